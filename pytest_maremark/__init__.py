@@ -1,0 +1,42 @@
+"""Is this change right, and is it slower?
+
+PYTEST_DONT_REWRITE: worker processes import this package before pytest starts.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .experiment.implementations import Unsupported, command, implementation, isolated, stateful
+    from .experiment.workload import Workload
+    from .plugin.bench import Bench
+    from .record.sinks import JsonlSink, MemorySink, StreamSink, TeeSink
+
+__all__ = [
+    "Bench",
+    "JsonlSink",
+    "MemorySink",
+    "StreamSink",
+    "TeeSink",
+    "Unsupported",
+    "Workload",
+    "command",
+    "implementation",
+    "isolated",
+    "stateful",
+]
+
+# pytest imports this package on every start, so each name is loaded only when it is asked for.
+_HOMES = {
+    "experiment.implementations": ("Unsupported", "command", "implementation", "isolated", "stateful"),
+    "experiment.workload": ("Workload",),
+    "plugin.bench": ("Bench",),
+    "record.sinks": ("JsonlSink", "MemorySink", "StreamSink", "TeeSink"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,335 @@
+"""The lines of a record. A field with a default may be absent from a file."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from .environment import Environment
+from .protocol import ARTIFACT_VERSION, MARGIN_MEMORY, PROTOCOL_VERSION, SUITE_ERROR_RATE, Margin, Protocol
+
+# The bounds keep every later sum, logarithm and axis finite.
+Microseconds = Annotated[float, Meta(ge=0, le=1e15)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Positive = Annotated[int, Meta(ge=1, le=2**53)]
+Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
+Rate = Annotated[float, Meta(ge=1e-15, le=0.5)]
+
+Side = Literal["parent", "patch"]
+OutcomeKind = Literal[
+    "value", "raised", "flagged", "unsupported", "expected_difference", "parse_failure", "aborted", "timeout"
+]
+KEPT = "kept"
+
+
+class Event(Struct, tag_field="type", kw_only=True):
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class PlannedProperty(Struct, kw_only=True, omit_defaults=True, gc=False):
+    id: str
+    spec_hash: str
+    fixture_hash: str
+    seeds: tuple[int, ...] | None = None
+    """Only when they are not the run's whole schedule."""
+
+
+class PlannedBenchmark(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    spec_hash: str
+    fixture_hash: str
+    margin: Margin | None = None
+    """From the item's marker."""
+
+
+class Plan(Struct, kw_only=True):
+    """What the run promises to write a line for."""
+
+    properties: list[PlannedProperty] = []
+    benchmarks: list[PlannedBenchmark] = []
+
+
+class Tree(Struct, kw_only=True):
+    """The source that ran. Outside git, every field is empty."""
+
+    revision: str = ""
+    dirty: bool = False
+    ancestors: list[str] = []
+    """The revision's latest ancestors, abbreviated."""
+    content: str = ""
+    """A digest of all files, committed or not, without the tickets."""
+    native: str = ""
+    dependencies: str = ""
+
+
+class Shard(Struct, frozen=True):
+    index: Positive = 1
+    count: Annotated[int, Meta(ge=1, le=10_000)] = 1
+
+
+class Run(Event, tag="run", kw_only=True):
+    artifact_version: str = ARTIFACT_VERSION
+    protocol_version: str = PROTOCOL_VERSION
+    run_id: str
+    seeds: tuple[int, ...]
+    hash_seed: int | None = None
+    selection: list[str] = []
+    """Paths and filters from the command line."""
+    settings: dict[str, str] = {}
+    """The gate's settings in this tree's configuration file."""
+    contract_hash: str | None = None
+    side: Side | None = None
+    pairing: str | None = None
+    """Shared by the two records whose benchmarks were timed in turns."""
+    shard: Shard = Shard()
+    suite_hash: str = ""
+    """A digest of the plan before it was split into shards."""
+    suite_benchmarks: Count = 0
+    margin: Margin | None = None
+    memory_margin: Margin = MARGIN_MEMORY
+    strict: bool = False
+    outliers: Literal["report", "tukey", "mad"] = "report"
+    protocol: Protocol = Protocol()
+    environment: Environment = msgspec.field(default_factory=Environment)
+    tree: Tree = msgspec.field(default_factory=Tree)
+    plan: Plan
+
+
+class Started(Event, tag="started", kw_only=True):
+    """Written before an item runs, so that a hung run names it."""
+
+    item: str
+
+
+class Failure(Struct, kw_only=True):
+    where: str = ""
+    message: str = ""
+    other_witnesses: list[str] = []
+    replay_command: str = ""
+    replay_arguments: list[str] = []
+    replay_timeout_ms: Count = 0
+
+
+class Property(Event, tag="property", kw_only=True, gc=False):
+    property_id: str
+    seed: int
+    status: str
+    """`pass` or `fail`."""
+    witness: str | None = None
+    """Exception type and assertion id."""
+    inputs: str = ""
+    """A digest of everything drawn."""
+    trail: str = ""
+    """Four digits of that digest after 1, 2, 4, ... examples, up to the first failure."""
+    failure: Failure | None = None
+
+
+class Skip(Event, tag="skip", kw_only=True, gc=False):
+    property_id: str
+    seed: int
+    kind: Literal["skipped", "xfailed"]
+    reason: str = ""
+
+
+class OldSpec(Event, tag="old_spec", kw_only=True):
+    """The parent's version of a changed or removed property, run on the patch's code."""
+
+    property_id: str
+    passed: Count
+    failed: Count
+    detail: str = ""
+
+
+class CollectionError(Event, tag="collection_error", kw_only=True):
+    module: str
+    message: str = ""
+
+
+class CaseEvent(Event, kw_only=True):
+    case: str = ""
+
+
+class Case(CaseEvent, tag="case", kw_only=True):
+    """What a benchmark measures, and by which rules."""
+
+    implementations: list[str]
+    """The first is the baseline."""
+    versions: dict[str, str] = {}
+    function: str = ""
+    parameters: dict[str, str] = {}
+    scale: str | None = None
+    scale_value: Number | None = None
+    setup: str | None = None
+    time_setup: bool = False
+    copied_arguments: bool = False
+    fingerprints: list[str] = []
+    """One for each dataset."""
+    margin: Margin | None = None
+    error_rate: Rate = SUITE_ERROR_RATE
+    """This case's share of the suite's."""
+    protocol: str = "default"
+    max_ratio: dict[str, Number] = {}
+    work: tuple[Number, str] | None = None
+    # What a test sets on pytest-benchmark's fixture.
+    label: str | None = None
+    group: str | None = None
+    extra_info: dict[str, Any] = {}
+
+
+class Validation(CaseEvent, tag="validation", kw_only=True):
+    implementation: str
+    dataset_id: int = 0
+    status: str
+    """`valid`, `invalid`, `unsupported` or `expected_difference`."""
+    oracle: str = ""
+    actual_kind: str = "value"
+    reason: str = ""
+
+
+class ValidationFailure(CaseEvent, tag="validation_failure", kw_only=True):
+    implementation: str = ""
+    dataset_id: int = 0
+    oracle: str = ""
+    actual_kind: str = "value"
+    reason: str = ""
+    expected: str = ""
+    actual: str = ""
+    step_id: int | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    stdout: str = ""
+    stderr: str = ""
+    original_fingerprint: str = ""
+    minimal_fingerprint: str = ""
+    minimal_input: str = ""
+    shrink_path: list[str] = []
+    replay_command: str = ""
+    replay_arguments: list[str] = []
+    replay_timeout_ms: Count = 0
+
+
+class Calibration(CaseEvent, tag="calibration", kw_only=True):
+    implementation: str
+    dataset_id: int = 0
+    repetition_id: int = 0
+    batch_iterations: Count
+    elapsed_us: Microseconds
+    target_elapsed_us: Microseconds = 0
+
+
+class Observation(CaseEvent, tag="observation", kw_only=True, gc=False):
+    """One timed batch."""
+
+    artifact_version: str = ARTIFACT_VERSION
+    case: str
+    implementation: str
+    dataset_id: Count
+    repetition_id: Count = 0
+    """0 in the recording process; fresh processes count from 1."""
+    block_id: Count | None = None
+    cycle_id: Count | None = None
+    position: Count | None = None
+    phase: Literal["exploratory", "confirmatory"] = "confirmatory"
+    elapsed_us: Microseconds
+    """For one call."""
+    preempted_us: Microseconds = 0
+    """The part of `elapsed_us` in which other work had the core."""
+    iterations: Positive
+    valid: bool = True
+    batch_sink: str = KEPT
+
+    @property
+    def own_us(self) -> float:
+        return self.elapsed_us - self.preempted_us
+
+    @property
+    def usable(self) -> bool:
+        return self.valid and self.batch_sink == KEPT and self.own_us > 1e-9
+
+    def discard(self, reason: str) -> None:
+        self.valid = False
+        self.batch_sink = f"discarded:{reason}"
+
+
+class Yardstick(CaseEvent, tag="yardstick", kw_only=True):
+    """The median time of a fixed workload, run between this case's cycles."""
+
+    elapsed_us: Annotated[float, Meta(ge=1e-9, le=1e15)]
+
+
+class Memory(CaseEvent, tag="memory", kw_only=True):
+    implementation: str
+    dataset_id: int = 0
+    peak_bytes: Count
+
+
+class Declared(CaseEvent, tag="declared", kw_only=True):
+    """What the parent's own version of a benchmark ran, where the patch changed that benchmark."""
+
+    implementations: list[str]
+
+
+class Benchmark(CaseEvent, tag="benchmark", kw_only=True):
+    """Closes a benchmark. Its observations count only once this line says that they may."""
+
+    status: str
+    """One of `BENCHMARK_STATUSES`."""
+    reason: str = ""
+
+
+BENCHMARK_STATUSES = {
+    "pass": "validated and timed",
+    "invalid": "an implementation is wrong; the others were timed",
+    "over_limit": "timed, and past its max_ratio",
+    "fail": "the test failed, so nothing has a time",
+    "timeout": "it did not end within maremark_timeout",
+    "skipped": "skipped or xfailed, or it had nothing to time",
+    "absent": "the patch no longer has it",
+}
+TIMED_STATUSES = ("pass", "invalid", "over_limit")
+
+
+class Audit(Event, tag="audit", kw_only=True):
+    """Where the project's modules came from."""
+
+    checked: Count = 0
+    foreign: list[str] = []
+    """Modules loaded from outside the tree."""
+    borrowed_native: list[str] = []
+    """Compiled extensions that the tree lacks, loaded from the installed copy."""
+
+
+class Note(Event, tag="note", kw_only=True):
+    text: str
+
+
+class Summary(Event, tag="summary", kw_only=True):
+    run_id: str = ""
+    complete: bool = True
+    reason: str = ""
+    counts: dict[str, int] = {}
+    """The run's lines by type, without this one."""
+
+
+AnyEvent = (
+    Run
+    | Started
+    | Property
+    | Skip
+    | OldSpec
+    | CollectionError
+    | Case
+    | Validation
+    | ValidationFailure
+    | Calibration
+    | Observation
+    | Yardstick
+    | Memory
+    | Declared
+    | Benchmark
+    | Audit
+    | Note
+    | Summary
+)

@@ -1,0 +1,50 @@
+"""Users' values as bounded, stable text that never raises, and digests of our own values."""
+
+import hashlib
+import re
+import reprlib
+from typing import Any
+
+import msgspec
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+_short = reprlib.Repr()
+_short.maxlevel = 4
+_short.maxlist = _short.maxtuple = _short.maxset = _short.maxfrozenset = _short.maxdeque = 16
+_short.maxdict = 10
+_short.maxstring = _short.maxother = 200
+
+
+def clip(text: str, limit: int = 2000) -> str:
+    """At most `limit` characters that UTF-8 can hold."""
+    if len(text) > limit:
+        text = text[: limit - 3] + "..."
+    return text.encode(errors="backslashreplace").decode()
+
+
+def show(value: object, limit: int = 500) -> str:
+    try:
+        text = _short.repr(value[:1000] if isinstance(value, bytes | bytearray) else value)
+    except Exception:
+        text = f"<{type(value).__name__}>"
+    return clip(_ADDRESS.sub("", text), limit)
+
+
+def show_error(error: BaseException, limit: int = 500) -> str:
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    return clip(_ADDRESS.sub("", f"{type(error).__name__}: {message}".removesuffix(": ")), limit)
+
+
+def printable(text: str) -> str:
+    """One line, with control characters escaped, so that text cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:16]

@@ -1,0 +1,160 @@
+"""Every call that differs between operating systems, each with portable behaviour elsewhere."""
+
+import contextlib
+import functools
+import os
+import platform
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, NoReturn
+
+LINUX = sys.platform == "linux"
+CAN_FORK = LINUX  # macOS has fork, but its system libraries do not survive it
+
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import fcntl
+    import resource
+
+
+class Clocks:
+    """Class attributes, because freezegun replaces clocks that a module holds by name."""
+
+    wall_ns = time.perf_counter_ns
+    thread_ns = time.thread_time_ns
+    process_ns = time.process_time_ns
+
+
+def seconds() -> float:
+    return Clocks.wall_ns() / 1e9
+
+
+def cpu_model() -> str:
+    """The processor's name without its frequency, which changes from one boot to the next."""
+    if LINUX:
+        with contextlib.suppress(OSError):
+            for line in Path("/proc/cpuinfo").read_text(encoding="utf-8").splitlines():
+                if line.startswith("model name"):
+                    return line.partition(":")[2].partition("@")[0].strip()
+    return platform.processor() or platform.machine()
+
+
+def usable_cores() -> list[int]:
+    if sys.platform == "linux":
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def current_core() -> int | None:
+    """The core that the scheduler chose for this thread, which is one that had room."""
+    if LINUX:
+        with contextlib.suppress(OSError):
+            return int(Path("/proc/thread-self/stat").read_bytes().rpartition(b")")[2].split()[36])
+    return None
+
+
+@contextlib.contextmanager
+def pinned(core: int | None) -> Iterator[None]:
+    """Keep the calling thread on one core, where the system allows it."""
+    with contextlib.ExitStack() as restore:
+        if sys.platform == "linux" and core is not None:
+            before = os.sched_getaffinity(0)
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, {core})
+                restore.callback(os.sched_setaffinity, 0, before)
+        yield
+
+
+@functools.cache
+def can_see_preemption() -> bool:
+    """Whether the thread's CPU clock is fine enough to tell running from waiting for a core."""
+    if not LINUX:
+        return False
+    readings = [Clocks.thread_ns() for _ in range(20)]
+    return len(set(readings)) == len(readings)
+
+
+def times_blocked() -> int:
+    """How often this thread has given up its core of its own accord."""
+    if sys.platform == "linux":
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+    return 0
+
+
+def helper_cpu_ns() -> int:
+    """CPU time used so far by this process's other threads and its finished children."""
+    children = 0.0
+    if sys.platform != "win32":
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        children = usage.ru_utime + usage.ru_stime
+    return Clocks.process_ns() - Clocks.thread_ns() + int(children * 1e9)
+
+
+def try_lock(file: IO[bytes]) -> bool:
+    """Take a lock that the system releases when this process ends, however it ends."""
+    try:
+        if sys.platform == "win32":
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
+def kill_group(leader: int) -> None:
+    """End a process that was started in a session of its own, and all that it started."""
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True, check=False)
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of descendants whose own parent dies, so that `kill_descendants` finds them."""
+    if LINUX:
+        import ctypes
+
+        set_child_subreaper = 36
+        ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
+
+
+def kill_descendants() -> None:
+    """End and reap everything below this process, also what left its process group."""
+    if not LINUX:
+        return
+    while children := _children():
+        for child in children:
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+
+
+def _children() -> list[int]:
+    own = str(os.getpid()).encode()
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError):
+            if Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[1] == own:
+                found.append(int(name))
+    return found
+
+
+def replace_process(argv: list[str], environment: Mapping[str, str]) -> NoReturn:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if sys.platform == "win32":  # exec would return to the shell at once, with no exit code
+        os._exit(subprocess.call(argv, env=environment))
+    os.execve(argv[0], argv, environment)
+
+
+def describe_exit(code: int) -> str:
+    if code < 0 and -code in set(signal.Signals):
+        return signal.Signals(-code).name
+    return f"exit code {code}"
