@@ -1,0 +1,1 @@
+"""Pure functions from records to intervals, verdicts and decisions."""

@@ -1,0 +1,1 @@
+"""The scorer: two records in, one decision out."""

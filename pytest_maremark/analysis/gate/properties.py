@@ -1,0 +1,100 @@
+"""The table that judges each property. The first row that matches decides."""
+
+from collections.abc import Iterator
+
+from ...record.decision import PropertyFinding, Ruling
+from ...record.events import OldSpec, PlannedProperty, Property
+from ..intervals import sign_test
+from .sides import PropertyRun, Side, renames, witnesses_of
+
+_ABSENT = PropertyRun(PlannedProperty(id="", spec_hash="", fixture_hash=""))
+
+
+def judge_properties(parent: Side, patch: Side) -> Iterator[PropertyFinding]:
+    old_names = renames(*((entry.plan for entry in side.properties.values()) for side in (parent, patch)))
+    old_specs = {line.property_id: line for line in patch.record.lines.all(OldSpec)}
+    for name in sorted((parent.properties.keys() - old_names.values()) | patch.properties.keys()):
+        old_name = old_names.get(name, name)
+        before, after = parent.properties.get(old_name, _ABSENT), patch.properties.get(name, _ABSENT)
+        reason, ruling = _row(before, after)
+        finding = PropertyFinding(
+            id=name,
+            reason=reason,
+            decision=ruling,
+            parent=_counts(before),
+            patch=_counts(after),
+            renamed_from=old_names.get(name),
+        )
+        if reason != "both_pass":
+            _explain(finding, before, after, old_specs.get(old_name))
+        yield finding
+
+
+def _row(parent: PropertyRun, patch: PropertyRun) -> tuple[str, Ruling | None]:
+    failed_before, failed_after = ({line.seed for line in side.failures} for side in (parent, patch))
+    if not parent.results:
+        if not patch.results:
+            return "not_run", None
+        return ("new_property_failed", "reject") if failed_after else ("new_property", "accept")
+    if not failed_after and {line.seed for line in parent.results} - {line.seed for line in patch.results}:
+        return "property_removed", "spec_review"
+    if (parent.plan.spec_hash, parent.plan.fixture_hash) != (patch.plan.spec_hash, patch.plan.fixture_hash):
+        return "spec_changed", "reject" if failed_after else "spec_review"
+    if not failed_before:
+        return ("regression", "reject") if failed_after else ("both_pass", "accept")
+    if not failed_after:
+        return "parent_fail_cleared", "accept"
+    if patch.witnesses - parent.witnesses:
+        return "witness_mismatch", "reject"
+    if len(failed_before) == len(parent.results) and len(failed_after) == len(patch.results):
+        return "stable_miss", "reject"
+    if sign_test(len(failed_after - failed_before), len(failed_before - failed_after)) < 0.05:
+        return "failure_rate_increased", "reject"
+    return "shared_variant", "propose_freeze"
+
+
+def _counts(side: PropertyRun) -> dict[str, int]:
+    failed = sum(line.status == "fail" for line in side.results)
+    return {"pass": len(side.results) - failed, "fail": failed}
+
+
+def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, old: OldSpec | None) -> None:
+    remarks = []
+    if failures := patch.failures:
+        known, failed_before = parent.witnesses, {line.seed for line in parent.failures}
+        finding.witnesses = sorted(patch.witnesses)
+        finding.patch_only_seeds = [line.seed for line in failures if line.seed not in failed_before]
+        # Show the failure that is most clearly the patch's own.
+        shown = min(failures, key=lambda line: (witnesses_of(line) <= known, line.seed in failed_before))
+        witness = min(witnesses_of(shown), key=lambda one: (one in known, one != shown.witness, one))
+        where = shown.failure.where if shown.failure and witness == shown.witness else ""
+        remarks.append(f"{witness.partition('#')[0]} at {where}" if where else witness)
+        if shown.failure:
+            finding.reproduce = [shown.failure.replay_command, *shown.failure.replay_arguments]
+        if finding.reason == "regression" and _drew_differently(parent, failures):
+            remarks.append("the two sides drew different inputs, so the bug may be older than the patch")
+    elif patch.skips:
+        skip = min(patch.skips, key=lambda line: line.seed)
+        remarks.append(f"{skip.kind} on {len(patch.skips)} seeds: {skip.reason}".removesuffix(": "))
+    elif finding.reason == "parent_fail_cleared":
+        remarks.append("take a second look: did the patch mean to fix this?")
+    if old is not None:
+        remarks.append(_old_spec(old))
+    finding.detail = "; ".join(remarks)
+
+
+def _drew_differently(parent: PropertyRun, failures: list[Property]) -> bool:
+    # A failure changes what is drawn after it, so only the stretch before it is compared.
+    trails = {line.seed: line.trail for line in parent.results}
+    return any(
+        mine != theirs for line in failures for mine, theirs in zip(line.trail, trails.get(line.seed, ""), strict=False)
+    )
+
+
+def _old_spec(old: OldSpec) -> str:
+    seeds = old.passed + old.failed
+    if old.failed:
+        return f"the old oracle fails on the patch's code, on {old.failed} of {seeds} seeds: {old.detail}"
+    if old.passed:
+        return f"the old oracle still holds on the patch's code, on {seeds} seeds"
+    return f"the old oracle cannot run on the patch's code: {old.detail}"

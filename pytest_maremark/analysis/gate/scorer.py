@@ -1,0 +1,104 @@
+"""The decision, as a pure function of two records."""
+
+from collections.abc import Iterator
+
+from ...record import events
+from ...record.contents import Record
+from ...record.decision import EXIT_CODES, Binding, Contract, Decision, RecordReference, SuiteFinding
+from ...record.text import digest
+from . import completeness
+from .benchmarks import judge_benchmarks
+from .properties import judge_properties
+from .sides import Side
+
+MAX_LISTED_PROBLEMS = 20
+
+
+def score(
+    parent_record: Record,
+    patch_record: Record,
+    *,
+    contract: Contract | None = None,
+    strict: bool = False,
+    one_shard: bool = False,
+) -> Decision:
+    """With `one_shard`, judge the part of the suite that these records hold, not the patch."""
+    parent, patch = Side("parent", parent_record), Side("patch", patch_record)
+    decision = Decision(
+        decision="incomplete",
+        contract=contract,
+        contract_hash=contract.hash if contract else _hash_of_headers(parent, patch),
+        line_counts={side.name: side.record.counts["property"] for side in (parent, patch)},
+        records={
+            side.name: RecordReference(path=side.record.source, digest=side.record.digest) for side in (parent, patch)
+        },
+    )
+    problems = completeness.problems(parent, patch, contract, one_shard=one_shard)
+    if not problems:
+        decision.properties = list(judge_properties(parent, patch))
+        decision.benchmarks = list(judge_benchmarks(parent, patch))
+        decision.suite = [*_collection(parent, patch), *_settings(parent, patch)]
+        decision.notes = sorted(set(_notes(parent, patch)))
+        decision.binding = Binding(parent_sha=parent.header.tree.revision, patch_content=patch.header.tree.content)
+        problems = list(_unjudged(decision, strict or parent.header.strict, one_shard))
+    if len(problems) > MAX_LISTED_PROBLEMS:
+        problems[MAX_LISTED_PROBLEMS:] = [f"and {len(problems) - MAX_LISTED_PROBLEMS} more"]
+    decision.incomplete = problems
+    rulings = {finding.decision for finding in decision.findings} | {"incomplete" if problems else "accept"}
+    decision.decision = next(ruling for ruling in EXIT_CODES if ruling in rulings)
+    reasons = {finding.reason for finding in decision.blocking or decision.findings}
+    decision.reasons = ["incomplete"] if problems else sorted(reasons)
+    return decision
+
+
+def _hash_of_headers(*sides: Side) -> str:
+    return digest(
+        [
+            [(run.tree.revision, run.tree.content, run.suite_hash, run.seeds, run.hash_seed) for run in side.runs[:1]]
+            for side in sides
+        ]
+    )
+
+
+def _unjudged(decision: Decision, strict: bool, one_shard: bool) -> Iterator[str]:
+    speed = [one for one in decision.benchmarks if one.verdict in ("inconclusive", "unpaired")]
+    if strict and speed:
+        yield f"speed not judged for {len(speed)} benchmarks, which --maremark-strict does not allow"
+    # A benchmark whose speed stays open was still validated on both sides.
+    if not one_shard and not speed and all(finding.decision is None for finding in decision.findings):
+        yield "nothing was judged: no property or benchmark ran"
+
+
+def _collection(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
+    before, after = (
+        dict(sorted((line.module, line.message) for line in side.record.lines.all(events.CollectionError)))
+        for side in (parent, patch)
+    )
+    for module in sorted(before.keys() | after.keys()):
+        if module in after:
+            yield SuiteFinding(id=module, reason="collection_failed", decision="reject", detail=after[module])
+        else:
+            yield SuiteFinding(
+                id=module, reason="parent_collection_failed", decision="spec_review", detail=before[module]
+            )
+
+
+def _settings(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
+    before: dict[str, object] = dict(parent.header.settings)
+    after: dict[str, object] = dict(patch.header.settings)
+    for name in parent.benchmarks.keys() & patch.benchmarks.keys():
+        before[f"margin of {name}"] = parent.benchmarks[name].margin
+        after[f"margin of {name}"] = patch.benchmarks[name].margin
+    for key in sorted(before.keys() | after.keys()):
+        if before.get(key) != after.get(key):
+            old, new = ("unset" if side.get(key) is None else side[key] for side in (before, after))
+            yield SuiteFinding(id=key, reason="settings_changed", decision="spec_review", detail=f"from {old} to {new}")
+
+
+def _notes(parent: Side, patch: Side) -> Iterator[str]:
+    for side in (parent, patch):
+        yield from (note.text for note in side.record.lines.all(events.Note))
+    if patch.header.pairing and parent.header.tree.dependencies != patch.header.tree.dependencies:
+        yield "dependency declarations changed, but both sides ran on one set of dependencies: the installed one"
+    if parent.header.hash_seed is None or parent.header.hash_seed != patch.header.hash_seed:
+        yield "the two runs did not share a hash seed, so they may have drawn different inputs"

@@ -1,0 +1,73 @@
+"""One record as one side of the gate: its shards joined, and its lines grouped by property."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from ...record.contents import Record
+from ...record.events import PlannedBenchmark, PlannedProperty, Property, Run, Skip
+
+
+@dataclass(slots=True)
+class PropertyRun:
+    plan: PlannedProperty
+    seeds: tuple[int, ...] = ()
+    """Planned, over all shards."""
+    results: list[Property] = field(default_factory=list)
+    skips: list[Skip] = field(default_factory=list)
+
+    @property
+    def failures(self) -> list[Property]:
+        return sorted((line for line in self.results if line.status == "fail"), key=lambda line: line.seed)
+
+    @property
+    def witnesses(self) -> set[str]:
+        return {witness for line in self.failures for witness in witnesses_of(line)}
+
+
+def witnesses_of(line: Property) -> set[str]:
+    return {line.witness or "", *(line.failure.other_witnesses if line.failure else ())}
+
+
+class Side:
+    def __init__(self, name: str, record: Record) -> None:
+        self.name = name
+        self.record = record
+        self.runs = record.runs
+        self.properties: dict[str, PropertyRun] = {}
+        self.benchmarks: dict[str, PlannedBenchmark] = {}
+        self.unplanned: set[str] = set()
+        for run in self.runs:
+            self.benchmarks.update((planned.id, planned) for planned in run.plan.benchmarks)
+            for planned in run.plan.properties:
+                entry = self.properties.setdefault(planned.id, PropertyRun(planned))
+                entry.seeds += run.seeds if planned.seeds is None else planned.seeds
+        lines: list[Property | Skip] = [*record.lines.all(Property), *record.lines.all(Skip)]
+        for line in lines:
+            if line.property_id not in self.properties:
+                self.unplanned.add(line.property_id)
+            elif isinstance(line, Property):
+                self.properties[line.property_id].results.append(line)
+            else:
+                self.properties[line.property_id].skips.append(line)
+
+    @property
+    def header(self) -> Run:
+        return self.runs[0]
+
+
+def renames(parent: Iterable[PlannedProperty], patch: Iterable[PlannedProperty]) -> Mapping[str, str]:
+    """For each property that was only renamed or moved, its id on the parent."""
+    before, after = ({planned.id: planned for planned in side} for side in (parent, patch))
+
+    def identity(planned: PlannedProperty) -> tuple[str, str]:
+        return planned.spec_hash, planned.id.partition("::")[2].partition("[")[2]
+
+    gone = defaultdict(list)
+    for old in sorted(before.keys() - after.keys(), reverse=True):
+        gone[identity(before[old])].append(old)
+    return {
+        new: candidates.pop()
+        for new in sorted(after.keys() - before.keys())
+        if (candidates := gone[identity(after[new])])
+    }

@@ -1,0 +1,128 @@
+"""What a ticket may cover, and whether the tickets at hand cover a decision."""
+
+import datetime
+from collections.abc import Mapping
+
+from ...errors import MaremarkError
+from ...record.decision import (
+    MAX_TICKET_DAYS,
+    BenchmarkFinding,
+    Cover,
+    Decision,
+    Finding,
+    PropertyFinding,
+    Ticket,
+    TicketReview,
+)
+
+HEADROOM = 1.03
+"""Above the signed interval, so that a rerun of the same slowdown stays covered."""
+
+
+def _name(finding: Finding) -> str:
+    return finding.name if isinstance(finding, BenchmarkFinding) else finding.id
+
+
+def _cover_for(finding: Finding) -> Cover | None:
+    """None for a finding that no ticket may cover."""
+    cover = Cover(id=_name(finding), reason=finding.reason)
+    if isinstance(finding, PropertyFinding) and finding.reason == "shared_variant":
+        cover.witnesses = finding.witnesses
+    elif isinstance(finding, BenchmarkFinding) and finding.reason in ("slower", "more_memory"):
+        if finding.ratio is None:
+            return None
+        cover.max_ratio = round((finding.high or finding.ratio) * HEADROOM, 3)
+    elif finding.decision != "spec_review":
+        return None
+    return cover
+
+
+def sign(
+    decision: Decision,
+    *,
+    by: str,
+    reason: str,
+    today: datetime.date,
+    expires: datetime.date,
+    max_ratio: float | None = None,
+) -> Ticket:
+    if decision.decision == "incomplete":
+        raise MaremarkError(f"an incomplete run cannot be signed: {decision.incomplete[0]}")
+    if not decision.blocking:
+        raise MaremarkError("nothing blocks this patch, so there is nothing to sign")
+    if not (decision.binding.parent_sha and decision.binding.patch_content):
+        raise MaremarkError("a ticket is bound to a commit, and these records were not made in a git repository")
+    covers = []
+    for finding in decision.blocking:
+        if (cover := _cover_for(finding)) is None:
+            raise MaremarkError(f"no ticket can cover {finding.reason} of {_name(finding)}")
+        if max_ratio is not None and cover.max_ratio is not None:
+            cover.max_ratio = max_ratio
+        if not _covers(cover, finding):
+            raise MaremarkError(f"{_name(finding)} is already past a ceiling of {max_ratio}")
+        covers.append(cover)
+    ticket = Ticket(
+        signed_by=by, reason=reason, signed_on=today, expires=expires, binding=decision.binding, covers=covers
+    )
+    if flaw := flaw_of(ticket, today):
+        raise MaremarkError(f"this ticket would grant nothing: {flaw}")
+    return ticket
+
+
+def flaw_of(ticket: Ticket, today: datetime.date) -> str:
+    """Why the ticket is void whatever the patch; empty if it is sound."""
+    if not ticket.signed_by.strip() or not ticket.reason.strip():
+        return "it is unsigned: it needs a name and a reason code"
+    if ticket.expires < today:
+        return f"it expired on {ticket.expires}"
+    if (ticket.expires - min(ticket.signed_on, today)).days > MAX_TICKET_DAYS:
+        return f"its expiry, {ticket.expires}, is more than {MAX_TICKET_DAYS} days away"
+    return ""
+
+
+def _covers(cover: Cover, finding: Finding) -> bool:
+    if _cover_for(finding) is None or (cover.id, cover.reason) != (_name(finding), finding.reason):
+        return False
+    if isinstance(finding, PropertyFinding):
+        return set(finding.witnesses) <= set(cover.witnesses)
+    if isinstance(finding, BenchmarkFinding) and finding.ratio is not None:
+        return cover.max_ratio is not None and finding.ratio <= cover.max_ratio
+    return True
+
+
+def review(decision: Decision, tickets: Mapping[str, Ticket | str], today: datetime.date) -> TicketReview:
+    """`tickets` holds, by file name, a ticket or the reason why that file is none."""
+    if decision.decision == "incomplete":
+        return TicketReview(granted=False, notes=["no ticket covers an incomplete run"])
+    if not decision.blocking:
+        return TicketReview(granted=False, notes=[])
+    notes = [] if tickets else ["there is no ticket"]
+    sound = {}
+    for name, ticket in tickets.items():
+        if isinstance(ticket, str):
+            notes.append(ticket)
+        elif ticket.binding != decision.binding or not ticket.binding.patch_content:
+            other = "parent commit" if ticket.binding.parent_sha != decision.binding.parent_sha else "patch"
+            notes.append(f"{name} grants nothing: it was signed for another {other}")
+        elif flaw := flaw_of(ticket, today):
+            notes.append(f"{name} grants nothing: {flaw}")
+        else:
+            sound[name] = ticket
+    covers = [cover for ticket in sound.values() for cover in ticket.covers]
+    uncovered = [one for one in decision.blocking if not any(_covers(cover, one) for cover in covers)]
+    if not uncovered:
+        return TicketReview(
+            granted=True,
+            notes=[
+                f"{name} covers this: signed by {ticket.signed_by} ({ticket.reason}), until {ticket.expires}"
+                for name, ticket in sound.items()
+            ],
+        )
+    for finding in uncovered:
+        if _cover_for(finding) is None:
+            notes.append(f"no ticket can cover {finding.reason} of {_name(finding)}")
+        elif sound:
+            listed = any((cover.id, cover.reason) == (_name(finding), finding.reason) for cover in covers)
+            why = "goes beyond what was signed" if listed else "is not listed"
+            notes.append(f"nothing is granted: {finding.reason} of {_name(finding)} {why}")
+    return TicketReview(granted=False, notes=notes)

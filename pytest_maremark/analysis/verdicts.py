@@ -1,0 +1,163 @@
+"""From paired times to a verdict: one rule in one process, and one over fresh processes."""
+
+import math
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from ..record.events import Observation
+from . import intervals
+from .intervals import Floats, Interval, log_ratios, samples_needed
+from .samples import Pairs, pair, without_outliers
+
+Verdict = Literal["faster", "slower", "equivalent", "not_slower", "inconclusive", "invalid", "unpaired"]
+
+LOOKS_IN_PROCESS = 4
+EXTRA_PAIRS_AT_LOOK = (0, 4, 10, 20, 36)
+"""Beyond the fewest that can decide. The last look is only for an apparent slowdown."""
+GROSS_RATIO = 2
+GROSS_SAMPLES = 3
+# When totals and medians differ by more than this, rare expensive calls matter and the totals speak.
+HIDDEN_COST = math.log(1.1)
+
+
+class Judgement(Struct, kw_only=True, frozen=True):
+    verdict: Verdict
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    samples: int = 0
+    """Cycles, blocks, datasets or processes: what the interval is over."""
+    basis: Literal["median", "total", "range"] | None = None
+    needs: str = ""
+    """What an inconclusive comparison lacks."""
+
+
+def verdict_of(low: float, high: float, margin: float) -> Verdict:
+    if low > 1 + margin:
+        return "slower"
+    if high < 1 - margin:
+        return "faster"
+    if high <= 1 + margin:
+        return "equivalent" if low >= 1 - margin else "not_slower"
+    return "inconclusive"
+
+
+def pair_looks(error_rate: float) -> list[int]:
+    """After how many processes to look at a comparison that may err at this rate in all."""
+    first = samples_needed(error_rate / len(EXTRA_PAIRS_AT_LOOK))
+    return [first + extra for extra in EXTRA_PAIRS_AT_LOOK]
+
+
+def judge(
+    baseline: Iterable[Observation],
+    other: Iterable[Observation],
+    *,
+    margin: float,
+    error_rate: float,
+    outliers: str = "report",
+) -> Judgement:
+    """`error_rate` is for this comparison, over all its looks."""
+    paired = pair(baseline, other)
+    if fresh := [datasets for repetition, datasets in paired.items() if repetition > 0]:
+        return _over_processes(fresh, margin, error_rate / len(EXTRA_PAIRS_AT_LOOK), outliers)
+    if not paired:
+        return Judgement(verdict="unpaired")
+    datasets = list(paired[0].values())
+    if len(datasets) > 1:
+        return _over_datasets(datasets, margin, error_rate, outliers)
+    return _over_cycles(datasets[0], margin, error_rate / LOOKS_IN_PROCESS, outliers)
+
+
+def hides_cost(baseline: Iterable[Observation], other: Iterable[Observation]) -> bool:
+    """Whether, in some process, the totals tell another story than the median."""
+    return any(
+        abs(_total(pairs) - float(np.median(_cycle_ratios(pairs, "report")))) > HIDDEN_COST
+        for datasets in pair(baseline, other).values()
+        for pairs in datasets.values()
+    )
+
+
+def _cycle_ratios(pairs: Pairs, outliers: str, at_least: int = 1) -> Floats:
+    """One log ratio for each balanced cycle, or for each block when calls are too slow for enough cycles."""
+    ratios = log_ratios(pairs.baseline, pairs.other)
+    _, cycle, sizes = np.unique(pairs.cycles, return_inverse=True, return_counts=True)
+    whole = sizes == sizes.max()
+    if whole.sum() >= at_least:
+        ratios = (np.bincount(cycle, ratios) / sizes)[whole]
+    return without_outliers(ratios, outliers)
+
+
+def _total(pairs: Pairs) -> float:
+    return math.log(pairs.other.sum() / pairs.baseline.sum())
+
+
+def _over_cycles(pairs: Pairs, margin: float, error_rate: float, outliers: str) -> Judgement:
+    ratios = _cycle_ratios(pairs, outliers, at_least=2 * samples_needed(error_rate))
+    median = intervals.bootstrap_median(ratios, error_rate)
+    if median is None:
+        return _too_few(ratios, margin, error_rate, "blocks")
+    total = intervals.ratio_of_totals(pairs.baseline, pairs.other, error_rate)
+    return _conclude(median, total, margin, ratios.size, "cycles")
+
+
+def _over_datasets(datasets: list[Pairs], margin: float, error_rate: float, outliers: str) -> Judgement:
+    median = intervals.hierarchical([_cycle_ratios(pairs, outliers) for pairs in datasets], error_rate)
+    total = intervals.hierarchical([[_total(pairs)] for pairs in datasets], error_rate)
+    return _conclude(median, total, margin, len(datasets), "datasets")
+
+
+def _over_processes(processes: list[dict[int, Pairs]], margin: float, error_rate: float, outliers: str) -> Judgement:
+    medians = np.array(
+        [np.mean([np.median(_cycle_ratios(pairs, outliers)) for pairs in one.values()]) for one in processes]
+    )
+    median = intervals.signed_rank(medians, error_rate)
+    if median is None:
+        return _too_few(medians, margin, error_rate, "process pairs")
+    totals = [np.mean([_total(pairs) for pairs in one.values()]) for one in processes]
+    return _conclude(median, intervals.signed_rank(totals, error_rate), margin, medians.size, "process pairs")
+
+
+def _too_few(ratios: Floats, margin: float, error_rate: float, unit: str) -> Judgement:
+    """Without an interval, only a gross difference in every sample decides."""
+    ratio, low, high = Interval(float(np.median(ratios)), ratios.min(), ratios.max()).exp()
+    if ratios.size >= GROSS_SAMPLES and (low > GROSS_RATIO or high < 1 / GROSS_RATIO):
+        verdict = verdict_of(low, high, margin)
+        if verdict in ("slower", "faster"):
+            return Judgement(verdict=verdict, ratio=ratio, low=low, high=high, samples=ratios.size, basis="range")
+    needs = f"a verdict needs at least {samples_needed(error_rate)} {unit}; there was time for {ratios.size}"
+    return Judgement(verdict="inconclusive", ratio=ratio, samples=ratios.size, needs=needs)
+
+
+def _conclude(median: Interval, total: Interval | None, margin: float, samples: int, unit: str) -> Judgement:
+    slower = math.log1p(margin)
+    chosen = median
+    if total is not None:
+        hidden = total.estimate - median.estimate
+        # Totals are the noisier of the two: they never talk a clear slowdown or speed-up down to doubt.
+        if median.low > slower:
+            chosen = total if hidden > HIDDEN_COST and total.low > slower else median
+        elif (
+            total.low > slower
+            or (hidden > HIDDEN_COST and total.estimate > -slower)
+            or (abs(hidden) > HIDDEN_COST and (median.high >= -slower or total.high < -slower))
+        ):
+            chosen = total
+    ratio, low, high = chosen.exp()
+    verdict = verdict_of(low, high, margin)
+    needs = ""
+    if verdict == "inconclusive":
+        # An interval narrows with the square root of the sample.
+        shrink = (chosen.high - chosen.low) / 2 / max(abs(chosen.estimate - slower), 1e-3)
+        needs = f"a verdict would need about {math.ceil(samples * max(shrink**2, 1.5))} {unit}; it had {samples}"
+    return Judgement(
+        verdict=verdict,
+        ratio=ratio,
+        low=low,
+        high=high,
+        samples=samples,
+        basis="median" if chosen is median else "total",
+        needs=needs,
+    )
