@@ -1,0 +1,1 @@
+"""Inputs, oracles and the one measurement loop."""

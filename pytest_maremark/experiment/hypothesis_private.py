@@ -1,0 +1,201 @@
+"""Every use of a private Hypothesis name. `verify` fails when one has moved."""
+
+import contextlib
+import hashlib
+import inspect
+import itertools
+import random
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import hypothesis
+from hypothesis import HealthCheck, Phase
+
+from ..errors import MaremarkError
+
+Constant = int | float | str | bytes
+
+_NAMES = (
+    "core.StateForActualGivenExecution.execute_once",
+    "internal.conjecture.data.ConjectureData.choices",
+    "internal.conjecture.engine.ConjectureRunner.should_generate_more",
+    "internal.conjecture.providers._get_local_constants",
+    "internal.conjecture.providers.CONSTANTS_CACHE.cache",
+    "internal.constants_ast.Constants",
+    "internal.constants_ast._constants_from_source",
+)
+_SETTINGS = "_hypothesis_internal_use_settings"
+_internal: Any = hypothesis
+
+
+def verify() -> None:
+    """An unknown Hypothesis must stop the run: properties would otherwise run unseeded."""
+    missing = []
+    for name in _NAMES:
+        target = _internal
+        for part in name.split("."):
+            target = getattr(target, part, None)
+        if target is None:
+            missing.append(name)
+    if not missing:
+        parameters = list(inspect.signature(_internal.core.StateForActualGivenExecution).parameters)
+        if parameters[:4] != ["stuff", "test", "settings", "random"]:
+            missing.append("core.StateForActualGivenExecution(stuff, test, settings, random)")
+    if missing:
+        raise MaremarkError(
+            f"Hypothesis {hypothesis.__version__} is not supported: it lacks {missing[0]}, so properties "
+            "cannot be seeded. Install hypothesis>=6.140,<=6.179, or upgrade pytest-maremark"
+        )
+
+
+def constants_in(source: bytes) -> Iterable[Constant]:
+    """The literals that Hypothesis would harvest from this module."""
+    return _internal.internal.constants_ast._constants_from_source(source, limit=True)  # type: ignore[no-any-return]
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+@contextlib.contextmanager
+def pinned_constants(pool: Callable[[], Iterable[Constant]]) -> Iterator[None]:
+    """Draw from this pool, read on first need, in place of whatever modules happen to be imported."""
+    providers = _internal.internal.conjecture.providers
+    pinned: list[Any] = []
+
+    def constants() -> Any:
+        if not pinned:
+            values = list(pool())
+            # Hypothesis only iterates over each set, so a dict keeps the order fixed.
+            integers, floats, bytes_, strings = (
+                dict.fromkeys(sorted(value for value in values if type(value) is kind))
+                for kind in (int, float, bytes, str)
+            )
+            kinds = {"integers": integers, "floats": floats, "bytes": bytes_, "strings": strings}
+            pinned.append(_internal.internal.constants_ast.Constants(**kinds))
+        return pinned[0]
+
+    providers.CONSTANTS_CACHE.cache.clear()
+    try:
+        with _replaced(providers, "_get_local_constants", constants):
+            yield
+    finally:
+        providers.CONSTANTS_CACHE.cache.clear()
+
+
+def effort(test: Any, owner: Any = None) -> str:
+    """How hard a test looks. A profile can lower this without touching the test's source."""
+    settings = getattr(test, _SETTINGS, None) or getattr(owner, "settings", None)
+    if not isinstance(settings, hypothesis.settings):
+        return ""
+    phases = [phase.name for phase in settings.phases if phase in (Phase.explicit, Phase.generate)]
+    return f"{settings.max_examples} {settings.stateful_step_count} {phases}"
+
+
+@contextlib.contextmanager
+def without_health_checks(test: Any, *, of_fixtures: bool) -> Iterator[None]:
+    """These checks read the test's own settings, which the public API sets only once."""
+    # Each seed of a method has an instance of its own, which counts as a differing executor.
+    checks = [HealthCheck.differing_executors, *[HealthCheck.function_scoped_fixture] * of_fixtures]
+    with contextlib.ExitStack() as stack:
+        layer = getattr(test, "__func__", test)
+        while layer is not None:
+            if settings := getattr(layer, _SETTINGS, None):
+                relaxed = hypothesis.settings(
+                    settings, suppress_health_check=[*checks, *settings.suppress_health_check]
+                )
+                stack.enter_context(_replaced(layer, _SETTINGS, relaxed))
+                vars(layer).pop("_hypothesis_internal_unwrapped_settings", None)  # its plugin's stale copy
+            layer = getattr(layer, "__wrapped__", None)
+        yield
+
+
+@dataclass
+class Draws:
+    """What one seed drew."""
+
+    digest: Any = field(default_factory=hashlib.sha256)
+    examples: int = 0
+    trail: str = ""
+    failed: bool = False
+
+    def add(self, choices: object, failed: bool) -> None:
+        self.digest.update(ascii(choices).encode())
+        self.examples += 1
+        if not self.failed and self.examples.bit_count() == 1:
+            self.trail += self.digest.hexdigest()[:4]
+        self.failed |= failed
+
+
+@contextlib.contextmanager
+def seeded(
+    seed: int,
+    around_example: Callable[[dict[str, Any]], contextlib.AbstractContextManager[object]] | None,
+    *,
+    recording: bool,
+) -> Iterator[Draws]:
+    """Seed every `@given` that runs inside, state machines included, whatever the profile says.
+
+    `around_example` may replace the test's fixture arguments in place for one example.
+    """
+    execution = _internal.core.StateForActualGivenExecution
+    runner = _internal.internal.conjecture.engine.ConjectureRunner
+    start, execute, more = execution.__init__, execution.execute_once, runner.should_generate_more
+    draws, streams = Draws(), itertools.count()
+
+    def start_seeded(self: Any, stuff: Any, test: Any, settings: Any, _: Any, *args: Any, **kwargs: Any) -> None:
+        if recording:
+            settings = hypothesis.settings(
+                settings,
+                database=None,
+                deadline=None,
+                phases=[phase for phase in settings.phases if phase in (Phase.explicit, Phase.generate)],
+                report_multiple_bugs=True,
+                suppress_health_check=[HealthCheck.too_slow, *settings.suppress_health_check],
+            )
+        stream = next(streams)
+        start(
+            self,
+            stuff,
+            test,
+            settings,
+            random.Random(f"{seed}/{stream}" if stream else seed),
+            *args,
+            **kwargs,
+        )
+
+    def execute_observed(self: Any, data: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        failed = True
+        try:
+            if around_example is None:
+                result = execute(self, data, **kwargs)
+            else:
+                with around_example(self.stuff.kwargs):
+                    result = execute(self, data, **kwargs)
+            failed = False
+            return result
+        except (hypothesis.errors.UnsatisfiedAssumption, hypothesis.errors.StopTest):
+            failed = False
+            raise
+        finally:
+            with contextlib.suppress(ValueError):  # an integer too long to print
+                draws.add(data.choices, failed)
+
+    def more_after_failure(self: Any) -> bool:
+        # Hypothesis stops at the first failure, and an old one would hide a new one.
+        return bool(more(self) or (draws.failed and self.call_count < self.settings.max_examples))
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_replaced(execution, "__init__", start_seeded))
+        stack.enter_context(_replaced(execution, "execute_once", execute_observed))
+        if recording:
+            stack.enter_context(_replaced(runner, "should_generate_more", more_after_failure))
+        yield draws

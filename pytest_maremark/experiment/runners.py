@@ -1,0 +1,189 @@
+"""Runners for implementations of this process: directly, or in a subprocess of their own."""
+
+import contextlib
+import itertools
+import tracemalloc
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import system
+from .calling import Call, EventLoop
+from .inputs import Inputs
+from .loop import Batch, RunnerFailed
+from .oracles import Fault
+from .outcomes import WorkerFailed, outcome_of
+from .snapshot import size_in_bytes
+from .subprocesses import Child
+from .timer import Preemption, collect_garbage, compile_timer, drain
+
+CLONES_AHEAD_BYTES = 64 * 2**20
+
+
+@dataclass
+class CallRunner:
+    name: str
+    function: Callable[..., Any]
+    inputs: Inputs
+    held: dict[int, Any]
+    """By position, the arguments that were set up for longer than a batch."""
+    first: Call
+    loop: EventLoop
+    fold: Callable[..., Any] | None = None
+    synchronize: Callable[[], object] | None = None
+    inspect: Callable[[Any, list[Any]], Fault | None] | None = None
+    """Checks an output, given the arguments of its call."""
+    repeatable: bool = True
+    _outputs: list[Any] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        arguments = self.inputs.arguments
+        self._each_call = [index for index, one in enumerate(arguments) if one.policy == "call"]
+        self._each_batch = [index for index, one in enumerate(arguments) if one.policy == "batch"]
+        self._timed_setup = {i for i, one in enumerate(arguments) if one.workload and one.workload.time_setup}
+        self._bracketed = any(arguments[index].brackets_calls for index in self._each_call)
+        self._ahead = max(1, CLONES_AHEAD_BYTES // size_in_bytes([arguments[i].data for i in self._each_call]))
+        self._values = [self.held.get(index, one.data) for index, one in enumerate(arguments)]
+        self._fold = self.fold or (drain if self.first.lazy else None)
+        self._timed = compile_timer(
+            [one.keyword for one in arguments],
+            self._each_call,
+            awaited=self.first.awaited,
+            fold=self._fold,
+            synchronized=self.synchronize is not None,
+            keep=self.inspect is not None,
+        )
+        self._elapsed = self._preempted = 0
+
+    def run(self, iterations: int) -> Batch:
+        self._elapsed = self._preempted = 0
+        with self._set_up(self._each_batch):
+            if not self._each_call:
+                self._time(itertools.repeat(None, iterations))
+            elif self._bracketed:
+                for _ in range(iterations):
+                    with self._set_up(self._each_call):
+                        self._time([[self._values[index] for index in self._each_call]])
+            else:
+                clones = [self.inputs.arguments[index].clone for index in self._each_call]
+                for done in range(0, iterations, self._ahead):
+                    self._time([[clone() for clone in clones] for _ in range(min(self._ahead, iterations - done))])
+        return Batch(self._elapsed, self._preempted)
+
+    def peak_bytes(self) -> int:
+        """The most that one call allocates beyond its arguments; the least of three, untimed."""
+        peaks = []
+        for _ in range(1 if self.first.elapsed_ns > 1e9 else 3):
+            with self._set_up(self._each_batch + self._each_call), _traced():
+                rows = [[self._values[index] for index in self._each_call]]
+                tracemalloc.reset_peak()
+                before = tracemalloc.get_traced_memory()[0]
+                self._call(rows)
+                peaks.append(tracemalloc.get_traced_memory()[1] - before)
+            self._outputs.clear()
+        return min(peaks)
+
+    @contextlib.contextmanager
+    def _set_up(self, positions: list[int]) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for index in positions:
+                prepared = self.inputs.arguments[index].prepared()
+                if index in self._timed_setup:
+                    prepared = self._charged(prepared)
+                self._values[index] = stack.enter_context(prepared)
+            yield
+
+    @contextlib.contextmanager
+    def _charged(self, prepared: contextlib.AbstractContextManager[Any]) -> Iterator[Any]:
+        clock = system.Clocks.wall_ns
+        start = clock()
+        with prepared as value:
+            self._elapsed += clock() - start
+            yield value
+            start = clock()
+        self._elapsed += clock() - start
+
+    def _time(self, rows: Iterable[Any]) -> None:
+        collect_garbage()
+        preemption = Preemption()
+        elapsed = self._call(rows) + collect_garbage()
+        self._preempted += preemption.within(elapsed)
+        self._elapsed += elapsed
+        if self.inspect:
+            self._inspect(self.inspect, rows if self._each_call else itertools.repeat(()))
+
+    def _call(self, rows: Iterable[Any]) -> int:
+        fixed = (self.function, system.Clocks.wall_ns, self._fold, self.first.outcome.value, self.synchronize)
+        try:
+            elapsed = self._timed(rows, *fixed, self._keep, *self._values)
+            return int(self.loop.run(elapsed) if self.first.awaited else elapsed)
+        except (Exception, SystemExit) as error:
+            outcome = outcome_of(error)
+            raise RunnerFailed(self.name, Fault("", f"while it was timed: {outcome}", outcome)) from error
+
+    def _keep(self, output: Any) -> Any:
+        self._outputs.append(list(output) if self.first.lazy else output)
+        return self._outputs[-1]
+
+    def _inspect(self, inspect: Callable[[Any, list[Any]], Fault | None], rows: Iterable[Any]) -> None:
+        outputs, self._outputs = self._outputs, []
+        for output, row in zip(outputs, rows, strict=False):
+            values = list(self._values)
+            for index, value in zip(self._each_call, row, strict=True):
+                values[index] = value
+            if fault := inspect(output, values):
+                fault.reason = f"while it was timed: {fault.reason}"
+                raise RunnerFailed(self.name, fault)
+
+
+@contextlib.contextmanager
+def _traced() -> Iterator[None]:
+    already = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
+        yield
+    finally:
+        if not already:
+            tracemalloc.stop()
+
+
+class IsolatedRunner:
+    """The timer runs inside the subprocess, so neither its start nor the pipe is timed."""
+
+    repeatable = True
+
+    def __init__(self, runner: CallRunner, timeout: float) -> None:
+        self.name = runner.name
+        runner.loop = EventLoop()
+        self._child = Child(_Serve(runner), timeout)
+
+    def run(self, iterations: int) -> Batch:
+        return Batch(*self._ask(iterations))
+
+    def peak_bytes(self) -> int:
+        return int(self._ask(None))
+
+    def _ask(self, iterations: int | None) -> Any:
+        try:
+            answer = self._child.ask(iterations)
+        except WorkerFailed as failure:
+            answer = Fault("", f"while it was timed: {failure.outcome}", failure.outcome)
+        if isinstance(answer, Fault):
+            raise RunnerFailed(self.name, answer)
+        return answer
+
+    def close(self) -> None:
+        self._child.close()
+
+
+@dataclass
+class _Serve:
+    runner: CallRunner
+
+    def __call__(self, iterations: int | None) -> Any:
+        try:
+            return self.runner.peak_bytes() if iterations is None else self.runner.run(iterations)
+        except RunnerFailed as failure:
+            assert isinstance(failure.fault, Fault)
+            failure.fault.outcome.error = None
+            return failure.fault

@@ -1,0 +1,283 @@
+"""One benchmark, from its inputs to the runners of its valid implementations."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from ..record import events
+from ..record.events import Event
+from ..record.text import clip, show
+from . import shrinking
+from .calling import Call, Caller, EventLoop, arguments_as_result, is_lazy
+from .implementations import Command, Implementation, Stateful, Steps
+from .inputs import Inputs
+from .loop import Runner
+from .oracles import Examination, Fault, Oracles
+from .outcomes import Outcome
+from .runners import CallRunner, IsolatedRunner
+from .seeds import Seeds
+from .shrinking import Counterexample
+from .snapshot import fresh_copy
+from .workload import Workload
+
+# Past this, a second look at the result is not worth another call.
+MAX_RECHECK_NS = 2e9
+
+
+class Subject(Protocol):
+    """What can be timed: a `Study`, or a test that is run again for each sample."""
+
+    datasets: int
+    isolates: bool
+
+    def valid(self, dataset: int) -> list[str]: ...
+
+    def runners(self, dataset: int) -> contextlib.AbstractContextManager[Sequence[Runner]]: ...
+
+    def first_call(self, name: str) -> Call | None: ...
+
+    def reject(self, name: str, dataset: int, fault: object) -> None: ...
+
+    def recheck(self) -> None: ...
+
+    def measure_memory(self) -> None: ...
+
+
+@dataclass(kw_only=True)
+class Question:
+    """What a test asked for."""
+
+    implementations: dict[str, Implementation]
+    args: Sequence[Any] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    oracle: Implementation | None = None
+    check: Callable[[Any, Any], object] | None = None
+    relation: Callable[[Any, Any], object] | None = None
+    examples: Any = None
+    shrink: shrinking.Shrinker | None = None
+    validate: Literal["dataset", "batch"] = "dataset"
+    fold: Callable[..., Any] | None = None
+    synchronize: Callable[[], object] | None = None
+    lone: bool = False
+    """`bench(fn)`: the first call is the test's own, on the very arguments that it gave."""
+    drain: bool = True
+
+    @property
+    def workloads(self) -> list[Workload]:
+        return [value for value in (*self.args, *self.kwargs.values()) if isinstance(value, Workload)]
+
+
+class Study:
+    def __init__(self, case: str, question: Question, seeds: Seeds, emit: Callable[[Event], None]) -> None:
+        for workload in question.workloads:
+            workload.verify()
+        self.case, self.question, self.seeds, self.emit = case, question, seeds, emit
+        self.datasets = max((workload.datasets for workload in question.workloads), default=1)
+        self.isolates = any(one.isolation_timeout is not None for one in question.implementations.values())
+        self.inputs: list[Inputs] = []
+        self.seen: list[Examination] = []
+        self.failures: dict[str, Counterexample] = {}
+        self._loop = EventLoop()
+        caller = Caller(self._loop, drain=question.drain, keep_results=not question.lone)
+        self._oracles = Oracles(question.implementations, caller, question.oracle, question.check, question.relation)
+
+    def close(self) -> None:
+        self._loop.close()
+
+    def validate(self) -> None:
+        for dataset in range(self.datasets):
+            inputs = Inputs.materialize(self.question.args, self.question.kwargs, self.seeds, dataset)
+            if any(is_lazy(one.data) and one.policy is None for one in inputs.arguments):
+                raise TypeError(
+                    "an iterator is spent after one call, so it cannot be timed; "
+                    "pass Workload(materialize=lambda rng: items, prepare=iter)"
+                )
+            if self.question.lone and dataset == 0:
+                inputs, seen = self._own_call(inputs)
+            else:
+                seen = self._oracles.examine(inputs)
+            self.inputs.append(inputs)
+            self.seen.append(seen)
+            for name, fault in seen.faults.items():
+                if name not in self.failures:
+                    self._fail(name, dataset, self._shrink(name, inputs, fault))
+            for name in seen.calls:
+                self.emit(self._validation(name, dataset))
+            # One implementation that changes its input gives all of them copies, so that caches are alike.
+            for index in {index for call in seen.calls.values() for index in call.changed_data}:
+                inputs.arguments[index].copied = True
+        if self.question.examples is not None:
+            self._search()
+
+    def valid(self, dataset: int) -> list[str]:
+        return [name for name in self.seen[dataset].valid if name not in self.failures]
+
+    def first_call(self, name: str) -> Call | None:
+        return self.seen[0].calls.get(name)
+
+    @contextlib.contextmanager
+    def runners(self, dataset: int) -> Iterator[list[CallRunner | IsolatedRunner]]:
+        inputs, seen = self.inputs[dataset], self.seen[dataset]
+        if any(one.policy not in (None, "call") for one in inputs.arguments):
+            inputs = inputs.private_copy()  # a reused workspace is changed, and `recheck` needs the original
+        with contextlib.ExitStack() as stack:
+
+            def hold(policy: str) -> dict[int, Any]:
+                chosen = ((i, one) for i, one in enumerate(inputs.arguments) if one.policy == policy)
+                return {index: stack.enter_context(argument.prepared()) for index, argument in chosen}
+
+            shared = hold("dataset")
+            runners: list[CallRunner | IsolatedRunner] = []
+            for name in self.valid(dataset):
+                implementation = self.question.implementations[name]
+                runner = CallRunner(
+                    name,
+                    implementation.function,
+                    inputs,
+                    shared | hold("implementation"),
+                    seen.calls[name],
+                    self._loop,
+                    self.question.fold,
+                    self.question.synchronize,
+                    functools.partial(self._inspect, name, seen) if self.question.validate == "batch" else None,
+                )
+                if (timeout := implementation.isolation_timeout) is None:
+                    runners.append(runner)
+                else:
+                    runners.append(stack.enter_context(contextlib.closing(IsolatedRunner(runner, timeout))))
+            yield runners
+
+    def reject(self, name: str, dataset: int, fault: object) -> None:
+        """It failed after it had been right, so the input is not to blame, and is not shrunk."""
+        assert isinstance(fault, Fault)
+        inputs = self.inputs[dataset]
+        self._fail(name, dataset, Counterexample(inputs, fault, inputs.fingerprint))
+
+    def recheck(self) -> None:
+        """After timing, validate once more: an implementation may have gone wrong along the way."""
+        seen = self.seen[0]
+        if not self._oracles.kind or sum(call.elapsed_ns for call in seen.calls.values()) > MAX_RECHECK_NS:
+            return
+        again = self._oracles.examine(self.inputs[0], self.valid(0))
+        if again.faults and seen.reference_name in again.calls:
+            # Without an oracle, the baseline may be the one that changed.
+            leader = str(seen.reference_name)
+            if drift := self._oracles.fault(seen, again.calls[leader]):
+                again.faults = {leader: drift}
+        for name, fault in again.faults.items():
+            fault.reason = f"after it was timed: {fault.reason}"
+            self.reject(name, 0, fault)
+
+    def measure_memory(self) -> None:
+        for dataset in range(self.datasets):
+            with self.runners(dataset) as runners:
+                for runner in runners:
+                    peak = runner.peak_bytes()
+                    self.emit(
+                        events.Memory(case=self.case, implementation=runner.name, dataset_id=dataset, peak_bytes=peak)
+                    )
+
+    def describe(self) -> dict[str, Any]:
+        """The fields of the `case` line that come from the experiment."""
+        workloads = self.question.workloads
+        return {
+            "implementations": list(self.question.implementations),
+            "versions": {name: one.version for name, one in self.question.implementations.items() if one.version},
+            "setup": ", ".join(sorted({one.policy for one in workloads if one.policy})) or None,
+            "time_setup": any(one.time_setup for one in workloads),
+            "copied_arguments": any(one.copied for inputs in self.inputs for one in inputs.arguments),
+            "fingerprints": [inputs.fingerprint for inputs in self.inputs],
+        }
+
+    def _own_call(self, inputs: Inputs) -> tuple[Inputs, Examination]:
+        ((name, implementation),) = self.question.implementations.items()
+        before = inputs.private_copy()
+        call = self._oracles.caller.call(implementation, inputs)
+        seen = Examination(calls={name: call})
+        if call.outcome.kind == "unsupported":
+            seen.excused[name] = call.outcome
+        elif fault := self._oracles.fault(seen, call):
+            seen.faults[name] = fault
+        # Keep the originals wherever they are intact: a copy has another place in memory, and other strides.
+        kept = [
+            before.data[index] if index in call.changed_data or not one.needs_guard else one.data
+            for index, one in enumerate(inputs.arguments)
+        ]
+        return inputs.with_data(kept), seen
+
+    def _shrink(self, name: str, inputs: Inputs, fault: Fault) -> Counterexample:
+        runs_programs = any(isinstance(one.function, Command) for one in self.question.implementations.values())
+        # Only an oracle can say that a smaller input is a fair one. A program's arguments are
+        # paths and flags, and each smaller try of a hang would cost the whole timeout.
+        blind = self.question.lone or not fault.oracle or fault.outcome.kind == "timeout" or runs_programs
+        if blind and not self.question.shrink:
+            return Counterexample(inputs, fault, inputs.fingerprint)
+
+        def probe(smaller: Inputs) -> Fault | None:
+            return self._oracles.examine(smaller, (fault.partner, name)).faults.get(name)
+
+        return shrinking.shrink(inputs, fault, probe, self.question.shrink)
+
+    def _search(self) -> None:
+        """One search serves all implementations, and each that it finds wrong costs one more."""
+        while remaining := [name for name in self.question.implementations if name not in self.failures]:
+            blamed: list[str] = []
+
+            def probe(inputs: Inputs, remaining: list[str] = remaining, blamed: list[str] = blamed) -> Fault | None:
+                faults = self._oracles.examine(inputs, remaining, drawn=True).faults
+                blamed[:] = blamed or list(faults)[:1]
+                return faults.get(blamed[0]) if blamed else None
+
+            found = shrinking.search(self.question.examples, probe, self.seeds.derive("examples"), self.inputs[0])
+            if found is None:
+                return
+            self._fail(blamed[0], 0, found)
+
+    def _inspect(self, name: str, seen: Examination, output: Any, values: list[Any]) -> Fault | None:
+        first = seen.calls[name]
+        if isinstance(self.question.implementations[name].function, Stateful):
+            output = Steps(output)
+        in_place = fresh_copy(arguments_as_result(values)) if output is None else None
+        call = Call(Outcome("value", output), in_place=in_place, changed_arguments=first.changed_arguments)
+        return self._oracles.fault(seen, call) or self._oracles.unrelated(seen, name, call)
+
+    def _validation(self, name: str, dataset: int) -> events.Validation:
+        seen = self.seen[dataset]
+        outcome = seen.excused.get(name) or seen.calls[name].outcome
+        fault = seen.faults.get(name)
+        return events.Validation(
+            case=self.case,
+            implementation=name,
+            dataset_id=dataset,
+            status="invalid" if fault else outcome.kind if name in seen.excused else "valid",
+            oracle=fault.oracle if fault else self._oracles.kind,
+            actual_kind=outcome.kind,
+            reason=clip(fault.reason if fault else outcome.detail),
+        )
+
+    def _fail(self, name: str, dataset: int, found: Counterexample) -> None:
+        self.failures[name] = found
+        fault, outcome = found.fault, found.fault.outcome
+        self.emit(
+            events.ValidationFailure(
+                case=self.case,
+                implementation=name,
+                dataset_id=dataset,
+                oracle=fault.oracle,
+                actual_kind=outcome.kind,
+                reason=clip(fault.reason),
+                expected=fault.expected,
+                actual=show(outcome.value) if outcome.has_value else clip(outcome.detail),
+                step_id=fault.step,
+                exit_code=outcome.exit_code,
+                signal=outcome.signal,
+                stdout=outcome.stdout,
+                stderr=outcome.stderr,
+                original_fingerprint=found.original_fingerprint,
+                minimal_fingerprint=found.inputs.fingerprint,
+                minimal_input=clip(str(found.inputs)),
+                shrink_path=[clip(step, 200) for step in found.path],
+            )
+        )
