@@ -1,0 +1,1 @@
+"""Records and decisions as text and pictures. Every function here is pure."""

@@ -1,0 +1,37 @@
+"""A decision as JUnit XML, with one case for each judged property and benchmark."""
+
+from xml.etree import ElementTree
+
+from ..record.decision import Decision
+from ..record.protocol import ARTIFACT_VERSION
+from ..record.text import printable
+from .verdict import rows
+
+
+def junit(decision: Decision) -> str:
+    suites = ElementTree.Element("testsuites", name=f"maremark {ARTIFACT_VERSION}")
+    suite = ElementTree.SubElement(suites, "testsuite", name="maremark")
+    if decision.incomplete:
+        case = ElementTree.SubElement(suite, "testcase", classname="maremark", name="gate")
+        ElementTree.SubElement(case, "error", message=printable("; ".join(decision.incomplete)))
+    for row in rows(decision, routine=True):
+        module, _, name = row.finding.id.partition("::")
+        name = f"{name or module} {getattr(row.finding, 'implementation', None) or ''}".strip()
+        classname = module.removesuffix(".py").replace("/", ".")
+        case = ElementTree.SubElement(suite, "testcase", classname=printable(classname), name=printable(name))
+        message = printable(f"{row.finding.reason}: {row.text}".removesuffix(": "))
+        if row.blocks and decision.exit_code:
+            ElementTree.SubElement(case, "failure", message=message).text = printable(row.reproduce)
+        elif row.finding.decision is None:
+            ElementTree.SubElement(case, "skipped", message=message)
+        else:
+            ElementTree.SubElement(case, "system-out").text = message
+    for attribute, tag in (
+        ("tests", "."),
+        ("failures", "failure"),
+        ("errors", "error"),
+        ("skipped", "skipped"),
+    ):
+        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    ElementTree.indent(suites)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(suites, encoding="unicode") + "\n"

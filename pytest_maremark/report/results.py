@@ -1,0 +1,127 @@
+"""What a record shows: times, comparisons and crossovers."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec import Struct, structs
+
+from ..analysis.comparisons import Comparison, compare
+from ..analysis.crossover import Crossover, crossovers
+from ..analysis.samples import Summary, outliers, summarize, without_outliers
+from ..record import events
+from ..record.contents import CaseRecord, Record
+from ..record.events import Case, Observation
+
+
+class Timing(Struct, kw_only=True):
+    implementation: str
+    version: str | None = None
+    status: str
+    """`timed`, `invalid`, `unsupported`, `expected_difference` or `untimed`."""
+    reason: str = ""
+    time_us: Summary | None = None
+    outliers: int = 0
+    per_second: float | None = None
+    """Work, in the case's unit."""
+    peak_bytes: int | None = None
+
+
+class CaseResult(Struct, kw_only=True):
+    case: str
+    status: str | None
+    reason: str = ""
+    description: Case
+    timings: list[Timing]
+    comparisons: list[Comparison]
+    excluded: int
+    """Invalid observations and discarded batches."""
+
+
+class Results(Struct, kw_only=True):
+    cases: list[CaseResult]
+    crossovers: list[Crossover]
+
+
+def results_of(record: Record) -> Results:
+    policy = outlier_policy(record)
+    cases = [_result(case, policy) for case in cases_of(record)]
+    return Results(cases=cases, crossovers=crossovers((case.description, case.comparisons) for case in cases))
+
+
+def outlier_policy(record: Record) -> str:
+    return record.runs[0].outliers if record.runs else "report"
+
+
+def cases_of(record: Record) -> Iterator[CaseRecord]:
+    for case in record.cases.values():
+        if not record.runs:
+            yield from _by_dataset(case)
+        elif case.one(Case) or case.all(Observation):
+            yield case
+
+
+def _by_dataset(case: CaseRecord) -> Iterator[CaseRecord]:
+    """In mare_mark's files each dataset is a scale of its own, and all repetitions share a process."""
+    datasets: dict[int, list[events.Event]] = defaultdict(list)
+    blocks: dict[tuple[int, int], int] = {}
+    for line in case.all(Observation):
+        block = None if line.block_id is None else blocks.setdefault((line.repetition_id, line.block_id), len(blocks))
+        datasets[line.dataset_id].append(structs.replace(line, repetition_id=0, block_id=block))
+    checks: list[events.Validation | events.ValidationFailure] = [
+        *case.all(events.Validation),
+        *case.all(events.ValidationFailure),
+    ]
+    for check in checks:
+        if check.dataset_id in datasets:
+            datasets[check.dataset_id].append(check)
+    for dataset, lines in sorted(datasets.items()):
+        name = f"{case.id}[dataset {dataset}]" if len(datasets) > 1 else case.id
+        described = Case(
+            case=name,
+            implementations=case.description.implementations,
+            function=case.id,
+            scale="dataset",
+            scale_value=dataset,
+        )
+        yield CaseRecord(name, [described, *lines])
+
+
+def _result(case: CaseRecord, policy: str) -> CaseResult:
+    closing = case.one(events.Benchmark)
+    times = case.times()
+    shown = sum(len(lines) for phase in (times, case.times("exploratory")) for lines in phase.values())
+    return CaseResult(
+        case=case.id,
+        status=case.status,
+        reason=closing.reason if closing else "",
+        description=case.description,
+        timings=[_timing(case, name, times.get(name), policy) for name in case.description.implementations],
+        comparisons=compare(case, policy),
+        excluded=len(case.all(Observation)) - shown,
+    )
+
+
+def _timing(case: CaseRecord, name: str, lines: list[Observation] | None, policy: str) -> Timing:
+    described = case.description
+    timing = Timing(implementation=name, version=described.versions.get(name), status="untimed")
+    validations = [line for line in case.all(events.Validation) if line.implementation == name]
+    if lines:
+        times = np.array([line.own_us for line in lines])
+        timing.status = "timed"
+        timing.time_us = summarize(without_outliers(times, policy))
+        timing.outliers = int(outliers(times, policy).sum())
+        if described.work:
+            timing.per_second = described.work[0] / timing.time_us.median * 1e6
+        peaks = [line.peak_bytes for line in case.all(events.Memory) if line.implementation == name]
+        timing.peak_bytes = max(peaks, default=None)
+    elif name in case.wrong or case.status in ("fail", "timeout"):
+        timing.status = "invalid"
+        failures = [line.reason for line in case.all(events.ValidationFailure) if line.implementation == name]
+        timing.reason = failures[0] if failures else "the test failed"
+    if excused := [line for line in validations if line.status in ("unsupported", "expected_difference")]:
+        if timing.status == "untimed":
+            timing.status, timing.reason = excused[0].status, excused[0].reason
+        elif timing.status == "timed":
+            timing.reason = f"{excused[0].status} on {len(excused)} of {len(validations)} datasets"
+    return timing

@@ -1,0 +1,116 @@
+"""Makes a Python process import the project from one tree, however and from wherever it is installed.
+
+Every subprocess of a run loads this at start-up, so it uses the standard library only.
+"""
+
+import os
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
+from importlib.util import module_from_spec, spec_from_file_location
+
+VARIABLE = "MAREMARK_PINS"
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder + os.sep)
+
+
+class TreeFinder:
+    maremark_finder = True
+
+    def __init__(self, tree: str, packages: dict[str, str], roots: list[str], others: list[str]) -> None:
+        self.tree = tree
+        self.packages = packages
+        """By module name, its place in the tree."""
+        self.roots = roots
+        self.others = others
+        """The repository's other checkouts."""
+        self.borrowed: dict[str, str] = {}
+        """Build products that the tree lacks, with the file that stood in."""
+
+    def install(self) -> None:
+        sys.meta_path[:] = [finder for finder in sys.meta_path if not hasattr(finder, "maremark_finder")]
+        # pytest's own finder stays first, to rewrite assertions. It searches sys.path, which is put right too.
+        position = int(type(sys.meta_path[0]).__name__ == "AssertionRewritingHook")
+        sys.meta_path.insert(position, self)  # type: ignore[arg-type]
+        for index, entry in enumerate(sys.path):
+            if (moved := self.counterpart(entry)) and os.path.isdir(moved):
+                sys.path[index] = moved
+        first_site = next((i for i, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
+        sys.path[first_site:first_site] = [root for root in self.roots if root not in sys.path[:first_site]]
+
+    def counterpart(self, path: str) -> str | None:
+        """For a path in another checkout, the same path in this tree."""
+        if not self.others or "site-packages" in path or not os.path.isabs(path):
+            return None
+        path = os.path.realpath(path)
+        # Checkouts may lie inside each other, and so may the interpreter.
+        homes = [one for one in (self.tree, *self.others, sys.base_prefix) if is_inside(path, one)]
+        home = max(homes, key=len, default=self.tree)
+        return self.tree + path[len(home) :] if home in self.others else None
+
+    def find_spec(self, name: str, path: list[str] | None = None, target: None = None) -> ModuleSpec | None:
+        if name in self.packages:
+            place = os.path.join(self.tree, self.packages[name])
+            return spec_from_file_location(name, place if place.endswith(".py") else os.path.join(place, "__init__.py"))
+        finders = sys.meta_path[sys.meta_path.index(self) + 1 :]  # type: ignore[arg-type]
+        package = self.package_of(name)
+        spec = PathFinder.find_spec(name, path) if package else None
+        for finder in finders if spec is None else ():
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                break
+        if spec is None and package:
+            spec = self._installed(name, package)
+        if spec is None or not spec.origin or not spec.has_location:
+            return spec
+        wanted = self.counterpart(spec.origin)
+        if wanted and os.path.exists(wanted):
+            return spec_from_file_location(name, wanted)
+        if not wanted and package and path and not is_inside(os.path.realpath(spec.origin), self.tree):
+            wanted = os.path.join(next(iter(path)), os.path.basename(spec.origin))
+        if wanted:
+            if not self._is_built(spec.origin, wanted):
+                raise ModuleNotFoundError(f"No module named {name!r} in this tree", name=name)
+            self.borrowed[name] = spec.origin
+        return spec
+
+    def package_of(self, name: str) -> str | None:
+        while name and name not in self.packages:
+            name = name.rpartition(".")[0]
+        return name or None
+
+    def _installed(self, name: str, package: str) -> ModuleSpec | None:
+        inner = name.split(".")[:-1]
+        places = [os.path.join(entry, *inner) for entry in sys.path]
+        places += [
+            os.path.join(other, self.packages[package], *inner[package.count(".") + 1 :]) for other in self.others
+        ]
+        return PathFinder.find_spec(name, [place for place in places if os.path.isdir(place)])
+
+    def _is_built(self, found: str, wanted: str) -> bool:
+        """Whether a build makes this file, so that no checkout of any commit would have it."""
+        if found.endswith((*EXTENSION_SUFFIXES, os.sep + "_version.py")):
+            return True
+        import subprocess
+
+        try:
+            return subprocess.call(["git", "check-ignore", "-q", wanted], cwd=self.tree, stderr=subprocess.DEVNULL) == 0
+        except OSError:
+            return False
+
+
+def _start() -> None:
+    if pins := os.environ.get(VARIABLE):
+        import json
+
+        TreeFinder(**json.loads(pins)).install()
+    # This module hides any other of its name.
+    here = os.path.dirname(__file__)
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    hidden = PathFinder.find_spec("sitecustomize")
+    if hidden and hidden.loader:
+        hidden.loader.exec_module(module_from_spec(hidden))
+
+
+if __name__ == "sitecustomize":
+    _start()

@@ -1,0 +1,135 @@
+"""Reading and writing the gate's small files: contracts and tickets, which people edit, and decisions."""
+
+import datetime
+import difflib
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from ..errors import MaremarkError
+from ..record.decision import Decision, Ticket
+from ..record.protocol import ARTIFACT_VERSION
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+MAX_DOCUMENT_BYTES = 2**20
+MAX_DECISION_BYTES = 256 * 2**20
+MAX_NESTING = 16
+
+
+def read_bytes(path: Path | str, limit: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise MaremarkError(f"{path}: cannot be opened: {error.strerror}") from None
+    if len(content) > limit:
+        raise MaremarkError(f"{path}: is larger than {limit >> 20} MiB")
+    return content
+
+
+def write_text(path: Path | str, text: str, *, overwrite: bool = True) -> None:
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "w" if overwrite else "x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.write(text)
+    except OSError as error:
+        raise MaremarkError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def as_json(document: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(document), indent=2).decode() + "\n"
+
+
+def read_yaml(path: Path | str, kind: type[T]) -> T:
+    """Every scalar is read as text and then converted, so that an all-digit SHA keeps its zeros."""
+    import yaml
+
+    content = read_bytes(path, MAX_DOCUMENT_BYTES)
+    try:
+        depth = 0
+        for event in yaml.parse(content, Loader=yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_NESTING or isinstance(event, yaml.AliasEvent):
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise MaremarkError(f"{path}:{line}: aliases, and nesting past {MAX_NESTING} levels, are not read")
+        root = yaml.compose(content, Loader=yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or f"{getattr(error, 'reason', error)}; save it as UTF-8"
+        raise MaremarkError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}") from None
+    if not isinstance(root, yaml.MappingNode):
+        raise MaremarkError(f"{path}:1: not a {kind.__name__.lower()}: expected `key: value` lines")
+    lines: dict[str, int] = {}
+
+    def plain(node: yaml.Node, place: str) -> Any:
+        if isinstance(node, yaml.SequenceNode):
+            return [plain(item, f"{place}[{index}]") for index, item in enumerate(node.value)]
+        if not isinstance(node, yaml.MappingNode):
+            return node.value.strip()
+        fields = {}
+        for key, value in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in fields:
+                raise MaremarkError(f"{path}:{line}: the key {name!r} is given twice")
+            lines[f"{place}.{name}"] = line
+            fields[name] = plain(value, f"{place}.{name}")
+        return fields
+
+    fields = plain(root, "$")
+    if "decision" in fields and kind is Ticket:
+        raise MaremarkError(f"{path}: this is a decision, which is unsigned; `maremark sign` makes a ticket of it")
+    _check_version(path, fields)
+    for name in fields:
+        if name not in kind.__struct_fields__:
+            close = difflib.get_close_matches(name, kind.__struct_fields__, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(kind.__struct_fields__)}"
+            raise MaremarkError(f"{path}:{lines[f'$.{name}']}: unknown key {name[:60]!r}; {hint}")
+    try:
+        return msgspec.convert(fields, kind, strict=False)
+    except msgspec.ValidationError as error:
+        key = re.search(r"at `(\$\.\w+)", str(error))
+        raise MaremarkError(f"{path}:{lines.get(key[1], 1) if key else 1}: {error}") from None
+
+
+def _check_version(path: Path | str, fields: dict[str, Any]) -> None:
+    for key, known in (("artifact_version", ARTIFACT_VERSION), ("contract_version", "1")):
+        if fields.get(key, known) != known:
+            raise MaremarkError(f"{path}: unknown {key} {str(fields[key])[:40]!r}; this version reads {known}")
+
+
+def as_yaml(document: msgspec.Struct) -> str:
+    import yaml
+
+    fields = msgspec.json.decode(msgspec.json.encode(document))
+    return yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000)
+
+
+def read_decision(path: Path | str) -> Decision:
+    try:
+        decision = msgspec.json.decode(read_bytes(path, MAX_DECISION_BYTES).decode("utf-8-sig"), type=Decision)
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+        raise MaremarkError(f"{path}: not a decision: {error}") from None
+    _check_version(path, {"artifact_version": decision.artifact_version})
+    return decision
+
+
+def read_tickets(path: Path | str) -> dict[str, Ticket | str]:
+    """A file or a folder of them. A file that is no ticket stands with the reason, and grants nothing."""
+    place = Path(path)
+    if not place.exists():
+        raise MaremarkError(f"{path}: cannot be opened: no such ticket or folder")
+    files = [file for file in sorted(place.rglob("*")) if file.suffix in (".yaml", ".yml", ".json")]
+    tickets: dict[str, Ticket | str] = {}
+    for file in files if place.is_dir() else [place]:
+        try:
+            tickets[str(file)] = read_yaml(file, Ticket)
+        except MaremarkError as error:
+            tickets[str(file)] = str(error)
+    return tickets
+
+
+def today() -> datetime.date:
+    return datetime.datetime.now(datetime.UTC).date()

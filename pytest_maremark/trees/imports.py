@@ -1,0 +1,215 @@
+"""Which modules are the project's, pinning them to one tree, and the audit that it held.
+
+With the project installed, pytest in the parent's worktree would import the patch's code, and the
+gate would compare the patch with itself.
+"""
+
+import contextlib
+import json
+import os
+import posixpath
+import re
+import sys
+import tomllib
+import urllib.parse
+import urllib.request
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..record.events import Audit
+from ..record.text import clip
+from . import git
+from .bootstrap import sitecustomize
+from .bootstrap.sitecustomize import TreeFinder, is_inside
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_SOURCE_FOLDERS = ("src", "lib", "python")
+_NOT_THE_PROJECT = re.compile(
+    r"tests?|testing|benchmarks?|docs?|examples?|scripts|tools|_?vendor(ed)?|third_?party|build|\..*"
+)
+
+
+class Pins(msgspec.Struct, kw_only=True):
+    tree: str
+    packages: dict[str, str]
+    roots: list[str]
+    others: list[str]
+    installed: list[str]
+    """Top-level names that were installed from this repository."""
+
+    def _finder_arguments(self) -> dict[str, Any]:
+        return {"tree": self.tree, "packages": self.packages, "roots": self.roots, "others": self.others}
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        """The variables that pin every Python subprocess too."""
+        bootstrap = os.path.dirname(sitecustomize.__file__)
+        inherited = [os.path.abspath(entry) for entry in base.get("PYTHONPATH", "").split(os.pathsep) if entry]
+        return {
+            sitecustomize.VARIABLE: json.dumps(self._finder_arguments()),
+            "PYTHONPATH": os.pathsep.join(dict.fromkeys([bootstrap, *inherited])),
+        }
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        variables = self.environment(os.environ)
+        before = {name: os.environ.get(name) for name in variables}
+        finders, path = list(sys.meta_path), list(sys.path)
+        finder = TreeFinder(**self._finder_arguments())
+        for earlier in finders:
+            finder.borrowed.update(getattr(earlier, "borrowed", {}) if hasattr(earlier, "maremark_finder") else {})
+        finder.install()
+        os.environ.update(variables)
+        try:
+            yield
+        finally:
+            sys.meta_path[:] = [one for one in finders if one in sys.meta_path or hasattr(one, "maremark_finder")]
+            sys.path[:] = path
+            for name, value in before.items():
+                os.environ.pop(name, None)
+                os.environ.update({} if value is None else {name: value})
+
+    def audit(self) -> Audit:
+        finder = TreeFinder(**self._finder_arguments())
+        borrowed = {
+            name: file
+            for one in sys.meta_path
+            if hasattr(one, "maremark_finder")
+            for name, file in one.borrowed.items()  # type: ignore[attr-defined]
+            if name in sys.modules
+        }
+        audit = Audit(
+            borrowed_native=sorted(n for n, file in borrowed.items() if file.endswith(tuple(EXTENSION_SUFFIXES)))
+        )
+        for name, module in sorted(sys.modules.copy().items()):
+            # Through __dict__, since a lazy module imports itself when it is asked for anything.
+            file = (
+                object.__getattribute__(module, "__dict__").get("__file__") if isinstance(module, type(sys)) else None
+            )
+            if not isinstance(file, str) or name in ("__main__", "sitecustomize"):
+                continue
+            ours = finder.package_of(name) or name.partition(".")[0] in self.installed
+            if not ours and not finder.counterpart(file):
+                continue
+            audit.checked += 1
+            file = os.path.realpath(file)
+            at_home = is_inside(file, self.tree) and "site-packages" not in file[len(self.tree) :]
+            if at_home and not finder.counterpart(file):
+                continue
+            if any(name == one or name.startswith(f"{one}.") for one in borrowed) or _is_alias(name, file):
+                continue
+            if file.endswith(tuple(EXTENSION_SUFFIXES)):
+                audit.borrowed_native.append(name)
+            else:
+                audit.foreign.append(clip(f"{name} from {file}"))
+        return audit
+
+
+def _is_alias(name: str, file: str) -> bool:
+    """Such as `requests.packages.urllib3`: another library, listed under the project's name."""
+    top = name.partition(".")[0]
+    own_name = getattr(sys.modules[name], "__name__", name)
+    return own_name.partition(".")[0] != top or (top == "pytest_maremark" and "pytest_maremark" in file)
+
+
+def pins_for(tree: Path, files: list[str], preferred: str = "") -> Pins:
+    """`preferred` is the folder whose package wins where two projects of the tree have one of a name."""
+    others = [str(path.resolve()) for path in git.checkouts(tree)] if git.top_level(tree) == tree else []
+    others = [path for path in others if path != str(tree)]
+    projects = {""} | {
+        posixpath.dirname(path)
+        for path in files
+        if posixpath.basename(path) in _PROJECT_FILES and not _auxiliary(posixpath.dirname(path))
+    }
+    declared, mapped = _declared(tree, projects)
+    installed = _installed_from([str(tree), *others], declared)
+    candidates = defaultdict(list)
+    for name, place in _importable(files, projects | {preferred}, installed | declared):
+        if name.partition(".")[0] not in sys.stdlib_module_names and all(map(str.isidentifier, name.split("."))):
+            candidates[name].append(place)
+    packages = {}
+    for name, places in candidates.items():
+        places = [place for place in places if place.startswith(preferred)] or places
+        if len(places) == 1:
+            packages[name] = places[0]
+    packages.update(mapped)
+    roots = {
+        str(tree / place.removesuffix(".py").removesuffix(name.replace(".", "/")))
+        for name, place in packages.items()
+        if name not in mapped
+    }
+    # A namespace is shared with other distributions; only its pinned parts are ours.
+    namespaces = {name.partition(".")[0] for name in packages if "." in name}
+    return Pins(
+        tree=str(tree),
+        packages=packages,
+        roots=sorted(roots),
+        others=others,
+        installed=sorted(installed - namespaces),
+    )
+
+
+def _auxiliary(folder: str) -> bool:
+    return any(map(_NOT_THE_PROJECT.fullmatch, folder.split("/")))
+
+
+def _importable(files: list[str], projects: set[str], known: set[str]) -> Iterator[tuple[str, str]]:
+    """Module names with their places: by the usual layouts, or because the project is installed under that name."""
+    folders = {posixpath.dirname(path) for path in files if posixpath.basename(path) == "__init__.py"} - {""}
+    sources = {posixpath.join(project, name) for project in projects for name in _SOURCE_FOLDERS} - folders
+    roots = (projects - folders) | sources
+    for place in sorted(folders | {path for path in files if path.endswith(".py")}):
+        parent, name = posixpath.split(place.removesuffix(".py"))
+        if any("/".join(place.split("/")[:depth]) in folders for depth in range(1, place.count("/") + 1)):
+            continue
+        root = max((one for one in roots if not one or place.startswith(f"{one}/")), key=len, default="")
+        dotted = place.removesuffix(".py").removeprefix(root).strip("/").replace("/", ".")
+        usual = root in sources or (parent == root and place in folders)
+        if dotted.partition(".")[0] in known or (usual and not _auxiliary(place) and name != "conftest"):
+            yield dotted, place
+        elif name in known and not _auxiliary(parent):
+            yield name, place
+
+
+def _declared(tree: Path, projects: set[str]) -> tuple[set[str], dict[str, str]]:
+    """The projects' names, and the packages that setuptools maps to a folder of another name."""
+    names, mapped = set(), {}
+    for project in projects:
+        with (
+            contextlib.suppress(OSError, ValueError, AttributeError),
+            (tree / project / "pyproject.toml").open("rb") as file,
+        ):
+            table = tomllib.load(file)
+            tools = table.get("tool", {})
+            if name := table.get("project", {}).get("name") or tools.get("poetry", {}).get("name"):
+                names.add(_normal(name))
+            for package, folder in tools.get("setuptools", {}).get("package-dir", {}).items():
+                if package and (tree / project / folder / "__init__.py").is_file():
+                    mapped[package] = posixpath.normpath(posixpath.join(project, folder))
+    return names, mapped
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "_", name).lower()
+
+
+def _installed_from(checkouts: list[str], project_names: set[str]) -> set[str]:
+    """The top-level names of distributions that were built from this repository, or bear its name."""
+    found = [one for name in project_names for one in metadata.distributions(name=name)]
+    for distribution in metadata.distributions():
+        with contextlib.suppress(ValueError, KeyError):
+            url = urllib.parse.urlparse(json.loads(distribution.read_text("direct_url.json") or "")["url"])
+            source = os.path.realpath(urllib.request.url2pathname(url.path))
+            if url.scheme == "file" and os.path.isdir(source) and any(is_inside(source, one) for one in checkouts):
+                found.append(distribution)
+    names: set[str] = set()
+    for distribution in found:
+        names.update((distribution.read_text("top_level.txt") or "").split())
+        names.update(file.parts[0].removesuffix(".py") for file in distribution.files or () if file.suffix == ".py")
+    helpers = ("__editable__", "_editable", "setup", "conftest")
+    return {name for name in names if name.isidentifier() and not name.startswith(helpers) and not _auxiliary(name)}

@@ -1,0 +1,92 @@
+"""Which files of a tree are its spec. Everything else is code under test."""
+
+import fnmatch
+import functools
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from msgspec import Struct
+
+from . import git
+
+_SPEC_FOLDER = re.compile(r"(.*[_-])?(tests?|testing|benchmarks?|bench|benches)([_-].*)?")
+_ALWAYS_SPEC = {"tests", "benchmarks"}
+_NOT_WALKED = {"node_modules", "site-packages", "__pycache__", "build", "dist"}
+
+
+class SpecRules(Struct, frozen=True):
+    test_patterns: tuple[str, ...] = ()
+    """The project's `python_files`."""
+    paths: tuple[str, ...] | None = None
+    """From `maremark_spec_paths`, relative to the tree: these in place of the folders that we recognise."""
+
+
+@dataclass
+class Layout:
+    files: list[str]
+    rules: SpecRules
+
+    def is_test_module(self, path: str) -> bool:
+        return bool(self._test_name.match(path.rpartition("/")[2]))
+
+    def is_spec(self, path: str) -> bool:
+        if self.is_test_module(path) or path.rpartition("/")[2] == "conftest.py":
+            return True
+        if self.rules.paths is not None:
+            return any(fnmatch.fnmatchcase(path, one) or path.startswith(f"{one}/") for one in self.rules.paths)
+        return path.startswith(self.spec_folders)
+
+    @functools.cached_property
+    def spec_files(self) -> list[str]:
+        return [path for path in self.files if self.is_spec(path)]
+
+    @functools.cached_property
+    def _test_name(self) -> re.Pattern[str]:
+        # With `python_files = *.py`, a name says nothing: the code under test matches it too.
+        patterns = {"test_*.py", "*_test.py"} | {one.rpartition("/")[2] for one in self.rules.test_patterns}
+        return re.compile("|".join(fnmatch.translate(one) for one in patterns - {"*.py", "*", "__init__.py"}))
+
+    @functools.cached_property
+    def spec_folders(self) -> tuple[str, ...]:
+        """A folder such as `numpy/testing` is code, unless it also holds tests itself."""
+        found = set()
+        for path in self.files:
+            *folders, name = path.split("/")
+            holds_tests = self.is_test_module(name) or name == "conftest.py" or name.startswith("bench")
+            named = [depth for depth, folder in enumerate(folders, start=1) if _SPEC_FOLDER.fullmatch(folder)]
+            if named and (holds_tests or folders[named[-1] - 1] in _ALWAYS_SPEC):
+                found.add("/".join(folders[: named[-1]]) + "/")
+        return tuple(found)
+
+
+def tree_root(inside: Path) -> Path:
+    """The repository, unless it ignores this folder; else the folder itself."""
+    inside = inside.resolve()
+    top = git.top_level(inside)
+    if top is None or top == inside:
+        return inside
+    try:
+        git.run(inside, "check-ignore", "--quiet", ".")
+    except git.GitError:
+        return top
+    return inside
+
+
+def list_files(root: Path) -> list[str]:
+    return git.files(root) if git.top_level(root) == root else sorted(_walk(root))
+
+
+def _walk(root: Path) -> Iterator[str]:
+    for folder, children, names in os.walk(root):
+        children[:] = [
+            child
+            for child in children
+            if not child.startswith(".")
+            and child not in _NOT_WALKED
+            and not os.path.exists(os.path.join(folder, child, "pyvenv.cfg"))
+        ]
+        relative = PurePosixPath(Path(folder).relative_to(root).as_posix())
+        yield from (str(relative / name) for name in names)

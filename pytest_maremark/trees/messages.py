@@ -1,0 +1,153 @@
+"""What the controller and a worker process say to each other, over a socket of their own."""
+
+import socket
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ..record.environment import Environment
+from ..record.events import AnyEvent, Audit, CollectionError, Plan
+from .imports import Pins
+
+
+class Assignment(Struct, kw_only=True):
+    """One worker's pytest run."""
+
+    folder: str
+    arguments: list[str]
+    pins: Pins
+    settings: dict[str, Any]
+    only: list[str] | None = None
+    """Collect just the files of these items."""
+    tolerant: bool = False
+    """The selection may name files and tests that this tree lacks."""
+    folder_on_path: bool = False
+    heap_seed: int = 0
+    workspace: str = ""
+    """For its log, exit status and temporary files."""
+
+
+class Job(Struct, kw_only=True):
+    port: int
+    token: str
+    assignments: list[Assignment]
+    preload: list[str]
+
+
+class Message(Struct, tag=True, kw_only=True):
+    pass
+
+
+class RunItem(Message, kw_only=True):
+    id: str
+    next_id: str | None = None
+    timed: bool = False
+    first: bool = True
+    """The first of several processes also measures memory."""
+    checks_limits: bool = False
+    """Compare the implementations in this process first, if the benchmark has a `max_ratio`."""
+    suite_benchmarks: int = 1
+
+
+class Open(Message):
+    dataset: int
+    core: int | None
+
+
+class Probe(Message):
+    """Does this implementation use other cores?"""
+
+    name: str
+
+
+class RunBatch(Message):
+    name: str
+    iterations: int
+
+
+class Scatter(Message):
+    """Move the heap. The answer is the same message."""
+
+
+class Release(Message):
+    """Timing is over; let the test go on."""
+
+
+class Finish(Message):
+    pass
+
+
+class Collected(Message, kw_only=True):
+    errors: list[CollectionError]
+    audit: Audit
+    # The rest comes only from a worker that collects the whole selection.
+    plan: Plan = msgspec.field(default_factory=Plan)
+    protocols: dict[str, str] = {}
+    environment: Environment = msgspec.field(default_factory=Environment)
+    settings: dict[str, str] = {}
+    spec: list[str] = []
+    preload: list[str] = []
+
+
+class Ready(Message, kw_only=True):
+    """A benchmark is validated, and waits to be timed."""
+
+    valid: list[list[str]]
+    """For each dataset."""
+
+
+class Opened(Message):
+    once: list[str]
+    """The runners that have a single batch to give."""
+
+
+class Probed(Message):
+    uses_other_cores: bool
+
+
+class Timed(Message):
+    elapsed_ns: int
+    preempted_ns: int
+
+
+class Failed(Message):
+    """The implementation failed; the item's events will say how."""
+
+
+class Finished(Message):
+    events: list[AnyEvent]
+
+
+class Bye(Message):
+    audit: Audit
+
+
+Request = RunItem | Open | Probe | RunBatch | Scatter | Release | Finish
+Reply = Scatter | Collected | Ready | Opened | Probed | Timed | Failed | Finished | Bye
+
+
+class Channel:
+    """Lines of JSON. pytest's capture owns the standard streams, so this has a socket."""
+
+    def __init__(self, connection: socket.socket, incoming: Any) -> None:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.connection = connection
+        self._decode = msgspec.json.Decoder(incoming).decode
+        self._buffer = bytearray()
+
+    def send(self, message: Message) -> None:
+        self.connection.sendall(msgspec.json.encode(message) + b"\n")
+
+    def receive(self) -> Any:
+        """Raises EOFError when the other end is gone, and TimeoutError if the socket has a timeout."""
+        searched = 0
+        while (end := self._buffer.find(b"\n", searched)) < 0:
+            searched = len(self._buffer)
+            chunk = self.connection.recv(1 << 14)
+            if not chunk:
+                raise EOFError
+            self._buffer += chunk
+        line = bytes(self._buffer[:end])
+        del self._buffer[: end + 1]
+        return self._decode(line)

@@ -1,0 +1,56 @@
+"""One tree's code under another tree's spec."""
+
+import ast
+import shutil
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def differing(one: Path, other: Path, paths: Iterable[str]) -> list[str]:
+    def content(path: Path) -> bytes | None:
+        return path.read_bytes() if path.is_file() else None
+
+    return [path for path in sorted(paths) if content(one / path) != content(other / path)]
+
+
+def lay_over(spec_tree: Path, code_tree: Path, paths: Iterable[str]) -> None:
+    for path in paths:
+        target = code_tree / path
+        target.unlink(missing_ok=True)
+        if (spec_tree / path).is_file():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(spec_tree / path, target)
+
+
+def tolerate_missing_code(module: Path) -> None:
+    """Rewrite a spec module so that what it lacks in this tree fails only the tests that need it.
+
+    Only statements that bind a name are guarded. Skipping any other could change an input unseen.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            parsed = ast.parse(module.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return
+    parsed.body = [guarded for statement in parsed.body for guarded in _guarded(statement)]
+    module.write_text(ast.unparse(ast.fix_missing_locations(parsed)), encoding="utf-8")
+
+
+def _guarded(statement: ast.stmt) -> list[ast.stmt]:
+    parts: list[ast.stmt]
+    if isinstance(statement, ast.ImportFrom) and statement.module != "__future__":
+        parts = [ast.ImportFrom(statement.module, [alias], statement.level) for alias in statement.names]
+    elif isinstance(statement, ast.Import):
+        parts = [ast.Import([alias]) for alias in statement.names]
+    elif isinstance(statement, ast.ClassDef):
+        statement.body = [guarded for member in statement.body for guarded in _guarded(member)]
+        parts = [statement]
+    elif isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.AnnAssign) or (
+        isinstance(statement, ast.Assign) and all(isinstance(one, ast.Name) for one in statement.targets)
+    ):
+        parts = [statement]
+    else:
+        return [statement]
+    handler = ast.ExceptHandler(ast.Name("Exception"), None, [ast.Pass()])
+    return [ast.Try([part], [handler], [], []) for part in parts]

@@ -1,0 +1,229 @@
+"""Timing benchmarks in many short-lived fresh processes, which take turns through the one loop.
+
+A process's memory layout gives it a bias that no number of blocks averages out, so each group of
+processes is one sample. With two sides a group is a parent and a patch. With one, it is a single
+process, and the implementations in it take turns.
+"""
+
+import contextlib
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from .. import system
+from ..experiment.loop import Batch, Look, Measure, RunnerFailed, Schedule, Trial
+from ..experiment.seeds import Seeds
+from ..record.events import TIMED_STATUSES, Benchmark, Calibration, Event, Observation, ValidationFailure
+from . import messages
+from .messages import Assignment, Finished, Ready
+from .stopping import Tracker
+from .untimed import lost_benchmark
+from .workers import Launcher, Worker, WorkerLost
+
+# Each trial of a case numbers its blocks apart, so that only true neighbours in time are ever paired.
+BLOCKS_PER_TRIAL = 1_000_000
+SCATTER_INTERVAL_S = 0.004
+
+
+@dataclass
+class RemoteRunner:
+    name: str
+    repeatable: bool
+    worker: Worker
+    implementation: str
+
+    def run(self, iterations: int) -> Batch:
+        self.worker.send(messages.RunBatch(self.implementation, iterations))
+        reply = self.worker.receive()
+        if not isinstance(reply, messages.Timed):
+            raise RunnerFailed(self.name, "it failed in its worker")
+        return Batch(reply.elapsed_ns, reply.preempted_ns)
+
+
+@dataclass
+class Replication:
+    launcher: Launcher
+    assignments: Sequence[Assignment]
+    """The side to be judged comes last."""
+    sinks: Sequence[Callable[[Event], None]]
+    seed: int
+    suite_benchmarks: int
+    measure: Measure
+    progress: Callable[[], None]
+
+    def run(self, trackers: Sequence[Tracker]) -> None:
+        repetition = 0
+        while pending := [tracker for tracker in trackers if tracker.open]:
+            repetition += 1
+            rng = random.Random(Seeds(self.seed).derive("process", repetition=repetition))
+            while pending:  # more than once only if a worker is lost
+                self._one_group(pending, repetition, rng)
+
+    def _one_group(self, pending: list[Tracker], repetition: int, rng: random.Random) -> None:
+        # Which side is started first changes too.
+        order = rng.sample(range(len(self.assignments)), len(self.assignments))
+        only = [tracker.id for tracker in pending]
+        assignments = [
+            msgspec.structs.replace(self.assignments[side], only=only, heap_seed=rng.getrandbits(32)) for side in order
+        ]
+        with self.launcher.group(assignments, rng.randrange(1, 2**32), rng.randrange(4096)) as started:
+            workers = [started[order.index(side)] for side in range(len(order))]
+            while pending and not any(worker.lost for worker in workers):
+                tracker = pending.pop(0)
+                began = system.seconds()
+                _Visit(self, tracker, workers, repetition).run(pending[0].id if pending else None)
+                tracker.review(system.seconds() - began)
+                for sink, closing in zip(self.sinks, tracker.closing, strict=True) if not tracker.open else ():
+                    sink(closing)
+                self.progress()
+
+
+class _Visit:
+    """One benchmark in one group of processes."""
+
+    def __init__(self, owner: Replication, tracker: Tracker, workers: list[Worker], repetition: int) -> None:
+        self.owner, self.tracker, self.workers, self.repetition = owner, tracker, workers, repetition
+        self.first = tracker.visits == 0
+        self.timed: list[list[Event]] = [[] for _ in workers]
+        self._scattered = 0.0
+
+    def run(self, next_id: str | None) -> None:
+        for side, worker in enumerate(self.workers):
+            worker.send(
+                messages.RunItem(
+                    id=self.tracker.id,
+                    next_id=next_id,
+                    timed=True,
+                    first=self.first,
+                    suite_benchmarks=self.owner.suite_benchmarks,
+                    checks_limits=self.first and side == 1,
+                )
+            )
+        replies = [self._reply(worker) for worker in self.workers]
+        ready = {side: reply for side, reply in enumerate(replies) if isinstance(reply, Ready)}
+        if len(self.workers) - 1 in ready:
+            # The worker that failed reports how, once it is released.
+            with contextlib.suppress(RunnerFailed, WorkerLost):
+                self._time(ready)
+        for side in ready:
+            self.workers[side].send(messages.Release())
+        for side, worker in enumerate(self.workers):
+            self._record(side, self._reply(worker) if side in ready else replies[side])
+
+    def _reply(self, worker: Worker) -> messages.Message:
+        try:
+            return worker.receive()
+        except WorkerLost as lost:
+            return Finished([lost_benchmark(self.tracker.id, lost)])
+
+    def _record(self, side: int, finished: messages.Message) -> None:
+        assert isinstance(finished, Finished)
+        *lines, closing = finished.events
+        assert isinstance(closing, Benchmark)
+        if not self.first:  # the rest was said by the first process
+            known = self.tracker.lines[side].wrong
+            lines = [one for one in lines if isinstance(one, ValidationFailure) and one.implementation not in known]
+        for event in (*lines, *self.timed[side]):
+            if isinstance(event, Observation) and closing.status not in TIMED_STATUSES:
+                event.discard("test_failed")
+            self.tracker.lines[side].add(event)
+            self.owner.sinks[side](event)
+        self.tracker.close(side, closing)
+
+    def _time(self, ready: dict[int, Ready]) -> None:
+        judged = ready[len(self.workers) - 1]
+        if self.first:
+            self.tracker.begin(list(dict.fromkeys(name for names in judged.valid for name in names)))
+            self.tracker.pinned = not self._uses_other_cores(ready)
+        core = system.current_core() if self.tracker.pinned else None
+        with system.pinned(core):
+            for dataset in range(len(judged.valid)):
+                sides = [side for side, reply in ready.items() if dataset < len(reply.valid)]
+                once = self._open(sides, dataset, core)
+                for number, members in enumerate(self._trials(ready, sides, dataset)):
+                    self._trial(members, once, dataset, number, len(judged.valid))
+
+    def _open(self, sides: list[int], dataset: int, core: int | None) -> dict[int, list[str]]:
+        once = {}
+        for side in sides:
+            self.workers[side].send(messages.Open(dataset, core))
+            reply = self.workers[side].receive()
+            if not isinstance(reply, messages.Opened):
+                raise RunnerFailed("", "its setup failed")
+            once[side] = reply.once
+        return once
+
+    def _uses_other_cores(self, ready: dict[int, Ready]) -> bool:
+        self._open(list(ready), 0, None)
+        for side, reply in ready.items():
+            for name in reply.valid[0]:
+                self.workers[side].send(messages.Probe(name))
+                probed = self.workers[side].receive()
+                if not isinstance(probed, messages.Probed):
+                    raise RunnerFailed(name, "it failed in its worker")
+                if probed.uses_other_cores:
+                    return True
+        return False
+
+    def _trials(self, ready: dict[int, Ready], sides: list[int], dataset: int) -> list[list[tuple[int, str]]]:
+        """Who takes turns with whom, as side and implementation."""
+        names = ready[sides[-1]].valid[dataset]
+        if len(self.workers) == 1:
+            return [[(0, name) for name in names]] if names else []
+        theirs = ready[0].valid[dataset] if 0 in sides else []
+        lone = len(names) == len(theirs) == 1 and len(self.tracker.names) == 1  # perhaps renamed
+        return [
+            [(0, theirs[0] if lone else name), (1, name)] if lone or name in theirs else [(1, name)]
+            for name in names
+            if name in self.tracker.undecided
+        ]
+
+    def _trial(
+        self,
+        members: list[tuple[int, str]],
+        once: dict[int, list[str]],
+        dataset: int,
+        number: int,
+        datasets: int,
+    ) -> None:
+        protocol = self.tracker.protocol
+        seconds = self.tracker.seconds_per_side / min(datasets, 3)
+        if self.repetition % 2:
+            members = members[::-1]
+        runners = [
+            RemoteRunner(str(index), name not in once[side], self.workers[side], name)
+            for index, (side, name) in enumerate(members)
+        ]
+
+        def emit(event: Event) -> None:
+            assert isinstance(event, Observation | Calibration)
+            side, event.implementation = members[int(event.implementation)]
+            self.timed[side].append(event)
+
+        self.owner.measure(
+            Trial(
+                case=self.tracker.id,
+                runners=runners,
+                schedule=Schedule(
+                    looks=[Look(seconds, 4)],
+                    batch_s=protocol.batch_us / 1e6,
+                    warmup_s=protocol.warmup_ms / 5000,
+                    budget_s=max(10 * protocol.pair_ms / 1000, 2 * seconds),
+                ),
+                seeds=Seeds(self.owner.seed, case=self.tracker.id),
+                emit=emit,
+                dataset_id=dataset,
+                repetition_id=self.repetition,
+                first_block_id=number * BLOCKS_PER_TRIAL,
+                between_cycles=lambda: self._scatter({side for side, _ in members}),
+            )
+        )
+
+    def _scatter(self, sides: set[int]) -> None:
+        if system.seconds() - self._scattered > SCATTER_INTERVAL_S:
+            for side in sides:
+                self.workers[side].send(messages.Scatter())
+                self.workers[side].receive()
+            self._scattered = system.seconds()

@@ -1,0 +1,199 @@
+"""Spec hashes: of a test, and of the helpers, strategies, constants, fixtures and data that it reaches."""
+
+import ast
+import fnmatch
+import functools
+import hashlib
+import posixpath
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..record.text import digest
+from . import syntax
+from .layout import Layout
+from .syntax import Imported, Module
+
+_LISTS_FOLDERS = re.compile(r"\b(iterdir|listdir|scandir|walk|glob|rglob|copytree)\(")
+
+
+def normal_form(path: str, source: bytes) -> str:
+    module = syntax.parse(source) if path.endswith(".py") else None
+    return ast.unparse(module) if module else hashlib.sha256(source).hexdigest()
+
+
+class SpecIndex:
+    def __init__(self, root: Path, layout: Layout, test_modules: Iterable[str]) -> None:
+        self.root = root
+        self.layout = layout
+        self.files = {*layout.spec_files, *test_modules}
+        self._by_module_name = defaultdict(list)
+        for path in sorted(self.files):
+            if path.endswith(".py"):
+                self._by_module_name[_module_path(path).rpartition("/")[2]].append(path)
+        self._data = [
+            path
+            for path in layout.spec_files
+            if not layout.is_test_module(path) and not path.endswith(("conftest.py", "__init__.py"))
+        ]
+        self.module = functools.cache(self._module)
+        self._content = functools.cache(self._read_content)
+        self.test_hash = functools.cache(self._test_hash)
+        self.fixture_hash = functools.cache(self._fixture_hash)
+
+    def _test_hash(self, path: str, names: tuple[str, ...]) -> str:
+        """`names` lead from the module to the test: its classes, then its function."""
+        closure = _Closure(self, path, names)
+        closure.add_effects(path)
+        module = self.module(path)
+        if names[0] in module.bindings or names[0] in module.imports or "*" in module.imports:
+            closure.add_name(path, names[0])
+        if not closure.found_test:  # made at run time, so any line may have made it
+            closure.add_module(path)
+        return closure.digest()
+
+    def _fixture_hash(self, path: str, fixtures: tuple[tuple[str, str], ...]) -> str:
+        """`fixtures` are the file and name of each one defined at the top of a module."""
+        closure = _Closure(self, path, ())
+        for conftest in self.conftests(path):
+            closure.add_effects(conftest)
+        for file, name in fixtures:
+            if file in self.files:
+                closure.add_name(file, name)
+        return closure.digest()
+
+    def conftests(self, path: str) -> list[str]:
+        folders = path.split("/")[:-1]
+        candidates = ("/".join([*folders[:depth], "conftest.py"]) for depth in range(len(folders) + 1))
+        return [candidate for candidate in candidates if candidate in self.files]
+
+    def resolve(self, importer: str, level: int, dotted: str) -> str | None:
+        """The spec module that an import names, if it names one."""
+        tail = dotted.replace(".", "/")
+        if level:
+            base = posixpath.normpath(posixpath.join(importer, *[".."] * level, tail))
+            return next((one for one in (f"{base}.py", f"{base}/__init__.py") if one in self.files), None)
+        if dotted.partition(".")[0] in sys.stdlib_module_names:
+            return None
+        named = self._by_module_name.get(tail.rpartition("/")[2], ())
+        matches = [path for path in named if f"/{_module_path(path)}".endswith(f"/{tail}")]
+        return max(matches, key=lambda path: len(posixpath.commonpath([path, importer])), default=None)
+
+    def data_named_by(self, strings: set[str], *, lists_folders: bool) -> list[str]:
+        """The content of the data files that these string literals could name."""
+        words = {word for string in strings for word in re.split(r"[/\\]", string) if word.strip(".*")}
+        patterns = [word if "*" in word else f"*{word}" for word in words if "*" in word or word[0] == "."]
+        named, by_folder = set(), defaultdict(list)
+        for path in self._data:
+            *folders, name = path.split("/")
+            stem_named = name.partition(".")[0] in words and not name.endswith(".py")
+            if name in words or stem_named or any(fnmatch.fnmatchcase(name, one) for one in patterns):
+                named.add(path)
+            for folder in words.intersection(folders[1:]):
+                by_folder[folder].append(path)
+        # A folder stands for all its files, unless the test goes on to name those that it reads.
+        whole = [paths for paths in by_folder.values() if lists_folders or named.isdisjoint(paths)]
+        return [self._content(path) for path in named.union(*whole)]
+
+    def _read_content(self, path: str) -> str:
+        return f"{path.rpartition('/')[2]} {normal_form(path, (self.root / path).read_bytes())}"
+
+    def _module(self, path: str) -> Module:
+        parsed = syntax.parse((self.root / path).read_bytes())
+        return Module(parsed.body if parsed else [])
+
+
+def _module_path(path: str) -> str:
+    return path.removesuffix(".py").removesuffix("/__init__")
+
+
+class _Closure:
+    def __init__(self, index: SpecIndex, test_path: str, own_names: tuple[str, ...]) -> None:
+        self.index, self.test_path, self.own_names = index, test_path, own_names
+        self.texts: set[str] = set()
+        self.strings = {posixpath.basename(test_path).removesuffix(".py")}  # snapshot and data-folder plugins
+        self.found_test = False
+        self._seen: set[tuple[str, str]] = set()
+        self._pending: list[tuple[str, list[ast.stmt]]] = []
+
+    def digest(self) -> str:
+        while self._pending:
+            self._read(*self._pending.pop())
+        lists_folders = any(map(_LISTS_FOLDERS.search, self.texts))
+        texts = [*self.texts, *self.index.data_named_by(self.strings, lists_folders=lists_folders)]
+        return digest(sorted(map(ascii, texts)))
+
+    def _first_visit(self, path: str, what: str) -> bool:
+        new = (path, what) not in self._seen
+        self._seen.add((path, what))
+        return new
+
+    def add_effects(self, path: str) -> None:
+        if self._first_visit(path, "<effects>") and (effects := self.index.module(path).effects):
+            self._pending.append((path, effects))
+
+    def add_module(self, path: str) -> None:
+        if self._first_visit(path, "<module>"):
+            self._pending.append((path, self.index.module(path).statements))
+
+    def add_name(self, path: str, name: str, attributes: Iterable[str | None] = (None,)) -> None:
+        """`attributes` are those read from the name; None where it is used as a whole."""
+        module = self.index.module(path)
+        for source in module.imports.get(name, ()):
+            self._add_import(path, name, source, attributes)
+        if not self._first_visit(path, name):
+            return
+        if name in module.bindings:
+            self.found_test |= name in self.own_names
+            self._pending.append((path, module.bindings[name]))
+        for source in module.imports.get("*", ()):
+            if target := self.index.resolve(path, source.level, source.module):
+                self.add_effects(target)
+                self.add_name(target, name, attributes)
+
+    def _add_import(self, path: str, name: str, source: Imported, attributes: Iterable[str | None]) -> None:
+        dotted = f"{source.module}.{source.name}".strip(".") if source.name else source.module
+        if submodule := self.index.resolve(path, source.level, dotted):
+            self.add_effects(submodule)
+            for attribute in attributes:
+                if attribute is None or (source.name is None and "." in dotted and name != source.module):
+                    self.add_module(submodule)
+                elif self._first_visit(submodule, f".{attribute}"):
+                    self.add_name(submodule, attribute)
+        elif source.name and (target := self.index.resolve(path, source.level, source.module)):
+            if source.name != name:
+                self.texts.add(f"{name} is {source.name}")
+            self.add_effects(target)
+            if self._first_visit(target, f".{source.name}"):
+                self.add_name(target, source.name)
+        else:
+            # `import a.b` and `import a.c` both bind `a`, and the test's own text says which it uses.
+            plain = source.name is None and dotted.partition(".")[0] == name
+            self.texts.add(f"{name} is {name if plain else dotted}")
+
+    def _read(self, path: str, statements: list[ast.stmt]) -> None:
+        statements = [syntax.as_seen_by(statement, self.own_names) for statement in statements]
+        self.texts.add("\n".join(map(ast.unparse, statements)))
+        nodes = [node for statement in statements for node in ast.walk(statement)]
+        attribute_of = {id(node.value): node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        uses: dict[str, set[str | None]] = defaultdict(set)
+        for node in nodes:
+            if isinstance(node, ast.Name):
+                uses[node.id].add(attribute_of.get(id(node)))
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str) and len(node.value) < 256:
+                self._add_string(node.value)
+        for name, attributes in uses.items():
+            self.add_name(path, name, attributes)
+        for node in nodes:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for name, source in syntax.imports_of(node):
+                    self._add_import(path, name, source, uses.get(name) or (None,))
+
+    def _add_string(self, string: str) -> None:
+        """It may name a data file, or a fixture that is requested at run time."""
+        self.strings.add(string)
+        for path in (self.test_path, *self.index.conftests(self.test_path)) if string.isidentifier() else ():
+            if string in self.index.module(path).fixtures:
+                self.add_name(path, string)

@@ -1,0 +1,134 @@
+"""A spec module as the names that it binds, in a form that comments and formatting do not change."""
+
+import ast
+import copy
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
+_ANYTHING = "*"
+# pytest calls these for every test of the module, though no test names them.
+_IMPLICIT = re.compile(
+    r"pytestmark|(setup|teardown)_(module|function)|(setUp|tearDown)Module"
+    r"|pytest_(?!addoption|terminal_summary|report_|benchmark_|maremark_e).*"
+)
+
+
+class Imported(NamedTuple):
+    level: int
+    module: str
+    name: str | None
+    """None for `import module`."""
+
+
+class _Normaliser(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        node.msg = None
+        return self.generic_visit(node)
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        node.kind = None
+        return node
+
+
+def parse(source: bytes) -> ast.Module | None:
+    """Without docstrings and assertion messages."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _Normaliser().visit(ast.parse(source))  # type: ignore[no-any-return]
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def imports_of(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Imported]]:
+    """Each name that the statement binds, with where it comes from."""
+    for alias in node.names:
+        if isinstance(node, ast.ImportFrom):
+            yield alias.asname or alias.name, Imported(node.level, node.module or "", alias.name)
+        else:
+            yield alias.asname or alias.name.partition(".")[0], Imported(0, alias.name, None)
+
+
+def _root_name(node: ast.expr) -> str | None:
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def is_test(node: ast.AST) -> bool:
+    return isinstance(node, Definition) and node.name.lower().startswith("test") and not _is_fixture(node)
+
+
+def _is_fixture(node: Definition) -> bool:
+    return any("fixture" in ast.unparse(decorator).partition("(")[0] for decorator in node.decorator_list)
+
+
+@dataclass
+class Module:
+    statements: list[ast.stmt]
+    bindings: dict[str, list[ast.stmt]] = field(default_factory=lambda: defaultdict(list))
+    """By name, the statements that make or change it."""
+    imports: dict[str, list[Imported]] = field(default_factory=lambda: defaultdict(list))
+    effects: list[ast.stmt] = field(default_factory=list)
+    """Statements that may bear on any test."""
+    fixtures: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        for statement in self.statements:
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                for name, source in imports_of(statement):
+                    self.imports[name].append(source)
+            elif not (isinstance(statement, ast.If) and "__main__" in ast.unparse(statement.test)):
+                names = set(self._touched(statement))
+                for name in names:
+                    self.bindings[name].append(statement)
+                if not names or _ANYTHING in names or any(map(_IMPLICIT.fullmatch, names)):
+                    self.effects.append(statement)
+
+    def _touched(self, node: ast.AST) -> Iterator[str]:
+        if isinstance(node, Definition):
+            yield node.name
+            if _is_fixture(node):
+                self.fixtures.add(node.name)
+            elif not is_test(node):  # a decorator of this module may register the definition
+                yield from self._own(*node.decorator_list)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (name for name, _ in imports_of(node))
+        elif isinstance(node, ast.Expr):
+            # `CASES.append(...)` changes one name; `settings.load_profile(...)` may change anything.
+            is_method = isinstance(getattr(node.value, "func", None), ast.Attribute)
+            yield next(self._own(node.value), _ANYTHING) if is_method else _ANYTHING
+        elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            name = _root_name(node)
+            yield name if name and (isinstance(node, ast.Name) or name in self.bindings) else _ANYTHING
+        elif isinstance(node, ast.Tuple | ast.List | ast.Starred) or not isinstance(node, ast.expr):
+            for child in ast.iter_child_nodes(node):
+                yield from self._touched(child)
+
+    def _own(self, *nodes: ast.expr) -> Iterator[str]:
+        return (name for name in map(_root_name, nodes) if name and name in self.bindings)
+
+
+def as_seen_by(statement: ast.stmt, own_names: tuple[str, ...]) -> ast.stmt:
+    """The statement without other tests' methods, and with this test's own names made neutral."""
+    if isinstance(statement, Definition):
+        statement = copy.copy(statement)
+        if isinstance(statement, ast.ClassDef):
+            statement.body = [
+                as_seen_by(member, own_names)
+                for member in statement.body
+                if not is_test(member) or getattr(member, "name", "") in own_names
+            ]
+        if statement.name in own_names:
+            statement.name = "_"
+    elif isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) in own_names:
+        return ast.Expr(statement.value)
+    return statement
