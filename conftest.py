@@ -1,0 +1,6 @@
+from hypothesis import settings
+
+pytest_plugins = ["pytester"]
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")

@@ -1,0 +1,1 @@
+"""The `maremark` command, and the outputs that it shares with the pytest plugin."""

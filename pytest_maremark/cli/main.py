@@ -1,0 +1,186 @@
+"""The `maremark` command."""
+
+import argparse
+import datetime
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from ..analysis.gate import tickets
+from ..errors import MaremarkError
+from ..record.contents import Record
+from ..record.decision import TICKET_FOLDER
+from ..record.reader import read_record, read_stream, require_readable
+from ..record.text import printable
+from ..trees import documents, git
+from ..trees.contract import make_contract
+from ..trees.settings import find_configuration, read_gate_settings, resolve
+from .console import say
+from .replay import replay
+from .reports import format_of, refuse_to_overwrite_record, write_report
+from .scoring import Scoring, rescore
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise MaremarkError(f"{message}\n{self.format_usage().strip()}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="maremark", description="Score, show and replay the records of pytest --maremark.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    freeze = commands.add_parser("freeze", help="score two records")
+    freeze.add_argument("parent")
+    freeze.add_argument("patch")
+    freeze.add_argument("--decision", "--maremark-decision", metavar="FILE", help="write the decision as JSON")
+    freeze.add_argument("--junitxml", metavar="FILE", help="write one JUnit case for each check")
+    freeze.add_argument("-v", "--verbose", action="store_true", help="list every check")
+    freeze.set_defaults(run=_freeze)
+
+    report = commands.add_parser("report", help="write a record as .html, .md, .json or .svg")
+    report.add_argument("record", help="- is standard input")
+    report.add_argument("out", help="- is HTML on standard output")
+    report.add_argument("--parent", metavar="FILE", help="the parent's record, for a gate report")
+    report.set_defaults(run=_report)
+
+    for scorer in (freeze, report):
+        scorer.add_argument("--contract", "--maremark-contract", metavar="FILE", help="the records' contract")
+        scorer.add_argument("--ticket", "--maremark-ticket", metavar="FILE", help="a ticket, or a folder of them")
+        scorer.add_argument("--strict", "--maremark-strict", action="store_true", help="unjudged speed is incomplete")
+
+    again = commands.add_parser("replay", help="show or run the commands that reproduce a record's failures")
+    again.add_argument("record")
+    consent = again.add_mutually_exclusive_group()
+    consent.add_argument("--dry-run", action="store_true", help="only show them")
+    consent.add_argument("--yes", action="store_true", help="run them; exit 1 if a failure comes back")
+    again.set_defaults(run=_replay)
+
+    contract = commands.add_parser("contract", help="write a contract for two revisions")
+    contract.add_argument("parent")
+    contract.add_argument("patch")
+    contract.add_argument("-o", "--output", default="differential-contract.yaml", metavar="FILE")
+    contract.add_argument("--seeds", help="as 11,29 or 1-8; by default the project's maremark_seeds")
+    contract.set_defaults(run=_contract)
+
+    sign = commands.add_parser("sign", help="sign a ticket for a decision")
+    sign.add_argument("decision")
+    sign.add_argument("--by", required=True, metavar="NAME")
+    sign.add_argument("--reason", required=True, metavar="CODE")
+    sign.add_argument("--expires", required=True, metavar="DATE", help="YYYY-MM-DD, at most 30 days away")
+    sign.add_argument("--max-ratio", type=float, metavar="RATIO", help="the ceiling for a slowdown")
+    sign.add_argument("-o", "--output", required=True, metavar="TICKET")
+    sign.set_defaults(run=_sign)
+
+    listing = commands.add_parser("tickets", help="list tickets, and fail on an expired one")
+    listing.add_argument("--prune", action="store_true", help="delete the expired ones")
+    listing.set_defaults(run=_tickets)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        options = _parser().parse_args(argv)
+        return int(options.run(options))
+    except MaremarkError as error:
+        print("maremark: error:", "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _read(path: str) -> Record:
+    return read_stream(sys.stdin.buffer, "<stdin>") if path == "-" else read_record(path)
+
+
+def _freeze(options: argparse.Namespace) -> int:
+    chosen = {
+        name: getattr(options, name) for name in ("contract", "ticket", "strict", "decision", "junitxml", "verbose")
+    }
+    return Scoring(**chosen).run(options.parent, options.patch)
+
+
+def _report(options: argparse.Namespace) -> int:
+    format_of(options.out)
+    if options.parent is None:
+        if options.contract or options.ticket or options.strict:
+            raise MaremarkError("--contract, --ticket and --strict are for a gate report, which needs --parent")
+        write_report(options.out, require_readable(_read(options.record)))
+    else:
+        scoring = Scoring(contract=options.contract, ticket=options.ticket, strict=options.strict)
+        parent, patch = read_record(options.parent), _read(options.record)
+        write_report(options.out, patch, parent, scoring.decide(parent, patch))
+    return 0
+
+
+def _replay(options: argparse.Namespace) -> int:
+    code = replay(require_readable(_read(options.record)), run=options.yes)
+    if not options.yes and not options.dry_run:
+        raise MaremarkError("nothing was run. Read the commands above, then pass --yes; or pass --dry-run")
+    return code
+
+
+def _contract(options: argparse.Namespace) -> int:
+    root = git.top_level(Path.cwd())
+    if root is None:
+        raise MaremarkError("a contract names two commits, so run this inside their git repository")
+    configured = read_gate_settings(find_configuration(Path.cwd(), root))
+    settings = resolve(configured, {"seeds": options.seeds} if options.seeds else {})
+    contract = make_contract(root, options.parent, options.patch, settings.seeds, settings.hash_seed)
+    refuse_to_overwrite_record(options.output)
+    documents.write_text(options.output, documents.as_yaml(contract))
+    say([f"wrote contract {contract.hash} to {printable(options.output)}"])
+    return 0
+
+
+def _sign(options: argparse.Namespace) -> int:
+    try:
+        expires = datetime.date.fromisoformat(options.expires)
+    except ValueError:
+        raise MaremarkError(f"--expires takes a date as YYYY-MM-DD; got {options.expires!r}") from None
+    if options.max_ratio is not None and not 1 <= options.max_ratio < 1e30:
+        raise MaremarkError(f"--max-ratio is a ratio of at least 1, such as 1.2; got {options.max_ratio}")
+    ticket = tickets.sign(
+        rescore(Path(options.decision)),
+        by=options.by,
+        reason=options.reason,
+        today=documents.today(),
+        expires=expires,
+        max_ratio=options.max_ratio,
+    )
+    documents.write_text(options.output, documents.as_yaml(ticket), overwrite=False)
+    say([f"signed {printable(options.output)}, until {ticket.expires}. It covers:"])
+    for cover in ticket.covers:
+        ceiling = f", up to a ratio of {cover.max_ratio}" if cover.max_ratio else ""
+        say([printable(f"  {cover.reason} of {cover.id}{ceiling}")])
+    return 0
+
+
+def _tickets(options: argparse.Namespace) -> int:
+    folder = Path(TICKET_FOLDER)
+    if not folder.is_dir():
+        folder = (git.top_level(Path.cwd()) or Path()) / TICKET_FOLDER
+    found = documents.read_tickets(folder) if folder.is_dir() else {}
+    today, failed = documents.today(), False
+    if not found:
+        say([f"There is no ticket in {TICKET_FOLDER}/."])
+    for name, ticket in found.items():
+        if isinstance(ticket, str):
+            line, failed = f"unreadable  {ticket}", True
+        elif options.prune and ticket.expires < today:
+            try:
+                os.unlink(name)
+            except OSError as error:
+                raise MaremarkError(f"{name}: cannot be deleted: {error.strerror}") from None
+            line = f"deleted     {name}: it expired on {ticket.expires}"
+        elif flaw := tickets.flaw_of(ticket, today):
+            line, failed = f"void        {name}: {flaw}", True
+        else:
+            line = f"valid       {name}: {ticket.signed_by} ({ticket.reason}), until {ticket.expires}"
+        say([printable(line)])
+    return int(failed)

@@ -1,0 +1,124 @@
+"""`--maremark-freeze` and `--maremark-against`, as pytest options."""
+
+import contextlib
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+
+import pytest
+
+from ..cli.console import Progress, say
+from ..cli.scoring import Scoring
+from ..errors import CannotRun, MaremarkError
+from ..record.events import Plan
+from ..record.reader import read_record
+from ..record.text import printable
+from ..trees import git
+from ..trees.settings import Settings
+from ..trees.worktrees import scratch
+from . import guest_json
+from .context import given_settings
+from .outputs import Recording, make_ignored_folder, new_name
+
+
+def _scoring(config: pytest.Config) -> Scoring:
+    options = config.option
+    return Scoring(
+        contract=options.maremark_contract,
+        ticket=options.maremark_ticket,
+        strict="strict" in given_settings(config),
+        decision=options.maremark_decision,
+        junitxml=getattr(options, "xmlpath", None),
+        report=options.maremark_report,
+        verbose=getattr(options, "verbose", 0) > 0,
+    )
+
+
+def freeze(config: pytest.Config) -> int:
+    return _scoring(config).run(*config.option.maremark_freeze)
+
+
+def against(config: pytest.Config) -> int:
+    from .both_trees import GateRun
+
+    scoring = _scoring(config)
+    repository = git.top_level(config.rootpath)
+    if repository is None:
+        git.run(config.rootpath, "version")
+        raise MaremarkError(
+            f"--maremark-against compares two commits, and {config.rootpath} is not in a git repository"
+        )
+    for name in ("collectonly", "usepdb", "lf", "stepwise"):
+        if getattr(config.option, name, False):
+            raise MaremarkError(
+                "--collect-only, --pdb, --lf and --stepwise work with --maremark, but not with --maremark-against"
+            )
+    parent = git.merge_base(repository, config.option.maremark_against)
+    folder = Path(config.option.maremark_out) if config.option.maremark_out else new_name(config)
+    paths = folder / "parent.jsonl", folder / "patch.jsonl"
+    if existing := [path for path in paths if path.exists()]:
+        raise MaremarkError(f"{existing[0]} already exists, and a record is never overwritten")
+    progress = Progress()
+    with _signals_as_interrupts(), scratch(repository) as space:
+        run = GateRun(config, repository, parent, space, progress)
+        make_ignored_folder(folder)
+        recordings = [Recording(config, path) for path in paths]
+        stopped_by = "it was interrupted"
+        try:
+            run.record(*recordings)
+            stopped_by = ""
+        except MaremarkError as error:
+            stopped_by = str(error)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            progress.clear()
+            _close(recordings, run.settings, stopped_by)
+    shard = run.settings.shard
+    scoring.one_shard = shard.count > 1
+    scoring.decision = scoring.decision or (None if scoring.one_shard else str(folder / "decision.json"))
+    code = scoring.run(*paths)
+    if not stopped_by:
+        guest_json.write_if_asked(config, lambda: read_record(paths[1]))
+    say([f"records: {printable(str(folder))}"])
+    if scoring.one_shard:
+        say([f"This is shard {shard.index}/{shard.count} alone. Join all shards with cat, then --maremark-freeze."])
+    return code
+
+
+def _close(recordings: list[Recording], settings: Settings, stopped_by: str) -> None:
+    for recording in recordings:
+        try:
+            if recording.header is None:
+                recording.begin(settings, plan=Plan())
+            recording.end(stopped_by)
+        except CannotRun as error:  # a full disk: the record stays open, and so scores as incomplete
+            print(f"ERROR: {error}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _signals_as_interrupts() -> Iterator[None]:
+    """The first signal unwinds the run. Later ones are ignored, so that the cleaning up is finished."""
+    names = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        for name in before:
+            signal.signal(name, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    before = {
+        name: signal.getsignal(name) for name in names if on_main_thread and signal.getsignal(name) != signal.SIG_IGN
+    }
+    for name in before:
+        signal.signal(name, interrupt)
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise CannotRun("the run was interrupted") from None
+    finally:
+        for name, handler in before.items():
+            signal.signal(name, handler)

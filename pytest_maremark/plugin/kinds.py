@@ -1,0 +1,74 @@
+"""Which items are benchmarks and which are properties, and the options of each."""
+
+from typing import Any, NamedTuple
+
+import pytest
+
+from ..record.protocol import PROTOCOLS
+from ..trees.settings import parse_margin
+from .context import context_of
+
+GUEST_NAMES = ("benchmark", "codspeed_benchmark")
+
+
+class Seeded(NamedTuple):
+    property_id: str
+    seed: int
+
+
+SEEDED = pytest.StashKey[Seeded]()
+
+
+def takes(item: pytest.Item, *fixtures: str) -> bool:
+    return any(name in getattr(item, "fixturenames", ()) for name in fixtures)
+
+
+def is_guest(item: pytest.Item) -> bool:
+    """Written for pytest-benchmark or CodSpeed."""
+    if takes(item, "bench") or not isinstance(item, pytest.Function):
+        return False
+    parameters = getattr(getattr(item, "callspec", None), "params", {})
+    fixtures = [name for name in GUEST_NAMES if name not in parameters]
+    return takes(item, *fixtures) or any(map(item.get_closest_marker, GUEST_NAMES))
+
+
+def is_benchmark(item: pytest.Item) -> bool:
+    return takes(item, "bench") or is_guest(item)
+
+
+def is_hypothesis(item: pytest.Item) -> bool:
+    return getattr(getattr(item, "obj", None), "is_hypothesis_test", False) is True
+
+
+def is_property(item: pytest.Item) -> bool:
+    if not isinstance(item, pytest.Function) or is_benchmark(item):
+        return False
+    return is_hypothesis(item) or takes(item, "maremark_seed") or item.get_closest_marker("maremark") is not None
+
+
+def seed_of(item: pytest.Item) -> int:
+    return item.stash[SEEDED].seed if SEEDED in item.stash else context_of(item.config).settings.seeds[0]
+
+
+class Options(NamedTuple):
+    margin: float | None = None
+    protocol: str | None = None
+    scale: str | None = None
+
+
+def options_of(item: pytest.Item) -> Options:
+    """From its `maremark` markers; the closest wins."""
+    given: dict[str, Any] = {}
+    for marker in item.iter_markers("maremark"):
+        if marker.args or (unknown := marker.kwargs.keys() - set(Options._fields)):
+            got = repr(marker.args[0]) if marker.args else min(unknown)
+            raise TypeError(f"the maremark marker takes only margin=, protocol= and scale=; got {got}")
+        given = {**marker.kwargs, **given}
+    if given.get("protocol") not in (None, *PROTOCOLS):
+        raise ValueError(f"the maremark marker: protocol is one of {', '.join(PROTOCOLS)}; got {given['protocol']!r}")
+    if given.get("margin") is not None:
+        try:
+            given["margin"] = parse_margin(given["margin"])
+        except ValueError as error:
+            raise ValueError(f"the maremark marker: margin: {error}; got {given['margin']!r}") from None
+    return Options(**given)

@@ -1,0 +1,83 @@
+"""The program that starts a group of workers, and ends all of them when its input closes.
+
+It imports pytest once and forks. Both sides of a pair so share the interpreter's own memory layout,
+whose luck would otherwise be the largest part of the noise; the next pair gets a new interpreter.
+"""
+
+import contextlib
+import importlib
+import os
+import subprocess
+import sys
+import threading
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from .. import system
+from ..trees.messages import Job
+
+PROGRAM = (sys.executable, "-P", "-m", __spec__.name)
+_THREAD_SETTINGS = {name: value for name, value in os.environ.items() if name.endswith("_THREADS")}
+
+
+def safe_preloads() -> list[str]:
+    """Libraries that this suite imports anyway, unless it sets them up first."""
+    unchanged = {name: value for name, value in os.environ.items() if name.endswith("_THREADS")} == _THREAD_SETTINGS
+    return [name for name in ("numpy", "numpy.random") if name in sys.modules and unchanged]
+
+
+def _work(job: Job, index: int) -> None:
+    from .worker import work
+
+    work(job, index)
+
+
+def _start(job: Job, path: str, index: int) -> Callable[[], int]:
+    """Returns a function that waits for the worker's exit code."""
+    assignment = job.assignments[index]
+    with open(Path(assignment.workspace, "log"), "wb") as log:
+        # A project that pytest itself imports must be pinned before the interpreter starts.
+        if not system.CAN_FORK or any(name in sys.modules for name in assignment.pins.packages):
+            environment = {**os.environ, **assignment.pins.environment(os.environ)}
+            return subprocess.Popen(
+                [*PROGRAM, path, str(index)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=environment,
+            ).wait
+        with warnings.catch_warnings(action="ignore"):  # BLAS's idle threads survive a fork
+            child = os.fork()
+        if child == 0:
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+            _work(job, index)
+    return lambda: os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def _note_exit(wait: Callable[[], int], workspace: str) -> None:
+    with contextlib.suppress(OSError):
+        Path(workspace, "status").write_text(str(wait()), encoding="ascii")
+
+
+def main(path: str, index: str | None = None) -> None:
+    job = msgspec.json.decode(Path(path).read_bytes(), type=Job)
+    if index is not None:
+        _work(job, int(index))
+    system.adopt_orphans()
+    for name in (*job.preload, f"{__package__}.worker") if system.CAN_FORK else ():
+        importlib.import_module(name)
+    waits = [_start(job, path, index) for index in range(len(job.assignments))]
+    for wait, assignment in zip(waits, job.assignments, strict=True):
+        threading.Thread(target=_note_exit, args=(wait, assignment.workspace), daemon=True).start()
+    sys.stdin.buffer.read()
+    system.kill_descendants()
+    system.kill_group(os.getpid())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,52 @@
+"""Timing a benchmark in the process that runs its test."""
+
+import pytest
+
+from ..experiment.loop import Measure, RunnerFailed, Trial, measure
+from ..experiment.study import Subject
+from ..experiment.timer import undisturbed
+from ..record.events import Case
+from ..record.protocol import PROTOCOLS
+from .attempts import Attempt
+from .bench import seeds_for
+
+
+def loop_of(config: pytest.Config) -> Measure:
+    """The one loop, unless a hook takes the trial."""
+
+    def run(trial: Trial) -> None:
+        if not config.hook.pytest_maremark_measure(trial=trial):
+            measure(trial)
+
+    return run
+
+
+def compare_here(attempt: Attempt, subject: Subject, case: Case) -> None:
+    from ..experiment.in_process import time_in_process  # SciPy, which a worker seldom needs
+
+    context = attempt.context
+    time_in_process(
+        subject,
+        case,
+        PROTOCOLS[case.protocol],
+        seeds_for(attempt),
+        loop_of(context.config),
+        attempt.emit,
+        context.settings.outliers,
+    )
+
+
+def finish(subject: Subject, *, memory: bool) -> None:
+    """The untimed passes that follow timing."""
+    subject.recheck()
+    while memory:
+        try:
+            with undisturbed():
+                return subject.measure_memory()
+        except RunnerFailed as failure:
+            subject.reject(failure.name, 0, failure.fault)
+
+
+def time_here(attempt: Attempt, subject: Subject, case: Case) -> None:
+    compare_here(attempt, subject, case)
+    finish(subject, memory=attempt.context.settings.memory)

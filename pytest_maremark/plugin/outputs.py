@@ -1,0 +1,71 @@
+"""Where a run's files go, and the open record."""
+
+import datetime
+import secrets
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..errors import MaremarkError
+from ..record.events import Event, Run
+from ..record.protocol import PROTOCOLS
+from ..record.sinks import JsonlSink
+from ..trees.settings import Settings
+from .planning import selection
+
+
+def new_name(config: pytest.Config) -> Path:
+    """An unused name under `.maremark/`, which ignores itself in git."""
+    folder = config.rootpath / ".maremark"
+    make_ignored_folder(folder)
+    return folder / f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+def make_ignored_folder(folder: Path) -> None:
+    try:
+        if not folder.is_dir():
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n", encoding="ascii")
+    except OSError as error:
+        raise MaremarkError(
+            f"{folder}: cannot be written: {error.strerror}. Name another place with --maremark-out"
+        ) from None
+
+
+class Recording:
+    """One record, from its header to its summary."""
+
+    def __init__(self, config: pytest.Config, path: Path) -> None:
+        self.config = config
+        self.path = path
+        self.header: Run | None = None
+        self._file = JsonlSink(path)
+        self._run_id = secrets.token_hex(8)
+        self._hook = config.hook.pytest_maremark_event
+
+    def begin(self, options: Settings, **fields: Any) -> None:
+        self.header = Run(
+            run_id=self._run_id,
+            seeds=options.seeds,
+            selection=selection(self.config),
+            shard=options.shard,
+            margin=options.margin,
+            memory_margin=options.memory_margin,
+            strict=options.strict,
+            outliers=options.outliers,
+            protocol=PROTOCOLS[options.protocol],
+            **fields,
+        )
+        self.emit(self.header)
+
+    def emit(self, event: Event) -> None:
+        self._file.emit(event)
+        if self._hook.get_hookimpls():
+            self._hook(config=self.config, event=event)
+
+    def end(self, stopped_by: str = "") -> None:
+        try:
+            self.emit(self._file.summary(self._run_id, stopped_by))
+        finally:
+            self._file.close()

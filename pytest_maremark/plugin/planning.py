@@ -1,0 +1,97 @@
+"""What a run's header says before anything runs: its plan, selection and environment."""
+
+import contextlib
+import inspect
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from ..record import environment
+from ..record.events import CollectionError, Plan, PlannedBenchmark, PlannedProperty
+from ..record.text import clip, digest, show
+from ..trees.spec import SpecIndex
+from . import pytest_private
+from .context import Context, command_line
+from .kinds import SEEDED, is_hypothesis, options_of
+
+
+def relative(context: Context, path: Path | str) -> str:
+    return Path(os.path.relpath(os.path.realpath(path), context.root)).as_posix()
+
+
+def make_plan(context: Context, items: Sequence[pytest.Item]) -> Plan:
+    paths = {path: relative(context, path) for path in {item.path for item in items}}
+    index = SpecIndex(context.root, context.layout, paths.values())
+    plan = Plan()
+    seeds: dict[str, list[int]] = defaultdict(list)
+    for item in items:
+        assert isinstance(item, pytest.Function)
+        if seeded := item.stash.get(SEEDED, None):
+            if seeded.property_id not in seeds:
+                hashes = _hashes(context, index, paths[item.path], item)
+                plan.properties.append(PlannedProperty(id=seeded.property_id, **hashes))
+            seeds[seeded.property_id].append(seeded.seed)
+        else:
+            planned = PlannedBenchmark(id=item.nodeid, **_hashes(context, index, paths[item.path], item))
+            with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
+                planned.margin = options_of(item).margin
+            plan.benchmarks.append(planned)
+    for one in plan.properties:
+        own = tuple(sorted(seeds[one.id]))
+        one.seeds = None if own == context.settings.seeds else own
+    plan.properties.sort(key=lambda planned: planned.id)
+    return plan
+
+
+def _hashes(context: Context, index: SpecIndex, path: str, item: pytest.Function) -> dict[str, Any]:
+    names = (*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.originalname)
+    spec = [index.test_hash(path, names)]
+    if is_hypothesis(item):
+        from ..experiment.hypothesis_private import effort
+
+        spec.append(effort(item.obj, item.cls))
+    fixtures = set()
+    for function in map(inspect.unwrap, pytest_private.fixture_functions(item)):
+        code = getattr(function, "__code__", None)
+        if code is not None and code.co_qualname.partition(".")[0] not in names:
+            fixtures.add((relative(context, code.co_filename), code.co_qualname.partition(".")[0]))
+    return {"spec_hash": digest(spec), "fixture_hash": index.fixture_hash(path, tuple(sorted(fixtures)))}
+
+
+def plan_hash(plan: Plan) -> str:
+    return digest([plan.properties, sorted(plan.benchmarks, key=lambda planned: planned.id)])
+
+
+def selection(config: pytest.Config) -> list[str]:
+    """From the command line alone: what a tree's own configuration deselects is for the table to judge."""
+    options = command_line(config)
+
+    def from_root(argument: str) -> str:
+        path, separator, name = argument.partition("::")
+        return Path(os.path.relpath(config.invocation_params.dir / path, config.rootpath)).as_posix() + separator + name
+
+    chosen = sorted(set(map(from_root, options.file_or_dir)))
+    chosen += [f"{flag} {text}" for flag, text in (("-k", options.keyword), ("-m", options.markexpr)) if text]
+    chosen += [f"--deselect {prefix}" for prefix in sorted(options.deselect or ())]
+    chosen += [
+        f"--ignore {from_root(path)}" for path in sorted([*(options.ignore or ()), *(options.ignore_glob or ())])
+    ]
+    chosen += [flag for flag, name in (("--lf", "lf"), ("--sw", "stepwise")) if getattr(options, name, False)]
+    return [clip(text) for text in chosen]
+
+
+def capture_environment(config: pytest.Config) -> environment.Environment:
+    captured = environment.capture()
+    config.hook.pytest_maremark_environment(config=config, environment=captured)
+    return msgspec.json.decode(msgspec.json.encode(captured, enc_hook=show), type=environment.Environment)
+
+
+def collection_error(report: pytest.CollectReport) -> CollectionError:
+    lines = report.longreprtext.splitlines() or [""]
+    last = next((line[1:].strip() for line in reversed(lines) if line.startswith("E ")), lines[-1])
+    return CollectionError(module=clip(report.nodeid), message=clip(last, 300))

@@ -1,0 +1,98 @@
+"""The call of a property: its seed, and its `Workload` fixtures."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from ..errors import MaremarkError
+from ..experiment.seeds import Seeds
+from ..experiment.snapshot import fingerprint, fresh_copy
+from ..experiment.workload import Workload
+from . import pytest_private
+from .attempts import attempt_of, seed_globals
+from .kinds import GUEST_NAMES, is_benchmark, is_guest, is_hypothesis, is_property, seed_of, takes
+
+
+@contextlib.contextmanager
+def around_call(item: pytest.Item) -> Iterator[None]:
+    if is_guest(item) and not takes(item, *GUEST_NAMES):
+        from .guest_fixture import timing_whole_test
+
+        with timing_whole_test(item):
+            yield
+        return
+    if is_benchmark(item) or not is_property(item):
+        yield
+        return
+    assert isinstance(item, pytest.Function)
+    run = item.runtest
+
+    # Inside `runtest` itself, because pytest-randomly reseeds after any hook of ours could.
+    def run_seeded() -> None:
+        __tracebackhide__ = True
+        with _seeded(item):
+            run()
+
+    vars(item)["runtest"] = run_seeded
+    try:
+        with _health_checks_lifted(item):
+            yield
+    finally:
+        del vars(item)["runtest"]
+
+
+def _health_checks_lifted(item: pytest.Function) -> contextlib.AbstractContextManager[None]:
+    if not is_hypothesis(item):
+        return contextlib.nullcontext()
+    from ..experiment.hypothesis_private import without_health_checks
+
+    # Hypothesis objects to fixtures that are not reset between examples. Ours are, or never change.
+    others = [
+        name
+        for name in pytest_private.function_fixtures(item)
+        if name != "maremark_seed" and not isinstance(item.funcargs.get(name), Workload)
+    ]
+    return without_health_checks(item.obj, of_fixtures=not others)
+
+
+@contextlib.contextmanager
+def _seeded(item: pytest.Function) -> Iterator[None]:
+    import numpy.random  # noqa: F401  # so that its global generator is there to be seeded
+
+    from ..experiment import hypothesis_private
+
+    try:
+        hypothesis_private.verify()
+    except MaremarkError as error:
+        pytest.fail(str(error), pytrace=False)
+    seed, attempt = seed_of(item), attempt_of(item)
+    workloads = {name: value for name, value in item.funcargs.items() if isinstance(value, Workload)}
+    for workload in workloads.values():
+        workload.verify()
+    data = {name: workload.materialize(Seeds(seed).rng(name)) for name, workload in workloads.items()}
+
+    @contextlib.contextmanager
+    def prepared(arguments: dict[str, Any]) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for name, workload in workloads.items():
+                if arguments.get(name) is workload:
+                    stack.callback(arguments.__setitem__, name, workload)
+                    own = data[name] if workload.clone else fresh_copy(data[name])
+                    arguments[name] = stack.enter_context(workload.prepared(own))
+            yield
+
+    by_example = hasattr(item.obj, "hypothesis")
+    seed_globals(seed)
+    with (
+        hypothesis_private.seeded(
+            seed,
+            prepared if workloads and by_example else None,
+            recording=attempt.context.recording,
+        ) as attempt.draws,
+        contextlib.nullcontext() if by_example else prepared(item.funcargs),
+    ):
+        if not is_hypothesis(item):  # its inputs are its seed, and whatever was made of it
+            attempt.draws.digest.update(f"{seed} {fingerprint(data)}".encode())
+        yield

@@ -1,0 +1,254 @@
+"""`pytest --maremark`: one record of the whole session, however many processes run it."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from ..cli import reports
+from ..cli.console import encodable
+from ..errors import MaremarkError
+from ..record import events
+from ..record.contents import Record
+from ..record.events import Event
+from ..trees import identity
+from ..trees.contract import read_contract, side_under
+from ..trees.imports import Pins
+from ..trees.settings import read_gate_settings
+from ..trees.untimed import lost_seed, split_seed
+from ..trees.workers import merged
+from . import guest_json
+from .attempts import events_in
+from .collection import keep_only
+from .context import Context, as_usage_error
+from .kinds import SEEDED, is_benchmark
+from .local_timing import time_here
+from .outputs import Recording, new_name
+from .planning import capture_environment, collection_error, make_plan, plan_hash
+
+
+def register_recorder(context: Context, pins: Pins) -> None:
+    in_worker = hasattr(context.config, "workerinput")
+    context.config.pluginmanager.register(_XdistWorker(context, pins) if in_worker else Recorder(context, pins))
+
+
+def _keep_shard(context: Context, items: list[pytest.Item]) -> None:
+    """Dealt out in the order of their ids, so that every machine agrees and each gets a share of each property."""
+    shard = context.settings.shard
+    ordered = sorted(
+        items, key=lambda item: (SEEDED in item.stash, item.stash.get(SEEDED, (item.name, 0)), item.nodeid)
+    )
+    keep_only(context.config, items, set(ordered[shard.index - 1 :: shard.count]).__contains__)
+
+
+def _own_hash_seed() -> int | None:
+    given = os.environ.get("PYTHONHASHSEED", "")
+    return int(given) if given.isdecimal() and bool(int(given)) == bool(sys.flags.hash_randomization) else None
+
+
+class _XdistWorker:
+    """Runs properties. Benchmarks wait until the controller has the machine to itself."""
+
+    def __init__(self, context: Context, pins: Pins) -> None:
+        self.context, self.pins = context, pins
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        # The controller collects too, and reports each error once.
+        return report if report.passed else pytest.CollectReport(report.nodeid, "passed", None, [])
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        _keep_shard(self.context, session.items)
+        session.items[:] = [item for item in session.items if not is_benchmark(item)]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        output = self.context.config.workeroutput  # type: ignore[attr-defined]
+        output["maremark"] = msgspec.json.encode(self.pins.audit()).decode()
+        output["maremark_hash_seed"] = _own_hash_seed()
+
+
+class Recorder:
+    def __init__(self, context: Context, pins: Pins) -> None:
+        self.context, self.config, self.pins = context, context.config, pins
+        options = self.config.option
+        self.path = Path(options.maremark_out).absolute() if options.maremark_out else None
+        if self.path and self.path.exists():
+            raise MaremarkError(f"{options.maremark_out} already exists, and a record is never overwritten")
+        if options.maremark_report:
+            reports.format_of(options.maremark_report)
+        self.tree = identity.of_working_tree(context.root)
+        self.contract = read_contract(options.maremark_contract) if options.maremark_contract else None
+        self.side = side_under(self.contract, context.root, self.tree) if self.contract else None
+        self.recording: Recording | None = None
+        self.record = Record()
+        self.audits: list[events.Audit] = []
+        self.collection_errors: dict[str, events.CollectionError] = {}
+        self.suite_size = 0
+        self.remarks: list[str] = []
+        self.failure: MaremarkError | None = None
+        context.timing = time_here
+
+    @property
+    def _distributed(self) -> bool:
+        return self.config.pluginmanager.has_plugin("dsession")
+
+    def emit(self, event: Event) -> None:
+        if self.recording and not self.failure:
+            try:
+                self.recording.emit(event)
+            except MaremarkError as error:
+                self.failure = error
+                pytest.exit(str(error), returncode=error.exit_code)
+            self.record.emit(event)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["maremark"] = msgspec.json.encode(self.context.settings).decode()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        output = getattr(node, "workeroutput", {})
+        if "maremark" in output:
+            self.audits.append(msgspec.json.decode(output["maremark"], type=events.Audit))
+            if output["maremark_hash_seed"] != _own_hash_seed():
+                hash_seed = self.context.settings.hash_seed
+                text = f"a remote worker ran with another hash seed; start it with PYTHONHASHSEED={hash_seed}"
+                self.emit(events.Note(text=text))
+                self.remarks.append(text)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+        result = yield
+        if self._distributed:
+            session.perform_collect()
+        return result
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.collection_errors[report.nodeid] = collection_error(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        context, options = self.context, self.config.option
+        whole = list(session.items)
+        self.suite_size = len(whole)
+        _keep_shard(context, session.items)
+        # pytest also comes here on its way out of a usage error.
+        if options.collectonly or getattr(options, "setuponly", False) or sys.exception():
+            return
+        suite = make_plan(context, whole)
+        context.suite_benchmarks = len(suite.benchmarks)
+        with as_usage_error():
+            self.recording = Recording(self.config, self.path or new_name(self.config).with_suffix(".jsonl"))
+            self.recording.begin(
+                context.settings,
+                hash_seed=_own_hash_seed(),
+                settings=read_gate_settings(self.config.inipath),
+                contract_hash=self.contract.hash if self.contract else None,
+                side=self.side,
+                suite_hash=plan_hash(suite),
+                suite_benchmarks=len(suite.benchmarks),
+                environment=capture_environment(self.config),
+                tree=self.tree,
+                plan=suite if len(whole) == len(session.items) else make_plan(context, session.items),
+            )
+        assert self.recording.header is not None
+        self.record.emit(self.recording.header)
+        for error in self.collection_errors.values():
+            self.emit(error)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        benchmarks = [item for item in session.items if is_benchmark(item)]
+        if not self._distributed:
+            self._replicate(benchmarks)
+            return (yield)
+        result = yield
+        session.testscollected = len(session.items)
+        self._replicate(benchmarks)
+        for item, following in zip(benchmarks, [*benchmarks[1:], None], strict=False):
+            self.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            if session.shouldfail or session.shouldstop:
+                raise session.Failed(session.shouldfail or session.shouldstop)
+        return result
+
+    def _replicate(self, benchmarks: list[pytest.Item]) -> None:
+        if self.context.settings.processes and benchmarks and self.recording:
+            from .replicated import time_in_fresh_processes
+
+            try:
+                self.context.timing = time_in_fresh_processes(self.context, self.pins, benchmarks, self.audits)
+            except MaremarkError as error:
+                pytest.exit(str(error), returncode=error.exit_code)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.emit(events.Started(item=nodeid))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        for event in events_in(report):
+            self.emit(event)
+        nodeid = report.nodeid[: report.nodeid.rfind("]") + 1]
+        if str(report.when) == "???" and (seeded := split_seed(nodeid)):  # its xdist worker died
+            self.emit(lost_seed(*seeded, "a dead worker", timed_out=False, replay=self.context.replay(nodeid)))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if self.recording is None or self.failure:
+            return
+        finished = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+        stopped_by = str(session.shouldfail or session.shouldstop or "") or "it was interrupted" * (
+            exitstatus not in finished
+        )
+        try:
+            with contextlib.suppress(pytest.exit.Exception):
+                self.emit(merged([*self.audits, self.pins.audit()]))
+            self.recording.end(stopped_by)
+            self.record.emit(events.Summary(complete=not stopped_by))
+            if report := self.config.option.maremark_report:
+                reports.write_report(str(self.config.invocation_params.dir / report), self.record)
+            guest_json.write_if_asked(self.config, lambda: self.record)
+        except MaremarkError as error:
+            self.remarks.append(str(error))
+            session.exitstatus = error.exit_code
+        else:
+            if exitstatus in finished:
+                session.exitstatus = self._exit_status(session, exitstatus)
+
+    def _exit_status(self, session: pytest.Session, status: int) -> int:
+        lines = self.record.lines
+        if foreign := [module for audit in lines.all(events.Audit) for module in audit.foreign]:
+            self.remarks.append(f"the project was imported from outside this tree: {foreign[0]}")
+        if foreign or any(line.status != "pass" for line in lines.all(events.Property)):
+            return pytest.ExitCode.TESTS_FAILED
+        measured = lines.all(events.Property) or any(case.times() for case in self.record.cases.values())
+        if status == pytest.ExitCode.TESTS_FAILED or measured:
+            return status
+        if self.suite_size > len(session.items):  # the other shards have the rest
+            return pytest.ExitCode.OK
+        self.remarks.append("nothing was measured: no benchmark or property was selected, or all were skipped")
+        return pytest.ExitCode.NO_TESTS_COLLECTED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.recording is None:
+            return
+        lines = []
+        if self.record.cases:
+            from ..report.results import results_of
+            from ..report.terminal import table
+
+            lines = table(results_of(self.record))
+        terminalreporter.section("maremark")
+        shown = self.recording.path
+        with contextlib.suppress(ValueError):
+            shown = shown.relative_to(self.config.invocation_params.dir)
+        for line in (*lines, *dict.fromkeys(self.remarks), f"record: {shown}"):
+            terminalreporter.write_line(encodable(line, sys.stdout.encoding))

@@ -1,0 +1,145 @@
+"""What happens before collection when one of our flags is given."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from .. import system
+from ..errors import MaremarkError
+from ..trees.contract import read_contract
+from ..trees.imports import Pins, pins_for
+from ..trees.layout import list_files, tree_root
+from ..trees.settings import Settings
+from . import guests
+from .context import CONTEXT, Context, as_usage_error, command_line, context_of, settings_for
+
+WORKER = "maremark-worker"
+PINS = pytest.StashKey[Pins]()
+_RESTARTED = "MAREMARK_RESTARTED"
+_NOT_FOR = {
+    "maremark": ("decision", "ticket", "strict", "build", "memory_margin"),
+    "maremark_against": ("constants",),
+    "maremark_freeze": (
+        *("out", "seeds", "protocol", "margin", "memory", "memory_margin", "outliers", "processes"),
+        *("timeout", "hash_seed", "build", "spec_paths", "shard", "constants"),
+    ),
+}
+
+
+def prepare(config: pytest.Config, args: list[str]) -> None:
+    """Before any conftest.py is imported."""
+    options = config.known_args_namespace
+    for guest in guests.PLUGINS:
+        if plugin := guests.loaded(config, guest):
+            config.pluginmanager.unregister(plugin)
+    # A run of benchmarks and properties alone covers less than the whole suite, by design.
+    options.cov_fail_under = 0
+    in_worker = config.pluginmanager.has_plugin(WORKER)
+    if in_worker or options.maremark_against is not None or options.maremark_freeze:
+        options.cov_source = []
+    if options.maremark_freeze:
+        # Scoring runs none of the project's code, so options that a conftest.py declares must go too.
+        options.noconftest = True
+        args[:] = map(str, config.invocation_params.args)
+    elif options.maremark_against is None and not in_worker:
+        with as_usage_error():
+            _pin_and_restart(config)
+
+
+def _pin_and_restart(config: pytest.Config) -> None:
+    root = tree_root(config.rootpath)
+    pins = pins_for(root, list_files(root), config.rootpath.resolve().relative_to(root).as_posix().removesuffix("."))
+    if os.environ.pop(_RESTARTED, None) is None and _can_restart(config):
+        hash_seed = str(_settings(config, config.known_args_namespace.maremark_contract).hash_seed)
+        if os.environ.get("PYTHONHASHSEED") != hash_seed or pins.audit().foreign:
+            # The hash seed changes what a seed draws, and is fixed only when an interpreter starts.
+            variables = {**pins.environment(os.environ), "PYTHONHASHSEED": hash_seed, _RESTARTED: "1"}
+            system.replace_process([sys.executable, *sys.orig_argv[1:]], {**os.environ, **variables})
+    cleanup = contextlib.ExitStack()
+    config.add_cleanup(cleanup.close)
+    cleanup.enter_context(pins.applied())
+    config.stash[PINS] = pins
+
+
+def _can_restart(config: pytest.Config) -> bool:
+    """Only a pytest that is the program itself; not one inside a script, an IDE or a debugger."""
+    program = Path(sys.argv[0])
+    is_pytest = program.stem in ("pytest", "py") or program.parts[-2:] == ("pytest", "__main__.py")
+    debugged = "pydevd" in sys.modules or "debugpy" in sys.modules
+    return is_pytest and not debugged and list(config.invocation_params.args) == sys.argv[1:]
+
+
+def _settings(config: pytest.Config, contract_path: str | None) -> Settings:
+    settings = settings_for(config, config.inipath)
+    return under_contract(config, settings, contract_path) if contract_path else settings
+
+
+def under_contract(config: pytest.Config, settings: Settings, path: str) -> Settings:
+    contract = read_contract(path)
+    for name in ("seeds", "hash_seed"):
+        if getattr(command_line(config), f"maremark_{name}") and getattr(settings, name) != getattr(contract, name):
+            raise MaremarkError(f"--maremark-{name.replace('_', '-')} differs from the contract, which fixes it")
+    constants = (contract.parent_sha[:12], contract.patch_sha[:12])
+    return msgspec.structs.replace(settings, seeds=contract.seeds, hash_seed=contract.hash_seed, constants=constants)
+
+
+def main(config: pytest.Config) -> int | None:
+    """The exit code of the gate; None where pytest is to run a session."""
+    options = config.option
+    if config.pluginmanager.has_plugin(WORKER):
+        return None
+    given = command_line(config)
+    mode = (
+        "maremark_freeze"
+        if options.maremark_freeze
+        else "maremark"
+        if options.maremark_against is None
+        else "maremark_against"
+    )
+    if options.maremark_freeze and options.maremark_against is not None:
+        raise pytest.UsageError("--maremark-against scores its own records; leave out --maremark-freeze")
+    if getattr(options, "codspeed", False) and mode != "maremark_freeze":
+        raise pytest.UsageError("--codspeed cannot be used with --maremark: both would measure the same calls")
+    for name in _NOT_FOR[mode]:
+        if getattr(given, f"maremark_{name}"):
+            raise pytest.UsageError(f"--maremark-{name} has no effect with --{mode}".replace("_", "-"))
+    if mode == "maremark":
+        return None
+    from . import gate
+
+    try:
+        return gate.freeze(config) if options.maremark_freeze else gate.against(config)
+    except MaremarkError as error:
+        print(f"ERROR: {error}", file=sys.stderr)
+        return error.exit_code
+
+
+def configure(config: pytest.Config, *, recording: bool) -> None:
+    from .attempts import Items
+    from .collection import Seeding
+
+    plugins = config.pluginmanager
+    with as_usage_error():
+        if not recording:  # a seed named on the command line, as IDEs do
+            plugins.register(Seeding(context_of(config)))
+            return
+        if hasattr(config, "workerinput"):
+            settings = msgspec.json.decode(config.workerinput["maremark"], type=Settings)
+        elif worker := plugins.get_plugin(WORKER):
+            settings = worker.settings
+        else:
+            settings = _settings(config, config.option.maremark_contract)
+        context = config.stash[CONTEXT] = Context(config, settings, recording=True)
+        config.option.continue_on_collection_errors = True
+        # pytest-randomly would reseed from the clock, differently on each side.
+        config.option.randomly_seed, config.option.randomly_reset_seed = settings.seeds[0], False
+        plugins.register(Seeding(context))
+        plugins.register(Items(context), "maremark-items")
+        if not plugins.has_plugin(WORKER):
+            from .recording import register_recorder
+
+            register_recorder(context, config.stash[PINS])

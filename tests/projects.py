@@ -1,0 +1,192 @@
+"""A user's project in a real git repository, with pytest and maremark run as real processes."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_maremark.cli.main import main
+
+BASE_PLUGINS = "pytest_maremark.plugin.entry,_hypothesis_pytestplugin,xdist.plugin"
+QUICK = "--maremark-protocol=quick"
+
+# Time passes only when the code under test says so, with seeded noise. As a conftest.py, this makes
+# every verdict exact and independent of the machine, in worker processes too.
+FAKE_CLOCK = """
+import builtins
+import random
+
+from pytest_maremark import system
+from pytest_maremark.experiment import runners, timer
+
+now, noise = [0], random.Random(0)
+
+def spend(microseconds):
+    now[0] += int(microseconds * 1000 * noise.gauss(1, 0.002))
+
+class Clocks:
+    wall_ns = staticmethod(lambda: now[0])
+
+class System:
+    Clocks = Clocks
+
+builtins.spend = spend
+runners.system = System
+timer.GARBAGE_ALLOWANCE = 10**9
+timer.Preemption.within = lambda self, elapsed: 0
+"""
+
+
+@dataclass
+class Result:
+    code: int
+    output: str
+    record: Path | None = None
+    decision: dict | None = None
+
+    def lines(self, kind=None):
+        return read_lines(self.record, kind)
+
+    def reasons(self):
+        """By short name, for every finding of the decision."""
+        findings = self.decision["properties"] + self.decision["benchmarks"] + self.decision["suite"]
+        return {
+            f"{one['id'].split('::', 1)[-1]} {one.get('implementation') or ''}".strip(): one["reason"]
+            for one in findings
+        }
+
+    def statuses(self):
+        return {line["case"].split("::", 1)[1]: line["status"] for line in self.lines("benchmark")}
+
+    def seeds(self, status):
+        found = {}
+        for line in self.lines("property"):
+            if line["status"] == status:
+                found.setdefault(line["property_id"].split("::", 1)[1], []).append(line["seed"])
+        return {name: sorted(seeds) for name, seeds in found.items()}
+
+    def verdicts(self):
+        out = self.record.with_suffix(".report.json")
+        assert cli("report", self.record, out).code == 0
+        return {
+            (one["case"].split("::", 1)[1], one["implementation"]): one["verdict"]
+            for one in json.loads(out.read_text())["comparisons"]
+        }
+
+
+def read_lines(path, kind=None):
+    lines = map(json.loads, Path(path).read_text(encoding="utf-8").splitlines())
+    return [line for line in lines if kind in (None, line["type"])]
+
+
+def cli(*args):
+    """The `maremark` command, in this process."""
+    output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8")
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+        code = main([str(argument) for argument in args])
+    output.seek(0)
+    return Result(code, output.read())
+
+
+class Project:
+    def __init__(self, pytester, path, outputs):
+        self.pytester, self.path, self.outputs = pytester, path, outputs
+        self.runs = 0
+
+    @classmethod
+    def create(cls, pytester, monkeypatch):
+        for name in ("CI", "PYTHONHASHSEED", "PYTHONDONTWRITEBYTECODE", "GITHUB_STEP_SUMMARY", "PYTEST_XDIST_WORKER"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+        monkeypatch.setenv("PYTEST_PLUGINS", BASE_PLUGINS)
+        monkeypatch.setenv("COLUMNS", "200")
+        for who in ("AUTHOR", "COMMITTER"):
+            monkeypatch.setenv(f"GIT_{who}_NAME", "test")
+            monkeypatch.setenv(f"GIT_{who}_EMAIL", "test@example.com")
+        project = cls(pytester, pytester.mkdir("project"), pytester.mkdir("outputs"))
+        monkeypatch.setenv("TMPDIR", str(pytester.mkdir("tmp")))
+        monkeypatch.chdir(project.path)
+        project.git("init", "-q", "-b", "main")
+        project.write({"pytest.ini": "[pytest]\npythonpath = .\n", ".gitignore": "__pycache__/\n.hypothesis/\n"})
+        return project
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+
+    def edit(self, name, old, new):
+        text = (self.path / name).read_text(encoding="utf-8")
+        assert old in text
+        (self.path / name).write_text(text.replace(old, new), encoding="utf-8")
+        # An edit of the same size within one second would meet stale bytecode.
+        for cached in (self.path / name).parent.glob("__pycache__/*"):
+            cached.unlink()
+
+    def configure(self, text):
+        self.write({"pytest.ini": f"[pytest]\npythonpath = .\n{text}\n"})
+
+    def git(self, *args, cwd=None):
+        return subprocess.run(
+            ["git", *map(str, args)], cwd=cwd or self.path, check=True, capture_output=True, text=True
+        ).stdout.strip()
+
+    def commit(self, files=None):
+        self.write(files or {})
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", "change")
+        return self.git("rev-parse", "HEAD")
+
+    def start(self, *args, cwd=None, env=None, plugins="", **options):
+        variables = {**os.environ, **(env or {})}
+        variables["PYTEST_PLUGINS"] = f"{BASE_PLUGINS},{plugins}".strip(",")
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "pytest", *map(str, args)],
+            cwd=cwd or self.path,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            **options,
+        )
+
+    def pytest(self, *args, **options):
+        process = self.start(*args, **options)
+        output = process.communicate(timeout=240)[0]
+        print(output)
+        assert "INTERNALERROR" not in output
+        return Result(process.returncode, output)
+
+    def fresh(self, suffix=""):
+        self.runs += 1
+        return self.outputs / f"{self.runs}{suffix}"
+
+    def record(self, *args, **options):
+        path = self.fresh(".jsonl")
+        result = self.pytest("--maremark", f"--maremark-out={path}", QUICK, *args, **options)
+        result.record = path
+        return result
+
+    def against(self, *args, ref="main", **options):
+        folder = self.fresh()
+        result = self.pytest(f"--maremark-against={ref}", f"--maremark-out={folder}", QUICK, *args, **options)
+        result.record = folder / "patch.jsonl"
+        if (folder / "decision.json").exists():
+            result.decision = json.loads((folder / "decision.json").read_text())
+        return result
+
+    def freeze(self, parent, patch, *args):
+        path = self.fresh(".decision.json")
+        result = cli(
+            "freeze", getattr(parent, "record", parent), getattr(patch, "record", patch), "--decision", path, *args
+        )
+        print(result.output)
+        result.record = path
+        result.decision = json.loads(path.read_text()) if path.exists() else None
+        return result
