@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +52,11 @@ class Result:
 
     def lines(self, kind=None):
         return read_lines(self.record, kind)
+
+    @property
+    def parent(self):
+        """The other record of a gate run."""
+        return Result(self.code, self.output, self.record.with_name("parent.jsonl"))
 
     def reasons(self):
         """By short name, for every finding of the decision."""
@@ -190,3 +196,25 @@ class Project:
         result.record = path
         result.decision = json.loads(path.read_text()) if path.exists() else None
         return result
+
+    def untouched_state(self):
+        """All that a gate run must leave as it found it."""
+        questions = (["status", "--porcelain"], ["diff"], ["diff", "--cached"], ["stash", "list"], ["for-each-ref"])
+        return [self.git(*question) for question in (*questions, ["worktree", "list"], ["rev-parse", "HEAD"])]
+
+    def leftovers(self):
+        """Temporary folders and processes of this project's runs."""
+        temporary = os.environ["TMPDIR"]
+        found = [str(path) for path in Path(temporary).glob("maremark-*")]
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if temporary in os.readlink(process / "cwd"):
+                    found.append((process / "cmdline").read_text())
+        return found
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

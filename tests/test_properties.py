@@ -92,7 +92,7 @@ def test_every_kind_draws_by_its_seed_alone(project):
     project.write({"test_a.py": EVERY_KIND, "lib.py": "LIMIT = 123457"})
     first = project.record("--maremark-seeds=11,29", env={"CI": "true"}, plugins=PLUGINS)
     assert first.code == 0
-    assert list(first.seeds("pass").values()) == [[11, 29]] * 11
+    assert list(first.seeds("pass").values()) == [[11, 29]] * 10
     assert all(inputs(first)[name, 11] != inputs(first)[name, 29] for name, _ in inputs(first))
     elsewhere = shutil.copytree(project.path, project.outputs / "tests" / "another place")
     again = project.record("--maremark-seeds=29,11", "-n2", cwd=elsewhere, env={"PYTHONHASHSEED": "7"}, plugins=PLUGINS)

@@ -19,6 +19,7 @@ Constant = int | float | str | bytes
 _NAMES = (
     "core.StateForActualGivenExecution.execute_once",
     "internal.conjecture.data.ConjectureData.choices",
+    "internal.conjecture.datatree.DataTree.is_exhausted",
     "internal.conjecture.engine.ConjectureRunner.should_generate_more",
     "internal.conjecture.providers._get_local_constants",
     "internal.conjecture.providers.CONSTANTS_CACHE.cache",
@@ -191,7 +192,8 @@ def seeded(
 
     def more_after_failure(self: Any) -> bool:
         # Hypothesis stops at the first failure, and an old one would hide a new one.
-        return bool(more(self) or (draws.failed and self.call_count < self.settings.max_examples))
+        room = self.call_count < self.settings.max_examples and not self.tree.is_exhausted
+        return bool(more(self) or (draws.failed and room))
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(_replaced(execution, "__init__", start_seeded))

@@ -132,7 +132,7 @@ class _Loop:
                 size, started = self.sizes[index], trial.clock()
                 batch = trial.runners[index].run(size)
                 wall_s = max(trial.clock() - started, 1e-9) / size
-                self.call_s[index] = min(self.call_s[index], max(batch.elapsed_ns, 1) / 1e9 / size)
+                self.call_s[index] = min(self.call_s[index], max(batch.elapsed_ns / size, 1) / 1e9)
                 limits[index] = max(limits[index], int(MAX_STRETCH * schedule.batch_s / wall_s))
                 self.sizes[index] = min(self._target(index), limits[index], size * 16)
             grown = all(self.sizes[i] == min(self._target(i), limits[i]) for i in warming)

@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -23,7 +24,7 @@ def renamed_copy(item: pytest.Function, name: str) -> pytest.Function:
     twin.name = name
     nodeid = item.nodeid.removesuffix(item.name) + name
     if hasattr(twin, "_id"):  # pytest 9.2 and later
-        twin._id = twin._id.with_params(name[len(item.name.partition("[")[0]) + 1 : -1])
+        twin._id = dataclasses.replace(twin._id, params=name.partition("[")[2][:-1])
     else:
         twin._nodeid = nodeid
     if twin.nodeid != nodeid:

@@ -100,16 +100,16 @@ class TreeFinder:
 
 
 def _start() -> None:
-    if pins := os.environ.get(VARIABLE):
-        import json
-
-        TreeFinder(**json.loads(pins)).install()
-    # This module hides any other of its name.
+    # This module hides any other of its name, which goes first since it may add finders of its own.
     here = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != here]
     hidden = PathFinder.find_spec("sitecustomize")
     if hidden and hidden.loader:
         hidden.loader.exec_module(module_from_spec(hidden))
+    if pins := os.environ.get(VARIABLE):
+        import json
+
+        TreeFinder(**json.loads(pins)).install()
 
 
 if __name__ == "sitecustomize":
