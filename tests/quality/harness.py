@@ -1,0 +1,90 @@
+"""What the quality benchmarks share: a scratch repository, a busy core, and a way to print figures."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+# As a user would have it: bytecode is cached, and only the tool under test is loaded beside Hypothesis and xdist.
+ENVIRONMENT = {
+    **{name: value for name, value in os.environ.items() if name not in ("PYTHONDONTWRITEBYTECODE", "CI")},
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+}
+COMMON = "_hypothesis_pytestplugin,xdist.plugin"
+OURS = f"{COMMON},pytest_maremark.plugin.entry"
+THEIRS = f"{COMMON},pytest_benchmark.plugin"
+
+# The peak of the pytest process itself, without its workers.
+_WITH_PEAK = """
+import atexit, resource, sys, pytest
+atexit.register(lambda: print("peak_kb", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+sys.exit(pytest.main(sys.argv[1:]))
+"""
+
+
+class Run(NamedTuple):
+    code: int
+    output: str
+    seconds: float
+
+    @property
+    def peak_mb(self):
+        return int(self.output.rpartition("peak_kb")[2]) / 1024
+
+
+@contextlib.contextmanager
+def folder():
+    with tempfile.TemporaryDirectory(prefix="quality-") as name:
+        yield Path(name)
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, encoding="utf-8")
+        for cached in (root / name).parent.glob(f"__pycache__/{Path(name).stem}.*"):
+            cached.unlink()
+
+
+def commit(root, files):
+    write(root, {".gitignore": "__pycache__/\n.benchmarks/\n*.json\n", **files})
+    identity = ["-c", "user.name=quality", "-c", "user.email=quality@example.com"]
+    for command in (["init", "-q", "-b", "main"], ["add", "-A"], [*identity, "commit", "-qm", "parent"]):
+        subprocess.run(["git", *command], cwd=root, check=True)
+
+
+def pytest(root, *args, plugins=OURS, peak=False):
+    program = ["-c", _WITH_PEAK] if peak else ["-m", "pytest"]
+    start = time.perf_counter()
+    finished = subprocess.run(
+        [sys.executable, "-P", *program, "-q", *map(str, args)],
+        cwd=root,
+        env={**ENVIRONMENT, "PYTEST_PLUGINS": plugins},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        check=False,
+    )
+    return Run(finished.returncode, finished.stdout, time.perf_counter() - start)
+
+
+@contextlib.contextmanager
+def load(busy):
+    """With `busy`, an unpinned process that keeps one core and the allocator at work."""
+    work = "while True: sorted({str(n): n for n in range(100_000)})"
+    process = subprocess.Popen([sys.executable, "-c", work]) if busy else None
+    try:
+        yield "busy" if busy else "idle"
+    finally:
+        if process:
+            process.kill()
+            process.wait()
+
+
+def figure(name, value, target="", met=None):
+    verdict = "" if met is None else "  met" if met else "  MISSED"
+    print(f"{name}: {value}{f'  (target: {target})' if target else ''}{verdict}", flush=True)
