@@ -272,7 +272,8 @@ def test_hooks(project):
         def pytest_maremark_measure(trial):
             for runner in trial.runners:
                 time = runner.run(7).elapsed_ns / 7000
-                trial.emit(Observation(case=trial.case, implementation=runner.name, dataset_id=0, elapsed_us=time, iterations=7))
+                which = {"case": trial.case, "implementation": runner.name, "dataset_id": 0}
+                trial.emit(Observation(**which, elapsed_us=time, iterations=7))
             return True
 
         def pytest_unconfigure():

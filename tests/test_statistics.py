@@ -9,7 +9,7 @@ from scipy import stats
 from pytest_maremark.analysis import intervals
 from pytest_maremark.analysis.crossover import locate
 from pytest_maremark.analysis.samples import outliers, summarize
-from pytest_maremark.analysis.verdicts import judge, pair_looks, verdict_of
+from pytest_maremark.analysis.verdicts import PAIR_LOOKS, judge, verdict_of
 
 from .records import observations
 
@@ -130,10 +130,15 @@ def test_few_pairs_decide_only_gross_changes(time, pairs, verdict):
 
 
 @pytest.mark.parametrize("suite", [1, 20, 5000])
-def test_the_first_look_can_decide(suite):
-    pairs = pair_looks(0.05 / suite)[0]
-    sides = (observations("c", "a", time, pairs=pairs, blocks=4) for time in (100, 110))
-    assert judge(*sides, margin=0.03, error_rate=0.05 / suite).verdict == "slower"
+def test_the_first_look_can_rule_out_a_slowdown_and_a_larger_suite_needs_more_pairs_to_claim_one(suite):
+    def verdicts(time):
+        sides = [[observations("c", "a", one, pairs=pairs, blocks=4) for one in (100, time)] for pairs in PAIR_LOOKS]
+        return [judge(*pair, margin=0.03, error_rate=0.05 / suite).verdict for pair in sides]
+
+    undecided = {1: 0, 20: 1, 5000: 3}[suite]
+    assert verdicts(100) == ["equivalent"] * 6
+    assert verdicts(110) == ["inconclusive"] * undecided + ["slower"] * (6 - undecided)
+    assert verdicts(90) == ["not_slower"] * undecided + ["faster"] * (6 - undecided)
 
 
 def test_a_suite_on_the_margin_keeps_its_error_rate():

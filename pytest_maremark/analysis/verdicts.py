@@ -1,13 +1,14 @@
 """From paired times to a verdict: one rule in one process, and one over fresh processes."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..record.events import Observation
+from ..record.protocol import SUITE_ERROR_RATE
 from . import intervals
 from .intervals import Floats, Interval, log_ratios, samples_needed
 from .samples import Pairs, pair, without_outliers
@@ -15,8 +16,8 @@ from .samples import Pairs, pair, without_outliers
 Verdict = Literal["faster", "slower", "equivalent", "not_slower", "inconclusive", "invalid", "unpaired"]
 
 LOOKS_IN_PROCESS = 4
-EXTRA_PAIRS_AT_LOOK = (0, 4, 10, 20, 36)
-"""Beyond the fewest that can decide. The last look is only for an apparent slowdown."""
+PAIR_LOOKS = (8, 13, 18, 26, 38, 54)
+"""After how many fresh processes to ask for a verdict. The last look is only for an apparent slowdown."""
 GROSS_RATIO = 2
 GROSS_SAMPLES = 3
 # When totals and medians differ by more than this, rare expensive calls matter and the totals speak.
@@ -45,12 +46,6 @@ def verdict_of(low: float, high: float, margin: float) -> Verdict:
     return "inconclusive"
 
 
-def pair_looks(error_rate: float) -> list[int]:
-    """After how many processes to look at a comparison that may err at this rate in all."""
-    first = samples_needed(error_rate / len(EXTRA_PAIRS_AT_LOOK))
-    return [first + extra for extra in EXTRA_PAIRS_AT_LOOK]
-
-
 def judge(
     baseline: Iterable[Observation],
     other: Iterable[Observation],
@@ -62,7 +57,7 @@ def judge(
     """`error_rate` is for this comparison, over all its looks."""
     paired = pair(baseline, other)
     if fresh := [datasets for repetition, datasets in paired.items() if repetition > 0]:
-        return _over_processes(fresh, margin, error_rate / len(EXTRA_PAIRS_AT_LOOK), outliers)
+        return _over_processes(fresh, margin, error_rate, outliers)
     if not paired:
         return Judgement(verdict="unpaired")
     datasets = list(paired[0].values())
@@ -74,7 +69,7 @@ def judge(
 def hides_cost(baseline: Iterable[Observation], other: Iterable[Observation]) -> bool:
     """Whether, in some process, the totals tell another story than the median."""
     return any(
-        abs(_total(pairs) - float(np.median(_cycle_ratios(pairs, "report")))) > HIDDEN_COST
+        abs(_total(pairs) - _median(pairs, "report")) > HIDDEN_COST
         for datasets in pair(baseline, other).values()
         for pairs in datasets.values()
     )
@@ -110,14 +105,39 @@ def _over_datasets(datasets: list[Pairs], margin: float, error_rate: float, outl
 
 
 def _over_processes(processes: list[dict[int, Pairs]], margin: float, error_rate: float, outliers: str) -> Judgement:
-    medians = np.array(
-        [np.mean([np.median(_cycle_ratios(pairs, outliers)) for pairs in one.values()]) for one in processes]
-    )
-    median = intervals.signed_rank(medians, error_rate)
-    if median is None:
-        return _too_few(medians, margin, error_rate, "process pairs")
+    """One false alarm blocks a patch, so a change must show at the benchmark's share of the suite's error rate.
+
+    A slowdown slips through only if its own interval misses it, however large the suite. So the
+    claim that there is none is held to the whole rate, and needs half as many processes.
+    """
+    medians = np.array([np.mean([_median(pairs, outliers) for pairs in one.values()]) for one in processes])
     totals = [np.mean([_total(pairs) for pairs in one.values()]) for one in processes]
-    return _conclude(median, intervals.signed_rank(totals, error_rate), margin, medians.size, "process pairs")
+
+    def at(rate: float) -> Judgement:
+        rate /= len(PAIR_LOOKS)
+        if (median := intervals.signed_rank(medians, rate)) is None:
+            return _too_few(medians, margin, rate, "process pairs")
+        return _conclude(median, intervals.signed_rank(totals, rate), margin, medians.size, "process pairs")
+
+    shared, own = at(error_rate), at(max(error_rate, SUITE_ERROR_RATE))
+    if shared.verdict in ("slower", "faster") or own.verdict in ("slower", "inconclusive"):
+        return shared
+    if own.verdict == "faster":
+        return structs.replace(own, verdict="not_slower", needs="to call it faster would need more process pairs")
+    return own
+
+
+def _median(pairs: Pairs, outliers: str) -> float:
+    """Over blocks: a process has too few cycles, and one spike spoils a whole cycle."""
+    return float(np.median(without_outliers(log_ratios(pairs.baseline, pairs.other), outliers)))
+
+
+def is_precise(baseline: Sequence[float], other: Sequence[float], within: float) -> bool:
+    """Whether the median ratio of these blocks has a standard error below `within`, whatever its value."""
+    ratios = sorted(math.log(second / first) for first, second in zip(baseline, other, strict=True))
+    # The order statistics that lie one standard error to either side of the median.
+    rank = math.floor((len(ratios) - math.sqrt(len(ratios))) / 2)
+    return len(ratios) >= 8 and ratios[-rank] - ratios[rank - 1] < 2 * within
 
 
 def _too_few(ratios: Floats, margin: float, error_rate: float, unit: str) -> Judgement:

@@ -5,19 +5,21 @@ whose luck would otherwise be the largest part of the noise; the next pair gets 
 """
 
 import contextlib
+import gc
 import importlib
 import os
 import subprocess
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from .. import system
-from ..trees.messages import Job
+from ..trees.messages import JOB_FILE, Job
 
 PROGRAM = (sys.executable, "-P", "-m", __spec__.name)
 _THREAD_SETTINGS = {name: value for name, value in os.environ.items() if name.endswith("_THREADS")}
@@ -35,7 +37,7 @@ def _work(job: Job, index: int) -> None:
     work(job, index)
 
 
-def _start(job: Job, path: str, index: int) -> Callable[[], int]:
+def _start(job: Job, index: int) -> Callable[[], int]:
     """Returns a function that waits for the worker's exit code."""
     assignment = job.assignments[index]
     with open(Path(assignment.workspace, "log"), "wb") as log:
@@ -43,7 +45,7 @@ def _start(job: Job, path: str, index: int) -> Callable[[], int]:
         if not system.CAN_FORK or any(name in sys.modules for name in assignment.pins.packages):
             environment = {**os.environ, **assignment.pins.environment(os.environ)}
             return subprocess.Popen(
-                [*PROGRAM, path, str(index)],
+                [*PROGRAM, "worker", str(index)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -64,14 +66,29 @@ def _note_exit(wait: Callable[[], int], workspace: str) -> None:
         Path(workspace, "status").write_text(str(wait()), encoding="ascii")
 
 
-def main(path: str, index: str | None = None) -> None:
-    job = msgspec.json.decode(Path(path).read_bytes(), type=Job)
-    if index is not None:
-        _work(job, int(index))
-    system.adopt_orphans()
-    for name in (*job.preload, f"{__package__}.worker") if system.CAN_FORK else ():
+def _job() -> Job:
+    return msgspec.json.decode(Path(JOB_FILE).read_bytes(), type=Job)
+
+
+def _preload(names: Sequence[str]) -> None:
+    gc.disable()
+    worker: Any = importlib.import_module(f"{__package__}.worker")
+    for name in (*names, *worker.pytest_private.OWN_MODULES):
         importlib.import_module(name)
-    waits = [_start(job, path, index) for index in range(len(job.assignments))]
+    gc.freeze()  # a collection in a fork would otherwise copy every page
+    gc.enable()
+
+
+def main(role: str, *arguments: str) -> None:
+    if role == "worker":
+        _work(_job(), int(arguments[0]))
+    system.adopt_orphans()
+    if system.CAN_FORK:
+        _preload(arguments)
+    if not os.read(0, 1):  # the job is ready once a byte arrives
+        return
+    job = _job()
+    waits = [_start(job, index) for index in range(len(job.assignments))]
     for wait, assignment in zip(waits, job.assignments, strict=True):
         threading.Thread(target=_note_exit, args=(wait, assignment.workspace), daemon=True).start()
     sys.stdin.buffer.read()

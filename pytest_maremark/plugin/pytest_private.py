@@ -8,7 +8,11 @@ from typing import Any
 
 import pytest
 from _pytest import runner
+from _pytest.config import default_plugins
 from _pytest.unittest import TestCaseFunction
+
+OWN_MODULES = (*(f"_pytest.{name}" for name in default_plugins), "pdb")
+"""What every pytest session imports."""
 
 
 def parse_alone(config: pytest.Config, args: Sequence[str]) -> argparse.Namespace:

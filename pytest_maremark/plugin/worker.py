@@ -24,7 +24,7 @@ from ..trees import messages
 from ..trees.messages import Assignment, Channel, Job
 from ..trees.settings import Settings, read_gate_settings
 from ..trees.untimed import split_seed
-from . import collection, entry, guest_fixture, launcher, properties  # noqa: F401  # loaded once, before the fork
+from . import collection, entry, guest_fixture, launcher, properties, pytest_private  # noqa: F401  # loaded once, before the fork
 from .attempts import Attempt, events_in
 from .context import Context, context_of
 from .kinds import SEEDED, options_of

@@ -28,7 +28,7 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True):
     budget_s: float = 5
     # Between processes. The first pair runs longer, to meet rare expensive calls.
     first_pair_ms: float = 80
-    pair_ms: float = 10
+    pair_ms: float = 8
     pair_budget_s: float = 30
 
 

@@ -11,8 +11,6 @@ import posixpath
 import re
 import sys
 import tomllib
-import urllib.parse
-import urllib.request
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from importlib import metadata
@@ -91,7 +89,8 @@ class Pins(msgspec.Struct, kw_only=True):
             file = (
                 object.__getattribute__(module, "__dict__").get("__file__") if isinstance(module, type(sys)) else None
             )
-            if not isinstance(file, str) or name in ("__main__", "sitecustomize"):
+            standard = name.partition(".")[0] in sys.stdlib_module_names
+            if not isinstance(file, str) or standard or name in ("__main__", "sitecustomize"):
                 continue
             ours = finder.package_of(name) or name.partition(".")[0] in self.installed
             if not ours and not finder.counterpart(file):
@@ -200,6 +199,9 @@ def _normal(name: str) -> str:
 
 def _installed_from(checkouts: list[str], project_names: set[str]) -> set[str]:
     """The top-level names of distributions that were built from this repository, or bear its name."""
+    import urllib.parse
+    import urllib.request  # slow, and a worker has no use for it
+
     found = [one for name in project_names for one in metadata.distributions(name=name)]
     for distribution in metadata.distributions():
         with contextlib.suppress(ValueError, KeyError):

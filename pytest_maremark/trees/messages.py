@@ -10,6 +10,8 @@ from ..record.environment import Environment
 from ..record.events import AnyEvent, Audit, CollectionError, Plan
 from .imports import Pins
 
+JOB_FILE = "job.json"
+
 
 class Assignment(Struct, kw_only=True):
     """One worker's pytest run."""
@@ -32,7 +34,6 @@ class Job(Struct, kw_only=True):
     port: int
     token: str
     assignments: list[Assignment]
-    preload: list[str]
 
 
 class Message(Struct, tag=True, kw_only=True):

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import msgspec
 
 from .. import system
+from ..analysis.verdicts import is_precise
 from ..experiment.loop import Batch, Look, Measure, RunnerFailed, Schedule, Trial
 from ..experiment.seeds import Seeds
 from ..record.events import TIMED_STATUSES, Benchmark, Calibration, Event, Observation, ValidationFailure
@@ -20,11 +21,13 @@ from . import messages
 from .messages import Assignment, Finished, Ready
 from .stopping import Tracker
 from .untimed import lost_benchmark
-from .workers import Launcher, Worker, WorkerLost
+from .workers import Interpreter, Launcher, Worker, WorkerLost
 
 # Each trial of a case numbers its blocks apart, so that only true neighbours in time are ever paired.
 BLOCKS_PER_TRIAL = 1_000_000
-SCATTER_INTERVAL_S = 0.004
+SCATTER_INTERVAL_S = 0.016
+PRECISION = 0.5
+"""A process has been timed enough when its standard error is this share of the margin."""
 
 
 @dataclass
@@ -55,11 +58,16 @@ class Replication:
 
     def run(self, trackers: Sequence[Tracker]) -> None:
         repetition = 0
-        while pending := [tracker for tracker in trackers if tracker.open]:
-            repetition += 1
-            rng = random.Random(Seeds(self.seed).derive("process", repetition=repetition))
-            while pending:  # more than once only if a worker is lost
-                self._one_group(pending, repetition, rng)
+        with contextlib.closing(self.launcher):
+            while pending := [tracker for tracker in trackers if tracker.open]:
+                repetition += 1
+                rng = random.Random(Seeds(self.seed).derive("process", repetition=repetition))
+                while pending:  # more than once only if a worker is lost
+                    self._one_group(pending, repetition, rng)
+
+    def _interpreter(self, repetition: int) -> Interpreter:
+        rng = random.Random(Seeds(self.seed).derive("interpreter", repetition=repetition))
+        return Interpreter(rng.randrange(1, 2**32), rng.randrange(4096))
 
     def _one_group(self, pending: list[Tracker], repetition: int, rng: random.Random) -> None:
         # Which side is started first changes too.
@@ -68,7 +76,10 @@ class Replication:
         assignments = [
             msgspec.structs.replace(self.assignments[side], only=only, heap_seed=rng.getrandbits(32)) for side in order
         ]
-        with self.launcher.group(assignments, rng.randrange(1, 2**32), rng.randrange(4096)) as started:
+        with self.launcher.group(assignments, *self._interpreter(repetition)) as started:
+            # While each pair keeps to one core, another can import pytest for the next. None of the project runs.
+            if len(system.usable_cores()) > 1 and all(one.visits and one.pinned for one in pending):
+                self.launcher.start_ahead(self._interpreter(repetition + 1))
             workers = [started[order.index(side)] for side in range(len(order))]
             while pending and not any(worker.lost for worker in workers):
                 tracker = pending.pop(0)
@@ -189,7 +200,7 @@ class _Visit:
         datasets: int,
     ) -> None:
         protocol = self.tracker.protocol
-        seconds = self.tracker.seconds_per_side / min(datasets, 3)
+        seconds = [one / min(datasets, 3) for one in self.tracker.seconds_per_side]
         if self.repetition % 2:
             members = members[::-1]
         runners = [
@@ -197,8 +208,15 @@ class _Visit:
             for index, (side, name) in enumerate(members)
         ]
 
+        times: list[list[float]] = [[] for _ in members]
+
+        def precise() -> bool:
+            return all(is_precise(times[0], other, self.tracker.margin * PRECISION) for other in times[1:])
+
         def emit(event: Event) -> None:
             assert isinstance(event, Observation | Calibration)
+            if isinstance(event, Observation):
+                times[int(event.implementation)].append(max(event.own_us, 1e-9))
             side, event.implementation = members[int(event.implementation)]
             self.timed[side].append(event)
 
@@ -207,16 +225,17 @@ class _Visit:
                 case=self.tracker.id,
                 runners=runners,
                 schedule=Schedule(
-                    looks=[Look(seconds, 4)],
+                    looks=[Look(one, 4 * 2**step) for step, one in enumerate(seconds)],
                     batch_s=protocol.batch_us / 1e6,
                     warmup_s=protocol.warmup_ms / 5000,
-                    budget_s=max(10 * protocol.pair_ms / 1000, 2 * seconds),
+                    budget_s=2 * seconds[-1] + 4 * protocol.pair_ms / 1000,
                 ),
                 seeds=Seeds(self.owner.seed, case=self.tracker.id),
                 emit=emit,
                 dataset_id=dataset,
                 repetition_id=self.repetition,
                 first_block_id=number * BLOCKS_PER_TRIAL,
+                decided=precise,
                 between_cycles=lambda: self._scatter({side for side, _ in members}),
             )
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ..analysis.verdicts import GROSS_RATIO, GROSS_SAMPLES, Judgement, hides_cost, judge, pair_looks
+from ..analysis.verdicts import GROSS_RATIO, GROSS_SAMPLES, PAIR_LOOKS, Judgement, hides_cost, judge
 from ..record.contents import CaseRecord
 from ..record.events import TIMED_STATUSES, Benchmark, Observation
 from ..record.protocol import Protocol
@@ -47,20 +47,18 @@ class Tracker:
             self.closing[side] = closing
 
     @property
-    def looks(self) -> list[int]:
-        return pair_looks(self._comparison_rate)
-
-    @property
     def _comparison_rate(self) -> float:
         count = len(self.lines[-1].description.implementations)
         return self.error_rate / max(1, count if self.sides == 2 else count - 1)
 
     @property
-    def seconds_per_side(self) -> float:
+    def seconds_per_side(self) -> list[float]:
+        """For the next process: the least, and then the longer times that it takes while its ratio is imprecise."""
         if self.visits == 0 or self.rare_costs:
-            return self.protocol.first_pair_ms / 1000
+            return [self.protocol.first_pair_ms / 1000]
         # Once most have dropped out, a process costs more to start than to use.
-        return self.protocol.pair_ms / 1000 * (3 if self.visits >= self.looks[0] else 1)
+        steps = (1, 2, 4) if self.visits < PAIR_LOOKS[0] else (2, 4, 8, 16)
+        return [self.protocol.pair_ms / 1000 * step for step in steps]
 
     def review(self, seconds: float) -> None:
         self.visits += 1
@@ -68,7 +66,7 @@ class Tracker:
         self.last_s = seconds
         timed = all(closing.status in TIMED_STATUSES for closing in self.closing)
         self.undecided = {name for name, *times in self._comparisons() if timed and self._wants_more(*times)}
-        if self.sides == 1 and len(self.names) == 1 and timed and self.visits < self.looks[0]:
+        if self.sides == 1 and len(self.names) == 1 and timed and self.visits < PAIR_LOOKS[0]:
             self.undecided = set(self.names) if self.spent_s < self.protocol.pair_budget_s else set()
         self.open = bool(self.undecided)
 
@@ -92,7 +90,7 @@ class Tracker:
                 yield name, baseline, times[-1][name]
 
     def _wants_more(self, baseline: list[Observation], other: list[Observation]) -> bool:
-        looks = self.looks
+        looks = PAIR_LOOKS
         if not self.rare_costs:
             latest = max(line.repetition_id for line in other)
             self.rare_costs = hides_cost(baseline, [line for line in other if line.repetition_id == latest])
@@ -102,7 +100,7 @@ class Tracker:
         if self.visits not in (GROSS_SAMPLES, *looks) and needed_s < budget:
             return True
         judgement = self._judge(baseline, other)
-        if judgement.verdict != "inconclusive" or judgement.ratio is None:
+        if not judgement.needs or judgement.ratio is None:
             return False
         if self.visits < GROSS_SAMPLES and not 1 / GROSS_RATIO <= judgement.ratio <= GROSS_RATIO:
             return judgement.ratio > 1 or needed_s < budget * PATIENCE
@@ -117,7 +115,7 @@ def share_done(trackers: Sequence[Tracker]) -> tuple[int, int, float]:
     """How many are decided, of how many, and the share of the work that is likely behind."""
     behind = sum(tracker.visits for tracker in trackers)
     ahead = sum(
-        next(look for look in (*tracker.looks, tracker.visits + 1) if look > tracker.visits) - tracker.visits
+        next(look for look in (*PAIR_LOOKS, tracker.visits + 1) if look > tracker.visits) - tracker.visits
         for tracker in trackers
         if tracker.open
     )

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -20,7 +20,7 @@ from ..errors import CannotRun
 from ..record.events import Audit
 from . import git, messages
 from .bootstrap.sitecustomize import VARIABLE
-from .messages import Assignment, Channel, Collected, Job, Message
+from .messages import JOB_FILE, Assignment, Channel, Collected, Job, Message
 from .worktrees import tail
 
 M = TypeVar("M", bound=Message)
@@ -96,6 +96,17 @@ class StartFailed(CannotRun):
         self.index = index
 
 
+class Interpreter(NamedTuple):
+    hash_seed: int
+    padding: int
+    """Bytes of environment. Its size moves the stack, and so it is one more thing to vary between groups."""
+
+
+class _Started(NamedTuple):
+    process: "subprocess.Popen[bytes]"
+    home: Path
+
+
 @dataclass
 class Launcher:
     """Starts groups of workers. The members of one group are forks of one fresh interpreter."""
@@ -107,26 +118,37 @@ class Launcher:
     audits: dict[str, Audit] = field(default_factory=dict)
     """By tree, over all its workers."""
     _numbers: Iterator[int] = field(default_factory=lambda: itertools.count(10_000))
+    _ahead: dict[Interpreter, _Started] = field(default_factory=dict)
+
+    def start_ahead(self, interpreter: Interpreter) -> None:
+        """For a later group. It waits for its job, and ends with us or with `close`."""
+        if interpreter not in self._ahead:
+            self._ahead[interpreter] = self._spawn(interpreter)
+
+    def close(self) -> None:
+        while self._ahead:
+            process = self._ahead.popitem()[1].process
+            system.kill_group(process.pid)
+            _stop(process)
 
     @contextlib.contextmanager
     def group(self, assignments: Sequence[Assignment], hash_seed: int, padding: int = 0) -> Iterator[list[Worker]]:
         """Workers that have collected. On the way out, all that they started is gone."""
-        home = self.folder / str(next(self._numbers))
+        interpreter = Interpreter(hash_seed, padding)
+        self.start_ahead(interpreter)
+        process, home = self._ahead.pop(interpreter)
         assignments = [msgspec.structs.replace(one, workspace=str(home / str(i))) for i, one in enumerate(assignments)]
-        for assignment in assignments:
-            os.makedirs(assignment.workspace)
         with contextlib.ExitStack() as stack:
             stack.callback(shutil.rmtree, home, ignore_errors=True)
-            server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            job = Job(
-                port=server.getsockname()[1],
-                token=secrets.token_hex(16),
-                assignments=assignments,
-                preload=self.preload,
-            )
-            (home / "job.json").write_bytes(msgspec.json.encode(job))
-            process = self._spawn(home, hash_seed, padding)
             stack.callback(_stop, process)
+            for assignment in assignments:
+                os.makedirs(assignment.workspace)
+            server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            job = Job(port=server.getsockname()[1], token=secrets.token_hex(16), assignments=assignments)
+            (home / JOB_FILE).write_bytes(msgspec.json.encode(job))
+            assert process.stdin is not None
+            with contextlib.suppress(OSError):  # a launcher that has died shows when nothing connects
+                os.write(process.stdin.fileno(), b"\n")
             workers = self._connect(server, job, process, home, stack)
             for index, worker in enumerate(workers):
                 try:
@@ -137,16 +159,17 @@ class Launcher:
             yield workers
             self._finish(workers, assignments)
 
-    def _spawn(self, home: Path, hash_seed: int, padding: int) -> "subprocess.Popen[bytes]":
+    def _spawn(self, interpreter: Interpreter) -> _Started:
+        home = self.folder / str(next(self._numbers))
+        home.mkdir()
         dropped = (*git.LOCATION_VARIABLES, VARIABLE, "GITHUB_STEP_SUMMARY", "COVERAGE_PROCESS_START")
         environment = {name: value for name, value in os.environ.items() if name not in dropped}
         entries = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
-        # The environment's size moves the stack, and so it is one more thing to vary between groups.
-        environment |= {"PYTHONHASHSEED": str(hash_seed), "MAREMARK_PADDING": "x" * padding}
+        environment |= {"PYTHONHASHSEED": str(interpreter.hash_seed), "MAREMARK_PADDING": "x" * interpreter.padding}
         with (home / "log").open("wb") as log:
-            return subprocess.Popen(
-                [*self.program, str(home / "job.json")],
+            process = subprocess.Popen(
+                [*self.program, "group", *self.preload],
                 cwd=home,
                 env=environment,
                 stdin=subprocess.PIPE,
@@ -154,6 +177,7 @@ class Launcher:
                 stderr=log,
                 start_new_session=True,
             )
+        return _Started(process, home)
 
     def _connect(
         self,

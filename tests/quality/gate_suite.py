@@ -5,21 +5,43 @@ import re
 from pathlib import Path
 
 WORKLOADS = Path(__file__).with_name("workloads.py").read_text(encoding="utf-8")
-NAMES = re.findall(r"^def (\w+)", WORKLOADS, re.MULTILINE)
+NAMES = re.findall(r"^def ([a-z]\w+)\(\):", WORKLOADS, re.MULTILINE)
 
-# Every call does its work a fixed number of times, or, when planted, a share of one time more. A call
-# cannot do 5% of its work again, so it keeps count and repeats the work in every twentieth call. That
-# is the harder case: the median call is no slower.
-_PLANTING = """
+# Written for pytest-benchmark, so that both tools run the very same tests.
+_TESTS = """
+import pytest
 
-def planted(work, share):
-    owed = 0.5
-    def call():
-        nonlocal owed
-        owed += share
-        if owed >= 1:
-            owed -= 1
-            work()
-        work()
-    return call
+import workloads
+
+
+@pytest.mark.parametrize("copy", range({copies}))
+@pytest.mark.parametrize("name", {names})
+def test_work(benchmark, name, copy):
+    benchmark(getattr(workloads, name))
 """
+
+
+def files(copies=1):
+    return {
+        "pytest.ini": "[pytest]\npythonpath = .\n",
+        "workloads.py": WORKLOADS,
+        "test_work.py": _TESTS.format(copies=copies, names=NAMES),
+    }
+
+
+def name_in(test_id):
+    return re.search(r"\[(\w+)-", test_id)[1]
+
+
+def patched(number, planted=None):
+    """A different harmless edit for each number; `planted` gives extra percentages of work by name."""
+    rng = random.Random(number)
+    edits = [
+        lambda: "# a remark\n" * rng.randrange(1, 40),
+        lambda: "".join(f"def unused_{n}(x):\n    return x * {n}, 'text {n}'\n" for n in range(rng.randrange(1, 30))),
+        lambda: f"UNUSED = [str(n) * {rng.randrange(1, 9)} for n in range({rng.randrange(1, 5000)})]\n",
+        lambda: f"UNUSED = [{{n: (n, n / 3)}} for n in range({rng.randrange(1, 3000)})]\n",
+        lambda: f"UNUSED = bytearray({rng.randrange(100, 300_000)})\n",
+    ]
+    edit = edits[number % len(edits)]()
+    return {"workloads.py": WORKLOADS.replace("PLANTED = {}\n", f"{edit}PLANTED = {planted or {}}\n")}

@@ -1,7 +1,9 @@
-"""Twenty varied pieces of work, from 1 µs to 10 ms. This file is copied into a repository as its code."""
+"""Twenty varied pieces of work, from 1 µs to 10 ms. This file is copied into a repository as its code.
+
+Each makes one pass over 100 like units. A planted slowdown of 5% passes over five of them a second time.
+"""
 
 import bisect
-import collections
 import copy
 import dataclasses
 import hashlib
@@ -16,16 +18,28 @@ from fractions import Fraction
 
 import numpy as np
 
-rng = random.Random(0)
-WORDS = ["".join(rng.choices("abcdefgh", k=rng.randrange(2, 9))) for _ in range(2000)]
-NUMBERS = [rng.random() for _ in range(2000)]
-ORDERED = sorted(NUMBERS)
-TEXT = " ".join(WORDS)
-TREE = {word: {"id": index, "tags": WORDS[index : index + 3]} for index, word in enumerate(WORDS[:100])}
-JSON = json.dumps(TREE)
-BYTES = TEXT.encode()
-ARRAY = np.random.default_rng(0).random(20_000)
-PATTERN = re.compile(r"\ba\w+h\b")
+PLANTED = {}
+
+
+def units(name, make):
+    made = [make(random.Random(index)) for index in range(100)]
+    return made + made[: PLANTED.get(name, 0)]
+
+
+def flat(name, make):
+    return [item for unit in units(name, make) for item in unit]
+
+
+def words(rng, count=20):
+    return ["".join(rng.choices("abcdefgh", k=rng.randrange(2, 9))) for _ in range(count)]
+
+
+def floats(rng, count=20):
+    return [rng.random() for _ in range(count)]
+
+
+def record(rng):
+    return {"id": rng.randrange(10**5, 10**6), "tags": words(rng, 3), "score": rng.random()}
 
 
 @dataclasses.dataclass
@@ -34,17 +48,46 @@ class Point:
     y: int
 
 
-def format_line():
-    return f"{WORDS[3]:>12} {NUMBERS[5]:.3f} {len(TEXT):,}"
+def _fibonacci(number):
+    return number if number < 2 else _fibonacci(number - 1) + _fibonacci(number - 2)
 
 
-def bisect_few():
-    return [bisect.bisect(ORDERED, number) for number in NUMBERS[:16]]
+SUMMANDS = flat("sum_floats", lambda rng: floats(rng, 3))
+ORDERED = sorted(floats(random.Random(0), 2000))
+NEEDLES = units("bisect_each", random.Random.random)
+INTEGERS = flat("integer_loop", lambda rng: rng.sample(range(2000), 20))
+VOCABULARY = words(random.Random(0), 2000)
+WORDS = flat("count_words", lambda rng: rng.choices(VOCABULARY[:200], k=20))
+PARAGRAPHS = units("wrap_text", lambda rng: " ".join(rng.choices(VOCABULARY, k=20)))
+DENOMINATORS = units("sum_fractions", lambda rng: rng.randrange(2, 12))
+DEPTHS = units("fibonacci", lambda rng: 13)
+PRICES = units("format_lines", record)
+JSON = json.dumps(units("parse_json", record))
+UNSORTED = units("sort_floats", floats)
+TEXT = " ".join(flat("find_pattern", lambda rng: rng.choices(VOCABULARY, k=20)))
+PATTERN = re.compile(r"\ba\w+h\b")
+CHUNKS = units("compress", lambda rng: " ".join(rng.choices(VOCABULARY, k=100)).encode())
+BYTES = b"".join(units("hash_bytes", lambda rng: rng.randbytes(128)))
+HEAPS = units("heap_top", floats)
+COORDINATES = flat("make_objects", lambda rng: rng.sample(range(1000), 5))
+RECORDS = units("deep_copy", record)
+PICKLED = units("pickle_records", record)
+VECTORS = units("numpy_small", lambda rng: np.array(floats(rng, 8)))
+MATRIX = np.array(units("numpy_sort", lambda rng: floats(rng, 200)))
+ARRAY = np.array(flat("numpy_arithmetic", lambda rng: floats(rng, 100)))
+
+
+def sum_floats():
+    return sum(SUMMANDS)
+
+
+def bisect_each():
+    return [bisect.bisect(ORDERED, number) for number in NEEDLES]
 
 
 def integer_loop():
     total = 0
-    for number in range(2000):
+    for number in INTEGERS:
         total += number * number % 7
     return total
 
@@ -57,23 +100,19 @@ def count_words():
 
 
 def wrap_text():
-    return textwrap.wrap(TEXT[:1500], 60)
+    return [textwrap.wrap(paragraph, 40) for paragraph in PARAGRAPHS]
 
 
 def sum_fractions():
-    return sum(Fraction(1, number) for number in range(1, 60))
+    return sum(Fraction(1, number) for number in DENOMINATORS)
 
 
-def fibonacci(number=17):
-    return number if number < 2 else fibonacci(number - 1) + fibonacci(number - 2)
+def fibonacci():
+    return [_fibonacci(depth) for depth in DEPTHS]
 
 
-def sieve():
-    primes = []
-    for number in range(2, 4000):
-        if all(number % prime for prime in primes):
-            primes.append(number)
-    return primes
+def format_lines():
+    return "\n".join(f"{one['tags'][0]:>12} {one['score']:.3f} {one['id']:,}" for one in PRICES)
 
 
 def parse_json():
@@ -81,7 +120,7 @@ def parse_json():
 
 
 def sort_floats():
-    return sorted(NUMBERS)
+    return [sorted(numbers) for numbers in UNSORTED]
 
 
 def find_pattern():
@@ -89,35 +128,35 @@ def find_pattern():
 
 
 def compress():
-    return zlib.compress(BYTES)
+    return [zlib.compress(chunk) for chunk in CHUNKS]
 
 
 def hash_bytes():
     return hashlib.sha256(BYTES).digest()
 
 
-def merge_heap():
-    return heapq.nsmallest(50, NUMBERS), collections.Counter(WORDS).most_common(5)
+def heap_top():
+    return [heapq.nsmallest(3, numbers) for numbers in HEAPS]
 
 
 def make_objects():
-    return [Point(number, -number) for number in range(3000)]
+    return [Point(number, -number) for number in COORDINATES]
 
 
 def deep_copy():
-    return copy.deepcopy(TREE)
+    return [copy.deepcopy(one) for one in RECORDS]
 
 
-def pickle_tree():
-    return pickle.loads(pickle.dumps(TREE))
+def pickle_records():
+    return [pickle.loads(pickle.dumps(one)) for one in PICKLED]
 
 
 def numpy_small():
-    return ARRAY[:64].sum()
+    return [vector.sum() for vector in VECTORS]
 
 
 def numpy_sort():
-    return np.sort(ARRAY)
+    return np.sort(MATRIX)
 
 
 def numpy_arithmetic():
