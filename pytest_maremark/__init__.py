@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from .experiment.implementations import Unsupported, command, implementation, isolated, stateful
     from .experiment.workload import Workload
     from .plugin.bench import Bench
+    from .record.policy import Policy, load_policy
     from .record.sinks import JsonlSink, MemorySink, StreamSink, TeeSink
 
 __all__ = [
     "Bench",
     "JsonlSink",
     "MemorySink",
+    "Policy",
     "StreamSink",
     "TeeSink",
     "Unsupported",
@@ -23,6 +25,7 @@ __all__ = [
     "command",
     "implementation",
     "isolated",
+    "load_policy",
     "stateful",
 ]
 
@@ -31,6 +34,7 @@ _HOMES = {
     "experiment.implementations": ("Unsupported", "command", "implementation", "isolated", "stateful"),
     "experiment.workload": ("Workload",),
     "plugin.bench": ("Bench",),
+    "record.policy": ("Policy", "load_policy"),
     "record.sinks": ("JsonlSink", "MemorySink", "StreamSink", "TeeSink"),
 }
 

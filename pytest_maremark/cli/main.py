@@ -12,6 +12,7 @@ from ..analysis.gate import tickets
 from ..errors import MaremarkError
 from ..record.contents import Record
 from ..record.decision import TICKET_FOLDER
+from ..record.events import Tuning
 from ..record.reader import read_record, read_stream, require_readable
 from ..record.text import printable
 from ..trees import documents, git
@@ -57,6 +58,12 @@ def _parser() -> argparse.ArgumentParser:
     consent.add_argument("--dry-run", action="store_true", help="only show them")
     consent.add_argument("--yes", action="store_true", help="run them; exit 1 if a failure comes back")
     again.set_defaults(run=_replay)
+
+    policy = commands.add_parser("policy", help="export a tuning's policy, for load_policy")
+    policy.add_argument("record")
+    policy.add_argument("--case", metavar="ID", help="which tuning, if the record holds several")
+    policy.add_argument("-o", "--output", required=True, metavar="FILE")
+    policy.set_defaults(run=_policy)
 
     contract = commands.add_parser("contract", help="write a contract for two revisions")
     contract.add_argument("parent")
@@ -125,6 +132,20 @@ def _replay(options: argparse.Namespace) -> int:
     return code
 
 
+def _policy(options: argparse.Namespace) -> int:
+    cases = require_readable(_read(options.record)).cases.values()
+    tunings = {case.id: tuning for case in cases if case.status == "pass" and (tuning := case.one(Tuning))}
+    named = [name for name in tunings if options.case in (None, name, name.partition("::")[2])]
+    if len(named) != 1:
+        advice = f"name one with --case: {', '.join(tunings)}" if tunings else "it holds no finished tuning"
+        raise MaremarkError(f"{options.record}: {advice}")
+    policy = tunings[named[0]].policy
+    refuse_to_overwrite_record(options.output)
+    documents.write_text(options.output, documents.as_json(policy))
+    say([printable(f"wrote the {policy.kind} policy to {options.output}: {policy.reason}")])
+    return 0
+
+
 def _contract(options: argparse.Namespace) -> int:
     root = git.top_level(Path.cwd())
     if root is None:
@@ -153,7 +174,7 @@ def _sign(options: argparse.Namespace) -> int:
         expires=expires,
         max_ratio=options.max_ratio,
     )
-    documents.write_text(options.output, documents.as_yaml(ticket), overwrite=False)
+    documents.write_text(options.output, documents.as_yaml(ticket), mode="x")
     say([f"signed {printable(options.output)}, until {ticket.expires}. It covers:"])
     for cover in ticket.covers:
         ceiling = f", up to a ratio of {cover.max_ratio}" if cover.max_ratio else ""

@@ -1,6 +1,7 @@
 """Writing a report, in the format that its name asks for."""
 
 import contextlib
+import os
 import sys
 from pathlib import Path
 
@@ -31,12 +32,22 @@ def refuse_to_overwrite_record(output: str) -> None:
 
 def write_report(output: str, record: Record, parent: Record | None = None, decision: Decision | None = None) -> None:
     from ..report.document import build_document
+    from ..report.markdown import as_markdown
 
-    format_of(output)
+    suffix = format_of(output)
+    refuse_to_overwrite_record(output)
     document = build_document(record, parent, decision)
-    text = documents.as_json(document)
+    if suffix == ".json":
+        text = documents.as_json(document)
+    elif suffix == ".md":
+        text = as_markdown(document)
+    else:
+        from ..report import page  # Matplotlib
+
+        text = page.as_html(document) if suffix == ".html" else page.as_svg(document)
     if output == "-":
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     else:
-        refuse_to_overwrite_record(output)
         documents.write_text(output, text)
+    if suffix == ".md" and (job_summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+        documents.write_text(job_summary, f"\n{text}", mode="a")

@@ -86,7 +86,7 @@ class Study:
     def close(self) -> None:
         self._loop.close()
 
-    def validate(self) -> None:
+    def validate(self, *, shrink: bool = True) -> None:
         for dataset in range(self.datasets):
             inputs = Inputs.materialize(self.question.args, self.question.kwargs, self.seeds, dataset)
             if any(is_lazy(one.data) and one.policy is None for one in inputs.arguments):
@@ -101,7 +101,7 @@ class Study:
             self.inputs.append(inputs)
             self.seen.append(seen)
             for name, fault in seen.faults.items():
-                if name not in self.failures:
+                if shrink and name not in self.failures:
                     self._fail(name, dataset, self._shrink(name, inputs, fault))
             for name in seen.calls:
                 self.emit(self._validation(name, dataset))
@@ -111,6 +111,22 @@ class Study:
         if self.question.examples is not None:
             self._search()
 
+    def admit(self, name: str, implementation: Implementation) -> Fault | None:
+        """Validate one more implementation against the references that `validate` kept."""
+        self.question.implementations[name] = implementation
+        for inputs, seen in zip(self.inputs, self.seen, strict=True):
+            call = seen.calls[name] = self._oracles.caller.call(implementation, inputs.private_copy())
+            if fault := self._oracles.fault(seen, call):
+                return fault
+            for index in call.changed_data:
+                inputs.arguments[index].copied = True
+        return None
+
+    def dismiss(self, name: str) -> None:
+        del self.question.implementations[name]
+        for seen in self.seen:
+            seen.calls.pop(name, None)
+
     def valid(self, dataset: int) -> list[str]:
         return [name for name in self.seen[dataset].valid if name not in self.failures]
 
@@ -118,7 +134,7 @@ class Study:
         return self.seen[0].calls.get(name)
 
     @contextlib.contextmanager
-    def runners(self, dataset: int) -> Iterator[list[CallRunner | IsolatedRunner]]:
+    def runners(self, dataset: int, names: Sequence[str] = ()) -> Iterator[list[CallRunner | IsolatedRunner]]:
         inputs, seen = self.inputs[dataset], self.seen[dataset]
         if any(one.policy not in (None, "call") for one in inputs.arguments):
             inputs = inputs.private_copy()  # a reused workspace is changed, and `recheck` needs the original
@@ -130,7 +146,7 @@ class Study:
 
             shared = hold("dataset")
             runners: list[CallRunner | IsolatedRunner] = []
-            for name in self.valid(dataset):
+            for name in names or self.valid(dataset):
                 implementation = self.question.implementations[name]
                 runner = CallRunner(
                     name,

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .guest_reruns import Rerun
 
 _EVENTS = "maremark_events"
+_NUMBERS = (events.Calibration, events.Memory, events.Candidate, events.Tuning)
 
 
 @dataclass
@@ -201,7 +202,7 @@ def _benchmark_events(attempt: Attempt) -> list[Event]:
         elif isinstance(line, events.Case):
             line.extra_info = _as_json(line.extra_info)
     if status == "fail":
-        lines = [line for line in lines if not isinstance(line, events.Calibration | events.Memory)]
+        lines = [line for line in lines if not isinstance(line, _NUMBERS)]
     return [*lines, events.Benchmark(case=case, status=status, reason=reason)]
 
 

@@ -1,31 +1,23 @@
 """The `bench` fixture."""
 
-import contextlib
 import functools
-import inspect
+import math
 import numbers
-import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
-from ..experiment.calling import is_lazy
 from ..experiment.implementations import as_implementation
-from ..experiment.seeds import Seeds
-from ..experiment.study import Question, Study
-from ..record import events
-from ..record.contents import CaseRecord
-from ..record.events import Case
-from ..record.protocol import SUITE_ERROR_RATE
-from ..record.text import clip, show
-from .attempts import Attempt, attempt_of
-from .kinds import options_of
+from ..experiment.study import Question
+from ..record.text import clip
+from .attempts import attempt_of
+from .questions import lone_question, run_question, seeds_for
 
 if TYPE_CHECKING:
     import numpy as np
 
-_CONTAINERS = ("builtins", "collections", "array", "numpy", "_io")
+    from .tuning import Tuned
 
 
 class Bench:
@@ -92,6 +84,53 @@ class Bench:
         limits = {name: float(limit) for name, limit in (max_ratio or {}).items()}
         return self._run(question, max_ratio=limits, work=(float(work[0]), work[1]) if work else None)
 
+    def tune(
+        self,
+        build: Callable[..., Callable[..., Any]],
+        space: Mapping[str, Iterable[Any]],
+        /,
+        *,
+        workload: Any,
+        scales: Iterable[Any] | None = None,
+        where: Callable[..., object] | None = None,
+        holdout: Iterable[Any] = (),
+        holdout_workload: Any = None,
+        oracle: Callable[..., Any] | None = None,
+        check: Callable[[Any, Any], object] | None = None,
+        cost: Callable[..., float] | None = None,
+        max_cost: float | None = None,
+        max_candidates: int | None = None,
+        max_measurements: int | None = None,
+        max_seconds: float = 60,
+    ) -> "Tuned":
+        """Search `space` for the fastest `build(**candidate)`, and confirm it against the first valid point.
+
+        `workload(scale)` gives the one argument at each scale; without `scales`, `workload` is that argument.
+        """
+        __tracebackhide__ = True
+        from ..experiment.tuning.arena import Budget, Candidates
+        from ..experiment.tuning.space import Space
+        from .tuning import Request, run_tuning
+
+        self._claim()
+        limits = {"max_candidates": max_candidates, "max_measurements": max_measurements, "max_seconds": max_seconds}
+        for name, limit in limits.items():
+            if (limit is not None or name == "max_seconds") and not (isinstance(limit, int | float) and limit > 0):
+                raise ValueError(f"{name} is a number above 0; got {limit!r}")
+        if max_cost is not None and cost is None:
+            raise ValueError("max_cost needs cost=, which says what each candidate costs")
+        request = Request(
+            candidates=Candidates(Space(space, where), build, cost, max_cost),
+            budget=Budget(max_seconds, max_measurements or math.inf, max_candidates and int(max_candidates)),
+            workload=workload,
+            scales=None if scales is None else list(scales),
+            holdout=list(holdout),
+            holdout_workload=holdout_workload,
+            oracle=oracle,
+            check=check,
+        )
+        return run_tuning(self._attempt, request)
+
     def _claim(self) -> None:
         if self._used:
             raise RuntimeError("a test is one benchmark: use bench.compare, or parametrize the test")
@@ -106,121 +145,3 @@ class Bench:
 def _is_work(work: Any) -> bool:
     pair = isinstance(work, Sequence) and len(work) == 2
     return pair and isinstance(work[0], numbers.Real) and 0 < float(work[0]) < 1e30 and isinstance(work[1], str)
-
-
-def seeds_for(attempt: Attempt) -> Seeds:
-    suite, _, case = attempt.item.nodeid.partition("::")
-    return Seeds(attempt.context.settings.seeds[0], suite, case)
-
-
-def name_of(function: Any) -> str:
-    function = getattr(function, "function", function)
-    return clip(str(getattr(function, "__name__", None) or type(function).__name__).strip("<>"), 200)
-
-
-def lone_question(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], *, drain: bool = True
-) -> Question:
-    """Arguments that hide in a partial or behind a method, as in `data.sort`, need fresh copies too."""
-    if isinstance(function, functools.partial) and type(function) is functools.partial:
-        args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
-        function = function.func
-    name, owner = name_of(function), getattr(function, "__self__", None)
-    is_method = isinstance(function, types.BuiltinMethodType) and not isinstance(owner, types.ModuleType | type | None)
-    if is_method and type(owner).__module__ in _CONTAINERS and not is_lazy(owner):
-        unbound = getattr(type(owner), name, None)
-        if inspect.ismethoddescriptor(unbound):
-            function, args = unbound, (owner, *args)
-    return Question(
-        implementations={name: as_implementation(function)}, args=args, kwargs=kwargs, lone=True, drain=drain
-    )
-
-
-def describe(attempt: Attempt, **fields: Any) -> Case:
-    item, context = attempt.item, attempt.context
-    options = options_of(item)
-    parameters = getattr(getattr(item, "callspec", None), "params", {})
-    numeric = [
-        name
-        for name, value in parameters.items()
-        if isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) < 1e30  # type: ignore[operator]
-    ]
-    if options.scale is not None and options.scale not in numeric:
-        raise ValueError(f"the maremark marker: scale={options.scale!r} is not a numeric parameter of this test")
-    scale = options.scale or (numeric[0] if len(numeric) == 1 else None)
-    return Case(
-        case=item.nodeid,
-        function=item.nodeid.removesuffix(item.name) + getattr(item, "originalname", item.name),
-        parameters={name: _parameter_text(item, name, value) for name, value in parameters.items()},
-        scale=scale,
-        scale_value=float(parameters[scale]) if scale else None,
-        margin=context.settings.margin if options.margin is None else options.margin,
-        error_rate=SUITE_ERROR_RATE / max(1, context.suite_benchmarks),
-        protocol=options.protocol or context.settings.protocol,
-        **fields,
-    )
-
-
-def _parameter_text(item: Any, name: str, value: Any) -> str:
-    if isinstance(value, str):
-        return clip(value, 80)
-    if isinstance(value, types.FunctionType | type) and value.__name__ != "<lambda>":
-        return value.__name__
-    text = show(value, 80)
-    # A short text may stand for two different values; the place in the list of parameters tells them apart.
-    return f"{text} #{item.callspec.indices[name]}" if "..." in text or text.startswith("<") else text
-
-
-def run_question(attempt: Attempt, question: Question, **fields: Any) -> Any:
-    __tracebackhide__ = True
-    options_of(attempt.item)
-    with contextlib.closing(Study(attempt.item.nodeid, question, seeds_for(attempt), attempt.emit)) as study:
-        already = len(attempt.lines)
-        study.validate()
-        first = next(iter(study.seen[0].calls.values()))
-        case = describe(attempt, **study.describe(), **fields)
-        attempt.lines.insert(already, case)
-        if question.lone and first.outcome.kind == "unsupported":
-            pytest.skip(f"unsupported: {first.outcome.detail}")
-        if question.lone and first.outcome.error is not None:
-            attempt.status = "fail"
-            raise first.outcome.error
-        if attempt.context.timing and any(study.valid(dataset) for dataset in range(study.datasets)):
-            attempt.context.timing(attempt, study, case)
-    if study.failures:
-        attempt.fail(
-            "invalid",
-            "\n".join(_explain(line) for line in attempt.lines if isinstance(line, events.ValidationFailure)),
-        )
-    _enforce_limits(attempt, case)
-    return iter(first.outcome.value) if first.lazy else first.outcome.value
-
-
-def _explain(failure: events.ValidationFailure) -> str:
-    against = {"reference": " against the oracle", "baseline": " against the baseline"}.get(failure.oracle, "")
-    what = f"is wrong{against}" if failure.actual_kind in ("value", "flagged") else "failed"
-    steps = f" (shrunk in {len(failure.shrink_path)} steps)" if failure.shrink_path else ""
-    details = {
-        f"input{steps}": failure.minimal_input,
-        "expected": failure.expected,
-        "actual": failure.actual if failure.expected else "",
-        "stdout": failure.stdout.strip(),
-        "stderr": failure.stderr.strip(),
-    }
-    lines = [f"  {label}: {text}" for label, text in details.items() if text]
-    return "\n".join([f"{failure.implementation} {what}: {failure.reason}", *lines])
-
-
-def _enforce_limits(attempt: Attempt, case: Case) -> None:
-    __tracebackhide__ = True
-    if not case.max_ratio or not attempt.context.timing:
-        return
-    from ..analysis.comparisons import compare
-
-    for one in compare(CaseRecord(case.case, attempt.lines), attempt.context.settings.outliers):
-        if one.over_limit:
-            attempt.fail(
-                "over_limit",
-                f"{one.implementation} takes {one.ratio:.3g} times as long as {one.baseline} "
-                f"[{one.low:.3g}, {one.high:.3g}], past its max_ratio of {one.max_ratio:g}",
-            )

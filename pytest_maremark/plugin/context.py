@@ -32,6 +32,8 @@ class Context:
     recording: bool = False
     timing: Timing | None = None
     """None where benchmarks are only validated."""
+    tunes: bool = False
+    """Only in the process that records a plain `--maremark` run."""
     suite_benchmarks: int = 1
 
     @functools.cached_property

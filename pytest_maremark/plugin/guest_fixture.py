@@ -14,9 +14,9 @@ from ..record.events import Case, Observation
 from ..record.text import clip
 from . import pytest_private
 from .attempts import attempt_of
-from .bench import lone_question, name_of, run_question
 from .guest_reruns import Rounds, sample_once
 from .kinds import GUEST_NAMES
+from .questions import lone_question, name_of, run_question
 
 
 class Stats(dict[str, Any]):

@@ -28,7 +28,8 @@ def _convert(record: Record) -> dict[str, Any]:
     benchmarks = []
     for case in record.cases.values():
         described = case.description
-        for name, lines in case.times().items():
+        times = case.times()
+        for name, lines in ((name, times[name]) for name in described.implementations if name in times):
             suffix = f" {name}" if len(described.implementations) > 1 else ""
             short = case.id.removeprefix(described.function.rpartition("::")[0] + "::")
             benchmarks.append(

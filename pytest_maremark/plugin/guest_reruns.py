@@ -22,7 +22,7 @@ from ..experiment.timer import Preemption, untraced
 from ..record import events
 from . import pytest_private
 from .attempts import Attempt
-from .bench import describe
+from .questions import describe
 
 
 @dataclass

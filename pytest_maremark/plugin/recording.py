@@ -94,7 +94,7 @@ class Recorder:
         self.suite_size = 0
         self.remarks: list[str] = []
         self.failure: MaremarkError | None = None
-        context.timing = time_here
+        context.timing, context.tunes = time_here, True
 
     @property
     def _distributed(self) -> bool:

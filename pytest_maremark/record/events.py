@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from .environment import Environment
+from .policy import Parameters, Policy
 from .protocol import ARTIFACT_VERSION, MARGIN_MEMORY, PROTOCOL_VERSION, SUITE_ERROR_RATE, Margin, Protocol
 
 # The bounds keep every later sum, logarithm and axis finite.
@@ -13,6 +14,7 @@ Microseconds = Annotated[float, Meta(ge=0, le=1e15)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Positive = Annotated[int, Meta(ge=1, le=2**53)]
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
+Ratio = Annotated[float, Meta(ge=1e-30, le=1e30)]
 Rate = Annotated[float, Meta(ge=1e-15, le=0.5)]
 
 Side = Literal["parent", "patch"]
@@ -271,6 +273,47 @@ class Declared(CaseEvent, tag="declared", kw_only=True):
     implementations: list[str]
 
 
+class Candidate(CaseEvent, tag="candidate", kw_only=True):
+    """One point of a tuning. Its observations carry its id as their implementation."""
+
+    id: str
+    parameters: Parameters
+    status: str
+    """`scored`, or why it has no score: `build_failed`, `invalid`, `unsupported`, `over_cost` or `untimed`."""
+    reason: str = ""
+    score: Ratio | None = None
+    """Its time as a multiple of the default's, over all scales. The search made it, so it may flatter."""
+    cost: Number | None = None
+
+
+class Confirmation(Struct, kw_only=True):
+    """A frozen choice against the default, on one dataset that played no part in the search."""
+
+    scale: str
+    held_out: bool
+    dataset_id: int
+    candidate: str
+    verdict: str
+    ratio: Ratio | None = None
+    low: Ratio | None = None
+    high: Ratio | None = None
+
+
+class Tuning(CaseEvent, tag="tuning", kw_only=True):
+    default: str
+    choice: str
+    """The candidate that was frozen for confirmation."""
+    best: Parameters
+    """The choice's, if a gain was confirmed; else the default's."""
+    confirmed: bool
+    margin: Margin
+    confirmations: list[Confirmation] = []
+    policy: Policy
+    exhaustive: bool = False
+    measurements: Count = 0
+    seconds: Number = 0
+
+
 class Benchmark(CaseEvent, tag="benchmark", kw_only=True):
     """Closes a benchmark. Its observations count only once this line says that they may."""
 
@@ -328,6 +371,8 @@ AnyEvent = (
     | Yardstick
     | Memory
     | Declared
+    | Candidate
+    | Tuning
     | Benchmark
     | Audit
     | Note

@@ -1,6 +1,7 @@
 """Users' values as bounded, stable text that never raises, and digests of our own values."""
 
 import hashlib
+import math
 import re
 import reprlib
 from typing import Any
@@ -29,6 +30,19 @@ def show(value: object, limit: int = 500) -> str:
     except Exception:
         text = f"<{type(value).__name__}>"
     return clip(_ADDRESS.sub("", text), limit)
+
+
+def as_plain(value: Any) -> Any:
+    """As JSON holds it. What JSON cannot hold becomes its name, or else its text."""
+    if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if isinstance(value, tuple | list):
+        return [as_plain(item) for item in value]
+    if type(value) is str:
+        return clip(value)
+    if value is None or type(value) in (bool, int) or (type(value) is float and math.isfinite(value)):
+        return value
+    return clip(str(value.__name__)) if hasattr(value, "__name__") else show(value, 200)
 
 
 def show_error(error: BaseException, limit: int = 500) -> str:

@@ -1,30 +1,164 @@
 """The versioned document that every report format is made from."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 from msgspec import Struct
 
 from ..analysis.comparisons import Comparison
-from ..analysis.crossover import Crossover
-from ..record.contents import Record
+from ..analysis.crossover import Crossover, series_name
+from ..record import events
+from ..record.contents import CaseRecord, Record
 from ..record.decision import Decision
+from ..record.environment import Environment, differences
 from ..record.protocol import DOCUMENT_VERSION
-from .results import CaseResult, results_of
+from . import correctness, plots, units
+from .plots import Plot, Series
+from .results import CaseResult, TuningResult, cases_of, outlier_policy, results_of
+
+MAX_FOREST_ROWS = 40
+_PHASES = ("confirmatory", "exploratory")
 
 
 class Document(Struct, kw_only=True):
     schema_version: str = DOCUMENT_VERSION
     partial: bool
-    cases: list[CaseResult]
+    decision: Decision | None
     comparisons: list[Comparison]
     crossovers: list[Crossover]
-    decision: Decision | None
+    tunings: list[TuningResult]
+    differential: correctness.Differential
+    properties: correctness.Properties
+    cases: list[CaseResult]
+    problems: list[tuple[str, str]]
+    """Tests and modules that failed outside any implementation, each with its reason."""
+    environment: Environment | None
+    environment_differences: list[tuple[str, Any, Any]]
+    """The field, with the parent's value and the patch's."""
+    plots: list[Plot]
 
 
 def build_document(record: Record, parent: Record | None = None, decision: Decision | None = None) -> Document:
     results = results_of(record)
+    comparisons = [comparison for case in results.cases for comparison in case.comparisons]
+    renamed = {one.renamed_from: one.id for one in (decision.properties if decision else ()) if one.renamed_from}
+    environment = record.runs[0].environment if record.runs else None
+    before = parent.runs[0].environment if parent and parent.runs else None
     return Document(
-        partial=record.partial,
-        cases=results.cases,
-        comparisons=[comparison for case in results.cases for comparison in case.comparisons],
-        crossovers=results.crossovers,
+        partial=record.partial or bool(parent and parent.partial),
         decision=decision,
+        comparisons=comparisons,
+        crossovers=results.crossovers,
+        tunings=results.tunings,
+        differential=correctness.differential(record, sum(case.excluded for case in results.cases)),
+        properties=correctness.properties({"parent": parent, "patch": record} if parent else {"run": record}, renamed),
+        cases=results.cases,
+        problems=list(_problems(record)),
+        environment=environment,
+        environment_differences=differences(before, environment) if before and environment else [],
+        plots=[
+            *_forest(decision, comparisons),
+            *(
+                plot
+                for cases in by_test(results.cases).values()
+                for plot in plots.scale_plots(cases, results.crossovers)
+            ),
+            *(plot for tuning in results.tunings for plot in plots.pareto_plot(tuning)),
+            *_case_plots(record, parent),
+        ],
     )
+
+
+def by_test(cases: Sequence[CaseResult]) -> dict[str, list[CaseResult]]:
+    """Cases that differ in their scale alone belong together."""
+    groups = defaultdict(list)
+    for case in cases:
+        groups[series_name(case.description) if case.description.scale else case.case].append(case)
+    return dict(groups)
+
+
+def summary(document: Document) -> list[str]:
+    """The answer of a record that has no decision, in a few counts."""
+    wrong = len({(one.case, one.implementation) for one in document.differential.failures})
+    verdicts = Counter(one.verdict.replace("_", " ") for one in document.comparisons if one.verdict != "invalid")
+    parts = [f"{units.count(wrong, 'implementation')} wrong"] * bool(wrong)
+    parts += [units.count(len(document.problems), "failed test")] * bool(document.problems)
+    if count := document.properties.count:
+        failing = document.properties.failing
+        parts.append(
+            f"{failing} of {units.count(count, 'property', 'properties')} failed"
+            if failing
+            else f"{units.count(count, 'property', 'properties')}, no failure"
+        )
+    parts += [f"{count:,} {verdict}" for verdict, count in verdicts.most_common()]
+    if document.tunings:
+        confirmed = sum(one.confirmed for one in document.tunings)
+        parts.append(f"{confirmed} of {units.count(len(document.tunings), 'tuning')} confirmed")
+    if timed := sum(any(timing.time_us for timing in case.timings) for case in document.cases):
+        parts += [f"{units.count(timed, 'benchmark')} timed"] * (not verdicts and not document.tunings)
+    return parts or ["nothing was measured"]
+
+
+def winners(document: Document) -> Iterator[tuple[str, str]]:
+    """For each test without a crossover, the outcome of its last case, where there is a clear one."""
+    crossing = {one.case for one in document.crossovers if one.kind == "found"}
+    for test, cases in by_test(document.cases).items():
+        case = max(cases, key=lambda one: one.description.scale_value or 0)
+        judged = sorted((one.ratio, one.implementation, one.verdict) for one in case.comparisons if one.ratio)
+        if test in crossing or not judged:
+            continue
+        (ratio, name, verdict), baseline = judged[0], case.comparisons[0].baseline
+        if verdict == "faster":
+            yield case.case, f"{name} beats {baseline}, {units.change(ratio, None, None)[0]}"
+        elif all(verdict == "slower" for *_, verdict in judged):
+            yield case.case, f"{baseline} beats {name}, {units.change(1 / ratio, None, None)[0]}"
+
+
+def _problems(record: Record) -> Iterator[tuple[str, str]]:
+    yield from ((line.module, line.message) for line in record.lines.all(events.CollectionError))
+    for case in record.cases.values():
+        if (closing := case.one(events.Benchmark)) and closing.status in ("fail", "timeout", "over_limit"):
+            yield case.id, closing.reason
+
+
+def _forest(decision: Decision | None, comparisons: Sequence[Comparison]) -> Iterator[Plot]:
+    if decision:
+        found = [one for one in decision.benchmarks if one.verdict]
+        names = units.short_names(one.id for one in found)
+        labelled = [(f"{names[one.id]} {one.implementation or ''}".strip(), one) for one in found]
+        rows = [(name, str(one.verdict), one.ratio, one.low, one.high, one.margin or 0) for name, one in labelled]
+    else:
+        names = units.short_names(one.case for one in comparisons)
+        rows = [
+            (f"{names[one.case]} {one.implementation}", one.verdict, one.ratio, one.low, one.high, one.margin)
+            for one in comparisons
+        ]
+    ranked = sorted((row for row in rows if row[2]), key=lambda row: (row[1] != "slower", -(row[2] or 0), row[0]))
+    if not ranked:
+        return
+    title = "Time of the patch against the parent" if decision else "Time against the baseline"
+    cut = f", the worst {MAX_FOREST_ROWS} of {len(ranked):,}" if len(ranked) > MAX_FOREST_ROWS else ", worst first"
+    plot = Plot(
+        kind="forest", subject="", title=f"{title}{cut}; the margin is shaded", unit="ratio", series=[], bands=[]
+    )
+    for name, verdict, ratio, low, high, margin in ranked[:MAX_FOREST_ROWS]:
+        bounded = {"low": [max(low, 1e-30)], "high": [min(high, 1e30)]} if low is not None and high is not None else {}
+        plot.series.append(Series(name=name, note=verdict, x=[ratio or 1], **bounded))  # type: ignore[arg-type]
+        plot.bands.append((max(1 - margin, 0.01), 1 + margin))
+    yield plot
+
+
+def _case_plots(record: Record, parent: Record | None) -> Iterator[Plot]:
+    for case in cases_of(record):
+        sides = {"": case}
+        if parent:
+            sides = {"parent": parent.cases.get(case.id, CaseRecord(case.id)), "patch": case}
+        samples = {}
+        for side, lines in sides.items():
+            phases = {phase: lines.times(phase) for phase in _PHASES}
+            names = lines.description.implementations
+            for name in names:
+                label = (f"{name}, {side}" if len(names) > 1 else side) if side else name
+                samples[label] = {phase: times.get(name, []) for phase, times in phases.items()}
+        yield from plots.case_plots(case.id, samples, outlier_policy(record))

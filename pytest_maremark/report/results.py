@@ -9,9 +9,11 @@ from msgspec import Struct, structs
 from ..analysis.comparisons import Comparison, compare
 from ..analysis.crossover import Crossover, crossovers
 from ..analysis.samples import Summary, outliers, summarize, without_outliers
+from ..analysis.tuning import pareto
 from ..record import events
 from ..record.contents import CaseRecord, Record
-from ..record.events import Case, Observation
+from ..record.events import Candidate, Case, Confirmation, Observation
+from ..record.policy import Parameters, Policy
 
 
 class Timing(Struct, kw_only=True):
@@ -38,15 +40,42 @@ class CaseResult(Struct, kw_only=True):
     """Invalid observations and discarded batches."""
 
 
+class TuningResult(Struct, kw_only=True):
+    case: str
+    best: Parameters
+    confirmed: bool
+    pareto: list[Candidate]
+    policy: Policy
+    default: str
+    choice: str
+    margin: float
+    confirmations: list[Confirmation]
+    candidates: list[Candidate]
+    """The fastest first, and then those without a score."""
+    exhaustive: bool
+    measurements: int
+    seconds: float
+
+
 class Results(Struct, kw_only=True):
     cases: list[CaseResult]
     crossovers: list[Crossover]
+    tunings: list[TuningResult]
 
 
 def results_of(record: Record) -> Results:
     policy = outlier_policy(record)
     cases = [_result(case, policy) for case in cases_of(record)]
-    return Results(cases=cases, crossovers=crossovers((case.description, case.comparisons) for case in cases))
+    return Results(
+        cases=cases,
+        crossovers=crossovers((case.description, case.comparisons) for case in cases),
+        tunings=[_tuning(case, line) for case in record.cases.values() if (line := case.one(events.Tuning))],
+    )
+
+
+def _tuning(case: CaseRecord, line: events.Tuning) -> TuningResult:
+    candidates = sorted(case.all(Candidate), key=lambda one: (one.score is None, one.score, one.id))
+    return TuningResult(pareto=pareto(candidates), candidates=candidates, **structs.asdict(line))
 
 
 def outlier_policy(record: Record) -> str:

@@ -1,12 +1,15 @@
 """Results as a table for the terminal."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..analysis.comparisons import Comparison
 from ..analysis.crossover import Crossover
+from ..record.events import Confirmation
+from ..record.policy import Parameters
 from ..record.text import clip, printable
 from . import units
-from .results import CaseResult, Results, Timing
+from .results import CaseResult, Results, Timing, TuningResult
 
 MAX_ALIGNED = 60
 
@@ -34,12 +37,52 @@ def aligned(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
 
 def table(results: Results) -> list[str]:
     names = units.short_names([case.case for case in results.cases] + [one.case for one in results.crossovers])
-    rows = [row for case in results.cases for row in _case_rows(case, names[case.case])]
+    rows = [row for case in results.cases for row in case_rows(case, names[case.case])]
     rows += [[names[one.case], crossover_text(one)] for one in results.crossovers]
-    return aligned(rows)
+    return aligned(rows) + [line for tuning in results.tunings for line in _tuning_lines(tuning)]
 
 
-def _case_rows(case: CaseResult, name: str) -> Iterator[list[str]]:
+def _tuning_lines(tuning: TuningResult) -> list[str]:
+    rows = [[label, text] for label, text in tuning_facts(tuning)]
+    for one in tuning.confirmations:
+        change = units.change(one.ratio, one.low, one.high) if one.ratio else ()
+        which = "" if one.candidate == tuning.choice else f"({one.candidate})"
+        verdict = "" if change and change[0].endswith(one.verdict) else one.verdict.replace("_", " ")
+        rows.append([confirmation_place(one), "  ".join(filter(None, (*change, verdict, which)))])
+    return [printable(f"{tuning.case.partition('::')[2]}  {tuning_headline(tuning)}"), *aligned(rows, indent="  ")]
+
+
+def parameters_text(parameters: Parameters) -> str:
+    return ", ".join(f"{name}={value}" for name, value in parameters.items())
+
+
+def tuning_headline(tuning: TuningResult) -> str:
+    return f"{'confirmed' if tuning.confirmed else 'keep the default'}: {parameters_text(tuning.best)}"
+
+
+def confirmation_place(one: Confirmation) -> str:
+    return f"{'held out' if one.held_out else 'fresh data'}{'' if one.scale == 'null' else f' at {one.scale}'}"
+
+
+def tuning_facts(tuning: TuningResult) -> Iterator[tuple[str, str]]:
+    policy, statuses = tuning.policy, Counter(one.status for one in tuning.candidates)
+    yield "policy", f"{policy.kind}: {policy.reason}"
+    if policy.switch:
+        yield f"below {policy.switch.threshold:g}", parameters_text(policy.switch.below)
+        yield f"from {policy.switch.threshold:g}", parameters_text(policy.switch.at_or_above)
+    yield from ((f"at {scale}", parameters_text(parameters)) for scale, parameters in policy.table.items())
+    yield "default", parameters_text(policy.default)
+    if tuning.choice != tuning.default and not tuning.confirmed:
+        yield "unconfirmed choice", tuning.choice
+    tried = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in statuses.items())
+    spent = f"{units.count(tuning.measurements, 'measurement')} in {tuning.seconds:.1f} s"
+    yield "candidates", f"{tried} ({'the whole space' if tuning.exhaustive else 'part of the space'}); {spent}"
+    for one in tuning.pareto[-5:]:
+        if one.cost is not None and one.score is not None:
+            yield "frontier", f"{one.id}  score {one.score:.3g}, cost {units.quantity(one.cost, '').strip()}"
+
+
+def case_rows(case: CaseResult, name: str) -> Iterator[list[str]]:
     comparisons = {one.implementation: one for one in case.comparisons}
     medians = [one.time_us.median for one in case.timings if one.time_us] or [0.0]
     # A column has one unit, unless that takes more than five digits.

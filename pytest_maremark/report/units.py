@@ -9,8 +9,8 @@ _TIME_UNITS = (("s", 1e6), ("ms", 1e3), ("µs", 1.0), ("ns", 1e-3))
 
 def digits(value: float) -> str:
     """Three significant digits, without an exponent."""
-    if value == 0:
-        return "0"
+    if not 1e-9 < abs(value) < 1e15:
+        return f"{value:.3g}"
     value = float(f"{value:.3g}")
     return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
 
@@ -30,7 +30,7 @@ def quantity(value: float, unit: str) -> str:
         if value >= size * 0.9995:
             joined = unit.partition("/")[0] in ("B", "b", "FLOP", "flop", "Hz")
             return f"{digits(value / size)} {prefix}{unit}" if joined else f"{digits(value / size)}{prefix} {unit}"
-    return f"{int(value) if value == int(value) else digits(value)} {unit}"
+    return f"{int(value) if value % 1 == 0 else digits(value)} {unit}"
 
 
 def change(ratio: float, low: float | None, high: float | None) -> tuple[str, str]:

@@ -86,10 +86,11 @@ def routine_summary(decision: Decision) -> str:
 
 
 def remarks(decision: Decision) -> list[str]:
-    lines = [*decision.notes, *(decision.ticket.notes if decision.ticket else ())]
-    if decision.exit_code and decision.decision in _NEXT_STEP:
-        lines.append(_NEXT_STEP[decision.decision])
-    return lines
+    return [*decision.notes, *(decision.ticket.notes if decision.ticket else ()), next_step(decision)]
+
+
+def next_step(decision: Decision) -> str:
+    return _NEXT_STEP.get(decision.decision, "") if decision.exit_code else ""
 
 
 def review_note(decision: Decision) -> list[str]:

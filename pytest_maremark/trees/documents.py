@@ -30,10 +30,10 @@ def read_bytes(path: Path | str, limit: int) -> bytes:
     return content
 
 
-def write_text(path: Path | str, text: str, *, overwrite: bool = True) -> None:
+def write_text(path: Path | str, text: str, *, mode: str = "w") -> None:
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "w" if overwrite else "x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with open(path, mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
             file.write(text)
     except OSError as error:
         raise MaremarkError(f"{path}: cannot be written: {error.strerror}") from None

@@ -29,6 +29,7 @@ _CACHES = {
     ".coverage",
 }
 _OUR_FILE = re.compile(rb"mmk[as]_\d|^contract_version:", re.MULTILINE)
+_POLICY = re.compile(rb'"kind":\s*"(global|piecewise|lookup|fallback)"')  # ours too, but the code loads it
 # Set inside a git hook, where they would point every command at the user's own index.
 LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 
@@ -141,7 +142,7 @@ def _is_output(path: Path) -> bool:
         return False
     with contextlib.suppress(OSError), path.open("rb") as file:
         head = file.read(400)
-        return bool(_OUR_FILE.search(head)) or (not head and path.suffix == ".jsonl")
+        return bool(_OUR_FILE.search(head) and not _POLICY.search(head)) or (not head and path.suffix == ".jsonl")
     return False
 
 

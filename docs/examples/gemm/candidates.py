@@ -1,0 +1,105 @@
+"""A candidate GEMM: its blocks, tile, loop order, packing and allocation, and what its timer includes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from kernels import PACKED_HERE, PREPACKED, UNPACKED, Operand, kernel
+
+SPACE = {
+    "tile": [(2, 4), (4, 4), (4, 8), (6, 8), (4, 12), (3, 16)],
+    "mc": [48, 96, 192, 384],
+    "nc": [96, 240, 528, 1056],
+    "kc": [64, 128, 256, 384, 512],
+    "order": ["rows_inside", "columns_inside"],
+    "packing": ["none", "A", "both", "B"],
+    "allocation": ["fresh", "workspace", "prepacked"],
+}
+
+# Each scope is an experiment of its own, with the allocations that make sense in it.
+SCOPES = {
+    "end_to_end": ("fresh",),  # one product, with all its allocation and packing
+    "amortised": ("fresh", "workspace", "prepacked"),  # one setup, then `reuse` products
+    "steady_state": ("fresh", "workspace", "prepacked"),  # one product, after the setup
+    "compute_only": ("prepacked",),  # the kernel alone: whatever is packed was packed before
+}
+
+
+def allowed(scope, *, packing, allocation, **_):
+    needs_packed_b = allocation == "prepacked" and scope != "compute_only"
+    return allocation in SCOPES[scope] and (packing in ("B", "both") or not needs_packed_b)
+
+
+def workspace_bytes(*, tile, mc, nc, kc, packing, **_):
+    """For the blocks in use. A prepacked operand also keeps a whole copy of itself."""
+    return 8 * kc * ((mc if packing in ("A", "both") else tile[0]) + (nc if packing in ("B", "both") else tile[1]))
+
+
+@dataclass
+class Gemm:
+    cache: Path
+    scope: str
+    tile: tuple
+    mc: int
+    nc: int
+    kc: int
+    order: str
+    packing: str
+    allocation: str
+
+    def __post_init__(self):
+        if self.mc % self.tile[0] or self.nc % self.tile[1]:
+            raise ValueError("a cache block must hold whole tiles")
+        self.library = kernel(self.cache, *self.tile)
+        self.plans = {}
+
+    def __call__(self, problem):
+        if self.scope in ("end_to_end", "amortised"):
+            plan = None
+            for _ in range(problem.shape.reuse if self.scope == "amortised" else 1):
+                plan = plan if plan and self.allocation != "fresh" else Plan(self, problem)
+                product = plan.multiply()
+            return product
+        if self.allocation == "fresh":
+            return Plan(self, problem).multiply()
+        if problem not in self.plans:  # the first call is the validation, which is not timed
+            self.plans[problem] = Plan(self, problem)
+        return self.plans[problem].multiply()
+
+
+class Plan:
+    """The buffers for one problem, and whatever is packed ahead."""
+
+    def __init__(self, gemm, problem):
+        self.gemm, self.shape = gemm, problem.shape
+        self.buffers = []
+        self.product = np.empty((self.shape.batch, self.shape.m, self.shape.n))
+        self.operands = list(
+            zip(self._operands(problem.a, "A"), self._operands(problem.b.transpose(0, 2, 1), "B"), strict=True)
+        )
+
+    def _operands(self, batch, name):
+        gemm = self.gemm
+        _, lines, k = batch.shape
+        width, block = (gemm.tile[0], gemm.mc) if name == "A" else (gemm.tile[1], gemm.nc)
+        packing = PACKED_HERE if gemm.packing in (name, "both") else UNPACKED
+        if packing and gemm.allocation == "prepacked" and (name == "B" or gemm.scope == "compute_only"):
+            packing = PREPACKED
+        size = {UNPACKED: width * gemm.kc, PACKED_HERE: block * gemm.kc, PREPACKED: (lines + width) * k}[packing]
+        panels = None
+        for matrix in batch:
+            if panels is None or packing == PREPACKED:
+                self.buffers.append(np.empty(size + 8))
+                panels = -(-self.buffers[-1].ctypes.data // 64) * 64  # on a cache line
+            operand = Operand(matrix.ctypes.data, matrix.strides[0] // 8, matrix.strides[1] // 8, panels, packing)
+            if packing == PREPACKED:
+                gemm.library.prepack(operand, lines, k, gemm.kc, name == "A")
+            yield operand
+
+    def multiply(self):
+        gemm, (m, n, k) = self.gemm, self.shape[:3]
+        for (a, b), product in zip(self.operands, self.product, strict=True):
+            gemm.library.gemm(
+                m, n, k, a, b, product.ctypes.data, gemm.mc, gemm.nc, gemm.kc, gemm.order == "rows_inside"
+            )
+        return self.product

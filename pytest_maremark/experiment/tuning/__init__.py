@@ -1,0 +1,1 @@
+"""Searching a space of candidates through the one loop, and confirming the choice."""

@@ -1,0 +1,200 @@
+"""Where candidates are built, validated and timed, within a budget."""
+
+import contextlib
+import math
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from ... import system
+from ...record.events import Candidate, Event, Observation
+from ...record.protocol import Protocol
+from ...record.text import as_plain, clip, show, show_error
+from ..implementations import as_implementation
+from ..loop import Look, Measure, RunnerFailed, Schedule, Trial, williams
+from ..oracles import Fault
+from ..study import Study
+from .space import Point, Space
+
+Times = dict[str, list[Observation]]
+
+
+class Ground(NamedTuple):
+    """One dataset at one scale."""
+
+    study: Study
+    dataset: int
+    scale: str
+    number: float | None
+    held_out: bool
+    id: int
+    """Its `dataset_id` in the record."""
+
+
+@dataclass
+class Budget:
+    seconds: float
+    measurements: float = math.inf
+    candidates: int | None = None
+    began: float = field(default_factory=system.seconds)
+    used: int = 0
+
+    @property
+    def spent_s(self) -> float:
+        return system.seconds() - self.began
+
+    def left(self, share: float) -> tuple[float, float]:
+        """Seconds and measurements, up to this share of the whole."""
+        return self.seconds * share - self.spent_s, self.measurements * share - self.used
+
+
+@dataclass
+class Candidates:
+    """How a point becomes an implementation, and what it costs."""
+
+    space: Space
+    build: Callable[..., Callable[..., Any]]
+    cost: Callable[..., float] | None
+    max_cost: float | None
+
+    def cost_of(self, point: Point) -> float | None:
+        if self.cost is None:
+            return None
+        cost = self.cost(**self.space.parameters(point))
+        if not isinstance(cost, numbers.Real) or not abs(float(cost)) < 1e30:
+            raise ValueError(f"cost must return a finite number; got {show(cost)}")
+        return float(cost)
+
+    def affordable(self, cost: float | None) -> bool:
+        return cost is None or self.max_cost is None or cost <= self.max_cost
+
+    def default(self) -> Point:
+        for point in self.space.in_order():
+            if self.affordable(self.cost_of(point)):
+                return point
+        raise ValueError("no point at the start of the space is allowed by where= and max_cost=")
+
+
+@dataclass
+class Arena:
+    case: str
+    candidates: Candidates
+    budget: Budget
+    protocol: Protocol
+    measure: Measure
+    emit: Callable[[Event], None]
+    tried: dict[Point, Candidate] = field(default_factory=dict)
+    _entered: dict[Point, list[Study]] = field(default_factory=dict)
+    _observations: list[Observation] = field(default_factory=list)
+    _next_block: int = 0
+
+    def enter(self, point: Point, grounds: Sequence[Ground]) -> bool:
+        """Build the candidate anew, and validate it on these grounds."""
+        self.leave(point)
+        space = self.candidates.space
+        parameters = space.parameters(point)
+        if point not in self.tried:
+            plain = {name: as_plain(value) for name, value in parameters.items()}
+            self.tried[point] = Candidate(case=self.case, id=space.id(point), parameters=plain, status="untimed")
+        line = self.tried[point]
+        try:
+            line.cost = self.candidates.cost_of(point)
+            if not self.candidates.affordable(line.cost):
+                return self._drop(point, "over_cost", f"its cost, {line.cost:g}, is past {self.candidates.max_cost:g}")
+            implementation = as_implementation(self.candidates.build(**parameters))
+        except Exception as error:
+            return self._drop(point, "build_failed", show_error(error))
+        self._entered[point] = []
+        for ground in (one for one in grounds if one.dataset == 0):
+            self._entered[point].append(ground.study)
+            if fault := ground.study.admit(line.id, implementation):
+                status = "unsupported" if fault.outcome.kind == "unsupported" else "invalid"
+                return self._drop(point, status, f"at {ground.scale}: {fault.reason}")
+        return True
+
+    def leave(self, point: Point) -> None:
+        """Its implementation and results may be large, so only those of a race are kept."""
+        for study in self._entered.pop(point, ()):
+            study.dismiss(self.tried[point].id)
+
+    def recheck(self, point: Point, grounds: Sequence[Ground]) -> bool:
+        """Validate the very implementation that was timed."""
+        name = self.tried[point].id
+        for ground in (one for one in grounds if one.dataset == 0):
+            if fault := ground.study.admit(name, ground.study.question.implementations[name]):
+                return self._drop(point, "invalid", f"at {ground.scale}, after it was timed: {fault.reason}")
+        return True
+
+    def is_in(self, point: Point) -> bool:
+        return point in self._entered
+
+    def time(
+        self,
+        points: Sequence[Point],
+        ground: Ground,
+        *,
+        blocks: Sequence[int],
+        seconds: float,
+        phase: Literal["exploratory", "confirmatory"] = "exploratory",
+        decided: Callable[[Times], bool] = lambda times: False,
+    ) -> Times:
+        """One trial of the loop. A candidate that fails in it is out, and the trial gives no times."""
+        by_name = {self.tried[point].id: point for point in points}
+        times: Times = {name: [] for name in by_name}
+
+        def keep(event: Event) -> None:
+            if isinstance(event, Observation):
+                event.phase = phase
+                self.budget.used += 1
+                self._next_block = max(self._next_block, (event.block_id or 0) + 1)
+                self._observations.append(event)
+                times[event.implementation] += [event] if event.usable else []
+            self.emit(event)
+
+        schedule = Schedule(
+            looks=[Look(0, count) for count in blocks],
+            batch_s=self.protocol.batch_us / 1e6,
+            warmup_s=self.protocol.warmup_ms / (1000 if phase == "confirmatory" else 10_000),
+            budget_s=seconds / len(points),
+        )
+        try:
+            with ground.study.runners(ground.dataset, list(by_name)) as runners:
+                self.measure(
+                    Trial(
+                        case=self.case,
+                        runners=runners,
+                        schedule=schedule,
+                        seeds=ground.study.seeds,
+                        emit=keep,
+                        dataset_id=ground.id,
+                        first_block_id=self._next_block,
+                        decided=lambda: decided(times),
+                    )
+                )
+        except RunnerFailed as failure:
+            assert isinstance(failure.fault, Fault)
+            self._drop(by_name[failure.name], "invalid", f"at {ground.scale}: {failure.fault.reason}")
+            return {}
+        return times
+
+    def _drop(self, point: Point, status: str, reason: str) -> bool:
+        self.leave(point)
+        line = self.tried[point]
+        line.status, line.reason, line.score = status, clip(reason, 500), None
+        for observation in self._observations:
+            if observation.implementation == line.id:
+                observation.discard("invalid")
+        return False
+
+    @contextlib.contextmanager
+    def recording_candidates(self) -> Iterator[None]:
+        yield
+        for line in self.tried.values():
+            self.emit(line)
+
+
+def whole_cycles(blocks: float, runners: int) -> int:
+    """The most blocks up to this number that keep the order balanced."""
+    cycle = len(williams(runners))
+    return int(blocks // cycle) * cycle

@@ -1,0 +1,77 @@
+"""The deployment policy that a tuning ends in, as an application loads and asks it."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from ..errors import MaremarkError
+from . import environment
+from .protocol import ARTIFACT_VERSION
+from .text import as_plain
+
+Parameters = dict[str, Any]
+MAX_POLICY_BYTES = 16 * 2**20
+_BINDING_FIELDS = ("python", "platform", "numpy", "cpu", "threads")
+
+
+class Switch(Struct, kw_only=True):
+    threshold: float
+    below: Parameters
+    at_or_above: Parameters
+
+
+class Policy(Struct, kw_only=True):
+    artifact_version: str = ARTIFACT_VERSION
+    kind: Literal["global", "piecewise", "lookup", "fallback"]
+    reason: str
+    default: Parameters
+    parameters: Parameters
+    """For any scale that neither `switch` nor `table` speaks of."""
+    switch: Switch | None = None
+    table: dict[str, Parameters] = {}
+    """By the scale as JSON."""
+    environment: dict[str, Any] = {}
+
+    def choose(self, scale: Any = None) -> Parameters:
+        """The parameters to build with, at this scale."""
+        if self.switch and scale is not None:
+            return dict(self.switch.below if scale < self.switch.threshold else self.switch.at_or_above)
+        return dict(self.table.get(scale_key(scale), self.parameters))
+
+
+def scale_key(scale: Any) -> str:
+    return msgspec.json.encode(as_plain(scale)).decode()
+
+
+def fallback(default: Parameters, reason: str) -> Policy:
+    return Policy(kind="fallback", reason=reason, default=default, parameters=default)
+
+
+def environment_here() -> dict[str, Any]:
+    """The part of the environment that a tuned choice depends on."""
+    here = environment.capture()
+    return {name: (here.semantic | here.performance)[name] for name in _BINDING_FIELDS}
+
+
+def load_policy(path: Path | str) -> Policy:
+    """Read what `maremark policy` wrote. In another environment, the result is the fallback."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_POLICY_BYTES + 1)
+        if len(content) > MAX_POLICY_BYTES:
+            raise MaremarkError(f"{path}: is larger than {MAX_POLICY_BYTES >> 20} MiB")
+        policy = msgspec.json.decode(content.decode("utf-8-sig"), type=Policy)
+    except OSError as error:
+        raise MaremarkError(f"{path}: cannot be opened: {error.strerror}") from None
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+        raise MaremarkError(f"{path}: not a policy: {error}") from None
+    if policy.artifact_version != ARTIFACT_VERSION:
+        raise MaremarkError(
+            f"{path}: unknown artifact_version {policy.artifact_version[:40]!r}; this version reads {ARTIFACT_VERSION}"
+        )
+    for name, value in environment_here().items():
+        if policy.kind != "fallback" and policy.environment.get(name) != value:
+            return fallback(policy.default, f"it was tuned with {name} {policy.environment.get(name)}, not {value}")
+    return policy

@@ -1,0 +1,89 @@
+"""The document as a pull-request comment: the verdict first, and within GitHub's size limit."""
+
+import html
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..record.decision import Decision
+from ..record.text import clip, printable
+from . import terminal, units, verdict
+from .document import Document, summary
+
+MAX_BYTES = 60_000
+"""GitHub refuses a comment of more than 65,536 characters."""
+# An underscore inside a word is inert, and so is a bracket that no link target follows.
+_ACTIVE = re.compile(r"[\\`*~|$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]|:(?=//)|(?<=www)\.")
+
+
+def code(text: str, limit: int = 600) -> str:
+    """Users' text. Inside `<code>`, GitHub also leaves @names, #numbers and :emoji: alone."""
+    escaped = html.escape(printable(clip(text, limit)), quote=False)
+    return f"<code>{_ACTIVE.sub(lambda found: f'&#{ord(found[0])};', escaped)}</code>" if text else ""
+
+
+def as_markdown(document: Document) -> str:
+    decision = document.decision
+    answer = verdict.headline(decision).replace("  ", ": ") if decision else ", ".join(summary(document))
+    lines = [f"## {answer}", f"<!-- {document.schema_version} -->", ""]
+    if document.partial:
+        lines += ["**Partial:** the run did not finish.", ""]
+    closing = ["", "  \n".join(map(code, verdict.review_note(decision)))] if decision else []
+    room = MAX_BYTES - len("\n".join(lines + closing).encode())
+    body = _gate(decision) if decision else _results(document)
+    for line in body:
+        room -= len(line.encode()) + 1
+        if room < 0:
+            lines += ["", f"{sum(1 for _ in body) + 1:,} more lines do not fit here; the HTML report has them."]
+            break
+        lines.append(line)
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines + closing)).rstrip() + "\n"
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    for number, row in enumerate(rows):
+        if number == 0:
+            yield from ("", f"| {' | '.join(head)} |", "|---" * len(head) + "|")
+        yield f"| {' | '.join(row)} |"
+    yield ""
+
+
+def _gate(decision: Decision) -> Iterator[str]:
+    yield from (f"- {code(line)}" for line in (*decision.incomplete, *decision.notes))
+    yield from (f"- {code(line)}" for line in (decision.ticket.notes if decision.ticket else ()))
+    yield from ("", verdict.routine_summary(decision), "", verdict.next_step(decision))
+    yield from _table(
+        ("Finding", "Test", "Detail"),
+        (
+            (
+                f"**{row.finding.reason}**" if row.blocks else row.finding.reason,
+                code(row.name),
+                "<br>".join(filter(None, (code(row.text), code(row.reproduce, 2000)))),
+            )
+            for row in verdict.rows(decision)
+        ),
+    )
+
+
+def _results(document: Document) -> Iterator[str]:
+    failures = [(name, reason, "") for name, reason in document.problems]
+    for one in document.differential.failures:
+        command = shlex.join([one.replay_command, *one.replay_arguments]) if one.replay_command else ""
+        failures.append((f"{one.case} {one.implementation}", f"{one.reason}; input: {one.minimal_input}", command))
+    for row in document.properties.rows:
+        for witness in row.witnesses:
+            failure, counts = witness.failure, row.counts["run"]
+            command = shlex.join([failure.replay_command, *failure.replay_arguments]) if failure else ""
+            text = f"{counts['fail']} of {counts['seeds']} seeds: {failure.message if failure else witness.witness}"
+            failures.append((row.id, text, command))
+    yield from _table(("Failed", "Why", "Reproduce"), ([code(cell, 2000) for cell in row] for row in failures))
+    names = units.short_names([one.case for one in document.cases] + [one.case for one in document.crossovers])
+    yield from (f"- {code(names[one.case])}: {code(terminal.crossover_text(one))}" for one in document.crossovers)
+    for tuning in document.tunings:
+        yield f"- {code(tuning.case)}: {code(terminal.tuning_headline(tuning))}"
+        yield from (f"  - {code(f'{label}: {text}')}" for label, text in terminal.tuning_facts(tuning))
+    rows = (row for case in document.cases for row in terminal.case_rows(case, names[case.case]))
+    yield from _table(
+        ("Benchmark", "Implementation", "Time", "Verdict"),
+        ([*map(code, row[:3]), code("  ".join(filter(None, row[3:])))] for row in rows),
+    )
