@@ -202,13 +202,13 @@ class Project:
         questions = (["status", "--porcelain"], ["diff"], ["diff", "--cached"], ["stash", "list"], ["for-each-ref"])
         return [self.git(*question) for question in (*questions, ["worktree", "list"], ["rev-parse", "HEAD"])]
 
-    def leftovers(self):
+    def leftovers(self, started_in=None):
         """Temporary folders and processes of this project's runs."""
         temporary = os.environ["TMPDIR"]
         found = [str(path) for path in Path(temporary).glob("maremark-*")]
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                if temporary in os.readlink(process / "cwd"):
+                if str(started_in or temporary) in os.readlink(process / "cwd") and int(process.name) != os.getpid():
                     found.append((process / "cmdline").read_text())
         return found
 

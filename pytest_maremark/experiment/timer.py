@@ -126,6 +126,9 @@ def undisturbed() -> Iterator[None]:
         stack.enter_context(contextlib.redirect_stderr(nowhere))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(untraced())
+        # A `breakpoint()` has had its stop in the validation call.
+        stack.callback(setattr, sys, "breakpointhook", sys.breakpointhook)
+        sys.breakpointhook = lambda *args, **kwargs: None
         yield
 
 

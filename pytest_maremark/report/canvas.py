@@ -77,7 +77,7 @@ class Scale:
 
     def ticks(self, count: int, *, whole: bool = False) -> list[float]:
         low, high = (10**self.low, 10**self.high) if self.log else (self.low, self.high)
-        if self.log and high / low > 4:
+        if self.log and high / low > 7:
             decades = range(math.floor(self.low), math.ceil(self.high) + 1)
             for steps in ((1, 2, 5), (1, 3), (1,)):
                 found = [value for power in decades for step in steps if low <= (value := step * 10.0**power) <= high]

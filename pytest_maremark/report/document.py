@@ -78,26 +78,25 @@ def by_test(cases: Sequence[CaseResult]) -> dict[str, list[CaseResult]]:
     return dict(groups)
 
 
-def summary(document: Document) -> list[str]:
+def summary(document: Document) -> str:
     """The answer of a record that has no decision, in a few counts."""
-    wrong = len({(one.case, one.implementation) for one in document.differential.failures})
-    verdicts = Counter(one.verdict.replace("_", " ") for one in document.comparisons if one.verdict != "invalid")
-    parts = [f"{units.count(wrong, 'implementation')} wrong"] * bool(wrong)
-    parts += [units.count(len(document.problems), "failed test")] * bool(document.problems)
-    if count := document.properties.count:
-        failing = document.properties.failing
-        parts.append(
-            f"{failing} of {units.count(count, 'property', 'properties')} failed"
-            if failing
-            else f"{units.count(count, 'property', 'properties')}, no failure"
-        )
-    parts += [f"{count:,} {verdict}" for verdict, count in verdicts.most_common()]
+    parts = []
+    if wrong := len({(one.case, one.implementation) for one in document.differential.failures}):
+        parts.append(units.count(wrong, "wrong implementation"))
+    if document.problems:
+        parts.append(units.count(len(document.problems), "failed test"))
+    if document.properties.count:
+        counted = units.count(document.properties.count, "property", "properties")
+        parts.append(f"{document.properties.failing or 'none'} of {counted} failed")
+    if verdicts := Counter(one.verdict.replace("_", " ") for one in document.comparisons if one.verdict != "invalid"):
+        parts.append(", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common()))
+    elif timed := sum(any(timing.time_us for timing in case.timings) for case in document.cases):
+        parts.append(f"{units.count(timed, 'benchmark')} timed")
     if document.tunings:
         confirmed = sum(one.confirmed for one in document.tunings)
         parts.append(f"{confirmed} of {units.count(len(document.tunings), 'tuning')} confirmed")
-    if timed := sum(any(timing.time_us for timing in case.timings) for case in document.cases):
-        parts += [f"{units.count(timed, 'benchmark')} timed"] * (not verdicts and not document.tunings)
-    return parts or ["nothing was measured"]
+    text = "; ".join(parts) or "nothing was measured"
+    return text[0].upper() + text[1:]
 
 
 def winners(document: Document) -> Iterator[tuple[str, str]]:
@@ -110,9 +109,13 @@ def winners(document: Document) -> Iterator[tuple[str, str]]:
             continue
         (ratio, name, verdict), baseline = judged[0], case.comparisons[0].baseline
         if verdict == "faster":
-            yield case.case, f"{name} beats {baseline}, {units.change(ratio, None, None)[0]}"
+            yield case.case, f"{name} beats {baseline}, {_gain(ratio)}"
         elif all(verdict == "slower" for *_, verdict in judged):
-            yield case.case, f"{baseline} beats {name}, {units.change(1 / ratio, None, None)[0]}"
+            yield case.case, f"{baseline} beats {name}, {_gain(1 / ratio)}"
+
+
+def _gain(ratio: float) -> str:
+    return f"{1 - ratio:.1%} less time" if ratio > 0.5 else units.change(ratio, None, None)[0]
 
 
 def _problems(record: Record) -> Iterator[tuple[str, str]]:

@@ -82,8 +82,7 @@ def _forest(plot: Plot, wide: bool) -> Canvas:
         canvas.box(x(low), middle - half, x(high) - x(low), 2 * half, "muted", 0.2)
         canvas.strokes([(x(1), middle - half, x(1), middle + half)], "muted")
         colour, marker = _VERDICT_STYLES.get(row.note, ("ink", "o"))
-        if not wide:
-            canvas.strokes([(start, middle, end, middle)], "grid")
+        canvas.strokes([(start, middle, end, middle)], "grid")
         for first, last in zip(row.low, row.high, strict=True):
             canvas.strokes([(max(x(first), start), middle, min(x(last), end), middle)], colour, 2.5)
         canvas.marks([x(row.x[0])], [middle], colour, marker, 6)

@@ -24,7 +24,7 @@ def code(text: str, limit: int = 600) -> str:
 
 def as_markdown(document: Document) -> str:
     decision = document.decision
-    answer = verdict.headline(decision).replace("  ", ": ") if decision else ", ".join(summary(document))
+    answer = verdict.headline(decision).replace("  ", ": ") if decision else summary(document)
     lines = [f"## {answer}", f"<!-- {document.schema_version} -->", ""]
     if document.partial:
         lines += ["**Partial:** the run did not finish.", ""]

@@ -70,7 +70,7 @@ def as_html(document: Document) -> str:
 
 def as_svg(document: Document) -> str:
     """The answer, and below it every plot in three columns."""
-    answer = verdict.headline(document.decision) if document.decision else "; ".join(summary(document))
+    answer = verdict.headline(document.decision) if document.decision else summary(document)
     width = WIDE * 1.5 + 60
     sheet = ElementTree.Element("svg", {"data-schema": document.schema_version}, xmlns="http://www.w3.org/2000/svg")
     ElementTree.SubElement(sheet, "style").text = _asset("theme.css")

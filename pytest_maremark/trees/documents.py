@@ -68,7 +68,7 @@ def read_yaml(path: Path | str, kind: type[T]) -> T:
         if isinstance(node, yaml.SequenceNode):
             return [plain(item, f"{place}[{index}]") for index, item in enumerate(node.value)]
         if not isinstance(node, yaml.MappingNode):
-            return node.value.strip()
+            return node.value.strip().encode(errors="backslashreplace").decode()  # YAML can spell a lone surrogate
         fields = {}
         for key, value in node.value:
             name, line = str(key.value), key.start_mark.line + 1

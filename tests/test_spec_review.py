@@ -1,0 +1,83 @@
+"""Which edits to the tests reach a reviewer, and what the old oracle then says."""
+
+TESTS = """
+import pathlib
+import pytest
+from hypothesis import given, settings, strategies as st
+import lib
+from helpers import close, same
+
+LIMIT = 5
+
+@pytest.fixture
+def factor():
+    return 2
+
+@given(st.integers(0, 9))
+def test_bound(n): assert lib.double(n) <= 18
+
+@given(st.integers(0, 99))
+def test_strategy(n): assert lib.double(n) >= 0
+
+@settings(max_examples=30)
+@given(st.integers())
+def test_effort(n): assert lib.double(n) % 2 == 0
+
+def test_helper(maremark_seed): assert close(lib.double(1), 2)
+
+def test_constant(maremark_seed): assert lib.double(1) < LIMIT
+
+def test_fixture(maremark_seed, factor): assert lib.double(1) <= factor
+
+def test_data(maremark_seed): assert int((pathlib.Path(__file__).parent / "limit.txt").read_text()) > 1
+
+def test_skipped(maremark_seed): assert lib.double(0) == 0
+
+def test_deselected(maremark_seed): assert lib.double(2) > 0
+
+def test_removed(maremark_seed): assert lib.double(3) == 6
+
+def test_old_name(maremark_seed): assert lib.double(4) > 4
+
+def test_reformatted(maremark_seed): assert same(lib.double(1),2)
+"""
+SUITE = {
+    "lib.py": "def double(n): return 2 * n",
+    "tests/test_a.py": TESTS,
+    "tests/limit.txt": "3",
+    "tests/helpers.py": "def close(a, b): return abs(a - b) < 1\ndef same(a, b): return a == b",
+}
+
+
+def test_each_weakening_reaches_review_and_nothing_else_does(project):
+    project.commit(SUITE)
+    for old, new in {
+        "<= 18": "<= 99",
+        "integers(0, 99)": "integers(0, 3)",
+        "max_examples=30": "max_examples=3",
+        "LIMIT = 5": "LIMIT = 6",
+        "return 2": "return 3",
+        "def test_skipped": "@pytest.mark.skip\ndef test_skipped",
+        "def test_removed(maremark_seed): assert lib.double(3) == 6": "def test_unrelated(): pass",
+        "test_old_name": "test_new_name",
+        "assert same(lib.double(1),2)": '\n  """Words."""\n  assert same(  # why\n lib.double( 1 ), 2,\n), "oh"',
+    }.items():
+        project.edit("tests/test_a.py", old, new)
+    project.edit("tests/helpers.py", "< 1", "< 2")
+    project.edit("tests/limit.txt", "3", "4")
+    project.edit("lib.py", "2 * n", "2 * n + 2 * (n == 9)")
+    project.configure("addopts = --deselect tests/test_a.py::test_deselected\nmaremark_margin = 50%")
+    result = project.against("--maremark-seeds=1,2")
+    changed = ("bound", "strategy", "effort", "helper", "constant", "fixture", "data")
+    assert result.reasons() == {
+        **{f"test_{name}": "spec_changed" for name in changed},
+        **{f"test_{name}": "property_removed" for name in ("skipped", "deselected", "removed")},
+        "test_new_name": "both_pass",
+        "test_reformatted": "both_pass",
+        "margin": "settings_changed",
+    }
+    assert result.code == 11
+    details = {one["id"].split("::")[1]: one.get("detail", "") for one in result.decision["properties"]}
+    assert "the old oracle fails on the patch's code, on 2 of 2 seeds" in details["test_bound"]
+    for name in ("test_strategy", "test_removed", "test_skipped", "test_deselected"):
+        assert "the old oracle still holds" in details[name]
