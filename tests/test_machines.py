@@ -58,7 +58,7 @@ def test_shards_of_the_gate_keep_both_sides_of_a_benchmark_together(project):
 SERVER = """
 import execnet.gateway_base
 from execnet.script import socketserver
-model = execnet.gateway_base.get_execmodel("thread")
+socketserver.execmodel = model = execnet.gateway_base.get_execmodel("thread")
 listener = socketserver.bind_and_listen("127.0.0.1:0", model)
 print("port", listener.getsockname()[1], flush=True)
 socketserver.startserver(listener, loop=False)

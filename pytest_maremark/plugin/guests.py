@@ -55,6 +55,7 @@ def configure(config: pytest.Config) -> None:
     present = {guest for guest in PLUGINS if loaded(config, guest)}
     if not present:
         config.addinivalue_line("markers", "benchmark: a benchmark written for pytest-benchmark or CodSpeed")
+    if not any(hasattr(loaded(config, guest), "benchmark") for guest in present):
         config.pluginmanager.register(_Benchmark())
     if "codspeed" not in present:
         config.addinivalue_line("markers", "codspeed_benchmark: a benchmark written for CodSpeed")

@@ -88,3 +88,12 @@ def load(busy):
 def figure(name, value, target="", met=None):
     verdict = "" if met is None else "  met" if met else "  MISSED"
     print(f"{name}: {value}{f'  (target: {target})' if target else ''}{verdict}", flush=True)
+
+
+def run_chosen(*benchmarks):
+    """Those that the command line names, or else all; each in a new folder."""
+    by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
+    for name in sys.argv[1:] or by_name:
+        with folder() as root:
+            write(root, {"pytest.ini": "[pytest]\npythonpath = .\n"})
+            by_name[name](root)

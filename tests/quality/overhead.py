@@ -1,0 +1,88 @@
+"""What the plugin costs: at pytest's start, for each seed, and under -n2.
+
+python -m tests.quality.overhead [start] [seed] [parallel]
+"""
+
+import statistics
+
+from . import harness
+from .harness import figure
+
+PROPERTIES = """
+import json, pytest
+from hypothesis import given, settings, strategies as st
+{decorators}
+@settings(database=None, deadline=None)
+@given(st.lists(st.integers() | st.text()))
+def test_round_trip({parameters}values):
+    assert json.loads(json.dumps(values)) == values
+"""
+SEEDS = 40
+CPU_BOUND = """
+from hypothesis import given, strategies as st
+
+@given(st.integers())
+def test_sum(start):
+    assert sum(number * number % 7 for number in range(150_000)) > 0
+"""
+
+
+def in_turns(rounds, *jobs):
+    """Each job's seconds, with the order reversed in every other round."""
+    for job in jobs:
+        job()
+    seconds = {job: [] for job in jobs}
+    for number in range(rounds):
+        for job in jobs[:: -1 if number % 2 else 1]:
+            run = job()
+            assert run.code == 0, run.output
+            seconds[job].append(run.seconds)
+    return list(seconds.values())
+
+
+def start(root):
+    harness.write(root, {"test_a.py": "def test_nothing(): pass"})
+    jobs = [lambda one=one: harness.pytest(root, plugins=one) for one in (harness.COMMON, harness.OURS, harness.THEIRS)]
+    without, *others = in_turns(40, *jobs)
+    ours, theirs = (1000 * statistics.median(b - a for a, b in zip(without, one, strict=True)) for one in others)
+    figure("unused, added to pytest's start", f"{ours:.0f} ms", "30 ms", ours <= 30)
+    figure("by pytest-benchmark", f"{theirs:.0f} ms")
+
+
+def seed(root):
+    """Whole runs, start-up included. The plain one draws as many examples of the same strategy."""
+    repeated = f'@pytest.mark.parametrize("copy", range({SEEDS}))'
+    harness.write(
+        root,
+        {
+            "test_plain.py": PROPERTIES.format(decorators=repeated, parameters="copy, "),
+            "test_seeded.py": PROPERTIES.format(decorators="", parameters=""),
+        },
+    )
+    plain, seeded = in_turns(
+        7,
+        lambda: harness.pytest(root, "test_plain.py", plugins=harness.COMMON),
+        lambda: harness.pytest(root, "test_seeded.py", "--maremark", f"--maremark-seeds=1-{SEEDS}"),
+    )
+    ratio = statistics.median(b / a for a, b in zip(plain, seeded, strict=True))
+    figure(
+        f"{SEEDS} seeds against plain pytest's {statistics.median(plain):.1f} s",
+        f"{ratio:.2f} times",
+        "1.15",
+        ratio <= 1.15,
+    )
+
+
+def parallel(root):
+    harness.write(root, {"test_a.py": CPU_BOUND})
+    for flag in ("--maremark", "--maremark-against=main"):
+        harness.commit(root, {"lib.py": f"# {flag}"})
+        seeds = f"--maremark-seeds=1-{24 if flag == '--maremark' else 12}"
+        one, two = (harness.pytest(root, flag, seeds, *options) for options in ([], ["-n2"]))
+        assert one.code == two.code == 0, two.output
+        gain = one.seconds / two.seconds
+        figure(f"{flag} -n2 against {one.seconds:.0f} s", f"{gain:.2f} times faster", "1.6", gain >= 1.6)
+
+
+if __name__ == "__main__":
+    harness.run_chosen(start, seed, parallel)
