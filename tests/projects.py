@@ -169,6 +169,11 @@ class Project:
         assert "INTERNALERROR" not in output
         return Result(process.returncode, output)
 
+    def shell(self, script, variables):
+        """A step of a CI job, with this environment's programs first on the path."""
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        return subprocess.call(["bash", "-ec", script], cwd=self.path, env={**os.environ, **variables, "PATH": path})
+
     def fresh(self, suffix=""):
         self.runs += 1
         return self.outputs / f"{self.runs}{suffix}"

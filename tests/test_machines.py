@@ -67,15 +67,20 @@ socketserver.startserver(listener, loop=False)
 
 def test_a_remote_worker_draws_what_a_local_run_draws(project, monkeypatch):
     project.commit(SUITE)
-    local = project.record(SEEDS)
+    local = project.record(SEEDS, project.path)
     monkeypatch.setenv("PYTHONHASHSEED", "0")
     with subprocess.Popen([sys.executable, "-P", "-c", SERVER], stdout=subprocess.PIPE, text=True) as server:
         try:
             port = next(line.split()[1] for line in server.stdout if line.startswith("port"))
-            remote = project.record(SEEDS, "-d", "--tx", f"socket=127.0.0.1:{port}//chdir={project.path}")
+            gateway = f"socket=127.0.0.1:{port}//chdir={project.outputs / 'remote'}"
+            remote = project.record(SEEDS, "-d", "--tx", gateway, f"--rsyncdir={project.path}", project.path)
         finally:
             server.kill()
-    assert remote.code == 0 and "[gw0]" not in local.output and remote.statuses() == local.statuses()
+    assert (
+        remote.code == 0
+        and (project.outputs / "remote/project/lib.py").exists()
+        and remote.statuses() == local.statuses()
+    )
     here, there = (sorted(run.lines("property"), key=str) for run in (local, remote))
     assert here == there and len(here) == 6 and not remote.lines("note")
     assert project.freeze(local, remote).code == 0

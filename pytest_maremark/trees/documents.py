@@ -11,6 +11,7 @@ import msgspec
 from ..errors import MaremarkError
 from ..record.decision import Decision, Ticket
 from ..record.protocol import ARTIFACT_VERSION
+from ..record.text import clip
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -64,14 +65,17 @@ def read_yaml(path: Path | str, kind: type[T]) -> T:
         raise MaremarkError(f"{path}:1: not a {kind.__name__.lower()}: expected `key: value` lines")
     lines: dict[str, int] = {}
 
+    def text(node: yaml.Node) -> str:
+        return clip(str(node.value).strip(), MAX_DOCUMENT_BYTES)  # YAML can spell what UTF-8 cannot hold
+
     def plain(node: yaml.Node, place: str) -> Any:
         if isinstance(node, yaml.SequenceNode):
             return [plain(item, f"{place}[{index}]") for index, item in enumerate(node.value)]
         if not isinstance(node, yaml.MappingNode):
-            return node.value.strip().encode(errors="backslashreplace").decode()  # YAML can spell a lone surrogate
+            return text(node)
         fields = {}
         for key, value in node.value:
-            name, line = str(key.value), key.start_mark.line + 1
+            name, line = text(key), key.start_mark.line + 1
             if name in fields:
                 raise MaremarkError(f"{path}:{line}: the key {name!r} is given twice")
             lines[f"{place}.{name}"] = line
