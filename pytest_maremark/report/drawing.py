@@ -85,7 +85,7 @@ def _forest(plot: Plot, wide: bool) -> Canvas:
         canvas.strokes([(start, middle, end, middle)], "grid")
         for first, last in zip(row.low, row.high, strict=True):
             canvas.strokes([(max(x(first), start), middle, min(x(last), end), middle)], colour, 2.5)
-        canvas.marks([x(row.x[0])], [middle], colour, marker, 6)
+        canvas.marks([x(row.x[0])], [middle], colour, marker, 8 if marker in "<>" else 6)
         change, bounds = units.change(row.x[0], min(row.low, default=None), min(row.high, default=None))
         verdict = row.note.replace("_", " ")
         text = change if change.endswith(verdict) else f"{change} {verdict}"

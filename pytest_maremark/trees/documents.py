@@ -95,7 +95,8 @@ def read_yaml(path: Path | str, kind: type[T]) -> T:
         return msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
         key = re.search(r"at `(\$\.\w+)", str(error))
-        raise MaremarkError(f"{path}:{lines.get(key[1], 1) if key else 1}: {error}") from None
+        problem = str(error).replace("Invalid RFC3339 encoded date", "a date is written as YYYY-MM-DD")
+        raise MaremarkError(f"{path}:{lines.get(key[1], 1) if key else 1}: {problem}") from None
 
 
 def _check_version(path: Path | str, fields: dict[str, Any]) -> None:
