@@ -4,13 +4,14 @@ This is loaded on every start of pytest, so it stays small. PYTEST_DONT_REWRITE
 """
 
 import argparse
-import contextlib
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 import pytest
+
+from .pytest_private import declared_flags
 
 PLUGINS = {"benchmark": "pytest_benchmark.plugin", "codspeed": "pytest_codspeed.plugin"}
 _SWITCHES = "autosave disable disable-gc enable only quiet save-data skip verbose"
@@ -34,11 +35,10 @@ def declare_missing(config: pytest.Config, parser: pytest.Parser) -> None:
     flags |= {f"--benchmark-{name}": {"action": "store_true"} for name in _SWITCHES.split()}
     flags |= {f"--benchmark-{name}": {} for name in _VALUES.split()}
     flags |= {f"--benchmark-{name}": {"nargs": "?", "const": True} for name in _OPTIONAL_VALUES.split()}
-    group = parser.getgroup("maremark")
+    group, declared = parser.getgroup("maremark"), declared_flags(parser)
     for flag, form in flags.items():
-        if not hasattr(config.option, flag[2:].replace("-", "_")):
-            with contextlib.suppress(ValueError, argparse.ArgumentError):
-                group.addoption(flag, help=argparse.SUPPRESS, **form)
+        if flag not in declared:
+            group.addoption(flag, help=argparse.SUPPRESS, **form)
     config.pluginmanager.register(_OptionalHooks())
 
 

@@ -1,4 +1,4 @@
-"""Every use of a private pytest name."""
+"""Every use of a private pytest name. PYTEST_DONT_REWRITE"""
 
 import argparse
 import copy
@@ -18,6 +18,10 @@ OWN_MODULES = (*(f"_pytest.{name}" for name in default_plugins), "pdb")
 def parse_alone(config: pytest.Config, args: Sequence[str]) -> argparse.Namespace:
     """These arguments without the configuration file's `addopts`."""
     return config._parser.parse_known_args(list(args))
+
+
+def declared_flags(parser: pytest.Parser) -> set[str]:
+    return {name for group in (*parser._groups, parser._anonymous) for one in group.options for name in one.names()}
 
 
 def renamed_copy(item: pytest.Function, name: str) -> pytest.Function:
