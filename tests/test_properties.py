@@ -95,7 +95,8 @@ def test_every_kind_draws_by_its_seed_alone(project):
     assert list(first.seeds("pass").values()) == [[11, 29]] * 10
     assert all(inputs(first)[name, 11] != inputs(first)[name, 29] for name, _ in inputs(first))
     elsewhere = shutil.copytree(project.path, project.outputs / "tests" / "another place")
-    again = project.record("--maremark-seeds=29,11", "-n2", cwd=elsewhere, env={"PYTHONHASHSEED": "7"}, plugins=PLUGINS)
+    options = ("--maremark-seeds=29,11", "-n2", "--randomly-seed=5")
+    again = project.record(*options, cwd=elsewhere, env={"PYTHONHASHSEED": "7"}, plugins=PLUGINS)
     assert inputs(again) == inputs(first)
     assert "11 passed" in project.pytest(plugins=PLUGINS).output
 
