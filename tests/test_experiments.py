@@ -197,3 +197,49 @@ def test_nothing_in_a_record_runs_without_yes(tmp_path):
         result = cli("replay", tmp_path / "record", *options)
         assert result.code == code and "\x1b" not in result.output and not (tmp_path / "ran").exists()
     assert cli("replay", tmp_path / "record", "--yes").code == 0 and (tmp_path / "ran").exists()
+
+
+def test_what_only_looks_equal_is_wrong(project):
+    test = """
+        import copy, dataclasses
+        from collections import OrderedDict
+        import numpy as np
+        from pytest_maremark import Workload
+
+        @dataclasses.dataclass
+        class Bag:
+            items: list
+
+        def tidy(bag): bag.items.sort()
+        def emptied(bag): return bag.items.clear() or bag
+
+        def test_object(bench):
+            bags = Workload(lambda rng: [Bag([2, 1])], clone=copy.deepcopy)
+            ways = {"sort": lambda bags: tidy(bags[0]), "same": lambda bags: bags[0].items.reverse()}
+            bench.compare({**ways, "idle": lambda bags: None}, bags)
+
+        def test_reset(bench):
+            bag = Workload(lambda rng: Bag([2, 1]), reset=lambda bag: setattr(bag, "items", [2, 1]))
+            bench.compare({"sort": lambda bag: tidy(bag) or bag, "emptied": emptied}, bag)
+
+        def test_shared(bench):
+            bench.compare({"sort": tidy, "idle": lambda bag: None}, Bag([2, 1]))
+
+        def test_async_check(bench):
+            async def check(expected, actual): assert expected == actual
+            bench.compare({"a": lambda: 1, "b": lambda: 2}, check=check)
+
+        def test_check_by_item(bench):
+            bench.compare({"a": lambda: [1], "b": lambda: [2]}, check=lambda e, a: [x == y for x, y in zip(e, a)])
+
+        def test_order(bench):
+            bench.compare({"a": lambda: OrderedDict(x=1, y=2), "b": lambda: OrderedDict(y=2, x=1)})
+
+        def test_mask(bench):
+            bench.compare({name: lambda m=m: np.ma.array([1, 2], mask=[0, m]) for m, name in enumerate("ab")})
+    """
+    project.write({"test_a.py": test})
+    result = project.record()
+    wrong = {f"test_{name} b" for name in ("async_check", "check_by_item", "order", "mask")}
+    assert set(failures(result)) == {"test_object idle", "test_reset emptied", *wrong}
+    assert result.statuses()["test_shared"] == "fail" and "changes its Bag in place" in result.output

@@ -1,5 +1,7 @@
 """Which edits to the tests reach a reviewer, and what the old oracle then says."""
 
+from .projects import FAKE_CLOCK
+
 TESTS = """
 import pathlib
 import pytest
@@ -81,3 +83,35 @@ def test_each_weakening_reaches_review_and_nothing_else_does(project):
     assert "the old oracle fails on the patch's code, on 2 of 2 seeds" in details["test_bound"]
     for name in ("test_strategy", "test_removed", "test_skipped", "test_deselected"):
         assert "the old oracle still holds" in details[name]
+
+
+def test_a_benchmark_may_change_but_not_to_hide_a_break(project):
+    tests = """
+        import lib
+        def test_oracle(bench): bench.compare({"sort": lib.sort}, [2, 1], oracle=sorted)
+        def test_input(bench): bench(spend, 100)
+    """
+    project.commit(
+        {"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "def sort(x): return spend(9) or sorted(x)"}
+    )
+    project.edit("test_a.py", ", oracle=sorted", "")
+    project.edit("test_a.py", "100", "900")
+    project.edit("lib.py", "sorted(x)", "[]")
+    result = project.against()
+    assert result.code == 11 and "its old version fails on the patch's code: sort is wrong" in result.output
+    assert [one["id"] for one in result.decision["benchmarks"] if one["decision"] != "accept"] == [
+        "test_a.py::test_oracle"
+    ]
+
+
+def test_code_with_the_name_of_a_test_is_not_timed_against_itself(project):
+    tests = """
+        from lib.stat_tests import anova, t_test
+        def test_t(bench): bench(spend, t_test.TIME)
+        def test_anova(bench): bench(spend, anova.TIME)
+    """
+    code = ["lib/stat_tests/t_test.py", "lib/stat_tests/anova.py"]
+    project.configure("testpaths = tests")
+    project.commit({"conftest.py": FAKE_CLOCK, "tests/test_a.py": tests, **dict.fromkeys(code, "TIME = 10")})
+    project.write(dict.fromkeys(code, "TIME = 200"))
+    assert project.against().reasons() == {"test_t": "slower", "test_anova": "slower"}

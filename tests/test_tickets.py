@@ -79,12 +79,14 @@ def test_void_tickets_grant_nothing_and_say_why(score, tmp_path):
     score()
     assert "more than 30 days" in sign("decision.json", 31).output and "expired" in sign("decision.json", -1).output
     assert sign("decision.json").code == 0 and cli("tickets").code == 0
-    assert sign("decision.json").code == 4  # never overwritten
+    assert sign("decision.json").code == score("--junitxml", TICKET).code == 4
+    assert "never overwritten" in cli("report", "patch", "decision.json").output
     signed = (tmp_path / TICKET).read_text()
     assert "unsigned" in score("--ticket", "decision.json").output
     expiry = str(today() + datetime.timedelta(7))
     for old, new, why in (
         ("a reviewer", "", "unsigned"),
+        ("a reviewer", "null", "unsigned"),
         (expiry, "2999-01-01", "30 days"),
         (expiry, "2020-01-01", "expired"),
     ):

@@ -16,7 +16,7 @@ from pytest_maremark.record.events import Candidate
 from .projects import FAKE_CLOCK, cli
 
 TUNINGS = """
-    import itertools
+    import itertools, pytest
     from pytest_maremark import Unsupported, Workload
 
     def sized(n):
@@ -47,6 +47,14 @@ TUNINGS = """
         time = lambda n, x: [200, 150 if n == 100 else 50, 50 if n == 100 else 150][x]
         tune(bench, time, {"x": [0, 1, 2]}, scales=[10, 100, 1000])
 
+    def test_wins_only_where_searched(bench):
+        time = lambda n, x: 100 if x == 0 else 500 if n == 30 else 20 if (n == 100) == (x == 2) else 90
+        tuned = tune(bench, time, {"x": [0, 1, 2]}, scales=[10, 100, 1000], holdout=[30])
+        assert tuned.best == tuned.policy.choose(30) == {"x": 0} and tuned.policy.choose(100.0) == {"x": 2}
+
+    def test_opaque(bench):
+        tune(bench, lambda n, x: 100 * len(x), {"x": [b"ab", b"a"]})
+
     def test_cost_breaks_a_tie(bench):
         tune(bench, lambda n, x: [200, 100.5, 100, 10][x], {"x": range(4)}, cost=lambda x: x * 10, max_cost=20)
 
@@ -59,6 +67,8 @@ TUNINGS = """
             calls = itertools.count()
             if kind == "unbuildable":
                 raise OSError("no compiler")
+            if kind == "uninstalled":
+                pytest.importorskip("no_such_library")
             def run(n):
                 spend({"plain": 100, "good": 60}.get(kind, 20))
                 if kind == "unsupported":
@@ -68,7 +78,7 @@ TUNINGS = """
                 late = kind == "goes_wrong" and next(calls) > 30
                 return n + (kind == "wrong" or late or (kind == "wrong_held_out" and n == 30))
             return run
-        kinds = "forbidden plain unbuildable wrong unsupported dies goes_wrong wrong_held_out good".split()
+        kinds = "forbidden plain unbuildable uninstalled wrong unsupported dies goes_wrong wrong_held_out good".split()
         allowed = lambda kind: kind != "forbidden"
         bench.tune(build, {"kind": kinds}, where=allowed, workload=sized, scales=[10], holdout=[30])
 """
@@ -91,6 +101,8 @@ def test_search_confirmation_and_policies(project):
         "test_overfitted": (False, "fallback"),
         "test_piecewise": (True, "piecewise"),
         "test_lookup": (True, "lookup"),
+        "test_wins_only_where_searched": (True, "lookup"),
+        "test_opaque": (True, "global"),
         "test_cost_breaks_a_tie": (True, "global"),
         "test_budget": (True, "global"),
         "test_bad_candidates": (True, "global"),
@@ -107,7 +119,7 @@ def test_search_confirmation_and_policies(project):
     assert {kind: one["status"] for kind, one in bad.items()} == {
         **dict.fromkeys(["good", "plain"], "scored"),
         **dict.fromkeys(["wrong", "dies", "goes_wrong", "wrong_held_out"], "invalid"),
-        "unbuildable": "build_failed",
+        **dict.fromkeys(["unbuildable", "uninstalled"], "build_failed"),
         "unsupported": "unsupported",
     }
     assert [kind for kind, one in bad.items() if one["score"]] == ["good", "plain"]
@@ -123,6 +135,7 @@ def test_search_confirmation_and_policies(project):
 
     path = project.outputs / "policy.json"
     assert "name one with --case" in cli("policy", result.record, "-o", path).output
+    assert "cannot hold the values of 'x'" in cli("policy", result.record, "--case", "test_opaque", "-o", path).output
     assert cli("policy", result.record, "--case", "test_piecewise", "-o", path).code == 0
     assert [load_policy(path).choose(n)["x"] for n in (1, 499, 500, 10**6)] == [1, 1, 2, 2]
     assert cli("policy", result.record, "--case", "test_lookup", "-o", path).code == 0

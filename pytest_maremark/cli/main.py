@@ -20,7 +20,7 @@ from ..trees.contract import make_contract
 from ..trees.settings import find_configuration, read_gate_settings, resolve
 from .console import say
 from .replay import replay
-from .reports import format_of, refuse_to_overwrite_record, write_report
+from .reports import format_of, write_report
 from .scoring import Scoring, rescore
 
 
@@ -140,7 +140,11 @@ def _policy(options: argparse.Namespace) -> int:
         advice = f"name one with --case: {', '.join(tunings)}" if tunings else "it holds no finished tuning"
         raise MaremarkError(f"{options.record}: {advice}")
     policy = tunings[named[0]].policy
-    refuse_to_overwrite_record(options.output)
+    if lost := tunings[named[0]].unexportable:
+        raise MaremarkError(
+            f"JSON cannot hold the values of {lost[0]!r}; tune over numbers or names that stand for them"
+        )
+    documents.refuse_to_overwrite(options.output)
     documents.write_text(options.output, documents.as_json(policy))
     say([printable(f"wrote the {policy.kind} policy to {options.output}: {policy.reason}")])
     return 0
@@ -153,7 +157,7 @@ def _contract(options: argparse.Namespace) -> int:
     configured = read_gate_settings(find_configuration(Path.cwd(), root))
     settings = resolve(configured, {"seeds": options.seeds} if options.seeds else {})
     contract = make_contract(root, options.parent, options.patch, settings.seeds, settings.hash_seed)
-    refuse_to_overwrite_record(options.output)
+    documents.refuse_to_overwrite(options.output)
     documents.write_text(options.output, documents.as_yaml(contract))
     say([f"wrote contract {contract.hash} to {printable(options.output)}"])
     return 0

@@ -1,6 +1,5 @@
 """Writing a report, in the format that its name asks for."""
 
-import contextlib
 import os
 import sys
 from pathlib import Path
@@ -22,20 +21,12 @@ def format_of(output: str) -> str:
     return suffix
 
 
-def refuse_to_overwrite_record(output: str) -> None:
-    with contextlib.suppress(OSError):
-        if Path(output).is_file():
-            with open(output, "rb") as file:
-                if file.read(200).removeprefix(b"\xef\xbb\xbf").startswith(b'{"type":'):
-                    raise MaremarkError(f"{output} is a record, and a record is never overwritten")
-
-
 def write_report(output: str, record: Record, parent: Record | None = None, decision: Decision | None = None) -> None:
     from ..report.document import build_document
     from ..report.markdown import as_markdown
 
     suffix = format_of(output)
-    refuse_to_overwrite_record(output)
+    documents.refuse_to_overwrite(output)
     document = build_document(record, parent, decision)
     if suffix == ".json":
         text = documents.as_json(document)

@@ -37,7 +37,7 @@ class Scoring:
         self._contract = read_contract(self.contract) if self.contract else None
         self._tickets = documents.read_tickets(self.ticket) if self.ticket else None
         for output in filter(None, (self.decision, self.junitxml, self.report)):
-            reports.refuse_to_overwrite_record(output)
+            documents.refuse_to_overwrite(output, but="decision" * (output == self.decision))
         if self.report:
             reports.format_of(self.report)
 

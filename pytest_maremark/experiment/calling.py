@@ -14,7 +14,7 @@ from ..record.text import show_error
 from .implementations import Declaration, Implementation, Stateful, Steps
 from .inputs import Inputs
 from .outcomes import Outcome, WorkerFailed, outcome_of
-from .snapshot import fresh_copy, state
+from .snapshot import deep_copy, deep_state, fresh_copy, shared_objects, state
 from .subprocesses import Child
 
 MAX_LAZY_ITEMS = 10_000_000
@@ -95,15 +95,23 @@ class Caller:
 
     def _here(self, implementation: Implementation, inputs: Inputs) -> Call:
         guarded = {i: state(one.data) for i, one in enumerate(inputs.arguments) if one.needs_guard}
+        shared = shared_objects([inputs.arguments[index].data for index in guarded if self.keep_results])
+        shared_before, works_in_place = deep_state(shared), False
         with inputs.prepared() as values:
-            before = state(values) if self.keep_results else None
+            before = deep_state(values) if self.keep_results else None
             call = self._invoke(implementation, inputs, values)
-            if self.keep_results and call.outcome.has_value:
-                if call.outcome.value is None:
-                    call.changed_arguments = state(values) != before
-                    call.in_place = fresh_copy(arguments_as_result(values))
-                elif not isinstance(call.outcome.value, Steps):
-                    call.outcome.value = fresh_copy(call.outcome.value)
+            result = call.outcome.value
+            if self.keep_results and call.outcome.has_value and not isinstance(result, Steps):
+                works_in_place = result is None or any(result is value for value in (*values, *shared))
+                call.changed_arguments = works_in_place and deep_state(values) != before
+                keep = deep_copy if call.changed_arguments else fresh_copy
+                call.outcome.value = keep(result)
+                call.in_place = keep(arguments_as_result(values)) if result is None else None
+        if works_in_place and deep_state(shared) != shared_before:
+            raise TypeError(
+                f"an implementation changes its {type(shared[0]).__name__} in place, so the next would start from its "
+                "result; pass Workload(materialize=..., clone=copy.deepcopy), or undo the change with reset="
+            )
         call.changed_data = {i for i, digest in guarded.items() if state(inputs.arguments[i].data) != digest}
         return call
 

@@ -1,6 +1,7 @@
 """Structural equality, which says where two results first differ."""
 
 import dataclasses
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
@@ -67,6 +68,8 @@ def _mappings(expected: Mapping[Any, Any], actual: Mapping[Any, Any], path: str)
     for key in actual:
         if key not in expected:
             return f"{path} has the extra key {show(key)}"
+    if isinstance(expected, OrderedDict) and isinstance(actual, OrderedDict) and list(expected) != list(actual):
+        return f"{path}: expected the order {show(list(expected))}, got {show(list(actual))}"
     return _first(difference(expected[key], actual[key], f"{path}[{show(key, 60)}]") for key in expected)
 
 
@@ -88,7 +91,9 @@ def _arrays(expected: Any, actual: Any, path: str) -> str | None:
     import numpy as np
 
     try:
-        left, right = np.asarray(expected), np.asarray(actual)
+        left, right = (
+            np.asarray(one.tolist() if is_array(one) and hasattr(one, "mask") else one) for one in (expected, actual)
+        )
         if left.shape != right.shape:
             return f"{path}: expected shape {left.shape}, got {right.shape}"
         if left.dtype.hasobject or right.dtype.hasobject:

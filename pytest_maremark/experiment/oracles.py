@@ -1,7 +1,8 @@
 """Whether each implementation is right on one input."""
 
+import inspect
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -126,7 +127,10 @@ class Oracles:
     def _differ(self, expected: Any, actual: Any) -> str | None:
         if self.check:
             return _verdict_of(self.check, "check", expected, actual)
-        return difference(expected, actual)
+        try:
+            return difference(expected, actual)
+        except RecursionError:
+            return "the results are too deep to compare, or refer to themselves; give check="
 
     def _steps(self, expected: Any, actual: Steps, *, finished: bool) -> tuple[int | None, str | None]:
         if not isinstance(expected, list | tuple):
@@ -169,8 +173,13 @@ def _verdict_of(judge: Callable[[Any, Any], object], name: str, left: Any, right
     """It fails by raising or by returning False."""
     try:
         answer: Any = judge(left, right)
+        if isinstance(answer, list | tuple | Iterator):  # one answer for each item
+            answer = all(one is None or one for one in answer)
     except Exception as error:
         return f"{name} raised {show_error(error)}"
+    if inspect.iscoroutine(answer):
+        answer.close()
+        return f"{name} is async, so it never ran; make it an ordinary function"
     if answer is None or (answer.all() if is_array(answer) else answer):
         return None
     return f"{name} is false for {show(left, 200)} and {show(right, 200)}"

@@ -7,6 +7,7 @@ import hashlib
 import io
 import pickle
 import sys
+import types
 from typing import Any
 
 from ..record.text import show
@@ -46,6 +47,17 @@ class _Packer(pickle.Pickler):
         return _leaf, (len(self.leaves) - 1,)
 
 
+class _DeepPacker(_Packer):
+    """Also walks the attributes of ordinary objects. Its output is only ever digested."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if type(obj) not in _PLAIN and not isinstance(obj, type | types.FunctionType | types.ModuleType):
+            items = list(obj.items() if isinstance(obj, dict) else obj) if isinstance(obj, list | dict | set) else None
+            if (attributes := object.__getstate__(obj)) or items:
+                return _leaf, (), [attributes, items]
+        return super().reducer_override(obj)
+
+
 class _Unpacker(pickle.Unpickler):
     leaves: list[Any]
 
@@ -53,9 +65,9 @@ class _Unpacker(pickle.Unpickler):
         return self.leaves.__getitem__
 
 
-def _pack(value: object) -> tuple[bytes, list[Any]]:
+def _pack(value: object, kind: type[_Packer] = _Packer) -> tuple[bytes, list[Any]]:
     file = io.BytesIO()
-    packer = _Packer(file)
+    packer = kind(file)
     try:
         packer.dump(value)
     except (RecursionError, ValueError, pickle.PicklingError):  # too deep, or a closed stream: opaque
@@ -71,6 +83,24 @@ class _Opaque:
 def state(value: object) -> bytes:
     """A digest that changes when any plain part of the value does."""
     return _digest(*_pack(value))
+
+
+def deep_state(value: object) -> bytes:
+    """As `state`, and also when an attribute of an ordinary object changes."""
+    return _digest(*_pack(value, _DeepPacker))
+
+
+def shared_objects(value: object) -> list[Any]:
+    """The parts that `fresh_copy` does not copy."""
+    return [leaf for leaf in _pack(value)[1] if not is_array(leaf)]
+
+
+def deep_copy(value: Any) -> Any:
+    """With ordinary objects too, where they can be copied."""
+    try:
+        return copy.deepcopy(value) if shared_objects(value) else fresh_copy(value)
+    except Exception:
+        return fresh_copy(value)
 
 
 def _digest(packed: bytes, leaves: list[Any]) -> bytes:

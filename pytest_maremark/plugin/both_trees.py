@@ -280,20 +280,34 @@ class GateRun:
             raise CannotRun(f"with the patch's benchmarks, {failure}") from None
         if changed:
             skipped = {tracker.id for tracker in trackers if tracker.closing[1].status == "skipped"}
-            self._declare([name for name in old if name in new and (name in skipped or old[name] != new[name])], parent)
+            self._declare(
+                [name for name in old if name in new and (name in skipped or old[name] != new[name])], changed, parent
+            )
         return on_parent
 
-    def _declare(self, names: list[str], parent: Recording) -> None:
-        """What the parent's own versions validate, so that a new skip or a dropped implementation shows."""
+    def _validated(self, checkout: Checkout, names: list[str]) -> dict[str, CaseRecord]:
         cases = {name: CaseRecord(name) for name in names}
         self._run(
-            self.parent,
-            names,
-            lambda line: cases[line.case].add(line) if isinstance(line, events.CaseEvent) else None,
+            checkout, names, lambda line: cases[line.case].add(line) if isinstance(line, events.CaseEvent) else None
         )
-        for name, case in cases.items():
+        return cases
+
+    def _declare(self, names: list[str], changed: list[str], parent: Recording) -> None:
+        """Run the parent's own versions, so that a new skip, a dropped implementation or a dropped oracle shows."""
+        own = self._validated(self.parent, names)
+        passing = [name for name, case in own.items() if case.status == "pass"]
+        on_patch = {
+            name: CaseRecord(name, [events.Benchmark(status="fail", reason="pytest did not start")]) for name in passing
+        }
+        if passing:
+            with contextlib.suppress(StartFailed):
+                on_patch = self._validated(self._with_spec(self.patch, self.parent, changed, "e", passing), passing)
+        for name, case in own.items():
             valid = case.declared("valid") - case.declared("unsupported") - case.declared("expected_difference")
-            parent.emit(events.Declared(case=name, implementations=sorted(valid)))
+            line = events.Declared(case=name, implementations=sorted(valid))
+            if name in on_patch and (closing := on_patch[name].one(events.Benchmark)) and closing.status != "pass":
+                line.fails_on_patch = closing.reason or closing.status
+            parent.emit(line)
 
 
 def _parallel(config: pytest.Config) -> int:

@@ -55,6 +55,7 @@ class Context:
         from_here = Path(os.path.relpath(self.config.rootpath / path, self.config.invocation_params.dir))
         arguments = ["--maremark", f"{from_here.as_posix()}{separator}{name}"]
         if benchmark:
+            arguments += ["--maremark-processes"] * settings.processes
             arguments += [f"--maremark-seeds={settings.seeds[0]}"] * (settings.seeds[0] != default.seeds[0])
         elif settings.constants:
             arguments.append(f"--maremark-constants={','.join(settings.constants)}")

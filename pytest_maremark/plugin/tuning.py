@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from ..experiment.implementations import Implementation, as_implementation
+from ..experiment.oracles import OracleFailed
 from ..experiment.study import Question, Study
 from ..experiment.tuning.arena import Arena, Budget, Candidates, Ground
 from ..record.policy import Policy, fallback, scale_key
@@ -23,7 +24,7 @@ DEFAULT = "default"
 
 class Tuned(NamedTuple):
     best: dict[str, Any]
-    """The confirmed choice, or else the default."""
+    """The choice, if its gain was confirmed over all scales; else the default."""
     confirmed: bool
     policy: Policy
 
@@ -54,7 +55,7 @@ class Request:
         workload = other if held_out and other is not None else self.workload
         if held_out and other is None and not self.holdout:
             return
-        if self.scales is None:
+        if self.scales is None or not callable(workload):
             yield None, workload
         else:
             yield from ((scale, workload(scale)) for scale in (self.holdout if held_out else []) or self.scales)
@@ -114,7 +115,12 @@ class _Grounds:
             seeds = seeds._replace(case=f"{seeds.case} {purpose} {key}")
             study = Study(self.attempt.item.nodeid, question, seeds, lambda event: None)
             self.stack.callback(study.close)
-            study.validate(shrink=False)
+            try:
+                study.validate(shrink=False)
+            except OracleFailed as failure:
+                if self.request.oracle:
+                    raise
+                pytest.fail(printable(str(failure).replace("the oracle", f"at {key}, the default candidate")), False)
             if not all(study.valid(dataset) for dataset in range(study.datasets)):
                 self.attempt.lines.clear()
                 self.run_default(study)  # which shrinks the input, and records the failure

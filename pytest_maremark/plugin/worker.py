@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import dataclasses
 import gc
 import os
 import socket
@@ -144,7 +145,7 @@ class Worker:
             collected.protocols = _protocols(items)
             collected.environment = capture_environment(config)
             collected.settings = read_gate_settings(config.inipath)
-            collected.spec = [*context.layout.spec_files, *_own_files(context, items)]
+            collected.spec = _spec_to_share(context, items, self._errors)
             collected.preload = launcher.safe_preloads()
         return collected
 
@@ -167,9 +168,13 @@ def _protocols(items: Sequence[pytest.Item]) -> dict[str, str]:
     return chosen
 
 
-def _own_files(context: Context, items: Sequence[pytest.Item]) -> set[str]:
-    """A file of benchmarks that was named on the command line is spec, whatever `python_files` says."""
-    return {relative(context, item.path) for item in items if "bench" in item.path.name}
+def _spec_to_share(context: Context, items: Sequence[pytest.Item], errors: list[events.CollectionError]) -> list[str]:
+    """The files that are laid over the other tree. Code among them would be timed against itself."""
+    paths = {item.path for item in items} | {context.config.rootpath / error.module for error in errors}
+    modules = {relative(context, path) for path in paths}
+    layout = dataclasses.replace(context.layout, collected=modules)
+    # A file of benchmarks that was named on the command line is spec, whatever `python_files` says.
+    return [*layout.spec_files, *(path for path in modules if "bench" in path.rpartition("/")[2])]
 
 
 class _Server:

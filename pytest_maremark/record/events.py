@@ -271,6 +271,8 @@ class Declared(CaseEvent, tag="declared", kw_only=True):
     """What the parent's own version of a benchmark ran, where the patch changed that benchmark."""
 
     implementations: list[str]
+    fails_on_patch: str = ""
+    """Why that version, which passes on the parent, does not pass on the patch's code."""
 
 
 class Candidate(CaseEvent, tag="candidate", kw_only=True):
@@ -304,11 +306,14 @@ class Tuning(CaseEvent, tag="tuning", kw_only=True):
     choice: str
     """The candidate that was frozen for confirmation."""
     best: Parameters
-    """The choice's, if a gain was confirmed; else the default's."""
+    """The choice's, if its gain was confirmed over all scales; else the default's."""
     confirmed: bool
+    """Whether the policy is more than the fallback."""
     margin: Margin
     confirmations: list[Confirmation] = []
     policy: Policy
+    unexportable: list[str] = []
+    """Parameters whose values the policy holds only as text."""
     exhaustive: bool = False
     measurements: Count = 0
     seconds: Number = 0

@@ -42,7 +42,8 @@ class Policy(Struct, kw_only=True):
 
 
 def scale_key(scale: Any) -> str:
-    return msgspec.json.encode(as_plain(scale)).decode()
+    plain = as_plain(scale)
+    return msgspec.json.encode(int(plain) if isinstance(plain, float) and plain.is_integer() else plain).decode()
 
 
 def fallback(default: Parameters, reason: str) -> Policy:

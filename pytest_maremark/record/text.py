@@ -1,9 +1,11 @@
 """Users' values as bounded, stable text that never raises, and digests of our own values."""
 
+import enum
 import hashlib
 import math
 import re
 import reprlib
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -32,17 +34,24 @@ def show(value: object, limit: int = 500) -> str:
     return clip(_ADDRESS.sub("", text), limit)
 
 
-def as_plain(value: Any) -> Any:
-    """As JSON holds it. What JSON cannot hold becomes its name, or else its text."""
+def as_plain(value: Any, otherwise: Callable[[Any], Any] = show) -> Any:
+    """As JSON holds it. A function, a class or a member of an enum becomes its name."""
     if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
         value = value.item()
     if isinstance(value, tuple | list):
-        return [as_plain(item) for item in value]
-    if type(value) is str:
-        return clip(value)
+        return [as_plain(item, otherwise) for item in value]
+    if type(value) is dict and all(type(key) is str for key in value):
+        return {clip(key): as_plain(item, otherwise) for key, item in value.items()}
     if value is None or type(value) in (bool, int) or (type(value) is float and math.isfinite(value)):
         return value
-    return clip(str(value.__name__)) if hasattr(value, "__name__") else show(value, 200)
+    name = value.name if isinstance(value, enum.Enum) else getattr(value, "__name__", value)
+    return name if type(name) is str and name == clip(name) else otherwise(value)
+
+
+def has_plain_form(value: Any) -> bool:
+    lost: list[Any] = []
+    as_plain(value, lost.append)
+    return not lost
 
 
 def show_error(error: BaseException, limit: int = 500) -> str:

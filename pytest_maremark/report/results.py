@@ -52,6 +52,7 @@ class TuningResult(Struct, kw_only=True):
     confirmations: list[Confirmation]
     candidates: list[Candidate]
     """The fastest first, and then those without a score."""
+    unexportable: list[str]
     exhaustive: bool
     measurements: int
     seconds: float

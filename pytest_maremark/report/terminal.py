@@ -57,6 +57,8 @@ def parameters_text(parameters: Parameters) -> str:
 
 
 def tuning_headline(tuning: TuningResult) -> str:
+    if tuning.policy.kind in ("piecewise", "lookup"):
+        return f"confirmed: a {tuning.policy.kind} policy, since the winner depends on the scale"
     return f"{'confirmed' if tuning.confirmed else 'keep the default'}: {parameters_text(tuning.best)}"
 
 
@@ -71,6 +73,8 @@ def tuning_facts(tuning: TuningResult) -> Iterator[tuple[str, str]]:
         yield f"below {policy.switch.threshold:g}", parameters_text(policy.switch.below)
         yield f"from {policy.switch.threshold:g}", parameters_text(policy.switch.at_or_above)
     yield from ((f"at {scale}", parameters_text(parameters)) for scale, parameters in policy.table.items())
+    if policy.table:
+        yield "elsewhere", parameters_text(policy.parameters)
     yield "default", parameters_text(policy.default)
     if tuning.choice != tuning.default and not tuning.confirmed:
         yield "unconfirmed choice", tuning.choice

@@ -71,7 +71,10 @@ def side_under(contract: Contract, root: Path, tree: Tree) -> Side:
     # By content: committing a ticket does not make another tree of it.
     matching = [side for side, commit in commits.items() if git.digest_of(git.entries(root, commit)) == tree.content]
     if not matching:
-        state = f"{tree.revision[:12]}{' with uncommitted changes' if tree.dirty else ''}"
+        state = tree.revision[:12]
+        if tree.dirty:
+            edits = git.working_entries(root).items() ^ git.entries(root, tree.revision).items()
+            state += f" with uncommitted changes, such as {min(edits, default=['a file'])[0]}"
         raise MaremarkError(
             f"this tree ({state}) is neither the contract's parent ({contract.parent_sha[:12]}) "
             f"nor its patch ({contract.patch_sha[:12]})"

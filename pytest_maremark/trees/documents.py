@@ -1,5 +1,7 @@
 """Reading and writing the gate's small files: contracts and tickets, which people edit, and decisions."""
 
+import codecs
+import contextlib
 import datetime
 import difflib
 import re
@@ -18,6 +20,11 @@ T = TypeVar("T", bound=msgspec.Struct)
 MAX_DOCUMENT_BYTES = 2**20
 MAX_DECISION_BYTES = 256 * 2**20
 MAX_NESTING = 16
+_OPENINGS = {
+    "record": rb'\A\{\s*"type":',
+    "ticket": rb"\Aartifact_version: mmka_\d+\s+signed_by:",
+    "decision": rb'\A\{\s*"artifact_version": "mmka_\d+",\s*"decision":',
+}
 
 
 def read_bytes(path: Path | str, limit: int) -> bytes:
@@ -66,6 +73,8 @@ def read_yaml(path: Path | str, kind: type[T]) -> T:
     lines: dict[str, int] = {}
 
     def text(node: yaml.Node) -> str:
+        if isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("~", "null", "Null", "NULL"):
+            return ""
         return clip(str(node.value).strip(), MAX_DOCUMENT_BYTES)  # YAML can spell what UTF-8 cannot hold
 
     def plain(node: yaml.Node, place: str) -> Any:
@@ -121,12 +130,31 @@ def read_decision(path: Path | str) -> Decision:
     return decision
 
 
+def kind_of(path: Path | str) -> str | None:
+    """Which of our files this is, among those that cannot simply be made again."""
+    with contextlib.suppress(OSError):
+        if Path(path).is_file():
+            with open(path, "rb") as file:
+                head = file.read(400).removeprefix(codecs.BOM_UTF8)
+            return next((kind for kind, pattern in _OPENINGS.items() if re.search(pattern, head)), None)
+    return None
+
+
+def refuse_to_overwrite(path: Path | str, *, but: str = "") -> None:
+    if (kind := kind_of(path)) and kind != but:
+        raise MaremarkError(f"{path} is a {kind}, and a {kind} is never overwritten")
+
+
+def _may_be_ticket(file: Path) -> bool:
+    return file.suffix in (".yaml", ".yml", ".json") or kind_of(file) == "ticket"
+
+
 def read_tickets(path: Path | str) -> dict[str, Ticket | str]:
     """A file or a folder of them. A file that is no ticket stands with the reason, and grants nothing."""
     place = Path(path)
     if not place.exists():
         raise MaremarkError(f"{path}: cannot be opened: no such ticket or folder")
-    files = [file for file in sorted(place.rglob("*")) if file.suffix in (".yaml", ".yml", ".json")]
+    files = [file for file in sorted(place.rglob("*")) if _may_be_ticket(file)]
     tickets: dict[str, Ticket | str] = {}
     for file in files if place.is_dir() else [place]:
         try:

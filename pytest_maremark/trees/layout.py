@@ -4,7 +4,7 @@ import fnmatch
 import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -28,9 +28,12 @@ class SpecRules(Struct, frozen=True):
 class Layout:
     files: list[str]
     rules: SpecRules
+    collected: Container[str] | None = None
+    """Where it is known, the files that hold tests. A library's `t_test.py` only has the name of one."""
 
     def is_test_module(self, path: str) -> bool:
-        return bool(self._test_name.match(path.rpartition("/")[2]))
+        named = self._test_name.match(path.rpartition("/")[2])
+        return bool(named) and (self.collected is None or path in self.collected)
 
     def is_spec(self, path: str) -> bool:
         if self.is_test_module(path) or path.rpartition("/")[2] == "conftest.py":
@@ -55,7 +58,7 @@ class Layout:
         found = set()
         for path in self.files:
             *folders, name = path.split("/")
-            holds_tests = self.is_test_module(name) or name == "conftest.py" or name.startswith("bench")
+            holds_tests = self.is_test_module(path) or name == "conftest.py" or name.startswith("bench")
             named = [depth for depth, folder in enumerate(folders, start=1) if _SPEC_FOLDER.fullmatch(folder)]
             if named and (holds_tests or folders[named[-1] - 1] in _ALWAYS_SPEC):
                 found.add("/".join(folders[: named[-1]]) + "/")

@@ -66,13 +66,21 @@ class _Benchmark:
         else:
             if status == "over_limit":
                 yield self._finding("over_max_ratio", "reject", detail=_reason(self.after))
-            times = self.before.times(), self.after.times()
-            for name in names:
-                yield self._implementation(name, *(side.get(name, []) for side in times))
-                yield from self._memory(name)
-            if len(names) > 1 or len(self._parents_own()) > 1:
-                for name in sorted(self._parents_own() - set(names)):
-                    yield self._finding("benchmark_removed", "spec_review", implementation=name)
+            found = list(self._implementations(names))
+            yield from found
+            declared = self.before.one(events.Declared)
+            if declared and declared.fails_on_patch and all(one.decision != "spec_review" for one in found):
+                detail = f"its old version fails on the patch's code: {declared.fails_on_patch}"
+                yield self._finding("spec_changed", "spec_review", detail=detail)
+
+    def _implementations(self, names: list[str]) -> Iterator[BenchmarkFinding]:
+        times = self.before.times(), self.after.times()
+        for name in names:
+            yield self._implementation(name, *(side.get(name, []) for side in times))
+            yield from self._memory(name)
+        if len(names) > 1 or len(self._parents_own()) > 1:
+            for name in sorted(self._parents_own() - set(names)):
+                yield self._finding("benchmark_removed", "spec_review", implementation=name)
 
     def _parents_own(self) -> set[str]:
         """The implementations that the parent's own suite validates."""

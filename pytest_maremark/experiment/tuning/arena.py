@@ -37,7 +37,7 @@ class Budget:
     seconds: float
     measurements: float = math.inf
     candidates: int | None = None
-    began: float = field(default_factory=system.seconds)
+    began: float = 0
     used: int = 0
 
     @property
@@ -103,7 +103,10 @@ class Arena:
             if not self.candidates.affordable(line.cost):
                 return self._drop(point, "over_cost", f"its cost, {line.cost:g}, is past {self.candidates.max_cost:g}")
             implementation = as_implementation(self.candidates.build(**parameters))
-        except Exception as error:
+        except BaseException as error:
+            # `pytest.importorskip` and `sys.exit` end one candidate; Ctrl-C and a test's timeout end all.
+            if not isinstance(error, Exception | SystemExit) and type(error).__name__ != "Skipped":
+                raise
             return self._drop(point, "build_failed", show_error(error))
         self._entered[point] = []
         for ground in (one for one in grounds if one.dataset == 0):

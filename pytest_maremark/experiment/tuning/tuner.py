@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from ... import system
 from ...analysis.tuning import Evidence, Proposal, policy_for
 from ...record.events import Confirmation, Tuning
 from ...record.policy import environment_here
 from ...record.protocol import SUITE_ERROR_RATE
+from ...record.text import has_plain_form
 from ..timer import undisturbed
 from .arena import Arena, Ground, Times, whole_cycles
 from .search import Search
@@ -29,6 +31,7 @@ def tune(
         if arena.tried[default].status not in ("scored", "untimed"):
             raise DefaultFailed(f"the default candidate failed: {arena.tried[default].reason}")
 
+    arena.budget.began = system.seconds()
     with undisturbed(), arena.recording_candidates():
         arena.enter(default, searched)
         require_default()
@@ -56,7 +59,7 @@ def tune(
     if len(search.ranking()) == 1 and not search.exhaustive:
         policy.reason = "the budget ended before any other candidate had a score"
     confirmed = policy.kind != "fallback"
-    best = choice if confirmed else default
+    best = choice if policy.parameters == lines[choice].parameters else default
     result = Tuning(
         case=arena.case,
         default=proposal.default,
@@ -70,6 +73,14 @@ def tune(
             for name in proposal.contestants[1:]
         ],
         policy=policy,
+        unexportable=sorted(
+            {
+                name
+                for point in points
+                for name, value in arena.candidates.space.parameters(point).items()
+                if not has_plain_form(value)
+            }
+        ),
         exhaustive=search.exhaustive,
         measurements=arena.budget.used,
         seconds=round(arena.budget.spent_s, 3),
