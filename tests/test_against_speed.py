@@ -153,3 +153,15 @@ def test_processes_replicate_a_plain_run(project):
     assert result.code == 0 and result.verdicts() == {("test_a", "two"): "slower"}
     assert {line["repetition_id"] for line in result.lines("observation")} == set(range(1, 9))
     assert project.leftovers() == []
+
+
+def test_a_conftest_that_needs_the_patchs_code(project):
+    conftest = FAKE_CLOCK + "\nfrom lib import {0}\ncollect_ignore = []\nif not {0}: {1}\n"
+    harmless, unknown = "collect_ignore.append('x.py')", "print()"
+    tests = "def test_a(bench): bench(spend, 100)"
+    project.commit({"conftest.py": conftest.format("OLD", harmless), "lib.py": "OLD = 1", "test_a.py": tests})
+    project.write({"conftest.py": conftest.format("NEW", harmless), "lib.py": "NEW = 1"})
+    assert project.against().reasons() == {"test_a": "equivalent"}
+    project.write({"conftest.py": conftest.format("NEW", unknown)})
+    result = project.against()
+    assert result.code == 11 and result.reasons() == {"test_a": "not_compared"} and "NameError" in result.output

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from pytest_maremark.trees import native
+
 from .projects import wait_until
 from .test_freeze import IMPORTS, install
 
@@ -144,6 +146,19 @@ def test_a_compiled_extension_is_never_shared_between_different_sources(project)
     project.write({"pkg/one.c": "int one("})
     broken = project.against(ONE, f"--maremark-build={build}")
     assert broken.code == 12 and "maremark_build failed on the patch" in broken.output
+
+
+def test_identical_libraries_are_one_file_and_the_others_are_renewed(tmp_path):
+    for side in "ab":
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "same.so").write_text("same")
+        (tmp_path / side / "own.so").write_text(side)
+    own = native.share_identical(tmp_path / "a", tmp_path / "b")
+    assert (tmp_path / "a/same.so").samefile(tmp_path / "b/same.so")
+    before = [path.stat().st_ino for path in own]
+    native.renew(own)
+    assert [path.read_text() for path in own] == ["a", "b"]
+    assert all(path.stat().st_ino != old for path, old in zip(own, before, strict=True))
 
 
 def test_no_parent_says_what_to_do(project):

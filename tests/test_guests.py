@@ -86,6 +86,9 @@ def test_without_our_flags_pytest_benchmark_is_itself(project):
 def test_benchmark_json_opens_in_their_compare(project, plugins):
     project.write(SUITE)
     assert project.record("--benchmark-json=times.json", "-k", "call or rounds", plugins=plugins).code == 0
+    assert (
+        "ignored: --benchmark-autosave" in project.record("--benchmark-autosave", "-k", "call", plugins=plugins).output
+    )
     first = json.loads((project.path / "times.json").read_text())["benchmarks"][0]
     assert (first["name"], first["group"], first["extra_info"]) == ("test_call", "sums", {"size": 3})
     command = [sys.executable, "-m", "pytest_benchmark", "compare", "times.json"]

@@ -89,13 +89,15 @@ def inputs(result):
 
 
 def test_every_kind_draws_by_its_seed_alone(project):
-    project.write({"test_a.py": EVERY_KIND, "lib.py": "LIMIT = 123457"})
+    # pytest-randomly knows xdist by its installed name, which it lacks when it is loaded by hand.
+    named = "def pytest_addhooks(pluginmanager): pluginmanager.register(type('Named', (), {})(), 'xdist')"
+    project.write({"test_a.py": EVERY_KIND, "lib.py": "LIMIT = 123457", "conftest.py": named})
     first = project.record("--maremark-seeds=11,29", env={"CI": "true"}, plugins=PLUGINS)
     assert first.code == 0
     assert list(first.seeds("pass").values()) == [[11, 29]] * 10
     assert all(inputs(first)[name, 11] != inputs(first)[name, 29] for name, _ in inputs(first))
     elsewhere = shutil.copytree(project.path, project.outputs / "tests" / "another place")
-    options = ("--maremark-seeds=29,11", "-n2", "--randomly-seed=5")
+    options = ("--maremark-seeds=29,11", "-n2")
     again = project.record(*options, cwd=elsewhere, env={"PYTHONHASHSEED": "7"}, plugins=PLUGINS)
     assert inputs(again) == inputs(first)
     assert "11 passed" in project.pytest(plugins=PLUGINS).output

@@ -172,6 +172,8 @@ def _conclude(median: Interval, total: Interval | None, margin: float, samples: 
         # An interval narrows with the square root of the sample.
         shrink = (chosen.high - chosen.low) / 2 / max(abs(chosen.estimate - slower), 1e-3)
         needs = f"a verdict would need about {math.ceil(samples * max(shrink**2, 1.5))} {unit}; it had {samples}"
+        if shrink > 4:
+            needs = f"too close to the margin for {samples} {unit}; a verdict needs a wider margin, or steadier code"
     return Judgement(
         verdict=verdict,
         ratio=ratio,

@@ -20,8 +20,8 @@ from ..record import events
 from ..record.contents import CaseRecord
 from ..record.events import Event, Plan, Shard
 from ..record.protocol import PROTOCOLS
-from ..record.text import digest
-from ..trees import overlay
+from ..record.text import clip, digest
+from ..trees import native, overlay
 from ..trees.checkouts import Checkout, check_out, supply_built_files
 from ..trees.contract import read_contract, side_under
 from ..trees.messages import Assignment, Collected
@@ -275,9 +275,17 @@ class GateRun:
                 patch.header.suite_benchmarks,
                 loop_of(self.config),
                 lambda: self.progress.advance(*share_done(trackers)),
+                native.share_identical(on_parent.folder, self.patch.folder),
             ).run(trackers)
         except StartFailed as failure:
-            raise CannotRun(f"with the patch's benchmarks, {failure}") from None
+            if not changed or any(tracker.visits for tracker in trackers):
+                raise CannotRun(f"with the patch's benchmarks, {failure}") from None
+            # Both trees started in the survey, so it is the mixture that cannot. That is for a reviewer.
+            reason = clip(f"the patch's spec does not start on its code: {str(failure).splitlines()[-1]}", 300)
+            for name in new:
+                parent.emit(events.Benchmark(case=name, status="fail", reason=reason))
+            self._run(self.patch, list(new), patch.emit)
+            return self.parent
         if changed:
             skipped = {tracker.id for tracker in trackers if tracker.closing[1].status == "skipped"}
             self._declare(

@@ -23,6 +23,14 @@ def write_if_asked(config: pytest.Config, read: Callable[[], Record]) -> None:
     documents.write_text(config.invocation_params.dir / target, documents.as_json(_convert(read())))
 
 
+def ignored_options(config: pytest.Config) -> list[str]:
+    """These promise a file or a check, so that silence would be taken for success."""
+    names = ("save", "autosave", "compare", "compare_fail", "histogram", "cprofile")
+    flags = [f"--benchmark-{name}".replace("_", "-") for name in names if config.getoption(f"benchmark_{name}", None)]
+    advice = "--maremark-against compares, and --benchmark-json saves"
+    return [f"ignored: {', '.join(flags)}; {advice}"] if flags else []
+
+
 def _convert(record: Record) -> dict[str, Any]:
     run = record.runs[0]
     benchmarks = []

@@ -92,7 +92,7 @@ class Recorder:
         self.audits: list[events.Audit] = []
         self.collection_errors: dict[str, events.CollectionError] = {}
         self.suite_size = 0
-        self.remarks: list[str] = []
+        self.remarks = guest_json.ignored_options(self.config)
         self.failure: MaremarkError | None = None
         context.timing, context.tunes = time_here, True
 

@@ -26,7 +26,8 @@ def lay_over(spec_tree: Path, code_tree: Path, paths: Iterable[str]) -> None:
 def tolerate_missing_code(module: Path) -> None:
     """Rewrite a spec module so that what it lacks in this tree fails only the tests that need it.
 
-    Only statements that bind a name are guarded. Skipping any other could change an input unseen.
+    Only statements that bind a name, or choose files to ignore, are guarded. Skipping any other could change
+    an input unseen.
     """
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -46,11 +47,27 @@ def _guarded(statement: ast.stmt) -> list[ast.stmt]:
     elif isinstance(statement, ast.ClassDef):
         statement.body = [guarded for member in statement.body for guarded in _guarded(member)]
         parts = [statement]
-    elif isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.AnnAssign) or (
-        isinstance(statement, ast.Assign) and all(isinstance(one, ast.Name) for one in statement.targets)
+    elif (
+        isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.AnnAssign)
+        or (isinstance(statement, ast.Assign) and all(isinstance(one, ast.Name) for one in statement.targets))
+        or _only_ignores_files(statement)
     ):
         parts = [statement]
     else:
         return [statement]
     handler = ast.ExceptHandler(ast.Name("Exception"), None, [ast.Pass()])
     return [ast.Try([part], [handler], [], []) for part in parts]
+
+
+def _only_ignores_files(statement: ast.stmt) -> bool:
+    """As in `if not compat.PY312: collect_ignore.append(...)`."""
+    match statement:
+        case ast.If(body=body, orelse=orelse):
+            return all(map(_only_ignores_files, [*body, *orelse]))
+        case (
+            ast.Expr(ast.Call(ast.Attribute(ast.Name(name))))
+            | ast.AugAssign(ast.Name(name))
+            | ast.Assign([ast.Name(name)])
+        ):
+            return name in ("collect_ignore", "collect_ignore_glob")
+    return False

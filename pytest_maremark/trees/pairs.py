@@ -9,6 +9,7 @@ import contextlib
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 
@@ -17,7 +18,7 @@ from ..analysis.verdicts import is_precise
 from ..experiment.loop import Batch, Look, Measure, RunnerFailed, Schedule, Trial
 from ..experiment.seeds import Seeds
 from ..record.events import TIMED_STATUSES, Benchmark, Calibration, Event, Observation, ValidationFailure
-from . import messages
+from . import messages, native
 from .messages import Assignment, Finished, Ready
 from .stopping import Tracker
 from .untimed import lost_benchmark
@@ -55,6 +56,8 @@ class Replication:
     suite_benchmarks: int
     measure: Measure
     progress: Callable[[], None]
+    libraries: Sequence[Path] = ()
+    """Compiled files that the sides do not share."""
 
     def run(self, trackers: Sequence[Tracker]) -> None:
         repetition = 0
@@ -70,6 +73,7 @@ class Replication:
         return Interpreter(rng.randrange(1, 2**32), rng.randrange(4096))
 
     def _one_group(self, pending: list[Tracker], repetition: int, rng: random.Random) -> None:
+        native.renew(self.libraries)
         # Which side is started first changes too.
         order = rng.sample(range(len(self.assignments)), len(self.assignments))
         only = [tracker.id for tracker in pending]

@@ -115,7 +115,8 @@ def share_done(trackers: Sequence[Tracker]) -> tuple[int, int, float]:
     """How many are decided, of how many, and the share of the work that is likely behind."""
     behind = sum(tracker.visits for tracker in trackers)
     ahead = sum(
-        next(look for look in (*PAIR_LOOKS, tracker.visits + 1) if look > tracker.visits) - tracker.visits
+        # Many need the second look, and those few keep the run going.
+        next(look for look in (*PAIR_LOOKS[1:], tracker.visits + 1) if look > tracker.visits) - tracker.visits
         for tracker in trackers
         if tracker.open
     )

@@ -18,11 +18,14 @@ _MUST_AGREE: dict[str, Callable[[Run], object]] = {
 
 
 def problems(parent: Side, patch: Side, contract: Contract | None, *, one_shard: bool) -> list[str]:
-    found = []
+    summaries = [line for side in (parent, patch) for line in side.record.lines.all(events.Summary)]
+    found = sorted(f"the run stopped early: {line.reason}" for line in summaries if not line.complete)
     for side in (parent, patch):
         found += side.record.problems
         if side.runs:
-            own = [*_closing(side), *_shards(side, one_shard), *_properties(side), *_benchmarks(side)]
+            own = [*_closing(side), *_shards(side, one_shard)]
+            if all(line.complete for line in side.record.lines.all(events.Summary)):  # else the gaps are no news
+                own += [*_properties(side), *_benchmarks(side)]
             own += [*_imports(side), *_contract(side, contract)]
             found += [f"{side.record.source}: {problem}" for problem in own]
         elif not side.record.problems:
@@ -40,7 +43,6 @@ def _closing(side: Side) -> Iterator[str]:
         return
     if closed != Counter(run.run_id for run in side.runs):
         yield "a `run` or `summary` line is missing or doubled"
-    yield from sorted(f"the run stopped early: {line.reason}" for line in summaries if not line.complete)
     written = sum((Counter(summary.counts) for summary in summaries), Counter())
     for kind in sorted((written.keys() | side.record.counts.keys()) - {"summary"}):
         if written[kind] != side.record.counts[kind]:

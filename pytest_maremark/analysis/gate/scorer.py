@@ -76,7 +76,8 @@ def _collection(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
     )
     for module in sorted(before.keys() | after.keys()):
         if module in after:
-            yield SuiteFinding(id=module, reason="collection_failed", decision="reject", detail=after[module])
+            detail = after[module] + "; it fails on the parent too" * (module in before)
+            yield SuiteFinding(id=module, reason="collection_failed", decision="reject", detail=detail)
         else:
             yield SuiteFinding(
                 id=module, reason="parent_collection_failed", decision="spec_review", detail=before[module]
