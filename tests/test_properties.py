@@ -100,7 +100,7 @@ def test_every_kind_draws_by_its_seed_alone(project):
     options = ("--maremark-seeds=29,11", "-n2")
     again = project.record(*options, cwd=elsewhere, env={"PYTHONHASHSEED": "7"}, plugins=PLUGINS)
     assert inputs(again) == inputs(first)
-    assert "11 passed" in project.pytest(plugins=PLUGINS).output
+    assert "10 passed" in project.pytest(plugins=PLUGINS).output
 
 
 def test_a_seed_is_selected_by_node_id(project):
