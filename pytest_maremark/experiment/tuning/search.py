@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ...analysis.tuning import pareto
 from .arena import Arena, Ground, whole_cycles
 from .space import Point
+from .trend import Trend
 
 SMALL_SPACE = 64
 SAMPLE = 24
@@ -17,10 +18,10 @@ CLIMBERS = 3
 """The search has converged when this many leaders have no untried neighbour."""
 CHALLENGERS = 3
 """With the leader that makes four, whose balanced cycle is only four blocks."""
-HEAT_ROUNDS, FINAL_ROUNDS = 3, 6
+HEAT_ROUNDS, FINAL_ROUNDS = 2, 6
 FINALISTS = 12
 # Shares of the budget. What is left after the final is for confirmation.
-HEATS_UNTIL, FINAL_UNTIL = 0.55, 0.75
+HEATS_UNTIL, FINAL_UNTIL = 0.68, 0.8
 
 Scores = dict[str, float]
 """By scale, the log of a time over the default's."""
@@ -120,8 +121,8 @@ class Search:
         else:
             fresh = (point for point in self.space.sampled(self.rng) if point not in tried)
             sample = itertools.islice(fresh, min(SAMPLE, (budget.candidates or 3 * SAMPLE) // 3))
-            # At most half of the heats' budget goes to the sample.
-            sample_in_time = itertools.takewhile(lambda _: min(budget.left(HEATS_UNTIL / 2)) > 0, sample)
+            # At most a quarter of the heats' budget goes to the sample.
+            sample_in_time = itertools.takewhile(lambda _: min(budget.left(HEATS_UNTIL / 4)) > 0, sample)
             points = itertools.chain(sample_in_time, self._climb())
         for point in points:
             if len(tried) >= (budget.candidates or math.inf) or budget.left(HEATS_UNTIL)[0] <= 0:
@@ -130,23 +131,20 @@ class Search:
                 yield point
 
     def _climb(self) -> Iterator[Point]:
-        """Untried neighbours of the leaders; of the next best too, to fill a heat that has begun."""
+        """The trend's best guess, and untried neighbours of the leaders; of the next best too, to fill a heat that has begun."""
         while True:
             ranking = self.ranking()
+            trend = Trend({point: self._overall(point) for point in ranking}, list(map(len, self.space.axes.values())))
+            if trend.lowest not in self.arena.tried and self.space.allows(trend.lowest):
+                yield trend.lowest
             leaders = [*ranking[:CLIMBERS], *(point for scale in self.scales for point in self.ranking(scale)[:1])]
             waiting = [point for point in self.arena.tried if self.arena.is_in(point) and point not in self.scores]
             for centre in (*leaders, *(ranking[CLIMBERS:] if waiting else ())):
                 if untried := [one for one in self.space.neighbours(centre) if one not in self.arena.tried]:
-                    self.rng.shuffle(untried)
-                    yield max(untried, key=lambda one: self._promise(centre, one))
+                    yield min(untried, key=trend)
                     break
             else:
                 return
-
-    def _promise(self, centre: Point, neighbour: Point) -> float:
-        """What the step into the centre from the opposite side gained."""
-        behind = tuple(2 * here - ahead for here, ahead in zip(centre, neighbour, strict=True))
-        return self._overall(behind) - self._overall(centre) if behind in self.scores else 0
 
     def _race(self, points: list[Point], rounds: Sequence[int], share: float) -> None:
         """Scores are anchored on the first point. After each round, the clear losers leave."""
