@@ -131,7 +131,7 @@ class Search:
                 yield point
 
     def _climb(self) -> Iterator[Point]:
-        """The trend's best guess, and untried neighbours of the leaders; of the next best too, to fill a heat that has begun."""
+        """The trend's best guess, and the leaders' untried neighbours; the next best's too, to fill a heat."""
         while True:
             ranking = self.ranking()
             trend = Trend({point: self._overall(point) for point in ranking}, list(map(len, self.space.axes.values())))
