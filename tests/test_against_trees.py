@@ -212,3 +212,51 @@ def test_a_signal_leaves_nothing_behind(project, name):
     assert project.leftovers() == [] and project.untouched_state() == before
     assert '"status":"pass"' in (out / "parent.jsonl").read_text()
     assert project.freeze(out / "parent.jsonl", out / "patch.jsonl").code == 12
+
+
+def test_a_failure_that_the_parent_shares_says_so(project):
+    broken = {
+        "test_b.py": "raise ValueError('cause\\nsee the manual')",
+        "test_c.py": "def test_c(bench): bench(int, 'x')",
+    }
+    project.commit({**SUITE, **broken})
+    project.write({"test_d.py": "def ("})
+    output = project.against(ONE).output
+    assert "on the parent too: ValueError: cause" in output
+    assert output.count("on the parent too") == 2
+    assert "SyntaxError" in output
+
+
+def test_a_grouped_error_from_another_line_of_the_test_is_a_new_witness(project):
+    code = """
+def check(fails):
+    try:
+        int("x" if fails else "1")
+    except ValueError as error:
+        raise ExceptionGroup("invalid", [error]) from None
+"""
+    test = """
+import lib
+def test_x(maremark_seed):
+    lib.check(lib.BROKEN)
+    lib.check(maremark_seed == 1)
+"""
+    project.commit({"lib.py": code + "BROKEN = False", "test_a.py": test})
+    project.write({"lib.py": code + "BROKEN = True"})
+    assert project.against("--maremark-seeds=1-2").reasons() == {"test_x": "witness_mismatch"}
+
+
+def test_a_failure_that_ends_the_draws_early_is_not_called_different_inputs(project):
+    test = """
+import lib
+from hypothesis import given, strategies as st
+@given(st.data())
+def test_x(data):
+    assert lib.FINE
+    data.draw(st.integers())
+"""
+    project.commit({"lib.py": "FINE = True", "test_a.py": test})
+    project.write({"lib.py": "FINE = False"})
+    result = project.against(ONE)
+    assert result.reasons() == {"test_x": "regression"}
+    assert "different inputs" not in result.output

@@ -130,9 +130,10 @@ class Draws:
     def add(self, choices: object, failed: bool) -> None:
         self.digest.update(ascii(choices).encode())
         self.examples += 1
+        # A failure cuts its own example short when the test draws as it goes, as a state machine does.
+        self.failed |= failed
         if not self.failed and self.examples.bit_count() == 1:
             self.trail += self.digest.hexdigest()[:4]
-        self.failed |= failed
 
 
 @contextlib.contextmanager

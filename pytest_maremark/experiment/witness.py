@@ -36,8 +36,7 @@ class _Site(NamedTuple):
 def witnesses(error: BaseException, root: Path, test_name: str) -> list[Witness]:
     """One for each distinct failure, since Hypothesis raises several as a group."""
     found = {}
-    for leaf in _leaves(error):
-        sites = list(_sites(leaf.__traceback__, root))
+    for leaf, sites in _leaves(error, root, []):
         inside = [site for site in sites if site.path is not None]
         chosen = [*inside[:1], *inside[-1:], *sites[-1:]]
         identity = [_identity(site, test_name) for site in chosen]
@@ -47,12 +46,14 @@ def witnesses(error: BaseException, root: Path, test_name: str) -> list[Witness]
     return sorted(found.values())
 
 
-def _leaves(error: BaseException) -> Iterator[BaseException]:
+def _leaves(error: BaseException, root: Path, outer: list[_Site]) -> Iterator[tuple[BaseException, list[_Site]]]:
+    """A member's traceback begins where it was caught. The way there from the test is in its group's."""
+    sites = [*outer, *_sites(error.__traceback__, root)]
     if isinstance(error, BaseExceptionGroup):
         for member in error.exceptions:
-            yield from _leaves(member)
+            yield from _leaves(member, root, sites)
     else:
-        yield error
+        yield error, sites
 
 
 def _sites(traceback: TracebackType | None, root: Path) -> Iterator[_Site]:

@@ -83,6 +83,7 @@ def against(config: pytest.Config) -> int:
     code = scoring.run(*paths)
     if not stopped_by:
         guest_json.write_if_asked(config, lambda: read_record(paths[1]))
+    say(["Only properties and benchmarks were judged; ordinary tests need a run of their own."] * (code == 0))
     say([*guest_json.ignored_options(config), f"records: {printable(str(folder))}"])
     if scoring.one_shard:
         say([f"This is shard {shard.index}/{shard.count} alone. Join all shards with cat, then --maremark-freeze."])

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -93,5 +94,9 @@ def capture_environment(config: pytest.Config) -> environment.Environment:
 
 def collection_error(report: pytest.CollectReport) -> CollectionError:
     lines = report.longreprtext.splitlines() or [""]
-    last = next((line[1:].strip() for line in reversed(lines) if line.startswith("E ")), lines[-1])
+    # The last traceback's exception: a syntax error's source comes before it, and a long message's rest after.
+    marked = itertools.dropwhile(lambda line: not line.startswith("E "), reversed(lines))
+    block = [line[1:].strip() for line in itertools.takewhile(lambda line: line.startswith("E "), marked)][::-1]
+    named = block[-1:] if block and block[0].startswith('File "') else block
+    last = named[0] if named else lines[-1]
     return CollectionError(module=clip(report.nodeid), message=clip(last, 300))

@@ -62,7 +62,10 @@ class _Benchmark:
         elif status == "timeout" and self.before.status in TIMED_STATUSES:
             yield self._finding("slower", "reject", verdict="slower", detail="timed out on the patch alone")
         elif status not in TIMED_STATUSES or not names:
-            yield self._finding("invalid", "reject", verdict="invalid", detail=_reason(self.after))
+            detail = _reason(self.after)
+            if detail and detail == _reason(self.before):
+                detail = f"on the parent too: {detail}"
+            yield self._finding("invalid", "reject", verdict="invalid", detail=detail)
         else:
             if status == "over_limit":
                 yield self._finding("over_max_ratio", "reject", detail=_reason(self.after))

@@ -127,5 +127,5 @@ def _between(parent: Side, patch: Side) -> Iterator[str]:
     if borrowed and before.native != after.native:
         yield (
             f"the native sources differ, but {', '.join(borrowed)} came from the installed build; "
-            "build it in each tree (maremark_build)"
+            "build it in each tree (maremark_build). If that is set, it ended without an error but did not make this"
         )

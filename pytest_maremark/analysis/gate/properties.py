@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from ...record.decision import PropertyFinding, Ruling
-from ...record.events import OldSpec, PlannedProperty, Property
+from ...record.events import Failure, OldSpec, PlannedProperty, Property
+from ...record.text import clip
 from ..intervals import sign_test
 from .sides import PropertyRun, Side, renames, witnesses_of
 
@@ -67,10 +68,11 @@ def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, 
         # Show the failure that is most clearly the patch's own.
         shown = min(failures, key=lambda line: (witnesses_of(line) <= known, line.seed in failed_before))
         witness = min(witnesses_of(shown), key=lambda one: (one in known, one != shown.witness, one))
-        where = shown.failure.where if shown.failure and witness == shown.witness else ""
-        remarks.append(f"{witness.partition('#')[0]} at {where}" if where else witness)
+        remarks.append(_in_words(witness, shown.failure if witness == shown.witness else None))
         if shown.failure:
             finding.reproduce = [shown.failure.replay_command, *shown.failure.replay_arguments]
+        if finding.reason == "stable_miss":
+            remarks.append("it was already failing, so mend it, or mark it xfail")
         if finding.reason == "regression" and _drew_differently(parent, failures):
             remarks.append("the two sides drew different inputs, so the bug may be older than the patch")
     elif patch.skips:
@@ -81,6 +83,15 @@ def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, 
     if old is not None:
         remarks.append(_old_spec(old))
     finding.detail = "; ".join(remarks)
+
+
+def _in_words(witness: str, failure: Failure | None) -> str:
+    if failure is None or not failure.where:
+        return witness
+    kind = witness.partition("#")[0]
+    # An assertion's message is mostly its inputs; any other names the cause.
+    cause = "" if kind == "AssertionError" else failure.message.partition(": ")[2].partition("\n")[0]
+    return f"{kind} at {failure.where}" + f" ({clip(cause, 80)})" * bool(cause)
 
 
 def _drew_differently(parent: PropertyRun, failures: list[Property]) -> bool:

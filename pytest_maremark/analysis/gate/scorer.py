@@ -76,7 +76,7 @@ def _collection(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
     )
     for module in sorted(before.keys() | after.keys()):
         if module in after:
-            detail = after[module] + "; it fails on the parent too" * (module in before)
+            detail = "on the parent too: " * (before.get(module) == after[module]) + after[module]
             yield SuiteFinding(id=module, reason="collection_failed", decision="reject", detail=detail)
         else:
             yield SuiteFinding(
@@ -101,5 +101,7 @@ def _notes(parent: Side, patch: Side) -> Iterator[str]:
         yield from (note.text for note in side.record.lines.all(events.Note))
     if patch.header.pairing and parent.header.tree.dependencies != patch.header.tree.dependencies:
         yield "dependency declarations changed, but both sides ran on one set of dependencies: the installed one"
+    if parent.header.tree.native != patch.header.tree.native and any(one.failures for one in patch.properties.values()):
+        yield "the patch changes native sources: rebuild before you reproduce a failure, or the old build will run"
     if parent.header.hash_seed is None or parent.header.hash_seed != patch.header.hash_seed:
         yield "the two runs did not share a hash seed, so they may have drawn different inputs"
