@@ -9,7 +9,8 @@ from scipy import stats
 from pytest_maremark.analysis import intervals
 from pytest_maremark.analysis.crossover import locate
 from pytest_maremark.analysis.samples import outliers, summarize
-from pytest_maremark.analysis.verdicts import PAIR_LOOKS, judge, verdict_of
+from pytest_maremark.analysis.verdicts import LOOKS_IN_PROCESS, PAIR_LOOKS, judge, verdict_of
+from pytest_maremark.record.events import Observation
 
 from .records import observations
 
@@ -164,3 +165,32 @@ def test_a_suite_on_the_margin_keeps_its_error_rate():
 )
 def test_crossover(verdicts, expected):
     assert locate(list(enumerate(verdicts.split()))[::-1])[:3] == expected
+
+
+def test_coverage_with_an_order_effect_and_an_interrupt_in_every_cycle():
+    rng, missed, widths = np.random.default_rng(1), 0, []
+    for _ in range(300):
+        times = 100 * rng.lognormal(0, 0.01, (60, 2, 2))
+        times[:, :, 0] *= 1.06  # by cycle, block and position
+        times.reshape(60, 4)[np.arange(60), rng.integers(4, size=60)] *= 1.1
+        sides = [
+            [
+                Observation(
+                    case="",
+                    implementation="",
+                    dataset_id=0,
+                    block_id=2 * cycle + block,
+                    cycle_id=cycle,
+                    position=block ^ side,
+                    elapsed_us=times[cycle, block, block ^ side],
+                    iterations=1,
+                )
+                for cycle in range(60)
+                for block in (0, 1)
+            ]
+            for side in (0, 1)
+        ]
+        judged = judge(*sides, margin=0.02, error_rate=0.05 * LOOKS_IN_PROCESS)
+        missed += not judged.low <= 1 <= judged.high
+        widths.append(judged.high - judged.low)
+    assert missed <= 0.07 * 300 and np.median(widths) < 0.015

@@ -62,6 +62,8 @@ class Pairs(NamedTuple):
     baseline: Floats
     other: Floats
     cycles: NDArray[np.int64]
+    orders: NDArray[np.int64]
+    """Equal for blocks in which the two had the same positions."""
 
 
 def pair(baseline: Iterable[Observation], other: Iterable[Observation]) -> dict[int, dict[int, Pairs]]:
@@ -70,15 +72,17 @@ def pair(baseline: Iterable[Observation], other: Iterable[Observation]) -> dict[
         (line.repetition_id, line.dataset_id, line.block_id): line for line in baseline if line.block_id is not None
     }
     rows = defaultdict(list)
+    orders: dict[tuple[int | None, int | None], int] = {}
     for line in other:
         if partner := partners.get((line.repetition_id, line.dataset_id, line.block_id or 0)):
             cycle = line.block_id if line.cycle_id is None else line.cycle_id
             if cycle is not None:
+                order = orders.setdefault((partner.position, line.position), len(orders))
                 rows[line.repetition_id, line.dataset_id].append(
-                    (line.block_id or 0, cycle, partner.own_us, line.own_us)
+                    (line.block_id or 0, partner.own_us, line.own_us, cycle, order)
                 )
     paired: dict[int, dict[int, Pairs]] = defaultdict(dict)
     for (repetition, dataset), blocks in sorted(rows.items()):
-        _, cycles, first, second = zip(*sorted(blocks), strict=True)
-        paired[repetition][dataset] = Pairs(np.array(first), np.array(second), np.array(cycles))
+        _, *columns = zip(*sorted(blocks), strict=True)
+        paired[repetition][dataset] = Pairs(*map(np.array, columns))
     return dict(paired)

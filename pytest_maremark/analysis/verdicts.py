@@ -20,6 +20,7 @@ PAIR_LOOKS = (8, 13, 18, 26, 38, 54)
 """After how many fresh processes to ask for a verdict. The last look is only for an apparent slowdown."""
 GROSS_RATIO = 2
 GROSS_SAMPLES = 3
+BLOCKS_PER_ORDER = 24
 # When totals and medians differ by more than this, rare expensive calls matter and the totals speak.
 HIDDEN_COST = math.log(1.1)
 
@@ -63,7 +64,7 @@ def judge(
     datasets = list(paired[0].values())
     if len(datasets) > 1:
         return _over_datasets(datasets, margin, error_rate, outliers)
-    return _over_cycles(datasets[0], margin, error_rate / LOOKS_IN_PROCESS, outliers)
+    return _in_one_process(datasets[0], margin, error_rate / LOOKS_IN_PROCESS, outliers)
 
 
 def hides_cost(baseline: Iterable[Observation], other: Iterable[Observation]) -> bool:
@@ -75,12 +76,20 @@ def hides_cost(baseline: Iterable[Observation], other: Iterable[Observation]) ->
     )
 
 
-def _cycle_ratios(pairs: Pairs, outliers: str, at_least: int = 1) -> Floats:
-    """One log ratio for each balanced cycle, or for each block when calls are too slow for enough cycles."""
+def _balanced_ratios(pairs: Pairs, outliers: str, at_least: int = 1) -> Floats:
+    """Log ratios in which neither side gains from its position.
+
+    Where there are enough, each block counts, less the effect of its order. Means over cycles would be
+    simpler, but a timer interrupt spoils one batch in nearly every cycle, and they were half as precise.
+    """
     ratios = log_ratios(pairs.baseline, pairs.other)
+    _, order, counts = np.unique(pairs.orders, return_inverse=True, return_counts=True)
     _, cycle, sizes = np.unique(pairs.cycles, return_inverse=True, return_counts=True)
     whole = sizes == sizes.max()
-    if whole.sum() >= at_least:
+    if counts.min() >= BLOCKS_PER_ORDER:
+        medians = np.array([np.median(ratios[order == index]) for index in range(counts.size)])
+        ratios = ratios - (medians - medians.mean())[order]
+    elif whole.sum() >= at_least:
         ratios = (np.bincount(cycle, ratios) / sizes)[whole]
     return without_outliers(ratios, outliers)
 
@@ -89,17 +98,17 @@ def _total(pairs: Pairs) -> float:
     return math.log(pairs.other.sum() / pairs.baseline.sum())
 
 
-def _over_cycles(pairs: Pairs, margin: float, error_rate: float, outliers: str) -> Judgement:
-    ratios = _cycle_ratios(pairs, outliers, at_least=2 * samples_needed(error_rate))
+def _in_one_process(pairs: Pairs, margin: float, error_rate: float, outliers: str) -> Judgement:
+    ratios = _balanced_ratios(pairs, outliers, at_least=2 * samples_needed(error_rate))
     median = intervals.bootstrap_median(ratios, error_rate)
     if median is None:
         return _too_few(ratios, margin, error_rate, "blocks")
     total = intervals.ratio_of_totals(pairs.baseline, pairs.other, error_rate)
-    return _conclude(median, total, margin, ratios.size, "cycles")
+    return _conclude(median, total, margin, ratios.size, "blocks" if ratios.size > pairs.cycles.size / 2 else "cycles")
 
 
 def _over_datasets(datasets: list[Pairs], margin: float, error_rate: float, outliers: str) -> Judgement:
-    median = intervals.hierarchical([_cycle_ratios(pairs, outliers) for pairs in datasets], error_rate)
+    median = intervals.hierarchical([_balanced_ratios(pairs, outliers) for pairs in datasets], error_rate)
     total = intervals.hierarchical([[_total(pairs)] for pairs in datasets], error_rate)
     return _conclude(median, total, margin, len(datasets), "datasets")
 
