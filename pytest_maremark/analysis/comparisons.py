@@ -3,7 +3,6 @@
 from msgspec import Struct, structs
 
 from ..record.contents import CaseRecord
-from ..record.protocol import MARGIN_IN_PROCESS
 from .intervals import paired_median_delta
 from .samples import pair
 from .verdicts import Judgement, Verdict, judge
@@ -42,7 +41,7 @@ def compare(case: CaseRecord, outliers: str = "report") -> list[Comparison]:
     if not described.implementations:
         return []
     baseline, *others = described.implementations
-    margin = MARGIN_IN_PROCESS if described.margin is None else described.margin
+    margin = described.margin
     times, wrong = case.times(), case.wrong
     comparisons = []
     for name in others:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 SETTINGS = {
     "seeds": ("SEEDS", "the seeds of every property, as 11,29 or 1-8 (the default)"),
     "protocol": ("NAME", "how long to measure: quick, default or thorough"),
-    "margin": ("PERCENT", "the smallest change that matters (2 percent in one process, 3 between trees)"),
+    "margin": ("PERCENT", "the smallest change that matters (2 percent)"),
     "memory": (None, "also record each call's peak allocation"),
     "memory_margin": ("PERCENT", "how far the peak may grow in a patch (10 percent)"),
     "outliers": ("POLICY", "report (the default), tukey or mad"),

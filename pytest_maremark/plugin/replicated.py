@@ -11,7 +11,7 @@ import pytest
 from ..cli.console import Progress
 from ..experiment.study import Subject
 from ..record import events
-from ..record.protocol import MARGIN_IN_PROCESS, PROTOCOLS, SUITE_ERROR_RATE
+from ..record.protocol import PROTOCOLS, SUITE_ERROR_RATE
 from ..trees.imports import Pins
 from ..trees.messages import Assignment
 from ..trees.pairs import Replication
@@ -34,7 +34,7 @@ def time_in_fresh_processes(
         options = Options()
         with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
             options = options_of(item)
-        margin = next(one for one in (options.margin, settings.margin, MARGIN_IN_PROCESS) if one is not None)
+        margin = settings.margin if options.margin is None else options.margin
         protocol = PROTOCOLS[options.protocol or settings.protocol]
         error_rate = SUITE_ERROR_RATE / context.suite_benchmarks
         trackers[item.nodeid] = Tracker(item.nodeid, 1, margin, error_rate, protocol, settings.outliers)

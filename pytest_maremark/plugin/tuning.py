@@ -13,7 +13,7 @@ from ..experiment.oracles import OracleFailed
 from ..experiment.study import Question, Study
 from ..experiment.tuning.arena import Arena, Budget, Candidates, Ground
 from ..record.policy import Policy, fallback, scale_key
-from ..record.protocol import MARGIN_IN_PROCESS, PROTOCOLS
+from ..record.protocol import PROTOCOLS
 from ..record.text import as_plain, printable
 from .attempts import Attempt
 from .local_timing import loop_of
@@ -83,9 +83,7 @@ def run_tuning(attempt: Attempt, request: Request) -> Tuned:
         )
         fresh = [*grounds.at("confirmation", held_out=False), *held_out]
         try:
-            result, best = tune(
-                arena, default, searched, fresh, MARGIN_IN_PROCESS if case.margin is None else case.margin
-            )
+            result, best = tune(arena, default, searched, fresh, case.margin)
         except DefaultFailed as failure:
             pytest.fail(printable(str(failure)), pytrace=False)
     attempt.emit(result)

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from .environment import Environment
 from .policy import Parameters, Policy
-from .protocol import ARTIFACT_VERSION, MARGIN_MEMORY, PROTOCOL_VERSION, SUITE_ERROR_RATE, Margin, Protocol
+from .protocol import ARTIFACT_VERSION, MARGIN, MARGIN_MEMORY, PROTOCOL_VERSION, SUITE_ERROR_RATE, Margin, Protocol
 
 # The bounds keep every later sum, logarithm and axis finite.
 Microseconds = Annotated[float, Meta(ge=0, le=1e15)]
@@ -89,7 +89,7 @@ class Run(Event, tag="run", kw_only=True):
     suite_hash: str = ""
     """A digest of the plan before it was split into shards."""
     suite_benchmarks: Count = 0
-    margin: Margin | None = None
+    margin: Margin = MARGIN
     memory_margin: Margin = MARGIN_MEMORY
     strict: bool = False
     outliers: Literal["report", "tukey", "mad"] = "report"
@@ -168,7 +168,7 @@ class Case(CaseEvent, tag="case", kw_only=True):
     copied_arguments: bool = False
     fingerprints: list[str] = []
     """One for each dataset."""
-    margin: Margin | None = None
+    margin: Margin = MARGIN
     error_rate: Rate = SUITE_ERROR_RATE
     """This case's share of the suite's."""
     protocol: str = "default"

@@ -18,7 +18,7 @@ import msgspec
 
 from ..errors import MaremarkError
 from ..record.events import Shard
-from ..record.protocol import MARGIN_MEMORY, PROTOCOLS
+from ..record.protocol import MARGIN, MARGIN_MEMORY, PROTOCOLS
 from .contract import MAX_SEEDS
 
 _FILES = {
@@ -36,7 +36,7 @@ class Settings(msgspec.Struct, kw_only=True):
     seeds: tuple[int, ...] = tuple(range(1, 9))
     hash_seed: int = 0
     protocol: str = "default"
-    margin: float | None = None
+    margin: float = MARGIN
     memory: bool = False
     memory_margin: float = MARGIN_MEMORY
     outliers: Literal["report", "tukey", "mad"] = "report"

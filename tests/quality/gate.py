@@ -1,6 +1,6 @@
 """The gate beside pytest-benchmark's compare: false alarms, planted slowdowns and wall time.
 
-python -m tests.quality.gate [--busy] [--harmless N] [--planted N] [--theirs N] [--first N]
+python -m tests.quality.gate [--busy] [--harmless N] [--planted N] [--smallest N] [--theirs N] [--first N]
 """
 
 import argparse
@@ -75,7 +75,7 @@ def harmless(root, label, options):
 def planted(root, label, options):
     caught, their_caught, missed = ({share: [] for share in SHARES} for _ in range(3))
     for number in range(options.planted):
-        for share in SHARES:
+        for share in SHARES if number < options.smallest else SHARES[:-1]:
             patch = gate_suite.patched(1000 + options.first + number, dict.fromkeys(NAMES, share))
             harness.write(root, patch)
             seconds, verdicts = ours(root)
@@ -97,6 +97,7 @@ def main():
     parser.add_argument("--busy", action="store_true", help="keep another core busy")
     parser.add_argument("--harmless", type=int, default=40, help="harmless patches")
     parser.add_argument("--planted", type=int, default=5, help="runs of 20 slowdowns for each size")
+    parser.add_argument("--smallest", type=int, default=5, help="at most this many of them for +3%%, the longest")
     parser.add_argument("--theirs", type=int, default=5, help="harmless patches that pytest-benchmark also judges")
     parser.add_argument("--first", type=int, default=0, help="the number of the first patch")
     options = parser.parse_args()

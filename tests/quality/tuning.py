@@ -88,7 +88,7 @@ def document(root, *args):
 
 
 def tpe(run, measurements):
-    """Each trial is the median of five batches of about 250 µs, as long as ours."""
+    """Each trial is the median of five batches that are about as long as ours, after one to warm up."""
     import optuna
 
     def objective(trial):

@@ -9,7 +9,7 @@ from ...record.contents import CaseRecord
 from ...record.decision import BenchmarkFinding, Ruling
 from ...record.environment import differences
 from ...record.events import TIMED_STATUSES, Observation, PlannedBenchmark, Run
-from ...record.protocol import MARGIN_BETWEEN_TREES, SUITE_ERROR_RATE
+from ...record.protocol import SUITE_ERROR_RATE
 from ..samples import median_us
 from ..verdicts import Judgement, judge
 from .sides import Side
@@ -25,7 +25,7 @@ def margin_for(parent: Run, planned: PlannedBenchmark | None) -> float:
     """The parent's margin: a patch cannot widen its own."""
     if planned is not None and planned.margin is not None:
         return planned.margin
-    return MARGIN_BETWEEN_TREES if parent.margin is None else parent.margin
+    return parent.margin
 
 
 def error_rate_for(patch: Run, implementations: int) -> float:

@@ -3,7 +3,7 @@ signed_by: sample
 reason: sample
 signed_on: '2026-12-30'
 expires: '2027-01-06'
-binding: {parent_sha: ec82f69c2e4d8f470f81623617f6d0021ada3d0d, patch_content: 1e6c45d5bb206314ba223344756a1cd3}
+binding: {parent_sha: d24173dbdd133a20baedaf352de20bc932b22220, patch_content: 1e6c45d5bb206314ba223344756a1cd3}
 covers:
 - {id: 'test_a.py::test_changed', reason: spec_changed}
 - id: test_a.py::test_shared
