@@ -201,7 +201,7 @@ def test_a_signal_leaves_nothing_behind(project, name):
     project.commit({"test_a.py": waiting})
     before, out = project.untouched_state(), project.fresh()
     process = project.start("--maremark-against=main", f"--maremark-out={out}")
-    wait_until(flag.exists)
+    wait_until(lambda: flag.exists() and "[seed=2]" in (out / "parent.jsonl").read_text())
     process.send_signal(getattr(signal, name))
     output = process.communicate(timeout=30)[0]
     if name == "SIGKILL":

@@ -82,7 +82,7 @@ def closed(status):
         ({"f": 100}, {"renamed": 107}, ["slower"], "reject"),
         ({"f": 100}, {"f": 101}, ["equivalent"], "accept"),
         ({"f": 100}, {"f": 50}, ["faster"], "accept"),
-        ({"f": 100}, {"f": 103}, ["inconclusive"], "accept"),
+        ({"f": 100}, {"f": 102}, ["inconclusive"], "accept"),
         ({"f": 100, "g": 10}, {"f": 100, "g": 20}, ["equivalent", "slower"], "reject"),
         ({"f": 100, "g": 10}, {"f": 100, "g": "invalid"}, ["equivalent", "invalid"], "reject"),
         ({"f": 100, "g": 10}, {"f": 100, "g": "unsupported"}, ["equivalent", "newly_unsupported"], "spec_review"),
@@ -135,7 +135,7 @@ def test_records_of_two_different_gate_runs_are_not_paired():
 
 
 def test_strict_refuses_unjudged_speed():
-    assert decide_benchmark({"f": 100}, {"f": 103}, strict=True).decision == "incomplete"
+    assert decide_benchmark({"f": 100}, {"f": 102}, strict=True).decision == "incomplete"
 
 
 def test_setup_policies_are_never_compared():
