@@ -53,7 +53,11 @@ def write(root, files):
 def commit(root, files):
     write(root, {".gitignore": "__pycache__/\n.benchmarks/\n*.json\n", **files})
     identity = ["-c", "user.name=quality", "-c", "user.email=quality@example.com"]
-    for command in (["init", "-q", "-b", "main"], ["add", "-A"], [*identity, "commit", "-qm", "parent"]):
+    for command in (
+        ["-c", "init.defaultBranch=main", "init", "-q"],
+        ["add", "-A"],
+        [*identity, "commit", "-qm", "parent"],
+    ):
         subprocess.run(["git", *command], cwd=root, check=True)
 
 

@@ -1,6 +1,6 @@
 """One process, beside timeit and pytest-benchmark: the timer's overhead, false verdicts and power.
 
-python -m tests.quality.in_process [--busy] [--comparisons N]
+python -m tests.quality.in_process [--busy] [--own-data] [--comparisons N]
 """
 
 import argparse
@@ -30,7 +30,7 @@ def test_empty(benchmark, number):
     print("\\ntimeit_us", (before + read_timeit()) / 2)
 """
 
-# Each side is a module of its own, so identical code shares neither bytecode nor data.
+# Each side is a module of its own. Identical code gets the same input objects, as in any `bench.compare`.
 COMPARISONS = """
 import pathlib, sys, types, pytest
 
@@ -42,6 +42,8 @@ def load(name, planted):
     return module
 
 FIRST, SECOND = load("first", {{}}), load("second", {planted})
+if {share_inputs}:
+    vars(SECOND).update((name, value) for name, value in vars(FIRST).items() if name.isupper())
 
 @pytest.mark.parametrize("name", {names})
 def test_work(bench, name):
@@ -84,12 +86,13 @@ def empty_function(root, label):
     figure(f"{label}: by pytest-benchmark", f"{against_timeit(*their_medians(root, '-s', 'test_empty.py')):.2f} times")
 
 
-def comparisons(root, label, percent, count):
+def comparisons(root, label, percent, options):
     names = UNDER_A_MILLISECOND
-    source = COMPARISONS.format(planted=dict.fromkeys(names, percent), names=names)
+    share_inputs = not percent and not options.own_data
+    source = COMPARISONS.format(planted=dict.fromkeys(names, percent), names=names, share_inputs=share_inputs)
     harness.write(root, {"test_work.py": source + THEIR_COMPARISONS.format(names=names)})
     verdicts, seconds, misses = Counter(), [], Counter()
-    while verdicts.total() < count:  # a new process and a new seed for each suite of 15
+    while verdicts.total() < options.comparisons:  # a new process and a new seed for each suite of 15
         run, cases = record(root, "test_work.py::test_work", "--durations=0", "-vv", f"--maremark-seeds={len(seconds)}")
         verdicts.update(case.comparisons[0].verdict for case in cases)
         misses.update(
@@ -119,13 +122,14 @@ def comparisons(root, label, percent, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--busy", action="store_true", help="keep another core busy")
+    parser.add_argument("--own-data", action="store_true", help="give identical code equal data in other places")
     parser.add_argument("--comparisons", type=int, default=300)
     options = parser.parse_args()
     with harness.folder() as root, harness.load(options.busy) as label:
         harness.commit(root, {"pytest.ini": "[pytest]\n", "workloads.py": gate_suite.WORKLOADS})
         empty_function(root, label)
         for percent in (0, 5):
-            comparisons(root, label, percent, options.comparisons)
+            comparisons(root, label, percent, options)
 
 
 if __name__ == "__main__":

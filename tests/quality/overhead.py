@@ -3,7 +3,10 @@
 python -m tests.quality.overhead [start] [seed] [parallel]
 """
 
+import os
 import statistics
+import subprocess
+import sys
 
 from . import harness
 from .harness import figure
@@ -49,28 +52,37 @@ def start(root):
     figure("by pytest-benchmark", f"{theirs:.0f} ms")
 
 
+def side_by_side(root, count):
+    """CPU seconds of a plain and a seeded run. They share one core, so that its changing speed is the same for both."""
+    repeated = f'@pytest.mark.parametrize("copy", range({count}))'
+    harness.write(root, {"test_plain.py": PROPERTIES.format(decorators=repeated, parameters="copy, ")})
+    runs = {
+        harness.COMMON: ["test_plain.py"],
+        harness.OURS: ["test_seeded.py", "--maremark", f"--maremark-seeds=1-{count}"],
+    }
+    children = [
+        subprocess.Popen(
+            [sys.executable, "-m", "pytest", *args],
+            cwd=root,
+            env={**harness.ENVIRONMENT, "PYTEST_PLUGINS": plugins},
+            stdout=subprocess.DEVNULL,
+            preexec_fn=lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}),
+        )
+        for plugins, args in runs.items()
+    ]
+    ends = [os.wait4(child.pid, 0) for child in children]
+    assert not any(status for _, status, _ in ends)
+    return [usage.ru_utime + usage.ru_stime for *_, usage in ends]
+
+
 def seed(root):
-    """Whole runs, start-up included. The plain one draws as many examples of the same strategy."""
-    repeated = f'@pytest.mark.parametrize("copy", range({SEEDS}))'
-    harness.write(
-        root,
-        {
-            "test_plain.py": PROPERTIES.format(decorators=repeated, parameters="copy, "),
-            "test_seeded.py": PROPERTIES.format(decorators="", parameters=""),
-        },
-    )
-    plain, seeded = in_turns(
-        7,
-        lambda: harness.pytest(root, "test_plain.py", plugins=harness.COMMON),
-        lambda: harness.pytest(root, "test_seeded.py", "--maremark", f"--maremark-seeds=1-{SEEDS}"),
-    )
-    ratio = statistics.median(b / a for a, b in zip(plain, seeded, strict=True))
-    figure(
-        f"{SEEDS} seeds against plain pytest's {statistics.median(plain):.1f} s",
-        f"{ratio:.2f} times",
-        "1.15",
-        ratio <= 1.15,
-    )
+    """The plain run draws as many examples of the same strategy."""
+    harness.write(root, {"test_seeded.py": PROPERTIES.format(decorators="", parameters="")})
+    side_by_side(root, 1)
+    rounds = [(*side_by_side(root, 1), *side_by_side(root, SEEDS + 1)) for _ in range(5)]
+    ratio = statistics.median((ours - our_first) / (plain - first) for first, our_first, plain, ours in rounds)
+    figure("each further seed against plain pytest", f"{ratio:.2f} times", "1.15", ratio <= 1.15)
+    figure("once for each run", f"{statistics.median(ours - plain for plain, ours, *_ in rounds):.2f} s more")
 
 
 def parallel(root):

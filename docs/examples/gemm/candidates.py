@@ -85,7 +85,9 @@ class Plan:
         packing = PACKED_HERE if gemm.packing in (name, "both") else UNPACKED
         if packing and gemm.allocation == "prepacked" and (name == "B" or gemm.scope == "compute_only"):
             packing = PREPACKED
-        size = {UNPACKED: width * gemm.kc, PACKED_HERE: block * gemm.kc, PREPACKED: (lines + width) * k}[packing]
+        # No more than this problem needs: fresh pages cost a fault each.
+        held = {UNPACKED: width, PACKED_HERE: min(block, lines + width), PREPACKED: lines + width}[packing]
+        size = held * (k if packing == PREPACKED else min(gemm.kc, k))
         panels = None
         for matrix in batch:
             if panels is None or packing == PREPACKED:
