@@ -18,10 +18,10 @@ COMMON = "_hypothesis_pytestplugin,xdist.plugin"
 OURS = f"{COMMON},pytest_maremark.plugin.entry"
 THEIRS = f"{COMMON},pytest_benchmark.plugin"
 
-# The peak of the pytest process itself, without its workers.
+# The peak of the pytest process itself, without its workers. getrusage would count the process that started it.
 _WITH_PEAK = """
-import atexit, resource, sys, pytest
-atexit.register(lambda: print("peak_kb", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+import atexit, sys, pytest
+atexit.register(lambda: print("peak_kb", open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]))
 sys.exit(pytest.main(sys.argv[1:]))
 """
 
