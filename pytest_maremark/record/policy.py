@@ -9,6 +9,7 @@ from msgspec import Struct
 from ..errors import MaremarkError
 from . import environment
 from .protocol import ARTIFACT_VERSION
+from .small_files import check_version, read_bytes
 from .text import as_plain
 
 Parameters = dict[str, Any]
@@ -59,19 +60,10 @@ def environment_here() -> dict[str, Any]:
 def load_policy(path: Path | str) -> Policy:
     """Read what `maremark policy` wrote. In another environment, the result is the fallback."""
     try:
-        with open(path, "rb") as file:
-            content = file.read(MAX_POLICY_BYTES + 1)
-        if len(content) > MAX_POLICY_BYTES:
-            raise MaremarkError(f"{path}: is larger than {MAX_POLICY_BYTES >> 20} MiB")
-        policy = msgspec.json.decode(content.decode("utf-8-sig"), type=Policy)
-    except OSError as error:
-        raise MaremarkError(f"{path}: cannot be opened: {error.strerror}") from None
+        policy = msgspec.json.decode(read_bytes(path, MAX_POLICY_BYTES).decode("utf-8-sig"), type=Policy)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
         raise MaremarkError(f"{path}: not a policy: {error}") from None
-    if policy.artifact_version != ARTIFACT_VERSION:
-        raise MaremarkError(
-            f"{path}: unknown artifact_version {policy.artifact_version[:40]!r}; this version reads {ARTIFACT_VERSION}"
-        )
+    check_version(path, {"artifact_version": policy.artifact_version})
     for name, value in environment_here().items():
         if policy.kind != "fallback" and policy.environment.get(name) != value:
             return fallback(policy.default, f"it was tuned with {name} {policy.environment.get(name)}, not {value}")

@@ -41,7 +41,7 @@ def _trimmed(text: str) -> str:
 
 
 def _ratio(value: float) -> str:
-    return f"{(value - 1) * 100:+.3g}%".replace("+0%", "0") if 0.3 <= value < 2 else f"{value:.3g}×"
+    return f"{(value - 1) * 100:+.3g}%".replace("+0%", "0")
 
 
 def _labeller(unit: str, ticks: list[float]) -> Callable[[float], str]:

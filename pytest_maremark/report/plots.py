@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..analysis.crossover import Crossover, series_name
 from ..analysis.intervals import Floats
@@ -107,10 +107,8 @@ def _distribution(like: Series, lines: Sequence[Observation], policy: str) -> Se
     times = np.sort(_times(lines))
     odd = outliers(times, policy)
     q1, median, q3 = _short(np.percentile(times, [25, 50, 75]))
-    return Series(
-        name=like.name,
-        style=like.style,
-        phase=like.phase,
+    return structs.replace(
+        like,
         note=f"n = {len(times):,}",
         x=_short(_thinned(times[~odd], MAX_POINTS)),
         y=[median],
@@ -126,10 +124,8 @@ def _by_block(like: Series, lines: Sequence[Observation], policy: str) -> Series
     stretches = np.array_split(np.arange(len(times)), min(MAX_POINTS, len(times)))
     odd = np.flatnonzero(outliers(times, policy))
     marked = _thinned(odd[np.argsort(times[odd], kind="stable")].astype(float), MAX_OUTLIERS).astype(int)
-    return Series(
-        name=like.name,
-        style=like.style,
-        phase=like.phase,
+    return structs.replace(
+        like,
         x=_short([(places[one[0]] + places[one[-1]]) / 2 for one in stretches]),
         y=_short([np.sort(ratios[one])[len(one) // 2] for one in stretches]),
         outlier_x=_short(places[marked]),
@@ -145,7 +141,7 @@ def _by_position(like: Series, lines: Sequence[Observation]) -> Series:
             groups[line.position + 1].append(line.own_us / median)
     positions = sorted(groups)[:MAX_POINTS]
     low, middle, high = (_short([np.percentile(groups[one], q) for one in positions]) for q in (25, 50, 75))
-    return Series(name=like.name, style=like.style, phase=like.phase, x=_short(positions), y=middle, low=low, high=high)
+    return structs.replace(like, x=_short(positions), y=middle, low=low, high=high)
 
 
 def scale_plots(cases: Sequence[CaseResult], crossovers: Sequence[Crossover]) -> Iterator[Plot]:

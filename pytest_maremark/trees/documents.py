@@ -12,7 +12,7 @@ import msgspec
 
 from ..errors import MaremarkError
 from ..record.decision import Decision, Ticket
-from ..record.protocol import ARTIFACT_VERSION
+from ..record.small_files import check_version, read_bytes
 from ..record.text import clip
 
 T = TypeVar("T", bound=msgspec.Struct)
@@ -25,17 +25,6 @@ _OPENINGS = {
     "ticket": rb"\Aartifact_version: mmka_\d+\s+signed_by:",
     "decision": rb'\A\{\s*"artifact_version": "mmka_\d+",\s*"decision":',
 }
-
-
-def read_bytes(path: Path | str, limit: int) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            content = file.read(limit + 1)
-    except OSError as error:
-        raise MaremarkError(f"{path}: cannot be opened: {error.strerror}") from None
-    if len(content) > limit:
-        raise MaremarkError(f"{path}: is larger than {limit >> 20} MiB")
-    return content
 
 
 def write_text(path: Path | str, text: str, *, mode: str = "w") -> None:
@@ -94,7 +83,7 @@ def read_yaml(path: Path | str, kind: type[T]) -> T:
     fields = plain(root, "$")
     if "decision" in fields and kind is Ticket:
         raise MaremarkError(f"{path}: this is a decision, which is unsigned; `maremark sign` makes a ticket of it")
-    _check_version(path, fields)
+    check_version(path, fields)
     for name in fields:
         if name not in kind.__struct_fields__:
             close = difflib.get_close_matches(name, kind.__struct_fields__, n=1)
@@ -106,12 +95,6 @@ def read_yaml(path: Path | str, kind: type[T]) -> T:
         key = re.search(r"at `(\$\.\w+)", str(error))
         problem = str(error).replace("Invalid RFC3339 encoded date", "a date is written as YYYY-MM-DD")
         raise MaremarkError(f"{path}:{lines.get(key[1], 1) if key else 1}: {problem}") from None
-
-
-def _check_version(path: Path | str, fields: dict[str, Any]) -> None:
-    for key, known in (("artifact_version", ARTIFACT_VERSION), ("contract_version", "1")):
-        if fields.get(key, known) != known:
-            raise MaremarkError(f"{path}: unknown {key} {str(fields[key])[:40]!r}; this version reads {known}")
 
 
 def as_yaml(document: msgspec.Struct) -> str:
@@ -126,7 +109,7 @@ def read_decision(path: Path | str) -> Decision:
         decision = msgspec.json.decode(read_bytes(path, MAX_DECISION_BYTES).decode("utf-8-sig"), type=Decision)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
         raise MaremarkError(f"{path}: not a decision: {error}") from None
-    _check_version(path, {"artifact_version": decision.artifact_version})
+    check_version(path, {"artifact_version": decision.artifact_version})
     return decision
 
 

@@ -1,9 +1,8 @@
 """Where candidates are built, validated and timed, within a budget."""
 
-import contextlib
 import math
 import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -189,12 +188,6 @@ class Arena:
             if observation.implementation == line.id:
                 observation.discard("invalid")
         return False
-
-    @contextlib.contextmanager
-    def recording_candidates(self) -> Iterator[None]:
-        yield
-        for line in self.tried.values():
-            self.emit(line)
 
 
 def whole_cycles(blocks: float, runners: int) -> int:

@@ -32,7 +32,7 @@ def tune(
             raise DefaultFailed(f"the default candidate failed: {arena.tried[default].reason}")
 
     arena.budget.began = system.seconds()
-    with undisturbed(), arena.recording_candidates():
+    with undisturbed():
         arena.enter(default, searched)
         require_default()
         search = Search(arena, default, searched, margin, searched[0].study.seeds.derive("search"))
@@ -48,6 +48,8 @@ def tune(
                 break
             finalists = [point for point in finalists if arena.tried[point].score is not None]
     lines = arena.tried
+    for line in lines.values():
+        arena.emit(line)
     proposal = Proposal(
         lines[default].id,
         lines[choice].id,
