@@ -1,14 +1,16 @@
 """`--maremark-against` and `--maremark-processes` on benchmarks, with a fake clock in every worker."""
 
+import re
+
 from pytest_maremark.system import usable_cores
 
 from .projects import FAKE_CLOCK
 
 BENCHMARKS = """
     import itertools, lib
-    def test_same(bench): bench(spend, lib.SAME)
-    def test_slower(bench): bench(spend, lib.SLOWER)
-    def test_faster(bench): bench(spend, lib.FASTER)
+    def test_same(bench): bench(lambda: spend(lib.SAME))
+    def test_slower(bench): bench(lambda: spend(lib.SLOWER))
+    def test_faster(bench): bench(lambda: spend(lib.FASTER))
     def test_both(bench): bench.compare({"one": lambda: spend(lib.SAME), "two": lambda: spend(lib.SLOWER)})
     def test_rare(bench):
         calls = itertools.count(1)
@@ -87,19 +89,19 @@ def test_a_hang_or_a_crash_on_the_patch_rejects_and_the_rest_still_run(project):
     assert project.leftovers() == []
 
 
-def test_a_slow_fixture_ends_inconclusive_and_says_what_it_would_need(project):
-    project.commit(
-        {
-            "conftest.py": FAKE_CLOCK
-            + "from pytest_maremark.record.protocol import PROTOCOLS, Protocol\n"
-            + "PROTOCOLS['quick'] = Protocol(pair_budget_s=0.5)",
-            "test_a.py": "import time\ndef test_a(bench):\n    time.sleep(0.3)\n    bench(spend, 100)",
-        }
-    )
+def test_a_slow_fixture_is_not_charged_to_the_budget(project):
+    test = "import lib, time\ndef test_a(bench):\n    time.sleep(0.2)\n    bench(lambda: spend(lib.TIME))"
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test, "lib.py": "TIME = 100"})
+    project.write({"lib.py": "TIME = 150"})
+    assert project.against("--maremark-budget=0.1").reasons() == {"test_a": "slower"}
+
+
+def test_a_call_too_slow_for_the_budget_is_incomplete_until_the_named_flag_is_given(project):
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": "def test_a(bench): bench(spend, 60e6)"})
+    project.write({"README": "harmless"})
     result = project.against()
-    assert result.code == 0 and "speed not judged for 1 of 1" in result.output
-    assert "a verdict needs at least 8 process pairs" in result.output
-    assert project.freeze(result.parent, result, "--strict").code == 12
+    assert (result.code, result.reasons()) == (12, {"test_a": "undecided"})
+    assert project.against(re.search(r"--maremark-budget=\d+", result.output)[0]).code == 0
 
 
 def test_threads_keep_their_cores(project):

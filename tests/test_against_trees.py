@@ -8,7 +8,7 @@ import pytest
 
 from pytest_maremark.trees import native
 
-from .projects import wait_until
+from .projects import FAKE_CLOCK, wait_until
 from .test_freeze import IMPORTS, install
 
 ONE = "--maremark-seeds=1"
@@ -138,6 +138,7 @@ def test_a_compiled_extension_is_never_shared_between_different_sources(project)
     )
     build = "cc -shared -o pkg/one.so pkg/one.c"
     project.pytester.run(*build.split())
+    project.write({"README": "harmless"})
     assert project.against(ONE).code == 0
     project.write({"pkg/one.c": "int one(void) { return 2; }"})
     refused = project.against(ONE)
@@ -187,8 +188,14 @@ def test_a_broken_environment_is_incomplete(project):
     project.commit(SUITE)
     project.configure("addopts = -p lib")
     project.commit({"lib.py": "import os\nif 'maremark-run' in __file__: raise OSError('no database')"})
+    project.write({"README": "harmless"})
     result = project.against(ONE, env={"PYTHONPATH": str(project.path)})
     assert result.code == 12 and "no database" in result.output
+
+
+def hear_sigint():
+    """A job that a shell starts in the background inherits it as ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
@@ -199,8 +206,9 @@ def test_a_signal_leaves_nothing_behind(project, name):
         f"import time\ndef test_x(maremark_seed):\n    if maremark_seed == 2: open({str(flag)!r}, 'w'); time.sleep(99)"
     )
     project.commit({"test_a.py": waiting})
+    project.write({"README": "harmless"})
     before, out = project.untouched_state(), project.fresh()
-    process = project.start("--maremark-against=main", f"--maremark-out={out}")
+    process = project.start("--maremark-against=main", f"--maremark-out={out}", preexec_fn=hear_sigint)
     wait_until(lambda: flag.exists() and "[seed=2]" in (out / "parent.jsonl").read_text())
     process.send_signal(getattr(signal, name))
     output = process.communicate(timeout=30)[0]
@@ -260,3 +268,57 @@ def test_x(data):
     result = project.against(ONE)
     assert result.reasons() == {"test_x": "regression"}
     assert "different inputs" not in result.output
+
+
+def test_a_clean_head_against_itself_is_wrong_use(project):
+    project.commit(SUITE)
+    result = project.against()
+    assert result.code == 4
+    assert "HEAD~1" in result.output
+
+
+def test_a_conftest_that_the_patch_breaks_rejects(project):
+    conftest = "from lib import OK\ndef pytest_addoption(parser): parser.addoption('--own', action='store_true')"
+    project.commit({**SUITE, "conftest.py": conftest})
+    project.write({"lib.py": ""})
+    result = project.against(ONE, "--own")
+    assert (result.code, result.decision["reasons"]) == (1, ["collection_failed"])
+    assert "cannot import name 'OK'" in result.output
+
+
+@pytest.mark.parametrize("failure", ["session.exitstatus = 1", "pytest.exit('leak', 3)", "raise ValueError('leak')"])
+def test_a_session_that_fails_at_its_end_rejects(project, failure):
+    conftest = f"import lib, pytest\ndef pytest_sessionfinish(session):\n    if lib.OK == 2: {failure}"
+    project.commit({**SUITE, "conftest.py": conftest})
+    project.write({"lib.py": "OK = 2"})
+    result = project.against(ONE)
+    assert (result.code, result.decision["reasons"]) == (1, ["session_failed"])
+    assert project.record(ONE).code != 0
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"conftest.py": "def pytest_maremark_event(event): assert event.type != 'property'"}, "maremark itself"),
+        ({"conftest.py": "def pytest_runtest_logfinish(): 1 / 0"}, "outside any test"),
+        ({"lib.py": "def __getattr__(name):\n    raise OSError(28, 'No space left on device')"}, "no space left"),
+    ],
+)
+def test_a_fault_that_is_not_the_codes_is_incomplete(project, files, cause):
+    project.commit({**SUITE, **files})
+    project.write({"README": "harmless"})
+    result = project.against(ONE)
+    assert (result.code, result.decision["decision"]) == (12, "incomplete")
+    assert cause in result.output
+    assert "Traceback" not in result.output
+
+
+def test_an_untracked_corpus_serves_the_parents_benchmark_too(project):
+    test = """
+        import lib, os, pytest
+        @pytest.mark.skipif(not os.path.exists("corpus.txt"), reason="fetch it")
+        def test_a(bench): bench(lambda: spend(lib.TIME))
+    """
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test, "lib.py": "TIME = 100"})
+    project.write({"corpus.txt": "", "lib.py": "TIME = 300"})
+    assert project.against().reasons() == {"test_a": "slower"}

@@ -17,7 +17,7 @@ SUITE = {
     "lib.py": "TIME, BAD = 100, 0",
     "test_a.py": """
         import lib
-        def test_speed(bench): bench(spend, lib.TIME)
+        def test_speed(bench): bench(lambda: spend(lib.TIME))
         def test_seed(maremark_seed): assert maremark_seed != lib.BAD
     """,
 }
@@ -51,6 +51,7 @@ def test_a_full_disk(project, mode):
 
     project.commit(SUITE)
     parent = project.record()
+    project.write({"README": "harmless"})
     result = getattr(project, mode)(preexec_fn=limit_files, env={"PYTHONDONTWRITEBYTECODE": "1"})
     assert result.code == 12 and "cannot be written" in result.output and "Traceback" not in result.output
     assert json.loads(result.record.read_bytes().splitlines()[0])["type"] == "run"
@@ -60,6 +61,7 @@ def test_a_full_disk(project, mode):
 @pytest.mark.parametrize("flag", ["--maremark", "--maremark-against=main"])
 def test_a_folder_that_cannot_be_written(project, flag):
     project.commit(SUITE)
+    project.write(BROKEN)
     # Permissions do not stop root, but this does.
     result = project.pytest(flag, "--maremark-out=lib.py/out")
     assert result.code == 4 and "cannot be written" in result.output and "Traceback" not in result.output

@@ -48,8 +48,8 @@ def test_a_gross_slowdown_shows_between_separate_runs(project):
             "lib.py": "A = B = 100",
             "test_a.py": """
         import lib
-        def test_a(bench): bench(spend, lib.A)
-        def test_b(bench): bench(spend, lib.B)
+        def test_a(bench): bench(lambda: spend(lib.A))
+        def test_b(bench): bench(lambda: spend(lib.B))
     """,
         }
     )

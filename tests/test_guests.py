@@ -86,14 +86,61 @@ def test_without_our_flags_pytest_benchmark_is_itself(project):
 def test_benchmark_json_opens_in_their_compare(project, plugins):
     project.write(SUITE)
     assert project.record("--benchmark-json=times.json", "-k", "call or rounds", plugins=plugins).code == 0
-    assert (
-        "ignored: --benchmark-autosave" in project.record("--benchmark-autosave", "-k", "call", plugins=plugins).output
-    )
+    assert project.record("--benchmark-autosave", "-k", "call", plugins=plugins).code == 0
     first = json.loads((project.path / "times.json").read_text())["benchmarks"][0]
     assert (first["name"], first["group"], first["extra_info"]) == ("test_call", "sums", {"size": 3})
     command = [sys.executable, "-m", "pytest_benchmark", "compare", "times.json"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "test_call" in shown and "test_rounds" in shown
+    saved = subprocess.run([*command[:-1], "0001"], capture_output=True, text=True, check=True).stdout
+    assert "test_call" in saved
+
+
+@pytest.mark.parametrize(
+    ("arguments", "plugins"),
+    [
+        (["--benchmark-compare-fail=mean:5%"], ""),
+        (["--benchmark-json=times.json"], ""),
+        (["--codspeed"], ""),
+        (["--maremark", "--benchmark-compare", "--benchmark-compare-fail=mean:5%"], BENCHMARK),
+        (["--maremark-against=main", "--benchmark-histogram"], BENCHMARK),
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_refused(project, arguments, plugins):
+    project.commit(SUITE)
+    result = project.pytest(*arguments, plugins=plugins)
+    assert result.code == 4
+    assert "would do nothing" in result.output
+
+
+def test_benchmark_only_skips_the_rest_without_its_plugin(project):
+    project.write({"test_a.py": "def test_a(benchmark): benchmark(int)\ndef test_b(): assert False"})
+    assert "1 passed, 1 skipped" in project.pytest("--benchmark-only").output
+
+
+def test_benchmarks_that_a_conftest_keeps_for_a_flag_are_measured_beside_the_properties(project):
+    project.write(
+        {
+            "conftest.py": """
+                import pytest, sys
+                collect_ignore = [] if "--codspeed" in sys.argv else ["test_by_argv.py"]
+                def pytest_ignore_collect(collection_path, config):
+                    wanted = "test_by_hook.py" if config.getoption("codspeed") else "test_property.py"
+                    if collection_path.name in {"test_by_hook.py", "test_property.py"} - {wanted}:
+                        return True
+                def pytest_collection_modifyitems(config, items):
+                    for item in items:
+                        if ("benchmark" in item.fixturenames) != config.getoption("--benchmark-only"):
+                            item.add_marker(pytest.mark.skip)
+            """,
+            "test_by_argv.py": "def test_argv(benchmark): benchmark(int)",
+            "test_by_hook.py": "def test_hook(benchmark): benchmark(int)",
+            "test_property.py": "def test_seed(maremark_seed): pass",
+        }
+    )
+    result = project.record("--maremark-seeds=1")
+    assert result.statuses() == {"test_argv": "pass", "test_hook": "pass"}
+    assert result.seeds("pass") == {"test_seed": [1]}
 
 
 @pytest.mark.parametrize("plugins", ["", CODSPEED])

@@ -11,7 +11,7 @@ SUITE = {
     "test_a.py": """
         import lib
         from hypothesis import given, strategies as st
-        def test_one(bench): bench(spend, lib.TIME)
+        def test_one(bench): bench(lambda: spend(lib.TIME))
         def test_two(bench): bench(spend, 50)
         def test_seed(maremark_seed): assert maremark_seed != lib.BAD
         @given(st.lists(st.text()))

@@ -307,3 +307,53 @@ def test_an_unsupported_hypothesis_never_runs_unseeded(project):
     )
     result = project.record()
     assert result.code == 4 and "is not supported" in result.output
+
+
+def test_checks_that_a_signature_does_not_show_are_found(project):
+    project.write(
+        {
+            "helpers.py": """
+                import hypothesis as h
+                def for_all(check): h.given(h.strategies.integers())(check)()
+            """,
+            "test_a.py": """
+                import helpers, pytest
+                from hypothesis import given, stateful, strategies as st
+                @given(st.integers())
+                def check_it(n): pass
+                class Machine(stateful.RuleBasedStateMachine):
+                    @stateful.rule()
+                    def step(self): pass
+                @pytest.fixture
+                def timer(benchmark): return benchmark
+                def test_inner():
+                    from hypothesis import given
+                    @given(st.integers())
+                    def check(n): assert n < 5
+                    with pytest.raises(AssertionError): check()
+                def test_helper(): helpers.for_all(lambda n: None)
+                def test_module_level(): check_it()
+                def test_machine(): stateful.run_state_machine_as_test(Machine)
+                def test_fetched(request): request.getfixturevalue("bench")(int)
+                @pytest.mark.parametrize("name", ["timer"])
+                def test_named(request, name): request.getfixturevalue(name)(int)
+                def test_ordinary(request): request.getfixturevalue("tmp_path")
+            """,
+        }
+    )
+    result = project.record("--maremark-seeds=1")
+    assert set(result.seeds("pass")) == {"test_inner", "test_helper", "test_module_level", "test_machine"}
+    assert result.statuses() == {"test_fetched": "pass", "test_named[timer]": "pass"}
+
+
+def test_target_steers_the_draws(project):
+    test = """
+        from hypothesis import given, settings, target, strategies as st
+        @settings(max_examples=500)
+        @given(st.lists(st.integers(0, 1000), min_size=8, max_size=8))
+        def test_sum(xs):
+            target(float(-abs(sum(xs) - 6543)))
+            assert sum(xs) != 6000 + 543
+    """
+    project.write({"test_a.py": test})
+    assert project.record("--maremark-seeds=1,2").seeds("fail") == {"test_sum": [1, 2]}

@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 from pytest_maremark.record import events
 from pytest_maremark.record.decision import EXIT_CODES
 from pytest_maremark.record.environment import Environment
+from pytest_maremark.report.document import build_document, summary
+from pytest_maremark.report.verdict import verdict_lines
 
-from .records import benchmark_lines, decide, encode, side
+from .records import benchmark_lines, decide, encode, load, side
 
 STEADY = {"t.py::steady": "........"}
 
@@ -235,3 +237,46 @@ def test_line_order_changes_nothing(before, after, random):
     ordered, shuffled = decide(*sides), decide(*(random.sample(lines, len(lines)) for lines in sides))
     shuffled.records = ordered.records
     assert shuffled == ordered
+
+
+@pytest.mark.parametrize(
+    ("pairs", "noise", "reason", "decision"),
+    [(3, 0.002, "undecided", "incomplete"), (12, 0.5, "undecided", "incomplete"), (12, 0.05, "inconclusive", "accept")],
+)
+def test_a_slowdown_of_ten_percent_must_be_ruled_out(pairs, noise, reason, decision):
+    decided = decide_benchmark(
+        *(benchmark_lines("t.py::b", {"f": time}, pairs=pairs, blocks=4, noise=noise) for time in (100, 102))
+    )
+    assert (decided.benchmarks[0].reason, decided.decision) == (reason, decision)
+    assert ("--maremark-budget=" if decision == "incomplete" else "at most +") in "".join(verdict_lines(decided))
+
+
+def test_an_undecided_benchmark_does_not_hide_a_break():
+    lines = benchmark_lines("t.py::b", {"f": 100}, pairs=3)
+    sides = (side(name, {"p": seeds}, lines, pairing="p") for name, seeds in (("parent", ".."), ("patch", ".A")))
+    assert decide(*sides).decision == "reject"
+
+
+def test_strict_refuses_a_skipped_benchmark():
+    assert decide_benchmark(closed("skipped"), closed("skipped"), strict=True).decision == "incomplete"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "decision"),
+    [
+        ("", "error", "accept"),
+        ("error\nignore::A", "error", "accept"),
+        ("error", "error\nignore::A", "spec_review"),
+        ("error\nignore::A", "ignore::A", "spec_review"),
+    ],
+)
+def test_only_warning_filters_that_pass_more_go_to_review(before, after, decision):
+    sides = (
+        side(name, STEADY, pytest_settings={"filterwarnings": text}) for name, text in (("a", before), ("b", after))
+    )
+    assert decide(*sides).decision == decision
+
+
+def test_a_report_does_not_count_a_skipped_property_as_one_that_did_not_fail():
+    document = build_document(load(side("run", {"ran": "..", "skipped": "ss"})))
+    assert summary(document) == "None of 1 property failed; 1 property skipped"

@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -194,3 +196,11 @@ def test_the_frontier_is_what_nothing_dominates(points):
     lines = [Candidate(id=str(one), parameters={}, status="scored", cost=one[0], score=one[1]) for one in points]
     best = {one for one in points if not any(o != one and o[0] <= one[0] and o[1] <= one[1] for o in points)}
     assert {(one.cost, one.score) for one in pareto(lines)} == best
+
+
+@pytest.mark.parametrize(("old", "new"), [(r'"threads": (\d+)', r'"threads": "\1"'), (r'"x": 1', r'"x": "1"')])
+def test_a_policy_whose_numbers_became_text_is_refused(tmp_path, old, new):
+    text = (Path(__file__).parent / "samples/mmka_1/policy.json").read_text(encoding="utf-8")
+    (tmp_path / "policy.json").write_text(re.sub(old, new, text), encoding="utf-8")
+    with pytest.raises(MaremarkError, match=r"policy.json:\d+: \w+ is the text"):
+        load_policy(tmp_path / "policy.json")

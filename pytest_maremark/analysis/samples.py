@@ -1,7 +1,7 @@
 """Views of observations: summaries, outliers and pairs. The record itself is never changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,21 @@ def summarize(values: ArrayLike) -> Summary:
 
 def median_us(observations: Iterable[Observation]) -> float:
     return float(np.median(as_sample([line.own_us for line in observations])))
+
+
+def timed_seconds(observations: Iterable[Observation]) -> float:
+    return sum(line.elapsed_us * line.iterations for line in observations) / 1e6
+
+
+def in_fresh_processes(observations: Iterable[Observation]) -> list[Observation]:
+    return [line for line in observations if line.repetition_id]
+
+
+def counterpart(name: str, own: Collection[str], theirs: Collection[str]) -> str | None:
+    """An implementation's name on the other tree. A lone function may have been renamed."""
+    if len(own) == len(theirs) == 1:
+        return next(iter(theirs))
+    return name if name in theirs else None
 
 
 def outliers(values: ArrayLike, policy: str) -> NDArray[np.bool_]:

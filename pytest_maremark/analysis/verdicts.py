@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct, structs
+from numpy.typing import NDArray
 
 from ..record.events import Observation
 from ..record.protocol import SUITE_ERROR_RATE
@@ -21,6 +22,8 @@ PAIR_LOOKS = (8, 13, 18, 26, 38, 54)
 GROSS_RATIO = 2
 GROSS_SAMPLES = 3
 BLOCKS_PER_ORDER = 24
+MUST_RULE_OUT = 0.10
+"""A slowdown of this much, or of twice the margin if that is more, has to be ruled out for a patch to pass."""
 # When totals and medians differ by more than this, rare expensive calls matter and the totals speak.
 HIDDEN_COST = math.log(1.1)
 
@@ -35,6 +38,27 @@ class Judgement(Struct, kw_only=True, frozen=True):
     basis: Literal["median", "total", "range"] | None = None
     needs: str = ""
     """What an inconclusive comparison lacks."""
+
+    @property
+    def is_final(self) -> bool:
+        """Whether more samples would tell nothing more. An apparent gain is still to be confirmed."""
+        return self.verdict != "inconclusive" and not self.needs
+
+
+def largest_tolerable(margin: float) -> float:
+    return max(MUST_RULE_OUT, 2 * margin)
+
+
+def is_undecided(judgement: Judgement, margin: float) -> bool:
+    if judgement.verdict not in ("inconclusive", "unpaired"):
+        return False
+    return judgement.high is None or judgement.high > 1 + largest_tolerable(margin)
+
+
+def first_usable_look(error_rate: float) -> int:
+    """The first at which a slowdown can be claimed."""
+    needed = samples_needed(error_rate / len(PAIR_LOOKS))
+    return next((look for look in PAIR_LOOKS if look >= needed), PAIR_LOOKS[-1])
 
 
 def verdict_of(low: float, high: float, margin: float) -> Verdict:
@@ -67,13 +91,15 @@ def judge(
     return _in_one_process(datasets[0], margin, error_rate / LOOKS_IN_PROCESS, outliers)
 
 
-def hides_cost(baseline: Iterable[Observation], other: Iterable[Observation]) -> bool:
-    """Whether, in some process, the totals tell another story than the median."""
-    return any(
-        abs(_total(pairs) - _median(pairs, "report")) > HIDDEN_COST
-        for datasets in pair(baseline, other).values()
-        for pairs in datasets.values()
-    )
+def hides_cost(baseline: Iterable[Observation], other: Iterable[Observation], margin: float) -> bool:
+    """Whether the totals so far tell another story than the medians, as they do where rare calls are costly."""
+    every = [pairs for datasets in pair(baseline, other).values() for pairs in datasets.values()]
+    if not every:
+        return False
+    blocks = [pairs.other.size for pairs in every]
+    total = np.average([_total(pairs) for pairs in every], weights=blocks)
+    hidden = total - np.average([_median(pairs, "report") for pairs in every], weights=blocks)
+    return bool(abs(hidden) > HIDDEN_COST or min(total, 2 * hidden) > math.log1p(margin))
 
 
 def _balanced_ratios(pairs: Pairs, outliers: str, at_least: int = 1) -> Floats:
@@ -120,20 +146,32 @@ def _over_processes(processes: list[dict[int, Pairs]], margin: float, error_rate
     claim that there is none is held to the whole rate, and needs half as many processes.
     """
     medians = np.array([np.mean([_median(pairs, outliers) for pairs in one.values()]) for one in processes])
-    totals = [np.mean([_total(pairs) for pairs in one.values()]) for one in processes]
+    totals = np.array([np.mean([_total(pairs) for pairs in one.values()]) for one in processes])
+    pooled = _pooled(totals, np.array([sum(pairs.other.size for pairs in one.values()) for one in processes]))
 
     def at(rate: float) -> Judgement:
         rate /= len(PAIR_LOOKS)
-        if (median := intervals.signed_rank(medians, rate)) is None:
+        median, total = intervals.signed_rank(medians, rate), intervals.signed_rank(totals, rate)
+        if median is None or total is None:
             return _too_few(medians, margin, rate, "process pairs")
-        return _conclude(median, intervals.signed_rank(totals, rate), margin, medians.size, "process pairs")
+        # Most processes may miss a rare call, and ranks would then hide it as medians do.
+        total = Interval(max(pooled, total.low), total.low, max(pooled, total.high))
+        return _conclude(median, total, margin, medians.size, "process pairs")
 
     shared, own = at(error_rate), at(max(error_rate, SUITE_ERROR_RATE))
-    if shared.verdict in ("slower", "faster") or own.verdict in ("slower", "inconclusive"):
+    if shared.verdict in ("slower", "faster"):
         return shared
+    if own.verdict in ("slower", "inconclusive"):
+        return structs.replace(own, verdict="inconclusive", low=shared.low, needs=shared.needs or own.needs)
     if own.verdict == "faster":
         return structs.replace(own, verdict="not_slower", needs="to call it faster would need more process pairs")
     return own
+
+
+def _pooled(totals: Floats, blocks: NDArray[np.int64]) -> float:
+    """The log ratio of all the time spent, without the process that adds most to it, which may have met a stall."""
+    kept = np.argsort(totals * blocks)[: max(1, totals.size - 1)]
+    return float(np.average(totals[kept], weights=blocks[kept]))
 
 
 def _median(pairs: Pairs, outliers: str) -> float:
@@ -170,25 +208,24 @@ def _conclude(median: Interval, total: Interval | None, margin: float, samples: 
             chosen = total if hidden > HIDDEN_COST and total.low > slower else median
         elif (
             total.low > slower
+            or total.estimate > slower >= median.high
             or (hidden > HIDDEN_COST and total.estimate > -slower)
             or (abs(hidden) > HIDDEN_COST and (median.high >= -slower or total.high < -slower))
         ):
             chosen = total
-    ratio, low, high = chosen.exp()
+    return _from_interval(chosen, "median" if chosen is median else "total", margin, samples, unit)
+
+
+def _from_interval(
+    interval: Interval, basis: Literal["median", "total"], margin: float, samples: int, unit: str
+) -> Judgement:
+    ratio, low, high = interval.exp()
     verdict = verdict_of(low, high, margin)
     needs = ""
     if verdict == "inconclusive":
         # An interval narrows with the square root of the sample.
-        shrink = (chosen.high - chosen.low) / 2 / max(abs(chosen.estimate - slower), 1e-3)
+        shrink = (interval.high - interval.low) / 2 / max(abs(interval.estimate - math.log1p(margin)), 1e-3)
         needs = f"a verdict would need about {math.ceil(samples * max(shrink**2, 1.5))} {unit}; it had {samples}"
         if shrink > 4:
             needs = f"too close to the margin for {samples} {unit}; a verdict needs a wider margin, or steadier code"
-    return Judgement(
-        verdict=verdict,
-        ratio=ratio,
-        low=low,
-        high=high,
-        samples=samples,
-        basis="median" if chosen is median else "total",
-        needs=needs,
-    )
+    return Judgement(verdict=verdict, ratio=ratio, low=low, high=high, samples=samples, basis=basis, needs=needs)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..analysis.gate import tickets
-from ..errors import MaremarkError
+from ..errors import MaremarkError, own_faults_as_incomplete
 from ..record.contents import Record
 from ..record.decision import TICKET_FOLDER
 from ..record.events import Tuning
@@ -90,7 +90,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = _parser().parse_args(argv)
-        return int(options.run(options))
+        with own_faults_as_incomplete():
+            return int(options.run(options))
     except MaremarkError as error:
         print("maremark: error:", "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
         return error.exit_code

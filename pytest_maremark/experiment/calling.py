@@ -10,12 +10,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import system
+from ..record.events import Outline
 from ..record.text import show_error
 from .implementations import Declaration, Implementation, Stateful, Steps
 from .inputs import Inputs
 from .outcomes import Outcome, WorkerFailed, outcome_of
 from .snapshot import deep_copy, deep_state, fresh_copy, shared_objects, state
 from .subprocesses import Child
+from .work import Observer, Ran, noting_code
 
 MAX_LAZY_ITEMS = 10_000_000
 
@@ -66,6 +68,9 @@ class Call:
     elapsed_ns: int = 0
     helper_ns: int = 0
     """CPU time that other threads and child processes spent on it."""
+    ran: set[Ran] = field(default_factory=set)
+    outline: Outline = field(default_factory=dict)
+    """Of its result. This and `ran` need an observer."""
 
     @property
     def result(self) -> Any:
@@ -79,6 +84,7 @@ class Caller:
     drain: bool = True
     keep_results: bool = True
     """Copy each result, which may live in a buffer that the next call reuses."""
+    observer: Observer | None = None
 
     def call(self, implementation: Implementation, inputs: Inputs) -> Call:
         """The call may change `inputs`."""
@@ -101,6 +107,9 @@ class Caller:
             before = deep_state(values) if self.keep_results else None
             call = self._invoke(implementation, inputs, values)
             result = call.outcome.value
+            if self.observer and call.outcome.has_value:
+                given = inputs.split(values)
+                call.outline = self.observer.result(result, implementation.function, *given, lazy=call.lazy)
             if self.keep_results and call.outcome.has_value and not isinstance(result, Steps):
                 works_in_place = result is None or any(result is value for value in (*values, *shared))
                 call.changed_arguments = works_in_place and deep_state(values) != before
@@ -120,7 +129,8 @@ class Caller:
         args, kwargs = inputs.split(values)
         call = Call(Outcome("value"))
         helpers, start = system.helper_cpu_ns(), system.Clocks.wall_ns()
-        with warnings.catch_warnings(record=True) as caught:
+        tracing = noting_code(call.ran) if self.observer and self.observer.traces else contextlib.nullcontext()
+        with warnings.catch_warnings(record=True) as caught, tracing:
             try:
                 value: Any = (function.traced if isinstance(function, Stateful) else function)(*args, **kwargs)
                 if inspect.isawaitable(value):

@@ -13,12 +13,14 @@ import hypothesis
 from hypothesis import HealthCheck, Phase
 
 from ..errors import MaremarkError
+from .outlines import Outliner
 
 Constant = int | float | str | bytes
 
 _NAMES = (
     "core.StateForActualGivenExecution.execute_once",
     "internal.conjecture.data.ConjectureData.choices",
+    "internal.conjecture.data.ConjectureData.draw",
     "internal.conjecture.datatree.DataTree.is_exhausted",
     "internal.conjecture.engine.ConjectureRunner.should_generate_more",
     "internal.conjecture.providers._get_local_constants",
@@ -66,26 +68,18 @@ def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def pinned_constants(pool: Callable[[], Iterable[Constant]]) -> Iterator[None]:
-    """Draw from this pool, read on first need, in place of whatever modules happen to be imported."""
+def pinned_constants(pool: Iterable[Constant]) -> Iterator[None]:
+    """Draw from this pool, in place of whatever modules happen to be imported."""
     providers = _internal.internal.conjecture.providers
-    pinned: list[Any] = []
-
-    def constants() -> Any:
-        if not pinned:
-            values = list(pool())
-            # Hypothesis only iterates over each set, so a dict keeps the order fixed.
-            integers, floats, bytes_, strings = (
-                dict.fromkeys(sorted(value for value in values if type(value) is kind))
-                for kind in (int, float, bytes, str)
-            )
-            kinds = {"integers": integers, "floats": floats, "bytes": bytes_, "strings": strings}
-            pinned.append(_internal.internal.constants_ast.Constants(**kinds))
-        return pinned[0]
-
+    # Hypothesis only iterates over each set, so a dict keeps the order fixed.
+    kinds = {
+        name: dict.fromkeys(sorted(value for value in pool if type(value) is kind))
+        for name, kind in {"integers": int, "floats": float, "bytes": bytes, "strings": str}.items()
+    }
+    constants = _internal.internal.constants_ast.Constants(**kinds)
     providers.CONSTANTS_CACHE.cache.clear()
     try:
-        with _replaced(providers, "_get_local_constants", constants):
+        with _replaced(providers, "_get_local_constants", lambda: constants):
             yield
     finally:
         providers.CONSTANTS_CACHE.cache.clear()
@@ -97,7 +91,8 @@ def effort(test: Any, owner: Any = None) -> str:
     if not isinstance(settings, hypothesis.settings):
         return ""
     phases = [phase.name for phase in settings.phases if phase in (Phase.explicit, Phase.generate)]
-    return f"{settings.max_examples} {settings.stateful_step_count} {phases}"
+    untargeted = "" if Phase.target in settings.phases else " untargeted"
+    return f"{settings.max_examples} {settings.stateful_step_count} {phases}{untargeted}"
 
 
 @contextlib.contextmanager
@@ -126,9 +121,30 @@ class Draws:
     examples: int = 0
     trail: str = ""
     failed: bool = False
+    values: Outliner | None = None
+    """Takes the first values that the strategies make, since one choice may be mapped to another value."""
 
-    def add(self, choices: object, failed: bool) -> None:
-        self.digest.update(ascii(choices).encode())
+    def watch(self, data: Any) -> None:
+        values, draw, numbers, depth = self.values, data.draw, itertools.count(1), 0
+
+        def outermost_draws_noted(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            nonlocal depth
+            depth += 1
+            try:
+                value = draw(*args, **kwargs)
+            finally:
+                depth -= 1
+            if values and not depth:
+                number = next(numbers)
+                values.add(f"example {self.examples + 1}, value {number}", value, f"value {min(number, 9)}")
+            return value
+
+        if values and values.room > 0:
+            data.draw = outermost_draws_noted
+
+    def add(self, choices: object, *, failed: bool, discarded: bool) -> None:
+        self.digest.update(ascii(choices).encode() + (b"discarded" if discarded else b""))
         self.examples += 1
         # A failure cuts its own example short when the test draws as it goes, as a state machine does.
         self.failed |= failed
@@ -141,27 +157,27 @@ def seeded(
     seed: int,
     around_example: Callable[[dict[str, Any]], contextlib.AbstractContextManager[object]] | None,
     *,
+    draws: Draws,
     recording: bool,
-) -> Iterator[Draws]:
+    is_own: bool,
+) -> Iterator[None]:
     """Seed every `@given` that runs inside, state machines included, whatever the profile says.
 
-    `around_example` may replace the test's fixture arguments in place for one example.
+    `around_example` may replace the test's fixture arguments in place for one example. Unless the `@given` `is_own`,
+    the test runs it as it goes, and may expect it to shrink and raise just as it does under plain pytest.
     """
     execution = _internal.core.StateForActualGivenExecution
     runner = _internal.internal.conjecture.engine.ConjectureRunner
     start, execute, more = execution.__init__, execution.execute_once, runner.should_generate_more
-    draws, streams = Draws(), itertools.count()
+    streams = itertools.count()
 
     def start_seeded(self: Any, stuff: Any, test: Any, settings: Any, _: Any, *args: Any, **kwargs: Any) -> None:
         if recording:
-            settings = hypothesis.settings(
-                settings,
-                database=None,
-                deadline=None,
-                phases=[phase for phase in settings.phases if phase in (Phase.explicit, Phase.generate)],
-                report_multiple_bugs=True,
-                suppress_health_check=[HealthCheck.too_slow, *settings.suppress_health_check],
-            )
+            checks = [HealthCheck.too_slow, *settings.suppress_health_check]
+            settings = hypothesis.settings(settings, database=None, deadline=None, suppress_health_check=checks)
+        if recording and is_own:
+            phases = [one for one in settings.phases if one in (Phase.explicit, Phase.generate, Phase.target)]
+            settings = hypothesis.settings(settings, phases=phases, report_multiple_bugs=True)
         stream = next(streams)
         start(
             self,
@@ -175,7 +191,8 @@ def seeded(
 
     def execute_observed(self: Any, data: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        failed = True
+        failed, discarded = True, False
+        draws.watch(data)
         try:
             if around_example is None:
                 result = execute(self, data, **kwargs)
@@ -185,11 +202,12 @@ def seeded(
             failed = False
             return result
         except (hypothesis.errors.UnsatisfiedAssumption, hypothesis.errors.StopTest):
-            failed = False
+            failed, discarded = False, True
             raise
         finally:
+            vars(data).pop("draw", None)
             with contextlib.suppress(ValueError):  # an integer too long to print
-                draws.add(data.choices, failed)
+                draws.add(data.choices, failed=failed, discarded=discarded)
 
     def more_after_failure(self: Any) -> bool:
         # Hypothesis stops at the first failure, and an old one would hide a new one.
@@ -199,6 +217,6 @@ def seeded(
     with contextlib.ExitStack() as stack:
         stack.enter_context(_replaced(execution, "__init__", start_seeded))
         stack.enter_context(_replaced(execution, "execute_once", execute_observed))
-        if recording:
+        if recording and is_own:
             stack.enter_context(_replaced(runner, "should_generate_more", more_after_failure))
-        yield draws
+        yield

@@ -20,6 +20,7 @@ from .runners import CallRunner, IsolatedRunner
 from .seeds import Seeds
 from .shrinking import Counterexample
 from .snapshot import fresh_copy
+from .work import Observer
 from .workload import Workload
 
 # Past this, a second look at the result is not worth another call.
@@ -70,7 +71,14 @@ class Question:
 
 
 class Study:
-    def __init__(self, case: str, question: Question, seeds: Seeds, emit: Callable[[Event], None]) -> None:
+    def __init__(
+        self,
+        case: str,
+        question: Question,
+        seeds: Seeds,
+        emit: Callable[[Event], None],
+        observer: Observer | None = None,
+    ) -> None:
         for workload in question.workloads:
             workload.verify()
         self.case, self.question, self.seeds, self.emit = case, question, seeds, emit
@@ -81,6 +89,7 @@ class Study:
         self.failures: dict[str, Counterexample] = {}
         self._loop = EventLoop()
         caller = Caller(self._loop, drain=question.drain, keep_results=not question.lone)
+        self._observer = observer
         self._oracles = Oracles(question.implementations, caller, question.oracle, question.check, question.relation)
 
     def close(self) -> None:
@@ -94,10 +103,7 @@ class Study:
                     "an iterator is spent after one call, so it cannot be timed; "
                     "pass Workload(materialize=lambda rng: items, prepare=iter)"
                 )
-            if self.question.lone and dataset == 0:
-                inputs, seen = self._own_call(inputs)
-            else:
-                seen = self._oracles.examine(inputs)
+            inputs, seen = self._first_calls(inputs) if dataset == 0 else (inputs, self._oracles.examine(inputs))
             self.inputs.append(inputs)
             self.seen.append(seen)
             for name, fault in seen.faults.items():
@@ -110,6 +116,25 @@ class Study:
                 inputs.arguments[index].copied = True
         if self.question.examples is not None:
             self._search()
+
+    def _first_calls(self, inputs: Inputs, only: Sequence[str] | None = None) -> tuple[Inputs, Examination]:
+        """On the first dataset, whose inputs and results the other side of the gate is held to."""
+        observer, functions = self._observer, [one.function for one in self.question.implementations.values()]
+        given = observer.inputs(functions, *inputs.split(inputs.data)) if observer and only is None else {}
+        self._oracles.caller.observer = observer
+        try:
+            kept, seen = self._own_call(inputs) if self.question.lone else (inputs, self._oracles.examine(inputs, only))
+        finally:
+            self._oracles.caller.observer = None
+        if observer:
+            results = {name: seen.calls[name].outline for name in seen.valid}
+            self.emit(events.Work(case=self.case, inputs=given, results=results))
+        return kept, seen
+
+    def repeat_work(self) -> None:
+        """A run in one process has no other way to show which parts of a result never repeat."""
+        if sum(call.elapsed_ns for call in self.seen[0].calls.values()) < MAX_RECHECK_NS and self.valid(0):
+            self._first_calls(self.inputs[0].private_copy(), self.valid(0))
 
     def admit(self, name: str, implementation: Implementation) -> Fault | None:
         """Validate one more implementation against the references that `validate` kept."""

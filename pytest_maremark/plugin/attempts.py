@@ -15,7 +15,6 @@ from ..experiment.witness import Witness, witnesses
 from ..record import events
 from ..record.events import AnyEvent, Event
 from ..record.text import clip, printable, show, show_error
-from ..trees import git
 from . import pytest_private
 from .context import Context, as_usage_error, context_of
 from .kinds import SEEDED, is_benchmark, is_guest, is_property, seed_of
@@ -40,6 +39,9 @@ class Attempt:
     errors: list[BaseException] = field(default_factory=list)
     skipped: tuple[str, str] | None = None
     draws: Any = None
+    body_ran: bool = False
+    calls_passed: list[bool] = field(default_factory=list)
+    """For each subtest, and then for the test itself."""
     lent_us: list[float] = field(default_factory=list)
     """The times that a worker gave to the controller, which records them."""
     rerun: "Rerun | None" = None
@@ -93,17 +95,12 @@ class Items:
 
     def _pin_constants(self) -> None:
         from ..experiment import hypothesis_private
-        from ..trees.constants import pool
 
         context, cleanup = self.context, contextlib.ExitStack()
+        context.config.add_cleanup(cleanup.close)
         with as_usage_error():
             hypothesis_private.verify()
-            for revision in context.settings.constants:
-                git.require_commit(context.root, revision)
-        context.config.add_cleanup(cleanup.close)
-        cleanup.enter_context(
-            hypothesis_private.pinned_constants(lambda: pool(context.root, context.layout, context.settings.constants))
-        )
+            cleanup.enter_context(hypothesis_private.pinned_constants(context.constants))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
@@ -127,6 +124,8 @@ class Items:
         attempt = item.stash.get(ATTEMPT, None)
         if attempt is None or (attempt.rerun and attempt.rerun.repeating):
             return report
+        if call.when == "call":
+            attempt.calls_passed.append(report.passed and not hasattr(report, "wasxfail"))
         if report.failed or (call.excinfo and not report.skipped):
             attempt.errors.append(call.excinfo.value if call.excinfo else AssertionError(report.longreprtext))
             self._add_command(item, report)
@@ -138,7 +137,7 @@ class Items:
         elif call.when == "call":  # the test's own report follows those of its subtests
             attempt.skipped = None
         if call.when == "teardown":
-            closing = _benchmark_events(attempt) if is_benchmark(item) else [_property_event(attempt)]
+            closing = _benchmark_events(attempt) if is_benchmark(item) else _property_events(attempt)
             setattr(report, _EVENTS, msgspec.json.encode(closing).decode())
         return report
 
@@ -156,17 +155,21 @@ def _own_id(item: pytest.Item) -> str:
     return f"{item.parent.nodeid}::{item.name}" if item.parent else item.nodeid
 
 
-def _property_event(attempt: Attempt) -> Event:
+def _property_events(attempt: Attempt) -> list[Event]:
     item = attempt.item
     assert isinstance(item, pytest.Function)
     property_id, seed = item.stash[SEEDED]
+    if not (attempt.skipped or attempt.body_ran or (attempt.draws and attempt.draws.examples)):
+        attempt.skipped = "skipped", "its body never ran"
     if attempt.skipped and not attempt.errors:
         kind: Any = attempt.skipped[0]
         reason = clip(attempt.skipped[1].removeprefix("Skipped: "), 200)
-        return events.Skip(property_id=property_id, seed=seed, kind=kind, reason=reason)
+        return [events.Skip(property_id=property_id, seed=seed, kind=kind, reason=reason)]
     line = events.Property(property_id=property_id, seed=seed, status="fail" if attempt.errors else "pass")
     if attempt.draws:
         line.inputs, line.trail = attempt.draws.digest.hexdigest()[:16], attempt.draws.trail
+    if subtests := attempt.calls_passed[:-1]:
+        line.subtests = subtests.count(True), subtests.count(False)
     found: dict[str, Witness] = {
         one.key: one for error in attempt.errors for one in witnesses(error, attempt.context.root, item.originalname)
     }
@@ -178,7 +181,10 @@ def _property_event(attempt: Attempt) -> Event:
             found[line.witness].message,
         )
         line.failure.other_witnesses = others
-    return line
+    if not (attempt.draws and attempt.draws.values):
+        return [line]
+    values = attempt.draws.values.outline
+    return [line, events.Drawn(property_id=property_id, seed=seed, pool=attempt.context.pool_digest, values=values)]
 
 
 def _benchmark_events(attempt: Attempt) -> list[Event]:

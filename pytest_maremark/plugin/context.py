@@ -14,11 +14,13 @@ import pytest
 
 from ..errors import MaremarkError
 from ..record.events import Case, Failure
+from ..record.text import digest
 from ..trees.layout import Layout, SpecRules, list_files, tree_root
 from ..trees.settings import PARSERS, Settings, read_gate_settings, resolve
 from . import pytest_private
 
 if TYPE_CHECKING:
+    from ..experiment.hypothesis_private import Constant
     from ..experiment.study import Subject
     from .attempts import Attempt
 
@@ -35,18 +37,43 @@ class Context:
     tunes: bool = False
     """Only in the process that records a plain `--maremark` run."""
     suite_benchmarks: int = 1
+    outlines_work: bool = False
+    traces_spec: bool = False
+    pool_file: str | None = None
+    """Hypothesis's literals, where the gate has read them already. Empty for a process that draws nothing."""
 
     @functools.cached_property
     def root(self) -> Path:
         return tree_root(self.config.rootpath)
 
     @functools.cached_property
-    def layout(self) -> Layout:
+    def spec_rules(self) -> SpecRules:
         paths = self.settings.spec_paths
         if paths is not None:
             base = self.config.rootpath.resolve()
             paths = tuple(Path(os.path.relpath(base / path, self.root)).as_posix() for path in paths)
-        return Layout(list_files(self.root), SpecRules(tuple(self.config.getini("python_files")), paths))
+        return SpecRules(tuple(self.config.getini("python_files")), paths)
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return Layout(list_files(self.root), self.spec_rules)
+
+    @functools.cached_property
+    def constants(self) -> list["Constant"]:
+        from ..trees.constants import pool, read_pool
+
+        named = self.settings.constants
+        if self.pool_file is not None:
+            return read_pool(self.pool_file) if self.pool_file else []
+        if named and named[0].endswith(".json"):
+            return read_pool(self.config.invocation_params.dir / named[0])
+        return pool(self.root, self.spec_rules, named or [None])
+
+    @functools.cached_property
+    def pool_digest(self) -> str:
+        from ..trees.constants import as_text
+
+        return digest(as_text(self.constants))[:8]
 
     def replay(self, nodeid: str, *, benchmark: bool = False) -> Failure:
         """The command that runs one item again, on the same inputs."""

@@ -22,6 +22,7 @@ SETTINGS = {
     "processes": (None, "time each benchmark in many fresh processes"),
     "strict": (None, "a benchmark whose speed was not judged makes the decision incomplete"),
     "timeout": ("SECONDS", "when a seed or a call in a worker process counts as hung (300)"),
+    "budget": ("SECONDS", "of timed calls for each implementation, in fresh processes (30)"),
     "hash_seed": ("N", "the PYTHONHASHSEED of properties (0)"),
     "build": ("COMMAND", "a command to run in each of the gate's trees"),
     "spec_paths": ("PATHS", "the folders and files of the spec, beside test modules and conftest.py"),
@@ -33,7 +34,7 @@ _PER_RUN = {
     "contract": ("FILE", "take the seeds and inputs from a contract"),
     "ticket": ("PATH", "a signed ticket, or a folder of them"),
     "shard": ("I/N", "run one part of the suite"),
-    "constants": ("REVISIONS", "draw Hypothesis's literals from these commits, as a gate run did"),
+    "constants": ("REVISIONS", "draw Hypothesis's literals from these commits or this file, as a gate run did"),
 }
 
 
@@ -61,14 +62,15 @@ def _is_asked_for(options: Any) -> bool:
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None]:
-    asked = _is_asked_for(early_config.known_args_namespace)
-    if asked:
+    guests.stand_in_for_modules(early_config)
+    if _is_asked_for(early_config.known_args_namespace):
         from . import startup
 
-        startup.prepare(early_config, args)
-    guests.stand_in_for_modules(early_config)
-    yield
-    guests.declare_missing(early_config, parser)
+        with startup.loading_conftests(early_config, parser, args):
+            yield
+    else:
+        yield
+        guests.declare_missing(early_config, parser)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -79,6 +81,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
         from . import startup
 
         return startup.main(config)
+    guests.refuse_unhonoured(config, measures=False, ours=False)
     for argument in config.invocation_params.args:
         name = str(argument).partition("=")[0]
         if name.startswith("--maremark-") and name != "--maremark-seeds":
@@ -91,7 +94,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "maremark(margin, protocol, scale): a benchmark's options; on any other test, makes it a property",
     )
-    guests.configure(config)
+    guests.configure(config, ours=_is_asked_for(config.option))
     if _is_asked_for(config.option) or any("seed=" in argument for argument in config.args):
         from . import startup
 

@@ -12,15 +12,16 @@ import pytest
 
 from ..cli.console import Progress, say
 from ..cli.scoring import Scoring
-from ..errors import CannotRun, MaremarkError
+from ..errors import CannotRun, MaremarkError, own_faults_as_incomplete
 from ..record.events import Plan
 from ..record.reader import read_record
 from ..record.text import printable
 from ..trees import git
+from ..trees.checkouts import Source
+from ..trees.scratch import scratch
 from ..trees.settings import Settings
-from ..trees.worktrees import scratch
 from . import guest_json
-from .context import given_settings
+from .context import command_line, given_settings
 from .outputs import Recording, make_ignored_folder, new_name
 
 
@@ -51,40 +52,55 @@ def against(config: pytest.Config) -> int:
         raise MaremarkError(
             f"--maremark-against compares two commits, and {config.rootpath} is not in a git repository"
         )
-    for name in ("collectonly", "usepdb", "lf", "stepwise"):
-        if getattr(config.option, name, False):
+    for name in ("collectonly", "setuponly", "setupplan", "usepdb", "lf", "stepwise"):
+        if getattr(command_line(config), name, False):
             raise MaremarkError(
-                "--collect-only, --pdb, --lf and --stepwise work with --maremark, but not with --maremark-against"
+                "--collect-only, --setup-only, --pdb, --lf and --stepwise do not work with --maremark-against"
             )
     parent = git.merge_base(repository, config.option.maremark_against)
+    source = Source(repository, config.rootpath.resolve().relative_to(repository).as_posix().removesuffix("."))
+    is_clean = git.digest_of(source.working) == git.digest_of(git.entries(repository, parent))
+    if is_clean and parent == git.commit_of(repository, "HEAD"):
+        raise MaremarkError(
+            f"there is no patch: HEAD is already in {config.option.maremark_against}, and nothing is uncommitted. To "
+            "judge the last commit, use --maremark-against=HEAD~1; on a push, name the commit that came before it"
+        )
     folder = Path(config.option.maremark_out) if config.option.maremark_out else new_name(config)
     paths = folder / "parent.jsonl", folder / "patch.jsonl"
-    if existing := [path for path in paths if path.exists()]:
+    if existing := [path for path in (*paths, folder / "constants.json") if path.exists()]:
         raise MaremarkError(f"{existing[0]} already exists, and a record is never overwritten")
-    progress = Progress()
-    with _signals_as_interrupts(), scratch(repository) as space:
-        run = GateRun(config, repository, parent, space, progress)
+    progress, settings, stopped_by = Progress(), Settings(), ""
+    recordings: list[Recording] = []
+
+    def open_records() -> None:
         make_ignored_folder(folder)
-        recordings = [Recording(config, path) for path in paths]
-        stopped_by = "it was interrupted"
+        recordings.extend(Recording(config, path) for path in paths[len(recordings) :])
+
+    with _signals_as_interrupts():
         try:
-            run.record(*recordings)
-            stopped_by = ""
+            with own_faults_as_incomplete(show_traceback=bool(config.option.debug)), scratch() as space:
+                run = GateRun(config, source, parent, space, folder, progress)
+                settings = run.settings
+                open_records()
+                run.record(*recordings)
         except MaremarkError as error:
+            if not recordings and not isinstance(error, CannotRun):
+                raise
             stopped_by = str(error)
         except KeyboardInterrupt:
-            pass
+            stopped_by = "it was interrupted"
         finally:
             progress.clear()
-            _close(recordings, run.settings, stopped_by)
-    shard = run.settings.shard
+        open_records()
+        _close(recordings, settings, stopped_by)
+    shard = settings.shard
     scoring.one_shard = shard.count > 1
     scoring.decision = scoring.decision or (None if scoring.one_shard else str(folder / "decision.json"))
     code = scoring.run(*paths)
     if not stopped_by:
         guest_json.write_if_asked(config, lambda: read_record(paths[1]))
     say(["Only properties and benchmarks were judged; ordinary tests need a run of their own."] * (code == 0))
-    say([*guest_json.ignored_options(config), f"records: {printable(str(folder))}"])
+    say([f"records: {printable(str(folder))}"])
     if scoring.one_shard:
         say([f"This is shard {shard.index}/{shard.count} alone. Join all shards with cat, then --maremark-freeze."])
     return code

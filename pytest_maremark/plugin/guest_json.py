@@ -1,12 +1,14 @@
-"""`--benchmark-json`: a record's times in pytest-benchmark's format, which dashboards read."""
+"""`--benchmark-json` and `--benchmark-save`: a record's times in pytest-benchmark's format, which dashboards read."""
 
 import platform
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from ..record.contents import Record
+from ..record.events import old_version_id
 from ..trees import documents
 from .guest_fixture import Stats
 
@@ -14,27 +16,32 @@ FORMAT_VERSION = "5.1.0"
 
 
 def write_if_asked(config: pytest.Config, read: Callable[[], Record]) -> None:
-    target = getattr(config.option, "benchmark_json", None)
-    if not target:
-        return
-    if hasattr(target, "close"):  # pytest-benchmark's own option opens the file
-        target.close()
-        target = target.name
-    documents.write_text(config.invocation_params.dir / target, documents.as_json(_convert(read())))
+    here, targets = config.invocation_params.dir, []
+    if target := config.getoption("benchmark_json", None):
+        if hasattr(target, "close"):  # pytest-benchmark's own option opened the file before 5.2
+            target.close()
+            target = target.name
+        targets.append(here / target)
+    if label := config.getoption("benchmark_save", None) or config.getoption("benchmark_autosave", None):
+        storage = str(config.getoption("benchmark_storage", None) or ".benchmarks").removeprefix("file://")
+        targets.append(_next_saved_run(here / storage, "maremark" if label is True else label))
+    text = documents.as_json(_convert(read())) if targets else ""
+    for target in targets:
+        documents.write_text(target, text)
 
 
-def ignored_options(config: pytest.Config) -> list[str]:
-    """These promise a file or a check, so that silence would be taken for success."""
-    names = ("save", "autosave", "compare", "compare_fail", "histogram", "cprofile")
-    flags = [f"--benchmark-{name}".replace("_", "-") for name in names if config.getoption(f"benchmark_{name}", None)]
-    advice = "--maremark-against compares, and --benchmark-json saves"
-    return [f"ignored: {', '.join(flags)}; {advice}"] if flags else []
+def _next_saved_run(storage: Path, label: str) -> Path:
+    version = ".".join(platform.python_version_tuple()[:2])
+    folder = storage / f"{platform.system()}-{platform.python_implementation()}-{version}-{platform.architecture()[0]}"
+    numbers = [int(path.name[:4]) for path in folder.glob("[0-9][0-9][0-9][0-9]_*")]
+    return folder / f"{max(numbers, default=0) + 1:04}_{Path(label).name}.json"
 
 
 def _convert(record: Record) -> dict[str, Any]:
     run = record.runs[0]
     benchmarks = []
-    for case in record.cases.values():
+    old_versions = {old_version_id(one.id) for one in run.plan.benchmarks}
+    for case in (case for case in record.cases.values() if case.id not in old_versions):
         described = case.description
         times = case.times()
         for name, lines in ((name, times[name]) for name in described.implementations if name in times):

@@ -19,10 +19,11 @@ from ..experiment.loop import Batch, RunnerFailed
 from ..experiment.outcomes import Outcome
 from ..experiment.snapshot import fresh_copy, state
 from ..experiment.timer import Preemption, untraced
+from ..experiment.work import Ran, noting_code
 from ..record import events
 from . import pytest_private
 from .attempts import Attempt
-from .questions import describe
+from .questions import describe, note_timed_spec, observer_for
 
 
 @dataclass
@@ -85,7 +86,8 @@ class Rerun:
 
     def sample(self, plan: Rounds) -> Any:
         __tracebackhide__ = True
-        loop, batches, result = EventLoop(), [], None
+        loop, result = EventLoop(), None
+        batches: list[Batch] = []
         helpers, began = system.helper_cpu_ns(), system.Clocks.wall_ns()
         # An iterator that every round shares is spent after the first.
         rounds = 1 if plan.iterators else plan.warmup_rounds + plan.rounds
@@ -94,7 +96,8 @@ class Rerun:
                 with plan.arguments() as (args, kwargs):
                     before = state(plan.used)
                     self._spent |= any(mine is theirs for mine in plan.used for theirs in self._earlier)
-                    result, batch = self._round(plan, args, kwargs, loop)
+                    play = self._round if self.repeating or batches else self._first_round
+                    result, batch = play(plan, args, kwargs, loop)
                     changed = [] if state(plan.used) == before else [one for one in plan.used if _is_changeable(one)]
                 batches.append(batch)
         self._earlier = [*plan.iterators, *([] if plan.setup or plan.teardown else changed)]
@@ -105,6 +108,21 @@ class Rerun:
             self._first.elapsed_ns = system.Clocks.wall_ns() - began
             self._first.helper_ns = system.helper_cpu_ns() - helpers
         return result
+
+    def _first_round(
+        self, plan: Rounds, args: Sequence[Any], kwargs: Mapping[str, Any], loop: EventLoop
+    ) -> tuple[Any, Batch]:
+        __tracebackhide__ = True
+        if (observer := observer_for(self.attempt)) is None:
+            return self._round(plan, args, kwargs, loop)
+        given = observer.inputs([plan.target], args, kwargs)
+        ran: set[Ran] = set()
+        with noting_code(ran) if observer.traces else contextlib.nullcontext():
+            result, batch = self._round(plan, args, kwargs, loop)
+        note_timed_spec(self.attempt, self.case, ran)
+        outline = observer.result(result, plan.target, args, kwargs)
+        self.attempt.emit(events.Work(case=self.case.case, inputs=given, results={self.name: outline}))
+        return result, batch
 
     def _round(
         self, plan: Rounds, args: Sequence[Any], kwargs: Mapping[str, Any], loop: EventLoop

@@ -21,6 +21,12 @@ _VALUES = (
 )
 _OPTIONAL_VALUES = "compare histogram netrc warmup"
 _MODULES = ("pytest_benchmark", "pytest_benchmark.fixture", "pytest_codspeed", "pytest_codspeed.plugin")
+_NEVER_HONOURED = (
+    *(f"--benchmark-{name}" for name in ("compare-fail", "compare", "histogram", "cprofile", "cprofile-dump")),
+    "--codspeed",
+)
+_HONOURED_IF_MEASURING = tuple(f"--benchmark-{name}" for name in ("json", "save", "autosave", "enable"))
+_STOOD_IN = pytest.StashKey[set[str]]()
 
 
 def loaded(config: pytest.Config, guest: str) -> object | None:
@@ -39,7 +45,31 @@ def declare_missing(config: pytest.Config, parser: pytest.Parser) -> None:
     for flag, form in flags.items():
         if flag not in declared:
             group.addoption(flag, help=argparse.SUPPRESS, **form)
+    config.stash[_STOOD_IN] = flags.keys() - declared
     config.pluginmanager.register(_OptionalHooks())
+
+
+def refuse_unhonoured(config: pytest.Config, *, measures: bool, ours: bool) -> None:
+    """These flags promise a file or a check, so that silence would be taken for success."""
+    refused = [*_NEVER_HONOURED, *(() if measures else _HONOURED_IF_MEASURING)]
+    if "://" in str(config.getoption("benchmark_storage", "")).removeprefix("file://"):
+        refused.append("--benchmark-storage")
+    for flag in refused:
+        if (ours or flag in config.stash.get(_STOOD_IN, ())) and config.getoption(flag[2:].replace("-", "_"), None):
+            state = "cannot be used with maremark's flags" if ours else "needs a plugin that is not loaded"
+            raise pytest.UsageError(
+                f"{flag} {state}, and would do nothing. --maremark-against=REF compares, and --maremark times and "
+                "saves. Leave it out, of addopts too"
+            )
+
+
+class _OnlyBenchmarks:
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        from .kinds import is_benchmark
+
+        for item in items:
+            if not is_benchmark(item):
+                item.add_marker(pytest.mark.skip(reason="--benchmark-only"))
 
 
 class _OptionalHooks:
@@ -51,7 +81,9 @@ class _OptionalHooks:
                     implementation.optionalhook = True  # type: ignore[misc]
 
 
-def configure(config: pytest.Config) -> None:
+def configure(config: pytest.Config, *, ours: bool) -> None:
+    if not ours and "--benchmark-only" in config.stash.get(_STOOD_IN, ()) and config.option.benchmark_only:
+        config.pluginmanager.register(_OnlyBenchmarks())
     present = {guest for guest in PLUGINS if loaded(config, guest)}
     if not present:
         config.addinivalue_line("markers", "benchmark: a benchmark written for pytest-benchmark or CodSpeed")

@@ -7,6 +7,7 @@ import pytest
 from ..record.protocol import PROTOCOLS
 from ..trees.settings import parse_margin
 from .context import context_of
+from .references import hidden_in
 
 GUEST_NAMES = ("benchmark", "codspeed_benchmark")
 
@@ -20,7 +21,10 @@ SEEDED = pytest.StashKey[Seeded]()
 
 
 def takes(item: pytest.Item, *fixtures: str) -> bool:
-    return any(name in getattr(item, "fixturenames", ()) for name in fixtures)
+    """As an argument, through another fixture, or at run time."""
+    if any(name in getattr(item, "fixturenames", ()) for name in fixtures):
+        return True
+    return isinstance(item, pytest.Function) and not hidden_in(item).fixtures.isdisjoint(fixtures)
 
 
 def is_guest(item: pytest.Item) -> bool:
@@ -43,7 +47,8 @@ def is_hypothesis(item: pytest.Item) -> bool:
 def is_property(item: pytest.Item) -> bool:
     if not isinstance(item, pytest.Function) or is_benchmark(item):
         return False
-    return is_hypothesis(item) or takes(item, "maremark_seed") or item.get_closest_marker("maremark") is not None
+    is_marked = takes(item, "maremark_seed") or item.get_closest_marker("maremark") is not None
+    return is_hypothesis(item) or is_marked or hidden_in(item).runs_hypothesis
 
 
 def seed_of(item: pytest.Item) -> int:

@@ -7,9 +7,8 @@ from typing import Any
 
 import pytest
 
-from ..errors import MaremarkError
+from ..errors import cannot_write
 from ..record.events import Event, Run
-from ..record.protocol import PROTOCOLS
 from ..record.sinks import JsonlSink
 from ..trees.settings import Settings
 from .planning import selection
@@ -28,9 +27,7 @@ def make_ignored_folder(folder: Path) -> None:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / ".gitignore").write_text("*\n", encoding="ascii")
     except OSError as error:
-        raise MaremarkError(
-            f"{folder}: cannot be written: {error.strerror}. Name another place with --maremark-out"
-        ) from None
+        raise cannot_write(folder, error, ". Name another place with --maremark-out") from None
 
 
 class Recording:
@@ -54,7 +51,7 @@ class Recording:
             memory_margin=options.memory_margin,
             strict=options.strict,
             outliers=options.outliers,
-            protocol=PROTOCOLS[options.protocol],
+            protocol=options.protocol_named(),
             **fields,
         )
         self.emit(self.header)

@@ -5,17 +5,18 @@ import inspect
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pytest
 
+from ..experiment.work import Ran
 from ..record import environment
 from ..record.events import CollectionError, Plan, PlannedBenchmark, PlannedProperty
 from ..record.text import clip, digest, show
-from ..trees.spec import SpecIndex
+from ..trees.spec import Closure, SpecIndex
 from . import pytest_private
 from .context import Context, command_line
 from .kinds import SEEDED, is_hypothesis, options_of
@@ -34,13 +35,17 @@ def make_plan(context: Context, items: Sequence[pytest.Item]) -> Plan:
         assert isinstance(item, pytest.Function)
         if seeded := item.stash.get(SEEDED, None):
             if seeded.property_id not in seeds:
-                hashes = _hashes(context, index, paths[item.path], item)
-                plan.properties.append(PlannedProperty(id=seeded.property_id, **hashes))
+                test, fixtures = _closures(context, index, paths[item.path], item)
+                helpers = dict(sorted((fixtures.helpers | test.helpers).items()))
+                hashes = _hashes(item, test, fixtures)
+                plan.properties.append(PlannedProperty(id=seeded.property_id, helpers=helpers, **hashes))
             seeds[seeded.property_id].append(seeded.seed)
         else:
-            planned = PlannedBenchmark(id=item.nodeid, **_hashes(context, index, paths[item.path], item))
+            planned = PlannedBenchmark(
+                id=item.nodeid, **_hashes(item, *_closures(context, index, paths[item.path], item))
+            )
             with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
-                planned.margin = options_of(item).margin
+                planned.margin, planned.protocol, _ = options_of(item)
             plan.benchmarks.append(planned)
     for one in plan.properties:
         own = tuple(sorted(seeds[one.id]))
@@ -49,19 +54,31 @@ def make_plan(context: Context, items: Sequence[pytest.Item]) -> Plan:
     return plan
 
 
-def _hashes(context: Context, index: SpecIndex, path: str, item: pytest.Function) -> dict[str, Any]:
-    names = (*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.originalname)
-    spec = [index.test_hash(path, names)]
+def _hashes(item: pytest.Function, test: Closure, fixtures: Closure) -> dict[str, Any]:
+    spec = [test.digest]
     if is_hypothesis(item):
         from ..experiment.hypothesis_private import effort
 
         spec.append(effort(item.obj, item.cls))
+    return {"spec_hash": digest(spec), "fixture_hash": fixtures.digest}
+
+
+def _closures(context: Context, index: SpecIndex, path: str, item: pytest.Function) -> tuple[Closure, Closure]:
+    names = (*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.originalname)
     fixtures = set()
     for function in map(inspect.unwrap, pytest_private.fixture_functions(item)):
         code = getattr(function, "__code__", None)
         if code is not None and code.co_qualname.partition(".")[0] not in names:
             fixtures.add((relative(context, code.co_filename), code.co_qualname.partition(".")[0]))
-    return {"spec_hash": digest(spec), "fixture_hash": index.fixture_hash(path, tuple(sorted(fixtures)))}
+    return index.of_test(path, names), index.of_fixtures(path, tuple(sorted(fixtures)))
+
+
+def digest_of_timed_spec(context: Context, item: pytest.Item, ran: Iterable[Ran]) -> str:
+    index = SpecIndex(context.root, context.layout, [relative(context, item.path)])
+    files = {file: relative(context, file) for file in {one.file for one in ran}}
+    own = [one for one in ran if files[one.file] in index.files]
+    named = index.digest_of_functions((files[one.file], one.name) for one in own if not one.digest)
+    return digest([named, sorted(one.digest for one in own if one.digest)])
 
 
 def plan_hash(plan: Plan) -> str:

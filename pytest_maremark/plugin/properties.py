@@ -1,18 +1,26 @@
 """The call of a property: its seed, and its `Workload` fixtures."""
 
 import contextlib
+import inspect
+import sys
+import threading
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
 import pytest
 
 from ..errors import MaremarkError
+from ..experiment.outlines import Outliner
+from ..experiment.public_data import Reader
 from ..experiment.seeds import Seeds
-from ..experiment.snapshot import fingerprint, fresh_copy
+from ..experiment.snapshot import fresh_copy
 from ..experiment.workload import Workload
 from . import pytest_private
-from .attempts import attempt_of, seed_globals
+from .attempts import Attempt, attempt_of, seed_globals
 from .kinds import GUEST_NAMES, is_benchmark, is_guest, is_hypothesis, is_property, seed_of, takes
+
+_OUTLINED_VALUES = 2000
 
 
 @contextlib.contextmanager
@@ -85,14 +93,46 @@ def _seeded(item: pytest.Function) -> Iterator[None]:
 
     by_example = hasattr(item.obj, "hypothesis")
     seed_globals(seed)
+    draws = attempt.draws = hypothesis_private.Draws()
+    if attempt.context.recording and seed == attempt.context.settings.seeds[0]:
+        draws.values = Outliner(Reader(str(attempt.context.root), runs_code=False), _OUTLINED_VALUES)
+        for name, value in (getattr(getattr(item, "callspec", None), "params", {}) | data).items():
+            draws.values.add(name, value)
     with (
         hypothesis_private.seeded(
             seed,
             prepared if workloads and by_example else None,
+            draws=draws,
             recording=attempt.context.recording,
-        ) as attempt.draws,
+            is_own=is_hypothesis(item),
+        ),
         contextlib.nullcontext() if by_example else prepared(item.funcargs),
+        contextlib.nullcontext() if is_hypothesis(item) else _noting_entry(item, attempt),
     ):
-        if not is_hypothesis(item):  # its inputs are its seed, and whatever was made of it
-            attempt.draws.digest.update(f"{seed} {fingerprint(data)}".encode())
+        if not is_hypothesis(item):  # its other inputs are made from its seed
+            draws.digest.update(str(seed).encode())
         yield
+
+
+@contextlib.contextmanager
+def _noting_entry(item: pytest.Function, attempt: Attempt) -> Iterator[None]:
+    """A hook or a decorator can end a test in success without calling it."""
+    code = getattr(inspect.unwrap(item.obj), "__code__", None)
+    if code is None or sys.getprofile() is not None:
+        attempt.body_ran = True
+        yield
+        return
+
+    def note(frame: FrameType, event: str, _: object) -> None:
+        if attempt.body_ran or frame.f_code is code:
+            attempt.body_ran = True
+            sys.setprofile(None)
+
+    threading.setprofile(note)
+    sys.setprofile(note)
+    try:
+        yield
+    finally:
+        threading.setprofile(None)
+        if sys.getprofile() is note:
+            sys.setprofile(None)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 from _pytest import runner
+from _pytest.config import ConftestImportFailure as ConftestImportFailure
 from _pytest.config import default_plugins
 from _pytest.unittest import TestCaseFunction
 
@@ -81,6 +82,12 @@ def _renamable(base: type) -> type:
 def fixture_functions(item: pytest.Function) -> Iterator[Callable[..., Any]]:
     for definitions in item._fixtureinfo.name2fixturedefs.values():
         yield from (definition.func for definition in definitions)
+
+
+def taken_by_fixture(item: pytest.Function, name: str) -> Sequence[str] | None:
+    """The fixtures that this one takes; None if the test can see no fixture of that name."""
+    definitions = item.session._fixturemanager.getfixturedefs(name, item)
+    return definitions[-1].argnames if definitions else None
 
 
 def function_fixtures(item: pytest.Function) -> list[str]:

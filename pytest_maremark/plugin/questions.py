@@ -14,6 +14,8 @@ from ..experiment.calling import is_lazy
 from ..experiment.implementations import as_implementation
 from ..experiment.seeds import Seeds
 from ..experiment.study import Question, Study
+from ..experiment.timer import undisturbed
+from ..experiment.work import Observer, Ran
 from ..record import events
 from ..record.contents import CaseRecord
 from ..record.events import Case
@@ -21,6 +23,7 @@ from ..record.protocol import SUITE_ERROR_RATE
 from ..record.text import clip, show
 from .attempts import Attempt
 from .kinds import options_of
+from .planning import digest_of_timed_spec
 
 _CONTAINERS = ("builtins", "collections", "array", "numpy", "_io")
 
@@ -28,6 +31,20 @@ _CONTAINERS = ("builtins", "collections", "array", "numpy", "_io")
 def seeds_for(attempt: Attempt) -> Seeds:
     suite, _, case = attempt.item.nodeid.partition("::")
     return Seeds(attempt.context.settings.seeds[0], suite, case)
+
+
+def observer_for(attempt: Attempt) -> Observer | None:
+    context, own_file = attempt.context, str(attempt.item.path)
+    if not context.outlines_work:
+        return None
+    return Observer(
+        str(context.root), lambda file: file == own_file or file.endswith("conftest.py"), context.traces_spec
+    )
+
+
+def note_timed_spec(attempt: Attempt, case: Case, ran: set[Ran]) -> None:
+    if attempt.context.traces_spec:
+        case.timed_spec = digest_of_timed_spec(attempt.context, attempt.item, ran)
 
 
 def name_of(function: Any) -> str:
@@ -91,12 +108,14 @@ def _parameter_text(item: Any, name: str, value: Any) -> str:
 def run_question(attempt: Attempt, question: Question, seeds: Seeds | None = None, **fields: Any) -> Any:
     __tracebackhide__ = True
     options_of(attempt.item)
-    with contextlib.closing(Study(attempt.item.nodeid, question, seeds or seeds_for(attempt), attempt.emit)) as study:
+    study = Study(attempt.item.nodeid, question, seeds or seeds_for(attempt), attempt.emit, observer_for(attempt))
+    with contextlib.closing(study):
         already = len(attempt.lines)
         study.validate()
         first = next(iter(study.seen[0].calls.values()))
         case = describe(attempt, **study.describe(), **fields)
         attempt.lines.insert(already, case)
+        note_timed_spec(attempt, case, {one for call in study.seen[0].calls.values() for one in call.ran})
         if question.lone and first.outcome.kind == "unsupported":
             pytest.skip(f"unsupported: {first.outcome.detail}")
         if question.lone and first.outcome.error is not None:
@@ -104,6 +123,9 @@ def run_question(attempt: Attempt, question: Question, seeds: Seeds | None = Non
             raise first.outcome.error
         if attempt.context.timing and any(study.valid(dataset) for dataset in range(study.datasets)):
             attempt.context.timing(attempt, study, case)
+            if attempt.context.tunes:
+                with undisturbed():
+                    study.repeat_work()
     if study.failures:
         attempt.fail(
             "invalid",

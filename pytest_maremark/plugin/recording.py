@@ -16,10 +16,11 @@ from ..errors import MaremarkError
 from ..record import events
 from ..record.contents import Record
 from ..record.events import Event
+from ..record.text import clip
 from ..trees import identity
 from ..trees.contract import read_contract, side_under
 from ..trees.imports import Pins
-from ..trees.settings import read_gate_settings
+from ..trees.settings import read_deciding_settings, read_gate_settings
 from ..trees.untimed import lost_seed, split_seed
 from ..trees.workers import merged
 from . import guest_json
@@ -92,9 +93,9 @@ class Recorder:
         self.audits: list[events.Audit] = []
         self.collection_errors: dict[str, events.CollectionError] = {}
         self.suite_size = 0
-        self.remarks = guest_json.ignored_options(self.config)
+        self.remarks: list[str] = []
         self.failure: MaremarkError | None = None
-        context.timing, context.tunes = time_here, True
+        context.timing, context.tunes, context.outlines_work = time_here, True, True
 
     @property
     def _distributed(self) -> bool:
@@ -152,6 +153,7 @@ class Recorder:
                 context.settings,
                 hash_seed=_own_hash_seed(),
                 settings=read_gate_settings(self.config.inipath),
+                pytest_settings=read_deciding_settings(self.config.inipath),
                 contract_hash=self.contract.hash if self.contract else None,
                 side=self.side,
                 suite_hash=plan_hash(suite),
@@ -200,18 +202,32 @@ class Recorder:
         if str(report.when) == "???" and (seeded := split_seed(nodeid)):  # its xdist worker died
             self.emit(lost_seed(*seeded, "a dead worker", timed_out=False, replay=self.context.replay(nodeid)))
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if self.recording is None or self.failure:
-            return
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None]:
+        """Around the project's own hooks, and inside the terminal's."""
+        failure = ""
+        try:
+            yield
+        except pytest.exit.Exception as error:
+            failure = f"pytest_sessionfinish exited: {error.msg}" if error.returncode else ""
+            raise
+        finally:
+            if session.exitstatus not in (exitstatus, pytest.ExitCode.OK):
+                failure = f"pytest_sessionfinish set the exit status {int(session.exitstatus)}"
+            if self.recording and not self.failure:
+                self._close(self.recording, session, exitstatus, failure)
+
+    def _close(self, recording: Recording, session: pytest.Session, exitstatus: int, failure: str) -> None:
         finished = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
         stopped_by = str(session.shouldfail or session.shouldstop or "") or "it was interrupted" * (
             exitstatus not in finished
         )
         try:
             with contextlib.suppress(pytest.exit.Exception):
+                if failure:
+                    self.emit(events.SessionFailure(message=clip(failure)))
                 self.emit(merged([*self.audits, self.pins.audit()]))
-            self.recording.end(stopped_by)
+            recording.end(stopped_by)
             self.record.emit(events.Summary(complete=not stopped_by))
             if report := self.config.option.maremark_report:
                 reports.write_report(str(self.config.invocation_params.dir / report), self.record)
@@ -220,7 +236,7 @@ class Recorder:
             self.remarks.append(str(error))
             session.exitstatus = error.exit_code
         else:
-            if exitstatus in finished:
+            if exitstatus in finished and not failure:
                 session.exitstatus = self._exit_status(session, exitstatus)
 
     def _exit_status(self, session: pytest.Session, status: int) -> int:

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 import msgspec
 import pytest
 
+from ..analysis.stopping import Tracker, share_done
 from ..cli.console import Progress
 from ..experiment.study import Subject
 from ..record import events
-from ..record.protocol import PROTOCOLS, SUITE_ERROR_RATE
+from ..record.protocol import SUITE_ERROR_RATE
 from ..trees.imports import Pins
 from ..trees.messages import Assignment
 from ..trees.pairs import Replication
-from ..trees.stopping import Tracker, share_done
+from ..trees.scratch import scratch
 from ..trees.workers import Launcher
-from ..trees.worktrees import scratch
 from .attempts import Attempt
 from .context import Context, Timing
 from .kinds import Options, options_of
@@ -35,7 +35,7 @@ def time_in_fresh_processes(
         with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
             options = options_of(item)
         margin = settings.margin if options.margin is None else options.margin
-        protocol = PROTOCOLS[options.protocol or settings.protocol]
+        protocol = settings.protocol_named(options.protocol)
         error_rate = SUITE_ERROR_RATE / context.suite_benchmarks
         trackers[item.nodeid] = Tracker(item.nodeid, 1, margin, error_rate, protocol, settings.outliers)
     measured = defaultdict(list)
@@ -46,8 +46,8 @@ def time_in_fresh_processes(
 
     progress = Progress()
     progress.stage("timing in fresh processes")
-    with scratch(None) as space:
-        launcher = Launcher(PROGRAM, space.folder, settings.timeout, safe_preloads())
+    with scratch() as folder:
+        launcher = Launcher(PROGRAM, folder, settings.timeout, safe_preloads())
         assignment = Assignment(
             folder=str(config.invocation_params.dir),
             arguments=list(map(str, config.invocation_params.args)),

@@ -3,34 +3,57 @@
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 import pytest
 
 from .. import system
-from ..errors import MaremarkError
+from ..errors import MaremarkError, own_faults_as_incomplete
 from ..trees.contract import read_contract
 from ..trees.imports import Pins, pins_for
 from ..trees.layout import list_files, tree_root
 from ..trees.settings import Settings
-from . import guests
+from . import guests, pytest_private
 from .context import CONTEXT, Context, as_usage_error, command_line, context_of, settings_for
+from .guest_flags import BenchmarkFlags
 
 WORKER = "maremark-worker"
 PINS = pytest.StashKey[Pins]()
+FLAGS = pytest.StashKey[BenchmarkFlags]()
 _RESTARTED = "MAREMARK_RESTARTED"
 _NOT_FOR = {
     "maremark": ("decision", "ticket", "strict", "build", "memory_margin"),
     "maremark_against": ("constants",),
     "maremark_freeze": (
         *("out", "seeds", "protocol", "margin", "memory", "memory_margin", "outliers", "processes"),
-        *("timeout", "hash_seed", "build", "spec_paths", "shard", "constants"),
+        *("timeout", "budget", "hash_seed", "build", "spec_paths", "shard", "constants"),
     ),
 }
 
 
-def prepare(config: pytest.Config, args: list[str]) -> None:
+@contextlib.contextmanager
+def loading_conftests(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> Iterator[None]:
+    _prepare(config, args)
+    controls = config.known_args_namespace.maremark_against is not None and not config.pluginmanager.has_plugin(WORKER)
+    broken = False
+    with pytest.MonkeyPatch.context() as patch:
+        if controls:  # the checkout is not ours to write to
+            patch.setattr(sys, "dont_write_bytecode", True)
+        try:
+            yield
+        except pytest_private.ConftestImportFailure:
+            # The gate's own trees will tell whether the patch broke it.
+            if not (broken := controls):
+                raise
+    guests.declare_missing(config, parser)
+    if broken:  # the options that it would have declared are for the workers to read
+        unknown = parser.parse_known_and_unknown_args(args)[1]
+        args[:] = [argument for argument in args if argument not in unknown]
+
+
+def _prepare(config: pytest.Config, args: list[str]) -> None:
     """Before any conftest.py is imported."""
     options = config.known_args_namespace
     for guest in guests.PLUGINS:
@@ -48,6 +71,8 @@ def prepare(config: pytest.Config, args: list[str]) -> None:
     elif options.maremark_against is None and not in_worker:
         with as_usage_error():
             _pin_and_restart(config)
+    if in_worker or not (options.maremark_freeze or options.maremark_against is not None):
+        config.stash[FLAGS] = BenchmarkFlags(config)
 
 
 def _pin_and_restart(config: pytest.Config) -> None:
@@ -90,7 +115,8 @@ def under_contract(config: pytest.Config, settings: Settings, path: str) -> Sett
 def main(config: pytest.Config) -> int | None:
     """The exit code of the gate; None where pytest is to run a session."""
     options = config.option
-    if config.pluginmanager.has_plugin(WORKER):
+    if config.pluginmanager.has_plugin(WORKER) or hasattr(config, "workerinput"):
+        config.stash[FLAGS].give()
         return None
     given = command_line(config)
     mode = (
@@ -102,17 +128,20 @@ def main(config: pytest.Config) -> int | None:
     )
     if options.maremark_freeze and options.maremark_against is not None:
         raise pytest.UsageError("--maremark-against scores its own records; leave out --maremark-freeze")
-    if getattr(options, "codspeed", False) and mode != "maremark_freeze":
-        raise pytest.UsageError("--codspeed cannot be used with --maremark: both would measure the same calls")
+    guests.refuse_unhonoured(config, measures=mode != "maremark_freeze", ours=True)
     for name in _NOT_FOR[mode]:
         if getattr(given, f"maremark_{name}"):
             raise pytest.UsageError(f"--maremark-{name} has no effect with --{mode}".replace("_", "-"))
     if mode == "maremark":
+        if options.maremark_budget and not settings_for(config, config.inipath).processes:
+            raise pytest.UsageError("--maremark-budget has no effect with --maremark, without --maremark-processes")
+        config.stash[FLAGS].give()
         return None
     from . import gate
 
     try:
-        return gate.freeze(config) if options.maremark_freeze else gate.against(config)
+        with own_faults_as_incomplete(show_traceback=bool(options.debug)):
+            return gate.freeze(config) if options.maremark_freeze else gate.against(config)
     except MaremarkError as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return error.exit_code
@@ -139,7 +168,10 @@ def configure(config: pytest.Config, *, recording: bool) -> None:
         config.option.randomly_seed, config.option.randomly_reset_seed = settings.seeds[0], False
         plugins.register(Seeding(context))
         plugins.register(Items(context), "maremark-items")
-        if not plugins.has_plugin(WORKER):
+        plugins.register(config.stash[FLAGS])
+        if worker := plugins.get_plugin(WORKER):
+            context.pool_file = worker.assignment.pool_file
+        else:
             from .recording import register_recorder
 
             register_recorder(context, config.stash[PINS])

@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import dataclasses
 import gc
 import os
 import socket
@@ -10,6 +9,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 import msgspec
@@ -21,14 +21,15 @@ from ..experiment.loop import Runner, RunnerFailed
 from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
 from ..record import events
+from ..record.text import show_error
 from ..trees import messages
 from ..trees.messages import Assignment, Channel, Job
-from ..trees.settings import Settings, read_gate_settings
+from ..trees.settings import Settings, read_deciding_settings, read_gate_settings
 from ..trees.untimed import split_seed
 from . import collection, entry, guest_fixture, launcher, properties, pytest_private  # noqa: F401  # loaded once, before the fork
 from .attempts import Attempt, events_in
-from .context import Context, context_of
-from .kinds import SEEDED, options_of
+from .context import context_of
+from .kinds import SEEDED, is_benchmark
 from .local_timing import compare_here, finish
 from .planning import capture_environment, collection_error, make_plan, relative
 from .startup import WORKER
@@ -46,7 +47,8 @@ def work(job: Job, index: int) -> NoReturn:
         os.chdir(assignment.folder)
         os.environ["PWD"] = assignment.folder
         tempfile.tempdir = os.environ["TMPDIR"] = assignment.workspace
-        sys.dont_write_bytecode = False  # the next process then starts sooner
+        if sys.dont_write_bytecode:  # the next process starts much sooner with it
+            sys.dont_write_bytecode, sys.pycache_prefix = False, assignment.bytecode
         sys.argv = ["pytest", *assignment.arguments]
         sys.path[:0] = [assignment.folder] * assignment.folder_on_path
         with assignment.pins.applied():
@@ -54,7 +56,7 @@ def work(job: Job, index: int) -> NoReturn:
             code = int(pytest.main(assignment.arguments, plugins=[worker]))
             if worker.finishing:
                 atexit._run_exitfuncs()
-                worker.channel.send(messages.Bye(assignment.pins.audit()))
+                worker.channel.send(messages.Bye(assignment.pins.audit(), code))
     except BaseException:
         traceback.print_exc()
     finally:
@@ -71,9 +73,10 @@ class Worker:
         self.assignment = assignment
         self.settings = msgspec.convert(assignment.settings, Settings)
         self.heap = Heap(assignment.heap_seed)
-        self.finishing = False
+        self.finishing = self._serving = False
         self._errors: list[events.CollectionError] = []
         self._events: list[events.AnyEvent] = []
+        self._modules: set[Path] = set()
         self._named: list[tuple[str, str]] = []
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -109,9 +112,17 @@ class Worker:
             for path, name in self._named
         )
 
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if self._serving:
+            self.channel.send(messages.Crashed(show_error(excinfo.value)))
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._errors.append(collection_error(report))
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if is_benchmark(item) or SEEDED in item.stash:
+            self._modules.add(item.path)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._events += events_in(report)
@@ -122,10 +133,12 @@ class Worker:
         filtered = any(name for _, name in self._named)
         items = {item.nodeid: item for item in session.items if not filtered or self._is_named(item)}
         self.channel.send(self._collected(session.config, list(items.values())))
+        self._serving = True
         while isinstance(request := self.channel.receive(), messages.RunItem):
             self._request, self._events = request, []
             context.timing = self._lend if request.timed else None
             context.suite_benchmarks = request.suite_benchmarks
+            context.outlines_work, context.traces_spec = request.outlines_work, request.traces_spec
             if item := items.get(request.id):
                 session.config.hook.pytest_runtest_protocol(item=item, nextitem=items.get(request.next_id or ""))
             elif not split_seed(request.id):
@@ -134,6 +147,8 @@ class Worker:
                 self._events.append(events.Benchmark(case=request.id, status="fail", reason=reason))
             self.channel.send(messages.Finished(self._events))
         self.finishing = True
+        # The items have had their say, so any other status is set by the project's own hooks.
+        session.testsfailed, session.testscollected = 0, session.testscollected or 1
         gc.freeze()  # pytest's last collections would take longer than most of the work
         return True
 
@@ -142,39 +157,24 @@ class Worker:
         collected = messages.Collected(errors=self._errors, audit=pins.audit())
         if self.assignment.only is None:
             collected.plan = make_plan(context, items)
-            collected.protocols = _protocols(items)
             collected.environment = capture_environment(config)
             collected.settings = read_gate_settings(config.inipath)
-            collected.spec = _spec_to_share(context, items, self._errors)
+            collected.pytest_settings = read_deciding_settings(config.inipath)
+            collected.spec_rules = context.spec_rules
+            paths = self._modules | {config.rootpath / error.module for error in self._errors}
+            collected.modules = sorted(relative(context, path) for path in paths)
             collected.preload = launcher.safe_preloads()
         return collected
 
     def _lend(self, attempt: Attempt, subject: Subject, case: events.Case) -> None:
         if self._request.checks_limits and case.max_ratio:
             compare_here(attempt, subject, case)
-        self.channel.send(messages.Ready(valid=[subject.valid(dataset) for dataset in range(subject.datasets)]))
+        valid = [subject.valid(dataset) for dataset in range(subject.datasets)]
+        self.channel.send(messages.Ready(valid=valid, implementations=case.implementations))
         with undisturbed():
             _Server(self.channel, self.heap, attempt, subject).serve()
         if self._request.first:
             finish(subject, memory=self.settings.memory)
-
-
-def _protocols(items: Sequence[pytest.Item]) -> dict[str, str]:
-    chosen = {}
-    for item in items:
-        with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
-            if protocol := options_of(item).protocol:
-                chosen[item.nodeid] = protocol
-    return chosen
-
-
-def _spec_to_share(context: Context, items: Sequence[pytest.Item], errors: list[events.CollectionError]) -> list[str]:
-    """The files that are laid over the other tree. Code among them would be timed against itself."""
-    paths = {item.path for item in items} | {context.config.rootpath / error.module for error in errors}
-    modules = {relative(context, path) for path in paths}
-    layout = dataclasses.replace(context.layout, collected=modules)
-    # A file of benchmarks that was named on the command line is spec, whatever `python_files` says.
-    return [*layout.spec_files, *(path for path in modules if "bench" in path.rpartition("/")[2])]
 
 
 class _Server:

@@ -22,6 +22,7 @@ OutcomeKind = Literal[
     "value", "raised", "flagged", "unsupported", "expected_difference", "parse_failure", "aborted", "timeout"
 ]
 KEPT = "kept"
+LAZY = "an iterator"
 
 
 class Event(Struct, tag_field="type", kw_only=True):
@@ -36,6 +37,8 @@ class PlannedProperty(Struct, kw_only=True, omit_defaults=True, gc=False):
     fixture_hash: str
     seeds: tuple[int, ...] | None = None
     """Only when they are not the run's whole schedule."""
+    helpers: dict[str, str] = {}
+    """Digests of what it leans on outside the spec: the library's checking helpers, and data files."""
 
 
 class PlannedBenchmark(Struct, kw_only=True, omit_defaults=True):
@@ -44,6 +47,18 @@ class PlannedBenchmark(Struct, kw_only=True, omit_defaults=True):
     fixture_hash: str
     margin: Margin | None = None
     """From the item's marker."""
+    protocol: str | None = None
+    """From the item's marker too."""
+    old_version: bool = False
+    """The patch changed it, so the parent's version is timed on both trees too, under `old_version_id`."""
+
+    @property
+    def hashes(self) -> tuple[str, str]:
+        return self.spec_hash, self.fixture_hash
+
+
+def old_version_id(benchmark: str) -> str:
+    return f"{benchmark} (old version)"
 
 
 class Plan(Struct, kw_only=True):
@@ -81,6 +96,8 @@ class Run(Event, tag="run", kw_only=True):
     """Paths and filters from the command line."""
     settings: dict[str, str] = {}
     """The gate's settings in this tree's configuration file."""
+    pytest_settings: dict[str, str] | None = None
+    """Those of pytest's own that may decide what passes."""
     contract_hash: str | None = None
     side: Side | None = None
     pairing: str | None = None
@@ -126,6 +143,35 @@ class Property(Event, tag="property", kw_only=True, gc=False):
     trail: str = ""
     """Four digits of that digest after 1, 2, 4, ... examples, up to the first failure."""
     failure: Failure | None = None
+    subtests: tuple[Count, Count] | None = None
+    """How many passed, and how many were skipped."""
+
+
+class Part(Struct, array_like=True, frozen=True):
+    """One value of an outline, or all its values at like places. `docs/record.md` says how parts compare."""
+
+    size: Count = 1
+    ordered: str = ""
+    unordered: str = ""
+    total: float = 0
+    slack: float = 0
+    text: str = ""
+    optional: bool = False
+
+
+Outline = dict[str, Part]
+
+
+class Drawn(Event, tag="drawn", kw_only=True):
+    """What a property was given on its first seed; or, `again`, on a seed that the parent ran a second time."""
+
+    property_id: str
+    seed: int
+    pool: str = ""
+    """A digest of the literals that Hypothesis drew from. Draws from different pools do not compare."""
+    values: Outline = {}
+    inputs: str = ""
+    again: bool = False
 
 
 class Skip(Event, tag="skip", kw_only=True, gc=False):
@@ -149,6 +195,12 @@ class CollectionError(Event, tag="collection_error", kw_only=True):
     message: str = ""
 
 
+class SessionFailure(Event, tag="session_failure", kw_only=True):
+    """pytest ended in failure for a reason that is no test's, as when `pytest_sessionfinish` sets its status."""
+
+    message: str
+
+
 class CaseEvent(Event, kw_only=True):
     case: str = ""
 
@@ -168,6 +220,8 @@ class Case(CaseEvent, tag="case", kw_only=True):
     copied_arguments: bool = False
     fingerprints: list[str] = []
     """One for each dataset."""
+    timed_spec: str = ""
+    """Where it was traced, a digest of the spec's own code that runs inside the timer."""
     margin: Margin = MARGIN
     error_rate: Rate = SUITE_ERROR_RATE
     """This case's share of the suite's."""
@@ -210,6 +264,13 @@ class ValidationFailure(CaseEvent, tag="validation_failure", kw_only=True):
     replay_command: str = ""
     replay_arguments: list[str] = []
     replay_timeout_ms: Count = 0
+
+
+class Work(CaseEvent, tag="work", kw_only=True):
+    """What one process gave the benchmark, and what each implementation returned."""
+
+    inputs: Outline = {}
+    results: dict[str, Outline] = {}
 
 
 class Calibration(CaseEvent, tag="calibration", kw_only=True):
@@ -273,6 +334,8 @@ class Declared(CaseEvent, tag="declared", kw_only=True):
     implementations: list[str]
     fails_on_patch: str = ""
     """Why that version, which passes on the parent, does not pass on the patch's code."""
+    own_versions: bool = False
+    """The timed code is part of the spec, and changed, so each tree's own version was timed."""
 
 
 class Candidate(CaseEvent, tag="candidate", kw_only=True):
@@ -365,12 +428,15 @@ AnyEvent = (
     Run
     | Started
     | Property
+    | Drawn
     | Skip
     | OldSpec
     | CollectionError
+    | SessionFailure
     | Case
     | Validation
     | ValidationFailure
+    | Work
     | Calibration
     | Observation
     | Yardstick

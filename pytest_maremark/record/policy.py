@@ -1,5 +1,6 @@
 """The deployment policy that a tuning ends in, as an application loads and asks it."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from .text import as_plain
 
 Parameters = dict[str, Any]
 MAX_POLICY_BYTES = 16 * 2**20
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 _BINDING_FIELDS = ("python", "platform", "numpy", "cpu", "threads")
 
 
@@ -60,11 +62,24 @@ def environment_here() -> dict[str, Any]:
 def load_policy(path: Path | str) -> Policy:
     """Read what `maremark policy` wrote. In another environment, the result is the fallback."""
     try:
-        policy = msgspec.json.decode(read_bytes(path, MAX_POLICY_BYTES).decode("utf-8-sig"), type=Policy)
+        text = read_bytes(path, MAX_POLICY_BYTES).decode("utf-8-sig")
+        policy = msgspec.json.decode(text, type=Policy)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
         raise MaremarkError(f"{path}: not a policy: {error}") from None
     check_version(path, {"artifact_version": policy.artifact_version})
-    for name, value in environment_here().items():
-        if policy.kind != "fallback" and policy.environment.get(name) != value:
-            return fallback(policy.default, f"it was tuned with {name} {policy.environment.get(name)}, not {value}")
+    if policy.kind == "fallback":
+        return policy
+    here = environment_here()
+    if missing := here.keys() - policy.environment.keys():
+        raise MaremarkError(f"{path}: not a policy: its environment lacks {min(missing)!r}")
+    switched = [policy.switch.below, policy.switch.at_or_above] if policy.switch else []
+    chosen = [policy.parameters, *switched, *policy.table.values()]
+    for values, like in ((policy.environment, here), *((one, policy.default) for one in chosen)):
+        for name, value in values.items():
+            if isinstance(value, str) and type(like.get(name)) in (int, float) and _NUMBER.fullmatch(value):
+                line = text.count("\n", 0, max(0, text.find(f'"{value}"'))) + 1
+                raise MaremarkError(f"{path}:{line}: {name} is the text {value!r}; write the number without quotes")
+    for name, value in here.items():
+        if policy.environment[name] != value:
+            return fallback(policy.default, f"it was tuned with {name} {policy.environment[name]}, not {value}")
     return policy

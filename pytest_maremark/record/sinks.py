@@ -6,7 +6,7 @@ from typing import IO, Protocol
 
 import msgspec
 
-from ..errors import CannotRun, MaremarkError
+from ..errors import CannotRun, MaremarkError, cannot_write
 from .events import Event, Summary
 
 
@@ -58,7 +58,7 @@ class JsonlSink:
         except OSError as error:
             if self.path.exists():
                 raise MaremarkError(f"{path} already exists, and a record is never overwritten") from None
-            raise MaremarkError(f"{path}: cannot be written: {error.strerror}") from None
+            raise cannot_write(path, error) from None
 
     def emit(self, event: Event) -> None:
         unwritten = _line(event)

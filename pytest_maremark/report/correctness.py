@@ -39,6 +39,8 @@ class PropertyRow(Struct, kw_only=True):
 class Properties(Struct, kw_only=True):
     count: int
     failing: int
+    skipped: int = 0
+    """Those that ran on no seed."""
     rows: list[PropertyRow]
 
 
@@ -81,7 +83,12 @@ def properties(sides: Mapping[str, Record], renamed: Mapping[str, str]) -> Prope
             if _failed(line):
                 failing.add(name)
     shown = sorted(lines, key=lambda name: (name not in failing, name))[:MAX_GRID_PROPERTIES]
-    return Properties(count=len(lines), failing=len(failing), rows=[_row(name, lines[name]) for name in shown])
+    skipped = sum(
+        all(isinstance(line, events.Skip) for seeds in one.values() for line in seeds.values())
+        for one in lines.values()
+    )
+    rows = [_row(name, lines[name]) for name in shown]
+    return Properties(count=len(lines), failing=len(failing), skipped=skipped, rows=rows)
 
 
 def _failed(line: Line | None) -> bool:
@@ -108,7 +115,11 @@ def _row(name: str, sides: Mapping[str, Mapping[int, Line]]) -> PropertyRow:
         seeds=seeds,
         cells={side: [cell(lines.get(seed)) for seed in seeds] for side, lines in sides.items()},
         counts={
-            side: {"seeds": len(lines), "fail": sum(map(_failed, lines.values()))} for side, lines in sides.items()
+            side: {
+                "seeds": sum(isinstance(line, events.Property) for line in lines.values()),
+                "fail": sum(map(_failed, lines.values())),
+            }
+            for side, lines in sides.items()
         },
         witnesses=list(classes.values()),
     )

@@ -85,9 +85,10 @@ def summary(document: Document) -> str:
         parts.append(units.count(wrong, "wrong implementation"))
     if document.problems:
         parts.append(units.count(len(document.problems), "failed test"))
-    if document.properties.count:
-        counted = units.count(document.properties.count, "property", "properties")
-        parts.append(f"{document.properties.failing or 'none'} of {counted} failed")
+    if ran := document.properties.count - document.properties.skipped:
+        parts.append(f"{document.properties.failing or 'none'} of {units.count(ran, 'property', 'properties')} failed")
+    if document.properties.skipped:
+        parts.append(f"{units.count(document.properties.skipped, 'property', 'properties')} skipped")
     if verdicts := Counter(one.verdict.replace("_", " ") for one in document.comparisons if one.verdict != "invalid"):
         parts.append(", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common()))
     elif timed := sum(any(timing.time_us for timing in case.timings) for case in document.cases):
@@ -120,6 +121,7 @@ def _gain(ratio: float) -> str:
 
 def _problems(record: Record) -> Iterator[tuple[str, str]]:
     yield from ((line.module, line.message) for line in record.lines.all(events.CollectionError))
+    yield from (("session", line.message) for line in record.lines.all(events.SessionFailure))
     for case in record.cases.values():
         if (closing := case.one(events.Benchmark)) and closing.status in ("fail", "timeout", "over_limit"):
             yield case.id, closing.reason

@@ -55,3 +55,8 @@ def short_names(ids: Iterable[str]) -> dict[str, str]:
     tails = {name: name.partition("::")[2] or name for name in ids}
     uses = Counter(tails.values())
     return {name: tail if uses[tail] == 1 else name for name, tail in tails.items()}
+
+
+def ceiling(ratio: float) -> str:
+    """Rounded up, since it is a promise."""
+    return f"+{math.ceil(round((ratio - 1) * 100, 6))}%"

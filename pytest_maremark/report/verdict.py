@@ -17,7 +17,7 @@ _ROUTINE = {
     "not_slower": ("benchmark is not slower", "benchmarks are not slower"),
 }
 _NEXT_STEP = {
-    "spec_review": "The tests themselves changed. Once reviewed, `maremark sign` makes a ticket.",
+    "spec_review": "What is tested, or its answer, changed. Once reviewed, `maremark sign` makes a ticket.",
     "propose_freeze": "Both sides fail alike. This is a request for review: fix it, or sign a ticket.",
 }
 
@@ -65,7 +65,11 @@ def rows(decision: Decision, *, routine: bool = False) -> list[Row]:
 
 def describe(finding: Finding) -> str:
     if isinstance(finding, BenchmarkFinding):
-        change = () if finding.ratio is None else units.change(finding.ratio, finding.low, finding.high)
+        change: tuple[str, ...] = (
+            () if finding.ratio is None else units.change(finding.ratio, finding.low, finding.high)
+        )
+        if finding.reason == "inconclusive" and finding.high is not None:
+            change = (f"at most {units.ceiling(finding.high)}", f"(estimated {change[0]})")
         return "  ".join(filter(None, (*change, finding.detail)))
     if not isinstance(finding, PropertyFinding):
         return finding.detail

@@ -1,69 +1,65 @@
-"""The gate's two trees, ready to run: checked out, built, and each pinned to its own code."""
+"""The trees that the gate runs: copies of a commit or of the working tree, outside the user's checkout."""
 
-import shutil
-import sys
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import MaremarkError
-from ..record.events import Tree
-from . import git, identity, overlay, worktrees
+from ..record.events import Side, Tree
+from . import copies, git, identity
 from .imports import Pins, pins_for
-from .layout import Layout, SpecRules
+
+
+@dataclass
+class Source:
+    """The user's checkout, which is only ever read."""
+
+    repository: Path
+    project: str
+    """pytest's root folder, relative to the repository."""
+
+    @functools.cached_property
+    def working(self) -> git.Entries:
+        return git.working_entries(self.repository)
 
 
 @dataclass
 class Checkout:
-    side: str
+    source: Source
+    side: Side
     folder: Path
-    commit: str
+    """Its name is one letter: the length of a path moves memory, and with it times."""
+    entries: git.Entries
     tree: Tree
-    project: str
-    """pytest's root folder, relative to the repository."""
+
+    @property
+    def project(self) -> str:
+        return self.source.project
 
     def pins(self) -> Pins:
-        return pins_for(self.folder, git.files(self.folder), self.project)
+        return pins_for(self.folder, git.files(self.folder), self.project, self.source.repository)
 
-    def with_spec_of(self, other: "Checkout", paths: Sequence[str], letter: str) -> "Checkout":
-        """A copy, build products and all, with these files taken from the other tree."""
+    def differing(self, other: "Checkout") -> list[str]:
+        return sorted({path for path, _ in self.entries.items() ^ other.entries.items()})
+
+    def with_files_of(self, other: "Checkout", paths: Sequence[str], letter: str) -> "Checkout":
+        """A copy, build products and all, with these files as the other tree has them, or lacks them."""
         folder = self.folder.with_name(letter)
-        shutil.copytree(self.folder, folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
-        overlay.lay_over(other.folder, folder, paths)
+        copies.copy_between_trees(self.folder, folder)
+        for path in paths:
+            copies.clear(folder, path)
+        for path in paths:
+            if path in other.entries and copies.is_free(folder, path):
+                copies.copy_between_trees(other.folder / path, folder / path)
         return replace(self, folder=folder)
 
 
-def check_out(space: worktrees.Scratch, repository: Path, parent: str, project: str) -> tuple[Checkout, Checkout]:
-    head = git.require_commit(repository, "HEAD")
-    sides = []
-    for side, letter, commit, stem in (
-        ("parent", "a", parent, parent),
-        ("patch", "b", git.snapshot(repository), head),
-    ):
-        folder = space.add_tree(letter, commit, as_it_stands=side == "patch")
-        tree = identity.describe(repository, stem, git.entries(repository, commit), folder)
-        sides.append(Checkout(side, folder, commit, tree, project))
-    return sides[0], sides[1]
-
-
-def supply_built_files(repository: Path, parent: Checkout, patch: Checkout, command: Sequence[str]) -> None:
-    """Ignored files that imports need come from the user's checkout. Compiled ones only if they fit both trees."""
-    pins = patch.pins()
-    roots = [Path(root).relative_to(patch.folder).as_posix() for root in pins.roots]
-    spec = Layout(git.files(patch.folder), SpecRules()).spec_folders
-    built = worktrees.built_files(repository, [*pins.packages.values(), *spec], loose_in=[".", *roots])
-    native = [path for path in built if worktrees.is_native_product(path)]
-    if native and not command and parent.tree.native != patch.tree.native:
-        raise MaremarkError(
-            f"the native sources differ between the trees, so {native[0]} cannot serve both. Set maremark_build "
-            "to a command that builds in place, such as `python setup.py build_ext --inplace`"
-        )
-    for checkout in (parent, patch):
-        if command:
-            argv = [sys.executable if command[0] in ("python", "python3") else command[0], *command[1:]]
-            folder = checkout.folder / checkout.project
-            folder.mkdir(parents=True, exist_ok=True)
-            worktrees.build(argv, folder, checkout.side, checkout.folder.with_suffix(".log"))
-        worktrees.copy_missing(
-            repository, checkout.folder, [path for path in built if not (command and path in native)]
-        )
+def check_out(source: Source, commit: str | None, side: Side, folder: Path) -> Checkout:
+    """Without a commit, the working tree as it stands."""
+    repository = source.repository
+    listed = git.entries(repository, commit) if commit else source.working
+    stem = git.require_commit(repository, commit or "HEAD")
+    copies.write_tree(repository, listed, source.working, folder)
+    git.make_repository(folder, repository, stem, listed)
+    (folder / source.project).mkdir(parents=True, exist_ok=True)
+    return Checkout(source, side, folder, listed, identity.describe(repository, stem, listed, folder))

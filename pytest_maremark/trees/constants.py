@@ -5,29 +5,35 @@ path and any edit change what a seed draws. An empty pool would be repeatable, b
 """
 
 import contextlib
+import json
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..errors import MaremarkError
 from ..experiment.hypothesis_private import Constant, constants_in
+from ..record.protocol import ARTIFACT_VERSION
+from ..record.small_files import check_version, read_bytes
 from . import git
-from .layout import Layout
+from .layout import Layout, SpecRules, list_files
 
 MAX_MODULE_BYTES = 512 * 1024  # as in Hypothesis
+MAX_POOL_BYTES = 256 * 2**20
 
 
-def pool(root: Path, layout: Layout, revisions: Sequence[str]) -> list[Constant]:
-    """The literals of the code under test: in these revisions together, or else in the tree as it stands."""
-    sources: list[bytes] = []
+def pool(root: Path, rules: SpecRules, revisions: Sequence[str | None]) -> list[Constant]:
+    """The literals of the code under test, in these revisions together. None is the tree as it stands."""
+    sources: set[bytes] = set()
     for revision in revisions:
-        listed = git.entries(root, git.require_commit(root, revision))
-        paths = [path for path in _code(Layout(list(listed), layout.rules)) if listed[path][0] != git.SUBMODULE]
-        sources += (source for _, source in git.read_files(root, listed, paths))
-    if not revisions:
-        sources += ((root / path).read_bytes() for path in _code(layout))
+        if revision is None:
+            sources.update((root / path).read_bytes() for path in _code(Layout(list_files(root), rules)))
+        else:
+            listed = git.entries(root, git.require_commit(root, revision))
+            paths = [path for path in _code(Layout(list(listed), rules)) if listed[path][0] != git.SUBMODULE]
+            sources.update(source for _, source in git.read_files(root, listed, paths))
     found = {}
     with warnings.catch_warnings(action="ignore"):
-        for source in set(sources):
+        for source in sources:
             if len(source) <= MAX_MODULE_BYTES:
                 with contextlib.suppress(SyntaxError, ValueError, RecursionError):
                     found.update({(type(value), value): value for value in constants_in(source)})
@@ -36,3 +42,28 @@ def pool(root: Path, layout: Layout, revisions: Sequence[str]) -> list[Constant]
 
 def _code(layout: Layout) -> Iterable[str]:
     return (path for path in layout.files if path.endswith(".py") and not layout.is_spec(path))
+
+
+def as_text(values: Sequence[Constant]) -> str:
+    """In hexadecimal, which holds an infinity, and an integer of any length."""
+    kinds = {
+        "integers": [hex(one) for one in values if type(one) is int],
+        "floats": [one.hex() for one in values if type(one) is float],
+        "bytes": [one.hex() for one in values if type(one) is bytes],
+        "strings": [one for one in values if type(one) is str],
+    }
+    return json.dumps({"artifact_version": ARTIFACT_VERSION} | {kind: sorted(kinds[kind]) for kind in kinds}) + "\n"
+
+
+def read_pool(path: Path | str) -> list[Constant]:
+    try:
+        kinds = json.loads(read_bytes(path, MAX_POOL_BYTES))
+        check_version(path, kinds)
+        return [
+            *(int(text, 16) for text in kinds["integers"]),
+            *map(float.fromhex, kinds["floats"]),
+            *map(bytes.fromhex, kinds["bytes"]),
+            *map(str, kinds["strings"]),
+        ]
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
+        raise MaremarkError(f"{path}: not the constants.json of a gate run: {error}") from None

@@ -36,7 +36,7 @@ def make_contract(root: Path, parent: str, patch: str, seeds: tuple[int, ...], h
 def _spec_hashes(root: Path, commit: str) -> tuple[str, str]:
     """Of the test modules, and of the rest of the spec. By the default rules, so that no setting moves them."""
     listed = {path: entry for path, entry in git.entries(root, commit).items() if entry[0] != git.SUBMODULE}
-    layout = Layout(list(listed), SpecRules())
+    layout = Layout(list(listed), SpecRules(), by_name_alone=True)
     forms = [
         (layout.is_test_module(path), ascii((path, normal_form(path, source))))
         for path, source in git.read_files(root, listed, layout.spec_files)

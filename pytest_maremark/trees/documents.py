@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..errors import MaremarkError
+from ..errors import MaremarkError, cannot_write
 from ..record.decision import Decision, Ticket
 from ..record.small_files import check_version, read_bytes
 from ..record.text import clip
@@ -33,7 +33,7 @@ def write_text(path: Path | str, text: str, *, mode: str = "w") -> None:
         with open(path, mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
             file.write(text)
     except OSError as error:
-        raise MaremarkError(f"{path}: cannot be written: {error.strerror}") from None
+        raise cannot_write(path, error) from None
 
 
 def as_json(document: Any) -> str:

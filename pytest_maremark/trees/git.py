@@ -1,4 +1,4 @@
-"""Questions to git. None of them changes the user's checkout, index or stash."""
+"""Questions to git. None of them writes to the user's checkout, index, stash or object store."""
 
 import contextlib
 import hashlib
@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from ..errors import MaremarkError
+from ..errors import CannotRun, MaremarkError
 from ..record.decision import TICKET_FOLDER
 
 Entries = dict[str, tuple[str, str]]
@@ -19,7 +19,7 @@ Entries = dict[str, tuple[str, str]]
 
 SUBMODULE = "160000"
 ANCESTORS_KEPT = 1000
-_CACHES = {
+CACHES = {
     "__pycache__",
     ".hypothesis",
     ".pytest_cache",
@@ -31,26 +31,39 @@ _CACHES = {
 _OUR_FILE = re.compile(rb"mmk[as]_\d|^contract_version:", re.MULTILINE)
 _POLICY = re.compile(rb'"kind":\s*"(global|piecewise|lookup|fallback)"')  # ours too, but the code loads it
 # Set inside a git hook, where they would point every command at the user's own index.
-LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+_LOCATION_VARIABLES = (
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
+)
+# Each of these would run a program, write beside the user's index, hide an edit, or refuse a file.
+_SWITCHED_OFF = ("core.splitIndex", "core.fsmonitor", "core.ignoreStat", "core.safecrlf", "index.sparse")
 
 
-class GitError(MaremarkError):
+class GitError(CannotRun):
     pass
 
 
+class NoGit(MaremarkError):
+    pass
+
+
+def plain_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _LOCATION_VARIABLES}
+
+
 def run(where: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
-    inherited = {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
+    settings = [f"core.hooksPath={os.devnull}", *(f"{name}=false" for name in _SWITCHED_OFF)]
     try:
         finished = subprocess.run(
-            ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.splitIndex=false", *args],
+            ["git", *(word for setting in settings for word in ("-c", setting)), *args],
             cwd=where,
             input=stdin,
             capture_output=True,
-            env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(env or {})},
+            env={**plain_environment(), "GIT_OPTIONAL_LOCKS": "0", "LANGUAGE": "C", **(env or {})},
             check=False,
         )
     except OSError as error:
-        raise GitError(f"git cannot be run ({error.strerror}); install it") from None
+        raise NoGit(f"git cannot be run ({error.strerror}); install it") from None
     if finished.returncode:
         raise GitError(f"git {args[0]}: {os.fsdecode(finished.stderr).strip()}")
     return finished.stdout
@@ -65,9 +78,15 @@ def _list(where: Path, *args: str, env: Mapping[str, str] | None = None) -> list
 
 
 def top_level(inside: Path) -> Path | None:
-    with contextlib.suppress(GitError):
+    """None outside a repository. One that git refuses to read, as for `safe.directory`, is an error."""
+    try:
         return Path(text(inside, "rev-parse", "--show-toplevel")).resolve()
-    return None
+    except NoGit:
+        return None
+    except GitError as error:
+        if re.search("not a git repository|must be run in a work tree", str(error)):
+            return None
+        raise MaremarkError(str(error)) from None
 
 
 def commit_of(root: Path, revision: str) -> str | None:
@@ -96,8 +115,10 @@ def merge_base(root: Path, revision: str) -> str:
     if commit_of(root, "HEAD") is None:
         raise MaremarkError("this repository has no commit yet, so there is no parent; commit first")
     commit = require_commit(root, revision)
+    # In the middle of a merge, the working tree already holds what is being merged.
+    heads = ["HEAD", *filter(None, [commit_of(root, "MERGE_HEAD")])]
     try:
-        return text(root, "merge-base", commit, "HEAD")
+        return text(root, "merge-base", commit, *heads)
     except GitError:
         advice = _if_shallow(root) or ". Name the branch that this one started from"
         raise MaremarkError(f"{revision!r} and HEAD have no common ancestor, so there is no parent{advice}") from None
@@ -108,9 +129,13 @@ def ancestors(root: Path, commit: str) -> list[str]:
 
 
 def checkouts(root: Path) -> list[Path]:
-    """The main checkout and every worktree."""
+    """This checkout, the main one and every worktree."""
     lines = text(root, "-c", "core.quotePath=false", "worktree", "list", "--porcelain").splitlines()
-    return [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
+    listed = [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
+    # For a submodule or a separate git directory, git lists that directory in place of the main checkout.
+    with contextlib.suppress(GitError):
+        listed.append(listed[0] / text(listed[0], "config", "--local", "core.worktree"))
+    return list(dict.fromkeys(path.resolve() for path in (root, *listed) if (path / ".git").exists()))
 
 
 def files(root: Path) -> list[str]:
@@ -119,8 +144,9 @@ def files(root: Path) -> list[str]:
 
 
 def ignored(root: Path) -> list[str]:
-    """Ignored files; a folder that is ignored as a whole is listed once, with a slash."""
-    return _list(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+    """Ignored files and nested repositories; a folder is listed once, with a slash."""
+    others = ("ls-files", "--others", "--exclude-standard")
+    return _list(root, *others, "--ignored", "--directory") + [one for one in _list(root, *others) if one[-1] == "/"]
 
 
 def _untracked(root: Path) -> list[str]:
@@ -130,14 +156,14 @@ def _untracked(root: Path) -> list[str]:
     return [
         path
         for path in found
-        if _CACHES.isdisjoint(path.split("/"))
+        if CACHES.isdisjoint(path.split("/"))
         and not path.endswith("/")
         and not path.startswith(environments)
-        and not _is_output(root / path)
+        and not is_output(root / path)
     ]
 
 
-def _is_output(path: Path) -> bool:
+def is_output(path: Path) -> bool:
     if path.suffix not in (".jsonl", ".json", ".yaml", ".yml", ".html", ".md", ".xml", ".svg"):
         return False
     with contextlib.suppress(OSError), path.open("rb") as file:
@@ -147,31 +173,61 @@ def _is_output(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _index_of_working_tree(root: Path, *, store: bool) -> Iterator[dict[str, str]]:
-    """A private index that holds the working tree as it stands."""
+def _private_index() -> Iterator[dict[str, str]]:
     with tempfile.TemporaryDirectory(prefix="maremark-index-") as folder:
-        index = Path(folder, "index")
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copy2(root / text(root, "rev-parse", "--git-path", "index"), index)
-        env = {"GIT_INDEX_FILE": str(index)}
-        changed = dict.fromkeys(_list(root, "ls-files", "--modified", env=env) + _untracked(root))
-        options = ["--add", "--remove", "--replace", *([] if store else ["--info-only"])]
-        run(
-            root,
-            "update-index",
-            *options,
-            "-z",
-            "--stdin",
-            stdin=b"\0".join(map(os.fsencode, changed)),
-            env=env,
-        )
-        yield env
+        yield {"GIT_INDEX_FILE": str(Path(folder, "index"))}
+
+
+def _stage(root: Path, listed: Entries, env: Mapping[str, str] | None = None) -> None:
+    """Entries without flags or times, so that git has to look at each file."""
+    rows = (f"{mode} {name.partition('+')[0]}\t{path}\0" for path, (mode, name) in listed.items())
+    run(root, "update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)), env=env)
+
+
+def _staged(root: Path, env: Mapping[str, str]) -> Iterator[tuple[str, str, tuple[str, str]]]:
+    for row in _list(root, "ls-files", "--stage", "-v", env=env):
+        fields, path = row.split("\t", 1)
+        flag, mode, name, _ = fields.split()
+        yield flag, path, (mode, name)
 
 
 def working_entries(root: Path) -> Entries:
-    with _index_of_working_tree(root, store=False) as env:
-        rows = (row.split("\t", 1) for row in _list(root, "ls-files", "--stage", env=env))
-        return {path: (fields.split()[0], fields.split()[1]) for fields, path in rows}
+    """The working tree as it stands, whatever the index is told to overlook. No object is stored."""
+    with _private_index() as env:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copy2(root / text(root, "rev-parse", "--git-path", "index"), env["GIT_INDEX_FILE"])
+        is_sparse = text(root, "config", "--type=bool", "--default=false", "core.sparseCheckout") == "true"
+        overlooked = {
+            path: entry
+            for flag, path, entry in _staged(root, env)
+            # What a sparse checkout leaves out was not deleted.
+            if flag in "hSs" and not (is_sparse and flag != "h" and not os.path.lexists(root / path))
+        }
+        _stage(root, overlooked, env)
+        untracked = _untracked(root)
+        links = tuple(f"{path}/" for path in untracked if (root / path).is_symlink())
+        modified = [path for path in _list(root, "ls-files", "--modified", env=env) if not path.startswith(links)]
+        changed = b"\0".join(map(os.fsencode, dict.fromkeys(modified + untracked)))
+        run(
+            root,
+            "update-index",
+            "--add",
+            "--remove",
+            "--replace",
+            "--info-only",
+            "-z",
+            "--stdin",
+            stdin=changed,
+            env=env,
+        )
+        listed = {path: entry for _, path, entry in _staged(root, env)}
+    for path, (mode, name) in listed.items():
+        # A submodule's commit says nothing of its uncommitted edits.
+        if mode == SUBMODULE and (root / path / ".git").exists():
+            inner = working_entries(root / path)
+            if inner != entries(root / path, name):
+                listed[path] = mode, f"{name}+{digest_of(inner)}"
+    return listed
 
 
 def entries(root: Path, commit: str) -> Entries:
@@ -185,16 +241,6 @@ def digest_of(listed: Entries, keep: Callable[[str], bool] = lambda path: True) 
     return hashlib.sha256(ascii(kept).encode()).hexdigest()[:32]
 
 
-def snapshot(root: Path) -> str:
-    """A commit of the working tree as it stands. No branch points to it, so git prunes it in time."""
-    with _index_of_working_tree(root, store=True) as env:
-        tree = text(root, "write-tree", env=env)
-    if tree == text(root, "rev-parse", "HEAD^{tree}"):
-        return text(root, "rev-parse", "HEAD")
-    author = {f"GIT_{who}_{what}": "maremark" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
-    return text(root, "commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", "working tree", tree, env=author)
-
-
 def read_files(root: Path, listed: Entries, paths: list[str]) -> Iterator[tuple[str, bytes]]:
     request = "".join(f"{listed[path][1]}\n" for path in paths).encode()
     output = io.BytesIO(run(root, "cat-file", "--batch", stdin=request))
@@ -205,9 +251,27 @@ def read_files(root: Path, listed: Entries, paths: list[str]) -> Iterator[tuple[
         yield path, output.read(int(header[2]) + 1)[:-1]
 
 
-def export(repository: Path, commit: str, target: Path) -> None:
-    """Write a commit's files into a folder that is no checkout."""
-    with tempfile.TemporaryDirectory(prefix="maremark-index-") as folder:
-        env = {"GIT_INDEX_FILE": str(Path(folder, "index"))}
-        run(repository, "read-tree", commit, env=env)
-        run(repository, "checkout-index", "--all", "--force", f"--prefix={target}/", env=env)
+def export(repository: Path, listed: Entries, paths: list[str], target: Path) -> None:
+    """Write these files into a folder of ours. git runs in the user's repository, where its filters work."""
+    if paths:
+        with _private_index() as env:
+            _stage(repository, listed, env)
+            wanted = b"\0".join(map(os.fsencode, paths))
+            run(repository, "checkout-index", "--force", f"--prefix={target}/", "-z", "--stdin", stdin=wanted, env=env)
+
+
+def make_repository(folder: Path, origin: Path, head: str, listed: Entries) -> None:
+    """For tests and builds that ask git about their tree. It borrows the origin's objects, and writes to its own."""
+    questions = ("objects", "shallow", "info/exclude")
+    answers = text(origin, "rev-parse", "--show-object-format", *(w for q in questions for w in ("--git-path", q)))
+    object_format, objects, *kept = answers.splitlines()
+    run(folder, "init", "--quiet", "--template=", f"--object-format={object_format}")
+    home = folder / ".git"
+    (home / "objects/info/alternates").write_bytes(os.fsencode((origin / objects).resolve()) + b"\n")
+    (home / "info").mkdir(exist_ok=True)
+    for name, place in zip(questions[1:], kept, strict=True):
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile(origin / place, home / name)
+    (home / "packed-refs").write_bytes(run(origin, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"))
+    (home / "HEAD").write_text(f"{head}\n", encoding="ascii")
+    _stage(folder, listed)

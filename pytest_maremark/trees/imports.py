@@ -116,14 +116,17 @@ def _is_alias(name: str, file: str) -> bool:
     return own_name.partition(".")[0] != top or (top == "pytest_maremark" and "pytest_maremark" in file)
 
 
-def pins_for(tree: Path, files: list[str], preferred: str = "") -> Pins:
-    """`preferred` is the folder whose package wins where two projects of the tree have one of a name."""
-    others = [str(path.resolve()) for path in git.checkouts(tree)] if git.top_level(tree) == tree else []
-    others = [path for path in others if path != str(tree)]
+def pins_for(tree: Path, files: list[str], preferred: str = "", origin: Path | None = None) -> Pins:
+    """`preferred` is the folder whose package wins where two projects of the tree have one of a name.
+
+    `origin` is the checkout that the tree is a copy of.
+    """
+    origin = origin or (tree if git.top_level(tree) == tree else None)
+    others = [str(path) for path in (git.checkouts(origin) if origin else ()) if path != tree]
     projects = {""} | {
         posixpath.dirname(path)
         for path in files
-        if posixpath.basename(path) in _PROJECT_FILES and not _auxiliary(posixpath.dirname(path))
+        if posixpath.basename(path) in _PROJECT_FILES and not is_auxiliary(posixpath.dirname(path))
     }
     declared, mapped = _declared(tree, projects)
     installed = _installed_from([str(tree), *others], declared)
@@ -153,7 +156,7 @@ def pins_for(tree: Path, files: list[str], preferred: str = "") -> Pins:
     )
 
 
-def _auxiliary(folder: str) -> bool:
+def is_auxiliary(folder: str) -> bool:
     return any(map(_NOT_THE_PROJECT.fullmatch, folder.split("/")))
 
 
@@ -169,9 +172,9 @@ def _importable(files: list[str], projects: set[str], known: set[str]) -> Iterat
         root = max((one for one in roots if not one or place.startswith(f"{one}/")), key=len, default="")
         dotted = place.removesuffix(".py").removeprefix(root).strip("/").replace("/", ".")
         usual = root in sources or (parent == root and place in folders)
-        if dotted.partition(".")[0] in known or (usual and not _auxiliary(place) and name != "conftest"):
+        if dotted.partition(".")[0] in known or (usual and not is_auxiliary(place) and name != "conftest"):
             yield dotted, place
-        elif name in known and not _auxiliary(parent):
+        elif name in known and not is_auxiliary(parent):
             yield name, place
 
 
@@ -214,4 +217,4 @@ def _installed_from(checkouts: list[str], project_names: set[str]) -> set[str]:
         names.update((distribution.read_text("top_level.txt") or "").split())
         names.update(file.parts[0].removesuffix(".py") for file in distribution.files or () if file.suffix == ".py")
     helpers = ("__editable__", "_editable", "setup", "conftest")
-    return {name for name in names if name.isidentifier() and not name.startswith(helpers) and not _auxiliary(name)}
+    return {name for name in names if name.isidentifier() and not name.startswith(helpers) and not is_auxiliary(name)}

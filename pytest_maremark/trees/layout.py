@@ -30,6 +30,8 @@ class Layout:
     rules: SpecRules
     collected: Container[str] | None = None
     """Where it is known, the files that hold tests. A library's `t_test.py` only has the name of one."""
+    by_name_alone: bool = False
+    """A folder called `benchmarks` is spec even inside a package. The hashes of a contract are defined so."""
 
     def is_test_module(self, path: str) -> bool:
         named = self._test_name.match(path.rpartition("/")[2])
@@ -54,14 +56,20 @@ class Layout:
 
     @functools.cached_property
     def spec_folders(self) -> tuple[str, ...]:
-        """A folder such as `numpy/testing` is code, unless it also holds tests itself."""
+        """A folder such as `numpy/testing` or `pkg/benchmarks` is code, unless it also holds tests itself."""
+        packages = {path.removesuffix("/__init__.py") for path in self.files if path.endswith("/__init__.py")}
         found = set()
         for path in self.files:
             *folders, name = path.split("/")
-            holds_tests = self.is_test_module(path) or name == "conftest.py" or name.startswith("bench")
             named = [depth for depth, folder in enumerate(folders, start=1) if _SPEC_FOLDER.fullmatch(folder)]
-            if named and (holds_tests or folders[named[-1] - 1] in _ALWAYS_SPEC):
-                found.add("/".join(folders[: named[-1]]) + "/")
+            if not named:
+                continue
+            ways = ["/".join(folders[:depth]) for depth in range(1, named[-1] + 1)]
+            folder = folders[named[-1] - 1]
+            is_library = not self.by_name_alone and not packages.isdisjoint(ways) and ways[-1] != "benchmarks"
+            by_name = folder == "tests" if is_library else folder in _ALWAYS_SPEC or name.startswith("bench")
+            if by_name or self.is_test_module(path) or name == "conftest.py":
+                found.add(f"{ways[-1]}/")
         return tuple(found)
 
 

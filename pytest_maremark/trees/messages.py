@@ -9,6 +9,7 @@ from msgspec import Struct
 from ..record.environment import Environment
 from ..record.events import AnyEvent, Audit, CollectionError, Plan
 from .imports import Pins
+from .layout import SpecRules
 
 JOB_FILE = "job.json"
 
@@ -26,6 +27,10 @@ class Assignment(Struct, kw_only=True):
     """The selection may name files and tests that this tree lacks."""
     folder_on_path: bool = False
     heap_seed: int = 0
+    pool_file: str = ""
+    """Hypothesis's literals, for a worker that runs properties."""
+    bytecode: str = ""
+    """Where to keep it, if the user's own Python writes none."""
     workspace: str = ""
     """For its log, exit status and temporary files."""
 
@@ -49,6 +54,8 @@ class RunItem(Message, kw_only=True):
     checks_limits: bool = False
     """Compare the implementations in this process first, if the benchmark has a `max_ratio`."""
     suite_benchmarks: int = 1
+    outlines_work: bool = False
+    traces_spec: bool = False
 
 
 class Open(Message):
@@ -84,10 +91,12 @@ class Collected(Message, kw_only=True):
     audit: Audit
     # The rest comes only from a worker that collects the whole selection.
     plan: Plan = msgspec.field(default_factory=Plan)
-    protocols: dict[str, str] = {}
     environment: Environment = msgspec.field(default_factory=Environment)
     settings: dict[str, str] = {}
-    spec: list[str] = []
+    pytest_settings: dict[str, str] | None = None
+    spec_rules: SpecRules = SpecRules()
+    modules: list[str] = []
+    """The files that hold tests."""
     preload: list[str] = []
 
 
@@ -96,6 +105,7 @@ class Ready(Message, kw_only=True):
 
     valid: list[list[str]]
     """For each dataset."""
+    implementations: list[str]
 
 
 class Opened(Message):
@@ -122,10 +132,17 @@ class Finished(Message):
 
 class Bye(Message):
     audit: Audit
+    exit_code: int
+
+
+class Crashed(Message):
+    """pytest or this plugin failed, which says nothing about the item that was running."""
+
+    error: str
 
 
 Request = RunItem | Open | Probe | RunBatch | Scatter | Release | Finish
-Reply = Scatter | Collected | Ready | Opened | Probed | Timed | Failed | Finished | Bye
+Reply = Scatter | Collected | Ready | Opened | Probed | Timed | Failed | Finished | Bye | Crashed
 
 
 class Channel:

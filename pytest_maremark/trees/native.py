@@ -11,7 +11,9 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from .worktrees import is_native_product
+
+def is_native_product(path: str) -> bool:
+    return path.endswith((".so", ".pyd", ".dylib", ".dll")) or ".so." in path
 
 
 def share_identical(parent: Path, patch: Path) -> list[Path]:
@@ -33,9 +35,10 @@ def renew(libraries: Iterable[Path]) -> None:
 
 def _libraries(tree: Path) -> set[Path]:
     return {
-        path.relative_to(tree)
-        for path in tree.rglob("*")
-        if is_native_product(path.name) and path.is_file() and not path.is_symlink()
+        Path(folder, name).relative_to(tree)
+        for folder, _, names in os.walk(tree)
+        for name in names
+        if is_native_product(name) and not Path(folder, name).is_symlink()
     }
 
 

@@ -1,26 +1,8 @@
-"""One tree's code under another tree's spec."""
+"""Letting one tree's spec load on another tree's code."""
 
 import ast
-import shutil
 import warnings
-from collections.abc import Iterable
 from pathlib import Path
-
-
-def differing(one: Path, other: Path, paths: Iterable[str]) -> list[str]:
-    def content(path: Path) -> bytes | None:
-        return path.read_bytes() if path.is_file() else None
-
-    return [path for path in sorted(paths) if content(one / path) != content(other / path)]
-
-
-def lay_over(spec_tree: Path, code_tree: Path, paths: Iterable[str]) -> None:
-    for path in paths:
-        target = code_tree / path
-        target.unlink(missing_ok=True)
-        if (spec_tree / path).is_file():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(spec_tree / path, target)
 
 
 def tolerate_missing_code(module: Path) -> None:
@@ -35,6 +17,7 @@ def tolerate_missing_code(module: Path) -> None:
     except (OSError, SyntaxError, ValueError):
         return
     parsed.body = [guarded for statement in parsed.body for guarded in _guarded(statement)]
+    module.unlink()  # it may be a link
     module.write_text(ast.unparse(ast.fix_missing_locations(parsed)), encoding="utf-8")
 
 

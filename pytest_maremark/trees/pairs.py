@@ -14,13 +14,23 @@ from pathlib import Path
 import msgspec
 
 from .. import system
+from ..analysis.samples import counterpart
+from ..analysis.stopping import Tracker
 from ..analysis.verdicts import is_precise
 from ..experiment.loop import Batch, Look, Measure, RunnerFailed, Schedule, Trial
 from ..experiment.seeds import Seeds
-from ..record.events import TIMED_STATUSES, Benchmark, Calibration, Event, Observation, ValidationFailure
+from ..record.events import (
+    TIMED_STATUSES,
+    Benchmark,
+    Calibration,
+    CaseEvent,
+    Event,
+    Observation,
+    ValidationFailure,
+    Work,
+)
 from . import messages, native
 from .messages import Assignment, Finished, Ready
-from .stopping import Tracker
 from .untimed import lost_benchmark
 from .workers import Interpreter, Launcher, Worker, WorkerLost
 
@@ -76,7 +86,7 @@ class Replication:
         native.renew(self.libraries)
         # Which side is started first changes too.
         order = rng.sample(range(len(self.assignments)), len(self.assignments))
-        only = [tracker.id for tracker in pending]
+        only = [tracker.item for tracker in pending]
         assignments = [
             msgspec.structs.replace(self.assignments[side], only=only, heap_seed=rng.getrandbits(32)) for side in order
         ]
@@ -87,9 +97,8 @@ class Replication:
             workers = [started[order.index(side)] for side in range(len(order))]
             while pending and not any(worker.lost for worker in workers):
                 tracker = pending.pop(0)
-                began = system.seconds()
-                _Visit(self, tracker, workers, repetition).run(pending[0].id if pending else None)
-                tracker.review(system.seconds() - began)
+                _Visit(self, tracker, workers, repetition).run(pending[0].item if pending else None)
+                tracker.review()
                 for sink, closing in zip(self.sinks, tracker.closing, strict=True) if not tracker.open else ():
                     sink(closing)
                 self.progress()
@@ -108,7 +117,8 @@ class _Visit:
         for side, worker in enumerate(self.workers):
             worker.send(
                 messages.RunItem(
-                    id=self.tracker.id,
+                    id=self.tracker.item,
+                    outlines_work=len(self.workers) == 2 and (self.first or self.tracker.work_differs),
                     next_id=next_id,
                     timed=True,
                     first=self.first,
@@ -137,9 +147,16 @@ class _Visit:
         assert isinstance(finished, Finished)
         *lines, closing = finished.events
         assert isinstance(closing, Benchmark)
+        for line in finished.events:
+            if isinstance(line, CaseEvent):
+                line.case = self.tracker.id
         if not self.first:  # the rest was said by the first process
             known = self.tracker.lines[side].wrong
-            lines = [one for one in lines if isinstance(one, ValidationFailure) and one.implementation not in known]
+            lines = [
+                one
+                for one in lines
+                if isinstance(one, Work) or (isinstance(one, ValidationFailure) and one.implementation not in known)
+            ]
         for event in (*lines, *self.timed[side]):
             if isinstance(event, Observation) and closing.status not in TIMED_STATUSES:
                 event.discard("test_failed")
@@ -188,9 +205,9 @@ class _Visit:
         if len(self.workers) == 1:
             return [[(0, name) for name in names]] if names else []
         theirs = ready[0].valid[dataset] if 0 in sides else []
-        lone = len(names) == len(theirs) == 1 and len(self.tracker.names) == 1  # perhaps renamed
+        own, old = ready[1].implementations, ready[0].implementations if 0 in sides else []
         return [
-            [(0, theirs[0] if lone else name), (1, name)] if lone or name in theirs else [(1, name)]
+            [(0, rival), (1, name)] if (rival := counterpart(name, own, old) or "") in theirs else [(1, name)]
             for name in names
             if name in self.tracker.undecided
         ]
@@ -203,8 +220,7 @@ class _Visit:
         number: int,
         datasets: int,
     ) -> None:
-        protocol = self.tracker.protocol
-        seconds = [one / min(datasets, 3) for one in self.tracker.seconds_per_side]
+        protocol, window, share = self.tracker.protocol, self.tracker.window, 1 / min(datasets, 3)
         if self.repetition % 2:
             members = members[::-1]
         runners = [
@@ -229,10 +245,10 @@ class _Visit:
                 case=self.tracker.id,
                 runners=runners,
                 schedule=Schedule(
-                    looks=[Look(one, 4 * 2**step) for step, one in enumerate(seconds)],
+                    looks=[Look(seconds * share, blocks) for seconds, blocks in window.looks],
                     batch_s=protocol.batch_us / 1e6,
                     warmup_s=protocol.warmup_ms / 5000,
-                    budget_s=2 * seconds[-1] + 4 * protocol.pair_ms / 1000,
+                    budget_s=window.limit_s * share,
                 ),
                 seeds=Seeds(self.owner.seed, case=self.tracker.id),
                 emit=emit,

@@ -10,7 +10,7 @@ import os
 import re
 import shlex
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ import msgspec
 
 from ..errors import MaremarkError
 from ..record.events import Shard
-from ..record.protocol import MARGIN, MARGIN_MEMORY, PROTOCOLS
+from ..record.protocol import MARGIN, MARGIN_MEMORY, PROTOCOLS, Protocol
 from .contract import MAX_SEEDS
 
 _FILES = {
@@ -30,6 +30,19 @@ _FILES = {
     "tox.ini": "pytest",
     "setup.cfg": "tool:pytest",
 }
+
+# These shape output, only ever fail more, or choose tests, whose loss the decision's tables show.
+_HARMLESS_KEYS = re.compile(
+    r"(maremark|log|junit|verbosity|doctest|python|truncation|faulthandler|tmp_path|console|benchmark)_\w+|markers"
+    r"|testpaths|norecursedirs|pythonpath|minversion|cache_dir|required_plugins|strict_(markers|config)|looponfailroots"
+)
+_HARMLESS_OPTIONS = re.compile(
+    r"(?s)-([vqsxl]+|[rnkm].*|p=?no:(cacheprovider|randomly|cov|sugar|benchmark))(=.*)?"
+    r"|--(maremark|benchmark|codspeed|cov|no-cov|doctest|junit|durations|log|html|self-contained|strict-(markers|config)"
+    r"|ignore|deselect|tb|color|verbos|quiet|show|no-header|no-summary|full-trace|code-highlight|capture|import-mode"
+    r"|numprocesses|dist|max|exitfirst|cache|basetemp|disable-warnings|ff|nf|failed-first|new-first|reruns|pyargs"
+    r"|hypothesis-(show|explain|verbosity)).*"
+)
 
 
 class Settings(msgspec.Struct, kw_only=True):
@@ -43,11 +56,16 @@ class Settings(msgspec.Struct, kw_only=True):
     processes: bool = False
     strict: bool = False
     timeout: float = 300
+    budget: float | None = None
     build: tuple[str, ...] = ()
     spec_paths: tuple[str, ...] | None = None
     constants: tuple[str, ...] = ()
-    """The revisions whose literals Hypothesis draws from; by default the tree's own."""
+    """The revisions whose literals Hypothesis draws from, or a file of them; by default the tree's own."""
     shard: Shard = Shard()
+
+    def protocol_named(self, name: str | None = None) -> Protocol:
+        protocol = PROTOCOLS[name or self.protocol]
+        return msgspec.structs.replace(protocol, pair_budget_s=self.budget or protocol.pair_budget_s)
 
 
 def parse_seeds(text: str) -> tuple[int, ...]:
@@ -131,9 +149,10 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "processes": _flag,
     "strict": _flag,
     "timeout": _seconds,
+    "budget": _seconds,
     "build": _command,
     "spec_paths": lambda text: tuple(os.path.normpath(path).replace(os.sep, "/") for path in shlex.split(text)),
-    "constants": lambda text: tuple(text.split(",")),
+    "constants": lambda text: (text,) if text.endswith(".json") else tuple(text.split(",")),
     "shard": _shard,
 }
 
@@ -179,6 +198,26 @@ def read_gate_settings(file: Path | None) -> dict[str, str]:
         except ValueError as error:
             raise MaremarkError(f"{_place(file, name)}: maremark_{name}: {error}; got {text[:100]!r}") from None
     return found
+
+
+def read_deciding_settings(file: Path | None) -> dict[str, str]:
+    """pytest's and its plugins' own settings, without those that cannot turn a failure into a pass."""
+    found = {}
+    for key, value in ((_section(file) if file and file.is_file() else None) or {}).items():
+        lines = list(map(str, value)) if isinstance(value, list) else str(value).strip().splitlines()
+        if key == "addopts":
+            words = lines if isinstance(value, list) else shlex.split(" ".join(lines))
+            lines = sorted(_deciding_options(words))
+        if not _HARMLESS_KEYS.fullmatch(key) and (text := "\n".join(filter(None, map(str.strip, lines)))):
+            found[key] = text.lower() if text.lower() in ("true", "false") else text
+    return found
+
+
+def _deciding_options(words: list[str]) -> Iterator[str]:
+    options: list[str] = []
+    for word in words:
+        options += [word] if word.startswith("-") or not options else [f"{options.pop()}={word}"]
+    return (one for one in options if one.startswith("-") and not _HARMLESS_OPTIONS.fullmatch(one))
 
 
 def _place(file: Path | None, name: str) -> str:

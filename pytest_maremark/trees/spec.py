@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..record.text import digest
 from . import syntax
+from .helpers import Library, Uses, uses_in
 from .layout import Layout
 from .syntax import Imported, Module
 
@@ -40,33 +41,46 @@ class SpecIndex:
         ]
         self.module = functools.cache(self._module)
         self._content = functools.cache(self._read_content)
-        self.test_hash = functools.cache(self._test_hash)
-        self.fixture_hash = functools.cache(self._fixture_hash)
+        self.of_test = functools.cache(self._of_test)
+        self.of_fixtures = functools.cache(self._of_fixtures)
+        self.library = Library(root, layout)
 
-    def _test_hash(self, path: str, names: tuple[str, ...]) -> str:
+    def _of_test(self, path: str, names: tuple[str, ...]) -> "Closure":
         """`names` lead from the module to the test: its classes, then its function."""
-        closure = _Closure(self, path, names)
+        closure = Closure(self, path, names)
         closure.add_effects(path)
         module = self.module(path)
         if names[0] in module.bindings or names[0] in module.imports or "*" in module.imports:
             closure.add_name(path, names[0])
         if not closure.found_test:  # made at run time, so any line may have made it
             closure.add_module(path)
-        return closure.digest()
+        return closure
 
-    def _fixture_hash(self, path: str, fixtures: tuple[tuple[str, str], ...]) -> str:
+    def _of_fixtures(self, path: str, fixtures: tuple[tuple[str, str], ...]) -> "Closure":
         """`fixtures` are the file and name of each one defined at the top of a module."""
-        closure = _Closure(self, path, ())
-        for conftest in self.conftests(path):
-            closure.add_effects(conftest)
+        closure = Closure(self, path, ())
+        for loaded in (*self.conftests(path), *self._above(path, "__init__.py")):
+            closure.add_effects(loaded)
         for file, name in fixtures:
             if file in self.files:
                 closure.add_name(file, name)
-        return closure.digest()
+        return closure
+
+    def digest_of_functions(self, functions: Iterable[tuple[str, str]]) -> str:
+        """Each is a file and a qualified name. They count with all that they name."""
+        digests = []
+        for path, name in functions:
+            closure = Closure(self, path, tuple(name.split(".")))
+            closure.add_name(path, name.partition(".")[0])
+            digests.append(closure.digest)
+        return digest(sorted(digests))
 
     def conftests(self, path: str) -> list[str]:
+        return self._above(path, "conftest.py")
+
+    def _above(self, path: str, name: str) -> list[str]:
         folders = path.split("/")[:-1]
-        candidates = ("/".join([*folders[:depth], "conftest.py"]) for depth in range(len(folders) + 1))
+        candidates = ("/".join([*folders[:depth], name]) for depth in range(len(folders) + 1))
         return [candidate for candidate in candidates if candidate in self.files]
 
     def resolve(self, importer: str, level: int, dotted: str) -> str | None:
@@ -109,7 +123,7 @@ def _module_path(path: str) -> str:
     return path.removesuffix(".py").removesuffix("/__init__")
 
 
-class _Closure:
+class Closure:
     def __init__(self, index: SpecIndex, test_path: str, own_names: tuple[str, ...]) -> None:
         self.index, self.test_path, self.own_names = index, test_path, own_names
         self.texts: set[str] = set()
@@ -117,10 +131,30 @@ class _Closure:
         self.found_test = False
         self._seen: set[tuple[str, str]] = set()
         self._pending: list[tuple[str, list[ast.stmt]]] = []
+        self._nodes: list[ast.AST] = []
+        self._named_like_tests: list[tuple[str, ast.stmt]] = []
+        self._attributes: set[str] = set()
+        self._library_names: dict[str, str] = {}
 
-    def digest(self) -> str:
+    def _finish(self) -> None:
         while self._pending:
             self._read(*self._pending.pop())
+            # A method that is called is a helper, whatever its name.
+            for path, method in self._named_like_tests if not self._pending else ():
+                name = getattr(method, "name", "")
+                if name in self._attributes | self.strings and self._first_visit(path, f"<{method.lineno}>"):
+                    self._pending.append((path, [method]))
+
+    @functools.cached_property
+    def helpers(self) -> dict[str, str]:
+        self._finish()
+        names, statements, strings = uses_in(self._nodes)
+        names, statements = ({self._library_names.get(name, name) for name in some} for some in (names, statements))
+        return self.index.library.helpers(Uses(names, statements, strings))
+
+    @functools.cached_property
+    def digest(self) -> str:
+        self._finish()
         lists_folders = any(map(_LISTS_FOLDERS.search, self.texts))
         texts = [*self.texts, *self.index.data_named_by(self.strings, lists_folders=lists_folders)]
         return digest(sorted(map(ascii, texts)))
@@ -131,8 +165,18 @@ class _Closure:
         return new
 
     def add_effects(self, path: str) -> None:
-        if self._first_visit(path, "<effects>") and (effects := self.index.module(path).effects):
-            self._pending.append((path, effects))
+        """Its own, and those of the spec modules that it imports."""
+        if not self._first_visit(path, "<effects>"):
+            return
+        module = self.index.module(path)
+        if module.effects:
+            self._pending.append((path, module.effects))
+        for name, source in module.loaded:
+            whole = self.index.resolve(path, source.level, f"{source.module}.{source.name or ''}".strip("."))
+            if target := whole or self.index.resolve(path, source.level, source.module):
+                self.add_effects(target)
+                if whole and name not in module.used_names:  # imported for nothing but what it does
+                    self.add_module(target)
 
     def add_module(self, path: str) -> None:
         if self._first_visit(path, "<module>"):
@@ -172,12 +216,17 @@ class _Closure:
             # `import a.b` and `import a.c` both bind `a`, and the test's own text says which it uses.
             plain = source.name is None and dotted.partition(".")[0] == name
             self.texts.add(f"{name} is {name if plain else dotted}")
+            self._library_names[name] = source.name or name
 
     def _read(self, path: str, statements: list[ast.stmt]) -> None:
-        statements = [syntax.as_seen_by(statement, self.own_names) for statement in statements]
+        left_out: list[ast.stmt] = []
+        statements = [syntax.as_seen_by(statement, self.own_names, left_out) for statement in statements]
+        self._named_like_tests += ((path, method) for method in left_out)
         self.texts.add("\n".join(map(ast.unparse, statements)))
         nodes = [node for statement in statements for node in ast.walk(statement)]
         attribute_of = {id(node.value): node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        self._nodes += nodes
+        self._attributes.update(attribute_of.values())
         uses: dict[str, set[str | None]] = defaultdict(set)
         for node in nodes:
             if isinstance(node, ast.Name):
@@ -192,8 +241,11 @@ class _Closure:
                     self._add_import(path, name, source, uses.get(name) or (None,))
 
     def _add_string(self, string: str) -> None:
-        """It may name a data file, or a fixture that is requested at run time."""
+        """It may name a data file, an option, or a fixture that is requested at run time."""
         self.strings.add(string)
-        for path in (self.test_path, *self.index.conftests(self.test_path)) if string.isidentifier() else ():
-            if string in self.index.module(path).fixtures:
+        for path in (self.test_path, *self.index.conftests(self.test_path)):
+            module = self.index.module(path)
+            if string in module.fixtures:
                 self.add_name(path, string)
+            if string in module.options and self._first_visit(path, f"<option {string}>"):
+                self._pending.append((path, [module.options[string]]))

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import functools
 import re
 import warnings
 from collections import defaultdict
@@ -93,6 +94,43 @@ class Module:
                 if not names or _ANYTHING in names or any(map(_IMPLICIT.fullmatch, names)):
                     self.effects.append(statement)
 
+    @functools.cached_property
+    def used_names(self) -> set[str]:
+        nodes = (node for statement in self.statements for node in ast.walk(statement))
+        return {
+            node.id if isinstance(node, ast.Name) else node.arg
+            for node in nodes
+            if isinstance(node, ast.Name | ast.arg)
+        }
+
+    @functools.cached_property
+    def loaded(self) -> list[tuple[str, Imported]]:
+        """What importing it imports, `pytest_plugins` included, each with the name that it binds."""
+        found: list[tuple[str, Imported]] = []
+        pending: list[ast.AST] = list(self.statements)
+        for node in pending:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                found += imports_of(node)
+            elif not isinstance(node, Definition | ast.expr):
+                pending += ast.iter_child_nodes(node)
+        for node in (node for statement in self.bindings.get("pytest_plugins", ()) for node in ast.walk(statement)):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                found.append(("pytest_plugins", Imported(0, node.value, None)))
+        return found
+
+    @functools.cached_property
+    def options(self) -> dict[str, ast.stmt]:
+        """The statements that declare pytest options, by each name under which a test may read one."""
+        found: dict[str, ast.stmt] = {}
+        for node in (node for hook in self.bindings.get("pytest_addoption", ()) for node in ast.walk(hook)):
+            if isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
+                kept = [one for one in call.keywords if one.arg != "help"]
+                for name in (*call.args[:2], *(one.value for one in kept if one.arg == "dest")):
+                    if isinstance(name, ast.Constant) and isinstance(name.value, str):
+                        declaration = ast.Expr(ast.Call(call.func, call.args, kept))
+                        found[name.value] = found[name.value.lstrip("-").replace("-", "_")] = declaration
+        return found
+
     def _touched(self, node: ast.AST) -> Iterator[str]:
         if isinstance(node, Definition):
             yield node.name
@@ -117,16 +155,14 @@ class Module:
         return (name for name in map(_root_name, nodes) if name and name in self.bindings)
 
 
-def as_seen_by(statement: ast.stmt, own_names: tuple[str, ...]) -> ast.stmt:
-    """The statement without other tests' methods, and with this test's own names made neutral."""
+def as_seen_by(statement: ast.stmt, own_names: tuple[str, ...], left_out: list[ast.stmt]) -> ast.stmt:
+    """The statement with this test's own names made neutral. Other tests' methods move to `left_out`."""
     if isinstance(statement, Definition):
         statement = copy.copy(statement)
         if isinstance(statement, ast.ClassDef):
-            statement.body = [
-                as_seen_by(member, own_names)
-                for member in statement.body
-                if not is_test(member) or getattr(member, "name", "") in own_names
-            ]
+            others = [one for one in statement.body if is_test(one) and getattr(one, "name", "") not in own_names]
+            left_out += others
+            statement.body = [as_seen_by(one, own_names, left_out) for one in statement.body if one not in others]
         if statement.name in own_names:
             statement.name = "_"
     elif isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) in own_names:

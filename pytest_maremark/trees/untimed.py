@@ -48,6 +48,7 @@ def run_items(
     parallel: int,
     on_lost: Callable[[str, WorkerLost], Event],
     emit: Callable[[Event], None],
+    traces_spec: bool = False,
 ) -> None:
     """`emit` is called from this thread only."""
     pending = deque(items)
@@ -66,7 +67,7 @@ def run_items(
         while item is not None:
             following = take()
             results.put(Started(item=item))
-            worker.send(RunItem(id=item, next_id=following))
+            worker.send(RunItem(id=item, next_id=following, outlines_work=traces_spec, traces_spec=traces_spec))
             try:
                 for event in worker.expect(Finished).events:
                     results.put(event)

@@ -17,11 +17,12 @@ import msgspec
 
 from .. import system
 from ..errors import CannotRun
-from ..record.events import Audit
+from ..record.events import Audit, Benchmark, Event, Property
+from ..record.text import clip
 from . import git, messages
 from .bootstrap.sitecustomize import VARIABLE
 from .messages import JOB_FILE, Assignment, Channel, Collected, Job, Message
-from .worktrees import tail
+from .scratch import require_room, tail
 
 M = TypeVar("M", bound=Message)
 POLL_S = 0.25
@@ -47,6 +48,7 @@ class Worker:
         self._workspace = workspace
         self._timeout = timeout
         self.lost: WorkerLost | None = None
+        self.ran_items = False
         channel.connection.settimeout(POLL_S)
 
     def send(self, message: Message) -> None:
@@ -58,7 +60,7 @@ class Worker:
         deadline = system.seconds() + limit
         while self.lost is None:
             try:
-                return self._channel.receive()  # type: ignore[no-any-return]
+                return self._checked(self._channel.receive())
             except TimeoutError:
                 # A child of a crashed worker may hold the socket open.
                 if status := self._exit_status(wait=0):
@@ -67,7 +69,21 @@ class Worker:
                     self.lost = WorkerLost(self, f"no result within {limit:g} s", timed_out=True)
             except (EOFError, OSError):
                 self.lost = WorkerLost(self, self._exit_status(wait=2) or "a closed connection")
+        require_room(self._workspace.parents[1], self.output)
         raise self.lost
+
+    def _checked(self, reply: Message) -> Message:
+        if isinstance(reply, messages.Finished):
+            self.ran_items = True
+            for failure in filter(None, map(_failure_in, reply.events)):
+                require_room(self._workspace.parents[1], failure)
+        elif isinstance(reply, Collected):
+            for error in reply.errors:
+                require_room(self._workspace.parents[1], error.message)
+        elif isinstance(reply, messages.Crashed):
+            require_room(self._workspace.parents[1], reply.error)
+            raise CannotRun(f"pytest or maremark failed in a worker, outside any test: {reply.error}")
+        return reply
 
     def expect(self, kind: type[M], timeout: float | None = None) -> M:
         reply = self.receive(timeout)
@@ -88,6 +104,12 @@ class Worker:
     @property
     def output(self) -> str:
         return tail(self._workspace / "log")
+
+
+def _failure_in(event: Event) -> str:
+    if isinstance(event, Property) and event.failure:
+        return event.failure.message or "it failed"
+    return (event.reason or "it failed") if isinstance(event, Benchmark) and event.status in ("fail", "invalid") else ""
 
 
 class StartFailed(CannotRun):
@@ -117,6 +139,8 @@ class Launcher:
     preload: list[str] = field(default_factory=list)
     audits: dict[str, Audit] = field(default_factory=dict)
     """By tree, over all its workers."""
+    failed_sessions: dict[str, str] = field(default_factory=dict)
+    """By tree, how a worker's pytest ended in failure after all its items."""
     _numbers: Iterator[int] = field(default_factory=lambda: itertools.count(10_000))
     _ahead: dict[Interpreter, _Started] = field(default_factory=dict)
 
@@ -137,7 +161,10 @@ class Launcher:
         interpreter = Interpreter(hash_seed, padding)
         self.start_ahead(interpreter)
         process, home = self._ahead.pop(interpreter)
-        assignments = [msgspec.structs.replace(one, workspace=str(home / str(i))) for i, one in enumerate(assignments)]
+        assignments = [
+            msgspec.structs.replace(one, workspace=str(home / str(index)), bytecode=str(self.folder / "bytecode"))
+            for index, one in enumerate(assignments)
+        ]
         with contextlib.ExitStack() as stack:
             stack.callback(shutil.rmtree, home, ignore_errors=True)
             stack.callback(_stop, process)
@@ -162,8 +189,8 @@ class Launcher:
     def _spawn(self, interpreter: Interpreter) -> _Started:
         home = self.folder / str(next(self._numbers))
         home.mkdir()
-        dropped = (*git.LOCATION_VARIABLES, VARIABLE, "GITHUB_STEP_SUMMARY", "COVERAGE_PROCESS_START")
-        environment = {name: value for name, value in os.environ.items() if name not in dropped}
+        dropped = (VARIABLE, "GITHUB_STEP_SUMMARY", "COVERAGE_PROCESS_START")
+        environment = {name: value for name, value in git.plain_environment().items() if name not in dropped}
         entries = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
         environment |= {"PYTHONHASHSEED": str(interpreter.hash_seed), "MAREMARK_PADDING": "x" * interpreter.padding}
@@ -199,6 +226,7 @@ class Launcher:
             except OSError:
                 ended = [path.parent / "log" for path in home.glob("*/status")]
                 if process.poll() is not None or ended or system.seconds() > deadline:
+                    require_room(self.folder)
                     raise CannotRun(f"a worker did not start:\n{tail((ended or [home / 'log'])[0])}") from None
                 continue
             if index is not None:
@@ -210,8 +238,16 @@ class Launcher:
         for worker in workers:
             worker.send(messages.Finish())
         for worker, assignment in zip(workers, assignments, strict=True):
-            with contextlib.suppress(WorkerLost):
-                self.note(assignment.pins.tree, worker.expect(messages.Bye).audit)
+            if worker.lost:
+                continue
+            try:
+                bye = worker.expect(messages.Bye)
+                self.note(assignment.pins.tree, bye.audit)
+                failure = f"pytest_sessionfinish set the exit status {bye.exit_code}" if bye.exit_code else ""
+            except WorkerLost as lost:
+                failure = f"after its tests, pytest ended with {lost.cause}: {worker.output.rpartition(os.linesep)[2]}"
+            if failure and worker.ran_items:
+                self.failed_sessions.setdefault(assignment.pins.tree, clip(failure, 300))
 
     def note(self, tree: str, audit: Audit) -> None:
         self.audits[tree] = merged([self.audits.get(tree, Audit()), audit])

@@ -15,15 +15,18 @@ from .harness import figure
 
 SHARES = (10, 5, 3)
 THEIR_LIMIT = 1.05
+PASSING = ("inconclusive", "equivalent", "not_slower", "faster")
 
 
 def ours(root):
     """Seconds, and the verdict by workload."""
     with harness.folder() as out:
         run = harness.pytest(root, "--maremark-against=main", f"--maremark-out={out}")
-        assert run.code in (0, 1), run.output
+        assert run.code in (0, 1, 11, 12), run.output
         findings = json.loads((out / "decision.json").read_text(encoding="utf-8"))["benchmarks"]
-    return run.seconds, {name_in(one["id"]): one["verdict"] for one in findings}
+    assert findings, run.output
+    findings.sort(key=lambda one: one["reason"] == "slower")
+    return run.seconds, {name_in(one["id"]): one["reason"] for one in findings}
 
 
 def their_run(root, files):
@@ -51,16 +54,16 @@ def harmless(root, label, options):
         patch = gate_suite.patched(number)
         harness.write(root, patch)
         runs.append(ours(root))
-        odd = {name: verdict for name, verdict in runs[-1][1].items() if verdict in ("slower", "inconclusive")}
+        odd = {name: verdict for name, verdict in runs[-1][1].items() if verdict not in PASSING[1:]}
         print(f"  harmless patch {number}: {runs[-1][0]:.1f} s {odd or ''}", flush=True)
         if len(their_runs) < options.theirs:
             their_runs.append(theirs(root, patch))
     if not runs:
         return
-    rejected = sum("slower" in verdicts.values() for _, verdicts in runs)
+    rejected = sum(not set(verdicts.values()) <= set(PASSING) for _, verdicts in runs)
     counts = Counter(verdict for _, verdicts in runs for verdict in verdicts.values())
     unjudged = counts["inconclusive"] / counts.total()
-    figure(f"{label}: harmless patches rejected", f"{rejected} of {len(runs)}", "1 of 40", rejected <= len(runs) / 40)
+    figure(f"{label}: harmless patches blocked", f"{rejected} of {len(runs)}", "1 of 40", rejected <= len(runs) / 40)
     figure(f"{label}: their benchmarks inconclusive", f"{unjudged:.1%} {dict(counts)}", "15%", unjudged <= 0.15)
     seconds = statistics.median(seconds for seconds, _ in runs)
     figure(f"{label}: median wall time", f"{seconds:.1f} s")

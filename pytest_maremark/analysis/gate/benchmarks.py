@@ -1,5 +1,6 @@
 """The table that judges each benchmark: every implementation against itself on the parent."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +11,9 @@ from ...record.decision import BenchmarkFinding, Ruling
 from ...record.environment import differences
 from ...record.events import TIMED_STATUSES, Observation, PlannedBenchmark, Run
 from ...record.protocol import SUITE_ERROR_RATE
-from ..samples import median_us
-from ..verdicts import Judgement, judge
+from .. import work
+from ..samples import counterpart, in_fresh_processes, median_us, timed_seconds
+from ..verdicts import PAIR_LOOKS, Judgement, is_undecided, judge, largest_tolerable
 from .sides import Side
 
 GROSS_BETWEEN_RUNS = 1.5
@@ -38,7 +40,13 @@ def judge_benchmarks(parent: Side, patch: Side) -> Iterator[BenchmarkFinding]:
     for name in sorted(parent.benchmarks.keys() | patch.benchmarks.keys()):
         run = runs.get(name, patch.header)
         before, after = (side.record.cases.get(name, CaseRecord(name)) for side in (parent, patch))
-        yield from _Benchmark(name, parent, patch, before, after, run, run.pairing in paired).findings()
+        found = list(_Benchmark(name, parent, patch, before, after, run, run.pairing in paired).findings())
+        yield from found
+        old_versions = [side.record.cases.get(events.old_version_id(name)) for side in (parent, patch)]
+        if old_versions[0] and old_versions[1] and after.status in TIMED_STATUSES:
+            old = _Benchmark(name, parent, patch, old_versions[0], old_versions[1], run, paired=True)
+            said = {(one.implementation, one.reason) for one in found}
+            yield from (one for one in old.findings_of_old_version() if (one.implementation, one.reason) not in said)
 
 
 @dataclass
@@ -70,17 +78,34 @@ class _Benchmark:
             if status == "over_limit":
                 yield self._finding("over_max_ratio", "reject", detail=_reason(self.after))
             found = list(self._implementations(names))
+            if (declared := self.before.one(events.Declared)) and declared.fails_on_patch:
+                if not any(one.decision == "spec_review" for one in found):
+                    found.append(self._finding("spec_changed", "spec_review"))
+                reviewed = next(one for one in found if one.decision == "spec_review")
+                failure = f"its old version fails on the patch's code: {declared.fails_on_patch}"
+                reviewed.detail = "; ".join(filter(None, (reviewed.detail, failure)))
             yield from found
-            declared = self.before.one(events.Declared)
-            if declared and declared.fails_on_patch and all(one.decision != "spec_review" for one in found):
-                detail = f"its old version fails on the patch's code: {declared.fails_on_patch}"
-                yield self._finding("spec_changed", "spec_review", detail=detail)
+
+    def findings_of_old_version(self) -> Iterator[BenchmarkFinding]:
+        """Only what blocks. That it fails on the patch's code is said by the `declared` line."""
+        for name in self.after.description.implementations:
+            if all(self._times(name)):
+                for finding in self._compared(name):
+                    if finding.decision not in (None, "accept"):
+                        finding.detail = f"its old version, on the patch's code: {finding.detail}".removesuffix(": ")
+                        yield finding
+
+    def _old_name(self, name: str) -> str:
+        return (
+            counterpart(name, self.after.description.implementations, self.before.description.implementations) or name
+        )
+
+    def _times(self, name: str) -> tuple[list[Observation], list[Observation]]:
+        return self.before.times().get(self._old_name(name), []), self.after.times().get(name, [])
 
     def _implementations(self, names: list[str]) -> Iterator[BenchmarkFinding]:
-        times = self.before.times(), self.after.times()
         for name in names:
-            yield self._implementation(name, *(side.get(name, []) for side in times))
-            yield from self._memory(name)
+            yield from [finding] if (finding := self._without_comparison(name)) else self._compared(name)
         if len(names) > 1 or len(self._parents_own()) > 1:
             for name in sorted(self._parents_own() - set(names)):
                 yield self._finding("benchmark_removed", "spec_review", implementation=name)
@@ -96,13 +121,12 @@ class _Benchmark:
         excused = self.before.declared("unsupported") | self.before.declared("expected_difference")
         return set(self.before.description.implementations) - excused or {""}
 
-    def _implementation(self, name: str, before: list[Observation], after: list[Observation]) -> BenchmarkFinding:
-        names = self.after.description.implementations
-        which = {"implementation": name if len(names) > 1 else None}
-        own = self._parents_own()
-        existed = name in own or own == {""} or len(own) == len(names) == 1
-        if len(names) == 1 and not before and len(old := self.before.times()) == 1:
-            (before,) = old.values()  # a lone function that was renamed
+    def _which(self, name: str) -> dict[str, str | None]:
+        return {"implementation": name if len(self.after.description.implementations) > 1 else None}
+
+    def _without_comparison(self, name: str) -> BenchmarkFinding | None:
+        which, own, (before, after) = self._which(name), self._parents_own(), self._times(name)
+        existed = own == {""} or counterpart(name, self.after.description.implementations, own) is not None
         if name in self.after.wrong:
             failure = min(
                 line.reason for line in self.after.all(events.ValidationFailure) if line.implementation == name
@@ -117,20 +141,56 @@ class _Benchmark:
             return self._finding("new_benchmark", "accept", patch_us=median_us(after), **which)
         if obstacle := self._obstacle(before, after):
             return self._finding("not_compared", "spec_review", detail=obstacle, **which)
+        return None
+
+    def _compared(self, name: str) -> Iterator[BenchmarkFinding]:
+        if difference := self._changed_inputs():
+            yield self._finding("inputs_changed", "spec_review", detail=difference, **self._which(name))
+            return
+        if difference := self._changed_result(name):
+            yield self._finding("result_changed", "spec_review", detail=difference, **self._which(name))
+        timed = self._timed(name)
+        # The time of another answer is no gain.
+        if not difference or timed.decision not in (None, "accept"):
+            yield timed
+        yield from self._memory(name)
+
+    def _changed_inputs(self) -> str:
+        # Separate runs have one process each, which cannot show that an input is random. Its size seldom is.
+        return work.changed_inputs(self.before, self.after, by_size=not self.paired and not self._is_rewritten())
+
+    def _changed_result(self, name: str) -> str:
+        repeated = len(self.before.all(events.Work)) > 1 and not work.changed_inputs(self.before, self.after)
+        return work.changed_result(self.before, self.after, self._old_name(name), name) if repeated else ""
+
+    def _is_rewritten(self) -> bool:
+        old = self.parent.benchmarks.get(self.name)
+        return old is None or old.hashes != self.patch.benchmarks[self.name].hashes
+
+    def _timed(self, name: str) -> BenchmarkFinding:
+        before, after = self._times(name)
         margin = margin_for(self.parent.header, self.parent.benchmarks.get(self.name))
         if self.paired:
             judgement = judge(
-                (line for line in before if line.repetition_id),
-                (line for line in after if line.repetition_id),
+                in_fresh_processes(before),
+                in_fresh_processes(after),
                 margin=margin,
-                error_rate=error_rate_for(self.run, len(names)),
+                error_rate=error_rate_for(self.run, len(self.after.description.implementations)),
                 outliers=self.parent.header.outliers,
             )
         else:
             judgement = self._separate_runs(before, after, margin)
+        reason, ruling = str(judgement.verdict), _RULINGS.get(judgement.verdict, "accept")
+        remarks = ["in total time: rare calls count" if judgement.basis == "total" else "", judgement.needs]
+        if self.paired and is_undecided(judgement, margin):
+            reason, ruling = "undecided", "incomplete"
+            remedy = _remedy(judgement.samples, timed_seconds(before + after))
+            remarks[1] = f"a slowdown of {largest_tolerable(margin):.0%} is not ruled out; {remedy}"
+        if (declared := self.before.one(events.Declared)) and declared.own_versions:
+            remarks.append("the timed code is part of the spec, and changed, so each tree ran its own")
         return self._finding(
-            judgement.verdict,
-            _RULINGS.get(judgement.verdict, "accept"),
+            reason,
+            ruling,
             verdict=judgement.verdict,
             ratio=judgement.ratio,
             low=judgement.low,
@@ -139,8 +199,8 @@ class _Benchmark:
             pairs=judgement.samples,
             parent_us=median_us(before),
             patch_us=median_us(after),
-            detail=judgement.needs or ("in total time: rare calls count" if judgement.basis == "total" else ""),
-            **which,
+            detail="; ".join(filter(None, remarks)),
+            **self._which(name),
         )
 
     def _obstacle(self, before: list[Observation], after: list[Observation]) -> str:
@@ -155,9 +215,8 @@ class _Benchmark:
 
     def _separate_runs(self, before: list[Observation], after: list[Observation], margin: float) -> Judgement:
         """Without pairs, only a gross slowdown can be told from noise."""
-        old, new = self.parent.benchmarks.get(self.name), self.patch.benchmarks[self.name]
         yardsticks = self.before.one(events.Yardstick), self.after.one(events.Yardstick)
-        if old is None or (old.spec_hash, old.fixture_hash) != (new.spec_hash, new.fixture_hash):
+        if self._is_rewritten():
             return Judgement(verdict="unpaired", needs="the benchmark itself changed")
         if differing := differences(self.parent.header.environment, self.run.environment):
             return Judgement(verdict="unpaired", needs=f"the environments differ in {differing[0][0]}")
@@ -171,10 +230,10 @@ class _Benchmark:
     def _memory(self, name: str) -> Iterator[BenchmarkFinding]:
         before, after = (
             max(
-                (line.peak_bytes for line in side.all(events.Memory) if line.implementation == name),
+                (line.peak_bytes for line in side.all(events.Memory) if line.implementation == own_name),
                 default=None,
             )
-            for side in (self.before, self.after)
+            for side, own_name in ((self.before, self._old_name(name)), (self.after, name))
         )
         margin = self.parent.header.memory_margin
         if before is None or after is None or not self.paired:
@@ -183,14 +242,21 @@ class _Benchmark:
             yield self._finding(
                 "more_memory",
                 "reject",
-                implementation=name if len(self.after.description.implementations) > 1 else None,
                 ratio=after / max(before, 1),
                 margin=margin,
                 detail=f"peak allocation grew from {before:,} to {after:,} bytes",
+                **self._which(name),
             )
 
     def _finding(self, reason: str, ruling: Ruling | None, **fields: Any) -> BenchmarkFinding:
         return BenchmarkFinding(id=self.name, reason=reason, decision=ruling, **fields)
+
+
+def _remedy(pairs: int, spent_s: float) -> str:
+    if pairs >= PAIR_LOOKS[-1] or not pairs:
+        return "its time varies too much: try --maremark-protocol=thorough, or a wider --maremark-margin"
+    budget = math.ceil(spent_s / pairs * max(2 * pairs, PAIR_LOOKS[1]))
+    return f"the budget ended after {pairs} process pairs: try --maremark-budget={budget}"
 
 
 def _reason(case: CaseRecord) -> str:

@@ -78,7 +78,11 @@ def _properties(side: Side) -> Iterator[str]:
 
 
 def _benchmarks(side: Side) -> Iterator[str]:
-    for name in sorted(side.benchmarks.keys() | side.record.cases.keys()):
+    planned = {
+        *side.benchmarks,
+        *(events.old_version_id(one.id) for one in side.benchmarks.values() if one.old_version),
+    }
+    for name in sorted(planned | side.record.cases.keys()):
         case = side.record.cases.get(name)
         results = case.all(events.Benchmark) if case else []
         if case is None or len(results) != 1:
@@ -86,7 +90,7 @@ def _benchmarks(side: Side) -> Iterator[str]:
             continue
         if results[0].status not in BENCHMARK_STATUSES:
             yield f"{name} has the unknown status {results[0].status!r}"
-        if name not in side.benchmarks and not (side.name == "parent" and side.header.pairing):
+        if name not in planned and not (side.name == "parent" and side.header.pairing):
             yield f"{name} has lines, but is not in the run's plan"
         batches = case.all(events.Observation)
         if len({(b.implementation, b.repetition_id, b.dataset_id, b.block_id) for b in batches}) < len(batches):

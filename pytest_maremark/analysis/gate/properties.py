@@ -6,9 +6,11 @@ from ...record.decision import PropertyFinding, Ruling
 from ...record.events import Failure, OldSpec, PlannedProperty, Property
 from ...record.text import clip
 from ..intervals import sign_test
+from ..work import first_difference
 from .sides import PropertyRun, Side, renames, witnesses_of
 
 _ABSENT = PropertyRun(PlannedProperty(id="", spec_hash="", fixture_hash=""))
+_SAME_SPEC_PASSES = ("both_pass", "parent_fail_cleared")
 
 
 def judge_properties(parent: Side, patch: Side) -> Iterator[PropertyFinding]:
@@ -18,6 +20,10 @@ def judge_properties(parent: Side, patch: Side) -> Iterator[PropertyFinding]:
         old_name = old_names.get(name, name)
         before, after = parent.properties.get(old_name, _ABSENT), patch.properties.get(name, _ABSENT)
         reason, ruling = _row(before, after)
+        same_hash_seed = parent.header.hash_seed == patch.header.hash_seed is not None
+        difference = changed_draws(before, after) if same_hash_seed and reason in _SAME_SPEC_PASSES else ""
+        if difference:
+            reason, ruling = "inputs_changed", "spec_review"
         finding = PropertyFinding(
             id=name,
             reason=reason,
@@ -26,7 +32,9 @@ def judge_properties(parent: Side, patch: Side) -> Iterator[PropertyFinding]:
             patch=_counts(after),
             renamed_from=old_names.get(name),
         )
-        if reason != "both_pass":
+        if difference:
+            finding.detail = f"its spec is the same, but it is given other inputs: {difference}"
+        elif reason != "both_pass":
             _explain(finding, before, after, old_specs.get(old_name))
         yield finding
 
@@ -41,6 +49,10 @@ def _row(parent: PropertyRun, patch: PropertyRun) -> tuple[str, Ruling | None]:
         return "property_removed", "spec_review"
     if (parent.plan.spec_hash, parent.plan.fixture_hash) != (patch.plan.spec_hash, patch.plan.fixture_hash):
         return "spec_changed", "reject" if failed_after else "spec_review"
+    if not failed_after and changed_helpers(parent.plan, patch.plan):
+        return "spec_changed", "spec_review"
+    if not failed_after and _lost_subtests(parent, patch):
+        return "property_removed", "spec_review"
     if not failed_before:
         return ("regression", "reject") if failed_after else ("both_pass", "accept")
     if not failed_after:
@@ -52,6 +64,51 @@ def _row(parent: PropertyRun, patch: PropertyRun) -> tuple[str, Ruling | None]:
     if sign_test(len(failed_after - failed_before), len(failed_before - failed_after)) < 0.05:
         return "failure_rate_increased", "reject"
     return "shared_variant", "propose_freeze"
+
+
+def changed_helpers(parent: PlannedProperty, patch: PlannedProperty) -> list[str]:
+    """One that the parent lacks is no weakening: the patch's code only gained a check of its own."""
+    return [name for name, digest in sorted(parent.helpers.items()) if patch.helpers.get(name) != digest]
+
+
+def _lost_subtests(parent: PropertyRun, patch: PropertyRun) -> str:
+    before = {line.seed: line.subtests or (0, 0) for line in parent.results}
+    for line in sorted(patch.results, key=lambda line: line.seed):
+        (passed, skipped), (had_passed, had_skipped) = line.subtests or (0, 0), before.get(line.seed, (0, 0))
+        if line.seed in before and (passed < had_passed or skipped > had_skipped):
+            return f"{passed} subtests pass and {skipped} are skipped; on the parent, {had_passed} and {had_skipped}"
+    return ""
+
+
+def seeds_drawn_differently(parent: PropertyRun, patch: PropertyRun) -> list[int]:
+    """A failure changes what is drawn after it, so only the stretch before one is compared."""
+    before = {line.seed: line for line in parent.results}
+    return sorted(
+        line.seed
+        for line in patch.results
+        if (old := before.get(line.seed))
+        if (line.inputs != old.inputs if line.status == old.status == "pass" else _trails_part(old, line))
+    )
+
+
+def _trails_part(one: Property, other: Property) -> bool:
+    return any(mine != theirs for mine, theirs in zip(one.trail, other.trail, strict=False))
+
+
+def changed_draws(parent: PropertyRun, patch: PropertyRun) -> str:
+    """The first difference. Whatever the parent itself did not repeat, when it was run again, is left out."""
+    first, other = (next((line for line in side.drawn if not line.again), None) for side in (parent, patch))
+    if first is None or other is None or (first.seed, first.pool) != (other.seed, other.pool):
+        return ""
+    inputs = {line.seed: line.inputs for line in parent.results}
+    if any(line.inputs != inputs.get(line.seed) for line in parent.drawn if line.again):
+        return ""
+    values = [first.values, *(line.values for line in parent.drawn if line.again and line.seed == first.seed)]
+    failed = first.seed in {line.seed for line in (*parent.failures, *patch.failures)}
+    if not failed and (difference := first_difference(values, [other.values])):
+        return f"on seed {first.seed}, {difference}"
+    seeds = seeds_drawn_differently(parent, patch)
+    return f"seed {seeds[0]} draws, or assumes, something else" if seeds else ""
 
 
 def _counts(side: PropertyRun) -> dict[str, int]:
@@ -73,16 +130,22 @@ def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, 
             finding.reproduce = [shown.failure.replay_command, *shown.failure.replay_arguments]
         if finding.reason == "stable_miss":
             remarks.append("it was already failing, so mend it, or mark it xfail")
-        if finding.reason == "regression" and _drew_differently(parent, failures):
+        if finding.reason == "regression" and {line.seed for line in failures}.intersection(
+            seeds_drawn_differently(parent, patch)
+        ):
             remarks.append("the two sides drew different inputs, so the bug may be older than the patch")
     elif patch.skips:
         skip = min(patch.skips, key=lambda line: line.seed)
         remarks.append(f"{skip.kind} on {len(patch.skips)} seeds: {skip.reason}".removesuffix(": "))
     elif finding.reason == "parent_fail_cleared":
         remarks.append("take a second look: did the patch mean to fix this?")
-    if old is not None:
+    elif finding.reason == "property_removed":
+        remarks.append(_lost_subtests(parent, patch))
+    if finding.reason == "spec_changed" and (helpers := changed_helpers(parent.plan, patch.plan)):
+        remarks.append(f"what it checks with has changed: {', '.join(helpers[:5])}")
+    elif old is not None:
         remarks.append(_old_spec(old))
-    finding.detail = "; ".join(remarks)
+    finding.detail = "; ".join(filter(None, remarks))
 
 
 def _in_words(witness: str, failure: Failure | None) -> str:
@@ -92,14 +155,6 @@ def _in_words(witness: str, failure: Failure | None) -> str:
     # An assertion's message is mostly its inputs; any other names the cause.
     cause = "" if kind == "AssertionError" else failure.message.partition(": ")[2].partition("\n")[0]
     return f"{kind} at {failure.where}" + f" ({clip(cause, 80)})" * bool(cause)
-
-
-def _drew_differently(parent: PropertyRun, failures: list[Property]) -> bool:
-    # A failure changes what is drawn after it, so only the stretch before it is compared.
-    trails = {line.seed: line.trail for line in parent.results}
-    return any(
-        mine != theirs for line in failures for mine, theirs in zip(line.trail, trails.get(line.seed, ""), strict=False)
-    )
 
 
 def _old_spec(old: OldSpec) -> str:

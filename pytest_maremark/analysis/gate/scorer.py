@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...record import events
 from ...record.contents import Record
-from ...record.decision import EXIT_CODES, Binding, Contract, Decision, RecordReference, SuiteFinding
+from ...record.decision import EXIT_CODES, Binding, Contract, Decision, RecordReference, Ruling, SuiteFinding
 from ...record.text import digest
 from . import completeness
 from .benchmarks import judge_benchmarks
@@ -37,15 +37,17 @@ def score(
     if not problems:
         decision.properties = list(judge_properties(parent, patch))
         decision.benchmarks = list(judge_benchmarks(parent, patch))
-        decision.suite = [*_collection(parent, patch), *_settings(parent, patch)]
+        decision.suite = [*_collection(parent, patch), *_settings(parent, patch), *_sessions(parent, patch)]
         decision.notes = sorted(set(_notes(parent, patch)))
         decision.binding = Binding(parent_sha=parent.header.tree.revision, patch_content=patch.header.tree.content)
         problems = list(_unjudged(decision, strict or parent.header.strict, one_shard))
     if len(problems) > MAX_LISTED_PROBLEMS:
         problems[MAX_LISTED_PROBLEMS:] = [f"and {len(problems) - MAX_LISTED_PROBLEMS} more"]
     decision.incomplete = problems
-    rulings = {finding.decision for finding in decision.findings} | {"incomplete" if problems else "accept"}
-    decision.decision = next(ruling for ruling in EXIT_CODES if ruling in rulings)
+    rulings = {finding.decision for finding in decision.findings} | {"accept"}
+    # One benchmark that stayed undecided takes nothing from the evidence of a break.
+    precedence: tuple[Ruling, ...] = ("reject", *EXIT_CODES)
+    decision.decision = "incomplete" if problems else next(ruling for ruling in precedence if ruling in rulings)
     reasons = {finding.reason for finding in decision.blocking or decision.findings}
     decision.reasons = ["incomplete"] if problems else sorted(reasons)
     return decision
@@ -62,8 +64,9 @@ def _hash_of_headers(*sides: Side) -> str:
 
 def _unjudged(decision: Decision, strict: bool, one_shard: bool) -> Iterator[str]:
     speed = [one for one in decision.benchmarks if one.verdict in ("inconclusive", "unpaired")]
-    if strict and speed:
-        yield f"speed not judged for {len(speed)} benchmarks, which --maremark-strict does not allow"
+    skipped = [one for one in decision.benchmarks if one.reason == "not_run" and one.implementation is None]
+    if strict and (speed or skipped):
+        yield f"speed not judged for {len(speed + skipped)} benchmarks, which --maremark-strict does not allow"
     # A benchmark whose speed stays open was still validated on both sides.
     if not one_shard and not speed and all(finding.decision is None for finding in decision.findings):
         yield "nothing was judged: no property or benchmark ran"
@@ -88,12 +91,33 @@ def _settings(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
     before: dict[str, object] = dict(parent.header.settings)
     after: dict[str, object] = dict(patch.header.settings)
     for name in parent.benchmarks.keys() & patch.benchmarks.keys():
-        before[f"margin of {name}"] = parent.benchmarks[name].margin
-        after[f"margin of {name}"] = patch.benchmarks[name].margin
+        for option in ("margin", "protocol"):
+            before[f"{option} of {name}"] = getattr(parent.benchmarks[name], option)
+            after[f"{option} of {name}"] = getattr(patch.benchmarks[name], option)
+    old_own, new_own = parent.header.pytest_settings, patch.header.pytest_settings
+    if old_own is not None and new_own is not None:
+        for key in old_own.keys() | new_own.keys():
+            if key != "filterwarnings" or not _only_more_errors(old_own.get(key, ""), new_own.get(key, "")):
+                before[key], after[key] = old_own.get(key), new_own.get(key)
     for key in sorted(before.keys() | after.keys()):
         if before.get(key) != after.get(key):
             old, new = ("unset" if side.get(key) is None else side[key] for side in (before, after))
             yield SuiteFinding(id=key, reason="settings_changed", decision="spec_review", detail=f"from {old} to {new}")
+
+
+def _only_more_errors(before: str, after: str) -> bool:
+    """Whether warning filters only lost exceptions, or gained errors."""
+    old, new = before.splitlines(), after.splitlines()
+    kept = [line for line in new if line in old or not line.startswith("error")]
+    return kept == [line for line in old if line in new or not line.startswith("ignore")]
+
+
+def _sessions(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
+    before, after = (side.record.lines.all(events.SessionFailure) for side in (parent, patch))
+    if after:
+        detail = ("on the parent too: " if before else "") + min(line.message for line in after)
+        ruling: Ruling = "propose_freeze" if before else "reject"
+        yield SuiteFinding(id="session", reason="session_failed", decision=ruling, detail=detail)
 
 
 def _notes(parent: Side, patch: Side) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ...record.contents import Record
-from ...record.events import PlannedBenchmark, PlannedProperty, Property, Run, Skip
+from ...record.events import Drawn, PlannedBenchmark, PlannedProperty, Property, Run, Skip
 
 
 @dataclass(slots=True)
@@ -15,6 +15,7 @@ class PropertyRun:
     """Planned, over all shards."""
     results: list[Property] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
+    drawn: list[Drawn] = field(default_factory=list)
 
     @property
     def failures(self) -> list[Property]:
@@ -50,6 +51,9 @@ class Side:
                 self.properties[line.property_id].results.append(line)
             else:
                 self.properties[line.property_id].skips.append(line)
+        for drawn in record.lines.all(Drawn):
+            if drawn.property_id in self.properties:
+                self.properties[drawn.property_id].drawn.append(drawn)
 
     @property
     def header(self) -> Run:

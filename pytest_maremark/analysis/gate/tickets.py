@@ -32,7 +32,7 @@ def _cover_for(finding: Finding) -> Cover | None:
         if finding.ratio is None:
             return None
         cover.max_ratio = round((finding.high or finding.ratio) * HEADROOM, 3)
-    elif finding.decision != "spec_review":
+    elif finding.decision not in ("spec_review", "propose_freeze"):
         return None
     return cover
 
@@ -47,7 +47,8 @@ def sign(
     max_ratio: float | None = None,
 ) -> Ticket:
     if decision.decision == "incomplete":
-        raise MaremarkError(f"an incomplete run cannot be signed: {decision.incomplete[0]}")
+        causes = [*decision.incomplete, *(one.detail for one in decision.findings if one.decision == "incomplete")]
+        raise MaremarkError(f"an incomplete run cannot be signed: {next(iter(causes), 'run it again')}")
     if not decision.blocking:
         raise MaremarkError("nothing blocks this patch, so there is nothing to sign")
     if not (decision.binding.parent_sha and decision.binding.patch_content):

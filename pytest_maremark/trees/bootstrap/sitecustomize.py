@@ -93,8 +93,9 @@ class TreeFinder:
             return True
         import subprocess
 
+        command = ["git", "--git-dir=.git", "--work-tree=.", "check-ignore", "-q", "--no-index", wanted]
         try:
-            return subprocess.call(["git", "check-ignore", "-q", wanted], cwd=self.tree, stderr=subprocess.DEVNULL) == 0
+            return subprocess.call(command, cwd=self.tree, stderr=subprocess.DEVNULL) == 0
         except OSError:
             return False
 

@@ -1,0 +1,120 @@
+"""What a timed call was given, what it gave back, and which code it ran."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import sys
+import threading
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ..record.events import LAZY, Outline, Part
+from .outlines import Outliner
+from .public_data import Reader
+
+
+@dataclass
+class Observer:
+    tree: str
+    is_test_code: Callable[[str], bool]
+    """By file. What such a function holds is an input; what a library's function holds is its own affair."""
+    traces: bool = False
+    """Whether to note the code that each call runs, too."""
+
+    def inputs(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outline:
+        outliner = Outliner(Reader(self.tree))
+        for name, value in self._named(functions, args, kwargs).items():
+            outliner.add(name, value)
+        return outliner.outline
+
+    def result(
+        self, value: Any, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], *, lazy: bool = False
+    ) -> Outline:
+        """`lazy` says that the value was drained from an iterator."""
+        outline = Outliner(Reader(self.tree, is_result=True)).add("result", value).outline
+        if value is None:  # its result is then what it made of its inputs
+            for name, part in self.inputs([function], args, kwargs).items():
+                outline[f"after the call, {name}"] = msgspec.structs.replace(part, optional=True)
+        return outline | {LAZY: Part(text=LAZY, optional=True)} if lazy else outline
+
+    def _named(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        named = {f"argument {number}": value for number, value in enumerate(args, start=1)} | dict(kwargs)
+        pending, seen = [*functions, *filter(inspect.isroutine, named.values())], set()
+        for function in pending:
+            if id(function) not in seen:
+                seen.add(id(function))
+                for name, value in self._held_by(function):
+                    if inspect.isroutine(value) or isinstance(value, functools.partial):
+                        pending.append(value)
+                    else:
+                        named.setdefault(name, value)
+        return named
+
+    def _held_by(self, function: Any) -> Iterator[tuple[str, Any]]:
+        if isinstance(function, functools.partial):
+            yield from (("", function.func), ("partial", function.args), *function.keywords.items())
+        elif not isinstance(function, types.FunctionType):
+            owner = getattr(function, "__self__", None) if inspect.isroutine(function) else function
+            if owner is not None:
+                yield "self", owner
+        elif self.is_test_code(function.__code__.co_filename):
+            code = function.__code__
+            for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+                with contextlib.suppress(ValueError):  # not yet assigned
+                    yield name, cell.cell_contents
+            yield from zip(
+                code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False
+            )
+            for name in sorted({name for one in codes_in(code) for name in one.co_names} & function.__globals__.keys()):
+                # A number beside a function of the module is a part of its code.
+                if is_nested(code) or not isinstance(function.__globals__[name], int | float):
+                    yield name, function.__globals__[name]
+
+
+def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from codes_in(constant)
+
+
+def is_nested(code: types.CodeType) -> bool:
+    return "<" in code.co_qualname
+
+
+class Ran(NamedTuple):
+    file: str
+    name: str
+    digest: str
+    """Of its bytecode, for a lambda or a nested function, which no name in its module leads to."""
+
+
+@contextlib.contextmanager
+def noting_code(ran: set[Ran]) -> Iterator[None]:
+    codes: dict[tuple[str, types.CodeType], None] = {}
+
+    def note(frame: types.FrameType, event: str, _: object) -> None:
+        if event == "call":
+            codes[frame.f_code.co_filename, frame.f_code] = None
+
+    before = sys.getprofile(), threading.getprofile()
+    threading.setprofile(note)
+    sys.setprofile(note)
+    try:
+        yield
+    finally:
+        sys.setprofile(before[0] if callable(before[0]) else None)
+        threading.setprofile(before[1])
+        ran.update(Ran(file, code.co_qualname, _digest(code) if is_nested(code) else "") for file, code in list(codes))
+
+
+def _digest(code: types.CodeType) -> str:
+    constants = [one for inner in codes_in(code) for one in inner.co_consts if not isinstance(one, types.CodeType)]
+    return hashlib.sha256(
+        ascii([[(one.co_code, one.co_names) for one in codes_in(code)], constants]).encode()
+    ).hexdigest()

@@ -1,0 +1,91 @@
+"""Giving each tree what no commit holds: its own build, and the checkout's ignored files."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import system
+from ..errors import CannotRun, MaremarkError
+from . import copies, git
+from .checkouts import Checkout
+from .generated import stale_product
+from .ignored import Sources, ignored_files, supply
+from .imports import is_auxiliary
+from .layout import Layout, SpecRules
+from .native import is_native_product
+from .scratch import require_room, tail
+
+
+def complete(parent: Checkout, patch: Checkout, command: Sequence[str]) -> None:
+    repository, trees = patch.source.repository, [parent.folder, patch.folder]
+    working = patch.source.working
+    sources = Sources(repository, list(working))
+    ignored = ignored_files(repository, working, sources)
+    packages = list(patch.pins().packages.values())
+    if parent.tree.native != patch.tree.native:
+        compiled = [path for path in ignored if is_native_product(path)]
+        needed = [path for path in compiled if not is_auxiliary(path.rpartition("/")[0]) or sources.names(path)]
+        if needed and not command:
+            raise MaremarkError(
+                f"the native sources differ between the trees, so {needed[0]} cannot serve both. Set maremark_build "
+                "to a command that builds in place, such as `python setup.py build_ext --inplace`"
+            )
+        ignored = [path for path in ignored if not is_native_product(path)]
+    # A build may need ignored data. It must not find an earlier build's products, and take them for its own.
+    inside = tuple(f"{place}/" for place in packages)
+    data = [path for path in ignored if command and not _may_be_built(path, inside)]
+    supply(repository, data, trees)
+    for checkout in (parent, patch):
+        copies.redirect_links(repository, checkout.folder)
+        if command:
+            _build(checkout, command)
+    shared = supply(repository, sorted(set(ignored) - set(data)), trees)
+    for tree in trees if shared else ():
+        copies.redirect_links(repository, tree)
+    spec = Layout(list(patch.entries), SpecRules())
+    changed = [path for path in parent.differing(patch) if not spec.is_spec(path)]
+    if stale := stale_product(shared, changed, sources, packages, is_built=bool(command)):
+        raise CannotRun(
+            f"{stale[0]} is git-ignored, and the patch changes {stale[1]}, from which it may be generated; one copy "
+            "cannot serve both trees. Set maremark_build to a command that generates it"
+        )
+
+
+def _may_be_built(path: str, packages: tuple[str, ...]) -> bool:
+    in_build_folder = path.startswith(("build/", "target/", "dist/")) or ".egg-info/" in path
+    return (
+        in_build_folder
+        or path.startswith(packages)
+        or path.endswith((".py", ".c", ".cpp", ".o", ".a"))
+        or is_native_product(path)
+    )
+
+
+def _build(checkout: Checkout, command: Sequence[str]) -> None:
+    argv = [sys.executable if command[0] in ("python", "python3") else command[0], *command[1:]]
+    log: Path = checkout.folder.with_suffix(".log")
+    environment = git.plain_environment()
+    environment |= checkout.pins().environment(environment)
+    with log.open("wb") as output:
+        try:
+            process = subprocess.Popen(
+                argv,
+                cwd=checkout.folder / checkout.project,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise CannotRun(f"maremark_build: {argv[0]} cannot be run: {error.strerror}") from None
+        try:
+            process.wait()
+        finally:
+            system.kill_group(process.pid)
+            process.wait()
+    if process.returncode:
+        require_room(log.parent, tail(log))
+        ending = system.describe_exit(process.returncode)
+        raise CannotRun(f"maremark_build failed on the {checkout.side}, with {ending}:\n{tail(log)}")

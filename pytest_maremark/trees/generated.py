@@ -1,0 +1,80 @@
+"""Whether a patch may change a git-ignored file that was generated, so that one copy cannot serve both trees."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from .ignored import Sources
+from .imports import is_auxiliary
+from .native import is_native_product
+
+# These say which commit was built, and do no work.
+_VERSION_FILE = re.compile(r"_*(version|about|build_?info|git_?info)\w*\.py")
+_PROSE = re.compile(r"(.*/)?([A-Z_-]+(\.txt)?|.*\.(md|rst|png|svg|jpg|gif))|(docs?|\.\w+|maremark-tickets)/.*|\.\w*")
+_CONFIGURATION = re.compile(r".*\.(toml|ini|cfg|lock|typed|pyi)|.*requirements.*|\..*")
+_WRITES = re.compile(r"""["'][wxa]b?\+?["']|\.write|\.dump\(|\.save|\.to_\w+\(|\.compile\(|subprocess|__main__""")
+
+
+def stale_product(
+    products: Iterable[str], changed: Sequence[str], sources: Sources, packages: Sequence[str], *, is_built: bool
+) -> tuple[str, str] | None:
+    """The first such file, with the change that may bear on it. `changed` leaves out the spec.
+
+    Without a build command, any change that we cannot place counts against a generated module.
+    """
+    inside = tuple(f"{place}/" for place in packages)
+    changed = [path for path in changed if not _PROSE.fullmatch(path)]
+    unplaced = [path for path in changed if not is_built and _could_feed_a_generator(path, sources, inside)]
+    for product in products if changed else ():
+        if _is_used(product, sources, inside):
+            suspects = [*_named_inputs(product, changed, sources), *(unplaced if product.endswith(".py") else ())]
+            if suspects:
+                return product, suspects[0]
+    return None
+
+
+def _stem(path: str) -> str:
+    return posixpath.basename(path).partition(".")[0]
+
+
+def _has_word(text: str, word: str) -> bool:
+    return bool(word) and word in text and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text) is not None
+
+
+def _is_used(product: str, sources: Sources, packages: tuple[str, ...]) -> bool:
+    if _VERSION_FILE.fullmatch(posixpath.basename(product)) or product.endswith((".log", ".o", ".pyi", ".c", ".html")):
+        return False
+    if product.startswith(packages):
+        return True
+    if is_auxiliary(posixpath.dirname(product)) or not (product.endswith(".py") or is_native_product(product)):
+        return False
+    return any(_has_word(text, _stem(product)) for path, text in sources.texts.items() if path.endswith(".py"))
+
+
+def _could_feed_a_generator(path: str, sources: Sources, packages: tuple[str, ...]) -> bool:
+    if path.endswith(".py"):
+        return not path.startswith(packages) and bool(_WRITES.search(sources.text(path)))
+    return not _CONFIGURATION.fullmatch(path)
+
+
+def _named_inputs(product: str, changed: Sequence[str], sources: Sources) -> Iterator[str]:
+    """The generators that name the product, what those name in turn, and files of the product's own name."""
+    stem, name = _stem(product), posixpath.basename(product)
+    spelled = re.compile(rf"""{re.escape(name)}|["'./]{re.escape(stem)}["']""")
+    generators = {
+        path: text
+        for path, text in sources.texts.items()
+        if stem in text and spelled.search(text) and not (_PROSE.fullmatch(path) or _CONFIGURATION.fullmatch(path))
+        if not path.endswith(".py") or _WRITES.search(text)
+    }
+    header = sources.text(product)[:500] if product.endswith(".py") else ""
+    for path in changed:
+        own_name = posixpath.basename(path)
+        imported = rf"^\s*(from|import) .*\b{re.escape(_stem(path))}\b" if path.endswith(".py") else r"(?!)"
+        if (
+            path in generators
+            or (not path.endswith((".py", ".pyi")) and _stem(path) == stem.removesuffix("_pb2"))
+            or _has_word(header, own_name)
+            or any(_has_word(text, own_name) or re.search(imported, text, re.M) for text in generators.values())
+        ):
+            yield path

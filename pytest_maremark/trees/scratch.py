@@ -1,0 +1,59 @@
+"""The folder for one run's trees, logs and temporary files, which no way of ending a run leaves for good."""
+
+import contextlib
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import system
+from ..errors import CannotRun
+from .git import GitError
+
+_PREFIX = "maremark-run-"
+_LOCK = "in-use"
+_NEARLY_FULL_BYTES = 2**20
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    _clear_abandoned()
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+    try:
+        require_room(folder)
+        with (folder / _LOCK).open("wb", buffering=0) as lock:
+            system.try_lock(lock)
+            lock.write(b"locked")
+            yield folder
+    except GitError:  # it seldom says why it could not write
+        require_room(folder)
+        raise
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _clear_abandoned() -> None:
+    """A killed run's folder is one whose lock was taken, and is no longer held."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            with (folder / _LOCK).open("rb") as lock:
+                abandoned = bool(lock.read()) and system.try_lock(lock)
+            if abandoned:
+                shutil.rmtree(folder)
+
+
+def require_room(folder: Path, failure: str = "", needed: int = _NEARLY_FULL_BYTES) -> None:
+    """Asked after every failure, since one on a full disk says nothing about the code."""
+    if shutil.disk_usage(folder).free < needed:
+        raise CannotRun(f"no space is left in the temporary folder {folder.parent}; free some, or set TMPDIR")
+    if any(f"[Errno {code}] {os.strerror(code)}" in failure for code in (errno.ENOSPC, errno.EDQUOT)):
+        raise CannotRun(f"a check found no space left; free some, or set TMPDIR: {failure.splitlines()[-1]}")
+
+
+def tail(log: Path, lines: int = 15) -> str:
+    with contextlib.suppress(OSError), log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 4000))
+        return "\n".join(file.read().decode(errors="replace").strip().splitlines()[-lines:])
+    return ""
