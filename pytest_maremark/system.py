@@ -7,10 +7,11 @@ import platform
 import signal
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO, Any, NoReturn
 
 LINUX = sys.platform == "linux"
 CAN_FORK = LINUX  # macOS has fork, but its system libraries do not survive it
@@ -114,6 +115,47 @@ def kill_group(leader: int) -> None:
     else:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(leader, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def started(argv: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """A program in a session of its own. On the way out it is gone, with all that it started.
+
+    One that reads from us has a moment to end by itself, once its input is closed.
+    """
+    process = subprocess.Popen(argv, start_new_session=True, **{"stdin": subprocess.DEVNULL, **options})
+    try:
+        yield process
+    finally:
+        try:
+            if process.stdin:
+                process.stdin.close()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(5)
+        finally:
+            kill_group(process.pid)
+            process.wait()
+
+
+@contextlib.contextmanager
+def signals_as_interrupts() -> Iterator[None]:
+    """The first signal unwinds the run. Later ones are ignored, so that the cleaning up is finished."""
+    names = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    heard = names if threading.current_thread() is threading.main_thread() else []
+    before = {name: signal.getsignal(name) for name in heard if signal.getsignal(name) != signal.SIG_IGN}
+
+    def interrupt(number: int, frame: object) -> None:
+        for name in before:
+            signal.signal(name, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for name in before:
+        signal.signal(name, interrupt)
+    try:
+        yield
+    finally:
+        for name, handler in before.items():
+            signal.signal(name, handler)
 
 
 def adopt_orphans() -> None:

@@ -10,9 +10,9 @@ from typing import get_args
 import pytest
 import yaml
 
-from pytest_maremark.plugin import entry
 from pytest_maremark.record.events import AnyEvent
 from pytest_maremark.record.schema import schema
+from pytest_maremark.settings import OPTIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -28,7 +28,9 @@ def test_python_blocks_run(project):
     )
     assert project.pytest().code == 0
     result = project.record("--maremark-seeds=1")
-    assert result.code == 0 and len(result.statuses()) >= 8 and re.search(r"\d+ events", result.output)
+    assert result.code == 0
+    assert len(result.statuses()) >= 8
+    assert re.search(r"\d+ events", result.output)
 
 
 def test_the_bundled_examples_run(project):
@@ -36,7 +38,8 @@ def test_the_bundled_examples_run(project):
     assert project.pytest().code == 0
     options = {"env": {"GEMM_SECONDS": "3"}}
     result = project.record("--maremark-seeds=1", "-k", "not test_tune or end_to_end", **options)
-    assert result.code == 0 and len(result.statuses()) > 15
+    assert result.code == 0
+    assert len(result.statuses()) > 15
     assert len(result.lines("tuning")) == bool(shutil.which("cc"))
 
 
@@ -64,7 +67,7 @@ def test_the_schema_is_current():
 
 def test_every_option_and_line_type_is_listed():
     listed = set(re.findall(r"^\| `--maremark-([\w-]+)` ", PAGES[ROOT / "docs/options.md"], re.MULTILINE))
-    assert listed == {name.replace("_", "-") for name in entry.SETTINGS | entry._PER_RUN}
+    assert listed == {name.replace("_", "-") for name in OPTIONS}
     assert all(f"`{kind.__struct_config__.tag}`" in PAGES[ROOT / "docs/record.md"] for kind in get_args(AnyEvent))
 
 

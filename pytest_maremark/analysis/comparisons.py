@@ -1,11 +1,59 @@
-"""Each implementation of a case against its baseline."""
+"""Who is compared with whom, and by which rules: within one run, or between two trees."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct, structs
 
 from ..record.contents import CaseRecord
+from ..record.decision import Verdict
+from ..record.events import Observation, PlannedBenchmark, Run
+from . import error_rates
 from .intervals import paired_median_delta
-from .samples import pair
-from .verdicts import Judgement, Verdict, judge
+from .samples import counterpart, pair
+from .verdicts import Judgement, judge
+
+
+class Rules(NamedTuple):
+    margin: float
+    error_rate: float
+    """For all of one benchmark's comparisons together."""
+    outliers: str = "report"
+
+
+def rules_between_trees(parent: Run, patch: Run, planned: PlannedBenchmark | None) -> Rules:
+    """`planned` is the parent's, as the margin is: a patch cannot widen its own."""
+    margin = parent.margin if planned is None or planned.margin is None else planned.margin
+    return Rules(margin, error_rates.of_benchmark(patch.suite_benchmarks), parent.outliers)
+
+
+class Matchup(NamedTuple):
+    """One implementation's times, and those that it is held against. Either may be empty."""
+
+    rival: str
+    baseline: list[Observation]
+    other: list[Observation]
+    rules: Rules
+    """With this comparison's share of the error rate."""
+
+    def judge(self) -> Judgement:
+        return judge(self.baseline, self.other, **self.rules._asdict())
+
+
+def matchups(sides: Sequence[CaseRecord], rules: Rules, *, fresh_only: bool = False) -> dict[str, Matchup]:
+    """Of one side, each implementation against the first. Of two, each against itself on the parent."""
+    theirs, names = sides[0].description.implementations, sides[-1].description.implementations
+    rivals = {name: counterpart(name, names, theirs) or name for name in names}
+    if len(sides) == 1:
+        rivals = dict.fromkeys(names[1:], names[0] if names else "")
+    rules = rules._replace(error_rate=error_rates.of_comparison(rules.error_rate, len(rivals)))
+    times = [
+        {name: [line for line in lines if line.repetition_id or not fresh_only] for name, lines in side.times().items()}
+        for side in sides
+    ]
+    return {
+        name: Matchup(rival, times[0].get(rival, []), times[-1].get(name, []), rules) for name, rival in rivals.items()
+    }
 
 
 class Comparison(Struct, kw_only=True):
@@ -38,41 +86,30 @@ class Comparison(Struct, kw_only=True):
 
 def compare(case: CaseRecord, outliers: str = "report") -> list[Comparison]:
     described = case.description
-    if not described.implementations:
-        return []
-    baseline, *others = described.implementations
-    margin = described.margin
-    times, wrong = case.times(), case.wrong
-    comparisons = []
-    for name in others:
-        delta = None
-        if wrong & {baseline, name} or case.status in ("fail", "timeout"):
-            judgement = Judgement(verdict="invalid")
-        elif baseline in times and name in times:
-            judgement = judge(
-                times[baseline],
-                times[name],
-                margin=margin,
-                error_rate=described.error_rate / len(others),
-                outliers=outliers,
-            )
-            paired = [pairs for one in pair(times[baseline], times[name]).values() for pairs in one.values()]
-            if paired:
+    rules, comparisons = Rules(described.margin, described.error_rate, outliers), []
+    for name, matchup in matchups([case], rules).items():
+        judgement, delta = Judgement(verdict="invalid"), None
+        if not (case.wrong & {matchup.rival, name} or case.status in ("fail", "timeout")):
+            if not (matchup.baseline and matchup.other):
+                continue  # unsupported, or an expected difference: counted, and never a result
+            judgement = matchup.judge()
+            if paired := [pairs for one in pair(matchup.baseline, matchup.other).values() for pairs in one.values()]:
                 delta = paired_median_delta(
                     [time for pairs in paired for time in pairs.baseline],
                     [time for pairs in paired for time in pairs.other],
                 )
-        else:  # unsupported, or an expected difference: counted, and never a result
-            continue
+        fields = structs.asdict(judgement)
+        del fields["seems_faster"]
+        limit = described.max_ratio.get(name)
         comparisons.append(
             Comparison(
                 case=case.id,
-                baseline=baseline,
+                baseline=matchup.rival,
                 implementation=name,
                 delta_us=delta,
-                margin=margin,
-                max_ratio=described.max_ratio.get(name),
-                **structs.asdict(judgement),
+                margin=rules.margin,
+                max_ratio=limit,
+                **fields,
             )
         )
     return comparisons

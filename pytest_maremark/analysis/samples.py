@@ -46,10 +46,6 @@ def timed_seconds(observations: Iterable[Observation]) -> float:
     return sum(line.elapsed_us * line.iterations for line in observations) / 1e6
 
 
-def in_fresh_processes(observations: Iterable[Observation]) -> list[Observation]:
-    return [line for line in observations if line.repetition_id]
-
-
 def counterpart(name: str, own: Collection[str], theirs: Collection[str]) -> str | None:
     """An implementation's name on the other tree. A lone function may have been renamed."""
     if len(own) == len(theirs) == 1:

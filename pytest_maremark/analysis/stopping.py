@@ -1,15 +1,19 @@
 """When a benchmark has been timed in enough fresh processes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ..record.contents import CaseRecord
-from ..record.events import TIMED_STATUSES, Benchmark, Observation, old_version_id
+from ..record.events import TIMED_STATUSES, Benchmark, Observation, StopReason, old_version_id
 from ..record.protocol import Protocol
 from . import work
-from .samples import counterpart, in_fresh_processes, timed_seconds
-from .verdicts import GROSS_SAMPLES, PAIR_LOOKS, first_usable_look, hides_cost, is_undecided, judge
+from .comparisons import Matchup, Rules, matchups
+from .error_rates import PAIR_LOOKS
+from .samples import timed_seconds
+from .verdicts import GROSS_SAMPLES, first_usable_look, hides_cost, is_undecided
 
 PATIENCE = 5
 """An apparent slowdown, or a large one that is not ruled out, gets this many budgets."""
@@ -31,18 +35,16 @@ class Tracker:
 
     item: str
     sides: int
-    margin: float
-    error_rate: float
-    """For all its comparisons together."""
+    rules: Rules
     protocol: Protocol
-    outliers: str = "report"
     is_old_version: bool = False
     undecided: set[str] = field(default_factory=set)
-    open: bool = True
+    stopped: StopReason | None = None
     pinned: bool = True
     visits: int = 0
     rare_costs: bool = False
     work_differs: bool = False
+    _stops: dict[str, StopReason | None] = field(default_factory=dict)
     _worrying: dict[str, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -60,12 +62,8 @@ class Tracker:
             self.closing[side] = closing
 
     @property
-    def _names(self) -> list[str]:
-        return self.lines[-1].description.implementations
-
-    @property
-    def _comparison_rate(self) -> float:
-        return self.error_rate / max(1, len(self._names) if self.sides == 2 else len(self._names) - 1)
+    def open(self) -> bool:
+        return self.stopped is None
 
     @property
     def window(self) -> Window:
@@ -80,65 +78,60 @@ class Tracker:
     def review(self) -> None:
         """After each process."""
         self.visits += 1
+        if reason := self._reason_to_stop():
+            self.stopped = reason
+            self.closing = [structs.replace(closing, stopped=reason) for closing in self.closing]
+
+    def _reason_to_stop(self) -> StopReason | None:
         if not all(closing.status in TIMED_STATUSES for closing in self.closing):
-            self.open = False
-            return
+            return "not_comparable"
         # Only the timed calls are charged, so that a slow fixture costs no samples.
         spent_s = sum(timed_seconds(side.all(Observation)) for side in self.lines)
-        budgets = spent_s / self.protocol.pair_budget_s / max(1, len(self._names))
-        other_inputs = self._compare_work()
-        comparisons = list(self._comparisons())
-        self.rare_costs = any(hides_cost(old, new, self.margin) for _, old, new in comparisons)
-        if self.sides == len(self._names) == 1:  # there is no verdict to wait for
-            self.open = self.visits < PAIR_LOOKS[0] and budgets < 1
-            return
-        self.undecided = {name for name, old, new in comparisons if self._wants_more(name, old, new, budgets)}
-        enough = work.PROCESSES_TO_REPEAT if budgets < PATIENCE else GROSS_SAMPLES
-        unconfirmed = self.work_differs and self.visits < enough
-        self.open = unconfirmed or (bool(self.undecided) and not other_inputs)
+        budgets = spent_s / self.protocol.pair_budget_s / max(1, len(self.lines[-1].description.implementations))
+        every = matchups(self.lines, self.rules, fresh_only=True)
+        if not every:  # there is no verdict to wait for
+            return "out_of_budget" if budgets >= 1 else "decided" if self.visits >= PAIR_LOOKS[0] else None
+        other_inputs = self._compare_work(every)
+        timed = {name: one for name, one in every.items() if name in self.undecided and one.baseline and one.other}
+        self.rare_costs = any(hides_cost(one.baseline, one.other, self.rules.margin) for one in timed.values())
+        self._stops |= {name: self._stop_of(name, one, budgets) for name, one in timed.items()}
+        self.undecided = {name for name in timed if self._stops[name] is None}
+        if self.work_differs and self.visits < (work.PROCESSES_TO_REPEAT if budgets < PATIENCE else GROSS_SAMPLES):
+            return None
+        if other_inputs or not self._stops:
+            return "not_comparable"
+        reasons: tuple[StopReason, ...] = ("out_of_budget", "out_of_looks")
+        return None if self.undecided else next((one for one in reasons if one in self._stops.values()), "decided")
 
-    def _compare_work(self) -> bool:
+    def _compare_work(self, every: dict[str, Matchup]) -> bool:
         """Returns whether the inputs differ, so that no time will be judged."""
         if self.sides == 1 or not (self.visits == 1 or self.work_differs):
             return False
         before, after = self.lines
         other_inputs = bool(work.changed_inputs(before, after))
-        self.work_differs = other_inputs or any(
-            work.changed_result(before, after, self._rival(name) or name, name) for name in self._names
-        )
+        results = (work.changed_result(before, after, one.rival, name) for name, one in every.items())
+        self.work_differs = other_inputs or any(results)
         return other_inputs
 
-    def _rival(self, name: str) -> str | None:
-        theirs = self.lines[0].description.implementations
-        return counterpart(name, self._names, theirs) if self.sides == 2 else theirs[0] if name != theirs[0] else None
-
-    def _comparisons(self) -> Iterator[tuple[str, list[Observation], list[Observation]]]:
-        times = [side.times() for side in self.lines]
-        for name in self.undecided:
-            baseline = in_fresh_processes(times[0].get(self._rival(name) or "", []))
-            other = in_fresh_processes(times[-1].get(name, []))
-            if baseline and other:
-                yield name, baseline, other
-
-    def _wants_more(self, name: str, baseline: list[Observation], other: list[Observation], budgets: float) -> bool:
+    def _stop_of(self, name: str, matchup: Matchup, budgets: float) -> StopReason | None:
         """An interval is heeded only at a planned look, since each one spends a share of the error rate."""
         at_look = self.visits in (GROSS_SAMPLES, *PAIR_LOOKS)
         if not at_look and budgets < 1:
-            return True
-        rate = self._comparison_rate
-        judgement = judge(baseline, other, margin=self.margin, error_rate=rate, outliers=self.outliers)
-        seems_slower = (judgement.ratio or 1) > 1 + self.margin
+            return None
+        judgement = matchup.judge()
+        seems_slower = (judgement.ratio or 1) > 1 + self.rules.margin
         if at_look:
             if judgement.is_final:
-                return False
-            self._worrying[name] = seems_slower or is_undecided(judgement, self.margin)
-        if seems_slower and self.visits < first_usable_look(rate):
-            return True
-        if not self._worrying.get(name, True):
-            return self.visits < PAIR_LOOKS[-2] and budgets < 1
+                return "decided"
+            self._worrying[name] = seems_slower or is_undecided(judgement, self.rules.margin)
+        if seems_slower and self.visits < first_usable_look(matchup.rules.error_rate):
+            return None
+        worrying = self._worrying.get(name, True)
         # Without the first look there is no verdict, so sampling that cannot reach it is wasted.
         needed = budgets * max(1, PAIR_LOOKS[0] / self.visits) if self.visits >= GROSS_SAMPLES else budgets
-        return self.visits < PAIR_LOOKS[-1] and needed < PATIENCE
+        if self.visits >= PAIR_LOOKS[-1 if worrying else -2]:
+            return "out_of_looks"
+        return "out_of_budget" if needed >= (PATIENCE if worrying else 1) else None
 
 
 def share_done(trackers: Sequence[Tracker]) -> tuple[int, int, float]:

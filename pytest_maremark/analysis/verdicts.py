@@ -8,17 +8,13 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
+from ..record.decision import Verdict
 from ..record.events import Observation
-from ..record.protocol import SUITE_ERROR_RATE
-from . import intervals
+from . import error_rates, intervals
+from .error_rates import PAIR_LOOKS
 from .intervals import Floats, Interval, log_ratios, samples_needed
 from .samples import Pairs, pair, without_outliers
 
-Verdict = Literal["faster", "slower", "equivalent", "not_slower", "inconclusive", "invalid", "unpaired"]
-
-LOOKS_IN_PROCESS = 4
-PAIR_LOOKS = (8, 13, 18, 26, 38, 54)
-"""After how many fresh processes to ask for a verdict. The last look is only for an apparent slowdown."""
 GROSS_RATIO = 2
 GROSS_SAMPLES = 3
 BLOCKS_PER_ORDER = 24
@@ -36,13 +32,14 @@ class Judgement(Struct, kw_only=True, frozen=True):
     samples: int = 0
     """Cycles, blocks, datasets or processes: what the interval is over."""
     basis: Literal["median", "total", "range"] | None = None
+    seems_faster: bool = False
     needs: str = ""
-    """What an inconclusive comparison lacks."""
+    """What it lacks, in words."""
 
     @property
     def is_final(self) -> bool:
         """Whether more samples would tell nothing more. An apparent gain is still to be confirmed."""
-        return self.verdict != "inconclusive" and not self.needs
+        return self.verdict != "inconclusive" and not self.seems_faster
 
 
 def largest_tolerable(margin: float) -> float:
@@ -57,7 +54,7 @@ def is_undecided(judgement: Judgement, margin: float) -> bool:
 
 def first_usable_look(error_rate: float) -> int:
     """The first at which a slowdown can be claimed."""
-    needed = samples_needed(error_rate / len(PAIR_LOOKS))
+    needed = samples_needed(error_rates.of_look(error_rate, in_process=False))
     return next((look for look in PAIR_LOOKS if look >= needed), PAIR_LOOKS[-1])
 
 
@@ -88,7 +85,7 @@ def judge(
     datasets = list(paired[0].values())
     if len(datasets) > 1:
         return _over_datasets(datasets, margin, error_rate, outliers)
-    return _in_one_process(datasets[0], margin, error_rate / LOOKS_IN_PROCESS, outliers)
+    return _in_one_process(datasets[0], margin, error_rates.of_look(error_rate, in_process=True), outliers)
 
 
 def hides_cost(baseline: Iterable[Observation], other: Iterable[Observation], margin: float) -> bool:
@@ -140,17 +137,12 @@ def _over_datasets(datasets: list[Pairs], margin: float, error_rate: float, outl
 
 
 def _over_processes(processes: list[dict[int, Pairs]], margin: float, error_rate: float, outliers: str) -> Judgement:
-    """One false alarm blocks a patch, so a change must show at the benchmark's share of the suite's error rate.
-
-    A slowdown slips through only if its own interval misses it, however large the suite. So the
-    claim that there is none is held to the whole rate, and needs half as many processes.
-    """
     medians = np.array([np.mean([_median(pairs, outliers) for pairs in one.values()]) for one in processes])
     totals = np.array([np.mean([_total(pairs) for pairs in one.values()]) for one in processes])
     pooled = _pooled(totals, np.array([sum(pairs.other.size for pairs in one.values()) for one in processes]))
 
     def at(rate: float) -> Judgement:
-        rate /= len(PAIR_LOOKS)
+        rate = error_rates.of_look(rate, in_process=False)
         median, total = intervals.signed_rank(medians, rate), intervals.signed_rank(totals, rate)
         if median is None or total is None:
             return _too_few(medians, margin, rate, "process pairs")
@@ -158,13 +150,15 @@ def _over_processes(processes: list[dict[int, Pairs]], margin: float, error_rate
         total = Interval(max(pooled, total.low), total.low, max(pooled, total.high))
         return _conclude(median, total, margin, medians.size, "process pairs")
 
-    shared, own = at(error_rate), at(max(error_rate, SUITE_ERROR_RATE))
+    shared, own = at(error_rate), at(error_rates.of_no_slowdown(error_rate))
     if shared.verdict in ("slower", "faster"):
         return shared
     if own.verdict in ("slower", "inconclusive"):
         return structs.replace(own, verdict="inconclusive", low=shared.low, needs=shared.needs or own.needs)
     if own.verdict == "faster":
-        return structs.replace(own, verdict="not_slower", needs="to call it faster would need more process pairs")
+        return structs.replace(
+            own, verdict="not_slower", seems_faster=True, needs="to call it faster would need more process pairs"
+        )
     return own
 
 

@@ -42,9 +42,9 @@ def first_difference(
 def _in_words(name: str, before: Part, after: Part) -> str:
     if before.text != after.text and before.text and after.text:
         return f"{name} was {before.text}, and is {after.text}"
-    return f"{name} differs" + (
-        f" in size: it was {before.size:,}, and is {after.size:,}" * (before.size != after.size)
-    )
+    if before.size == after.size:
+        return f"{name} differs"
+    return f"{name} differs in size: it was {before.size:,}, and is {after.size:,}"
 
 
 def changed_inputs(before: CaseRecord, after: CaseRecord, *, by_size: bool = False) -> str:

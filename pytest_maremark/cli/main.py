@@ -10,18 +10,21 @@ from typing import NoReturn
 
 from ..analysis.gate import tickets
 from ..errors import MaremarkError, own_faults_as_incomplete
+from ..gate.scoring import Scorer
+from ..record import documents
 from ..record.contents import Record
 from ..record.decision import TICKET_FOLDER
 from ..record.events import Tuning
 from ..record.reader import read_record, read_stream, require_readable
 from ..record.text import printable
-from ..trees import documents, git
-from ..trees.contract import make_contract
-from ..trees.settings import find_configuration, read_gate_settings, resolve
+from ..settings import resolve
+from ..spec.configuration import find_configuration, read_gate_settings
+from ..spec.contract import make_contract
+from ..trees import git
 from .console import say
+from .decisions import Outputs, rescore
 from .replay import replay
 from .reports import format_of, write_report
-from .scoring import Scoring, rescore
 
 
 class _Parser(argparse.ArgumentParser):
@@ -107,10 +110,9 @@ def _read(path: str) -> Record:
 
 
 def _freeze(options: argparse.Namespace) -> int:
-    chosen = {
-        name: getattr(options, name) for name in ("contract", "ticket", "strict", "decision", "junitxml", "verbose")
-    }
-    return Scoring(**chosen).run(options.parent, options.patch)
+    outputs = Outputs(decision=options.decision, junitxml=options.junitxml, verbose=options.verbose)
+    scorer = Scorer(options.contract, options.ticket, strict=options.strict)
+    return outputs.write(scorer.of_files(options.parent, options.patch))
 
 
 def _report(options: argparse.Namespace) -> int:
@@ -120,9 +122,9 @@ def _report(options: argparse.Namespace) -> int:
             raise MaremarkError("--contract, --ticket and --strict are for a gate report, which needs --parent")
         write_report(options.out, require_readable(_read(options.record)))
     else:
-        scoring = Scoring(contract=options.contract, ticket=options.ticket, strict=options.strict)
+        scorer = Scorer(options.contract, options.ticket, strict=options.strict)
         parent, patch = read_record(options.parent), _read(options.record)
-        write_report(options.out, patch, parent, scoring.decide(parent, patch))
+        write_report(options.out, patch, parent, scorer.of_records(parent, patch).decision)
     return 0
 
 

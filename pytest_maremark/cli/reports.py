@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from ..errors import MaremarkError
+from ..record import documents
 from ..record.contents import Record
 from ..record.decision import Decision
-from ..trees import documents
 
 FORMATS = (".json", ".md", ".html", ".svg")
 

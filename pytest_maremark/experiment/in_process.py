@@ -4,11 +4,12 @@ import statistics
 from collections.abc import Callable
 
 from .. import system
+from ..analysis import error_rates
 from ..analysis.comparisons import compare
 from ..analysis.intervals import samples_needed
-from ..analysis.verdicts import GROSS_SAMPLES, LOOKS_IN_PROCESS
+from ..analysis.verdicts import GROSS_SAMPLES
 from ..record.contents import CaseRecord
-from ..record.events import Case, Event, Observation, Yardstick
+from ..record.events import Calibration, Case, Event, Observation, Yardstick
 from ..record.protocol import Protocol
 from .loop import Look, Measure, RunnerFailed, Schedule, Trial
 from .seeds import Seeds
@@ -19,7 +20,7 @@ from .timer import undisturbed
 def schedule_for(protocol: Protocol, error_rate: float, runners: int, datasets: int = 1) -> Schedule:
     """Quick calls reach each look by time. Slow ones reach it by blocks: the first can tell a gross
     difference, and the second is the earliest with an interval at this error rate."""
-    enough = samples_needed(error_rate / max(1, runners - 1) / LOOKS_IN_PROCESS)
+    enough = samples_needed(error_rates.of_look(error_rates.of_comparison(error_rate, runners - 1), in_process=True))
     first, second, third = (milliseconds / 1000 for milliseconds in protocol.looks_ms)
     looks = [
         Look(first, GROSS_SAMPLES),
@@ -77,10 +78,6 @@ def time_in_process(
             while names := subject.valid(dataset):
                 lines = CaseRecord(case.case, [case])
 
-                def keep(event: Event, lines: CaseRecord = lines) -> None:
-                    lines.add(event)
-                    emit(event)
-
                 def decided(lines: CaseRecord = lines) -> bool:
                     return all(comparison.settled for comparison in compare(lines, outliers))
 
@@ -92,19 +89,24 @@ def time_in_process(
                                 runners=runners,
                                 schedule=schedule_for(protocol, case.error_rate, len(names), subject.datasets),
                                 seeds=seeds,
-                                emit=keep,
+                                emit=lines.add,
                                 dataset_id=dataset,
                                 first_block_id=blocks,
                                 decided=decided,
                                 between_cycles=yardstick,
                             )
                         )
+                    failure = None
+                except RunnerFailed as error:
+                    failure = error
+                for calibration in lines.all(Calibration):
+                    emit(calibration)
+                for observation in lines.all(Observation):
+                    emit(observation.discarded("interrupted") if failure else observation)
+                    blocks = max(blocks, (observation.block_id or 0) + 1)
+                if failure is None:
                     break
-                except RunnerFailed as failure:  # start again without it
-                    subject.reject(failure.name, dataset, failure.fault)
-                    for observation in lines.all(Observation):
-                        observation.discard("interrupted")
-                        blocks = max(blocks, (observation.block_id or 0) + 1)
+                subject.reject(failure.name, dataset, failure.fault)  # and start again without it
     if yardstick.times_ns:
         emit(Yardstick(case=case.case, elapsed_us=max(1, statistics.median(yardstick.times_ns)) / 1000))
 

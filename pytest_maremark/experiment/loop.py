@@ -214,6 +214,4 @@ class _Loop:
             preempted_us=round(batch.preempted_ns / size / 1000, 6),
             iterations=size,
         )
-        if not observation.usable:
-            observation.discard("below_clock_resolution")
-        trial.emit(observation)
+        trial.emit(observation if observation.usable else observation.discarded("below_clock_resolution"))

@@ -25,6 +25,10 @@ from .workload import Workload
 
 # Past this, a second look at the result is not worth another call.
 MAX_RECHECK_NS = 2e9
+_EXCUSES: dict[str, events.ValidationStatus] = {
+    "unsupported": "unsupported",
+    "expected_difference": "expected_difference",
+}
 
 
 class Subject(Protocol):
@@ -47,7 +51,7 @@ class Subject(Protocol):
 
 
 @dataclass(kw_only=True)
-class Question:
+class BenchmarkCall:
     """What a test asked for."""
 
     implementations: dict[str, Implementation]
@@ -71,33 +75,35 @@ class Question:
 
 
 class Study:
+    """Makes a call's inputs, validates each implementation on them, and gives a runner for each that is right."""
+
     def __init__(
         self,
         case: str,
-        question: Question,
+        asked: BenchmarkCall,
         seeds: Seeds,
         emit: Callable[[Event], None],
         observer: Observer | None = None,
     ) -> None:
-        for workload in question.workloads:
+        for workload in asked.workloads:
             workload.verify()
-        self.case, self.question, self.seeds, self.emit = case, question, seeds, emit
-        self.datasets = max((workload.datasets for workload in question.workloads), default=1)
-        self.isolates = any(one.isolation_timeout is not None for one in question.implementations.values())
+        self.case, self.asked, self.seeds, self.emit = case, asked, seeds, emit
+        self.datasets = max((workload.datasets for workload in asked.workloads), default=1)
+        self.isolates = any(one.isolation_timeout is not None for one in asked.implementations.values())
         self.inputs: list[Inputs] = []
         self.seen: list[Examination] = []
         self.failures: dict[str, Counterexample] = {}
         self._loop = EventLoop()
-        caller = Caller(self._loop, drain=question.drain, keep_results=not question.lone)
+        caller = Caller(self._loop, drain=asked.drain, keep_results=not asked.lone)
         self._observer = observer
-        self._oracles = Oracles(question.implementations, caller, question.oracle, question.check, question.relation)
+        self._oracles = Oracles(asked.implementations, caller, asked.oracle, asked.check, asked.relation)
 
     def close(self) -> None:
         self._loop.close()
 
     def validate(self, *, shrink: bool = True) -> None:
         for dataset in range(self.datasets):
-            inputs = Inputs.materialize(self.question.args, self.question.kwargs, self.seeds, dataset)
+            inputs = Inputs.materialize(self.asked.args, self.asked.kwargs, self.seeds, dataset)
             if any(is_lazy(one.data) and one.policy is None for one in inputs.arguments):
                 raise TypeError(
                     "an iterator is spent after one call, so it cannot be timed; "
@@ -114,16 +120,16 @@ class Study:
             # One implementation that changes its input gives all of them copies, so that caches are alike.
             for index in {index for call in seen.calls.values() for index in call.changed_data}:
                 inputs.arguments[index].copied = True
-        if self.question.examples is not None:
+        if self.asked.examples is not None:
             self._search()
 
     def _first_calls(self, inputs: Inputs, only: Sequence[str] | None = None) -> tuple[Inputs, Examination]:
         """On the first dataset, whose inputs and results the other side of the gate is held to."""
-        observer, functions = self._observer, [one.function for one in self.question.implementations.values()]
+        observer, functions = self._observer, [one.function for one in self.asked.implementations.values()]
         given = observer.inputs(functions, *inputs.split(inputs.data)) if observer and only is None else {}
         self._oracles.caller.observer = observer
         try:
-            kept, seen = self._own_call(inputs) if self.question.lone else (inputs, self._oracles.examine(inputs, only))
+            kept, seen = self._own_call(inputs) if self.asked.lone else (inputs, self._oracles.examine(inputs, only))
         finally:
             self._oracles.caller.observer = None
         if observer:
@@ -138,7 +144,7 @@ class Study:
 
     def admit(self, name: str, implementation: Implementation) -> Fault | None:
         """Validate one more implementation against the references that `validate` kept."""
-        self.question.implementations[name] = implementation
+        self.asked.implementations[name] = implementation
         for inputs, seen in zip(self.inputs, self.seen, strict=True):
             call = seen.calls[name] = self._oracles.caller.call(implementation, inputs.private_copy())
             if fault := self._oracles.fault(seen, call):
@@ -148,7 +154,7 @@ class Study:
         return None
 
     def dismiss(self, name: str) -> None:
-        del self.question.implementations[name]
+        del self.asked.implementations[name]
         for seen in self.seen:
             seen.calls.pop(name, None)
 
@@ -172,7 +178,7 @@ class Study:
             shared = hold("dataset")
             runners: list[CallRunner | IsolatedRunner] = []
             for name in names or self.valid(dataset):
-                implementation = self.question.implementations[name]
+                implementation = self.asked.implementations[name]
                 runner = CallRunner(
                     name,
                     implementation.function,
@@ -180,9 +186,9 @@ class Study:
                     shared | hold("implementation"),
                     seen.calls[name],
                     self._loop,
-                    self.question.fold,
-                    self.question.synchronize,
-                    functools.partial(self._inspect, name, seen) if self.question.validate == "batch" else None,
+                    self.asked.fold,
+                    self.asked.synchronize,
+                    functools.partial(self._inspect, name, seen) if self.asked.validate == "batch" else None,
                 )
                 if (timeout := implementation.isolation_timeout) is None:
                     runners.append(runner)
@@ -222,10 +228,10 @@ class Study:
 
     def describe(self) -> dict[str, Any]:
         """The fields of the `case` line that come from the experiment."""
-        workloads = self.question.workloads
+        workloads = self.asked.workloads
         return {
-            "implementations": list(self.question.implementations),
-            "versions": {name: one.version for name, one in self.question.implementations.items() if one.version},
+            "implementations": list(self.asked.implementations),
+            "versions": {name: one.version for name, one in self.asked.implementations.items() if one.version},
             "setup": ", ".join(sorted({one.policy for one in workloads if one.policy})) or None,
             "time_setup": any(one.time_setup for one in workloads),
             "copied_arguments": any(one.copied for inputs in self.inputs for one in inputs.arguments),
@@ -233,7 +239,7 @@ class Study:
         }
 
     def _own_call(self, inputs: Inputs) -> tuple[Inputs, Examination]:
-        ((name, implementation),) = self.question.implementations.items()
+        ((name, implementation),) = self.asked.implementations.items()
         before = inputs.private_copy()
         call = self._oracles.caller.call(implementation, inputs)
         seen = Examination(calls={name: call})
@@ -249,21 +255,21 @@ class Study:
         return inputs.with_data(kept), seen
 
     def _shrink(self, name: str, inputs: Inputs, fault: Fault) -> Counterexample:
-        runs_programs = any(isinstance(one.function, Command) for one in self.question.implementations.values())
+        runs_programs = any(isinstance(one.function, Command) for one in self.asked.implementations.values())
         # Only an oracle can say that a smaller input is a fair one. A program's arguments are
         # paths and flags, and each smaller try of a hang would cost the whole timeout.
-        blind = self.question.lone or not fault.oracle or fault.outcome.kind == "timeout" or runs_programs
-        if blind and not self.question.shrink:
+        blind = self.asked.lone or not fault.oracle or fault.outcome.kind == "timeout" or runs_programs
+        if blind and not self.asked.shrink:
             return Counterexample(inputs, fault, inputs.fingerprint)
 
         def probe(smaller: Inputs) -> Fault | None:
             return self._oracles.examine(smaller, (fault.partner, name)).faults.get(name)
 
-        return shrinking.shrink(inputs, fault, probe, self.question.shrink)
+        return shrinking.shrink(inputs, fault, probe, self.asked.shrink)
 
     def _search(self) -> None:
         """One search serves all implementations, and each that it finds wrong costs one more."""
-        while remaining := [name for name in self.question.implementations if name not in self.failures]:
+        while remaining := [name for name in self.asked.implementations if name not in self.failures]:
             blamed: list[str] = []
 
             def probe(inputs: Inputs, remaining: list[str] = remaining, blamed: list[str] = blamed) -> Fault | None:
@@ -271,14 +277,14 @@ class Study:
                 blamed[:] = blamed or list(faults)[:1]
                 return faults.get(blamed[0]) if blamed else None
 
-            found = shrinking.search(self.question.examples, probe, self.seeds.derive("examples"), self.inputs[0])
+            found = shrinking.search(self.asked.examples, probe, self.seeds.derive("examples"), self.inputs[0])
             if found is None:
                 return
             self._fail(blamed[0], 0, found)
 
     def _inspect(self, name: str, seen: Examination, output: Any, values: list[Any]) -> Fault | None:
         first = seen.calls[name]
-        if isinstance(self.question.implementations[name].function, Stateful):
+        if isinstance(self.asked.implementations[name].function, Stateful):
             output = Steps(output)
         in_place = fresh_copy(arguments_as_result(values)) if output is None else None
         call = Call(Outcome("value", output), in_place=in_place, changed_arguments=first.changed_arguments)
@@ -292,7 +298,7 @@ class Study:
             case=self.case,
             implementation=name,
             dataset_id=dataset,
-            status="invalid" if fault else outcome.kind if name in seen.excused else "valid",
+            status="invalid" if fault else _EXCUSES[outcome.kind] if name in seen.excused else "valid",
             oracle=fault.oracle if fault else self._oracles.kind,
             actual_kind=outcome.kind,
             reason=clip(fault.reason if fault else outcome.detail),

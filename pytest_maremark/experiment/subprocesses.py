@@ -41,14 +41,9 @@ def _ended(code: int | None, *, timed_out_after: float | None, flooded: bool, ou
 
 
 def run_program(argv: list[str], timeout: float) -> Outcome:
+    running = contextlib.ExitStack()
     try:
-        process = subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
+        process = running.enter_context(system.started(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE))
     except (OSError, ValueError) as error:
         return Outcome("aborted", detail=f"it could not start: {show_error(error)}")
     out, err, timed_out = bytearray(), bytearray(), threading.Event()
@@ -70,13 +65,10 @@ def run_program(argv: list[str], timeout: float) -> Outcome:
         threading.Thread(target=drain, args=stream, daemon=True)
         for stream in ((process.stdout, out), (process.stderr, err))
     ]
-    try:
+    with running:
+        running.callback(timer.cancel)
         for thread in (*readers, timer):
             thread.start()
-        process.wait()
-    finally:
-        timer.cancel()
-        system.kill_group(process.pid)
         process.wait()
     for reader in readers:
         reader.join(1)

@@ -2,54 +2,81 @@
 
 import contextlib
 import random
-import shlex
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 import pytest
+from msgspec import structs
 
-from ..experiment.witness import Witness, witnesses
+from ..experiment.study import Subject
+from ..properties.witness import witnesses
 from ..record import events
-from ..record.events import AnyEvent, Event
-from ..record.text import clip, printable, show, show_error
+from ..record.events import AnyEvent, Event, command_of
+from ..record.protocol import SUITE_ERROR_RATE
+from ..record.text import clip, printable, show_error
 from . import pytest_private
 from .context import Context, as_usage_error, context_of
-from .kinds import SEEDED, is_benchmark, is_guest, is_property, seed_of
-
-if TYPE_CHECKING:
-    from .guest_reruns import Rerun
+from .kinds import SEEDED, is_benchmark, is_compat, is_property, seed_of
 
 _EVENTS = "maremark_events"
 _NUMBERS = (events.Calibration, events.Memory, events.Candidate, events.Tuning)
 
 
+Timing = Callable[["Attempt", Subject, events.Case], None]
+
+
+class Task(NamedTuple):
+    """What is wanted of one item. Whoever runs the item puts this in its stash; by default it is only validated."""
+
+    timing: Timing | None = None
+    error_rate: float = SUITE_ERROR_RATE
+    outlines_work: bool = False
+    traces_spec: bool = False
+    is_plain_run: bool = False
+    """Only the process that records `pytest --maremark` searches a tuning."""
+
+
+class Repeater(Protocol):
+    """Takes further samples by running the whole test again."""
+
+    repeating: bool
+    times_us: list[float]
+
+    def time(self) -> pytest.TestReport | None: ...
+
+
 @dataclass
 class Attempt:
+    """One run of one item, and all that is learnt about it until its last report."""
+
     item: pytest.Item
     context: Context
+    task: Task
+    labels: dict[str, Any] = field(default_factory=dict)
+    """Fields of the `case` line that the test sets as it goes."""
     lines: list[Event] = field(default_factory=list)
     """Held back until the test has ended, since a test that fails keeps no time."""
-    status: str = "pass"
+    status: events.BenchmarkStatus = "pass"
     reason: str = ""
     verdict: BaseException | None = None
     """The failure that we raised ourselves, for `status`."""
     errors: list[BaseException] = field(default_factory=list)
-    skipped: tuple[str, str] | None = None
+    skipped: tuple[Literal["skipped", "xfailed"], str] | None = None
     draws: Any = None
     body_ran: bool = False
     calls_passed: list[bool] = field(default_factory=list)
     """For each subtest, and then for the test itself."""
-    lent_us: list[float] = field(default_factory=list)
+    served_us: list[float] = field(default_factory=list)
     """The times that a worker gave to the controller, which records them."""
-    rerun: "Rerun | None" = None
+    rerun: Repeater | None = None
 
     def emit(self, event: Event) -> None:
         self.lines.append(event)
 
-    def fail(self, status: str, message: str) -> None:
+    def fail(self, status: events.BenchmarkStatus, message: str) -> None:
         """Fail the item, but keep what was measured of its sound implementations."""
         __tracebackhide__ = True
         self.status, self.reason = status, clip(message.partition("\n")[0])
@@ -58,11 +85,12 @@ class Attempt:
 
 
 ATTEMPT = pytest.StashKey[Attempt]()
+TASK = pytest.StashKey[Task]()
 
 
 def attempt_of(item: pytest.Item) -> Attempt:
     """Outside a recording, an attempt that nobody reads."""
-    return item.stash.get(ATTEMPT, None) or Attempt(item, context_of(item.config))
+    return item.stash.get(ATTEMPT, None) or Attempt(item, context_of(item.config), Task())
 
 
 def events_in(report: pytest.TestReport) -> list[AnyEvent]:
@@ -94,7 +122,7 @@ class Items:
         return (yield)
 
     def _pin_constants(self) -> None:
-        from ..experiment import hypothesis_private
+        from ..properties import hypothesis_private
 
         context, cleanup = self.context, contextlib.ExitStack()
         context.config.add_cleanup(cleanup.close)
@@ -105,10 +133,10 @@ class Items:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
         # Answering this hook first is what keeps rerun plugins from turning a failure green.
-        attempt = item.stash[ATTEMPT] = Attempt(item, self.context)
+        attempt = item.stash[ATTEMPT] = Attempt(item, self.context, item.stash.get(TASK, Task()))
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         seed_globals(seed_of(item))
-        if is_guest(item) and self.context.timing:
+        if is_compat(item) and attempt.task.timing:
             pytest_private.run_with_repeats(item, nextitem, lambda: attempt.rerun.time() if attempt.rerun else None)
         else:
             pytest_private.run_once(item, nextitem)
@@ -143,7 +171,7 @@ class Items:
 
     def _add_command(self, item: pytest.Item, report: pytest.TestReport) -> None:
         replay = self.context.replay(_own_id(item), benchmark=is_benchmark(item))
-        line = f"reproduce: {printable(shlex.join([replay.replay_command, *replay.replay_arguments]))}"
+        line = f"reproduce: {printable(command_of(replay))}"
         if hasattr(report.longrepr, "addsection"):
             report.longrepr.addsection("maremark", line)  # type: ignore[union-attr]
         else:
@@ -162,29 +190,29 @@ def _property_events(attempt: Attempt) -> list[Event]:
     if not (attempt.skipped or attempt.body_ran or (attempt.draws and attempt.draws.examples)):
         attempt.skipped = "skipped", "its body never ran"
     if attempt.skipped and not attempt.errors:
-        kind: Any = attempt.skipped[0]
-        reason = clip(attempt.skipped[1].removeprefix("Skipped: "), 200)
+        kind, reason = attempt.skipped[0], clip(attempt.skipped[1].removeprefix("Skipped: "), 200)
         return [events.Skip(property_id=property_id, seed=seed, kind=kind, reason=reason)]
-    line = events.Property(property_id=property_id, seed=seed, status="fail" if attempt.errors else "pass")
-    if attempt.draws:
-        line.inputs, line.trail = attempt.draws.digest.hexdigest()[:16], attempt.draws.trail
-    if subtests := attempt.calls_passed[:-1]:
-        line.subtests = subtests.count(True), subtests.count(False)
-    found: dict[str, Witness] = {
-        one.key: one for error in attempt.errors for one in witnesses(error, attempt.context.root, item.originalname)
-    }
-    if found:
-        line.witness, *others = found
-        line.failure = attempt.context.replay(_own_id(item))
-        line.failure.where, line.failure.message = (
-            clip(found[line.witness].where),
-            found[line.witness].message,
-        )
-        line.failure.other_witnesses = others
-    if not (attempt.draws and attempt.draws.values):
+    root, draws, subtests = attempt.context.root, attempt.draws, attempt.calls_passed[:-1]
+    found = {one.key: one for error in attempt.errors for one in witnesses(error, root, item.originalname)}
+    witness, failure = next(iter(found), None), None
+    if witness:
+        failure = attempt.context.replay(_own_id(item))
+        failure.where, failure.message = clip(found[witness].where), found[witness].message
+        failure.other_witnesses = list(found)[1:]
+    line = events.Property(
+        property_id=property_id,
+        seed=seed,
+        status="fail" if attempt.errors else "pass",
+        witness=witness,
+        inputs=draws.digest.hexdigest()[:16] if draws else "",
+        trail=draws.trail if draws else "",
+        failure=failure,
+        subtests=(subtests.count(True), subtests.count(False)) if subtests else None,
+    )
+    if not (draws and draws.values):
         return [line]
-    values = attempt.draws.values.outline
-    return [line, events.Drawn(property_id=property_id, seed=seed, pool=attempt.context.pool_digest, values=values)]
+    pool = attempt.context.pool_digest
+    return [line, events.Drawn(property_id=property_id, seed=seed, pool=pool, values=draws.values.outline)]
 
 
 def _benchmark_events(attempt: Attempt) -> list[Event]:
@@ -198,28 +226,14 @@ def _benchmark_events(attempt: Attempt) -> list[Event]:
         reason = "it expects its call to fail" if lines else "it never calls its benchmark fixture"
         status, lines = "skipped", []
     wrong = {line.implementation for line in lines if isinstance(line, events.ValidationFailure)}
-    replay = attempt.context.replay(case, benchmark=True)
-    for line in lines:
+    replay = structs.asdict(attempt.context.replay(case, benchmark=True))
+
+    def final(line: Event) -> Event:
         if isinstance(line, events.Observation) and (status == "fail" or line.implementation in wrong):
-            line.discard("test_failed" if status == "fail" else "invalid")
-        elif isinstance(line, events.ValidationFailure):
-            line.replay_command, line.replay_arguments = replay.replay_command, replay.replay_arguments
-            line.replay_timeout_ms = replay.replay_timeout_ms
-        elif isinstance(line, events.Case):
-            line.extra_info = _as_json(line.extra_info)
-    if status == "fail":
-        lines = [line for line in lines if not isinstance(line, _NUMBERS)]
-    return [*lines, events.Benchmark(case=case, status=status, reason=reason)]
+            return line.discarded("test_failed" if status == "fail" else "invalid")
+        if isinstance(line, events.ValidationFailure):
+            return structs.replace(line, **{name: replay[name] for name in replay if name.startswith("replay_")})
+        return structs.replace(line, **attempt.labels) if isinstance(line, events.Case) else line
 
-
-def _as_json(given: dict[Any, Any]) -> dict[str, Any]:
-    """What a test attached to its benchmark: kept where it is small JSON, else as text."""
-    kept = {}
-    for key, value in list(given.items())[:200]:
-        try:
-            encoded = msgspec.json.encode(value, enc_hook=lambda one: one.tolist())
-            small = len(encoded) <= 10_000 and encoded.count(b"[") + encoded.count(b"{") < 50
-        except (TypeError, ValueError, AttributeError, RecursionError, OverflowError):
-            small = False
-        kept[key if isinstance(key, str) else show(key)] = msgspec.json.decode(encoded) if small else show(value)
-    return kept
+    kept = [final(line) for line in lines if status != "fail" or not isinstance(line, _NUMBERS)]
+    return [*kept, events.Benchmark(case=case, status=status, reason=reason)]

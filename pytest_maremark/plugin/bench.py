@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import pytest
 
 from ..experiment.implementations import as_implementation
-from ..experiment.study import Question
+from ..experiment.study import BenchmarkCall
 from ..record.text import clip
 from .attempts import attempt_of
-from .questions import lone_question, run_question, seeds_for
+from .benchmarks import lone_call, run_benchmark, seeds_for
 
 if TYPE_CHECKING:
     import numpy as np
@@ -36,7 +36,7 @@ class Bench:
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Benchmark one function, and return the result of its first call."""
         __tracebackhide__ = True
-        return self._run(lone_question(function, args, kwargs))
+        return self._run(lone_call(function, args, kwargs))
 
     def compare(
         self,
@@ -69,7 +69,7 @@ class Bench:
             raise ValueError("with one implementation, there is nothing to check it against; give an oracle")
         if work is not None and not _is_work(work):
             raise ValueError(f"work is an amount above 0 and its unit, such as (4096, 'B'); got {work!r}")
-        question = Question(
+        asked = BenchmarkCall(
             implementations={name: as_implementation(one) for name, one in implementations.items()},
             args=args,
             oracle=as_implementation(oracle) if oracle is not None else None,
@@ -82,7 +82,7 @@ class Bench:
             synchronize=synchronize,
         )
         limits = {name: float(limit) for name, limit in (max_ratio or {}).items()}
-        return self._run(question, max_ratio=limits, work=(float(work[0]), work[1]) if work else None)
+        return self._run(asked, max_ratio=limits, work=(float(work[0]), work[1]) if work else None)
 
     def tune(
         self,
@@ -136,10 +136,10 @@ class Bench:
             raise RuntimeError("a test is one benchmark: use bench.compare, or parametrize the test")
         self._used = True
 
-    def _run(self, question: Question, **fields: Any) -> Any:
+    def _run(self, asked: BenchmarkCall, **fields: Any) -> Any:
         __tracebackhide__ = True
         self._claim()
-        return run_question(self._attempt, question, **fields)
+        return run_benchmark(self._attempt, asked, **fields)
 
 
 def _is_work(work: Any) -> bool:

@@ -1,14 +1,17 @@
 """Choosing the items of a run: benchmarks, and one item for each seed of each property."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Generator
 
 import pytest
 
-from ..trees.untimed import seeded_id, split_seed
+from ..properties.items import Seeded
 from . import pytest_private
 from .context import Context
-from .kinds import SEEDED, Seeded, is_benchmark, is_property
+from .kinds import SEEDED, is_benchmark, is_property
+
+_NAMES_A_SEED = re.compile(r"(?P<stem>.*)(?P<joint>[\[-])seed=(?P<seed>\d+)\]", re.DOTALL)
 
 
 class Seeding:
@@ -20,8 +23,8 @@ class Seeding:
         self._named_cases = set()
         for argument in context.config.args:
             name = argument.partition("::")[2]
-            if seeded := split_seed(name):
-                self._named_seeds[seeded[0]].add(seeded[1])
+            if typed := _NAMES_A_SEED.fullmatch(name):
+                self._named_seeds[typed["stem"] + ("]" if typed["joint"] == "-" else "")].add(int(typed["seed"]))
             elif name.endswith("]"):
                 self._named_cases.add(name)
 
@@ -46,7 +49,7 @@ class Seeding:
             return kept
         twins = []
         for seed in sorted(named):
-            twins.append(pytest_private.renamed_copy(item, seeded_id(item.name, seed)))
+            twins.append(pytest_private.renamed_copy(item, Seeded(item.name, seed).item_id))
             twins[-1].stash[SEEDED] = Seeded(item.nodeid, seed)
         return [*kept, *twins]
 

@@ -1,44 +1,34 @@
-"""What one pytest run knows: its settings, its tree, and how its benchmarks are timed."""
+"""What one pytest run knows: its command, its settings and its tree."""
 
 import argparse
 import contextlib
 import functools
 import os
 import shlex
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pytest
 
 from ..errors import MaremarkError
-from ..record.events import Case, Failure
-from ..record.text import digest
-from ..trees.layout import Layout, SpecRules, list_files, tree_root
-from ..trees.settings import PARSERS, Settings, read_gate_settings, resolve
+from ..properties.items import replay
+from ..record.events import Event, Failure
+from ..record.text import clip, digest
+from ..settings import OPTIONS, Invocation, Settings, resolve
+from ..spec.configuration import read_gate_settings
+from ..spec.layout import Layout, SpecRules, code_sources
+from ..trees.files import list_files, tree_root
 from . import pytest_private
 
-if TYPE_CHECKING:
-    from ..experiment.hypothesis_private import Constant
-    from ..experiment.study import Subject
-    from .attempts import Attempt
 
-Timing = Callable[["Attempt", "Subject", Case], None]
-
-
-@dataclass
+@dataclass(frozen=True)
 class Context:
     config: pytest.Config
     settings: Settings
     recording: bool = False
-    timing: Timing | None = None
-    """None where benchmarks are only validated."""
-    tunes: bool = False
-    """Only in the process that records a plain `--maremark` run."""
-    suite_benchmarks: int = 1
-    outlines_work: bool = False
-    traces_spec: bool = False
     pool_file: str | None = None
     """Hypothesis's literals, where the gate has read them already. Empty for a process that draws nothing."""
 
@@ -59,42 +49,28 @@ class Context:
         return Layout(list_files(self.root), self.spec_rules)
 
     @functools.cached_property
-    def constants(self) -> list["Constant"]:
-        from ..trees.constants import pool, read_pool
+    def constants(self) -> list[Any]:
+        from ..properties.constants import literals_in, read_pool  # Hypothesis
 
         named = self.settings.constants
         if self.pool_file is not None:
             return read_pool(self.pool_file) if self.pool_file else []
         if named and named[0].endswith(".json"):
-            return read_pool(self.config.invocation_params.dir / named[0])
-        return pool(self.root, self.spec_rules, named or [None])
+            return read_pool(self.invocation.folder / named[0])
+        return literals_in(code_sources(self.root, self.spec_rules, named or [None]))
 
     @functools.cached_property
     def pool_digest(self) -> str:
-        from ..trees.constants import as_text
+        from ..properties.constants import as_text
 
         return digest(as_text(self.constants))[:8]
 
-    def replay(self, nodeid: str, *, benchmark: bool = False) -> Failure:
-        """The command that runs one item again, on the same inputs."""
-        settings, default = self.settings, Settings()
-        path, separator, name = nodeid.partition("::")
-        from_here = Path(os.path.relpath(self.config.rootpath / path, self.config.invocation_params.dir))
-        arguments = ["--maremark", f"{from_here.as_posix()}{separator}{name}"]
-        if benchmark:
-            arguments += ["--maremark-processes"] * settings.processes
-            arguments += [f"--maremark-seeds={settings.seeds[0]}"] * (settings.seeds[0] != default.seeds[0])
-        elif settings.constants:
-            arguments.append(f"--maremark-constants={','.join(settings.constants)}")
-        if settings.hash_seed != default.hash_seed:
-            arguments.append(f"--maremark-hash-seed={settings.hash_seed}")
-        if profile := self.config.getoption("hypothesis_profile", None):
-            arguments.append(f"--hypothesis-profile={profile}")
-        return Failure(
-            replay_command="pytest",
-            replay_arguments=arguments,
-            replay_timeout_ms=int(settings.timeout * 1000),
-        )
+    @functools.cached_property
+    def invocation(self) -> Invocation:
+        return invocation_of(self.config)
+
+    def replay(self, item_id: str, *, benchmark: bool = False) -> Failure:
+        return replay(item_id, self.invocation, self.settings, benchmark=benchmark)
 
 
 CONTEXT = pytest.StashKey[Context]()
@@ -102,7 +78,7 @@ CONTEXT = pytest.StashKey[Context]()
 
 def context_of(config: pytest.Config) -> Context:
     if CONTEXT not in config.stash:
-        config.stash[CONTEXT] = Context(config, settings_for(config, config.inipath))
+        config.stash[CONTEXT] = Context(config, settings_of(config))
     return config.stash[CONTEXT]
 
 
@@ -112,15 +88,40 @@ def command_line(config: pytest.Config) -> argparse.Namespace:
     return pytest_private.parse_alone(config, given)
 
 
-def given_settings(config: pytest.Config) -> dict[str, str]:
-    options = command_line(config)
+def invocation_of(config: pytest.Config) -> Invocation:
+    options, folder = command_line(config), config.invocation_params.dir
     overrides = dict(text.partition("=")[::2] for text in options.override_ini or ())
-    given = {name: getattr(options, f"maremark_{name}") or overrides.get(f"maremark_{name}") for name in PARSERS}
-    return {name: text for name, text in given.items() if text is not None}
+    given = {name: getattr(options, f"maremark_{name}") or overrides.get(f"maremark_{name}") for name in OPTIONS}
+
+    def from_root(argument: str) -> str:
+        path, separator, name = argument.partition("::")
+        return Path(os.path.relpath(folder / path, config.rootpath)).as_posix() + separator + name
+
+    chosen = sorted(set(map(from_root, options.file_or_dir)))
+    chosen += [f"{flag} {text}" for flag, text in (("-k", options.keyword), ("-m", options.markexpr)) if text]
+    chosen += [f"--deselect {prefix}" for prefix in sorted(options.deselect or ())]
+    chosen += [f"--ignore {from_root(one)}" for one in sorted([*(options.ignore or ()), *(options.ignore_glob or ())])]
+    chosen += [flag for flag, name in (("--lf", "lf"), ("--sw", "stepwise")) if getattr(options, name, False)]
+    return Invocation(
+        folder=folder,
+        root=config.rootpath,
+        arguments=list(map(str, config.invocation_params.args)),
+        paths=options.file_or_dir,
+        settings={name: text for name, text in given.items() if text is not None},
+        selection=list(map(clip, chosen)),
+        configuration=config.inipath if options.inifilename else None,
+        hypothesis_profile=getattr(config.known_args_namespace, "hypothesis_profile", None),
+        folder_on_path=str(folder) in sys.path,
+    )
 
 
-def settings_for(config: pytest.Config, configuration: Path | None) -> Settings:
-    return resolve(read_gate_settings(configuration), given_settings(config))
+def settings_of(config: pytest.Config) -> Settings:
+    return resolve(read_gate_settings(config.inipath), invocation_of(config).settings)
+
+
+def listener_of(config: pytest.Config) -> Callable[[Event], object]:
+    hook = config.hook.pytest_maremark_event
+    return lambda event: hook.get_hookimpls() and hook(config=config, event=event)
 
 
 @contextlib.contextmanager

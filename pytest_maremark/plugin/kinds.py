@@ -4,17 +4,13 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from ..properties.items import Seeded
 from ..record.protocol import PROTOCOLS
-from ..trees.settings import parse_margin
+from ..settings import parse_margin
 from .context import context_of
 from .references import hidden_in
 
-GUEST_NAMES = ("benchmark", "codspeed_benchmark")
-
-
-class Seeded(NamedTuple):
-    property_id: str
-    seed: int
+COMPAT_NAMES = ("benchmark", "codspeed_benchmark")
 
 
 SEEDED = pytest.StashKey[Seeded]()
@@ -27,17 +23,17 @@ def takes(item: pytest.Item, *fixtures: str) -> bool:
     return isinstance(item, pytest.Function) and not hidden_in(item).fixtures.isdisjoint(fixtures)
 
 
-def is_guest(item: pytest.Item) -> bool:
+def is_compat(item: pytest.Item) -> bool:
     """Written for pytest-benchmark or CodSpeed."""
     if takes(item, "bench") or not isinstance(item, pytest.Function):
         return False
     parameters = getattr(getattr(item, "callspec", None), "params", {})
-    fixtures = [name for name in GUEST_NAMES if name not in parameters]
-    return takes(item, *fixtures) or any(map(item.get_closest_marker, GUEST_NAMES))
+    fixtures = [name for name in COMPAT_NAMES if name not in parameters]
+    return takes(item, *fixtures) or any(map(item.get_closest_marker, COMPAT_NAMES))
 
 
 def is_benchmark(item: pytest.Item) -> bool:
-    return takes(item, "bench") or is_guest(item)
+    return takes(item, "bench") or is_compat(item)
 
 
 def is_hypothesis(item: pytest.Item) -> bool:

@@ -8,7 +8,7 @@ from ..experiment.timer import undisturbed
 from ..record.events import Case
 from ..record.protocol import PROTOCOLS
 from .attempts import Attempt
-from .questions import seeds_for
+from .benchmarks import seeds_for
 
 
 def loop_of(config: pytest.Config) -> Measure:

@@ -16,9 +16,9 @@ from ..experiment.work import Ran
 from ..record import environment
 from ..record.events import CollectionError, Plan, PlannedBenchmark, PlannedProperty
 from ..record.text import clip, digest, show
-from ..trees.spec import Closure, SpecIndex
+from ..spec.closures import Closure, SpecIndex
 from . import pytest_private
-from .context import Context, command_line
+from .context import Context
 from .kinds import SEEDED, is_hypothesis, options_of
 
 
@@ -57,7 +57,7 @@ def make_plan(context: Context, items: Sequence[pytest.Item]) -> Plan:
 def _hashes(item: pytest.Function, test: Closure, fixtures: Closure) -> dict[str, Any]:
     spec = [test.digest]
     if is_hypothesis(item):
-        from ..experiment.hypothesis_private import effort
+        from ..properties.hypothesis_private import effort
 
         spec.append(effort(item.obj, item.cls))
     return {"spec_hash": digest(spec), "fixture_hash": fixtures.digest}
@@ -79,28 +79,6 @@ def digest_of_timed_spec(context: Context, item: pytest.Item, ran: Iterable[Ran]
     own = [one for one in ran if files[one.file] in index.files]
     named = index.digest_of_functions((files[one.file], one.name) for one in own if not one.digest)
     return digest([named, sorted(one.digest for one in own if one.digest)])
-
-
-def plan_hash(plan: Plan) -> str:
-    return digest([plan.properties, sorted(plan.benchmarks, key=lambda planned: planned.id)])
-
-
-def selection(config: pytest.Config) -> list[str]:
-    """From the command line alone: what a tree's own configuration deselects is for the table to judge."""
-    options = command_line(config)
-
-    def from_root(argument: str) -> str:
-        path, separator, name = argument.partition("::")
-        return Path(os.path.relpath(config.invocation_params.dir / path, config.rootpath)).as_posix() + separator + name
-
-    chosen = sorted(set(map(from_root, options.file_or_dir)))
-    chosen += [f"{flag} {text}" for flag, text in (("-k", options.keyword), ("-m", options.markexpr)) if text]
-    chosen += [f"--deselect {prefix}" for prefix in sorted(options.deselect or ())]
-    chosen += [
-        f"--ignore {from_root(path)}" for path in sorted([*(options.ignore or ()), *(options.ignore_glob or ())])
-    ]
-    chosen += [flag for flag, name in (("--lf", "lf"), ("--sw", "stepwise")) if getattr(options, name, False)]
-    return [clip(text) for text in chosen]
 
 
 def capture_environment(config: pytest.Config) -> environment.Environment:

@@ -18,19 +18,13 @@ from ..experiment.snapshot import fresh_copy
 from ..experiment.workload import Workload
 from . import pytest_private
 from .attempts import Attempt, attempt_of, seed_globals
-from .kinds import GUEST_NAMES, is_benchmark, is_guest, is_hypothesis, is_property, seed_of, takes
+from .kinds import is_benchmark, is_hypothesis, is_property, seed_of
 
 _OUTLINED_VALUES = 2000
 
 
 @contextlib.contextmanager
-def around_call(item: pytest.Item) -> Iterator[None]:
-    if is_guest(item) and not takes(item, *GUEST_NAMES):
-        from .guest_fixture import timing_whole_test
-
-        with timing_whole_test(item):
-            yield
-        return
+def seeding(item: pytest.Item) -> Iterator[None]:
     if is_benchmark(item) or not is_property(item):
         yield
         return
@@ -54,7 +48,7 @@ def around_call(item: pytest.Item) -> Iterator[None]:
 def _health_checks_lifted(item: pytest.Function) -> contextlib.AbstractContextManager[None]:
     if not is_hypothesis(item):
         return contextlib.nullcontext()
-    from ..experiment.hypothesis_private import without_health_checks
+    from ..properties.hypothesis_private import without_health_checks
 
     # Hypothesis objects to fixtures that are not reset between examples. Ours are, or never change.
     others = [
@@ -69,7 +63,7 @@ def _health_checks_lifted(item: pytest.Function) -> contextlib.AbstractContextMa
 def _seeded(item: pytest.Function) -> Iterator[None]:
     import numpy.random  # noqa: F401  # so that its global generator is there to be seeded
 
-    from ..experiment import hypothesis_private
+    from ..properties import hypothesis_private
 
     try:
         hypothesis_private.verify()

@@ -10,27 +10,28 @@ from typing import Any
 import msgspec
 import pytest
 
+from ..analysis import error_rates
 from ..cli import reports
 from ..cli.console import encodable
 from ..errors import MaremarkError
+from ..properties.items import Seeded
 from ..record import events
 from ..record.contents import Record
-from ..record.events import Event
+from ..record.events import Event, Shard
+from ..record.recording import Recording, new_name
 from ..record.text import clip
+from ..spec.configuration import read_deciding_settings, read_gate_settings
+from ..spec.contract import read_contract, side_under
 from ..trees import identity
-from ..trees.contract import read_contract, side_under
 from ..trees.imports import Pins
-from ..trees.settings import read_deciding_settings, read_gate_settings
-from ..trees.untimed import lost_seed, split_seed
-from ..trees.workers import merged
-from . import guest_json
-from .attempts import events_in
+from ..workers.launcher import merged
+from .attempts import TASK, Task, Timing, events_in
 from .collection import keep_only
-from .context import Context, as_usage_error
+from .compat import saved_runs
+from .context import Context, as_usage_error, listener_of
 from .kinds import SEEDED, is_benchmark
 from .local_timing import time_here
-from .outputs import Recording, new_name
-from .planning import capture_environment, collection_error, make_plan, plan_hash
+from .planning import capture_environment, collection_error, make_plan
 
 
 def register_recorder(context: Context, pins: Pins) -> None:
@@ -40,11 +41,8 @@ def register_recorder(context: Context, pins: Pins) -> None:
 
 def _keep_shard(context: Context, items: list[pytest.Item]) -> None:
     """Dealt out in the order of their ids, so that every machine agrees and each gets a share of each property."""
-    shard = context.settings.shard
-    ordered = sorted(
-        items, key=lambda item: (SEEDED in item.stash, item.stash.get(SEEDED, (item.name, 0)), item.nodeid)
-    )
-    keep_only(context.config, items, set(ordered[shard.index - 1 :: shard.count]).__contains__)
+    order = {item: (SEEDED in item.stash, item.stash.get(SEEDED, (item.name, 0)), item.nodeid) for item in items}
+    keep_only(context.config, items, Shard(*context.settings.shard).part_of(order).__contains__)
 
 
 def _own_hash_seed() -> int | None:
@@ -77,6 +75,8 @@ class _XdistWorker:
 
 
 class Recorder:
+    """Writes the record, in the one process that sees every report."""
+
     def __init__(self, context: Context, pins: Pins) -> None:
         self.context, self.config, self.pins = context, context.config, pins
         options = self.config.option
@@ -89,13 +89,12 @@ class Recorder:
         self.contract = read_contract(options.maremark_contract) if options.maremark_contract else None
         self.side = side_under(self.contract, context.root, self.tree) if self.contract else None
         self.recording: Recording | None = None
-        self.record = Record()
+        self.seeded: dict[str, Seeded] = {}
         self.audits: list[events.Audit] = []
         self.collection_errors: dict[str, events.CollectionError] = {}
         self.suite_size = 0
         self.remarks: list[str] = []
         self.failure: MaremarkError | None = None
-        context.timing, context.tunes, context.outlines_work = time_here, True, True
 
     @property
     def _distributed(self) -> bool:
@@ -108,7 +107,6 @@ class Recorder:
             except MaremarkError as error:
                 self.failure = error
                 pytest.exit(str(error), returncode=error.exit_code)
-            self.record.emit(event)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -146,24 +144,25 @@ class Recorder:
         if options.collectonly or getattr(options, "setuponly", False) or sys.exception():
             return
         suite = make_plan(context, whole)
-        context.suite_benchmarks = len(suite.benchmarks)
+        self.seeded = {item.nodeid: item.stash[SEEDED] for item in whole if SEEDED in item.stash}
         with as_usage_error():
-            self.recording = Recording(self.config, self.path or new_name(self.config).with_suffix(".jsonl"))
+            self.recording = Recording(
+                self.path or new_name(self.config.rootpath).with_suffix(".jsonl"), listener_of(self.config)
+            )
             self.recording.begin(
                 context.settings,
                 hash_seed=_own_hash_seed(),
+                selection=context.invocation.selection,
                 settings=read_gate_settings(self.config.inipath),
                 pytest_settings=read_deciding_settings(self.config.inipath),
                 contract_hash=self.contract.hash if self.contract else None,
                 side=self.side,
-                suite_hash=plan_hash(suite),
+                suite_hash=suite.hash,
                 suite_benchmarks=len(suite.benchmarks),
                 environment=capture_environment(self.config),
                 tree=self.tree,
                 plan=suite if len(whole) == len(session.items) else make_plan(context, session.items),
             )
-        assert self.recording.header is not None
-        self.record.emit(self.recording.header)
         for error in self.collection_errors.values():
             self.emit(error)
 
@@ -171,25 +170,32 @@ class Recorder:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         benchmarks = [item for item in session.items if is_benchmark(item)]
         if not self._distributed:
-            self._replicate(benchmarks)
+            self._give_tasks(benchmarks)
             return (yield)
         result = yield
         session.testscollected = len(session.items)
-        self._replicate(benchmarks)
+        self._give_tasks(benchmarks)
         for item, following in zip(benchmarks, [*benchmarks[1:], None], strict=False):
             self.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
             if session.shouldfail or session.shouldstop:
                 raise session.Failed(session.shouldfail or session.shouldstop)
         return result
 
-    def _replicate(self, benchmarks: list[pytest.Item]) -> None:
-        if self.context.settings.processes and benchmarks and self.recording:
+    def _give_tasks(self, benchmarks: list[pytest.Item]) -> None:
+        if not benchmarks or self.recording is None:
+            return
+        timing: Timing = time_here
+        error_rate = error_rates.of_benchmark(self.recording.record.runs[0].suite_benchmarks)
+        if self.context.settings.processes:
             from .replicated import time_in_fresh_processes
 
             try:
-                self.context.timing = time_in_fresh_processes(self.context, self.pins, benchmarks, self.audits)
+                timing, audits = time_in_fresh_processes(self.context, self.pins, benchmarks, error_rate)
             except MaremarkError as error:
                 pytest.exit(str(error), returncode=error.exit_code)
+            self.audits += audits
+        for item in benchmarks:
+            item.stash[TASK] = Task(timing, error_rate, outlines_work=True, is_plain_run=True)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.emit(events.Started(item=nodeid))
@@ -199,8 +205,8 @@ class Recorder:
         for event in events_in(report):
             self.emit(event)
         nodeid = report.nodeid[: report.nodeid.rfind("]") + 1]
-        if str(report.when) == "???" and (seeded := split_seed(nodeid)):  # its xdist worker died
-            self.emit(lost_seed(*seeded, "a dead worker", timed_out=False, replay=self.context.replay(nodeid)))
+        if str(report.when) == "???" and nodeid in self.seeded:  # its xdist worker died
+            self.emit(self.seeded[nodeid].lost("a dead worker", self.context.replay(nodeid)))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None]:
@@ -219,8 +225,8 @@ class Recorder:
 
     def _close(self, recording: Recording, session: pytest.Session, exitstatus: int, failure: str) -> None:
         finished = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
-        stopped_by = str(session.shouldfail or session.shouldstop or "") or "it was interrupted" * (
-            exitstatus not in finished
+        stopped_by = str(
+            session.shouldfail or session.shouldstop or ("" if exitstatus in finished else "it was interrupted")
         )
         try:
             with contextlib.suppress(pytest.exit.Exception):
@@ -228,24 +234,23 @@ class Recorder:
                     self.emit(events.SessionFailure(message=clip(failure)))
                 self.emit(merged([*self.audits, self.pins.audit()]))
             recording.end(stopped_by)
-            self.record.emit(events.Summary(complete=not stopped_by))
             if report := self.config.option.maremark_report:
-                reports.write_report(str(self.config.invocation_params.dir / report), self.record)
-            guest_json.write_if_asked(self.config, lambda: self.record)
+                reports.write_report(str(self.config.invocation_params.dir / report), recording.record)
+            saved_runs.write_if_asked(self.config, recording.record)
         except MaremarkError as error:
             self.remarks.append(str(error))
             session.exitstatus = error.exit_code
         else:
             if exitstatus in finished and not failure:
-                session.exitstatus = self._exit_status(session, exitstatus)
+                session.exitstatus = self._exit_status(recording.record, session, exitstatus)
 
-    def _exit_status(self, session: pytest.Session, status: int) -> int:
-        lines = self.record.lines
+    def _exit_status(self, record: Record, session: pytest.Session, status: int) -> int:
+        lines = record.lines
         if foreign := [module for audit in lines.all(events.Audit) for module in audit.foreign]:
             self.remarks.append(f"the project was imported from outside this tree: {foreign[0]}")
         if foreign or any(line.status != "pass" for line in lines.all(events.Property)):
             return pytest.ExitCode.TESTS_FAILED
-        measured = lines.all(events.Property) or any(case.times() for case in self.record.cases.values())
+        measured = lines.all(events.Property) or any(case.times() for case in record.cases.values())
         if status == pytest.ExitCode.TESTS_FAILED or measured:
             return status
         if self.suite_size > len(session.items):  # the other shards have the rest
@@ -257,11 +262,11 @@ class Recorder:
         if self.recording is None:
             return
         lines = []
-        if self.record.cases:
+        if self.recording.record.cases:
             from ..report.results import results_of
             from ..report.terminal import table
 
-            lines = table(results_of(self.record))
+            lines = table(results_of(self.recording.record))
         terminalreporter.section("maremark")
         shown = self.recording.path
         with contextlib.suppress(ValueError):

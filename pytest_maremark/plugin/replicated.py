@@ -1,79 +1,66 @@
 """`--maremark-processes`: time every benchmark in fresh processes first, then let its test report that."""
 
 import contextlib
-import sys
-from collections import defaultdict
+import dataclasses
 from collections.abc import Sequence
 
-import msgspec
 import pytest
 
+from ..analysis.comparisons import Rules
 from ..analysis.stopping import Tracker, share_done
 from ..cli.console import Progress
 from ..experiment.study import Subject
 from ..record import events
-from ..record.protocol import SUITE_ERROR_RATE
+from ..record.protocol import protocol_for
 from ..trees.imports import Pins
-from ..trees.messages import Assignment
-from ..trees.pairs import Replication
 from ..trees.scratch import scratch
-from ..trees.workers import Launcher
-from .attempts import Attempt
-from .context import Context, Timing
+from ..workers.interpreter import safe_preloads
+from ..workers.launcher import Launcher
+from ..workers.messages import Assignment
+from ..workers.pairs import Replication
+from .attempts import Attempt, Timing
+from .context import Context
 from .kinds import Options, options_of
-from .launcher import PROGRAM, safe_preloads
 from .local_timing import finish, loop_of
 
 
 def time_in_fresh_processes(
-    context: Context, pins: Pins, items: Sequence[pytest.Item], audits: list[events.Audit]
-) -> Timing:
-    config, settings = context.config, context.settings
-    trackers = {}
+    context: Context, pins: Pins, items: Sequence[pytest.Item], error_rate: float
+) -> tuple[Timing, list[events.Audit]]:
+    settings, invocation, trackers = context.settings, context.invocation, {}
     for item in items:
         options = Options()
         with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
             options = options_of(item)
         margin = settings.margin if options.margin is None else options.margin
-        protocol = settings.protocol_named(options.protocol)
-        error_rate = SUITE_ERROR_RATE / context.suite_benchmarks
-        trackers[item.nodeid] = Tracker(item.nodeid, 1, margin, error_rate, protocol, settings.outliers)
-    measured = defaultdict(list)
-
-    def keep(event: events.Event) -> None:
-        if isinstance(event, events.Observation | events.Calibration):
-            measured[event.case].append(event)
-
-    progress = Progress()
+        rules = Rules(margin, error_rate, settings.outliers)
+        trackers[item.nodeid] = Tracker(item.nodeid, 1, rules, protocol_for(settings, options.protocol))
+    assignment = Assignment(
+        folder=str(invocation.folder),
+        arguments=invocation.arguments,
+        pins=pins,
+        settings=dataclasses.replace(settings, memory=False),
+        folder_on_path=invocation.folder_on_path,
+    )
+    progress, every = Progress(), list(trackers.values())
     progress.stage("timing in fresh processes")
-    with scratch() as folder:
-        launcher = Launcher(PROGRAM, folder, settings.timeout, safe_preloads())
-        assignment = Assignment(
-            folder=str(config.invocation_params.dir),
-            arguments=list(map(str, config.invocation_params.args)),
-            pins=pins,
-            settings=msgspec.to_builtins(msgspec.structs.replace(settings, memory=False)),
-            folder_on_path=str(config.invocation_params.dir) in sys.path,
-        )
-        every = list(trackers.values())
+    with scratch(keep=bool(context.config.option.debug)) as folder:
+        launcher = Launcher(folder, settings.timeout, safe_preloads(), keep_logs=bool(context.config.option.debug))
         Replication(
             launcher,
             [assignment],
-            [keep],
-            settings.seeds[0],
-            context.suite_benchmarks,
-            loop_of(config),
+            [lambda event: None],
+            loop_of(context.config),
             lambda: progress.advance(*share_done(every)),
         ).run(every)
-        audits += launcher.audits.values()
     progress.clear()
 
     def report(attempt: Attempt, subject: Subject, case: events.Case) -> None:
-        attempt.lines += measured.pop(case.case, [])
+        (lines,), (closing,) = trackers[case.case].lines, trackers[case.case].closing
+        attempt.lines += [*lines.all(events.Calibration), *lines.all(events.Observation)]
         finish(subject, memory=settings.memory)
-        tracker = trackers[case.case]
         known = {line.implementation for line in attempt.lines if isinstance(line, events.ValidationFailure)}
-        if tracker.closing[0].status not in ("pass", "invalid") or tracker.lines[0].wrong - known:
-            pytest.fail(f"in a fresh process: {tracker.closing[0].reason}", pytrace=False)
+        if closing.status not in ("pass", "invalid") or lines.wrong - known:
+            pytest.fail(f"in a fresh process: {closing.reason}", pytrace=False)
 
-    return report
+    return report, [ending.audit for ending in launcher.endings]

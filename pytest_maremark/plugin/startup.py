@@ -11,26 +11,19 @@ import pytest
 
 from .. import system
 from ..errors import MaremarkError, own_faults_as_incomplete
-from ..trees.contract import read_contract
+from ..settings import OPTIONS, Mode, Settings
+from ..spec.contract import read_contract, settings_under
+from ..trees.files import list_files, tree_root
 from ..trees.imports import Pins, pins_for
-from ..trees.layout import list_files, tree_root
-from ..trees.settings import Settings
-from . import guests, pytest_private
-from .context import CONTEXT, Context, as_usage_error, command_line, context_of, settings_for
-from .guest_flags import BenchmarkFlags
+from . import pytest_private
+from .compat import stand_ins
+from .compat.flags import BenchmarkFlags
+from .context import CONTEXT, Context, as_usage_error, command_line, context_of, invocation_of, settings_of
 
 WORKER = "maremark-worker"
 PINS = pytest.StashKey[Pins]()
 FLAGS = pytest.StashKey[BenchmarkFlags]()
 _RESTARTED = "MAREMARK_RESTARTED"
-_NOT_FOR = {
-    "maremark": ("decision", "ticket", "strict", "build", "memory_margin"),
-    "maremark_against": ("constants",),
-    "maremark_freeze": (
-        *("out", "seeds", "protocol", "margin", "memory", "memory_margin", "outliers", "processes"),
-        *("timeout", "budget", "hash_seed", "build", "spec_paths", "shard", "constants"),
-    ),
-}
 
 
 @contextlib.contextmanager
@@ -47,7 +40,7 @@ def loading_conftests(config: pytest.Config, parser: pytest.Parser, args: list[s
             # The gate's own trees will tell whether the patch broke it.
             if not (broken := controls):
                 raise
-    guests.declare_missing(config, parser)
+    stand_ins.declare_missing(config, parser)
     if broken:  # the options that it would have declared are for the workers to read
         unknown = parser.parse_known_and_unknown_args(args)[1]
         args[:] = [argument for argument in args if argument not in unknown]
@@ -56,8 +49,8 @@ def loading_conftests(config: pytest.Config, parser: pytest.Parser, args: list[s
 def _prepare(config: pytest.Config, args: list[str]) -> None:
     """Before any conftest.py is imported."""
     options = config.known_args_namespace
-    for guest in guests.PLUGINS:
-        if plugin := guests.loaded(config, guest):
+    for tool in stand_ins.PLUGINS:
+        if plugin := stand_ins.loaded(config, tool):
             config.pluginmanager.unregister(plugin)
     # A run of benchmarks and properties alone covers less than the whole suite, by design.
     options.cov_fail_under = 0
@@ -99,17 +92,9 @@ def _can_restart(config: pytest.Config) -> bool:
 
 
 def _settings(config: pytest.Config, contract_path: str | None) -> Settings:
-    settings = settings_for(config, config.inipath)
-    return under_contract(config, settings, contract_path) if contract_path else settings
-
-
-def under_contract(config: pytest.Config, settings: Settings, path: str) -> Settings:
-    contract = read_contract(path)
-    for name in ("seeds", "hash_seed"):
-        if getattr(command_line(config), f"maremark_{name}") and getattr(settings, name) != getattr(contract, name):
-            raise MaremarkError(f"--maremark-{name.replace('_', '-')} differs from the contract, which fixes it")
-    constants = (contract.parent_sha[:12], contract.patch_sha[:12])
-    return msgspec.structs.replace(settings, seeds=contract.seeds, hash_seed=contract.hash_seed, constants=constants)
+    if contract_path is None:
+        return settings_of(config)
+    return settings_under(read_contract(contract_path), settings_of(config), invocation_of(config).settings)
 
 
 def main(config: pytest.Config) -> int | None:
@@ -119,29 +104,24 @@ def main(config: pytest.Config) -> int | None:
         config.stash[FLAGS].give()
         return None
     given = command_line(config)
-    mode = (
-        "maremark_freeze"
-        if options.maremark_freeze
-        else "maremark"
-        if options.maremark_against is None
-        else "maremark_against"
-    )
+    mode: Mode = "maremark" if options.maremark_against is None else "maremark_against"
+    mode = "maremark_freeze" if options.maremark_freeze else mode
     if options.maremark_freeze and options.maremark_against is not None:
         raise pytest.UsageError("--maremark-against scores its own records; leave out --maremark-freeze")
-    guests.refuse_unhonoured(config, measures=mode != "maremark_freeze", ours=True)
-    for name in _NOT_FOR[mode]:
-        if getattr(given, f"maremark_{name}"):
+    stand_ins.refuse_unhonoured(config, measures=mode != "maremark_freeze", ours=True)
+    for name, option in OPTIONS.items():
+        if mode not in option.modes and getattr(given, f"maremark_{name}"):
             raise pytest.UsageError(f"--maremark-{name} has no effect with --{mode}".replace("_", "-"))
     if mode == "maremark":
-        if options.maremark_budget and not settings_for(config, config.inipath).processes:
+        if options.maremark_budget and not settings_of(config).processes:
             raise pytest.UsageError("--maremark-budget has no effect with --maremark, without --maremark-processes")
         config.stash[FLAGS].give()
         return None
-    from . import gate
+    from . import gate_options
 
     try:
         with own_faults_as_incomplete(show_traceback=bool(options.debug)):
-            return gate.freeze(config) if options.maremark_freeze else gate.against(config)
+            return gate_options.freeze(config) if options.maremark_freeze else gate_options.against(config)
     except MaremarkError as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return error.exit_code
@@ -156,22 +136,21 @@ def configure(config: pytest.Config, *, recording: bool) -> None:
         if not recording:  # a seed named on the command line, as IDEs do
             plugins.register(Seeding(context_of(config)))
             return
+        worker = plugins.get_plugin(WORKER)
         if hasattr(config, "workerinput"):
             settings = msgspec.json.decode(config.workerinput["maremark"], type=Settings)
-        elif worker := plugins.get_plugin(WORKER):
-            settings = worker.settings
         else:
-            settings = _settings(config, config.option.maremark_contract)
-        context = config.stash[CONTEXT] = Context(config, settings, recording=True)
+            settings = worker.assignment.settings if worker else _settings(config, config.option.maremark_contract)
+        context = config.stash[CONTEXT] = Context(
+            config, settings, True, worker.assignment.pool_file if worker else None
+        )
         config.option.continue_on_collection_errors = True
         # pytest-randomly would reseed from the clock, differently on each side.
         config.option.randomly_seed, config.option.randomly_reset_seed = settings.seeds[0], False
         plugins.register(Seeding(context))
         plugins.register(Items(context), "maremark-items")
         plugins.register(config.stash[FLAGS])
-        if worker := plugins.get_plugin(WORKER):
-            context.pool_file = worker.assignment.pool_file
-        else:
+        if not worker:
             from .recording import register_recorder
 
             register_recorder(context, config.stash[PINS])

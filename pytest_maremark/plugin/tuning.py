@@ -10,14 +10,14 @@ import pytest
 
 from ..experiment.implementations import Implementation, as_implementation
 from ..experiment.oracles import OracleFailed
-from ..experiment.study import Question, Study
-from ..experiment.tuning.arena import Arena, Budget, Candidates, Ground
+from ..experiment.study import BenchmarkCall, Study
+from ..experiment.tuning.arena import Arena, Budget, Candidates, TuningDataset
 from ..record.policy import Policy, fallback, scale_key
 from ..record.protocol import PROTOCOLS
 from ..record.text import as_plain, printable
 from .attempts import Attempt
+from .benchmarks import describe, run_benchmark, seeds_for
 from .local_timing import loop_of
-from .questions import describe, run_question, seeds_for
 
 DEFAULT = "default"
 
@@ -68,11 +68,11 @@ def run_tuning(attempt: Attempt, request: Request) -> Tuned:
     parameters = candidates.space.parameters(default)
     implementation = as_implementation(candidates.build(**parameters))
     with contextlib.ExitStack() as stack:
-        grounds = _Grounds(attempt, request, implementation, stack)
-        searched, held_out = grounds.at("search", held_out=False), grounds.at("holdout", held_out=True)
+        datasets = _Datasets(attempt, request, implementation, stack)
+        searched, held_out = datasets.at("search", held_out=False), datasets.at("holdout", held_out=True)
         # The gate judges the default, at the last scale.
-        grounds.run_default(searched[-1].study)
-        if not context.tunes:
+        datasets.run_default(searched[-1].study)
+        if not attempt.task.is_plain_run:
             plain = {name: as_plain(value) for name, value in parameters.items()}
             return Tuned(parameters, False, fallback(plain, "only pytest --maremark searches"))
         from ..experiment.tuning.tuner import DefaultFailed, tune
@@ -81,7 +81,7 @@ def run_tuning(attempt: Attempt, request: Request) -> Tuned:
         arena = Arena(
             case.case, candidates, request.budget, PROTOCOLS[case.protocol], loop_of(context.config), attempt.emit
         )
-        fresh = [*grounds.at("confirmation", held_out=False), *held_out]
+        fresh = [*datasets.at("confirmation", held_out=False), *held_out]
         try:
             result, best = tune(arena, default, searched, fresh, case.margin)
         except DefaultFailed as failure:
@@ -91,27 +91,27 @@ def run_tuning(attempt: Attempt, request: Request) -> Tuned:
 
 
 @dataclass
-class _Grounds:
+class _Datasets:
     attempt: Attempt
     request: Request
     default: Implementation
     stack: contextlib.ExitStack
     made: int = 0
 
-    def at(self, purpose: str, *, held_out: bool) -> list[Ground]:
+    def at(self, purpose: str, *, held_out: bool) -> list[TuningDataset]:
         """New datasets, on each of which the default has been validated."""
         __tracebackhide__ = True
-        grounds = []
+        datasets = []
         for scale, argument in self.request.places(held_out=held_out):
             key, seeds = scale_key(scale), seeds_for(self.attempt)
-            question = Question(
+            asked = BenchmarkCall(
                 implementations={DEFAULT: self.default},
                 args=[argument],
                 oracle=as_implementation(self.request.oracle or self.default),
                 check=self.request.check,
             )
             seeds = seeds._replace(case=f"{seeds.case} {purpose} {key}")
-            study = Study(self.attempt.item.nodeid, question, seeds, lambda event: None)
+            study = Study(self.attempt.item.nodeid, asked, seeds, lambda event: None)
             self.stack.callback(study.close)
             try:
                 study.validate(shrink=False)
@@ -126,9 +126,9 @@ class _Grounds:
             number = float(scale) if isinstance(scale, numbers.Real) and not isinstance(scale, bool) else None
             for dataset in range(study.datasets):
                 self.made += 1
-                grounds.append(Ground(study, dataset, key, number, held_out, self.made))
-        return grounds
+                datasets.append(TuningDataset(study, dataset, key, number, held_out, self.made))
+        return datasets
 
     def run_default(self, study: Study) -> None:
         __tracebackhide__ = True
-        run_question(self.attempt, replace(study.question, implementations={DEFAULT: self.default}), study.seeds)
+        run_benchmark(self.attempt, replace(study.asked, implementations={DEFAULT: self.default}), study.seeds)

@@ -1,7 +1,8 @@
-"""A pytest process that runs the items it is told to, and lends its benchmarks to the controller's loop."""
+"""The pytest session inside a worker: it runs the items that it is told to."""
 
 import atexit
 import contextlib
+import functools
 import gc
 import os
 import socket
@@ -12,29 +13,32 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-import msgspec
 import pytest
 
-from .. import system
 from ..experiment.heap import Heap
-from ..experiment.loop import Runner, RunnerFailed
 from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
 from ..record import events
 from ..record.text import show_error
-from ..trees import messages
-from ..trees.messages import Assignment, Channel, Job
-from ..trees.settings import Settings, read_deciding_settings, read_gate_settings
-from ..trees.untimed import split_seed
-from . import collection, entry, guest_fixture, launcher, properties, pytest_private  # noqa: F401  # loaded once, before the fork
-from .attempts import Attempt, events_in
+from ..spec.configuration import read_deciding_settings, read_gate_settings
+from ..workers import messages
+from ..workers.batches import BatchServer
+from ..workers.channel import Channel
+from ..workers.interpreter import safe_preloads
+from ..workers.messages import Assignment, Job
+from .attempts import TASK, Attempt, Task, events_in
 from .context import context_of
 from .kinds import SEEDED, is_benchmark
 from .local_timing import compare_here, finish
 from .planning import capture_environment, collection_error, make_plan, relative
+from .pytest_private import OWN_MODULES
 from .startup import WORKER
 
-PROBE_S = 0.005
+PRELOADED = (
+    *(f"{__package__}.{name}" for name in ("entry", "collection", "properties", "compat.fixture")),
+    *OWN_MODULES,
+)
+"""What every worker would import, and so is imported once, before the fork."""
 
 
 def work(job: Job, index: int) -> NoReturn:
@@ -43,7 +47,7 @@ def work(job: Job, index: int) -> NoReturn:
         assignment = job.assignments[index]
         connection = socket.create_connection(("127.0.0.1", job.port))
         connection.sendall(f"{job.token}{index:04}".encode())
-        worker = Worker(Channel(connection, messages.Request), assignment)
+        worker = WorkerSession(Channel(connection, messages.ToWorker), assignment)
         os.chdir(assignment.folder)
         os.environ["PWD"] = assignment.folder
         tempfile.tempdir = os.environ["TMPDIR"] = assignment.workspace
@@ -66,12 +70,13 @@ def work(job: Job, index: int) -> NoReturn:
         os._exit(code)
 
 
-class Worker:
-    def __init__(self, channel: Channel, assignment: Assignment) -> None:
+class WorkerSession:
+    """The plugin that replaces pytest's loop with the conversation that `workers/messages.py` lays down."""
+
+    def __init__(self, channel: Channel[messages.ToWorker], assignment: Assignment) -> None:
         self.__name__ = WORKER
         self.channel = channel
         self.assignment = assignment
-        self.settings = msgspec.convert(assignment.settings, Settings)
         self.heap = Heap(assignment.heap_seed)
         self.finishing = self._serving = False
         self._errors: list[events.CollectionError] = []
@@ -129,19 +134,17 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        context = context_of(session.config)
         filtered = any(name for _, name in self._named)
         items = {item.nodeid: item for item in session.items if not filtered or self._is_named(item)}
         self.channel.send(self._collected(session.config, list(items.values())))
         self._serving = True
         while isinstance(request := self.channel.receive(), messages.RunItem):
-            self._request, self._events = request, []
-            context.timing = self._lend if request.timed else None
-            context.suite_benchmarks = request.suite_benchmarks
-            context.outlines_work, context.traces_spec = request.outlines_work, request.traces_spec
+            self._events = []
             if item := items.get(request.id):
+                timing = functools.partial(self._time_for_controller, request) if request.timed else None
+                item.stash[TASK] = Task(timing, request.error_rate, request.outlines_work, request.traces_spec)
                 session.config.hook.pytest_runtest_protocol(item=item, nextitem=items.get(request.next_id or ""))
-            elif not split_seed(request.id):
+            elif request.seeded is None:
                 errors = [one.message for one in self._errors if request.id.startswith(one.module)]
                 reason = errors[0] if errors else "it is not collected there"
                 self._events.append(events.Benchmark(case=request.id, status="fail", reason=reason))
@@ -163,62 +166,19 @@ class Worker:
             collected.spec_rules = context.spec_rules
             paths = self._modules | {config.rootpath / error.module for error in self._errors}
             collected.modules = sorted(relative(context, path) for path in paths)
-            collected.preload = launcher.safe_preloads()
+            collected.preload = safe_preloads()
         return collected
 
-    def _lend(self, attempt: Attempt, subject: Subject, case: events.Case) -> None:
-        if self._request.checks_limits and case.max_ratio:
+    def _time_for_controller(
+        self, request: messages.RunItem, attempt: Attempt, subject: Subject, case: events.Case
+    ) -> None:
+        if request.checks_limits and case.max_ratio:
             compare_here(attempt, subject, case)
         valid = [subject.valid(dataset) for dataset in range(subject.datasets)]
         self.channel.send(messages.Ready(valid=valid, implementations=case.implementations))
+        server = BatchServer(self.channel, self.heap, subject)
         with undisturbed():
-            _Server(self.channel, self.heap, attempt, subject).serve()
-        if self._request.first:
-            finish(subject, memory=self.settings.memory)
-
-
-class _Server:
-    def __init__(self, channel: Channel, heap: Heap, attempt: Attempt, subject: Subject) -> None:
-        self.channel, self.heap, self.attempt, self.subject = channel, heap, attempt, subject
-        self.opened = contextlib.ExitStack()
-        self.runners: dict[str, Runner] = {}
-        self.dataset = 0
-
-    def serve(self) -> None:
-        with self.opened:
-            try:
-                while not isinstance(request := self.channel.receive(), messages.Release):
-                    self.channel.send(self._answer(request))
-            except BaseException as error:
-                self.channel.send(messages.Failed())
-                while not isinstance(self.channel.receive(), messages.Release):
-                    self.channel.send(messages.Failed())
-                if not isinstance(error, RunnerFailed):
-                    raise
-                self.subject.reject(error.name, self.dataset, error.fault)
-
-    def _answer(self, request: messages.Message) -> messages.Message:
-        if isinstance(request, messages.RunBatch):
-            batch = self.runners[request.name].run(request.iterations)
-            self.attempt.lent_us.append(batch.elapsed_ns / request.iterations / 1000)
-            return messages.Timed(*batch)
-        if isinstance(request, messages.Open):
-            self.opened.close()
-            self.dataset = request.dataset
-            self.opened.enter_context(system.pinned(request.core))
-            runners = self.opened.enter_context(self.subject.runners(request.dataset))
-            self.runners = {runner.name: runner for runner in runners}
-            return messages.Opened([runner.name for runner in runners if not runner.repeatable])
-        if isinstance(request, messages.Probe):
-            return messages.Probed(self._uses_other_cores(request.name))
-        self.heap.scatter()
-        return request
-
-    def _uses_other_cores(self, name: str) -> bool:
-        first = self.subject.first_call(name)
-        if first and (first.elapsed_ns > 4e9 * PROBE_S or not self.runners[name].repeatable):
-            return first.helper_ns > first.elapsed_ns / 10
-        start, before = system.seconds(), system.helper_cpu_ns()
-        while system.seconds() - start < PROBE_S:
-            self.runners[name].run(1)
-        return (system.helper_cpu_ns() - before) / 1e9 > (system.seconds() - start) / 10
+            server.serve()
+        attempt.served_us = server.times_us
+        if request.first:
+            finish(subject, memory=self.assignment.settings.memory)

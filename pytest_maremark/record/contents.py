@@ -6,10 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from msgspec import structs
+
 from . import events
 from .events import TIMED_STATUSES, Benchmark, Case, CaseEvent, Event, Observation
 
 E = TypeVar("E", bound=Event)
+_REPEATED_TEXTS: dict[type, tuple[str, ...]] = {
+    Observation: ("case", "implementation", "artifact_version", "batch_sink"),
+    events.Property: ("property_id",),
+}
 
 
 class _ByType:
@@ -45,7 +51,7 @@ class CaseRecord(_ByType):
         return Case(case=self.id, implementations=list(dict.fromkeys(names)))
 
     @property
-    def status(self) -> str | None:
+    def status(self) -> events.BenchmarkStatus | None:
         result = self.one(Benchmark)
         return result.status if result else None
 
@@ -53,7 +59,7 @@ class CaseRecord(_ByType):
     def wrong(self) -> set[str]:
         return {failure.implementation for failure in self.all(events.ValidationFailure)}
 
-    def declared(self, status: str) -> set[str]:
+    def declared(self, status: events.ValidationStatus) -> set[str]:
         """The implementations that have this validation status on some dataset."""
         return {line.implementation for line in self.all(events.Validation) if line.status == status}
 
@@ -85,19 +91,13 @@ class Record:
     def emit(self, event: Event) -> None:
         self.counts[event.type] += 1
         # Interning keeps a record of a million lines to one copy of each id.
+        for name in _REPEATED_TEXTS.get(type(event), ()):
+            structs.force_setattr(event, name, sys.intern(getattr(event, name)))
         if isinstance(event, CaseEvent):
-            event.case = sys.intern(event.case)
-            if isinstance(event, Observation):
-                event.implementation = sys.intern(event.implementation)
-                event.artifact_version = sys.intern(event.artifact_version)
-                event.batch_sink = sys.intern(event.batch_sink)
             if event.case not in self.cases:
                 self.cases[event.case] = CaseRecord(event.case)
             self.cases[event.case].add(event)
         elif not isinstance(event, events.Started):
-            if isinstance(event, events.Property):
-                event.property_id = sys.intern(event.property_id)
-                event.status = sys.intern(event.status)
             self.lines.add(event)
 
     @property

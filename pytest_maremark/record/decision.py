@@ -18,6 +18,19 @@ EXIT_CODES: dict[Ruling, int] = {
 }
 """In order of precedence."""
 
+PropertyReason = (
+    Literal["not_run", "new_property", "new_property_failed", "property_removed", "spec_changed", "inputs_changed"]
+    | Literal["both_pass", "regression", "parent_fail_cleared", "witness_mismatch", "stable_miss"]
+    | Literal["failure_rate_increased", "shared_variant"]
+)
+Verdict = Literal["faster", "slower", "equivalent", "not_slower", "inconclusive", "invalid", "unpaired"]
+BenchmarkReason = (
+    Verdict
+    | Literal["undecided", "over_max_ratio", "more_memory", "new_benchmark", "not_run", "not_compared", "spec_changed"]
+    | Literal["benchmark_removed", "benchmark_skipped", "newly_unsupported", "inputs_changed", "result_changed"]
+)
+SuiteReason = Literal["collection_failed", "parent_collection_failed", "settings_changed", "session_failed"]
+
 TICKET_FOLDER = "maremark-tickets"
 MAX_TICKET_DAYS = 30
 
@@ -38,7 +51,7 @@ class Contract(Struct, kw_only=True):
 
 class PropertyFinding(Struct, kw_only=True, omit_defaults=True):
     id: str
-    reason: str
+    reason: PropertyReason
     decision: Ruling | None
     """None for a property that did not run, which has no effect."""
     parent: dict[str, int]
@@ -54,9 +67,9 @@ class BenchmarkFinding(Struct, kw_only=True):
     id: str
     implementation: str | None = None
     """Set when the benchmark has several."""
-    reason: str
+    reason: BenchmarkReason
     decision: Ruling | None
-    verdict: str | None = None
+    verdict: Verdict | None = None
     ratio: float | None = None
     low: float | None = None
     high: float | None = None
@@ -75,7 +88,7 @@ class SuiteFinding(Struct, kw_only=True):
     """About a module that does not collect, or about the gate's settings."""
 
     id: str
-    reason: str
+    reason: SuiteReason
     decision: Ruling
     detail: str = ""
 

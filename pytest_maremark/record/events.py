@@ -1,13 +1,19 @@
 """The lines of a record. A field with a default may be absent from a file."""
 
-from typing import Annotated, Any, Literal
+import shlex
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
+from ..settings import MARGIN, MARGIN_MEMORY, Outliers
 from .environment import Environment
 from .policy import Parameters, Policy
-from .protocol import ARTIFACT_VERSION, MARGIN, MARGIN_MEMORY, PROTOCOL_VERSION, SUITE_ERROR_RATE, Margin, Protocol
+from .protocol import ARTIFACT_VERSION, PROTOCOL_VERSION, SUITE_ERROR_RATE, Margin, Protocol
+from .text import digest
+
+T = TypeVar("T")
 
 # The bounds keep every later sum, logarithm and axis finite.
 Microseconds = Annotated[float, Meta(ge=0, le=1e15)]
@@ -21,40 +27,55 @@ Side = Literal["parent", "patch"]
 OutcomeKind = Literal[
     "value", "raised", "flagged", "unsupported", "expected_difference", "parse_failure", "aborted", "timeout"
 ]
+ValidationStatus = Literal["valid", "invalid", "unsupported", "expected_difference"]
+CandidateStatus = Literal["scored", "build_failed", "invalid", "unsupported", "over_cost", "untimed"]
+BenchmarkStatus = Literal[
+    "pass",  # validated and timed
+    "invalid",  # an implementation is wrong; the others were timed
+    "over_limit",  # timed, and past its max_ratio
+    "fail",  # the test failed, so nothing has a time
+    "timeout",  # it did not end within maremark_timeout
+    "skipped",  # skipped or xfailed, or it had nothing to time
+    "absent",  # the patch no longer has it
+]
+TIMED_STATUSES = ("pass", "invalid", "over_limit")
+StopReason = Literal["decided", "not_comparable", "out_of_budget", "out_of_looks"]
 KEPT = "kept"
 LAZY = "an iterator"
 
 
-class Event(Struct, tag_field="type", kw_only=True):
+class Event(Struct, tag_field="type", kw_only=True, frozen=True):
+    """One line of a record. It never changes once it is made."""
+
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
 
 
-class PlannedProperty(Struct, kw_only=True, omit_defaults=True, gc=False):
+class Planned(Struct, kw_only=True, omit_defaults=True):
     id: str
     spec_hash: str
     fixture_hash: str
+
+    @property
+    def hashes(self) -> tuple[str, str]:
+        return self.spec_hash, self.fixture_hash
+
+
+class PlannedProperty(Planned, kw_only=True):
     seeds: tuple[int, ...] | None = None
     """Only when they are not the run's whole schedule."""
     helpers: dict[str, str] = {}
     """Digests of what it leans on outside the spec: the library's checking helpers, and data files."""
 
 
-class PlannedBenchmark(Struct, kw_only=True, omit_defaults=True):
-    id: str
-    spec_hash: str
-    fixture_hash: str
+class PlannedBenchmark(Planned, kw_only=True):
     margin: Margin | None = None
     """From the item's marker."""
     protocol: str | None = None
     """From the item's marker too."""
     old_version: bool = False
     """The patch changed it, so the parent's version is timed on both trees too, under `old_version_id`."""
-
-    @property
-    def hashes(self) -> tuple[str, str]:
-        return self.spec_hash, self.fixture_hash
 
 
 def old_version_id(benchmark: str) -> str:
@@ -66,6 +87,10 @@ class Plan(Struct, kw_only=True):
 
     properties: list[PlannedProperty] = []
     benchmarks: list[PlannedBenchmark] = []
+
+    @property
+    def hash(self) -> str:
+        return digest([self.properties, sorted(self.benchmarks, key=lambda planned: planned.id)])
 
 
 class Tree(Struct, kw_only=True):
@@ -85,8 +110,13 @@ class Shard(Struct, frozen=True):
     index: Positive = 1
     count: Annotated[int, Meta(ge=1, le=10_000)] = 1
 
+    def part_of(self, places: Mapping[T, Any]) -> set[T]:
+        """Dealt out in the order of their places, so that every machine agrees. Those with one place stay together."""
+        mine = set(sorted(set(places.values()))[self.index - 1 :: self.count])
+        return {one for one, place in places.items() if place in mine}
 
-class Run(Event, tag="run", kw_only=True):
+
+class Run(Event, tag="run", kw_only=True, frozen=True):
     artifact_version: str = ARTIFACT_VERSION
     protocol_version: str = PROTOCOL_VERSION
     run_id: str
@@ -109,14 +139,14 @@ class Run(Event, tag="run", kw_only=True):
     margin: Margin = MARGIN
     memory_margin: Margin = MARGIN_MEMORY
     strict: bool = False
-    outliers: Literal["report", "tukey", "mad"] = "report"
+    outliers: Outliers = "report"
     protocol: Protocol = Protocol()
     environment: Environment = msgspec.field(default_factory=Environment)
     tree: Tree = msgspec.field(default_factory=Tree)
     plan: Plan
 
 
-class Started(Event, tag="started", kw_only=True):
+class Started(Event, tag="started", kw_only=True, frozen=True):
     """Written before an item runs, so that a hung run names it."""
 
     item: str
@@ -131,11 +161,10 @@ class Failure(Struct, kw_only=True):
     replay_timeout_ms: Count = 0
 
 
-class Property(Event, tag="property", kw_only=True, gc=False):
+class Property(Event, tag="property", kw_only=True, gc=False, frozen=True):
     property_id: str
     seed: int
-    status: str
-    """`pass` or `fail`."""
+    status: Literal["pass", "fail"]
     witness: str | None = None
     """Exception type and assertion id."""
     inputs: str = ""
@@ -162,7 +191,7 @@ class Part(Struct, array_like=True, frozen=True):
 Outline = dict[str, Part]
 
 
-class Drawn(Event, tag="drawn", kw_only=True):
+class Drawn(Event, tag="drawn", kw_only=True, frozen=True):
     """What a property was given on its first seed; or, `again`, on a seed that the parent ran a second time."""
 
     property_id: str
@@ -174,14 +203,14 @@ class Drawn(Event, tag="drawn", kw_only=True):
     again: bool = False
 
 
-class Skip(Event, tag="skip", kw_only=True, gc=False):
+class Skip(Event, tag="skip", kw_only=True, gc=False, frozen=True):
     property_id: str
     seed: int
     kind: Literal["skipped", "xfailed"]
     reason: str = ""
 
 
-class OldSpec(Event, tag="old_spec", kw_only=True):
+class OldSpec(Event, tag="old_spec", kw_only=True, frozen=True):
     """The parent's version of a changed or removed property, run on the patch's code."""
 
     property_id: str
@@ -190,22 +219,22 @@ class OldSpec(Event, tag="old_spec", kw_only=True):
     detail: str = ""
 
 
-class CollectionError(Event, tag="collection_error", kw_only=True):
+class CollectionError(Event, tag="collection_error", kw_only=True, frozen=True):
     module: str
     message: str = ""
 
 
-class SessionFailure(Event, tag="session_failure", kw_only=True):
+class SessionFailure(Event, tag="session_failure", kw_only=True, frozen=True):
     """pytest ended in failure for a reason that is no test's, as when `pytest_sessionfinish` sets its status."""
 
     message: str
 
 
-class CaseEvent(Event, kw_only=True):
+class CaseEvent(Event, kw_only=True, frozen=True):
     case: str = ""
 
 
-class Case(CaseEvent, tag="case", kw_only=True):
+class Case(CaseEvent, tag="case", kw_only=True, frozen=True):
     """What a benchmark measures, and by which rules."""
 
     implementations: list[str]
@@ -234,17 +263,16 @@ class Case(CaseEvent, tag="case", kw_only=True):
     extra_info: dict[str, Any] = {}
 
 
-class Validation(CaseEvent, tag="validation", kw_only=True):
+class Validation(CaseEvent, tag="validation", kw_only=True, frozen=True):
     implementation: str
     dataset_id: int = 0
-    status: str
-    """`valid`, `invalid`, `unsupported` or `expected_difference`."""
+    status: ValidationStatus
     oracle: str = ""
     actual_kind: str = "value"
     reason: str = ""
 
 
-class ValidationFailure(CaseEvent, tag="validation_failure", kw_only=True):
+class ValidationFailure(CaseEvent, tag="validation_failure", kw_only=True, frozen=True):
     implementation: str = ""
     dataset_id: int = 0
     oracle: str = ""
@@ -266,14 +294,19 @@ class ValidationFailure(CaseEvent, tag="validation_failure", kw_only=True):
     replay_timeout_ms: Count = 0
 
 
-class Work(CaseEvent, tag="work", kw_only=True):
+class Work(CaseEvent, tag="work", kw_only=True, frozen=True):
     """What one process gave the benchmark, and what each implementation returned."""
 
     inputs: Outline = {}
     results: dict[str, Outline] = {}
 
 
-class Calibration(CaseEvent, tag="calibration", kw_only=True):
+def command_of(failure: Failure | ValidationFailure | None) -> str:
+    """As a shell takes it."""
+    return shlex.join([failure.replay_command, *failure.replay_arguments]) if failure and failure.replay_command else ""
+
+
+class Calibration(CaseEvent, tag="calibration", kw_only=True, frozen=True):
     implementation: str
     dataset_id: int = 0
     repetition_id: int = 0
@@ -282,7 +315,7 @@ class Calibration(CaseEvent, tag="calibration", kw_only=True):
     target_elapsed_us: Microseconds = 0
 
 
-class Observation(CaseEvent, tag="observation", kw_only=True, gc=False):
+class Observation(CaseEvent, tag="observation", kw_only=True, gc=False, frozen=True):
     """One timed batch."""
 
     artifact_version: str = ARTIFACT_VERSION
@@ -311,24 +344,23 @@ class Observation(CaseEvent, tag="observation", kw_only=True, gc=False):
     def usable(self) -> bool:
         return self.valid and self.batch_sink == KEPT and self.own_us > 1e-9
 
-    def discard(self, reason: str) -> None:
-        self.valid = False
-        self.batch_sink = f"discarded:{reason}"
+    def discarded(self, reason: str) -> "Observation":
+        return msgspec.structs.replace(self, valid=False, batch_sink=f"discarded:{reason}")
 
 
-class Yardstick(CaseEvent, tag="yardstick", kw_only=True):
+class Yardstick(CaseEvent, tag="yardstick", kw_only=True, frozen=True):
     """The median time of a fixed workload, run between this case's cycles."""
 
     elapsed_us: Annotated[float, Meta(ge=1e-9, le=1e15)]
 
 
-class Memory(CaseEvent, tag="memory", kw_only=True):
+class Memory(CaseEvent, tag="memory", kw_only=True, frozen=True):
     implementation: str
     dataset_id: int = 0
     peak_bytes: Count
 
 
-class Declared(CaseEvent, tag="declared", kw_only=True):
+class Declared(CaseEvent, tag="declared", kw_only=True, frozen=True):
     """What the parent's own version of a benchmark ran, where the patch changed that benchmark."""
 
     implementations: list[str]
@@ -338,13 +370,12 @@ class Declared(CaseEvent, tag="declared", kw_only=True):
     """The timed code is part of the spec, and changed, so each tree's own version was timed."""
 
 
-class Candidate(CaseEvent, tag="candidate", kw_only=True):
+class Candidate(CaseEvent, tag="candidate", kw_only=True, frozen=True):
     """One point of a tuning. Its observations carry its id as their implementation."""
 
     id: str
     parameters: Parameters
-    status: str
-    """`scored`, or why it has no score: `build_failed`, `invalid`, `unsupported`, `over_cost` or `untimed`."""
+    status: CandidateStatus
     reason: str = ""
     score: Ratio | None = None
     """Its time as a multiple of the default's, over all scales. The search made it, so it may flatter."""
@@ -364,7 +395,7 @@ class Confirmation(Struct, kw_only=True):
     high: Ratio | None = None
 
 
-class Tuning(CaseEvent, tag="tuning", kw_only=True):
+class Tuning(CaseEvent, tag="tuning", kw_only=True, frozen=True):
     default: str
     choice: str
     """The candidate that was frozen for confirmation."""
@@ -382,27 +413,16 @@ class Tuning(CaseEvent, tag="tuning", kw_only=True):
     seconds: Number = 0
 
 
-class Benchmark(CaseEvent, tag="benchmark", kw_only=True):
+class Benchmark(CaseEvent, tag="benchmark", kw_only=True, frozen=True):
     """Closes a benchmark. Its observations count only once this line says that they may."""
 
-    status: str
-    """One of `BENCHMARK_STATUSES`."""
+    status: BenchmarkStatus
     reason: str = ""
+    stopped: StopReason | None = None
+    """Why it was timed in no more fresh processes."""
 
 
-BENCHMARK_STATUSES = {
-    "pass": "validated and timed",
-    "invalid": "an implementation is wrong; the others were timed",
-    "over_limit": "timed, and past its max_ratio",
-    "fail": "the test failed, so nothing has a time",
-    "timeout": "it did not end within maremark_timeout",
-    "skipped": "skipped or xfailed, or it had nothing to time",
-    "absent": "the patch no longer has it",
-}
-TIMED_STATUSES = ("pass", "invalid", "over_limit")
-
-
-class Audit(Event, tag="audit", kw_only=True):
+class Audit(Event, tag="audit", kw_only=True, frozen=True):
     """Where the project's modules came from."""
 
     checked: Count = 0
@@ -412,11 +432,11 @@ class Audit(Event, tag="audit", kw_only=True):
     """Compiled extensions that the tree lacks, loaded from the installed copy."""
 
 
-class Note(Event, tag="note", kw_only=True):
+class Note(Event, tag="note", kw_only=True, frozen=True):
     text: str
 
 
-class Summary(Event, tag="summary", kw_only=True):
+class Summary(Event, tag="summary", kw_only=True, frozen=True):
     run_id: str = ""
     complete: bool = True
     reason: str = ""

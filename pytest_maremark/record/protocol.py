@@ -4,12 +4,12 @@ from typing import Annotated
 
 import msgspec
 
+from ..settings import Settings
+
 PROTOCOL_VERSION = "mmkp_1"
 ARTIFACT_VERSION = "mmka_1"
 DOCUMENT_VERSION = "mmks_1"
 
-MARGIN = 0.02
-MARGIN_MEMORY = 0.10
 SUITE_ERROR_RATE = 0.05
 
 Margin = Annotated[float, msgspec.Meta(ge=0, le=100)]
@@ -54,3 +54,8 @@ PROTOCOLS = {
         pair_budget_s=180,
     ),
 }
+
+
+def protocol_for(settings: Settings, marked: str | None = None) -> Protocol:
+    protocol = PROTOCOLS[marked or settings.protocol]
+    return msgspec.structs.replace(protocol, pair_budget_s=settings.budget or protocol.pair_budget_s)

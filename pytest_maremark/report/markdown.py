@@ -2,10 +2,10 @@
 
 import html
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..record.decision import Decision
+from ..record.events import command_of
 from ..record.text import clip, printable
 from . import terminal, units, verdict
 from .document import Document, summary
@@ -68,14 +68,14 @@ def _gate(decision: Decision) -> Iterator[str]:
 def _results(document: Document) -> Iterator[str]:
     failures = [(name, reason, "") for name, reason in document.problems]
     for one in document.differential.failures:
-        command = shlex.join([one.replay_command, *one.replay_arguments]) if one.replay_command else ""
-        failures.append((f"{one.case} {one.implementation}", f"{one.reason}; input: {one.minimal_input}", command))
+        failures.append(
+            (f"{one.case} {one.implementation}", f"{one.reason}; input: {one.minimal_input}", command_of(one))
+        )
     for row in document.properties.rows:
         for witness in row.witnesses:
             failure, counts = witness.failure, row.counts["run"]
-            command = shlex.join([failure.replay_command, *failure.replay_arguments]) if failure else ""
             text = f"{counts['fail']} of {counts['seeds']} seeds: {failure.message if failure else witness.witness}"
-            failures.append((row.id, text, command))
+            failures.append((row.id, text, command_of(failure)))
     yield from _table(("Failed", "Why", "Reproduce"), ([code(cell, 2000) for cell in row] for row in failures))
     names = units.short_names([one.case for one in document.cases] + [one.case for one in document.crossovers])
     yield from (f"- {code(names[one.case])}: {code(terminal.crossover_text(one))}" for one in document.crossovers)

@@ -1,6 +1,5 @@
 """The document as one self-contained HTML page, or as one SVG picture."""
 
-import shlex
 from collections import defaultdict
 from importlib import resources
 from xml.etree import ElementTree
@@ -8,6 +7,7 @@ from xml.etree import ElementTree
 import jinja2
 from markupsafe import Markup
 
+from ..record.events import command_of
 from ..record.text import printable
 from . import terminal, units, verdict
 from .canvas import Canvas, fitted, own_settings
@@ -61,7 +61,7 @@ def as_html(document: Document) -> str:
         unplotted=len(unplotted),
         style=Markup(_asset("theme.css") + _asset("page.css")),
         script=Markup(_asset("filter.js")),
-        command=lambda failure: shlex.join([failure.replay_command, *failure.replay_arguments]),
+        command=command_of,
         terminal=terminal,
         units=units,
         verdict=verdict,

@@ -120,7 +120,7 @@ def verdict_text(comparison: Comparison) -> tuple[str, str]:
     if comparison.ratio is None:
         return "no verdict: the baseline is invalid" if verdict == "invalid" else verdict, ""
     change, bounds = units.change(comparison.ratio, comparison.low, comparison.high)
-    remarks = [bounds, comparison.needs, "in total time" * (comparison.basis == "total")]
+    remarks = [bounds, comparison.needs, "in total time" if comparison.basis == "total" else ""]
     if comparison.over_limit:
         remarks.append(f"past its max_ratio of {comparison.max_ratio:g}")
     if not change.endswith(verdict):

@@ -85,7 +85,7 @@ def describe(finding: Finding) -> str:
 
 
 def routine_summary(decision: Decision) -> str:
-    counts = Counter(finding.reason for finding in decision.findings)
+    counts: Counter[str] = Counter(finding.reason for finding in decision.findings)
     return "; ".join(units.count(counts[reason], *words) for reason, words in _ROUTINE.items() if counts[reason])
 
 

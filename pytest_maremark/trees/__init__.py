@@ -1,1 +1,1 @@
-"""Source trees: git, what is spec and what is code, checkouts, and the processes that run in them."""
+"""Source trees: git, copies of a checkout, import pinning and builds."""

@@ -1,8 +1,7 @@
 """Giving each tree what no commit holds: its own build, and the checkout's ignored files."""
 
-import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import system
@@ -12,12 +11,11 @@ from .checkouts import Checkout
 from .generated import stale_product
 from .ignored import Sources, ignored_files, supply
 from .imports import is_auxiliary
-from .layout import Layout, SpecRules
 from .native import is_native_product
 from .scratch import require_room, tail
 
 
-def complete(parent: Checkout, patch: Checkout, command: Sequence[str]) -> None:
+def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec: Callable[[str], bool]) -> None:
     repository, trees = patch.source.repository, [parent.folder, patch.folder]
     working = patch.source.working
     sources = Sources(repository, list(working))
@@ -43,8 +41,7 @@ def complete(parent: Checkout, patch: Checkout, command: Sequence[str]) -> None:
     shared = supply(repository, sorted(set(ignored) - set(data)), trees)
     for tree in trees if shared else ():
         copies.redirect_links(repository, tree)
-    spec = Layout(list(patch.entries), SpecRules())
-    changed = [path for path in parent.differing(patch) if not spec.is_spec(path)]
+    changed = [path for path in parent.differing(patch) if not is_spec(path)]
     if stale := stale_product(shared, changed, sources, packages, is_built=bool(command)):
         raise CannotRun(
             f"{stale[0]} is git-ignored, and the patch changes {stale[1]}, from which it may be generated; one copy "
@@ -67,24 +64,13 @@ def _build(checkout: Checkout, command: Sequence[str]) -> None:
     log: Path = checkout.folder.with_suffix(".log")
     environment = git.plain_environment()
     environment |= checkout.pins().environment(environment)
+    folder = checkout.folder / checkout.project
     with log.open("wb") as output:
         try:
-            process = subprocess.Popen(
-                argv,
-                cwd=checkout.folder / checkout.project,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+            with system.started(argv, cwd=folder, env=environment, stdout=output, stderr=output) as process:
+                process.wait()
         except OSError as error:
             raise CannotRun(f"maremark_build: {argv[0]} cannot be run: {error.strerror}") from None
-        try:
-            process.wait()
-        finally:
-            system.kill_group(process.pid)
-            process.wait()
     if process.returncode:
         require_room(log.parent, tail(log))
         ending = system.describe_exit(process.returncode)

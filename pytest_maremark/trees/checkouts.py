@@ -1,6 +1,7 @@
 """The trees that the gate runs: copies of a commit or of the working tree, outside the user's checkout."""
 
 import functools
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,10 @@ class Source:
     def working(self) -> git.Entries:
         return git.working_entries(self.repository)
 
+    @property
+    def is_clean(self) -> bool:
+        return git.digest_of(self.working) == git.digest_of(git.entries(self.repository, "HEAD"))
+
 
 @dataclass
 class Checkout:
@@ -38,6 +43,12 @@ class Checkout:
 
     def pins(self) -> Pins:
         return pins_for(self.folder, git.files(self.folder), self.project, self.source.repository)
+
+    def own(self, path: Path) -> Path:
+        """For a path in the user's checkout, the same path here. A link in the checkout may lead out of it."""
+        repository, path = self.source.repository, Path(os.path.abspath(path))
+        path = path if path.is_relative_to(repository) else path.resolve()
+        return self.folder / path.relative_to(repository) if path.is_relative_to(repository) else path
 
     def differing(self, other: "Checkout") -> list[str]:
         return sorted({path for path, _ in self.entries.items() ^ other.entries.items()})

@@ -81,9 +81,8 @@ class Pins(msgspec.Struct, kw_only=True):
             for name, file in one.borrowed.items()  # type: ignore[attr-defined]
             if name in sys.modules
         }
-        audit = Audit(
-            borrowed_native=sorted(n for n, file in borrowed.items() if file.endswith(tuple(EXTENSION_SUFFIXES)))
-        )
+        native = sorted(name for name, file in borrowed.items() if file.endswith(tuple(EXTENSION_SUFFIXES)))
+        checked, foreign = 0, []
         for name, module in sorted(sys.modules.copy().items()):
             # Through __dict__, since a lazy module imports itself when it is asked for anything.
             file = (
@@ -95,7 +94,7 @@ class Pins(msgspec.Struct, kw_only=True):
             ours = finder.package_of(name) or name.partition(".")[0] in self.installed
             if not ours and not finder.counterpart(file):
                 continue
-            audit.checked += 1
+            checked += 1
             file = os.path.realpath(file)
             at_home = is_inside(file, self.tree) and "site-packages" not in file[len(self.tree) :]
             if at_home and not finder.counterpart(file):
@@ -103,10 +102,10 @@ class Pins(msgspec.Struct, kw_only=True):
             if any(name == one or name.startswith(f"{one}.") for one in borrowed) or _is_alias(name, file):
                 continue
             if file.endswith(tuple(EXTENSION_SUFFIXES)):
-                audit.borrowed_native.append(name)
+                native.append(name)
             else:
-                audit.foreign.append(clip(f"{name} from {file}"))
-        return audit
+                foreign.append(clip(f"{name} from {file}"))
+        return Audit(checked=checked, foreign=foreign, borrowed_native=native)
 
 
 def _is_alias(name: str, file: str) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +19,7 @@ _NEARLY_FULL_BYTES = 2**20
 
 
 @contextlib.contextmanager
-def scratch() -> Iterator[Path]:
+def scratch(*, keep: bool = False) -> Iterator[Path]:
     _clear_abandoned()
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
     try:
@@ -31,7 +32,11 @@ def scratch() -> Iterator[Path]:
         require_room(folder)
         raise
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        if keep:
+            (folder / _LOCK).unlink(missing_ok=True)
+            print(f"the trees and the workers' logs are kept in {folder}", file=sys.stderr)
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _clear_abandoned() -> None:

@@ -1,40 +1,47 @@
 """The table that judges each benchmark: every implementation against itself on the parent."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
 from ...record import events
 from ...record.contents import CaseRecord
-from ...record.decision import BenchmarkFinding, Ruling
+from ...record.decision import BenchmarkFinding, BenchmarkReason, Ruling
 from ...record.environment import differences
-from ...record.events import TIMED_STATUSES, Observation, PlannedBenchmark, Run
-from ...record.protocol import SUITE_ERROR_RATE
+from ...record.events import TIMED_STATUSES, Observation, Run
 from .. import work
-from ..samples import counterpart, in_fresh_processes, median_us, timed_seconds
-from ..verdicts import PAIR_LOOKS, Judgement, is_undecided, judge, largest_tolerable
-from .sides import Side
+from ..comparisons import Matchup, matchups, rules_between_trees
+from ..error_rates import PAIR_LOOKS
+from ..samples import counterpart, median_us, timed_seconds
+from ..verdicts import Judgement, is_undecided, largest_tolerable
+from .sides import RecordedSide
 
 GROSS_BETWEEN_RUNS = 1.5
 MEMORY_FLOOR_BYTES = 1024
 """Growth below this is the interpreter's own bookkeeping."""
 
-_RULINGS: dict[str, Ruling | None] = {"slower": "reject", "inconclusive": None, "unpaired": None}
+
+def _ruling_for(reason: BenchmarkReason) -> Ruling | None:
+    match reason:
+        case "slower" | "invalid" | "over_max_ratio" | "more_memory":
+            return "reject"
+        case "undecided":
+            return "incomplete"
+        case "benchmark_removed" | "benchmark_skipped" | "newly_unsupported" | "not_compared":
+            return "spec_review"
+        case "spec_changed" | "inputs_changed" | "result_changed":
+            return "spec_review"
+        case "faster" | "equivalent" | "not_slower" | "new_benchmark":
+            return "accept"
+        case "inconclusive" | "unpaired" | "not_run":
+            return None
+        case _:
+            assert_never(reason)
 
 
-def margin_for(parent: Run, planned: PlannedBenchmark | None) -> float:
-    """The parent's margin: a patch cannot widen its own."""
-    if planned is not None and planned.margin is not None:
-        return planned.margin
-    return parent.margin
-
-
-def error_rate_for(patch: Run, implementations: int) -> float:
-    return SUITE_ERROR_RATE / max(1, patch.suite_benchmarks) / max(1, implementations)
-
-
-def judge_benchmarks(parent: Side, patch: Side) -> Iterator[BenchmarkFinding]:
+def judge_benchmarks(parent: RecordedSide, patch: RecordedSide) -> Iterator[BenchmarkFinding]:
     paired = {run.pairing for run in parent.runs if run.pairing}
     runs = {planned.id: run for run in patch.runs for planned in run.plan.benchmarks}
     for name in sorted(parent.benchmarks.keys() | patch.benchmarks.keys()):
@@ -52,8 +59,8 @@ def judge_benchmarks(parent: Side, patch: Side) -> Iterator[BenchmarkFinding]:
 @dataclass
 class _Benchmark:
     name: str
-    parent: Side
-    patch: Side
+    parent: RecordedSide
+    patch: RecordedSide
     before: CaseRecord
     after: CaseRecord
     run: Run
@@ -62,25 +69,23 @@ class _Benchmark:
     def findings(self) -> Iterator[BenchmarkFinding]:
         status, names = self.after.status, self.after.description.implementations
         if status is None:
-            yield self._finding("benchmark_removed", "spec_review")
+            yield self._finding("benchmark_removed")
         elif status == "skipped":
-            ran = bool(self._parents_own())
-            reason, ruling = ("benchmark_skipped", "spec_review") if ran else ("not_run", None)
-            yield self._finding(reason, ruling, detail=_reason(self.after))  # type: ignore[arg-type]
+            yield self._finding("benchmark_skipped" if self._parents_own() else "not_run", detail=_reason(self.after))
         elif status == "timeout" and self.before.status in TIMED_STATUSES:
-            yield self._finding("slower", "reject", verdict="slower", detail="timed out on the patch alone")
+            yield self._finding("slower", verdict="slower", detail="timed out on the patch alone")
         elif status not in TIMED_STATUSES or not names:
             detail = _reason(self.after)
             if detail and detail == _reason(self.before):
                 detail = f"on the parent too: {detail}"
-            yield self._finding("invalid", "reject", verdict="invalid", detail=detail)
+            yield self._finding("invalid", verdict="invalid", detail=detail)
         else:
             if status == "over_limit":
-                yield self._finding("over_max_ratio", "reject", detail=_reason(self.after))
+                yield self._finding("over_max_ratio", detail=_reason(self.after))
             found = list(self._implementations(names))
             if (declared := self.before.one(events.Declared)) and declared.fails_on_patch:
                 if not any(one.decision == "spec_review" for one in found):
-                    found.append(self._finding("spec_changed", "spec_review"))
+                    found.append(self._finding("spec_changed"))
                 reviewed = next(one for one in found if one.decision == "spec_review")
                 failure = f"its old version fails on the patch's code: {declared.fails_on_patch}"
                 reviewed.detail = "; ".join(filter(None, (reviewed.detail, failure)))
@@ -95,20 +100,20 @@ class _Benchmark:
                         finding.detail = f"its old version, on the patch's code: {finding.detail}".removesuffix(": ")
                         yield finding
 
-    def _old_name(self, name: str) -> str:
-        return (
-            counterpart(name, self.after.description.implementations, self.before.description.implementations) or name
-        )
+    @functools.cached_property
+    def _matchups(self) -> dict[str, Matchup]:
+        rules = rules_between_trees(self.parent.header, self.run, self.parent.benchmarks.get(self.name))
+        return matchups([self.before, self.after], rules, fresh_only=self.paired)
 
     def _times(self, name: str) -> tuple[list[Observation], list[Observation]]:
-        return self.before.times().get(self._old_name(name), []), self.after.times().get(name, [])
+        return self._matchups[name].baseline, self._matchups[name].other
 
     def _implementations(self, names: list[str]) -> Iterator[BenchmarkFinding]:
         for name in names:
             yield from [finding] if (finding := self._without_comparison(name)) else self._compared(name)
         if len(names) > 1 or len(self._parents_own()) > 1:
             for name in sorted(self._parents_own() - set(names)):
-                yield self._finding("benchmark_removed", "spec_review", implementation=name)
+                yield self._finding("benchmark_removed", implementation=name)
 
     def _parents_own(self) -> set[str]:
         """The implementations that the parent's own suite validates."""
@@ -131,24 +136,24 @@ class _Benchmark:
             failure = min(
                 line.reason for line in self.after.all(events.ValidationFailure) if line.implementation == name
             )
-            return self._finding("invalid", "reject", verdict="invalid", detail=failure, **which)
+            return self._finding("invalid", verdict="invalid", detail=failure, **which)
         if name in self.after.declared("unsupported") | self.after.declared("expected_difference"):
             if existed:
-                return self._finding("newly_unsupported", "spec_review", **which)
+                return self._finding("newly_unsupported", **which)
             if not after:
-                return self._finding("not_run", None, detail="unsupported, or expected to differ", **which)
+                return self._finding("not_run", detail="unsupported, or expected to differ", **which)
         if not before and not existed and after:
-            return self._finding("new_benchmark", "accept", patch_us=median_us(after), **which)
+            return self._finding("new_benchmark", patch_us=median_us(after), **which)
         if obstacle := self._obstacle(before, after):
-            return self._finding("not_compared", "spec_review", detail=obstacle, **which)
+            return self._finding("not_compared", detail=obstacle, **which)
         return None
 
     def _compared(self, name: str) -> Iterator[BenchmarkFinding]:
         if difference := self._changed_inputs():
-            yield self._finding("inputs_changed", "spec_review", detail=difference, **self._which(name))
+            yield self._finding("inputs_changed", detail=difference, **self._which(name))
             return
         if difference := self._changed_result(name):
-            yield self._finding("result_changed", "spec_review", detail=difference, **self._which(name))
+            yield self._finding("result_changed", detail=difference, **self._which(name))
         timed = self._timed(name)
         # The time of another answer is no gain.
         if not difference or timed.decision not in (None, "accept"):
@@ -161,7 +166,7 @@ class _Benchmark:
 
     def _changed_result(self, name: str) -> str:
         repeated = len(self.before.all(events.Work)) > 1 and not work.changed_inputs(self.before, self.after)
-        return work.changed_result(self.before, self.after, self._old_name(name), name) if repeated else ""
+        return work.changed_result(self.before, self.after, self._matchups[name].rival, name) if repeated else ""
 
     def _is_rewritten(self) -> bool:
         old = self.parent.benchmarks.get(self.name)
@@ -169,28 +174,18 @@ class _Benchmark:
 
     def _timed(self, name: str) -> BenchmarkFinding:
         before, after = self._times(name)
-        margin = margin_for(self.parent.header, self.parent.benchmarks.get(self.name))
-        if self.paired:
-            judgement = judge(
-                in_fresh_processes(before),
-                in_fresh_processes(after),
-                margin=margin,
-                error_rate=error_rate_for(self.run, len(self.after.description.implementations)),
-                outliers=self.parent.header.outliers,
-            )
-        else:
-            judgement = self._separate_runs(before, after, margin)
-        reason, ruling = str(judgement.verdict), _RULINGS.get(judgement.verdict, "accept")
+        margin = self._matchups[name].rules.margin
+        judgement = self._matchups[name].judge() if self.paired else self._separate_runs(before, after, margin)
+        reason: BenchmarkReason = judgement.verdict
         remarks = ["in total time: rare calls count" if judgement.basis == "total" else "", judgement.needs]
         if self.paired and is_undecided(judgement, margin):
-            reason, ruling = "undecided", "incomplete"
-            remedy = _remedy(judgement.samples, timed_seconds(before + after))
+            reason = "undecided"
+            remedy = _remedy(self.after, judgement.samples, timed_seconds(before + after))
             remarks[1] = f"a slowdown of {largest_tolerable(margin):.0%} is not ruled out; {remedy}"
         if (declared := self.before.one(events.Declared)) and declared.own_versions:
             remarks.append("the timed code is part of the spec, and changed, so each tree ran its own")
         return self._finding(
             reason,
-            ruling,
             verdict=judgement.verdict,
             ratio=judgement.ratio,
             low=judgement.low,
@@ -233,7 +228,7 @@ class _Benchmark:
                 (line.peak_bytes for line in side.all(events.Memory) if line.implementation == own_name),
                 default=None,
             )
-            for side, own_name in ((self.before, self._old_name(name)), (self.after, name))
+            for side, own_name in ((self.before, self._matchups[name].rival), (self.after, name))
         )
         margin = self.parent.header.memory_margin
         if before is None or after is None or not self.paired:
@@ -241,19 +236,18 @@ class _Benchmark:
         if after > before * (1 + margin) + MEMORY_FLOOR_BYTES:
             yield self._finding(
                 "more_memory",
-                "reject",
                 ratio=after / max(before, 1),
                 margin=margin,
                 detail=f"peak allocation grew from {before:,} to {after:,} bytes",
                 **self._which(name),
             )
 
-    def _finding(self, reason: str, ruling: Ruling | None, **fields: Any) -> BenchmarkFinding:
-        return BenchmarkFinding(id=self.name, reason=reason, decision=ruling, **fields)
+    def _finding(self, reason: BenchmarkReason, **fields: Any) -> BenchmarkFinding:
+        return BenchmarkFinding(id=self.name, reason=reason, decision=_ruling_for(reason), **fields)
 
 
-def _remedy(pairs: int, spent_s: float) -> str:
-    if pairs >= PAIR_LOOKS[-1] or not pairs:
+def _remedy(case: CaseRecord, pairs: int, spent_s: float) -> str:
+    if not pairs or any(closing.stopped == "out_of_looks" for closing in case.all(events.Benchmark)):
         return "its time varies too much: try --maremark-protocol=thorough, or a wider --maremark-margin"
     budget = math.ceil(spent_s / pairs * max(2 * pairs, PAIR_LOOKS[1]))
     return f"the budget ended after {pairs} process pairs: try --maremark-budget={budget}"

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from ...record import events
 from ...record.decision import Contract
-from ...record.events import BENCHMARK_STATUSES, Run
-from .sides import Side
+from ...record.events import Run
+from .sides import RecordedSide
 
 _MUST_AGREE: dict[str, Callable[[Run], object]] = {
     "seeds": lambda run: sorted(run.seeds),
@@ -17,7 +17,7 @@ _MUST_AGREE: dict[str, Callable[[Run], object]] = {
 }
 
 
-def problems(parent: Side, patch: Side, contract: Contract | None, *, one_shard: bool) -> list[str]:
+def problems(parent: RecordedSide, patch: RecordedSide, contract: Contract | None, *, one_shard: bool) -> list[str]:
     summaries = [line for side in (parent, patch) for line in side.record.lines.all(events.Summary)]
     found = sorted(f"the run stopped early: {line.reason}" for line in summaries if not line.complete)
     for side in (parent, patch):
@@ -35,7 +35,7 @@ def problems(parent: Side, patch: Side, contract: Contract | None, *, one_shard:
     return list(dict.fromkeys(found))
 
 
-def _closing(side: Side) -> Iterator[str]:
+def _closing(side: RecordedSide) -> Iterator[str]:
     summaries = side.record.lines.all(events.Summary)
     closed = Counter(summary.run_id for summary in summaries)
     if any(run.run_id not in closed for run in side.runs):
@@ -49,7 +49,7 @@ def _closing(side: Side) -> Iterator[str]:
             yield f"the run wrote {written[kind]} `{kind}` lines, but the file has {side.record.counts[kind]}"
 
 
-def _shards(side: Side, one_shard: bool) -> Iterator[str]:
+def _shards(side: RecordedSide, one_shard: bool) -> Iterator[str]:
     count = side.header.shard.count
     seen = Counter(run.shard.index for run in side.runs)
     if len({(run.shard.count, run.suite_hash, run.tree.content) for run in side.runs}) > 1:
@@ -61,7 +61,7 @@ def _shards(side: Side, one_shard: bool) -> Iterator[str]:
             yield f"shard {index}/{count} is missing"
 
 
-def _properties(side: Side) -> Iterator[str]:
+def _properties(side: RecordedSide) -> Iterator[str]:
     for name in sorted(side.unplanned):
         yield f"{name} has lines, but is not in the run's plan"
     for name, entry in sorted(side.properties.items()):
@@ -73,11 +73,9 @@ def _properties(side: Side) -> Iterator[str]:
                     yield f"{name} has a line for seed {seed}, which was not planned"
                 elif lines[seed] != 1:
                     yield f"the line of {name} for seed {seed} is {'doubled' if lines[seed] else 'missing'}"
-        for status in sorted({line.status for line in entry.results} - {"pass", "fail"}):
-            yield f"{name} has the unknown status {status!r}"
 
 
-def _benchmarks(side: Side) -> Iterator[str]:
+def _benchmarks(side: RecordedSide) -> Iterator[str]:
     planned = {
         *side.benchmarks,
         *(events.old_version_id(one.id) for one in side.benchmarks.values() if one.old_version),
@@ -88,8 +86,6 @@ def _benchmarks(side: Side) -> Iterator[str]:
         if case is None or len(results) != 1:
             yield f"the closing line of {name} is {'doubled' if results else 'missing'}"
             continue
-        if results[0].status not in BENCHMARK_STATUSES:
-            yield f"{name} has the unknown status {results[0].status!r}"
         if name not in planned and not (side.name == "parent" and side.header.pairing):
             yield f"{name} has lines, but is not in the run's plan"
         batches = case.all(events.Observation)
@@ -97,7 +93,7 @@ def _benchmarks(side: Side) -> Iterator[str]:
             yield f"an observation of {name} is doubled"
 
 
-def _imports(side: Side) -> Iterator[str]:
+def _imports(side: RecordedSide) -> Iterator[str]:
     audits = side.record.lines.all(events.Audit)
     if foreign := sorted({module for audit in audits for module in audit.foreign}):
         yield f"the project was imported from outside its own tree: {', '.join(foreign[:3])}"
@@ -105,7 +101,7 @@ def _imports(side: Side) -> Iterator[str]:
         yield "there is no audit of where the project was imported from"
 
 
-def _contract(side: Side, contract: Contract | None) -> Iterator[str]:
+def _contract(side: RecordedSide, contract: Contract | None) -> Iterator[str]:
     for run in side.runs:
         if run.side not in (None, side.name):
             yield f"it is a record of the {run.side}, given as the {side.name}"
@@ -116,7 +112,7 @@ def _contract(side: Side, contract: Contract | None) -> Iterator[str]:
             yield f"it was not recorded under contract {contract.hash}"
 
 
-def _between(parent: Side, patch: Side) -> Iterator[str]:
+def _between(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
     if {run.run_id for run in parent.runs} & {run.run_id for run in patch.runs}:
         yield "one run was given as both sides"
     for what, read in _MUST_AGREE.items():

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from ...record.decision import PropertyFinding, Ruling
+from ...record.decision import PropertyFinding, PropertyReason, Ruling
 from ...record.events import Failure, OldSpec, PlannedProperty, Property
 from ...record.text import clip
 from ..intervals import sign_test
 from ..work import first_difference
-from .sides import PropertyRun, Side, renames, witnesses_of
+from .sides import PropertyRun, RecordedSide, renames, witnesses_of
 
 _ABSENT = PropertyRun(PlannedProperty(id="", spec_hash="", fixture_hash=""))
 _SAME_SPEC_PASSES = ("both_pass", "parent_fail_cleared")
 
 
-def judge_properties(parent: Side, patch: Side) -> Iterator[PropertyFinding]:
+def judge_properties(parent: RecordedSide, patch: RecordedSide) -> Iterator[PropertyFinding]:
     old_names = renames(*((entry.plan for entry in side.properties.values()) for side in (parent, patch)))
     old_specs = {line.property_id: line for line in patch.record.lines.all(OldSpec)}
     for name in sorted((parent.properties.keys() - old_names.values()) | patch.properties.keys()):
@@ -39,7 +39,7 @@ def judge_properties(parent: Side, patch: Side) -> Iterator[PropertyFinding]:
         yield finding
 
 
-def _row(parent: PropertyRun, patch: PropertyRun) -> tuple[str, Ruling | None]:
+def _row(parent: PropertyRun, patch: PropertyRun) -> tuple[PropertyReason, Ruling | None]:
     failed_before, failed_after = ({line.seed for line in side.failures} for side in (parent, patch))
     if not parent.results:
         if not patch.results:
@@ -47,7 +47,7 @@ def _row(parent: PropertyRun, patch: PropertyRun) -> tuple[str, Ruling | None]:
         return ("new_property_failed", "reject") if failed_after else ("new_property", "accept")
     if not failed_after and {line.seed for line in parent.results} - {line.seed for line in patch.results}:
         return "property_removed", "spec_review"
-    if (parent.plan.spec_hash, parent.plan.fixture_hash) != (patch.plan.spec_hash, patch.plan.fixture_hash):
+    if parent.plan.hashes != patch.plan.hashes:
         return "spec_changed", "reject" if failed_after else "spec_review"
     if not failed_after and changed_helpers(parent.plan, patch.plan):
         return "spec_changed", "spec_review"
@@ -154,7 +154,7 @@ def _in_words(witness: str, failure: Failure | None) -> str:
     kind = witness.partition("#")[0]
     # An assertion's message is mostly its inputs; any other names the cause.
     cause = "" if kind == "AssertionError" else failure.message.partition(": ")[2].partition("\n")[0]
-    return f"{kind} at {failure.where}" + f" ({clip(cause, 80)})" * bool(cause)
+    return f"{kind} at {failure.where}" + (f" ({clip(cause, 80)})" if cause else "")
 
 
 def _old_spec(old: OldSpec) -> str:

@@ -9,7 +9,7 @@ from ...record.text import digest
 from . import completeness
 from .benchmarks import judge_benchmarks
 from .properties import judge_properties
-from .sides import Side
+from .sides import RecordedSide
 
 MAX_LISTED_PROBLEMS = 20
 
@@ -23,7 +23,7 @@ def score(
     one_shard: bool = False,
 ) -> Decision:
     """With `one_shard`, judge the part of the suite that these records hold, not the patch."""
-    parent, patch = Side("parent", parent_record), Side("patch", patch_record)
+    parent, patch = RecordedSide("parent", parent_record), RecordedSide("patch", patch_record)
     decision = Decision(
         decision="incomplete",
         contract=contract,
@@ -53,7 +53,7 @@ def score(
     return decision
 
 
-def _hash_of_headers(*sides: Side) -> str:
+def _hash_of_headers(*sides: RecordedSide) -> str:
     return digest(
         [
             [(run.tree.revision, run.tree.content, run.suite_hash, run.seeds, run.hash_seed) for run in side.runs[:1]]
@@ -72,14 +72,14 @@ def _unjudged(decision: Decision, strict: bool, one_shard: bool) -> Iterator[str
         yield "nothing was judged: no property or benchmark ran"
 
 
-def _collection(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
+def _collection(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFinding]:
     before, after = (
         dict(sorted((line.module, line.message) for line in side.record.lines.all(events.CollectionError)))
         for side in (parent, patch)
     )
     for module in sorted(before.keys() | after.keys()):
         if module in after:
-            detail = "on the parent too: " * (before.get(module) == after[module]) + after[module]
+            detail = ("on the parent too: " if before.get(module) == after[module] else "") + after[module]
             yield SuiteFinding(id=module, reason="collection_failed", decision="reject", detail=detail)
         else:
             yield SuiteFinding(
@@ -87,7 +87,7 @@ def _collection(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
             )
 
 
-def _settings(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
+def _settings(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFinding]:
     before: dict[str, object] = dict(parent.header.settings)
     after: dict[str, object] = dict(patch.header.settings)
     for name in parent.benchmarks.keys() & patch.benchmarks.keys():
@@ -112,7 +112,7 @@ def _only_more_errors(before: str, after: str) -> bool:
     return kept == [line for line in old if line in new or not line.startswith("ignore")]
 
 
-def _sessions(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
+def _sessions(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFinding]:
     before, after = (side.record.lines.all(events.SessionFailure) for side in (parent, patch))
     if after:
         detail = ("on the parent too: " if before else "") + min(line.message for line in after)
@@ -120,7 +120,7 @@ def _sessions(parent: Side, patch: Side) -> Iterator[SuiteFinding]:
         yield SuiteFinding(id="session", reason="session_failed", decision=ruling, detail=detail)
 
 
-def _notes(parent: Side, patch: Side) -> Iterator[str]:
+def _notes(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
     for side in (parent, patch):
         yield from (note.text for note in side.record.lines.all(events.Note))
     if patch.header.pairing and parent.header.tree.dependencies != patch.header.tree.dependencies:

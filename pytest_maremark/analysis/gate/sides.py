@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ...record.contents import Record
-from ...record.events import Drawn, PlannedBenchmark, PlannedProperty, Property, Run, Skip
+from ...record.events import Drawn, PlannedBenchmark, PlannedProperty, Property, Run, Side, Skip
 
 
 @dataclass(slots=True)
@@ -30,8 +30,10 @@ def witnesses_of(line: Property) -> set[str]:
     return {line.witness or "", *(line.failure.other_witnesses if line.failure else ())}
 
 
-class Side:
-    def __init__(self, name: str, record: Record) -> None:
+class RecordedSide:
+    """One record, as the scorer reads it."""
+
+    def __init__(self, name: Side, record: Record) -> None:
         self.name = name
         self.record = record
         self.runs = record.runs

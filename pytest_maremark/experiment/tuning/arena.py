@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from msgspec import structs
+
 from ... import system
-from ...record.events import Candidate, Event, Observation
+from ...record.events import Candidate, CandidateStatus, Event, Observation
 from ...record.protocol import Protocol
 from ...record.text import as_plain, clip, show, show_error
 from ..implementations import as_implementation
@@ -19,7 +21,7 @@ from .space import Point, Space
 Times = dict[str, list[Observation]]
 
 
-class Ground(NamedTuple):
+class TuningDataset(NamedTuple):
     """One dataset at one scale."""
 
     study: Study
@@ -88,17 +90,16 @@ class Arena:
     _observations: list[Observation] = field(default_factory=list)
     _next_block: int = 0
 
-    def enter(self, point: Point, grounds: Sequence[Ground]) -> bool:
-        """Build the candidate anew, and validate it on these grounds."""
+    def enter(self, point: Point, datasets: Sequence[TuningDataset]) -> bool:
+        """Build the candidate anew, and validate it on these datasets."""
         self.leave(point)
         space = self.candidates.space
         parameters = space.parameters(point)
         if point not in self.tried:
             plain = {name: as_plain(value) for name, value in parameters.items()}
             self.tried[point] = Candidate(case=self.case, id=space.id(point), parameters=plain, status="untimed")
-        line = self.tried[point]
         try:
-            line.cost = self.candidates.cost_of(point)
+            line = self.tried[point] = structs.replace(self.tried[point], cost=self.candidates.cost_of(point))
             if not self.candidates.affordable(line.cost):
                 return self._drop(point, "over_cost", f"its cost, {line.cost:g}, is past {self.candidates.max_cost:g}")
             implementation = as_implementation(self.candidates.build(**parameters))
@@ -108,11 +109,11 @@ class Arena:
                 raise
             return self._drop(point, "build_failed", show_error(error))
         self._entered[point] = []
-        for ground in (one for one in grounds if one.dataset == 0):
-            self._entered[point].append(ground.study)
-            if fault := ground.study.admit(line.id, implementation):
-                status = "unsupported" if fault.outcome.kind == "unsupported" else "invalid"
-                return self._drop(point, status, f"at {ground.scale}: {fault.reason}")
+        for data in (one for one in datasets if one.dataset == 0):
+            self._entered[point].append(data.study)
+            if fault := data.study.admit(line.id, implementation):
+                status: CandidateStatus = "unsupported" if fault.outcome.kind == "unsupported" else "invalid"
+                return self._drop(point, status, f"at {data.scale}: {fault.reason}")
         return True
 
     def leave(self, point: Point) -> None:
@@ -120,12 +121,12 @@ class Arena:
         for study in self._entered.pop(point, ()):
             study.dismiss(self.tried[point].id)
 
-    def recheck(self, point: Point, grounds: Sequence[Ground]) -> bool:
+    def recheck(self, point: Point, datasets: Sequence[TuningDataset]) -> bool:
         """Validate the very implementation that was timed."""
         name = self.tried[point].id
-        for ground in (one for one in grounds if one.dataset == 0):
-            if fault := ground.study.admit(name, ground.study.question.implementations[name]):
-                return self._drop(point, "invalid", f"at {ground.scale}, after it was timed: {fault.reason}")
+        for data in (one for one in datasets if one.dataset == 0):
+            if fault := data.study.admit(name, data.study.asked.implementations[name]):
+                return self._drop(point, "invalid", f"at {data.scale}, after it was timed: {fault.reason}")
         return True
 
     def is_in(self, point: Point) -> bool:
@@ -134,7 +135,7 @@ class Arena:
     def time(
         self,
         points: Sequence[Point],
-        ground: Ground,
+        data: TuningDataset,
         *,
         blocks: Sequence[int],
         seconds: float,
@@ -146,13 +147,12 @@ class Arena:
         times: Times = {name: [] for name in by_name}
 
         def keep(event: Event) -> None:
-            if isinstance(event, Observation):
-                event.phase = phase
-                self.budget.used += 1
-                self._next_block = max(self._next_block, (event.block_id or 0) + 1)
-                self._observations.append(event)
-                times[event.implementation] += [event] if event.usable else []
-            self.emit(event)
+            if not isinstance(event, Observation):
+                return self.emit(event)
+            self.budget.used += 1
+            self._next_block = max(self._next_block, (event.block_id or 0) + 1)
+            self._observations.append(structs.replace(event, phase=phase))
+            times[event.implementation] += self._observations[-1:] if event.usable else []
 
         schedule = Schedule(
             looks=[Look(0, count) for count in blocks],
@@ -161,33 +161,39 @@ class Arena:
             budget_s=seconds / len(points),
         )
         try:
-            with ground.study.runners(ground.dataset, list(by_name)) as runners:
+            with data.study.runners(data.dataset, list(by_name)) as runners:
                 self.measure(
                     Trial(
                         case=self.case,
                         runners=runners,
                         schedule=schedule,
-                        seeds=ground.study.seeds,
+                        seeds=data.study.seeds,
                         emit=keep,
-                        dataset_id=ground.id,
+                        dataset_id=data.id,
                         first_block_id=self._next_block,
                         decided=lambda: decided(times),
                     )
                 )
         except RunnerFailed as failure:
             assert isinstance(failure.fault, Fault)
-            self._drop(by_name[failure.name], "invalid", f"at {ground.scale}: {failure.fault.reason}")
+            self._drop(by_name[failure.name], "invalid", f"at {data.scale}: {failure.fault.reason}")
             return {}
         return times
 
-    def _drop(self, point: Point, status: str, reason: str) -> bool:
+    def _drop(self, point: Point, status: CandidateStatus, reason: str) -> bool:
         self.leave(point)
-        line = self.tried[point]
-        line.status, line.reason, line.score = status, clip(reason, 500), None
-        for observation in self._observations:
-            if observation.implementation == line.id:
-                observation.discard("invalid")
+        line = self.tried[point] = structs.replace(
+            self.tried[point], status=status, reason=clip(reason, 500), score=None
+        )
+        self._observations = [
+            one.discarded("invalid") if one.implementation == line.id else one for one in self._observations
+        ]
         return False
+
+    def emit_all(self) -> None:
+        """At the end, since a candidate that proves wrong keeps no time."""
+        for line in (*self._observations, *self.tried.values()):
+            self.emit(line)
 
 
 def whole_cycles(blocks: float, runners: int) -> int:

@@ -7,8 +7,10 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec import structs
+
 from ...analysis.tuning import pareto
-from .arena import Arena, Ground, whole_cycles
+from .arena import Arena, TuningDataset, whole_cycles
 from .space import Point
 from .trend import Trend
 
@@ -28,12 +30,14 @@ Scores = dict[str, float]
 
 
 class Search:
-    def __init__(self, arena: Arena, default: Point, grounds: Sequence[Ground], margin: float, seed: int) -> None:
-        self.arena, self.default, self.grounds = arena, default, grounds
+    def __init__(
+        self, arena: Arena, default: Point, datasets: Sequence[TuningDataset], margin: float, seed: int
+    ) -> None:
+        self.arena, self.default, self.datasets = arena, default, datasets
         self.tie = math.log1p(margin)
         self.space = arena.candidates.space
         self.rng = random.Random(seed)
-        self.scales = list(dict.fromkeys(ground.scale for ground in grounds))
+        self.scales = list(dict.fromkeys(data.scale for data in datasets))
         self.scores: dict[Point, Scores] = {}
         self.listed = self.space.listed(arena.budget.candidates or SMALL_SPACE)
         self._score(default, dict.fromkeys(self.scales, 0.0))
@@ -50,12 +54,12 @@ class Search:
         arena, proposals = self.arena, self._proposals()
         leader = self.default
         while self._affords(CHALLENGERS + 1, 4, HEATS_UNTIL):
-            entered = (point for point in proposals if arena.enter(point, self.grounds))
+            entered = (point for point in proposals if arena.enter(point, self.datasets))
             if not (challengers := list(itertools.islice(entered, CHALLENGERS))):
                 break
             self._race([leader, *challengers], [4] * HEAT_ROUNDS, HEATS_UNTIL)
             heat = [leader, *challengers]
-            ready = (one for one in self.ranking() if arena.is_in(one) or arena.enter(one, self.grounds))
+            ready = (one for one in self.ranking() if arena.is_in(one) or arena.enter(one, self.datasets))
             leader = next(ready, self.default)
             for point in heat:
                 if point != leader:
@@ -64,7 +68,7 @@ class Search:
                 return
         arena.leave(leader)
 
-    def run_final(self, everywhere: Sequence[Ground]) -> list[Point]:
+    def run_final(self, everywhere: Sequence[TuningDataset]) -> list[Point]:
         """Heats chain lucky wins together, so the leaders meet afresh. Returns those that may be chosen."""
         ranking = self.ranking()
         by_id = {self.arena.tried[point].id: point for point in ranking}
@@ -79,7 +83,7 @@ class Search:
         finalists = list(itertools.islice(entered, size + size % 2))
         if self.arena.is_in(self.default):
             self._race(finalists, [8] * FINAL_ROUNDS, FINAL_UNTIL)
-        sound = {point for point in finalists if self.arena.is_in(point) and self.arena.recheck(point, self.grounds)}
+        sound = {point for point in finalists if self.arena.is_in(point) and self.arena.recheck(point, self.datasets)}
         for point in finalists:
             self.arena.leave(point)
         return [point for point in self.ranking() if point in sound]
@@ -102,12 +106,12 @@ class Search:
 
     def _score(self, point: Point, scores: Scores) -> None:
         self.scores[point] = scores
-        line = self.arena.tried[point]
-        line.status, line.score = "scored", math.exp(self._overall(point))
+        tried = self.arena.tried
+        tried[point] = structs.replace(tried[point], status="scored", score=math.exp(self._overall(point)))
 
     def _affords(self, runners: int, blocks: int, share: float) -> bool:
         seconds, measurements = self.arena.budget.left(share)
-        return seconds > 0 and measurements >= runners * self._blocks(runners, blocks) * len(self.grounds)
+        return seconds > 0 and measurements >= runners * self._blocks(runners, blocks) * len(self.datasets)
 
     @staticmethod
     def _blocks(runners: int, at_least: int) -> int:
@@ -154,12 +158,12 @@ class Search:
         running, remaining = list(points), list(rounds)
         while remaining and len(running) > 1 and self._affords(len(running), remaining[0], share):
             blocks, count = self._blocks(len(running), remaining[0]), len(running)
-            for index, ground in enumerate(self.grounds):
-                seconds = arena.budget.left(share)[0] / (len(self.grounds) - index)
-                times = arena.time(running, ground, blocks=[blocks], seconds=seconds)
+            for index, data in enumerate(self.datasets):
+                seconds = arena.budget.left(share)[0] / (len(self.datasets) - index)
+                times = arena.time(running, data, blocks=[blocks], seconds=seconds)
                 for point in running:
                     lines = times.get(arena.tried[point].id, ())
-                    logs[point] |= {(ground.scale, one.block_id or 0): math.log(one.own_us) for one in lines}
+                    logs[point] |= {(data.scale, one.block_id or 0): math.log(one.own_us) for one in lines}
                 if len(running := [point for point in running if arena.is_in(point)]) < count:
                     break
             else:

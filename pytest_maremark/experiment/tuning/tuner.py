@@ -1,16 +1,15 @@
 """A whole tuning: search, freeze the choice, and confirm it on data that played no part in it."""
 
-import math
 from collections.abc import Sequence
 
 from ... import system
+from ...analysis import error_rates
 from ...analysis.tuning import Evidence, Proposal, policy_for
 from ...record.events import Confirmation, Tuning
 from ...record.policy import environment_here
-from ...record.protocol import SUITE_ERROR_RATE
 from ...record.text import has_plain_form
 from ..timer import undisturbed
-from .arena import Arena, Ground, Times, whole_cycles
+from .arena import Arena, Times, TuningDataset, whole_cycles
 from .search import Search
 from .space import Point
 
@@ -23,7 +22,7 @@ class DefaultFailed(Exception):
 
 
 def tune(
-    arena: Arena, default: Point, searched: Sequence[Ground], fresh: Sequence[Ground], margin: float
+    arena: Arena, default: Point, searched: Sequence[TuningDataset], fresh: Sequence[TuningDataset], margin: float
 ) -> tuple[Tuning, Point]:
     """Returns the result, and the point whose parameters are its `best`."""
 
@@ -48,8 +47,7 @@ def tune(
                 break
             finalists = [point for point in finalists if arena.tried[point].score is not None]
     lines = arena.tried
-    for line in lines.values():
-        arena.emit(line)
+    arena.emit_all()
     proposal = Proposal(
         lines[default].id,
         lines[choice].id,
@@ -70,8 +68,8 @@ def tune(
         confirmed=confirmed,
         margin=margin,
         confirmations=[
-            _confirmation(ground, one, proposal.default, name)
-            for ground, one in zip(fresh, evidence, strict=False)
+            _confirmation(data, one, proposal.default, name)
+            for data, one in zip(fresh, evidence, strict=False)
             for name in proposal.contestants[1:]
         ],
         policy=policy,
@@ -90,38 +88,40 @@ def tune(
     return result, best
 
 
-def _confirm(arena: Arena, points: list[Point], grounds: Sequence[Ground], margin: float) -> list[Evidence] | None:
+def _confirm(
+    arena: Arena, points: list[Point], datasets: Sequence[TuningDataset], margin: float
+) -> list[Evidence] | None:
     """None if one of the points fails."""
     # Built anew, so that a lucky place in memory does not come along from the search.
-    if not all(arena.enter(point, grounds) for point in points):
+    if not all(arena.enter(point, datasets) for point in points):
         return None
-    error_rate = SUITE_ERROR_RATE / 2 / len(grounds) / math.comb(len(points), 2)
+    error_rate = error_rates.of_confirmation(len(datasets), len(points))
     default, *others = (arena.tried[point].id for point in points)
     evidence = []
-    for index, ground in enumerate(grounds):
-        one = Evidence(ground.scale, ground.number, ground.held_out, {}, margin, error_rate)
+    for index, data in enumerate(datasets):
+        one = Evidence(data.scale, data.number, data.held_out, {}, margin, error_rate)
 
         def decided(times: Times, one: Evidence = one) -> bool:
             one.times = times
             return all(one.judge(default, name).verdict not in ("inconclusive", "not_slower") for name in others)
 
-        seconds, measurements = (left / (len(grounds) - index) for left in arena.budget.left(1))
+        seconds, measurements = (left / (len(datasets) - index) for left in arena.budget.left(1))
         affordable = whole_cycles(min(measurements / len(points), CONFIRMATION_LOOKS[-1]), len(points))
         if affordable > 0:
             looks = sorted({min(look, affordable) for look in CONFIRMATION_LOOKS})
-            one.times = arena.time(points, ground, blocks=looks, seconds=seconds, phase="confirmatory", decided=decided)
+            one.times = arena.time(points, data, blocks=looks, seconds=seconds, phase="confirmatory", decided=decided)
         if not all(map(arena.is_in, points)):
             return None
         evidence.append(one)
-    return evidence if all(arena.recheck(point, grounds) for point in points) else None
+    return evidence if all(arena.recheck(point, datasets) for point in points) else None
 
 
-def _confirmation(ground: Ground, evidence: Evidence, default: str, name: str) -> Confirmation:
+def _confirmation(data: TuningDataset, evidence: Evidence, default: str, name: str) -> Confirmation:
     judgement = evidence.judge(default, name)
     return Confirmation(
-        scale=ground.scale,
-        held_out=ground.held_out,
-        dataset_id=ground.id,
+        scale=data.scale,
+        held_out=data.held_out,
+        dataset_id=data.id,
         candidate=name,
         verdict=judgement.verdict if judgement.ratio else "inconclusive",
         ratio=judgement.ratio,

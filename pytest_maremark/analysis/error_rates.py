@@ -1,0 +1,34 @@
+"""How one error rate is shared by a suite: among its benchmarks, their comparisons, and the looks at each."""
+
+import math
+
+from ..record.protocol import SUITE_ERROR_RATE
+
+LOOKS_IN_PROCESS = 4
+PAIR_LOOKS = (8, 13, 18, 26, 38, 54)
+"""After how many fresh processes to ask for a verdict. The last look is only for an apparent slowdown."""
+
+
+def of_benchmark(suite_benchmarks: int) -> float:
+    return SUITE_ERROR_RATE / max(1, suite_benchmarks)
+
+
+def of_comparison(benchmark_rate: float, comparisons: int) -> float:
+    return benchmark_rate / max(1, comparisons)
+
+
+def of_look(comparison_rate: float, *, in_process: bool) -> float:
+    return comparison_rate / (LOOKS_IN_PROCESS if in_process else len(PAIR_LOOKS))
+
+
+def of_no_slowdown(comparison_rate: float) -> float:
+    """One false alarm blocks a patch, but a slowdown slips through only if its own interval misses it.
+
+    So the claim that there is none is held to the whole rate, however large the suite, and needs half the processes.
+    """
+    return max(comparison_rate, SUITE_ERROR_RATE)
+
+
+def of_confirmation(datasets: int, candidates: int) -> float:
+    """A tuning compares each two candidates on each dataset, at two looks."""
+    return SUITE_ERROR_RATE / 2 / datasets / math.comb(candidates, 2)

@@ -1,0 +1,64 @@
+"""Everything that is written about a decision, and reading one back."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..analysis.gate.scorer import score
+from ..errors import MaremarkError
+from ..gate.scoring import Scored
+from ..record import documents
+from ..record.decision import Decision
+from ..record.reader import read_record
+from ..report.junit import junit
+from ..report.verdict import verdict_lines
+from . import reports
+from .console import say
+
+
+@dataclass(kw_only=True)
+class Outputs:
+    decision: str | None = None
+    junitxml: str | None = None
+    report: str | None = None
+    verbose: bool = False
+
+    def __post_init__(self) -> None:
+        # Checked now, so that a mistake shows before a long run and not after it.
+        for output in filter(None, (self.decision, self.junitxml, self.report)):
+            documents.refuse_to_overwrite(output, but="decision" if output == self.decision else "")
+        if self.report:
+            reports.format_of(self.report)
+
+    def write(self, scored: Scored) -> int:
+        """Returns the exit code."""
+        parent, patch, decision = scored
+        say(verdict_lines(decision, verbose=self.verbose))
+        if self.junitxml:
+            documents.write_text(self.junitxml, junit(decision))
+        if self.report:
+            reports.write_report(self.report, patch, parent, decision)
+        if self.decision:
+            _write_decision(decision, Path(self.decision))
+        return decision.exit_code
+
+
+def _write_decision(decision: Decision, path: Path) -> None:
+    """Records are named relative to the decision, so that a downloaded folder of all three can be signed."""
+    for reference in decision.records.values():
+        reference.path = Path(os.path.relpath(reference.path, path.parent)).as_posix()
+    documents.write_text(path, documents.as_json(decision))
+
+
+def rescore(path: Path) -> Decision:
+    """A stored decision, worked out again from the records that it names. Its own findings are not trusted."""
+    stored = documents.read_decision(path)
+    records = []
+    for side in ("parent", "patch"):
+        if side not in stored.records:
+            raise MaremarkError(f"{path}: it does not name the {side}'s record")
+        reference = stored.records[side]
+        records.append(read_record(path.parent / reference.path))
+        if records[-1].digest != reference.digest:
+            raise MaremarkError(f"{path.parent / reference.path} is not the record that {path} was made from")
+    return score(*records, contract=stored.contract) if stored.decision != "incomplete" else stored

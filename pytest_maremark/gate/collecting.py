@@ -1,0 +1,98 @@
+"""The second stage: collect both trees, plan this shard's part, and begin the records."""
+
+import secrets
+
+from msgspec import structs
+
+from ..analysis.gate.sides import renames
+from ..errors import CannotRun
+from ..record import events
+from ..record.events import Plan, Shard
+from ..record.recording import Recording
+from ..record.text import digest
+from ..spec.layout import Layout
+from ..workers.launcher import StartFailed
+from ..workers.messages import Collected
+from .trees import Side, Trees, configuration_of
+
+_NO_CHANGE = "the working tree equals its parent. To judge the last commit, use --maremark-against=HEAD~1"
+
+
+def collect(trees: Trees, *recordings: Recording) -> tuple[Side, Side]:
+    trees.request.progress.stage("collecting")
+    before, after = _survey(trees)
+    trees.launcher.preload += [name for name in before.preload if name in after.preload]
+    changed_spec, old = _changed_spec(trees, before, after), {one.id: one for one in before.plan.benchmarks}
+    if set(trees.parent.differing(trees.patch)) - set(changed_spec):
+        for one in after.plan.benchmarks:
+            one.old_version = one.id in old and old[one.id].hashes != one.hashes
+    plans = _shard(before.plan, after.plan, Shard(*trees.settings.shard))
+    parent = Side(trees.parent, before, plans[0], changed_spec, recordings[0])
+    patch = Side(trees.patch, after, plans[1], changed_spec, recordings[1])
+    pairing, contract = secrets.token_hex(8), trees.request.scorer.contract
+    for side in (parent, patch):
+        side.recording.begin(
+            trees.settings,
+            hash_seed=trees.settings.hash_seed,
+            selection=trees.request.invocation.selection,
+            settings=side.collected.settings,
+            pytest_settings=side.collected.pytest_settings,
+            contract_hash=contract.hash if contract else None,
+            side=side.checkout.side,
+            pairing=pairing,
+            suite_hash=digest([before.plan.hash, after.plan.hash]),
+            suite_benchmarks=sum(1 + one.old_version for one in side.collected.plan.benchmarks),
+            environment=side.collected.environment,
+            tree=side.checkout.tree,
+            plan=side.plan,
+        )
+        for error in side.collected.errors:
+            side.emit(error)
+    if trees.parent.tree.content == trees.patch.tree.content:
+        patch.emit(events.Note(text=_NO_CHANGE))
+    return parent, patch
+
+
+def _survey(trees: Trees) -> list[Collected]:
+    """A tree in which pytest does not start has a module that does not collect, if it starts in the other."""
+    assignments = [trees.assignment(one) for one in (trees.parent, trees.patch)]
+    try:
+        with trees.launcher.group(assignments) as workers:
+            return [worker.collected for worker in workers]
+    except StartFailed as error:
+        failure = error
+    try:
+        with trees.launcher.group([assignments[1 - failure.index]]) as (worker,):
+            sound = worker.collected
+    except StartFailed as error:
+        raise CannotRun(f"on both trees, {error}") from None
+    problem = events.CollectionError(module="pytest's start", message=failure.cause)
+    broken = structs.replace(sound, errors=[problem], plan=Plan())
+    # Nothing was removed from a patch that does not start.
+    return [structs.replace(sound, plan=Plan()), broken] if failure.index else [broken, sound]
+
+
+def _changed_spec(trees: Trees, before: Collected, after: Collected) -> list[str]:
+    modules = {*before.modules, *after.modules}
+    layout = Layout([*(trees.parent.entries | trees.patch.entries)], before.spec_rules, collected=modules)
+    # A file of benchmarks that was named on the command line is spec, whatever `python_files` says.
+    named = {path for path in modules if "bench" in path.rpartition("/")[2]}
+    for checkout in (trees.parent, trees.patch):
+        if (file := configuration_of(checkout, trees.request.invocation)) and file.is_relative_to(checkout.folder):
+            named.add(file.relative_to(checkout.folder).as_posix())
+    return [path for path in trees.parent.differing(trees.patch) if layout.is_spec(path) or path in named]
+
+
+def _shard(parent: Plan, patch: Plan, shard: Shard) -> list[Plan]:
+    """Both sides of a benchmark, and of a property under either of its names, go to one shard."""
+    old_names = renames(parent.properties, patch.properties)
+    benchmarks = {one.id: (0, one.id) for plan in (parent, patch) for one in plan.benchmarks}
+    properties = {one.id: (1, old_names.get(one.id, one.id)) for plan in (parent, patch) for one in plan.properties}
+    mine = shard.part_of(benchmarks | properties)
+    return [
+        Plan(
+            properties=[one for one in plan.properties if one.id in mine],
+            benchmarks=[one for one in plan.benchmarks if one.id in mine],
+        )
+        for plan in (parent, patch)
+    ]

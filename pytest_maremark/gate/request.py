@@ -1,0 +1,35 @@
+"""What a caller asks of the gate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ..experiment.loop import Measure, measure
+from ..record.events import Event
+from ..settings import Invocation
+from ..trees.checkouts import Source
+from .scoring import Scorer
+
+
+class Progress(Protocol):
+    def stage(self, text: str) -> None: ...
+
+    def advance(self, done: int, total: int, share: float | None = None) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    source: Source
+    invocation: Invocation
+    """Each tree runs this command, as if it were typed there."""
+    out: Path
+    """The folder for both records."""
+    scorer: Scorer
+    progress: Progress
+    parallel: int = 1
+    """Workers for whatever is not timed."""
+    measure: Measure = measure
+    listener: Callable[[Event], object] = lambda event: None
+    debug: bool = False
+    """Keep the trees and the workers' logs, and show the traceback of a fault of ours."""

@@ -1,0 +1,109 @@
+"""The stage that times benchmarks.
+
+Each tree times its own version. One that is new or changed is laid over the parent, and its old version over the patch.
+"""
+
+from collections.abc import Iterable
+
+from ..analysis.comparisons import rules_between_trees
+from ..analysis.stopping import Tracker, share_done
+from ..errors import CannotRun
+from ..record import events
+from ..record.contents import CaseRecord, Record
+from ..record.events import TIMED_STATUSES
+from ..record.protocol import protocol_for
+from ..trees import native
+from ..trees.checkouts import Checkout
+from ..workers.launcher import StartFailed
+from ..workers.messages import RunItem
+from ..workers.pairs import Replication
+from .trees import Side, Trees
+
+
+def time_benchmarks(trees: Trees, parent: Side, patch: Side) -> None:
+    old, new = ({one.id: one for one in side.plan.benchmarks} for side in (parent, patch))
+    for name in old.keys() - new.keys():
+        parent.emit(events.Benchmark(case=name, status="absent"))
+    if not new:
+        return
+    trees.request.progress.stage("timing benchmarks")
+    rewritten = [name for name in new if name in old and old[name].hashes != new[name].hashes]
+    # The parent may lack a file that its own version needs to run.
+    doubtful = [name for name in new if name in old] if patch.own_data(parent) else rewritten
+    before, after = _validate(trees, parent, doubtful), _validate(trees, patch, rewritten)
+    own_versions = {name for name in rewritten if _timed_spec_differs(before[name], after[name])}
+    unrunnable = {name for name, case in before.items() if case.status != "pass"}
+    laid_over = {*rewritten, *unrunnable, *(new.keys() - old.keys())} - own_versions
+
+    def trackers(names: Iterable[str], *, is_old_version: bool = False) -> list[Tracker]:
+        headers = parent.recording.record.runs[0], patch.recording.record.runs[0]
+        return [
+            Tracker(
+                name,
+                2,
+                rules_between_trees(*headers, old.get(name)),
+                protocol_for(trees.settings, old.get(name, new[name]).protocol),
+                is_old_version,
+            )
+            for name in names
+        ]
+
+    own = trackers(name for name in new if name not in laid_over)
+    news = trackers(name for name in new if name in laid_over)
+    olds = trackers((name for name in new if new[name].old_version), is_old_version=True)
+    timer = _Timer(trees, parent, patch, own + news + olds)
+    if own:
+        timer.time(parent.checkout, patch.checkout, own)
+    if news:
+        timer.time(trees.mixture(parent, patch, [one.item for one in news]), patch.checkout, news)
+    if olds:
+        timer.time(parent.checkout, trees.mixture(patch, parent, [one.item for one in olds]), olds)
+    on_patch = {tracker.item: tracker.closing[1] for tracker in olds}
+    for name in rewritten:
+        parent.emit(_declared(before[name], on_patch.get(name), own_versions=name in own_versions))
+
+
+def _validate(trees: Trees, side: Side, names: list[str]) -> dict[str, CaseRecord]:
+    lines, items = Record(), [RunItem(id=name, outlines_work=True, traces_spec=True) for name in names]
+    trees.run(trees.assignment(side.checkout), items, lines.emit)
+    return lines.cases
+
+
+def _timed_spec_differs(before: CaseRecord, after: CaseRecord) -> bool:
+    both_ran = before.status in TIMED_STATUSES and after.status in TIMED_STATUSES
+    return both_ran and before.description.timed_spec != after.description.timed_spec
+
+
+def _declared(own: CaseRecord, on_patch: events.Benchmark | None, *, own_versions: bool) -> events.Declared:
+    """So that a new skip, a dropped implementation or a dropped oracle shows."""
+    valid = own.declared("valid") - own.declared("unsupported") - own.declared("expected_difference")
+    broke = on_patch.reason or on_patch.status if on_patch and own.status == "pass" != on_patch.status else ""
+    return events.Declared(case=own.id, implementations=sorted(valid), fails_on_patch=broke, own_versions=own_versions)
+
+
+class _Timer:
+    def __init__(self, trees: Trees, parent: Side, patch: Side, every: list[Tracker]) -> None:
+        self.trees, self.parent, self.patch, self.every = trees, parent, patch, every
+
+    def time(self, old: Checkout, new: Checkout, trackers: list[Tracker]) -> None:
+        trees, parent, patch = self.trees, self.parent, self.patch
+        try:
+            Replication(
+                trees.launcher,
+                [trees.assignment(old), trees.assignment(new)],
+                [parent.emit, patch.emit],
+                trees.request.measure,
+                lambda: trees.request.progress.advance(*share_done(self.every)),
+                native.share_identical(old.folder, new.folder),
+            ).run(trackers)
+        except StartFailed as failure:
+            if (old, new) == (trees.parent, trees.patch) or any(tracker.visits for tracker in trackers):
+                raise CannotRun(f"while benchmarks were timed, {failure}") from None
+            # Both trees started when they were collected, so it is the mixture that cannot. That is for a reviewer.
+            reason = f"one tree's spec does not start on the other's code: {failure.cause}"
+            for tracker in trackers:
+                tracker.closing = [events.Benchmark(case=tracker.id, status="fail", reason=reason)] * 2
+                for side in (parent,) if new is trees.patch else (parent, patch):
+                    side.emit(tracker.closing[0])
+            if new is trees.patch:
+                trees.run(trees.assignment(new), [RunItem(id=one.item) for one in trackers], patch.emit)

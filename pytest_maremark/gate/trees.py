@@ -1,0 +1,124 @@
+"""What every stage works with: the two trees, mixtures of them, and a way to run items in any."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec import structs
+
+from ..properties.items import replay
+from ..record import events
+from ..record.events import Event, Plan
+from ..record.recording import Recording
+from ..settings import Invocation, Settings
+from ..spec import overlay
+from ..spec.configuration import find_configuration
+from ..trees import copies, identity
+from ..trees.checkouts import Checkout
+from ..workers.launcher import Launcher, StartFailed, merged
+from ..workers.messages import Assignment, Collected, RunItem
+from ..workers.pool import run_items
+from .request import Request
+
+
+@dataclass
+class Trees:
+    request: Request
+    settings: Settings
+    """The parent's, and the command line's."""
+    parent: Checkout
+    patch: Checkout
+    launcher: Launcher
+    mixtures: list[Checkout] = field(default_factory=list)
+    _assignments: dict[Path, Assignment] = field(default_factory=dict)
+
+    def assignment(self, checkout: Checkout) -> Assignment:
+        """The user's own command, as if typed in this tree."""
+        if checkout.folder not in self._assignments:
+            invocation, repository = self.request.invocation, checkout.source.repository
+            here = invocation.folder
+            folder = checkout.own(here if here.resolve().is_relative_to(repository) else invocation.root)
+            if copies.is_free(checkout.folder, str(folder.relative_to(checkout.folder))):
+                folder.mkdir(parents=True)
+            arguments = []
+            for argument in invocation.arguments:
+                path, separator, name = argument.partition("::")
+                if argument in invocation.paths and (here / path).exists():
+                    arguments.append(f"{checkout.own(here / path)}{separator}{name}")
+                else:
+                    arguments.append(argument.replace(f"{repository}{os.sep}", f"{checkout.folder}{os.sep}"))
+            self._assignments[checkout.folder] = Assignment(
+                folder=str(folder),
+                # Node ids are relative to the root folder, so both sides must have the same one.
+                arguments=[*arguments, f"--rootdir={checkout.folder / checkout.project}"],
+                pins=checkout.pins(),
+                settings=self.settings,
+                tolerant=checkout is not self.patch,
+                folder_on_path=invocation.folder_on_path,
+            )
+        return self._assignments[checkout.folder]
+
+    def run(
+        self, assignment: Assignment, items: Sequence[RunItem], emit: Callable[[Event], None], *, parallel: bool = False
+    ) -> None:
+        """Without timing."""
+        run_items(
+            self.launcher,
+            assignment,
+            items,
+            workers=self.request.parallel if parallel else 1,
+            replay=lambda item: replay(item, self.request.invocation, assignment.settings),
+            emit=emit,
+        )
+
+    def mixture(self, code: "Side", spec: "Side", items: list[str]) -> Checkout:
+        """One tree's code under the other's spec, and with the data files that only the other has."""
+        if not (paths := sorted({*spec.changed_spec, *spec.own_data(code)})):
+            return code.checkout
+        mixed = code.checkout.with_files_of(spec.checkout, paths, chr(ord("c") + len(self.mixtures)))
+        self.mixtures.append(mixed)
+        trial = structs.replace(self.assignment(mixed), only=items)
+        with contextlib.suppress(StartFailed), self.launcher.group([trial]) as (worker,):
+            if not worker.collected.errors:
+                return mixed
+        for path in spec.changed_spec:
+            if path.endswith(".py") and path in spec.checkout.entries:
+                overlay.tolerate_missing_code(mixed.folder / path)
+        return mixed
+
+
+@dataclass(frozen=True)
+class Side:
+    """The parent or the patch, once it has been collected."""
+
+    checkout: Checkout
+    collected: Collected
+    plan: Plan
+    """This shard's part of what was collected."""
+    changed_spec: list[str]
+    """The spec's files that differ between the trees."""
+    recording: Recording
+
+    def emit(self, event: Event) -> None:
+        self.recording.emit(event)
+
+    def own_data(self, other: "Side") -> list[str]:
+        added = self.checkout.entries.keys() - other.checkout.entries.keys()
+        return [
+            one for one in added if not (one.endswith((".py", ".pyi", ".md", ".rst")) or identity.is_native_source(one))
+        ]
+
+    def note_how_its_workers_ended(self, trees: Trees) -> None:
+        own = {str(one.folder) for one in (self.checkout, *trees.mixtures) if one.side == self.checkout.side}
+        endings = trees.launcher.endings
+        for ending in [one for one in endings if one.failure and one.tree == str(self.checkout.folder)][:1]:
+            self.emit(events.SessionFailure(message=ending.failure))
+        self.emit(merged([one.audit for one in endings if one.tree in own]))
+
+
+def configuration_of(checkout: Checkout, invocation: Invocation) -> Path | None:
+    if invocation.configuration:
+        return checkout.own(invocation.configuration)
+    return find_configuration(checkout.folder / checkout.project, checkout.folder)

@@ -1,0 +1,163 @@
+"""One benchmark of a test: describe it, validate it, have it timed, and fail the item if need be."""
+
+import contextlib
+import functools
+import inspect
+import numbers
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pytest
+
+from ..experiment.calling import is_lazy
+from ..experiment.implementations import as_implementation
+from ..experiment.seeds import Seeds
+from ..experiment.study import BenchmarkCall, Study
+from ..experiment.timer import undisturbed
+from ..experiment.work import Observer, Ran
+from ..record import events
+from ..record.contents import CaseRecord
+from ..record.events import Case
+from ..record.text import clip, show
+from .attempts import Attempt
+from .kinds import options_of
+from .planning import digest_of_timed_spec
+
+_CONTAINERS = ("builtins", "collections", "array", "numpy", "_io")
+
+
+def seeds_for(attempt: Attempt) -> Seeds:
+    suite, _, case = attempt.item.nodeid.partition("::")
+    return Seeds(attempt.context.settings.seeds[0], suite, case)
+
+
+def observer_for(attempt: Attempt) -> Observer | None:
+    def is_test_code(file: str) -> bool:
+        return file == str(attempt.item.path) or file.endswith("conftest.py")
+
+    task = attempt.task
+    return Observer(str(attempt.context.root), is_test_code, task.traces_spec) if task.outlines_work else None
+
+
+def note_timed_spec(attempt: Attempt, ran: set[Ran]) -> None:
+    if attempt.task.traces_spec:
+        attempt.labels["timed_spec"] = digest_of_timed_spec(attempt.context, attempt.item, ran)
+
+
+def name_of(function: Any) -> str:
+    function = getattr(function, "function", function)
+    return clip(str(getattr(function, "__name__", None) or type(function).__name__).strip("<>"), 200)
+
+
+def lone_call(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], *, drain: bool = True
+) -> BenchmarkCall:
+    """Arguments that hide in a partial or behind a method, as in `data.sort`, need fresh copies too."""
+    if isinstance(function, functools.partial) and type(function) is functools.partial:
+        args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
+        function = function.func
+    name, owner = name_of(function), getattr(function, "__self__", None)
+    is_method = isinstance(function, types.BuiltinMethodType) and not isinstance(owner, types.ModuleType | type | None)
+    if is_method and type(owner).__module__ in _CONTAINERS and not is_lazy(owner):
+        unbound = getattr(type(owner), name, None)
+        if inspect.ismethoddescriptor(unbound):
+            function, args = unbound, (owner, *args)
+    return BenchmarkCall(
+        implementations={name: as_implementation(function)}, args=args, kwargs=kwargs, lone=True, drain=drain
+    )
+
+
+def describe(attempt: Attempt, **fields: Any) -> Case:
+    item, context = attempt.item, attempt.context
+    options = options_of(item)
+    parameters = getattr(getattr(item, "callspec", None), "params", {})
+    numeric = [
+        name
+        for name, value in parameters.items()
+        if isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) < 1e30  # type: ignore[operator]
+    ]
+    if options.scale is not None and options.scale not in numeric:
+        raise ValueError(f"the maremark marker: scale={options.scale!r} is not a numeric parameter of this test")
+    scale = options.scale or (numeric[0] if len(numeric) == 1 else None)
+    return Case(
+        case=item.nodeid,
+        function=item.nodeid.removesuffix(item.name) + getattr(item, "originalname", item.name),
+        parameters={name: _parameter_text(item, name, value) for name, value in parameters.items()},
+        scale=scale,
+        scale_value=float(parameters[scale]) if scale else None,
+        margin=context.settings.margin if options.margin is None else options.margin,
+        error_rate=attempt.task.error_rate,
+        protocol=options.protocol or context.settings.protocol,
+        **fields,
+    )
+
+
+def _parameter_text(item: Any, name: str, value: Any) -> str:
+    if isinstance(value, str):
+        return clip(value, 80)
+    if isinstance(value, types.FunctionType | type) and value.__name__ != "<lambda>":
+        return value.__name__
+    text = show(value, 80)
+    # A short text may stand for two different values; the place in the list of parameters tells them apart.
+    return f"{text} #{item.callspec.indices[name]}" if "..." in text or text.startswith("<") else text
+
+
+def run_benchmark(attempt: Attempt, asked: BenchmarkCall, seeds: Seeds | None = None, **fields: Any) -> Any:
+    __tracebackhide__ = True
+    options_of(attempt.item)
+    study = Study(attempt.item.nodeid, asked, seeds or seeds_for(attempt), attempt.emit, observer_for(attempt))
+    with contextlib.closing(study):
+        already = len(attempt.lines)
+        study.validate()
+        first = next(iter(study.seen[0].calls.values()))
+        case = describe(attempt, **study.describe(), **fields)
+        attempt.lines.insert(already, case)
+        note_timed_spec(attempt, {one for call in study.seen[0].calls.values() for one in call.ran})
+        if asked.lone and first.outcome.kind == "unsupported":
+            pytest.skip(f"unsupported: {first.outcome.detail}")
+        if asked.lone and first.outcome.error is not None:
+            attempt.status = "fail"
+            raise first.outcome.error
+        if attempt.task.timing and any(study.valid(dataset) for dataset in range(study.datasets)):
+            attempt.task.timing(attempt, study, case)
+            if attempt.task.is_plain_run:
+                with undisturbed():
+                    study.repeat_work()
+    if study.failures:
+        attempt.fail(
+            "invalid",
+            "\n".join(_explain(line) for line in attempt.lines if isinstance(line, events.ValidationFailure)),
+        )
+    _enforce_limits(attempt, case)
+    return iter(first.outcome.value) if first.lazy else first.outcome.value
+
+
+def _explain(failure: events.ValidationFailure) -> str:
+    against = {"reference": " against the oracle", "baseline": " against the baseline"}.get(failure.oracle, "")
+    what = f"is wrong{against}" if failure.actual_kind in ("value", "flagged") else "failed"
+    steps = f" (shrunk in {len(failure.shrink_path)} steps)" if failure.shrink_path else ""
+    details = {
+        f"input{steps}": failure.minimal_input,
+        "expected": failure.expected,
+        "actual": failure.actual if failure.expected else "",
+        "stdout": failure.stdout.strip(),
+        "stderr": failure.stderr.strip(),
+    }
+    lines = [f"  {label}: {text}" for label, text in details.items() if text]
+    return "\n".join([f"{failure.implementation} {what}: {failure.reason}", *lines])
+
+
+def _enforce_limits(attempt: Attempt, case: Case) -> None:
+    __tracebackhide__ = True
+    if not case.max_ratio or not attempt.task.timing:
+        return
+    from ..analysis.comparisons import compare
+
+    for one in compare(CaseRecord(case.case, attempt.lines), attempt.context.settings.outliers):
+        if one.over_limit:
+            attempt.fail(
+                "over_limit",
+                f"{one.implementation} takes {one.ratio:.3g} times as long as {one.baseline} "
+                f"[{one.low:.3g}, {one.high:.3g}], past its max_ratio of {one.max_ratio:g}",
+            )

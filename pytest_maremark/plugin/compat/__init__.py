@@ -1,0 +1,1 @@
+"""Suites written for pytest-benchmark or CodSpeed. PYTEST_DONT_REWRITE"""

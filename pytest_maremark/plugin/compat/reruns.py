@@ -1,0 +1,208 @@
+"""Benchmarks that say exactly how often their target may be called, such as `pedantic` with one round.
+
+Their input may be good for one use only. Each run of the test makes just the calls that it asked
+for, and further samples come from running the test again, with new fixtures.
+"""
+
+import contextlib
+import inspect
+import tracemalloc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from ... import system
+from ...experiment.calling import Call, EventLoop
+from ...experiment.loop import Batch, RunnerFailed
+from ...experiment.outcomes import Outcome
+from ...experiment.snapshot import fresh_copy, state
+from ...experiment.timer import Preemption, untraced
+from ...experiment.work import Ran, noting_code
+from ...record import events
+from .. import pytest_private
+from ..attempts import Attempt
+from ..benchmarks import describe, note_timed_spec, observer_for
+
+
+@dataclass
+class Rounds:
+    target: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    setup: Callable[[], Any] | None
+    teardown: Callable[..., object] | None
+    rounds: int
+    warmup_rounds: int
+    iterations: int
+    used: list[Any] = field(default_factory=list)
+    """The arguments of the last round."""
+
+    @property
+    def iterators(self) -> list[Any]:
+        return [value for value in (*self.args, *self.kwargs.values(), *self.used) if isinstance(value, Iterator)]
+
+    @contextlib.contextmanager
+    def arguments(self) -> Iterator[tuple[Sequence[Any], Mapping[str, Any]]]:
+        args, kwargs = self.args, self.kwargs
+        if self.setup and (made := self.setup()):
+            if args or kwargs:
+                raise TypeError("Can't use `args` or `kwargs` if `setup` returns the arguments.")
+            args, kwargs = made
+        self.used = [*args, *kwargs.values()]
+        yield args, kwargs
+        if self.teardown:
+            self.teardown(*args, **kwargs)
+
+
+def sample_once(attempt: Attempt, name: str, plan: Rounds) -> Any:
+    """Make the calls that the test asked for, and leave their time with the attempt."""
+    __tracebackhide__ = True
+    if not isinstance(attempt.rerun, Rerun):
+        case = describe(attempt, implementations=[name], setup="test")
+        attempt.lines += [case, events.Validation(case=case.case, implementation=name, status="valid")]
+        attempt.rerun = Rerun(attempt, case, name)
+    return attempt.rerun.sample(plan)
+
+
+class Rerun:
+    """Both the subject and its one runner. A batch is one run of the test."""
+
+    datasets = 1
+    isolates = False
+
+    def __init__(self, attempt: Attempt, case: events.Case, name: str) -> None:
+        self.attempt, self.case, self.name = attempt, case, name
+        self.repeatable = True
+        self.repeating = False
+        self.times_us: list[float] = []
+        self._last = Batch(0)
+        self._first = Call(Outcome("value"))
+        self._earlier: list[Any] = []
+        self._spent = False
+        self._peak: int | None = None
+        self._failed: pytest.TestReport | None = None
+
+    def sample(self, plan: Rounds) -> Any:
+        __tracebackhide__ = True
+        loop, result = EventLoop(), None
+        batches: list[Batch] = []
+        helpers, began = system.helper_cpu_ns(), system.Clocks.wall_ns()
+        # An iterator that every round shares is spent after the first.
+        rounds = 1 if plan.iterators else plan.warmup_rounds + plan.rounds
+        with contextlib.closing(loop):
+            for _ in range(rounds):
+                with plan.arguments() as (args, kwargs):
+                    before = state(plan.used)
+                    self._spent |= any(mine is theirs for mine in plan.used for theirs in self._earlier)
+                    play = self._round if self.repeating or batches else self._first_round
+                    result, batch = play(plan, args, kwargs, loop)
+                    changed = [] if state(plan.used) == before else [one for one in plan.used if _is_changeable(one)]
+                batches.append(batch)
+        self._earlier = [*plan.iterators, *([] if plan.setup or plan.teardown else changed)]
+        timed = batches[-plan.rounds :]
+        self._last = Batch(*(sum(part) // len(timed) for part in zip(*timed, strict=True)))
+        self.times_us = [batch.elapsed_ns / 1000 for batch in timed]
+        if not self.repeating:
+            self._first.elapsed_ns = system.Clocks.wall_ns() - began
+            self._first.helper_ns = system.helper_cpu_ns() - helpers
+        return result
+
+    def _first_round(
+        self, plan: Rounds, args: Sequence[Any], kwargs: Mapping[str, Any], loop: EventLoop
+    ) -> tuple[Any, Batch]:
+        __tracebackhide__ = True
+        if (observer := observer_for(self.attempt)) is None:
+            return self._round(plan, args, kwargs, loop)
+        given = observer.inputs([plan.target], args, kwargs)
+        ran: set[Ran] = set()
+        with noting_code(ran) if observer.traces else contextlib.nullcontext():
+            result, batch = self._round(plan, args, kwargs, loop)
+        note_timed_spec(self.attempt, ran)
+        outline = observer.result(result, plan.target, args, kwargs)
+        self.attempt.emit(events.Work(case=self.case.case, inputs=given, results={self.name: outline}))
+        return result, batch
+
+    def _round(
+        self, plan: Rounds, args: Sequence[Any], kwargs: Mapping[str, Any], loop: EventLoop
+    ) -> tuple[Any, Batch]:
+        __tracebackhide__ = True
+        target, clock = plan.target, system.Clocks.wall_ns
+        calls = 1 if plan.iterators else plan.iterations
+        result = None
+
+        async def awaited() -> int:
+            nonlocal result
+            start = clock()
+            for _ in range(calls):
+                result = await target(*args, **kwargs)
+            return clock() - start
+
+        with untraced() if self.attempt.task.timing else contextlib.nullcontext():
+            if self._peak is not None:
+                tracemalloc.start()
+            preemption = Preemption()
+            if inspect.iscoroutinefunction(target):
+                elapsed = loop.run(awaited())
+            else:
+                start = clock()
+                for _ in range(calls):
+                    result = target(*args, **kwargs)
+                elapsed = clock() - start
+            preempted = preemption.within(elapsed)
+            if self._peak is not None:
+                self._peak = tracemalloc.get_traced_memory()[1]
+                tracemalloc.stop()
+        return result, Batch(elapsed // calls, preempted // calls)
+
+    def time(self) -> pytest.TestReport | None:
+        """Once the test has passed. Returns the report of a later run that failed."""
+        timing, first = self.attempt.task.timing, self._last
+        assert timing is not None
+        self.repeating = True
+        try:
+            # An input that outlives the test, or a test that cannot run twice, leaves one honest sample.
+            if not pytest_private.repeat(self.attempt.item).passed or self._spent:
+                self.repeatable, self._last = False, first
+            timing(self.attempt, self, self.case)
+        finally:
+            self.repeating = False
+        if self._failed:
+            self._failed.when = "call"
+            self.attempt.errors.append(AssertionError("it failed when it was run again for another sample"))
+        return self._failed
+
+    def run(self, iterations: int) -> Batch:
+        elapsed = preempted = 0
+        for _ in range(iterations):
+            if self.repeatable and not (report := pytest_private.repeat(self.attempt.item)).passed:
+                self._failed = report
+                raise RunnerFailed(self.name, "the test failed")
+            elapsed, preempted = elapsed + self._last.elapsed_ns, preempted + self._last.preempted_ns
+        return Batch(elapsed, preempted)
+
+    def valid(self, dataset: int) -> list[str]:
+        return [] if self._failed else [self.name]
+
+    def runners(self, dataset: int) -> contextlib.AbstractContextManager[Sequence["Rerun"]]:
+        return contextlib.nullcontext([self])
+
+    def first_call(self, name: str) -> Call:
+        return self._first
+
+    def reject(self, name: str, dataset: int, fault: object) -> None:
+        """`time` returns the failed report."""
+
+    def recheck(self) -> None:
+        """The test's own assertions have checked every run."""
+
+    def measure_memory(self) -> None:
+        if self.repeatable and not self._failed:
+            self._peak = 0
+            self.run(1)
+            self.attempt.emit(events.Memory(case=self.case.case, implementation=self.name, peak_bytes=self._peak))
+
+
+def _is_changeable(value: Any) -> bool:
+    return fresh_copy(value) is not value

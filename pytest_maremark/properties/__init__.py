@@ -1,0 +1,1 @@
+"""Properties: seeding, witnesses, constants, and Hypothesis's private names."""

@@ -1,0 +1,222 @@
+"""Every use of a private Hypothesis name. `verify` fails when one has moved."""
+
+import contextlib
+import hashlib
+import inspect
+import itertools
+import random
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import hypothesis
+from hypothesis import HealthCheck, Phase
+
+from ..errors import MaremarkError
+from ..experiment.outlines import Outliner
+
+Constant = int | float | str | bytes
+
+_NAMES = (
+    "core.StateForActualGivenExecution.execute_once",
+    "internal.conjecture.data.ConjectureData.choices",
+    "internal.conjecture.data.ConjectureData.draw",
+    "internal.conjecture.datatree.DataTree.is_exhausted",
+    "internal.conjecture.engine.ConjectureRunner.should_generate_more",
+    "internal.conjecture.providers._get_local_constants",
+    "internal.conjecture.providers.CONSTANTS_CACHE.cache",
+    "internal.constants_ast.Constants",
+    "internal.constants_ast._constants_from_source",
+)
+_SETTINGS = "_hypothesis_internal_use_settings"
+_internal: Any = hypothesis
+
+
+def verify() -> None:
+    """An unknown Hypothesis must stop the run: properties would otherwise run unseeded."""
+    missing = []
+    for name in _NAMES:
+        target = _internal
+        for part in name.split("."):
+            target = getattr(target, part, None)
+        if target is None:
+            missing.append(name)
+    if not missing:
+        parameters = list(inspect.signature(_internal.core.StateForActualGivenExecution).parameters)
+        if parameters[:4] != ["stuff", "test", "settings", "random"]:
+            missing.append("core.StateForActualGivenExecution(stuff, test, settings, random)")
+    if missing:
+        raise MaremarkError(
+            f"Hypothesis {hypothesis.__version__} is not supported: it lacks {missing[0]}, so properties "
+            "cannot be seeded. Install hypothesis>=6.140,<=6.179, or upgrade pytest-maremark"
+        )
+
+
+def constants_in(source: bytes) -> Iterable[Constant]:
+    """The literals that Hypothesis would harvest from this module."""
+    return _internal.internal.constants_ast._constants_from_source(source, limit=True)  # type: ignore[no-any-return]
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+@contextlib.contextmanager
+def pinned_constants(pool: Iterable[Constant]) -> Iterator[None]:
+    """Draw from this pool, in place of whatever modules happen to be imported."""
+    providers = _internal.internal.conjecture.providers
+    # Hypothesis only iterates over each set, so a dict keeps the order fixed.
+    kinds = {
+        name: dict.fromkeys(sorted(value for value in pool if type(value) is kind))
+        for name, kind in {"integers": int, "floats": float, "bytes": bytes, "strings": str}.items()
+    }
+    constants = _internal.internal.constants_ast.Constants(**kinds)
+    providers.CONSTANTS_CACHE.cache.clear()
+    try:
+        with _replaced(providers, "_get_local_constants", lambda: constants):
+            yield
+    finally:
+        providers.CONSTANTS_CACHE.cache.clear()
+
+
+def effort(test: Any, owner: Any = None) -> str:
+    """How hard a test looks. A profile can lower this without touching the test's source."""
+    settings = getattr(test, _SETTINGS, None) or getattr(owner, "settings", None)
+    if not isinstance(settings, hypothesis.settings):
+        return ""
+    phases = [phase.name for phase in settings.phases if phase in (Phase.explicit, Phase.generate)]
+    untargeted = "" if Phase.target in settings.phases else " untargeted"
+    return f"{settings.max_examples} {settings.stateful_step_count} {phases}{untargeted}"
+
+
+@contextlib.contextmanager
+def without_health_checks(test: Any, *, of_fixtures: bool) -> Iterator[None]:
+    """These checks read the test's own settings, which the public API sets only once."""
+    # Each seed of a method has an instance of its own, which counts as a differing executor.
+    checks = [HealthCheck.differing_executors, *[HealthCheck.function_scoped_fixture] * of_fixtures]
+    with contextlib.ExitStack() as stack:
+        layer = getattr(test, "__func__", test)
+        while layer is not None:
+            if settings := getattr(layer, _SETTINGS, None):
+                relaxed = hypothesis.settings(
+                    settings, suppress_health_check=[*checks, *settings.suppress_health_check]
+                )
+                stack.enter_context(_replaced(layer, _SETTINGS, relaxed))
+                vars(layer).pop("_hypothesis_internal_unwrapped_settings", None)  # its plugin's stale copy
+            layer = getattr(layer, "__wrapped__", None)
+        yield
+
+
+@dataclass
+class Draws:
+    """What one seed drew."""
+
+    digest: Any = field(default_factory=hashlib.sha256)
+    examples: int = 0
+    trail: str = ""
+    failed: bool = False
+    values: Outliner | None = None
+    """Takes the first values that the strategies make, since one choice may be mapped to another value."""
+
+    def watch(self, data: Any) -> None:
+        values, draw, numbers, depth = self.values, data.draw, itertools.count(1), 0
+
+        def outermost_draws_noted(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            nonlocal depth
+            depth += 1
+            try:
+                value = draw(*args, **kwargs)
+            finally:
+                depth -= 1
+            if values and not depth:
+                number = next(numbers)
+                values.add(f"example {self.examples + 1}, value {number}", value, f"value {min(number, 9)}")
+            return value
+
+        if values and values.room > 0:
+            data.draw = outermost_draws_noted
+
+    def add(self, choices: object, *, failed: bool, discarded: bool) -> None:
+        self.digest.update(ascii(choices).encode() + (b"discarded" if discarded else b""))
+        self.examples += 1
+        # A failure cuts its own example short when the test draws as it goes, as a state machine does.
+        self.failed |= failed
+        if not self.failed and self.examples.bit_count() == 1:
+            self.trail += self.digest.hexdigest()[:4]
+
+
+@contextlib.contextmanager
+def seeded(
+    seed: int,
+    around_example: Callable[[dict[str, Any]], contextlib.AbstractContextManager[object]] | None,
+    *,
+    draws: Draws,
+    recording: bool,
+    is_own: bool,
+) -> Iterator[None]:
+    """Seed every `@given` that runs inside, state machines included, whatever the profile says.
+
+    `around_example` may replace the test's fixture arguments in place for one example. Unless the `@given` `is_own`,
+    the test runs it as it goes, and may expect it to shrink and raise just as it does under plain pytest.
+    """
+    execution = _internal.core.StateForActualGivenExecution
+    runner = _internal.internal.conjecture.engine.ConjectureRunner
+    start, execute, more = execution.__init__, execution.execute_once, runner.should_generate_more
+    streams = itertools.count()
+
+    def start_seeded(self: Any, stuff: Any, test: Any, settings: Any, _: Any, *args: Any, **kwargs: Any) -> None:
+        if recording:
+            checks = [HealthCheck.too_slow, *settings.suppress_health_check]
+            settings = hypothesis.settings(settings, database=None, deadline=None, suppress_health_check=checks)
+        if recording and is_own:
+            phases = [one for one in settings.phases if one in (Phase.explicit, Phase.generate, Phase.target)]
+            settings = hypothesis.settings(settings, phases=phases, report_multiple_bugs=True)
+        stream = next(streams)
+        start(
+            self,
+            stuff,
+            test,
+            settings,
+            random.Random(f"{seed}/{stream}" if stream else seed),
+            *args,
+            **kwargs,
+        )
+
+    def execute_observed(self: Any, data: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        failed, discarded = True, False
+        draws.watch(data)
+        try:
+            if around_example is None:
+                result = execute(self, data, **kwargs)
+            else:
+                with around_example(self.stuff.kwargs):
+                    result = execute(self, data, **kwargs)
+            failed = False
+            return result
+        except (hypothesis.errors.UnsatisfiedAssumption, hypothesis.errors.StopTest):
+            failed, discarded = False, True
+            raise
+        finally:
+            vars(data).pop("draw", None)
+            with contextlib.suppress(ValueError):  # an integer too long to print
+                draws.add(data.choices, failed=failed, discarded=discarded)
+
+    def more_after_failure(self: Any) -> bool:
+        # Hypothesis stops at the first failure, and an old one would hide a new one.
+        room = self.call_count < self.settings.max_examples and not self.tree.is_exhausted
+        return bool(more(self) or (draws.failed and room))
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_replaced(execution, "__init__", start_seeded))
+        stack.enter_context(_replaced(execution, "execute_once", execute_observed))
+        if recording and is_own:
+            stack.enter_context(_replaced(runner, "should_generate_more", more_after_failure))
+        yield

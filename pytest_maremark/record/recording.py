@@ -1,0 +1,65 @@
+"""One record while it is being written, and the folder that it goes to."""
+
+import datetime
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..errors import cannot_write
+from ..settings import Settings
+from .contents import Record
+from .events import Event, Run, Shard
+from .protocol import protocol_for
+from .sinks import JsonlSink
+
+
+def new_name(root: Path) -> Path:
+    """An unused name under `.maremark/`, which ignores itself in git."""
+    make_ignored_folder(root / ".maremark")
+    return root / ".maremark" / f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+def make_ignored_folder(folder: Path) -> None:
+    try:
+        if not folder.is_dir():
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n", encoding="ascii")
+    except OSError as error:
+        raise cannot_write(folder, error, ". Name another place with --maremark-out") from None
+
+
+class Recording:
+    """From its header to its summary. `record` holds what has been written."""
+
+    def __init__(self, path: Path, listener: Callable[[Event], object]) -> None:
+        self.path = path
+        self.record = Record()
+        self._file = JsonlSink(path)
+        self._run_id = secrets.token_hex(8)
+        self._listener = listener
+
+    def begin(self, options: Settings, **fields: Any) -> None:
+        header = Run(
+            run_id=self._run_id,
+            seeds=options.seeds,
+            shard=Shard(*options.shard),
+            margin=options.margin,
+            memory_margin=options.memory_margin,
+            strict=options.strict,
+            outliers=options.outliers,
+            protocol=protocol_for(options),
+            **fields,
+        )
+        self.emit(header)
+
+    def emit(self, event: Event) -> None:
+        self._file.emit(event)
+        self.record.emit(event)
+        self._listener(event)
+
+    def end(self, stopped_by: str = "") -> None:
+        try:
+            self.emit(self._file.summary(self._run_id, stopped_by))
+        finally:
+            self._file.close()

@@ -1,0 +1,1 @@
+"""What is spec, its hashes, and laying it over another tree."""

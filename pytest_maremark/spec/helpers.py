@@ -1,0 +1,152 @@
+"""What a property checks with that lies outside the spec: the library's own checking helpers, and data files.
+
+They are found by name, since a helper may be re-exported, or be a method.
+"""
+
+import ast
+import functools
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ..record.text import digest
+from . import syntax
+from .layout import Layout
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+_TEST_SUPPORT = re.compile(r"(.*/)?_?(testing|test_?(utils?|tools|helpers?|support)|assert(s|ions)?)(/.*|\.py)")
+_BESIDE_TESTS = re.compile(r"_?(\w+_)?(helpers?|oracles?|strategies|fixtures|checks)\.py")
+_CHECKING_NAME = re.compile(r"_*(assert|check|verify|ensure|expect)(?![a-z]).*|.*invariants?")
+_ASSERTING_CALL = re.compile(r"_*assert.*|fail|raises")
+
+
+class Uses(NamedTuple):
+    names: set[str]
+    """Names and attributes."""
+    statements: set[str]
+    """Those that are called with no use for their result."""
+    strings: set[str]
+
+
+def uses_in(nodes: list[ast.AST]) -> Uses:
+    return Uses(
+        {name for node in nodes if (name := _last_name(node))},
+        {name for node in nodes if isinstance(node, ast.Expr) and (name := _called(node.value))},
+        {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)},
+    )
+
+
+def _last_name(node: ast.AST) -> str | None:
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
+
+
+def _called(node: ast.AST) -> str | None:
+    node = node.value if isinstance(node, ast.Await) else node
+    return _last_name(node.func) if isinstance(node, ast.Call) else None
+
+
+class Library:
+    def __init__(self, root: Path, layout: Layout) -> None:
+        self.root, self.layout = root, layout
+        self._parsed = functools.cache(lambda path: syntax.parse((root / path).read_bytes()))
+        self._definitions = functools.cache(self._find_definitions)
+
+    def helpers(self, uses: Uses) -> dict[str, str]:
+        texts: dict[str, list[str]] = defaultdict(list)
+        pending, seen = [uses], set()
+        for one in pending:
+            for name in one.names:
+                is_checker = name in one.statements or bool(_CHECKING_NAME.fullmatch(name))
+                if (name, is_checker) not in seen:
+                    seen.add((name, is_checker))
+                    for statement in self._checks_named(name, is_checker):
+                        texts[name].append(ast.unparse(statement))
+                        pending.append(uses_in(list(ast.walk(statement))))
+        found = {name: digest(sorted(set(map(ascii, own)))) for name, own in texts.items()}
+        for word in {word for string in uses.strings for word in re.split(r"[/\\]", string)}:
+            for path in self._data.get(word, ()):
+                found[path] = hashlib.sha256((self.root / path).read_bytes()).hexdigest()[:16]
+        return found
+
+    def _checks_named(self, name: str, is_checker: bool) -> Iterator[ast.stmt]:
+        yield from self._support.get(name, ())
+        for function in self._definitions(name) if is_checker else ():
+            yield from [function] if self._only_checks(function) else _assertions(function)
+
+    def _only_checks(self, function: Function, depth: int = 3) -> bool:
+        """It can fail, and does nothing else: it returns no value, and changes nothing."""
+        fails = False
+        for node in ast.walk(function):
+            stores = isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
+            if stores or isinstance(node, ast.Yield | ast.YieldFrom | ast.Global) or _returns_a_value(node):
+                return False
+            if isinstance(node, ast.Expr) and (name := _called(node.value)) and not _is_assertion(node):
+                callees = [one for one in self._definitions(name) if one is not function]
+                if callees and not (depth and all(self._only_checks(one, depth - 1) for one in callees)):
+                    return False
+                if not self._definitions(name) and not _CHECKING_NAME.fullmatch(function.name):
+                    return False
+                fails |= bool(callees)
+            fails |= _is_assertion(node) or (
+                isinstance(node, ast.Raise) and bool(_CHECKING_NAME.fullmatch(function.name))
+            )
+        return fails
+
+    @functools.cached_property
+    def _defined_in(self) -> dict[bytes, list[str]]:
+        found = defaultdict(list)
+        for path in self.layout.code:
+            source = (self.root / path).read_bytes()
+            if re.search(rb"assert|raise|fail", source):
+                for name in set(re.findall(rb"def (\w+)", source)):
+                    found[name].append(path)
+        return found
+
+    def _find_definitions(self, name: str) -> list[Function]:
+        modules = filter(None, map(self._parsed, self._defined_in.get(name.encode(), ())))
+        return [one for module in modules for one in ast.walk(module) if isinstance(one, Function) and one.name == name]
+
+    @functools.cached_property
+    def _support(self) -> dict[str, list[ast.stmt]]:
+        """By name, all that modules such as `pkg/testing.py` define."""
+        found: dict[str, list[ast.stmt]] = defaultdict(list)
+        for path in self.layout.code:
+            if (_TEST_SUPPORT.fullmatch(path) or _BESIDE_TESTS.fullmatch(path)) and (module := self._parsed(path)):
+                for name, statements in syntax.Module(module.body).bindings.items():
+                    found[name] += statements
+        return found
+
+    @functools.cached_property
+    def _data(self) -> dict[str, list[str]]:
+        """By file name. What lies in a package is the code's own."""
+        packages = tuple(
+            path.removesuffix("__init__.py") for path in self.layout.files if path.endswith("/__init__.py")
+        )
+        found = defaultdict(list)
+        for path in self.layout.files:
+            if "." in path and not (path.endswith(".py") or path.startswith(packages) or self.layout.is_spec(path)):
+                found[path.rpartition("/")[2]].append(path)
+        return found
+
+
+def _returns_a_value(node: ast.AST) -> bool:
+    return isinstance(node, ast.Return) and node.value is not None and ast.unparse(node.value) not in ("None", "True")
+
+
+def _is_assertion(node: ast.AST) -> bool:
+    if isinstance(node, ast.Raise):
+        return node.exc is not None and (_called(node.exc) or _last_name(node.exc)) == "AssertionError"
+    is_call = isinstance(node, ast.Expr) and _ASSERTING_CALL.fullmatch(_called(node.value) or "")
+    return isinstance(node, ast.Assert) or bool(is_call)
+
+
+def _assertions(function: Function) -> Iterator[ast.stmt]:
+    """Of a function that does work too, each with the `if` that guards it."""
+    for node in ast.walk(function):
+        if isinstance(node, ast.If) and any(isinstance(one, ast.Raise) and _is_assertion(one) for one in node.body):
+            yield ast.Assert(ast.UnaryOp(ast.Not(), node.test))
+        elif isinstance(node, ast.Assert | ast.Expr) and _is_assertion(node):
+            yield node

@@ -1,0 +1,1 @@
+"""Fresh pytest processes, and both ends of the conversation with them."""

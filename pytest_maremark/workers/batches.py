@@ -1,0 +1,66 @@
+"""The worker's end of timing: it runs batches of one benchmark as the controller asks, until it is released."""
+
+import contextlib
+from typing import assert_never
+
+from .. import system
+from ..experiment.heap import Heap
+from ..experiment.loop import Runner, RunnerFailed
+from ..experiment.study import Subject
+from . import messages
+from .channel import Channel
+
+PROBE_S = 0.005
+
+
+class BatchServer:
+    def __init__(self, channel: Channel[messages.ToWorker], heap: Heap, subject: Subject) -> None:
+        self.channel, self.heap, self.subject = channel, heap, subject
+        self.times_us: list[float] = []
+        self._opened = contextlib.ExitStack()
+        self._runners: dict[str, Runner] = {}
+        self._dataset = 0
+
+    def serve(self) -> None:
+        with self._opened:
+            try:
+                while not isinstance(request := self.channel.receive(), messages.Release):
+                    assert not isinstance(request, messages.RunItem | messages.Finish)
+                    self.channel.send(self._answer(request))
+            except BaseException as error:
+                self.channel.send(messages.Failed())
+                while not isinstance(self.channel.receive(), messages.Release):
+                    self.channel.send(messages.Failed())
+                if not isinstance(error, RunnerFailed):
+                    raise
+                self.subject.reject(error.name, self._dataset, error.fault)
+
+    def _answer(self, request: messages.WhileTiming) -> messages.Message:
+        match request:
+            case messages.Open(dataset, core):
+                self._opened.close()
+                self._dataset = dataset
+                self._opened.enter_context(system.pinned(core))
+                runners = self._opened.enter_context(self.subject.runners(dataset))
+                self._runners = {runner.name: runner for runner in runners}
+                return messages.Opened([runner.name for runner in runners if not runner.repeatable])
+            case messages.Probe(name):
+                return messages.Probed(self._uses_other_cores(name))
+            case messages.RunBatch(name, iterations):
+                batch = self._runners[name].run(iterations)
+                self.times_us.append(batch.elapsed_ns / iterations / 1000)
+                return messages.Timed(*batch)
+            case messages.Scatter():
+                self.heap.scatter()
+                return request
+            case _:
+                assert_never(request)
+
+    def _uses_other_cores(self, name: str) -> bool:
+        first = self.subject.first_call(name)
+        if first and (first.elapsed_ns > 4e9 * PROBE_S or not self._runners[name].repeatable):
+            return first.helper_ns > first.elapsed_ns / 10
+        start, before = system.seconds(), system.helper_cpu_ns()
+        while system.seconds() - start < PROBE_S:
+            self._runners[name].run(1)
+        return (system.helper_cpu_ns() - before) / 1e9 > (system.seconds() - start) / 10

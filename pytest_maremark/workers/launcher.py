@@ -1,0 +1,161 @@
+"""Starting fresh pytest processes that do as they are told."""
+
+import contextlib
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import structs
+
+from .. import system
+from ..errors import CannotRun
+from ..record.events import Audit
+from ..record.text import clip
+from ..trees import git
+from ..trees.bootstrap.sitecustomize import VARIABLE
+from ..trees.scratch import require_room, tail
+from . import messages
+from .channel import Channel, read_greeting
+from .controller import POLL_S, WorkerController, WorkerLost
+from .interpreter import PROGRAM
+from .messages import JOB_FILE, Assignment, Collected, Job
+
+# Collection may be slow where tests are quick; its limit is never below this.
+MIN_START_TIMEOUT_S = 300
+
+
+class StartFailed(CannotRun):
+    def __init__(self, index: int, lost: WorkerLost, output: str, tree: str) -> None:
+        super().__init__(f"pytest did not start ({lost.cause}):\n{output}")
+        self.index = index
+        lines = [re.sub(r"^(INTERNALERROR>|E )", "", line).strip() for line in output.splitlines()] or [lost.cause]
+        named = [line for line in lines if "while loading conftest" in line][:1]
+        last = next((line for line in reversed(lines) if re.match(r"[\w.]+: ", line)), lines[-1])
+        self.cause = clip(" ".join([*named, last]).replace(tree + os.sep, ""), 300)
+
+
+class Interpreter(NamedTuple):
+    """A fresh one, which has imported pytest and waits for its job."""
+
+    process: "subprocess.Popen[bytes]"
+    home: Path
+
+
+class Ending(NamedTuple):
+    tree: str
+    audit: Audit
+    failure: str = ""
+    """How its pytest ended in failure, after all its items."""
+
+
+@dataclass
+class Launcher:
+    """Starts groups of workers, from any thread. The members of one group are forks of one fresh interpreter."""
+
+    folder: Path
+    timeout: float
+    preload: list[str] = field(default_factory=list)
+    keep_logs: bool = False
+    endings: list[Ending] = field(default_factory=list)
+    """Only ever appended to."""
+
+    @contextlib.contextmanager
+    def interpreter(self, hash_seed: int, padding: int = 0) -> Iterator[Interpreter]:
+        """`padding` is bytes of environment. They move the stack, which is one more thing to vary between groups."""
+        home = Path(tempfile.mkdtemp(dir=self.folder))
+        dropped = (VARIABLE, "GITHUB_STEP_SUMMARY", "COVERAGE_PROCESS_START")
+        environment = {name: value for name, value in git.plain_environment().items() if name not in dropped}
+        entries = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
+        environment |= {"PYTHONHASHSEED": str(hash_seed), "MAREMARK_PADDING": "x" * padding}
+        with contextlib.ExitStack() as stack:
+            if not self.keep_logs:
+                stack.callback(shutil.rmtree, home, ignore_errors=True)
+            log = stack.enter_context((home / "log").open("wb"))
+            argv = [*PROGRAM, "group", *self.preload]
+            # It ends all its descendants when its input closes, as that also does if we are killed.
+            started = system.started(argv, cwd=home, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log)
+            yield Interpreter(stack.enter_context(started), home)
+
+    @contextlib.contextmanager
+    def group(
+        self, assignments: Sequence[Assignment], interpreter: Interpreter | None = None
+    ) -> Iterator[list[WorkerController]]:
+        """Workers that have collected. They end with their interpreter, and so does all that they started."""
+        with contextlib.ExitStack() as stack:
+            process, home = interpreter or stack.enter_context(self.interpreter(assignments[0].settings.hash_seed))
+            assignments = [
+                structs.replace(one, workspace=str(home / str(index)), bytecode=str(self.folder / "bytecode"))
+                for index, one in enumerate(assignments)
+            ]
+            for assignment in assignments:
+                os.makedirs(assignment.workspace)
+            server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            job = Job(port=server.getsockname()[1], token=secrets.token_hex(16), assignments=assignments)
+            (home / JOB_FILE).write_bytes(msgspec.json.encode(job))
+            assert process.stdin is not None
+            with contextlib.suppress(OSError):  # an interpreter that has died shows when nothing connects
+                os.write(process.stdin.fileno(), b"\n")
+            workers = self._connect(server, job, Interpreter(process, home), stack)
+            trees = [one.pins.tree for one in assignments]
+            for index, worker in enumerate(workers):
+                try:
+                    worker.collected = worker.expect(Collected, max(self.timeout, MIN_START_TIMEOUT_S))
+                except WorkerLost as lost:
+                    raise StartFailed(index, lost, worker.output, trees[index]) from None
+                self.endings.append(Ending(trees[index], worker.collected.audit))
+            yield workers
+            for worker in workers:
+                worker.send(messages.Finish())
+            self.endings += [_ending(one, tree) for one, tree in zip(workers, trees, strict=True) if not one.lost]
+
+    def _connect(
+        self, server: socket.socket, job: Job, interpreter: Interpreter, stack: contextlib.ExitStack
+    ) -> list[WorkerController]:
+        server.settimeout(POLL_S)
+        greetings = {f"{job.token}{index:04}".encode(): index for index in range(len(job.assignments))}
+        deadline = system.seconds() + MIN_START_TIMEOUT_S
+        workers = {}
+        while greetings:
+            try:
+                connection, _ = server.accept()
+                stack.enter_context(connection).settimeout(10)
+                index = greetings.pop(read_greeting(connection, len(job.token) + 4), None)
+            except OSError:
+                ended = [path.parent / "log" for path in interpreter.home.glob("*/status")]
+                if interpreter.process.poll() is not None or ended or system.seconds() > deadline:
+                    require_room(self.folder)
+                    log = (ended or [interpreter.home / "log"])[0]
+                    raise CannotRun(f"a worker did not start:\n{tail(log)}") from None
+                continue
+            if index is not None:
+                workspace = Path(job.assignments[index].workspace)
+                workers[index] = WorkerController(Channel(connection, messages.ToController), workspace, self.timeout)
+        return [workers[index] for index in sorted(workers)]
+
+
+def _ending(worker: WorkerController, tree: str) -> Ending:
+    try:
+        bye = worker.expect(messages.Bye)
+        audit, failure = bye.audit, f"pytest_sessionfinish set the exit status {bye.exit_code}" if bye.exit_code else ""
+    except WorkerLost as lost:
+        last = worker.output.rpartition("\n")[2]
+        audit, failure = Audit(), clip(f"after its tests, pytest ended with {lost.cause}: {last}", 300)
+    return Ending(tree, audit, failure if worker.ran_items else "")
+
+
+def merged(audits: Sequence[Audit]) -> Audit:
+    return Audit(
+        checked=max((audit.checked for audit in audits), default=0),
+        foreign=sorted({name for audit in audits for name in audit.foreign}),
+        borrowed_native=sorted({name for audit in audits for name in audit.borrowed_native}),
+    )

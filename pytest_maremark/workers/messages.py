@@ -1,0 +1,159 @@
+"""What the controller and a worker process say to each other, over a socket of their own.
+
+A worker begins with `Collected`. Then the controller asks, and it answers:
+
+    RunItem  -> Finished; or, for a benchmark that is to be timed, Ready, and then
+        Open -> Opened, Probe -> Probed, RunBatch -> Timed, Scatter -> Scatter, in any order after an Open
+        Release -> Finished
+    Finish   -> Bye
+
+`Failed` answers any request between `Ready` and `Release`, and `Crashed` any at all. A new request joins
+`WhileTiming` or `ToWorker`, and is answered in `batches.py` or `plugin/worker.py`.
+"""
+
+import msgspec
+from msgspec import Struct
+
+from ..properties.items import Seeded
+from ..record.environment import Environment
+from ..record.events import AnyEvent, Audit, CollectionError, Plan
+from ..record.protocol import SUITE_ERROR_RATE
+from ..settings import Settings
+from ..spec.layout import SpecRules
+from ..trees.imports import Pins
+
+JOB_FILE = "job.json"
+
+
+class Assignment(Struct, kw_only=True):
+    """One worker's pytest run."""
+
+    folder: str
+    arguments: list[str]
+    pins: Pins
+    settings: Settings
+    only: list[str] | None = None
+    """Collect just the files of these items."""
+    tolerant: bool = False
+    """The selection may name files and tests that this tree lacks."""
+    folder_on_path: bool = False
+    heap_seed: int = 0
+    pool_file: str = ""
+    """Hypothesis's literals, for a worker that runs properties."""
+    bytecode: str = ""
+    """Where to keep it, if the user's own Python writes none."""
+    workspace: str = ""
+    """For its log, exit status and temporary files."""
+
+
+class Job(Struct, kw_only=True):
+    port: int
+    token: str
+    assignments: list[Assignment]
+
+
+class Message(Struct, tag=True, kw_only=True):
+    pass
+
+
+class RunItem(Message, kw_only=True):
+    id: str
+    seeded: Seeded | None = None
+    """None for a benchmark."""
+    next_id: str | None = None
+    timed: bool = False
+    first: bool = True
+    """The first of several processes also measures memory."""
+    checks_limits: bool = False
+    """Compare the implementations in this process first, if the benchmark has a `max_ratio`."""
+    error_rate: float = SUITE_ERROR_RATE
+    outlines_work: bool = False
+    traces_spec: bool = False
+
+
+class Open(Message):
+    dataset: int
+    core: int | None
+
+
+class Probe(Message):
+    """Does this implementation use other cores?"""
+
+    name: str
+
+
+class RunBatch(Message):
+    name: str
+    iterations: int
+
+
+class Scatter(Message):
+    """Move the heap. The answer is the same message."""
+
+
+class Release(Message):
+    """Timing is over; let the test go on."""
+
+
+class Finish(Message):
+    pass
+
+
+class Collected(Message, kw_only=True):
+    errors: list[CollectionError]
+    audit: Audit
+    # The rest comes only from a worker that collects the whole selection.
+    plan: Plan = msgspec.field(default_factory=Plan)
+    environment: Environment = msgspec.field(default_factory=Environment)
+    settings: dict[str, str] = {}
+    pytest_settings: dict[str, str] | None = None
+    spec_rules: SpecRules = SpecRules()
+    modules: list[str] = []
+    """The files that hold tests."""
+    preload: list[str] = []
+
+
+class Ready(Message, kw_only=True):
+    """A benchmark is validated, and waits to be timed."""
+
+    valid: list[list[str]]
+    """For each dataset."""
+    implementations: list[str]
+
+
+class Opened(Message):
+    once: list[str]
+    """The runners that have a single batch to give."""
+
+
+class Probed(Message):
+    uses_other_cores: bool
+
+
+class Timed(Message):
+    elapsed_ns: int
+    preempted_ns: int
+
+
+class Failed(Message):
+    """The implementation failed; the item's events will say how."""
+
+
+class Finished(Message):
+    events: list[AnyEvent]
+
+
+class Bye(Message):
+    audit: Audit
+    exit_code: int
+
+
+class Crashed(Message):
+    """pytest or this plugin failed, which says nothing about the item that was running."""
+
+    error: str
+
+
+WhileTiming = Open | Probe | RunBatch | Scatter
+ToWorker = RunItem | WhileTiming | Release | Finish
+ToController = Scatter | Collected | Ready | Opened | Probed | Timed | Failed | Finished | Bye | Crashed

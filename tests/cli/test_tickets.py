@@ -1,0 +1,116 @@
+"""Signing a decision, and everything that a ticket does not grant."""
+
+import datetime
+
+import pytest
+
+from pytest_maremark.record.documents import today
+from pytest_maremark.record.events import Tree
+from tests.projects import cli
+from tests.records import benchmark_lines, save, side
+
+TICKET = "maremark-tickets/one.yaml"
+
+
+def sign(decision, days=7, *options):
+    expires = today() + datetime.timedelta(days)
+    return cli(
+        "sign", decision, "--by", "a reviewer", "--reason", "known", "--expires", expires, "-o", TICKET, *options
+    )
+
+
+def test_a_ticket_survives_its_commit_and_covers_no_other_patch(project):
+    test = "import lib\ndef test_x(maremark_seed): assert maremark_seed not in lib.BAD"
+    project.commit({"test_a.py": test, "lib.py": "BAD = [1]"})
+    project.git("checkout", "-qb", "work")
+    project.commit({"lib.py": "BAD = [1, 2]"})
+    proposal = project.against("--maremark-seeds=1-3")
+    assert proposal.code == 10
+    assert "on the patch alone: seed 2" in proposal.output
+    assert sign(proposal.record.with_name("decision.json")).code == 0
+    project.commit()
+    options = ("--maremark-seeds=1-3", "--maremark-ticket=maremark-tickets")
+    covered = project.against(*options)
+    assert (covered.code, covered.decision["decision"]) == (0, "propose_freeze")
+    assert covered.seeds("fail") == {"test_x": [1, 2]}
+    project.commit({"lib.py": "BAD = [1, 2]  # again"})
+    copied = project.against(*options)
+    assert copied.code == 10
+    assert "signed for another patch" in copied.output
+    project.commit({"lib.py": "BAD = []"})
+    assert project.against(*options).code == 0
+
+
+@pytest.fixture
+def score(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*options, shared="A...", other="....", time=10, spec="same"):
+        for name, first, second, own, text in (
+            ("parent", "AA..", "....", 10, "same"),
+            ("patch", shared, other, time, spec),
+        ):
+            lines = benchmark_lines("t.py::bench", {"f": own}, pairs=13, blocks=4)
+            properties = {"t.py::shared": first, "t.py::other": second}
+            tree = Tree(revision=name * 4, content=name)
+            save(tmp_path / name, side(name, properties, lines, specs={"t.py::other": text}, pairing="1", tree=tree))
+        return cli("freeze", "parent", "patch", "--decision", "decision.json", *options)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "why"),
+    [
+        ({}, 0, "covered by a ticket"),
+        ({"time": 12.1}, 0, "covered by a ticket"),
+        ({"time": 13}, 1, "goes beyond what was signed"),
+        ({"other": ".B.."}, 1, "no ticket can cover regression"),
+        ({"shared": "B..."}, 1, "no ticket can cover witness_mismatch"),
+        ({"spec": "looser"}, 1, "spec_changed of t.py::other is not listed"),
+    ],
+)
+def test_a_ticket_must_cover_every_finding(score, change, code, why):
+    assert score(time=12).code == 1
+    assert sign("decision.json").code == 0
+    result = score("--ticket", TICKET, **{"time": 12} | change)
+    assert result.code == code
+    assert why in result.output
+    assert "decision: reject" in result.output
+
+
+def test_void_tickets_grant_nothing_and_say_why(score, tmp_path):
+    score()
+    assert "more than 30 days" in sign("decision.json", 31).output
+    assert "expired" in sign("decision.json", -1).output
+    assert sign("decision.json").code == 0
+    assert cli("tickets").code == 0
+    assert sign("decision.json").code == score("--junitxml", TICKET).code == 4
+    assert "never overwritten" in cli("report", "patch", "decision.json").output
+    signed = (tmp_path / TICKET).read_text()
+    assert "unsigned" in score("--ticket", "decision.json").output
+    expiry = str(today() + datetime.timedelta(7))
+    for old, new, why in (
+        ("a reviewer", "", "unsigned"),
+        ("a reviewer", "null", "unsigned"),
+        (expiry, "2999-01-01", "30 days"),
+        (expiry, "2020-01-01", "expired"),
+    ):
+        (tmp_path / TICKET).write_text(signed.replace(old, new))
+        result = score("--ticket", TICKET)
+        assert result.code == 10
+        assert why in result.output
+        assert cli("tickets").code == 1
+    assert cli("tickets", "--prune").code == 0
+    assert not (tmp_path / TICKET).exists()
+
+
+def test_signing_needs_both_records_and_a_finding_that_may_be_covered(score, tmp_path):
+    score(other="B...")
+    assert "no ticket can cover regression" in sign("decision.json").output
+    score()
+    (tmp_path / "patch").write_bytes((tmp_path / "parent").read_bytes())
+    refused = sign("decision.json")
+    assert refused.code == 4
+    assert "is not the record" in refused.output
+    assert not (tmp_path / TICKET).exists()

@@ -1,0 +1,137 @@
+"""The gate times the same work on both sides, and compares the answers."""
+
+import pytest
+
+from tests.projects import FAKE_CLOCK
+
+LIBRARY = """
+import os, time, uuid
+def work(n): spend(n)
+def total(xs): return spend(50) or sum(xs)
+def sort(xs): spend(50); xs.sort()
+def each(xs): return spend(50) or [x for x in xs]
+def stamp(xs): return spend(50) or {"at": time.time(), "id": uuid.uuid4(), "pid": os.getpid(), "file": __file__, "n": 3}
+def mean(xs): return spend(50) or sum(x / 10 for x in xs)
+"""
+BENCHMARKS = """
+import os, pathlib, lib
+def words(): return pathlib.Path("examples/words.txt").read_text().split()
+def test_answer(benchmark): benchmark(lib.total, [1, 2, 3])
+def test_once(benchmark): benchmark.pedantic(lib.total, args=(iter([1, 2, 3]),), rounds=1)
+def test_in_place(bench): bench(lib.sort, [3, 1, 2])
+def test_lazy(benchmark): benchmark(lib.each, [1])
+def test_unrepeatable(bench): bench(lib.stamp, os.urandom(9))
+def test_rounding(bench): bench(lib.mean, [1, 2, 3])
+def test_argument(bench): bench(lambda given: spend(len(given)), words())
+def test_path(bench): bench(lambda path: spend(50), pathlib.Path("examples/words.txt"))
+def test_closure(bench):
+    given = words()
+    bench(lambda: spend(len(given)))
+"""
+
+
+@pytest.fixture
+def changed_answers(project):
+    project.commit({"conftest.py": FAKE_CLOCK, "lib.py": LIBRARY, "test_a.py": BENCHMARKS})
+    project.commit({"examples/words.txt": "word " * 50})
+
+    def patch():
+        project.write({"examples/words.txt": "word " * 60})
+        project.edit("lib.py", "sum(xs)", "sum(xs) + 1")
+        project.edit("lib.py", "xs.sort()", "xs.reverse()")
+        project.edit("lib.py", "[x for x in xs]", "(x for x in xs)")
+        project.edit("lib.py", "sum(x / 10 for x in xs)", "sum(xs) / 10")
+
+    return patch
+
+
+def blocked(result):
+    return {
+        one["id"].split("::")[1]: one["reason"]
+        for one in result.decision["benchmarks"]
+        if one["decision"] == "spec_review"
+    }
+
+
+def test_other_inputs_and_other_answers_go_to_review(project, changed_answers):
+    changed_answers()
+    result = project.against("-k", "not once")
+    assert blocked(result) == {
+        **dict.fromkeys(["test_answer", "test_in_place", "test_lazy"], "result_changed"),
+        **dict.fromkeys(["test_argument", "test_closure", "test_path"], "inputs_changed"),
+    }
+    assert result.code == 11
+    assert "result was 6, and is 7" in result.output
+    assert project.freeze(result.parent, result).decision["benchmarks"] == result.decision["benchmarks"]
+
+
+def test_a_pedantic_round_is_compared_too(project, changed_answers):
+    changed_answers()
+    project.edit("lib.py", "sum(xs) + 1", "sum(xs) + sum(range(99_999))")
+    assert blocked(project.against("-k", "once")) == {"test_once": "result_changed"}
+
+
+def test_separate_records_are_compared_too(project, changed_answers):
+    parent = project.record("-k", "not once")
+    changed_answers()
+    assert blocked(project.freeze(parent, project.record("-k", "not once"))) == {
+        **dict.fromkeys(["test_answer", "test_in_place", "test_lazy"], "result_changed"),
+        **dict.fromkeys(["test_argument", "test_closure", "test_path"], "inputs_changed"),
+    }
+
+
+def test_a_changed_benchmark_cannot_hide_a_slowdown(project):
+    tests = """
+        import lib
+        from pkg import inner
+        SIZE, STEPS = 100, 1
+        def own(): [spend(100) for _ in range(STEPS)]
+        def test_shrunk(bench): bench(lib.quadratic, SIZE)
+        def test_own_function(bench): bench(own)
+        def test_inner_folder(bench): bench(inner)
+        def test_grown(bench): bench(spend, 100)
+    """
+    project.commit(
+        {
+            "conftest.py": FAKE_CLOCK,
+            "test_a.py": tests,
+            "lib.py": "def quadratic(n): spend(n)",
+            "pkg/__init__.py": "from .benchmarks import inner",
+            "pkg/benchmarks/__init__.py": "def inner(): spend(100)",
+            "pkg/benchmarks/test_inner.py": "",
+        }
+    )
+    project.edit("test_a.py", "100, 1", "10, 3")
+    project.edit("test_a.py", "spend, 100", "spend, 900")
+    project.edit("lib.py", "spend(n)", "spend(n * n / 10)")
+    project.edit("pkg/benchmarks/__init__.py", "100", "300")
+    result = project.against()
+    slower = dict.fromkeys(["test_shrunk", "test_own_function", "test_inner_folder"], "slower")
+    assert result.reasons() == {**slower, "test_grown": "equivalent"}
+    assert "its old version, on the patch's code" in result.output
+
+
+def test_a_property_that_is_given_other_inputs_goes_to_review(project):
+    tests = """
+        import os, pytest, lib
+        from hypothesis import assume, given, strategies as st
+        @given(lib.NARROWED)
+        def test_narrowed(n): pass
+        @given(lib.MAPPED)
+        def test_mapped(n): pass
+        @given(st.integers(0, 9))
+        def test_assumed(n): assume(n < lib.LIMIT)
+        @pytest.mark.parametrize("n", [lib.LIMIT], ids=["limit"])
+        def test_parameter(n, maremark_seed): pass
+        @given(st.integers(0, int.from_bytes(os.urandom(4))), st.builds(os.getpid))
+        def test_unrepeatable(n, pid): pass
+        @given(st.lists(st.text()))
+        def test_same(words): pass
+    """
+    library = "from hypothesis import strategies as st\nNARROWED, MAPPED, LIMIT = st.integers({}), st.integers(){}, {}"
+    project.commit({"test_a.py": tests, "lib.py": library.format("", "", 10)})
+    project.write({"lib.py": library.format(0, ".map(abs)", 9)})
+    assert project.against("--maremark-seeds=1,2").reasons() == {
+        **dict.fromkeys(["test_narrowed", "test_mapped", "test_assumed", "test_parameter[limit]"], "inputs_changed"),
+        **dict.fromkeys(["test_unrepeatable", "test_same"], "both_pass"),
+    }

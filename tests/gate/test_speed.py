@@ -1,0 +1,172 @@
+"""`--maremark-against` and `--maremark-processes` on benchmarks, with a fake clock in every worker."""
+
+import re
+
+from pytest_maremark.system import usable_cores
+from tests.projects import FAKE_CLOCK
+
+BENCHMARKS = """
+    import itertools, lib
+    def test_same(bench): bench(lambda: spend(lib.SAME))
+    def test_slower(bench): bench(lambda: spend(lib.SLOWER))
+    def test_faster(bench): bench(lambda: spend(lib.FASTER))
+    def test_both(bench): bench.compare({"one": lambda: spend(lib.SAME), "two": lambda: spend(lib.SLOWER)})
+    def test_rare(bench):
+        calls = itertools.count(1)
+        bench(lambda: spend(100 + lib.RARE * (next(calls) % 50 == 0)))
+"""
+
+
+def test_each_implementation_is_judged_against_itself(project):
+    project.commit(
+        {"conftest.py": FAKE_CLOCK, "test_a.py": BENCHMARKS, "lib.py": "SAME = SLOWER = FASTER = 100; RARE = 0"}
+    )
+    project.write({"lib.py": "SAME, SLOWER, FASTER, RARE = 100, 105, 20, 5000"})
+    result = project.against("--junitxml", project.outputs / "junit.xml")
+    assert result.reasons() == {
+        "test_same": "equivalent",
+        "test_slower": "slower",
+        "test_faster": "faster",
+        "test_both one": "equivalent",
+        "test_both two": "slower",
+        "test_rare": "slower",
+    }
+    found = {one["id"].split("::")[1]: one for one in result.decision["benchmarks"]}
+    assert 1.04 < found["test_slower"]["low"] < found["test_slower"]["high"] < 1.06
+    assert found["test_faster"]["pairs"] == 3 < found["test_slower"]["pairs"]
+    assert result.code == 1
+    assert "REJECT  3 of 6 checks" in result.output
+    assert project.freeze(result.parent, result).decision["benchmarks"] == result.decision["benchmarks"]
+    assert (project.outputs / "junit.xml").read_text().count("<testcase") == 6
+
+
+def test_the_patchs_benchmarks_run_on_both_trees(project):
+    project.commit(
+        {
+            "conftest.py": FAKE_CLOCK,
+            "lib.py": "def old(n): spend(n)\ndef answer(): return spend(9) or 1",
+            "test_a.py": """
+                import pytest
+                from lib import answer, old
+                def test_kept(bench): bench(old, 100)
+                def test_removed(bench): bench(old, 100)
+                def test_skipped(bench): bench(old, 100)
+                def test_wrong(bench): bench.compare({"answer": answer}, oracle=lambda: 1)
+            """,
+        }
+    )
+    project.write(
+        {
+            "lib.py": "def old(n): spend(3 * n)\ndef new(n): spend(n)\ndef answer(): return 2",
+            "test_a.py": """
+                import pytest
+                from lib import answer, new, old
+                def test_kept(bench): bench(old, 100)
+                def test_added(bench): bench(old, 200)
+                def test_new_code(bench): bench(new, 100)
+                @pytest.mark.skip
+                def test_skipped(bench): bench(old, 100)
+                def test_wrong(bench): bench.compare({"answer": answer}, oracle=lambda: 1)
+            """,
+        }
+    )
+    assert project.against().reasons() == {
+        "test_kept": "slower",
+        "test_added": "slower",
+        "test_new_code": "new_benchmark",
+        "test_removed": "benchmark_removed",
+        "test_skipped": "benchmark_skipped",
+        "test_wrong": "invalid",
+    }
+
+
+def test_a_hang_or_a_crash_on_the_patch_rejects_and_the_rest_still_run(project):
+    tests = "import lib\n" + "".join(f"def test_{name}(bench): bench(lib.{name})\n" for name in "abc")
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "a = b = c = lambda: spend(100)"})
+    project.write({"lib.py": "import os, time\na, b, c = lambda: time.sleep(99), os.abort, lambda: spend(10)"})
+    result = project.against("--maremark-timeout=2")
+    assert result.reasons() == {"test_a": "slower", "test_b": "invalid", "test_c": "faster"}
+    assert project.leftovers() == []
+
+
+def test_a_slow_fixture_is_not_charged_to_the_budget(project):
+    test = "import lib, time\ndef test_a(bench):\n    time.sleep(0.2)\n    bench(lambda: spend(lib.TIME))"
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test, "lib.py": "TIME = 100"})
+    project.write({"lib.py": "TIME = 150"})
+    assert project.against("--maremark-budget=0.1").reasons() == {"test_a": "slower"}
+
+
+def test_a_call_too_slow_for_the_budget_is_incomplete_until_the_named_flag_is_given(project):
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": "def test_a(bench): bench(spend, 60e6)"})
+    project.write({"README": "harmless"})
+    result = project.against()
+    assert (result.code, result.reasons()) == (12, {"test_a": "undecided"})
+    assert project.against(re.search(r"--maremark-budget=\d+", result.output)[0]).code == 0
+
+
+def test_threads_keep_their_cores(project):
+    project.commit(
+        {
+            "lib.py": "WORK = 1",
+            "test_a.py": f"""
+                import hashlib, lib, os
+                from concurrent.futures import ThreadPoolExecutor
+                data = bytes(200_000)
+                def note(name):
+                    with open(os.path.join({str(project.outputs)!r}, name), "w") as file:
+                        file.write(str(len(os.sched_getaffinity(0))))
+                def alone(): [hashlib.md5(data) for _ in range(lib.WORK)]; note("alone")
+                def test_alone(bench): bench(alone)
+                def test_threads(bench):
+                    with ThreadPoolExecutor(2) as pool:
+                        bench(lambda: (list(pool.map(hashlib.md5, [data] * 2 * lib.WORK)), note("threads")))
+            """,
+        }
+    )
+    project.write({"lib.py": "WORK = 20"})
+    project.against()
+    assert (project.outputs / "alone").read_text() == "1"
+    assert int((project.outputs / "threads").read_text()) == len(usable_cores())
+
+
+def test_memory_growth_and_max_ratio_reject(project):
+    project.commit(
+        {
+            "conftest.py": FAKE_CLOCK,
+            "lib.py": "SIZE, TIME = 10_000, 50",
+            "test_a.py": """
+                import lib, numpy
+                def test_memory(bench): bench(lambda: (numpy.zeros(lib.SIZE), spend(3000 - lib.TIME * 9))[1])
+                def test_limit(bench):
+                    both = {"one": lambda: spend(lib.TIME**2), "two": lambda: spend(lib.TIME**3 / 100)}
+                    bench.compare(both, max_ratio={"two": 1})
+            """,
+        }
+    )
+    project.write({"lib.py": "SIZE, TIME = 12_000, 300"})
+    result = project.against("--maremark-memory")
+    assert {"more_memory", "over_max_ratio"} <= set(result.decision["reasons"])
+
+
+def test_processes_replicate_a_plain_run(project):
+    test = "def test_a(bench): bench.compare({'one': lambda: spend(100), 'two': lambda: spend(110)})"
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test})
+    result = project.record("--maremark-processes")
+    assert result.code == 0
+    assert result.verdicts() == {("test_a", "two"): "slower"}
+    assert {line["repetition_id"] for line in result.lines("observation")} == set(range(1, 9))
+    assert project.leftovers() == []
+
+
+def test_a_conftest_that_needs_the_patchs_code(project):
+    conftest = FAKE_CLOCK + "\nfrom lib import {0}\ncollect_ignore = []\nif not {0}: {1}\n"
+    harmless, unknown = "collect_ignore.append('x.py')", "print()"
+    tests = "def test_a(bench): bench(spend, 100)"
+    project.commit({"conftest.py": conftest.format("OLD", harmless), "lib.py": "OLD = 1", "test_a.py": tests})
+    project.write({"conftest.py": conftest.format("NEW", harmless), "lib.py": "NEW = 1"})
+    assert project.against().reasons() == {"test_a": "equivalent"}
+    project.write({"conftest.py": conftest.format("NEW", unknown)})
+    result = project.against()
+    assert result.code == 11
+    assert result.reasons() == {"test_a": "not_compared"}
+    assert "NameError" in result.output

@@ -1,0 +1,369 @@
+"""`--maremark-against`: which trees run, with whose code, and what is left behind."""
+
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from pytest_maremark.trees import native
+from tests.cli.test_freeze import IMPORTS, install
+from tests.projects import FAKE_CLOCK, wait_until
+
+ONE = "--maremark-seeds=1"
+SUITE = {"lib.py": "OK = True", "test_a.py": "import lib\ndef test_x(maremark_seed):\n    assert lib.OK"}
+
+
+def test_the_working_tree_is_judged_against_the_merge_base_and_left_alone(project):
+    project.commit(SUITE)
+    project.git("switch", "-c", "feature")
+    project.git("switch", "main")
+    project.commit({"lib.py": "OK = False"})
+    project.git("switch", "feature")
+    project.write({"lib.py": "stashed"})
+    project.git("stash")
+    project.write({"staged.txt": "x", "lib.py": "from untracked import OK", "untracked.py": "OK = False"})
+    project.git("add", "staged.txt")
+    before = project.untouched_state()
+    result = project.pytest("--maremark-against=main", ONE)
+    assert result.code == 1
+    assert "regression  test_x  parent 0 of 1 seeds, patch 1 of 1" in result.output
+    assert project.untouched_state() == before
+    assert project.leftovers() == []
+    (folder,) = (project.path / ".maremark").glob("2*")
+    again = project.freeze(folder / "parent.jsonl", folder / "patch.jsonl")
+    assert again.code == 1
+    assert again.output in result.output
+
+
+@pytest.mark.parametrize(("style", "source"), [("regular", "src"), ("path", "."), ("finder", "sub/project/src")])
+def test_each_side_imports_its_own_code(project, style, source):
+    home = source.removesuffix("src")
+    project.write({"pytest.ini": "[pytest]", ".gitignore": "_version.py\n__pycache__", f"./{home}/setup.cfg": ""})
+    project.write({f"{source}/pkg/_version.py": "generated = True"})
+    project.commit({f"{source}/pkg/__init__.py": "SIDE = 'parent'", f"./{home}/tests/test_a.py": IMPORTS})
+    project.write({f"{source}/pkg/{name}.py": "SIDE = 'patch'" for name in ("__init__", "added")})
+    result = project.against(ONE, env=install(project, project.outputs / "site-packages", style, source))
+    assert list(result.reasons().values()) == ["regression"] * 3
+
+
+def test_both_sides_draw_the_same_inputs_and_the_command_reproduces(project):
+    project.commit(
+        {
+            "lib.py": "def double(x): return 2 * x",
+            "test_a.py": """
+                import lib
+                from hypothesis import given, settings, strategies as st
+                @settings(max_examples=300)
+                @given(st.integers())
+                def test_double(x): assert lib.double(x) == x + x
+                @given(st.sets(st.text()), st.integers())
+                def test_other(words, x): pass
+            """,
+        }
+    )
+    project.write({"lib.py": "def double(x): return 0 if x == 123457 else 2 * x"})
+    result = project.against("-n2", "--maremark-seeds=1-4", env={"CI": "true"})
+    assert result.reasons() == {"test_double": "regression", "test_other": "both_pass"}
+    drawn = [
+        {(line["property_id"], line["seed"]): line["inputs"] for line in lines if line["status"] == "pass"}
+        for lines in (result.lines("property"), result.parent.lines("property"))
+    ]
+    assert drawn[0].items() <= drawn[1].items()
+    assert "different inputs" not in result.output
+    assert project.pytest(*result.decision["properties"][0]["reproduce"][1:]).code == 1
+
+
+def test_a_crash_or_a_hang_is_that_seeds_failure(project):
+    project.commit(
+        {"lib.py": "def f(seed): pass", "test_a.py": "import lib\ndef test_x(maremark_seed): lib.f(maremark_seed)"}
+    )
+    project.write(
+        {
+            "lib.py": """
+                import ctypes, os, subprocess, sys, time
+                def f(seed):
+                    if seed == 1: os._exit(0)
+                    if seed == 2: ctypes.string_at(0)
+                    if seed == 3:
+                        subprocess.Popen([sys.executable, "-c", "import time; time.sleep(99)"], start_new_session=True)
+                        time.sleep(99)
+            """
+        }
+    )
+    result = project.against("--maremark-seeds=1-4", "--maremark-timeout=2")
+    witnesses = {line["seed"]: line["witness"] for line in result.lines("property")}
+    assert witnesses == {1: "Crash#exit code 0", 2: "Crash#SIGSEGV", 3: "Timeout", 4: None}
+    assert result.code == 1
+    assert project.leftovers() == []
+
+
+def test_paths_and_filters_apply_to_both_sides(project):
+    tests = "import lib\ndef test_x(maremark_seed): assert lib.OK\ndef test_y(maremark_seed): assert False"
+    project.commit({"lib.py": "OK = True", "a/test_a.py": tests, "b/test_b.py": tests})
+    project.write({"a/test_new.py": "def test_x_new(maremark_seed): pass"})
+    result = project.against(ONE, "test_a.py", "test_new.py::test_x_new", "-k", "test_x", cwd=project.path / "a")
+    assert result.reasons() == {"test_x": "both_pass", "test_x_new": "new_property"}
+    assert result.code == 0
+
+
+def test_the_parents_settings_hold_and_changed_dependencies_are_noted(project):
+    project.configure("maremark_seeds = 3,4")
+    project.commit({**SUITE, "requirements.txt": "six==1"})
+    project.configure("maremark_seeds = 3")
+    project.write({"requirements.txt": "six==2"})
+    result = project.against()
+    assert result.seeds("pass") == {"test_x": [3, 4]}
+    assert result.reasons() == {"test_x": "both_pass", "seeds": "settings_changed"}
+    assert result.code == 11
+    assert "both sides ran on one set of dependencies" in result.output
+
+
+def test_submodules(project):
+    library = project.outputs / "library"
+    library.mkdir()
+    (library / "inner.py").write_text("OK = True\n")
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
+        project.git(*command, cwd=library)
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", library, "vendored")
+    project.commit({**SUITE, "lib.py": "from vendored.inner import OK"})
+    project.write({"vendored/inner.py": "OK = False"})
+    assert project.against(ONE).reasons() == {"test_x": "regression"}
+    assert project.leftovers() == []
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_compiled_extension_is_never_shared_between_different_sources(project):
+    project.commit(
+        {
+            ".gitignore": "*.so\n__pycache__",
+            "pkg/one.c": "int one(void) { return 1; }",
+            "pkg/__init__.py": "import ctypes\none = ctypes.CDLL(__path__[0] + '/one.so').one",
+            "test_a.py": "import pkg\ndef test_x(maremark_seed): assert pkg.one() == 1",
+        }
+    )
+    build = "cc -shared -o pkg/one.so pkg/one.c"
+    project.pytester.run(*build.split())
+    project.write({"README": "harmless"})
+    assert project.against(ONE).code == 0
+    project.write({"pkg/one.c": "int one(void) { return 2; }"})
+    refused = project.against(ONE)
+    assert refused.code == 4
+    assert "Set maremark_build" in refused.output
+    assert project.against(ONE, f"--maremark-build={build}").reasons() == {"test_x": "regression"}
+    project.write({"pkg/one.c": "int one("})
+    broken = project.against(ONE, f"--maremark-build={build}")
+    assert broken.code == 12
+    assert "maremark_build failed on the patch" in broken.output
+
+
+def test_identical_libraries_are_one_file_and_the_others_are_renewed(tmp_path):
+    for side in "ab":
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "same.so").write_text("same")
+        (tmp_path / side / "own.so").write_text(side)
+    own = native.share_identical(tmp_path / "a", tmp_path / "b")
+    assert (tmp_path / "a/same.so").samefile(tmp_path / "b/same.so")
+    before = [path.stat().st_ino for path in own]
+    native.renew(own)
+    assert [path.read_text() for path in own] == ["a", "b"]
+    assert all(path.stat().st_ino != old for path, old in zip(own, before, strict=True))
+
+
+def test_no_parent_says_what_to_do(project):
+    assert "commit first" in project.against().output
+    project.commit(SUITE)
+    unknown = project.against(ref="trunk")
+    assert unknown.code == 4
+    assert "git knows no revision 'trunk'" in unknown.output
+    project.git("switch", "-c", "feature")
+    project.commit()
+    project.git("clone", "--depth=1", "--no-single-branch", project.path.as_uri(), project.outputs / "shallow")
+    assert "use that" in project.against(cwd=project.outputs / "shallow").output
+    assert "git fetch --unshallow" in project.against(ref="origin/main", cwd=project.outputs / "shallow").output
+
+
+def test_a_module_that_does_not_collect(project):
+    project.commit({**SUITE, "test_b.py": "import missing"})
+    project.write({"test_b.py": "", "test_c.py": "def ("})
+    assert project.against(ONE).reasons() == {
+        "test_x": "both_pass",
+        "test_b.py": "parent_collection_failed",
+        "test_c.py": "collection_failed",
+    }
+
+
+def test_a_broken_environment_is_incomplete(project):
+    project.commit(SUITE)
+    project.configure("addopts = -p lib")
+    project.commit({"lib.py": "import os\nif 'maremark-run' in __file__: raise OSError('no database')"})
+    project.write({"README": "harmless"})
+    result = project.against(ONE, env={"PYTHONPATH": str(project.path)})
+    assert result.code == 12
+    assert "no database" in result.output
+
+
+def hear_sigint():
+    """A job that a shell starts in the background inherits it as ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_signal_leaves_nothing_behind(project, name):
+    flag = project.outputs / "hanging"
+    waiting = (
+        f"import time\ndef test_x(maremark_seed):\n    if maremark_seed == 2: open({str(flag)!r}, 'w'); time.sleep(99)"
+    )
+    project.commit({"test_a.py": waiting})
+    project.write({"README": "harmless"})
+    before, out = project.untouched_state(), project.fresh()
+    process = project.start("--maremark-against=main", f"--maremark-out={out}", preexec_fn=hear_sigint)
+    wait_until(lambda: flag.exists() and "[seed=2]" in (out / "parent.jsonl").read_text())
+    process.send_signal(getattr(signal, name))
+    output = process.communicate(timeout=30)[0]
+    if name == "SIGKILL":
+        wait_until(lambda: len(project.leftovers()) == 1)
+        assert project.against(ONE).code == 0
+    else:
+        assert process.returncode == 12
+        assert "it was interrupted" in output
+        assert "Traceback" not in output
+    assert project.leftovers() == []
+    assert project.untouched_state() == before
+    assert '"status":"pass"' in (out / "parent.jsonl").read_text()
+    assert project.freeze(out / "parent.jsonl", out / "patch.jsonl").code == 12
+
+
+def test_a_failure_that_the_parent_shares_says_so(project):
+    broken = {
+        "test_b.py": "raise ValueError('cause\\nsee the manual')",
+        "test_c.py": "def test_c(bench): bench(int, 'x')",
+    }
+    project.commit({**SUITE, **broken})
+    project.write({"test_d.py": "def ("})
+    output = project.against(ONE).output
+    assert "on the parent too: ValueError: cause" in output
+    assert output.count("on the parent too") == 2
+    assert "SyntaxError" in output
+
+
+def test_a_grouped_error_from_another_line_of_the_test_is_a_new_witness(project):
+    code = """
+def check(fails):
+    try:
+        int("x" if fails else "1")
+    except ValueError as error:
+        raise ExceptionGroup("invalid", [error]) from None
+"""
+    test = """
+import lib
+def test_x(maremark_seed):
+    lib.check(lib.BROKEN)
+    lib.check(maremark_seed == 1)
+"""
+    project.commit({"lib.py": code + "BROKEN = False", "test_a.py": test})
+    project.write({"lib.py": code + "BROKEN = True"})
+    assert project.against("--maremark-seeds=1-2").reasons() == {"test_x": "witness_mismatch"}
+
+
+def test_a_failure_that_ends_the_draws_early_is_not_called_different_inputs(project):
+    test = """
+import lib
+from hypothesis import given, strategies as st
+@given(st.data())
+def test_x(data):
+    assert lib.FINE
+    data.draw(st.integers())
+"""
+    project.commit({"lib.py": "FINE = True", "test_a.py": test})
+    project.write({"lib.py": "FINE = False"})
+    result = project.against(ONE)
+    assert result.reasons() == {"test_x": "regression"}
+    assert "different inputs" not in result.output
+
+
+def test_a_clean_head_against_itself_is_wrong_use(project):
+    project.commit(SUITE)
+    result = project.against()
+    assert result.code == 4
+    assert "HEAD~1" in result.output
+
+
+def test_a_conftest_that_the_patch_breaks_rejects(project):
+    conftest = "from lib import OK\ndef pytest_addoption(parser): parser.addoption('--own', action='store_true')"
+    project.commit({**SUITE, "conftest.py": conftest})
+    project.write({"lib.py": ""})
+    result = project.against(ONE, "--own")
+    assert (result.code, result.decision["reasons"]) == (1, ["collection_failed"])
+    assert "cannot import name 'OK'" in result.output
+
+
+@pytest.mark.parametrize("failure", ["session.exitstatus = 1", "pytest.exit('leak', 3)", "raise ValueError('leak')"])
+def test_a_session_that_fails_at_its_end_rejects(project, failure):
+    conftest = f"import lib, pytest\ndef pytest_sessionfinish(session):\n    if lib.OK == 2: {failure}"
+    project.commit({**SUITE, "conftest.py": conftest})
+    project.write({"lib.py": "OK = 2"})
+    result = project.against(ONE)
+    assert (result.code, result.decision["reasons"]) == (1, ["session_failed"])
+    assert project.record(ONE).code != 0
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"conftest.py": "def pytest_maremark_event(event): assert event.type != 'property'"}, "maremark itself"),
+        ({"conftest.py": "def pytest_runtest_logfinish(): 1 / 0"}, "outside any test"),
+        ({"lib.py": "def __getattr__(name):\n    raise OSError(28, 'No space left on device')"}, "no space left"),
+    ],
+)
+def test_a_fault_that_is_not_the_codes_is_incomplete(project, files, cause):
+    project.commit({**SUITE, **files})
+    project.write({"README": "harmless"})
+    result = project.against(ONE)
+    assert (result.code, result.decision["decision"]) == (12, "incomplete")
+    assert cause in result.output
+    assert "Traceback" not in result.output
+
+
+def test_an_untracked_corpus_serves_the_parents_benchmark_too(project):
+    test = """
+        import lib, os, pytest
+        @pytest.mark.skipif(not os.path.exists("corpus.txt"), reason="fetch it")
+        def test_a(bench): bench(lambda: spend(lib.TIME))
+    """
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test, "lib.py": "TIME = 100"})
+    project.write({"corpus.txt": "", "lib.py": "TIME = 300"})
+    assert project.against().reasons() == {"test_a": "slower"}
+
+
+def test_any_two_commits_are_compared_without_pytest_in_the_controller(project):
+    old, new = project.commit(SUITE), project.commit({"lib.py": "OK = False"})
+    project.write({"lib.py": "the working tree plays no part"})
+    script = f"""
+        import pathlib, sys
+        from pytest_maremark.cli.console import Progress
+        from pytest_maremark.gate.compare import compare
+        from pytest_maremark.gate.request import Request
+        from pytest_maremark.gate.scoring import Scorer
+        from pytest_maremark.settings import Invocation
+        from pytest_maremark.trees.checkouts import Source
+        here, out = pathlib.Path.cwd(), pathlib.Path({str(project.fresh())!r})
+        invocation = Invocation(here, here, [{ONE!r}, "--maremark"], [], {{"seeds": "1"}}, [], None, None, False)
+        request = Request(source=Source(here, ""), invocation=invocation, out=out, scorer=Scorer(), progress=Progress())
+        print(compare({old!r}, {new!r}, request).decision.reasons, "pytest" in sys.modules)
+    """
+    output = subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], text=True)
+    assert output.splitlines()[-1] == "['regression'] False"
+
+
+def test_debug_keeps_the_trees_and_the_logs(project):
+    project.commit(SUITE)
+    project.write({"lib.py": "OK = 2"})
+    kept = Path(re.search("are kept in (.*)", project.against(ONE, "--debug", project.fresh()).output)[1])
+    assert (kept / "b/lib.py").read_text() == "OK = 2"
+    assert any("test session starts" in log.read_text() for log in kept.glob("*/*/log"))

@@ -1,0 +1,35 @@
+"""Files of every released format version still open, whole."""
+
+import datetime
+import json
+from pathlib import Path
+
+from pytest_maremark import load_policy
+from pytest_maremark.cli.decisions import rescore
+from pytest_maremark.record import documents
+from pytest_maremark.record.reader import read_record
+from tests.projects import cli
+
+SAMPLES = Path(__file__).parents[1] / "samples" / "mmka_1"
+
+
+def test_records_open_whole(tmp_path):
+    for path in SAMPLES.glob("*.jsonl"):
+        record = read_record(path)
+        assert not record.partial
+        assert record.counts.total() == len(path.read_bytes().splitlines())
+    assert cli("report", SAMPLES / "run.jsonl", tmp_path / "out.json").code == 0
+    document = json.loads((tmp_path / "out.json").read_text())
+    assert document["tunings"][0]["best"] == {"x": 1}
+    assert document["crossovers"][0]["kind"] == "found"
+    assert load_policy(SAMPLES / "policy.json").default == {"x": 0}
+
+
+def test_the_decision_is_worked_out_again_and_its_ticket_covers_it(monkeypatch):
+    stored, again = documents.read_decision(SAMPLES / "decision.json"), rescore(SAMPLES / "decision.json")
+    assert (stored.decision, stored.reasons) == (again.decision, again.reasons)
+    assert stored.reasons == ["shared_variant", "slower", "spec_changed"]
+    (ticket,) = documents.read_tickets(SAMPLES / "ticket.yaml").values()
+    monkeypatch.setattr(documents, "today", lambda: ticket.expires - datetime.timedelta(1))
+    monkeypatch.chdir(SAMPLES)
+    assert cli("freeze", "parent.jsonl", "patch.jsonl", "--contract=contract.yaml", "--ticket=ticket.yaml").code == 0

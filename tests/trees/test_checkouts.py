@@ -1,0 +1,189 @@
+"""Each tree is what it claims to be, and making it disturbs nothing of the user's."""
+
+import os
+import shutil
+
+import pytest
+
+from pytest_maremark.errors import CannotRun, MaremarkError
+from pytest_maremark.trees import builds, git, ignored
+from pytest_maremark.trees.checkouts import Source, check_out
+
+
+def trees(project, command=(), repository=None):
+    source, space = Source(repository or project.path, ""), project.fresh()
+    pair = check_out(source, "HEAD", "parent", space / "a"), check_out(source, None, "patch", space / "b")
+    builds.complete(*pair, command, lambda path: path.startswith("tests/"))
+    return pair
+
+
+def texts(pair, path):
+    return [(one.folder / path).read_text() if (one.folder / path).exists() else None for one in pair]
+
+
+def every_file(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def add_submodule(project, name="vendored"):
+    library = project.fresh()
+    library.mkdir()
+    (library / "inner.c").write_text("old")
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
+        project.git(*command, cwd=library)
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", library, name)
+    project.commit()
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        ("update-index", "--assume-unchanged", "lib.py", "gone.py"),
+        ("update-index", "--skip-worktree", "lib.py", "gone.py"),
+        ("-c", "core.ignoreStat=true", "update-index", "--really-refresh", "lib.py", "gone.py"),
+    ],
+)
+def test_an_edit_that_the_index_overlooks_is_part_of_the_patch(project, hide):
+    project.commit({"lib.py": "old", "gone.py": "old"})
+    project.git(*hide)
+    project.write({"lib.py": "new"})
+    (project.path / "gone.py").unlink()
+    pair = trees(project)
+    assert (texts(pair, "lib.py"), texts(pair, "gone.py")) == (["old", "new"], ["old", None])
+    assert pair[1].tree.dirty
+
+
+def test_what_a_sparse_checkout_leaves_out_was_not_deleted(project):
+    project.commit({"kept/a": "a", "left/b": "b"})
+    project.git("sparse-checkout", "set", "kept")
+    pair = trees(project)
+    assert texts(pair, "left/b") == ["b", "b"]
+    assert not pair[1].tree.dirty
+
+
+def test_nothing_is_written_to_the_checkout_or_its_repository(project):
+    project.commit({"lib.py": "old\n", ".gitattributes": "* text eol=crlf"})
+    project.git("config", "core.safecrlf", "false")
+    add_submodule(project)
+    project.git("config", "core.safecrlf", "true")
+    project.write({"lib.py": "new\n", ".env": "TOKEN=1\n", "vendored/inner.c": "new"})
+    before = every_file(project.path)
+    pair = trees(project)
+    assert every_file(project.path) == before
+    assert (texts(pair, ".env"), texts(pair, "vendored/inner.c")) == ([None, "TOKEN=1\n"], ["old", "new"])
+    assert pair[0].tree.native != pair[1].tree.native
+
+
+def test_a_filter_that_needs_the_users_git_directory_works(project):
+    project.git("config", "filter.secret.smudge", "test -f .git/key && tr a-z A-Z")
+    project.git("config", "filter.secret.clean", "tr A-Z a-z")
+    project.git("config", "filter.secret.required", "true")
+    project.commit({".git/key": "", ".gitattributes": "secret filter=secret", "secret": "OLD"})
+    project.write({"secret": "NEW"})
+    assert texts(trees(project), "secret") == ["OLD", "NEW"]
+
+
+def test_a_tree_knows_its_commit_and_tags(project):
+    project.commit()
+    project.git("tag", "-a", "v1", "-m", "one")
+    assert project.git("describe", cwd=trees(project)[0].folder) == "v1"
+
+
+def test_a_checkout_with_a_separate_git_directory_is_known_as_one(project):
+    project.commit()
+    project.git("init", "-q", "--separate-git-dir", project.fresh())
+    assert trees(project)[0].pins().others == [str(project.path)]
+
+
+def test_ignored_data_is_copied_but_not_environments_or_large_files_that_nothing_names(project, monkeypatch):
+    monkeypatch.setattr(ignored, "LARGE_BYTES", 10)
+    project.commit({".gitignore": "corpus/\nsmall\nheap/\nenv/", "lib.py": "open('corpus/a')"})
+    project.write({"corpus/a": "x" * 99, "small": "x", "heap/b": "x" * 99, "env/pyvenv.cfg": ""})
+    pair = trees(project)
+    (pair[0].folder / "small").write_text("changed by a test")
+    assert (project.path / "small").read_text() == "x"
+    assert [texts(pair, path)[1] for path in ("corpus/a", "small", "heap/b", "env")] == ["x" * 99, "x", None, None]
+
+
+def test_links_lead_to_the_trees_own_files_or_to_where_they_led(project):
+    project.write({"own.txt": "old", "../outside.txt": "outside"})
+    (project.path / "absolute").symlink_to(project.path / "own.txt")
+    (project.path / "roundabout").symlink_to("../project/own.txt")
+    (project.path / "leaving").symlink_to("../outside.txt")
+    project.commit()
+    project.write({"own.txt": "new"})
+    pair = trees(project)
+    assert texts(pair, "absolute") == texts(pair, "roundabout") == ["old", "new"]
+    assert texts(pair, "leaving") == ["outside", "outside"]
+
+
+def test_the_overlay_never_writes_through_a_link(project):
+    project.write({"../corpus/a.txt": "the only copy", "tests/test_a.py": ""})
+    (project.path / "tests/data").symlink_to(project.path.parent / "corpus")
+    project.commit()
+    (project.path / "tests/data").unlink()
+    project.write({"tests/data/a.txt": "new"})
+    parent, patch = trees(project)
+    mixed = (
+        parent.with_files_of(patch, ["tests/data/a.txt"], "c"),
+        patch.with_files_of(parent, parent.differing(patch), "d"),
+    )
+    assert texts(mixed, "tests/data/a.txt") == ["new", "the only copy"]
+    assert (project.path.parent / "corpus/a.txt").read_text() == "the only copy"
+
+
+GENERATING = {
+    ".gitignore": "_gen.py\n_version.py\n*_pb2.py",
+    "pkg/__init__.py": "from . import _gen, core, wire_pb2",
+    "pkg/core.py": "",
+    "pkg/fields.py": "",
+    "gen.py": "import pkg.fields\nopen('pkg/_gen.py', 'w').write(open('template.txt').read())",
+    "template.txt": "",
+    "proto/wire.proto": "",
+    "pkg/_gen.py": "",
+    "pkg/_version.py": "",
+    "pkg/wire_pb2.py": "",
+}
+
+
+@pytest.mark.parametrize("path", ["gen.py", "template.txt", "pkg/fields.py", "proto/wire.proto", "Makefile"])
+def test_generated_code_is_not_shared_when_its_source_may_have_changed(project, path):
+    project.commit(GENERATING)
+    project.write({path: GENERATING.get(path, "") + "\n# changed"})
+    with pytest.raises(CannotRun, match=f"changes {path}.*maremark_build"):
+        trees(project)
+
+
+@pytest.mark.parametrize("path", ["pkg/core.py", "README.md", "pyproject.toml", "tests/data.json"])
+def test_generated_code_is_shared_otherwise(project, path):
+    project.commit(GENERATING)
+    project.write({path: "# changed"})
+    assert texts(trees(project), "pkg/_gen.py") == ["", ""]
+
+
+def test_a_build_makes_each_trees_own_code_even_inside_a_git_hook(project, monkeypatch):
+    script = "import os\nopen('pkg/_gen.py', 'w').write(open('template.txt').read() + os.environ.get('GIT_DIR', ''))"
+    project.commit({**GENERATING, "gen.py": script, "template.txt": "old"})
+    project.write({"template.txt": "new"})
+    monkeypatch.setenv("GIT_DIR", str(project.path / ".git"))
+    assert texts(trees(project, ["python", "gen.py"]), "pkg/_gen.py") == ["old", "new"]
+
+
+def test_an_unfinished_merge_is_judged_against_what_it_merges(project):
+    project.commit()
+    project.git("switch", "-qc", "work")
+    project.commit({"mine": ""})
+    project.git("switch", "-q", "main")
+    theirs = project.commit({"theirs": ""})
+    project.git("switch", "-q", "work")
+    project.git("merge", "--no-commit", "main")
+    assert git.merge_base(project.path, "main") == theirs
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="only root can give a folder away")
+def test_a_refused_repository_is_not_taken_for_none(project, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    shutil.chown(project.path, 12345)
+    with pytest.raises(MaremarkError, match=r"safe\.directory"):
+        git.top_level(project.path)

@@ -1,0 +1,89 @@
+"""One run over several machines: shards, and a remote xdist worker on loopback."""
+
+import shutil
+import subprocess
+import sys
+
+from tests.projects import FAKE_CLOCK
+
+SUITE = {
+    "conftest.py": FAKE_CLOCK,
+    "lib.py": "TIME, BAD = 100, 0",
+    "test_a.py": """
+        import lib
+        from hypothesis import given, strategies as st
+        def test_one(bench): bench(lambda: spend(lib.TIME))
+        def test_two(bench): bench(spend, 50)
+        def test_seed(maremark_seed): assert maremark_seed != lib.BAD
+        @given(st.lists(st.text()))
+        def test_drawn(words): assert len(set(words)) <= len(words)
+    """,
+}
+SEEDS = "--maremark-seeds=1-3"
+
+
+def joined(project, results):
+    path = project.fresh(".jsonl")
+    path.write_bytes(b"".join(result.record.read_bytes() for result in results))
+    return path
+
+
+def test_joined_shards_score_as_the_whole(project):
+    project.commit(SUITE)
+    parent = project.record(SEEDS)
+    project.commit({"lib.py": "TIME, BAD = 100, 2"})
+    shards = [project.record(SEEDS, f"--maremark-shard={index}/2") for index in (1, 2)]
+    result = project.freeze(parent, joined(project, shards[::-1]))
+    assert result.code == 1
+    assert result.decision["line_counts"] == {"parent": 6, "patch": 6}
+    assert result.reasons()["test_seed"] == "regression"
+    assert len(result.reasons()) == 4
+    for parts, cause in ((shards[:1], "shard 2/2 is missing"), ([*shards, shards[0]], "shard 1/2 is repeated")):
+        broken = project.freeze(parent, joined(project, parts))
+        assert broken.code == 12
+        assert cause in broken.output
+
+
+def test_shards_of_the_gate_keep_both_sides_of_a_benchmark_together(project):
+    project.commit(SUITE)
+    project.write({"lib.py": "TIME, BAD = 300, 2"})
+    shards = [project.against(SEEDS, f"--maremark-shard={index}/2") for index in (1, 2)]
+    assert [shard.statuses() for shard in shards] == [shard.parent.statuses() for shard in shards]
+    result = project.freeze(joined(project, [shard.parent for shard in shards]), joined(project, shards))
+    assert result.reasons() == {
+        "test_one": "slower",
+        "test_two": "equivalent",
+        "test_seed": "regression",
+        "test_drawn": "both_pass",
+    }
+    assert project.freeze(shards[0].parent, shards[0]).code == 12
+
+
+SERVER = """
+import execnet.gateway_base
+from execnet.script import socketserver
+socketserver.execmodel = model = execnet.gateway_base.get_execmodel("thread")
+listener = socketserver.bind_and_listen("127.0.0.1:0", model)
+print("port", listener.getsockname()[1], flush=True)
+socketserver.startserver(listener, loop=False)
+"""
+
+
+def test_a_remote_worker_draws_what_a_local_run_draws(project, monkeypatch):
+    project.commit(SUITE)
+    local = project.record(SEEDS)
+    monkeypatch.setenv("PYTHONHASHSEED", "0")
+    with subprocess.Popen([sys.executable, "-P", "-c", SERVER], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            port = next(line.split()[1] for line in server.stdout if line.startswith("port"))
+            copy = shutil.copytree(project.path, project.outputs / "remote")
+            remote = project.record(SEEDS, "-d", "--tx", f"socket=127.0.0.1:{port}//chdir={copy}")
+        finally:
+            server.kill()
+    assert remote.code == 0
+    assert remote.statuses() == local.statuses()
+    here, there = (sorted(run.lines("property"), key=str) for run in (local, remote))
+    assert here == there
+    assert len(here) == 6
+    assert not remote.lines("note")
+    assert project.freeze(local, remote).code == 0
