@@ -87,13 +87,32 @@ def times_blocked() -> int:
     return 0
 
 
+def reads_and_writes() -> int:
+    """How many such system calls this thread has made."""
+    with contextlib.suppress(OSError):
+        fields = Path("/proc/thread-self/io").read_bytes().split()
+        return int(fields[5]) + int(fields[7])
+    return time.perf_counter_ns()  # not known, so never the same twice
+
+
+_helper_clocks: list[int] = []
+
+
+def notice_helpers() -> None:
+    """From now on, `helper_cpu_ns` also counts the processes that now live below this one."""
+    _helper_clocks[:] = [(~pid << 3) | 2 for pid in descendants()]  # as clock_getcpuclockid makes them
+
+
 def helper_cpu_ns() -> int:
-    """CPU time used so far by this process's other threads and its finished children."""
-    children = 0.0
+    """CPU time used so far by this process's other threads, and by its children."""
+    total = Clocks.process_ns() - Clocks.thread_ns()
     if sys.platform != "win32":
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        children = usage.ru_utime + usage.ru_stime
-    return Clocks.process_ns() - Clocks.thread_ns() + int(children * 1e9)
+        total += int((usage.ru_utime + usage.ru_stime) * 1e9)
+        for clock in _helper_clocks:
+            with contextlib.suppress(OSError):
+                total += time.clock_gettime_ns(clock)
+    return total
 
 
 def try_lock(file: IO[bytes]) -> bool:
@@ -169,23 +188,30 @@ def adopt_orphans() -> None:
 
 def kill_descendants() -> None:
     """End and reap everything below this process, also what left its process group."""
-    if not LINUX:
-        return
-    while children := _children():
-        for child in children:
+    while found := descendants():
+        for pid in found:
             with contextlib.suppress(ProcessLookupError, ChildProcessError):
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
 
 
-def _children() -> list[int]:
-    own = str(os.getpid()).encode()
-    found = []
+def descendants() -> list[int]:
+    """Children first. Empty where the system does not tell."""
+    if sys.platform != "linux":
+        return []
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return []
+    children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError):
-            if Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[1] == own:
-                found.append(int(name))
-    return found
+            parent = int(Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(name))
+    found = [os.getpid()]
+    for pid in found:
+        found += children.get(pid, [])
+    return found[1:]
 
 
 def replace_process(argv: list[str], environment: Mapping[str, str]) -> NoReturn:

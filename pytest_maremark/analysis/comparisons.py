@@ -11,7 +11,7 @@ from ..record.events import Observation, PlannedBenchmark, Run
 from . import error_rates
 from .intervals import paired_median_delta
 from .samples import counterpart, pair
-from .verdicts import Judgement, judge
+from .verdicts import FIRST_CALL_MARGIN, Judgement, judge
 
 
 class Rules(NamedTuple):
@@ -46,6 +46,8 @@ def matchups(sides: Sequence[CaseRecord], rules: Rules, *, fresh_only: bool = Fa
     rivals = {name: counterpart(name, names, theirs) or name for name in names}
     if len(sides) == 1:
         rivals = dict.fromkeys(names[1:], names[0] if names else "")
+    if len(sides) == 2 and any(side.description.one_shot for side in sides):
+        rules = rules._replace(margin=max(rules.margin, FIRST_CALL_MARGIN))
     rules = rules._replace(error_rate=error_rates.of_comparison(rules.error_rate, len(rivals)))
     times = [
         {name: [line for line in lines if line.repetition_id or not fresh_only] for name, lines in side.times().items()}

@@ -43,7 +43,11 @@ def median_us(observations: Iterable[Observation]) -> float:
 
 
 def timed_seconds(observations: Iterable[Observation]) -> float:
-    return sum(line.elapsed_us * line.iterations for line in observations) / 1e6
+    return sum(line.own_us * line.iterations for line in observations) / 1e6
+
+
+def calls_in(lines: Iterable[object]) -> int:
+    return sum(line.iterations for line in lines if isinstance(line, Observation))
 
 
 def counterpart(name: str, own: Collection[str], theirs: Collection[str]) -> str | None:

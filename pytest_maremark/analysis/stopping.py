@@ -8,17 +8,19 @@ from msgspec import structs
 
 from ..record.contents import CaseRecord
 from ..record.events import TIMED_STATUSES, Benchmark, Observation, StopReason, old_version_id
-from ..record.protocol import Protocol
-from . import work
+from ..record.protocol import RARE_CALLS, Protocol
+from . import first_calls, work
 from .comparisons import Matchup, Rules, matchups
 from .error_rates import PAIR_LOOKS
-from .samples import timed_seconds
+from .samples import calls_in, timed_seconds
 from .verdicts import GROSS_SAMPLES, first_usable_look, hides_cost, is_undecided
 
 PATIENCE = 5
 """An apparent slowdown, or a large one that is not ruled out, gets this many budgets."""
-# A long window meets a cost that comes once in this many calls, if they fit in this many times its least length.
-_LONG_WINDOW_BLOCKS, _LONG_WINDOW_STRETCH = 128, 5
+# A long window may take this many times its least length, to meet `RARE_CALLS`.
+_LONG_WINDOW_STRETCH = 3.5
+_SHARE_OF_SETUP = 0.1
+"""Where a process is costly to set up, each side is timed for this share of that, so that few are needed."""
 
 
 class Window(NamedTuple):
@@ -26,6 +28,7 @@ class Window(NamedTuple):
 
     looks: list[tuple[float, int]]
     """Seconds and blocks."""
+    calls: int
     limit_s: float
 
 
@@ -40,7 +43,13 @@ class Tracker:
     is_old_version: bool = False
     undecided: set[str] = field(default_factory=set)
     stopped: StopReason | None = None
+    leisure: float = 1
+    """How many times as long a look for rare costs may be, where few benchmarks are timed."""
+    setup_s: float = 0
+    """Its share of starting a process, with its fixtures."""
     pinned: bool = True
+    at_once: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each implementation whose sides share a core, the seconds of one call on each."""
     visits: int = 0
     rare_costs: bool = False
     work_differs: bool = False
@@ -68,19 +77,24 @@ class Tracker:
     @property
     def window(self) -> Window:
         if self.visits == 0 or self.rare_costs:
-            seconds = self.protocol.first_pair_ms / 1000
-            return Window([(seconds, _LONG_WINDOW_BLOCKS)], _LONG_WINDOW_STRETCH * seconds)
+            seconds = self.protocol.first_pair_ms / 1000 * self.leisure
+            return Window([(seconds, 4)], round(RARE_CALLS * self.leisure), _LONG_WINDOW_STRETCH * seconds)
         # Once most have dropped out, a process costs more to start than to use.
         steps = (1, 2, 4) if self.visits < PAIR_LOOKS[0] else (2, 4, 8, 16)
-        seconds = self.protocol.pair_ms / 1000
-        return Window([(seconds * step, 4 * 2**n) for n, step in enumerate(steps)], seconds * (2 * steps[-1] + 4))
+        seconds = max(
+            self.protocol.pair_ms / 1000, min(self.setup_s * _SHARE_OF_SETUP / 4, self.protocol.pair_budget_s / 200)
+        )
+        return Window([(seconds * step, 4 * 2**n) for n, step in enumerate(steps)], 0, seconds * (2 * steps[-1] + 4))
 
     def review(self) -> None:
         """After each process."""
         self.visits += 1
         if reason := self._reason_to_stop():
             self.stopped = reason
-            self.closing = [structs.replace(closing, stopped=reason) for closing in self.closing]
+            self.closing = [
+                structs.replace(closing, stopped=reason, calls=calls_in(lines.all(Observation)))
+                for closing, lines in zip(self.closing, self.lines, strict=True)
+            ]
 
     def _reason_to_stop(self) -> StopReason | None:
         if not all(closing.status in TIMED_STATUSES for closing in self.closing):
@@ -94,14 +108,34 @@ class Tracker:
         other_inputs = self._compare_work(every)
         timed = {name: one for name, one in every.items() if name in self.undecided and one.baseline and one.other}
         self.rare_costs = any(hides_cost(one.baseline, one.other, self.rules.margin) for one in timed.values())
-        self._stops |= {name: self._stop_of(name, one, budgets) for name, one in timed.items()}
+        for name, one in timed.items():
+            self._stops[name] = self._stops.get(name) or self._stop_of(name, one, budgets)
         self.undecided = {name for name in timed if self._stops[name] is None}
+        first_calls_open = any(self._first_call_is_open(name, one) for name, one in every.items())
         if self.work_differs and self.visits < (work.PROCESSES_TO_REPEAT if budgets < PATIENCE else GROSS_SAMPLES):
             return None
         if other_inputs or not self._stops:
             return "not_comparable"
         reasons: tuple[StopReason, ...] = ("out_of_budget", "out_of_looks")
-        return None if self.undecided else next((one for one in reasons if one in self._stops.values()), "decided")
+        return (
+            None
+            if self.undecided or (first_calls_open and budgets < PATIENCE)
+            else next((one for one in reasons if one in self._stops.values()), "decided")
+        )
+
+    def _first_call_is_open(self, name: str, later: Matchup) -> bool:
+        """Later processes then only make their first call."""
+        first = first_calls.matchup_of(self.lines[0], self.lines[1], name, later) if self.sides == 2 else None
+        if first is None or self._stops.get(name) is None or self.visits >= PAIR_LOOKS[-1]:
+            return False
+        if self.visits in PAIR_LOOKS or self.visits == GROSS_SAMPLES:
+            later_calls, judgement = later.judge(), first.judge()
+            if later_calls.verdict == "slower" or first_calls.is_trade(later_calls):
+                return False
+            return judgement.verdict == "inconclusive" and (
+                self.visits == GROSS_SAMPLES or first_calls.seems_slower(first)
+            )
+        return True
 
     def _compare_work(self, every: dict[str, Matchup]) -> bool:
         """Returns whether the inputs differ, so that no time will be judged."""
@@ -119,11 +153,11 @@ class Tracker:
         if not at_look and budgets < 1:
             return None
         judgement = matchup.judge()
-        seems_slower = (judgement.ratio or 1) > 1 + self.rules.margin
+        seems_slower = (judgement.ratio or 1) > 1 + matchup.rules.margin
         if at_look:
             if judgement.is_final:
                 return "decided"
-            self._worrying[name] = seems_slower or is_undecided(judgement, self.rules.margin)
+            self._worrying[name] = seems_slower or is_undecided(judgement, matchup.rules.margin)
         if seems_slower and self.visits < first_usable_look(matchup.rules.error_rate):
             return None
         worrying = self._worrying.get(name, True)

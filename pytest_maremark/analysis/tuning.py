@@ -33,12 +33,13 @@ class Evidence:
     times: dict[str, list[Observation]]
     margin: float
     error_rate: float
+    outliers: str = "report"
 
     def judge(self, baseline: str, other: str) -> Judgement:
         if baseline == other:
             return Judgement(verdict="equivalent", ratio=1, low=1, high=1)
         sides = (self.times.get(name, []) for name in (baseline, other))
-        return judge(*sides, margin=self.margin, error_rate=self.error_rate)
+        return judge(*sides, margin=self.margin, error_rate=self.error_rate, outliers=self.outliers)
 
 
 @dataclass

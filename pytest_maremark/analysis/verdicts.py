@@ -18,6 +18,8 @@ from .samples import Pairs, pair, without_outliers
 GROSS_RATIO = 2
 GROSS_SAMPLES = 3
 BLOCKS_PER_ORDER = 24
+FIRST_CALL_MARGIN = 0.25
+"""A first call is one sample for each process, and is spread by page faults and cold caches."""
 MUST_RULE_OUT = 0.10
 """A slowdown of this much, or of twice the margin if that is more, has to be ruled out for a patch to pass."""
 # When totals and medians differ by more than this, rare expensive calls matter and the totals speak.

@@ -2,56 +2,27 @@
 
 import contextlib
 import inspect
-import itertools
 import pickle
 import warnings
-from collections.abc import Awaitable, Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .. import system
 from ..record.events import Outline
 from ..record.text import show_error
+from .awaiting import EventLoop
 from .implementations import Declaration, Implementation, Stateful, Steps
 from .inputs import Inputs
+from .lazy import Drained, is_async_lazy, is_lazy
 from .outcomes import Outcome, WorkerFailed, outcome_of
 from .snapshot import deep_copy, deep_state, fresh_copy, shared_objects, state
 from .subprocesses import Child
+from .timer import FirstCallClock
 from .work import Observer, Ran, noting_code
 
-MAX_LAZY_ITEMS = 10_000_000
 
-
-class EventLoop:
-    """One loop for all the calls of a benchmark, opened when the first of them needs it."""
-
-    def __init__(self) -> None:
-        self._runner: Any = None
-
-    def run(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
-        import asyncio
-
-        self._runner = self._runner or asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        return _outside_any_loop(self._runner.run, coroutine)
-
-    def close(self) -> None:
-        if self._runner:
-            _outside_any_loop(self._runner.close)
-            self._runner = None
-
-
-def _outside_any_loop(function: Any, *args: Any) -> Any:
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:  # the test is async itself, and a thread runs only one loop at a time
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(function, *args).result()
-    return function(*args)
+class ChangesObjects(TypeError):
+    """The next implementation would start from this one's result."""
 
 
 @dataclass
@@ -60,12 +31,19 @@ class Call:
     awaited: bool = False
     lazy: bool = False
     """It returned a generator, whose work is done only when it is drained."""
+    lazy_async: bool = False
+    endless: bool = False
+    returned: Any = None
+    """What the test gets."""
+    works_in_place: bool = False
     in_place: Any = None
     """The arguments as the call left them, when it returned None."""
     changed_arguments: bool = False
     changed_data: set[int] = field(default_factory=set)
     """The arguments whose data is still changed after `reset`."""
     elapsed_ns: int = 0
+    own_ns: int = 0
+    computed_ns: int = 0
     helper_ns: int = 0
     """CPU time that other threads and child processes spent on it."""
     ran: set[Ran] = field(default_factory=set)
@@ -81,7 +59,7 @@ class Call:
 @dataclass
 class Caller:
     loop: EventLoop
-    drain: bool = True
+    known_endless: bool = False
     keep_results: bool = True
     """Copy each result, which may live in a buffer that the next call reuses."""
     observer: Observer | None = None
@@ -101,8 +79,9 @@ class Caller:
 
     def _here(self, implementation: Implementation, inputs: Inputs) -> Call:
         guarded = {i: state(one.data) for i, one in enumerate(inputs.arguments) if one.needs_guard}
-        shared = shared_objects([inputs.arguments[index].data for index in guarded if self.keep_results])
-        shared_before, works_in_place = deep_state(shared), False
+        unprotected = [inputs.arguments[index] for index in guarded if self.keep_results]
+        shared = shared_objects([argument.data for argument in unprotected if not argument.deep])
+        shared_before = deep_state(shared)
         with inputs.prepared() as values:
             before = deep_state(values) if self.keep_results else None
             call = self._invoke(implementation, inputs, values)
@@ -110,16 +89,18 @@ class Caller:
             if self.observer and call.outcome.has_value:
                 given = inputs.split(values)
                 call.outline = self.observer.result(result, implementation.function, *given, lazy=call.lazy)
+            call.works_in_place = result is None or any(result is value for value in (*values, *shared))
             if self.keep_results and call.outcome.has_value and not isinstance(result, Steps):
-                works_in_place = result is None or any(result is value for value in (*values, *shared))
-                call.changed_arguments = works_in_place and deep_state(values) != before
+                is_deep = any(argument.deep for argument in inputs.arguments)
+                call.changed_arguments = call.works_in_place and (is_deep or deep_state(values) != before)
                 keep = deep_copy if call.changed_arguments else fresh_copy
                 call.outcome.value = keep(result)
+                call.returned = call.returned if call.lazy else call.outcome.value
                 call.in_place = keep(arguments_as_result(values)) if result is None else None
-        if works_in_place and deep_state(shared) != shared_before:
-            raise TypeError(
+        if call.works_in_place and call.outcome.has_value and deep_state(shared) != shared_before:
+            raise ChangesObjects(
                 f"an implementation changes its {type(shared[0]).__name__} in place, so the next would start from its "
-                "result; pass Workload(materialize=..., clone=copy.deepcopy), or undo the change with reset="
+                "result, and it cannot be copied; pass a Workload with clone=, or undo the change with reset="
             )
         call.changed_data = {i for i, digest in guarded.items() if state(inputs.arguments[i].data) != digest}
         return call
@@ -128,19 +109,25 @@ class Caller:
         function = implementation.function
         args, kwargs = inputs.split(values)
         call = Call(Outcome("value"))
-        helpers, start = system.helper_cpu_ns(), system.Clocks.wall_ns()
         tracing = noting_code(call.ran) if self.observer and self.observer.traces else contextlib.nullcontext()
-        with warnings.catch_warnings(record=True) as caught, tracing:
+        drained, clock = None, FirstCallClock()
+        with warnings.catch_warnings(record=True) as caught, tracing, clock:
             try:
                 value: Any = (function.traced if isinstance(function, Stateful) else function)(*args, **kwargs)
                 if inspect.isawaitable(value):
                     call.awaited, value = True, self.loop.run(_wait_for(value))
-                if self.drain and is_lazy(value):
-                    call.lazy, value = True, _drain(value)
-                call.outcome.value = value
+                if is_lazy(value):
+                    drained = Drained(value, self.known_endless).drain()
+                elif is_async_lazy(value):
+                    call.lazy_async, drained = True, self.loop.run(Drained(value, self.known_endless).drain_async())
+                call.outcome.value = call.returned = value
             except (Exception, SystemExit) as error:
                 call.outcome = outcome_of(error)
-        call.elapsed_ns, call.helper_ns = system.Clocks.wall_ns() - start, system.helper_cpu_ns() - helpers
+        if drained:
+            call.lazy, call.endless = True, drained.endless
+            call.outcome.value, call.returned = drained.compared, drained.again()
+        call.elapsed_ns, call.own_ns = clock.elapsed_ns, clock.own_ns
+        call.computed_ns, call.helper_ns = clock.computed_ns, clock.helper_ns
         for warning in caught:
             warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
         if caught and call.outcome.has_value:
@@ -156,7 +143,7 @@ class _IsolatedCall:
 
     def __call__(self, _: None) -> bytes:
         call = self.caller._here(self.implementation, self.inputs)
-        call.outcome.error = None
+        call.outcome.error, call.returned = None, iter(call.outcome.value) if call.lazy else call.outcome.value
         try:
             return pickle.dumps(call)
         except Exception as error:
@@ -177,18 +164,6 @@ def arguments_as_result(values: Sequence[Any]) -> Any:
     """What an in-place function produced: its one mutable argument, or else all of them."""
     mutable = [value for value in values if not isinstance(value, int | float | str | bytes | None)]
     return mutable[0] if len(mutable) == 1 else list(values)
-
-
-def is_lazy(value: object) -> bool:
-    """Generators, `map` and the like; not files or cursors, which are useful unread."""
-    return isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools")
-
-
-def _drain(iterator: Iterator[Any]) -> list[Any]:
-    items = list(itertools.islice(iterator, MAX_LAZY_ITEMS + 1))
-    if len(items) > MAX_LAZY_ITEMS:
-        raise ValueError(f"it returned an iterator of more than {MAX_LAZY_ITEMS:,} items")
-    return items
 
 
 async def _wait_for(awaitable: Awaitable[Any]) -> Any:

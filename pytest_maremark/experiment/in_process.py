@@ -1,20 +1,27 @@
 """Timing the implementations of one benchmark against each other, in this process."""
 
-import statistics
-from collections.abc import Callable
+import contextlib
+import dataclasses
+import functools
+import itertools
+import threading
+from collections.abc import Callable, Iterator
 
 from .. import system
 from ..analysis import error_rates
 from ..analysis.comparisons import compare
 from ..analysis.intervals import samples_needed
-from ..analysis.verdicts import GROSS_SAMPLES
+from ..analysis.verdicts import GROSS_SAMPLES, MUST_RULE_OUT
 from ..record.contents import CaseRecord
 from ..record.events import Calibration, Case, Event, Observation, Yardstick
-from ..record.protocol import Protocol
-from .loop import Look, Measure, RunnerFailed, Schedule, Trial
+from ..record.protocol import RARE_CALLS, Protocol
+from .loop import Batch, Look, Measure, RunnerFailed, Schedule, Trial, observed_alone
+from .probing import AT_ONCE_FROM_S, probe
+from .runners import IsolatedRunner
 from .seeds import Seeds
-from .study import Subject
+from .study import Study, Subject
 from .timer import undisturbed
+from .yardsticks import Yardsticks
 
 
 def schedule_for(protocol: Protocol, error_rate: float, runners: int, datasets: int = 1) -> Schedule:
@@ -23,13 +30,14 @@ def schedule_for(protocol: Protocol, error_rate: float, runners: int, datasets: 
     enough = samples_needed(error_rates.of_look(error_rates.of_comparison(error_rate, runners - 1), in_process=True))
     first, second, third = (milliseconds / 1000 for milliseconds in protocol.looks_ms)
     looks = [
-        Look(first, GROSS_SAMPLES),
+        Look(first, GROSS_SAMPLES, RARE_CALLS, third),
         Look(second, enough + 2),
         Look(third, 4 * enough),
         Look(third, 10 * enough),
+        Look(protocol.budget_s / 2, 0),  # only where rare calls leave the totals open
     ]
     if runners == 1 or datasets > 1:  # there is no verdict to wait for
-        looks = [Look(max(first / 2, min(first, third / datasets)), 6)]
+        looks = [Look(max(first / 2, min(first, third / datasets)), 6, RARE_CALLS, third / datasets)]
     return Schedule(
         looks=looks,
         batch_s=protocol.batch_us / 1e6,
@@ -37,27 +45,6 @@ def schedule_for(protocol: Protocol, error_rate: float, runners: int, datasets: 
         explore_s=protocol.explore_ms / 1000,
         budget_s=protocol.budget_s / datasets,
     )
-
-
-class _Yardstick:
-    """A fixed piece of work, timed now and then, that tells a slow machine from slow code."""
-
-    INTERVAL_S = 0.01
-
-    def __init__(self) -> None:
-        self.times_ns: list[int] = []
-        self._due = 0.0
-
-    def __call__(self) -> None:
-        if system.seconds() < self._due:
-            return
-        start = system.Clocks.wall_ns()
-        counts: dict[int, int] = {}
-        for number in range(1000):
-            counts[number * 7 % 101] = len(str(number))
-        sorted(counts, key=counts.__getitem__)
-        self.times_ns.append(system.Clocks.wall_ns() - start)
-        self._due = system.seconds() + self.INTERVAL_S
 
 
 def time_in_process(
@@ -69,46 +56,81 @@ def time_in_process(
     emit: Callable[[Event], None],
     outliers: str = "report",
 ) -> None:
-    yardstick = _Yardstick()
-    # A forked worker inherits the pin, so that both sides of a comparison share one core's speed.
-    core = system.current_core() if subject.isolates and not _uses_helpers(subject, case) else None
-    with undisturbed(), system.pinned(core):
-        for dataset in range(subject.datasets):
-            blocks = 0
-            while names := subject.valid(dataset):
-                lines = CaseRecord(case.case, [case])
+    yardsticks = Yardsticks()
+    with undisturbed():
+        alone = _times_if_they_can_share_a_core(subject, case)
+        # A forked worker inherits the pin, so that both sides of a comparison share one core's speed.
+        with system.pinned(
+            system.current_core() if alone or (subject.isolates and not _uses_helpers(subject, case)) else None
+        ):
+            for dataset in range(subject.datasets):
+                blocks = 0
+                while names := subject.valid(dataset):
+                    lines = CaseRecord(case.case, [case])
+                    trial = Trial(
+                        case=case.case,
+                        runners=(),
+                        schedule=schedule_for(protocol, case.error_rate, len(names), subject.datasets),
+                        seeds=seeds,
+                        emit=lines.add,
+                        dataset_id=dataset,
+                        first_block_id=blocks,
+                        at_once=[alone[name].elapsed_ns / 1e9 for name in names] if alone and len(names) > 1 else (),
+                        decided=functools.partial(_decided, lines, outliers, itertools.count(1)),
+                        between_cycles=yardsticks,
+                    )
+                    failure = _attempt(subject, trial, measure)
+                    for calibration in lines.all(Calibration):
+                        emit(calibration)
+                    for observation in lines.all(Observation):
+                        emit(observation.discarded("interrupted") if failure else observation)
+                        blocks = max(blocks, (observation.block_id or 0) + 1)
+                    if failure is None:
+                        break
+                    subject.reject(failure.name, dataset, failure.fault)  # and start again without it
+    for name, batch in alone.items():
+        emit(observed_alone(case.case, name, batch))
+    if medians := yardsticks.medians_us:
+        emit(Yardstick(case=case.case, elapsed_us=medians[0], others_us=medians[1:]))
 
-                def decided(lines: CaseRecord = lines) -> bool:
-                    return all(comparison.settled for comparison in compare(lines, outliers))
 
-                try:
-                    with subject.runners(dataset) as runners:
-                        measure(
-                            Trial(
-                                case=case.case,
-                                runners=runners,
-                                schedule=schedule_for(protocol, case.error_rate, len(names), subject.datasets),
-                                seeds=seeds,
-                                emit=lines.add,
-                                dataset_id=dataset,
-                                first_block_id=blocks,
-                                decided=decided,
-                                between_cycles=yardstick,
-                            )
-                        )
-                    failure = None
-                except RunnerFailed as error:
-                    failure = error
-                for calibration in lines.all(Calibration):
-                    emit(calibration)
-                for observation in lines.all(Observation):
-                    emit(observation.discarded("interrupted") if failure else observation)
-                    blocks = max(blocks, (observation.block_id or 0) + 1)
-                if failure is None:
-                    break
-                subject.reject(failure.name, dataset, failure.fault)  # and start again without it
-    if yardstick.times_ns:
-        emit(Yardstick(case=case.case, elapsed_us=max(1, statistics.median(yardstick.times_ns)) / 1000))
+def _attempt(subject: Subject, trial: Trial, measure: Measure) -> RunnerFailed | None:
+    forks = isinstance(subject, Study) and bool(trial.at_once)
+    try:
+        with (
+            subject.runners(trial.dataset_id, forked=True)
+            if isinstance(subject, Study) and forks
+            else subject.runners(trial.dataset_id) as runners
+        ):
+            measure(dataclasses.replace(trial, runners=runners))
+            for runner in runners:
+                if forks and isinstance(runner, IsolatedRunner):
+                    runner.recheck()
+    except RunnerFailed as failure:
+        return failure
+    return None
+
+
+def _decided(lines: CaseRecord, outliers: str, looks: Iterator[int]) -> bool:
+    open_ones = [comparison for comparison in compare(lines, outliers) if not comparison.settled]
+    if next(looks) < error_rates.LOOKS_IN_PROCESS:
+        return not open_ones
+    return not any(one.basis == "total" and (one.ratio or 1) > 1 + MUST_RULE_OUT / 2 for one in open_ones)
+
+
+def _times_if_they_can_share_a_core(subject: Subject, case: Case) -> dict[str, Batch]:
+    """Slow calls run at once, each in a fork. Not where forks would share a file, a lock or an event loop."""
+    names = subject.valid(0)
+    calls = [call for call in map(subject.first_call, names) if call and not (call.awaited or call.lazy_async)]
+    if len(calls) < max(2, len(names)) or min(call.elapsed_ns for call in calls) < AT_ONCE_FROM_S * 1e9:
+        return {}
+    if subject.isolates or case.timer or not system.CAN_FORK or threading.active_count() > 1:
+        return {}
+    with contextlib.suppress(RunnerFailed), subject.runners(0) as runners:  # the trial will meet the failure too
+        natures = {runner.name: probe(runner) for runner in runners}
+        if all(one.can_share_a_core and not one.reads_or_writes for one in natures.values()):
+            return {name: one.alone for name, one in natures.items()}
+    return {}
 
 
 def _uses_helpers(subject: Subject, case: Case) -> bool:

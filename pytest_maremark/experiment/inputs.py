@@ -7,7 +7,7 @@ from typing import Any
 
 from ..record.text import show
 from .seeds import Seeds
-from .snapshot import fingerprint, fresh_copy
+from .snapshot import deep_copy, fingerprint, fresh_copy
 from .workload import Setup, Workload
 
 
@@ -18,6 +18,11 @@ class Argument:
     workload: Workload | None = None
     copied: bool = False
     """A call changes the data, and no clone protects it: every timed call gets a copy."""
+    deep: bool = False
+    """The copy is of its ordinary objects too."""
+
+    def copy(self) -> Any:
+        return deep_copy(self.data) if self.deep else fresh_copy(self.data)
 
     @property
     def policy(self) -> Setup | None:
@@ -35,10 +40,10 @@ class Argument:
         )
 
     def clone(self) -> Any:
-        return self.workload.clone(self.data) if self.workload and self.workload.clone else fresh_copy(self.data)
+        return self.workload.clone(self.data) if self.workload and self.workload.clone else self.copy()
 
     def prepared(self) -> contextlib.AbstractContextManager[Any]:
-        data = fresh_copy(self.data) if self.copied else self.data
+        data = self.copy() if self.copied else self.data
         return self.workload.prepared(data) if self.workload else contextlib.nullcontext(data)
 
 
@@ -65,10 +70,18 @@ class Inputs:
     def with_data(self, data: Sequence[Any]) -> "Inputs":
         return Inputs([replace(old, data=new) for old, new in zip(self.arguments, data, strict=True)])
 
+    def with_changed_objects(self, pristine: Mapping[int, Any]) -> "Inputs":
+        return Inputs(
+            [
+                replace(one, data=pristine[index], copied=True, deep=True) if index in pristine else one
+                for index, one in enumerate(self.arguments)
+            ]
+        )
+
     def private_copy(self) -> "Inputs":
         """Inputs that a call may change without harm."""
         return self.with_data(
-            [one.data if one.workload and one.workload.clone else fresh_copy(one.data) for one in self.arguments]
+            [one.data if one.workload and one.workload.clone else one.copy() for one in self.arguments]
         )
 
     @contextlib.contextmanager

@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from .. import system
 from ..record.events import Calibration, Event, Observation
@@ -34,6 +34,15 @@ class Runner(Protocol):
         ...
 
 
+@runtime_checkable
+class Concurrent(Protocol):
+    """A runner in a process of its own, which need not be waited for."""
+
+    def start(self, iterations: int) -> None: ...
+
+    def finish(self) -> Batch: ...
+
+
 class RunnerFailed(Exception):
     def __init__(self, name: str, fault: object) -> None:
         super().__init__(f"{name}: {fault}")
@@ -46,6 +55,9 @@ class Look(NamedTuple):
 
     seconds: float
     blocks: int
+    calls: int = 0
+    """Wanted too, so that a rare cost is met, but for no longer than `seconds_for_calls`."""
+    seconds_for_calls: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +81,8 @@ class Trial:
     dataset_id: int = 0
     repetition_id: int = 0
     first_block_id: int = 0
+    at_once: Sequence[float] = ()
+    """Seconds for one call of each runner, if they share one core and are to run each block at the same time."""
     decided: Callable[[], bool] = lambda: False
     between_cycles: Callable[[], None] = lambda: None
     clock: Callable[[], float] = system.seconds
@@ -99,7 +113,11 @@ class _Loop:
 
     def run(self) -> None:
         trial, schedule = self.trial, self.trial.schedule
-        self._warm_up()
+        self.at_once = bool(trial.at_once)
+        if self.at_once:
+            self.call_s = list(trial.at_once)
+        else:
+            self._warm_up()
         if not all(runner.repeatable for runner in trial.runners):
             return
         if max(self.call_s) < schedule.explore_s:
@@ -169,18 +187,40 @@ class _Loop:
         mid_cycle = sum(self.call_s) * 2 * self.count > trial.schedule.budget_s / 10
 
         def reached() -> bool:
-            return blocks >= look.blocks and trial.clock() - start >= look.seconds * self.count
+            seconds = (trial.clock() - start) / self.count
+            met_rare_calls = blocks * min(self.sizes) >= look.calls or seconds >= look.seconds_for_calls
+            return blocks >= look.blocks and seconds >= look.seconds and met_rare_calls
 
         while not reached() and not self._out_of_time():
             trial.between_cycles()
             for block_id, cycle_id, order in self._cycle():
-                batches = [trial.runners[index].run(self.sizes[index]) for index in order]
+                batches = (self._all_at_once(order) if self.at_once else None) or self._in_turns(order)
                 for position, (index, batch) in enumerate(zip(order, batches, strict=True)):
                     self._observe(index, batch, phase, block_id, cycle_id, position)
                 blocks += 1
                 self.confirmed += phase == "confirmatory"
                 if self._out_of_time() or (mid_cycle and reached()):
                     return
+
+    def _in_turns(self, order: list[int]) -> list[Batch]:
+        return [self.trial.runners[index].run(self.sizes[index]) for index in order]
+
+    def _all_at_once(self, order: list[int]) -> list[Batch] | None:
+        """The scheduler slices them finely, so that all meet the machine in the same mood."""
+        runners = [runner for index in order if isinstance(runner := self.trial.runners[index], Concurrent)]
+        batches, failures = [], []
+        for runner in runners:
+            runner.start(1)
+        for runner in runners:
+            try:
+                batches.append(runner.finish())
+            except RunnerFailed as failure:  # the others' answers must still be read
+                failures.append(failure)
+        if failures:
+            raise failures[0]
+        # One that slept has no time of its own to tell from its rivals'. The rest of the trial takes turns.
+        self.at_once = all(batch.preempted_ns > batch.elapsed_ns / 50 for batch in batches)
+        return batches if self.at_once else None
 
     def _cycle(self) -> Iterator[tuple[int, int, list[int]]]:
         """A cycle is named after its first block. Its rows are shuffled, so nothing periodic keeps step."""
@@ -213,5 +253,20 @@ class _Loop:
             elapsed_us=round(max(batch.elapsed_ns, 0) / size / 1000, 6),
             preempted_us=round(batch.preempted_ns / size / 1000, 6),
             iterations=size,
+            at_once=self.at_once,
         )
         trial.emit(observation if observation.usable else observation.discarded("below_clock_resolution"))
+
+
+def observed_alone(case: str, name: str, batch: Batch, repetition: int = 0) -> Observation:
+    """Calls that share a core also share its caches, so a time to show comes from one that did not."""
+    return Observation(
+        case=case,
+        implementation=name,
+        dataset_id=0,
+        repetition_id=repetition,
+        phase="exploratory",
+        elapsed_us=batch.elapsed_ns / 1000,
+        preempted_us=batch.preempted_ns / 1000,
+        iterations=1,
+    )

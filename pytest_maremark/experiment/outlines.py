@@ -143,6 +143,8 @@ class Outliner:
         elif isinstance(data, Keyed):
             self._text(place, Text(f"{data.kind}{len(data.values)} keys"))
             self._text(self._step(place, ".keys()", ".keys()"), Text(", ".join(data.values)))
+            if data.order is not None:
+                self._text(self._step(place, " in order", " in order")._replace(optional=True), Text(data.order))
             is_record = len(data.values) <= _RECORD_KEYS and place.depth < _RECORD_DEPTH
             steps = ((f"[{key}]", one) for key, one in data.values.items())
             return ((self._step(place, step, step if is_record else "[*]"), one) for step, one in steps)

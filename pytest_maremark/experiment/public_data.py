@@ -13,7 +13,7 @@ import re
 import sys
 import tempfile
 import types
-from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -53,6 +53,8 @@ class Items(NamedTuple):
 class Keyed(NamedTuple):
     values: dict[str, object]
     kind: str = ""
+    order: str | None = None
+    """Where the class itself says that it matters."""
 
 
 class Attributes(NamedTuple):
@@ -163,18 +165,35 @@ class Reader:
             return Keyed({"index": value.index, "values": data}, label) if has_index else _array(data)
         if issubclass(kind, Mapping):
             items = ((self.steady(_key(key)), one) for key, one in itertools.islice(value.items(), MAX_ITEMS))
-            return Keyed(dict(sorted(items, key=lambda item: item[0])), label)
+            values = dict(items)
+            order = ", ".join(values) if issubclass(kind, collections.OrderedDict) else None
+            return Keyed(dict(sorted(values.items(), key=lambda item: item[0])), label, order)
         if issubclass(kind, Set):
             return Items(sorted(itertools.islice(value, MAX_ITEMS), key=_key), f"{label}a set of ")
         if issubclass(kind, Sequence) or (issubclass(kind, Collection) and not _attributes(value, public=True)):
             return Items(value if kind in (list, tuple) else list(itertools.islice(value, MAX_ITEMS)), label)
         return None
 
+    def _is_the_projects(self, kind: type) -> bool:
+        file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+        return not _is_standard(kind) and "-packages" not in file
+
     def _object(self, value: Any) -> Data:
         kind = type(value)
         attributes = _attributes(value, public=True)
         if isinstance(value, BaseException):
             attributes["args"] = value.args
+        if self.runs_code and issubclass(kind, Sized) and (issubclass(kind, Iterable) or hasattr(kind, "keys")):
+            has_keys = hasattr(kind, "keys") and hasattr(kind, "__getitem__") and self._is_the_projects(kind)
+            items = itertools.islice(value.keys() if has_keys else value, MAX_ITEMS)
+            attributes["items()"] = {key: value[key] for key in items} if has_keys else list(items)
+        if self.is_result and not self._is_the_projects(kind):  # so the patch cannot change how it keeps its state
+            if hasattr(kind, "hexdigest"):
+                attributes["hexdigest()"] = value.hexdigest()
+            elif any("__getstate__" in vars(base) for base in kind.__mro__[:-1]):
+                attributes["state"] = value.__getstate__()
+            elif hasattr(kind, "getroot"):
+                attributes["getroot()"] = value.getroot()
         if (
             not attributes
             and any("__repr__" in vars(base) for base in kind.__mro__[:-1])

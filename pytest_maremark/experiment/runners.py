@@ -5,17 +5,19 @@ import itertools
 import tracemalloc
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from .. import system
-from .calling import Call, EventLoop
+from . import lazy
+from .awaiting import EventLoop
+from .calling import Call
 from .inputs import Inputs
 from .loop import Batch, RunnerFailed
 from .oracles import Fault
 from .outcomes import WorkerFailed, outcome_of
 from .snapshot import size_in_bytes
 from .subprocesses import Child
-from .timer import Preemption, collect_garbage, compile_timer, drain
+from .timer import Preemption, clock_of, collect_garbage, compile_timer
 
 CLONES_AHEAD_BYTES = 64 * 2**20
 
@@ -33,6 +35,8 @@ class CallRunner:
     synchronize: Callable[[], object] | None = None
     inspect: Callable[[Any, list[Any]], Fault | None] | None = None
     """Checks an output, given the arguments of its call."""
+    timer: Callable[[], float] | None = None
+    """A clock of the user's. Whatever it reads stands."""
     repeatable: bool = True
     _outputs: list[Any] = field(default_factory=list)
 
@@ -43,12 +47,19 @@ class CallRunner:
         self._timed_setup = {i for i, one in enumerate(arguments) if one.workload and one.workload.time_setup}
         self._bracketed = any(arguments[index].brackets_calls for index in self._each_call)
         self._ahead = max(1, CLONES_AHEAD_BYTES // size_in_bytes([arguments[i].data for i in self._each_call]))
+        if any(argument.deep for argument in arguments):  # of a size that we cannot tell
+            self._ahead = min(self._ahead, 8)
         self._values = [self.held.get(index, one.data) for index, one in enumerate(arguments)]
-        self._fold = self.fold or (drain if self.first.lazy else None)
+        self._fold = self.fold or (lazy.consume if self.first.lazy else None)
+        self._clock = clock_of(self.timer) if self.timer else system.Clocks.wall_ns
+        first_step = "output = head(output)" if self.first.endless else ""
+        if self.first.lazy_async:
+            first_step = f"output = await listed(output, {lazy.HEAD if self.first.endless else None})"
         self._timed = compile_timer(
             [one.keyword for one in arguments],
             self._each_call,
             awaited=self.first.awaited,
+            first_step=first_step,
             fold=self._fold,
             synchronized=self.synchronize is not None,
             keep=self.inspect is not None,
@@ -95,7 +106,7 @@ class CallRunner:
 
     @contextlib.contextmanager
     def _charged(self, prepared: contextlib.AbstractContextManager[Any]) -> Iterator[Any]:
-        clock = system.Clocks.wall_ns
+        clock = self._clock
         start = clock()
         with prepared as value:
             self._elapsed += clock() - start
@@ -106,17 +117,19 @@ class CallRunner:
     def _time(self, rows: Iterable[Any]) -> None:
         collect_garbage()
         preemption = Preemption()
-        elapsed = self._call(rows) + collect_garbage()
-        self._preempted += preemption.within(elapsed)
+        elapsed = self._call(rows)
+        if self.timer is None:
+            elapsed += collect_garbage()
+            self._preempted += preemption.within(elapsed)
         self._elapsed += elapsed
         if self.inspect:
             self._inspect(self.inspect, rows if self._each_call else itertools.repeat(()))
 
     def _call(self, rows: Iterable[Any]) -> int:
-        fixed = (self.function, system.Clocks.wall_ns, self._fold, self.first.outcome.value, self.synchronize)
+        fixed = (self.function, self._clock, self._fold, self.first.outcome.value, self.synchronize)
         try:
             elapsed = self._timed(rows, *fixed, self._keep, *self._values)
-            return int(self.loop.run(elapsed) if self.first.awaited else elapsed)
+            return int(self.loop.run(elapsed) if self.first.awaited or self.first.lazy_async else elapsed)
         except (Exception, SystemExit) as error:
             outcome = outcome_of(error)
             raise RunnerFailed(self.name, Fault("", f"while it was timed: {outcome}", outcome)) from error
@@ -152,20 +165,33 @@ class IsolatedRunner:
 
     repeatable = True
 
-    def __init__(self, runner: CallRunner, timeout: float) -> None:
+    def __init__(self, runner: CallRunner, timeout: float, recheck: Callable[[], Fault | None] | None = None) -> None:
         self.name = runner.name
         runner.loop = EventLoop()
-        self._child = Child(_Serve(runner), timeout)
+        self._child = Child(_Serve(runner, recheck), timeout)
 
     def run(self, iterations: int) -> Batch:
-        return Batch(*self._ask(iterations))
+        self.start(iterations)
+        return self.finish()
+
+    def start(self, iterations: int) -> None:
+        self._child.send(iterations)
+
+    def finish(self) -> Batch:
+        return Batch(*self._answer())
 
     def peak_bytes(self) -> int:
-        return int(self._ask(None))
+        self._child.send("memory")
+        return int(self._answer())
 
-    def _ask(self, iterations: int | None) -> Any:
+    def recheck(self) -> None:
+        """In the subprocess, where the timed calls left their state."""
+        self._child.send("recheck")
+        self._answer()
+
+    def _answer(self) -> Any:
         try:
-            answer = self._child.ask(iterations)
+            answer = self._child.receive()
         except WorkerFailed as failure:
             answer = Fault("", f"while it was timed: {failure.outcome}", failure.outcome)
         if isinstance(answer, Fault):
@@ -179,10 +205,16 @@ class IsolatedRunner:
 @dataclass
 class _Serve:
     runner: CallRunner
+    recheck: Callable[[], Fault | None] | None
 
-    def __call__(self, iterations: int | None) -> Any:
+    def __call__(self, request: int | Literal["memory", "recheck"]) -> Any:
         try:
-            return self.runner.peak_bytes() if iterations is None else self.runner.run(iterations)
+            if request == "recheck":
+                if fault := self.recheck() if self.recheck else None:
+                    fault.reason = f"after it was timed: {fault.reason}"
+                    raise RunnerFailed(self.runner.name, fault)
+                return None
+            return self.runner.peak_bytes() if request == "memory" else self.runner.run(request)
         except RunnerFailed as failure:
             assert isinstance(failure.fault, Fault)
             failure.fault.outcome.error = None

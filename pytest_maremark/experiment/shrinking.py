@@ -121,6 +121,7 @@ def search(strategy: Any, probe: Probe, seed: int, template: Inputs) -> Countere
     found: list[Counterexample] = []
     deadline = float("inf")
     workloads = [argument.workload for argument in template.arguments if argument.keyword is None]
+    deep = any(argument.deep for argument in template.arguments)
     keywords = [argument for argument in template.arguments if argument.keyword is not None]
 
     @hypothesis.seed(seed)
@@ -141,7 +142,9 @@ def search(strategy: Any, probe: Probe, seed: int, template: Inputs) -> Countere
             raise OutOfTime
         # Drawn values stand where materialised ones would, so they are prepared and reset too.
         owners = workloads if len(workloads) == len(drawn) else [None] * len(drawn)
-        inputs = Inputs([*(Argument(fresh_copy(v), None, w) for v, w in zip(drawn, owners, strict=True)), *keywords])
+        inputs = Inputs(
+            [*(Argument(fresh_copy(v), None, w, deep=deep) for v, w in zip(drawn, owners, strict=True)), *keywords]
+        )
         fault = probe(inputs)
         if fault and not found:
             found.append(Counterexample(inputs, fault, inputs.fingerprint))

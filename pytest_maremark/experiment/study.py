@@ -7,13 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from ..record import events
-from ..record.events import Event
+from ..record.events import Case, Event
 from ..record.text import clip, show
 from . import shrinking
-from .calling import Call, Caller, EventLoop, arguments_as_result, is_lazy
-from .implementations import Command, Implementation, Stateful, Steps
+from .awaiting import EventLoop
+from .calling import Call, Caller, ChangesObjects, arguments_as_result
+from .implementations import DEFAULT_TIMEOUT_S, Command, Implementation, Stateful, Steps
 from .inputs import Inputs
-from .loop import Runner
+from .lazy import is_lazy
+from .loop import Runner, RunnerFailed
+from .objects import ObjectGuard
 from .oracles import Examination, Fault, Oracles
 from .outcomes import Outcome
 from .runners import CallRunner, IsolatedRunner
@@ -22,6 +25,7 @@ from .shrinking import Counterexample
 from .snapshot import fresh_copy
 from .work import Observer
 from .workload import Workload
+from .yardsticks import MAX_COUNTED_CALL_S, lines_run_by
 
 # Past this, a second look at the result is not worth another call.
 MAX_RECHECK_NS = 2e9
@@ -67,7 +71,9 @@ class BenchmarkCall:
     synchronize: Callable[[], object] | None = None
     lone: bool = False
     """`bench(fn)`: the first call is the test's own, on the very arguments that it gave."""
-    drain: bool = True
+    timer: Callable[[], float] | None = None
+    known: Case | None = None
+    """What an earlier process found, so that this one need not look again."""
 
     @property
     def workloads(self) -> list[Workload]:
@@ -94,7 +100,9 @@ class Study:
         self.seen: list[Examination] = []
         self.failures: dict[str, Counterexample] = {}
         self._loop = EventLoop()
-        caller = Caller(self._loop, drain=asked.drain, keep_results=not asked.lone)
+        caller = Caller(
+            self._loop, known_endless=bool(asked.known and asked.known.endless), keep_results=not asked.lone
+        )
         self._observer = observer
         self._oracles = Oracles(asked.implementations, caller, asked.oracle, asked.check, asked.relation)
 
@@ -109,7 +117,7 @@ class Study:
                     "an iterator is spent after one call, so it cannot be timed; "
                     "pass Workload(materialize=lambda rng: items, prepare=iter)"
                 )
-            inputs, seen = self._first_calls(inputs) if dataset == 0 else (inputs, self._oracles.examine(inputs))
+            inputs, seen = self._first_calls(inputs) if dataset == 0 else self._later_calls(inputs)
             self.inputs.append(inputs)
             self.seen.append(seen)
             for name, fault in seen.faults.items():
@@ -129,13 +137,52 @@ class Study:
         given = observer.inputs(functions, *inputs.split(inputs.data)) if observer and only is None else {}
         self._oracles.caller.observer = observer
         try:
-            kept, seen = self._own_call(inputs) if self.asked.lone else (inputs, self._oracles.examine(inputs, only))
+            kept, seen = self._guarded(inputs) if only is None else self._examined(inputs, only)
         finally:
             self._oracles.caller.observer = None
         if observer:
             results = {name: seen.calls[name].outline for name in seen.valid}
             self.emit(events.Work(case=self.case, inputs=given, results=results))
         return kept, seen
+
+    def _later_calls(self, inputs: Inputs) -> tuple[Inputs, Examination]:
+        changed = {index: inputs.data[index] for index, one in enumerate(self.inputs[0].arguments) if one.deep}
+        inputs = inputs.with_changed_objects(changed)
+        return inputs, self._oracles.examine(inputs)
+
+    def _examined(self, inputs: Inputs, only: Sequence[str] | None = None) -> tuple[Inputs, Examination]:
+        return self._own_call(inputs) if self.asked.lone else (inputs, self._oracles.examine(inputs, only))
+
+    def _guarded(self, inputs: Inputs) -> tuple[Inputs, Examination]:
+        """An object that the first call changes is copied for every later one."""
+        if self.asked.known and not self.asked.known.copied_arguments:
+            return self._examined(inputs)
+        guard = ObjectGuard(inputs)
+        try:
+            kept, seen = self._examined(inputs)
+        except ChangesObjects:
+            if not (pristine := guard.changed(works_in_place=True)):
+                raise
+            return self._examined(inputs.with_changed_objects(pristine))
+        pristine = guard.changed(works_in_place=any(call.works_in_place for call in seen.calls.values()))
+        if not pristine or (self.asked.lone and not seen.valid):
+            return kept, seen
+        copied = kept.with_changed_objects(pristine)
+        if not self.asked.lone:
+            return self._examined(copied)
+        # An object that is known by its identity cannot be stood in for.
+        trial = self._oracles.caller.call(next(iter(self.asked.implementations.values())), copied)
+        return copied if trial.outcome.has_value else kept, seen
+
+    def count_work(self) -> None:
+        quick = [name for name in self.valid(0) if self.seen[0].calls[name].elapsed_ns < MAX_COUNTED_CALL_S * 1e9]
+        if not quick:
+            return
+        with contextlib.suppress(RunnerFailed), self.runners(0, quick) as runners:
+            for runner in runners:
+                if isinstance(runner, CallRunner):
+                    lines = lines_run_by(functools.partial(runner.run, 1))
+                    self.emit(events.Counted(case=self.case, implementation=runner.name, lines=lines))
 
     def repeat_work(self) -> None:
         """A run in one process has no other way to show which parts of a result never repeat."""
@@ -165,7 +212,9 @@ class Study:
         return self.seen[0].calls.get(name)
 
     @contextlib.contextmanager
-    def runners(self, dataset: int, names: Sequence[str] = ()) -> Iterator[list[CallRunner | IsolatedRunner]]:
+    def runners(
+        self, dataset: int, names: Sequence[str] = (), *, forked: bool = False
+    ) -> Iterator[list[CallRunner | IsolatedRunner]]:
         inputs, seen = self.inputs[dataset], self.seen[dataset]
         if any(one.policy not in (None, "call") for one in inputs.arguments):
             inputs = inputs.private_copy()  # a reused workspace is changed, and `recheck` needs the original
@@ -189,12 +238,22 @@ class Study:
                     self.asked.fold,
                     self.asked.synchronize,
                     functools.partial(self._inspect, name, seen) if self.asked.validate == "batch" else None,
+                    self.asked.timer,
                 )
-                if (timeout := implementation.isolation_timeout) is None:
+                if forked:
+                    recheck = functools.partial(self._fault_now, name, dataset)
+                    timeout = DEFAULT_TIMEOUT_S + 100 * seen.calls[name].elapsed_ns / 1e9
+                    runners.append(stack.enter_context(contextlib.closing(IsolatedRunner(runner, timeout, recheck))))
+                elif implementation.isolation_timeout is None:
                     runners.append(runner)
                 else:
-                    runners.append(stack.enter_context(contextlib.closing(IsolatedRunner(runner, timeout))))
+                    isolated = IsolatedRunner(runner, implementation.isolation_timeout)
+                    runners.append(stack.enter_context(contextlib.closing(isolated)))
             yield runners
+
+    def _fault_now(self, name: str, dataset: int) -> Fault | None:
+        call = self._oracles.caller.call(self.asked.implementations[name], self.inputs[dataset].private_copy())
+        return self._oracles.fault(self.seen[dataset], call) or self._oracles.unrelated(self.seen[dataset], name, call)
 
     def reject(self, name: str, dataset: int, fault: object) -> None:
         """It failed after it had been right, so the input is not to blame, and is not shrunk."""
@@ -235,6 +294,8 @@ class Study:
             "setup": ", ".join(sorted({one.policy for one in workloads if one.policy})) or None,
             "time_setup": any(one.time_setup for one in workloads),
             "copied_arguments": any(one.copied for inputs in self.inputs for one in inputs.arguments),
+            "endless": any(call.endless for call in self.seen[0].calls.values()),
+            "timer": self.asked.timer and clip(str(getattr(self.asked.timer, "__name__", "its own")), 200),
             "fingerprints": [inputs.fingerprint for inputs in self.inputs],
         }
 

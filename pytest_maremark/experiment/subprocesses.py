@@ -104,10 +104,17 @@ class Child:
             self._process.start()
 
     def ask(self, request: Any) -> Any:
+        self.send(request)
+        return self.receive()
+
+    def send(self, request: Any) -> None:
+        with contextlib.suppress(OSError):  # a dead child shows when its answer is due
+            self._connection.send(request)
+
+    def receive(self) -> Any:
         deadline = system.seconds() + self._timeout
         flooded = late = False
         with contextlib.suppress(EOFError, OSError):
-            self._connection.send(request)
             while not (flooded or late):
                 answered = self._connection.poll(0.02)
                 written = max(path.stat().st_size for path in self._outputs)

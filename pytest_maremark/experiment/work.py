@@ -7,7 +7,7 @@ import inspect
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -70,10 +70,16 @@ class Observer:
             yield from zip(
                 code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False
             )
-            for name in sorted({name for one in codes_in(code) for name in one.co_names} & function.__globals__.keys()):
+            names = {name for one in codes_in(code) for name in one.co_names}
+            for name in sorted(names & function.__globals__.keys()):
+                value = function.__globals__[name]
+                if isinstance(value, types.ModuleType):  # as in `lib.SAMPLE`
+                    for inner in sorted(names & vars(value).keys()):
+                        if isinstance(vars(value)[inner], Collection):
+                            yield f"{name}.{inner}", vars(value)[inner]
                 # A number beside a function of the module is a part of its code.
-                if is_nested(code) or not isinstance(function.__globals__[name], int | float):
-                    yield name, function.__globals__[name]
+                elif is_nested(code) or not isinstance(value, int | float):
+                    yield name, value
 
 
 def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:

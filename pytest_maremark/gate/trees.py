@@ -48,13 +48,18 @@ class Trees:
                 if argument in invocation.paths and (here / path).exists():
                     arguments.append(f"{checkout.own(here / path)}{separator}{name}")
                 else:
-                    arguments.append(argument.replace(f"{repository}{os.sep}", f"{checkout.folder}{os.sep}"))
+                    arguments.append(checkout.with_own_paths(argument))
             self._assignments[checkout.folder] = Assignment(
                 folder=str(folder),
                 # Node ids are relative to the root folder, so both sides must have the same one.
                 arguments=[*arguments, f"--rootdir={checkout.folder / checkout.project}"],
                 pins=checkout.pins(),
                 settings=self.settings,
+                environment={
+                    name: own
+                    for name, value in os.environ.items()
+                    if (own := checkout.with_own_paths(value)) != value and not name.startswith(("GIT_", "PYTHON"))
+                },
                 tolerant=checkout is not self.patch,
                 folder_on_path=invocation.folder_on_path,
             )

@@ -3,7 +3,7 @@
 import contextlib
 import random
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -11,6 +11,8 @@ import msgspec
 import pytest
 from msgspec import structs
 
+from ..analysis.samples import calls_in
+from ..experiment.seeds import seeded_entropy
 from ..experiment.study import Subject
 from ..properties.witness import witnesses
 from ..record import events
@@ -19,10 +21,10 @@ from ..record.protocol import SUITE_ERROR_RATE
 from ..record.text import clip, printable, show_error
 from . import pytest_private
 from .context import Context, as_usage_error, context_of
-from .kinds import SEEDED, is_benchmark, is_compat, is_property, seed_of
+from .kinds import SEEDED, is_benchmark, is_compat, is_ordinary, is_property, seed_of
 
 _EVENTS = "maremark_events"
-_NUMBERS = (events.Calibration, events.Memory, events.Candidate, events.Tuning)
+_NUMBERS = (events.Calibration, events.FirstCall, events.Counted, events.Memory, events.Candidate, events.Tuning)
 
 
 Timing = Callable[["Attempt", Subject, events.Case], None]
@@ -35,6 +37,7 @@ class Task(NamedTuple):
     error_rate: float = SUITE_ERROR_RATE
     outlines_work: bool = False
     traces_spec: bool = False
+    known: events.Case | None = None
     is_plain_run: bool = False
     """Only the process that records `pytest --maremark` searches a tuning."""
 
@@ -55,6 +58,8 @@ class Attempt:
     item: pytest.Item
     context: Context
     task: Task
+    making_inputs: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    """Closed when the benchmark begins."""
     labels: dict[str, Any] = field(default_factory=dict)
     """Fields of the `case` line that the test sets as it goes."""
     lines: list[Event] = field(default_factory=list)
@@ -104,42 +109,67 @@ def seed_globals(seed: int) -> None:
         numpy.random.seed(seed % 2**32)
 
 
+@contextlib.contextmanager
+def _seeded_for_a_while(seed: int) -> Iterator[None]:
+    """An ordinary test that follows is as random as pytest would leave it."""
+    numpy_random = sys.modules.get("numpy.random")
+    states = random.getstate(), numpy_random and numpy_random.get_state()
+    seed_globals(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        if numpy_random:
+            numpy_random.set_state(states[1])
+
+
 class Items:
     """Runs each item exactly once, and hangs its events on its last report, which xdist carries home."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
+        self._pinned: list[Any] | None = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection(self) -> Generator[None, object, object]:
-        seed_globals(self.context.settings.seeds[0])  # for data that a module makes as it is imported
-        return (yield)
+        seed = self.context.settings.seeds[0]
+        with _seeded_for_a_while(seed), seeded_entropy(seed):  # for data that a module makes as it is imported
+            return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         if any(map(is_property, items)):
-            self._pin_constants()
+            # Else Hypothesis would harvest every module now, for a pool that no property draws from.
+            with as_usage_error():
+                self._pin_constants(self.context.constants if self.context.pool_file is None else [])
         return (yield)
 
-    def _pin_constants(self) -> None:
+    def _pin_constants(self, pool: list[Any]) -> None:
         from ..properties import hypothesis_private
 
-        context, cleanup = self.context, contextlib.ExitStack()
-        context.config.add_cleanup(cleanup.close)
-        with as_usage_error():
+        if pool is not self._pinned:
             hypothesis_private.verify()
-            cleanup.enter_context(hypothesis_private.pinned_constants(context.constants))
+            cleanup = contextlib.ExitStack()
+            self.context.config.add_cleanup(cleanup.close)
+            cleanup.enter_context(hypothesis_private.pinned_constants(pool))
+            self._pinned = pool
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
         # Answering this hook first is what keeps rerun plugins from turning a failure green.
         attempt = item.stash[ATTEMPT] = Attempt(item, self.context, item.stash.get(TASK, Task()))
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        seed_globals(seed_of(item))
-        if is_compat(item) and attempt.task.timing:
-            pytest_private.run_with_repeats(item, nextitem, lambda: attempt.rerun.time() if attempt.rerun else None)
-        else:
-            pytest_private.run_once(item, nextitem)
+        with contextlib.ExitStack() as stack:
+            if not is_ordinary(item):
+                stack.enter_context(_seeded_for_a_while(seed_of(item)))
+            if SEEDED in item.stash:
+                self._pin_constants(self.context.constants)
+            if is_benchmark(item):
+                stack.enter_context(attempt.making_inputs).enter_context(seeded_entropy(seed_of(item)))
+            if is_compat(item) and attempt.task.timing:
+                pytest_private.run_with_repeats(item, nextitem, lambda: attempt.rerun.time() if attempt.rerun else None)
+            else:
+                pytest_private.run_once(item, nextitem)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         del item.stash[ATTEMPT]
         return True
@@ -236,4 +266,4 @@ def _benchmark_events(attempt: Attempt) -> list[Event]:
         return structs.replace(line, **attempt.labels) if isinstance(line, events.Case) else line
 
     kept = [final(line) for line in lines if status != "fail" or not isinstance(line, _NUMBERS)]
-    return [*kept, events.Benchmark(case=case, status=status, reason=reason)]
+    return [*kept, events.Benchmark(case=case, status=status, reason=reason, calls=calls_in(kept))]

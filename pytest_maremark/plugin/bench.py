@@ -3,11 +3,14 @@
 import functools
 import math
 import numbers
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
+from ..experiment.awaiting import as_the_caller_expects
 from ..experiment.implementations import as_implementation
 from ..experiment.study import BenchmarkCall
 from ..record.text import clip
@@ -36,7 +39,7 @@ class Bench:
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Benchmark one function, and return the result of its first call."""
         __tracebackhide__ = True
-        return self._run(lone_call(function, args, kwargs))
+        return self._run(sys._getframe(1), lone_call(function, args, kwargs))
 
     def compare(
         self,
@@ -53,6 +56,7 @@ class Bench:
         work: tuple[float, str] | None = None,
         fold: Callable[..., Any] | None = None,
         synchronize: Callable[[], object] | None = None,
+        timer: Callable[[], float] | None = None,
     ) -> Any:
         """Validate and time implementations of one job. The first is the baseline; its result is returned."""
         __tracebackhide__ = True
@@ -80,9 +84,10 @@ class Bench:
             validate=validate,
             fold=fold,
             synchronize=synchronize,
+            timer=timer,
         )
         limits = {name: float(limit) for name, limit in (max_ratio or {}).items()}
-        return self._run(asked, max_ratio=limits, work=(float(work[0]), work[1]) if work else None)
+        return self._run(sys._getframe(1), asked, max_ratio=limits, work=(float(work[0]), work[1]) if work else None)
 
     def tune(
         self,
@@ -136,10 +141,10 @@ class Bench:
             raise RuntimeError("a test is one benchmark: use bench.compare, or parametrize the test")
         self._used = True
 
-    def _run(self, asked: BenchmarkCall, **fields: Any) -> Any:
+    def _run(self, caller: FrameType, asked: BenchmarkCall, **fields: Any) -> Any:
         __tracebackhide__ = True
         self._claim()
-        return run_benchmark(self._attempt, asked, **fields)
+        return as_the_caller_expects(caller, functools.partial(run_benchmark, self._attempt, asked, **fields))
 
 
 def _is_work(work: Any) -> bool:

@@ -1,17 +1,19 @@
 """One benchmark of a test: describe it, validate it, have it timed, and fail the item if need be."""
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import numbers
+import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pytest
 
-from ..experiment.calling import is_lazy
 from ..experiment.implementations import as_implementation
+from ..experiment.lazy import is_lazy
 from ..experiment.seeds import Seeds
 from ..experiment.study import BenchmarkCall, Study
 from ..experiment.timer import undisturbed
@@ -21,7 +23,7 @@ from ..record.contents import CaseRecord
 from ..record.events import Case
 from ..record.text import clip, show
 from .attempts import Attempt
-from .kinds import options_of
+from .kinds import options_of, timer_of
 from .planning import digest_of_timed_spec
 
 _CONTAINERS = ("builtins", "collections", "array", "numpy", "_io")
@@ -45,14 +47,18 @@ def note_timed_spec(attempt: Attempt, ran: set[Ran]) -> None:
         attempt.labels["timed_spec"] = digest_of_timed_spec(attempt.context, attempt.item, ran)
 
 
+def note_first_call(attempt: Attempt, name: str, own_ns: int) -> None:
+    # Under a tracer, such as coverage's, it has no true time.
+    if sys.gettrace() is None:
+        attempt.emit(events.FirstCall(case=attempt.item.nodeid, implementation=name, elapsed_us=own_ns / 1000))
+
+
 def name_of(function: Any) -> str:
     function = getattr(function, "function", function)
     return clip(str(getattr(function, "__name__", None) or type(function).__name__).strip("<>"), 200)
 
 
-def lone_call(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], *, drain: bool = True
-) -> BenchmarkCall:
+def lone_call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> BenchmarkCall:
     """Arguments that hide in a partial or behind a method, as in `data.sort`, need fresh copies too."""
     if isinstance(function, functools.partial) and type(function) is functools.partial:
         args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
@@ -63,9 +69,7 @@ def lone_call(
         unbound = getattr(type(owner), name, None)
         if inspect.ismethoddescriptor(unbound):
             function, args = unbound, (owner, *args)
-    return BenchmarkCall(
-        implementations={name: as_implementation(function)}, args=args, kwargs=kwargs, lone=True, drain=drain
-    )
+    return BenchmarkCall(implementations={name: as_implementation(function)}, args=args, kwargs=kwargs, lone=True)
 
 
 def describe(attempt: Attempt, **fields: Any) -> Case:
@@ -105,7 +109,8 @@ def _parameter_text(item: Any, name: str, value: Any) -> str:
 
 def run_benchmark(attempt: Attempt, asked: BenchmarkCall, seeds: Seeds | None = None, **fields: Any) -> Any:
     __tracebackhide__ = True
-    options_of(attempt.item)
+    attempt.making_inputs.close()
+    asked = dataclasses.replace(asked, timer=asked.timer or timer_of(attempt.item), known=attempt.task.known)
     study = Study(attempt.item.nodeid, asked, seeds or seeds_for(attempt), attempt.emit, observer_for(attempt))
     with contextlib.closing(study):
         already = len(attempt.lines)
@@ -120,17 +125,20 @@ def run_benchmark(attempt: Attempt, asked: BenchmarkCall, seeds: Seeds | None = 
             attempt.status = "fail"
             raise first.outcome.error
         if attempt.task.timing and any(study.valid(dataset) for dataset in range(study.datasets)):
+            for name in study.valid(0) if not (case.timer or case.endless) else ():
+                note_first_call(attempt, name, study.seen[0].calls[name].own_ns)
             attempt.task.timing(attempt, study, case)
             if attempt.task.is_plain_run:
                 with undisturbed():
                     study.repeat_work()
+                    study.count_work()
     if study.failures:
         attempt.fail(
             "invalid",
             "\n".join(_explain(line) for line in attempt.lines if isinstance(line, events.ValidationFailure)),
         )
     _enforce_limits(attempt, case)
-    return iter(first.outcome.value) if first.lazy else first.outcome.value
+    return first.returned
 
 
 def _explain(failure: events.ValidationFailure) -> str:

@@ -70,7 +70,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "maremark(margin, protocol, scale): a benchmark's options; on any other test, makes it a property",
+        "maremark(margin, protocol, scale, timer): a benchmark's options; on any other test, makes it a property",
     )
     stand_ins.configure(config, ours=_is_asked_for(config.option))
     if _is_asked_for(config.option) or any("seed=" in argument for argument in config.args):

@@ -1,5 +1,7 @@
 """Which items are benchmarks and which are properties, and the options of each."""
 
+import pkgutil
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pytest
@@ -55,6 +57,7 @@ class Options(NamedTuple):
     margin: float | None = None
     protocol: str | None = None
     scale: str | None = None
+    timer: Callable[[], float] | None = None
 
 
 def options_of(item: pytest.Item) -> Options:
@@ -63,7 +66,7 @@ def options_of(item: pytest.Item) -> Options:
     for marker in item.iter_markers("maremark"):
         if marker.args or (unknown := marker.kwargs.keys() - set(Options._fields)):
             got = repr(marker.args[0]) if marker.args else min(unknown)
-            raise TypeError(f"the maremark marker takes only margin=, protocol= and scale=; got {got}")
+            raise TypeError(f"the maremark marker takes only margin=, protocol=, scale= and timer=; got {got}")
         given = {**marker.kwargs, **given}
     if given.get("protocol") not in (None, *PROTOCOLS):
         raise ValueError(f"the maremark marker: protocol is one of {', '.join(PROTOCOLS)}; got {given['protocol']!r}")
@@ -73,3 +76,18 @@ def options_of(item: pytest.Item) -> Options:
         except ValueError as error:
             raise ValueError(f"the maremark marker: margin: {error}; got {given['margin']!r}") from None
     return Options(**given)
+
+
+def timer_of(item: pytest.Item) -> Callable[[], float] | None:
+    """From our marker, pytest-benchmark's, or `--benchmark-timer`. None for the wall clock, which is our own."""
+    marked = (marker.kwargs.get("timer") for name in COMPAT_NAMES for marker in item.iter_markers(name))
+    timer = options_of(item).timer or next(filter(None, marked), None) or item.config.getoption("benchmark_timer", None)
+    if timer is not None and type(timer).__name__ in ("str", "NameWrapper"):
+        timer = getattr(timer, "target", None) or pkgutil.resolve_name(str(timer))
+    if timer is not None and not callable(timer):
+        raise TypeError(f"timer is a function that returns seconds; got {timer!r}")
+    return None if getattr(timer, "__name__", "") in ("perf_counter", "fake_perf_counter") else timer  # type: ignore[no-any-return, unused-ignore]
+
+
+def is_ordinary(item: pytest.Item) -> bool:
+    return SEEDED not in item.stash and not is_benchmark(item)

@@ -45,7 +45,7 @@ def make_plan(context: Context, items: Sequence[pytest.Item]) -> Plan:
                 id=item.nodeid, **_hashes(item, *_closures(context, index, paths[item.path], item))
             )
             with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
-                planned.margin, planned.protocol, _ = options_of(item)
+                planned.margin, planned.protocol = options_of(item)[:2]
             plan.benchmarks.append(planned)
     for one in plan.properties:
         own = tuple(sorted(seeds[one.id]))

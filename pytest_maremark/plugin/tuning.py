@@ -79,7 +79,13 @@ def run_tuning(attempt: Attempt, request: Request) -> Tuned:
 
         case = describe(attempt, implementations=[])
         arena = Arena(
-            case.case, candidates, request.budget, PROTOCOLS[case.protocol], loop_of(context.config), attempt.emit
+            case.case,
+            candidates,
+            request.budget,
+            PROTOCOLS[case.protocol],
+            loop_of(context.config),
+            attempt.emit,
+            context.settings.outliers,
         )
         fresh = [*datasets.at("confirmation", held_out=False), *held_out]
         try:

@@ -49,6 +49,7 @@ def work(job: Job, index: int) -> NoReturn:
         connection.sendall(f"{job.token}{index:04}".encode())
         worker = WorkerSession(Channel(connection, messages.ToWorker), assignment)
         os.chdir(assignment.folder)
+        os.environ.update(assignment.environment)
         os.environ["PWD"] = assignment.folder
         tempfile.tempdir = os.environ["TMPDIR"] = assignment.workspace
         if sys.dont_write_bytecode:  # the next process starts much sooner with it
@@ -142,7 +143,9 @@ class WorkerSession:
             self._events = []
             if item := items.get(request.id):
                 timing = functools.partial(self._time_for_controller, request) if request.timed else None
-                item.stash[TASK] = Task(timing, request.error_rate, request.outlines_work, request.traces_spec)
+                item.stash[TASK] = Task(
+                    timing, request.error_rate, request.outlines_work, request.traces_spec, request.known
+                )
                 session.config.hook.pytest_runtest_protocol(item=item, nextitem=items.get(request.next_id or ""))
             elif request.seeded is None:
                 errors = [one.message for one in self._errors if request.id.startswith(one.module)]

@@ -74,6 +74,14 @@ class CaseRecord(_ByType):
                 usable[line.implementation].append(line)
         return dict(usable)
 
+    def times_alone(self) -> dict[str, list[Observation]]:
+        """As `times`, but for showing: of calls that had their core to themselves, where there are any."""
+        explored = self.times("exploratory")
+        return {
+            name: [line for line in lines if not line.at_once] or explored.get(name, lines)
+            for name, lines in self.times().items()
+        }
+
 
 @dataclass
 class Record:

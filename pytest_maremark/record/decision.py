@@ -28,6 +28,7 @@ BenchmarkReason = (
     Verdict
     | Literal["undecided", "over_max_ratio", "more_memory", "new_benchmark", "not_run", "not_compared", "spec_changed"]
     | Literal["benchmark_removed", "benchmark_skipped", "newly_unsupported", "inputs_changed", "result_changed"]
+    | Literal["trade"]
 )
 SuiteReason = Literal["collection_failed", "parent_collection_failed", "settings_changed", "session_failed"]
 
@@ -75,8 +76,14 @@ class BenchmarkFinding(Struct, kw_only=True):
     high: float | None = None
     margin: float | None = None
     pairs: int = 0
+    calls: int = 0
+    first_call: bool = False
+    """This finding is about first calls alone."""
     parent_us: float | None = None
     patch_us: float | None = None
+    parent_first_us: float | None = None
+    patch_first_us: float | None = None
+    """Where the first call is many times slower than later ones."""
     detail: str = ""
 
     @property

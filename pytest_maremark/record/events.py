@@ -249,6 +249,12 @@ class Case(CaseEvent, tag="case", kw_only=True, frozen=True):
     copied_arguments: bool = False
     fingerprints: list[str] = []
     """One for each dataset."""
+    endless: bool = False
+    """Its result does not end, so only the first items were timed."""
+    one_shot: bool = False
+    """A process can make its call only once."""
+    timer: str | None = None
+    """The name of the user's own clock."""
     timed_spec: str = ""
     """Where it was traced, a digest of the spec's own code that runs inside the timer."""
     margin: Margin = MARGIN
@@ -335,6 +341,8 @@ class Observation(CaseEvent, tag="observation", kw_only=True, gc=False, frozen=T
     iterations: Positive
     valid: bool = True
     batch_sink: str = KEPT
+    at_once: bool = False
+    """Its rivals ran at the same time, on the same core."""
 
     @property
     def own_us(self) -> float:
@@ -352,6 +360,22 @@ class Yardstick(CaseEvent, tag="yardstick", kw_only=True, frozen=True):
     """The median time of a fixed workload, run between this case's cycles."""
 
     elapsed_us: Annotated[float, Meta(ge=1e-9, le=1e15)]
+    others_us: list[Annotated[float, Meta(ge=1e-9, le=1e15)]] = []
+    """Of other kinds of work."""
+
+
+class FirstCall(CaseEvent, tag="first_call", kw_only=True, frozen=True):
+    implementation: str
+    repetition_id: Count = 0
+    elapsed_us: Microseconds
+    """Without collections, and time lost to other processes."""
+
+
+class Counted(CaseEvent, tag="counted", kw_only=True, frozen=True):
+    """The lines of Python that one call runs."""
+
+    implementation: str
+    lines: Count
 
 
 class Memory(CaseEvent, tag="memory", kw_only=True, frozen=True):
@@ -418,6 +442,8 @@ class Benchmark(CaseEvent, tag="benchmark", kw_only=True, frozen=True):
 
     status: BenchmarkStatus
     reason: str = ""
+    calls: Count = 0
+    """How many were timed. A cost that comes less often was not seen."""
     stopped: StopReason | None = None
     """Why it was timed in no more fresh processes."""
 
@@ -460,6 +486,8 @@ AnyEvent = (
     | Calibration
     | Observation
     | Yardstick
+    | FirstCall
+    | Counted
     | Memory
     | Declared
     | Candidate

@@ -11,6 +11,8 @@ ARTIFACT_VERSION = "mmka_1"
 DOCUMENT_VERSION = "mmks_1"
 
 SUITE_ERROR_RATE = 0.05
+RARE_CALLS = 1200
+"""A first look waits for this many calls, if they are quick enough, to meet a cost that comes once in 1,000."""
 
 Margin = Annotated[float, msgspec.Meta(ge=0, le=100)]
 

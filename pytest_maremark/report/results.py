@@ -8,12 +8,14 @@ from msgspec import Struct, structs
 
 from ..analysis.comparisons import Comparison, compare
 from ..analysis.crossover import Crossover, crossovers
+from ..analysis.first_calls import notable_time
 from ..analysis.samples import Summary, outliers, summarize, without_outliers
 from ..analysis.tuning import pareto
 from ..record import events
 from ..record.contents import CaseRecord, Record
 from ..record.events import Candidate, Case, Confirmation, Observation
 from ..record.policy import Parameters, Policy
+from . import units
 
 
 class Timing(Struct, kw_only=True):
@@ -27,6 +29,8 @@ class Timing(Struct, kw_only=True):
     per_second: float | None = None
     """Work, in the case's unit."""
     peak_bytes: int | None = None
+    first_call_us: float | None = None
+    """Where it is many times slower than later calls."""
 
 
 class CaseResult(Struct, kw_only=True):
@@ -119,8 +123,8 @@ def _by_dataset(case: CaseRecord) -> Iterator[CaseRecord]:
 
 def _result(case: CaseRecord, policy: str) -> CaseResult:
     closing = case.one(events.Benchmark)
-    times = case.times()
-    shown = sum(len(lines) for phase in (times, case.times("exploratory")) for lines in phase.values())
+    times = case.times_alone()
+    shown = sum(len(lines) for phase in (case.times(), case.times("exploratory")) for lines in phase.values())
     return CaseResult(
         case=case.id,
         status=case.status,
@@ -141,6 +145,10 @@ def _timing(case: CaseRecord, name: str, lines: list[Observation] | None, policy
         timing.status = "timed"
         timing.time_us = summarize(without_outliers(times, policy))
         timing.outliers = int(outliers(times, policy).sum())
+        timing.first_call_us = notable_time(case, name, lines)
+        remarks = [f"first call {units.duration(timing.first_call_us)}"] if timing.first_call_us else []
+        remarks += ["its result is endless, so only the first items were timed"] if described.endless else []
+        timing.reason = "; ".join(remarks)
         if described.work:
             timing.per_second = described.work[0] / timing.time_us.median * 1e6
         peaks = [line.peak_bytes for line in case.all(events.Memory) if line.implementation == name]

@@ -39,7 +39,7 @@ def headline(decision: Decision) -> str:
     if checks:
         text += f"  {f'{len(decision.blocking)} of ' if decision.blocking else ''}{units.count(len(checks), 'check')}"
     timed = [one for one in decision.benchmarks if one.verdict]
-    if unjudged := sum(one.verdict in ("inconclusive", "unpaired") for one in timed):
+    if unjudged := sum(one.reason in ("inconclusive", "unpaired", "undecided") for one in timed):
         text += f"; speed not judged for {unjudged} of {len(timed)}"
     if decision.ticket and decision.ticket.granted:
         text += "; covered by a ticket"

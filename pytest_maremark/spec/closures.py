@@ -64,6 +64,8 @@ class SpecIndex:
         for file, name in fixtures:
             if file in self.files:
                 closure.add_name(file, name)
+            else:
+                closure.library_fixtures.append((file, name))
         return closure
 
     def digest_of_functions(self, functions: Iterable[tuple[str, str]]) -> str:
@@ -129,6 +131,7 @@ class Closure:
         self.texts: set[str] = set()
         self.strings = {posixpath.basename(test_path).removesuffix(".py")}  # snapshot and data-folder plugins
         self.found_test = False
+        self.library_fixtures: list[tuple[str, str]] = []
         self._seen: set[tuple[str, str]] = set()
         self._pending: list[tuple[str, list[ast.stmt]]] = []
         self._nodes: list[ast.AST] = []
@@ -150,7 +153,11 @@ class Closure:
         self._finish()
         names, statements, strings = uses_in(self._nodes)
         names, statements = ({self._library_names.get(name, name) for name in some} for some in (names, statements))
-        return self.index.library.helpers(Uses(names, statements, strings))
+        return self.index.library.helpers(
+            Uses(names, statements, strings),
+            self.library_fixtures,
+            lists_folders=any(map(_LISTS_FOLDERS.search, self.texts)),
+        )
 
     @functools.cached_property
     def digest(self) -> str:

@@ -4,11 +4,12 @@ They are found by name, since a helper may be re-exported, or be a method.
 """
 
 import ast
+import copy
 import functools
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +18,11 @@ from . import syntax
 from .layout import Layout
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-_TEST_SUPPORT = re.compile(r"(.*/)?_?(testing|test_?(utils?|tools|helpers?|support)|assert(s|ions)?)(/.*|\.py)")
-_BESIDE_TESTS = re.compile(r"_?(\w+_)?(helpers?|oracles?|strategies|fixtures|checks)\.py")
+_TEST_SUPPORT = re.compile(
+    r"(.*/)?_?(testing|test_?(utils?|tools|helpers?|support)|assert(s|ions)?|pytest_plugin|fixtures)(/.*|\.py)"
+)
+_BESIDE_TESTS = re.compile(r"_?(helpers?|oracles?|strategies)\.py")
+_NO_DATA = re.compile(r".*\.py|[^./]*|(.*/)?(pyproject\.toml|setup\.cfg|(tox|pytest)\.ini|\.git\w*)")
 _CHECKING_NAME = re.compile(r"_*(assert|check|verify|ensure|expect)(?![a-z]).*|.*invariants?")
 _ASSERTING_CALL = re.compile(r"_*assert.*|fail|raises")
 
@@ -54,20 +58,29 @@ class Library:
         self._parsed = functools.cache(lambda path: syntax.parse((root / path).read_bytes()))
         self._definitions = functools.cache(self._find_definitions)
 
-    def helpers(self, uses: Uses) -> dict[str, str]:
+    def helpers(self, uses: Uses, fixtures: Iterable[tuple[str, str]], *, lists_folders: bool) -> dict[str, str]:
+        """`fixtures` are the file and name of those that the library defines."""
         texts: dict[str, list[str]] = defaultdict(list)
         pending, seen = [uses], set()
+
+        def add(name: str, statements: Iterable[ast.stmt]) -> None:
+            for statement in statements:
+                texts[name].append(ast.unparse(_without_messages(statement)))
+                pending.append(uses_in(list(ast.walk(statement))))
+
+        for path, name in fixtures:
+            if path in self.layout.code and (module := self._parsed(path)):
+                add(name, syntax.Module(module.body).bindings.get(name, ()))
         for one in pending:
             for name in one.names:
                 is_checker = name in one.statements or bool(_CHECKING_NAME.fullmatch(name))
                 if (name, is_checker) not in seen:
                     seen.add((name, is_checker))
-                    for statement in self._checks_named(name, is_checker):
-                        texts[name].append(ast.unparse(statement))
-                        pending.append(uses_in(list(ast.walk(statement))))
+                    add(name, self._checks_named(name, is_checker))
+                    add(name, self._constants(name) if one is not uses and name.isupper() else ())
         found = {name: digest(sorted(set(map(ascii, own)))) for name, own in texts.items()}
         for word in {word for string in uses.strings for word in re.split(r"[/\\]", string)}:
-            for path in self._data.get(word, ()):
+            for path in (*self._data.get(word, ()), *(self._data.get(f"{word}/", ()) if lists_folders else ())):
                 found[path] = hashlib.sha256((self.root / path).read_bytes()).hexdigest()[:16]
         return found
 
@@ -75,6 +88,11 @@ class Library:
         yield from self._support.get(name, ())
         for function in self._definitions(name) if is_checker else ():
             yield from [function] if self._only_checks(function) else _assertions(function)
+
+    def _constants(self, name: str) -> Iterator[ast.stmt]:
+        """Such as a tolerance that a helper imports."""
+        for module in filter(None, map(self._parsed, self._defined_in.get(name.encode(), ()))):
+            yield from syntax.Module(module.body).bindings.get(name, ())
 
     def _only_checks(self, function: Function, depth: int = 3) -> bool:
         """It can fail, and does nothing else: it returns no value, and changes nothing."""
@@ -100,9 +118,9 @@ class Library:
         found = defaultdict(list)
         for path in self.layout.code:
             source = (self.root / path).read_bytes()
-            if re.search(rb"assert|raise|fail", source):
-                for name in set(re.findall(rb"def (\w+)", source)):
-                    found[name].append(path)
+            functions = re.findall(rb"def (\w+)", source) if re.search(rb"assert|raise|fail", source) else []
+            for name in {*functions, *re.findall(rb"(?m)^([A-Z_][A-Z_0-9]*) *[:=]", source)}:
+                found[name].append(path)
         return found
 
     def _find_definitions(self, name: str) -> list[Function]:
@@ -121,14 +139,16 @@ class Library:
 
     @functools.cached_property
     def _data(self) -> dict[str, list[str]]:
-        """By file name. What lies in a package is the code's own."""
+        """By the name of the file, and of each folder above it. What lies in a package is the code's own."""
         packages = tuple(
             path.removesuffix("__init__.py") for path in self.layout.files if path.endswith("/__init__.py")
         )
         found = defaultdict(list)
         for path in self.layout.files:
-            if "." in path and not (path.endswith(".py") or path.startswith(packages) or self.layout.is_spec(path)):
-                found[path.rpartition("/")[2]].append(path)
+            if not (_NO_DATA.fullmatch(path) or path.startswith(packages) or self.layout.is_spec(path)):
+                *folders, name = path.split("/")
+                for key in (name, *(f"{folder}/" for folder in folders)):
+                    found[key].append(path)
         return found
 
 
@@ -150,3 +170,11 @@ def _assertions(function: Function) -> Iterator[ast.stmt]:
             yield ast.Assert(ast.UnaryOp(ast.Not(), node.test))
         elif isinstance(node, ast.Assert | ast.Expr) and _is_assertion(node):
             yield node
+
+
+def _without_messages(statement: ast.stmt) -> ast.stmt:
+    statement = copy.deepcopy(statement)
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
+            node.exc = node.exc.func
+    return statement

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -49,6 +50,17 @@ class Checkout:
         repository, path = self.source.repository, Path(os.path.abspath(path))
         path = path if path.is_relative_to(repository) else path.resolve()
         return self.folder / path.relative_to(repository) if path.is_relative_to(repository) else path
+
+    def with_own_paths(self, text: str) -> str:
+        """Not a path to what only the checkout has, such as its virtual environment."""
+
+        def moved(found: re.Match[str]) -> str:
+            own = f"{self.folder}{found[1] or ''}"
+            return own if os.path.lexists(own) or not os.path.lexists(found[0]) else found[0]
+
+        return re.sub(
+            rf"""{re.escape(str(self.source.repository))}([/\\][^\s"'{os.pathsep},]*)?(?![\w.-])""", moved, text
+        )
 
     def differing(self, other: "Checkout") -> list[str]:
         return sorted({path for path, _ in self.entries.items() ^ other.entries.items()})

@@ -4,13 +4,14 @@ import contextlib
 from typing import assert_never
 
 from .. import system
+from ..experiment.calling import Call
 from ..experiment.heap import Heap
-from ..experiment.loop import Runner, RunnerFailed
+from ..experiment.loop import Batch, Runner, RunnerFailed
+from ..experiment.outcomes import Outcome
+from ..experiment.probing import Nature, probe
 from ..experiment.study import Subject
 from . import messages
 from .channel import Channel
-
-PROBE_S = 0.005
 
 
 class BatchServer:
@@ -45,10 +46,10 @@ class BatchServer:
                 self._runners = {runner.name: runner for runner in runners}
                 return messages.Opened([runner.name for runner in runners if not runner.repeatable])
             case messages.Probe(name):
-                return messages.Probed(self._uses_other_cores(name))
+                return messages.Probed(self._nature(name))
             case messages.RunBatch(name, iterations):
                 batch = self._runners[name].run(iterations)
-                self.times_us.append(batch.elapsed_ns / iterations / 1000)
+                self.times_us.append((batch.elapsed_ns - batch.preempted_ns) / iterations / 1000)
                 return messages.Timed(*batch)
             case messages.Scatter():
                 self.heap.scatter()
@@ -56,11 +57,12 @@ class BatchServer:
             case _:
                 assert_never(request)
 
-    def _uses_other_cores(self, name: str) -> bool:
-        first = self.subject.first_call(name)
-        if first and (first.elapsed_ns > 4e9 * PROBE_S or not self._runners[name].repeatable):
-            return first.helper_ns > first.elapsed_ns / 10
-        start, before = system.seconds(), system.helper_cpu_ns()
-        while system.seconds() - start < PROBE_S:
-            self._runners[name].run(1)
-        return (system.helper_cpu_ns() - before) / 1e9 > (system.seconds() - start) / 10
+    def _nature(self, name: str) -> Nature:
+        first, runner = self.subject.first_call(name) or Call(Outcome("value")), self._runners[name]
+        uses_other_cores = first.helper_ns > first.elapsed_ns / 10
+        # A call that waits, or uses other cores, takes turns in any case. A slow one is not made again to learn that.
+        if not runner.repeatable or (
+            first.elapsed_ns > 1e9 and (uses_other_cores or first.computed_ns < first.own_ns / 2)
+        ):
+            return Nature(Batch(first.elapsed_ns), uses_other_cores, False, True)
+        return probe(runner)

@@ -14,9 +14,10 @@ A worker begins with `Collected`. Then the controller asks, and it answers:
 import msgspec
 from msgspec import Struct
 
+from ..experiment.probing import Nature
 from ..properties.items import Seeded
 from ..record.environment import Environment
-from ..record.events import AnyEvent, Audit, CollectionError, Plan
+from ..record.events import AnyEvent, Audit, Case, CollectionError, Plan
 from ..record.protocol import SUITE_ERROR_RATE
 from ..settings import Settings
 from ..spec.layout import SpecRules
@@ -32,6 +33,8 @@ class Assignment(Struct, kw_only=True):
     arguments: list[str]
     pins: Pins
     settings: Settings
+    environment: dict[str, str] = {}
+    """Variables that lead into the user's checkout, as they lead into this tree."""
     only: list[str] | None = None
     """Collect just the files of these items."""
     tolerant: bool = False
@@ -69,6 +72,8 @@ class RunItem(Message, kw_only=True):
     error_rate: float = SUITE_ERROR_RATE
     outlines_work: bool = False
     traces_spec: bool = False
+    known: Case | None = None
+    """What the first process found."""
 
 
 class Open(Message):
@@ -77,7 +82,7 @@ class Open(Message):
 
 
 class Probe(Message):
-    """Does this implementation use other cores?"""
+    """How may this implementation be timed?"""
 
     name: str
 
@@ -127,7 +132,7 @@ class Opened(Message):
 
 
 class Probed(Message):
-    uses_other_cores: bool
+    nature: Nature
 
 
 class Timed(Message):

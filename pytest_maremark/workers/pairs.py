@@ -18,13 +18,15 @@ from .. import system
 from ..analysis.samples import counterpart
 from ..analysis.stopping import Tracker
 from ..analysis.verdicts import is_precise
-from ..experiment.loop import Batch, Look, Measure, RunnerFailed, Schedule, Trial
+from ..experiment.loop import Batch, Look, Measure, RunnerFailed, Schedule, Trial, observed_alone
 from ..experiment.seeds import Seeds
 from ..record.events import (
     TIMED_STATUSES,
     Benchmark,
     Calibration,
+    Case,
     Event,
+    FirstCall,
     Observation,
     ValidationFailure,
     Work,
@@ -50,7 +52,13 @@ class RemoteRunner:
     implementation: str
 
     def run(self, iterations: int) -> Batch:
+        self.start(iterations)
+        return self.finish()
+
+    def start(self, iterations: int) -> None:
         self.worker.send(messages.RunBatch(self.implementation, iterations))
+
+    def finish(self) -> Batch:
         reply = self.worker.receive()
         if not isinstance(reply, messages.Timed):
             raise RunnerFailed(self.name, "it failed in its worker")
@@ -97,14 +105,16 @@ class Replication:
         assignments = [
             msgspec.structs.replace(self.assignments[side], only=only, heap_seed=rng.getrandbits(32)) for side in order
         ]
+        began = system.seconds()
         with self.launcher.group(assignments, interpreter) as started:
+            start_s = (system.seconds() - began) / len(pending)
             # While each pair keeps to one core, another can import pytest for the next. None of the project runs.
             if len(system.usable_cores()) > 1 and all(one.visits and one.pinned for one in pending):
                 self._spare = self._start(rng)
             workers = [started[order.index(side)] for side in range(len(order))]
             while pending and not any(worker.lost for worker in workers):
                 tracker = pending.pop(0)
-                _Visit(self, tracker, workers, repetition).run(pending[0].item if pending else None)
+                _Visit(self, tracker, workers, repetition).run(pending[0].item if pending else None, start_s)
                 tracker.review()
                 for sink, closing in zip(self.sinks, tracker.closing, strict=True) if not tracker.open else ():
                     sink(closing)
@@ -120,13 +130,15 @@ class _Visit:
         self.timed: list[list[Event]] = [[] for _ in workers]
         self._scattered = 0.0
 
-    def run(self, next_id: str | None) -> None:
+    def run(self, next_id: str | None, start_s: float) -> None:
+        began = system.seconds()
         for side, worker in enumerate(self.workers):
             worker.send(
                 messages.RunItem(
                     id=self.tracker.item,
                     outlines_work=len(self.workers) == 2 and (self.first or self.tracker.work_differs),
                     next_id=next_id,
+                    known=None if self.first else self.tracker.lines[side].one(Case),
                     timed=True,
                     first=self.first,
                     error_rate=self.tracker.rules.error_rate,
@@ -134,6 +146,7 @@ class _Visit:
                 )
             )
         replies = [self._reply(worker) for worker in self.workers]
+        self.tracker.setup_s = start_s + system.seconds() - began
         ready = {side: reply for side, reply in enumerate(replies) if isinstance(reply, Ready)}
         if len(self.workers) - 1 in ready:
             # The worker that failed reports how, once it is released.
@@ -154,12 +167,16 @@ class _Visit:
         assert isinstance(finished, Finished)
         *lines, closing = (structs.replace(line, case=self.tracker.id) for line in finished.events)
         assert isinstance(closing, Benchmark)
+        lines = [
+            structs.replace(one, repetition_id=self.repetition) if isinstance(one, FirstCall) else one for one in lines
+        ]
         if not self.first:  # the rest was said by the first process
             known = self.tracker.lines[side].wrong
             lines = [
                 one
                 for one in lines
-                if isinstance(one, Work) or (isinstance(one, ValidationFailure) and one.implementation not in known)
+                if isinstance(one, Work | FirstCall)
+                or (isinstance(one, ValidationFailure) and one.implementation not in known)
             ]
         for event in (*lines, *self.timed[side]):
             if isinstance(event, Observation) and closing.status not in TIMED_STATUSES:
@@ -172,7 +189,7 @@ class _Visit:
         judged = ready[len(self.workers) - 1]
         if self.first:
             self.tracker.begin(list(dict.fromkeys(name for names in judged.valid for name in names)))
-            self.tracker.pinned = not self._uses_other_cores(ready)
+            self._probe(ready)
         core = system.current_core() if self.tracker.pinned else None
         with system.pinned(core):
             for dataset in range(len(judged.valid)):
@@ -191,17 +208,24 @@ class _Visit:
             once[side] = reply.once
         return once
 
-    def _uses_other_cores(self, ready: dict[int, Ready]) -> bool:
+    def _probe(self, ready: dict[int, Ready]) -> None:
         self._open(list(ready), 0, None)
+        natures = {}
         for side, reply in ready.items():
             for name in reply.valid[0]:
                 self.workers[side].send(messages.Probe(name))
-                probed = self.workers[side].receive()
-                if not isinstance(probed, messages.Probed):
+                if not isinstance(probed := self.workers[side].receive(), messages.Probed):
                     raise RunnerFailed(name, "it failed in its worker")
-                if probed.uses_other_cores:
-                    return True
-        return False
+                natures[side, name] = probed.nature
+        self.tracker.pinned = not any(nature.uses_other_cores for nature in natures.values())
+        for members in self._trials(ready, list(ready), 0) if self.tracker.pinned and len(ready) == 2 else ():
+            if len(members) == 2 and all(natures[one].can_share_a_core for one in members):
+                old, new = (natures[one].alone for one in members)
+                self.tracker.at_once[members[1][1]] = old.elapsed_ns / 1e9, new.elapsed_ns / 1e9
+                for side, name in members:
+                    self.timed[side].append(
+                        observed_alone(self.tracker.id, name, natures[side, name].alone, self.repetition)
+                    )
 
     def _trials(self, ready: dict[int, Ready], sides: list[int], dataset: int) -> list[list[tuple[int, str]]]:
         """Who takes turns with whom, as side and implementation."""
@@ -225,8 +249,10 @@ class _Visit:
         datasets: int,
     ) -> None:
         protocol, window, share = self.tracker.protocol, self.tracker.window, 1 / min(datasets, 3)
+        judged = members[-1][1]
+        at_once = self.tracker.at_once.get(judged, ()) if len(members) == len(self.workers) == 2 else ()
         if self.repetition % 2:
-            members = members[::-1]
+            members, at_once = members[::-1], at_once[::-1]
         runners = [
             RemoteRunner(str(index), name not in once[side], self.workers[side], name)
             for index, (side, name) in enumerate(members)
@@ -241,6 +267,8 @@ class _Visit:
             assert isinstance(event, Observation | Calibration)
             if isinstance(event, Observation):
                 times[int(event.implementation)].append(max(event.own_us, 1e-9))
+                if at_once and not event.at_once:  # it slept after all, and may do so again
+                    self.tracker.at_once.pop(judged, None)
             side, name = members[int(event.implementation)]
             self.timed[side].append(structs.replace(event, implementation=name))
 
@@ -249,7 +277,10 @@ class _Visit:
                 case=self.tracker.id,
                 runners=runners,
                 schedule=Schedule(
-                    looks=[Look(seconds * share, blocks) for seconds, blocks in window.looks],
+                    looks=[
+                        Look(seconds * share, blocks, window.calls, window.limit_s * share)
+                        for seconds, blocks in window.looks
+                    ],
                     batch_s=protocol.batch_us / 1e6,
                     warmup_s=protocol.warmup_ms / 5000,
                     budget_s=window.limit_s * share,
@@ -259,6 +290,7 @@ class _Visit:
                 dataset_id=dataset,
                 repetition_id=self.repetition,
                 first_block_id=number * BLOCKS_PER_TRIAL,
+                at_once=at_once,
                 decided=precise,
                 between_cycles=lambda: self._scatter({side for side, _ in members}),
             )

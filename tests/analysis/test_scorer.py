@@ -114,17 +114,30 @@ def test_benchmark_table(before, after, reasons, decision):
     ("time", "yardstick", "header", "verdict"),
     [
         (160, 10, {}, "slower"),
-        (140, 10, {}, "unpaired"),
+        (120, 10, {}, "undecided"),
+        (105, 10, {}, "unpaired"),
         (160, 15, {}, "unpaired"),
-        (100, 5, {}, "unpaired"),
+        (100, 5, {}, "undecided"),
         (900, 10, {"specs": {"t.py::b": "changed"}}, "unpaired"),
         (900, 10, {"environment": Environment(semantic={"python": "3", "hypothesis": "6"})}, "unpaired"),
     ],
 )
-def test_separate_runs_show_only_gross_slowdowns(time, yardstick, header, verdict):
+def test_separate_runs_are_read_against_their_yardsticks(time, yardstick, header, verdict):
     after = benchmark_lines("t.py::b", {"f": time}, yardstick=yardstick)
     (finding,) = decide_benchmark({"f": 100}, after, paired=False, **header).benchmarks
-    assert (finding.verdict, finding.low, finding.high) == (verdict, None, None)
+    assert finding.reason == verdict
+    assert finding.ratio is None or finding.low < finding.ratio < finding.high
+
+
+@pytest.mark.parametrize(
+    ("time", "lines", "reason"), [(120, 1200, "slower"), (104, 1200, "undecided"), (90, 1200, "unpaired")]
+)
+def test_counted_work_is_a_second_witness_between_separate_runs(time, lines, reason):
+    before, after = (
+        [events.Counted(case="t.py::b", implementation="f", lines=count), *benchmark_lines("t.py::b", {"f": own})]
+        for own, count in ((100, 1000), (time, lines))
+    )
+    assert decide_benchmark(before, after, paired=False).benchmarks[0].reason == reason
 
 
 def test_records_of_two_different_gate_runs_are_not_paired():
@@ -165,7 +178,7 @@ def patch_with(**fields):
         (patch_with()[:2] + patch_with()[3:], "seed 1 is missing"),
         (patch_with()[:3] + patch_with()[2:], "seed 1 is doubled"),
         (encode(patch_with())[:-20], "patch.jsonl:11: the line is torn"),
-        (encode(patch_with()).replace(b'"pass"', b'"flaky"', 1), "unknown status 'flaky'"),
+        (encode(patch_with()).replace(b'"pass"', b'"flaky"', 1), "Invalid enum value 'flaky'"),
         (patch_with()[:-1], "no closing summary"),
         (patch_with() * 2, "more than one run"),
         (b"", "patch.jsonl:1: the record is empty"),

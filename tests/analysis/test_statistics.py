@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 from scipy import stats
 
 from pytest_maremark.analysis import intervals
@@ -101,9 +102,10 @@ def judged(baseline, other):
 
 
 def test_pairs_are_matched_by_block_and_cancel_drift():
-    baseline, other = observations("c", "a", 100), observations("c", "b", 105)
-    for line in baseline + other:
-        line.elapsed_us *= 1 + line.block_id
+    baseline, other = (
+        [structs.replace(line, elapsed_us=line.elapsed_us * (1 + line.block_id)) for line in observations("c", *side)]
+        for side in (("a", 100), ("b", 105))
+    )
     assert judged(baseline, other[:0:-1]).ratio == pytest.approx(1.05, abs=0.003)
 
 
@@ -114,8 +116,7 @@ def test_times_without_blocks_in_common_are_unpaired():
 @pytest.mark.parametrize("pairs", [0, 14])
 def test_rare_expensive_calls_are_not_hidden(pairs):
     baseline, other = (observations("c", name, 100, blocks=2000, pairs=pairs) for name in "ab")
-    for line in other[199::200]:
-        line.elapsed_us += 20_000
+    other[199::200] = [structs.replace(line, elapsed_us=line.elapsed_us + 20_000) for line in other[199::200]]
     judgement = judged(baseline, other)
     assert (judgement.verdict, judgement.basis) == ("slower", "total")
     assert judgement.ratio == pytest.approx(2, rel=0.05)

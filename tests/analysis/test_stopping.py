@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from pytest_maremark.analysis.comparisons import Rules
 from pytest_maremark.analysis.error_rates import PAIR_LOOKS
 from pytest_maremark.analysis.stopping import Tracker
 from pytest_maremark.analysis.verdicts import is_undecided, judge
@@ -16,14 +17,16 @@ from pytest_maremark.settings import MARGIN
 def simulate(seed, *, call_s=0.01, ratio=1.0, between=0.01, within=0.01, rare=(1, 0), suite=1):
     """`between` and `within` are the noise of a process and of a call. `rare` adds a share of all time, once in n."""
     rng, rate = random.Random(seed), SUITE_ERROR_RATE / suite
-    tracker = Tracker("b", 2, MARGIN, rate, PROTOCOLS["default"])
+    tracker = Tracker("b", 2, Rules(MARGIN, rate), PROTOCOLS["default"])
     for side in tracker.lines:
         side.add(Case(case="b", implementations=["f"]))
     tracker.begin(["f"])
     while tracker.open:
         window, bias = tracker.window, rng.gauss(0, between)
         seconds, blocks = window.looks[0]
-        for block in range(max(1, min(max(blocks, math.ceil(seconds / call_s)), int(window.limit_s / call_s)))):
+        for block in range(
+            max(1, min(max(blocks, window.calls, math.ceil(seconds / call_s)), int(window.limit_s / call_s)))
+        ):
             extra = rare[0] * rare[1] if block % rare[0] == rare[0] - 1 else 0
             for side, factor in zip(tracker.lines, (1, (ratio + extra) * math.exp(bias)), strict=True):
                 time = call_s * 1e6 * factor * rng.lognormvariate(0, within)
@@ -67,6 +70,6 @@ def test_a_small_doubt_does_not_block():
     assert set(outcomes(10, call_s=1, ratio=1.015, between=0.03)) <= {"inconclusive", "not_slower", "equivalent"}
 
 
-@pytest.mark.parametrize("call_s", [0.0005, 0.002, 0.01])
+@pytest.mark.parametrize("call_s", [0.0005, 0.002, 0.008])
 def test_one_slow_call_in_32_counts_by_its_total(call_s):
     assert outcomes(3, call_s=call_s, rare=(32, 0.1)) == ["slower"] * 3

@@ -236,6 +236,11 @@ def test_what_only_looks_equal_is_wrong(project):
         def test_shared(bench):
             bench.compare({"sort": tidy, "idle": lambda bag: None}, Bag([2, 1]))
 
+        def test_uncopyable(bench):
+            bag = Bag([2, 1])
+            bag.lock = __import__("threading").Lock()
+            bench.compare({"sort": tidy, "idle": lambda bag: None}, bag)
+
         def test_async_check(bench):
             async def check(expected, actual): assert expected == actual
             bench.compare({"a": lambda: 1, "b": lambda: 2}, check=check)
@@ -252,6 +257,6 @@ def test_what_only_looks_equal_is_wrong(project):
     project.write({"test_a.py": test})
     result = project.record()
     wrong = {f"test_{name} b" for name in ("async_check", "check_by_item", "order", "mask")}
-    assert set(failures(result)) == {"test_object idle", "test_reset emptied", *wrong}
-    assert result.statuses()["test_shared"] == "fail"
+    assert set(failures(result)) == {"test_object idle", "test_reset emptied", "test_shared idle", *wrong}
+    assert result.statuses()["test_uncopyable"] == "fail"
     assert "changes its Bag in place" in result.output

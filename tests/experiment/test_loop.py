@@ -78,7 +78,7 @@ def test_close_rivals_share_a_batch_size():
 def test_a_decided_comparison_stops_at_its_look():
     early, late = Machine(), Machine()
     early.measure({"a": 1e-5, "b": 1e-5}, decided=lambda: True)
-    late.measure({"a": 1e-5, "b": 1e-5})
+    late.measure({"a": 1e-5, "b": 1e-5}, decided=iter([False, False, False, True]).__next__)
     assert early.now / 2 < 0.09
     assert 0.2 < late.now / 2 < 0.27
 

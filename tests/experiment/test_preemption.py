@@ -14,6 +14,7 @@ def lost(monkeypatch):
         now = dict.fromkeys(["wall_ns", "thread_ns", "process_ns", "blocked"], 0)
         for name in ("wall_ns", "thread_ns", "process_ns"):
             monkeypatch.setattr(system.Clocks, name, lambda name=name: now[name])
+        monkeypatch.setattr(system, "helper_cpu_ns", lambda: now["process_ns"] - now["thread_ns"])
         monkeypatch.setattr(system, "times_blocked", lambda: now["blocked"])
         monkeypatch.setattr(system, "can_see_preemption", lambda: True)
         preemption = Preemption()

@@ -11,14 +11,14 @@ from ...record.contents import CaseRecord
 from ...record.decision import BenchmarkFinding, BenchmarkReason, Ruling
 from ...record.environment import differences
 from ...record.events import TIMED_STATUSES, Observation, Run
-from .. import work
+from .. import first_calls, work
 from ..comparisons import Matchup, matchups, rules_between_trees
 from ..error_rates import PAIR_LOOKS
-from ..samples import counterpart, median_us, timed_seconds
+from ..samples import calls_in, counterpart, median_us, timed_seconds
+from ..separate_runs import judge_separately
 from ..verdicts import Judgement, is_undecided, largest_tolerable
 from .sides import RecordedSide
 
-GROSS_BETWEEN_RUNS = 1.5
 MEMORY_FLOOR_BYTES = 1024
 """Growth below this is the interpreter's own bookkeeping."""
 
@@ -35,7 +35,7 @@ def _ruling_for(reason: BenchmarkReason) -> Ruling | None:
             return "spec_review"
         case "faster" | "equivalent" | "not_slower" | "new_benchmark":
             return "accept"
-        case "inconclusive" | "unpaired" | "not_run":
+        case "inconclusive" | "unpaired" | "not_run" | "trade":
             return None
         case _:
             assert_never(reason)
@@ -142,8 +142,8 @@ class _Benchmark:
                 return self._finding("newly_unsupported", **which)
             if not after:
                 return self._finding("not_run", detail="unsupported, or expected to differ", **which)
-        if not before and not existed and after:
-            return self._finding("new_benchmark", patch_us=median_us(after), **which)
+        if not before and not existed and (alone := self.after.times_alone().get(name)):
+            return self._finding("new_benchmark", patch_us=median_us(alone), **which)
         if obstacle := self._obstacle(before, after):
             return self._finding("not_compared", detail=obstacle, **which)
         return None
@@ -158,6 +158,8 @@ class _Benchmark:
         # The time of another answer is no gain.
         if not difference or timed.decision not in (None, "accept"):
             yield timed
+        if self.paired and timed.reason != "slower":
+            yield from self._first_call(name)
         yield from self._memory(name)
 
     def _changed_inputs(self) -> str:
@@ -175,13 +177,18 @@ class _Benchmark:
     def _timed(self, name: str) -> BenchmarkFinding:
         before, after = self._times(name)
         margin = self._matchups[name].rules.margin
-        judgement = self._matchups[name].judge() if self.paired else self._separate_runs(before, after, margin)
+        judgement = self._matchups[name].judge() if self.paired else self._separate_runs(name)
         reason: BenchmarkReason = judgement.verdict
         remarks = ["in total time: rare calls count" if judgement.basis == "total" else "", judgement.needs]
-        if self.paired and is_undecided(judgement, margin):
+        if not self.paired and judgement.verdict == "inconclusive":
+            reason = "undecided"
+        elif self.paired and is_undecided(judgement, margin):
             reason = "undecided"
             remedy = _remedy(self.after, judgement.samples, timed_seconds(before + after))
             remarks[1] = f"a slowdown of {largest_tolerable(margin):.0%} is not ruled out; {remedy}"
+        if self.after.description.endless:
+            remarks.append("its result is endless, so only the first items were timed")
+        alone = self.before.times_alone()[self._matchups[name].rival]
         if (declared := self.before.one(events.Declared)) and declared.own_versions:
             remarks.append("the timed code is part of the spec, and changed, so each tree ran its own")
         return self._finding(
@@ -192,9 +199,43 @@ class _Benchmark:
             high=judgement.high,
             margin=margin,
             pairs=judgement.samples,
-            parent_us=median_us(before),
-            patch_us=median_us(after),
+            calls=calls_in(after),
+            parent_us=median_us(alone),
+            # The paired ratio is the better figure, and the two times must agree with it.
+            patch_us=median_us(alone) * judgement.ratio if judgement.ratio else median_us(after),
+            parent_first_us=first_calls.notable_time(self.before, self._matchups[name].rival, before),
+            patch_first_us=first_calls.notable_time(self.after, name, after),
             detail="; ".join(filter(None, remarks)),
+            **self._which(name),
+        )
+
+    def _first_call(self, name: str) -> Iterator[BenchmarkFinding]:
+        """Only where it is, or seems to be, slower."""
+        first = first_calls.matchup_of(self.before, self.after, name, self._matchups[name])
+        if first is None or not first_calls.seems_slower(first):
+            return
+        judgement, margin = first.judge(), first.rules.margin
+        reason: BenchmarkReason = judgement.verdict
+        detail = "on its first call, which is many times slower than later ones"
+        if first_calls.is_trade(self._matchups[name].judge()):
+            reason, detail = "trade", "its first call seems slower, and later ones are faster"
+        elif is_undecided(judgement, margin):
+            reason, detail = (
+                "undecided",
+                f"{detail}; {_remedy(self.after, judgement.samples, timed_seconds(first.other))}",
+            )
+        yield self._finding(
+            reason,
+            verdict=judgement.verdict,
+            first_call=True,
+            ratio=judgement.ratio,
+            low=judgement.low,
+            high=judgement.high,
+            margin=margin,
+            pairs=judgement.samples,
+            parent_us=median_us(first.baseline),
+            patch_us=median_us(first.baseline) * (judgement.ratio or 1),
+            detail=detail,
             **self._which(name),
         )
 
@@ -204,23 +245,16 @@ class _Benchmark:
         if not after:
             return "no time on the patch"
         old, new = self.before.description, self.after.description
-        if (old.setup, old.time_setup) != (new.setup, new.time_setup):
-            return "its setup policy differs, so these are different experiments"
+        if (old.setup, old.time_setup, old.timer) != (new.setup, new.time_setup, new.timer):
+            return "its setup policy or its timer differs, so these are different experiments"
         return ""
 
-    def _separate_runs(self, before: list[Observation], after: list[Observation], margin: float) -> Judgement:
-        """Without pairs, only a gross slowdown can be told from noise."""
-        yardsticks = self.before.one(events.Yardstick), self.after.one(events.Yardstick)
+    def _separate_runs(self, name: str) -> Judgement:
         if self._is_rewritten():
             return Judgement(verdict="unpaired", needs="the benchmark itself changed")
         if differing := differences(self.parent.header.environment, self.run.environment):
             return Judgement(verdict="unpaired", needs=f"the environments differ in {differing[0][0]}")
-        ratio = median_us(after) / median_us(before)
-        if yardsticks[0] and yardsticks[1]:
-            scaled = ratio * yardsticks[0].elapsed_us / yardsticks[1].elapsed_us
-            if min(ratio, scaled) > max(GROSS_BETWEEN_RUNS, 1 + margin):
-                return Judgement(verdict="slower", ratio=ratio, needs="a gross change between separate runs")
-        return Judgement(verdict="unpaired", needs="separate runs; --maremark-against times both together")
+        return judge_separately(self.before, self.after, name, self._matchups[name])
 
     def _memory(self, name: str) -> Iterator[BenchmarkFinding]:
         before, after = (

@@ -88,7 +88,7 @@ def _benchmarks(side: RecordedSide) -> Iterator[str]:
             continue
         if name not in planned and not (side.name == "parent" and side.header.pairing):
             yield f"{name} has lines, but is not in the run's plan"
-        batches = case.all(events.Observation)
+        batches = [line for line in case.all(events.Observation) if line.block_id is not None]
         if len({(b.implementation, b.repetition_id, b.dataset_id, b.block_id) for b in batches}) < len(batches):
             yield f"an observation of {name} is doubled"
 

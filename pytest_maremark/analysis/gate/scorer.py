@@ -63,7 +63,7 @@ def _hash_of_headers(*sides: RecordedSide) -> str:
 
 
 def _unjudged(decision: Decision, strict: bool, one_shard: bool) -> Iterator[str]:
-    speed = [one for one in decision.benchmarks if one.verdict in ("inconclusive", "unpaired")]
+    speed = [one for one in decision.benchmarks if one.reason in ("inconclusive", "unpaired", "undecided")]
     skipped = [one for one in decision.benchmarks if one.reason == "not_run" and one.implementation is None]
     if strict and (speed or skipped):
         yield f"speed not judged for {len(speed + skipped)} benchmarks, which --maremark-strict does not allow"

@@ -85,6 +85,7 @@ class Arena:
     protocol: Protocol
     measure: Measure
     emit: Callable[[Event], None]
+    outliers: str = "report"
     tried: dict[Point, Candidate] = field(default_factory=dict)
     _entered: dict[Point, list[Study]] = field(default_factory=dict)
     _observations: list[Observation] = field(default_factory=list)

@@ -99,7 +99,7 @@ def _confirm(
     default, *others = (arena.tried[point].id for point in points)
     evidence = []
     for index, data in enumerate(datasets):
-        one = Evidence(data.scale, data.number, data.held_out, {}, margin, error_rate)
+        one = Evidence(data.scale, data.number, data.held_out, {}, margin, error_rate, arena.outliers)
 
         def decided(times: Times, one: Evidence = one) -> bool:
             one.times = times

@@ -3,58 +3,30 @@
 import contextlib
 import functools
 import inspect
-import statistics
+import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FrameType
 from typing import Any
 
 import msgspec
 import pytest
 
-from ...experiment.calling import is_lazy
+from ...experiment.awaiting import as_the_caller_expects
 from ...record.events import Observation
 from ...record.text import clip, show
 from .. import pytest_private
 from ..attempts import attempt_of
 from ..benchmarks import lone_call, name_of, run_benchmark
-from ..kinds import COMPAT_NAMES, is_compat, takes
+from ..kinds import COMPAT_NAMES, is_compat, takes, timer_of
 from .reruns import Rounds, sample_once
-
-
-class Stats(dict[str, Any]):
-    """Seconds per call, read as `stats.mean`, `stats["mean"]` or `stats.stats.mean`."""
-
-    def __init__(self, seconds: Sequence[float]) -> None:
-        q1, _, q3 = statistics.quantiles(seconds, method="inclusive") if len(seconds) > 1 else [seconds[0]] * 3
-        mean, stddev = statistics.fmean(seconds), statistics.stdev(seconds) if len(seconds) > 1 else 0.0
-        usual = [time for time in seconds if q1 - 1.5 * (q3 - q1) <= time <= q3 + 1.5 * (q3 - q1)] or seconds
-        beyond_stddev = sum(abs(time - mean) > stddev for time in seconds)
-        super().__init__(
-            min=min(seconds),
-            max=max(seconds),
-            mean=mean,
-            stddev=stddev,
-            rounds=len(seconds),
-            median=statistics.median(seconds),
-            iqr=q3 - q1,
-            q1=q1,
-            q3=q3,
-            iqr_outliers=len(seconds) - len(usual),
-            stddev_outliers=beyond_stddev,
-            outliers=f"{beyond_stddev};{len(seconds) - len(usual)}",
-            ld15iqr=min(usual),
-            hd15iqr=max(usual),
-            ops=1 / mean if mean else 0.0,
-            total=sum(seconds),
-            data=list(seconds),
-        )
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "stats" and name not in self:
-            raise AttributeError(name)
-        return self.get(name, self)
+from .stats import Metadata
 
 
 class BenchmarkFixture:
+    has_error = False
+    cprofile_stats = None
+
     def __init__(self, item: pytest.Item) -> None:
         self._attempt = attempt_of(item)
         if item.config.getoption("benchmark_skip", False) and not self._attempt.context.recording:
@@ -68,17 +40,31 @@ class BenchmarkFixture:
         self.extra_info: dict[Any, Any] = {}
         self.enabled = self._attempt.task.timing is not None
         self.disabled = not self.enabled
+        self.options = {"timer": timer_of(item) or time.perf_counter, "disable_gc": False, "warmup": True}
         self._used = False
         item.addfinalizer(self._label)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override, unused-ignore]
+        """For suites that check it against the class of the plugin that we stand in for."""
+        modules = ("pytest_benchmark.fixture", "pytest_codspeed.plugin")
+        return next((sys.modules[name].BenchmarkFixture for name in modules if name in sys.modules), type(self))
+
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        if any(map(is_lazy, (*args, *kwargs.values()))):
-            return self.pedantic(function, args, kwargs)
         self._claim()
         if not self._attempt.context.recording:
             return function(*args, **kwargs)
-        return run_benchmark(self._attempt, lone_call(function, args, kwargs, drain=False))
+        plan = Rounds(function, args, kwargs)
+        return self._measure(sys._getframe(1), plan, repeatable=not plan.iterators)
+
+    def _measure(self, caller: FrameType, plan: Rounds, *, repeatable: bool) -> Any:
+        __tracebackhide__ = True
+        if repeatable:
+            job = functools.partial(run_benchmark, self._attempt, lone_call(plan.target, plan.args, plan.kwargs))
+        else:
+            job = functools.partial(sample_once, self._attempt, name_of(plan.target), plan)
+        return as_the_caller_expects(caller, job)
 
     def pedantic(
         self,
@@ -106,19 +92,20 @@ class BenchmarkFixture:
         if not self._attempt.context.recording:
             with plan.arguments() as (args, kwargs):
                 return target(*args, **kwargs)
-        if rounds > 1 and not setup and not teardown and not plan.iterators:
-            return run_benchmark(self._attempt, lone_call(target, args, kwargs or {}, drain=False))
-        return sample_once(self._attempt, name_of(target), plan)
+        return self._measure(
+            sys._getframe(1), plan, repeatable=rounds > 1 and not (setup or teardown or plan.iterators)
+        )
 
     @property
-    def stats(self) -> Stats | None:
+    def stats(self) -> Metadata | None:
         """None when nothing was timed, as with `--benchmark-disable`."""
         attempt = self._attempt
         lines = [line for line in attempt.lines if isinstance(line, Observation) and line.phase == "confirmatory"]
         times = (
             attempt.served_us or [line.own_us for line in lines] or (attempt.rerun.times_us if attempt.rerun else [])
         )
-        return Stats([time / 1e6 for time in times]) if times and self.enabled else None
+        iterations = lines[0].iterations if lines else 1
+        return Metadata(self, [one / 1e6 for one in times], iterations) if times and self.enabled else None
 
     def _claim(self) -> None:
         if self._used:
@@ -149,10 +136,10 @@ def timing_whole_test(item: pytest.Item) -> Iterator[None]:
     @functools.wraps(test)
     def timed(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        return fixture(test, *args, **kwargs) if repeatable else fixture.pedantic(test, args, kwargs)
+        return fixture._measure(sys._getframe(), Rounds(test, args, kwargs, is_whole_test=True), repeatable=repeatable)
 
     def timed_with_its_loop() -> None:
-        fixture.pedantic(run)
+        fixture._measure(sys._getframe(), Rounds(run, (), {}, is_whole_test=True), repeatable=False)
 
     with pytest.MonkeyPatch.context() as patch:
         if inspect.iscoroutinefunction(test) or hasattr(test, "hypothesis"):

@@ -13,17 +13,20 @@ from typing import Any
 
 import pytest
 
-from ... import system
-from ...experiment.calling import Call, EventLoop
+from ...analysis.first_calls import is_notable
+from ...experiment.awaiting import EventLoop
+from ...experiment.calling import Call
+from ...experiment.lazy import Drained, is_async_lazy, is_lazy
 from ...experiment.loop import Batch, RunnerFailed
 from ...experiment.outcomes import Outcome
 from ...experiment.snapshot import fresh_copy, state
-from ...experiment.timer import Preemption, untraced
+from ...experiment.timer import FirstCallClock, Preemption, clock_of, untraced, without_log_capture
 from ...experiment.work import Ran, noting_code
 from ...record import events
 from .. import pytest_private
 from ..attempts import Attempt
-from ..benchmarks import describe, note_timed_spec, observer_for
+from ..benchmarks import describe, name_of, note_first_call, note_timed_spec, observer_for
+from ..kinds import takes, timer_of
 
 
 @dataclass
@@ -31,11 +34,12 @@ class Rounds:
     target: Callable[..., Any]
     args: Sequence[Any]
     kwargs: Mapping[str, Any]
-    setup: Callable[[], Any] | None
-    teardown: Callable[..., object] | None
-    rounds: int
-    warmup_rounds: int
-    iterations: int
+    setup: Callable[[], Any] | None = None
+    teardown: Callable[..., object] | None = None
+    rounds: int = 1
+    warmup_rounds: int = 0
+    iterations: int = 1
+    is_whole_test: bool = False
     used: list[Any] = field(default_factory=list)
     """The arguments of the last round."""
 
@@ -59,8 +63,10 @@ class Rounds:
 def sample_once(attempt: Attempt, name: str, plan: Rounds) -> Any:
     """Make the calls that the test asked for, and leave their time with the attempt."""
     __tracebackhide__ = True
+    attempt.making_inputs.close()
     if not isinstance(attempt.rerun, Rerun):
-        case = describe(attempt, implementations=[name], setup="test")
+        timer = timer_of(attempt.item)
+        case = describe(attempt, implementations=[name], setup="test", timer=timer and name_of(timer))
         attempt.lines += [case, events.Validation(case=case.case, implementation=name, status="valid")]
         attempt.rerun = Rerun(attempt, case, name)
     return attempt.rerun.sample(plan)
@@ -80,7 +86,9 @@ class Rerun:
         self._last = Batch(0)
         self._first = Call(Outcome("value"))
         self._earlier: list[Any] = []
-        self._spent = False
+        self._spent = self._wants_a_first_call = False
+        self._timer = timer_of(attempt.item)
+        self._endless = bool(attempt.task.known and attempt.task.known.endless)
         self._peak: int | None = None
         self._failed: pytest.TestReport | None = None
 
@@ -88,7 +96,6 @@ class Rerun:
         __tracebackhide__ = True
         loop, result = EventLoop(), None
         batches: list[Batch] = []
-        helpers, began = system.helper_cpu_ns(), system.Clocks.wall_ns()
         # An iterator that every round shares is spent after the first.
         rounds = 1 if plan.iterators else plan.warmup_rounds + plan.rounds
         with contextlib.closing(loop):
@@ -104,31 +111,34 @@ class Rerun:
         timed = batches[-plan.rounds :]
         self._last = Batch(*(sum(part) // len(timed) for part in zip(*timed, strict=True)))
         self.times_us = [batch.elapsed_ns / 1000 for batch in timed]
-        if not self.repeating:
-            self._first.elapsed_ns = system.Clocks.wall_ns() - began
-            self._first.helper_ns = system.helper_cpu_ns() - helpers
-        return result
+        self._wants_a_first_call = plan.rounds == 1 and not (plan.warmup_rounds or plan.is_whole_test)
+        return result.again() if isinstance(result, Drained) else result
 
     def _first_round(
         self, plan: Rounds, args: Sequence[Any], kwargs: Mapping[str, Any], loop: EventLoop
     ) -> tuple[Any, Batch]:
         __tracebackhide__ = True
-        if (observer := observer_for(self.attempt)) is None:
-            return self._round(plan, args, kwargs, loop)
-        given = observer.inputs([plan.target], args, kwargs)
+        observer, clock = observer_for(self.attempt), FirstCallClock()
+        given = observer.inputs([plan.target], args, kwargs) if observer else {}
         ran: set[Ran] = set()
-        with noting_code(ran) if observer.traces else contextlib.nullcontext():
+        with noting_code(ran) if observer and observer.traces else contextlib.nullcontext(), clock:
             result, batch = self._round(plan, args, kwargs, loop)
+        self._first = Call(Outcome("value"), elapsed_ns=clock.elapsed_ns, own_ns=clock.own_ns)
+        self._first.computed_ns, self._first.helper_ns = clock.computed_ns, clock.helper_ns
+        if self.attempt.task.timing and not self._timer and plan.iterations == 1:
+            note_first_call(self.attempt, self.name, min(clock.own_ns, batch.elapsed_ns - batch.preempted_ns))
         note_timed_spec(self.attempt, ran)
-        outline = observer.result(result, plan.target, args, kwargs)
-        self.attempt.emit(events.Work(case=self.case.case, inputs=given, results={self.name: outline}))
+        if observer:
+            lazy = isinstance(result, Drained)
+            outline = observer.result(result.compared if lazy else result, plan.target, args, kwargs, lazy=lazy)
+            self.attempt.emit(events.Work(case=self.case.case, inputs=given, results={self.name: outline}))
         return result, batch
 
     def _round(
         self, plan: Rounds, args: Sequence[Any], kwargs: Mapping[str, Any], loop: EventLoop
     ) -> tuple[Any, Batch]:
         __tracebackhide__ = True
-        target, clock = plan.target, system.Clocks.wall_ns
+        target, clock = plan.target, clock_of(self._timer)
         calls = 1 if plan.iterators else plan.iterations
         result = None
 
@@ -136,21 +146,30 @@ class Rerun:
             nonlocal result
             start = clock()
             for _ in range(calls):
-                result = await target(*args, **kwargs)
+                result = target(*args, **kwargs)
+                result = await (Drained(result, self._endless).drain_async() if is_async_lazy(result) else result)
             return clock() - start
 
-        with untraced() if self.attempt.task.timing else contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
+            if self.attempt.task.timing:
+                stack.enter_context(untraced())
+            if self.attempt.task.timing and not takes(self.attempt.item, "caplog"):
+                stack.enter_context(without_log_capture())
             if self._peak is not None:
                 tracemalloc.start()
             preemption = Preemption()
-            if inspect.iscoroutinefunction(target):
+            if inspect.iscoroutinefunction(target) or inspect.isasyncgenfunction(target):
                 elapsed = loop.run(awaited())
             else:
                 start = clock()
                 for _ in range(calls):
                     result = target(*args, **kwargs)
+                    if type(result).__module__ in ("builtins", "itertools") and is_lazy(result):
+                        result = Drained(result, self._endless).drain()
                 elapsed = clock() - start
-            preempted = preemption.within(elapsed)
+            preempted = 0 if self._timer else preemption.within(elapsed)
+            if isinstance(result, Drained) and result.endless:
+                self._endless = self.attempt.labels["endless"] = True
             if self._peak is not None:
                 self._peak = tracemalloc.get_traced_memory()[1]
                 tracemalloc.stop()
@@ -163,8 +182,12 @@ class Rerun:
         self.repeating = True
         try:
             # An input that outlives the test, or a test that cannot run twice, leaves one honest sample.
-            if not pytest_private.repeat(self.attempt.item).passed or self._spent:
+            spent = not pytest_private.repeat(self.attempt.item).passed or self._spent
+            # One round asks for a first call. The gate has one from each process, and times later calls too.
+            is_cold = self._wants_a_first_call and is_notable(first.elapsed_ns / 1000, self._last.elapsed_ns / 1000)
+            if spent or (is_cold and self.attempt.task.is_plain_run and not self._endless):
                 self.repeatable, self._last = False, first
+                self.attempt.labels["one_shot"] = True
             timing(self.attempt, self, self.case)
         finally:
             self.repeating = False

@@ -9,7 +9,7 @@ import pytest
 from ...record import documents
 from ...record.contents import Record
 from ...record.events import old_version_id
-from .fixture import Stats
+from .stats import statistics_of
 
 FORMAT_VERSION = "5.1.0"
 
@@ -42,7 +42,7 @@ def _convert(record: Record) -> dict[str, Any]:
     old_versions = {old_version_id(one.id) for one in run.plan.benchmarks}
     for case in (case for case in record.cases.values() if case.id not in old_versions):
         described = case.description
-        times = case.times()
+        times = case.times_alone()
         for name, lines in ((name, times[name]) for name in described.implementations if name in times):
             suffix = f" {name}" if len(described.implementations) > 1 else ""
             short = case.id.removeprefix(described.function.rpartition("::")[0] + "::")
@@ -54,9 +54,10 @@ def _convert(record: Record) -> dict[str, Any]:
                     "params": described.parameters or None,
                     "param": short.partition("[")[2][:-1] or None,
                     "extra_info": described.extra_info,
-                    "options": {"disable_gc": False, "timer": "perf_counter", "warmup": True},
+                    "options": {"disable_gc": False, "timer": described.timer or "perf_counter", "warmup": True},
                     "stats": {
-                        **Stats([line.own_us / 1e6 for line in lines]),
+                        **statistics_of(seconds := [line.own_us / 1e6 for line in lines]),
+                        "data": seconds,
                         "iterations": lines[0].iterations,
                     },
                 }

@@ -1,0 +1,42 @@
+"""What two runs at different times can say about speed. No pairs exist, so two other witnesses must agree."""
+
+import statistics
+
+from ..record.contents import CaseRecord
+from ..record.events import Counted, Yardstick
+from .comparisons import Matchup
+from .samples import median_us
+from .verdicts import Judgement, largest_tolerable
+
+GROSS = 1.5
+_UNSEEN_DRIFT = 1.08
+"""By which a time may still be off, beyond what its yardsticks show."""
+
+
+def judge_separately(before: CaseRecord, after: CaseRecord, name: str, matchup: Matchup) -> Judgement:
+    """`inconclusive` here means that a slowdown is likely enough to need a paired run."""
+    old, new = before.one(Yardstick), after.one(Yardstick)
+    if not (old and new):
+        return Judgement(verdict="unpaired", needs="separate runs; --maremark-against times both together")
+    raw = median_us(matchup.other) / median_us(matchup.baseline)
+    yardsticks = zip((old.elapsed_us, *old.others_us), (new.elapsed_us, *new.others_us), strict=False)
+    scaled = [raw * earlier / later for earlier, later in yardsticks]
+    ratio, low, high = statistics.median(scaled), min(raw, *scaled), max(raw, *scaled)
+    tolerable, work = 1 + largest_tolerable(matchup.rules.margin), _work_ratio(before, after, name, matchup.rival)
+    bounds = {"ratio": ratio, "low": low / _UNSEEN_DRIFT, "high": high * _UNSEEN_DRIFT}
+    counted = f"a call runs {work - 1:+.0%} lines of Python" if work and abs(work - 1) >= 0.005 else "separate runs"
+    if low > max(GROSS, tolerable) or (work and work > tolerable and low > tolerable):
+        return Judgement(verdict="slower", basis="range", needs=counted, **bounds)  # type: ignore[arg-type]
+    more_work = work is not None and work > tolerable and high * _UNSEEN_DRIFT > tolerable
+    verdict = "inconclusive" if more_work or ratio > tolerable else "unpaired"
+    needs = f"{counted}; --maremark-against times both together"
+    return Judgement(verdict=verdict, basis="range", needs=needs, **bounds)  # type: ignore[arg-type]
+
+
+def _work_ratio(before: CaseRecord, after: CaseRecord, name: str, rival: str) -> float | None:
+    old, new = (
+        next((line.lines for line in case.all(Counted) if line.implementation == own), None)
+        for case, own in ((before, rival), (after, name))
+    )
+    # A line more in a function of three says nothing of its time.
+    return None if old is None or new is None else (new + 20) / (old + 20)

@@ -1,0 +1,77 @@
+"""Calls that are not short, pure and repeatable, in the gate. Where time is real, the changes are gross."""
+
+from tests.projects import FAKE_CLOCK
+
+
+def slower(result):
+    return {one["id"].split("::")[1]: one for one in result.decision["benchmarks"] if one["reason"] == "slower"}
+
+
+def test_a_first_call_is_judged_and_a_trade_is_listed(project):
+    library = """
+        import functools, time
+        @functools.cache
+        def cached(): time.sleep({})
+        {}
+        def newly_cached(): time.sleep({})
+    """
+    tests = """
+        import lib
+        def test_cached(bench): bench(lib.cached)
+        def test_trade(bench): bench(lib.newly_cached)
+    """
+    project.commit({"lib.py": library.format(0.004, "", 0.004), "test_a.py": tests})
+    project.write({"lib.py": library.format(0.04, "@functools.cache", 0.04)})
+    result = project.against("--maremark-margin=50%")
+    assert list(slower(result)) == ["test_cached"]
+    assert slower(result)["test_cached"]["first_call"]
+    assert "trade" in {one["reason"] for one in result.decision["benchmarks"]}
+
+
+def test_lazy_results_rare_costs_own_timers_and_changed_objects(project):
+    library = """
+        import dataclasses, itertools
+        WORK, now, calls = {}, [0.0], itertools.count(1)
+        def clock(): return now[0]
+        def launch(): now[0] += WORK / 1000
+        def items():
+            for n in range(5): yield spend(20 * WORK)
+        async def async_items():
+            for n in range(5): yield spend(20 * WORK)
+        def rare(): spend(100 + (WORK - 1) * 100_000 * (next(calls) % 1000 == 0))
+        @dataclasses.dataclass
+        class Job:
+            done: bool = False
+        def finish(job):
+            spend(10 if job.done else 100 * WORK)
+            job.done = True
+    """
+    tests = """
+        import lib, pytest
+        def test_generator(benchmark): assert len(list(benchmark(lib.items))) == 5
+        def test_async_generator(bench): bench(lib.async_items)
+        def test_rare(bench): bench(lib.rare)
+        def test_object(benchmark): benchmark(lib.finish, lib.Job())
+        @pytest.mark.benchmark(timer=lib.clock)
+        def test_timer(benchmark): benchmark.pedantic(lib.launch, rounds=1)
+    """
+    project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library.format(1), "test_a.py": tests})
+    project.write({"lib.py": library.format(3)})
+    found = slower(project.against())
+    assert {name: round(one["ratio"]) for name, one in found.items() if name != "test_rare"} == dict.fromkeys(
+        ["test_generator", "test_async_generator", "test_object", "test_timer"], 3
+    )
+    assert found["test_rare"]["calls"] > 1000
+
+
+def test_slow_calls_that_only_compute_share_a_core(project):
+    tests = """
+        import lib, time
+        def test_computes(bench): bench(lambda: sum(range(lib.WORK * 2_000_000)) > 0)
+        def test_sleeps(bench): bench(lambda: time.sleep(lib.WORK * 0.02))
+    """
+    project.commit({"lib.py": "WORK = 1", "test_a.py": tests})
+    project.write({"lib.py": "WORK = 4"})
+    result = project.against()
+    assert set(slower(result)) == {"test_computes", "test_sleeps"}
+    assert {line["case"] for line in result.lines("observation") if line["at_once"]} == {"test_a.py::test_computes"}
