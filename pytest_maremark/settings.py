@@ -134,6 +134,13 @@ class Settings:
     outliers: Outliers = _setting("report", "POLICY", "report, tukey or mad", _one_of("report", "tukey", "mad"))
     processes: bool = _setting(False, None, "time each benchmark in many fresh processes", _flag)
     strict: bool = _setting(False, None, "whatever was not judged makes the decision incomplete", _flag, _SCORING)
+    all: bool = _setting(
+        False, None, "also judge the checks that the patch cannot affect", _flag, ("maremark_against",)
+    )
+    tests: bool = _setting(True, "on|off", "whether the gate runs ordinary tests (on)", _flag, ("maremark_against",))
+    rerun_budget: float = _setting(
+        30, "SECONDS", "for running failed tests again on both trees (30)", _seconds, ("maremark_against",)
+    )
     timeout: float = _setting(300, "SECONDS", "when an item in a worker process counts as hung (300)", _seconds)
     budget: float | None = _setting(None, "SECONDS", "of timed calls for each implementation (30)", _seconds)
     build: tuple[str, ...] = _setting(

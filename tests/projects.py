@@ -60,7 +60,7 @@ class Result:
 
     def reasons(self):
         """By short name, for every finding of the decision."""
-        findings = self.decision["properties"] + self.decision["benchmarks"] + self.decision["suite"]
+        findings = [one for kind in ("properties", "benchmarks", "tests", "suite") for one in self.decision[kind]]
         return {
             f"{one['id'].split('::', 1)[-1]} {one.get('implementation') or ''}".strip(): one["reason"]
             for one in findings

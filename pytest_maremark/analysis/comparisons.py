@@ -1,6 +1,6 @@
 """Who is compared with whom, and by which rules: within one run, or between two trees."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, structs
@@ -21,10 +21,12 @@ class Rules(NamedTuple):
     outliers: str = "report"
 
 
-def rules_between_trees(parent: Run, patch: Run, planned: PlannedBenchmark | None) -> Rules:
+def rules_between_trees(parent: Run, patch: Run, planned: PlannedBenchmark | None, unaffected: Container[str]) -> Rules:
     """`planned` is the parent's, as the margin is: a patch cannot widen its own."""
     margin = parent.margin if planned is None or planned.margin is None else planned.margin
-    return Rules(margin, error_rates.of_benchmark(patch.suite_benchmarks), parent.outliers)
+    # A shard knows only how many of its own benchmarks are timed, and has its equal part of the error rate for them.
+    timed = sum(1 + one.old_version for one in patch.plan.benchmarks if one.id not in unaffected) * patch.shard.count
+    return Rules(margin, error_rates.of_benchmark(min(timed, patch.suite_benchmarks)), parent.outliers)
 
 
 class Matchup(NamedTuple):

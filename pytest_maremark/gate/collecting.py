@@ -1,6 +1,9 @@
 """The second stage: collect both trees, plan this shard's part, and begin the records."""
 
+import contextlib
 import secrets
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from msgspec import structs
 
@@ -11,16 +14,25 @@ from ..record.events import Plan, Shard
 from ..record.recording import Recording
 from ..record.text import digest
 from ..spec.layout import Layout
+from ..workers.controller import WorkerController
 from ..workers.launcher import StartFailed
 from ..workers.messages import Collected
+from .constants import write_pool
 from .trees import Side, Trees, configuration_of
 
 _NO_CHANGE = "the working tree equals its parent. To judge the last commit, use --maremark-against=HEAD~1"
 
 
-def collect(trees: Trees, *recordings: Recording) -> tuple[Side, Side]:
+@contextlib.contextmanager
+def collect(trees: Trees, *recordings: Recording) -> Iterator[tuple[Side, Side, WorkerController | None]]:
+    """Also gives the worker that collected the patch, which can go on to the first pass."""
     trees.request.progress.stage("collecting")
-    before, after = _survey(trees)
+    with contextlib.ExitStack() as workers:
+        before, after, collector = _survey(trees, workers)
+        yield *_begin(trees, before, after, recordings), collector
+
+
+def _begin(trees: Trees, before: Collected, after: Collected, recordings: Sequence[Recording]) -> tuple[Side, Side]:
     trees.launcher.preload += [name for name in before.preload if name in after.preload]
     changed_spec, old = _changed_spec(trees, before, after), {one.id: one for one in before.plan.benchmarks}
     if set(trees.parent.differing(trees.patch)) - set(changed_spec):
@@ -50,26 +62,33 @@ def collect(trees: Trees, *recordings: Recording) -> tuple[Side, Side]:
             side.emit(error)
     if trees.parent.tree.content == trees.patch.tree.content:
         patch.emit(events.Note(text=_NO_CHANGE))
+    if after.why_nothing_is_timed and not after.errors:
+        patch.emit(events.Note(text=after.why_nothing_is_timed))
+    if parent.plan.properties or patch.plan.properties:
+        files = (Path(file) for file in after.imported.values())
+        imported = {
+            file.relative_to(trees.patch.folder).as_posix() for file in files if file.is_relative_to(trees.patch.folder)
+        }
+        write_pool(trees.pool, [trees.parent, trees.patch], after.spec_rules, imported)
     return parent, patch
 
 
-def _survey(trees: Trees) -> list[Collected]:
+def _survey(trees: Trees, stack: contextlib.ExitStack) -> tuple[Collected, Collected, WorkerController | None]:
     """A tree in which pytest does not start has a module that does not collect, if it starts in the other."""
-    assignments = [trees.assignment(one) for one in (trees.parent, trees.patch)]
+    assignments = [trees.assignment(trees.parent), trees.tracing_assignment]
     try:
-        with trees.launcher.group(assignments) as workers:
-            return [worker.collected for worker in workers]
+        old, new = stack.enter_context(trees.launcher.group(assignments))
+        return old.collected, new.collected, new
     except StartFailed as error:
         failure = error
     try:
-        with trees.launcher.group([assignments[1 - failure.index]]) as (worker,):
-            sound = worker.collected
+        (worker,) = stack.enter_context(trees.launcher.group([assignments[1 - failure.index]]))
     except StartFailed as error:
         raise CannotRun(f"on both trees, {error}") from None
-    problem = events.CollectionError(module="pytest's start", message=failure.cause)
+    sound, problem = worker.collected, events.CollectionError(module="pytest's start", message=failure.cause)
     broken = structs.replace(sound, errors=[problem], plan=Plan())
     # Nothing was removed from a patch that does not start.
-    return [structs.replace(sound, plan=Plan()), broken] if failure.index else [broken, sound]
+    return (structs.replace(sound, plan=Plan()), broken, None) if failure.index else (broken, sound, worker)
 
 
 def _changed_spec(trees: Trees, before: Collected, after: Collected) -> list[str]:
@@ -84,15 +103,17 @@ def _changed_spec(trees: Trees, before: Collected, after: Collected) -> list[str
 
 
 def _shard(parent: Plan, patch: Plan, shard: Shard) -> list[Plan]:
-    """Both sides of a benchmark, and of a property under either of its names, go to one shard."""
+    """Both sides of a check, under either of its names, go to one shard. So do the ordinary tests of one module."""
     old_names = renames(parent.properties, patch.properties)
     benchmarks = {one.id: (0, one.id) for plan in (parent, patch) for one in plan.benchmarks}
     properties = {one.id: (1, old_names.get(one.id, one.id)) for plan in (parent, patch) for one in plan.properties}
-    mine = shard.part_of(benchmarks | properties)
+    modules = {name: (2, name.partition("::")[0]) for plan in (parent, patch) for name in plan.tests}
+    mine = shard.part_of(benchmarks | properties | modules)
     return [
         Plan(
             properties=[one for one in plan.properties if one.id in mine],
             benchmarks=[one for one in plan.benchmarks if one.id in mine],
+            tests=[name for name in plan.tests if name in mine],
         )
         for plan in (parent, patch)
     ]

@@ -10,10 +10,12 @@ from ..record.recording import Recording, make_ignored_folder
 from ..settings import resolve
 from ..trees.scratch import scratch
 from .collecting import collect
+from .first_pass import run_first_pass, select
 from .preparing import prepare
 from .properties import run_properties
 from .request import Request
 from .scoring import Scored
+from .tests import credit_fixes, repeat_failures
 from .timing import time_benchmarks
 
 
@@ -27,9 +29,13 @@ def compare(old: str, new: str | None, request: Request) -> Scored:
 
 def _run(old: str, new: str | None, request: Request, folder: Path, records: "_Records") -> None:
     trees = prepare(old, new, request, folder)
-    parent, patch = collect(trees, *records.open())
-    run_properties(trees, parent, patch)
-    time_benchmarks(trees, parent, patch)
+    with collect(trees, *records.open()) as (parent, patch, collector):
+        first = run_first_pass(trees, parent, patch, collector)
+    select(trees, parent, patch, first)
+    repeat_failures(trees, parent, patch, first)
+    run_properties(trees, parent, patch, first)
+    credit_fixes(trees, parent, patch, first)
+    time_benchmarks(trees, parent, patch, first)
     for side in (parent, patch):
         side.note_how_its_workers_ended(trees)
 

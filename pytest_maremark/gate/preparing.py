@@ -11,6 +11,7 @@ from ..spec.layout import Layout, SpecRules
 from ..trees import builds, git
 from ..trees.checkouts import check_out
 from ..workers.launcher import Launcher
+from .constants import place_pool
 from .request import Request
 from .trees import Trees, configuration_of
 
@@ -32,9 +33,10 @@ def prepare(old: str, new: str | None, request: Request, folder: Path) -> Trees:
         for checkout in (parent, patch):
             if side_under(contract, source.repository, checkout.tree) != checkout.side:
                 raise MaremarkError(f"the {checkout.side} of this run is not the contract's {checkout.side}")
+    pool = place_pool(parent, patch, request)
     # The patch that brings the first build command has no parent's to go by.
-    settings = dataclasses.replace(settings, build=settings.build or patchs_own.build)
+    settings = dataclasses.replace(settings, build=settings.build or patchs_own.build, constants=pool.named_as)
     if settings.build:
         request.progress.stage("building both trees")
     builds.complete(parent, patch, settings.build, Layout(list(patch.entries), SpecRules()).is_spec)
-    return Trees(request, settings, parent, patch, Launcher(folder, settings.timeout, keep_logs=request.debug))
+    return Trees(request, settings, parent, patch, pool, Launcher(folder, settings.timeout, keep_logs=request.debug))

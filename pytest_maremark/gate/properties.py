@@ -1,73 +1,66 @@
 """The stage that runs each property on both trees, and the parent's version of a changed one on the patch."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+import functools
+import itertools
 
 from msgspec import structs
 
 from ..analysis.gate.properties import changed_draws, seeds_drawn_differently
 from ..analysis.gate.sides import RecordedSide, renames
-from ..properties.items import Seeded
-from ..record import documents, events
+from ..reach.names import Names
+from ..reach.selection import functions_in
+from ..reach.tracing import Trace
+from ..record import events
 from ..record.contents import Record
-from ..record.events import Event, PlannedProperty
-from ..spec.layout import code_sources
-from ..trees import git
-from ..trees.checkouts import Checkout
 from ..workers.launcher import StartFailed
-from ..workers.messages import RunItem
+from ..workers.messages import Finished, RunItem
+from .first_pass import FirstPass
 from .trees import Side, Trees
 
-RunSeeds = Callable[[Checkout, Sequence[Seeded], Callable[[Event], None]], None]
 
-
-def run_properties(trees: Trees, parent: Side, patch: Side) -> None:
-    if not (parent.plan.properties or patch.plan.properties):
+def run_properties(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
+    """The patch's first seed is that of the first pass, whose result stands."""
+    old, new = ([one for one in side.plan.properties if one.id not in first.unaffected] for side in (parent, patch))
+    if not (old or new):
         return
-    progress = trees.request.progress
+    progress, first_seed = trees.request.progress, trees.settings.seeds[0]
     progress.stage("running properties")
-    run = _with_one_pool(trees, patch)
-    sides = [(side, _seeds(trees, side.plan.properties)) for side in (parent, patch)]
-    for side, seeds in sides:
+    for line in (line for one in new for line in first.lines.get(one.id, ())):
+        patch.emit(line)
+    before = [structs.replace(item, traced=item.seed == first_seed) for one in old for item in trees.seeds_of(one)]
+    after = [
+        item for one in new for item in trees.seeds_of(one) if item.seed != first_seed or one.id not in first.lines
+    ]
+    traces: dict[str, Trace] = {}
+    done = itertools.count(1)
 
-        def emit(event: Event, side: Side = side) -> None:
-            side.emit(event)
-            done = sum(one.recording.record.counts[kind] for one, _ in sides for kind in ("property", "skip"))
-            progress.advance(done, sum(len(seeds) for _, seeds in sides))
+    def finished(side: Side, item: RunItem, answer: Finished, process: int) -> None:
+        for line in answer.events:
+            side.emit(line)
+        if item.traced and answer.trace:
+            traces[item.check] = answer.trace
+        progress.advance(next(done), len(before) + len(after))
 
-        run(side.checkout, seeds, emit)
-    _draw_again(trees, parent, patch, run)
-    _run_old_specs(trees, parent, patch, run)
-
-
-def _seeds(trees: Trees, planned: Iterable[PlannedProperty]) -> list[Seeded]:
-    return [Seeded(one.id, seed) for one in planned for seed in one.seeds or trees.settings.seeds]
-
-
-def _with_one_pool(trees: Trees, patch: Side) -> RunSeeds:
-    """Read the literals of both trees once. Those of an uncommitted patch are kept, for the reproduce command."""
-    from ..properties import constants  # Hypothesis
-
-    repository, here = trees.request.source.repository, trees.request.invocation.folder
-    committed = git.entries(repository, trees.patch.tree.revision)
-    edited = any(path.endswith(".py") for path, _ in committed.items() ^ trees.patch.entries.items())
-    named: tuple[str, ...] = (trees.parent.tree.revision[:12], trees.patch.tree.revision[:12])
-    sources = code_sources(repository, patch.collected.spec_rules, [named[0], None if edited else named[1]])
-    file = (trees.request.out.absolute() if edited else trees.launcher.folder) / "constants.json"
-    documents.write_text(file, constants.as_text(constants.literals_in(sources)), mode="x")
-    if edited:
-        named = (str(file.relative_to(here) if file.is_relative_to(here) else file),)
-    settings = dataclasses.replace(trees.settings, constants=named)
-
-    def run(checkout: Checkout, seeds: Sequence[Seeded], emit: Callable[[Event], None]) -> None:
-        assignment = structs.replace(trees.assignment(checkout), settings=settings, pool_file=str(file))
-        trees.run(assignment, [RunItem(id=one.item_id, seeded=one) for one in seeds], emit, parallel=True)
-
-    return run
+    traced = structs.replace(trees.assignment(trees.parent), traces="items")
+    trees.run_each(traced, before, functools.partial(finished, parent), started=parent.emit)
+    trees.run_each(trees.assignment(trees.patch), after, functools.partial(finished, patch), started=patch.emit)
+    _note_lost_coverage(trees, patch, first, traces)
+    _draw_again(trees, parent, patch)
+    _run_old_specs(trees, parent, patch)
 
 
-def _draw_again(trees: Trees, parent: Side, patch: Side, run: RunSeeds) -> None:
+def _note_lost_coverage(trees: Trees, patch: Side, first: FirstPass, on_parent: dict[str, Trace]) -> None:
+    graph, old_names = first.selection.graph, Names(trees.parent.folder, trees.parent.entries)
+    still_there = {unit.id for unit in graph.units if not first.selection.around.is_spec(unit.path)}
+    at_import = {unit.id for unit in graph.run_by}
+    for name in on_parent.keys() & first.traces.keys():
+        lost = functions_in(on_parent[name], old_names) - functions_in(first.traces[name], graph.names) - at_import
+        if lost := lost & still_there:
+            patch.emit(events.LostCoverage(property_id=name, functions=sorted(lost)))
+
+
+def _draw_again(trees: Trees, parent: Side, patch: Side) -> None:
     """Where the sides drew differently, ask whether the parent repeats its own draws."""
     before, after = RecordedSide("parent", parent.recording.record), RecordedSide("patch", patch.recording.record)
     old_names, seeds = renames(parent.plan.properties, patch.plan.properties), []
@@ -75,9 +68,9 @@ def _draw_again(trees: Trees, parent: Side, patch: Side, run: RunSeeds) -> None:
         old = before.properties.get(old_names.get(name, name))
         if old and not new.failures and old.plan.hashes == new.plan.hashes and changed_draws(old, new):
             differing = {trees.settings.seeds[0], *seeds_drawn_differently(old, new)[:3]}
-            seeds += [Seeded(old.plan.id, seed) for seed in sorted(differing)]
+            seeds += trees.seeds_of(old.plan, sorted(differing))
     again = Record()
-    run(parent.checkout, seeds, again.emit)
+    trees.run(trees.assignment(trees.parent), seeds, again.emit, parallel=True)
     values = {(line.property_id, line.seed): line.values for line in again.lines.all(events.Drawn)}
     for line in again.lines.all(events.Property):
         name, seed = line.property_id, line.seed
@@ -85,16 +78,17 @@ def _draw_again(trees: Trees, parent: Side, patch: Side, run: RunSeeds) -> None:
         parent.emit(events.Drawn(property_id=name, seed=seed, inputs=line.inputs, values=own, again=True))
 
 
-def _run_old_specs(trees: Trees, parent: Side, patch: Side, run: RunSeeds) -> None:
+def _run_old_specs(trees: Trees, parent: Side, patch: Side) -> None:
     """Tell the reviewer whether the oracles that the patch changed or removed still hold."""
     old_names = renames(parent.plan.properties, patch.plan.properties)
     now = {(old_names.get(one.id, one.id), one.hashes) for one in patch.plan.properties}
     if not (stale := [one for one in parent.plan.properties if (one.id, one.hashes) not in now]):
         return
     trees.request.progress.stage("running the parent's version of changed properties on the patch")
-    seeds, record = _seeds(trees, stale), Record()
+    seeds, record = [item for one in stale for item in trees.seeds_of(one)], Record()
     with contextlib.suppress(StartFailed):
-        run(trees.mixture(patch, parent, [one.id for one in stale]), seeds, record.emit)
+        mixture = trees.mixture(patch, parent, [one.id for one in stale])
+        trees.run(trees.assignment(mixture), seeds, record.emit, parallel=True)
     for one in stale:
         lines = [line for line in record.lines.all(events.Property) if line.property_id == one.id]
         messages = [line.failure.message.partition("\n")[0] for line in lines if line.failure]

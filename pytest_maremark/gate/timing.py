@@ -17,11 +17,16 @@ from ..trees.checkouts import Checkout
 from ..workers.launcher import StartFailed
 from ..workers.messages import RunItem
 from ..workers.pairs import Replication
+from .first_pass import FirstPass
 from .trees import Side, Trees
 
+_MOST_LEISURE = 3
 
-def time_benchmarks(trees: Trees, parent: Side, patch: Side) -> None:
-    old, new = ({one.id: one for one in side.plan.benchmarks} for side in (parent, patch))
+
+def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
+    old, new = (
+        {one.id: one for one in side.plan.benchmarks if one.id not in first.unaffected} for side in (parent, patch)
+    )
     for name in old.keys() - new.keys():
         parent.emit(events.Benchmark(case=name, status="absent"))
     if not new:
@@ -41,9 +46,11 @@ def time_benchmarks(trees: Trees, parent: Side, patch: Side) -> None:
             Tracker(
                 name,
                 2,
-                rules_between_trees(*headers, old.get(name)),
+                rules_between_trees(*headers, old.get(name), first.unaffected),
                 protocol_for(trees.settings, old.get(name, new[name]).protocol),
                 is_old_version,
+                # The time that was saved on the others buys a longer look for rare costs.
+                leisure=min(_MOST_LEISURE, len(patch.plan.benchmarks) / len(new)),
             )
             for name in names
         ]
@@ -51,6 +58,10 @@ def time_benchmarks(trees: Trees, parent: Side, patch: Side) -> None:
     own = trackers(name for name in new if name not in laid_over)
     news = trackers(name for name in new if name in laid_over)
     olds = trackers((name for name in new if new[name].old_version), is_old_version=True)
+    for tracker in own + news:  # a failure in the first pass stands
+        for line in first.lines.get(tracker.item, ()):
+            if isinstance(line, events.Benchmark) and line.status in ("fail", "timeout"):
+                tracker.close(1, line)
     timer = _Timer(trees, parent, patch, own + news + olds)
     if own:
         timer.time(parent.checkout, patch.checkout, own)

@@ -1,25 +1,29 @@
 """What every stage works with: the two trees, mixtures of them, and a way to run items in any."""
 
 import contextlib
+import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import structs
 
-from ..properties.items import replay
+from ..properties.items import Seeded, replay
+from ..reach.changes import PROSE
 from ..record import events
-from ..record.events import Event, Plan
+from ..record.events import Event, Plan, PlannedProperty
 from ..record.recording import Recording
 from ..settings import Invocation, Settings
 from ..spec import overlay
 from ..spec.configuration import find_configuration
 from ..trees import copies, identity
 from ..trees.checkouts import Checkout
+from ..workers.controller import WorkerController
 from ..workers.launcher import Launcher, StartFailed, merged
-from ..workers.messages import Assignment, Collected, RunItem
-from ..workers.pool import run_items
+from ..workers.messages import Assignment, Collected, Finished, RunItem
+from ..workers.pool import Pool
+from .constants import PoolPlace
 from .request import Request
 
 
@@ -30,6 +34,7 @@ class Trees:
     """The parent's, and the command line's."""
     parent: Checkout
     patch: Checkout
+    pool: PoolPlace
     launcher: Launcher
     mixtures: list[Checkout] = field(default_factory=list)
     _assignments: dict[Path, Assignment] = field(default_factory=dict)
@@ -55,6 +60,7 @@ class Trees:
                 arguments=[*arguments, f"--rootdir={checkout.folder / checkout.project}"],
                 pins=checkout.pins(),
                 settings=self.settings,
+                pool_file=str(self.pool.file),
                 environment={
                     name: own
                     for name, value in os.environ.items()
@@ -69,14 +75,44 @@ class Trees:
         self, assignment: Assignment, items: Sequence[RunItem], emit: Callable[[Event], None], *, parallel: bool = False
     ) -> None:
         """Without timing."""
-        run_items(
+
+        def finished(item: RunItem, answer: Finished, process: int) -> None:
+            for line in answer.events:
+                emit(line)
+
+        self.run_each(assignment, items, finished, started=emit, workers=None if parallel else 1)
+
+    def run_each(
+        self,
+        assignment: Assignment,
+        items: Sequence[RunItem],
+        finished: Callable[[RunItem, Finished, int], None],
+        *,
+        started: Callable[[Event], None] = lambda line: None,
+        collector: WorkerController | None = None,
+        workers: int | None = None,
+    ) -> None:
+        Pool(
             self.launcher,
             assignment,
-            items,
-            workers=self.request.parallel if parallel else 1,
-            replay=lambda item: replay(item, self.request.invocation, assignment.settings),
-            emit=emit,
-        )
+            lambda item: replay(item.id, item.kind, self.request.invocation, self.settings),
+            lambda item: started(events.Started(item=item.id)),
+            finished,
+        ).run(items, workers or self.request.parallel, collector)
+
+    def seeds_of(self, planned: PlannedProperty, seeds: Iterable[int] | None = None) -> list[RunItem]:
+        return [
+            RunItem(id=Seeded(planned.id, seed).item_id, kind="property", property_id=planned.id, seed=seed)
+            for seed in ((planned.seeds or self.settings.seeds) if seeds is None else seeds)
+        ]
+
+    @functools.cached_property
+    def changes_code(self) -> bool:
+        return not all(map(PROSE.fullmatch, self.parent.differing(self.patch)))
+
+    @property
+    def tracing_assignment(self) -> Assignment:
+        return structs.replace(self.assignment(self.patch), traces="everything" if self.changes_code else "files")
 
     def mixture(self, code: "Side", spec: "Side", items: list[str]) -> Checkout:
         """One tree's code under the other's spec, and with the data files that only the other has."""

@@ -21,7 +21,7 @@ from ..record.protocol import SUITE_ERROR_RATE
 from ..record.text import clip, printable, show_error
 from . import pytest_private
 from .context import Context, as_usage_error, context_of
-from .kinds import SEEDED, is_benchmark, is_compat, is_ordinary, is_property, seed_of
+from .kinds import SEEDED, is_benchmark, is_compat, is_property, kind_of, seed_of
 
 _EVENTS = "maremark_events"
 _NUMBERS = (events.Calibration, events.FirstCall, events.Counted, events.Memory, events.Candidate, events.Tuning)
@@ -160,7 +160,7 @@ class Items:
         attempt = item.stash[ATTEMPT] = Attempt(item, self.context, item.stash.get(TASK, Task()))
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         with contextlib.ExitStack() as stack:
-            if not is_ordinary(item):
+            if kind_of(item) != "test":
                 stack.enter_context(_seeded_for_a_while(seed_of(item)))
             if SEEDED in item.stash:
                 self._pin_constants(self.context.constants)
@@ -195,12 +195,14 @@ class Items:
         elif call.when == "call":  # the test's own report follows those of its subtests
             attempt.skipped = None
         if call.when == "teardown":
-            closing = _benchmark_events(attempt) if is_benchmark(item) else _property_events(attempt)
+            closing = {"benchmark": _benchmark_events, "property": _property_events, "test": _test_events}[
+                kind_of(item)
+            ](attempt)
             setattr(report, _EVENTS, msgspec.json.encode(closing).decode())
         return report
 
     def _add_command(self, item: pytest.Item, report: pytest.TestReport) -> None:
-        replay = self.context.replay(_own_id(item), benchmark=is_benchmark(item))
+        replay = self.context.replay(_own_id(item), kind_of(item))
         line = f"reproduce: {printable(command_of(replay))}"
         if hasattr(report.longrepr, "addsection"):
             report.longrepr.addsection("maremark", line)  # type: ignore[union-attr]
@@ -213,6 +215,28 @@ def _own_id(item: pytest.Item) -> str:
     return f"{item.parent.nodeid}::{item.name}" if item.parent else item.nodeid
 
 
+def _failure_of(attempt: Attempt) -> tuple[str | None, events.Failure | None]:
+    item, root = attempt.item, attempt.context.root
+    name = getattr(item, "originalname", item.name)
+    found = {one.key: one for error in attempt.errors for one in witnesses(error, root, name)}
+    if not found:
+        return None, None
+    (witness, *others), failure = found, attempt.context.replay(_own_id(item), kind_of(item))
+    failure.where, failure.message, failure.other_witnesses = clip(found[witness].where), found[witness].message, others
+    return witness, failure
+
+
+def _test_events(attempt: Attempt) -> list[Event]:
+    name = attempt.item.nodeid
+    if attempt.errors:
+        witness, failure = _failure_of(attempt)
+        return [events.Test(id=name, status="fail", witness=witness, failure=failure)]
+    if attempt.skipped or not attempt.calls_passed:
+        kind, reason = attempt.skipped or ("skipped", "its body never ran")
+        return [events.Test(id=name, status="skip", reason=clip(reason.removeprefix("Skipped: ") or kind, 200))]
+    return [events.Test(id=name, status="pass")]
+
+
 def _property_events(attempt: Attempt) -> list[Event]:
     item = attempt.item
     assert isinstance(item, pytest.Function)
@@ -222,13 +246,8 @@ def _property_events(attempt: Attempt) -> list[Event]:
     if attempt.skipped and not attempt.errors:
         kind, reason = attempt.skipped[0], clip(attempt.skipped[1].removeprefix("Skipped: "), 200)
         return [events.Skip(property_id=property_id, seed=seed, kind=kind, reason=reason)]
-    root, draws, subtests = attempt.context.root, attempt.draws, attempt.calls_passed[:-1]
-    found = {one.key: one for error in attempt.errors for one in witnesses(error, root, item.originalname)}
-    witness, failure = next(iter(found), None), None
-    if witness:
-        failure = attempt.context.replay(_own_id(item))
-        failure.where, failure.message = clip(found[witness].where), found[witness].message
-        failure.other_witnesses = list(found)[1:]
+    draws, subtests = attempt.draws, attempt.calls_passed[:-1]
+    witness, failure = _failure_of(attempt)
     line = events.Property(
         property_id=property_id,
         seed=seed,
@@ -256,7 +275,7 @@ def _benchmark_events(attempt: Attempt) -> list[Event]:
         reason = "it expects its call to fail" if lines else "it never calls its benchmark fixture"
         status, lines = "skipped", []
     wrong = {line.implementation for line in lines if isinstance(line, events.ValidationFailure)}
-    replay = structs.asdict(attempt.context.replay(case, benchmark=True))
+    replay = structs.asdict(attempt.context.replay(case, "benchmark"))
 
     def final(line: Event) -> Event:
         if isinstance(line, events.Observation) and (status == "fail" or line.implementation in wrong):

@@ -1,7 +1,7 @@
 """Choosing the items of a run: benchmarks, and one item for each seed of each property."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator
 
 import pytest
@@ -9,9 +9,10 @@ import pytest
 from ..properties.items import Seeded
 from . import pytest_private
 from .context import Context
-from .kinds import SEEDED, is_benchmark, is_property
+from .kinds import SEEDED, is_property, kind_of
 
 _NAMES_A_SEED = re.compile(r"(?P<stem>.*)(?P<joint>[\[-])seed=(?P<seed>\d+)\]", re.DOTALL)
+_ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,}")
 
 
 class Seeding:
@@ -31,12 +32,25 @@ class Seeding:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
+        if self.context.recording:
+            report.result[:] = self._with_steady_names(report.result)
         report.result[:] = [
             twin
             for node in report.result
             for twin in (self._expand(node, collecting=True) if isinstance(node, pytest.Function) else [node])
         ]
         return report
+
+    def _with_steady_names(self, nodes: list[pytest.Item | pytest.Collector]) -> list[pytest.Item | pytest.Collector]:
+        """An id that holds the tree's path or an address would differ between the sides."""
+        steady, uses = [], Counter[str]()
+        for node in nodes:
+            name = _ADDRESS.sub("<address>", node.name.replace(str(self.context.root), "<tree>"))
+            if isinstance(node, pytest.Function) and name != node.name:
+                uses[name] += 1
+                node = pytest_private.renamed_copy(node, name if uses[name] == 1 else f"{name[:-1]}-{uses[name]}]")
+            steady.append(node)
+        return steady
 
     def _expand(self, item: pytest.Function, *, collecting: bool) -> list[pytest.Function]:
         if SEEDED in item.stash or not is_property(item):
@@ -60,7 +74,7 @@ class Seeding:
         self._expand_rest(items)
         yield
         self._expand_rest(items)  # a conftest.py may have marked more tests
-        keep_only(config, items, lambda item: SEEDED in item.stash or is_benchmark(item))
+        keep_only(config, items, lambda item: self.context.runs_ordinary_tests or kind_of(item) != "test")
 
     def _expand_rest(self, items: list[pytest.Item]) -> None:
         expanded = [

@@ -15,7 +15,7 @@ import pytest
 
 from ..errors import MaremarkError
 from ..properties.items import replay
-from ..record.events import Event, Failure
+from ..record.events import CheckKind, Event, Failure
 from ..record.text import clip, digest
 from ..settings import OPTIONS, Invocation, Settings, resolve
 from ..spec.configuration import read_gate_settings
@@ -30,7 +30,11 @@ class Context:
     settings: Settings
     recording: bool = False
     pool_file: str | None = None
-    """Hypothesis's literals, where the gate has read them already. Empty for a process that draws nothing."""
+    """In a worker: Hypothesis's literals, which the gate has read already."""
+
+    @property
+    def runs_ordinary_tests(self) -> bool:
+        return self.pool_file is not None and self.settings.tests
 
     @functools.cached_property
     def root(self) -> Path:
@@ -69,8 +73,8 @@ class Context:
     def invocation(self) -> Invocation:
         return invocation_of(self.config)
 
-    def replay(self, item_id: str, *, benchmark: bool = False) -> Failure:
-        return replay(item_id, self.invocation, self.settings, benchmark=benchmark)
+    def replay(self, item_id: str, kind: CheckKind) -> Failure:
+        return replay(item_id, kind, self.invocation, self.settings)
 
 
 CONTEXT = pytest.StashKey[Context]()

@@ -62,8 +62,6 @@ def against(config: pytest.Config) -> int:
     code = outputs.write(scored)
     if not scored.patch.partial:
         saved_runs.write_if_asked(config, scored.patch)
-    if code == 0:
-        say(["Only properties and benchmarks were judged; ordinary tests need a run of their own."])
     say([f"records: {printable(str(request.out))}"])
     if shard:
         say([f"This is shard {shard} alone. Join all shards with cat, then --maremark-freeze."])

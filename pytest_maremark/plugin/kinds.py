@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from ..properties.items import Seeded
+from ..record.events import CheckKind
 from ..record.protocol import PROTOCOLS
 from ..settings import parse_margin
 from .context import context_of
@@ -89,5 +90,5 @@ def timer_of(item: pytest.Item) -> Callable[[], float] | None:
     return None if getattr(timer, "__name__", "") in ("perf_counter", "fake_perf_counter") else timer  # type: ignore[no-any-return, unused-ignore]
 
 
-def is_ordinary(item: pytest.Item) -> bool:
-    return SEEDED not in item.stash and not is_benchmark(item)
+def kind_of(item: pytest.Item) -> CheckKind:
+    return "property" if SEEDED in item.stash else "benchmark" if is_benchmark(item) else "test"

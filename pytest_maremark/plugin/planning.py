@@ -13,23 +13,29 @@ import msgspec
 import pytest
 
 from ..experiment.work import Ran
+from ..reach.digests import Digests
+from ..reach.names import Names
 from ..record import environment
 from ..record.events import CollectionError, Plan, PlannedBenchmark, PlannedProperty
 from ..record.text import clip, digest, show
 from ..spec.closures import Closure, SpecIndex
+from ..trees import git
 from . import pytest_private
 from .context import Context
-from .kinds import SEEDED, is_hypothesis, options_of
+from .kinds import SEEDED, is_benchmark, is_hypothesis, kind_of, options_of
+from .traces import imported_modules
 
 
 def relative(context: Context, path: Path | str) -> str:
     return Path(os.path.relpath(os.path.realpath(path), context.root)).as_posix()
 
 
-def make_plan(context: Context, items: Sequence[pytest.Item]) -> Plan:
+def make_plan(context: Context, items: Sequence[pytest.Item], *, with_code_digests: bool = False) -> Plan:
+    plan = Plan(tests=[item.nodeid for item in items if kind_of(item) == "test"])
+    items = [item for item in items if kind_of(item) != "test"]
+    digests = _code_digests(context) if with_code_digests and any(map(is_benchmark, items)) else None
     paths = {path: relative(context, path) for path in {item.path for item in items}}
     index = SpecIndex(context.root, context.layout, paths.values())
-    plan = Plan()
     seeds: dict[str, list[int]] = defaultdict(list)
     for item in items:
         assert isinstance(item, pytest.Function)
@@ -46,6 +52,9 @@ def make_plan(context: Context, items: Sequence[pytest.Item]) -> Plan:
             )
             with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
                 planned.margin, planned.protocol = options_of(item)[:2]
+            if digests:
+                top = next(node.name for node in item.listchain() if isinstance(node, pytest.Class | pytest.Function))
+                planned.code = digests.of(((paths[item.path], top.partition("[")[0]), *_fixtures_of(context, item)))
             plan.benchmarks.append(planned)
     for one in plan.properties:
         own = tuple(sorted(seeds[one.id]))
@@ -65,12 +74,22 @@ def _hashes(item: pytest.Function, test: Closure, fixtures: Closure) -> dict[str
 
 def _closures(context: Context, index: SpecIndex, path: str, item: pytest.Function) -> tuple[Closure, Closure]:
     names = (*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.originalname)
-    fixtures = set()
-    for function in map(inspect.unwrap, pytest_private.fixture_functions(item)):
-        code = getattr(function, "__code__", None)
-        if code is not None and code.co_qualname.partition(".")[0] not in names:
-            fixtures.add((relative(context, code.co_filename), code.co_qualname.partition(".")[0]))
-    return index.of_test(path, names), index.of_fixtures(path, tuple(sorted(fixtures)))
+    fixtures = tuple(one for one in _fixtures_of(context, item) if one[1] not in names)
+    return index.of_test(path, names), index.of_fixtures(path, fixtures)
+
+
+def _fixtures_of(context: Context, item: pytest.Function) -> list[tuple[str, str]]:
+    """The file and the top-level name of each."""
+    codes = (getattr(inspect.unwrap(one), "__code__", None) for one in pytest_private.fixture_functions(item))
+    return sorted({(relative(context, code.co_filename), code.co_qualname.partition(".")[0]) for code in codes if code})
+
+
+def _code_digests(context: Context) -> Digests | None:
+    if git.top_level(context.root) != context.root:
+        return None
+    others = git.digest_of(git.working_entries(context.root), lambda path: not path.endswith((".py", ".md", ".rst")))
+    imported = (relative(context, file) for file in imported_modules().values() if file.startswith(str(context.root)))
+    return Digests(Names(context.root, context.layout.files), imported, others)
 
 
 def digest_of_timed_spec(context: Context, item: pytest.Item, ran: Iterable[Ran]) -> str:

@@ -32,6 +32,7 @@ from .context import Context, as_usage_error, listener_of
 from .kinds import SEEDED, is_benchmark
 from .local_timing import time_here
 from .planning import capture_environment, collection_error, make_plan
+from .uncollected import TALLY
 
 
 def register_recorder(context: Context, pins: Pins) -> None:
@@ -143,7 +144,7 @@ class Recorder:
         # pytest also comes here on its way out of a usage error.
         if options.collectonly or getattr(options, "setuponly", False) or sys.exception():
             return
-        suite = make_plan(context, whole)
+        suite = make_plan(context, whole, with_code_digests=True)
         self.seeded = {item.nodeid: item.stash[SEEDED] for item in whole if SEEDED in item.stash}
         with as_usage_error():
             self.recording = Recording(
@@ -161,7 +162,9 @@ class Recorder:
                 suite_benchmarks=len(suite.benchmarks),
                 environment=capture_environment(self.config),
                 tree=self.tree,
-                plan=suite if len(whole) == len(session.items) else make_plan(context, session.items),
+                plan=suite
+                if len(whole) == len(session.items)
+                else make_plan(context, session.items, with_code_digests=True),
             )
         for error in self.collection_errors.values():
             self.emit(error)
@@ -206,7 +209,9 @@ class Recorder:
             self.emit(event)
         nodeid = report.nodeid[: report.nodeid.rfind("]") + 1]
         if str(report.when) == "???" and nodeid in self.seeded:  # its xdist worker died
-            self.emit(self.seeded[nodeid].lost("a dead worker", self.context.replay(nodeid)))
+            (name, seed), failure = self.seeded[nodeid], self.context.replay(nodeid, "property")
+            witness = "Crash#a dead worker"
+            self.emit(events.Property(property_id=name, seed=seed, status="fail", witness=witness, failure=failure))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None]:
@@ -256,6 +261,7 @@ class Recorder:
         if self.suite_size > len(session.items):  # the other shards have the rest
             return pytest.ExitCode.OK
         self.remarks.append("nothing was measured: no benchmark or property was selected, or all were skipped")
+        self.remarks += filter(None, [self.config.stash[TALLY].why_nothing_is_timed(session.items)])
         return pytest.ExitCode.NO_TESTS_COLLECTED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

@@ -19,6 +19,7 @@ from . import pytest_private
 from .compat import stand_ins
 from .compat.flags import BenchmarkFlags
 from .context import CONTEXT, Context, as_usage_error, command_line, context_of, invocation_of, settings_of
+from .uncollected import TALLY, Tally
 
 WORKER = "maremark-worker"
 PINS = pytest.StashKey[Pins]()
@@ -150,6 +151,7 @@ def configure(config: pytest.Config, *, recording: bool) -> None:
         plugins.register(Seeding(context))
         plugins.register(Items(context), "maremark-items")
         plugins.register(config.stash[FLAGS])
+        plugins.register(config.stash.setdefault(TALLY, Tally(context)))
         if not worker:
             from .recording import register_recorder
 

@@ -9,7 +9,7 @@ import socket
 import sys
 import tempfile
 import traceback
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -20,7 +20,7 @@ from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
 from ..record import events
 from ..record.text import show_error
-from ..spec.configuration import read_deciding_settings, read_gate_settings
+from ..spec.configuration import read_deciding_settings, read_gate_settings, read_whole_configuration
 from ..workers import messages
 from ..workers.batches import BatchServer
 from ..workers.channel import Channel
@@ -28,11 +28,13 @@ from ..workers.interpreter import safe_preloads
 from ..workers.messages import Assignment, Job
 from .attempts import TASK, Attempt, Task, events_in
 from .context import context_of
-from .kinds import SEEDED, is_benchmark
+from .kinds import SEEDED, kind_of
 from .local_timing import compare_here, finish
 from .planning import capture_environment, collection_error, make_plan, relative
 from .pytest_private import OWN_MODULES
 from .startup import WORKER
+from .traces import SessionTracer, imported_modules
+from .uncollected import TALLY
 
 PRELOADED = (
     *(f"{__package__}.{name}" for name in ("entry", "collection", "properties", "compat.fixture")),
@@ -58,7 +60,7 @@ def work(job: Job, index: int) -> NoReturn:
         sys.path[:0] = [assignment.folder] * assignment.folder_on_path
         with assignment.pins.applied():
             worker.heap.shift()
-            code = int(pytest.main(assignment.arguments, plugins=[worker]))
+            code = int(pytest.main(assignment.arguments, plugins=[worker, *worker.start_tracing()]))
             if worker.finishing:
                 atexit._run_exitfuncs()
                 worker.channel.send(messages.Bye(assignment.pins.audit(), code))
@@ -82,20 +84,31 @@ class WorkerSession:
         self.finishing = self._serving = False
         self._errors: list[events.CollectionError] = []
         self._events: list[events.AnyEvent] = []
-        self._modules: set[Path] = set()
+        self._traces: SessionTracer | None = None
+        self._collecting = contextlib.ExitStack()
         self._named: list[tuple[str, str]] = []
+
+    def start_tracing(self) -> list[SessionTracer]:
+        if self.assignment.traces == "nothing":
+            return []
+        self._traces = SessionTracer(self.assignment.pins.tree)
+        if self.assignment.traces != "items":
+            self._collecting.enter_context(self._traces.tracer.running(calls=self.assignment.traces == "everything"))
+        return [self._traces]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         """Switch off whatever would drop lines, wait for a person, or write over the controller's files."""
+        self._distribution = getattr(config.option, "dist", "no")
         off = {"numprocesses": 0, "maxfail": 0, "usepdb": False, "trace": False, "xmlpath": None, "lf": False}
         off |= {"stepwise": False, "looponfail": False, "htmlpath": None, "report_log": None}
         vars(config.option).update(off, basetemp=os.path.join(self.assignment.workspace, "pytest"))
         return (yield)
 
     @pytest.hookimpl(tryfirst=True, optionalhook=True)
-    def pytest_timeout_set_timer(self) -> bool:
-        return True  # it would count the wait for the other side; the controller is the watchdog
+    def pytest_timeout_set_timer(self, item: pytest.Item) -> bool | None:
+        # It would count the wait for the other side, and Hypothesis catches it. The controller is the watchdog.
+        return None if kind_of(item) == "test" else True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
@@ -126,48 +139,84 @@ class WorkerSession:
         if report.failed:
             self._errors.append(collection_error(report))
 
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if is_benchmark(item) or SEEDED in item.stash:
-            self._modules.add(item.path)
-
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._events += events_in(report)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self._collecting.close()
         filtered = any(name for _, name in self._named)
         items = {item.nodeid: item for item in session.items if not filtered or self._is_named(item)}
         self.channel.send(self._collected(session.config, list(items.values())))
         self._serving = True
         while isinstance(request := self.channel.receive(), messages.RunItem):
             self._events = []
+            trace = None
             if item := items.get(request.id):
-                timing = functools.partial(self._time_for_controller, request) if request.timed else None
-                item.stash[TASK] = Task(
-                    timing, request.error_rate, request.outlines_work, request.traces_spec, request.known
-                )
-                session.config.hook.pytest_runtest_protocol(item=item, nextitem=items.get(request.next_id or ""))
-            elif request.seeded is None:
+                with (
+                    self._traces.of_item(item, traced=request.traced)
+                    if self._traces
+                    else contextlib.nullcontext() as trace
+                ):
+                    self._run(request, item, items.get(request.next_id or ""))
+            elif request.kind == "benchmark":
                 errors = [one.message for one in self._errors if request.id.startswith(one.module)]
                 reason = errors[0] if errors else "it is not collected there"
                 self._events.append(events.Benchmark(case=request.id, status="fail", reason=reason))
-            self.channel.send(messages.Finished(self._events))
+            statements = self._traces.tracer.take_statements() if self._traces else {}
+            self.channel.send(messages.Finished(self._events, trace, statements))
         self.finishing = True
         # The items have had their say, so any other status is set by the project's own hooks.
         session.testsfailed, session.testscollected = 0, session.testscollected or 1
         gc.freeze()  # pytest's last collections would take longer than most of the work
         return True
 
+    def _run(self, request: messages.RunItem, item: pytest.Item, following: pytest.Item | None) -> None:
+        index, count = request.lane
+        if count > 1 and not hasattr(item.config, "workerinput"):  # fixtures name their databases by these
+            identity = {
+                "workerid": f"gw{index}",
+                "workercount": count,
+                "testrunuid": Path(self.assignment.bytecode).parent.name,
+            }
+            vars(item.config).update(workerinput=identity, workeroutput={})
+            os.environ.update(PYTEST_XDIST_WORKER=f"gw{index}", PYTEST_XDIST_WORKER_COUNT=str(count))
+        timing = functools.partial(self._time_for_controller, request) if request.timed else None
+        item.stash[TASK] = Task(timing, request.error_rate, request.outlines_work, request.traces_spec, request.known)
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+
+    def _first_pass(self, items: Sequence[pytest.Item]) -> Iterator[messages.RunItem]:
+        for item in items:
+            name, seed = item.stash.get(SEEDED, ("", 0))
+            if not name or seed == self.assignment.settings.seeds[0]:
+                yield messages.RunItem(
+                    id=item.nodeid, kind=kind_of(item), property_id=name, seed=seed, group=self._group(item)
+                )
+
+    def _group(self, item: pytest.Item) -> str:
+        """As pytest-xdist's `--dist` keeps items together."""
+        if self._distribution == "loadgroup":
+            return ",".join(sorted(str(one.args or one.kwargs) for one in item.iter_markers("xdist_group")))
+        return item.nodeid.partition("::")[0] if self._distribution in ("loadfile", "loadscope") else ""
+
     def _collected(self, config: pytest.Config, items: Sequence[pytest.Item]) -> messages.Collected:
         context, pins = context_of(config), self.assignment.pins
         collected = messages.Collected(errors=self._errors, audit=pins.audit())
+        if self._traces and self.assignment.only is None:
+            collected.statements, collected.untraced = self._traces.tracer.take_statements(), self._traces.untraced
         if self.assignment.only is None:
+            collected.imported = imported_modules()
+            collected.order = list(self._first_pass(items))
+            collected.whole_configuration = read_whole_configuration(config.inipath)
+            collected.marked_flaky = [item.nodeid for item in items if item.get_closest_marker("flaky")]
+            collected.why_nothing_is_timed = config.stash[TALLY].why_nothing_is_timed(items)
             collected.plan = make_plan(context, items)
             collected.environment = capture_environment(config)
             collected.settings = read_gate_settings(config.inipath)
             collected.pytest_settings = read_deciding_settings(config.inipath)
             collected.spec_rules = context.spec_rules
-            paths = self._modules | {config.rootpath / error.module for error in self._errors}
+            paths = {item.path for item in config.stash[TALLY].collected if isinstance(item, pytest.Function)}
+            paths |= {config.rootpath / error.module for error in self._errors}
             collected.modules = sorted(relative(context, path) for path in paths)
             collected.preload = safe_preloads()
         return collected

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ..record.events import Failure, Property
+from ..record.events import CheckKind, Failure
 from ..settings import Invocation, Settings
 
 
@@ -18,19 +18,16 @@ class Seeded(NamedTuple):
             return f"{self.property_id[:-1]}-seed={self.seed}]"
         return f"{self.property_id}[seed={self.seed}]"
 
-    def lost(self, cause: str, replay: Failure, *, timed_out: bool = False) -> Property:
-        """Its line, where its process crashed or hung."""
-        replay.message = cause
-        witness = "Timeout" if timed_out else f"Crash#{cause}"
-        return Property(property_id=self.property_id, seed=self.seed, status="fail", witness=witness, failure=replay)
 
-
-def replay(item_id: str, invocation: Invocation, settings: Settings, *, benchmark: bool = False) -> Failure:
+def replay(item_id: str, kind: CheckKind, invocation: Invocation, settings: Settings) -> Failure:
     """On the same inputs."""
     default = Settings()
     path, separator, name = item_id.partition("::")
     from_here = Path(os.path.relpath(invocation.root / path, invocation.folder))
-    arguments = ["--maremark", f"{from_here.as_posix()}{separator}{name}"]
+    if kind == "test":  # plain pytest does not know an id that we made steady
+        name = name.partition("[")[0] if "<" in name else name
+        return Failure(replay_command="pytest", replay_arguments=[f"{from_here.as_posix()}{separator}{name}"])
+    arguments, benchmark = ["--maremark", f"{from_here.as_posix()}{separator}{name}"], kind == "benchmark"
     if benchmark and settings.processes:
         arguments.append("--maremark-processes")
     if benchmark and settings.seeds[0] != default.seeds[0]:

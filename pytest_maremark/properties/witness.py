@@ -40,6 +40,8 @@ def witnesses(error: BaseException, root: Path, test_name: str) -> list[Witness]
         inside = [site for site in sites if site.path is not None]
         chosen = [*inside[:1], *inside[-1:], *sites[-1:]]
         identity = [_identity(site, test_name) for site in chosen]
+        if example := getattr(getattr(leaf, "example", None), "source", None):  # a doctest has no frame of its own
+            identity = [[example]]
         key = f"{type(leaf).__qualname__}#{digest(identity)[:12]}"
         where = f"{inside[-1].path}::{inside[-1].code.co_qualname}" if inside else ""
         found[key] = Witness(key, where, show_error(leaf, 300))
@@ -49,8 +51,8 @@ def witnesses(error: BaseException, root: Path, test_name: str) -> list[Witness]
 def _leaves(error: BaseException, root: Path, outer: list[_Site]) -> Iterator[tuple[BaseException, list[_Site]]]:
     """A member's traceback begins where it was caught. The way there from the test is in its group's."""
     sites = [*outer, *_sites(error.__traceback__, root)]
-    if isinstance(error, BaseExceptionGroup):
-        for member in error.exceptions:
+    if isinstance(error, BaseExceptionGroup) or type(error).__name__ == "MultipleDoctestFailures":
+        for member in getattr(error, "exceptions", None) or vars(error)["failures"]:
             yield from _leaves(member, root, sites)
     else:
         yield error, sites

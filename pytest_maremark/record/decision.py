@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from .events import ChangeKind
 from .protocol import ARTIFACT_VERSION
 from .text import digest
 
@@ -21,14 +22,18 @@ EXIT_CODES: dict[Ruling, int] = {
 PropertyReason = (
     Literal["not_run", "new_property", "new_property_failed", "property_removed", "spec_changed", "inputs_changed"]
     | Literal["both_pass", "regression", "parent_fail_cleared", "witness_mismatch", "stable_miss"]
-    | Literal["failure_rate_increased", "shared_variant"]
+    | Literal["failure_rate_increased", "shared_variant", "unaffected"]
 )
-Verdict = Literal["faster", "slower", "equivalent", "not_slower", "inconclusive", "invalid", "unpaired"]
+Verdict = Literal["faster", "slower", "equivalent", "not_slower", "inconclusive", "invalid", "unpaired", "unaffected"]
 BenchmarkReason = (
     Verdict
     | Literal["undecided", "over_max_ratio", "more_memory", "new_benchmark", "not_run", "not_compared", "spec_changed"]
     | Literal["benchmark_removed", "benchmark_skipped", "newly_unsupported", "inputs_changed", "result_changed"]
     | Literal["trade"]
+)
+TestReason = (
+    Literal["passed", "fails_on_parent", "not_run", "test_skipped", "test_removed", "already_failing", "flaky"]
+    | Literal["regression", "witness_mismatch", "new_test_failed", "shared_variant", "failure_rate_increased"]
 )
 SuiteReason = Literal["collection_failed", "parent_collection_failed", "settings_changed", "session_failed"]
 
@@ -60,8 +65,41 @@ class PropertyFinding(Struct, kw_only=True, omit_defaults=True):
     renamed_from: str | None = None
     witnesses: list[str] = []
     patch_only_seeds: list[int] = []
+    no_longer_runs: list[str] = []
     detail: str = ""
     reproduce: list[str] = []
+
+
+class TestFinding(Struct, kw_only=True, omit_defaults=True):
+    __test__ = False
+    id: str
+    reason: TestReason
+    decision: Ruling | None
+    parent: dict[str, int] = {}
+    patch: dict[str, int] = {}
+    """Runs that passed and failed, for a test that failed in the first pass."""
+    witnesses: list[str] = []
+    detail: str = ""
+    reproduce: list[str] = []
+
+
+class ChangeSummary(Struct, kw_only=True):
+    id: str
+    benchmarks: int
+    properties: int
+    tests: int
+    kind: ChangeKind
+    line: int | None = None
+    in_spec: bool = False
+
+    @property
+    def is_unchecked(self) -> bool:
+        return self.is_code and not (self.benchmarks or self.properties or self.tests)
+
+    @property
+    def is_code(self) -> bool:
+        """A function of the code under test."""
+        return self.kind == "function" and not self.in_spec
 
 
 class BenchmarkFinding(Struct, kw_only=True):
@@ -100,7 +138,7 @@ class SuiteFinding(Struct, kw_only=True):
     detail: str = ""
 
 
-Finding = PropertyFinding | BenchmarkFinding | SuiteFinding
+Finding = PropertyFinding | TestFinding | BenchmarkFinding | SuiteFinding
 
 
 class RecordReference(Struct, kw_only=True):
@@ -129,7 +167,9 @@ class Decision(Struct, kw_only=True):
     incomplete: list[str] = []
     properties: list[PropertyFinding] = []
     benchmarks: list[BenchmarkFinding] = []
+    tests: list[TestFinding] = []
     suite: list[SuiteFinding] = []
+    changes: list[ChangeSummary] = []
     notes: list[str] = []
     records: dict[str, RecordReference] = {}
     binding: Binding = Binding()
@@ -138,7 +178,7 @@ class Decision(Struct, kw_only=True):
 
     @property
     def findings(self) -> list[Finding]:
-        return [*self.suite, *self.properties, *self.benchmarks]
+        return [*self.suite, *self.properties, *self.tests, *self.benchmarks]
 
     @property
     def blocking(self) -> list[Finding]:

@@ -40,6 +40,8 @@ BenchmarkStatus = Literal[
 ]
 TIMED_STATUSES = ("pass", "invalid", "over_limit")
 StopReason = Literal["decided", "not_comparable", "out_of_budget", "out_of_looks"]
+CheckKind = Literal["benchmark", "property", "test"]
+ChangeKind = Literal["function", "removed", "statement", "file", "native", "dependency"]
 KEPT = "kept"
 LAZY = "an iterator"
 
@@ -74,6 +76,8 @@ class PlannedBenchmark(Planned, kw_only=True):
     """From the item's marker."""
     protocol: str | None = None
     """From the item's marker too."""
+    code: str = ""
+    """In a plain run, a digest of all the code that it can run. Empty where that cannot be told."""
     old_version: bool = False
     """The patch changed it, so the parent's version is timed on both trees too, under `old_version_id`."""
 
@@ -87,10 +91,11 @@ class Plan(Struct, kw_only=True):
 
     properties: list[PlannedProperty] = []
     benchmarks: list[PlannedBenchmark] = []
+    tests: list[str] = []
 
     @property
     def hash(self) -> str:
-        return digest([self.properties, sorted(self.benchmarks, key=lambda planned: planned.id)])
+        return digest([self.properties, sorted(self.benchmarks, key=lambda planned: planned.id), *sorted(self.tests)])
 
 
 class Tree(Struct, kw_only=True):
@@ -208,6 +213,63 @@ class Skip(Event, tag="skip", kw_only=True, gc=False, frozen=True):
     seed: int
     kind: Literal["skipped", "xfailed"]
     reason: str = ""
+
+
+class Test(Event, tag="test", kw_only=True, frozen=True, omit_defaults=True):
+    """One run of an ordinary test."""
+
+    __test__ = False
+    id: str
+    status: Literal["pass", "fail", "skip"]
+    round: Count = 0
+    """0 for the first pass, and for the parent's answer to it."""
+    in_order: bool = False
+    """A repeat that followed all the tests that came before it in the first pass."""
+    witness: str | None = None
+    failure: Failure | None = None
+    reason: str = ""
+
+
+class FailsOnParent(Event, tag="fails_on_parent", kw_only=True, frozen=True):
+    """A new or changed check that passes on the patch, run on the parent's code."""
+
+    check: str
+    cause: str
+
+
+class Change(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    kind: ChangeKind
+    line: Count | None = None
+    in_spec: bool = False
+    at_import: bool = False
+    """It ran as modules were imported, and so for every check that reaches it."""
+
+
+class Changes(Event, tag="changes", kw_only=True, frozen=True):
+    changes: list[Change]
+
+
+class Reach(Event, tag="reach", kw_only=True, frozen=True):
+    """The changes that one check ran or read in the first pass, and the others that may affect it."""
+
+    check: str
+    kind: CheckKind
+    ran: list[str] = []
+    reached: list[str] = []
+
+
+class Unaffected(Event, tag="unaffected", kw_only=True, frozen=True):
+    """Stands for all the lines of a check that passed the first pass, and reaches no change."""
+
+    check: str
+
+
+class LostCoverage(Event, tag="lost_coverage", kw_only=True, frozen=True):
+    """Functions that a property ran on the parent, and no longer runs although they exist."""
+
+    property_id: str
+    functions: list[str]
 
 
 class OldSpec(Event, tag="old_spec", kw_only=True, frozen=True):
@@ -476,6 +538,12 @@ AnyEvent = (
     | Property
     | Drawn
     | Skip
+    | Test
+    | FailsOnParent
+    | Changes
+    | Reach
+    | Unaffected
+    | LostCoverage
     | OldSpec
     | CollectionError
     | SessionFailure

@@ -49,7 +49,9 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
 
 
 def _gate(decision: Decision) -> Iterator[str]:
-    yield from (f"- {code(line)}" for line in (*decision.incomplete, *decision.notes))
+    yield from (
+        f"- {code(line)}" for line in (*decision.incomplete, *verdict.unchecked_lines(decision), *decision.notes)
+    )
     yield from (f"- {code(line)}" for line in (decision.ticket.notes if decision.ticket else ()))
     yield from ("", verdict.routine_summary(decision), "", verdict.next_step(decision))
     yield from _table(
@@ -62,6 +64,10 @@ def _gate(decision: Decision) -> Iterator[str]:
             )
             for row in verdict.rows(decision)
         ),
+    )
+    yield from _table(
+        ("Change", "Benchmarks", "Properties", "Tests"),
+        ([code(one.id), *map(str, (one.benchmarks, one.properties, one.tests))] for one in verdict.changes(decision)),
     )
 
 

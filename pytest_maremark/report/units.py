@@ -60,3 +60,11 @@ def short_names(ids: Iterable[str]) -> dict[str, str]:
 def ceiling(ratio: float) -> str:
     """Rounded up, since it is a promise."""
     return f"+{math.ceil(round((ratio - 1) * 100, 6))}%"
+
+
+def before_and_after(before_us: float, after_us: float) -> str:
+    """In one unit, where that takes no more than five digits."""
+    if not 1e-2 < after_us / before_us < 1e2:
+        return f"{duration(before_us)} -> {duration(after_us)}"
+    like = min(before_us, after_us)
+    return f"{duration(before_us, like).partition(' ')[0]} -> {duration(after_us, like)}"

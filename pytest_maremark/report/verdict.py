@@ -4,17 +4,30 @@ import shlex
 from collections import Counter
 from typing import NamedTuple
 
-from ..record.decision import EXIT_CODES, BenchmarkFinding, Decision, Finding, PropertyFinding
+from ..record.decision import (
+    EXIT_CODES,
+    BenchmarkFinding,
+    ChangeSummary,
+    Decision,
+    Finding,
+    PropertyFinding,
+    SuiteFinding,
+    TestFinding,
+)
 from ..record.text import clip, printable
 from . import units
 from .terminal import aligned
 
 MAX_TERMINAL_ROWS = 60
+MAX_TIMED_ROWS = 24
 _ROUTINE = {
+    "passed": ("test passes", "tests pass"),
     "both_pass": ("property passes on both sides", "properties pass on both sides"),
     "new_property": ("new property passes", "new properties pass"),
     "equivalent": ("benchmark is equivalent", "benchmarks are equivalent"),
     "not_slower": ("benchmark is not slower", "benchmarks are not slower"),
+    "not_run": ("check is skipped", "checks are skipped"),
+    "unaffected": ("check cannot be affected", "checks cannot be affected"),
 }
 _NEXT_STEP = {
     "spec_review": "What is tested, or its answer, changed. Once reviewed, `maremark sign` makes a ticket.",
@@ -37,8 +50,11 @@ def headline(decision: Decision) -> str:
     checks = [finding for finding in decision.findings if finding.reason != "not_run"]
     text = decision.decision.replace("_", " ").upper()
     if checks:
-        text += f"  {f'{len(decision.blocking)} of ' if decision.blocking else ''}{units.count(len(checks), 'check')}"
-    timed = [one for one in decision.benchmarks if one.verdict]
+        counted = units.count(len(checks), "check")
+        outcome = {"reject": "failed", "incomplete": "could not be judged"}.get(decision.decision, "need a person")
+        blocking = [one for one in decision.blocking if one.decision == decision.decision] or decision.blocking
+        text += f"  {len(blocking)} of {counted} {outcome}" if blocking else f"  {counted}"
+    timed = [one for one in decision.benchmarks if one.verdict not in (None, "unaffected")]
     if unjudged := sum(one.reason in ("inconclusive", "unpaired", "undecided") for one in timed):
         text += f"; speed not judged for {unjudged} of {len(timed)}"
     if decision.ticket and decision.ticket.granted:
@@ -49,7 +65,9 @@ def headline(decision: Decision) -> str:
 def rows(decision: Decision, *, routine: bool = False) -> list[Row]:
     """The worst first."""
     order = [*EXIT_CODES, None]
-    chosen = [finding for finding in decision.findings if routine or finding.reason not in _ROUTINE]
+    timed = [one for one in decision.benchmarks if one.reason in _ROUTINE and one.ratio]
+    shown = set(map(id, sorted(timed, key=lambda one: -abs((one.ratio or 1) - 1))[:MAX_TIMED_ROWS]))
+    chosen = [one for one in decision.findings if routine or not _is_routine(one) or id(one) in shown]
     chosen.sort(key=lambda one: (order.index(one.decision), -(getattr(one, "ratio", None) or 0)))
     names = units.short_names(finding.id for finding in chosen)
     return [
@@ -57,31 +75,69 @@ def rows(decision: Decision, *, routine: bool = False) -> list[Row]:
             finding,
             f"{names[finding.id]} {getattr(finding, 'implementation', None) or ''}".strip(),
             describe(finding),
-            shlex.join(finding.reproduce) if isinstance(finding, PropertyFinding) else "",
+            shlex.join(finding.reproduce) if isinstance(finding, PropertyFinding | TestFinding) else "",
         )
         for finding in chosen
     ]
 
 
+def _is_routine(finding: Finding) -> bool:
+    """A property that passes may still have something to say, and a skipped benchmark leaves speed unjudged."""
+    if finding.reason == "not_run":
+        return isinstance(finding, TestFinding)
+    return finding.reason in _ROUTINE and not (isinstance(finding, PropertyFinding) and finding.detail)
+
+
 def describe(finding: Finding) -> str:
     if isinstance(finding, BenchmarkFinding):
-        change: tuple[str, ...] = (
-            () if finding.ratio is None else units.change(finding.ratio, finding.low, finding.high)
-        )
-        if finding.reason == "inconclusive" and finding.high is not None:
-            change = (f"at most {units.ceiling(finding.high)}", f"(estimated {change[0]})")
-        return "  ".join(filter(None, (*change, finding.detail)))
-    if not isinstance(finding, PropertyFinding):
+        return "  ".join(filter(None, (*_times(finding), finding.detail)))
+    if isinstance(finding, SuiteFinding):
         return finding.detail
-    parts = []
-    if finding.parent["fail"] or finding.patch["fail"]:
-        before, after = (f"{side['fail']} of {sum(side.values())}" for side in (finding.parent, finding.patch))
-        parts.append(f"parent {before} seeds, patch {after}" if any(finding.parent.values()) else f"{after} seeds")
-    parts.append(finding.detail)
-    text = ": ".join(filter(None, parts))
-    if finding.reason in ("shared_variant", "failure_rate_increased"):
+    counts = ""
+    if finding.parent.get("fail") or finding.patch.get("fail"):
+        unit = "seeds" if isinstance(finding, PropertyFinding) else "runs"
+        before, after = (
+            f"{side['fail']} of {sum(side.values())}" if side["fail"] else "none"
+            for side in (finding.parent, finding.patch)
+        )
+        counts = f"fails on {after} {unit}" if finding.patch["fail"] else f"fails on no {unit[:-1]}"
+        counts += f", the parent on {before}" if any(finding.parent.values()) else ""
+    text = ": ".join(filter(None, (counts, finding.detail)))
+    if isinstance(finding, PropertyFinding) and finding.reason in ("shared_variant", "failure_rate_increased"):
         text += f"; on the patch alone: {', '.join(f'seed {s}' for s in finding.patch_only_seeds[:20]) or 'no seed'}"
     return text
+
+
+def _times(finding: BenchmarkFinding) -> list[str]:
+    if finding.ratio is None:
+        return []
+    change = list(units.change(finding.ratio, finding.low, finding.high))
+    if finding.reason == "inconclusive" and finding.high is not None:
+        change = [f"at most {units.ceiling(finding.high)}", f"(estimated {change[0]})"]
+    both = (
+        [units.before_and_after(finding.parent_us, finding.patch_us)] if finding.parent_us and finding.patch_us else []
+    )
+    first = finding.patch_first_us or finding.parent_first_us
+    return [*both, *change, f"first call {units.duration(first)}" if first else ""]
+
+
+def changes(decision: Decision) -> list[ChangeSummary]:
+    """What no check ran comes first."""
+    return sorted(decision.changes, key=lambda one: (not one.is_unchecked, one.in_spec, bool(one.benchmarks)))
+
+
+def unchecked_lines(decision: Decision) -> list[str]:
+    """Briefly; the reports list all."""
+    untimed = [one for one in decision.changes if one.is_code and not one.benchmarks and not one.is_unchecked]
+    groups = {
+        "No check runs": [one.id for one in decision.changes if one.is_unchecked],
+        "No benchmark runs": [one.id for one in untimed] if decision.benchmarks else [],
+    }
+    return [
+        f"{label}: {', '.join(names[:4])}" + (f", and {len(names) - 4:,} more" if names[4:] else "")
+        for label, names in groups.items()
+        if names
+    ]
 
 
 def routine_summary(decision: Decision) -> str:
@@ -90,7 +146,12 @@ def routine_summary(decision: Decision) -> str:
 
 
 def remarks(decision: Decision) -> list[str]:
-    return [*decision.notes, *(decision.ticket.notes if decision.ticket else ()), next_step(decision)]
+    return [
+        *unchecked_lines(decision),
+        *decision.notes,
+        *(decision.ticket.notes if decision.ticket else ()),
+        next_step(decision),
+    ]
 
 
 def next_step(decision: Decision) -> str:

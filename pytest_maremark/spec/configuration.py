@@ -71,6 +71,11 @@ def read_gate_settings(file: Path | None) -> dict[str, str]:
     return found
 
 
+def read_whole_configuration(file: Path | None) -> str:
+    """pytest's section, as text that only its content changes."""
+    return repr(sorted(((_section(file) if file and file.is_file() else None) or {}).items()))
+
+
 def read_deciding_settings(file: Path | None) -> dict[str, str]:
     """pytest's and its plugins' own settings, without those that cannot turn a failure into a pass."""
     found = {}

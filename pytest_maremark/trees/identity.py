@@ -30,6 +30,13 @@ def is_native_source(path: str) -> bool:
     return name.suffix.lower() in _NATIVE_SOURCES or name.name in _NATIVE_BUILD
 
 
+def declares_dependencies(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return name in ("pyproject.toml", "setup.py", "setup.cfg") or any(
+        fnmatch.fnmatch(path, one) for one in _DEPENDENCY_FILES
+    )
+
+
 def of_working_tree(root: Path) -> Tree:
     """Empty outside git, and before the first commit."""
     head = git.commit_of(root, "HEAD") if git.top_level(root) else None
@@ -65,6 +72,5 @@ def _dependencies(folder: Path, path: str, listed: git.Entries) -> object:
             declared = [project.get("dependencies"), project.get("optional-dependencies")]
             declared += [table.get("dependency-groups"), poetry.get("dependencies"), poetry.get("group")]
             return str(declared) if any(declared) else None
-    if name in ("setup.py", "setup.cfg") or any(fnmatch.fnmatch(path, pattern) for pattern in _DEPENDENCY_FILES):
-        return listed[path][1]
-    return None
+        return None
+    return listed[path][1] if declares_dependencies(path) else None

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from .. import system
 from ..errors import CannotRun
-from ..record.events import Benchmark, Event, Property
+from ..record.events import Benchmark, Event, Property, Test
 from ..trees.scratch import require_room, tail
 from . import messages
 from .channel import Channel
@@ -100,6 +100,6 @@ class WorkerController:
 
 
 def _failure_in(event: Event) -> str:
-    if isinstance(event, Property) and event.failure:
+    if isinstance(event, Property | Test) and event.failure:
         return event.failure.message or "it failed"
     return (event.reason or "it failed") if isinstance(event, Benchmark) and event.status in ("fail", "invalid") else ""

@@ -11,13 +11,15 @@ A worker begins with `Collected`. Then the controller asks, and it answers:
 `WhileTiming` or `ToWorker`, and is answered in `batches.py` or `plugin/worker.py`.
 """
 
+from typing import Literal
+
 import msgspec
 from msgspec import Struct
 
 from ..experiment.probing import Nature
-from ..properties.items import Seeded
+from ..reach.tracing import Trace
 from ..record.environment import Environment
-from ..record.events import AnyEvent, Audit, Case, CollectionError, Plan
+from ..record.events import AnyEvent, Audit, Case, CheckKind, CollectionError, Plan
 from ..record.protocol import SUITE_ERROR_RATE
 from ..settings import Settings
 from ..spec.layout import SpecRules
@@ -40,9 +42,11 @@ class Assignment(Struct, kw_only=True):
     tolerant: bool = False
     """The selection may name files and tests that this tree lacks."""
     folder_on_path: bool = False
+    traces: Literal["nothing", "items", "files", "everything"] = "nothing"
+    """Items that ask for it; also the files that collection reads; also the calls that it makes."""
     heap_seed: int = 0
     pool_file: str = ""
-    """Hypothesis's literals, for a worker that runs properties."""
+    """Hypothesis's literals, which are read when the first property runs."""
     bytecode: str = ""
     """Where to keep it, if the user's own Python writes none."""
     workspace: str = ""
@@ -61,8 +65,14 @@ class Message(Struct, tag=True, kw_only=True):
 
 class RunItem(Message, kw_only=True):
     id: str
-    seeded: Seeded | None = None
-    """None for a benchmark."""
+    kind: CheckKind = "benchmark"
+    property_id: str = ""
+    seed: int = 0
+    group: str = ""
+    """Items of one group share a worker."""
+    lane: tuple[int, int] = (0, 1)
+    """Which of how many workers this is, for fixtures that ask pytest-xdist."""
+    traced: bool = False
     next_id: str | None = None
     timed: bool = False
     first: bool = True
@@ -74,6 +84,10 @@ class RunItem(Message, kw_only=True):
     traces_spec: bool = False
     known: Case | None = None
     """What the first process found."""
+
+    @property
+    def check(self) -> str:
+        return self.property_id or self.id
 
 
 class Open(Message):
@@ -116,6 +130,15 @@ class Collected(Message, kw_only=True):
     modules: list[str] = []
     """The files that hold tests."""
     preload: list[str] = []
+    order: list[RunItem] = []
+    """Every check once, as pytest would run them."""
+    whole_configuration: str = ""
+    marked_flaky: list[str] = []
+    why_nothing_is_timed: str = ""
+    imported: dict[str, str] = {}
+    """Modules, with their files."""
+    untraced: list[str] = []
+    statements: dict[str, Trace] = {}
 
 
 class Ready(Message, kw_only=True):
@@ -146,6 +169,9 @@ class Failed(Message):
 
 class Finished(Message):
     events: list[AnyEvent]
+    trace: Trace | None = None
+    statements: dict[str, Trace] = {}
+    """What the item imported."""
 
 
 class Bye(Message):

@@ -33,7 +33,7 @@ def _ruling_for(reason: BenchmarkReason) -> Ruling | None:
             return "spec_review"
         case "spec_changed" | "inputs_changed" | "result_changed":
             return "spec_review"
-        case "faster" | "equivalent" | "not_slower" | "new_benchmark":
+        case "faster" | "equivalent" | "not_slower" | "new_benchmark" | "unaffected":
             return "accept"
         case "inconclusive" | "unpaired" | "not_run" | "trade":
             return None
@@ -45,6 +45,9 @@ def judge_benchmarks(parent: RecordedSide, patch: RecordedSide) -> Iterator[Benc
     paired = {run.pairing for run in parent.runs if run.pairing}
     runs = {planned.id: run for run in patch.runs for planned in run.plan.benchmarks}
     for name in sorted(parent.benchmarks.keys() | patch.benchmarks.keys()):
+        if name in patch.unaffected:
+            yield BenchmarkFinding(id=name, reason="unaffected", decision="accept", verdict="unaffected")
+            continue
         run = runs.get(name, patch.header)
         before, after = (side.record.cases.get(name, CaseRecord(name)) for side in (parent, patch))
         found = list(_Benchmark(name, parent, patch, before, after, run, run.pairing in paired).findings())
@@ -102,7 +105,9 @@ class _Benchmark:
 
     @functools.cached_property
     def _matchups(self) -> dict[str, Matchup]:
-        rules = rules_between_trees(self.parent.header, self.run, self.parent.benchmarks.get(self.name))
+        rules = rules_between_trees(
+            self.parent.header, self.run, self.parent.benchmarks.get(self.name), self.patch.unaffected
+        )
         return matchups([self.before, self.after], rules, fresh_only=self.paired)
 
     def _times(self, name: str) -> tuple[list[Observation], list[Observation]]:
@@ -254,7 +259,9 @@ class _Benchmark:
             return Judgement(verdict="unpaired", needs="the benchmark itself changed")
         if differing := differences(self.parent.header.environment, self.run.environment):
             return Judgement(verdict="unpaired", needs=f"the environments differ in {differing[0][0]}")
-        return judge_separately(self.before, self.after, name, self._matchups[name])
+        judgement = judge_separately(self.before, self.after, name, self._matchups[name])
+        same_code = "" != self.parent.benchmarks[self.name].code == self.patch.benchmarks[self.name].code
+        return Judgement(verdict="unaffected") if same_code and judgement.verdict != "slower" else judgement
 
     def _memory(self, name: str) -> Iterator[BenchmarkFinding]:
         before, after = (

@@ -7,6 +7,7 @@ from ...record import events
 from ...record.decision import Contract
 from ...record.events import Run
 from .sides import RecordedSide
+from .tests import missing_lines
 
 _MUST_AGREE: dict[str, Callable[[Run], object]] = {
     "seeds": lambda run: sorted(run.seeds),
@@ -32,6 +33,7 @@ def problems(parent: RecordedSide, patch: RecordedSide, contract: Contract | Non
             found.append(f"{side.record.source}:1: no `run` line, so this is not a record of pytest --maremark")
     if parent.runs and patch.runs:
         found += _between(parent, patch)
+        found += missing_lines(parent, patch) if not (parent.record.partial or patch.record.partial) else ()
     return list(dict.fromkeys(found))
 
 
@@ -66,7 +68,7 @@ def _properties(side: RecordedSide) -> Iterator[str]:
         yield f"{name} has lines, but is not in the run's plan"
     for name, entry in sorted(side.properties.items()):
         seeds = [line.seed for line in entry.results] + [line.seed for line in entry.skips]
-        if sorted(seeds) != sorted(set(entry.seeds)):
+        if sorted(seeds) != sorted(() if name in side.unaffected else set(entry.seeds)):
             lines = Counter(seeds)
             for seed in sorted({*seeds, *entry.seeds}):
                 if seed not in entry.seeds:
@@ -80,7 +82,7 @@ def _benchmarks(side: RecordedSide) -> Iterator[str]:
         *side.benchmarks,
         *(events.old_version_id(one.id) for one in side.benchmarks.values() if one.old_version),
     }
-    for name in sorted(planned | side.record.cases.keys()):
+    for name in sorted((planned - side.unaffected) | side.record.cases.keys()):
         case = side.record.cases.get(name)
         results = case.all(events.Benchmark) if case else []
         if case is None or len(results) != 1:
@@ -118,6 +120,8 @@ def _between(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
     for what, read in _MUST_AGREE.items():
         if len(values := dict.fromkeys(str(read(run)) for run in (*parent.runs, *patch.runs))) > 1:
             yield f"the runs differ in {what}: {' and '.join(values)}"
+    for name in sorted((parent.unaffected ^ patch.unaffected) | (patch.unaffected & patch.reaches.keys())):
+        yield f"{name} is set aside as unaffected, but the records do not agree that it is"
     before, after = parent.header.tree, patch.header.tree
     only_parent_edited = before.revision == after.revision and before.dirty and not after.dirty
     if after.revision and (after.revision[:12] in before.ancestors or only_parent_edited):

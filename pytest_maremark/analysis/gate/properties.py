@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from ...record.decision import PropertyFinding, PropertyReason, Ruling
-from ...record.events import Failure, OldSpec, PlannedProperty, Property
-from ...record.text import clip
+from ...record.events import FailsOnParent, LostCoverage, OldSpec, PlannedProperty, Property
 from ..intervals import sign_test
 from ..work import first_difference
-from .sides import PropertyRun, RecordedSide, renames, witnesses_of
+from .sides import PropertyRun, RecordedSide, in_words, renames, witnesses_of
+from .tests import credit
 
 _ABSENT = PropertyRun(PlannedProperty(id="", spec_hash="", fixture_hash=""))
 _SAME_SPEC_PASSES = ("both_pass", "parent_fail_cleared")
@@ -16,10 +16,12 @@ _SAME_SPEC_PASSES = ("both_pass", "parent_fail_cleared")
 def judge_properties(parent: RecordedSide, patch: RecordedSide) -> Iterator[PropertyFinding]:
     old_names = renames(*((entry.plan for entry in side.properties.values()) for side in (parent, patch)))
     old_specs = {line.property_id: line for line in patch.record.lines.all(OldSpec)}
+    fixes = {line.check: line.cause for line in parent.record.lines.all(FailsOnParent)}
+    lost = {line.property_id: line.functions for line in patch.record.lines.all(LostCoverage)}
     for name in sorted((parent.properties.keys() - old_names.values()) | patch.properties.keys()):
         old_name = old_names.get(name, name)
         before, after = parent.properties.get(old_name, _ABSENT), patch.properties.get(name, _ABSENT)
-        reason, ruling = _row(before, after)
+        reason, ruling = ("unaffected", "accept") if name in patch.unaffected else _row(before, after)
         same_hash_seed = parent.header.hash_seed == patch.header.hash_seed is not None
         difference = changed_draws(before, after) if same_hash_seed and reason in _SAME_SPEC_PASSES else ""
         if difference:
@@ -34,8 +36,13 @@ def judge_properties(parent: RecordedSide, patch: RecordedSide) -> Iterator[Prop
         )
         if difference:
             finding.detail = f"its spec is the same, but it is given other inputs: {difference}"
-        elif reason != "both_pass":
+        elif reason not in ("both_pass", "unaffected"):
             _explain(finding, before, after, old_specs.get(old_name))
+        if name in fixes and not after.failures:
+            finding.detail = "; ".join(filter(None, (credit(fixes[name]), finding.detail)))
+        if reason == "both_pass" and name in lost:
+            finding.no_longer_runs = lost[name]
+            finding.detail = f"it no longer runs {', '.join(lost[name][:3])}" + (" and more" if lost[name][3:] else "")
         yield finding
 
 
@@ -125,7 +132,7 @@ def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, 
         # Show the failure that is most clearly the patch's own.
         shown = min(failures, key=lambda line: (witnesses_of(line) <= known, line.seed in failed_before))
         witness = min(witnesses_of(shown), key=lambda one: (one in known, one != shown.witness, one))
-        remarks.append(_in_words(witness, shown.failure if witness == shown.witness else None))
+        remarks.append(in_words(witness, shown.failure if witness == shown.witness else None))
         if shown.failure:
             finding.reproduce = [shown.failure.replay_command, *shown.failure.replay_arguments]
         if finding.reason == "stable_miss":
@@ -146,15 +153,6 @@ def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, 
     elif old is not None:
         remarks.append(_old_spec(old))
     finding.detail = "; ".join(filter(None, remarks))
-
-
-def _in_words(witness: str, failure: Failure | None) -> str:
-    if failure is None or not failure.where:
-        return witness
-    kind = witness.partition("#")[0]
-    # An assertion's message is mostly its inputs; any other names the cause.
-    cause = "" if kind == "AssertionError" else failure.message.partition(": ")[2].partition("\n")[0]
-    return f"{kind} at {failure.where}" + (f" ({clip(cause, 80)})" if cause else "")
 
 
 def _old_spec(old: OldSpec) -> str:

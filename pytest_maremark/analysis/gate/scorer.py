@@ -8,8 +8,10 @@ from ...record.decision import EXIT_CODES, Binding, Contract, Decision, RecordRe
 from ...record.text import digest
 from . import completeness
 from .benchmarks import judge_benchmarks
+from .changes import summarize_changes
 from .properties import judge_properties
 from .sides import RecordedSide
+from .tests import judge_tests
 
 MAX_LISTED_PROBLEMS = 20
 
@@ -37,6 +39,8 @@ def score(
     if not problems:
         decision.properties = list(judge_properties(parent, patch))
         decision.benchmarks = list(judge_benchmarks(parent, patch))
+        decision.tests = list(judge_tests(parent, patch))
+        decision.changes = summarize_changes(patch)
         decision.suite = [*_collection(parent, patch), *_settings(parent, patch), *_sessions(parent, patch)]
         decision.notes = sorted(set(_notes(parent, patch)))
         decision.binding = Binding(parent_sha=parent.header.tree.revision, patch_content=patch.header.tree.content)
@@ -67,9 +71,11 @@ def _unjudged(decision: Decision, strict: bool, one_shard: bool) -> Iterator[str
     skipped = [one for one in decision.benchmarks if one.reason == "not_run" and one.implementation is None]
     if strict and (speed or skipped):
         yield f"speed not judged for {len(speed + skipped)} benchmarks, which --maremark-strict does not allow"
+    if strict and not one_shard and (unchecked := [one.id for one in decision.changes if one.is_unchecked]):
+        yield f"no check runs {', '.join(unchecked[:5])}, which --maremark-strict does not allow"
     # A benchmark whose speed stays open was still validated on both sides.
     if not one_shard and not speed and all(finding.decision is None for finding in decision.findings):
-        yield "nothing was judged: no property or benchmark ran"
+        yield "nothing was judged: no check passed" if decision.findings else "nothing was judged: no check ran"
 
 
 def _collection(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFinding]:

@@ -5,7 +5,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ...record.contents import Record
-from ...record.events import Drawn, PlannedBenchmark, PlannedProperty, Property, Run, Side, Skip
+from ...record.events import (
+    Drawn,
+    Failure,
+    PlannedBenchmark,
+    PlannedProperty,
+    Property,
+    Reach,
+    Run,
+    Side,
+    Skip,
+    Unaffected,
+)
+from ...record.text import clip
 
 
 @dataclass(slots=True)
@@ -40,6 +52,9 @@ class RecordedSide:
         self.properties: dict[str, PropertyRun] = {}
         self.benchmarks: dict[str, PlannedBenchmark] = {}
         self.unplanned: set[str] = set()
+        self.tests = {name for run in self.runs for name in run.plan.tests}
+        self.unaffected = {line.check for line in record.lines.all(Unaffected)}
+        self.reaches = {line.check: line for line in record.lines.all(Reach)}
         for run in self.runs:
             self.benchmarks.update((planned.id, planned) for planned in run.plan.benchmarks)
             for planned in run.plan.properties:
@@ -56,6 +71,9 @@ class RecordedSide:
         for drawn in record.lines.all(Drawn):
             if drawn.property_id in self.properties:
                 self.properties[drawn.property_id].drawn.append(drawn)
+
+    def reaches_a_change(self, check: str) -> bool:
+        return check in self.reaches
 
     @property
     def header(self) -> Run:
@@ -77,3 +95,14 @@ def renames(parent: Iterable[PlannedProperty], patch: Iterable[PlannedProperty])
         for new in sorted(after.keys() - before.keys())
         if (candidates := gone[identity(after[new])])
     }
+
+
+def in_words(witness: str, failure: Failure | None) -> str:
+    if failure is None or not failure.message:
+        return witness
+    kind = witness.partition("#")[0]
+    # An assertion's message is mostly its inputs; any other names the cause.
+    cause = "" if kind == "AssertionError" else failure.message.partition(": ")[2].partition("\n")[0]
+    return (f"{kind} at {failure.where}" if failure.where else witness if kind == "Crash" else kind) + (
+        f" ({clip(cause, 80)})" if cause else ""
+    )

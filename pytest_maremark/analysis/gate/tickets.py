@@ -11,6 +11,7 @@ from ...record.decision import (
     Decision,
     Finding,
     PropertyFinding,
+    TestFinding,
     Ticket,
     TicketReview,
 )
@@ -26,7 +27,7 @@ def _name(finding: Finding) -> str:
 def _cover_for(finding: Finding) -> Cover | None:
     """None for a finding that no ticket may cover."""
     cover = Cover(id=_name(finding), reason=finding.reason)
-    if isinstance(finding, PropertyFinding) and finding.reason == "shared_variant":
+    if isinstance(finding, PropertyFinding | TestFinding) and finding.reason == "shared_variant":
         cover.witnesses = finding.witnesses
     elif isinstance(finding, BenchmarkFinding) and finding.reason in ("slower", "more_memory"):
         if finding.ratio is None:
@@ -84,7 +85,7 @@ def flaw_of(ticket: Ticket, today: datetime.date) -> str:
 def _covers(cover: Cover, finding: Finding) -> bool:
     if _cover_for(finding) is None or (cover.id, cover.reason) != (_name(finding), finding.reason):
         return False
-    if isinstance(finding, PropertyFinding):
+    if isinstance(finding, PropertyFinding | TestFinding):
         return set(finding.witnesses) <= set(cover.witnesses)
     if isinstance(finding, BenchmarkFinding) and finding.ratio is not None:
         return cover.max_ratio is not None and finding.ratio <= cover.max_ratio

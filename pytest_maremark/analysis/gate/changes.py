@@ -1,0 +1,29 @@
+"""Each change, with how many checks ran it."""
+
+from collections import Counter, defaultdict
+
+from ...record import events
+from ...record.decision import ChangeSummary
+from .sides import RecordedSide
+
+
+def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
+    changes = {one.id: one for line in patch.record.lines.all(events.Changes) for one in line.changes}
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for reach in patch.reaches.values():
+        # A check that could only call a function on some later call has not run it.
+        felt = (name for name in reach.reached if name in changes)
+        for name in (*reach.ran, *(one for one in felt if changes[one].kind != "function" or changes[one].at_import)):
+            counts[name][reach.kind] += 1
+    return [
+        ChangeSummary(
+            id=name,
+            benchmarks=counts[name]["benchmark"],
+            properties=counts[name]["property"],
+            tests=counts[name]["test"],
+            kind=change.kind,
+            line=change.line,
+            in_spec=change.in_spec,
+        )
+        for name, change in sorted(changes.items())
+    ]

@@ -1,0 +1,150 @@
+"""The stage that asks the parent about each ordinary test that failed, or was skipped, in the first pass."""
+
+import contextlib
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from .. import system
+from ..analysis.gate.tests import Repeats, wants_more
+from ..record import events
+from ..record.events import Event, Test
+from ..workers.controller import WorkerLost
+from ..workers.launcher import StartFailed
+from ..workers.messages import Finished, RunItem
+from .first_pass import FirstPass
+from .trees import Side, Trees
+
+# One interpreter's forks serve this many rounds, since starting it costs more than most tests.
+_MOST_ROUNDS_AT_ONCE = 4
+_ROUNDS_BEFORE_ASKING_FOR_ORDER = 3
+_PATIENCE = 3
+"""A test that the parent marks as flaky, or that reaches no change, gets this many budgets."""
+
+
+def repeat_failures(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
+    results = {line.id: line for line in patch.recording.record.lines.all(Test)}
+    on_both = set(parent.plan.tests).intersection(results)
+    if any(ending.failure for ending in trees.launcher.endings):  # so that the parent's session can fail alike
+        items = [structs.replace(item, traced=False) for ran in first.order.values() for item in ran]
+        trees.run(trees.assignment(trees.parent), items, lambda line: None, parallel=True)
+    skipped = [name for name, line in results.items() if line.status == "skip" and name in on_both]
+    if skipped and trees.changes_code:
+        trees.run(trees.assignment(trees.parent), [RunItem(id=name, kind="test") for name in skipped], parent.emit)
+    if failed := [name for name, line in results.items() if line.status == "fail" and name in on_both]:
+        trees.request.progress.stage("running the failed tests on both trees")
+        _Repeater(trees, parent, patch, first).settle(failed)
+
+
+class _Repeater:
+    def __init__(self, trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
+        self.trees, self.sides, self.first = trees, (parent, patch), first
+        self.lines: dict[str, tuple[list[Test], list[Test]]] = defaultdict(lambda: ([], []))
+        for line in patch.recording.record.lines.all(Test):
+            self.lines[line.id][1].append(line)
+        self.round = 0
+
+    def _repeats(self, name: str) -> Repeats:
+        reach = self.first.reaches[name]
+        return Repeats(*self.lines[name], reaches_a_change=bool(reach.ran or reach.reached))
+
+    def settle(self, failed: list[str]) -> None:
+        began, budget = system.seconds(), self.trees.settings.rerun_budget
+        self._rounds(failed, _ROUNDS_BEFORE_ASKING_FOR_ORDER)
+        # Alone, a test may fail for want of those before it, or pass for want of them.
+        doubtful = [name for name in failed if self._repeats(name).says_nothing_alone]
+        self._mirror(doubtful, in_order=True)
+        self._mirror([name for name in failed if name not in doubtful], in_order=False)
+        self._rounds([name for name in doubtful if wants_more(self._repeats(name))], 1, in_order=True)
+        began = max(began, system.seconds() - budget / 2)
+        marked = set(self.sides[0].collected.marked_flaky)
+
+        def goes_on(name: str) -> bool:
+            repeats = self._repeats(name)
+            patience = _PATIENCE if name in marked or not repeats.reaches_a_change else 1
+            return wants_more(repeats, marked_flaky=name in marked) and system.seconds() - began < patience * budget
+
+        while pending := list(filter(goes_on, failed)):
+            ordered = [name for name in pending if self._repeats(name).needs_order]
+            self._rounds(ordered, 1, in_order=True)
+            self._rounds([name for name in pending if name not in ordered], _MOST_ROUNDS_AT_ONCE)
+
+    def _sequences(self, names: Sequence[str], in_order: bool) -> list[list[RunItem]]:
+        """For each process: the tests alone, or all that came before them in the first pass."""
+        sequences, processes = [], list(self.first.order.values())
+        for ran in processes if in_order else [list(itertools.chain(*processes))]:
+            places = [index for index, item in enumerate(ran) if item.id in names]
+            chosen = ran[: max(places, default=-1) + 1] if in_order else [ran[index] for index in places]
+            sequences += [[structs.replace(item, traced=False) for item in chosen]] if chosen else []
+        return sequences
+
+    def _mirror(self, names: Sequence[str], *, in_order: bool) -> None:
+        """The parent's run that answers the patch's first pass."""
+        for items in self._sequences(names, in_order):
+            self._run([(0, 0)], items, names, in_order)
+
+    def _rounds(self, names: Sequence[str], count: int, *, in_order: bool = False) -> None:
+        runs = [(side, self.round + number) for number in range(1, count + 1) for side in (0, 1)]
+        self.round += count if names else 0
+        for items in self._sequences(names, in_order):
+            self._run(runs, items, names, in_order)
+
+    def _run(self, runs: list[tuple[int, int]], items: list[RunItem], names: Sequence[str], in_order: bool) -> None:
+        """A run is a side and a round. They collect together, and run in turn, since a fixture may hold a port."""
+        trees = self.trees
+        assignments = [
+            structs.replace(trees.assignment(self.sides[side].checkout), only=[item.id for item in items])
+            for side, _ in runs
+        ]
+        with trees.launcher.group(assignments) as workers:
+            for (side, number), assignment, worker in zip(runs, assignments, workers, strict=True):
+                seen: dict[str, Test] = {}
+
+                def keep(item: RunItem, answer: Finished, _: int, seen: dict[str, Test] = seen) -> None:
+                    seen.update((line.id, line) for line in answer.events if isinstance(line, Test))
+
+                trees.run_each(assignment, items, keep, collector=worker, workers=1)
+                for name in (item.id for item in items if item.id in names):
+                    line = seen.get(name) or Test(id=name, status="skip", reason="it was not collected")
+                    self.lines[name][side].append(structs.replace(line, round=number, in_order=in_order))
+                    self.sides[side].emit(self.lines[name][side][-1])
+
+
+def credit_fixes(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
+    """Run what the patch added or changed in the spec on the parent's code, where a test of a fix fails."""
+    if not set(trees.parent.differing(trees.patch)) - set(patch.changed_spec):
+        return
+    old = {one.id: one.hashes for one in parent.plan.properties}
+    passed = {line.id for line in patch.recording.record.lines.all(Test) if line.status == "pass" and not line.round}
+    failed = {line.property_id for line in patch.recording.record.lines.all(events.Property) if line.status == "fail"}
+    spec_edits = {one.id for one in first.selection.changes() if one.in_spec and one.kind == "function"}
+    old_tests = set(parent.plan.tests)
+    items = [
+        RunItem(id=name, kind="test")
+        for name in patch.plan.tests
+        if name in passed and (name not in old_tests or _is_edited(name, spec_edits))
+    ]
+    for one in patch.plan.properties:
+        if old.get(one.id) != one.hashes and one.id not in failed and one.hashes not in old.values():
+            items += trees.seeds_of(one)
+    causes: dict[str, str] = {}
+
+    def keep(line: Event) -> None:
+        if isinstance(line, Test | events.Property) and line.failure:
+            name = line.id if isinstance(line, Test) else line.property_id
+            causes.setdefault(name, line.failure.message.partition("\n")[0])
+
+    if items:
+        trees.request.progress.stage("running new and changed tests on the parent's code")
+        with contextlib.suppress(StartFailed, WorkerLost):
+            mixture = trees.mixture(parent, patch, [item.id for item in items])
+            trees.run(trees.assignment(mixture), items, keep, parallel=True)
+    for name, cause in causes.items():
+        parent.emit(events.FailsOnParent(check=name, cause=cause))
+
+
+def _is_edited(test: str, functions: set[str]) -> bool:
+    path, _, name = test.partition("[")[0].partition("::")
+    return any(one.endswith(f"{path}::{name.replace('::', '.')}") for one in functions)

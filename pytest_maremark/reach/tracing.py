@@ -1,0 +1,196 @@
+"""Noting what runs, and what it reads: for each check, each shared fixture, and each statement at import."""
+
+import contextlib
+import dis
+import os
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from .. import system
+
+Readable = Literal["docs", "annotations"]
+WHOLE_MODULE = 0
+OUTSIDE_ANY_STATEMENT = ""
+READERS: dict[Readable, set[str]] = {
+    "docs": {"__doc__", "getdoc", "render_doc", "DocTestFinder", "testmod", "help"},
+    "annotations": {"__annotations__", "get_type_hints", "get_annotations", "signature", "getfullargspec"}
+    | {"builds", "from_type", "infer", "singledispatch", "singledispatchmethod"},
+}
+_STARTS_A_PROCESS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system", "os.exec", "os.spawn"}
+_OPENS = {"open", "sqlite3.connect", "ctypes.dlopen", "shutil.copyfile"}
+_LISTS = {"os.listdir", "os.scandir"}
+_STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
+_TOOLS = tuple(f"{os.sep}{name}{os.sep}" for name in ("_pytest", "pluggy", "hypothesis", "pytest_maremark"))
+
+
+class Trace(Struct, kw_only=True, omit_defaults=True):
+    functions: dict[str, set[int]] = {}
+    """By file, the first line of each piece of the project's code that ran."""
+    files: set[str] = set()
+    folders: set[str] = set()
+    reads: set[Readable] = set()
+    unknown: bool = False
+    """It did something that cannot be followed, such as starting a process."""
+
+    def add(self, other: "Trace") -> None:
+        for path, lines in other.functions.items():
+            self.functions.setdefault(path, set()).update(lines)
+        self.files |= other.files
+        self.folders |= other.folders
+        self.reads |= other.reads
+        self.unknown |= other.unknown
+
+
+@dataclass
+class _Scope:
+    trace: Trace = field(default_factory=Trace)
+    codes: dict[int, CodeType] = field(default_factory=dict)
+
+
+class Tracer:
+    """Sees only the start of each call. Where coverage holds the trace function, it takes the profile function."""
+
+    def __init__(self, tree: str) -> None:
+        self._tree = tree + os.sep
+        self._statements: dict[str, _Scope] = {}
+        """By `path:line`."""
+        self._scope = self._statements[OUTSIDE_ANY_STATEMENT] = _Scope()
+        self._importing: set[FrameType] = set()
+        self._known: dict[int, tuple[CodeType, str | None, list[Readable]]] = {}
+        self._active = False
+        sys.addaudithook(self._audit)
+
+    @contextlib.contextmanager
+    def running(self, *, calls: bool = True) -> Iterator[None]:
+        """Without `calls`, only files and processes are noted, which costs nothing."""
+        if self._active:
+            yield
+            return
+        name, importing = "trace" if sys.gettrace() is None else "profile", self._importing
+
+        def note(frame: FrameType, event: str, _: object) -> None:
+            if event == "call" and (importing or id(frame.f_code) not in self._scope.codes):
+                self._note(frame, frame.f_code)
+
+        for owner in (threading, sys) if calls else ():
+            getattr(owner, f"set{name}")(note)
+        self._active = True
+        try:
+            yield
+        finally:
+            self._active = False
+            # Another tool may have taken its place, and an error at the recursion limit removes it.
+            self._scope.trace.unknown |= calls and getattr(sys, f"get{name}")() is not note
+            for owner in (threading, sys) if calls else ():
+                getattr(owner, f"set{name}")(None)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[Trace]:
+        """The trace is whole on the way out."""
+        outer, self._scope = self._scope, _Scope()
+        try:
+            yield self._scope.trace
+        finally:
+            self._digest(self._scope)
+            self._scope.trace.unknown |= bool(system.descendants())  # a helper that an earlier test started
+            self._scope = outer
+
+    def take_statements(self) -> dict[str, Trace]:
+        """What ran at import since this was last asked."""
+        for scope in self._statements.values():
+            self._digest(scope)
+        taken = {place: scope.trace for place, scope in self._statements.items() if scope.trace != Trace()}
+        self._statements = {OUTSIDE_ANY_STATEMENT: self._statements[OUTSIDE_ANY_STATEMENT]}
+        self._statements[OUTSIDE_ANY_STATEMENT].trace = Trace()
+        return taken
+
+    def _note(self, frame: FrameType, code: CodeType) -> None:
+        _, path, reads = self._known.get(id(code)) or self._classify(code)
+        if path and code.co_name == "<module>":
+            self._importing.add(frame)
+            self._statements.setdefault(f"{path}:{WHOLE_MODULE}", _Scope()).codes[id(code)] = code
+        statement = self._statement_of(frame.f_back) if (path or reads) and self._importing else None
+        if statement:
+            statement.codes[id(code)] = code
+        if not statement or self._scope is not self._statements[OUTSIDE_ANY_STATEMENT]:
+            self._scope.codes[id(code)] = code
+
+    def _statement_of(self, frame: FrameType | None) -> _Scope | None:
+        start = frame
+        while frame is not None and frame not in self._importing:
+            frame = frame.f_back
+        if frame is None:
+            if threading.current_thread() is threading.main_thread() and start is not None:
+                self._importing.intersection_update([one for one in self._importing if one.f_back is start])
+            return None
+        return self._statements.setdefault(f"{self._known[id(frame.f_code)][1]}:{frame.f_lineno}", _Scope())
+
+    def _classify(self, code: CodeType) -> tuple[CodeType, str | None, list[Readable]]:
+        file, path = code.co_filename, self._in_tree(code.co_filename)
+        is_tool = not path and (_is_standard(file) or any(tool in file for tool in _TOOLS))
+        reads = [kind for kind, names in READERS.items() if not is_tool and not names.isdisjoint(code.co_names)]
+        is_function = bool(code.co_flags & 1)  # a module's or class's own `__doc__` is only being set
+        really_reads = reads and (is_function or (path and _loads(code)))
+        self._known[id(code)] = found = code, path, reads if really_reads else []
+        return found
+
+    def _in_tree(self, file: str) -> str | None:
+        if not file.startswith(self._tree) or "site-packages" in file[len(self._tree) :]:
+            return None
+        return os.path.normpath(file[len(self._tree) :]).replace(os.sep, "/")
+
+    def _digest(self, scope: _Scope) -> None:
+        for key in list(scope.codes):
+            code, path, reads = self._known[key]
+            scope.trace.reads.update(reads)
+            if path:
+                line = WHOLE_MODULE if code.co_name == "<module>" else code.co_firstlineno
+                scope.trace.functions.setdefault(path, set()).add(line)
+        scope.codes.clear()
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not self._active or not (event in _OPENS or event in _LISTS or event in _STARTS_A_PROCESS):
+            return
+        frame: FrameType | None = sys._getframe(1)
+        trace = ((self._statement_of(frame) if self._importing else None) or self._scope).trace
+        if event in _STARTS_A_PROCESS:
+            # Libraries ask `uname` or `git` a question as they are imported.
+            at_import = trace is not self._scope.trace or self._scope is self._statements[OUTSIDE_ANY_STATEMENT]
+            trace.unknown |= not at_import or "fork" in event or "python" in str(arguments[:2])
+        elif isinstance(name := arguments[0] or ".", str | bytes | os.PathLike):
+            absolute = os.path.realpath(os.fsdecode(name))
+            path = self._in_tree(absolute + (os.sep if event in _LISTS else ""))
+            if path and "__pycache__" not in path and not _is_read_by_a_tool(frame):
+                (trace.folders if event in _LISTS else trace.files).add(path)
+
+
+def _is_standard(file: str) -> bool:
+    return file.startswith(_STANDARD) and "site-packages" not in file
+
+
+def _loads(code: CodeType) -> bool:
+    """Whether a module's own statements read what they name, and do not only set their docstring and annotations."""
+    readers = set().union(*READERS.values())
+    loads = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_NAME")
+    return any(
+        one.opname in loads and one.argval in readers and (one.opname, one.argval) != ("LOAD_NAME", "__annotations__")
+        for one in dis.get_instructions(code)
+    )
+
+
+def _is_read_by_a_tool(frame: FrameType | None) -> bool:
+    """By the import system, by pytest as it collects, or for a traceback or a warning."""
+    while frame is not None and _is_standard(file := frame.f_code.co_filename):
+        if "importlib._bootstrap" in file and frame.f_back and "_bootstrap" in frame.f_back.f_code.co_filename:
+            return True
+        if file.endswith(("warnings.py", "traceback.py")):
+            return True
+        frame = frame.f_back
+    return frame is None or any(tool in frame.f_code.co_filename for tool in _TOOLS)

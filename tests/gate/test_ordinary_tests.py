@@ -1,0 +1,173 @@
+"""Ordinary tests, judged against the parent."""
+
+import pytest
+
+LIBRARY = "def one():\n    return 1\n\ndef two():\n    return 2\n"
+HEADER = "import os, pathlib, time, unittest\nimport pytest\nimport lib\n"
+# Fails on the runs that the file names, counted over both trees.
+COUNTER = """
+def turn():
+    file = pathlib.Path(os.environ["TURNS"])
+    with file.open("a") as stream:
+        stream.write("x")
+    return len(file.read_text())
+"""
+
+
+def suite(project, tests):
+    project.commit({"lib.py": LIBRARY, "test_lib.py": HEADER + COUNTER + tests})
+
+
+def against(project, *args, **options):
+    return project.against(*args, env={"TURNS": str(project.fresh())}, **options)
+
+
+def harmless(project):
+    project.edit("lib.py", "return 2", "return 1 + 1")
+
+
+def test_a_green_suite_runs_once_and_is_accepted(project):
+    suite(project, "def test_a():\n    assert lib.two() == 2 and turn() == 1\n")
+    harmless(project)
+    result = against(project)
+    assert (result.code, result.reasons()) == (0, {"test_a": "passed"})
+    assert result.decision["changes"][0]["tests"] == 1
+    assert "nothing was timed: 1 item was collected, none of them benchmarks" in result.output
+    assert against(project, "--maremark-tests=off").code == 12
+
+
+def test_each_way_of_writing_a_test_can_reject(project):
+    suite(
+        project,
+        '''
+def test_plain(): assert lib.one() == 1
+def test_crash(): lib.one() == 1 or os._exit(3)
+def test_hang(): lib.one() == 1 or time.sleep(60)
+@pytest.mark.xfail(strict=True)
+def test_xfail(): assert lib.one() == 0
+def test_subtests(subtests):
+    with subtests.test(): assert lib.one() == 1
+@pytest.fixture
+def resource():
+    yield
+    assert lib.one() == 1
+def test_teardown(resource): assert resource is None
+class TestUnit(unittest.TestCase):
+    def test_unit(self):
+        with self.subTest(): self.assertEqual(lib.one(), 1)
+def documented():
+    """
+    >>> lib.one()
+    1
+    """
+def test_after(): assert lib.two() == 2
+''',
+    )
+    project.edit("lib.py", "return 1\n", "return 0\n")
+    result = against(project, "--doctest-modules", "--maremark-timeout=1", "--maremark-rerun-budget=1")
+    reasons = result.reasons()
+    assert (result.code, reasons.pop("test_after"), len(reasons)) == (1, "passed", 8)
+    assert set(reasons.values()) == {"regression"}
+    assert not project.leftovers()
+
+
+def test_only_the_same_failure_on_the_parent_excuses(project):
+    suite(
+        project,
+        """
+def test_service(): raise ConnectionRefusedError("no database")
+def test_worse():
+    assert lib.one() == 1
+    assert lib.two() == 3
+def test_fine(): assert lib.two() == 2
+""",
+    )
+    harmless(project)
+    result = against(project)
+    assert (result.code, result.reasons()["test_service"]) == (0, "already_failing")
+    assert "ConnectionRefusedError: no database" in result.output
+    assert against(project, "-k", "service").code == 12
+    project.edit("lib.py", "return 1\n", "return 0\n")
+    result = against(project)
+    assert (result.code, result.reasons()["test_worse"]) == (1, "witness_mismatch")
+
+
+@pytest.mark.parametrize(("calls", "reason", "code"), [("one", "flaky", 0), ("two", "shared_variant", 10)])
+def test_a_flake_blocks_only_if_it_reaches_a_change(project, calls, reason, code):
+    suite(project, f"def test_fine(): assert lib.one()\ndef test_flaky(): assert lib.{calls}() and turn() % 3 != 1\n")
+    harmless(project)
+    result = against(project, "--maremark-rerun-budget=2")
+    assert (result.code, result.reasons()["test_flaky"]) == (code, reason)
+    (finding,) = (one for one in result.decision["tests"] if one["reason"] == reason)
+    assert sum(finding["parent"].values()) == sum(finding["patch"].values())
+
+
+def test_the_first_failure_stands_whatever_a_rerun_plugin_does(project):
+    suite(project, "@pytest.mark.flaky(reruns=3)\ndef test_a(): assert lib.one() == 1 or turn() > 1\n")
+    project.edit("lib.py", "return 1\n", "return 0\n")
+    result = against(project, "--reruns=2", "--maremark-rerun-budget=1", plugins="pytest_rerunfailures")
+    assert (result.code, result.reasons()) == (1, {"test_a": "regression"})
+
+
+def test_a_failure_that_needs_the_tests_before_it_is_reproduced_with_them(project):
+    suite(
+        project,
+        """
+seen = []
+def test_first(): seen.append(lib.one())
+def test_broken_by_the_patch(): assert 0 not in seen
+def test_needs_the_first(): assert seen == [1]
+def test_always_polluted(): assert not seen
+""",
+    )
+    project.edit("lib.py", "return 1\n", "return 0\n")
+    assert against(project, "--maremark-rerun-budget=2").reasons() == {
+        "test_first": "passed",
+        "test_broken_by_the_patch": "regression",
+        "test_needs_the_first": "regression",
+        "test_always_polluted": "already_failing",
+    }
+
+
+def test_removed_and_newly_skipped_tests_are_listed_and_an_edit_is_no_spec_change(project):
+    suite(
+        project, "def test_a(): assert lib.one()\ndef test_b(): assert lib.one()\ndef test_c(): assert lib.one() == 1\n"
+    )
+    project.edit("test_lib.py", "def test_a(): assert lib.one()\n", "@pytest.mark.skip\n")
+    project.edit("test_lib.py", "lib.one() == 1", "lib.one() > 0")
+    result = against(project)
+    assert (result.code, result.reasons()) == (
+        0,
+        {"test_a": "test_removed", "test_b": "test_skipped", "test_c": "passed"},
+    )
+
+
+def test_a_fix_gets_credit_and_a_new_failing_test_rejects(project):
+    suite(project, "def test_a(): assert lib.one()\n")
+    project.edit("lib.py", "return 2", "return 3")
+    project.edit("test_lib.py", "def test_a", "def test_fix(): assert lib.two() == 3\ndef test_a")
+    result = against(project)
+    assert (result.code, result.reasons()["test_fix"]) == (0, "fails_on_parent")
+    assert "fails on the parent's code" in result.output
+    project.edit("test_lib.py", "== 3", "== 4")
+    assert against(project).reasons()["test_fix"] == "new_test_failed"
+
+
+def test_workers_share_the_suite_and_junit_holds_each_test(project):
+    suite(project, "@pytest.mark.parametrize('n', range(20))\ndef test_a(n, worker_id): assert lib.one() or n\n")
+    project.edit("lib.py", "return 1\n", "return 0\n")
+    junit = project.fresh(".xml")
+    result = against(project, "-n2", f"--junitxml={junit}")
+    assert [name for name, reason in result.reasons().items() if reason != "passed"] == ["test_a[0]"]
+    assert (junit.read_text().count("<testcase"), junit.read_text().count("<failure")) == (20, 1)
+    assert "19 tests pass" in result.output
+
+
+def test_it_says_why_nothing_is_timed(project):
+    project.commit({"lib.py": LIBRARY, "bench/speed.py": "def test_b(benchmark): benchmark(int)\n"})
+    project.commit({"test_lib.py": "def test_a(): assert True\ndef test_c(benchmark): benchmark(int)\n"})
+    harmless(project)
+    result = against(project, "-k", "nothing")
+    assert result.code == 12
+    assert "2 were deselected by -k nothing" in result.output
+    assert "do not match python_files, so name them: bench/speed.py" in result.output
