@@ -3,6 +3,7 @@
 import contextlib
 import dis
 import os
+import re
 import sys
 import sysconfig
 import threading
@@ -27,7 +28,7 @@ _STARTS_A_PROCESS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spaw
 _OPENS = {"open", "sqlite3.connect", "ctypes.dlopen", "shutil.copyfile"}
 _LISTS = {"os.listdir", "os.scandir"}
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
-_TOOLS = tuple(f"{os.sep}{name}{os.sep}" for name in ("_pytest", "pluggy", "hypothesis", "pytest_maremark"))
+_TOOL = re.compile(r"pytest_maremark|-packages.(pluggy|hypothesis|xdist|.*pytest)")
 
 
 class Trace(Struct, kw_only=True, omit_defaults=True):
@@ -134,7 +135,7 @@ class Tracer:
 
     def _classify(self, code: CodeType) -> tuple[CodeType, str | None, list[Readable]]:
         file, path = code.co_filename, self._in_tree(code.co_filename)
-        is_tool = not path and (_is_standard(file) or any(tool in file for tool in _TOOLS))
+        is_tool = not path and (_is_standard(file) or _TOOL.search(file))
         reads = [kind for kind, names in READERS.items() if not is_tool and not names.isdisjoint(code.co_names)]
         is_function = bool(code.co_flags & 1)  # a module's or class's own `__doc__` is only being set
         really_reads = reads and (is_function or (path and _loads(code)))
@@ -193,4 +194,4 @@ def _is_read_by_a_tool(frame: FrameType | None) -> bool:
         if file.endswith(("warnings.py", "traceback.py")):
             return True
         frame = frame.f_back
-    return frame is None or any(tool in frame.f_code.co_filename for tool in _TOOLS)
+    return frame is None or bool(_TOOL.search(frame.f_code.co_filename))

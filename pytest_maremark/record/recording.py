@@ -1,7 +1,7 @@
 """One record while it is being written, and the folder that it goes to."""
 
 import datetime
-import secrets
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from .sinks import JsonlSink
 def new_name(root: Path) -> Path:
     """An unused name under `.maremark/`, which ignores itself in git."""
     make_ignored_folder(root / ".maremark")
-    return root / ".maremark" / f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    return root / ".maremark" / f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
 
 
 def make_ignored_folder(folder: Path) -> None:
@@ -36,7 +36,7 @@ class Recording:
         self.path = path
         self.record = Record()
         self._file = JsonlSink(path)
-        self._run_id = secrets.token_hex(8)
+        self._run_id = os.urandom(8).hex()  # `secrets` is seeded while pytest collects
         self._listener = listener
 
     def begin(self, options: Settings, **fields: Any) -> None:

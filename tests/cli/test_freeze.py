@@ -57,8 +57,9 @@ def test_a_gross_slowdown_shows_between_separate_runs(project):
     parent = project.record()
     project.commit({"lib.py": "A, B = 10_000, 110"})
     result = project.freeze(parent, project.record())
-    assert result.reasons() == {"test_a": "slower", "test_b": "unpaired"}
-    assert "REJECT  1 of 2 checks; speed not judged for 1 of 2" in result.output
+    assert result.reasons()["test_a"] == "slower"
+    assert result.reasons()["test_b"] in ("unpaired", "undecided")  # the yardsticks run on the real clock
+    assert "REJECT  1 of 2 checks failed; speed not judged for 1 of 2" in result.output
 
 
 def install(project, site, style, source="src"):

@@ -53,9 +53,11 @@ def test_a_full_disk(project, mode):
     project.commit(SUITE)
     parent = project.record()
     project.write({"README": "harmless"})
-    result = getattr(project, mode)(preexec_fn=limit_files, env={"PYTHONDONTWRITEBYTECODE": "1"})
+    result = getattr(project, mode)(
+        *["--maremark-all"] * (mode == "against"), preexec_fn=limit_files, env={"PYTHONDONTWRITEBYTECODE": "1"}
+    )
     assert result.code == 12
-    assert "cannot be written" in result.output
+    assert ("cannot be written" if mode == "record" else "the run stopped early") in result.output
     assert "Traceback" not in result.output
     assert json.loads(result.record.read_bytes().splitlines()[0])["type"] == "run"
     assert project.freeze(parent, result).code == 12

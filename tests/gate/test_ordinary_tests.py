@@ -64,7 +64,7 @@ def test_after(): assert lib.two() == 2
 ''',
     )
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, "--doctest-modules", "--maremark-timeout=1", "--maremark-rerun-budget=1")
+    result = against(project, "--doctest-modules", "--maremark-timeout=1", "--maremark-rerun-budget=0.1")
     reasons = result.reasons()
     assert (result.code, reasons.pop("test_after"), len(reasons)) == (1, "passed", 8)
     assert set(reasons.values()) == {"regression"}
@@ -85,7 +85,7 @@ def test_fine(): assert lib.two() == 2
     harmless(project)
     result = against(project)
     assert (result.code, result.reasons()["test_service"]) == (0, "already_failing")
-    assert "ConnectionRefusedError: no database" in result.output
+    assert "ConnectionRefusedError at test_lib.py::test_service (no database)" in result.output
     assert against(project, "-k", "service").code == 12
     project.edit("lib.py", "return 1\n", "return 0\n")
     result = against(project)

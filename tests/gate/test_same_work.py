@@ -131,7 +131,7 @@ def test_a_property_that_is_given_other_inputs_goes_to_review(project):
     library = "from hypothesis import strategies as st\nNARROWED, MAPPED, LIMIT = st.integers({}), st.integers(){}, {}"
     project.commit({"test_a.py": tests, "lib.py": library.format("", "", 10)})
     project.write({"lib.py": library.format(0, ".map(abs)", 9)})
-    assert project.against("--maremark-seeds=1,2").reasons() == {
+    assert project.against("--maremark-seeds=1,2", "--maremark-all").reasons() == {
         **dict.fromkeys(["test_narrowed", "test_mapped", "test_assumed", "test_parameter[limit]"], "inputs_changed"),
         **dict.fromkeys(["test_unrepeatable", "test_same"], "both_pass"),
     }

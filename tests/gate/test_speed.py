@@ -99,9 +99,9 @@ def test_a_slow_fixture_is_not_charged_to_the_budget(project):
 def test_a_call_too_slow_for_the_budget_is_incomplete_until_the_named_flag_is_given(project):
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": "def test_a(bench): bench(spend, 60e6)"})
     project.write({"README": "harmless"})
-    result = project.against()
+    result = project.against("--maremark-all")
     assert (result.code, result.reasons()) == (12, {"test_a": "undecided"})
-    assert project.against(re.search(r"--maremark-budget=\d+", result.output)[0]).code == 0
+    assert project.against("--maremark-all", re.search(r"--maremark-budget=\d+", result.output)[0]).code == 0
 
 
 def test_threads_keep_their_cores(project):

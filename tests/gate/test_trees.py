@@ -14,7 +14,7 @@ from pytest_maremark.trees import native
 from tests.cli.test_freeze import IMPORTS, install
 from tests.projects import FAKE_CLOCK, wait_until
 
-ONE = "--maremark-seeds=1"
+ONE, ALL = "--maremark-seeds=1", "--maremark-all"
 SUITE = {"lib.py": "OK = True", "test_a.py": "import lib\ndef test_x(maremark_seed):\n    assert lib.OK"}
 
 
@@ -31,7 +31,7 @@ def test_the_working_tree_is_judged_against_the_merge_base_and_left_alone(projec
     before = project.untouched_state()
     result = project.pytest("--maremark-against=main", ONE)
     assert result.code == 1
-    assert "regression  test_x  parent 0 of 1 seeds, patch 1 of 1" in result.output
+    assert "regression  test_x  fails on 1 of 1 seeds, the parent on none" in result.output
     assert project.untouched_state() == before
     assert project.leftovers() == []
     (folder,) = (project.path / ".maremark").glob("2*")
@@ -68,7 +68,7 @@ def test_both_sides_draw_the_same_inputs_and_the_command_reproduces(project):
     )
     project.write({"lib.py": "def double(x): return 0 if x == 123457 else 2 * x"})
     result = project.against("-n2", "--maremark-seeds=1-4", env={"CI": "true"})
-    assert result.reasons() == {"test_double": "regression", "test_other": "both_pass"}
+    assert result.reasons() == {"test_double": "regression", "test_other": "unaffected"}
     drawn = [
         {(line["property_id"], line["seed"]): line["inputs"] for line in lines if line["status"] == "pass"}
         for lines in (result.lines("property"), result.parent.lines("property"))
@@ -107,7 +107,7 @@ def test_paths_and_filters_apply_to_both_sides(project):
     project.commit({"lib.py": "OK = True", "a/test_a.py": tests, "b/test_b.py": tests})
     project.write({"a/test_new.py": "def test_x_new(maremark_seed): pass"})
     result = project.against(ONE, "test_a.py", "test_new.py::test_x_new", "-k", "test_x", cwd=project.path / "a")
-    assert result.reasons() == {"test_x": "both_pass", "test_x_new": "new_property"}
+    assert result.reasons() == {"test_x": "unaffected", "test_x_new": "new_property"}
     assert result.code == 0
 
 
@@ -222,7 +222,7 @@ def test_a_signal_leaves_nothing_behind(project, name):
     project.commit({"test_a.py": waiting})
     project.write({"README": "harmless"})
     before, out = project.untouched_state(), project.fresh()
-    process = project.start("--maremark-against=main", f"--maremark-out={out}", preexec_fn=hear_sigint)
+    process = project.start("--maremark-against=main", ALL, f"--maremark-out={out}", preexec_fn=hear_sigint)
     wait_until(lambda: flag.exists() and "[seed=2]" in (out / "parent.jsonl").read_text())
     process.send_signal(getattr(signal, name))
     output = process.communicate(timeout=30)[0]
@@ -324,7 +324,7 @@ def test_a_session_that_fails_at_its_end_rejects(project, failure):
 def test_a_fault_that_is_not_the_codes_is_incomplete(project, files, cause):
     project.commit({**SUITE, **files})
     project.write({"README": "harmless"})
-    result = project.against(ONE)
+    result = project.against(ONE, ALL)
     assert (result.code, result.decision["decision"]) == (12, "incomplete")
     assert cause in result.output
     assert "Traceback" not in result.output
@@ -341,7 +341,7 @@ def test_an_untracked_corpus_serves_the_parents_benchmark_too(project):
     assert project.against().reasons() == {"test_a": "slower"}
 
 
-def test_any_two_commits_are_compared_without_pytest_in_the_controller(project):
+def test_any_two_commits_are_compared_without_the_plugin(project):
     old, new = project.commit(SUITE), project.commit({"lib.py": "OK = False"})
     project.write({"lib.py": "the working tree plays no part"})
     script = f"""
@@ -355,7 +355,7 @@ def test_any_two_commits_are_compared_without_pytest_in_the_controller(project):
         here, out = pathlib.Path.cwd(), pathlib.Path({str(project.fresh())!r})
         invocation = Invocation(here, here, [{ONE!r}, "--maremark"], [], {{"seeds": "1"}}, [], None, None, False)
         request = Request(source=Source(here, ""), invocation=invocation, out=out, scorer=Scorer(), progress=Progress())
-        print(compare({old!r}, {new!r}, request).decision.reasons, "pytest" in sys.modules)
+        print(compare({old!r}, {new!r}, request).decision.reasons, "pytest_maremark.plugin" in sys.modules)
     """
     output = subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], text=True)
     assert output.splitlines()[-1] == "['regression'] False"

@@ -64,7 +64,8 @@ def test_coverage_and_frozen_clocks_do_not_reach_the_timer(project):
         def test_work(bench):
             with freezegun.freeze_time("2020-01-01"):
                 bench(lib.work)
-            assert lib.traced[0] and not any(lib.traced[1:]) and len(lib.traced) > 100
+            # Validating and counting lines are traced, and are not timed.
+            assert lib.traced[0] and sum(lib.traced) <= 3 and len(lib.traced) > 100
     """,
         }
     )

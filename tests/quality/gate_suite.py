@@ -4,6 +4,8 @@ import random
 import re
 from pathlib import Path
 
+from .harness import with_neutral_edit
+
 WORKLOADS = Path(__file__).with_name("workloads.py").read_text(encoding="utf-8")
 NAMES = re.findall(r"^def ([a-z]\w+)\(\):", WORKLOADS, re.MULTILINE)
 
@@ -44,4 +46,5 @@ def patched(number, planted=None):
         lambda: f"UNUSED = bytearray({rng.randrange(100, 300_000)})\n",
     ]
     edit = edits[number % len(edits)]()
-    return {"workloads.py": WORKLOADS.replace("PLANTED = {}\n", f"{edit}PLANTED = {planted or {}}\n")}
+    edited = with_neutral_edit(WORKLOADS, NAMES[number % len(NAMES)])
+    return {"workloads.py": edited.replace("PLANTED = {}\n", f"{edit}PLANTED = {planted or {}}\n")}

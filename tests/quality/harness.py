@@ -1,5 +1,6 @@
 """What the quality benchmarks share: a scratch repository, a busy core, and a way to print figures."""
 
+import ast
 import contextlib
 import os
 import subprocess
@@ -48,6 +49,15 @@ def write(root, files):
         (root / name).write_text(text, encoding="utf-8")
         for cached in (root / name).parent.glob(f"__pycache__/{Path(name).stem}.*"):
             cached.unlink()
+
+
+def with_neutral_edit(source, name=None):
+    """The module's last function, or the one named, gets a statement that the compiler drops."""
+    functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    last = max((node for node in functions if name in (None, node.name)), key=lambda node: node.lineno).body[-1]
+    lines = source.splitlines(keepends=True)
+    lines.insert(last.end_lineno, " " * last.col_offset + "assert True\n")
+    return "".join(lines)
 
 
 def commit(root, files):

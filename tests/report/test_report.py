@@ -32,9 +32,7 @@ def scaled(times_by_scale, **options):
 def rich_record():
     lines = scaled({8: {"old": 1, "new": 3}, 64: {"old": 30, "new": 10}, 512: {"old": 900, "new": 90}})
     warm = [msgspec.structs.replace(one, phase="exploratory") for one in observations("t.py::test_sort[8]", "old", 777)]
-    lost = observations("t.py::test_sort[8]", "new", 5555, blocks=3)
-    for line in lost:
-        line.discard("interrupted")
+    lost = [line.discarded("interrupted") for line in observations("t.py::test_sort[8]", "new", 5555, blocks=3)]
     failure = events.ValidationFailure(
         case="t.py::test_wrong",
         implementation="fast",
@@ -124,7 +122,7 @@ def test_the_gate_page_and_comment(tmp_path, monkeypatch):
     )
     patch[0].environment.performance["cpu"] = "two"
     page = report(tmp_path, patch, "html", parent)
-    assert "<h1>REJECT: 2 of 2 checks</h1>" in page
+    assert "<h1>REJECT: 2 of 2 checks failed</h1>" in page
     assert "decision: reject" in page
     assert "AssertionError#B" in page
     assert "<td>cpu</td><td>one</td><td>two</td>" in page

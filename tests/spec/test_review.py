@@ -69,7 +69,7 @@ def test_each_weakening_reaches_review_and_nothing_else_does(project):
     project.edit("tests/limit.txt", "3", "4")
     project.edit("lib.py", "2 * n", "2 * n + 2 * (n == 9)")
     project.configure("addopts = --deselect tests/test_a.py::test_deselected\nmaremark_margin = 50%")
-    result = project.against("--maremark-seeds=1,2")
+    result = project.against("--maremark-seeds=1,2", "--maremark-tests=off")
     changed = ("bound", "strategy", "effort", "helper", "constant", "fixture", "data")
     assert result.reasons() == {
         **{f"test_{name}": "spec_changed" for name in changed},
@@ -177,7 +177,7 @@ def test_weakenings_outside_the_test_itself_reach_review(project):
     ):
         project.edit(path, old, new)
     changed = ("checker", "statement", "support", "data", "option", "effect")
-    assert project.against("--maremark-seeds=1").reasons() == {
+    assert project.against("--maremark-seeds=1", "--maremark-tests=off").reasons() == {
         **{f"test_{name}": "spec_changed" for name in changed},
         "TestHelper::test_method": "spec_changed",
         "TestSub::test_sub": "property_removed",

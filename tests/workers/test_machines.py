@@ -47,7 +47,7 @@ def test_joined_shards_score_as_the_whole(project):
 def test_shards_of_the_gate_keep_both_sides_of_a_benchmark_together(project):
     project.commit(SUITE)
     project.write({"lib.py": "TIME, BAD = 300, 2"})
-    shards = [project.against(SEEDS, f"--maremark-shard={index}/2") for index in (1, 2)]
+    shards = [project.against(SEEDS, "--maremark-all", f"--maremark-shard={index}/2") for index in (1, 2)]
     assert [shard.statuses() for shard in shards] == [shard.parent.statuses() for shard in shards]
     result = project.freeze(joined(project, [shard.parent for shard in shards]), joined(project, shards))
     assert result.reasons() == {
@@ -77,6 +77,7 @@ def test_a_remote_worker_draws_what_a_local_run_draws(project, monkeypatch):
         try:
             port = next(line.split()[1] for line in server.stdout if line.startswith("port"))
             copy = shutil.copytree(project.path, project.outputs / "remote")
+            (copy / ".git/info/exclude").write_text("_pytest/\npytest/\npy.py\n")  # xdist sends its own pytest there
             remote = project.record(SEEDS, "-d", "--tx", f"socket=127.0.0.1:{port}//chdir={copy}")
         finally:
             server.kill()
