@@ -15,6 +15,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from .. import system
+from .calls import Calls
 
 Readable = Literal["docs", "annotations"]
 WHOLE_MODULE = 0
@@ -56,7 +57,7 @@ class _Scope:
 
 
 class Tracer:
-    """Sees only the start of each call. Where coverage holds the trace function, it takes the profile function."""
+    """While a module of the project is imported, each call is looked at, to learn which statement made it."""
 
     def __init__(self, tree: str) -> None:
         self._tree = tree + os.sep
@@ -65,7 +66,8 @@ class Tracer:
         self._scope = self._statements[OUTSIDE_ANY_STATEMENT] = _Scope()
         self._importing: set[FrameType] = set()
         self._known: dict[int, tuple[CodeType, str | None, list[Readable]]] = {}
-        self._active = False
+        self._active = self._collects = False
+        self._calls = Calls()
         sys.addaudithook(self._audit)
 
     @contextlib.contextmanager
@@ -74,34 +76,75 @@ class Tracer:
         if self._active:
             yield
             return
-        name, importing = "trace" if sys.gettrace() is None else "profile", self._importing
-
-        def note(frame: FrameType, event: str, _: object) -> None:
-            if event == "call" and (importing or id(frame.f_code) not in self._scope.codes):
-                self._note(frame, frame.f_code)
-
-        for owner in (threading, sys) if calls else ():
-            getattr(owner, f"set{name}")(note)
         self._active = True
+        if calls:
+            threading.setprofile(self._in_thread)
+            self._collect()
         try:
             yield
         finally:
             self._active = False
-            # Another tool may have taken its place, and an error at the recursion limit removes it.
-            self._scope.trace.unknown |= calls and getattr(sys, f"get{name}")() is not note
-            for owner in (threading, sys) if calls else ():
-                getattr(owner, f"set{name}")(None)
+            if calls:
+                threading.setprofile(None)
+                self._scope.trace.unknown |= not self._collects  # the end of an import was missed
+                self._harvest()
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[Trace]:
         """The trace is whole on the way out."""
-        outer, self._scope = self._scope, _Scope()
+        outer = self._switch_to(_Scope())
         try:
             yield self._scope.trace
         finally:
-            self._digest(self._scope)
-            self._scope.trace.unknown |= bool(system.descendants())  # a helper that an earlier test started
-            self._scope = outer
+            own = self._switch_to(outer)
+            self._digest(own)
+            own.trace.unknown |= bool(system.descendants())  # a helper that an earlier test started
+
+    def _switch_to(self, scope: _Scope) -> _Scope:
+        collected = self._harvest()
+        left, self._scope = self._scope, scope
+        if collected:
+            self._collect()
+        return left
+
+    def _collect(self) -> None:
+        self._collects = True
+        self._calls.start()
+
+    def _harvest(self) -> bool:
+        """Stops collecting, and returns whether it was."""
+        if not self._collects:
+            return False
+        self._collects, seen = False, self._calls.stop()
+        self._scope.trace.unknown |= seen is None
+        for code in seen or ():
+            _, path, reads = self._known.get(id(code)) or self._classify(code)
+            if path or reads:
+                self._scope.codes[id(code)] = code
+        return True
+
+    def _in_thread(self, frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and (self._importing or id(frame.f_code) not in self._scope.codes):
+            self._note(frame, frame.f_code)
+
+    def _follow_import(self, module: CodeType) -> None:
+        """Where coverage holds the trace function, this takes the profile function, which is slower."""
+        install, known = sys.settrace if sys.gettrace() is None else sys.setprofile, self._known
+
+        def note(frame: FrameType, event: str, _: object) -> Any:
+            code = frame.f_code
+            if event == "call":
+                _, path, reads = known.get(id(code)) or self._classify(code)
+                if path or reads:
+                    self._note(frame, code)
+            elif event == "return" and code is module:
+                install(None)
+                self._importing.clear()
+                self._collect()
+            return note if code is module else None
+
+        self._harvest()
+        install(note)
 
     def take_statements(self) -> dict[str, Trace]:
         """What ran at import since this was last asked."""
@@ -124,12 +167,9 @@ class Tracer:
             self._scope.codes[id(code)] = code
 
     def _statement_of(self, frame: FrameType | None) -> _Scope | None:
-        start = frame
         while frame is not None and frame not in self._importing:
             frame = frame.f_back
         if frame is None:
-            if threading.current_thread() is threading.main_thread() and start is not None:
-                self._importing.intersection_update([one for one in self._importing if one.f_back is start])
             return None
         return self._statements.setdefault(f"{self._known[id(frame.f_code)][1]}:{frame.f_lineno}", _Scope())
 
@@ -157,6 +197,10 @@ class Tracer:
         scope.codes.clear()
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "exec" and self._collects and threading.current_thread() is threading.main_thread():
+            code = arguments[0]
+            if isinstance(code, CodeType) and code.co_name == "<module>" and self._in_tree(code.co_filename):
+                self._follow_import(code)
         if not self._active or not (event in _OPENS or event in _LISTS or event in _STARTS_A_PROCESS):
             return
         frame: FrameType | None = sys._getframe(1)

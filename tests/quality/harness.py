@@ -56,7 +56,7 @@ def with_neutral_edit(source, name=None):
     functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
     last = max((node for node in functions if name in (None, node.name)), key=lambda node: node.lineno).body[-1]
     lines = source.splitlines(keepends=True)
-    lines.insert(last.end_lineno, " " * last.col_offset + "assert True\n")
+    lines.insert(last.end_lineno, lines[last.lineno - 1][: last.col_offset] + "assert True\n")
     return "".join(lines)
 
 
