@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +27,9 @@ from ..workers.pool import Pool
 from .constants import PoolPlace
 from .request import Request
 
+_UNICODE_TABLES = ".hypothesis/unicode_data"
+"""A cache that takes Hypothesis seconds to make, and says nothing of the project."""
+
 
 @dataclass
 class Trees:
@@ -47,6 +51,8 @@ class Trees:
             folder = checkout.own(here if here.resolve().is_relative_to(repository) else invocation.root)
             if copies.is_free(checkout.folder, str(folder.relative_to(checkout.folder))):
                 folder.mkdir(parents=True)
+            if (here / _UNICODE_TABLES).is_dir():
+                shutil.copytree(here / _UNICODE_TABLES, folder / _UNICODE_TABLES, dirs_exist_ok=True)
             arguments = []
             for argument in invocation.arguments:
                 path, separator, name = argument.partition("::")
