@@ -112,21 +112,25 @@ def _seeded(item: pytest.Function) -> Iterator[None]:
 def _noting_entry(item: pytest.Function, attempt: Attempt) -> Iterator[None]:
     """A hook or a decorator can end a test in success without calling it."""
     code = getattr(inspect.unwrap(item.obj), "__code__", None)
-    if code is None or sys.getprofile() is not None:
+    # The first pass may hold the profile function, and coverage the trace function.
+    free = next((name for name in ("profile", "trace") if getattr(sys, f"get{name}")() is None), None)
+    if code is None or free is None:
         attempt.body_ran = True
         yield
         return
 
+    here, in_threads = (getattr(owner, f"set{free}") for owner in (sys, threading))
+
     def note(frame: FrameType, event: str, _: object) -> None:
         if attempt.body_ran or frame.f_code is code:
             attempt.body_ran = True
-            sys.setprofile(None)
+            here(None)
 
-    threading.setprofile(note)
-    sys.setprofile(note)
+    in_threads(note)
+    here(note)
     try:
         yield
     finally:
-        threading.setprofile(None)
-        if sys.getprofile() is note:
-            sys.setprofile(None)
+        in_threads(None)
+        if getattr(sys, f"get{free}")() is note:
+            here(None)

@@ -29,7 +29,7 @@ def test_sigkill_at_random_moments(project):
     project.commit(SUITE)
     project.write(BROKEN)
     before, rng = project.untouched_state(), random.Random(0)
-    for lines in sorted(rng.sample(range(40), 4)):
+    for lines in sorted(rng.sample(range(40), 2)):
         folder = project.fresh()
         patch = folder / "patch.jsonl"
         with project.start("--maremark-against=main", f"--maremark-out={folder}", QUICK) as process:

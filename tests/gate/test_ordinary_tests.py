@@ -41,8 +41,6 @@ def test_each_way_of_writing_a_test_can_reject(project):
         project,
         '''
 def test_plain(): assert lib.one() == 1
-def test_crash(): lib.one() == 1 or os._exit(3)
-def test_hang(): lib.one() == 1 or time.sleep(60)
 @pytest.mark.xfail(strict=True)
 def test_xfail(): assert lib.one() == 0
 def test_subtests(subtests):
@@ -64,10 +62,18 @@ def test_after(): assert lib.two() == 2
 ''',
     )
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, "--doctest-modules", "--maremark-timeout=1", "--maremark-rerun-budget=0.1")
+    result = against(project, "--doctest-modules", "--maremark-rerun-budget=0.1")
     reasons = result.reasons()
-    assert (result.code, reasons.pop("test_after"), len(reasons)) == (1, "passed", 8)
+    assert (result.code, reasons.pop("test_after"), len(reasons)) == (1, "passed", 6)
     assert set(reasons.values()) == {"regression"}
+
+
+def test_a_crash_or_a_hang_fails_one_test(project):
+    suite(project, "def test_after(): assert lib.two() == 2\n")
+    new = "def test_crash(): os._exit(3)\ndef test_hang(): time.sleep(60)\n"
+    project.edit("test_lib.py", "def test_after", f"{new}def test_after")
+    reasons = against(project, "--maremark-timeout=1").reasons()
+    assert reasons == {"test_crash": "new_test_failed", "test_hang": "new_test_failed", "test_after": "passed"}
     assert not project.leftovers()
 
 
@@ -88,7 +94,7 @@ def test_fine(): assert lib.two() == 2
     assert "ConnectionRefusedError at test_lib.py::test_service (no database)" in result.output
     assert against(project, "-k", "service").code == 12
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project)
+    result = against(project, "--maremark-rerun-budget=0.1")
     assert (result.code, result.reasons()["test_worse"]) == (1, "witness_mismatch")
 
 

@@ -180,11 +180,11 @@ def test_comments_layout_and_documents_reach_nothing(project):
 def test_the_decision_counts_what_ran_each_change_and_names_what_nothing_ran(project):
     project.commit(LIBRARY)
     project.edit("lib/core.py", "return 1\n", "return 2\n")
-    project.edit("lib/other.py", "spend(10)", "spend(5 + 5)")
-    result = project.against()
-    assert (result.code, judged(result)) == (0, {"test_other"})
+    project.edit("lib/core.py", "10  # shared", "5 + 5")
+    result = project.against("-k", "not test_shared")
+    assert (result.code, judged(result)) == (0, set())
     counts = {one["id"]: (one["benchmarks"], one["properties"], one["tests"]) for one in result.decision["changes"]}
-    assert counts == {"lib/core.py::unused": (0, 0, 0), "lib/other.py::other": (1, 0, 0)}
+    assert counts == {"lib/core.py::unused": (0, 0, 0), "lib/core.py::build": (0, 0, 1)}
     assert "No check runs: lib/core.py::unused" in result.output
     assert project.against("--maremark-strict", "-k", "table").code != 0
     assert project.freeze(result.parent, result).decision["changes"] == result.decision["changes"]
@@ -274,17 +274,7 @@ def test_reach_works_beside_coverage(project):
     project.edit(*SLOWDOWNS["thread"])
     result = project.against("--cov=lib", plugins="pytest_cov.plugin")
     assert judged(result) == {"test_thread"}
-
-
-def test_shards_join_to_the_same_decision(project):
-    project.commit(LIBRARY)
-    project.edit(*SLOWDOWNS["constant"])
-    shards = [project.against(f"--maremark-shard={index}/2") for index in (1, 2)]
-    joined = [project.fresh(".jsonl") for _ in range(2)]
-    joined[0].write_text("".join(shard.parent.record.read_text() for shard in shards))
-    joined[1].write_text("".join(shard.record.read_text() for shard in shards))
-    result = project.freeze(*joined)
-    assert (result.code, judged(result)) == (1, {"test_constant"})
+    assert result.decision["changes"][0]["benchmarks"] == 1
 
 
 def test_separate_records_know_identical_code(project):

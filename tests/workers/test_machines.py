@@ -47,14 +47,14 @@ def test_joined_shards_score_as_the_whole(project):
 def test_shards_of_the_gate_keep_both_sides_of_a_benchmark_together(project):
     project.commit(SUITE)
     project.write({"lib.py": "TIME, BAD = 300, 2"})
-    shards = [project.against(SEEDS, "--maremark-all", f"--maremark-shard={index}/2") for index in (1, 2)]
+    shards = [project.against(SEEDS, f"--maremark-shard={index}/2") for index in (1, 2)]
     assert [shard.statuses() for shard in shards] == [shard.parent.statuses() for shard in shards]
     result = project.freeze(joined(project, [shard.parent for shard in shards]), joined(project, shards))
     assert result.reasons() == {
         "test_one": "slower",
-        "test_two": "equivalent",
+        "test_two": "unaffected",
         "test_seed": "regression",
-        "test_drawn": "both_pass",
+        "test_drawn": "unaffected",
     }
     assert project.freeze(shards[0].parent, shards[0]).code == 12
 
