@@ -126,7 +126,7 @@ class _Walk:
         if is_redefined:
             self._then(self._runs_differently, edit.new)
             self._then(self._callable, [Symbol(edit.path, THE_IMPORT)])
-        still_called = {one for unit in edit.new for one in self._calls(unit, body=True)}
+        still_called = {one for unit in edit.new for one in self._calls(unit)}
         ran_at_import = any(self.graph.run_by.get(unit) for unit in edit.new)
         for unit in edit.old:
             # What it did on the parent was not traced, so it must be plain from its text.
@@ -144,8 +144,8 @@ class _Walk:
             if unit.owner and not edit.new:  # such as an override, whose callers need not name it
                 self._then(self._differs, self.names.bound_by(unit.owner))
 
-    def _calls(self, unit: Unit, *, body: bool) -> set[Symbol]:
-        return self.names.at_import(unit).called | (self.names.in_body(unit).called if body else set())
+    def _calls(self, unit: Unit) -> set[Symbol]:
+        return self.names.at_import(unit).called | self.names.in_body(unit).called
 
     def from_text(self, edit: Edit) -> None:
         """A docstring or an annotation matters to a statement that reads such things, and has this one at hand."""

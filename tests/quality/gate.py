@@ -18,10 +18,10 @@ THEIR_LIMIT = 1.05
 PASSING = ("inconclusive", "equivalent", "not_slower", "faster")
 
 
-def ours(root, *options):
+def ours(root):
     """Seconds, and the verdict by workload."""
     with harness.folder() as out:
-        run = harness.pytest(root, "--maremark-against=main", "--maremark-all", f"--maremark-out={out}", *options)
+        run = harness.pytest(root, "--maremark-against=main", "--maremark-all", f"--maremark-out={out}")
         assert run.code in (0, 1, 11, 12), run.output
         findings = json.loads((out / "decision.json").read_text(encoding="utf-8"))["benchmarks"]
     assert findings, run.output
