@@ -5,17 +5,10 @@ from collections.abc import Sequence
 
 from ..record.contents import CaseRecord
 from ..record.events import FirstCall, Observation
+from ..record.protocol import is_notable
 from .comparisons import Matchup
 from .samples import median_us
 from .verdicts import FIRST_CALL_MARGIN, Judgement
-
-# Any first call is somewhat slower, since its code and data are cold.
-_NOTABLE_RATIO, _NOTABLE_EXCESS_US = 8, 100
-
-
-def is_notable(first_us: float, later_us: float) -> bool:
-    return first_us >= _NOTABLE_RATIO * later_us and first_us - later_us >= _NOTABLE_EXCESS_US
-
 
 def notable_time(case: CaseRecord, name: str, later: Sequence[Observation]) -> float | None:
     times = [line.elapsed_us for line in case.all(FirstCall) if line.implementation == name]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 Floats = NDArray[np.float64]
 
@@ -60,6 +59,8 @@ def bootstrap_median(values: ArrayLike, error_rate: float) -> Interval | None:
     A resampled median is an order statistic whose rank follows a beta distribution. Its percentiles
     are therefore computed, not simulated, and stay exact at the tiny error rates of a large suite.
     """
+    from scipy import special  # a quarter of a second, which the gate has no need to spend
+
     ordered = np.sort(as_sample(values))
     size = ordered.size
     if size < samples_needed(error_rate):
@@ -128,10 +129,15 @@ def hierarchical(groups: Sequence[ArrayLike], error_rate: float) -> Interval:
 
 
 def _t_interval(estimate: float, error: float, size: int, error_rate: float) -> Interval:
+    from scipy import special
+
     reach = -float(special.stdtrit(size - 1, error_rate / 2)) * error
     return Interval(estimate, estimate - reach, estimate + reach)
 
 
 def sign_test(wins: int, losses: int) -> float:
     """The exact one-sided probability of at least this many wins, if a win were as likely as a loss."""
-    return float(special.bdtr(losses, wins + losses, 0.5)) if wins else 1.0
+    ways, total = 1, 0
+    for count in range(losses + 1):
+        total, ways = total + ways, ways * (wins + losses - count) // (count + 1)
+    return total / (1 << wins + losses)

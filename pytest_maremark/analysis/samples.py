@@ -46,10 +46,6 @@ def timed_seconds(observations: Iterable[Observation]) -> float:
     return sum(line.own_us * line.iterations for line in observations) / 1e6
 
 
-def calls_in(lines: Iterable[object]) -> int:
-    return sum(line.iterations for line in lines if isinstance(line, Observation))
-
-
 def counterpart(name: str, own: Collection[str], theirs: Collection[str]) -> str | None:
     """An implementation's name on the other tree. A lone function may have been renamed."""
     if len(own) == len(theirs) == 1:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec import structs
 
 from ..record.contents import CaseRecord
-from ..record.events import TIMED_STATUSES, Benchmark, Observation, StopReason, old_version_id
+from ..record.events import TIMED_STATUSES, Benchmark, Observation, StopReason, calls_in, old_version_id
 from ..record.protocol import RARE_CALLS, Protocol
 from . import first_calls, work
 from .comparisons import Matchup, Rules, matchups
 from .error_rates import PAIR_LOOKS
-from .samples import calls_in, timed_seconds
+from .samples import timed_seconds
 from .verdicts import GROSS_SAMPLES, first_usable_look, hides_cost, is_undecided
 
 PATIENCE = 5

@@ -11,12 +11,11 @@ import msgspec
 import pytest
 from msgspec import structs
 
-from ..analysis.samples import calls_in
 from ..experiment.seeds import seeded_entropy
 from ..experiment.study import Subject
 from ..properties.witness import witnesses
 from ..record import events
-from ..record.events import AnyEvent, Event, command_of
+from ..record.events import AnyEvent, Event, calls_in, command_of
 from ..record.protocol import SUITE_ERROR_RATE
 from ..record.text import clip, printable, show_error
 from . import pytest_private

@@ -1,7 +1,7 @@
 """The lines of a record. A field with a default may be absent from a file."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -416,6 +416,10 @@ class Observation(CaseEvent, tag="observation", kw_only=True, gc=False, frozen=T
 
     def discarded(self, reason: str) -> "Observation":
         return msgspec.structs.replace(self, valid=False, batch_sink=f"discarded:{reason}")
+
+
+def calls_in(lines: Iterable[object]) -> int:
+    return sum(line.iterations for line in lines if isinstance(line, Observation))
 
 
 class Yardstick(CaseEvent, tag="yardstick", kw_only=True, frozen=True):

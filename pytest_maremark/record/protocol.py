@@ -58,6 +58,11 @@ PROTOCOLS = {
 }
 
 
+def is_notable(first_us: float, later_us: float) -> bool:
+    """Any first call is somewhat slower, since its code and data are cold. This one is judged apart."""
+    return first_us >= 8 * later_us and first_us - later_us >= 100
+
+
 def protocol_for(settings: Settings, marked: str | None = None) -> Protocol:
     protocol = PROTOCOLS[marked or settings.protocol]
     return msgspec.structs.replace(protocol, pair_budget_s=settings.budget or protocol.pair_budget_s)

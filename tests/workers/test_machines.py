@@ -88,3 +88,13 @@ def test_a_remote_worker_draws_what_a_local_run_draws(project, monkeypatch):
     assert len(here) == 6
     assert not remote.lines("note")
     assert project.freeze(local, remote).code == 0
+
+
+def test_a_worker_starts_without_the_heavy_libraries():
+    program = """if True:
+        import importlib, sys
+        from pytest_maremark.plugin.worker import PRELOADED
+        list(map(importlib.import_module, PRELOADED))
+        print(*sorted({"numpy", "scipy", "hypothesis", "matplotlib"} & sys.modules.keys()))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == []

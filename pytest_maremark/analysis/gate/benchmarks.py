@@ -10,11 +10,11 @@ from ...record import events
 from ...record.contents import CaseRecord
 from ...record.decision import BenchmarkFinding, BenchmarkReason, Ruling
 from ...record.environment import differences
-from ...record.events import TIMED_STATUSES, Observation, Run
+from ...record.events import TIMED_STATUSES, Observation, Run, calls_in
 from .. import first_calls, work
 from ..comparisons import Matchup, matchups, rules_between_trees
 from ..error_rates import PAIR_LOOKS
-from ..samples import calls_in, counterpart, median_us, timed_seconds
+from ..samples import counterpart, median_us, timed_seconds
 from ..separate_runs import judge_separately
 from ..verdicts import Judgement, is_undecided, largest_tolerable
 from .sides import RecordedSide

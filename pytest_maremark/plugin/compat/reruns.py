@@ -13,7 +13,6 @@ from typing import Any
 
 import pytest
 
-from ...analysis.first_calls import is_notable
 from ...experiment.awaiting import EventLoop
 from ...experiment.calling import Call
 from ...experiment.lazy import Drained, is_async_lazy, is_lazy
@@ -23,6 +22,7 @@ from ...experiment.snapshot import fresh_copy, state
 from ...experiment.timer import FirstCallClock, Preemption, clock_of, untraced, without_log_capture
 from ...experiment.work import Ran, noting_code
 from ...record import events
+from ...record.protocol import is_notable
 from .. import pytest_private
 from ..attempts import Attempt
 from ..benchmarks import describe, name_of, note_first_call, note_timed_spec, observer_for
