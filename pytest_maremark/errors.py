@@ -20,6 +20,14 @@ class CannotRun(MaremarkError):
     exit_code = 12
 
 
+class TreeFailed(CannotRun):
+    """One side, or both, could not be made ready. A history passes over such a commit."""
+
+    def __init__(self, message: str, *sides: str) -> None:
+        super().__init__(message)
+        self.sides = sides
+
+
 def cannot_write(path: object, error: OSError, advice: str = "") -> MaremarkError:
     """A full disk is not the user's mistake."""
     kind = CannotRun if error.errno in _NO_ROOM else MaremarkError

@@ -8,19 +8,21 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from .errors import MaremarkError
 
 T = TypeVar("T")
-Mode = Literal["maremark", "maremark_against", "maremark_freeze"]
+Mode = Literal["maremark", "maremark_against", "maremark_freeze", "maremark_history"]
 Outliers = Literal["report", "tukey", "mad"]
+SpecReview = Literal["always", "old_spec_fails"]
 MARGIN = 0.02
 MARGIN_MEMORY = 0.10
 MAX_SEEDS = 100_000
-_RUNNING: tuple[Mode, ...] = ("maremark", "maremark_against")
+_COMPARING: tuple[Mode, ...] = ("maremark_against", "maremark_history")
+_RUNNING: tuple[Mode, ...] = ("maremark", *_COMPARING)
 _SCORING: tuple[Mode, ...] = ("maremark_against", "maremark_freeze")
 
 
@@ -77,6 +79,10 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
+def _seconds_or_off(text: str) -> float:
+    return 0 if text in ("0", "off") else _seconds(text)
+
+
 def _hash_seed(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,10}", text) or int(text) >= 2**32:
         raise ValueError(f"expected a whole number from 0 to {2**32 - 1}")
@@ -92,6 +98,10 @@ def _command(text: str) -> tuple[str, ...]:
 
 def _paths(text: str) -> tuple[str, ...]:
     return tuple(os.path.normpath(path).replace(os.sep, "/") for path in shlex.split(text))
+
+
+def _lines(text: str) -> tuple[str, ...]:
+    return tuple(text.splitlines())
 
 
 def _revisions_or_file(text: str) -> tuple[str, ...]:
@@ -129,32 +139,50 @@ class Settings:
     margin: float = _setting(MARGIN, "PERCENT", "the smallest change that matters (2 percent)", parse_margin)
     memory: bool = _setting(False, None, "also record each call's peak allocation", _flag)
     memory_margin: float = _setting(
-        MARGIN_MEMORY, "PERCENT", "how far the peak may grow (10 percent)", parse_margin, ("maremark_against",)
+        MARGIN_MEMORY, "PERCENT", "how far the peak may grow (10 percent)", parse_margin, _COMPARING
     )
     outliers: Outliers = _setting("report", "POLICY", "report, tukey or mad", _one_of("report", "tukey", "mad"))
     processes: bool = _setting(False, None, "time each benchmark in many fresh processes", _flag)
     strict: bool = _setting(False, None, "whatever was not judged makes the decision incomplete", _flag, _SCORING)
-    all: bool = _setting(
-        False, None, "also judge the checks that the patch cannot affect", _flag, ("maremark_against",)
+    spec_review: SpecReview = _setting(
+        "always",
+        "WHEN",
+        "when a changed property needs a person: always, or old_spec_fails",
+        _one_of("always", "old_spec_fails"),
+        ("maremark_against",),
     )
-    tests: bool = _setting(True, "on|off", "whether the gate runs ordinary tests (on)", _flag, ("maremark_against",))
+    all: bool = _setting(False, None, "also judge the checks that the patch cannot affect", _flag, _COMPARING)
+    tests: bool = _setting(True, "on|off", "whether the gate runs ordinary tests (on)", _flag, _COMPARING)
     rerun_budget: float = _setting(
-        30, "SECONDS", "for running failed tests again on both trees (30)", _seconds, ("maremark_against",)
+        30, "SECONDS", "for running failed tests again on both trees (30)", _seconds, _COMPARING
     )
+    explain: float = _setting(
+        60, "SECONDS", "at most, for finding causes and smallest inputs (60); or off", _seconds_or_off, _COMPARING
+    )
+    profile: bool = _setting(False, None, "also record where each benchmark spends its time", _flag, ("maremark",))
     timeout: float = _setting(300, "SECONDS", "when an item in a worker process counts as hung (300)", _seconds)
     budget: float | None = _setting(None, "SECONDS", "of timed calls for each implementation (30)", _seconds)
-    build: tuple[str, ...] = _setting(
-        (), "COMMAND", "to run in each of the gate's trees", _command, ("maremark_against",)
-    )
+    build: tuple[str, ...] = _setting((), "COMMAND", "to run in each of the gate's trees", _command, _COMPARING)
     spec_paths: tuple[str, ...] | None = _setting(
         None, "PATHS", "the spec, beside test modules and conftest.py", _paths
+    )
+    pins: tuple[str, ...] | None = _setting(None, "FILES", "the files whose pins count", _paths, _COMPARING)
+    with_: tuple[str, ...] = _setting(
+        (),
+        "REQUIREMENT",
+        "give the patch's side this requirement; may be repeated",
+        _lines,
+        ("maremark_against",),
+        True,
     )
     constants: tuple[str, ...] = _setting(
         (), "REVISIONS", "draw Hypothesis's literals as a gate run did", _revisions_or_file, ("maremark",), True
     )
-    shard: tuple[int, int] = _setting((1, 1), "I/N", "run one part of the suite", _shard, for_one_run=True)
-    out: str | None = _file("the new record; with --maremark-against, a folder for both", _RUNNING, "PATH")
-    report: str | None = _file("also write a report: .html, .md, .json or .svg", ("maremark", *_SCORING))
+    shard: tuple[int, int] = _setting(
+        (1, 1), "I/N", "run one part of the suite", _shard, ("maremark", "maremark_against"), True
+    )
+    out: str | None = _file("the new record; with --maremark-against or --maremark-history, a folder", _RUNNING, "PATH")
+    report: str | None = _file("also write a report: .html, .md, .json or .svg", (*_RUNNING, "maremark_freeze"))
     decision: str | None = _file("write the decision as JSON", _SCORING)
     contract: str | None = _file("take the seeds and inputs from a contract", ("maremark", *_SCORING))
     ticket: str | None = _file("a signed ticket, or a folder of them", _SCORING, "PATH")
@@ -164,7 +192,18 @@ OPTIONS: dict[str, Option] = {one.name: one.metadata["option"] for one in datacl
 
 
 def flag_of(name: str) -> str:
-    return f"--maremark-{name.replace('_', '-')}"
+    return f"--maremark-{name.rstrip('_').replace('_', '-')}"
+
+
+def mode_of(options: Any) -> Mode | None:
+    """From pytest's options. `--maremark-with` alone asks about the working tree."""
+    if options.maremark_freeze:
+        return "maremark_freeze"
+    if options.maremark_history is not None:
+        return "maremark_history"
+    if options.maremark_against is not None or (options.maremark_with_ and not options.maremark):
+        return "maremark_against"
+    return "maremark" if options.maremark else None
 
 
 def resolve(configured: Mapping[str, str], given: Mapping[str, str]) -> Settings:
@@ -194,3 +233,5 @@ class Invocation(NamedTuple):
     """Where it is named with `-c`."""
     hypothesis_profile: str | None
     folder_on_path: bool
+    options: Sequence[str] = ()
+    """Those that may bear on what a check does, and so go into the command that reproduces it."""

@@ -1,5 +1,8 @@
 import pytest
 
+# pytester forgets the modules that a test imported, and Matplotlib does not survive a second import.
+import pytest_maremark.report.history_page  # noqa: F401
+
 from .projects import Project
 
 

@@ -106,7 +106,8 @@ class Project:
 
     @classmethod
     def create(cls, pytester, monkeypatch):
-        for name in ("CI", "PYTHONHASHSEED", "PYTHONDONTWRITEBYTECODE", "GITHUB_STEP_SUMMARY", "PYTEST_XDIST_WORKER"):
+        of_ci = [name for name in os.environ if name.startswith(("GITHUB_", "CI_"))]
+        for name in ("CI", "PYTHONHASHSEED", "PYTHONDONTWRITEBYTECODE", "PYTEST_XDIST_WORKER", *of_ci):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         monkeypatch.setenv("PYTEST_PLUGINS", BASE_PLUGINS)
@@ -116,6 +117,7 @@ class Project:
             monkeypatch.setenv(f"GIT_{who}_EMAIL", "test@example.com")
         project = cls(pytester, pytester.mkdir("project"), pytester.mkdir("outputs"))
         monkeypatch.setenv("TMPDIR", str(pytester.mkdir("tmp")))
+        monkeypatch.setenv("XDG_CACHE_HOME", str(pytester.mkdir("cache")))
         monkeypatch.chdir(project.path)
         project.git("init", "-q", "-b", "main")
         project.write({"pytest.ini": "[pytest]\npythonpath = .\n", ".gitignore": "__pycache__/\n.hypothesis/\n"})
@@ -142,10 +144,10 @@ class Project:
             ["git", *map(str, args)], cwd=cwd or self.path, check=True, capture_output=True, text=True
         ).stdout.strip()
 
-    def commit(self, files=None):
+    def commit(self, files=None, subject="change"):
         self.write(files or {})
         self.git("add", "-A")
-        self.git("commit", "-q", "--allow-empty", "-m", "change")
+        self.git("commit", "-q", "--allow-empty", "-m", subject)
         return self.git("rev-parse", "HEAD")
 
     def start(self, *args, cwd=None, env=None, plugins="", **options):
@@ -184,12 +186,20 @@ class Project:
         result.record = path
         return result
 
-    def against(self, *args, ref="main", **options):
+    def against(self, *args, ref="main", explain=False, **options):
         folder = self.fresh()
+        args = args if explain else (*args, "--maremark-explain=off")
         result = self.pytest(f"--maremark-against={ref}", f"--maremark-out={folder}", QUICK, *args, **options)
         result.record = folder / "patch.jsonl"
         if (folder / "decision.json").exists():
             result.decision = json.loads((folder / "decision.json").read_text())
+        return result
+
+    def history(self, span, *args, **options):
+        folder = self.outputs / "history"
+        result = self.pytest(f"--maremark-history={span}", f"--maremark-out={folder}", QUICK, *args, **options)
+        result.record = folder / "history.json"
+        result.decision = json.loads(result.record.read_text()) if result.record.exists() else None
         return result
 
     def freeze(self, parent, patch, *args):

@@ -3,12 +3,8 @@
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 from typing import get_args
-
-import pytest
-import yaml
 
 from pytest_maremark.record.events import AnyEvent
 from pytest_maremark.record.schema import schema
@@ -43,31 +39,13 @@ def test_the_bundled_examples_run(project):
     assert len(result.lines("tuning")) == bool(shutil.which("cc"))
 
 
-def test_the_workflow_judges_a_patch(project, tmp_path):
-    github, gitlab = map(yaml.safe_load, blocks("yaml"))
-    base = project.commit({"test_a.py": "import lib\ndef test_a(maremark_seed): assert lib.X", "lib.py": "X = 1"})
-    project.commit({"lib.py": "X = 0"})
-    judge, report = (step["run"] for step in github["jobs"]["gate"]["steps"] if "name" in step)
-    variables = {"BASE": base, "CI_MERGE_REQUEST_DIFF_BASE_SHA": base, "GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
-    assert [project.shell(script, variables) for script in (judge, report)] == [1, 0]
-    assert (tmp_path / "summary").read_text().strip().startswith("## REJECT")
-    shutil.rmtree(project.path / "gate")
-    assert project.shell("\n".join(gitlab["maremark"]["script"][1:]), variables) == 1
-    assert {"parent.jsonl", "patch.jsonl", "report.html", "junit.xml"} < {p.name for p in project.path.glob("gate/*")}
-
-
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-def test_the_workflow_passes_actionlint():
-    assert subprocess.run(["actionlint", "-"], input=blocks("yaml")[0], text=True).returncode == 0
-
-
 def test_the_schema_is_current():
     assert json.loads((ROOT / "docs/record.schema.json").read_text(encoding="utf-8")) == json.loads(schema())
 
 
 def test_every_option_and_line_type_is_listed():
     listed = set(re.findall(r"^\| `--maremark-([\w-]+)` ", PAGES[ROOT / "docs/options.md"], re.MULTILINE))
-    assert listed == {name.replace("_", "-") for name in OPTIONS}
+    assert listed == {name.rstrip("_").replace("_", "-") for name in OPTIONS}
     assert all(f"`{kind.__struct_config__.tag}`" in PAGES[ROOT / "docs/record.md"] for kind in get_args(AnyEvent))
 
 

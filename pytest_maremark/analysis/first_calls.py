@@ -10,6 +10,7 @@ from .comparisons import Matchup
 from .samples import median_us
 from .verdicts import FIRST_CALL_MARGIN, Judgement
 
+
 def notable_time(case: CaseRecord, name: str, later: Sequence[Observation]) -> float | None:
     times = [line.elapsed_us for line in case.all(FirstCall) if line.implementation == name]
     return (

@@ -45,12 +45,18 @@ class Tracker:
     stopped: StopReason | None = None
     leisure: float = 1
     """How many times as long a look for rare costs may be, where few benchmarks are timed."""
+    most_visits: int | None = None
     setup_s: float = 0
     """Its share of starting a process, with its fixtures."""
     pinned: bool = True
     at_once: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each implementation whose sides share a core, the seconds of one call on each."""
+    apart: bool = False
+    """The sides cannot hold their fixtures at the same time."""
+    tried_apart: bool = False
     visits: int = 0
+    seems_moved: bool = False
+    """At some look, its time or its first call's seemed to have changed."""
     rare_costs: bool = False
     work_differs: bool = False
     _stops: dict[str, StopReason | None] = field(default_factory=dict)
@@ -99,6 +105,8 @@ class Tracker:
     def _reason_to_stop(self) -> StopReason | None:
         if not all(closing.status in TIMED_STATUSES for closing in self.closing):
             return "not_comparable"
+        if self.visits == self.most_visits:
+            return "out_of_looks"
         # Only the timed calls are charged, so that a slow fixture costs no samples.
         spent_s = sum(timed_seconds(side.all(Observation)) for side in self.lines)
         budgets = spent_s / self.protocol.pair_budget_s / max(1, len(self.lines[-1].description.implementations))
@@ -130,6 +138,7 @@ class Tracker:
             return False
         if self.visits in PAIR_LOOKS or self.visits == GROSS_SAMPLES:
             later_calls, judgement = later.judge(), first.judge()
+            self.seems_moved |= judgement.verdict == "slower"
             if later_calls.verdict == "slower" or first_calls.is_trade(later_calls):
                 return False
             return judgement.verdict == "inconclusive" and (
@@ -153,6 +162,7 @@ class Tracker:
         if not at_look and budgets < 1:
             return None
         judgement = matchup.judge()
+        self.seems_moved |= judgement.verdict in ("slower", "faster")
         seems_slower = (judgement.ratio or 1) > 1 + matchup.rules.margin
         if at_look:
             if judgement.is_final:

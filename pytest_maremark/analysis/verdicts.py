@@ -164,6 +164,13 @@ def _over_processes(processes: list[dict[int, Pairs]], margin: float, error_rate
     return own
 
 
+def ratios_by_process(baseline: Iterable[Observation], other: Iterable[Observation]) -> list[float]:
+    """As logarithms."""
+    return [
+        float(np.mean([_median(pairs, "report") for pairs in one.values()])) for one in pair(baseline, other).values()
+    ]
+
+
 def _pooled(totals: Floats, blocks: NDArray[np.int64]) -> float:
     """The log ratio of all the time spent, without the process that adds most to it, which may have met a stall."""
     kept = np.argsort(totals * blocks)[: max(1, totals.size - 1)]

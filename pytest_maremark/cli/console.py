@@ -1,5 +1,6 @@
 """Lines for the terminal, whatever its encoding, and progress."""
 
+import math
 import os
 import shutil
 import sys
@@ -7,7 +8,17 @@ from collections.abc import Iterable
 
 from .. import system
 
-_COLOURS = {"ACCEPT": 32, "REJECT": 31, "INCOMPLETE": 31, "SPEC REVIEW": 33, "PROPOSE FREEZE": 33}
+_COLOURS = {
+    "ACCEPT": 32,
+    "MAY MERGE": 32,
+    "NOT SLOWER": 32,
+    "SLOWER": 31,
+    "BROKEN": 31,
+    "REJECT": 31,
+    "INCOMPLETE": 31,
+    "SPEC REVIEW": 33,
+    "PROPOSE FREEZE": 33,
+}
 
 
 def encodable(text: str, encoding: str | None) -> str:
@@ -32,19 +43,25 @@ class Progress:
     def __init__(self) -> None:
         self._live = sys.stdout.isatty()
         self._stage = ""
-        self._began = self._shown = 0.0
+        self._began = self._shown = self._end = 0.0
 
     def stage(self, text: str) -> None:
-        self._stage, self._began = text, system.seconds()
+        self._stage, self._began, self._end = text, system.seconds(), math.inf
         self._show(text)
 
     def advance(self, done: int, total: int, share: float | None = None) -> None:
         """`share` is how much of the stage's work is behind, if not all steps are alike."""
         share = done / total if share is None else share
-        if share > 0 and system.seconds() - self._shown >= (0.2 if self._live else 5):
-            left = (system.seconds() - self._began) * (1 - share) / share
-            time = f"{left:.0f} s" if left < 90 else f"{left / 60:.0f} min"
-            self._show(f"{self._stage}: {done} of {total} done, about {time} left")
+        now = system.seconds()
+        if now - self._shown < (0.2 if self._live else 5):
+            return
+        text = f"{self._stage}: {done} of {total} done"
+        if share >= 0.1:
+            # The end is only ever brought forward. Once it has passed, no time is promised.
+            self._end = min(self._end, self._began + (now - self._began) / share)
+            if (left := self._end - now) >= 1:
+                text += f", about {left:.0f} s left" if left < 90 else f", about {left / 60:.0f} min left"
+        self._show(text)
 
     def clear(self) -> None:
         if self._live:

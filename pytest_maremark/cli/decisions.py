@@ -33,7 +33,7 @@ class Outputs:
     def write(self, scored: Scored) -> int:
         """Returns the exit code."""
         parent, patch, decision = scored
-        say(verdict_lines(decision, verbose=self.verbose))
+        say(verdict_lines(decision, verbose=self.verbose, saved_as=self.decision))
         if self.junitxml:
             documents.write_text(self.junitxml, junit(decision))
         if self.report:

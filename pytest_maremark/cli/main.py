@@ -1,19 +1,17 @@
 """The `maremark` command."""
 
 import argparse
-import datetime
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from ..analysis.gate import tickets
 from ..errors import MaremarkError, own_faults_as_incomplete
 from ..gate.scoring import Scorer
 from ..record import documents
 from ..record.contents import Record
-from ..record.decision import TICKET_FOLDER
+from ..record.decision import TICKET_FOLDER, USUAL_TICKET_DAYS
 from ..record.events import Tuning
 from ..record.reader import read_record, read_stream, require_readable
 from ..record.text import printable
@@ -21,10 +19,11 @@ from ..settings import resolve
 from ..spec.configuration import find_configuration, read_gate_settings
 from ..spec.contract import make_contract
 from ..trees import git
+from . import signing
 from .console import say
-from .decisions import Outputs, rescore
+from .decisions import Outputs
 from .replay import replay
-from .reports import format_of, write_report
+from .reports import format_of, write_history, write_report
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     freeze.set_defaults(run=_freeze)
 
     report = commands.add_parser("report", help="write a record as .html, .md, .json or .svg")
-    report.add_argument("record", help="- is standard input")
+    report.add_argument("record", help="or a history.json, or its folder; - is standard input")
     report.add_argument("out", help="- is HTML on standard output")
     report.add_argument("--parent", metavar="FILE", help="the parent's record, for a gate report")
     report.set_defaults(run=_report)
@@ -76,17 +75,17 @@ def _parser() -> argparse.ArgumentParser:
     contract.set_defaults(run=_contract)
 
     sign = commands.add_parser("sign", help="sign a ticket for a decision")
-    sign.add_argument("decision")
-    sign.add_argument("--by", required=True, metavar="NAME")
-    sign.add_argument("--reason", required=True, metavar="CODE")
-    sign.add_argument("--expires", required=True, metavar="DATE", help="YYYY-MM-DD, at most 30 days away")
+    sign.add_argument("decision", nargs="?", help="by default, the latest under .maremark/")
+    sign.add_argument("--by", metavar="NAME", help="by default, git's user.name")
+    sign.add_argument("--reason", default="reviewed", metavar="CODE")
+    sign.add_argument("--expires", metavar="DATE", help=f"YYYY-MM-DD; in {USUAL_TICKET_DAYS} days, and at most 30")
     sign.add_argument("--max-ratio", type=float, metavar="RATIO", help="the ceiling for a slowdown")
-    sign.add_argument("-o", "--output", required=True, metavar="TICKET")
-    sign.set_defaults(run=_sign)
+    sign.add_argument("-o", "--output", metavar="TICKET", help=f"by default, a new file in {TICKET_FOLDER}/")
+    sign.set_defaults(run=signing.sign)
 
     listing = commands.add_parser("tickets", help="list tickets, and fail on an expired one")
     listing.add_argument("--prune", action="store_true", help="delete the expired ones")
-    listing.set_defaults(run=_tickets)
+    listing.set_defaults(run=signing.list_tickets)
     return parser
 
 
@@ -117,7 +116,12 @@ def _freeze(options: argparse.Namespace) -> int:
 
 def _report(options: argparse.Namespace) -> int:
     format_of(options.out)
-    if options.parent is None:
+    history = Path(options.record, "history.json") if os.path.isdir(options.record) else Path(options.record)
+    if history.name == "history.json" or documents.kind_of(history) == "history":
+        if options.parent or options.contract or options.ticket or options.strict:
+            raise MaremarkError("--parent, --contract, --ticket and --strict are not for a history")
+        write_history(options.out, documents.read_history(history))
+    elif options.parent is None:
         if options.contract or options.ticket or options.strict:
             raise MaremarkError("--contract, --ticket and --strict are for a gate report, which needs --parent")
         write_report(options.out, require_readable(_read(options.record)))
@@ -164,51 +168,3 @@ def _contract(options: argparse.Namespace) -> int:
     documents.write_text(options.output, documents.as_yaml(contract))
     say([f"wrote contract {contract.hash} to {printable(options.output)}"])
     return 0
-
-
-def _sign(options: argparse.Namespace) -> int:
-    try:
-        expires = datetime.date.fromisoformat(options.expires)
-    except ValueError:
-        raise MaremarkError(f"--expires takes a date as YYYY-MM-DD; got {options.expires!r}") from None
-    if options.max_ratio is not None and not 1 <= options.max_ratio < 1e30:
-        raise MaremarkError(f"--max-ratio is a ratio of at least 1, such as 1.2; got {options.max_ratio}")
-    ticket = tickets.sign(
-        rescore(Path(options.decision)),
-        by=options.by,
-        reason=options.reason,
-        today=documents.today(),
-        expires=expires,
-        max_ratio=options.max_ratio,
-    )
-    documents.write_text(options.output, documents.as_yaml(ticket), mode="x")
-    say([f"signed {printable(options.output)}, until {ticket.expires}. It covers:"])
-    for cover in ticket.covers:
-        ceiling = f", up to a ratio of {cover.max_ratio}" if cover.max_ratio else ""
-        say([printable(f"  {cover.reason} of {cover.id}{ceiling}")])
-    return 0
-
-
-def _tickets(options: argparse.Namespace) -> int:
-    folder = Path(TICKET_FOLDER)
-    if not folder.is_dir():
-        folder = (git.top_level(Path.cwd()) or Path()) / TICKET_FOLDER
-    found = documents.read_tickets(folder) if folder.is_dir() else {}
-    today, failed = documents.today(), False
-    if not found:
-        say([f"There is no ticket in {TICKET_FOLDER}/."])
-    for name, ticket in found.items():
-        if isinstance(ticket, str):
-            line, failed = f"unreadable  {ticket}", True
-        elif options.prune and ticket.expires < today:
-            try:
-                os.unlink(name)
-            except OSError as error:
-                raise MaremarkError(f"{name}: cannot be deleted: {error.strerror}") from None
-            line = f"deleted     {name}: it expired on {ticket.expires}"
-        elif flaw := tickets.flaw_of(ticket, today):
-            line, failed = f"void        {name}: {flaw}", True
-        else:
-            line = f"valid       {name}: {ticket.signed_by} ({ticket.reason}), until {ticket.expires}"
-        say([printable(line)])
-    return int(failed)

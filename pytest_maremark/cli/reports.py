@@ -8,6 +8,7 @@ from ..errors import MaremarkError
 from ..record import documents
 from ..record.contents import Record
 from ..record.decision import Decision
+from ..record.history import History
 
 FORMATS = (".json", ".md", ".html", ".svg")
 
@@ -36,9 +37,26 @@ def write_report(output: str, record: Record, parent: Record | None = None, deci
         from ..report import page  # Matplotlib
 
         text = page.as_html(document) if suffix == ".html" else page.as_svg(document)
+    _write(output, text)
+
+
+def check_history_output(output: str) -> None:
+    documents.refuse_to_overwrite(output)
+    if format_of(output) != ".html":
+        raise MaremarkError(f"{output}: a history's report is a page, so its name ends in .html")
+
+
+def write_history(output: str, history: History) -> None:
+    from ..report.history_page import as_html  # Matplotlib
+
+    check_history_output(output)
+    _write(output, as_html(history))
+
+
+def _write(output: str, text: str) -> None:
     if output == "-":
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     else:
         documents.write_text(output, text)
-    if suffix == ".md" and (job_summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+    if format_of(output) == ".md" and (job_summary := os.environ.get("GITHUB_STEP_SUMMARY")):
         documents.write_text(job_summary, f"\n{text}", mode="a")

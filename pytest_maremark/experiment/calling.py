@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import pickle
+import sys
 import warnings
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from .inputs import Inputs
 from .lazy import Drained, is_async_lazy, is_lazy
 from .outcomes import Outcome, WorkerFailed, outcome_of
 from .snapshot import deep_copy, deep_state, fresh_copy, shared_objects, state
+from .streams import kept_open
 from .subprocesses import Child
 from .timer import FirstCallClock
 from .work import Observer, Ran, noting_code
@@ -111,7 +113,7 @@ class Caller:
         call = Call(Outcome("value"))
         tracing = noting_code(call.ran) if self.observer and self.observer.traces else contextlib.nullcontext()
         drained, clock = None, FirstCallClock()
-        with warnings.catch_warnings(record=True) as caught, tracing, clock:
+        with warnings.catch_warnings(record=True) as caught, kept_open(sys.stdout, sys.stderr), tracing, clock:
             try:
                 value: Any = (function.traced if isinstance(function, Stateful) else function)(*args, **kwargs)
                 if inspect.isawaitable(value):

@@ -15,6 +15,7 @@ from typing import Any
 
 from .. import system
 from . import lazy
+from .streams import kept_open
 
 # More young objects than this, left behind by a batch, are collected at its own expense.
 GARBAGE_ALLOWANCE = 100
@@ -132,8 +133,7 @@ def undisturbed() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(without_log_capture())
         nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8", errors="replace"))
-        stack.enter_context(contextlib.redirect_stdout(nowhere))
-        stack.enter_context(contextlib.redirect_stderr(nowhere))
+        stack.enter_context(kept_open(nowhere, nowhere))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(untraced())
         # A `breakpoint()` has had its stop in the validation call.

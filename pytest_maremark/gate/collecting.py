@@ -8,7 +8,8 @@ from pathlib import Path
 from msgspec import structs
 
 from ..analysis.gate.sides import renames
-from ..errors import CannotRun
+from ..errors import TreeFailed
+from ..properties.items import rerun_of
 from ..record import events
 from ..record.events import Plan, Shard
 from ..record.recording import Recording
@@ -18,6 +19,7 @@ from ..workers.controller import WorkerController
 from ..workers.launcher import StartFailed
 from ..workers.messages import Collected
 from .constants import write_pool
+from .dependencies import note_what_stays
 from .trees import Side, Trees, configuration_of
 
 _NO_CHANGE = "the working tree equals its parent. To judge the last commit, use --maremark-against=HEAD~1"
@@ -33,12 +35,15 @@ def collect(trees: Trees, *recordings: Recording) -> Iterator[tuple[Side, Side, 
 
 
 def _begin(trees: Trees, before: Collected, after: Collected, recordings: Sequence[Recording]) -> tuple[Side, Side]:
-    trees.launcher.preload += [name for name in before.preload if name in after.preload]
+    laid = trees.assignment(trees.parent).pins.laid | trees.assignment(trees.patch).pins.laid
+    trees.launcher.preload += [
+        one for one in before.preload if one in after.preload and one.partition(".")[0] not in laid
+    ]
     changed_spec, old = _changed_spec(trees, before, after), {one.id: one for one in before.plan.benchmarks}
     if set(trees.parent.differing(trees.patch)) - set(changed_spec):
         for one in after.plan.benchmarks:
             one.old_version = one.id in old and old[one.id].hashes != one.hashes
-    plans = _shard(before.plan, after.plan, Shard(*trees.settings.shard))
+    plans = _shard(before.plan, after.plan, Shard(*trees.settings.shard), trees.request.only)
     parent = Side(trees.parent, before, plans[0], changed_spec, recordings[0])
     patch = Side(trees.patch, after, plans[1], changed_spec, recordings[1])
     pairing, contract = secrets.token_hex(8), trees.request.scorer.contract
@@ -47,6 +52,7 @@ def _begin(trees: Trees, before: Collected, after: Collected, recordings: Sequen
             trees.settings,
             hash_seed=trees.settings.hash_seed,
             selection=trees.request.invocation.selection,
+            rerun=rerun_of(trees.request.invocation),
             settings=side.collected.settings,
             pytest_settings=side.collected.pytest_settings,
             contract_hash=contract.hash if contract else None,
@@ -60,10 +66,13 @@ def _begin(trees: Trees, before: Collected, after: Collected, recordings: Sequen
         )
         for error in side.collected.errors:
             side.emit(error)
-    if trees.parent.tree.content == trees.patch.tree.content:
+    if trees.parent.tree.content == trees.patch.tree.content and not (
+        trees.dependencies.bumps or trees.request.spec_from
+    ):
         patch.emit(events.Note(text=_NO_CHANGE))
-    if after.why_nothing_is_timed and not after.errors:
-        patch.emit(events.Note(text=after.why_nothing_is_timed))
+    for text in after.notes if not after.errors else ():
+        patch.emit(events.Note(text=text))
+    note_what_stays(trees, patch)
     if parent.plan.properties or patch.plan.properties:
         files = (Path(file) for file in after.imported.values())
         imported = {
@@ -84,8 +93,8 @@ def _survey(trees: Trees, stack: contextlib.ExitStack) -> tuple[Collected, Colle
     try:
         (worker,) = stack.enter_context(trees.launcher.group([assignments[1 - failure.index]]))
     except StartFailed as error:
-        raise CannotRun(f"on both trees, {error}") from None
-    sound, problem = worker.collected, events.CollectionError(module="pytest's start", message=failure.cause)
+        raise TreeFailed(f"on both trees, {error}", "parent", "patch") from None
+    sound, problem = worker.collected, events.CollectionError(module=events.WHOLE_TREE[0], message=failure.cause)
     broken = structs.replace(sound, errors=[problem], plan=Plan())
     # Nothing was removed from a patch that does not start.
     return (structs.replace(sound, plan=Plan()), broken, None) if failure.index else (broken, sound, worker)
@@ -102,13 +111,15 @@ def _changed_spec(trees: Trees, before: Collected, after: Collected) -> list[str
     return [path for path in trees.parent.differing(trees.patch) if layout.is_spec(path) or path in named]
 
 
-def _shard(parent: Plan, patch: Plan, shard: Shard) -> list[Plan]:
+def _shard(parent: Plan, patch: Plan, shard: Shard, only: Sequence[str] | None) -> list[Plan]:
     """Both sides of a check, under either of its names, go to one shard. So do the ordinary tests of one module."""
     old_names = renames(parent.properties, patch.properties)
-    benchmarks = {one.id: (0, one.id) for plan in (parent, patch) for one in plan.benchmarks}
+    moved = renames(parent.benchmarks, patch.benchmarks)
+    benchmarks = {one.id: (0, moved.get(one.id, one.id)) for plan in (parent, patch) for one in plan.benchmarks}
     properties = {one.id: (1, old_names.get(one.id, one.id)) for plan in (parent, patch) for one in plan.properties}
     modules = {name: (2, name.partition("::")[0]) for plan in (parent, patch) for name in plan.tests}
     mine = shard.part_of(benchmarks | properties | modules)
+    mine = mine if only is None else mine.intersection(only)
     return [
         Plan(
             properties=[one for one in plan.properties if one.id in mine],

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..record import documents
-from ..spec.layout import Layout, SpecRules
+from ..spec.layout import Layout, SpecRules, code_sources
 from ..trees import git
 from ..trees.checkouts import Checkout
 from .request import Request
@@ -19,9 +19,13 @@ class PoolPlace(NamedTuple):
     named_as: tuple[str, ...]
     """For `--maremark-constants`: both commits, or else the file, which is then kept beside the records."""
     is_large: bool
+    is_given: bool = False
+    """The commits are not this run's own, so that a seed draws alike all through a history."""
 
 
 def place_pool(parent: Checkout, patch: Checkout, request: Request) -> PoolPlace:
+    if given := request.invocation.settings.get("constants"):
+        return PoolPlace(patch.folder.with_name("constants.json"), tuple(given.split(",")), False, True)
     committed = git.entries(request.source.repository, patch.tree.revision)
     edited = any(path.endswith(".py") for path, _ in committed.items() ^ patch.entries.items())
     size = sum((patch.folder / path).lstat().st_size for path in patch.entries if path.endswith(".py"))
@@ -44,4 +48,5 @@ def write_pool(place: PoolPlace, trees: list[Checkout], rules: SpecRules, import
         if path in imported or not place.is_large
     )
     sources = (file.read_bytes() for file in files if file.is_file() and not file.is_symlink())
-    documents.write_text(place.file, constants.as_text(constants.literals_in(sources)), mode="x")
+    read = code_sources(trees[0].source.repository, rules, place.named_as) if place.is_given else sources
+    documents.write_text(place.file, constants.as_text(constants.literals_in(read)), mode="x")

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from ..reach.changes import edits_between
+from ..reach.changes import Edit, edits_between
 from ..reach.names import Names
 from ..reach.selection import Selection, Surroundings
 from ..reach.tracing import Trace
 from ..record import events
 from ..record.events import Event, Planned
 from ..spec.layout import Layout
+from ..trees.dependencies import THE_SAME_ON_BOTH_SIDES
 from ..workers.controller import WorkerController
 from ..workers.messages import Finished, RunItem
 from .trees import Side, Trees, configuration_of
@@ -33,6 +34,11 @@ class FirstPass:
 def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerController | None) -> FirstPass:
     names = Names(trees.patch.folder, trees.patch.entries)
     edits = list(edits_between(trees.parent, trees.patch, names))
+    edits += [
+        Edit(bump.id, "", dependency=bump)
+        for bump in trees.dependencies.bumps
+        if bump.name not in THE_SAME_ON_BOTH_SIDES
+    ]
     planned = {*patch.plan.tests, *(one.id for one in (*patch.plan.properties, *patch.plan.benchmarks))}
     # An ordinary test runs in any case, so it is traced only to count, and to tell a flake from a break.
     items = [

@@ -1,30 +1,37 @@
 """The first stage: check out and build both trees. All that can be refused as wrong use is refused here."""
 
 import dataclasses
+import os
+import re
 from pathlib import Path
 
 from ..errors import MaremarkError
+from ..record.events import Side
 from ..settings import resolve
 from ..spec.configuration import read_gate_settings
 from ..spec.contract import settings_under, side_under
 from ..spec.layout import Layout, SpecRules
+from ..spec.overlay import tolerate_missing_code
 from ..trees import builds, git
-from ..trees.checkouts import check_out
+from ..trees.checkouts import Checkout, check_out
+from ..trees.dependencies import compare_pins
 from ..workers.launcher import Launcher
 from .constants import place_pool
 from .request import Request
 from .trees import Trees, configuration_of
 
+_CONFIGURATION = re.compile(r"(.*/)?\.?pytest\.(ini|toml)")
+
 
 def prepare(old: str, new: str | None, request: Request, folder: Path) -> Trees:
     source, given = request.source, request.invocation.settings
-    if new is None and old == git.commit_of(source.repository, "HEAD") and source.is_clean:
+    if new is None and old == git.commit_of(source.repository, "HEAD") and source.is_clean and "with_" not in given:
         raise MaremarkError(
             "there is no patch: the parent is HEAD itself, and nothing is uncommitted. To judge the last commit, "
             "use --maremark-against=HEAD~1; on a push, name the commit that came before it"
         )
     request.progress.stage(f"checking out the parent, {old[:12]}, and {new[:12] if new else 'the working tree'}")
-    parent, patch = check_out(source, old, "parent", folder / "a"), check_out(source, new, "patch", folder / "b")
+    parent, patch = _check_out(old, "parent", folder / "a", request), _check_out(new, "patch", folder / "b", request)
     settings, patchs_own = (
         resolve(read_gate_settings(configuration_of(one, request.invocation)), given) for one in (parent, patch)
     )
@@ -36,7 +43,33 @@ def prepare(old: str, new: str | None, request: Request, folder: Path) -> Trees:
     pool = place_pool(parent, patch, request)
     # The patch that brings the first build command has no parent's to go by.
     settings = dataclasses.replace(settings, build=settings.build or patchs_own.build, constants=pool.named_as)
+    dependencies = compare_pins(parent, patch, settings.pins or patchs_own.pins, settings.with_)
     if settings.build:
         request.progress.stage("building both trees")
     builds.complete(parent, patch, settings.build, Layout(list(patch.entries), SpecRules()).is_spec)
-    return Trees(request, settings, parent, patch, pool, Launcher(folder, settings.timeout, keep_logs=request.debug))
+    launcher = Launcher(folder, settings.timeout, keep_logs=request.debug)
+    return Trees(request, settings, parent, patch, pool, launcher, dependencies)
+
+
+def _check_out(commit: str | None, side: Side, folder: Path, request: Request) -> Checkout:
+    source = request.source
+    if not (commit and request.spec_from):
+        return check_out(source, commit, side, folder)
+    (newest, rules), own = request.spec_from, git.entries(source.repository, commit)
+    named = {
+        os.path.relpath(request.invocation.folder / one.partition("::")[0], source.repository)
+        for one in request.invocation.paths
+    }
+    layout = Layout([*(own | newest)], rules)
+    spec = {
+        path
+        for path in own | newest
+        if layout.is_spec(path) or (path in named and "bench" in path) or "asv.conf.json" in path
+    }
+    # A commit keeps its own configuration, which says where its code lies.
+    files = {path: entry for path, entry in newest.items() if path in spec or _CONFIGURATION.fullmatch(path)}
+    checkout = check_out(source, commit, side, folder, files | {path: own[path] for path in own.keys() - spec})
+    for path in spec & newest.keys():
+        if path.endswith(".py"):
+            tolerate_missing_code(folder / path)
+    return checkout

@@ -1,19 +1,17 @@
-"""The stage that runs each property on both trees, and the parent's version of a changed one on the patch."""
+"""The stage that runs each property on both trees."""
 
-import contextlib
 import functools
 import itertools
 
 from msgspec import structs
 
 from ..analysis.gate.properties import changed_draws, seeds_drawn_differently
-from ..analysis.gate.sides import RecordedSide, renames
+from ..analysis.gate.sides import PropertyRun, RecordedSide, renames
 from ..reach.names import Names
 from ..reach.selection import functions_in
 from ..reach.tracing import Trace
 from ..record import events
 from ..record.contents import Record
-from ..workers.launcher import StartFailed
 from ..workers.messages import Finished, RunItem
 from .first_pass import FirstPass
 from .trees import Side, Trees
@@ -46,8 +44,8 @@ def run_properties(trees: Trees, parent: Side, patch: Side, first: FirstPass) ->
     trees.run_each(traced, before, functools.partial(finished, parent), started=parent.emit)
     trees.run_each(trees.assignment(trees.patch), after, functools.partial(finished, patch), started=patch.emit)
     _note_lost_coverage(trees, patch, first, traces)
-    _draw_again(trees, parent, patch)
-    _run_old_specs(trees, parent, patch)
+    old_names, after_all = renames(old, new), RecordedSide("patch", patch.recording.record).properties
+    draw_again(trees, parent, {old_names.get(name, name): run for name, run in after_all.items()})
 
 
 def _note_lost_coverage(trees: Trees, patch: Side, first: FirstPass, on_parent: dict[str, Trace]) -> None:
@@ -60,12 +58,11 @@ def _note_lost_coverage(trees: Trees, patch: Side, first: FirstPass, on_parent: 
             patch.emit(events.LostCoverage(property_id=name, functions=sorted(lost)))
 
 
-def _draw_again(trees: Trees, parent: Side, patch: Side) -> None:
+def draw_again(trees: Trees, parent: Side, on_patch: dict[str, PropertyRun]) -> None:
     """Where the sides drew differently, ask whether the parent repeats its own draws."""
-    before, after = RecordedSide("parent", parent.recording.record), RecordedSide("patch", patch.recording.record)
-    old_names, seeds = renames(parent.plan.properties, patch.plan.properties), []
-    for name, new in after.properties.items():
-        old = before.properties.get(old_names.get(name, name))
+    before, seeds = RecordedSide("parent", parent.recording.record), []
+    for name, new in on_patch.items():
+        old = before.properties.get(name)
         if old and not new.failures and old.plan.hashes == new.plan.hashes and changed_draws(old, new):
             differing = {trees.settings.seeds[0], *seeds_drawn_differently(old, new)[:3]}
             seeds += trees.seeds_of(old.plan, sorted(differing))
@@ -76,22 +73,3 @@ def _draw_again(trees: Trees, parent: Side, patch: Side) -> None:
         name, seed = line.property_id, line.seed
         own = values.get((name, seed), {})
         parent.emit(events.Drawn(property_id=name, seed=seed, inputs=line.inputs, values=own, again=True))
-
-
-def _run_old_specs(trees: Trees, parent: Side, patch: Side) -> None:
-    """Tell the reviewer whether the oracles that the patch changed or removed still hold."""
-    old_names = renames(parent.plan.properties, patch.plan.properties)
-    now = {(old_names.get(one.id, one.id), one.hashes) for one in patch.plan.properties}
-    if not (stale := [one for one in parent.plan.properties if (one.id, one.hashes) not in now]):
-        return
-    trees.request.progress.stage("running the parent's version of changed properties on the patch")
-    seeds, record = [item for one in stale for item in trees.seeds_of(one)], Record()
-    with contextlib.suppress(StartFailed):
-        mixture = trees.mixture(patch, parent, [one.id for one in stale])
-        trees.run(trees.assignment(mixture), seeds, record.emit, parallel=True)
-    for one in stale:
-        lines = [line for line in record.lines.all(events.Property) if line.property_id == one.id]
-        messages = [line.failure.message.partition("\n")[0] for line in lines if line.failure]
-        detail = next(iter(messages), "") if lines else "it was not collected, or was skipped"
-        passed = len(lines) - len(messages)
-        patch.emit(events.OldSpec(property_id=one.id, passed=passed, failed=len(messages), detail=detail))

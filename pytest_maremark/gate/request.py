@@ -1,6 +1,6 @@
 """What a caller asks of the gate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -8,6 +8,8 @@ from typing import Protocol
 from ..experiment.loop import Measure, measure
 from ..record.events import Event
 from ..settings import Invocation
+from ..spec.layout import SpecRules
+from ..trees import git
 from ..trees.checkouts import Source
 from .scoring import Scorer
 
@@ -31,5 +33,11 @@ class Request:
     """Workers for whatever is not timed."""
     measure: Measure = measure
     listener: Callable[[Event], object] = lambda event: None
+    spec_from: tuple[git.Entries, SpecRules] | None = None
+    """For a history: one commit's files, whose spec both trees get."""
+    only: Sequence[str] | None = None
+    """These checks of the selection."""
+    glance_pairs: int | None = None
+    """Stop timing after so many, and repeat no failure. That steers a search, and makes no verdict."""
     debug: bool = False
     """Keep the trees and the workers' logs, and show the traceback of a fault of ours."""

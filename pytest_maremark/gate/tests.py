@@ -25,6 +25,8 @@ _PATIENCE = 3
 
 
 def repeat_failures(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
+    if trees.request.glance_pairs:
+        return
     results = {line.id: line for line in patch.recording.record.lines.all(Test)}
     on_both = set(parent.plan.tests).intersection(results)
     if any(ending.failure for ending in trees.launcher.endings):  # so that the parent's session can fail alike

@@ -4,8 +4,10 @@ Each tree times its own version. One that is new or changed is laid over the par
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ..analysis.comparisons import rules_between_trees
+from ..analysis.gate.sides import renames
 from ..analysis.stopping import Tracker, share_done
 from ..errors import CannotRun
 from ..record import events
@@ -23,14 +25,20 @@ from .trees import Side, Trees
 _MOST_LEISURE = 3
 
 
-def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
+class Timed(NamedTuple):
+    old: Checkout
+    new: Checkout
+    tracker: Tracker
+
+
+def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> dict[str, Timed]:
     old, new = (
         {one.id: one for one in side.plan.benchmarks if one.id not in first.unaffected} for side in (parent, patch)
     )
     for name in old.keys() - new.keys():
         parent.emit(events.Benchmark(case=name, status="absent"))
     if not new:
-        return
+        return {}
     trees.request.progress.stage("timing benchmarks")
     rewritten = [name for name in new if name in old and old[name].hashes != new[name].hashes]
     # The parent may lack a file that its own version needs to run.
@@ -42,15 +50,19 @@ def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
 
     def trackers(names: Iterable[str], *, is_old_version: bool = False) -> list[Tracker]:
         headers = parent.recording.record.runs[0], patch.recording.record.runs[0]
+        was = old | {name: old[before] for name, before in renames(old.values(), new.values()).items()}
         return [
             Tracker(
                 name,
                 2,
-                rules_between_trees(*headers, old.get(name), first.unaffected),
-                protocol_for(trees.settings, old.get(name, new[name]).protocol),
+                rules_between_trees(*headers, was.get(name), first.unaffected),
+                protocol_for(trees.settings, was.get(name, new[name]).protocol),
                 is_old_version,
                 # The time that was saved on the others buys a longer look for rare costs.
-                leisure=min(_MOST_LEISURE, len(patch.plan.benchmarks) / len(new)),
+                leisure=min(_MOST_LEISURE, len(patch.plan.benchmarks) / len(new))
+                if not trees.request.glance_pairs
+                else 0.25,
+                most_visits=trees.request.glance_pairs,
             )
             for name in names
         ]
@@ -72,6 +84,7 @@ def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
     on_patch = {tracker.item: tracker.closing[1] for tracker in olds}
     for name in rewritten:
         parent.emit(_declared(before[name], on_patch.get(name), own_versions=name in own_versions))
+    return timer.timed
 
 
 def _validate(trees: Trees, side: Side, names: list[str]) -> dict[str, CaseRecord]:
@@ -95,9 +108,11 @@ def _declared(own: CaseRecord, on_patch: events.Benchmark | None, *, own_version
 class _Timer:
     def __init__(self, trees: Trees, parent: Side, patch: Side, every: list[Tracker]) -> None:
         self.trees, self.parent, self.patch, self.every = trees, parent, patch, every
+        self.timed: dict[str, Timed] = {}
 
     def time(self, old: Checkout, new: Checkout, trackers: list[Tracker]) -> None:
         trees, parent, patch = self.trees, self.parent, self.patch
+        self.timed |= {tracker.id: Timed(old, new, tracker) for tracker in trackers}
         try:
             Replication(
                 trees.launcher,

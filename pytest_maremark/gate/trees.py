@@ -3,23 +3,25 @@
 import contextlib
 import functools
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msgspec import structs
 
 from ..properties.items import Seeded, replay
-from ..reach.changes import PROSE
 from ..record import events
 from ..record.events import Event, Plan, PlannedProperty
 from ..record.recording import Recording
 from ..settings import Invocation, Settings
 from ..spec import overlay
-from ..spec.configuration import find_configuration
+from ..spec.configuration import find_configuration, read_list
 from ..trees import copies, identity
 from ..trees.checkouts import Checkout
+from ..trees.dependencies import Dependencies
+from ..trees.locks import only_pins
 from ..workers.controller import WorkerController
 from ..workers.launcher import Launcher, StartFailed, merged
 from ..workers.messages import Assignment, Collected, Finished, RunItem
@@ -40,6 +42,7 @@ class Trees:
     patch: Checkout
     pool: PoolPlace
     launcher: Launcher
+    dependencies: Dependencies
     mixtures: list[Checkout] = field(default_factory=list)
     _assignments: dict[Path, Assignment] = field(default_factory=dict)
 
@@ -64,7 +67,9 @@ class Trees:
                 folder=str(folder),
                 # Node ids are relative to the root folder, so both sides must have the same one.
                 arguments=[*arguments, f"--rootdir={checkout.folder / checkout.project}"],
-                pins=checkout.pins(),
+                pins=structs.replace(
+                    checkout.pins(), import_log=str(self.import_log) if self.dependencies.bumps else ""
+                ),
                 settings=self.settings,
                 pool_file=str(self.pool.file),
                 environment={
@@ -72,7 +77,7 @@ class Trees:
                     for name, value in os.environ.items()
                     if (own := checkout.with_own_paths(value)) != value and not name.startswith(("GIT_", "PYTHON"))
                 },
-                tolerant=checkout is not self.patch,
+                tolerant=checkout is not self.patch or self.request.only is not None,
                 folder_on_path=invocation.folder_on_path,
             )
         return self._assignments[checkout.folder]
@@ -106,15 +111,32 @@ class Trees:
             finished,
         ).run(items, workers or self.request.parallel, collector)
 
+    def until(self, deadline: float) -> "Trees":
+        """The same, with workers that are given up at that time."""
+        return replace(self, launcher=replace(self.launcher, deadline=deadline))
+
     def seeds_of(self, planned: PlannedProperty, seeds: Iterable[int] | None = None) -> list[RunItem]:
         return [
             RunItem(id=Seeded(planned.id, seed).item_id, kind="property", property_id=planned.id, seed=seed)
             for seed in ((planned.seeds or self.settings.seeds) if seeds is None else seeds)
         ]
 
+    @property
+    def import_log(self) -> Path:
+        return self.launcher.folder / "imports"
+
+    def forget_runs(self) -> None:
+        """After the trees have changed."""
+        self._assignments.clear()
+        self.launcher.endings.clear()
+        self.launcher.preload.clear()
+        self.pool.file.unlink(missing_ok=True)
+        vars(self).pop("changes_code", None)
+
     @functools.cached_property
     def changes_code(self) -> bool:
-        return not all(map(PROSE.fullmatch, self.parent.differing(self.patch)))
+        differing = (path for path in self.parent.differing(self.patch) if not only_pins(path))
+        return not all(map(identity.PROSE.fullmatch, differing)) or any(one.is_laid for one in self.dependencies.bumps)
 
     @property
     def tracing_assignment(self) -> Assignment:
@@ -126,6 +148,11 @@ class Trees:
             return code.checkout
         mixed = code.checkout.with_files_of(spec.checkout, paths, chr(ord("c") + len(self.mixtures)))
         self.mixtures.append(mixed)
+        roots = [
+            read_list(configuration_of(one.checkout, self.request.invocation), "pythonpath") for one in (code, spec)
+        ]
+        if roots[0] != roots[1]:  # the code may have moved, as to `src`
+            self.assignment(mixed).arguments += ["-o", f"pythonpath={shlex.join([*roots[0], *roots[1]])}"]
         trial = structs.replace(self.assignment(mixed), only=items)
         with contextlib.suppress(StartFailed), self.launcher.group([trial]) as (worker,):
             if not worker.collected.errors:

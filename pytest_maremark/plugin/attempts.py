@@ -13,6 +13,8 @@ from msgspec import structs
 
 from ..experiment.seeds import seeded_entropy
 from ..experiment.study import Subject
+from ..properties.examples import example_of
+from ..properties.items import Inquiry
 from ..properties.witness import witnesses
 from ..record import events
 from ..record.events import AnyEvent, Event, calls_in, command_of
@@ -23,7 +25,15 @@ from .context import Context, as_usage_error, context_of
 from .kinds import SEEDED, is_benchmark, is_compat, is_property, kind_of, seed_of
 
 _EVENTS = "maremark_events"
-_NUMBERS = (events.Calibration, events.FirstCall, events.Counted, events.Memory, events.Candidate, events.Tuning)
+_NUMBERS = (
+    events.Calibration,
+    events.FirstCall,
+    events.Counted,
+    events.Memory,
+    events.Candidate,
+    events.Tuning,
+    events.Profile,
+)
 
 
 Timing = Callable[["Attempt", Subject, events.Case], None]
@@ -39,6 +49,7 @@ class Task(NamedTuple):
     known: events.Case | None = None
     is_plain_run: bool = False
     """Only the process that records `pytest --maremark` searches a tuning."""
+    inquiry: Inquiry | None = None
 
 
 class Repeater(Protocol):
@@ -134,6 +145,14 @@ class Items:
         seed = self.context.settings.seeds[0]
         with _seeded_for_a_while(seed), seeded_entropy(seed):  # for data that a module makes as it is imported
             return (yield)
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.Module) and not self.context.early_profiles:
+            self.context.early_profiles.append("default")
+            if "hypothesis" in sys.modules:
+                from ..properties.hypothesis_private import profiles
+
+                self.context.early_profiles.extend(profiles()[1])
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
@@ -240,6 +259,11 @@ def _property_events(attempt: Attempt) -> list[Event]:
     item = attempt.item
     assert isinstance(item, pytest.Function)
     property_id, seed = item.stash[SEEDED]
+    if inquiry := attempt.task.inquiry:
+        executions = list(attempt.draws.executions.values()) if attempt.draws else []
+        return [
+            example_of(item.stash[SEEDED], inquiry, executions, attempt.errors, attempt.context.root, item.originalname)
+        ]
     if not (attempt.skipped or attempt.body_ran or (attempt.draws and attempt.draws.examples)):
         attempt.skipped = "skipped", "its body never ran"
     if attempt.skipped and not attempt.errors:

@@ -7,19 +7,19 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from ..errors import MaremarkError
-from ..properties.items import replay
+from ..properties.items import options_to_repeat, replay
 from ..record.events import CheckKind, Event, Failure
 from ..record.text import clip, digest
 from ..settings import OPTIONS, Invocation, Settings, resolve
 from ..spec.configuration import read_gate_settings
-from ..spec.layout import Layout, SpecRules, code_sources
+from ..spec.layout import Layout, SpecRules, code_sources, rules_of
 from ..trees.files import list_files, tree_root
 from . import pytest_private
 
@@ -31,6 +31,8 @@ class Context:
     recording: bool = False
     pool_file: str | None = None
     """In a worker: Hypothesis's literals, which the gate has read already."""
+    early_profiles: list[str] = field(default_factory=list)
+    """Hypothesis's profiles before the first test module was imported."""
 
     @property
     def runs_ordinary_tests(self) -> bool:
@@ -42,11 +44,9 @@ class Context:
 
     @functools.cached_property
     def spec_rules(self) -> SpecRules:
-        paths = self.settings.spec_paths
-        if paths is not None:
-            base = self.config.rootpath.resolve()
-            paths = tuple(Path(os.path.relpath(base / path, self.root)).as_posix() for path in paths)
-        return SpecRules(tuple(self.config.getini("python_files")), paths)
+        return rules_of(
+            self.root, self.config.rootpath.resolve(), self.config.getini("python_files"), self.settings.spec_paths
+        )
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -74,7 +74,14 @@ class Context:
         return invocation_of(self.config)
 
     def replay(self, item_id: str, kind: CheckKind) -> Failure:
-        return replay(item_id, kind, self.invocation, self.settings)
+        invocation = self.invocation
+        if kind == "property" and "hypothesis" in sys.modules:
+            from ..properties.hypothesis_private import profiles
+
+            # Such as `ci`, which loads by itself. The flag cannot name one that a test module registers.
+            if (loaded := profiles()[0]) != "default" and loaded in ("ci", *self.early_profiles):
+                invocation = invocation._replace(hypothesis_profile=loaded)
+        return replay(item_id, kind, invocation, self.settings)
 
 
 CONTEXT = pytest.StashKey[Context]()
@@ -88,14 +95,18 @@ def context_of(config: pytest.Config) -> Context:
 
 def command_line(config: pytest.Config) -> argparse.Namespace:
     """What this invocation asked for, apart from what the tree's configuration adds."""
-    given = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *map(str, config.invocation_params.args)]
-    return pytest_private.parse_alone(config, given)
+    return pytest_private.parse_alone(config, _words(config))
+
+
+def _words(config: pytest.Config) -> list[str]:
+    return [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *map(str, config.invocation_params.args)]
 
 
 def invocation_of(config: pytest.Config) -> Invocation:
     options, folder = command_line(config), config.invocation_params.dir
     overrides = dict(text.partition("=")[::2] for text in options.override_ini or ())
     given = {name: getattr(options, f"maremark_{name}") or overrides.get(f"maremark_{name}") for name in OPTIONS}
+    given["with_"] = "\n".join(given["with_"] or ()) or None
 
     def from_root(argument: str) -> str:
         path, separator, name = argument.partition("::")
@@ -113,6 +124,7 @@ def invocation_of(config: pytest.Config) -> Invocation:
         paths=options.file_or_dir,
         settings={name: text for name, text in given.items() if text is not None},
         selection=list(map(clip, chosen)),
+        options=options_to_repeat([word for word in _words(config) if word not in options.file_or_dir], folder),
         configuration=config.inipath if options.inifilename else None,
         hypothesis_profile=getattr(config.known_args_namespace, "hypothesis_profile", None),
         folder_on_path=str(folder) in sys.path,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..settings import OPTIONS, flag_of
+from ..settings import OPTIONS, flag_of, mode_of
 from . import hookspecs
 from .compat import stand_ins
 
@@ -21,19 +21,25 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("maremark", "benchmarks, properties and the gate")
     group.addoption("--maremark", action="store_true", help="run and record benchmarks and properties")
-    group.addoption("--maremark-against", metavar="REF", help="judge the working tree against its merge base with REF")
+    group.addoption(
+        "--maremark-against", metavar="REF", help="judge the working tree against its merge base with REF, or auto"
+    )
     group.addoption("--maremark-freeze", nargs=2, metavar=("PARENT", "PATCH"), help="score two records")
+    group.addoption(
+        "--maremark-history", metavar="OLD..NEW", help="find the commits that changed a time, or broke a check"
+    )
     for name, option in OPTIONS.items():
         form: dict[str, Any] = (
             {"metavar": option.metavar} if option.metavar else {"action": "store_const", "const": "true"}
         )
-        group.addoption(flag_of(name), help=option.help, **form)
+        form |= {"action": "append"} if name == "with_" else {}
+        group.addoption(flag_of(name), dest=f"maremark_{name}", help=option.help, **form)
         if not option.for_one_run:
             parser.addini(f"maremark_{name}", option.help)
 
 
 def _is_asked_for(options: Any) -> bool:
-    return bool(options.maremark or options.maremark_against is not None or options.maremark_freeze)
+    return mode_of(options) is not None
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -63,14 +69,16 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     for argument in config.invocation_params.args:
         name = str(argument).partition("=")[0]
         if name.startswith("--maremark-") and name != "--maremark-seeds":
-            raise pytest.UsageError(f"{name} needs --maremark, --maremark-against or --maremark-freeze")
+            raise pytest.UsageError(
+                f"{name} needs --maremark, --maremark-against, --maremark-history or --maremark-freeze"
+            )
     return None
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "maremark(margin, protocol, scale, timer): a benchmark's options; on any other test, makes it a property",
+        "maremark(margin, protocol, scale, timer, memory): a benchmark's options; makes any other test a property",
     )
     stand_ins.configure(config, ours=_is_asked_for(config.option))
     if _is_asked_for(config.option) or any("seed=" in argument for argument in config.args):

@@ -1,22 +1,35 @@
-"""`--maremark-freeze` and `--maremark-against`, as pytest options."""
+"""`--maremark-freeze`, `--maremark-against` and `--maremark-history`, as pytest options."""
 
+import dataclasses
+import os
+import shlex
 from pathlib import Path
 
 import pytest
 
 from .. import system
+from ..cli import reports
+from ..cli.annotations import annotations
 from ..cli.console import Progress, say
 from ..cli.decisions import Outputs
 from ..errors import CannotRun, MaremarkError
 from ..gate.compare import compare
 from ..gate.request import Request
 from ..gate.scoring import Scorer
+from ..history.commits import read_line
+from ..history.survey import survey
+from ..record import documents
 from ..record.recording import new_name
 from ..record.text import printable
+from ..report.history import history_lines
+from ..spec.configuration import read_gate_settings
+from ..spec.layout import rules_of
 from ..trees import git
 from ..trees.checkouts import Source
+from ..trees.parents import find_parent
+from . import pytest_private
 from .compat import saved_runs
-from .context import command_line, invocation_of, listener_of
+from .context import command_line, invocation_of, listener_of, settings_of
 from .local_timing import loop_of
 
 
@@ -38,18 +51,9 @@ def freeze(config: pytest.Config) -> int:
 def against(config: pytest.Config) -> int:
     scorer, outputs = _scoring(config)
     source, progress = _source(config), Progress()
-    parent = git.merge_base(source.repository, config.option.maremark_against)
-    request = Request(
-        source=source,
-        invocation=invocation_of(config),
-        out=Path(config.option.maremark_out or new_name(config.rootpath)),
-        scorer=scorer,
-        progress=progress,
-        parallel=_parallel(config),
-        measure=loop_of(config),
-        listener=listener_of(config),
-        debug=bool(config.option.debug),
-    )
+    revision = config.option.maremark_against
+    parent = find_parent(source.repository, "HEAD" if revision is None else revision, os.environ)
+    request = _request(config, source, Path(config.option.maremark_out or new_name(config.rootpath)), scorer, progress)
     try:
         with system.signals_as_interrupts():
             scored = compare(parent, None, request)
@@ -58,14 +62,65 @@ def against(config: pytest.Config) -> int:
     finally:
         progress.clear()
     shard = request.invocation.settings.get("shard")
-    outputs.decision = outputs.decision or (None if shard else str(request.out / "decision.json"))
+    outputs.decision = outputs.decision or (None if shard else str(_from_here(request.out) / "decision.json"))
     code = outputs.write(scored)
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        say(annotations(scored.decision, source.repository, source.project))
     if not scored.patch.partial:
         saved_runs.write_if_asked(config, scored.patch)
-    say([f"records: {printable(str(request.out))}"])
+    say([f"records: {printable(str(_from_here(request.out)))}"])
     if shard:
         say([f"This is shard {shard} alone. Join all shards with cat, then --maremark-freeze."])
     return code
+
+
+def history(config: pytest.Config) -> int:
+    source, progress, report = _source(config), Progress(), config.option.maremark_report
+    line = read_line(source.repository, config.option.maremark_history)
+    if report:
+        reports.check_history_output(report)
+    out = Path(config.option.maremark_out or new_name(config.rootpath).with_name("history"))
+    documents.refuse_to_overwrite(out / "history.json", but="history")
+    request, patterns = _request(config, source, out, Scorer(), progress), config.getini("python_files")
+    # Every commit runs under today's settings.
+    invocation = request.invocation._replace(
+        arguments=[*request.invocation.arguments, "-o", f"python_files={shlex.join(patterns)}"],
+        settings=read_gate_settings(config.inipath) | request.invocation.settings,
+    )
+    rules = rules_of(source.repository, config.rootpath.resolve(), patterns, settings_of(config).spec_paths)
+    spec_from = git.entries(source.repository, line.sha(-1)), rules
+    try:
+        found = survey(line, dataclasses.replace(request, invocation=invocation, spec_from=spec_from))
+    except KeyboardInterrupt:
+        raise CannotRun("the history was interrupted; the same command goes on from there") from None
+    finally:
+        progress.clear()
+    documents.write_text(out / "history.json", documents.as_json(found))
+    say([*history_lines(found), f"records: {printable(str(_from_here(out)))}"])
+    if report:
+        reports.write_history(report, found)
+    return found.exit_code
+
+
+RUNS = {"maremark_freeze": freeze, "maremark_against": against, "maremark_history": history}
+
+
+def _from_here(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _request(config: pytest.Config, source: Source, out: Path, scorer: Scorer, progress: Progress) -> Request:
+    return Request(
+        source=source,
+        invocation=invocation_of(config),
+        out=out,
+        scorer=scorer,
+        progress=progress,
+        parallel=_parallel(config),
+        measure=loop_of(config),
+        listener=listener_of(config),
+        debug=bool(config.option.debug),
+    )
 
 
 def _source(config: pytest.Config) -> Source:
@@ -78,6 +133,9 @@ def _source(config: pytest.Config) -> Source:
             raise MaremarkError(
                 "--collect-only, --setup-only, --pdb, --lf and --stepwise do not work with --maremark-against"
             )
+    for flag, expression in (("-k", config.option.keyword), ("-m", config.option.markexpr)):
+        if problem := pytest_private.flaw_in_expression(expression):
+            raise MaremarkError(f"wrong expression passed to {flag}: {expression}: {problem}")
     return Source(repository, root.relative_to(repository).as_posix().removesuffix("."))
 
 

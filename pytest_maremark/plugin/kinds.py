@@ -59,6 +59,7 @@ class Options(NamedTuple):
     protocol: str | None = None
     scale: str | None = None
     timer: Callable[[], float] | None = None
+    memory: bool = False
 
 
 def options_of(item: pytest.Item) -> Options:
@@ -67,7 +68,7 @@ def options_of(item: pytest.Item) -> Options:
     for marker in item.iter_markers("maremark"):
         if marker.args or (unknown := marker.kwargs.keys() - set(Options._fields)):
             got = repr(marker.args[0]) if marker.args else min(unknown)
-            raise TypeError(f"the maremark marker takes only margin=, protocol=, scale= and timer=; got {got}")
+            raise TypeError(f"the maremark marker takes only margin=, protocol=, scale=, timer= and memory=; got {got}")
         given = {**marker.kwargs, **given}
     if given.get("protocol") not in (None, *PROTOCOLS):
         raise ValueError(f"the maremark marker: protocol is one of {', '.join(PROTOCOLS)}; got {given['protocol']!r}")

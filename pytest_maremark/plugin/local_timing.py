@@ -1,14 +1,18 @@
 """Timing a benchmark in the process that runs its test."""
 
+import contextlib
+
 import pytest
 
 from ..experiment.loop import Measure, RunnerFailed, Trial, measure
+from ..experiment.profiling import profile
 from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
-from ..record.events import Case
+from ..record.events import Case, Profile
 from ..record.protocol import PROTOCOLS
 from .attempts import Attempt
 from .benchmarks import seeds_for
+from .kinds import options_of
 
 
 def loop_of(config: pytest.Config) -> Measure:
@@ -49,4 +53,14 @@ def finish(subject: Subject, *, memory: bool) -> None:
 
 def time_here(attempt: Attempt, subject: Subject, case: Case) -> None:
     compare_here(attempt, subject, case)
-    finish(subject, memory=attempt.context.settings.memory)
+    finish(subject, memory=attempt.context.settings.memory or options_of(attempt.item).memory)
+    add_profiles(attempt, subject)
+
+
+def add_profiles(attempt: Attempt, subject: Subject) -> None:
+    if not attempt.context.settings.profile:
+        return
+    with contextlib.suppress(RunnerFailed), undisturbed(), subject.runners(0) as runners:
+        for runner in runners:
+            if calls := profile(runner, 0.05, str(attempt.context.root)):
+                attempt.emit(Profile(check=attempt.item.nodeid, implementation=runner.name, calls=calls))

@@ -1,6 +1,7 @@
 """What a run's header says before anything runs: its plan, selection and environment."""
 
 import contextlib
+import functools
 import inspect
 import itertools
 import os
@@ -18,7 +19,7 @@ from ..reach.names import Names
 from ..record import environment
 from ..record.events import CollectionError, Plan, PlannedBenchmark, PlannedProperty
 from ..record.text import clip, digest, show
-from ..spec.closures import Closure, SpecIndex
+from ..spec.closures import Closure, Effort, SpecIndex, SpecSource
 from ..trees import git
 from . import pytest_private
 from .context import Context
@@ -27,34 +28,37 @@ from .traces import imported_modules
 
 
 def relative(context: Context, path: Path | str) -> str:
-    return Path(os.path.relpath(os.path.realpath(path), context.root)).as_posix()
+    return _relative(context.root, path)
+
+
+@functools.cache
+def _relative(root: Path, path: Path | str) -> str:
+    return Path(os.path.relpath(os.path.realpath(path), root)).as_posix()
 
 
 def make_plan(context: Context, items: Sequence[pytest.Item], *, with_code_digests: bool = False) -> Plan:
     plan = Plan(tests=[item.nodeid for item in items if kind_of(item) == "test"])
     items = [item for item in items if kind_of(item) != "test"]
     digests = _code_digests(context) if with_code_digests and any(map(is_benchmark, items)) else None
-    paths = {path: relative(context, path) for path in {item.path for item in items}}
-    index = SpecIndex(context.root, context.layout, paths.values())
+    index = SpecIndex(context.root, context.layout, {relative(context, path) for path in {one.path for one in items}})
     seeds: dict[str, list[int]] = defaultdict(list)
     for item in items:
         assert isinstance(item, pytest.Function)
         if seeded := item.stash.get(SEEDED, None):
             if seeded.property_id not in seeds:
-                test, fixtures = _closures(context, index, paths[item.path], item)
+                source = source_of(context, item)
+                test, fixtures = index.closures(source)
                 helpers = dict(sorted((fixtures.helpers | test.helpers).items()))
-                hashes = _hashes(item, test, fixtures)
+                hashes = _hashes(source, test, fixtures)
                 plan.properties.append(PlannedProperty(id=seeded.property_id, helpers=helpers, **hashes))
             seeds[seeded.property_id].append(seeded.seed)
         else:
-            planned = PlannedBenchmark(
-                id=item.nodeid, **_hashes(item, *_closures(context, index, paths[item.path], item))
-            )
+            source = source_of(context, item)
+            planned = PlannedBenchmark(id=item.nodeid, **_hashes(source, *index.closures(source)))
             with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
                 planned.margin, planned.protocol = options_of(item)[:2]
             if digests:
-                top = next(node.name for node in item.listchain() if isinstance(node, pytest.Class | pytest.Function))
-                planned.code = digests.of(((paths[item.path], top.partition("[")[0]), *_fixtures_of(context, item)))
+                planned.code = digests.of(((source.path, source.names[0]), *source.fixtures))
             plan.benchmarks.append(planned)
     for one in plan.properties:
         own = tuple(sorted(seeds[one.id]))
@@ -63,19 +67,20 @@ def make_plan(context: Context, items: Sequence[pytest.Item], *, with_code_diges
     return plan
 
 
-def _hashes(item: pytest.Function, test: Closure, fixtures: Closure) -> dict[str, Any]:
-    spec = [test.digest]
-    if is_hypothesis(item):
-        from ..properties.hypothesis_private import effort
-
-        spec.append(effort(item.obj, item.cls))
-    return {"spec_hash": digest(spec), "fixture_hash": fixtures.digest}
+def _hashes(source: SpecSource, test: Closure, fixtures: Closure) -> dict[str, Any]:
+    return {"spec_hash": digest([test.digest, source.effort]), "fixture_hash": fixtures.digest}
 
 
-def _closures(context: Context, index: SpecIndex, path: str, item: pytest.Function) -> tuple[Closure, Closure]:
+def source_of(context: Context, item: pytest.Function) -> SpecSource:
     names = (*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.originalname)
     fixtures = tuple(one for one in _fixtures_of(context, item) if one[1] not in names)
-    return index.of_test(path, names), index.of_fixtures(path, fixtures)
+    fixtures += tuple((relative(context, item.path), name) for name in getattr(item.obj, "maremark_spec_names", ()))
+    effort = Effort()
+    if is_hypothesis(item):
+        from ..properties.hypothesis_private import effort_of
+
+        effort = Effort(*effort_of(item.obj, item.cls))
+    return SpecSource(relative(context, item.path), names, fixtures, effort)
 
 
 def _fixtures_of(context: Context, item: pytest.Function) -> list[tuple[str, str]]:

@@ -99,6 +99,7 @@ def _seeded(item: pytest.Function) -> Iterator[None]:
             draws=draws,
             recording=attempt.context.recording,
             is_own=is_hypothesis(item),
+            inquiry=attempt.task.inquiry,
         ),
         contextlib.nullcontext() if by_example else prepared(item.funcargs),
         contextlib.nullcontext() if is_hypothesis(item) else _noting_entry(item, attempt),

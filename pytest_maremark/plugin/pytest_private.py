@@ -1,6 +1,7 @@
 """Every use of a private pytest name. PYTEST_DONT_REWRITE"""
 
 import argparse
+import contextlib
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ import pytest
 from _pytest import runner
 from _pytest.config import ConftestImportFailure as ConftestImportFailure
 from _pytest.config import default_plugins
+from _pytest.mark.expression import Expression
 from _pytest.unittest import TestCaseFunction
 
 OWN_MODULES = (*(f"_pytest.{name}" for name in default_plugins), "pdb")
@@ -19,6 +21,19 @@ OWN_MODULES = (*(f"_pytest.{name}" for name in default_plugins), "pdb")
 def parse_alone(config: pytest.Config, args: Sequence[str]) -> argparse.Namespace:
     """These arguments without the configuration file's `addopts`."""
     return config._parser.parse_known_args(list(args))
+
+
+def flaw_in_expression(text: str) -> str:
+    try:
+        Expression.compile(text)
+    except Exception as error:  # its class differs between versions of pytest
+        return str(getattr(error, "msg", error))
+    return ""
+
+
+def tear_down_all(session: pytest.Session) -> None:
+    with contextlib.suppress(Exception, BaseExceptionGroup, pytest.fail.Exception):
+        session._setupstate.teardown_exact(None)
 
 
 def declared_flags(parser: pytest.Parser) -> set[str]:

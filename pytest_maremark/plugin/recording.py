@@ -14,7 +14,7 @@ from ..analysis import error_rates
 from ..cli import reports
 from ..cli.console import encodable
 from ..errors import MaremarkError
-from ..properties.items import Seeded
+from ..properties.items import Seeded, rerun_of
 from ..record import events
 from ..record.contents import Record
 from ..record.events import Event, Shard
@@ -154,6 +154,7 @@ class Recorder:
                 context.settings,
                 hash_seed=_own_hash_seed(),
                 selection=context.invocation.selection,
+                rerun=rerun_of(context.invocation),
                 settings=read_gate_settings(self.config.inipath),
                 pytest_settings=read_deciding_settings(self.config.inipath),
                 contract_hash=self.contract.hash if self.contract else None,
@@ -168,6 +169,9 @@ class Recorder:
             )
         for error in self.collection_errors.values():
             self.emit(error)
+        if text := self.config.stash[TALLY].what_is_not_run():
+            self.emit(events.Note(text=text))
+            self.remarks.append(text)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:

@@ -21,7 +21,7 @@ from ..workers.pairs import Replication
 from .attempts import Attempt, Timing
 from .context import Context
 from .kinds import Options, options_of
-from .local_timing import finish, loop_of
+from .local_timing import add_profiles, finish, loop_of
 
 
 def time_in_fresh_processes(
@@ -58,7 +58,8 @@ def time_in_fresh_processes(
     def report(attempt: Attempt, subject: Subject, case: events.Case) -> None:
         (lines,), (closing,) = trackers[case.case].lines, trackers[case.case].closing
         attempt.lines += [*lines.all(events.Calibration), *lines.all(events.Observation)]
-        finish(subject, memory=settings.memory)
+        finish(subject, memory=settings.memory or options_of(attempt.item).memory)
+        add_profiles(attempt, subject)
         known = {line.implementation for line in attempt.lines if isinstance(line, events.ValidationFailure)}
         if closing.status not in ("pass", "invalid") or lines.wrong - known:
             pytest.fail(f"in a fresh process: {closing.reason}", pytrace=False)

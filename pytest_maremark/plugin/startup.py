@@ -11,7 +11,7 @@ import pytest
 
 from .. import system
 from ..errors import MaremarkError, own_faults_as_incomplete
-from ..settings import OPTIONS, Mode, Settings
+from ..settings import OPTIONS, Settings, flag_of, mode_of
 from ..spec.contract import read_contract, settings_under
 from ..trees.files import list_files, tree_root
 from ..trees.imports import Pins, pins_for
@@ -30,7 +30,8 @@ _RESTARTED = "MAREMARK_RESTARTED"
 @contextlib.contextmanager
 def loading_conftests(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> Iterator[None]:
     _prepare(config, args)
-    controls = config.known_args_namespace.maremark_against is not None and not config.pluginmanager.has_plugin(WORKER)
+    compares = mode_of(config.known_args_namespace) in ("maremark_against", "maremark_history")
+    controls = compares and not config.pluginmanager.has_plugin(WORKER)
     broken = False
     with pytest.MonkeyPatch.context() as patch:
         if controls:  # the checkout is not ours to write to
@@ -56,16 +57,17 @@ def _prepare(config: pytest.Config, args: list[str]) -> None:
     # A run of benchmarks and properties alone covers less than the whole suite, by design.
     options.cov_fail_under = 0
     in_worker = config.pluginmanager.has_plugin(WORKER)
-    if in_worker or options.maremark_against is not None or options.maremark_freeze:
+    is_plain = mode_of(options) == "maremark"
+    if in_worker or not is_plain:
         options.cov_source = []
     if options.maremark_freeze:
         # Scoring runs none of the project's code, so options that a conftest.py declares must go too.
         options.noconftest = True
         args[:] = map(str, config.invocation_params.args)
-    elif options.maremark_against is None and not in_worker:
+    elif is_plain and not in_worker:
         with as_usage_error():
             _pin_and_restart(config)
-    if in_worker or not (options.maremark_freeze or options.maremark_against is not None):
+    if in_worker or is_plain:
         config.stash[FLAGS] = BenchmarkFlags(config)
 
 
@@ -105,14 +107,18 @@ def main(config: pytest.Config) -> int | None:
         config.stash[FLAGS].give()
         return None
     given = command_line(config)
-    mode: Mode = "maremark" if options.maremark_against is None else "maremark_against"
-    mode = "maremark_freeze" if options.maremark_freeze else mode
+    mode = mode_of(options)
+    assert mode is not None
+    if options.maremark_history is not None and (options.maremark_freeze or options.maremark_against is not None):
+        raise pytest.UsageError(
+            "--maremark-history names its own commits; leave out --maremark-against and --maremark-freeze"
+        )
     if options.maremark_freeze and options.maremark_against is not None:
         raise pytest.UsageError("--maremark-against scores its own records; leave out --maremark-freeze")
     stand_ins.refuse_unhonoured(config, measures=mode != "maremark_freeze", ours=True)
     for name, option in OPTIONS.items():
         if mode not in option.modes and getattr(given, f"maremark_{name}"):
-            raise pytest.UsageError(f"--maremark-{name} has no effect with --{mode}".replace("_", "-"))
+            raise pytest.UsageError(f"{flag_of(name)} has no effect with --{mode}".replace("_", "-"))
     if mode == "maremark":
         if options.maremark_budget and not settings_of(config).processes:
             raise pytest.UsageError("--maremark-budget has no effect with --maremark, without --maremark-processes")
@@ -122,7 +128,7 @@ def main(config: pytest.Config) -> int | None:
 
     try:
         with own_faults_as_incomplete(show_traceback=bool(options.debug)):
-            return gate_options.freeze(config) if options.maremark_freeze else gate_options.against(config)
+            return gate_options.RUNS[mode](config)
     except MaremarkError as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return error.exit_code
@@ -152,6 +158,10 @@ def configure(config: pytest.Config, *, recording: bool) -> None:
         plugins.register(Items(context), "maremark-items")
         plugins.register(config.stash[FLAGS])
         plugins.register(config.stash.setdefault(TALLY, Tally(context)))
+        if folder := context.spec_rules.asv_folder:
+            from .compat.asv import AsvSuite
+
+            plugins.register(AsvSuite(config, (context.root / folder).resolve()))
         if not worker:
             from .recording import register_recorder
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import pytest
 
+from ..record.text import clip
 from ..report.units import count
 from .context import Context
 from .kinds import is_benchmark
@@ -18,6 +19,11 @@ class Tally:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.collected: list[pytest.Item] = []
+        self.not_run: list[str] = []
+
+    def what_is_not_run(self) -> str:
+        names = ", ".join(dict.fromkeys(self.not_run))
+        return names and clip(f"asv's mem_ and track_ benchmarks are not run: {names}", 20_000)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self.collected.append(item)

@@ -28,10 +28,10 @@ from ..workers.interpreter import safe_preloads
 from ..workers.messages import Assignment, Job
 from .attempts import TASK, Attempt, Task, events_in
 from .context import context_of
-from .kinds import SEEDED, kind_of
+from .kinds import SEEDED, kind_of, options_of
 from .local_timing import compare_here, finish
-from .planning import capture_environment, collection_error, make_plan, relative
-from .pytest_private import OWN_MODULES
+from .planning import capture_environment, collection_error, make_plan, relative, source_of
+from .pytest_private import OWN_MODULES, tear_down_all
 from .startup import WORKER
 from .traces import SessionTracer, imported_modules
 from .uncollected import TALLY
@@ -149,7 +149,11 @@ class WorkerSession:
         items = {item.nodeid: item for item in session.items if not filtered or self._is_named(item)}
         self.channel.send(self._collected(session.config, list(items.values())))
         self._serving = True
-        while isinstance(request := self.channel.receive(), messages.RunItem):
+        while isinstance(request := self.channel.receive(), messages.RunItem | messages.TearDown):
+            if isinstance(request, messages.TearDown):
+                tear_down_all(session)
+                self.channel.send(request)
+                continue
             self._events = []
             trace = None
             if item := items.get(request.id):
@@ -182,7 +186,14 @@ class WorkerSession:
             vars(item.config).update(workerinput=identity, workeroutput={})
             os.environ.update(PYTEST_XDIST_WORKER=f"gw{index}", PYTEST_XDIST_WORKER_COUNT=str(count))
         timing = functools.partial(self._time_for_controller, request) if request.timed else None
-        item.stash[TASK] = Task(timing, request.error_rate, request.outlines_work, request.traces_spec, request.known)
+        item.stash[TASK] = Task(
+            timing,
+            request.error_rate,
+            request.outlines_work,
+            request.traces_spec,
+            request.known,
+            inquiry=request.inquiry,
+        )
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
 
     def _first_pass(self, items: Sequence[pytest.Item]) -> Iterator[messages.RunItem]:
@@ -209,8 +220,13 @@ class WorkerSession:
             collected.order = list(self._first_pass(items))
             collected.whole_configuration = read_whole_configuration(config.inipath)
             collected.marked_flaky = [item.nodeid for item in items if item.get_closest_marker("flaky")]
-            collected.why_nothing_is_timed = config.stash[TALLY].why_nothing_is_timed(items)
+            tally = config.stash[TALLY]
+            collected.notes = list(filter(None, (tally.why_nothing_is_timed(items), tally.what_is_not_run())))
             collected.plan = make_plan(context, items)
+            seeded = {one.stash[SEEDED].property_id: one for one in items if SEEDED in one.stash}
+            collected.spec_sources = {
+                name: source_of(context, one) for name, one in seeded.items() if isinstance(one, pytest.Function)
+            }
             collected.environment = capture_environment(config)
             collected.settings = read_gate_settings(config.inipath)
             collected.pytest_settings = read_deciding_settings(config.inipath)
@@ -228,9 +244,9 @@ class WorkerSession:
             compare_here(attempt, subject, case)
         valid = [subject.valid(dataset) for dataset in range(subject.datasets)]
         self.channel.send(messages.Ready(valid=valid, implementations=case.implementations))
-        server = BatchServer(self.channel, self.heap, subject)
+        server = BatchServer(self.channel, self.heap, subject, self.assignment.pins.tree)
         with undisturbed():
             server.serve()
         attempt.served_us = server.times_us
         if request.first:
-            finish(subject, memory=self.assignment.settings.memory)
+            finish(subject, memory=self.assignment.settings.memory or options_of(attempt.item).memory)

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import itertools
 import random
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,11 +15,16 @@ from hypothesis import HealthCheck, Phase
 
 from ..errors import MaremarkError
 from ..experiment.outlines import Outliner
+from .examples import Execution
+from .items import Inquiry
 
 Constant = int | float | str | bytes
 
 _NAMES = (
     "core.StateForActualGivenExecution.execute_once",
+    "core.StateForActualGivenExecution.run_engine",
+    "core.encode_failure",
+    "internal.conjecture.engine.MAX_SHRINKING_SECONDS",
     "internal.conjecture.data.ConjectureData.choices",
     "internal.conjecture.data.ConjectureData.draw",
     "internal.conjecture.datatree.DataTree.is_exhausted",
@@ -29,6 +35,7 @@ _NAMES = (
     "internal.constants_ast._constants_from_source",
 )
 _SETTINGS = "_hypothesis_internal_use_settings"
+_SEARCHING = (Phase.explicit, Phase.generate, Phase.target)
 _internal: Any = hypothesis
 
 
@@ -85,14 +92,18 @@ def pinned_constants(pool: Iterable[Constant]) -> Iterator[None]:
         providers.CONSTANTS_CACHE.cache.clear()
 
 
-def effort(test: Any, owner: Any = None) -> str:
-    """How hard a test looks. A profile can lower this without touching the test's source."""
+def effort_of(test: Any, owner: Any = None) -> tuple[int, int, tuple[str, ...]]:
+    """Its examples, its steps, and the phases in which it looks for a failure."""
     settings = getattr(test, _SETTINGS, None) or getattr(owner, "settings", None)
     if not isinstance(settings, hypothesis.settings):
-        return ""
-    phases = [phase.name for phase in settings.phases if phase in (Phase.explicit, Phase.generate)]
-    untargeted = "" if Phase.target in settings.phases else " untargeted"
-    return f"{settings.max_examples} {settings.stateful_step_count} {phases}{untargeted}"
+        return 0, 0, ()
+    phases = tuple(phase.name for phase in settings.phases if phase in _SEARCHING)
+    return settings.max_examples, settings.stateful_step_count, phases
+
+
+def profiles() -> tuple[str, list[str]]:
+    """The one in force, and all that are registered."""
+    return _internal.settings._current_profile, list(_internal.settings._profiles)
 
 
 @contextlib.contextmanager
@@ -121,6 +132,8 @@ class Draws:
     examples: int = 0
     trail: str = ""
     failed: bool = False
+    executions: dict[object, Execution] = field(default_factory=dict)
+    """In an inquiry, the latest that failed at each place, and the latest that passed."""
     values: Outliner | None = None
     """Takes the first values that the strategies make, since one choice may be mapped to another value."""
 
@@ -160,6 +173,7 @@ def seeded(
     draws: Draws,
     recording: bool,
     is_own: bool,
+    inquiry: Inquiry | None = None,
 ) -> Iterator[None]:
     """Seed every `@given` that runs inside, state machines included, whatever the profile says.
 
@@ -176,9 +190,12 @@ def seeded(
             checks = [HealthCheck.too_slow, *settings.suppress_health_check]
             settings = hypothesis.settings(settings, database=None, deadline=None, suppress_health_check=checks)
         if recording and is_own:
-            phases = [one for one in settings.phases if one in (Phase.explicit, Phase.generate, Phase.target)]
+            phases = [one for one in settings.phases if one in _SEARCHING]
             settings = hypothesis.settings(settings, phases=phases, report_multiple_bugs=True)
-        stream = next(streams)
+        stream = self.maremark_stream = next(streams)
+        if inquiry:
+            own = [*settings.phases, Phase.shrink] if not inquiry.choices else [Phase.generate]
+            settings = hypothesis.settings(settings, phases=own, verbosity=hypothesis.Verbosity.normal)
         start(
             self,
             stuff,
@@ -219,4 +236,46 @@ def seeded(
         stack.enter_context(_replaced(execution, "execute_once", execute_observed))
         if recording and is_own:
             stack.enter_context(_replaced(runner, "should_generate_more", more_after_failure))
+        if inquiry:
+            prints = next(name for name in inspect.signature(execute).parameters if name.startswith("print_"))
+            stack.enter_context(_inquiring(inquiry, draws.executions, prints))
+        yield
+
+
+@contextlib.contextmanager
+def _inquiring(inquiry: Inquiry, executions: dict[object, Execution], prints: str) -> Iterator[None]:
+    """`prints` is the parameter that has an example printed, whose name differs between versions."""
+    core, reporting, conjecture = _internal.core, _internal.reporting, _internal.internal.conjecture
+    execution = core.StateForActualGivenExecution
+    execute, (stream, _, blob) = execution.execute_once, inquiry.choices.partition(":")
+
+    def execute_noted(self: Any, data: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        printed: list[str] = []
+        outer, error, place = reporting.current_reporter(), None, None
+        try:
+            with reporting.with_reporter(lambda text: (printed.append(text), outer(text))):  # type: ignore[func-returns-value]
+                return execute(self, data, **kwargs)
+        except BaseException as raised:
+            error, (*_, (frame, line)) = raised, traceback.walk_tb(raised.__traceback__)
+            place = type(raised), frame.f_code, line
+            raise
+        finally:
+            is_explicit = kwargs.get("example_kwargs") is not None
+            choices = "" if is_explicit else f"{self.maremark_stream}:{core.encode_failure(data.choices).decode()}"
+            executions.pop(place, None)
+            executions[place] = Execution(error, choices, printed, list(self.stuff.given_kwargs))
+
+    def run_one_input(self: Any) -> None:
+        self.ever_executed = True
+        if blob and str(self.maremark_stream) == stream:
+            data = conjecture.data.ConjectureData.for_choices(core.decode_failure(blob.encode()))
+            with contextlib.suppress(hypothesis.errors.UnsatisfiedAssumption, hypothesis.errors.StopTest):
+                self.execute_once(data, is_final=True, **{prints: True})
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_replaced(execution, "execute_once", execute_noted))
+        stack.enter_context(_replaced(conjecture.engine, "MAX_SHRINKING_SECONDS", inquiry.shrink_s))
+        if not inquiry.shrink_s:
+            stack.enter_context(_replaced(execution, "run_engine", run_one_input))
         yield

@@ -22,6 +22,7 @@ class Witness(NamedTuple):
     key: str
     where: str
     message: str
+    statement: str
 
 
 class _Site(NamedTuple):
@@ -44,7 +45,7 @@ def witnesses(error: BaseException, root: Path, test_name: str) -> list[Witness]
             identity = [[example]]
         key = f"{type(leaf).__qualname__}#{digest(identity)[:12]}"
         where = f"{inside[-1].path}::{inside[-1].code.co_qualname}" if inside else ""
-        found[key] = Witness(key, where, show_error(leaf, 300))
+        found[key] = Witness(key, where, show_error(leaf, 300), _statement(inside[-1])[0] if inside else "")
     return sorted(found.values())
 
 

@@ -1,18 +1,17 @@
 """What differs between two trees. Comments and layout do not."""
 
 import difflib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ..record.decision import TICKET_FOLDER
 from ..trees.checkouts import Checkout
+from ..trees.dependencies import Bump
 from .names import Names
 from .units import Unit, units_of
 
 Aspect = Literal["header", "body", "annotations", "docs"]
-PROSE = re.compile(r"(.*/)?([A-Z_-]+(\.txt)?|.*\.(md|rst))|(docs?|\.\w+|changelog\.d)/.*|\.[\w.-]*")
 
 
 @dataclass
@@ -24,6 +23,7 @@ class Edit:
     old: list[Unit] = field(default_factory=list)
     new: list[Unit] = field(default_factory=list)
     aspects: set[Aspect] = field(default_factory=set)
+    dependency: Bump | None = None
 
     @property
     def is_file(self) -> bool:

@@ -8,10 +8,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..record.events import Change, ChangeKind, CheckKind, Reach
+from ..record.text import digest
 from ..trees import identity
 from ..trees.checkouts import Checkout
+from ..trees.identity import PROSE
+from ..trees.locks import only_pins
 from ..trees.native import is_native_product
-from .changes import PROSE, Edit
+from .changes import Edit
 from .names import Names
 from .spread import Graph, Spread, reads_any, spread_of, touches
 from .tracing import Trace
@@ -47,7 +50,7 @@ class Selection:
         around: Surroundings,
     ) -> None:
         """`paths` are the modules in which some check ran code."""
-        self.around = around
+        self.around, self.edits = around, edits
         self.graph = Graph(names, statements, [*paths, *(edit.path for edit in edits if edit.new)])
         self._uncertain = any(trace.unknown for trace in self.graph.traces.values())
         self._too_many = sum(not edit.is_file for edit in edits) > MAX_FOLLOWED_EDITS
@@ -57,6 +60,8 @@ class Selection:
         self._reached: set[str] = set()
 
     def _spread(self, edit: Edit) -> Spread:
+        if edit.dependency:  # whatever imported it may have passed it on
+            return Spread(everywhere=edit.dependency.is_laid)
         if self._is_beyond_following(edit):
             return Spread(everywhere=True)
         return spread_of(edit, self.graph)
@@ -64,7 +69,7 @@ class Selection:
     def _is_beyond_following(self, edit: Edit) -> bool:
         around, path = self.around, edit.path
         if edit.is_file:
-            if path.endswith(".py") or PROSE.fullmatch(path):
+            if path.endswith(".py") or PROSE.fullmatch(path) or only_pins(path):
                 return identity.is_native_source(path)
             is_built = around.has_build and not around.is_spec(path)
             known = self._kind(edit) != "file" or path in around.changed_configuration
@@ -106,17 +111,18 @@ class Selection:
             return "removed" if not edit.new else "function" if edit.is_function else "statement"
         if identity.is_native_source(edit.path) or is_native_product(edit.path):
             return "native"
-        declared = self.around.parent.tree.dependencies != self.around.patch.tree.dependencies
-        return "dependency" if declared and identity.declares_dependencies(edit.path) else "file"
+        return "dependency" if edit.dependency else "file"
 
     def reach_of(self, check: str, kind: CheckKind, trace: Trace) -> Reach:
         units = self.graph.units_in(trace, whole_modules=True)
         ran, reached = [], []
         for edit, spread in self._spreads:
-            if edit.is_file:
+            if edit.dependency:
+                is_seen = may_matter = False
+            elif edit.is_file:
                 is_seen = touches(trace, edit.path)
                 is_code = edit.path.endswith(".py") and edit.path in self._edited
-                may_matter = trace.unknown and not (PROSE.fullmatch(edit.path) or is_code)
+                may_matter = trace.unknown and not (PROSE.fullmatch(edit.path) or only_pins(edit.path) or is_code)
             else:
                 is_seen = (
                     not units.isdisjoint(edit.new) if edit.aspects & {"header", "body"} else reads_any(trace, edit)
@@ -127,7 +133,20 @@ class Selection:
             elif may_matter or spread.everywhere or not units.isdisjoint(spread.units):
                 reached.append(edit.id)
         self._reached.update(ran, reached)
-        return Reach(check=check, kind=kind, ran=ran, reached=reached)
+        code = self._digest(trace, {*ran, *reached}) if kind != "test" and (ran or reached) else ""
+        return Reach(check=check, kind=kind, ran=ran, reached=reached, code=code)
+
+    def _digest(self, trace: Trace, reached: set[str]) -> str:
+        names, units = self.graph.names, self.graph.units_in(trace)
+        symbols = {symbol for unit in units for symbol in names.in_body(unit).symbols if symbol.module}
+        named = {
+            unit for path, name in symbols for unit in names.binders(path).get(name, ()) if unit.kind == "statement"
+        }
+        edits = [edit for edit, _ in self._spreads if edit.id in reached]
+        paths = sorted(trace.files | {edit.path for edit in edits if edit.is_file})
+        files = [(path, self.around.parent.entries.get(path), self.around.patch.entries.get(path)) for path in paths]
+        changed = [(edit.id, [[one.texts[:2] for one in side] for side in (edit.old, edit.new)]) for edit in edits]
+        return digest(ascii([sorted((one.id, one.texts[:2]) for one in units | named), changed, files]))
 
     def changes(self) -> Iterator[Change]:
         """Once every check has been asked about. Text that nothing reads is no change."""

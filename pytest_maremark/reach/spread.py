@@ -10,7 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from .changes import PROSE, Edit
+from ..trees.identity import PROSE
+from ..trees.locks import only_pins
+from .changes import Edit
 from .names import EVERY_NAME, THE_IMPORT, Names, Symbol, aliases, is_literal
 from .tracing import OUTSIDE_ANY_STATEMENT, WHOLE_MODULE, Readable, Trace
 from .units import Unit
@@ -106,7 +108,7 @@ class _Walk:
         stem, suffix = posixpath.splitext(name)
         words = (
             {name}
-            if PROSE.fullmatch(path)
+            if PROSE.fullmatch(path) or only_pins(path)
             else {name, stem, *folders[-1:], *([f"*{suffix}", suffix] if suffix else ())}
         )
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from .events import ChangeKind
+from .events import Cause, ChangeKind, SpecEdit
 from .protocol import ARTIFACT_VERSION
 from .text import digest
 
@@ -39,6 +39,7 @@ SuiteReason = Literal["collection_failed", "parent_collection_failed", "settings
 
 TICKET_FOLDER = "maremark-tickets"
 MAX_TICKET_DAYS = 30
+USUAL_TICKET_DAYS = 14
 
 
 class Contract(Struct, kw_only=True):
@@ -55,8 +56,14 @@ class Contract(Struct, kw_only=True):
         return digest(self)
 
 
-class PropertyFinding(Struct, kw_only=True, omit_defaults=True):
+class _Finding(Struct, kw_only=True):
     id: str
+    bound_to: str = ""
+    """Where it blocks, a digest of what it is about. A ticket holds for as long as this does."""
+    covered: bool = False
+
+
+class PropertyFinding(_Finding, kw_only=True, omit_defaults=True):
     reason: PropertyReason
     decision: Ruling | None
     """None for a property that did not run, which has no effect."""
@@ -66,13 +73,17 @@ class PropertyFinding(Struct, kw_only=True, omit_defaults=True):
     witnesses: list[str] = []
     patch_only_seeds: list[int] = []
     no_longer_runs: list[str] = []
+    example: str = ""
+    """The smallest input found that fails."""
+    paste: str = ""
+    assertion: str = ""
+    repeats: str = ""
     detail: str = ""
     reproduce: list[str] = []
 
 
-class TestFinding(Struct, kw_only=True, omit_defaults=True):
+class TestFinding(_Finding, kw_only=True, omit_defaults=True):
     __test__ = False
-    id: str
     reason: TestReason
     decision: Ruling | None
     parent: dict[str, int] = {}
@@ -91,6 +102,8 @@ class ChangeSummary(Struct, kw_only=True):
     kind: ChangeKind
     line: int | None = None
     in_spec: bool = False
+    reached_by: list[str] = []
+    """The first of those checks, benchmarks before properties and tests."""
 
     @property
     def is_unchecked(self) -> bool:
@@ -102,8 +115,7 @@ class ChangeSummary(Struct, kw_only=True):
         return self.kind == "function" and not self.in_spec
 
 
-class BenchmarkFinding(Struct, kw_only=True):
-    id: str
+class BenchmarkFinding(_Finding, kw_only=True):
     implementation: str | None = None
     """Set when the benchmark has several."""
     reason: BenchmarkReason
@@ -122,17 +134,23 @@ class BenchmarkFinding(Struct, kw_only=True):
     parent_first_us: float | None = None
     patch_first_us: float | None = None
     """Where the first call is many times slower than later ones."""
+    old_version: bool = False
+    """This finding is about the parent's version of a changed benchmark."""
+    renamed_from: str | None = None
     detail: str = ""
+    explained: bool = False
+    """A cause was looked for."""
+    causes: list[Cause] = []
+    reproduce: str = ""
 
     @property
     def name(self) -> str:
         return self.id if self.implementation is None else f"{self.id} {self.implementation}"
 
 
-class SuiteFinding(Struct, kw_only=True):
+class SuiteFinding(_Finding, kw_only=True):
     """About a module that does not collect, or about the gate's settings."""
 
-    id: str
     reason: SuiteReason
     decision: Ruling
     detail: str = ""
@@ -170,6 +188,11 @@ class Decision(Struct, kw_only=True):
     tests: list[TestFinding] = []
     suite: list[SuiteFinding] = []
     changes: list[ChangeSummary] = []
+    spec_edits: list[SpecEdit] = []
+    not_judged: list[str] = []
+    """The checks that a partial run did not finish."""
+    signable: bool = False
+    """A ticket could cover all that blocks."""
     notes: list[str] = []
     records: dict[str, RecordReference] = {}
     binding: Binding = Binding()
@@ -194,6 +217,8 @@ class Cover(Struct, kw_only=True, omit_defaults=True):
 
     id: str
     reason: str
+    bound_to: str = ""
+    """Without this, it holds for the ticket's own parent and patch alone."""
     witnesses: list[str] = []
     max_ratio: Annotated[float, Meta(gt=0, le=1e30)] | None = None
 

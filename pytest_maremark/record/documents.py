@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from ..errors import MaremarkError, cannot_write
-from ..record.decision import Decision, Ticket
+from ..record.decision import TICKET_FOLDER, Decision, Ticket
+from ..record.history import History
 from ..record.small_files import check_version, read_bytes
 from ..record.text import clip
 
@@ -24,6 +25,7 @@ _OPENINGS = {
     "record": rb'\A\{\s*"type":',
     "ticket": rb"\Aartifact_version: mmka_\d+\s+signed_by:",
     "decision": rb'\A\{\s*"artifact_version": "mmka_\d+",\s*"decision":',
+    "history": rb'\A\{\s*"artifact_version": "mmka_\d+",\s*"totals":',
 }
 
 
@@ -105,12 +107,23 @@ def as_yaml(document: msgspec.Struct) -> str:
 
 
 def read_decision(path: Path | str) -> Decision:
+    return _read_json(path, Decision)
+
+
+def read_history(path: Path | str) -> History:
+    history = _read_json(path, History)
+    if len(history.commits) < 2:
+        raise MaremarkError(f"{path}: not a history: it has fewer than two commits")
+    return history
+
+
+def _read_json(path: Path | str, kind: type[T]) -> T:
     try:
-        decision = msgspec.json.decode(read_bytes(path, MAX_DECISION_BYTES).decode("utf-8-sig"), type=Decision)
+        document = msgspec.json.decode(read_bytes(path, MAX_DECISION_BYTES).decode("utf-8-sig"), type=kind)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
-        raise MaremarkError(f"{path}: not a decision: {error}") from None
-    check_version(path, {"artifact_version": decision.artifact_version})
-    return decision
+        raise MaremarkError(f"{path}: not a {kind.__name__.lower()}: {error}") from None
+    check_version(path, msgspec.structs.asdict(document))
+    return document
 
 
 def kind_of(path: Path | str) -> str | None:
@@ -135,6 +148,8 @@ def _may_be_ticket(file: Path) -> bool:
 def read_tickets(path: Path | str) -> dict[str, Ticket | str]:
     """A file or a folder of them. A file that is no ticket stands with the reason, and grants nothing."""
     place = Path(path)
+    if not place.exists() and place.name == TICKET_FOLDER:  # git keeps no empty folder
+        return {}
     if not place.exists():
         raise MaremarkError(f"{path}: cannot be opened: no such ticket or folder")
     files = [file for file in sorted(place.rglob("*")) if _may_be_ticket(file)]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from ..settings import MARGIN, MARGIN_MEMORY, Outliers
+from ..settings import MARGIN, MARGIN_MEMORY, Outliers, SpecReview
 from .environment import Environment
 from .policy import Parameters, Policy
 from .protocol import ARTIFACT_VERSION, PROTOCOL_VERSION, SUITE_ERROR_RATE, Margin, Protocol
@@ -44,6 +44,9 @@ CheckKind = Literal["benchmark", "property", "test"]
 ChangeKind = Literal["function", "removed", "statement", "file", "native", "dependency"]
 KEPT = "kept"
 LAZY = "an iterator"
+WHOLE_TREE = ("pytest's start", "the tree")
+"""In place of a module, in a collection error."""
+BENCHMARK_ITSELF = "the benchmark"
 
 
 class Event(Struct, tag_field="type", kw_only=True, frozen=True):
@@ -107,8 +110,9 @@ class Tree(Struct, kw_only=True):
     """The revision's latest ancestors, abbreviated."""
     content: str = ""
     """A digest of all files, committed or not, without the tickets."""
+    code: str = ""
+    """The same without documents."""
     native: str = ""
-    dependencies: str = ""
 
 
 class Shard(Struct, frozen=True):
@@ -119,6 +123,14 @@ class Shard(Struct, frozen=True):
         """Dealt out in the order of their places, so that every machine agrees. Those with one place stay together."""
         mine = set(sorted(set(places.values()))[self.index - 1 :: self.count])
         return {one for one, place in places.items() if place in mine}
+
+
+class Rerun(Struct, frozen=True):
+    """What a command that judges one benchmark again takes over from this run."""
+
+    root: str
+    """The way from where pytest was started to where ids start."""
+    options: list[str]
 
 
 class Run(Event, tag="run", kw_only=True, frozen=True):
@@ -144,6 +156,8 @@ class Run(Event, tag="run", kw_only=True, frozen=True):
     margin: Margin = MARGIN
     memory_margin: Margin = MARGIN_MEMORY
     strict: bool = False
+    spec_review: SpecReview = "always"
+    rerun: Rerun | None = None
     outliers: Outliers = "report"
     protocol: Protocol = Protocol()
     environment: Environment = msgspec.field(default_factory=Environment)
@@ -257,6 +271,8 @@ class Reach(Event, tag="reach", kw_only=True, frozen=True):
     kind: CheckKind
     ran: list[str] = []
     reached: list[str] = []
+    code: str = ""
+    """A digest of the code that it runs, and of those changes on both sides."""
 
 
 class Unaffected(Event, tag="unaffected", kw_only=True, frozen=True):
@@ -279,6 +295,72 @@ class OldSpec(Event, tag="old_spec", kw_only=True, frozen=True):
     passed: Count
     failed: Count
     detail: str = ""
+    strengthened: bool = False
+    """The patch's version only asks for more."""
+    other_inputs: str = ""
+    """How its draws differ from those on the parent."""
+
+
+class SpecEdit(Event, tag="spec_edit", kw_only=True, frozen=True):
+    """One changed test, helper, fixture or data file, with the properties that lean on it."""
+
+    part: str
+    path: str = ""
+    line: Count | None = None
+    diff: str
+    properties: list[str]
+
+
+class Example(Event, tag="example", kw_only=True, frozen=True):
+    """The smallest input found that fails as this seed did, and equal repeats of it on both trees."""
+
+    property_id: str
+    seed: int
+    witness: str
+    input: str = ""
+    paste: str = ""
+    assertion: str = ""
+    message: str = ""
+    choices: str = ""
+    repeats: Count = 0
+    failed_on_parent: Count = 0
+    failed_on_patch: Count = 0
+
+
+class Calls(Struct, array_like=True, frozen=True):
+    """Of one function by another, in one call of a benchmark, under the profiler."""
+
+    caller: str
+    callee: str
+    count: Annotated[float, Meta(ge=0, le=1e15)]
+    total_us: Microseconds
+
+
+class Profile(Event, tag="profile", kw_only=True, frozen=True):
+    check: str
+    implementation: str
+    calls: list[Calls]
+
+
+class Cause(Struct, kw_only=True, frozen=True):
+    function: str
+    """The id of a change."""
+    share: Annotated[float, Meta(ge=0, le=1)]
+    """Of the time that was added or saved."""
+    line: Count | None = None
+    detail: str = ""
+
+
+class Explanation(Event, tag="explanation", kw_only=True, frozen=True):
+    """Of a benchmark that is slower or faster. It has no cause if none was found."""
+
+    check: str
+    implementation: str | None = None
+    first_call: bool = False
+    old_version: bool = False
+    causes: list[Cause] = []
+    parent: list[Calls] = []
+    patch: list[Calls] = []
 
 
 class CollectionError(Event, tag="collection_error", kw_only=True, frozen=True):
@@ -549,6 +631,10 @@ AnyEvent = (
     | Unaffected
     | LostCoverage
     | OldSpec
+    | SpecEdit
+    | Example
+    | Profile
+    | Explanation
     | CollectionError
     | SessionFailure
     | Case

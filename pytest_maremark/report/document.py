@@ -8,17 +8,26 @@ from msgspec import Struct
 
 from ..analysis.comparisons import Comparison
 from ..analysis.crossover import Crossover, series_name
+from ..analysis.gate.sides import RecordedSide
 from ..record import events
 from ..record.contents import CaseRecord, Record
 from ..record.decision import Decision
 from ..record.environment import Environment, differences
 from ..record.protocol import DOCUMENT_VERSION
 from . import correctness, plots, units
+from .flames import Frame, flame
 from .plots import Plot, Series
 from .results import CaseResult, TuningResult, cases_of, outlier_policy, results_of
 
 MAX_FOREST_ROWS = 40
 _PHASES = ("confirmatory", "exploratory")
+
+
+class Flame(Struct, kw_only=True):
+    case: str
+    implementation: str | None
+    differential: bool
+    root: Frame
 
 
 class Document(Struct, kw_only=True):
@@ -37,6 +46,9 @@ class Document(Struct, kw_only=True):
     environment_differences: list[tuple[str, Any, Any]]
     """The field, with the parent's value and the patch's."""
     plots: list[Plot]
+    flames: list[Flame] = []
+    unfinished: list[str] = []
+    """The benchmarks and properties that a partial run had planned, and has no result for."""
 
 
 def build_document(record: Record, parent: Record | None = None, decision: Decision | None = None) -> Document:
@@ -67,7 +79,25 @@ def build_document(record: Record, parent: Record | None = None, decision: Decis
             *(plot for tuning in results.tunings for plot in plots.pareto_plot(tuning)),
             *_case_plots(record, parent),
         ],
+        flames=list(_flames(record)),
+        unfinished=decision.not_judged if decision else _unfinished(record),
     )
+
+
+def _unfinished(record: Record) -> list[str]:
+    side = RecordedSide("patch", record)
+    properties = [name for name, run in side.properties.items() if len(run.results) + len(run.skips) < len(run.seeds)]
+    benchmarks = [name for name in side.benchmarks if name not in record.cases or not record.cases[name].status]
+    return sorted({*properties, *benchmarks} - side.unaffected) if record.partial else []
+
+
+def _flames(record: Record) -> Iterator[Flame]:
+    for line in record.lines.all(events.Explanation):
+        if line.parent and line.patch:
+            root = flame(line.parent, line.patch)
+            yield Flame(case=line.check, implementation=line.implementation, differential=True, root=root)
+    for one in record.lines.all(events.Profile):
+        yield Flame(case=one.check, implementation=one.implementation, differential=False, root=flame([], one.calls))
 
 
 def by_test(cases: Sequence[CaseResult]) -> dict[str, list[CaseResult]]:
@@ -97,6 +127,9 @@ def summary(document: Document) -> str:
         confirmed = sum(one.confirmed for one in document.tunings)
         parts.append(f"{confirmed} of {units.count(len(document.tunings), 'tuning')} confirmed")
     text = "; ".join(parts) or "nothing was measured"
+    if document.partial:
+        missing = f", without {units.count(len(document.unfinished), 'check')}" if document.unfinished else ""
+        text = f"a partial run{missing}: {text}"
     return text[0].upper() + text[1:]
 
 
@@ -132,11 +165,13 @@ def _forest(decision: Decision | None, comparisons: Sequence[Comparison]) -> Ite
         found = [one for one in decision.benchmarks if one.verdict]
         names = units.short_names(one.id for one in found)
         labelled = [(f"{names[one.id]} {one.implementation or ''}".strip(), one) for one in found]
-        rows = [(name, str(one.verdict), one.ratio, one.low, one.high, one.margin or 0) for name, one in labelled]
+        rows = [
+            (name, str(one.verdict), one.ratio, one.low, one.high, one.margin or 0, one.id) for name, one in labelled
+        ]
     else:
         names = units.short_names(one.case for one in comparisons)
         rows = [
-            (f"{names[one.case]} {one.implementation}", one.verdict, one.ratio, one.low, one.high, one.margin)
+            (f"{names[one.case]} {one.implementation}", one.verdict, one.ratio, one.low, one.high, one.margin, one.case)
             for one in comparisons
         ]
     ranked = sorted((row for row in rows if row[2]), key=lambda row: (row[1] != "slower", -(row[2] or 0), row[0]))
@@ -147,9 +182,9 @@ def _forest(decision: Decision | None, comparisons: Sequence[Comparison]) -> Ite
     plot = Plot(
         kind="forest", subject="", title=f"{title}{cut}; the margin is shaded", unit="ratio", series=[], bands=[]
     )
-    for name, verdict, ratio, low, high, margin in ranked[:MAX_FOREST_ROWS]:
+    for name, verdict, ratio, low, high, margin, case in ranked[:MAX_FOREST_ROWS]:
         bounded = {"low": [max(low, 1e-30)], "high": [min(high, 1e30)]} if low is not None and high is not None else {}
-        plot.series.append(Series(name=name, note=verdict, x=[ratio or 1], **bounded))  # type: ignore[arg-type]
+        plot.series.append(Series(name=name, case=case, note=verdict, x=[ratio or 1], **bounded))  # type: ignore[arg-type]
         plot.bands.append((max(1 - margin, 0.01), 1 + margin))
     yield plot
 

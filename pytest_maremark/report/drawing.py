@@ -17,9 +17,9 @@ _DASHES = ("-", (0, (4, 2)), (0, (1, 1.5)))
 _VERDICT_STYLES = {"slower": ("bad", ">"), "faster": ("good", "<"), "inconclusive": ("muted", "D")}
 
 
-def draw(plot: Plot, *, wide: bool = False) -> Canvas:
+def draw(plot: Plot) -> Canvas:
     if plot.kind == "forest":
-        return _forest(plot, wide)
+        return _forest(plot)
     return {"distribution": _distribution, "heatmap": _heatmap}.get(plot.kind, _lines)(plot)
 
 
@@ -62,23 +62,30 @@ def _x_grid(
         canvas.text(min(max(x(tick), half), canvas.width - half), bottom + 10, label(tick), align="center")
 
 
-def _forest(plot: Plot, wide: bool) -> Canvas:
-    """On a narrow screen each row's words stand above its interval, and on a wide one beside it."""
-    width, step = (WIDE * 1.5, 24) if wide else (WIDTH, 36)
-    start, end = (330, width - 230) if wide else (4, width - 4)
-    bottom = TOP + step * len(plot.series)
-    canvas = Canvas(width, bottom + 22)
+def forest_scale(plot: Plot, start: float, end: float) -> Scale:
     ends = [value for row in plot.series for value in (*row.x, *row.low, *row.high)]
     # One wild interval must not flatten the others; it runs off the edge.
     reach = max(2 * max(abs(math.log(row.x[0])) for row in plot.series), 0.25)
     ends = [min(max(value, math.exp(-reach)), math.exp(reach)) for value in ends]
-    x = Scale([*ends, *(edge for band in plot.bands for edge in band)], start, end)
-    ticks = x.ticks(7 if wide else 5)
-    _x_grid(canvas, x, ticks, _labeller("ratio", ticks), TOP if wide else bottom - 4, bottom)
+    return Scale([*ends, *(edge for band in plot.bands for edge in band)], start, end)
+
+
+def forest_ticks(scale: Scale, count: int) -> dict[float, str]:
+    ticks = scale.ticks(count)
+    return dict(zip(ticks, map(_labeller("ratio", ticks), ticks), strict=True))
+
+
+def _forest(plot: Plot) -> Canvas:
+    width, step = WIDE * 1.5, 24
+    start, end = 330, width - 230
+    bottom = TOP + step * len(plot.series)
+    canvas = Canvas(width, bottom + 22)
+    x = forest_scale(plot, start, end)
+    ticks = forest_ticks(x, 7)
+    _x_grid(canvas, x, list(ticks), ticks.__getitem__, TOP, bottom)
+    as_factor = units.needs_factors(row.x[0] for row in plot.series)
     for index, (row, (low, high)) in enumerate(zip(plot.series, plot.bands, strict=True)):
-        top = TOP + index * step
-        words, middle = (top + 12, top + 12) if wide else (top + 8, top + 23)
-        half = step / 2 if wide else 7
+        middle, half = TOP + (index + 0.5) * step, step / 2
         canvas.box(x(low), middle - half, x(high) - x(low), 2 * half, "muted", 0.2)
         canvas.strokes([(x(1), middle - half, x(1), middle + half)], "muted")
         colour, marker = _VERDICT_STYLES.get(row.note, ("ink", "o"))
@@ -86,14 +93,11 @@ def _forest(plot: Plot, wide: bool) -> Canvas:
         for first, last in zip(row.low, row.high, strict=True):
             canvas.strokes([(max(x(first), start), middle, min(x(last), end), middle)], colour, 2.5)
         canvas.marks([x(row.x[0])], [middle], colour, marker, 8 if marker in "<>" else 6)
-        change, bounds = units.change(row.x[0], min(row.low, default=None), min(row.high, default=None))
+        change, bounds = units.change(row.x[0], min(row.low, default=None), min(row.high, default=None), as_factor)
         verdict = row.note.replace("_", " ")
         text = change if change.endswith(verdict) else f"{change} {verdict}"
-        if wide:
-            canvas.text(end + 12, words, f"{text} {bounds}", colour)
-        else:
-            canvas.text(width, words, text, colour, "right")
-        canvas.text(0, words, fitted(row.name, start - 10 if wide else width - text_width(text) - 8), "ink")
+        canvas.text(end + 12, middle, f"{text} {bounds}", colour)
+        canvas.text(0, middle, fitted(row.name, start - 10), "ink")
     return canvas
 
 

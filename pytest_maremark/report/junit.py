@@ -21,7 +21,9 @@ def junit(decision: Decision) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname=printable(classname), name=printable(name))
         message = printable(f"{row.finding.reason}: {row.text}".removesuffix(": "))
         if row.blocks and decision.exit_code:
-            ElementTree.SubElement(case, "failure", message=message).text = printable(row.reproduce)
+            ElementTree.SubElement(case, "failure", message=message).text = "\n".join(
+                map(printable, [*map(": ".join, row.details), row.reproduce])
+            )
         elif row.finding.decision is None:
             ElementTree.SubElement(case, "skipped", message=message)
         else:

@@ -49,26 +49,26 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
 
 
 def _gate(decision: Decision) -> Iterator[str]:
-    yield from (
-        f"- {code(line)}" for line in (*decision.incomplete, *verdict.unchecked_lines(decision), *decision.notes)
-    )
-    yield from (f"- {code(line)}" for line in (decision.ticket.notes if decision.ticket else ()))
-    yield from ("", verdict.routine_summary(decision), "", verdict.next_step(decision))
-    yield from _table(
-        ("Finding", "Test", "Detail"),
-        (
-            (
-                f"**{row.finding.reason}**" if row.blocks else row.finding.reason,
-                code(row.name),
-                "<br>".join(filter(None, (code(row.text), code(row.reproduce, 2000)))),
-            )
-            for row in verdict.rows(decision)
-        ),
-    )
+    yield from (f"- {code(line)}" for line in (*decision.incomplete, *verdict.remarks(decision)))
+    yield from ("", verdict.routine_summary(decision), "")
+    advice, command = verdict.next_step(decision, "decision.json")
+    yield from [f"{advice} {code(command)}, with the run's records beside that file."] if command else []
+    yield from _table(("Finding", "Test", "Detail"), map(_finding, verdict.rows(decision)))
+    for edit in decision.spec_edits:
+        fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", edit.diff)), default=0))
+        diff = "\n".join(map(printable, edit.diff.expandtabs().split("\n")))
+        yield from ("", f"{code(verdict.edit_title(edit))}\n\n{fence}diff\n{diff}\n{fence}")
     yield from _table(
         ("Change", "Benchmarks", "Properties", "Tests"),
         ([code(one.id), *map(str, (one.benchmarks, one.properties, one.tests))] for one in verdict.changes(decision)),
     )
+
+
+def _finding(row: verdict.Row) -> list[str]:
+    details = [f"{label}: {code(text.replace(chr(10), '; '))}" for label, text in row.details]
+    command = f"reproduce: {code(row.reproduce, 2000)}" if row.reproduce and row.blocks else ""
+    label = f"**{row.label}**" if row.blocks and not row.finding.covered else row.label
+    return [label, code(row.name), "<br>".join(filter(None, (code(row.text), *details, command)))]
 
 
 def _results(document: Document) -> Iterator[str]:
@@ -88,7 +88,7 @@ def _results(document: Document) -> Iterator[str]:
     for tuning in document.tunings:
         yield f"- {code(tuning.case)}: {code(terminal.tuning_headline(tuning))}"
         yield from (f"  - {code(f'{label}: {text}')}" for label, text in terminal.tuning_facts(tuning))
-    rows = (row for case in document.cases for row in terminal.case_rows(case, names[case.case]))
+    rows = terminal.rows_of(document.cases, names)
     yield from _table(
         ("Benchmark", "Implementation", "Time", "Verdict"),
         ([*map(code, row[:3]), code("  ".join(filter(None, row[3:])))] for row in rows),

@@ -1,6 +1,7 @@
 """The document as one self-contained HTML page, or as one SVG picture."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from importlib import resources
 from xml.etree import ElementTree
 
@@ -8,14 +9,15 @@ import jinja2
 from markupsafe import Markup
 
 from ..record.events import command_of
-from ..record.text import printable
+from ..record.text import clip, digest, printable
 from . import terminal, units, verdict
 from .canvas import Canvas, fitted, own_settings
 from .document import Document, by_test, summary, winners
-from .drawing import WIDE, WIDTH, draw
+from .drawing import WIDE, WIDTH, draw, forest_scale, forest_ticks
 from .plots import Plot
+from .reasons import MEANINGS
 
-MAX_PLOTTED_CASES = 1000
+MAX_PLOTTED_CASES = MAX_FINDINGS = 1000
 
 
 def _asset(name: str) -> str:
@@ -29,43 +31,78 @@ def _as_text(value: object) -> object:
     return value
 
 
-def as_html(document: Document) -> str:
-    figures: dict[str, list[tuple[Plot, list[Markup]]]] = defaultdict(list)
-    plotted = {case.case for case in document.cases[:MAX_PLOTTED_CASES]}
-    unplotted = {case.case for case in document.cases} - plotted
-    with own_settings():
-        for number, plot in enumerate(one for one in document.plots if one.subject not in unplotted):
-            forms = ("narrow", "wide") if plot.kind == "forest" else ("",)
-            pictures = []
-            for form in forms:
-                svg = draw(plot, wide=form == "wide").element(f"p{number}{form[:1]}")
-                svg.attrib |= {"role": "img", "aria-label": printable(plot.title), "class": form}
-                pictures.append(Markup(ElementTree.tostring(svg, encoding="unicode")))
-            place = "case" if plot.kind in ("distribution", "by_block", "by_position") else "test"
-            figures[f"{'tuning' if plot.kind == 'pareto' else place} {plot.subject}"].append((plot, pictures))
+def render(template: str, **values: object) -> str:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_as_text
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_as_text,
     )
-    findings = defaultdict(list)
-    for finding in document.decision.benchmarks if document.decision else ():
-        findings[finding.id].append(finding)
-    environment.filters["findings"] = findings.__getitem__
-    return environment.from_string(_asset("page.html")).render(
+    environment.filters |= {"anchor": lambda name: f"at-{digest(clip(name))}", "readable": units.readable}
+    environment.globals |= {"units": units, "verdict": verdict, "terminal": terminal, "command_of": command_of}
+    style, script = Markup(_asset("theme.css") + _asset("page.css")), Markup(_asset("page.js"))
+    return environment.get_template(template).render(style=style, script=script, meanings=MEANINGS, **values)
+
+
+def picture(canvas: Canvas, prefix: str, title: str) -> Markup:
+    svg = canvas.element(prefix)
+    svg.attrib |= {"role": "img", "aria-label": printable(title)}
+    return Markup(ElementTree.tostring(svg, encoding="unicode"))
+
+
+def as_html(document: Document) -> str:
+    figures: dict[str, list[tuple[Plot, Markup]]] = defaultdict(list)
+    unplotted = {case.case for case in document.cases[MAX_PLOTTED_CASES:]}
+    with own_settings():
+        for number, plot in enumerate(document.plots):
+            if plot.subject not in unplotted and plot.kind != "forest":
+                place = "case" if plot.kind in ("distribution", "by_block", "by_position") else "test"
+                key = f"{'tuning' if plot.kind == 'pareto' else place} {plot.subject}"
+                figures[key].append((plot, picture(draw(plot), f"p{number}", plot.title)))
+    decision, tests = document.decision, by_test(document.cases)
+    rows = verdict.rows(decision)[:MAX_FINDINGS] if decision else []
+    every_row: dict[str, list[verdict.Row]] = defaultdict(list)
+    for row in verdict.rows(decision, routine=True) if decision else ():
+        every_row[row.finding.id].append(row)
+    forest = next((plot for plot in document.plots if plot.kind == "forest"), None)
+    scale = forest and forest_scale(forest, 0, 100)
+    detailed = {*(case.case for case in document.cases), *(row.id for row in document.properties.rows)}
+    return render(
+        "page.html",
         document=document,
-        decision=document.decision,
+        decision=decision,
         summary=summary(document),
         winners=list(winners(document)),
-        tests=by_test(document.cases),
+        tests=tests,
+        rows=rows,
+        first_rows={row.finding.id: row for row in reversed(rows)},
+        rows_by_id=every_row,
+        detailed=detailed,
+        linked=detailed | {row.finding.id for row in rows},
+        words=_words(document, every_row),
         names=units.short_names(case.case for case in document.cases),
         figures=figures,
+        forest=forest,
+        place=lambda ratio: round(min(100, max(0, scale(ratio))), 1) if scale else 0,
+        ticks=forest_ticks(scale, 5) if scale else {},
         unplotted=len(unplotted),
-        style=Markup(_asset("theme.css") + _asset("page.css")),
-        script=Markup(_asset("filter.js")),
-        command=command_of,
-        terminal=terminal,
-        units=units,
-        verdict=verdict,
     )
+
+
+def _words(document: Document, rows: Mapping[str, list[verdict.Row]]) -> dict[str, str]:
+    """By check, all that the filter finds it by, so that a finding and its details come and go together."""
+    words: dict[str, list[str]] = defaultdict(list)
+    for name, own in rows.items():
+        words[name] += [text for row in own for text in (row.label, row.name, row.text, *dict(row.details).values())]
+    for case in document.cases:
+        words[case.case] += [text for one in case.timings for text in (one.implementation, one.status)]
+        words[case.case] += [] if document.decision else [one.verdict for one in case.comparisons]
+    for row in document.properties.rows:
+        words[row.id] += [f"failed {one.witness}" for one in row.witnesses] or ["property"]
+    joined = {name: " ".join([units.readable(name), *own]) for name, own in words.items()}
+    return defaultdict(str, {name: f"{text} {text.replace('_', ' ')}" for name, text in joined.items()})
 
 
 def as_svg(document: Document) -> str:
@@ -98,7 +135,7 @@ def as_svg(document: Document) -> str:
             x = 10 + column * (WIDTH + 20)
             lines = [line for line in (plot.subject.partition("::")[2] or plot.subject, plot.title) if line]
             below = caption(lines, x, top, width - 20 if whole_row else WIDTH)
-            bottom = max(bottom, place(draw(plot, wide=True), x, below))
+            bottom = max(bottom, place(draw(plot), x, below))
             column += 3 if whole_row else 1
     sheet.attrib |= {"viewBox": f"0 0 {width:g} {bottom + 10:g}", "width": f"{width:g}", "height": f"{bottom + 10:g}"}
     return ElementTree.tostring(sheet, encoding="unicode") + "\n"

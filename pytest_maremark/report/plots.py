@@ -25,6 +25,8 @@ Kind = Literal[
 
 class Series(Struct, kw_only=True, omit_defaults=True):
     name: str
+    case: str = ""
+    """Of a forest plot's row."""
     style: int = 0
     """One implementation has one colour and one marker throughout its test."""
     phase: str = ""
@@ -154,9 +156,9 @@ def scale_plots(cases: Sequence[CaseResult], crossovers: Sequence[Crossover]) ->
         scale = case.description.scale_value
         for timing in case.timings:
             by_scale = timed.setdefault(timing.implementation, {})
-            if timing.time_us and scale is not None:
+            if timing.shown_us and scale is not None:
                 by_scale[scale] = timing
-                fastest[scale] = min(timing.time_us.median, fastest.get(scale, math.inf))
+                fastest[scale] = min(timing.shown_us, fastest.get(scale, math.inf))
 
     def plot(kind: Kind, title: str, unit: str, value: Callable[[float, Timing], float | None]) -> Plot:
         series = []
@@ -168,7 +170,7 @@ def scale_plots(cases: Sequence[CaseResult], crossovers: Sequence[Crossover]) ->
 
     if len(fastest) < 2:
         return
-    scaling = plot("scaling", "Time per call", "µs", lambda _, one: one.time_us.median if one.time_us else None)
+    scaling = plot("scaling", "Time per call", "µs", lambda _, one: one.shown_us)
     for one in crossovers:
         if one.case == subject and one.below is not None and one.at_or_above is not None:
             scaling.bands.append((one.below, one.at_or_above))
@@ -176,9 +178,7 @@ def scale_plots(cases: Sequence[CaseResult], crossovers: Sequence[Crossover]) ->
     plots = [scaling]
     if len(scaling.series) > 1:
         title = "Time as a multiple of the fastest"
-        plots.append(
-            plot("heatmap", title, "ratio", lambda x, one: one.time_us.median / fastest[x] if one.time_us else None)
-        )
+        plots.append(plot("heatmap", title, "ratio", lambda x, one: one.shown_us and one.shown_us / fastest[x]))
     if described.work:
         plots.append(
             plot(

@@ -13,7 +13,7 @@ from ..analysis.samples import Summary, outliers, summarize, without_outliers
 from ..analysis.tuning import pareto
 from ..record import events
 from ..record.contents import CaseRecord, Record
-from ..record.events import Candidate, Case, Confirmation, Observation
+from ..record.events import Calls, Candidate, Case, Confirmation, Observation
 from ..record.policy import Parameters, Policy
 from . import units
 
@@ -25,12 +25,15 @@ class Timing(Struct, kw_only=True):
     """`timed`, `invalid`, `unsupported`, `expected_difference` or `untimed`."""
     reason: str = ""
     time_us: Summary | None = None
+    shown_us: float | None = None
+    """The baseline's median times the paired ratio, which is the better figure; or else its own median."""
     outliers: int = 0
     per_second: float | None = None
     """Work, in the case's unit."""
     peak_bytes: int | None = None
     first_call_us: float | None = None
     """Where it is many times slower than later calls."""
+    profile: list[Calls] = []
 
 
 class CaseResult(Struct, kw_only=True):
@@ -71,6 +74,10 @@ class Results(Struct, kw_only=True):
 def results_of(record: Record) -> Results:
     policy = outlier_policy(record)
     cases = [_result(case, policy) for case in cases_of(record)]
+    timings = {(case.case, timing.implementation): timing for case in cases for timing in case.timings}
+    for profile in record.lines.all(events.Profile):
+        if timing := timings.get((profile.check, profile.implementation)):
+            timing.profile = profile.calls
     return Results(
         cases=cases,
         crossovers=crossovers((case.description, case.comparisons) for case in cases),
@@ -125,7 +132,7 @@ def _result(case: CaseRecord, policy: str) -> CaseResult:
     closing = case.one(events.Benchmark)
     times = case.times_alone()
     shown = sum(len(lines) for phase in (case.times(), case.times("exploratory")) for lines in phase.values())
-    return CaseResult(
+    result = CaseResult(
         case=case.id,
         status=case.status,
         reason=closing.reason if closing else "",
@@ -134,6 +141,14 @@ def _result(case: CaseRecord, policy: str) -> CaseResult:
         comparisons=compare(case, policy),
         excluded=len(case.all(Observation)) - shown,
     )
+    timings = {timing.implementation: timing for timing in result.timings}
+    for one in result.comparisons:
+        if one.ratio and (baseline := timings[one.baseline].shown_us):
+            timings[one.implementation].shown_us = baseline * one.ratio
+    for timing in result.timings:
+        if case.description.work and timing.shown_us:
+            timing.per_second = case.description.work[0] / timing.shown_us * 1e6
+    return result
 
 
 def _timing(case: CaseRecord, name: str, lines: list[Observation] | None, policy: str) -> Timing:
@@ -144,13 +159,12 @@ def _timing(case: CaseRecord, name: str, lines: list[Observation] | None, policy
         times = np.array([line.own_us for line in lines])
         timing.status = "timed"
         timing.time_us = summarize(without_outliers(times, policy))
+        timing.shown_us = timing.time_us.median
         timing.outliers = int(outliers(times, policy).sum())
         timing.first_call_us = notable_time(case, name, lines)
         remarks = [f"first call {units.duration(timing.first_call_us)}"] if timing.first_call_us else []
         remarks += ["its result is endless, so only the first items were timed"] if described.endless else []
         timing.reason = "; ".join(remarks)
-        if described.work:
-            timing.per_second = described.work[0] / timing.time_us.median * 1e6
         peaks = [line.peak_bytes for line in case.all(events.Memory) if line.implementation == name]
         timing.peak_bytes = max(peaks, default=None)
     elif name in case.wrong or case.status in ("fail", "timeout"):

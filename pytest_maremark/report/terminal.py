@@ -1,8 +1,9 @@
 """Results as a table for the terminal."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from ..analysis.causes import own_times
 from ..analysis.comparisons import Comparison
 from ..analysis.crossover import Crossover
 from ..record.events import Confirmation
@@ -37,9 +38,22 @@ def aligned(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
 
 def table(results: Results) -> list[str]:
     names = units.short_names([case.case for case in results.cases] + [one.case for one in results.crossovers])
-    rows = [row for case in results.cases for row in case_rows(case, names[case.case])]
+    rows = list(rows_of(results.cases, names))
     rows += [[names[one.case], crossover_text(one)] for one in results.crossovers]
-    return aligned(rows) + [line for tuning in results.tunings for line in _tuning_lines(tuning)]
+    return [
+        *aligned(rows),
+        *_profile_lines(results.cases, names),
+        *(line for one in results.tunings for line in _tuning_lines(one)),
+    ]
+
+
+def _profile_lines(cases: Sequence[CaseResult], names: Mapping[str, str]) -> Iterator[str]:
+    for case in cases:
+        for timing in (one for one in case.timings if one.profile):
+            times = Counter(own_times(timing.profile))
+            yield printable(f"{names[case.case]} {timing.implementation} spends its time in")
+            rows = [[f"{time / times.total():4.0%}", name] for name, time in times.most_common(5)]
+            yield from aligned(rows, indent="  ")
 
 
 def _tuning_lines(tuning: TuningResult) -> list[str]:
@@ -49,7 +63,10 @@ def _tuning_lines(tuning: TuningResult) -> list[str]:
         which = "" if one.candidate == tuning.choice else f"({one.candidate})"
         verdict = "" if change and change[0].endswith(one.verdict) else one.verdict.replace("_", " ")
         rows.append([confirmation_place(one), "  ".join(filter(None, (*change, verdict, which)))])
-    return [printable(f"{tuning.case.partition('::')[2]}  {tuning_headline(tuning)}"), *aligned(rows, indent="  ")]
+    return [
+        printable(f"{units.readable(tuning.case.partition('::')[2])}  {tuning_headline(tuning)}"),
+        *aligned(rows, indent="  "),
+    ]
 
 
 def parameters_text(parameters: Parameters) -> str:
@@ -86,21 +103,24 @@ def tuning_facts(tuning: TuningResult) -> Iterator[tuple[str, str]]:
             yield "frontier", f"{one.id}  score {one.score:.3g}, cost {units.quantity(one.cost, '').strip()}"
 
 
-def case_rows(case: CaseResult, name: str) -> Iterator[list[str]]:
+def rows_of(cases: Sequence[CaseResult], names: Mapping[str, str]) -> Iterator[list[str]]:
+    as_factor = units.needs_factors(one.ratio for case in cases for one in case.comparisons)
+    for case in cases:
+        yield from _case_rows(case, names[case.case], as_factor)
+
+
+def _case_rows(case: CaseResult, name: str, as_factor: bool) -> Iterator[list[str]]:
     comparisons = {one.implementation: one for one in case.comparisons}
-    medians = [one.time_us.median for one in case.timings if one.time_us] or [0.0]
-    # A column has one unit, unless that takes more than five digits.
-    like = min(max(medians), 100 * min(medians))
+    times = [one.shown_us for one in case.timings]
     for timing in case.timings:
         row = [name, label(timing)]
         name = ""
-        if timing.time_us is None:
+        if timing.shown_us is None:
             yield [*row, clip(f"{timing.status.replace('_', ' ')}: {timing.reason}".removesuffix(": "), 160)]
             continue
-        fits = timing.time_us.median < 1e5 * units.time_unit(like)[1]
-        row += [units.duration(timing.time_us.median, like if fits else None), *extras(case, timing)]
+        row += [units.duration_among(timing.shown_us, times), *extras(case, timing)]
         if comparison := comparisons.get(timing.implementation):
-            row += verdict_text(comparison)
+            row += verdict_text(comparison, as_factor)
         yield [*row, timing.reason]
 
 
@@ -115,16 +135,16 @@ def extras(case: CaseResult, timing: Timing) -> tuple[str, str]:
     return rate, "" if timing.peak_bytes is None else f"peak {units.quantity(timing.peak_bytes, 'B')}"
 
 
-def verdict_text(comparison: Comparison) -> tuple[str, str]:
+def verdict_text(comparison: Comparison, as_factor: bool) -> tuple[str, str]:
     verdict = comparison.verdict.replace("_", " ")
     if comparison.ratio is None:
         return "no verdict: the baseline is invalid" if verdict == "invalid" else verdict, ""
-    change, bounds = units.change(comparison.ratio, comparison.low, comparison.high)
+    change, bounds = units.change(comparison.ratio, comparison.low, comparison.high, as_factor)
     remarks = [bounds, comparison.needs, "in total time" if comparison.basis == "total" else ""]
     if comparison.over_limit:
         remarks.append(f"past its max_ratio of {comparison.max_ratio:g}")
     if not change.endswith(verdict):
-        change = f"{change} {verdict}" if change.endswith("%") else f"{change}? {verdict}"
+        change = f"{change} {verdict}" if change.endswith(("%", "x")) else f"{change}? {verdict}"
     return change, "  ".join(filter(None, remarks))
 
 

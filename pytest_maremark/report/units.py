@@ -1,6 +1,7 @@
 """Numbers as people write them: few digits, in a unit that fits."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -25,6 +26,13 @@ def duration(microseconds: float, like: float | None = None) -> str:
     return f"{digits(microseconds / size)} {name}"
 
 
+def duration_among(microseconds: float, column: Iterable[float | None]) -> str:
+    """A column has one unit, unless that takes more than five digits."""
+    times = [microseconds, *filter(None, column)]
+    like = min(max(times), 100 * min(times))
+    return duration(microseconds, like if microseconds < 1e5 * time_unit(like)[1] else None)
+
+
 def quantity(value: float, unit: str) -> str:
     for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if value >= size * 0.9995:
@@ -33,15 +41,22 @@ def quantity(value: float, unit: str) -> str:
     return f"{int(value) if value % 1 == 0 else digits(value)} {unit}"
 
 
-def change(ratio: float, low: float | None, high: float | None) -> tuple[str, str]:
+def needs_factors(ratios: Iterable[float | None]) -> bool:
+    """A column has one format."""
+    return any(ratio and not 0.5 < ratio < 2 for ratio in ratios)
+
+
+def change(ratio: float, low: float | None, high: float | None, as_factor: bool = False) -> tuple[str, str]:
     """A ratio and its interval: as a signed percentage, or as a factor from two times on."""
-    if 0.5 < ratio < 2:
+    if 0.5 < ratio < 2 and not as_factor:
         bounds = "" if low is None or high is None else f"[{(low - 1) * 100:+.1f}, {(high - 1) * 100:+.1f}]"
         return f"{ratio - 1:+.1%}", bounds
-    word, power = ("slower", 1) if ratio > 1 else ("faster", -1)
+    word, power = (" slower", 1) if ratio > 1 else (" faster", -1)
+    if 0.5 < ratio < 2 and (low is None or high is None or low <= 1 <= high):  # neither is known
+        word, power = "", 1
     ends = sorted(max(end, 1e-300) ** power for end in (low, high) if end is not None)
     return (
-        f"{digits(max(ratio, 1e-300) ** power)}x {word}",
+        f"{digits(max(ratio, 1e-300) ** power)}x{word}",
         f"[{', '.join(map(digits, ends))}]" if ends else "",
     )
 
@@ -54,7 +69,17 @@ def short_names(ids: Iterable[str]) -> dict[str, str]:
     """Node ids without their file, wherever that leaves them distinct."""
     tails = {name: name.partition("::")[2] or name for name in ids}
     uses = Counter(tails.values())
-    return {name: tail if uses[tail] == 1 else name for name, tail in tails.items()}
+    return {name: readable(tail if uses[tail] == 1 else name) for name, tail in tails.items()}
+
+
+def readable(test_id: str) -> str:
+    """With the letters that pytest escapes in a parameter's id. Commands need the id itself."""
+
+    def letter(found: re.Match[str]) -> str:
+        code = int(found[0][2:] or "0", 16)
+        return chr(code) if 127 < code < 0x110000 and chr(code).isprintable() else found[0]
+
+    return re.sub(r"\\(\\|x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})", letter, test_id)
 
 
 def ceiling(ratio: float) -> str:

@@ -1,7 +1,9 @@
 """A decision as text: the verdict first, then what led to it, then the review note."""
 
+import itertools
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..record.decision import (
@@ -14,12 +16,14 @@ from ..record.decision import (
     SuiteFinding,
     TestFinding,
 )
+from ..record.events import Cause, SpecEdit
 from ..record.text import clip, printable
 from . import units
 from .terminal import aligned
 
 MAX_TERMINAL_ROWS = 60
 MAX_TIMED_ROWS = 24
+MAX_EDITS = 10
 _ROUTINE = {
     "passed": ("test passes", "tests pass"),
     "both_pass": ("property passes on both sides", "properties pass on both sides"),
@@ -29,9 +33,10 @@ _ROUTINE = {
     "not_run": ("check is skipped", "checks are skipped"),
     "unaffected": ("check cannot be affected", "checks cannot be affected"),
 }
-_NEXT_STEP = {
-    "spec_review": "What is tested, or its answer, changed. Once reviewed, `maremark sign` makes a ticket.",
-    "propose_freeze": "Both sides fail alike. This is a request for review: fix it, or sign a ticket.",
+_WHY_A_PERSON = {
+    "spec_review": "What is tested, or its answer, changed.",
+    "propose_freeze": "Both sides fail alike. This is a request for review, unless you can fix it.",
+    "reject": "The slowdown may be a price worth paying.",
 }
 
 
@@ -39,46 +44,93 @@ class Row(NamedTuple):
     finding: Finding
     name: str
     text: str
+    details: list[tuple[str, str]]
+    """Each with its label."""
     reproduce: str
 
     @property
     def blocks(self) -> bool:
         return self.finding.decision not in (None, "accept")
 
+    @property
+    def label(self) -> str:
+        return f"{self.finding.reason} (covered)" if self.finding.covered else self.finding.reason
+
 
 def headline(decision: Decision) -> str:
     checks = [finding for finding in decision.findings if finding.reason != "not_run"]
-    text = decision.decision.replace("_", " ").upper()
-    if checks:
-        counted = units.count(len(checks), "check")
-        outcome = {"reject": "failed", "incomplete": "could not be judged"}.get(decision.decision, "need a person")
+    text, counted = decision.decision.replace("_", " ").upper(), units.count(len(checks), "check")
+    if decision.ticket and decision.ticket.granted:
+        text = f"MAY MERGE  {len(decision.blocking)} of {counted} covered by a ticket"
+    elif decision.not_judged:
+        counted = units.count(len(decision.findings) + len(decision.not_judged), "check")
+        return f"{text}  a partial run: {len(decision.not_judged):,} of {counted} not judged"
+    elif checks:
         blocking = [one for one in decision.blocking if one.decision == decision.decision] or decision.blocking
+        person = "needs a person" if len(blocking) == 1 else "need a person"
+        outcome = {"reject": "failed", "incomplete": "could not be judged"}.get(decision.decision, person)
         text += f"  {len(blocking)} of {counted} {outcome}" if blocking else f"  {counted}"
     timed = [one for one in decision.benchmarks if one.verdict not in (None, "unaffected")]
     if unjudged := sum(one.reason in ("inconclusive", "unpaired", "undecided") for one in timed):
         text += f"; speed not judged for {unjudged} of {len(timed)}"
-    if decision.ticket and decision.ticket.granted:
-        text += "; covered by a ticket"
     return text
 
 
 def rows(decision: Decision, *, routine: bool = False) -> list[Row]:
-    """The worst first."""
+    """The worst first. Benchmarks with one cause stand together."""
     order = [*EXIT_CODES, None]
     timed = [one for one in decision.benchmarks if one.reason in _ROUTINE and one.ratio]
     shown = set(map(id, sorted(timed, key=lambda one: -abs((one.ratio or 1) - 1))[:MAX_TIMED_ROWS]))
     chosen = [one for one in decision.findings if routine or not _is_routine(one) or id(one) in shown]
     chosen.sort(key=lambda one: (order.index(one.decision), -(getattr(one, "ratio", None) or 0)))
-    names = units.short_names(finding.id for finding in chosen)
+    groups: dict[object, list[Finding]] = defaultdict(list)
+    for finding in chosen:
+        groups[cause_of(finding) or id(finding)].append(finding)
+    names, as_factor = units.short_names(finding.id for finding in chosen), needs_factors(decision)
     return [
         Row(
             finding,
             f"{names[finding.id]} {getattr(finding, 'implementation', None) or ''}".strip(),
-            describe(finding),
-            shlex.join(finding.reproduce) if isinstance(finding, PropertyFinding | TestFinding) else "",
+            describe(finding, as_factor),
+            _details(finding),
+            command if isinstance(command := getattr(finding, "reproduce", ""), str) else shlex.join(command),
         )
-        for finding in chosen
+        for group in groups.values()
+        for finding in group
     ]
+
+
+def needs_factors(decision: Decision) -> bool:
+    return units.needs_factors(one.ratio for one in decision.benchmarks)
+
+
+def cause_of(finding: Finding) -> tuple[str, str] | None:
+    return (
+        (finding.reason, finding.causes[0].function)
+        if isinstance(finding, BenchmarkFinding) and finding.causes
+        else None
+    )
+
+
+def cause_text(cause: Cause) -> str:
+    path, _, name = cause.function.partition("::")
+    place = f"{name} ({path}{f':{cause.line}' if cause.line else ''})" if name else path
+    share = "nearly all of it" if cause.share > 0.92 else f"about {round(cause.share * 20) * 5}% of it"
+    return f"{place}, {share}; {cause.detail}".removesuffix("; ")
+
+
+def _details(finding: Finding) -> list[tuple[str, str]]:
+    if isinstance(finding, BenchmarkFinding) and finding.explained:
+        return [("cause", cause_text(one)) for one in finding.causes] or [("cause", "not found")]
+    if isinstance(finding, PropertyFinding):
+        pairs = {
+            "smallest input": finding.example,
+            "fails at": finding.assertion,
+            "run again": finding.repeats,
+            "to keep it": finding.paste,
+        }
+        return [(label, text) for label, text in pairs.items() if text]
+    return []
 
 
 def _is_routine(finding: Finding) -> bool:
@@ -88,9 +140,9 @@ def _is_routine(finding: Finding) -> bool:
     return finding.reason in _ROUTINE and not (isinstance(finding, PropertyFinding) and finding.detail)
 
 
-def describe(finding: Finding) -> str:
+def describe(finding: Finding, as_factor: bool) -> str:
     if isinstance(finding, BenchmarkFinding):
-        return "  ".join(filter(None, (*_times(finding), finding.detail)))
+        return "  ".join(filter(None, (*_times(finding, as_factor), finding.detail)))
     if isinstance(finding, SuiteFinding):
         return finding.detail
     counts = ""
@@ -108,10 +160,10 @@ def describe(finding: Finding) -> str:
     return text
 
 
-def _times(finding: BenchmarkFinding) -> list[str]:
+def _times(finding: BenchmarkFinding, as_factor: bool) -> list[str]:
     if finding.ratio is None:
         return []
-    change = list(units.change(finding.ratio, finding.low, finding.high))
+    change = list(units.change(finding.ratio, finding.low, finding.high, as_factor))
     if finding.reason == "inconclusive" and finding.high is not None:
         change = [f"at most {units.ceiling(finding.high)}", f"(estimated {change[0]})"]
     both = (
@@ -129,7 +181,10 @@ def changes(decision: Decision) -> list[ChangeSummary]:
 def unchecked_lines(decision: Decision) -> list[str]:
     """Briefly; the reports list all."""
     untimed = [one for one in decision.changes if one.is_code and not one.benchmarks and not one.is_unchecked]
+    bumps = [one for one in decision.changes if one.kind == "dependency"]
     groups = {
+        "Each side ran on its own version": [one.id for one in bumps if one.reached_by],
+        "No check reaches": [one.id for one in bumps if not one.reached_by],
         "No check runs": [one.id for one in decision.changes if one.is_unchecked],
         "No benchmark runs": [one.id for one in untimed] if decision.benchmarks else [],
     }
@@ -146,38 +201,83 @@ def routine_summary(decision: Decision) -> str:
 
 
 def remarks(decision: Decision) -> list[str]:
+    missing = list(units.short_names(decision.not_judged[:4]).values())
+    more = f", and {len(decision.not_judged) - 4:,} more" if decision.not_judged[4:] else ""
     return [
+        *([f"Not judged: {', '.join(missing)}{more}"] if missing else ()),
         *unchecked_lines(decision),
         *decision.notes,
         *(decision.ticket.notes if decision.ticket else ()),
-        next_step(decision),
     ]
 
 
-def next_step(decision: Decision) -> str:
-    return _NEXT_STEP.get(decision.decision, "") if decision.exit_code else ""
+def next_step(decision: Decision, saved_as: str | None) -> tuple[str, str]:
+    """What a person can do, and the command for it."""
+    if not (decision.exit_code and decision.signable):
+        return "", ""
+    why = _WHY_A_PERSON[decision.decision]
+    if saved_as is None:
+        return (
+            f"{why} To let it through, save the decision with --maremark-decision, and give that to `maremark sign`.",
+            "",
+        )
+    return f"{why} To let it through once it is reviewed:", shlex.join(
+        ["maremark", "sign", saved_as, "--reason", "reviewed"]
+    )
+
+
+def edit_title(edit: SpecEdit) -> str:
+    names = list(units.short_names(edit.properties).values())
+    more = f", and {len(names) - 6:,} more" if names[6:] else ""
+    return (
+        f"{edit.part}{f' (line {edit.line})' if edit.line else ''} changed, which bears on {', '.join(names[:6])}{more}"
+    )
 
 
 def review_note(decision: Decision) -> list[str]:
+    counts = decision.line_counts
     return [
         f"contract: {decision.contract_hash}",
         f"decision: {decision.decision}",
         f"reasons: {', '.join(decision.reasons) or 'none'}",
-        f"lines: parent {decision.line_counts['parent']}, patch {decision.line_counts['patch']}",
+        f"lines: parent {counts['parent']}, patch {counts['patch']}"
+        if any(counts.values())
+        else "lines: no property was run on its seeds",
     ]
 
 
-def verdict_lines(decision: Decision, *, verbose: bool = False) -> list[str]:
+def verdict_lines(decision: Decision, *, verbose: bool = False, saved_as: str | None = None) -> list[str]:
     lines = [headline(decision)]
     lines += [f"  {printable(line)}" for problem in decision.incomplete for line in problem.splitlines()]
     listed = rows(decision, routine=verbose)
-    cells = []
-    for row in listed if verbose else listed[:MAX_TERMINAL_ROWS]:
-        cells.append([row.finding.reason, row.name, clip(row.text, 400)])
-        if row.reproduce:
-            cells.append(["", f"reproduce: {row.reproduce}"])
-    lines += aligned(cells, indent="  ")
+    lines += aligned(list(_cells(listed if verbose else listed[:MAX_TERMINAL_ROWS], verbose)), indent="  ")
     if not verbose and len(listed) > MAX_TERMINAL_ROWS:
         lines.append(f"  and {len(listed) - MAX_TERMINAL_ROWS:,} more; -v lists them all")
-    lines += [f"  {printable(line)}" for line in (routine_summary(decision), *remarks(decision)) if line]
-    return [*lines, "", *review_note(decision)]
+    for edit in decision.spec_edits if verbose else decision.spec_edits[:MAX_EDITS]:
+        lines += [
+            f"  {printable(edit_title(edit))}",
+            *(f"    | {printable(one.expandtabs())}" for one in edit.diff.split("\n")),
+        ]
+    if not verbose and len(decision.spec_edits) > MAX_EDITS:
+        lines.append(f"  and {len(decision.spec_edits) - MAX_EDITS:,} more edits; -v lists them all")
+    advice, command = next_step(decision, saved_as)
+    closing = (routine_summary(decision), *remarks(decision), advice, command and f"  {command}")
+    return [*lines, *(f"  {printable(line)}" for line in closing if line), "", *review_note(decision)]
+
+
+def _cells(listed: list[Row], verbose: bool) -> Iterator[list[str]]:
+    """A shared cause is said once, below its benchmarks, as the worst of them has it."""
+    for _, group in itertools.groupby(listed, key=lambda row: cause_of(row.finding) or id(row)):
+        first, *others = group
+        for row in (first, *others):
+            yield [row.label, row.name, clip(row.text, 400)]
+        for label, text in first.details:
+            start, *rest = text.split("\n")
+            yield ["", f"{label}{f' of these {len(others) + 1}' if others else ''}: {clip(start, 400)}"]
+            yield from (["", " " * (len(label) + 2) + clip(line, 400)] for line in rest[:20])
+        commands = [
+            row.reproduce
+            for row in (first, *others)
+            if row.reproduce and (row.blocks or verbose or row.finding.reason == "flaky")
+        ]
+        yield from (["", f"reproduce: {command}"] for command in commands)

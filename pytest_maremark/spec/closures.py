@@ -10,11 +10,14 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from ..record.text import digest
 from . import syntax
 from .helpers import Library, Uses, uses_in
 from .layout import Layout
+from .neutral import Neutraliser, registers_a_marker, with_locals_numbered
+from .parts import Part, text_of
 from .syntax import Imported, Module
 
 _LISTS_FOLDERS = re.compile(r"\b(iterdir|listdir|scandir|walk|glob|rglob|copytree)\(")
@@ -23,6 +26,31 @@ _LISTS_FOLDERS = re.compile(r"\b(iterdir|listdir|scandir|walk|glob|rglob|copytre
 def normal_form(path: str, source: bytes) -> str:
     module = syntax.parse(source) if path.endswith(".py") else None
     return ast.unparse(module) if module else hashlib.sha256(source).hexdigest()
+
+
+class Effort(NamedTuple):
+    """How hard Hypothesis looks. A profile can lower this without touching the test's source."""
+
+    examples: int = 0
+    steps: int = 0
+    phases: tuple[str, ...] = ()
+
+    def covers(self, other: "Effort") -> bool:
+        return self.examples >= other.examples and self.steps >= other.steps and set(self.phases) >= set(other.phases)
+
+    def __str__(self) -> str:
+        return f"max_examples={self.examples}, stateful_step_count={self.steps}, phases={', '.join(self.phases)}"
+
+
+class SpecSource(NamedTuple):
+    """Where the spec of one check starts."""
+
+    path: str
+    names: tuple[str, ...]
+    """They lead from the module to the test: its classes, then its function."""
+    fixtures: tuple[tuple[str, str], ...]
+    """The file and name of each one that is defined at the top of a module."""
+    effort: Effort = Effort()
 
 
 class SpecIndex:
@@ -41,12 +69,16 @@ class SpecIndex:
         ]
         self.module = functools.cache(self._module)
         self._content = functools.cache(self._read_content)
-        self.of_test = functools.cache(self._of_test)
-        self.of_fixtures = functools.cache(self._of_fixtures)
+        self._strings = functools.cache(self._read_strings)
+        self._of_test = functools.cache(self._close_test)
+        self._of_fixtures = functools.cache(self._close_fixtures)
         self.library = Library(root, layout)
 
-    def _of_test(self, path: str, names: tuple[str, ...]) -> "Closure":
-        """`names` lead from the module to the test: its classes, then its function."""
+    def closures(self, source: SpecSource) -> tuple["Closure", "Closure"]:
+        """Of the test, and of its fixtures."""
+        return self._of_test(source.path, source.names), self._of_fixtures(source.path, source.fixtures)
+
+    def _close_test(self, path: str, names: tuple[str, ...]) -> "Closure":
         closure = Closure(self, path, names)
         closure.add_effects(path)
         module = self.module(path)
@@ -56,8 +88,7 @@ class SpecIndex:
             closure.add_module(path)
         return closure
 
-    def _of_fixtures(self, path: str, fixtures: tuple[tuple[str, str], ...]) -> "Closure":
-        """`fixtures` are the file and name of each one defined at the top of a module."""
+    def _close_fixtures(self, path: str, fixtures: tuple[tuple[str, str], ...]) -> "Closure":
         closure = Closure(self, path, ())
         for loaded in (*self.conftests(path), *self._above(path, "__init__.py")):
             closure.add_effects(loaded)
@@ -97,8 +128,8 @@ class SpecIndex:
         matches = [path for path in named if f"/{_module_path(path)}".endswith(f"/{tail}")]
         return max(matches, key=lambda path: len(posixpath.commonpath([path, importer])), default=None)
 
-    def data_named_by(self, strings: set[str], *, lists_folders: bool) -> list[str]:
-        """The content of the data files that these string literals could name."""
+    def data_named_by(self, strings: set[str], *, lists_folders: bool) -> list[Part]:
+        """The data files that these string literals could name."""
         words = {word for string in strings for word in re.split(r"[/\\]", string) if word.strip(".*")}
         patterns = [word if "*" in word else f"*{word}" for word in words if "*" in word or word[0] == "."]
         named, by_folder = set(), defaultdict(list)
@@ -111,14 +142,22 @@ class SpecIndex:
                 by_folder[folder].append(path)
         # A folder stands for all its files, unless the test goes on to name those that it reads.
         whole = [paths for paths in by_folder.values() if lists_folders or named.isdisjoint(paths)]
-        return [self._content(path) for path in named.union(*whole)]
+        return [Part("data", path, "", self._content(path)) for path in sorted(named.union(*whole))]
 
     def _read_content(self, path: str) -> str:
         return f"{path.rpartition('/')[2]} {normal_form(path, (self.root / path).read_bytes())}"
 
     def _module(self, path: str) -> Module:
         parsed = syntax.parse((self.root / path).read_bytes())
-        return Module(parsed.body if parsed else [])
+        readers = [path, *(one for one in self.files if one.endswith(".py") and not self.layout.is_test_module(one))]
+        neutraliser = Neutraliser(lambda marker: any(marker in self._strings(one) for one in readers))
+        return Module(neutraliser.visit(parsed).body if parsed else [])
+
+    def _read_strings(self, path: str) -> set[object]:
+        nodes: list[ast.AST] = list(filter(None, [syntax.parse((self.root / path).read_bytes())]))
+        for node in nodes:
+            nodes += () if registers_a_marker(node) else ast.iter_child_nodes(node)
+        return {node.value for node in nodes if isinstance(node, ast.Constant)}
 
 
 def _module_path(path: str) -> str:
@@ -128,12 +167,12 @@ def _module_path(path: str) -> str:
 class Closure:
     def __init__(self, index: SpecIndex, test_path: str, own_names: tuple[str, ...]) -> None:
         self.index, self.test_path, self.own_names = index, test_path, own_names
-        self.texts: set[str] = set()
+        self._parts: dict[tuple[str, str], Part] = {}
         self.strings = {posixpath.basename(test_path).removesuffix(".py")}  # snapshot and data-folder plugins
         self.found_test = False
         self.library_fixtures: list[tuple[str, str]] = []
         self._seen: set[tuple[str, str]] = set()
-        self._pending: list[tuple[str, list[ast.stmt]]] = []
+        self._pending: list[Part] = []
         self._nodes: list[ast.AST] = []
         self._named_like_tests: list[tuple[str, ast.stmt]] = []
         self._attributes: set[str] = set()
@@ -141,30 +180,51 @@ class Closure:
 
     def _finish(self) -> None:
         while self._pending:
-            self._read(*self._pending.pop())
+            self._read(self._pending.pop())
             # A method that is called is a helper, whatever its name.
             for path, method in self._named_like_tests if not self._pending else ():
                 name = getattr(method, "name", "")
                 if name in self._attributes | self.strings and self._first_visit(path, f"<{method.lineno}>"):
-                    self._pending.append((path, [method]))
+                    self._pending.append(Part("definition", path, name, "", [method]))
+
+    def parts(self) -> dict[str, Part]:
+        """By label, those outside the spec too."""
+        found: dict[str, Part] = {}
+        for part in (*self._in_spec, *self._in_library):
+            label = f"{part.label} (import)" if part.kind == "import" else part.label
+            while label in found:
+                label += "'"
+            found[label] = part
+        return found
 
     @functools.cached_property
-    def helpers(self) -> dict[str, str]:
+    def _lists_folders(self) -> bool:
+        self._finish()
+        return any(_LISTS_FOLDERS.search(part.text) for part in self._parts.values())
+
+    @functools.cached_property
+    def _in_spec(self) -> list[Part]:
+        data = self.index.data_named_by(self.strings, lists_folders=self._lists_folders)
+        return [*self._parts.values(), *data]
+
+    @functools.cached_property
+    def _in_library(self) -> list[Part]:
         self._finish()
         names, statements, strings = uses_in(self._nodes)
         names, statements = ({self._library_names.get(name, name) for name in some} for some in (names, statements))
-        return self.index.library.helpers(
-            Uses(names, statements, strings),
-            self.library_fixtures,
-            lists_folders=any(map(_LISTS_FOLDERS.search, self.texts)),
-        )
+        uses = Uses(names, statements, strings)
+        return self.index.library.helpers(uses, self.library_fixtures, lists_folders=self._lists_folders)
+
+    @functools.cached_property
+    def helpers(self) -> dict[str, str]:
+        return {part.label: digest(ascii(part.text)) for part in self._in_library}
 
     @functools.cached_property
     def digest(self) -> str:
-        self._finish()
-        lists_folders = any(map(_LISTS_FOLDERS.search, self.texts))
-        texts = [*self.texts, *self.index.data_named_by(self.strings, lists_folders=lists_folders)]
-        return digest(sorted(map(ascii, texts)))
+        return digest(sorted({ascii(part.text) for part in self._in_spec if part.text}))
+
+    def _keep(self, part: Part) -> None:
+        self._parts.setdefault((part.label, part.text), part)
 
     def _first_visit(self, path: str, what: str) -> bool:
         new = (path, what) not in self._seen
@@ -177,7 +237,7 @@ class Closure:
             return
         module = self.index.module(path)
         if module.effects:
-            self._pending.append((path, module.effects))
+            self._pending.append(Part("effects", path, "", "", module.effects))
         for name, source in module.loaded:
             whole = self.index.resolve(path, source.level, f"{source.module}.{source.name or ''}".strip("."))
             if target := whole or self.index.resolve(path, source.level, source.module):
@@ -187,7 +247,7 @@ class Closure:
 
     def add_module(self, path: str) -> None:
         if self._first_visit(path, "<module>"):
-            self._pending.append((path, self.index.module(path).statements))
+            self._pending.append(Part("effects", path, "", "", self.index.module(path).statements))
 
     def add_name(self, path: str, name: str, attributes: Iterable[str | None] = (None,)) -> None:
         """`attributes` are those read from the name; None where it is used as a whole."""
@@ -198,7 +258,7 @@ class Closure:
             return
         if name in module.bindings:
             self.found_test |= name in self.own_names
-            self._pending.append((path, module.bindings[name]))
+            self._pending.append(Part("definition", path, name, "", module.bindings[name]))
         for source in module.imports.get("*", ()):
             if target := self.index.resolve(path, source.level, source.module):
                 self.add_effects(target)
@@ -215,22 +275,22 @@ class Closure:
                     self.add_name(submodule, attribute)
         elif source.name and (target := self.index.resolve(path, source.level, source.module)):
             if source.name != name:
-                self.texts.add(f"{name} is {source.name}")
+                self._keep(Part("import", path, name, f"{name} is {source.name}"))
             self.add_effects(target)
             if self._first_visit(target, f".{source.name}"):
                 self.add_name(target, source.name)
         else:
             # `import a.b` and `import a.c` both bind `a`, and the test's own text says which it uses.
             plain = source.name is None and dotted.partition(".")[0] == name
-            self.texts.add(f"{name} is {name if plain else dotted}")
+            self._keep(Part("import", path, name, f"{name} is {name if plain else dotted}"))
             self._library_names[name] = source.name or name
 
-    def _read(self, path: str, statements: list[ast.stmt]) -> None:
-        left_out: list[ast.stmt] = []
-        statements = [syntax.as_seen_by(statement, self.own_names, left_out) for statement in statements]
+    def _read(self, part: Part) -> None:
+        path, left_out = part.path, list[ast.stmt]()
+        statements = [syntax.as_seen_by(statement, self.own_names, left_out) for statement in part.statements]
         self._named_like_tests += ((path, method) for method in left_out)
-        self.texts.add("\n".join(map(ast.unparse, statements)))
-        nodes = [node for statement in statements for node in ast.walk(statement)]
+        self._keep(part._replace(text=text_of(statements), statements=statements))
+        nodes = [node for statement in statements for node in ast.walk(with_locals_numbered(statement))]
         attribute_of = {id(node.value): node.attr for node in nodes if isinstance(node, ast.Attribute)}
         self._nodes += nodes
         self._attributes.update(attribute_of.values())
@@ -255,4 +315,4 @@ class Closure:
             if string in module.fixtures:
                 self.add_name(path, string)
             if string in module.options and self._first_visit(path, f"<option {string}>"):
-                self._pending.append((path, [module.options[string]]))
+                self._pending.append(Part("definition", path, string, "", [module.options[string]]))

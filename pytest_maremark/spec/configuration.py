@@ -71,6 +71,11 @@ def read_gate_settings(file: Path | None) -> dict[str, str]:
     return found
 
 
+def read_list(file: Path | None, key: str) -> list[str]:
+    value = ((_section(file) if file and file.is_file() else None) or {}).get(key, "")
+    return list(map(str, value)) if isinstance(value, list) else shlex.split(str(value))
+
+
 def read_whole_configuration(file: Path | None) -> str:
     """pytest's section, as text that only its content changes."""
     return repr(sorted(((_section(file) if file and file.is_file() else None) or {}).items()))

@@ -13,11 +13,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..record.text import digest
 from . import syntax
 from .layout import Layout
+from .neutral import Function, Neutraliser
+from .parts import Part, text_of
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 _TEST_SUPPORT = re.compile(
     r"(.*/)?_?(testing|test_?(utils?|tools|helpers?|support)|assert(s|ions)?|pytest_plugin|fixtures)(/.*|\.py)"
 )
@@ -58,14 +58,15 @@ class Library:
         self._parsed = functools.cache(lambda path: syntax.parse((root / path).read_bytes()))
         self._definitions = functools.cache(self._find_definitions)
 
-    def helpers(self, uses: Uses, fixtures: Iterable[tuple[str, str]], *, lists_folders: bool) -> dict[str, str]:
+    def helpers(self, uses: Uses, fixtures: Iterable[tuple[str, str]], *, lists_folders: bool) -> list[Part]:
         """`fixtures` are the file and name of those that the library defines."""
-        texts: dict[str, list[str]] = defaultdict(list)
+        checks: dict[str, dict[str, ast.stmt]] = defaultdict(dict)
         pending, seen = [uses], set()
 
         def add(name: str, statements: Iterable[ast.stmt]) -> None:
             for statement in statements:
-                texts[name].append(ast.unparse(_without_messages(statement)))
+                bare = _without_messages(statement)
+                checks[name][text_of([bare])] = bare
                 pending.append(uses_in(list(ast.walk(statement))))
 
         for path, name in fixtures:
@@ -78,11 +79,14 @@ class Library:
                     seen.add((name, is_checker))
                     add(name, self._checks_named(name, is_checker))
                     add(name, self._constants(name) if one is not uses and name.isupper() else ())
-        found = {name: digest(sorted(set(map(ascii, own)))) for name, own in texts.items()}
+        found = [
+            Part("library", "", name, "\n".join(sorted(own)), [own[text] for text in sorted(own)])
+            for name, own in checks.items()
+        ]
         for word in {word for string in uses.strings for word in re.split(r"[/\\]", string)}:
             for path in (*self._data.get(word, ()), *(self._data.get(f"{word}/", ()) if lists_folders else ())):
-                found[path] = hashlib.sha256((self.root / path).read_bytes()).hexdigest()[:16]
-        return found
+                found.append(Part("data", path, "", hashlib.sha256((self.root / path).read_bytes()).hexdigest()))
+        return list({part.label: part for part in found}.values())
 
     def _checks_named(self, name: str, is_checker: bool) -> Iterator[ast.stmt]:
         yield from self._support.get(name, ())
@@ -173,7 +177,7 @@ def _assertions(function: Function) -> Iterator[ast.stmt]:
 
 
 def _without_messages(statement: ast.stmt) -> ast.stmt:
-    statement = copy.deepcopy(statement)
+    statement = Neutraliser(lambda marker: True).visit(copy.deepcopy(statement)) or ast.Pass()
     for node in ast.walk(statement):
         if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
             node.exc = node.exc.func

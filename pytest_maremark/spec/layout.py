@@ -2,6 +2,7 @@
 
 import fnmatch
 import functools
+import os
 import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 from ..trees import git
 from ..trees.files import list_files
+from .asv import asv_folder
 
 _SPEC_FOLDER = re.compile(r"(.*[_-])?(tests?|testing|benchmarks?|bench|benches)([_-].*)?")
 _ALWAYS_SPEC = {"tests", "benchmarks"}
@@ -21,6 +23,21 @@ class SpecRules(Struct, frozen=True):
     """The project's `python_files`."""
     paths: tuple[str, ...] | None = None
     """From `maremark_spec_paths`, relative to the tree: these in place of the folders that we recognise."""
+    asv_folder: str | None = None
+
+
+def rules_of(tree: Path, project: Path, patterns: Sequence[str], paths: Sequence[str] | None) -> SpecRules:
+    """`paths` start from the project's folder."""
+
+    def inside(path: Path) -> str:
+        return Path(os.path.relpath(path, tree)).as_posix()
+
+    folder = asv_folder(project)
+    return SpecRules(
+        tuple(patterns),
+        None if paths is None else tuple(inside(project / one) for one in paths),
+        inside(folder) if folder else None,
+    )
 
 
 @dataclass
@@ -38,6 +55,8 @@ class Layout:
 
     def is_spec(self, path: str) -> bool:
         if self.is_test_module(path) or path.rpartition("/")[2] == "conftest.py":
+            return True
+        if self.rules.asv_folder and path.startswith(f"{self.rules.asv_folder}/"):
             return True
         if self.rules.paths is not None:
             return any(fnmatch.fnmatchcase(path, one) or path.startswith(f"{one}/") for one in self.rules.paths)

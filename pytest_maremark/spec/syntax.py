@@ -127,7 +127,7 @@ class Module:
                 kept = [one for one in call.keywords if one.arg != "help"]
                 for name in (*call.args[:2], *(one.value for one in kept if one.arg == "dest")):
                     if isinstance(name, ast.Constant) and isinstance(name.value, str):
-                        declaration = ast.Expr(ast.Call(call.func, call.args, kept))
+                        declaration = ast.copy_location(ast.Expr(ast.Call(call.func, call.args, kept)), node)
                         found[name.value] = found[name.value.lstrip("-").replace("-", "_")] = declaration
         return found
 
@@ -160,11 +160,30 @@ def as_seen_by(statement: ast.stmt, own_names: tuple[str, ...], left_out: list[a
     if isinstance(statement, Definition):
         statement = copy.copy(statement)
         if isinstance(statement, ast.ClassDef):
-            others = [one for one in statement.body if is_test(one) and getattr(one, "name", "") not in own_names]
+            is_plain = statement.name in own_names and not (statement.bases or statement.keywords)
+            others = [one for one in statement.body if is_test(one) or (is_plain and _is_helper_method(one))]
+            others = [one for one in others if getattr(one, "name", "") not in own_names]
             left_out += others
             statement.body = [as_seen_by(one, own_names, left_out) for one in statement.body if one not in others]
+            if is_plain and not statement.decorator_list and len(statement.body) == 1:
+                return _outside_its_class(statement.body[0])
         if statement.name in own_names:
             statement.name = "_"
     elif isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) in own_names:
-        return ast.Expr(statement.value)
+        return ast.copy_location(ast.Expr(statement.value), statement)
     return statement
+
+
+def _is_helper_method(node: ast.stmt) -> bool:
+    """One that runs only if a test calls it."""
+    implicit = isinstance(node, ast.FunctionDef) and node.name.lower().startswith(
+        ("setup", "teardown", "__", "pytest_")
+    )
+    return isinstance(node, ast.FunctionDef) and not (implicit or _is_fixture(node))
+
+
+def _outside_its_class(member: ast.stmt) -> ast.stmt:
+    if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
+        member.args = copy.copy(member.args)
+        member.args.args = [one for one in member.args.args if one.arg != "self"]
+    return member

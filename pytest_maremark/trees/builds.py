@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import system
-from ..errors import CannotRun, MaremarkError
+from ..errors import CannotRun, MaremarkError, TreeFailed
 from . import copies, git
 from .checkouts import Checkout
 from .generated import stale_product
@@ -74,4 +74,4 @@ def _build(checkout: Checkout, command: Sequence[str]) -> None:
     if process.returncode:
         require_room(log.parent, tail(log))
         ending = system.describe_exit(process.returncode)
-        raise CannotRun(f"maremark_build failed on the {checkout.side}, with {ending}:\n{tail(log)}")
+        raise TreeFailed(f"maremark_build failed on the {checkout.side}, with {ending}:\n{tail(log)}", checkout.side)

@@ -65,24 +65,28 @@ class Checkout:
     def differing(self, other: "Checkout") -> list[str]:
         return sorted({path for path, _ in self.entries.items() ^ other.entries.items()})
 
-    def with_files_of(self, other: "Checkout", paths: Sequence[str], letter: str) -> "Checkout":
+    def with_files_of(
+        self, other: "Checkout", paths: Sequence[str], letter: str, *, linked: bool = False
+    ) -> "Checkout":
         """A copy, build products and all, with these files as the other tree has them, or lacks them."""
         folder = self.folder.with_name(letter)
-        copies.copy_between_trees(self.folder, folder)
+        (copies.link_tree if linked else copies.copy_between_trees)(self.folder, folder)
         for path in paths:
             copies.clear(folder, path)
         for path in paths:
-            if path in other.entries and copies.is_free(folder, path):
+            if os.path.lexists(other.folder / path) and copies.is_free(folder, path):
                 copies.copy_between_trees(other.folder / path, folder / path)
         return replace(self, folder=folder)
 
 
-def check_out(source: Source, commit: str | None, side: Side, folder: Path) -> Checkout:
-    """Without a commit, the working tree as it stands."""
+def check_out(
+    source: Source, commit: str | None, side: Side, folder: Path, listed: git.Entries | None = None
+) -> Checkout:
+    """Without a commit, the working tree as it stands. `listed` are files in place of the commit's own."""
     repository = source.repository
-    listed = git.entries(repository, commit) if commit else source.working
+    listed = listed or (git.entries(repository, commit) if commit else source.working)
     stem = git.require_commit(repository, commit or "HEAD")
     copies.write_tree(repository, listed, source.working, folder)
     git.make_repository(folder, repository, stem, listed)
     (folder / source.project).mkdir(parents=True, exist_ok=True)
-    return Checkout(source, side, folder, listed, identity.describe(repository, stem, listed, folder))
+    return Checkout(source, side, folder, listed, identity.describe(repository, stem, listed))

@@ -76,3 +76,10 @@ def copy_between_trees(source: Path | str, target: Path | str) -> None:
         os.link(source, target)
     elif os.path.islink(source) or os.path.isfile(source):
         shutil.copy2(source, target, follow_symlinks=False)
+
+
+def link_tree(source: Path, target: Path) -> None:
+    """Quicker than a copy, and with its bytecode, but a write to a file shows in both. pytest's names its tree."""
+    shutil.copytree(
+        source, target, symlinks=True, ignore=shutil.ignore_patterns("*-pytest-*.pyc"), copy_function=os.link
+    )

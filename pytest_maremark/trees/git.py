@@ -124,6 +124,18 @@ def merge_base(root: Path, revision: str) -> str:
         raise MaremarkError(f"{revision!r} and HEAD have no common ancestor, so there is no parent{advice}") from None
 
 
+def merge_base_of(root: Path, one: str, other: str) -> str | None:
+    with contextlib.suppress(GitError):
+        return text(root, "merge-base", one, other)
+    return None
+
+
+def parents(root: Path, commit: str) -> list[str]:
+    """Also where a shallow clone lacks them."""
+    header = text(root, "cat-file", "commit", commit).partition("\n\n")[0]
+    return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
+
+
 def ancestors(root: Path, commit: str) -> list[str]:
     return [sha[:12] for sha in text(root, "rev-list", f"--max-count={ANCESTORS_KEPT + 1}", commit).split()[1:]]
 

@@ -26,6 +26,8 @@ from . import git
 from .bootstrap import sitecustomize
 from .bootstrap.sitecustomize import TreeFinder, is_inside
 
+SITE = ".maremark/site-packages"
+"""In a tree, its own versions of dependencies."""
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _SOURCE_FOLDERS = ("src", "lib", "python")
 _NOT_THE_PROJECT = re.compile(
@@ -40,9 +42,19 @@ class Pins(msgspec.Struct, kw_only=True):
     others: list[str]
     installed: list[str]
     """Top-level names that were installed from this repository."""
+    import_log: str = ""
+    """A file to which every process adds the top-level names that it imports."""
+
+    @property
+    def laid(self) -> set[str]:
+        """The top-level modules of the tree's own dependencies."""
+        names = (path.name.partition(".")[0] for path in Path(self.tree, SITE).glob("*") if path.suffix != ".libs")
+        return {name for name in names if name.isidentifier() and name != "__pycache__"}
 
     def _finder_arguments(self) -> dict[str, Any]:
-        return {"tree": self.tree, "packages": self.packages, "roots": self.roots, "others": self.others}
+        site = [os.path.join(self.tree, SITE)] if self.laid else []
+        places = {"tree": self.tree, "packages": self.packages, "roots": [*self.roots, *site], "others": self.others}
+        return places | {"import_log": self.import_log}
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """The variables that pin every Python subprocess too."""
@@ -82,7 +94,7 @@ class Pins(msgspec.Struct, kw_only=True):
             if name in sys.modules
         }
         native = sorted(name for name, file in borrowed.items() if file.endswith(tuple(EXTENSION_SUFFIXES)))
-        checked, foreign = 0, []
+        checked, foreign, laid = 0, [], self.laid
         for name, module in sorted(sys.modules.copy().items()):
             # Through __dict__, since a lazy module imports itself when it is asked for anything.
             file = (
@@ -90,6 +102,13 @@ class Pins(msgspec.Struct, kw_only=True):
             )
             standard = name.partition(".")[0] in sys.stdlib_module_names
             if not isinstance(file, str) or standard or name in ("__main__", "sitecustomize"):
+                continue
+            if name.partition(".")[0] in laid:  # a namespace is shared with other distributions
+                own = Path(self.tree, SITE, *name.split("."))
+                if (own.is_dir() or own.with_suffix(".py").is_file()) and not is_inside(
+                    os.path.realpath(file), self.tree
+                ):
+                    foreign.append(clip(f"{name} from {file}"))
                 continue
             ours = finder.package_of(name) or name.partition(".")[0] in self.installed
             if not ours and not finder.counterpart(file):

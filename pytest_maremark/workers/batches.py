@@ -9,14 +9,15 @@ from ..experiment.heap import Heap
 from ..experiment.loop import Batch, Runner, RunnerFailed
 from ..experiment.outcomes import Outcome
 from ..experiment.probing import Nature, probe
+from ..experiment.profiling import profile
 from ..experiment.study import Subject
 from . import messages
 from .channel import Channel
 
 
 class BatchServer:
-    def __init__(self, channel: Channel[messages.ToWorker], heap: Heap, subject: Subject) -> None:
-        self.channel, self.heap, self.subject = channel, heap, subject
+    def __init__(self, channel: Channel[messages.ToWorker], heap: Heap, subject: Subject, tree: str) -> None:
+        self.channel, self.heap, self.subject, self.tree = channel, heap, subject, tree
         self.times_us: list[float] = []
         self._opened = contextlib.ExitStack()
         self._runners: dict[str, Runner] = {}
@@ -26,7 +27,7 @@ class BatchServer:
         with self._opened:
             try:
                 while not isinstance(request := self.channel.receive(), messages.Release):
-                    assert not isinstance(request, messages.RunItem | messages.Finish)
+                    assert not isinstance(request, messages.RunItem | messages.TearDown | messages.Finish)
                     self.channel.send(self._answer(request))
             except BaseException as error:
                 self.channel.send(messages.Failed())
@@ -51,6 +52,8 @@ class BatchServer:
                 batch = self._runners[name].run(iterations)
                 self.times_us.append((batch.elapsed_ns - batch.preempted_ns) / iterations / 1000)
                 return messages.Timed(*batch)
+            case messages.Profile(name, seconds):
+                return messages.Profiled(profile(self._runners[name], seconds, self.tree))
             case messages.Scatter():
                 self.heap.scatter()
                 return request

@@ -1,7 +1,9 @@
 """The controller's end of the conversation with one worker."""
 
 import contextlib
+import select
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -36,21 +38,27 @@ class WorkerController:
 
     collected: Collected
 
-    def __init__(self, channel: Channel[messages.ToController], workspace: Path, timeout: float) -> None:
+    def __init__(
+        self, channel: Channel[messages.ToController], workspace: Path, timeout: float, deadline: float
+    ) -> None:
         self._channel = channel
         self._workspace = workspace
-        self._timeout = timeout
+        self.timeout = timeout
+        self._deadline = deadline
         self.lost: WorkerLost | None = None
         self.ran_items = False
         channel.connection.settimeout(POLL_S)
+
+    def fileno(self) -> int:
+        return self._channel.connection.fileno()
 
     def send(self, message: Message) -> None:
         with contextlib.suppress(OSError):  # a dead worker shows when its answer is due
             self._channel.send(message)
 
     def receive(self, timeout: float | None = None) -> Message:
-        limit = timeout or self._timeout
-        deadline = system.seconds() + limit
+        limit = timeout or self.timeout
+        deadline = min(system.seconds() + limit, self._deadline)
         while self.lost is None:
             try:
                 return self._checked(self._channel.receive())
@@ -97,6 +105,12 @@ class WorkerController:
     @property
     def output(self) -> str:
         return tail(self._workspace / "log")
+
+
+def first_to_speak(workers: Sequence[WorkerController], seconds: float = 60) -> int | None:
+    """Of workers that each owe an answer."""
+    speaking = select.select(workers, [], [], min(seconds, workers[0].timeout))[0]
+    return workers.index(speaking[0]) if speaking else None
 
 
 def _failure_in(event: Event) -> str:

@@ -40,8 +40,10 @@ def _start(job: Job, index: int) -> Callable[[], int]:
     """Returns a function that waits for the worker's exit code."""
     assignment = job.assignments[index]
     with open(Path(assignment.workspace, "log"), "wb") as log:
-        # A project that pytest itself imports must be pinned before the interpreter starts.
-        if not system.CAN_FORK or any(name in sys.modules for name in assignment.pins.packages):
+        # A project or a dependency that pytest itself imports must be pinned before the interpreter starts.
+        if not system.CAN_FORK or any(
+            name in sys.modules for name in (*assignment.pins.packages, *assignment.pins.laid)
+        ):
             environment = {**os.environ, **assignment.pins.environment(os.environ)}
             return subprocess.Popen(
                 [*PROGRAM, "worker", str(index)],

@@ -1,6 +1,7 @@
 """Starting fresh pytest processes that do as they are told."""
 
 import contextlib
+import math
 import os
 import re
 import secrets
@@ -65,8 +66,9 @@ class Launcher:
     timeout: float
     preload: list[str] = field(default_factory=list)
     keep_logs: bool = False
+    deadline: float = math.inf
+    """When its workers are given up, however they are getting on."""
     endings: list[Ending] = field(default_factory=list)
-    """Only ever appended to."""
 
     @contextlib.contextmanager
     def interpreter(self, hash_seed: int, padding: int = 0) -> Iterator[Interpreter]:
@@ -139,7 +141,8 @@ class Launcher:
                 continue
             if index is not None:
                 workspace = Path(job.assignments[index].workspace)
-                workers[index] = WorkerController(Channel(connection, messages.ToController), workspace, self.timeout)
+                channel = Channel[messages.ToController](connection, messages.ToController)
+                workers[index] = WorkerController(channel, workspace, self.timeout, self.deadline)
         return [workers[index] for index in sorted(workers)]
 
 

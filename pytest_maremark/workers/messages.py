@@ -3,8 +3,10 @@
 A worker begins with `Collected`. Then the controller asks, and it answers:
 
     RunItem  -> Finished; or, for a benchmark that is to be timed, Ready, and then
-        Open -> Opened, Probe -> Probed, RunBatch -> Timed, Scatter -> Scatter, in any order after an Open
+        Open -> Opened, Probe -> Probed, RunBatch -> Timed, Scatter -> Scatter, Profile -> Profiled,
+        in any order after an Open
         Release -> Finished
+    TearDown -> TearDown
     Finish   -> Bye
 
 `Failed` answers any request between `Ready` and `Release`, and `Crashed` any at all. A new request joins
@@ -17,11 +19,13 @@ import msgspec
 from msgspec import Struct
 
 from ..experiment.probing import Nature
+from ..properties.items import Inquiry
 from ..reach.tracing import Trace
 from ..record.environment import Environment
-from ..record.events import AnyEvent, Audit, Case, CheckKind, CollectionError, Plan
+from ..record.events import AnyEvent, Audit, Calls, Case, CheckKind, CollectionError, Plan
 from ..record.protocol import SUITE_ERROR_RATE
 from ..settings import Settings
+from ..spec.closures import SpecSource
 from ..spec.layout import SpecRules
 from ..trees.imports import Pins
 
@@ -84,6 +88,7 @@ class RunItem(Message, kw_only=True):
     traces_spec: bool = False
     known: Case | None = None
     """What the first process found."""
+    inquiry: Inquiry | None = None
 
     @property
     def check(self) -> str:
@@ -110,8 +115,17 @@ class Scatter(Message):
     """Move the heap. The answer is the same message."""
 
 
+class Profile(Message):
+    name: str
+    seconds: float
+
+
 class Release(Message):
     """Timing is over; let the test go on."""
+
+
+class TearDown(Message):
+    """End all fixtures, those of the session too. The answer is the same message."""
 
 
 class Finish(Message):
@@ -127,6 +141,8 @@ class Collected(Message, kw_only=True):
     settings: dict[str, str] = {}
     pytest_settings: dict[str, str] | None = None
     spec_rules: SpecRules = SpecRules()
+    spec_sources: dict[str, SpecSource] = {}
+    """By property."""
     modules: list[str] = []
     """The files that hold tests."""
     preload: list[str] = []
@@ -134,7 +150,7 @@ class Collected(Message, kw_only=True):
     """Every check once, as pytest would run them."""
     whole_configuration: str = ""
     marked_flaky: list[str] = []
-    why_nothing_is_timed: str = ""
+    notes: list[str] = []
     imported: dict[str, str] = {}
     """Modules, with their files."""
     untraced: list[str] = []
@@ -163,6 +179,10 @@ class Timed(Message):
     preempted_ns: int
 
 
+class Profiled(Message):
+    calls: list[Calls]
+
+
 class Failed(Message):
     """The implementation failed; the item's events will say how."""
 
@@ -185,6 +205,8 @@ class Crashed(Message):
     error: str
 
 
-WhileTiming = Open | Probe | RunBatch | Scatter
-ToWorker = RunItem | WhileTiming | Release | Finish
-ToController = Scatter | Collected | Ready | Opened | Probed | Timed | Failed | Finished | Bye | Crashed
+WhileTiming = Open | Probe | RunBatch | Scatter | Profile
+ToWorker = RunItem | WhileTiming | Release | TearDown | Finish
+ToController = (
+    Scatter | TearDown | Collected | Ready | Opened | Probed | Profiled | Timed | Failed | Finished | Bye | Crashed
+)

@@ -11,6 +11,7 @@ from typing import assert_never
 
 from msgspec import structs
 
+from .. import system
 from ..record.events import AnyEvent, Failure, Property, Test
 from .controller import WorkerController, WorkerLost
 from .launcher import Launcher
@@ -88,9 +89,9 @@ class Pool:
         self._live.append(worker)
         process = next(self._numbers)
         while item is not None and not worker.lost:
-            following = next(items, None)
+            following = next(items, None) if system.seconds() < self.launcher.deadline else None
             self._later(self.started, item)
-            worker.send(structs.replace(item, next_id=following.id if following else None))
+            worker.send(structs.replace(item, next_id=following.id if following and following.id != item.id else None))
             try:
                 answer = worker.expect(Finished)
             except WorkerLost as lost:

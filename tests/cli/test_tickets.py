@@ -1,12 +1,13 @@
 """Signing a decision, and everything that a ticket does not grant."""
 
 import datetime
+import re
 
 import pytest
 
 from pytest_maremark.record.documents import today
 from pytest_maremark.record.events import Tree
-from tests.projects import cli
+from tests.projects import FAKE_CLOCK, cli
 from tests.records import benchmark_lines, save, side
 
 TICKET = "maremark-tickets/one.yaml"
@@ -33,6 +34,7 @@ def test_a_ticket_survives_its_commit_and_covers_no_other_patch(project):
     covered = project.against(*options)
     assert (covered.code, covered.decision["decision"]) == (0, "propose_freeze")
     assert covered.seeds("fail") == {"test_x": [1, 2]}
+    assert covered.output.count("MAY MERGE") == covered.output.count("shared_variant (covered)") == 1
     project.commit({"lib.py": "BAD = [1, 2]  # again"})
     copied = project.against(*options)
     assert copied.code == 10
@@ -114,3 +116,28 @@ def test_signing_needs_both_records_and_a_finding_that_may_be_covered(score, tmp
     assert refused.code == 4
     assert "is not the record" in refused.output
     assert not (tmp_path / TICKET).exists()
+
+
+def test_the_printed_command_signs_a_ticket_that_outlives_a_changelog_line_and_a_rebase(project):
+    tests = """
+        import lib
+        def test_limit(maremark_seed): assert lib.LIMIT < 5
+        def test_time(bench): bench(lib.work)
+    """
+    library = "LIMIT = 1\ndef work(): spend(100)\n"
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": library, "other.py": "X = 1"})
+    project.git("checkout", "-qb", "work")
+    project.edit("test_a.py", "< 5", "< 50")
+    project.edit("lib.py", "100", "300")
+    options = ("--maremark-seeds=1", "--maremark-ticket=maremark-tickets")
+    blocked = project.against(*options)
+    assert project.shell(re.search(r"maremark sign .*", blocked.output)[0], {}) == 0
+    project.commit({"CHANGELOG.md": "Slower.\n"})
+    project.git("checkout", "-q", "main")
+    project.commit({"other.py": "X = 2"})
+    project.git("rebase", "-q", "main", "work")
+    covered = project.against(*options)
+    assert (covered.code, covered.decision["decision"]) == (0, "reject")
+    project.edit("lib.py", "spend(300)", "spend(299 + 1)")
+    again = project.against(*options).decision
+    assert [one.get("covered") for one in again["properties"] + again["benchmarks"]] == [True, False]

@@ -111,16 +111,14 @@ def test_paths_and_filters_apply_to_both_sides(project):
     assert result.code == 0
 
 
-def test_the_parents_settings_hold_and_changed_dependencies_are_noted(project):
+def test_the_parents_settings_hold(project):
     project.configure("maremark_seeds = 3,4")
-    project.commit({**SUITE, "requirements.txt": "six==1"})
+    project.commit(SUITE)
     project.configure("maremark_seeds = 3")
-    project.write({"requirements.txt": "six==2"})
     result = project.against()
     assert result.seeds("pass") == {"test_x": [3, 4]}
     assert result.reasons() == {"test_x": "both_pass", "seeds": "settings_changed"}
     assert result.code == 11
-    assert "both sides ran on one set of dependencies" in result.output
 
 
 def test_submodules(project):

@@ -20,10 +20,8 @@ PASSING = ("inconclusive", "equivalent", "not_slower", "faster")
 
 def ours(root):
     """Seconds, and the verdict by workload."""
-    with harness.folder() as out:
-        run = harness.pytest(root, "--maremark-against=main", "--maremark-all", f"--maremark-out={out}")
-        assert run.code in (0, 1, 11, 12), run.output
-        findings = json.loads((out / "decision.json").read_text(encoding="utf-8"))["benchmarks"]
+    run, decision = harness.gate(root, "--maremark-all")
+    findings = decision["benchmarks"]
     assert findings, run.output
     findings.sort(key=lambda one: one["reason"] == "slower")
     return run.seconds, {name_in(one["id"]): one["reason"] for one in findings}

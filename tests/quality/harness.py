@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import json
 import os
 import subprocess
 import sys
@@ -31,6 +32,8 @@ class Run(NamedTuple):
     code: int
     output: str
     seconds: float
+    stamps: dict[str, float]
+    """When each line was printed."""
 
     @property
     def peak_mb(self):
@@ -61,29 +64,59 @@ def with_neutral_edit(source, name=None):
 
 
 def commit(root, files):
-    write(root, {".gitignore": "__pycache__/\n.benchmarks/\n*.json\n", **files})
-    identity = ["-c", "user.name=quality", "-c", "user.email=quality@example.com"]
-    for command in (
-        ["-c", "init.defaultBranch=main", "init", "-q"],
-        ["add", "-A"],
-        [*identity, "commit", "-qm", "parent"],
-    ):
-        subprocess.run(["git", *command], cwd=root, check=True)
+    write(root, {".gitignore": "__pycache__/\n.benchmarks/\n*.json\n!asv.conf.json\n", **files})
+    git(root, "-c", "init.defaultBranch=main", "init", "-q")
+    git(root, "add", "-A")
+    git(
+        root,
+        "-c",
+        "user.name=quality",
+        "-c",
+        "user.email=quality@example.com",
+        "commit",
+        "-qm",
+        "parent",
+        "--allow-empty",
+    )
+    return git(root, "rev-parse", "HEAD").strip()
+
+
+def git(root, *arguments, **options):
+    return subprocess.check_output(["git", *arguments], cwd=root, encoding="utf-8", errors="surrogateescape", **options)
+
+
+def python(root, program, *arguments):
+    return subprocess.check_output([sys.executable, "-B", "-c", program, *arguments], cwd=root, encoding="utf-8")
 
 
 def pytest(root, *args, plugins=OURS, peak=False):
     program = ["-c", _WITH_PEAK] if peak else ["-m", "pytest"]
     start = time.perf_counter()
-    finished = subprocess.run(
+    with subprocess.Popen(
         [sys.executable, "-P", *program, "-q", *map(str, args)],
         cwd=root,
         env={**ENVIRONMENT, "PYTEST_PLUGINS": plugins},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
-        check=False,
-    )
-    return Run(finished.returncode, finished.stdout, time.perf_counter() - start)
+    ) as process:
+        lines = [(line, time.perf_counter() - start) for line in process.stdout]
+    stamps = {line.strip(): seconds for line, seconds in lines}
+    return Run(process.returncode, "".join(line for line, _ in lines), time.perf_counter() - start, stamps)
+
+
+def gate(root, *args, against="main"):
+    """The run, and its decision."""
+    with folder() as out:
+        run = pytest(root, f"--maremark-against={against}", f"--maremark-out={out}", *args)
+        assert (out / "decision.json").exists(), run.output
+        return run, json.loads((out / "decision.json").read_text(encoding="utf-8"))
+
+
+def own_and_pytests_arguments(parser):
+    words = sys.argv[1:]
+    split = words.index("--") if "--" in words else len(words)
+    return parser.parse_args(words[:split]), words[split + 1 :]
 
 
 @contextlib.contextmanager

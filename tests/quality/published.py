@@ -6,22 +6,15 @@ The project must be installed. A commit is reversed in the top folder of FILE al
 """
 
 import argparse
-import subprocess
-import sys
 from pathlib import Path
 
 from . import harness
-from .harness import figure
-
-
-def git(root, *arguments, **options):
-    return subprocess.run(["git", *arguments], cwd=root, check=True, capture_output=True, **options).stdout
+from .harness import figure, git
 
 
 def gate(root, arguments):
     try:
-        with harness.folder() as out:
-            return harness.pytest(root, "--maremark-against=HEAD", f"--maremark-out={out}", *arguments)
+        return harness.gate(root, *arguments, against="HEAD")[0]
     finally:
         git(root, "reset", "--hard")
 
@@ -38,8 +31,7 @@ def main():
     parser.add_argument("--module", type=Path, required=True, help="its last function gets a neutral edit")
     parser.add_argument("--reverse", nargs="*", default=[])
     parser.add_argument("--only-reverse", action="store_true")
-    own, _, theirs = "\0".join(sys.argv[1:]).partition("\0--\0")
-    options, arguments = parser.parse_args(own.split("\0")), theirs.split("\0") if theirs else []
+    options, arguments = harness.own_and_pytests_arguments(parser)
     root, file = options.clone, options.clone / options.module
     assert not git(root, "status", "--porcelain", "--untracked-files=no"), "the clone has edits, which would be lost"
     if not options.only_reverse:

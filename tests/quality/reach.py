@@ -3,12 +3,13 @@
 python -m tests.quality.reach [large] [flakes]
 """
 
-import json
 import os
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 from . import gate_suite, harness
 from .gate_suite import NAMES
-from .harness import figure
+from .harness import figure, gate
 
 PATCHES = int(os.environ.get("PATCHES", "100"))
 _PROPERTY = """
@@ -25,12 +26,6 @@ def test_changed(): assert lib.changed()
 def test_flaky(): assert random.random() >= {}
 """
 _LIBRARY = "import random\ndef steady():\n    return True\ndef changed():\n    return True\n"
-
-
-def gate(root):
-    with harness.folder() as out:
-        run = harness.pytest(root, "--maremark-against=main", f"--maremark-out={out}")
-        return run, json.loads((out / "decision.json").read_text(encoding="utf-8"))
 
 
 def large(root):
@@ -61,28 +56,45 @@ def large(root):
     figure(f"against twice one run of pytest-benchmark, {theirs:.0f} s", f"{ratio:.3f}", "0.1, goal 0.03", ratio <= 0.1)
 
 
-def flakes(root):
-    blocked = rerun_blocked = accepted = rerun_accepted = failed_first = 0
+def _two_patches(number):
+    """A harmless one beside a flake, and one that makes a flake."""
+    with harness.folder() as root:
 
-    def with_reruns():
-        return harness.pytest(root, "--reruns=2", plugins="pytest_rerunfailures").code
+        def with_reruns():
+            return harness.pytest(root, "--reruns=2", plugins="pytest_rerunfailures").code
 
-    for number in range(PATCHES):
-        harness.commit(root, {"lib.py": _LIBRARY, "test_a.py": _FLAKY.format((number % 10 + 1) / 20), "n": str(number)})
+        harness.commit(
+            root,
+            {
+                "pytest.ini": "[pytest]\npythonpath = .",
+                "lib.py": _LIBRARY,
+                "test_a.py": _FLAKY.format((number % 10 + 1) / 20),
+            },
+        )
         harness.write(root, {"lib.py": harness.with_neutral_edit(_LIBRARY, "changed")})
-        blocked += bool(gate(root)[0].code)
-        rerun_blocked += bool(with_reruns())
+        counts = Counter(blocked=bool(gate(root)[0].code), rerun_blocked=bool(with_reruns()))
         harness.commit(root, {"lib.py": _LIBRARY, "test_a.py": _FLAKY.format(0)})
         harness.write(root, {"lib.py": _LIBRARY.replace("True", "random.random() < 0.5", 1)})
         run, decision = gate(root)
         failed = any(one["reason"] != "passed" for one in decision["tests"])
-        failed_first, accepted = failed_first + failed, accepted + (failed and not run.code)
-        rerun_accepted += not with_reruns()
+        return counts + Counter(failed=failed, accepted=failed and not run.code, rerun_accepted=not with_reruns())
+
+
+def flakes(root):
+    with ThreadPoolExecutor(2) as pool:  # nothing is timed
+        counts = sum(pool.map(_two_patches, range(PATCHES)), Counter())
+    blocked, accepted = counts["blocked"], counts["accepted"]
     figure("harmless patches blocked by a flake", f"{blocked} of {PATCHES}", "5%", blocked <= PATCHES / 20)
     figure(
-        "new flakes accepted after failing", f"{accepted} of {failed_first}, in {PATCHES} patches", "0", not accepted
+        "new flakes accepted after failing",
+        f"{accepted} of {counts['failed']}, in {PATCHES} patches",
+        "0",
+        not accepted,
     )
-    figure("--reruns 2", f"blocks {rerun_blocked} harmless patches, and accepts {rerun_accepted} new flakes")
+    figure(
+        "--reruns 2",
+        f"blocks {counts['rerun_blocked']} harmless patches, and accepts {counts['rerun_accepted']} new flakes",
+    )
 
 
 if __name__ == "__main__":

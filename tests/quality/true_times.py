@@ -44,9 +44,8 @@ def _suite(root, seconds, decorator=""):
 
 def _judged(root, source):
     harness.write(root, {"slow.py": source})
-    with harness.folder() as out:
-        run = harness.pytest(root, "--maremark-against=main", f"--maremark-out={out}")
-        return run, Counter(one["reason"] for one in _findings(out / "decision.json"))
+    run, decision = harness.gate(root, "--maremark-explain=off")
+    return run, Counter(one["reason"] for one in decision["benchmarks"])
 
 
 def _findings(path):

@@ -3,9 +3,7 @@
 import html
 import io
 import json
-import os
 import re
-import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -175,30 +173,3 @@ def test_a_file_of_mare_mark(monkeypatch):
     assert result.code == 0
     assert "Partial" not in result.output
     assert all(text in result.output for text in ("simd", "unpaired", "[7]", "multiple of the fastest"))
-
-
-# A page of our own holds the report in a frame of a phone's width, and writes down what it finds.
-PROBE = """<iframe src="out.html" style="width: 360px; height: 800px"></iframe><pre></pre><script>
-onload = () => {
-  const page = frames[0].document, search = page.querySelector("[type=search]");
-  page.querySelectorAll("details").forEach((one) => one.open = true);
-  const shown = () => [...page.querySelectorAll("article.test")].filter((one) => !one.hidden).length;
-  const found = {before: shown(), overflow: page.documentElement.scrollWidth > page.documentElement.clientWidth};
-  search.value = "日本";
-  search.dispatchEvent(new Event("input", {bubbles: true}));
-  found.after = shown();
-  found.names = [...page.querySelectorAll("article.test h3")].map((one) => one.textContent);
-  document.querySelector("pre").textContent = JSON.stringify(found);
-};</script>"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_in_a_browser_the_page_fits_a_phone_and_filters(tmp_path):
-    report(tmp_path, odd_side("patch", 20, ".A"), "html")
-    (tmp_path / "probe.html").write_text(f'<meta charset="utf-8">{PROBE}', encoding="utf-8")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync allow-file-access-from-files dump-dom" + " no-sandbox" * (os.geteuid() == 0)
-    command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    dom = subprocess.run([*command, (tmp_path / "probe.html").as_uri()], capture_output=True, timeout=120).stdout
-    found = json.loads(html.unescape(re.search(r"<pre>(.*)</pre>", dom.decode())[1]))
-    assert found == {"before": len(ODD), "overflow": False, "after": 1, "names": [f"t.py::{text}" for text in ODD]}

@@ -194,3 +194,56 @@ def test_a_markers_protocol_and_pytests_settings_are_the_parents_to_set(project)
     project.edit("test_a.py", "default", "quick")
     changed = {one["id"] for one in project.against().decision["suite"]}
     assert changed == {"filterwarnings", "addopts", "protocol of test_a.py::test_a"}
+
+
+STRICTER = """
+    import pytest
+    from hypothesis import given, strategies as st
+    import lib
+    def small(n): return abs(n) < 100
+    @given(st.integers(0, 9))
+    def test_one(n): assert small(lib.double(n))
+    @given(st.integers(0, 9))
+    def test_two(n): assert small(n)
+    @given(lib.NUMBERS)
+    def test_narrowed(n): assert n >= 0
+    @given(st.integers(0, 9))
+    def test_more(n): assert n >= 0
+    @given(st.integers(0, 9))
+    def test_broken(n): assert lib.half(n) <= 4
+"""
+
+
+def test_a_review_shows_each_edit_once_and_a_setting_trusts_the_old_spec(project):
+    library = "from hypothesis import strategies as st\nNUMBERS = st.integers(0, 99)\n"
+    project.configure("maremark_spec_review = old_spec_fails")
+    project.commit(
+        {"test_a.py": STRICTER, "lib.py": library + "def double(n): return 2 * n\ndef half(n): return n // 2"}
+    )
+    project.edit("test_a.py", "< 100", "< 1000")
+    project.edit("test_a.py", "n >= 0", "n >= 0; assert n < 100")
+    project.edit("test_a.py", "<= 4", "<= 9")
+    project.edit("lib.py", "n // 2", "n")
+    project.edit("lib.py", "99", "9")
+    result = project.against("--maremark-seeds=1", env={"GITHUB_ACTIONS": "true"})
+    found = {one["id"].split("::")[1]: (one["reason"], one["decision"]) for one in result.decision["properties"]}
+    assert found == {
+        "test_one": ("spec_changed", "accept"),
+        "test_two": ("spec_changed", "accept"),
+        "test_narrowed": ("inputs_changed", "spec_review"),
+        "test_more": ("both_pass", "accept"),
+        "test_broken": ("spec_changed", "spec_review"),
+    }
+    assert result.output.count("| +def small(n): return abs(n) < 1000") == 1
+    assert "test_a.py::small (line 4) changed, which bears on test_one, test_two" in result.output
+    assert "::error file=test_a.py,line=14,title=maremark%3A spec_changed test_broken::" in result.output
+
+
+def test_a_move_to_src_with_a_renamed_benchmark_is_no_review(project):
+    tests = "import lib\ndef test_old(bench): bench(lib.work)\ndef test_p(maremark_seed): assert lib.work\n"
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "def work(): spend(100)"})
+    (project.path / "src").mkdir()
+    project.git("mv", "lib.py", "src/lib.py")
+    project.write({"pytest.ini": "[pytest]\npythonpath = src\n"})
+    project.edit("test_a.py", "test_old", "test_new")
+    assert project.against("--maremark-seeds=1").reasons() == {"test_new": "equivalent", "test_p": "both_pass"}

@@ -2,6 +2,8 @@
 
 import functools
 import math
+import posixpath
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, assert_never
@@ -17,7 +19,7 @@ from ..error_rates import PAIR_LOOKS
 from ..samples import counterpart, median_us, timed_seconds
 from ..separate_runs import judge_separately
 from ..verdicts import Judgement, is_undecided, largest_tolerable
-from .sides import RecordedSide
+from .sides import RecordedSide, renames
 
 MEMORY_FLOOR_BYTES = 1024
 """Growth below this is the interpreter's own bookkeeping."""
@@ -42,26 +44,54 @@ def _ruling_for(reason: BenchmarkReason) -> Ruling | None:
 
 
 def judge_benchmarks(parent: RecordedSide, patch: RecordedSide) -> Iterator[BenchmarkFinding]:
+    explained = {
+        (line.check, line.implementation, line.first_call, line.old_version): line.causes
+        for line in patch.record.lines.all(events.Explanation)
+    }
+    for finding in _findings(parent, patch):
+        key = finding.id, finding.implementation, finding.first_call, finding.old_version
+        if finding.reason in ("slower", "faster") and key in explained:
+            finding.explained, finding.causes = True, explained[key]
+        finding.reproduce = _command(finding, parent.header, patch)
+        yield finding
+
+
+def _findings(parent: RecordedSide, patch: RecordedSide) -> Iterator[BenchmarkFinding]:
     paired = {run.pairing for run in parent.runs if run.pairing}
     runs = {planned.id: run for run in patch.runs for planned in run.plan.benchmarks}
-    for name in sorted(parent.benchmarks.keys() | patch.benchmarks.keys()):
+    old_names = renames(parent.benchmarks.values(), patch.benchmarks.values())
+    for name in sorted((parent.benchmarks.keys() - old_names.values()) | patch.benchmarks.keys()):
         if name in patch.unaffected:
             yield BenchmarkFinding(id=name, reason="unaffected", decision="accept", verdict="unaffected")
             continue
-        run = runs.get(name, patch.header)
-        before, after = (side.record.cases.get(name, CaseRecord(name)) for side in (parent, patch))
-        found = list(_Benchmark(name, parent, patch, before, after, run, run.pairing in paired).findings())
+        run, old_name = runs.get(name, patch.header), old_names.get(name, name)
+        before = parent.record.cases.get(name) or parent.record.cases.get(old_name) or CaseRecord(name)
+        after = patch.record.cases.get(name, CaseRecord(name))
+        found = list(_Benchmark(name, old_name, parent, patch, before, after, run, run.pairing in paired).findings())
         yield from found
         old_versions = [side.record.cases.get(events.old_version_id(name)) for side in (parent, patch)]
         if old_versions[0] and old_versions[1] and after.status in TIMED_STATUSES:
-            old = _Benchmark(name, parent, patch, old_versions[0], old_versions[1], run, paired=True)
+            old = _Benchmark(name, old_name, parent, patch, old_versions[0], old_versions[1], run, paired=True)
             said = {(one.implementation, one.reason) for one in found}
             yield from (one for one in old.findings_of_old_version() if (one.implementation, one.reason) not in said)
+
+
+def _command(finding: BenchmarkFinding, parent: Run, patch: RecordedSide) -> str:
+    if not (parent.tree.revision and (rerun := patch.header.rerun)):
+        return ""
+    path, separator, name = finding.id.partition("::")
+    chosen = [posixpath.normpath(posixpath.join(rerun.root, path)) + separator + name]
+    if finding.id not in patch.benchmarks:
+        chosen = ["-k", name.partition("[")[0].rpartition("::")[2]]
+    return shlex.join(
+        ["pytest", f"--maremark-against={parent.tree.revision[:12]}", "--maremark-all", *chosen, *rerun.options]
+    )
 
 
 @dataclass
 class _Benchmark:
     name: str
+    old_name: str
     parent: RecordedSide
     patch: RecordedSide
     before: CaseRecord
@@ -100,13 +130,14 @@ class _Benchmark:
             if all(self._times(name)):
                 for finding in self._compared(name):
                     if finding.decision not in (None, "accept"):
+                        finding.old_version = True
                         finding.detail = f"its old version, on the patch's code: {finding.detail}".removesuffix(": ")
                         yield finding
 
     @functools.cached_property
     def _matchups(self) -> dict[str, Matchup]:
         rules = rules_between_trees(
-            self.parent.header, self.run, self.parent.benchmarks.get(self.name), self.patch.unaffected
+            self.parent.header, self.run, self.parent.benchmarks.get(self.old_name), self.patch.unaffected
         )
         return matchups([self.before, self.after], rules, fresh_only=self.paired)
 
@@ -122,12 +153,12 @@ class _Benchmark:
 
     def _parents_own(self) -> set[str]:
         """The implementations that the parent's own suite validates."""
-        if self.name not in self.parent.benchmarks:
+        if self.old_name not in self.parent.benchmarks:
             return set()
         if declared := self.before.one(events.Declared):
             return set(declared.implementations)
-        if self.before.status == "skipped":
-            return set()
+        if self.before.status == "skipped":  # under a new name, it is the patch's version that was skipped there
+            return {""} if self.old_name != self.name else set()
         excused = self.before.declared("unsupported") | self.before.declared("expected_difference")
         return set(self.before.description.implementations) - excused or {""}
 
@@ -176,7 +207,7 @@ class _Benchmark:
         return work.changed_result(self.before, self.after, self._matchups[name].rival, name) if repeated else ""
 
     def _is_rewritten(self) -> bool:
-        old = self.parent.benchmarks.get(self.name)
+        old = self.parent.benchmarks.get(self.old_name)
         return old is None or old.hashes != self.patch.benchmarks[self.name].hashes
 
     def _timed(self, name: str) -> BenchmarkFinding:
@@ -260,7 +291,7 @@ class _Benchmark:
         if differing := differences(self.parent.header.environment, self.run.environment):
             return Judgement(verdict="unpaired", needs=f"the environments differ in {differing[0][0]}")
         judgement = judge_separately(self.before, self.after, name, self._matchups[name])
-        same_code = "" != self.parent.benchmarks[self.name].code == self.patch.benchmarks[self.name].code
+        same_code = "" != self.parent.benchmarks[self.old_name].code == self.patch.benchmarks[self.name].code
         return Judgement(verdict="unaffected") if same_code and judgement.verdict != "slower" else judgement
 
     def _memory(self, name: str) -> Iterator[BenchmarkFinding]:
@@ -284,7 +315,10 @@ class _Benchmark:
             )
 
     def _finding(self, reason: BenchmarkReason, **fields: Any) -> BenchmarkFinding:
-        return BenchmarkFinding(id=self.name, reason=reason, decision=_ruling_for(reason), **fields)
+        renamed_from = None if self.old_name == self.name else self.old_name
+        return BenchmarkFinding(
+            id=self.name, reason=reason, decision=_ruling_for(reason), renamed_from=renamed_from, **fields
+        )
 
 
 def _remedy(case: CaseRecord, pairs: int, spent_s: float) -> str:

@@ -6,15 +6,19 @@ from ...record import events
 from ...record.decision import ChangeSummary
 from .sides import RecordedSide
 
+MAX_NAMED_CHECKS = 8
+
 
 def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
     changes = {one.id: one for line in patch.record.lines.all(events.Changes) for one in line.changes}
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for reach in patch.reaches.values():
+    checks: dict[str, list[str]] = defaultdict(list)
+    for reach in sorted(patch.reaches.values(), key=lambda one: (one.kind, one.check)):
         # A check that could only call a function on some later call has not run it.
         felt = (name for name in reach.reached if name in changes)
         for name in (*reach.ran, *(one for one in felt if changes[one].kind != "function" or changes[one].at_import)):
             counts[name][reach.kind] += 1
+            checks[name].append(reach.check)
     return [
         ChangeSummary(
             id=name,
@@ -24,6 +28,7 @@ def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
             kind=change.kind,
             line=change.line,
             in_spec=change.in_spec,
+            reached_by=checks[name][:MAX_NAMED_CHECKS],
         )
         for name, change in sorted(changes.items())
     ]

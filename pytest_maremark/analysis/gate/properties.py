@@ -3,27 +3,31 @@
 from collections.abc import Iterator
 
 from ...record.decision import PropertyFinding, PropertyReason, Ruling
-from ...record.events import FailsOnParent, LostCoverage, OldSpec, PlannedProperty, Property
+from ...record.events import Example, FailsOnParent, LostCoverage, OldSpec, PlannedProperty, Property
+from ...settings import SpecReview
 from ..intervals import sign_test
 from ..work import first_difference
 from .sides import PropertyRun, RecordedSide, in_words, renames, witnesses_of
 from .tests import credit
 
 _ABSENT = PropertyRun(PlannedProperty(id="", spec_hash="", fixture_hash=""))
-_SAME_SPEC_PASSES = ("both_pass", "parent_fail_cleared")
 
 
 def judge_properties(parent: RecordedSide, patch: RecordedSide) -> Iterator[PropertyFinding]:
     old_names = renames(*((entry.plan for entry in side.properties.values()) for side in (parent, patch)))
     old_specs = {line.property_id: line for line in patch.record.lines.all(OldSpec)}
+    examples = {line.property_id: line for line in patch.record.lines.all(Example)}
+    policy = parent.header.spec_review
     fixes = {line.check: line.cause for line in parent.record.lines.all(FailsOnParent)}
     lost = {line.property_id: line.functions for line in patch.record.lines.all(LostCoverage)}
     for name in sorted((parent.properties.keys() - old_names.values()) | patch.properties.keys()):
         old_name = old_names.get(name, name)
         before, after = parent.properties.get(old_name, _ABSENT), patch.properties.get(name, _ABSENT)
-        reason, ruling = ("unaffected", "accept") if name in patch.unaffected else _row(before, after)
-        same_hash_seed = parent.header.hash_seed == patch.header.hash_seed is not None
-        difference = changed_draws(before, after) if same_hash_seed and reason in _SAME_SPEC_PASSES else ""
+        old = old_specs.get(old_name)
+        reason, ruling = ("unaffected", "accept") if name in patch.unaffected else _row(before, after, old, policy)
+        difference = ""
+        if ruling == "accept" and parent.header.hash_seed == patch.header.hash_seed is not None:
+            difference = old.other_inputs if old else changed_draws(before, after)
         if difference:
             reason, ruling = "inputs_changed", "spec_review"
         finding = PropertyFinding(
@@ -35,9 +39,13 @@ def judge_properties(parent: RecordedSide, patch: RecordedSide) -> Iterator[Prop
             renamed_from=old_names.get(name),
         )
         if difference:
-            finding.detail = f"its spec is the same, but it is given other inputs: {difference}"
+            finding.detail = f"the same spec is given other inputs: {difference}"
         elif reason not in ("both_pass", "unaffected"):
-            _explain(finding, before, after, old_specs.get(old_name))
+            _explain(finding, before, after, old)
+        elif old:
+            finding.detail = "its spec only asks for more"
+        if name in examples:
+            _add_example(finding, examples[name])
         if name in fixes and not after.failures:
             finding.detail = "; ".join(filter(None, (credit(fixes[name]), finding.detail)))
         if reason == "both_pass" and name in lost:
@@ -46,7 +54,9 @@ def judge_properties(parent: RecordedSide, patch: RecordedSide) -> Iterator[Prop
         yield finding
 
 
-def _row(parent: PropertyRun, patch: PropertyRun) -> tuple[PropertyReason, Ruling | None]:
+def _row(
+    parent: PropertyRun, patch: PropertyRun, old: OldSpec | None, policy: SpecReview
+) -> tuple[PropertyReason, Ruling | None]:
     failed_before, failed_after = ({line.seed for line in side.failures} for side in (parent, patch))
     if not parent.results:
         if not patch.results:
@@ -54,10 +64,14 @@ def _row(parent: PropertyRun, patch: PropertyRun) -> tuple[PropertyReason, Rulin
         return ("new_property_failed", "reject") if failed_after else ("new_property", "accept")
     if not failed_after and {line.seed for line in parent.results} - {line.seed for line in patch.results}:
         return "property_removed", "spec_review"
-    if parent.plan.hashes != patch.plan.hashes:
-        return "spec_changed", "reject" if failed_after else "spec_review"
-    if not failed_after and changed_helpers(parent.plan, patch.plan):
-        return "spec_changed", "spec_review"
+    rewritten, helpers = parent.plan.hashes != patch.plan.hashes, changed_helpers(parent.plan, patch.plan)
+    if rewritten and failed_after:
+        return "spec_changed", "reject"
+    old_holds = old is not None and old.passed >= len(parent.results) and not old.failed
+    if (rewritten or helpers) and not failed_after and not (old and old_holds and old.strengthened):
+        # The old version leans on the patch's helpers, so it says nothing about a change to those.
+        is_excused = policy == "old_spec_fails" and old_holds and not helpers
+        return "spec_changed", "accept" if is_excused else "spec_review"
     if not failed_after and _lost_subtests(parent, patch):
         return "property_removed", "spec_review"
     if not failed_before:
@@ -123,15 +137,31 @@ def _counts(side: PropertyRun) -> dict[str, int]:
     return {"pass": len(side.results) - failed, "fail": failed}
 
 
+def telling_failure(parent: PropertyRun | None, patch: PropertyRun) -> tuple[Property, str]:
+    """The one that is most clearly the patch's own, with its witness."""
+    known, failed_before = (parent or _ABSENT).witnesses, {line.seed for line in (parent or _ABSENT).failures}
+    shown = min(patch.failures, key=lambda line: (witnesses_of(line) <= known, line.seed in failed_before))
+    return shown, min(witnesses_of(shown), key=lambda one: (one in known, one != shown.witness, one))
+
+
+def _add_example(finding: PropertyFinding, line: Example) -> None:
+    finding.example, finding.paste = line.input, line.paste
+    finding.assertion = "\n".join(filter(None, (line.assertion, line.message.partition("\n")[0])))
+    if line.repeats:
+        kind = "follows the input" if line.failed_on_patch == line.repeats else "comes and goes"
+        counts = (
+            f"{line.failed_on_patch} of {line.repeats} repeats fail on the patch, {line.failed_on_parent} on the parent"
+        )
+        finding.repeats = f"the failure {kind}: {counts}"
+
+
 def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, old: OldSpec | None) -> None:
     remarks = []
     if failures := patch.failures:
-        known, failed_before = parent.witnesses, {line.seed for line in parent.failures}
+        failed_before = {line.seed for line in parent.failures}
         finding.witnesses = sorted(patch.witnesses)
         finding.patch_only_seeds = [line.seed for line in failures if line.seed not in failed_before]
-        # Show the failure that is most clearly the patch's own.
-        shown = min(failures, key=lambda line: (witnesses_of(line) <= known, line.seed in failed_before))
-        witness = min(witnesses_of(shown), key=lambda one: (one in known, one != shown.witness, one))
+        shown, witness = telling_failure(parent, patch)
         remarks.append(in_words(witness, shown.failure if witness == shown.witness else None))
         if shown.failure:
             finding.reproduce = [shown.failure.replay_command, *shown.failure.replay_arguments]

@@ -1,12 +1,15 @@
 """The decision, as a pure function of two records."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+
+from msgspec import structs
 
 from ...record import events
 from ...record.contents import Record
 from ...record.decision import EXIT_CODES, Binding, Contract, Decision, RecordReference, Ruling, SuiteFinding
 from ...record.text import digest
-from . import completeness
+from . import completeness, tickets
 from .benchmarks import judge_benchmarks
 from .changes import summarize_changes
 from .properties import judge_properties
@@ -44,7 +47,10 @@ def score(
         decision.suite = [*_collection(parent, patch), *_settings(parent, patch), *_sessions(parent, patch)]
         decision.notes = sorted(set(_notes(parent, patch)))
         decision.binding = Binding(parent_sha=parent.header.tree.revision, patch_content=patch.header.tree.content)
+        decision.spec_edits = _spec_edits(decision, patch)
         problems = list(_unjudged(decision, strict or parent.header.strict, one_shard))
+    elif _is_a_partial_run(parent, patch):
+        _judge_what_was_finished(decision, parent, patch)
     if len(problems) > MAX_LISTED_PROBLEMS:
         problems[MAX_LISTED_PROBLEMS:] = [f"and {len(problems) - MAX_LISTED_PROBLEMS} more"]
     decision.incomplete = problems
@@ -54,7 +60,46 @@ def score(
     decision.decision = "incomplete" if problems else next(ruling for ruling in precedence if ruling in rulings)
     reasons = {finding.reason for finding in decision.blocking or decision.findings}
     decision.reasons = ["incomplete"] if problems else sorted(reasons)
+    tickets.bind(decision, parent, patch)
     return decision
+
+
+def _spec_edits(decision: Decision, patch: RecordedSide) -> list[events.SpecEdit]:
+    changed = {one.id for one in decision.properties if one.reason == "spec_changed"}
+    edits = (
+        structs.replace(line, properties=sorted(changed.intersection(line.properties)))
+        for line in patch.record.lines.all(events.SpecEdit)
+    )
+    joined: dict[tuple[str, str], list[str]] = defaultdict(list)  # each shard has its own properties
+    first = {}
+    for edit in edits:
+        joined[edit.part, edit.diff] += edit.properties
+        first[edit.part, edit.diff] = edit
+    return [structs.replace(first[key], properties=sorted(names)) for key, names in sorted(joined.items()) if names]
+
+
+def _is_a_partial_run(*sides: RecordedSide) -> bool:
+    readable = all(side.runs and (side.record.torn_tail or not side.record.problems) for side in sides)
+    paired = readable and [(side.header.side, side.header.pairing) for side in sides] == [
+        (side.name, sides[0].header.pairing) for side in sides
+    ]
+    return paired and any(side.record.partial for side in sides)
+
+
+def _judge_what_was_finished(decision: Decision, parent: RecordedSide, patch: RecordedSide) -> None:
+    def is_finished(name: str, side: RecordedSide) -> bool:
+        if run := side.properties.get(name):
+            return len(run.results) + len(run.skips) == len(run.seeds)
+        return name in side.record.cases and side.record.cases[name].status is not None
+
+    planned = {*patch.properties, *patch.benchmarks}
+    finished = {name for name in planned if is_finished(name, parent) and is_finished(name, patch)} | patch.unaffected
+    decision.properties = [one for one in judge_properties(parent, patch) if one.id in finished]
+    decision.benchmarks = [one for one in judge_benchmarks(parent, patch) if one.id in finished]
+    decision.tests = [
+        one for one in judge_tests(parent, patch) if one.reason == "passed" or sum(one.parent.values()) > 3
+    ]
+    decision.not_judged = sorted((planned | patch.tests) - {one.id for one in decision.findings})
 
 
 def _hash_of_headers(*sides: RecordedSide) -> str:
@@ -129,8 +174,6 @@ def _sessions(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFindin
 def _notes(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
     for side in (parent, patch):
         yield from (note.text for note in side.record.lines.all(events.Note))
-    if patch.header.pairing and parent.header.tree.dependencies != patch.header.tree.dependencies:
-        yield "dependency declarations changed, but both sides ran on one set of dependencies: the installed one"
     if parent.header.tree.native != patch.header.tree.native and any(one.failures for one in patch.properties.values()):
         yield "the patch changes native sources: rebuild before you reproduce a failure, or the old build will run"
     if parent.header.hash_seed is None or parent.header.hash_seed != patch.header.hash_seed:

@@ -8,6 +8,7 @@ from ...record.contents import Record
 from ...record.events import (
     Drawn,
     Failure,
+    Planned,
     PlannedBenchmark,
     PlannedProperty,
     Property,
@@ -80,11 +81,11 @@ class RecordedSide:
         return self.runs[0]
 
 
-def renames(parent: Iterable[PlannedProperty], patch: Iterable[PlannedProperty]) -> Mapping[str, str]:
-    """For each property that was only renamed or moved, its id on the parent."""
+def renames(parent: Iterable[Planned], patch: Iterable[Planned]) -> Mapping[str, str]:
+    """For each check that was only renamed or moved, its id on the parent."""
     before, after = ({planned.id: planned for planned in side} for side in (parent, patch))
 
-    def identity(planned: PlannedProperty) -> tuple[str, str]:
+    def identity(planned: Planned) -> tuple[str, str]:
         return planned.spec_hash, planned.id.partition("::")[2].partition("[")[2]
 
     gone = defaultdict(list)

@@ -3,6 +3,8 @@
 import datetime
 from collections.abc import Mapping
 
+from msgspec import structs
+
 from ...errors import MaremarkError
 from ...record.decision import (
     MAX_TICKET_DAYS,
@@ -15,6 +17,8 @@ from ...record.decision import (
     Ticket,
     TicketReview,
 )
+from ...record.text import digest
+from .sides import RecordedSide
 
 HEADROOM = 1.03
 """Above the signed interval, so that a rerun of the same slowdown stays covered."""
@@ -26,7 +30,7 @@ def _name(finding: Finding) -> str:
 
 def _cover_for(finding: Finding) -> Cover | None:
     """None for a finding that no ticket may cover."""
-    cover = Cover(id=_name(finding), reason=finding.reason)
+    cover = Cover(id=_name(finding), reason=finding.reason, bound_to=finding.bound_to)
     if isinstance(finding, PropertyFinding | TestFinding) and finding.reason == "shared_variant":
         cover.witnesses = finding.witnesses
     elif isinstance(finding, BenchmarkFinding) and finding.reason in ("slower", "more_memory"):
@@ -36,6 +40,36 @@ def _cover_for(finding: Finding) -> Cover | None:
     elif finding.decision not in ("spec_review", "propose_freeze"):
         return None
     return cover
+
+
+def bind(decision: Decision, parent: RecordedSide, patch: RecordedSide) -> None:
+    if decision.decision != "incomplete":
+        for finding in decision.blocking:
+            subject = _subject_of(finding, parent, patch)
+            finding.bound_to = digest(subject) if all(subject) else ""
+        decision.signable = bool(decision.binding.parent_sha and decision.blocking)
+        decision.signable &= all(map(_cover_for, decision.blocking))
+
+
+def _subject_of(finding: Finding, parent: RecordedSide, patch: RecordedSide) -> list[object]:
+    """What must stay the same for a signature to hold. Anything empty in it is not known."""
+    if finding.reason == "settings_changed":
+        return [finding.detail]
+    if finding.reason == "shared_variant" or not isinstance(finding, PropertyFinding | BenchmarkFinding):
+        return [parent.header.tree.code, patch.header.tree.code]
+    names = ((parent, finding.renamed_from or finding.id), (patch, finding.id))
+    plans = [
+        side.properties[name].plan if name in side.properties else side.benchmarks.get(name) for side, name in names
+    ]
+    specs = [plan and (plan.hashes, getattr(plan, "helpers", None)) for plan in plans]
+    if finding.reason == "spec_changed" or plans[1] is None:
+        return [specs]
+    if finding.id in patch.reaches:
+        return [specs, patch.reaches[finding.id].code]
+    return [
+        specs,
+        *(getattr(plan, "code", "") or side.header.tree.code for plan, (side, _) in zip(plans, names, strict=True)),
+    ]
 
 
 def sign(
@@ -93,26 +127,31 @@ def _covers(cover: Cover, finding: Finding) -> bool:
 
 
 def review(decision: Decision, tickets: Mapping[str, Ticket | str], today: datetime.date) -> TicketReview:
-    """`tickets` holds, by file name, a ticket or the reason why that file is none."""
+    """`tickets` holds, by file name, a ticket or the reason why that file is none. Marks what they cover."""
     if decision.decision == "incomplete":
         return TicketReview(granted=False, notes=["no ticket covers an incomplete run"])
     if not decision.blocking:
         return TicketReview(granted=False, notes=[])
-    notes = [] if tickets else ["there is no ticket"]
-    sound = {}
+    notes, sound = [] if tickets else ["there is no ticket"], {}
+    blocking = {(_name(one), str(one.reason)): one.bound_to for one in decision.blocking}
     for name, ticket in tickets.items():
         if isinstance(ticket, str):
             notes.append(ticket)
-        elif ticket.binding != decision.binding or not ticket.binding.patch_content:
-            other = "parent commit" if ticket.binding.parent_sha != decision.binding.parent_sha else "patch"
-            notes.append(f"{name} grants nothing: it was signed for another {other}")
+            continue
+        listed = [cover for cover in ticket.covers if (cover.id, cover.reason) in blocking]
+        same_patch = ticket.binding == decision.binding and ticket.binding.patch_content
+        bound = [one for one in listed if same_patch or "" != one.bound_to == blocking[one.id, one.reason]]
+        if not (bound or same_patch):
+            if listed or len(tickets) == 1:  # the others are those of patches that were merged
+                notes.append(f"{name} grants nothing: it was signed for another patch")
         elif flaw := flaw_of(ticket, today):
             notes.append(f"{name} grants nothing: {flaw}")
         else:
-            sound[name] = ticket
+            sound[name] = structs.replace(ticket, covers=bound)
     covers = [cover for ticket in sound.values() for cover in ticket.covers]
-    uncovered = [one for one in decision.blocking if not any(_covers(cover, one) for cover in covers)]
-    if not uncovered:
+    for finding in decision.blocking:
+        finding.covered = any(_covers(cover, finding) for cover in covers)
+    if not (uncovered := [one for one in decision.blocking if not one.covered]):
         return TicketReview(
             granted=True,
             notes=[
@@ -124,7 +163,7 @@ def review(decision: Decision, tickets: Mapping[str, Ticket | str], today: datet
         if _cover_for(finding) is None:
             notes.append(f"no ticket can cover {finding.reason} of {_name(finding)}")
         elif sound:
-            listed = any((cover.id, cover.reason) == (_name(finding), finding.reason) for cover in covers)
-            why = "goes beyond what was signed" if listed else "is not listed"
+            is_listed = any((cover.id, cover.reason) == (_name(finding), finding.reason) for cover in covers)
+            why = "goes beyond what was signed" if is_listed else "is not listed"
             notes.append(f"nothing is granted: {finding.reason} of {_name(finding)} {why}")
     return TicketReview(granted=False, notes=notes)

@@ -56,9 +56,9 @@ class BenchmarkFixture:
         if not self._attempt.context.recording:
             return function(*args, **kwargs)
         plan = Rounds(function, args, kwargs)
-        return self._measure(sys._getframe(1), plan, repeatable=not plan.iterators)
+        return self.measure(sys._getframe(1), plan, repeatable=not plan.iterators)
 
-    def _measure(self, caller: FrameType, plan: Rounds, *, repeatable: bool) -> Any:
+    def measure(self, caller: FrameType, plan: Rounds, *, repeatable: bool) -> Any:
         __tracebackhide__ = True
         if repeatable:
             job = functools.partial(run_benchmark, self._attempt, lone_call(plan.target, plan.args, plan.kwargs))
@@ -92,9 +92,7 @@ class BenchmarkFixture:
         if not self._attempt.context.recording:
             with plan.arguments() as (args, kwargs):
                 return target(*args, **kwargs)
-        return self._measure(
-            sys._getframe(1), plan, repeatable=rounds > 1 and not (setup or teardown or plan.iterators)
-        )
+        return self.measure(sys._getframe(1), plan, repeatable=rounds > 1 and not (setup or teardown or plan.iterators))
 
     @property
     def stats(self) -> Metadata | None:
@@ -136,10 +134,10 @@ def timing_whole_test(item: pytest.Item) -> Iterator[None]:
     @functools.wraps(test)
     def timed(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        return fixture._measure(sys._getframe(), Rounds(test, args, kwargs, is_whole_test=True), repeatable=repeatable)
+        return fixture.measure(sys._getframe(), Rounds(test, args, kwargs, is_whole_test=True), repeatable=repeatable)
 
     def timed_with_its_loop() -> None:
-        fixture._measure(sys._getframe(), Rounds(run, (), {}, is_whole_test=True), repeatable=False)
+        fixture.measure(sys._getframe(), Rounds(run, (), {}, is_whole_test=True), repeatable=False)
 
     with pytest.MonkeyPatch.context() as patch:
         if inspect.iscoroutinefunction(test) or hasattr(test, "hypothesis"):

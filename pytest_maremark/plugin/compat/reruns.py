@@ -6,6 +6,7 @@ for, and further samples come from running the test again, with new fixtures.
 
 import contextlib
 import inspect
+import sys
 import tracemalloc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from ...experiment.lazy import Drained, is_async_lazy, is_lazy
 from ...experiment.loop import Batch, RunnerFailed
 from ...experiment.outcomes import Outcome
 from ...experiment.snapshot import fresh_copy, state
+from ...experiment.streams import kept_open
 from ...experiment.timer import FirstCallClock, Preemption, clock_of, untraced, without_log_capture
 from ...experiment.work import Ran, noting_code
 from ...record import events
@@ -98,7 +100,7 @@ class Rerun:
         batches: list[Batch] = []
         # An iterator that every round shares is spent after the first.
         rounds = 1 if plan.iterators else plan.warmup_rounds + plan.rounds
-        with contextlib.closing(loop):
+        with contextlib.closing(loop), kept_open(sys.stdout, sys.stderr):
             for _ in range(rounds):
                 with plan.arguments() as (args, kwargs):
                     before = state(plan.used)

@@ -18,13 +18,16 @@ def is_inside(path: str, folder: str) -> bool:
 class TreeFinder:
     maremark_finder = True
 
-    def __init__(self, tree: str, packages: dict[str, str], roots: list[str], others: list[str]) -> None:
+    def __init__(
+        self, tree: str, packages: dict[str, str], roots: list[str], others: list[str], import_log: str
+    ) -> None:
         self.tree = tree
         self.packages = packages
         """By module name, its place in the tree."""
         self.roots = roots
         self.others = others
         """The repository's other checkouts."""
+        self.import_log = import_log
         self.borrowed: dict[str, str] = {}
         """Build products that the tree lacks, with the file that stood in."""
 
@@ -50,6 +53,9 @@ class TreeFinder:
         return self.tree + path[len(home) :] if home in self.others else None
 
     def find_spec(self, name: str, path: list[str] | None = None, target: None = None) -> ModuleSpec | None:
+        if self.import_log and "." not in name and os.path.isdir(self.tree):
+            with open(self.import_log, "a", encoding="utf-8") as log:
+                log.write(f"{name}\n")
         if name in self.packages:
             place = os.path.join(self.tree, self.packages[name])
             return spec_from_file_location(name, place if place.endswith(".py") else os.path.join(place, "__init__.py"))

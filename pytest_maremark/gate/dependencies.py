@@ -1,0 +1,133 @@
+"""The stage that gives each side its own version of a dependency, once a check is seen to import it."""
+
+import functools
+import importlib.util
+import re
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+
+from packaging.utils import canonicalize_name
+
+from ..errors import TreeFailed
+from ..record import events
+from ..spec.layout import Layout, SpecRules
+from ..trees import dependencies
+from ..trees.checkouts import Checkout
+from ..trees.dependencies import THE_SAME_ON_BOTH_SIDES, Bump, installed, installed_version, with_all_they_need
+from ..trees.imports import is_auxiliary
+from ..trees.installing import Installer, NotToBeHad, lay
+from ..trees.locks import Pin
+from .trees import Side, Trees
+
+_IMPORT = re.compile(rb"(?m)(?:^|[;:])[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))")
+
+
+def missing_dependencies(trees: Trees) -> Iterator[Bump]:
+    """Those that are not installed at all, and that a tree's code imports."""
+    absent = [bump for bump in _waiting(trees) if bump.name not in installed()]
+    missing = [set(filter(_is_missing, _imports_of(tree))) for tree in (trees.parent, trees.patch)] if absent else []
+    for bump in absent:
+        plain = bump.name.replace("-", "")
+        by_name = any(name.lower().replace("_", "") in plain for name in missing[0] | missing[1])
+        # An import's name need not be its distribution's, as with PIL.
+        comes_or_goes_with_one = any(
+            bump.pins[side] and not bump.pins[1 - side] and missing[side] - missing[1 - side] for side in (0, 1)
+        )
+        if by_name or comes_or_goes_with_one:
+            yield bump
+
+
+def imported_dependencies(trees: Trees, parent: Side, patch: Side) -> list[Bump]:
+    """Those that have been imported so far in the installed version, which voids all that has run."""
+    if not (waiting := _waiting(trees)):
+        return []
+    logged = trees.import_log.read_text(encoding="utf-8").split() if trees.import_log.exists() else []
+    modules = {name.partition(".")[0] for name in (*logged, *parent.collected.imported, *patch.collected.imported)}
+    imported, ours = _distributions_of(modules), with_all_they_need(["pytest-maremark"])
+    if any(bump.name in imported & ours for bump in waiting):  # pytest and we import these, whatever the checks do
+        named = _distributions_of(_imports_of(trees.parent) | _imports_of(trees.patch))
+        imported &= with_all_they_need(named | (imported - ours), with_extras=True)
+    asked_for = {canonicalize_name(name) for name in logged}
+    return [bump for bump in waiting if bump.name in (imported if bump.name in installed() else asked_for)]
+
+
+def note_what_stays(trees: Trees, patch: Side) -> None:
+    for bump in trees.dependencies.bumps:
+        if bump.name in THE_SAME_ON_BOTH_SIDES:
+            version = installed_version(bump.name)
+            patch.emit(events.Note(text=f"{bump.id} was not tested: both sides run on {bump.name} {version}"))
+    for path in trees.parent.differing(trees.patch):
+        if re.fullmatch(r"(.*/)?[^/]*environment\.ya?ml|(conda-lock\.yml|pixi\.lock)", path):
+            patch.emit(
+                events.Note(text=f"{path} changed, but conda's pins are not read: both sides use what is installed")
+            )
+
+
+def _waiting(trees: Trees) -> list[Bump]:
+    return [one for one in trees.dependencies.bumps if not one.is_laid and one.name not in THE_SAME_ON_BOTH_SIDES]
+
+
+def _imports_of(tree: Checkout) -> set[str]:
+    layout, found = Layout(list(tree.entries), SpecRules()), set[bytes]()
+    for path in tree.entries:
+        if path.endswith(".py") and (layout.is_spec(path) or not is_auxiliary(path.rpartition("/")[0])):
+            for source, names in _IMPORT.findall(
+                (tree.folder / path).read_bytes() if (tree.folder / path).is_file() else b""
+            ):
+                found.update(re.findall(rb"(?:^|,) *(\w+)", source or names))
+    own = {part.removesuffix(".py") for path in tree.entries for part in path.split("/")[-2:] if path.endswith(".py")}
+    return {name.decode() for name in found} - own
+
+
+def _is_missing(module: str) -> bool:
+    return module not in sys.stdlib_module_names and module not in sys.modules and not importlib.util.find_spec(module)
+
+
+@functools.cache
+def _by_module() -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for name, distribution in installed().items():
+        listed = [line.partition(",")[0] for line in (distribution.read_text("RECORD") or "").splitlines()]
+        tops = {re.split(r"[/.]", path)[0] for path in listed} | set(
+            (distribution.read_text("top_level.txt") or "").split()
+        )
+        for top in tops | {name.replace("-", "_")}:
+            found.setdefault(top, set()).add(name)
+    return found
+
+
+def _distributions_of(modules: set[str]) -> set[str]:
+    return {name for module in modules for name in _by_module().get(module, ())}
+
+
+def lay_dependency(trees: Trees, bump: Bump) -> None:
+    """The installed version is copied too, since where a module lies moves its time."""
+    trees.request.progress.stage(f"installing {bump.id}")
+    for side, tree in enumerate((trees.parent, trees.patch)):
+        pending, seen = [(bump.name, bump.pins[side])], {bump.name, *THE_SAME_ON_BOTH_SIDES}
+        for name, pin in pending:
+            if not (distribution := _get(trees, tree, name, pin) if pin else installed().get(name)):
+                continue
+            bump.files |= lay(distribution, tree.folder)
+            if name == bump.name and not (pin and pin.url):
+                bump.versions[side] = distribution.version
+            for need in dependencies.needs_of(distribution) if pin else ():
+                other, wanted = canonicalize_name(need.name), Pin(str(need.specifier), need.url or "")
+                if other not in seen and not wanted.allows(installed_version(other)):
+                    own = trees.dependencies.pins[side].get(other)
+                    pending.append((other, own if own and (own.url or wanted.allows(own.version)) else wanted))
+                    seen.add(other)
+    bump.is_laid = True
+
+
+def _get(trees: Trees, tree: Checkout, name: str, pin: Pin) -> metadata.Distribution:
+    installer = Installer(tree.source.repository / tree.project, trees.dependencies.index, trees.launcher.folder)
+    is_asked_for = name in trees.dependencies.given and not pin.version
+    may_move = is_asked_for or (bool(pin.url) and not (pin.version or re.search(r"@[0-9a-f]{40}$", pin.url)))
+    try:
+        return installer.get(name, pin, afresh=may_move)
+    except NotToBeHad as error:
+        print(error, file=sys.stderr)
+        wanted = f"{name} from its address" if pin.url else pin.requirement(name)
+        raise TreeFailed(f"the {tree.side} needs {wanted}, which uv could not install", tree.side) from None

@@ -1,0 +1,23 @@
+"""The last stage: say why. It has a time limit, and nothing that happens in it can change the verdict."""
+
+from .. import system
+from ..record import events
+from ..record.text import show_error
+from .causes import find_causes
+from .examples import find_examples
+from .first_pass import FirstPass
+from .timing import Timed
+from .trees import Side, Trees
+
+
+def explain(trees: Trees, parent: Side, patch: Side, first: FirstPass, timed: dict[str, Timed]) -> None:
+    if not trees.settings.explain:
+        return
+    try:
+        find_examples(trees, parent, patch, system.seconds() + trees.settings.explain / 2)
+        find_causes(trees, parent, patch, first, timed, system.seconds() + trees.settings.explain / 2)
+    except (Exception, KeyboardInterrupt) as error:
+        ends_a_history = isinstance(error, KeyboardInterrupt) and trees.request.spec_from
+        if trees.request.debug or ends_a_history:
+            raise
+        patch.emit(events.Note(text=f"the explanations are not finished: {show_error(error, 200)}"))

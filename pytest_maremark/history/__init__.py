@@ -1,0 +1,1 @@
+"""Many commits, through the gate."""

@@ -1,0 +1,70 @@
+"""From what Hypothesis prints about a failing example to its input as text, and an `@example` to paste."""
+
+import ast
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..record.events import Example
+from ..record.text import clip
+from .items import Inquiry, Seeded
+from .witness import witnesses
+
+
+class Execution(NamedTuple):
+    """One call of a test's body."""
+
+    error: BaseException | None
+    choices: str
+    """Which `@given` of the test it was, and what it drew. Empty for an `@example`."""
+    printed: Sequence[str]
+    drawn: Collection[str]
+    """The parameters that Hypothesis fills."""
+
+
+def example_of(
+    seeded: Seeded,
+    inquiry: Inquiry,
+    executions: Sequence[Execution],
+    errors: Sequence[BaseException],
+    root: Path,
+    name: str,
+) -> Example:
+    """The last execution that failed as asked is the smallest. `errors` are the test's own."""
+    candidates = [*(Execution(error, "", (), ()) for error in errors), *executions]
+    failed = [(one, witness) for one in candidates if one.error for witness in witnesses(one.error, root, name)]
+    kind = inquiry.witness.partition("#")[0]
+    # In a `@given` that the test runs as it goes, the way from the test to the failure is not yet known.
+    alike = [pair for pair in failed if pair[1].key.partition("#")[0] == kind]
+    alike.sort(key=lambda pair: (pair[0] in executions, pair[1].key == inquiry.witness))
+    execution = alike[-1][0] if alike else next(reversed(executions), Execution(None, "", (), ()))
+    text, paste = _described(execution)
+    return Example(
+        property_id=seeded.property_id,
+        seed=seeded.seed,
+        witness=inquiry.witness,
+        input=clip(text),
+        paste=paste if len(paste) < 2000 else "",
+        assertion=clip(alike[-1][1].statement, 300) if alike else "",
+        message=alike[-1][1].message if alike else "",
+        choices=execution.choices,
+    )
+
+
+def _described(execution: Execution) -> tuple[str, str]:
+    call, *steps = execution.printed or [""]
+    parts = re.split(r"\n    (\w+)=", call.removesuffix("\n)"))[1:]
+    values = {name: text.strip().removesuffix(",") for name, text in zip(parts[::2], parts[1::2], strict=True)}
+    values = {name: text for name, text in values.items() if name in execution.drawn and text != "data(...)"}
+    try:
+        arguments = ", ".join(f"{name}={ast.unparse(ast.parse(text, mode='eval'))}" for name, text in values.items())
+    except (SyntaxError, ValueError, RecursionError):
+        return "\n".join([", ".join(f"{name}={text}" for name, text in values.items()), *steps]), ""
+    is_whole = bool(values) and len(values) == len(execution.drawn)
+    arguments = (
+        re.sub(r"(?<=[=\[( -])(nan|inf)(?=[,\])]|$)", r"float('\1')", arguments) if "'" not in arguments else arguments
+    )
+    return "\n".join(
+        filter(None, [arguments, *([] if is_whole else steps)])
+    ), f"@example({arguments})" if is_whole else ""

@@ -1,0 +1,123 @@
+"""Getting one distribution with uv, into a cache of ours, and laying it over the shared environment in one tree."""
+
+import configparser
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from ..record.text import digest
+from .imports import SITE
+from .locks import Pin
+
+_UV_INDEX_VARIABLES = (
+    "UV_INDEX",
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+    "UV_EXTRA_INDEX_URL",
+    "UV_FIND_LINKS",
+    "UV_CONFIG_FILE",
+)
+_PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index")
+
+
+class NotToBeHad(Exception):
+    """With what the installer said, which may name an index and so stays out of the record."""
+
+
+@dataclass
+class Installer:
+    project: Path
+    """In the user's checkout, where uv finds its settings."""
+    index: Sequence[tuple[str, str]]
+    scratch: Path
+
+    def get(self, name: str, pin: Pin, *, afresh: bool) -> metadata.Distribution:
+        """`afresh` is for a requirement that may mean something else tomorrow."""
+        python = [sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sysconfig.get_platform()]
+        cache = Path(
+            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "maremark", digest([str(self.project), python])
+        )
+        folder = (self.scratch if afresh else cache) / f"{name}-{digest(pin)}"
+        if not folder.is_dir():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as unfinished:
+                self._install(pin.requirement(name), Path(unfinished, name))
+                with contextlib.suppress(OSError):  # another run was quicker
+                    Path(unfinished, name).rename(folder)
+        return next(iter(metadata.distributions(path=[str(folder)])))
+
+    def _install(self, requirement: str, target: Path) -> None:
+        from uv import find_uv_bin
+
+        options = [*self.index, *self._pips_settings()]
+        words = dict.fromkeys(f"{_long(flag)}={value}" if value else flag for flag, value in options)
+        main = [word for word in words if word.startswith("--index-url")][1:]
+        command = [
+            find_uv_bin(),
+            "pip",
+            "install",
+            "--quiet",
+            "--no-deps",
+            "--link-mode=copy",
+            f"--python={sys.executable}",
+        ]
+        command += [f"--target={target}", *(word for word in words if word not in main), "--", requirement]
+        finished = subprocess.run(command, cwd=self.project, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if finished.returncode:
+            raise NotToBeHad(re.sub(r"(?<=://)[^/\s@]*@", "", os.fsdecode(finished.stderr).strip()))
+
+    def _pips_settings(self) -> Iterator[tuple[str, str]]:
+        """uv does not read them. They count where uv has none of its own."""
+        settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+        files = (
+            self.project / "uv.toml",
+            self.project / "pyproject.toml",
+            settings / "uv/uv.toml",
+            Path("/etc/uv/uv.toml"),
+        )
+        has_index = re.compile(
+            rb"(?m)^\s*(\[\[(tool\.uv\.)?index\]\]|(no-index|(extra-)?index-url|find-links|index) *=)"
+        )
+        if any(map(os.environ.get, _UV_INDEX_VARIABLES)) or any(
+            file.is_file() and has_index.search(file.read_bytes()) for file in files
+        ):
+            return
+        parser = configparser.ConfigParser(interpolation=None, strict=False)
+        places: list[Path | str] = ["/etc/xdg/pip", "/etc", Path.home() / ".pip", settings / "pip", sys.prefix]
+        if (named := os.environ.get("PIP_CONFIG_FILE", "")) != os.devnull:
+            parser.read([*(Path(place, "pip.conf") for place in places), named], encoding="utf-8")
+        for key in _PIP_KEYS:
+            configured = parser.get("install", key, fallback=parser.get("global", key, fallback=""))
+            for value in os.environ.get(f"PIP_{key.upper().replace('-', '_')}", configured).split():
+                if key != "no-index" or value.lower() in ("1", "true", "yes", "on"):
+                    yield f"--{key}", "" if key == "no-index" else value
+        yield "--index-strategy", "unsafe-best-match"  # as pip chooses
+
+
+def _long(flag: str) -> str:
+    return {"-i": "--index-url", "-f": "--find-links"}.get(flag, flag)
+
+
+def lay(distribution: metadata.Distribution, tree: Path) -> set[str]:
+    """Returns its files, by their paths in the tree."""
+    site = tree / SITE
+    site.mkdir(parents=True, exist_ok=True)
+    (site.parent / "pyvenv.cfg").touch()  # pytest collects nothing in an environment
+    laid = set()
+    for file in distribution.files or ():
+        source = Path(str(file.locate()))
+        if file.parts[0] not in ("..", "bin") and file.suffix != ".pyc" and not file.is_absolute() and source.is_file():
+            (site / file).parent.mkdir(parents=True, exist_ok=True)
+            (site / file).unlink(missing_ok=True)
+            shutil.copy2(source, site / file)
+            laid.add(f"{SITE}/{file.as_posix()}")
+    return laid

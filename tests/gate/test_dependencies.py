@@ -1,0 +1,80 @@
+"""Each side on its own pins, from a local folder of wheels."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.projects import FAKE_CLOCK
+from tests.wheels import build_wheel, install
+
+TESTS = """
+    import subprocess, sys
+    def test_time(bench):
+        import codec
+        bench(codec.work)
+    def test_child():
+        import codec
+        assert int(subprocess.check_output([sys.executable, "-c", "import codec; print(codec.V)"])) == codec.V
+"""
+
+
+@pytest.fixture
+def wheels(project, monkeypatch):
+    """Version 1 of `codec` and of `linter` is installed."""
+    folder, environment = project.outputs / "wheels", project.outputs / "site-packages"
+    install(build_wheel(folder, "codec", "1", "V = 1\ndef work(): spend(100)"), environment)
+    install(build_wheel(folder, "linter", "1", ""), environment)
+    build_wheel(folder, "codec", "2", "import helper\nV = 2\ndef work(): spend(helper.TIME)", ["helper>=1"])
+    build_wheel(folder, "helper", "1", "TIME = 300")
+    monkeypatch.setenv("PYTHONPATH", str(environment))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    project.commit(
+        {"conftest.py": FAKE_CLOCK, "test_a.py": TESTS, "requirements.txt": "codec==1\nlinter==1\npytest==1\n"}
+    )
+    return folder
+
+
+def test_a_bump_is_judged_in_both_directions_and_named_as_the_cause(project, wheels):
+    installed = sorted(os.listdir(os.environ["PYTHONPATH"]))
+    project.edit("requirements.txt", "codec==1", "codec==2")
+    result = project.against(explain=True)
+    assert result.reasons() == {"test_time": "slower", "test_child": "passed"}
+    assert result.decision["benchmarks"][0]["causes"][0]["function"] == "codec 1 -> 2"
+    assert str(wheels) not in result.record.read_text()
+    project.commit()
+    shutil.rmtree(wheels)
+    project.write({"requirements.txt": "codec==1"})
+    assert project.against().reasons()["test_time"] == "faster"
+    assert [name for name in sorted(os.listdir(os.environ["PYTHONPATH"])) if name != "__pycache__"] == installed
+
+
+def test_a_tool_that_no_check_imports_is_not_installed(project, wheels):
+    project.write({"requirements.txt": "codec==1\nlinter==99\npytest==2\n"})
+    result = project.against()
+    assert (result.code, result.reasons()["test_time"]) == (0, "unaffected")
+    assert "No check reaches: linter 1 -> 99" in result.output
+    assert "pytest 1 -> 2 was not tested" in result.output
+    assert os.listdir(os.environ["XDG_CACHE_HOME"]) == []
+
+
+def test_a_version_that_cannot_be_had_is_incomplete(project, wheels):
+    result = project.against("--maremark-with=codec==99", ref="HEAD")
+    assert (result.code, result.decision["incomplete"][0]) == (
+        12,
+        "the run stopped early: the patch needs codec==99, which uv could not install",
+    )
+
+
+def test_a_removed_dependency_is_still_there_for_the_parent(project, wheels):
+    test = "import lib\ndef test_time(bench): bench(lib.work)"
+    project.commit(
+        {"test_a.py": test, "lib.py": "import helper\ndef work(): spend(helper.TIME)", "requirements.txt": "helper"}
+    )
+    project.write({"lib.py": "def work(): spend(900)", "requirements.txt": ""})
+    result = project.against()
+    assert result.reasons() == {"test_time": "slower"}
+    assert "helper 1 -> none" in result.output

@@ -1,0 +1,79 @@
+"""The GitHub Action's steps, and the manual's CI recipes, against local repositories."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from tests.test_docs import ROOT, blocks
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
+WORKFLOWS = [text for text in blocks("yaml") if "runs-on" in text]
+
+
+def test_the_steps_judge_a_pull_request_in_a_shallow_clone(project, tmp_path):
+    base = project.commit(
+        {"test_a.py": "import lib\ndef test_a(): assert lib.X\ndef test_b(): assert 0", "lib.py": "X = 1"}
+    )
+    project.git("checkout", "-qb", "work")
+    head = project.commit({"lib.py": "X = 0"})
+    project.git("checkout", "-qb", "merge", "main")
+    project.git("merge", "-q", "--no-ff", "work", "-m", "merge")
+    project.git("clone", "-q", "--depth=1", project.path.as_uri(), tmp_path / "clone")
+    project.path = tmp_path / "clone"
+    event = {"pull_request": {"base": {"ref": "main", "sha": base}, "head": {"sha": head}}}
+    (tmp_path / "event").write_text(json.dumps(event))
+    values = {f"inputs.{name}": one["default"] for name, one in ACTION["inputs"].items()}
+    values |= {"runner.temp": str(tmp_path), "inputs.arguments": "-k 'not test_b'"}
+    runner = {
+        "GITHUB_ACTIONS": "true",
+        "GITHUB_EVENT_NAME": "pull_request",
+        "GITHUB_EVENT_PATH": str(tmp_path / "event"),
+    }
+    runner |= {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary"), "GITHUB_OUTPUT": str(tmp_path / "output")}
+    codes = []
+    for step in (step for step in ACTION["runs"]["steps"] if "run" in step):
+        own = {
+            name: re.sub(r"\$\{\{ (\S+) \}\}", lambda m: values[m[1]], text)
+            for name, text in step.get("env", {}).items()
+        }
+        codes.append(project.shell(f"exec >> '{tmp_path}/log'\n{step['run']}", runner | own))
+    assert codes == [0, 1, 0]
+    assert (tmp_path / "summary").read_text().strip().startswith("## REJECT: 1 of 1 check failed")
+    assert (tmp_path / "output").read_text() == "decision=reject\n"
+    assert "::error file=test_a.py,line=2," in (tmp_path / "log").read_text()
+    assert {"parent.jsonl", "patch.jsonl", "decision.json", "report.html"} < {
+        p.name for p in tmp_path.glob("maremark/*")
+    }
+
+
+def test_the_last_job_of_the_shards_always_runs_and_fails_on_a_missing_shard(project):
+    jobs = next(yaml.safe_load(text)["jobs"] for text in WORKFLOWS if "shard" in text)
+    assert jobs["gate"]["if"] == "always()"
+    project.commit({"test_a.py": "def test_a(): pass", "test_b.py": "def test_b(): pass"})
+    project.write({"lib.py": "X = 1"})
+    assert project.pytest("--maremark-against=auto", "--maremark-shard=1/2", "--maremark-out=shards/shard-1").code == 0
+    assert project.shell(jobs["gate"]["steps"][-1]["run"], {}) == 12
+
+
+def test_the_gitlab_recipe_judges_a_merge_request(project):
+    (job,) = next(yaml.safe_load(text) for text in blocks("yaml") if "GIT_DEPTH" in text).values()
+    base = project.commit({"test_a.py": "import lib\ndef test_a(maremark_seed): assert lib.X", "lib.py": "X = 1"})
+    project.commit({"lib.py": "X = 0"})
+    assert project.shell("\n".join(job["script"][1:]), {"CI_MERGE_REQUEST_DIFF_BASE_SHA": base}) == 1
+    assert {"parent.jsonl", "patch.jsonl", "report.html", "junit.xml"} < {p.name for p in project.path.glob("gate/*")}
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_the_action_and_the_workflows_pass_actionlint(project):
+    # actionlint reads an action's inputs where a workflow uses it, but its steps only as a workflow's.
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
+    texts = [yaml.safe_dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}})]
+    texts += [re.sub(r"uses: \S+/pytest-maremark@\S+", "uses: ./", text) for text in WORKFLOWS]
+    project.write({f".github/workflows/{number}.yml": text for number, text in enumerate(texts)})
+    shutil.copy(ROOT / "action.yml", project.path)
+    assert subprocess.run(["actionlint"], cwd=project.path, check=False).returncode == 0
