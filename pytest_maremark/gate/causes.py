@@ -11,7 +11,6 @@ from msgspec import structs
 from .. import system
 from ..analysis import causes, work
 from ..analysis.gate.benchmarks import judge_benchmarks
-from ..analysis.gate.sides import RecordedSide
 from ..reach.changes import Edit
 from ..reach.undoing import without
 from ..record import events
@@ -48,9 +47,7 @@ def find_causes(
 ) -> None:
     if not any(one.tracker.seems_moved for one in timed.values()):
         return
-    findings = judge_benchmarks(
-        RecordedSide("parent", parent.recording.record), RecordedSide("patch", patch.recording.record)
-    )
+    findings = judge_benchmarks(parent.so_far(), patch.so_far())
     moved = [one for one in findings if one.reason in ("slower", "faster") and one.ratio]
     edits = {edit.id: edit for edit in first.selection.edits}
     questions = []

@@ -46,7 +46,8 @@ def imported_dependencies(trees: Trees, parent: Side, patch: Side) -> list[Bump]
     modules = {name.partition(".")[0] for name in (*logged, *parent.collected.imported, *patch.collected.imported)}
     imported, ours = _distributions_of(modules), with_all_they_need(["pytest-maremark"])
     if any(bump.name in imported & ours for bump in waiting):  # pytest and we import these, whatever the checks do
-        named = _distributions_of(_imports_of(trees.parent) | _imports_of(trees.patch))
+        texts = (text for tree in (trees.parent, trees.patch) for text in _sources(tree))
+        named = _distributions_of({word.decode() for text in texts for word in set(re.findall(rb"\w+", text))})
         imported &= with_all_they_need(named | (imported - ours), with_extras=True)
     asked_for = {canonicalize_name(name) for name in logged}
     return [bump for bump in waiting if bump.name in (imported if bump.name in installed() else asked_for)]
@@ -68,16 +69,19 @@ def _waiting(trees: Trees) -> list[Bump]:
     return [one for one in trees.dependencies.bumps if not one.is_laid and one.name not in THE_SAME_ON_BOTH_SIDES]
 
 
-def _imports_of(tree: Checkout) -> set[str]:
-    layout, found = Layout(list(tree.entries), SpecRules()), set[bytes]()
+def _sources(tree: Checkout) -> Iterator[bytes]:
+    """Of the code and the spec, without scripts and documents."""
+    layout = Layout(list(tree.entries), SpecRules())
     for path in tree.entries:
-        if path.endswith(".py") and (layout.is_spec(path) or not is_auxiliary(path.rpartition("/")[0])):
-            for source, names in _IMPORT.findall(
-                (tree.folder / path).read_bytes() if (tree.folder / path).is_file() else b""
-            ):
-                found.update(re.findall(rb"(?:^|,) *(\w+)", source or names))
-    own = {part.removesuffix(".py") for path in tree.entries for part in path.split("/")[-2:] if path.endswith(".py")}
-    return {name.decode() for name in found} - own
+        is_run = layout.is_spec(path) or not is_auxiliary(path.rpartition("/")[0])
+        if path.endswith(".py") and is_run and (tree.folder / path).is_file():
+            yield (tree.folder / path).read_bytes()
+
+
+def _imports_of(tree: Checkout) -> set[str]:
+    statements = (found for text in _sources(tree) for found in _IMPORT.findall(text))
+    names = {name for source, listed in statements for name in re.findall(rb"(?:^|,) *(\w+)", source or listed)}
+    return {name.decode() for name in names} - tree.pins().packages.keys()
 
 
 def _is_missing(module: str) -> bool:

@@ -7,7 +7,6 @@ from msgspec import structs
 
 from .. import system
 from ..analysis.gate.properties import judge_properties, telling_failure
-from ..analysis.gate.sides import RecordedSide
 from ..properties.items import Inquiry
 from ..record import events
 from ..record.contents import Record
@@ -21,7 +20,7 @@ _SHRINK_S = 4
 
 
 def find_examples(trees: Trees, parent: Side, patch: Side, deadline: float) -> None:
-    before, after = RecordedSide("parent", parent.recording.record), RecordedSide("patch", patch.recording.record)
+    before, after = parent.so_far(), patch.so_far()
     broken = [one for one in judge_properties(before, after) if one.witnesses and one.decision != "accept"]
     items = []
     for finding in sorted(broken, key=lambda one: one.decision != "reject")[:MOST_PROPERTIES]:

@@ -1,5 +1,7 @@
 """The last stage: say why. It has a time limit, and nothing that happens in it can change the verdict."""
 
+import traceback
+
 from .. import system
 from ..record import events
 from ..record.text import show_error
@@ -17,7 +19,8 @@ def explain(trees: Trees, parent: Side, patch: Side, first: FirstPass, timed: di
         find_examples(trees, parent, patch, system.seconds() + trees.settings.explain / 2)
         find_causes(trees, parent, patch, first, timed, system.seconds() + trees.settings.explain / 2)
     except (Exception, KeyboardInterrupt) as error:
-        ends_a_history = isinstance(error, KeyboardInterrupt) and trees.request.spec_from
-        if trees.request.debug or ends_a_history:
+        if isinstance(error, KeyboardInterrupt) and trees.request.spec_from:  # it ends the whole history
             raise
+        if trees.request.debug:
+            traceback.print_exc()
         patch.emit(events.Note(text=f"the explanations are not finished: {show_error(error, 200)}"))

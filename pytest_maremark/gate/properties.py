@@ -6,7 +6,7 @@ import itertools
 from msgspec import structs
 
 from ..analysis.gate.properties import changed_draws, seeds_drawn_differently
-from ..analysis.gate.sides import PropertyRun, RecordedSide, renames
+from ..analysis.gate.sides import PropertyRun, renames
 from ..reach.names import Names
 from ..reach.selection import functions_in
 from ..reach.tracing import Trace
@@ -44,7 +44,7 @@ def run_properties(trees: Trees, parent: Side, patch: Side, first: FirstPass) ->
     trees.run_each(traced, before, functools.partial(finished, parent), started=parent.emit)
     trees.run_each(trees.assignment(trees.patch), after, functools.partial(finished, patch), started=patch.emit)
     _note_lost_coverage(trees, patch, first, traces)
-    old_names, after_all = renames(old, new), RecordedSide("patch", patch.recording.record).properties
+    old_names, after_all = renames(old, new), patch.so_far().properties
     draw_again(trees, parent, {old_names.get(name, name): run for name, run in after_all.items()})
 
 
@@ -60,7 +60,7 @@ def _note_lost_coverage(trees: Trees, patch: Side, first: FirstPass, on_parent: 
 
 def draw_again(trees: Trees, parent: Side, on_patch: dict[str, PropertyRun]) -> None:
     """Where the sides drew differently, ask whether the parent repeats its own draws."""
-    before, seeds = RecordedSide("parent", parent.recording.record), []
+    before, seeds = parent.so_far(), []
     for name, new in on_patch.items():
         old = before.properties.get(name)
         if old and not new.failures and old.plan.hashes == new.plan.hashes and changed_draws(old, new):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..analysis.gate.properties import changed_draws, changed_helpers
-from ..analysis.gate.sides import PropertyRun, RecordedSide, renames
+from ..analysis.gate.sides import PropertyRun, renames
 from ..record import events
 from ..record.contents import Record
 from ..record.events import PlannedProperty
@@ -39,7 +39,7 @@ def review_specs(trees: Trees, parent: Side, patch: Side) -> None:
     for drawn in record.lines.all(events.Drawn):
         runs[drawn.property_id].drawn.append(drawn)
     draw_again(trees, parent, runs)
-    on_parent = RecordedSide("parent", parent.recording.record).properties
+    on_parent = parent.so_far().properties
     for name, run in runs.items():
         messages = [line.failure.message.partition("\n")[0] for line in run.failures if line.failure]
         line_of_old = events.OldSpec(

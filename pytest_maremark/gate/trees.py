@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from ..analysis.gate.sides import RecordedSide
 from ..properties.items import Seeded, replay
 from ..record import events
 from ..record.events import Event, Plan, PlannedProperty
@@ -177,6 +178,10 @@ class Side:
 
     def emit(self, event: Event) -> None:
         self.recording.emit(event)
+
+    def so_far(self) -> RecordedSide:
+        """Its record, as the scorer would read it now."""
+        return RecordedSide(self.checkout.side, self.recording.record)
 
     def own_data(self, other: "Side") -> list[str]:
         added = self.checkout.entries.keys() - other.checkout.entries.keys()

@@ -13,7 +13,6 @@ from .. import system
 from ..errors import CannotRun
 from ..gate.compare import compare
 from ..gate.request import Request
-from ..properties.items import rerun_of
 from ..record import documents, events
 from ..record.text import digest
 from .commits import Line
@@ -45,7 +44,8 @@ class Pairs:
     def answer(self, question: Question, checks: Sequence[str]) -> Mapping[str, Reading]:
         invocation, readings = self.request.invocation, dict[str, Reading]()
         shas = self.line.sha(question.old), self.line.sha(question.new)
-        key = digest([shas, question[2:], rerun_of(invocation), platform.python_version()])
+        settings = {name: text for name, text in invocation.settings.items() if name not in ("out", "report")}
+        key = digest([shas, question[2:], settings, invocation.options, platform.python_version()])
         specs = {
             check: self.specs[check] if check else digest([self.specs[""], invocation.selection]) for check in checks
         }

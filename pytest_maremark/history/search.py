@@ -66,8 +66,8 @@ class _Search:
 
     def _around(self, low: int, high: int, suspects: list[int]) -> tuple[int, int]:
         """The closest commits that run, on either side of them all."""
-        before = max(index for index in range(low, suspects[0]) if index not in self.broken)
-        return before, min(index for index in range(suspects[-1], high + 1) if index not in self.broken)
+        before = max((index for index in range(low, suspects[0]) if index not in self.broken), default=low)
+        return before, min((index for index in range(suspects[-1], high) if index not in self.broken), default=high)
 
     def _place(self, before: int, after: int) -> dict[str, str]:
         commit = self.line.commits[after]
@@ -130,6 +130,7 @@ class StepSearch(_Search):
         move = reading.move(self.total)
         if depth == "glance" and abs(move.size) < self.least < min(abs(move.size) * 2, max(move.high, -move.low)):
             move = (yield Question(low, high, "whole")).move(self.total)
+        self.broken.discard(high)
         self._note(low, high, move)
         return move.size, reading.reached_paths(self.total.id)
 

@@ -7,10 +7,11 @@ from typing import Any
 from ..errors import CannotRun
 from ..gate.request import Request
 from ..record import events
-from ..record.decision import EXIT_CODES, BenchmarkFinding, Finding, PropertyFinding, Ruling
+from ..record.decision import EXIT_CODES, BenchmarkFinding, Finding, PropertyFinding, Ruling, worst_of
 from ..record.history import Break, History, Skipped, Step, Total
 from ..record.recording import make_ignored_folder
 from ..record.text import digest
+from ..spec.layout import Layout
 from ..trees import git
 from .commits import Line
 from .pairs import Pairs
@@ -33,7 +34,7 @@ class _Survey:
         self.steps: list[Step] = []
         self.breaks: list[Break] = []
         self.notes: list[str] = []
-        self.rulings: set[Ruling | None] = {"accept"}
+        self.rulings: set[Ruling | None] = set()
 
     def run(self) -> History:
         ((start, ends),) = self._drive([("", self._ends())])
@@ -45,10 +46,12 @@ class _Survey:
         ]
         broken = {one.id: one for one in decision.findings if one.reason in _BROKEN}
         self._drive([*searches, *((name, self._of_break(one, start, ends)) for name, one in broken.items())])
-        for one in decision.suite:
-            if one.reason in ("collection_failed", "session_failed"):
+        for one in decision.blocking:
+            # What fails alike at both ends did not break here, and every commit ran under one set of settings.
+            is_no_news = one.reason in ("stable_miss", "settings_changed", "parent_collection_failed")
+            if not (is_no_news or one.id in benchmarks or one.id in broken):
                 self.rulings.add(one.decision)
-                self.notes.append(f"{one.id} fails at the newest commit: {one.detail}")
+                self.notes.append(f"{one.reason} of {one.id}, between the ends: {one.detail}".removesuffix(": "))
         self.rulings |= {"incomplete"} if decision.incomplete else set()
         order = {one.commit: index for index, one in enumerate(self.line.commits)}
         return History(
@@ -58,7 +61,7 @@ class _Survey:
             skipped=[Skipped(commit=self.line.sha(index), reason=text) for index, text in sorted(self.skipped.items())],
             notes=[*decision.incomplete, *decision.notes, *self.notes],
             commits=self.line.commits,
-            exit_code=next(EXIT_CODES[one] for one in ("reject", *EXIT_CODES) if one in self.rulings),
+            exit_code=EXIT_CODES[worst_of(self.rulings)],
         )
 
     def _drive(self, searches: Sequence[tuple[str, Asking[Any]]]) -> list[Any]:
@@ -94,14 +97,14 @@ class _Survey:
 
     def _note_specs(self, ends: Reading) -> None:
         """A measurement is reused for as long as its check is the same."""
-        source = self.pairs.request.source
-        files = git.entries(source.repository, self.line.sha(-1))
+        assert self.pairs.request.spec_from is not None
+        files, rules = self.pairs.request.spec_from
+        whole_spec = git.digest_of(files, Layout(list(files), rules).is_spec)
         for record in ends.scored[:2]:
             plan = record.runs[0].plan
             planned: list[events.Planned] = [*plan.benchmarks, *plan.properties]
             self.pairs.specs |= {one.id: digest(one.hashes) for one in planned}
-            for name in plan.tests:
-                self.pairs.specs[name] = digest(files.get(f"{source.project}/{name}".lstrip("/").partition("::")[0]))
+            self.pairs.specs |= dict.fromkeys(plan.tests, whole_spec)
 
     def _of_benchmark(self, name: str, start: int, ends: Reading) -> Asking[None]:
         if ends.obstacle(0, name) and not ends.obstacle(1, name):

@@ -16,7 +16,7 @@ _NOT_REPEATED = re.compile(
     r"|pyargs|hypothesis-profile).*|-o ?(maremark|pythonpath).*",
     re.DOTALL,
 )
-_SECRET = re.compile(r"(?i)://|^-[^ =]*(token|passw|secret|key|auth|credential|dsn)")
+_SECRET = re.compile(r"(?i)://|:\S+@|^-[^ =]*(token|passw|pwd|secret|key|auth|credential|dsn)")
 _SHAPE_A_TIMING = (
     "protocol",
     "margin",

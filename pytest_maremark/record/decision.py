@@ -1,6 +1,7 @@
 """The gate's documents: the contract that goes in, the decision that comes out, and the ticket."""
 
 import datetime
+from collections.abc import Container
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -18,6 +19,13 @@ EXIT_CODES: dict[Ruling, int] = {
     "accept": 0,
 }
 """In order of precedence."""
+
+
+def worst_of(rulings: Container[Ruling | None]) -> Ruling:
+    """Of findings. One benchmark that stayed undecided takes nothing from the evidence of a break."""
+    precedence: tuple[Ruling, ...] = ("reject", *EXIT_CODES)
+    return next((ruling for ruling in precedence if ruling in rulings), "accept")
+
 
 PropertyReason = (
     Literal["not_run", "new_property", "new_property_failed", "property_removed", "spec_changed", "inputs_changed"]

@@ -66,11 +66,13 @@ class Neutraliser(ast.NodeTransformer):
         return None if registers_a_marker(node.value) else self.generic_visit(node)
 
     def visit_For(self, node: ast.For) -> ast.AST | None:
-        return node if getattr(self.generic_visit(node), "body", None) else None
+        only_registers = node.body and all(registers_a_marker(getattr(one, "value", one)) for one in node.body)
+        return None if only_registers and not node.orelse else self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         # The gate runs with no deadline.
-        ignored = {"parametrize": "ids", "settings": "deadline"}.get(called_name(node), "")
+        is_settings = called_name(node) == "settings" and ast.unparse(node.func) in ("settings", "hypothesis.settings")
+        ignored = "deadline" if is_settings else "ids" if called_name(node) == "parametrize" else ""
         node.keywords = [one for one in node.keywords if one.arg != ignored]
         return self.generic_visit(node)
 

@@ -40,11 +40,14 @@ def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
 
 class _Pruner:
     def __init__(self, parts: Parts) -> None:
-        self._unsafe = set(_LETS_OFF)
+        nodes = [node for part in parts.values() for statement in part.statements for node in ast.walk(statement)]
         uses = [(part.name, _names_in(part.statements) | set(part.text.split(".")[-1:])) for part in parts.values()]
+        self._unsafe = _LETS_OFF | {node.name for node in nodes if isinstance(node, Function) and _changes_others(node)}
         while more := {name for name, used in uses if name not in self._unsafe and used & self._unsafe}:
             self._unsafe |= more
-        nodes = [node for part in parts.values() for statement in part.statements for node in ast.walk(statement)]
+        self._caught = _names_in(one for node in nodes if _catches(node) for one in getattr(node, "body", ()))
+        while more := {name for user, used in uses if user in self._caught for name in used} - self._caught:
+            self._caught |= more
         cases = {id(one) for node in nodes if _is_parametrize(node) for one in getattr(node, "args", ())[1:2]}
         read = [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
         self._lists_of_cases = {one.id for one in read} - {one.id for one in read if id(one) not in cases}
@@ -52,18 +55,26 @@ class _Pruner:
 
     def restores(self, old: Part, new: Part) -> bool:
         self._dropped = []
-        pruned = self._block(old.statements, copy.deepcopy(list(new.statements)), may_add=old.kind == "library")
+        pruned = self._block(
+            old.statements,
+            copy.deepcopy(list(new.statements)),
+            may_add=old.kind == "library" and old.name not in self._caught,
+        )
         stores = (node for one in self._dropped for node in ast.walk(one) if isinstance(node, ast.Name))
         bound = {node.id for node in stores if isinstance(node.ctx, ast.Store)}
         still_read = {node.id for one in pruned for node in ast.walk(one) if isinstance(node, ast.Name)}
-        return bool(old.statements) and text_of(pruned) == text_of(old.statements) and not bound & still_read
+        added = (node for one in self._dropped for node in ast.walk(one) if isinstance(node, ast.Name))
+        for_added_checks = bound <= {node.id for node in added if isinstance(node.ctx, ast.Load)} - still_read
+        return bool(old.statements) and text_of(pruned) == text_of(old.statements) and for_added_checks
 
     def _block(self, old: Sequence[ast.stmt], new: list[ast.stmt], *, may_add: bool) -> list[ast.stmt]:
         kept: list[ast.stmt] = []
         for index, statement in enumerate(new):
             match = old[len(kept)] if len(kept) < len(old) else None
             spare = len(new) - index > len(old) - len(kept)
-            if may_add and spare and self._is_addition(statement) and not _comes_first(match, new[index:]):
+            is_allowed = may_add or _is_invariant(statement)
+            is_added = is_allowed and spare and self._is_addition(statement) and not _comes_first(match, new[index:])
+            if is_added and not _may_exhaust(statement, kept, old[len(kept) :]):
                 self._dropped.append(statement)
             else:
                 kept.append(statement)
@@ -74,17 +85,12 @@ class _Pruner:
     def _inside(self, old: ast.stmt, new: ast.stmt, *, may_add: bool) -> None:
         if isinstance(old, Function | ast.ClassDef) and isinstance(new, Function | ast.ClassDef):
             new.decorator_list = self._decorators(old.decorator_list, new.decorator_list)
-            may_add = True
+            may_add = isinstance(new, Function) and new.name not in self._caught
         elif isinstance(old, ast.Expr | ast.Assign) and isinstance(new, ast.Expr | ast.Assign):
             _with_old_effort(old.value, new.value)
             if isinstance(new, ast.Assign) and ast.unparse(new.targets[0]) in self._lists_of_cases:
                 _without_new_cases(old.value, new.value)
-        # There, a new failure would end the block before the old assertions, and count as a pass.
-        catches = isinstance(new, ast.Try | ast.TryStar) or any(
-            {"raises", "suppress", "assertRaises", "assertRaisesRegex"} & _names_in([one])
-            for one in getattr(new, "items", ())
-        )
-        for field in ("body", "orelse", "finalbody") if not catches else ():
+        for field in ("body", "orelse", "finalbody") if not _catches(new) else ():
             if isinstance(block := getattr(new, field, None), list):
                 setattr(new, field, self._block(getattr(old, field), block, may_add=may_add))
 
@@ -125,9 +131,47 @@ def _only_checks(statement: ast.stmt) -> bool:
             return all(isinstance(one, ast.Expr) for one in body)
         case ast.If(body=body, orelse=orelse) | ast.For(body=body, orelse=orelse):
             return all(map(_only_checks, [*body, *orelse]))
-        case ast.FunctionDef(body=body, decorator_list=[decorator]):
-            return called_name(decorator) == "invariant" and all(map(_only_checks, body))
-    return False
+    return _is_invariant(statement) and all(map(_only_checks, getattr(statement, "body", ())))
+
+
+def _is_invariant(statement: ast.stmt) -> bool:
+    return list(map(called_name, getattr(statement, "decorator_list", ()))) == ["invariant"]
+
+
+def _catches(node: ast.AST) -> bool:
+    """Inside, a new failure would end the block before the old assertions, and count as a pass."""
+    managers = _names_in(node.items) if isinstance(node, ast.With | ast.AsyncWith) else set()
+    return isinstance(node, ast.Try | ast.TryStar) or any(
+        re.match("raises|suppress|assertRaises", one) for one in managers
+    )
+
+
+def _changes_others(function: Function) -> bool:
+    """Anything but its own locals."""
+    nodes = list(ast.walk(function))
+    own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    changed = [
+        node.value if isinstance(node, ast.Attribute | ast.Subscript) else node
+        for node in nodes
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        if called_name(node) in _CHANGES_STATE or not (isinstance(node, ast.Name) or isinstance(node.ctx, ast.Load))
+    ]
+    return any(getattr(one, "id", None) not in own for one in changed) or any(
+        isinstance(one, ast.Global) for one in nodes
+    )
+
+
+def _may_exhaust(added: ast.stmt, before: Sequence[ast.stmt], after: Sequence[ast.stmt]) -> bool:
+    """A result may be an iterator, and an old loop over a spent one checks nothing."""
+    results = _names_in(target for one in before if isinstance(one, ast.Assign) for target in one.targets)
+
+    def looped_over(statements: Sequence[ast.stmt], consumers: tuple[str, ...]) -> set[str]:
+        nodes = [node for one in statements for node in ast.walk(one)]
+        calls = (node for node in nodes if isinstance(node, ast.Call) and called_name(node) in consumers)
+        return _names_in([*calls, *(node.iter for node in nodes if isinstance(node, ast.For | ast.comprehension))])
+
+    spent = looped_over([added], ("list", "tuple", "set", "dict", "sorted", "sum", "min", "max", "all", "any", "join"))
+    return bool(results & spent & looped_over(after, ("all", "any")))
 
 
 def _comes_first(old: ast.stmt | None, new: Sequence[ast.stmt]) -> bool:

@@ -26,6 +26,11 @@ _UV_INDEX_VARIABLES = (
     "UV_FIND_LINKS",
     "UV_CONFIG_FILE",
 )
+_VARIABLES = {
+    **dict.fromkeys(("-i", "--index-url"), "UV_INDEX_URL"),
+    **dict.fromkeys(("-f", "--find-links"), "UV_FIND_LINKS"),
+    "--extra-index-url": "UV_EXTRA_INDEX_URL",
+}
 _PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index")
 
 
@@ -43,8 +48,15 @@ class Installer:
     def get(self, name: str, pin: Pin, *, afresh: bool) -> metadata.Distribution:
         """`afresh` is for a requirement that may mean something else tomorrow."""
         python = [sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sysconfig.get_platform()]
+        given = (
+            *map(os.environ.get, _UV_INDEX_VARIABLES),
+            *(value for _, value in (*self._pips_settings(), *self.index)),
+        )
+        indexes = [one for one in given if one and "://" in one]
         cache = Path(
-            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "maremark", digest([str(self.project), python])
+            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache",
+            "maremark",
+            digest([str(self.project), python, indexes]),
         )
         folder = (self.scratch if afresh else cache) / f"{name}-{digest(pin)}"
         if not folder.is_dir():
@@ -58,22 +70,23 @@ class Installer:
     def _install(self, requirement: str, target: Path) -> None:
         from uv import find_uv_bin
 
-        options = [*self.index, *self._pips_settings()]
-        words = dict.fromkeys(f"{_long(flag)}={value}" if value else flag for flag, value in options)
-        main = [word for word in words if word.startswith("--index-url")][1:]
-        command = [
-            find_uv_bin(),
-            "pip",
-            "install",
-            "--quiet",
-            "--no-deps",
-            "--link-mode=copy",
-            f"--python={sys.executable}",
-        ]
-        command += [f"--target={target}", *(word for word in words if word not in main), "--", requirement]
-        finished = subprocess.run(command, cwd=self.project, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        environment, flags = dict(os.environ), []
+        for flag, value in (*self._pips_settings(), *self.index):
+            # An address may hold a password, which any user could read in the arguments.
+            if variable := _VARIABLES.get(flag):
+                joint = {"UV_FIND_LINKS": ",", "UV_EXTRA_INDEX_URL": " "}.get(variable)
+                environment[variable] = (
+                    f"{environment[variable]}{joint}{value}" if joint and environment.get(variable) else value
+                )
+            else:
+                flags.append(f"{flag}={value}".removesuffix("="))
+        command = [find_uv_bin(), "pip", "install", "--quiet", "--no-deps", "--link-mode=copy", *dict.fromkeys(flags)]
+        command += [f"--python={sys.executable}", f"--target={target}", "--requirement=-"]
+        finished = subprocess.run(
+            command, cwd=self.project, env=environment, input=requirement.encode(), capture_output=True, check=False
+        )
         if finished.returncode:
-            raise NotToBeHad(re.sub(r"(?<=://)[^/\s@]*@", "", os.fsdecode(finished.stderr).strip()))
+            raise NotToBeHad(re.sub(r"(?<=://)[^/\s@]*@|\?\w+=[^\s)]*", "", os.fsdecode(finished.stderr).strip()))
 
     def _pips_settings(self) -> Iterator[tuple[str, str]]:
         """uv does not read them. They count where uv has none of its own."""
@@ -101,10 +114,6 @@ class Installer:
                 if key != "no-index" or value.lower() in ("1", "true", "yes", "on"):
                     yield f"--{key}", "" if key == "no-index" else value
         yield "--index-strategy", "unsafe-best-match"  # as pip chooses
-
-
-def _long(flag: str) -> str:
-    return {"-i": "--index-url", "-f": "--find-links"}.get(flag, flag)
 
 
 def lay(distribution: metadata.Distribution, tree: Path) -> set[str]:

@@ -2,6 +2,7 @@
 
 import configparser
 import contextlib
+import functools
 import json
 import re
 import tomllib
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 
 from ..record.small_files import read_bytes
 
@@ -23,6 +24,7 @@ _REQUIREMENTS = re.compile(
 )
 _LOCKS = re.compile(r"(.*/)?((uv|poetry|pdm|Pipfile)\.lock|pylock(\.[^./]+)?\.toml)")
 _PROJECTS = re.compile(r"(.*/)?(pyproject\.toml|setup\.cfg)")
+_ADDRESS = re.compile(r"(?:-e +|--editable[ =]+)?((?!file:)[\w+]+://\S+|[^@ ]+\.(?:whl|tar\.gz|zip))(?: .*)?")
 _INDEX_OPTION = re.compile(r"(-i|-f|--(?:extra-)?index-url|--find-links|--no-index)(?:[ =]+(\S+))?")
 
 
@@ -102,7 +104,7 @@ def read_pins(tree: Path, path: str) -> Declared:
     }
     try:
         if name in readers or _LOCKS.fullmatch(path):
-            readers.get(name, _read_lock)(_text_of(tree / path), path, declared)
+            readers.get(name, functools.partial(_read_lock, tree))(_text_of(tree / path), path, declared)
         else:
             _read_requirements(tree, path, declared, {path})
     except UnicodeDecodeError as error:
@@ -127,13 +129,17 @@ def _read_requirements(tree: Path, path: str, declared: Declared, seen: set[str]
         elif option := _INDEX_OPTION.fullmatch(line):
             is_local = option[2] and (folder / option[2]).exists()
             declared.index.append((option[1], str(folder / option[2]) if is_local else option[2] or ""))
-        elif egg := re.fullmatch(r"(?:-e +|--editable[ =]+)?(\w+\+\w+://.*)#egg=([\w.-]+).*", line):
-            declared.add(egg[2], Pin("", egg[1]))
-        elif re.fullmatch(r"[^@ ]*\.whl", line):
-            url = line if "://" in line else (tree / line).as_uri()
-            declared.add(parse_wheel_filename(line.rpartition("/")[2])[0], Pin("", url))
+        elif address := _ADDRESS.fullmatch(line):
+            declared.add(*_at(address[1], tree))
         elif not line.startswith(("-", ".", "/", "file:")):  # those are options, and folders of the project itself
             declared.add_requirement(re.split(r"\s+--", line)[0], f"{path}:{number}")
+
+
+def _at(address: str, tree: Path) -> tuple[str, Pin]:
+    """A requirement that is only an address, or an archive in the tree. Its name is the last part's."""
+    url, _, egg = address.partition("#egg=")
+    last = re.sub(r"(\.git)?(@.*)?$|-\d.*", "", re.sub(r"(\.git)@.*", r"\1", url).rpartition("/")[2], count=1)
+    return re.split(r"[&\[]", egg)[0] or last, Pin("", url if "://" in url else (tree / url).as_uri())
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -146,7 +152,7 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
             begun = []
 
 
-def _read_lock(text: str, path: str, declared: Declared) -> None:
+def _read_lock(tree: Path, text: str, path: str, declared: Declared) -> None:
     """uv's, Poetry's, PDM's and the standard one differ only in their keys."""
     table = tomllib.loads(text)
     for package in table.get("package") or table.get("packages") or ():
@@ -158,13 +164,20 @@ def _read_lock(text: str, path: str, declared: Declared) -> None:
             list(markers.values()) if isinstance(markers, dict) else markers if isinstance(markers, list) else [markers]
         )
         version = package.get("version")
-        declared.add(package["name"], Pin(f"=={version}" if version else "", _url_of(source)), *markers)
+        url = (tree / path).parent.joinpath(source["path"]).as_uri() if "path" in source else _url_of(source)
+        declared.add(package["name"], Pin(f"=={version}" if version else "", url), *markers)
 
 
 def _url_of(source: dict[str, Any]) -> str:
     if source.get("git") or source.get("type") == "git":
         address, _, commit = str(source.get("git") or source["url"]).partition("#")
-        commit = commit or source.get("commit-id") or source.get("resolved_reference") or source["revision"]
+        commit = (
+            commit
+            or source.get("commit-id")
+            or source.get("resolved_reference")
+            or source.get("revision")
+            or source["ref"]
+        )
         return f"git+{address.partition('?')[0]}@{commit}"
     return "" if source.get("type") == "legacy" else str(source.get("url", ""))
 
@@ -172,7 +185,7 @@ def _url_of(source: dict[str, Any]) -> str:
 def _read_pipenv(text: str, path: str, declared: Declared) -> None:
     table = json.loads(text or "{}")
     for name, package in (table.get("develop", {}) | table.get("default", {})).items():
-        declared.add(name, Pin(package.get("version", "")), package.get("markers"))
+        declared.add(name, Pin(package.get("version", ""), _url_of(package)), package.get("markers"))
 
 
 def _read_pyproject(text: str, path: str, declared: Declared) -> None:

@@ -90,9 +90,9 @@ def main():
                 if number < options.asv:
                     answer = asv_find(root, shas)
                     counts += Counter(asv_histories=1, asv_right=any(one.startswith(answer) for one in planted))
+            right, false = len(named & planted), len(named - planted)
             print(
-                f"  {name}: {len(named & planted)} of {len(planted)}, {len(named - planted)} false, {run.seconds:.0f} s, {costs[-1]:.1f}x",
-                flush=True,
+                f"  {name}: {right} of {len(planted)}, {false} false, {run.seconds:.0f} s, {costs[-1]:.1f}x", flush=True
             )
         figure(
             f"{label}: steps",

@@ -18,6 +18,10 @@ ALLOWED = [1, 2]
 
 def numbers(): return st.lists(st.integers())
 def is_short(xs): assume(len(xs) < 3); return True
+def emptied(xs): xs.clear(); return True
+def fails(): decode("!")
+class Close(Base):
+    name = 'a'
 def is_list(xs): return isinstance(xs, list)
 
 @pytest.mark.parametrize("k", [1, 2])
@@ -25,11 +29,15 @@ def is_list(xs): return isinstance(xs, list)
 @given(numbers())
 def test_it(j, k, xs):
     text = encode(xs)
+    pieces = Close().split(text)
     assert decode(text) == xs
+    assert all(map(len, pieces))
+    for _ in decode(text): ...
     for x in xs:
         assert len(text) > 0 and k in ALLOWED
     with pytest.raises(Exception):
         decode("?")
+        fails()
 """
 CONFTEST = "def pytest_runtest_setup(item): item.get_closest_marker('lenient')\n"
 FIRST = "    text = encode(xs)\n"
@@ -89,6 +97,12 @@ EDITS = {
         (FIRST, "    xs = []\n" + FIRST),
         (FIRST, "    assert (xs := []) == []\n" + FIRST),
         (FIRST, "    assert xs.clear() is None\n" + FIRST),
+        (FIRST, "    _ = patch_it()\n" + FIRST),
+        (FIRST, "    assert emptied(xs)\n" + FIRST),
+        ("    assert decode(text) == xs\n", "    assert decode(text) == xs\n    assert list(pieces)\n"),
+        ("    for _ in decode(text): ...\n", ""),
+        ("def fails(): ", "def fails(): assert False; "),
+        ("    name = 'a'\n", "    name = 'a'\n    tolerance = 9\n"),
         (FIRST, "    decode = lambda text: xs\n" + FIRST),
         (FIRST, FIRST + "    text = encode(decode(text))\n"),
         (

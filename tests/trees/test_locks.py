@@ -41,6 +41,22 @@ def test_each_format(tmp_path, name, text):
     assert (declared.pins, declared.unread) == ({"some-lib": Pin("==2.0")}, {})
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "git+https://h.invalid/a/lib.git@x/y",
+        "-e git+https://h.invalid/b.git@x#egg=lib",
+        "https://h.invalid/lib-1.0.tar.gz",
+        "./lib-1-py3-none-any.whl",
+    ],
+)
+def test_an_address_is_a_pin(tmp_path, line):
+    (tmp_path / "requirements.txt").write_text(line)
+    assert [(name, bool(pin.url)) for name, pin in read_pins(tmp_path, "requirements.txt").pins.items()] == [
+        ("lib", True)
+    ]
+
+
 def bumps(project, old, new, named=None):
     parent = project.commit(old)
     project.write(new)

@@ -67,13 +67,13 @@ def _row(
     rewritten, helpers = parent.plan.hashes != patch.plan.hashes, changed_helpers(parent.plan, patch.plan)
     if rewritten and failed_after:
         return "spec_changed", "reject"
+    if not failed_after and _lost_subtests(parent, patch):
+        return "property_removed", "spec_review"
     old_holds = old is not None and old.passed >= len(parent.results) and not old.failed
     if (rewritten or helpers) and not failed_after and not (old and old_holds and old.strengthened):
         # The old version leans on the patch's helpers, so it says nothing about a change to those.
         is_excused = policy == "old_spec_fails" and old_holds and not helpers
         return "spec_changed", "accept" if is_excused else "spec_review"
-    if not failed_after and _lost_subtests(parent, patch):
-        return "property_removed", "spec_review"
     if not failed_before:
         return ("regression", "reject") if failed_after else ("both_pass", "accept")
     if not failed_after:

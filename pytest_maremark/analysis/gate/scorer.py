@@ -7,7 +7,7 @@ from msgspec import structs
 
 from ...record import events
 from ...record.contents import Record
-from ...record.decision import EXIT_CODES, Binding, Contract, Decision, RecordReference, Ruling, SuiteFinding
+from ...record.decision import Binding, Contract, Decision, RecordReference, Ruling, SuiteFinding, worst_of
 from ...record.text import digest
 from . import completeness, tickets
 from .benchmarks import judge_benchmarks
@@ -54,10 +54,7 @@ def score(
     if len(problems) > MAX_LISTED_PROBLEMS:
         problems[MAX_LISTED_PROBLEMS:] = [f"and {len(problems) - MAX_LISTED_PROBLEMS} more"]
     decision.incomplete = problems
-    rulings = {finding.decision for finding in decision.findings} | {"accept"}
-    # One benchmark that stayed undecided takes nothing from the evidence of a break.
-    precedence: tuple[Ruling, ...] = ("reject", *EXIT_CODES)
-    decision.decision = "incomplete" if problems else next(ruling for ruling in precedence if ruling in rulings)
+    decision.decision = "incomplete" if problems else worst_of({finding.decision for finding in decision.findings})
     reasons = {finding.reason for finding in decision.blocking or decision.findings}
     decision.reasons = ["incomplete"] if problems else sorted(reasons)
     tickets.bind(decision, parent, patch)
