@@ -21,6 +21,7 @@ from ..trees.locks import Pin
 from .trees import Side, Trees
 
 _IMPORT = re.compile(rb"(?m)(?:^|[;:])[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))")
+_FOR_ITS_DEVELOPERS = re.compile(r'extra == "(dev|doc|test|lint|check|cov|typ|bench)')
 
 
 def missing_dependencies(trees: Trees) -> Iterator[Bump]:
@@ -34,7 +35,7 @@ def missing_dependencies(trees: Trees) -> Iterator[Bump]:
         comes_or_goes_with_one = any(
             bump.pins[side] and not bump.pins[1 - side] and missing[side] - missing[1 - side] for side in (0, 1)
         )
-        if by_name or comes_or_goes_with_one:
+        if by_name or comes_or_goes_with_one or bump.name in trees.dependencies.given:
             yield bump
 
 
@@ -49,8 +50,15 @@ def imported_dependencies(trees: Trees, parent: Side, patch: Side) -> list[Bump]
         texts = (text for tree in (trees.parent, trees.patch) for text in _sources(tree))
         named = _distributions_of({word.decode() for text in texts for word in set(re.findall(rb"\w+", text))})
         imported &= with_all_they_need(named | (imported - ours), with_extras=True)
-    asked_for = {canonicalize_name(name) for name in logged}
+    asked_for: set[str] = {canonicalize_name(name) for name in logged}
+    asked_for |= _optional_parts_of(imported - ours) & {bump.name for bump in waiting if not all(bump.pins)}
     return [bump for bump in waiting if bump.name in (imported if bump.name in installed() else asked_for)]
+
+
+def _optional_parts_of(names: set[str]) -> set[str]:
+    """What these use once it is there, under a name that only its own files would tell."""
+    needs = (one for name in names for one in dependencies.needs_of(installed()[name], with_extras=True))
+    return {canonicalize_name(one.name) for one in needs if not _FOR_ITS_DEVELOPERS.search(str(one.marker))}
 
 
 def note_what_stays(trees: Trees, patch: Side) -> None:
@@ -113,7 +121,8 @@ def lay_dependency(trees: Trees, bump: Bump) -> None:
         for name, pin in pending:
             if not (distribution := _get(trees, tree, name, pin) if pin else installed().get(name)):
                 continue
-            bump.files |= lay(distribution, tree.folder)
+            own_modules = [module for module, owners in _by_module().items() if owners == {name}]
+            bump.files |= lay(distribution, tree.folder, replaced=own_modules if pin else ())
             if name == bump.name and not (pin and pin.url):
                 bump.versions[side] = distribution.version
             for need in dependencies.needs_of(distribution) if pin else ():

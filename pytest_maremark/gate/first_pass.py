@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
+from ..reach import probes
 from ..reach.changes import Edit, edits_between
 from ..reach.names import Names
+from ..reach.probes import Place
 from ..reach.selection import Selection, Surroundings
 from ..reach.tracing import Trace
 from ..record import events
 from ..record.events import Event, Planned
 from ..spec.layout import Layout
 from ..trees.dependencies import THE_SAME_ON_BOTH_SIDES
+from ..trees.identity import PROSE
 from ..workers.controller import WorkerController
 from ..workers.messages import Finished, RunItem
 from .trees import Side, Trees, configuration_of
@@ -46,6 +49,12 @@ def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerCon
         for item in patch.collected.order
         if item.check in planned
     ]
+    if trees.changes_code and (places := _places_to_probe(edits, patch)) is not None:
+        own_files = tuple(path.removeprefix(f"{trees.patch.project}/") for path in patch.changed_spec)
+        items = [
+            structs.replace(one, probes=places) if one.kind == "test" and not one.id.startswith(own_files) else one
+            for one in items
+        ]
     statements: dict[str, Trace] = defaultdict(Trace)
     traces: dict[str, Trace] = {}
     lines: dict[str, list[Event]] = {}
@@ -67,12 +76,33 @@ def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerCon
     trees.request.progress.stage("running every check once")
     note_statements(patch.collected.statements)
     trees.run_each(trees.tracing_assignment, items, finished, started=patch.emit, collector=collector)
+
+    def traced_again(item: RunItem, answer: Finished, process: int) -> None:
+        traces[item.check].add(answer.trace or Trace(unknown=True))
+
+    # Probes tell what ran. To excuse a flake, we must also know all that it could run. No result of this counts.
+    failed = {line.id for line in patch.recording.record.lines.all(events.Test) if line.status == "fail"}
+    again = [structs.replace(one, probes=None) for one in items if one.probes is not None and one.id in failed]
+    trees.run_each(structs.replace(trees.assignment(trees.patch), traces="items"), again, traced_again, workers=1)
     paths = {path for trace in traces.values() for path in trace.functions}
     selection = Selection(edits, names, statements, paths, _surroundings(trees, parent, patch))
     first = FirstPass(selection, traces, lines, order)
     for item in items:
         first.reaches[item.check] = first.selection.reach_of(item.check, item.kind, traces.get(item.check, Trace()))
     return first
+
+
+def _places_to_probe(edits: list[Edit], patch: Side) -> list[Place] | None:
+    """Where a patch only edits functions that no import runs, an ordinary test's trace needs nothing else."""
+    modules, places = set(patch.collected.modules), []
+    for edit in (one for one in edits if one.path not in modules and not PROSE.fullmatch(one.path)):
+        if edit.is_function and edit.aspects & {"header", "body"}:
+            places += [(edit.path, unit.lines[0]) for unit in edit.new]
+        elif not (edit.path.endswith(".py") and all(unit.kind == "import" for unit in (*edit.old, *edit.new))):
+            return None
+    at_import = patch.collected.statements.values()
+    runs_at_import = any(line in trace.functions.get(path, ()) for trace in at_import for path, line in places)
+    return places if probes.ARE_NEEDED and not runs_at_import else None
 
 
 def select(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:

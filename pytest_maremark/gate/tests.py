@@ -30,7 +30,7 @@ def repeat_failures(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
     results = {line.id: line for line in patch.recording.record.lines.all(Test)}
     on_both = set(parent.plan.tests).intersection(results)
     if any(ending.failure for ending in trees.launcher.endings):  # so that the parent's session can fail alike
-        items = [structs.replace(item, traced=False) for ran in first.order.values() for item in ran]
+        items = [structs.replace(item, traced=False, probes=None) for ran in first.order.values() for item in ran]
         trees.run(trees.assignment(trees.parent), items, lambda line: None, parallel=True)
     skipped = [name for name, line in results.items() if line.status == "skip" and name in on_both]
     if skipped and trees.changes_code:
@@ -79,7 +79,7 @@ class _Repeater:
         for ran in processes if in_order else [list(itertools.chain(*processes))]:
             places = [index for index, item in enumerate(ran) if item.id in names]
             chosen = ran[: max(places, default=-1) + 1] if in_order else [ran[index] for index in places]
-            sequences += [[structs.replace(item, traced=False) for item in chosen]] if chosen else []
+            sequences += [[structs.replace(item, traced=False, probes=None) for item in chosen]] if chosen else []
         return sequences
 
     def _mirror(self, names: Sequence[str], *, in_order: bool) -> None:

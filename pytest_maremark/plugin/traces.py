@@ -3,11 +3,12 @@
 import contextlib
 import os
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import pytest
 
+from ..reach.probes import Place
 from ..reach.tracing import Trace, Tracer
 from .references import hidden_in
 
@@ -18,11 +19,15 @@ class SessionTracer:
         self.untraced = [name for name, file in imported_modules().items() if file.startswith(tree + os.sep)]
         self._fixtures: dict[str, Trace] = {}
         self._set_up: list[str] | None = None
+        self._has_probes: bool | None = None
 
     @contextlib.contextmanager
-    def of_item(self, item: pytest.Item, *, traced: bool) -> Iterator[Trace]:
+    def of_item(self, item: pytest.Item, *, traced: bool, probes: Sequence[Place] | None) -> Iterator[Trace]:
         self._set_up = []
-        with self.tracer.scope() as trace, self.tracer.running() if traced else contextlib.nullcontext():
+        if probes is not None and self._has_probes is None:
+            self._has_probes = self.tracer.probe(probes)
+        calls = probes is None or not self._has_probes
+        with self.tracer.scope() as trace, self.tracer.running(calls=calls) if traced else contextlib.nullcontext():
             yield trace
         fetched = hidden_in(item).fixtures if isinstance(item, pytest.Function) else ()
         for name in {*getattr(item, "fixturenames", ()), *fetched, *self._set_up}:

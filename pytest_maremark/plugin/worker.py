@@ -158,7 +158,7 @@ class WorkerSession:
             trace = None
             if item := items.get(request.id):
                 with (
-                    self._traces.of_item(item, traced=request.traced)
+                    self._traces.of_item(item, traced=request.traced, probes=request.probes)
                     if self._traces
                     else contextlib.nullcontext() as trace
                 ):

@@ -7,7 +7,7 @@ import re
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any, Literal
@@ -15,6 +15,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from .. import system
+from . import probes
 from .calls import Calls
 
 Readable = Literal["docs", "annotations"]
@@ -68,26 +69,35 @@ class Tracer:
         self._known: dict[int, tuple[CodeType, str | None, list[Readable]]] = {}
         self._active = self._collects = False
         self._calls = Calls()
+        self._probed: dict[int, CodeType] = {}
+        self._imports_start_calls = False
         sys.addaudithook(self._audit)
 
     @contextlib.contextmanager
     def running(self, *, calls: bool = True) -> Iterator[None]:
-        """Without `calls`, only files and processes are noted, which costs nothing."""
-        if self._active:
-            yield
-            return
+        """Without `calls`, only files, processes and probes are noted, which costs nothing."""
+        outer = self._active, self._collects or bool(self._importing)
         self._active = True
-        if calls:
-            threading.setprofile(self._in_thread)
-            self._collect()
+        if calls and not outer[1]:
+            self._begin_calls()
         try:
             yield
         finally:
-            self._active = False
-            if calls:
+            self._active = outer[0]
+            if not outer[1] and (calls or self._collects or self._importing):
                 threading.setprofile(None)
                 self._scope.trace.unknown |= not self._collects  # the end of an import was missed
                 self._harvest()
+
+    def _begin_calls(self) -> None:
+        threading.setprofile(self._in_thread)
+        self._collect()
+
+    def probe(self, places: Sequence[probes.Place]) -> bool:
+        """Returns whether these functions are now noted without `calls`."""
+        if probes.ARE_NEEDED and (codes := probes.place_probes(self._tree, places)) is not None:
+            self._probed, self._imports_start_calls = {id(code): code for code in codes}, True
+        return self._imports_start_calls
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[Trace]:
@@ -196,11 +206,19 @@ class Tracer:
                 scope.trace.functions.setdefault(path, set()).add(line)
         scope.codes.clear()
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "exec" and self._collects and threading.current_thread() is threading.main_thread():
-            code = arguments[0]
-            if isinstance(code, CodeType) and code.co_name == "<module>" and self._in_tree(code.co_filename):
+    def _note_exec(self, code: object) -> None:
+        if isinstance(code, CodeType) and code.co_name == "<module>" and self._in_tree(code.co_filename):
+            if self._active and self._imports_start_calls and not (self._collects or self._importing):
+                self._begin_calls()  # what an import runs may bear on later checks
+            if self._collects:
                 self._follow_import(code)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == probes.EVENT and arguments[1] == "__code__" and self._probed:
+            if code := self._probed.get(id(sys._getframe(1).f_code)):
+                self._scope.codes[id((self._known.get(id(code)) or self._classify(code))[0])] = code
+        elif event == "exec" and threading.current_thread() is threading.main_thread():
+            self._note_exec(arguments[0])
         if not self._active or not (event in _OPENS or event in _LISTS or event in _STARTS_A_PROCESS):
             return
         frame: FrameType | None = sys._getframe(1)

@@ -17,7 +17,7 @@ def headline(history: History) -> str:
     parts = [f"{slower} of {units.count(len(history.totals), 'benchmark')} slower"] if history.totals else []
     parts += [units.count(len(history.steps), "step")] if history.totals else []
     parts += [units.count(len(history.breaks), "broken check")] if history.breaks or not parts else []
-    return f"{word}  over {units.count(len(history.commits) - 1, 'commit')}: {', '.join(parts)}"
+    return f"{word}  {', '.join(parts)}, over {units.count(len(history.commits) - 1, 'commit')}"
 
 
 def names_in(history: History) -> Mapping[str, str]:

@@ -6,6 +6,7 @@ What was added is taken out again, and the rest must be the old version. Whateve
 import ast
 import copy
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from .neutral import Function, called_name
@@ -51,6 +52,8 @@ class _Pruner:
         cases = {id(one) for node in nodes if _is_parametrize(node) for one in getattr(node, "args", ())[1:2]}
         read = [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
         self._lists_of_cases = {one.id for one in read} - {one.id for one in read if id(one) not in cases}
+        defined = Counter(node.name for node in set(nodes) if isinstance(node, Function))
+        self._defined_twice = {name for name, count in defined.items() if count > 1}
         self._dropped: list[ast.stmt] = []
 
     def restores(self, old: Part, new: Part) -> bool:
@@ -72,7 +75,8 @@ class _Pruner:
         for index, statement in enumerate(new):
             match = old[len(kept)] if len(kept) < len(old) else None
             spare = len(new) - index > len(old) - len(kept)
-            is_allowed = may_add or _is_invariant(statement)
+            replaces_one = isinstance(statement, Function) and statement.name in self._defined_twice
+            is_allowed = (may_add or _is_invariant(statement)) and not replaces_one
             is_added = is_allowed and spare and self._is_addition(statement) and not _comes_first(match, new[index:])
             if is_added and not _may_exhaust(statement, kept, old[len(kept) :]):
                 self._dropped.append(statement)
@@ -171,6 +175,8 @@ def _may_exhaust(added: ast.stmt, before: Sequence[ast.stmt], after: Sequence[as
         return _names_in([*calls, *(node.iter for node in nodes if isinstance(node, ast.For | ast.comprehension))])
 
     spent = looped_over([added], ("list", "tuple", "set", "dict", "sorted", "sum", "min", "max", "all", "any", "join"))
+    searches = (node for node in ast.walk(added) if isinstance(node, ast.Compare))
+    spent |= _names_in(one.comparators[0] for one in searches if isinstance(one.ops[0], ast.In | ast.NotIn))
     return bool(results & spent & looped_over(after, ("all", "any")))
 
 

@@ -116,8 +116,8 @@ class Installer:
         yield "--index-strategy", "unsafe-best-match"  # as pip chooses
 
 
-def lay(distribution: metadata.Distribution, tree: Path) -> set[str]:
-    """Returns its files, by their paths in the tree."""
+def lay(distribution: metadata.Distribution, tree: Path, *, replaced: Sequence[str]) -> set[str]:
+    """Returns its files, by their paths in the tree. `replaced` are the installed version's top-level modules."""
     site = tree / SITE
     site.mkdir(parents=True, exist_ok=True)
     (site.parent / "pyvenv.cfg").touch()  # pytest collects nothing in an environment
@@ -129,4 +129,8 @@ def lay(distribution: metadata.Distribution, tree: Path) -> set[str]:
             (site / file).unlink(missing_ok=True)
             shutil.copy2(source, site / file)
             laid.add(f"{SITE}/{file.as_posix()}")
+    kept = {path.name.partition(".")[0] for path in site.iterdir()}
+    for module in set(filter(str.isidentifier, replaced)) - kept - {"__pycache__"}:
+        gone = 'raise ModuleNotFoundError(f"No module named {__name__!r}", name=__name__)\n'
+        (site / f"{module}.py").write_text(gone, encoding="utf-8")
     return laid

@@ -20,6 +20,7 @@ from msgspec import Struct
 
 from ..experiment.probing import Nature
 from ..properties.items import Inquiry
+from ..reach.probes import Place
 from ..reach.tracing import Trace
 from ..record.environment import Environment
 from ..record.events import AnyEvent, Audit, Calls, Case, CheckKind, CollectionError, Plan
@@ -77,6 +78,8 @@ class RunItem(Message, kw_only=True):
     lane: tuple[int, int] = (0, 1)
     """Which of how many workers this is, for fixtures that ask pytest-xdist."""
     traced: bool = False
+    probes: list[Place] | None = None
+    """The only functions that its trace needs, if that is cheaper."""
     next_id: str | None = None
     timed: bool = False
     first: bool = True

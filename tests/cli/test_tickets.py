@@ -141,3 +141,14 @@ def test_the_printed_command_signs_a_ticket_that_outlives_a_changelog_line_and_a
     project.edit("lib.py", "spend(300)", "spend(299 + 1)")
     again = project.against(*options).decision
     assert [one.get("covered") for one in again["properties"] + again["benchmarks"]] == [True, False]
+
+
+def test_a_ticket_signed_while_the_old_oracle_held_does_not_cover_its_failure(project):
+    test = "import lib\ndef test_limit(maremark_seed): assert lib.LIMIT < 5"
+    project.commit({"test_a.py": test, "lib.py": "LIMIT = 1"})
+    project.edit("test_a.py", "< 5", "< 50")
+    options = ("--maremark-seeds=1", "--maremark-ticket=maremark-tickets")
+    assert project.shell(re.search(r"maremark sign .*", project.against(*options).output)[0], {}) == 0
+    assert project.against(*options).code == 0
+    project.edit("lib.py", "1", "40")
+    assert project.against(*options).code != 0

@@ -78,3 +78,22 @@ def test_a_removed_dependency_is_still_there_for_the_parent(project, wheels):
     result = project.against()
     assert result.reasons() == {"test_time": "slower"}
     assert "helper 1 -> none" in result.output
+
+
+def test_a_module_that_the_new_version_lost_is_gone(project, wheels):
+    build_wheel(wheels, "codec", "3", "", module="new_codec")
+    project.edit("requirements.txt", "codec==1", "codec==3")
+    assert project.against("-k", "child").reasons() == {"test_child": "regression"}
+
+
+def test_a_new_pin_that_only_a_dependency_imports_is_installed(project, wheels):
+    source = "try: from quick import V\nexcept ImportError: V = 1"
+    install(build_wheel(wheels, "host", "1", source, ['speedups; extra == "fast"']), os.environ["PYTHONPATH"])
+    build_wheel(wheels, "speedups", "1", "V = 2", module="quick")
+    project.commit({"test_a.py": "import host\ndef test_it(): assert host.V == 1"})
+    project.edit("requirements.txt", "codec==1", "codec==1\nspeedups==1")
+    assert project.against().reasons() == {"test_it": "regression"}
+
+
+def test_a_mistyped_name_is_not_accepted(project, wheels):
+    assert project.against("--maremark-with=codce==2").decision["decision"] == "incomplete"

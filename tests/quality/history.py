@@ -111,7 +111,7 @@ def main():
             run, found = ours(root, shas)
             figure(
                 f"{label}: ten commits of +1%",
-                run.output[run.output.rfind("\n", 0, run.output.find(" over 64")) :],
+                run.output[run.output.rfind("\n", 0, run.output.find(", over 64")) :],
                 "slower",
                 run.code == 1,
             )

@@ -159,7 +159,9 @@ def judged(result):
 def test_a_slowdown_outside_the_called_function_is_reached(project, kind):
     # As ordinary tests they reach the same, and take no time to be timed.
     direct = "\n        @pytest.fixture\n        def run(): return lambda call: call()\n"
-    project.commit({**LIBRARY, "test_lib.py": LIBRARY["test_lib.py"].replace("benchmark", "run") + direct})
+    # Except what a later call would run: of a test that passed, only what it ran is asked.
+    tests = LIBRARY["test_lib.py"] if kind == "later" else LIBRARY["test_lib.py"].replace("benchmark", "run") + direct
+    project.commit({**LIBRARY, "test_lib.py": tests})
     project.edit(*SLOWDOWNS[kind])
     reached = {line["check"].partition("::")[2] for line in project.against().lines("reach")}
     assert f"test_{kind}" in reached
@@ -284,3 +286,19 @@ def test_separate_records_know_identical_code(project):
     reasons = project.freeze(before, project.record("-k", "other or constant")).reasons()
     assert reasons["test_other"] == "unaffected"
     assert reasons["test_constant"] != "unaffected"
+
+
+def test_ordinary_tests_are_counted_by_probes_alone(project):
+    tests = """
+        import sys, threading, lib
+        def test_direct(): assert lib.Box().size() and lib.Box.size.__doc__ == "Words."
+        def test_thread(): thread = threading.Thread(target=lib.Box().size); thread.start(); thread.join()
+        def test_late_import(): import late
+        def test_other(): assert sys.getprofile() is None
+    """
+    library = "class Box:\n    def size(self):\n        'Words.'\n        return super().__hash__()\n"
+    project.commit({"test_a.py": tests, "lib.py": library, "late.py": "import lib\nSIZE = lib.Box().size()"})
+    project.edit("lib.py", "return ", "return 1 + ")
+    result = project.against()
+    assert result.code == 0
+    assert [(one["id"], one["tests"]) for one in result.decision["changes"]] == [("lib.py::Box.size", 3)]

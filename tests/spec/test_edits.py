@@ -22,6 +22,8 @@ def emptied(xs): xs.clear(); return True
 def fails(): decode("!")
 class Close(Base):
     name = 'a'
+    @invariant()
+    def holds(self): assert self
 def is_list(xs): return isinstance(xs, list)
 
 @pytest.mark.parametrize("k", [1, 2])
@@ -41,6 +43,7 @@ def test_it(j, k, xs):
 """
 CONFTEST = "def pytest_runtest_setup(item): item.get_closest_marker('lenient')\n"
 FIRST = "    text = encode(xs)\n"
+INVARIANT = "    @invariant()\n    def {}(self): assert True\n"
 GIVEN = "@given(numbers())\n"
 
 
@@ -86,6 +89,7 @@ EDITS = {
         (GIVEN, GIVEN + "@settings(max_examples=500)\n"),
         ('"k", [1, 2]', '"k", [0, 1, 2]'),
         ("CASES = [1, 2]", "CASES = [1, 2, 3]"),
+        ("    def holds(self): assert self\n", "    def holds(self): assert self\n" + INVARIANT.format("also")),
     ],
     "changed": [
         (FIRST, "    return\n" + FIRST),
@@ -100,7 +104,9 @@ EDITS = {
         (FIRST, "    _ = patch_it()\n" + FIRST),
         (FIRST, "    assert emptied(xs)\n" + FIRST),
         ("    assert decode(text) == xs\n", "    assert decode(text) == xs\n    assert list(pieces)\n"),
+        ("    assert decode(text) == xs\n", "    assert decode(text) == xs\n    assert '' not in pieces\n"),
         ("    for _ in decode(text): ...\n", ""),
+        ("    def holds(self): assert self\n", "    def holds(self): assert self\n" + INVARIANT.format("holds")),
         ("def fails(): ", "def fails(): assert False; "),
         ("    name = 'a'\n", "    name = 'a'\n    tolerance = 9\n"),
         (FIRST, "    decode = lambda text: xs\n" + FIRST),

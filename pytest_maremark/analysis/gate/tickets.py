@@ -17,6 +17,7 @@ from ...record.decision import (
     Ticket,
     TicketReview,
 )
+from ...record.events import OldSpec
 from ...record.text import digest
 from .sides import RecordedSide
 
@@ -63,7 +64,8 @@ def _subject_of(finding: Finding, parent: RecordedSide, patch: RecordedSide) -> 
     ]
     specs = [plan and (plan.hashes, getattr(plan, "helpers", None)) for plan in plans]
     if finding.reason == "spec_changed" or plans[1] is None:
-        return [specs]
+        old_runs = (line for line in patch.record.lines.all(OldSpec) if line.property_id == names[0][1])
+        return [specs, *("the old oracle fails" for line in old_runs if line.failed)]
     if finding.id in patch.reaches:
         return [specs, patch.reaches[finding.id].code]
     return [
