@@ -31,6 +31,7 @@ _OPENS = {"open", "sqlite3.connect", "ctypes.dlopen", "shutil.copyfile"}
 _LISTS = {"os.listdir", "os.scandir"}
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 _TOOL = re.compile(r"pytest_maremark|-packages.(pluggy|hypothesis|xdist|.*pytest)")
+_PYTESTS_PARSER = f"{os.sep}iniconfig{os.sep}"
 
 
 class Trace(Struct, kw_only=True, omit_defaults=True):
@@ -250,7 +251,7 @@ def _loads(code: CodeType) -> bool:
 
 def _is_read_by_a_tool(frame: FrameType | None) -> bool:
     """By the import system, by pytest as it collects, or for a traceback or a warning."""
-    while frame is not None and _is_standard(file := frame.f_code.co_filename):
+    while frame is not None and (_is_standard(file := frame.f_code.co_filename) or _PYTESTS_PARSER in file):
         if "importlib._bootstrap" in file and frame.f_back and "_bootstrap" in frame.f_back.f_code.co_filename:
             return True
         if file.endswith(("warnings.py", "traceback.py")):

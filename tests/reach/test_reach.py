@@ -172,7 +172,7 @@ def test_a_slowdown_outside_the_called_function_is_reached(project, kind):
 def test_comments_layout_and_documents_reach_nothing(project):
     project.commit(LIBRARY)
     project.edit("lib/other.py", "spend(10)", "# Why.\n    spend(\n        10,\n    )")
-    project.write({"README.md": "Words.\n", "docs/conf.py": "project = 'lib'\n"})
+    project.write({"README.md": "Words.\n", "docs/conf.py": "project = 'lib'\n", "tox.ini": "[tox]\n"})
     result = project.against()
     assert (result.code, judged(result)) == (0, set())
     assert len(result.lines("unaffected")) == len(result.parent.lines("unaffected")) == 14
