@@ -2,6 +2,7 @@
 
 import ast
 import gc
+import importlib.util
 import os
 import sys
 import warnings
@@ -18,10 +19,14 @@ ARE_NEEDED = sys.version_info < (3, 12)
 EVENT = "object.__getattr__"
 # Reading a function's code raises that audit event, in any thread, and needs no name that a test could replace.
 _PROBE = "(lambda: 0).__code__"
+_COMPILE_BYTECODE = ("numba", "torch")
+"""These may refuse a function with a probe."""
 
 
 def place_probes(tree: str, places: Sequence[Place]) -> list[CodeType] | None:
     """Returns their new code; None unless every one of these functions exists by now, and has its probe."""
+    if any(name in sys.modules or importlib.util.find_spec(name) for name in _COMPILE_BYTECODE):
+        return None
     wanted = {(os.path.join(tree, *path.split("/")), line) for path, line in places}
     codes = {
         (file, code.co_firstlineno, code.co_name): code
