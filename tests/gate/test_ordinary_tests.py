@@ -177,3 +177,11 @@ def test_it_says_why_nothing_is_timed(project):
     assert result.code == 12
     assert "2 were deselected by -k nothing" in result.output
     assert "do not match python_files, so name them: bench/speed.py" in result.output
+
+
+def test_a_module_that_no_longer_loads_is_one_finding(project):
+    suite(project, "from lib import two\ndef test_a(): assert two()\n")
+    project.edit("lib.py", "def two", "def second")
+    result = against(project)
+    assert (result.code, result.decision["tests"]) == (1, [])
+    assert result.decision["suite"][0]["detail"] == "ImportError: cannot import name 'two' from 'lib' (lib.py)"

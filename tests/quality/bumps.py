@@ -64,7 +64,7 @@ def real(root):
                 f"{name} {before} -> {after}",
                 f"{decision['reasons']} in {run.seconds:.1f} s",
                 expected,
-                decision["reasons"] == [expected],
+                expected in decision["reasons"] and run.code == (expected == "slower"),
             )
             print(*(line for line in run.output.splitlines() if line.startswith("  ")), sep="\n")
 

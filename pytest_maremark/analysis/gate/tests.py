@@ -115,7 +115,9 @@ def judge_tests(parent: RecordedSide, patch: RecordedSide) -> Iterator[TestFindi
         for line in sorted(side.record.lines.all(Test), key=lambda line: line.round):
             lines[line.id].append(line)
     fixes = {line.check: line.cause for line in parent.record.lines.all(events.FailsOnParent)}
-    for name in sorted(parent.tests | patch.tests):
+    unloaded = {line.module for line in patch.record.lines.all(events.CollectionError)}
+    # A module that fails to load rejects by itself, and its tests were not removed.
+    for name in sorted({one for one in parent.tests if one.partition("::")[0] not in unloaded} | patch.tests):
         reason: TestReason
         first, detail = next(iter(after[name]), None), ""
         if first is None:
