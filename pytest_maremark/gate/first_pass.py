@@ -1,5 +1,6 @@
 """The stage that runs every check once on the patch, and sets aside those that reach no change."""
 
+import posixpath
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ from ..reach.tracing import Trace
 from ..record import events
 from ..record.events import Event, Planned
 from ..spec.layout import Layout
+from ..trees.checkouts import Checkout
 from ..trees.dependencies import THE_SAME_ON_BOTH_SIDES
 from ..trees.identity import PROSE
 from ..workers.controller import WorkerController
@@ -55,6 +57,8 @@ def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerCon
             structs.replace(one, probes=places) if one.kind == "test" and not one.id.startswith(own_files) else one
             for one in items
         ]
+    elif not trees.changes_code and not _may_be_named(edits, trees.patch):
+        items = [structs.replace(one, probes=[]) if one.traced else one for one in items]
     statements: dict[str, Trace] = defaultdict(Trace)
     traces: dict[str, Trace] = {}
     lines: dict[str, list[Event]] = {}
@@ -90,6 +94,14 @@ def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerCon
     for item in items:
         first.reaches[item.check] = first.selection.reach_of(item.check, item.kind, traces.get(item.check, Trace()))
     return first
+
+
+def _may_be_named(edits: list[Edit], tree: Checkout) -> bool:
+    """Where no code names a changed document, it is enough to know what each check opens."""
+    names = {posixpath.basename(edit.path).encode() for edit in edits if not edit.dependency}
+    files = (tree.folder / path for path in tree.entries if path.endswith(".py"))
+    texts = (file.read_bytes() for file in files if file.is_file())
+    return any(name.endswith(b".py") for name in names) or any(name in text for text in texts for name in names)
 
 
 def _places_to_probe(edits: list[Edit], patch: Side) -> list[Place] | None:

@@ -43,7 +43,7 @@ def run_properties(trees: Trees, parent: Side, patch: Side, first: FirstPass) ->
     traced = structs.replace(trees.assignment(trees.parent), traces="items")
     trees.run_each(traced, before, functools.partial(finished, parent), started=parent.emit)
     trees.run_each(trees.assignment(trees.patch), after, functools.partial(finished, patch), started=patch.emit)
-    _note_lost_coverage(trees, patch, first, traces)
+    _note_lost_coverage(trees, patch, first, traces if trees.changes_code else {})
     old_names, after_all = renames(old, new), patch.so_far().properties
     draw_again(trees, parent, {old_names.get(name, name): run for name, run in after_all.items()})
 

@@ -302,3 +302,16 @@ def test_ordinary_tests_are_counted_by_probes_alone(project):
     result = project.against()
     assert result.code == 0
     assert [(one["id"], one["tests"]) for one in result.decision["changes"]] == [("lib.py::Box.size", 3)]
+
+
+@pytest.mark.parametrize("opened", ["next(HERE.glob('*.md'))", "HERE / 'README.md' if maremark_seed == 2 else None"])
+def test_a_document_is_reached_by_what_opens_it_or_may(project, opened):
+    tests = f"""
+        import pathlib
+        HERE = pathlib.Path(__file__).parent
+        def test_reads(maremark_seed): assert not (file := {opened}) or file.read_text() == "Old."
+        def test_other(maremark_seed): assert maremark_seed
+    """
+    project.commit({"test_a.py": tests, "README.md": "Old."})
+    project.write({"README.md": "New."})
+    assert project.against("--maremark-seeds=1,2").reasons() == {"test_reads": "regression", "test_other": "unaffected"}
