@@ -44,21 +44,7 @@ def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerCon
         for bump in trees.dependencies.bumps
         if bump.name not in THE_SAME_ON_BOTH_SIDES
     ]
-    planned = {*patch.plan.tests, *(one.id for one in (*patch.plan.properties, *patch.plan.benchmarks))}
-    # An ordinary test runs in any case, so it is traced only to count, and to tell a flake from a break.
-    items = [
-        structs.replace(item, traced=item.kind != "test" or trees.changes_code)
-        for item in patch.collected.order
-        if item.check in planned
-    ]
-    if trees.changes_code and (places := _places_to_probe(edits, patch)) is not None:
-        own_files = tuple(path.removeprefix(f"{trees.patch.project}/") for path in patch.changed_spec)
-        items = [
-            structs.replace(one, probes=places) if one.kind == "test" and not one.id.startswith(own_files) else one
-            for one in items
-        ]
-    elif not trees.changes_code and not _may_be_named(edits, trees.patch):
-        items = [structs.replace(one, probes=[]) if one.traced else one for one in items]
+    items = _items_to_run(trees, patch, edits)
     statements: dict[str, Trace] = defaultdict(Trace)
     traces: dict[str, Trace] = {}
     lines: dict[str, list[Event]] = {}
@@ -96,10 +82,30 @@ def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerCon
     return first
 
 
+def _items_to_run(trees: Trees, patch: Side, edits: list[Edit]) -> list[RunItem]:
+    """An ordinary test runs in any case, so it is traced only to count, and to tell a flake from a break."""
+    planned = {*patch.plan.tests, *(one.id for one in (*patch.plan.properties, *patch.plan.benchmarks))}
+    items = [item for item in patch.collected.order if item.check in planned]
+    if not trees.changes_code:
+        places: list[Place] | None = None if _may_be_named(edits, trees.patch) else []
+        return [
+            structs.replace(one, traced=False)
+            if one.kind == "test"
+            else structs.replace(one, traced=True, probes=places)
+            for one in items
+        ]
+    places = _places_to_probe(edits, patch)
+    own_files = tuple(path.removeprefix(f"{trees.patch.project}/") for path in patch.changed_spec)
+    return [
+        structs.replace(one, traced=True, probes=None if one.kind != "test" or one.id.startswith(own_files) else places)
+        for one in items
+    ]
+
+
 def _may_be_named(edits: list[Edit], tree: Checkout) -> bool:
     """Where no code names a changed document, it is enough to know what each check opens."""
     names = {posixpath.basename(edit.path).encode() for edit in edits if not edit.dependency}
-    files = (tree.folder / path for path in tree.entries if path.endswith(".py"))
+    files = (tree.folder / path for path in tree.entries if names and path.endswith(".py"))
     texts = (file.read_bytes() for file in files if file.is_file())
     return any(name.endswith(b".py") for name in names) or any(name in text for text in texts for name in names)
 
