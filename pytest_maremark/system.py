@@ -51,6 +51,27 @@ def usable_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
+def idle_cores() -> list[int]:
+    """Those that no process uses just now. Empty where the system does not tell."""
+
+    def idle_ticks() -> dict[int, int]:
+        lines = map(str.split, Path("/proc/stat").read_text(encoding="ascii").splitlines())
+        return {int(one[0][3:]): int(one[4]) for one in lines if one[0].startswith("cpu") and one[0] != "cpu"}
+
+    with contextlib.suppress(OSError):
+        before = idle_ticks()
+        time.sleep(0.06)
+        after = idle_ticks()
+        return [core for core in usable_cores() if after.get(core, 0) - before.get(core, 0) >= 4]  # hundredths
+    return []
+
+
+def peak_memory_bytes() -> int:
+    with contextlib.suppress(OSError, IndexError):
+        return int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split()[0]) * 1024
+    return 0
+
+
 def current_core() -> int | None:
     """The core that the scheduler chose for this thread, which is one that had room."""
     if LINUX:

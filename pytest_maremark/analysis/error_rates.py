@@ -5,7 +5,7 @@ import math
 from ..record.protocol import SUITE_ERROR_RATE
 
 LOOKS_IN_PROCESS = 4
-PAIR_LOOKS = (8, 13, 18, 26, 38, 54)
+PAIR_LOOKS = (8, 10, 14, 20, 34, 54)
 """After how many fresh processes to ask for a verdict. The last look is only for an apparent slowdown."""
 
 

@@ -32,7 +32,7 @@ class Window(NamedTuple):
     limit_s: float
 
 
-@dataclass
+@dataclass(eq=False)
 class Tracker:
     """One benchmark across all its processes. It has one side, or a parent and a patch."""
 
@@ -46,6 +46,8 @@ class Tracker:
     leisure: float = 1
     """How many times as long a look for rare costs may be, where few benchmarks are timed."""
     most_visits: int | None = None
+    self_contained: bool = False
+    """It starts no process, and uses no file, port or service that another copy of it would want."""
     setup_s: float = 0
     """Its share of starting a process, with its fixtures."""
     pinned: bool = True
@@ -81,6 +83,15 @@ class Tracker:
         return self.stopped is None
 
     @property
+    def bears_company(self) -> bool:
+        """Whether other pairs may be timed on other cores meanwhile. A user's own clock is often a shared device's."""
+        return self.self_contained and self.pinned and not self.tried_apart and not self.lines[-1].description.timer
+
+    def visits_until(self, looks: Sequence[int]) -> int:
+        """More at once would pass a look, at which it may stop."""
+        return min((look - self.visits for look in (*looks, self.most_visits or 0) if look > self.visits), default=1)
+
+    @property
     def window(self) -> Window:
         if self.visits == 0 or self.rare_costs:
             seconds = self.protocol.first_pair_ms / 1000 * self.leisure
@@ -95,7 +106,7 @@ class Tracker:
     def review(self) -> None:
         """After each process."""
         self.visits += 1
-        if reason := self._reason_to_stop():
+        if reason := self.stopped or self._reason_to_stop():
             self.stopped = reason
             self.closing = [
                 structs.replace(closing, stopped=reason, calls=calls_in(lines.all(Observation)))

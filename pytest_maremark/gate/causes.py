@@ -1,7 +1,6 @@
 """For each benchmark that became slower or faster: the change that did it, found by undoing one at a time."""
 
 import contextlib
-import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from .. import system
 from ..analysis import causes, work
 from ..analysis.gate.benchmarks import judge_benchmarks
 from ..reach.changes import Edit
-from ..reach.undoing import without
 from ..record import events
 from ..record.decision import BenchmarkFinding
 from ..record.events import Calls, Work, old_version_id
@@ -24,6 +22,7 @@ from ..workers.lineups import Lineup
 from .first_pass import FirstPass
 from .timing import Timed
 from .trees import Side, Trees
+from .undoing import tree_without
 
 MOST_UNDONE_AT_ONCE = 8
 MOST_BENCHMARKS = 40
@@ -210,13 +209,7 @@ class _Search:
             return None
         if name not in self._undone:
             letter = min(set("0123456789") - {one.folder.name for one in self._undone.values()})
-            paths = list(edit.dependency.files) if edit.dependency else [edit.path]
-            tree = self._undone[name] = self.new.with_files_of(self.old, paths, letter, linked=True)
-            old, new, file = (one.folder / edit.path for one in (self.old, self.new, tree))
-            if not edit.is_file and old.is_file() and new.is_file():
-                file.unlink()
-                file.write_text(without(edit, list(self.edits.values()), old.read_bytes(), new.read_bytes()), "utf-8")
-                os.utime(file, (1, 1))  # else the patch's bytecode might be taken for its own
+            self._undone[name] = tree_without(edit, list(self.edits.values()), self.old, self.new, letter)
         return self._undone[name]
 
 

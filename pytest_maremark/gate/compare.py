@@ -14,6 +14,7 @@ from .collecting import collect
 from .dependencies import imported_dependencies, lay_dependency, missing_dependencies
 from .explaining import explain
 from .first_pass import FirstPass, run_first_pass, select
+from .predicates import ask_old_predicates
 from .preparing import prepare
 from .properties import run_properties
 from .request import Request
@@ -39,6 +40,7 @@ def _run(old: str, new: str | None, request: Request, folder: Path, records: "_R
     repeat_failures(trees, parent, patch, first)
     run_properties(trees, parent, patch, first)
     review_specs(trees, parent, patch)
+    ask_old_predicates(trees, parent, patch, first)
     credit_fixes(trees, parent, patch, first)
     timed = time_benchmarks(trees, parent, patch, first)
     for side in (parent, patch):

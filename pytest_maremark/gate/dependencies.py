@@ -12,9 +12,10 @@ from packaging.utils import canonicalize_name
 from ..errors import TreeFailed
 from ..record import events
 from ..spec.layout import Layout, SpecRules
-from ..trees import dependencies
+from ..trees import conda, dependencies
 from ..trees.checkouts import Checkout
 from ..trees.dependencies import THE_SAME_ON_BOTH_SIDES, Bump, installed, installed_version, with_all_they_need
+from ..trees.identity import PROSE
 from ..trees.imports import is_auxiliary
 from ..trees.installing import Installer, NotToBeHad, lay
 from ..trees.locks import Pin
@@ -67,10 +68,16 @@ def note_what_stays(trees: Trees, patch: Side) -> None:
             version = installed_version(bump.name)
             patch.emit(events.Note(text=f"{bump.id} was not tested: both sides run on {bump.name} {version}"))
     for path in trees.parent.differing(trees.patch):
-        if re.fullmatch(r"(.*/)?[^/]*environment\.ya?ml|(conda-lock\.yml|pixi\.lock)", path):
-            patch.emit(
-                events.Note(text=f"{path} changed, but conda's pins are not read: both sides use what is installed")
-            )
+        changed = conda.changed_packages(trees.parent.folder, trees.patch.folder, path)
+        if changed and not PROSE.fullmatch(path) and (used := changed - _unused(trees, patch)):
+            patch.emit(events.UntestedPins(path=path, packages=sorted(used - {path})))
+
+
+def _unused(trees: Trees, patch: Side) -> set[str]:
+    """Installed distributions, such as a linter, that neither the code nor the spec imports."""
+    loaded = _distributions_of({name.partition(".")[0] for name in patch.collected.imported})
+    used = _distributions_of(_imports_of(trees.patch)) | (loaded - with_all_they_need(["pytest-maremark"]))
+    return (installed().keys() - with_all_they_need(used - THE_SAME_ON_BOTH_SIDES)) | THE_SAME_ON_BOTH_SIDES
 
 
 def _waiting(trees: Trees) -> list[Bump]:

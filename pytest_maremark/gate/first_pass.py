@@ -35,6 +35,11 @@ class FirstPass:
     reaches: dict[str, events.Reach] = field(default_factory=dict)
     unaffected: set[str] = field(default_factory=set)
 
+    def is_self_contained(self, check: str) -> bool:
+        """Whether several copies of it can run in one tree at once."""
+        traces = self.traces.get(check, Trace(unknown=True)), *self.selection.graph.traces.values()
+        return not any(trace.unknown or trace.may_clash for trace in traces)
+
 
 def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerController | None) -> FirstPass:
     names = Names(trees.patch.folder, trees.patch.entries)

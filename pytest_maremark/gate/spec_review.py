@@ -57,7 +57,9 @@ def _differs(old: PlannedProperty, new: PlannedProperty) -> bool:
     return old.hashes != new.hashes or bool(changed_helpers(old, new))
 
 
-class _Spec:
+class Spec:
+    """One side's, read from its files."""
+
     def __init__(self, side: Side) -> None:
         self.folder, self.sources = side.checkout.folder, side.collected.spec_sources
         layout = Layout(list_files(self.folder), side.collected.spec_rules)
@@ -66,6 +68,9 @@ class _Spec:
     def parts(self, name: str) -> dict[str, Part]:
         test, fixtures = self.index.closures(self.sources[name])
         return fixtures.parts() | test.parts()
+
+    def predicates(self, name: str) -> set[str]:
+        return {one for closure in self.index.closures(self.sources[name]) for one in closure.predicates}
 
     def lines(self, part: Part | None) -> dict[int, str]:
         return as_written(part, (self.folder / part.path).read_bytes() if part.path else b"") if part else {}
@@ -76,7 +81,7 @@ class _Spec:
 
 def _describe_edits(parent: Side, patch: Side, pairs: list[tuple[PlannedProperty, PlannedProperty]]) -> set[str]:
     """Each edit is recorded once. Returns the properties that only became stricter."""
-    before, after, stricter = _Spec(parent), _Spec(patch), set()
+    before, after, stricter = Spec(parent), Spec(patch), set()
     affected: dict[tuple[str, str, str, int | None], list[str]] = defaultdict(list)
     for old, new in pairs:
         old_parts, new_parts = before.parts(old.id), after.parts(new.id)
@@ -97,7 +102,7 @@ def _describe_edits(parent: Side, patch: Side, pairs: list[tuple[PlannedProperty
 
 
 def _edits(
-    before: _Spec, after: _Spec, old: dict[str, Part], new: dict[str, Part]
+    before: Spec, after: Spec, old: dict[str, Part], new: dict[str, Part]
 ) -> Iterator[tuple[str, str, str, int | None]]:
     for label, part in (old | new).items():
         mine, theirs = old.get(label), new.get(label)

@@ -33,11 +33,29 @@ def repeat_failures(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
         items = [structs.replace(item, traced=False, probes=None) for ran in first.order.values() for item in ran]
         trees.run(trees.assignment(trees.parent), items, lambda line: None, parallel=True)
     skipped = [name for name, line in results.items() if line.status == "skip" and name in on_both]
-    if skipped and trees.changes_code:
-        trees.run(trees.assignment(trees.parent), [RunItem(id=name, kind="test") for name in skipped], parent.emit)
+    if trees.changes_code:
+        _ask_about_skips(trees, parent, patch, skipped)
     if failed := [name for name, line in results.items() if line.status == "fail" and name in on_both]:
         trees.request.progress.stage("running the failed tests on both trees")
         _Repeater(trees, parent, patch, first).settle(failed)
+
+
+def _ask_about_skips(trees: Trees, parent: Side, patch: Side, skipped: list[str]) -> None:
+    """`pytest.importorskip` turns a module that the patch broke into a skip, at times of a whole file of tests."""
+    left = {_module(name) for name in patch.collected.plan.tests} | {one.module for one in patch.collected.errors}
+    vanished = [name for name in parent.plan.tests if _module(name) not in left]
+    edited = {path.removeprefix(f"{trees.patch.project}/") for path in trees.parent.differing(trees.patch)}
+    shared_spec = set(patch.changed_spec) - {*parent.collected.modules, *patch.collected.modules}
+    silenced = [name for name in (*skipped, *vanished) if _module(name) not in edited and not shared_spec]
+    items = [RunItem(id=name, kind="test") for name in dict.fromkeys((*skipped, *silenced))]
+    trees.run(trees.assignment(trees.parent), items, parent.emit)
+    passed = {line.id for line in parent.recording.record.lines.all(Test) if line.status == "pass"}
+    for name in filter(passed.__contains__, silenced):
+        patch.emit(events.Silenced(check=name))
+
+
+def _module(test: str) -> str:
+    return test.partition("::")[0]
 
 
 class _Repeater:

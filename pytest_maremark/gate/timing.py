@@ -6,6 +6,7 @@ Each tree times its own version. One that is new or changed is laid over the par
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from .. import system
 from ..analysis.comparisons import rules_between_trees
 from ..analysis.gate.sides import renames
 from ..analysis.stopping import Tracker, share_done
@@ -23,6 +24,8 @@ from .first_pass import FirstPass
 from .trees import Side, Trees
 
 _MOST_LEISURE = 3
+_MOST_PAIRS_AT_ONCE = 4
+_BYTES_FOR_MORE_PAIRS = 2**30
 
 
 class Timed(NamedTuple):
@@ -63,6 +66,7 @@ def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
                 if not trees.request.glance_pairs
                 else 0.25,
                 most_visits=trees.request.glance_pairs,
+                self_contained=first.is_self_contained(name),
             )
             for name in names
         ]
@@ -105,6 +109,11 @@ def _declared(own: CaseRecord, on_patch: events.Benchmark | None, *, own_version
     return events.Declared(case=own.id, implementations=sorted(valid), fails_on_patch=broke, own_versions=own_versions)
 
 
+def _cores_for_pairs(trees: Trees) -> list[int]:
+    peak = max((ending.peak_bytes for ending in trees.launcher.endings), default=0)
+    return system.idle_cores()[: min(_MOST_PAIRS_AT_ONCE, 1 + _BYTES_FOR_MORE_PAIRS // (2 * peak))] if peak else []
+
+
 class _Timer:
     def __init__(self, trees: Trees, parent: Side, patch: Side, every: list[Tracker]) -> None:
         self.trees, self.parent, self.patch, self.every = trees, parent, patch, every
@@ -121,6 +130,7 @@ class _Timer:
                 trees.request.measure,
                 lambda: trees.request.progress.advance(*share_done(self.every)),
                 native.share_identical(old.folder, new.folder),
+                _cores_for_pairs(trees) if any(one.self_contained for one in trackers) else (),
             ).run(trackers)
         except StartFailed as failure:
             if (old, new) == (trees.parent, trees.patch) or any(tracker.visits for tracker in trackers):

@@ -82,6 +82,7 @@ class Attempt:
     skipped: tuple[Literal["skipped", "xfailed"], str] | None = None
     draws: Any = None
     body_ran: bool = False
+    assertions: dict[str, bool] = field(default_factory=dict)
     calls_passed: list[bool] = field(default_factory=list)
     """For each subtest, and then for the test itself."""
     served_us: list[float] = field(default_factory=list)
@@ -283,8 +284,11 @@ def _property_events(attempt: Attempt) -> list[Event]:
     )
     if not (draws and draws.values):
         return [line]
-    pool = attempt.context.pool_digest
-    return [line, events.Drawn(property_id=property_id, seed=seed, pool=pool, values=draws.values.outline)]
+    pool, values = attempt.context.pool_digest, draws.values.outline
+    return [
+        line,
+        events.Drawn(property_id=property_id, seed=seed, pool=pool, values=values, assertions=attempt.assertions),
+    ]
 
 
 def _benchmark_events(attempt: Attempt) -> list[Event]:

@@ -53,6 +53,10 @@ class Context:
         return Layout(list_files(self.root), self.spec_rules)
 
     @functools.cached_property
+    def spec_modules(self) -> set[str]:
+        return {str(self.root / path) for path in self.layout.spec_files if path.endswith(".py")}
+
+    @functools.cached_property
     def constants(self) -> list[Any]:
         from ..properties.constants import literals_in, read_pool  # Hypothesis
 

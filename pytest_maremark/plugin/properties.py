@@ -102,11 +102,22 @@ def _seeded(item: pytest.Function) -> Iterator[None]:
             inquiry=attempt.task.inquiry,
         ),
         contextlib.nullcontext() if by_example else prepared(item.funcargs),
+        _noting_assertions(item, attempt) if draws.values and attempt.context.pool_file else contextlib.nullcontext(),
         contextlib.nullcontext() if is_hypothesis(item) else _noting_entry(item, attempt),
     ):
         if not is_hypothesis(item):  # its other inputs are made from its seed
             draws.digest.update(str(seed).encode())
         yield
+
+
+@contextlib.contextmanager
+def _noting_assertions(item: pytest.Function, attempt: Attempt) -> Iterator[None]:
+    from ..reach.assertions import AssertionWatch
+
+    watch = AssertionWatch(attempt.context.spec_modules | {str(item.path)})
+    with watch.running(getattr(inspect.unwrap(item.obj), "__code__", None)):
+        yield
+    attempt.assertions = watch.ran
 
 
 @contextlib.contextmanager

@@ -31,9 +31,9 @@ def flaw_in_expression(text: str) -> str:
     return ""
 
 
-def tear_down_all(session: pytest.Session) -> None:
+def tear_down(session: pytest.Session, *, keeping_for: pytest.Item | None) -> None:
     with contextlib.suppress(Exception, BaseExceptionGroup, pytest.fail.Exception):
-        session._setupstate.teardown_exact(None)
+        session._setupstate.teardown_exact(keeping_for)
 
 
 def declared_flags(parser: pytest.Parser) -> set[str]:

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 import pytest
 
+from .. import system
 from ..experiment.heap import Heap
 from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
@@ -31,7 +32,7 @@ from .context import context_of
 from .kinds import SEEDED, kind_of, options_of
 from .local_timing import compare_here, finish
 from .planning import capture_environment, collection_error, make_plan, relative, source_of
-from .pytest_private import OWN_MODULES, tear_down_all
+from .pytest_private import OWN_MODULES, tear_down
 from .startup import WORKER
 from .traces import SessionTracer, imported_modules
 from .uncollected import TALLY
@@ -63,7 +64,7 @@ def work(job: Job, index: int) -> NoReturn:
             code = int(pytest.main(assignment.arguments, plugins=[worker, *worker.start_tracing()]))
             if worker.finishing:
                 atexit._run_exitfuncs()
-                worker.channel.send(messages.Bye(assignment.pins.audit(), code))
+                worker.channel.send(messages.Bye(assignment.pins.audit(), code, system.peak_memory_bytes()))
     except BaseException:
         traceback.print_exc()
     finally:
@@ -151,12 +152,13 @@ class WorkerSession:
         self._serving = True
         while isinstance(request := self.channel.receive(), messages.RunItem | messages.TearDown):
             if isinstance(request, messages.TearDown):
-                tear_down_all(session)
+                tear_down(session, keeping_for=None)
                 self.channel.send(request)
                 continue
             self._events = []
             trace = None
             if item := items.get(request.id):
+                tear_down(session, keeping_for=item)  # the item that was announced may have been decided since
                 with (
                     self._traces.of_item(item, traced=request.traced, probes=request.probes)
                     if self._traces

@@ -15,7 +15,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from .. import system
-from . import probes
+from . import probes, sharing
 from .calls import Calls
 
 Readable = Literal["docs", "annotations"]
@@ -29,6 +29,7 @@ READERS: dict[Readable, set[str]] = {
 _STARTS_A_PROCESS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system", "os.exec", "os.spawn"}
 _OPENS = {"open", "sqlite3.connect", "ctypes.dlopen", "shutil.copyfile"}
 _LISTS = {"os.listdir", "os.scandir"}
+_AUDITED = _OPENS | _LISTS | _STARTS_A_PROCESS | sharing.EVENTS
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 _TOOL = re.compile(r"pytest_maremark|-packages.(pluggy|hypothesis|xdist|.*pytest)")
 _PYTESTS_PARSER = f"{os.sep}iniconfig{os.sep}"
@@ -42,6 +43,8 @@ class Trace(Struct, kw_only=True, omit_defaults=True):
     reads: set[Readable] = set()
     unknown: bool = False
     """It did something that cannot be followed, such as starting a process."""
+    may_clash: bool = False
+    """It wrote a file, or used a port or a service, that another process may want too."""
 
     def add(self, other: "Trace") -> None:
         for path, lines in other.functions.items():
@@ -50,6 +53,7 @@ class Trace(Struct, kw_only=True, omit_defaults=True):
         self.folders |= other.folders
         self.reads |= other.reads
         self.unknown |= other.unknown
+        self.may_clash |= other.may_clash
 
 
 @dataclass
@@ -220,18 +224,20 @@ class Tracer:
                 self._scope.codes[id((self._known.get(id(code)) or self._classify(code))[0])] = code
         elif event == "exec" and threading.current_thread() is threading.main_thread():
             self._note_exec(arguments[0])
-        if not self._active or not (event in _OPENS or event in _LISTS or event in _STARTS_A_PROCESS):
+        if not self._active or event not in _AUDITED:
             return
         frame: FrameType | None = sys._getframe(1)
         trace = ((self._statement_of(frame) if self._importing else None) or self._scope).trace
+        if event in sharing.EVENTS and not trace.may_clash:
+            trace.may_clash = sharing.may_clash(event, arguments) and not _is_done_by_a_tool(frame)
         if event in _STARTS_A_PROCESS:
             # Libraries ask `uname` or `git` a question as they are imported.
             at_import = trace is not self._scope.trace or self._scope is self._statements[OUTSIDE_ANY_STATEMENT]
             trace.unknown |= not at_import or "fork" in event or "python" in str(arguments[:2])
-        elif isinstance(name := arguments[0] or ".", str | bytes | os.PathLike):
+        elif event in _OPENS | _LISTS and isinstance(name := arguments[0] or ".", str | bytes | os.PathLike):
             absolute = os.path.realpath(os.fsdecode(name))
             path = self._in_tree(absolute + (os.sep if event in _LISTS else ""))
-            if path and "__pycache__" not in path and not _is_read_by_a_tool(frame):
+            if path and "__pycache__" not in path and not _is_done_by_a_tool(frame):
                 (trace.folders if event in _LISTS else trace.files).add(path)
 
 
@@ -249,7 +255,7 @@ def _loads(code: CodeType) -> bool:
     )
 
 
-def _is_read_by_a_tool(frame: FrameType | None) -> bool:
+def _is_done_by_a_tool(frame: FrameType | None) -> bool:
     """By the import system, by pytest as it collects, or for a traceback or a warning."""
     while frame is not None and (_is_standard(file := frame.f_code.co_filename) or _PYTESTS_PARSER in file):
         if "importlib._bootstrap" in file and frame.f_back and "_bootstrap" in frame.f_back.f_code.co_filename:

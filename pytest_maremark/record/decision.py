@@ -43,7 +43,9 @@ TestReason = (
     Literal["passed", "fails_on_parent", "not_run", "test_skipped", "test_removed", "already_failing", "flaky"]
     | Literal["regression", "witness_mismatch", "new_test_failed", "shared_variant", "failure_rate_increased"]
 )
-SuiteReason = Literal["collection_failed", "parent_collection_failed", "settings_changed", "session_failed"]
+SuiteReason = Literal[
+    "collection_failed", "parent_collection_failed", "settings_changed", "session_failed", "pins_not_tested"
+]
 
 TICKET_FOLDER = "maremark-tickets"
 MAX_TICKET_DAYS = 30

@@ -218,6 +218,8 @@ class Drawn(Event, tag="drawn", kw_only=True, frozen=True):
     pool: str = ""
     """A digest of the literals that Hypothesis drew from. Draws from different pools do not compare."""
     values: Outline = {}
+    assertions: dict[str, bool] = {}
+    """In the gate, whether each assertion of the spec's functions ran, by its text."""
     inputs: str = ""
     again: bool = False
 
@@ -242,6 +244,12 @@ class Test(Event, tag="test", kw_only=True, frozen=True, omit_defaults=True):
     witness: str | None = None
     failure: Failure | None = None
     reason: str = ""
+
+
+class Silenced(Event, tag="silenced", kw_only=True, frozen=True):
+    """An ordinary test that is skipped, or whose module is, although no edit to the spec says so."""
+
+    check: str
 
 
 class FailsOnParent(Event, tag="fails_on_parent", kw_only=True, frozen=True):
@@ -299,6 +307,8 @@ class OldSpec(Event, tag="old_spec", kw_only=True, frozen=True):
     """The patch's version only asks for more."""
     other_inputs: str = ""
     """How its draws differ from those on the parent."""
+    predicates: list[str] = []
+    """The spec is the same, and it is these functions of the code that were run as the parent has them."""
 
 
 class SpecEdit(Event, tag="spec_edit", kw_only=True, frozen=True):
@@ -372,6 +382,13 @@ class SessionFailure(Event, tag="session_failure", kw_only=True, frozen=True):
     """pytest ended in failure for a reason that is no test's, as when `pytest_sessionfinish` sets its status."""
 
     message: str
+
+
+class UntestedPins(Event, tag="untested_pins", kw_only=True, frozen=True):
+    """One of conda's files changed, and both sides ran on what is installed."""
+
+    path: str
+    packages: list[str] = []
 
 
 class CaseEvent(Event, kw_only=True, frozen=True):
@@ -625,6 +642,7 @@ AnyEvent = (
     | Drawn
     | Skip
     | Test
+    | Silenced
     | FailsOnParent
     | Changes
     | Reach
@@ -637,6 +655,7 @@ AnyEvent = (
     | Explanation
     | CollectionError
     | SessionFailure
+    | UntestedPins
     | Case
     | Validation
     | ValidationFailure

@@ -42,5 +42,6 @@ MEANINGS = {
     "collection_failed": "The module does not load.",
     "parent_collection_failed": "The module does not load on the parent, so its checks cannot be compared.",
     "settings_changed": "A setting that decides what passes was changed.",
+    "pins_not_tested": "The patch asks conda for other packages, and the parent did not run on its own.",
     "session_failed": "pytest ended in failure after its tests.",
 }

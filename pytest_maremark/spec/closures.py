@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..record.text import digest
 from . import syntax
-from .helpers import Library, Uses, uses_in
+from .helpers import Library, Uses, predicates_in, uses_in
 from .layout import Layout
 from .neutral import Neutraliser, registers_a_marker, with_locals_numbered
 from .parts import Part, text_of
@@ -214,6 +214,11 @@ class Closure:
         names, statements = ({self._library_names.get(name, name) for name in some} for some in (names, statements))
         uses = Uses(names, statements, strings)
         return self.index.library.helpers(uses, self.library_fixtures, lists_folders=self._lists_folders)
+
+    @property
+    def predicates(self) -> set[str]:
+        self._finish()
+        return {self._library_names.get(name, name) for name in predicates_in(self._nodes)}
 
     @functools.cached_property
     def helpers(self) -> dict[str, str]:

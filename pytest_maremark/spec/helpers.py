@@ -167,6 +167,28 @@ def _is_assertion(node: ast.AST) -> bool:
     return isinstance(node, ast.Assert) or bool(is_call)
 
 
+def is_check(node: ast.stmt) -> bool:
+    """A statement that a passing test runs for its verdict."""
+    if isinstance(node, ast.With | ast.AsyncWith):
+        return any(_called(one.context_expr) in ("raises", "warns", "assertRaises") for one in node.items)
+    is_call = isinstance(node, ast.Expr) and _CHECKING_NAME.fullmatch(_called(node.value) or "")
+    return bool(is_call) or (isinstance(node, ast.Assert) and not isinstance(node.test, ast.Constant))
+
+
+def predicates_in(nodes: Iterable[ast.AST]) -> set[str]:
+    """Functions whose answer is an assertion's, as in `assert is_sorted(result)`."""
+    answers = [node.test for node in nodes if isinstance(node, ast.Assert)]
+    for answer in answers:
+        match answer:
+            case ast.BoolOp(values=parts) | ast.Call(ast.Name("all" | "any"), parts):
+                answers += parts
+            case ast.UnaryOp(operand=part) | ast.GeneratorExp(part) | ast.ListComp(part):
+                answers.append(part)
+            case ast.Compare(part, comparators=[ast.Constant(bool())]):
+                answers.append(part)
+    return set(filter(None, map(_called, answers)))
+
+
 def _assertions(function: Function) -> Iterator[ast.stmt]:
     """Of a function that does work too, each with the `if` that guards it."""
     for node in ast.walk(function):

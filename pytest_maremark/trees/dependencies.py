@@ -74,7 +74,7 @@ def compare_pins(parent: Checkout, patch: Checkout, named: Sequence[str] | None,
     if missing := [path for path in files if path not in known]:
         raise MaremarkError(f"maremark_pins: neither tree has {missing[0]}")
     files = files or [path for path in sorted(known) if may_pin(path) and _is_near_the_top(path, patch.project)]
-    if not given and all(path.endswith((".py", ".md", ".rst")) for path in parent.differing(patch)):
+    if not given and all(one.endswith((".py", ".md", ".rst")) and not may_pin(one) for one in parent.differing(patch)):
         return Dependencies()
     declared = {path: (read_pins(parent.folder, path), read_pins(patch.folder, path)) for path in files}
     for old, new in declared.values():

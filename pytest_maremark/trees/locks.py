@@ -1,11 +1,14 @@
 """What one file pins: a lock file, a requirements or constraints file, or a project's own ranges."""
 
+import ast
 import configparser
 import contextlib
 import functools
 import json
 import re
 import tomllib
+import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +26,7 @@ _REQUIREMENTS = re.compile(
     r"(.*/)?([^/]*(requirements|constraints)[^/]*|(requirements|constraints)/[^/]*)\.(txt|in|lock)"
 )
 _LOCKS = re.compile(r"(.*/)?((uv|poetry|pdm|Pipfile)\.lock|pylock(\.[^./]+)?\.toml)")
-_PROJECTS = re.compile(r"(.*/)?(pyproject\.toml|setup\.cfg)")
+_PROJECTS = re.compile(r"(.*/)?(pyproject\.toml|setup\.cfg|setup\.py)")
 _ADDRESS = re.compile(r"(?:-e +|--editable[ =]+)?((?!file:)[\w+]+://\S+|[^@ ]+\.(?:whl|tar\.gz|zip))(?: .*)?")
 _INDEX_OPTION = re.compile(r"(-i|-f|--(?:extra-)?index-url|--find-links|--no-index)(?:[ =]+(\S+))?")
 
@@ -100,6 +103,7 @@ def read_pins(tree: Path, path: str) -> Declared:
     readers: dict[str, Callable[[str, str, Declared], None]] = {
         "pyproject.toml": _read_pyproject,
         "setup.cfg": _read_setup_cfg,
+        "setup.py": _read_setup_py,
         "Pipfile.lock": _read_pipenv,
     }
     try:
@@ -204,6 +208,38 @@ def _read_setup_cfg(text: str, path: str, declared: Declared) -> None:
         for one in (parser.get("options", "install_requires", fallback=""), *extras)
     )
     _add_lists(main, groups, text, path, declared)
+
+
+def _read_setup_py(text: str, path: str, declared: Declared) -> None:
+    """It is never run, so only what stands there as text counts, under a keyword or under a name that leads to one."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(text)))
+    except SyntaxError as error:
+        raise ValueError(f"line {error.lineno}: {error.msg}") from None
+    values = defaultdict(list)
+    for node in nodes:
+        match node:
+            case ast.keyword(str(name), value) | ast.Assign([ast.Name(name)], value):
+                values[name].append(value)
+            case ast.AugAssign(ast.Name(name), value=value) | ast.AnnAssign(ast.Name(name), value=ast.expr() as value):
+                values[name].append(value)
+
+    def texts_of(name: str) -> list[str]:
+        found = values.pop(name, [])
+        for one in found:
+            match one:
+                case ast.Name(name):
+                    found += values.pop(name, [])
+                case ast.List(parts) | ast.Tuple(parts) | ast.Dict(values=parts):
+                    found += parts
+                case ast.BinOp(left, ast.Add(), right):
+                    found += [left, right]
+        texts = (one.value for one in found if isinstance(one, ast.Constant) and isinstance(one.value, str))
+        return [line for one in texts for _, line in _logical_lines(one)]
+
+    main = texts_of("install_requires")
+    _add_lists(main, [[one] for one in texts_of("extras_require")], text, path, declared)
 
 
 def _add_lists(main: Any, groups: Any, text: str, path: str, declared: Declared) -> None:

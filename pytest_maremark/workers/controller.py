@@ -2,6 +2,7 @@
 
 import contextlib
 import select
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,8 +40,14 @@ class WorkerController:
     collected: Collected
 
     def __init__(
-        self, channel: Channel[messages.ToController], workspace: Path, timeout: float, deadline: float
+        self,
+        channel: Channel[messages.ToController],
+        workspace: Path,
+        timeout: float,
+        deadline: float,
+        interrupted: threading.Event,
     ) -> None:
+        self.interrupted = interrupted
         self._channel = channel
         self._workspace = workspace
         self.timeout = timeout
@@ -60,6 +67,9 @@ class WorkerController:
         limit = timeout or self.timeout
         deadline = min(system.seconds() + limit, self._deadline)
         while self.lost is None:
+            if self.interrupted.is_set():
+                self.lost = WorkerLost("an interruption")
+                break
             try:
                 return self._checked(self._channel.receive())
             except TimeoutError:
@@ -109,8 +119,11 @@ class WorkerController:
 
 def first_to_speak(workers: Sequence[WorkerController], seconds: float = 60) -> int | None:
     """Of workers that each owe an answer."""
-    speaking = select.select(workers, [], [], min(seconds, workers[0].timeout))[0]
-    return workers.index(speaking[0]) if speaking else None
+    deadline = system.seconds() + min(seconds, workers[0].timeout)
+    while system.seconds() < deadline and not workers[0].interrupted.is_set():
+        if speaking := select.select(workers, [], [], POLL_S)[0]:
+            return workers.index(speaking[0])
+    return None
 
 
 def _failure_in(event: Event) -> str:

@@ -9,6 +9,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,6 +57,7 @@ class Ending(NamedTuple):
     audit: Audit
     failure: str = ""
     """How its pytest ended in failure, after all its items."""
+    peak_bytes: int = 0
 
 
 @dataclass
@@ -68,6 +70,7 @@ class Launcher:
     keep_logs: bool = False
     deadline: float = math.inf
     """When its workers are given up, however they are getting on."""
+    interrupted: threading.Event = field(default_factory=threading.Event)
     endings: list[Ending] = field(default_factory=list)
 
     @contextlib.contextmanager
@@ -142,18 +145,18 @@ class Launcher:
             if index is not None:
                 workspace = Path(job.assignments[index].workspace)
                 channel = Channel[messages.ToController](connection, messages.ToController)
-                workers[index] = WorkerController(channel, workspace, self.timeout, self.deadline)
+                workers[index] = WorkerController(channel, workspace, self.timeout, self.deadline, self.interrupted)
         return [workers[index] for index in sorted(workers)]
 
 
 def _ending(worker: WorkerController, tree: str) -> Ending:
     try:
         bye = worker.expect(messages.Bye)
-        audit, failure = bye.audit, f"pytest_sessionfinish set the exit status {bye.exit_code}" if bye.exit_code else ""
+        failure = f"pytest_sessionfinish set the exit status {bye.exit_code}" if bye.exit_code else ""
     except WorkerLost as lost:
         last = worker.output.rpartition("\n")[2]
-        audit, failure = Audit(), clip(f"after its tests, pytest ended with {lost.cause}: {last}", 300)
-    return Ending(tree, audit, failure if worker.ran_items else "")
+        bye, failure = messages.Bye(Audit(), 1), clip(f"after its tests, pytest ended with {lost.cause}: {last}", 300)
+    return Ending(tree, bye.audit, failure if worker.ran_items else "", bye.peak_bytes)
 
 
 def merged(audits: Sequence[Audit]) -> Audit:

@@ -200,6 +200,7 @@ class Finished(Message):
 class Bye(Message):
     audit: Audit
     exit_code: int
+    peak_bytes: int = 0
 
 
 class Crashed(Message):

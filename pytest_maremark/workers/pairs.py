@@ -6,21 +6,25 @@ process, and the implementations in it take turns.
 """
 
 import contextlib
+import functools
+import itertools
 import random
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
+from msgspec import structs
 
 from .. import system
 from ..analysis.stopping import Tracker
 from ..experiment.loop import Measure
 from ..experiment.seeds import Seeds
-from ..record.events import (
-    Event,
-)
+from ..record.events import Event
 from ..trees import native
+from .agenda import Agenda
+from .controller import WorkerController
+from .lanes import Lanes
 from .launcher import Interpreter, Launcher
 from .messages import Assignment
 from .visits import Visit
@@ -38,46 +42,75 @@ class Replication:
     progress: Callable[[], None]
     libraries: Sequence[Path] = ()
     """Compiled files that the sides do not share."""
-
-    @property
-    def seed(self) -> int:
-        return self.assignments[0].settings.seeds[0]
+    cores: Sequence[int] = ()
+    """On each of these a group may run, while all open trackers bear company."""
 
     def run(self, trackers: Sequence[Tracker]) -> None:
-        repetition = 0
-        with contextlib.ExitStack() as self._spare_stack:
-            self._spare: Interpreter | None = None
-            while pending := [tracker for tracker in trackers if tracker.open]:
-                repetition += 1
-                rng = random.Random(Seeds(self.seed).derive("process", repetition=repetition))
-                while pending:  # more than once only if a worker is lost
-                    interpreter, self._spare = self._spare or self._start(rng), None
-                    with self._spare_stack.pop_all():
-                        self._one_group(interpreter, pending, repetition, rng)
+        self._lanes = Lanes(self.launcher)
+        self._agenda = Agenda(trackers, self._lanes.launcher.interrupted)
+        self._repetitions, self._loading = itertools.count(1), threading.Lock()
+        self._lanes.run([functools.partial(self._lane, lane) for lane in range(max(1, len(self.cores)))])
 
-    def _start(self, rng: random.Random) -> Interpreter:
-        return self._spare_stack.enter_context(self.launcher.interpreter(rng.randrange(1, 2**32), rng.randrange(4096)))
+    def _rng(self, purpose: str, repetition: int) -> random.Random:
+        return random.Random(Seeds(self.assignments[0].settings.seeds[0]).derive(purpose, repetition=repetition))
 
-    def _one_group(self, interpreter: Interpreter, pending: list[Tracker], repetition: int, rng: random.Random) -> None:
-        native.renew(self.libraries)
+    def _start(self, stack: contextlib.ExitStack) -> tuple[int, Interpreter]:
+        repetition = next(self._repetitions)
+        rng = self._rng("interpreter", repetition)
+        interpreter = self._lanes.launcher.interpreter(rng.randrange(1, 2**32), rng.randrange(4096))
+        return repetition, stack.enter_context(interpreter)
+
+    def _lane(self, lane: int) -> None:
+        with contextlib.ExitStack() as spare_stack:
+            spare = None
+            while promised := self._agenda.promise(lane):
+                (repetition, interpreter), spare = spare or self._start(spare_stack), None
+                with spare_stack.pop_all() as stack:
+                    stack.callback(self._agenda.give_back, promised)
+                    began = system.seconds()
+                    workers = self._group(stack, interpreter, promised, repetition)
+                    start_s = (system.seconds() - began) / len(promised)
+                    if self._has_core_to_spare(promised):  # it imports pytest for the next. None of the project runs
+                        spare = self._start(spare_stack)
+                    self._visit_each(promised, workers, lane, repetition, start_s)
+
+    def _has_core_to_spare(self, trackers: list[Tracker]) -> bool:
+        lanes = len(self.cores) if all(one.bears_company for one in trackers) else 1
+        return len(system.usable_cores()) > max(1, lanes) and all(one.visits and one.pinned for one in trackers)
+
+    def _group(
+        self, stack: contextlib.ExitStack, interpreter: Interpreter, trackers: list[Tracker], repetition: int
+    ) -> list[WorkerController]:
+        rng, only = self._rng("process", repetition), [tracker.item for tracker in trackers]
         # Which side is started first changes too.
         order = rng.sample(range(len(self.assignments)), len(self.assignments))
-        only = [tracker.item for tracker in pending]
         assignments = [
-            msgspec.structs.replace(self.assignments[side], only=only, heap_seed=rng.getrandbits(32)) for side in order
+            structs.replace(self.assignments[side], only=only, heap_seed=rng.getrandbits(32)) for side in order
         ]
-        began = system.seconds()
-        with self.launcher.group(assignments, interpreter) as started:
-            start_s = (system.seconds() - began) / len(pending)
-            # While each pair keeps to one core, another can import pytest for the next. None of the project runs.
-            if len(system.usable_cores()) > 1 and all(one.visits and one.pinned for one in pending):
-                self._spare = self._start(rng)
-            workers = [started[order.index(side)] for side in range(len(order))]
-            while pending and not any(worker.lost for worker in workers):
-                tracker = pending.pop(0)
-                visit = Visit(tracker, workers, self.sinks, self.measure, self.seed, repetition)
-                visit.run(pending[0].item if pending else None, start_s)
+        with self._loading if self.libraries else contextlib.nullcontext():  # so that each group has its own copies
+            native.renew(self.libraries)
+            started = stack.enter_context(self._lanes.launcher.group(assignments, interpreter))
+        return [started[order.index(side)] for side in range(len(order))]
+
+    def _visit_each(
+        self, promised: list[Tracker], workers: list[WorkerController], lane: int, repetition: int, start_s: float
+    ) -> None:
+        if lane and not all(one.visits for one in promised):  # first visits are long, so each lane has its share
+            start = len(promised) * lane // len(self.cores)
+            promised[:] = promised[start:] + promised[:start]
+        core = self.cores[lane] if len(self.cores) > 1 else None
+        while not any(worker.lost for worker in workers) and (tracker := self._agenda.take(promised, lane)):
+            visit = Visit(tracker, workers, self.measure, self.assignments[0].settings.seeds[0], repetition, core)
+            visit.run(next((one.item for one in promised if one.open), None), start_s)
+            with self._agenda.reviewing(tracker) as is_last:
+                found = visit.record()
                 tracker.review()
-                for sink, closing in zip(self.sinks, tracker.closing, strict=True) if not tracker.open else ():
-                    sink(closing)
-                self.progress()
+                for lines, closing in zip(found, tracker.closing, strict=True) if is_last and not tracker.open else ():
+                    lines.append(closing)
+                self._lanes.later(self._emit, found)
+
+    def _emit(self, found: list[list[Event]]) -> None:
+        for sink, lines in zip(self.sinks, found, strict=True):
+            for line in lines:
+                sink(line)
+        self.progress()

@@ -1,9 +1,8 @@
 """Running items in workers without timing them. A crash or a hang is that item's failure, and no more."""
 
 import contextlib
+import functools
 import itertools
-import queue
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from msgspec import structs
 from .. import system
 from ..record.events import AnyEvent, Failure, Property, Test
 from .controller import WorkerController, WorkerLost
+from .lanes import Lanes
 from .launcher import Launcher
 from .messages import Assignment, Finished, RunItem
 
@@ -28,9 +28,6 @@ class Pool:
     started: Callable[[RunItem], None]
     finished: Callable[[RunItem, Finished, int], None]
     """With a number for the process that ran it."""
-    _calls: queue.SimpleQueue[Callable[[], None] | BaseException | None] = field(default_factory=queue.SimpleQueue)
-    _stop: threading.Event = field(default_factory=threading.Event)
-    _live: list[WorkerController] = field(default_factory=list)
     _numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def run(self, items: Sequence[RunItem], workers: int, collector: WorkerController | None = None) -> None:
@@ -38,28 +35,13 @@ class Pool:
         batches = deque(_batches(items))
         assignment = structs.replace(self.assignment, only=[item.id for item in items])
         count = min(workers, len(batches))
-        lanes = [
-            threading.Thread(
-                target=self._lane, args=(assignment, batches, (n, count), None if n else collector), daemon=True
-            )
-            for n in range(count)
-        ]
-        try:
-            for thread in lanes:
-                thread.start()
-            for _ in lanes:
-                while (call := self._calls.get()) is not None:
-                    if isinstance(call, BaseException):
-                        raise call
-                    call()
-        except BaseException:
-            self._stop.set()
-            for worker in self._live:
-                worker.lost = worker.lost or WorkerLost("an interruption")
-            raise
-        finally:
-            for thread in lanes:
-                thread.join(10)
+        self._lanes = Lanes(self.launcher)
+        self._lanes.run(
+            [
+                functools.partial(self._lane, assignment, batches, (n, count), None if n else collector)
+                for n in range(count)
+            ]
+        )
 
     def _lane(
         self,
@@ -70,38 +52,30 @@ class Pool:
     ) -> None:
         def taken() -> Iterator[RunItem]:
             with contextlib.suppress(IndexError):
-                while not self._stop.is_set():
+                while not self._lanes.interrupted:
                     yield from (structs.replace(item, lane=lane) for item in batches.popleft())
 
-        try:
-            items = taken()
-            item = next(items, None)
-            while item is not None and not self._stop.is_set():
-                with contextlib.nullcontext([worker]) if worker else self.launcher.group([assignment]) as (own,):
-                    item, worker = self._drive(own, item, items), None
-        except BaseException as error:
-            self._calls.put(error)
-        finally:
-            self._calls.put(None)
+        items, launcher = taken(), self._lanes.launcher
+        item = next(items, None)
+        while item is not None and not self._lanes.interrupted:
+            with contextlib.nullcontext([worker]) if worker else launcher.group([assignment]) as (own,):
+                item, worker = self._drive(own, item, items), None
 
     def _drive(self, worker: WorkerController, item: RunItem | None, items: Iterator[RunItem]) -> RunItem | None:
         """Returns the item that it had taken but not begun, if the worker is lost."""
-        self._live.append(worker)
+        worker.interrupted = self._lanes.launcher.interrupted
         process = next(self._numbers)
         while item is not None and not worker.lost:
             following = next(items, None) if system.seconds() < self.launcher.deadline else None
-            self._later(self.started, item)
+            self._lanes.later(self.started, item)
             worker.send(structs.replace(item, next_id=following.id if following and following.id != item.id else None))
             try:
                 answer = worker.expect(Finished)
             except WorkerLost as lost:
                 answer = Finished([self._line_for(item, lost)])
-            self._later(self.finished, item, answer, process)
+            self._lanes.later(self.finished, item, answer, process)
             item = following
         return item
-
-    def _later(self, callback: Callable[..., None], *arguments: object) -> None:
-        self._calls.put(lambda: callback(*arguments))
 
     def _line_for(self, item: RunItem, lost: WorkerLost) -> AnyEvent:
         failure = structs.replace(self.replay(item), message=lost.cause)

@@ -1,7 +1,6 @@
 """One benchmark in one group of processes: the controller's end of timing."""
 
 import contextlib
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -61,10 +60,11 @@ class RemoteRunner:
 class Visit:
     tracker: Tracker
     workers: list[WorkerController]
-    sinks: Sequence[Callable[[Event], None]]
     measure: Measure
     seed: int
     repetition: int
+    core: int | None = None
+    """Where several groups run at once, this one's."""
 
     def __post_init__(self) -> None:
         self.first = self.tracker.visits == 0
@@ -77,8 +77,11 @@ class Visit:
             self.timed = [[] for _ in self.workers]
             finished = self._apart() if self.tracker.apart else self._together(next_id, start_s)
         assert finished is not None
-        for side, lines in enumerate(finished):
-            self._record(side, lines)
+        self._finished = finished
+
+    def record(self) -> list[list[Event]]:
+        """Adds what it found to the tracker, and returns each side's lines."""
+        return [self._record(side, lines) for side, lines in enumerate(self._finished)]
 
     def _ask(self, side: int, next_id: str | None = None, *, again: bool = False) -> None:
         first = self.first and not again
@@ -196,7 +199,7 @@ class Visit:
                 if name in self.tracker.undecided and own in ready[side].valid[dataset]:
                     self._trial([(side, own)], once, dataset, turn * len(names) + number, len(ready[1].valid))
 
-    def _record(self, side: int, finished: Finished) -> None:
+    def _record(self, side: int, finished: Finished) -> list[Event]:
         *lines, closing = (structs.replace(line, case=self.tracker.id) for line in finished.events)
         assert isinstance(closing, Benchmark)
         lines = [
@@ -210,19 +213,22 @@ class Visit:
                 if isinstance(one, Work | FirstCall)
                 or (isinstance(one, ValidationFailure) and one.implementation not in known)
             ]
-        for event in (*lines, *self.timed[side]):
-            if isinstance(event, Observation) and closing.status not in TIMED_STATUSES:
-                event = event.discarded("test_failed")
+        failed = closing.status not in TIMED_STATUSES
+        found = [
+            one.discarded("test_failed") if failed and isinstance(one, Observation) else one
+            for one in (*lines, *self.timed[side])
+        ]
+        for event in found:
             self.tracker.lines[side].add(event)
-            self.sinks[side](event)
         self.tracker.close(side, closing)
+        return found
 
     def _time(self, ready: dict[int, Ready]) -> None:
         judged = ready[len(self.workers) - 1]
         if self.first:
             self.tracker.begin(list(dict.fromkeys(name for names in judged.valid for name in names)))
             self._probe(ready)
-        core = system.current_core() if self.tracker.pinned else None
+        core = None if not self.tracker.pinned else system.current_core() if self.core is None else self.core
         with system.pinned(core):
             for dataset in range(len(judged.valid)):
                 sides = [side for side, reply in ready.items() if dataset < len(reply.valid)]

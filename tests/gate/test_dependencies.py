@@ -97,3 +97,14 @@ def test_a_new_pin_that_only_a_dependency_imports_is_installed(project, wheels):
 
 def test_a_mistyped_name_is_not_accepted(project, wheels):
     assert project.against("--maremark-with=codce==2").decision["decision"] == "incomplete"
+
+
+def test_a_conda_pin_goes_to_review_unless_nothing_imports_it(project):
+    environment = "dependencies:\n- conda-forge::scipy=1.11\n- pip:\n  - json5==0.9\n"
+    project.commit({"environment.yml": environment, "test_a.py": "def test_a(): import json5"})
+    project.edit("environment.yml", "1.11", "1.12  # newer")
+    assert project.against().code == 0
+    project.edit("environment.yml", "0.9", "0.10")
+    result = project.against()
+    assert (result.code, result.reasons()["environment.yml"]) == (11, "pins_not_tested")
+    assert "the installed json5," in result.output

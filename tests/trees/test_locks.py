@@ -28,6 +28,10 @@ FILES = [
         "pyproject.toml",
         '[project]\ndependencies = ["some-lib==2.0"]\n[dependency-groups]\nold = ["some-lib<2", {a = "b"}]',
     ),
+    (
+        "setup.py",
+        "NEEDS = ['some-lib==2.0']\nsetup(install_requires=read() + NEEDS, extras_require={'a': 'some-lib<2'})",
+    ),
     ("setup.cfg", "[options]\ninstall_requires =\n  some.lib==2.0  # why\n"),
 ]
 
@@ -80,6 +84,12 @@ RANGE = '[project]\ndependencies = ["msgspec{}"]'
             {"pyproject.toml": RANGE.format(">=0.2")},
             None,
             [f"msgspec <0.2 -> {HERE}"],
+        ),
+        (
+            {"setup.py": "setup(install_requires=['msgspec==0.1'])"},
+            {"setup.py": "setup(install_requires=['msgspec'])"},
+            None,
+            [f"msgspec 0.1 -> {HERE}"],
         ),
         (
             {"docs/requirements.txt": "msgspec==0.1"},

@@ -48,9 +48,10 @@ def judge_properties(parent: RecordedSide, patch: RecordedSide) -> Iterator[Prop
             _add_example(finding, examples[name])
         if name in fixes and not after.failures:
             finding.detail = "; ".join(filter(None, (credit(fixes[name]), finding.detail)))
-        if reason == "both_pass" and name in lost:
+        if reason in ("both_pass", "property_removed") and after.results and name in lost:
             finding.no_longer_runs = lost[name]
-            finding.detail = f"it no longer runs {', '.join(lost[name][:3])}" + (" and more" if lost[name][3:] else "")
+            listed = f"it no longer runs {', '.join(lost[name][:3])}" + (" and more" if lost[name][3:] else "")
+            finding.detail = "; ".join(filter(None, (finding.detail, listed)))
         yield finding
 
 
@@ -67,8 +68,10 @@ def _row(
     rewritten, helpers = parent.plan.hashes != patch.plan.hashes, changed_helpers(parent.plan, patch.plan)
     if rewritten and failed_after:
         return "spec_changed", "reject"
-    if not failed_after and _lost_subtests(parent, patch):
+    if not failed_after and (_lost_subtests(parent, patch) or _lost_assertion(parent, patch)):
         return "property_removed", "spec_review"
+    if not failed_after and old and old.predicates and old.failed and not failed_before:
+        return "spec_changed", "spec_review"
     old_holds = old is not None and old.passed >= len(parent.results) and not old.failed
     if (rewritten or helpers) and not failed_after and not (old and old_holds and old.strengthened):
         # The old version leans on the patch's helpers, so it says nothing about a change to those.
@@ -99,6 +102,15 @@ def _lost_subtests(parent: PropertyRun, patch: PropertyRun) -> str:
         if line.seed in before and (passed < had_passed or skipped > had_skipped):
             return f"{passed} subtests pass and {skipped} are skipped; on the parent, {had_passed} and {had_skipped}"
     return ""
+
+
+def _lost_assertion(parent: PropertyRun, patch: PropertyRun) -> str:
+    """Only where the spec and the inputs are the same, so that it is the code which leads around it."""
+    before, after = (next((line for line in side.drawn if not line.again), None) for side in (parent, patch))
+    if not (before and after) or parent.plan.hashes != patch.plan.hashes or seeds_drawn_differently(parent, patch):
+        return ""
+    lost = [text for text, ran in after.assertions.items() if not ran and before.assertions.get(text)]
+    return f"on the same inputs, it no longer gets to `{lost[0]}`" if lost else ""
 
 
 def seeds_drawn_differently(parent: PropertyRun, patch: PropertyRun) -> list[int]:
@@ -177,7 +189,7 @@ def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, 
     elif finding.reason == "parent_fail_cleared":
         remarks.append("take a second look: did the patch mean to fix this?")
     elif finding.reason == "property_removed":
-        remarks.append(_lost_subtests(parent, patch))
+        remarks.append(_lost_subtests(parent, patch) or _lost_assertion(parent, patch))
     if finding.reason == "spec_changed" and (helpers := changed_helpers(parent.plan, patch.plan)):
         remarks.append(f"what it checks with has changed: {', '.join(helpers[:5])}")
     elif old is not None:
@@ -187,6 +199,8 @@ def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, 
 
 def _old_spec(old: OldSpec) -> str:
     seeds = old.passed + old.failed
+    if old.predicates:
+        return f"with the parent's {', '.join(old.predicates)}, it fails on {old.failed} of {seeds} seeds: {old.detail}"
     if old.failed:
         return f"the old oracle fails on the patch's code, on {old.failed} of {seeds} seeds: {old.detail}"
     if old.passed:

@@ -45,6 +45,7 @@ def score(
         decision.tests = list(judge_tests(parent, patch))
         decision.changes = summarize_changes(patch)
         decision.suite = [*_collection(parent, patch), *_settings(parent, patch), *_sessions(parent, patch)]
+        decision.suite += _untested_pins(patch)
         decision.notes = sorted(set(_notes(parent, patch)))
         decision.binding = Binding(parent_sha=parent.header.tree.revision, patch_content=patch.header.tree.content)
         decision.spec_edits = _spec_edits(decision, patch)
@@ -166,6 +167,16 @@ def _sessions(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFindin
         detail = ("on the parent too: " if before else "") + min(line.message for line in after)
         ruling: Ruling = "propose_freeze" if before else "reject"
         yield SuiteFinding(id="session", reason="session_failed", decision=ruling, detail=detail)
+
+
+def _untested_pins(patch: RecordedSide) -> Iterator[SuiteFinding]:
+    for path, packages in sorted(
+        {one.path: one.packages for one in patch.record.lines.all(events.UntestedPins)}.items()
+    ):
+        detail = (
+            f"both sides ran on the installed {', '.join(packages[:8]) or 'packages'}, since conda's are not fetched"
+        )
+        yield SuiteFinding(id=path, reason="pins_not_tested", decision="spec_review", detail=detail)
 
 
 def _notes(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:

@@ -115,6 +115,7 @@ def judge_tests(parent: RecordedSide, patch: RecordedSide) -> Iterator[TestFindi
         for line in sorted(side.record.lines.all(Test), key=lambda line: line.round):
             lines[line.id].append(line)
     fixes = {line.check: line.cause for line in parent.record.lines.all(events.FailsOnParent)}
+    silenced = {line.check for line in patch.record.lines.all(events.Silenced)}
     unloaded = {line.module for line in patch.record.lines.all(events.CollectionError)}
     # A module that fails to load rejects by itself, and its tests were not removed.
     for name in sorted({one for one in parent.tests if one.partition("::")[0] not in unloaded} | patch.tests):
@@ -131,7 +132,11 @@ def judge_tests(parent: RecordedSide, patch: RecordedSide) -> Iterator[TestFindi
             repeats = Repeats(before[name], after[name], patch.reaches_a_change(name))
             yield _of_failure(name, repeats.reason if name in parent.tests else "new_test_failed", repeats)
             continue
-        yield TestFinding(id=name, reason=reason, decision=_ruling_for(reason), detail=detail)
+        ruling = _ruling_for(reason)
+        if name in silenced:
+            reason, ruling = "test_skipped", "spec_review"
+            detail = f"it passes on the parent, and the patch's code has it skipped: {detail}".removesuffix(": ")
+        yield TestFinding(id=name, reason=reason, decision=ruling, detail=detail)
 
 
 def credit(cause: str) -> str:

@@ -63,7 +63,7 @@ def _subject_of(finding: Finding, parent: RecordedSide, patch: RecordedSide) -> 
         side.properties[name].plan if name in side.properties else side.benchmarks.get(name) for side, name in names
     ]
     specs = [plan and (plan.hashes, getattr(plan, "helpers", None)) for plan in plans]
-    if finding.reason == "spec_changed" or plans[1] is None:
+    if (finding.reason == "spec_changed" and specs[0] != specs[1]) or plans[1] is None:
         old_runs = (line for line in patch.record.lines.all(OldSpec) if line.property_id == names[0][1])
         return [specs, *("the old oracle fails" for line in old_runs if line.failed)]
     if finding.id in patch.reaches:

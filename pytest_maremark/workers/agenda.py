@@ -1,0 +1,64 @@
+"""Which benchmarks each group of processes is to time, where several groups run at once."""
+
+import contextlib
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ..analysis.error_rates import PAIR_LOOKS
+from ..analysis.stopping import Tracker
+from ..analysis.verdicts import GROSS_SAMPLES
+from .controller import POLL_S
+
+
+class Agenda:
+    """A tracker has its first visit alone, and never more at once than its next look needs."""
+
+    def __init__(self, trackers: Sequence[Tracker], interrupted: threading.Event) -> None:
+        self._trackers, self._interrupted = trackers, interrupted
+        self._changed = threading.Condition()
+        self._promised: Counter[str] = Counter()
+        self._under_way: Counter[str] = Counter()
+
+    def _open(self) -> list[Tracker]:
+        return [] if self._interrupted.is_set() else [one for one in self._trackers if one.open]
+
+    def _admits(self, lane: int) -> bool:
+        return lane == 0 or all(one.bears_company for one in self._open())
+
+    def promise(self, lane: int) -> list[Tracker]:
+        """Waits for work that is worth starting a group. Empty once all is decided."""
+        with self._changed:
+            while still_open := self._open():
+                wanted = [one for one in still_open if self._promised[one.id] < one.visits_until(PAIR_LOOKS)]
+                if wanted and self._admits(lane):
+                    self._promised.update(one.id for one in wanted)
+                    return wanted
+                self._changed.wait(POLL_S)
+        return []
+
+    def give_back(self, promised: list[Tracker]) -> None:
+        with self._changed:
+            self._promised.subtract(one.id for one in promised)
+            self._changed.notify_all()
+
+    def take(self, promised: list[Tracker], lane: int) -> Tracker | None:
+        """Waits for one of these to need a visit, and removes it from the list."""
+        with self._changed:
+            while self._admits(lane) and self._open() and (still_open := [one for one in promised if one.open]):
+                for one in still_open:
+                    if self._under_way[one.id] < one.visits_until((1, GROSS_SAMPLES, *PAIR_LOOKS)):
+                        self._under_way[one.id] += 1
+                        promised.remove(one)
+                        return one
+                self._changed.wait(POLL_S)
+        return None
+
+    @contextlib.contextmanager
+    def reviewing(self, tracker: Tracker) -> Iterator[bool]:
+        """Ends a visit, one at a time. Tells whether it was the only one under way."""
+        with self._changed:
+            self._under_way[tracker.id] -= 1
+            self._promised[tracker.id] -= 1
+            yield not self._under_way[tracker.id]
+            self._changed.notify_all()

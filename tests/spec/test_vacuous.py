@@ -1,0 +1,121 @@
+"""Checks that still pass because the patch's code leads around them, or changed what they ask."""
+
+from tests.projects import cli
+
+LIBRARY = """
+STRICT = True
+
+def sort(items):
+    return sorted(items)
+
+def is_sorted(items):
+    return all(a <= b for a, b in zip(items, items[1:]))
+
+def parse(text):
+    return int(text)
+"""
+PROPERTIES = """
+from hypothesis import given, strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, rule
+import lib
+from helpers import same_items
+
+@given(st.lists(st.integers()))
+def test_returns_early(items):
+    result = lib.sort(items)
+    if not lib.STRICT:
+        return
+    assert result == sorted(items)
+
+@given(st.lists(st.integers()))
+def test_helper(items):
+    same_items(lib.sort(items), items)
+
+def test_swallows(maremark_seed):
+    try:
+        number = lib.parse("1")
+    except ValueError:
+        return
+    assert (
+        number
+        == 1
+    )
+
+@given(st.integers(0, 9))
+def test_never_got_there(number):
+    if lib.parse.__name__ and lib.STRICT and number > 9:
+        assert number < 0
+
+class Machine(RuleBasedStateMachine):
+    @rule(items=st.lists(st.integers(), max_size=3))
+    def sorts(self, items):
+        if lib.STRICT:
+            assert len(lib.sort(items)) == len(items)
+
+TestMachine = Machine.TestCase
+"""
+HELPERS = """
+import lib
+
+def same_items(one, other):
+    if lib.STRICT:
+        assert sorted(one) == sorted(other)
+"""
+
+
+def test_an_assertion_that_the_code_leads_around_goes_to_review(project):
+    project.write({"pytest.ini": "[pytest]\npythonpath = . tests\n"})
+    project.commit({"lib.py": LIBRARY, "tests/test_a.py": PROPERTIES, "tests/helpers.py": HELPERS})
+    project.edit("lib.py", "STRICT = True", "STRICT = False")
+    project.edit("lib.py", "int(text)", "int(text + 'x')")
+    result = project.against("--maremark-seeds=1", "--cov=lib", plugins="pytest_cov.plugin")
+    lost = ("test_returns_early", "test_helper", "test_swallows", "TestMachine::runTest")
+    assert result.reasons() == {**dict.fromkeys(lost, "property_removed"), "test_never_got_there": "both_pass"}
+    assert result.code == 11
+    assert "it no longer gets to `assert result == sorted(items)`" in result.output
+
+
+def test_a_loosened_predicate_cannot_hide_a_break(project):
+    tests = """
+        from hypothesis import given, strategies as st
+        from lib import is_sorted as in_order, sort
+
+        @given(st.lists(st.integers()))
+        def test_sort(items):
+            assert in_order(sort(items))
+    """
+    project.commit({"lib.py": LIBRARY, "test_a.py": tests})
+    project.edit("lib.py", "a <= b", "not a > b")
+    project.edit("lib.py", "sorted(items)\n", "sorted(list(items))\n")
+    assert project.against("--maremark-seeds=1,2").reasons() == {"test_sort": "both_pass"}
+
+    project.edit("lib.py", "not a > b", "abs(a) <= abs(b)")
+    project.edit("lib.py", "sorted(list(items))", "sorted(items, key=abs)")
+    result = project.against("--maremark-seeds=1,2")
+    assert (result.code, result.reasons()) == (11, {"test_sort": "spec_changed"})
+    assert "with the parent's lib.py::is_sorted, it fails on 2 of 2 seeds" in result.output
+
+    assert cli("sign", result.record.with_name("decision.json"), "--by", "reviewer").code == 0
+    signed = "--maremark-seeds=1,2", "--maremark-ticket=maremark-tickets"
+    assert project.against(*signed).code == 0
+    project.edit("lib.py", "sorted(items, key=abs)", "sorted(items, key=abs)[:2]")
+    assert project.against(*signed).code == 11
+
+
+def test_a_test_that_the_code_has_skipped_goes_to_review(project):
+    project.commit(
+        {
+            "fast.py": "import math",
+            "test_whole.py": "import pytest\npytest.importorskip('fast')\ndef test_in_module(): pass",
+            "test_one.py": """
+                import pytest
+                def test_alone(): pytest.importorskip("fast")
+                def test_always(): pytest.skip()
+                def test_passes(): pass
+            """,
+        }
+    )
+    project.write({"fast.py": "import maths", "test_new.py": "def test_new(): pass"})
+    result = project.against()
+    blocking = {one["id"] for one in result.decision["tests"] if one["decision"] == "spec_review"}
+    assert (result.code, blocking) == (11, {"test_whole.py::test_in_module", "test_one.py::test_alone"})
