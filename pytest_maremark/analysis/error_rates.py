@@ -7,6 +7,9 @@ from ..record.protocol import SUITE_ERROR_RATE
 LOOKS_IN_PROCESS = 4
 PAIR_LOOKS = (8, 10, 14, 20, 34, 54)
 """After how many fresh processes to ask for a verdict. The last look is only for an apparent slowdown."""
+EARLY_LOOK = 6
+"""One more, before those, at which a slowdown can only be ruled out."""
+EVERY_LOOK = (EARLY_LOOK, *PAIR_LOOKS)
 
 
 def of_benchmark(suite_benchmarks: int) -> float:
@@ -21,12 +24,15 @@ def of_look(comparison_rate: float, *, in_process: bool) -> float:
     return comparison_rate / (LOOKS_IN_PROCESS if in_process else len(PAIR_LOOKS))
 
 
-def of_no_slowdown(comparison_rate: float) -> float:
-    """One false alarm blocks a patch, but a slowdown slips through only if its own interval misses it.
+def of_no_slowdown(comparison_rate: float, pairs: int) -> float:
+    """For one look. One false alarm blocks a patch, but a slowdown slips through only if its own interval misses it.
 
-    So the claim that there is none is held to the whole rate, however large the suite, and needs half the processes.
+    So the claim that there is none is held to the whole rate, however large the suite. Only an interval's upper end
+    can miss it, which spends half of that rate. The early look takes 1 in 64 from the other half.
     """
-    return max(comparison_rate, SUITE_ERROR_RATE)
+    if pairs < PAIR_LOOKS[0]:
+        return 2 * 0.5**EARLY_LOOK
+    return of_look(max(comparison_rate, SUITE_ERROR_RATE), in_process=False)
 
 
 def of_confirmation(datasets: int, candidates: int) -> float:

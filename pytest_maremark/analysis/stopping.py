@@ -1,5 +1,6 @@
 """When a benchmark has been timed in enough fresh processes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,14 +12,15 @@ from ..record.events import TIMED_STATUSES, Benchmark, Observation, StopReason, 
 from ..record.protocol import RARE_CALLS, Protocol
 from . import first_calls, work
 from .comparisons import Matchup, Rules, matchups
-from .error_rates import PAIR_LOOKS
+from .error_rates import EARLY_LOOK, EVERY_LOOK, PAIR_LOOKS
 from .samples import timed_seconds
-from .verdicts import GROSS_SAMPLES, first_usable_look, hides_cost, is_undecided
+from .verdicts import GROSS_SAMPLES, first_usable_look, hides_cost, is_undecided, spread_over_processes
 
 PATIENCE = 5
 """An apparent slowdown, or a large one that is not ruled out, gets this many budgets."""
 # A long window may take this many times its least length, to meet `RARE_CALLS`.
 _LONG_WINDOW_STRETCH = 3.5
+_PRECISION = 0.5
 _SHARE_OF_SETUP = 0.1
 """Where a process is costly to set up, each side is timed for this share of that, so that few are needed."""
 
@@ -46,6 +48,8 @@ class Tracker:
     leisure: float = 1
     """How many times as long a look for rare costs may be, where few benchmarks are timed."""
     most_visits: int | None = None
+    settles_for_a_bound: bool = False
+    """`inconclusive` will do, once a slowdown of twice the margin is ruled out and none is apparent."""
     self_contained: bool = False
     """It starts no process, and uses no file, port or service that another copy of it would want."""
     setup_s: float = 0
@@ -62,6 +66,7 @@ class Tracker:
     rare_costs: bool = False
     work_differs: bool = False
     _stops: dict[str, StopReason | None] = field(default_factory=dict)
+    _spreads: dict[str, float] = field(default_factory=dict)
     _worrying: dict[str, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -97,11 +102,15 @@ class Tracker:
             seconds = self.protocol.first_pair_ms / 1000 * self.leisure
             return Window([(seconds, 4)], round(RARE_CALLS * self.leisure), _LONG_WINDOW_STRETCH * seconds)
         # Once most have dropped out, a process costs more to start than to use.
-        steps = (1, 2, 4) if self.visits < PAIR_LOOKS[0] else (2, 4, 8, 16)
+        steps = (1, 2, 4) if self.visits < EARLY_LOOK else (1, 2, 4, 8, 16)
         seconds = max(
             self.protocol.pair_ms / 1000, min(self.setup_s * _SHARE_OF_SETUP / 4, self.protocol.pair_budget_s / 200)
         )
         return Window([(seconds * step, 4 * 2**n) for n, step in enumerate(steps)], 0, seconds * (2 * steps[-1] + 4))
+
+    def precision(self, name: str) -> float:
+        """The standard error at which one process has timed it enough. More would not help where processes differ."""
+        return _PRECISION * max(self.rules.margin, self._spreads.get(name, 0))
 
     def review(self) -> None:
         """After each process."""
@@ -123,7 +132,7 @@ class Tracker:
         budgets = spent_s / self.protocol.pair_budget_s / max(1, len(self.lines[-1].description.implementations))
         every = matchups(self.lines, self.rules, fresh_only=True)
         if not every:  # there is no verdict to wait for
-            return "out_of_budget" if budgets >= 1 else "decided" if self.visits >= PAIR_LOOKS[0] else None
+            return "out_of_budget" if budgets >= 1 else "decided" if self.visits >= EARLY_LOOK else None
         other_inputs = self._compare_work(every)
         timed = {name: one for name, one in every.items() if name in self.undecided and one.baseline and one.other}
         self.rare_costs = any(hides_cost(one.baseline, one.other, self.rules.margin) for one in timed.values())
@@ -135,7 +144,7 @@ class Tracker:
             return None
         if other_inputs or not self._stops:
             return "not_comparable"
-        reasons: tuple[StopReason, ...] = ("out_of_budget", "out_of_looks")
+        reasons: tuple[StopReason, ...] = ("out_of_budget", "out_of_looks", "bounded")
         return (
             None
             if self.undecided or (first_calls_open and budgets < PATIENCE)
@@ -147,7 +156,7 @@ class Tracker:
         first = first_calls.matchup_of(self.lines[0], self.lines[1], name, later) if self.sides == 2 else None
         if first is None or self._stops.get(name) is None or self.visits >= PAIR_LOOKS[-1]:
             return False
-        if self.visits in PAIR_LOOKS or self.visits == GROSS_SAMPLES:
+        if self.visits in (GROSS_SAMPLES, *EVERY_LOOK):
             later_calls, judgement = later.judge(), first.judge()
             self.seems_moved |= judgement.verdict == "slower"
             if later_calls.verdict == "slower" or first_calls.is_trade(later_calls):
@@ -169,7 +178,7 @@ class Tracker:
 
     def _stop_of(self, name: str, matchup: Matchup, budgets: float) -> StopReason | None:
         """An interval is heeded only at a planned look, since each one spends a share of the error rate."""
-        at_look = self.visits in (GROSS_SAMPLES, *PAIR_LOOKS)
+        at_look = self.visits in (GROSS_SAMPLES, *EVERY_LOOK)
         if not at_look and budgets < 1:
             return None
         judgement = matchup.judge()
@@ -178,12 +187,18 @@ class Tracker:
         if at_look:
             if judgement.is_final:
                 return "decided"
+            is_bounded = not seems_slower and (judgement.high or math.inf) <= 1 + 2 * matchup.rules.margin
+            is_late = self.visits >= PAIR_LOOKS[2]
+            if self.settles_for_a_bound and is_bounded and is_late and not judgement.seems_faster:
+                return "bounded"
+            if self.visits >= EARLY_LOOK:
+                self._spreads[name] = spread_over_processes(matchup.baseline, matchup.other)
             self._worrying[name] = seems_slower or is_undecided(judgement, matchup.rules.margin)
         if seems_slower and self.visits < first_usable_look(matchup.rules.error_rate):
             return None
         worrying = self._worrying.get(name, True)
         # Without the first look there is no verdict, so sampling that cannot reach it is wasted.
-        needed = budgets * max(1, PAIR_LOOKS[0] / self.visits) if self.visits >= GROSS_SAMPLES else budgets
+        needed = budgets * max(1, EARLY_LOOK / self.visits) if self.visits >= GROSS_SAMPLES else budgets
         if self.visits >= PAIR_LOOKS[-1 if worrying else -2]:
             return "out_of_looks"
         return "out_of_budget" if needed >= (PATIENCE if worrying else 1) else None
@@ -193,7 +208,7 @@ def share_done(trackers: Sequence[Tracker]) -> tuple[int, int, float]:
     """How many are decided, of how many, and the share of the work that is likely behind."""
     behind = sum(tracker.visits for tracker in trackers)
     ahead = sum(
-        # Many need the second look, and those few keep the run going.
+        # Some need the later looks, and those few keep the run going.
         next(look for look in (*PAIR_LOOKS[1:], tracker.visits + 1) if look > tracker.visits) - tracker.visits
         for tracker in trackers
         if tracker.open

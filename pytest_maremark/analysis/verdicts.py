@@ -144,7 +144,6 @@ def _over_processes(processes: list[dict[int, Pairs]], margin: float, error_rate
     pooled = _pooled(totals, np.array([sum(pairs.other.size for pairs in one.values()) for one in processes]))
 
     def at(rate: float) -> Judgement:
-        rate = error_rates.of_look(rate, in_process=False)
         median, total = intervals.signed_rank(medians, rate), intervals.signed_rank(totals, rate)
         if median is None or total is None:
             return _too_few(medians, margin, rate, "process pairs")
@@ -152,7 +151,8 @@ def _over_processes(processes: list[dict[int, Pairs]], margin: float, error_rate
         total = Interval(max(pooled, total.low), total.low, max(pooled, total.high))
         return _conclude(median, total, margin, medians.size, "process pairs")
 
-    shared, own = at(error_rate), at(error_rates.of_no_slowdown(error_rate))
+    shared = at(error_rates.of_look(error_rate, in_process=False))
+    own = at(error_rates.of_no_slowdown(error_rate, medians.size))
     if shared.verdict in ("slower", "faster"):
         return shared
     if own.verdict in ("slower", "inconclusive"):
@@ -169,6 +169,12 @@ def ratios_by_process(baseline: Iterable[Observation], other: Iterable[Observati
     return [
         float(np.mean([_median(pairs, "report") for pairs in one.values()])) for one in pair(baseline, other).values()
     ]
+
+
+def spread_over_processes(baseline: Iterable[Observation], other: Iterable[Observation]) -> float:
+    """A standard deviation of the log ratio that one odd process does not move."""
+    ratios = np.array(ratios_by_process(baseline, other) or [0])
+    return 1.4826 * float(np.median(np.abs(ratios - np.median(ratios))))
 
 
 def _pooled(totals: Floats, blocks: NDArray[np.int64]) -> float:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ..errors import MaremarkError
 from ..record.events import Side
-from ..settings import resolve
-from ..spec.configuration import read_gate_settings
+from ..settings import Invocation, resolve
+from ..spec.configuration import read_gate_settings, read_list
 from ..spec.contract import settings_under, side_under
 from ..spec.layout import Layout, SpecRules
 from ..spec.overlay import tolerate_missing_code
@@ -47,8 +47,16 @@ def prepare(old: str, new: str | None, request: Request, folder: Path) -> Trees:
     if settings.build:
         request.progress.stage("building both trees")
     builds.complete(parent, patch, settings.build, Layout(list(patch.entries), SpecRules()).is_spec)
+    _require_paths(parent, patch, request.invocation)
     launcher = Launcher(folder, settings.timeout, keep_logs=request.debug)
     return Trees(request, settings, parent, patch, pool, launcher, dependencies)
+
+
+def _require_paths(parent: Checkout, patch: Checkout, invocation: Invocation) -> None:
+    if "--pyargs" not in (*invocation.arguments, *read_list(configuration_of(patch, invocation), "addopts")):
+        for path in (argument.partition("::")[0] for argument in invocation.paths):
+            if not any(tree.own(invocation.folder / path).exists() for tree in (parent, patch)):
+                raise MaremarkError(f"neither tree has {path}")
 
 
 def _check_out(commit: str | None, side: Side, folder: Path, request: Request) -> Checkout:

@@ -66,6 +66,7 @@ def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
                 if not trees.request.glance_pairs
                 else 0.25,
                 most_visits=trees.request.glance_pairs,
+                settles_for_a_bound=not trees.settings.strict,
                 self_contained=first.is_self_contained(name),
             )
             for name in names

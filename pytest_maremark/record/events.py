@@ -39,7 +39,7 @@ BenchmarkStatus = Literal[
     "absent",  # the patch no longer has it
 ]
 TIMED_STATUSES = ("pass", "invalid", "over_limit")
-StopReason = Literal["decided", "not_comparable", "out_of_budget", "out_of_looks"]
+StopReason = Literal["decided", "bounded", "not_comparable", "out_of_budget", "out_of_looks"]
 CheckKind = Literal["benchmark", "property", "test"]
 ChangeKind = Literal["function", "removed", "statement", "file", "native", "dependency"]
 KEPT = "kept"

@@ -3,7 +3,7 @@
 import itertools
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..record.decision import (
@@ -57,19 +57,25 @@ class Row(NamedTuple):
         return f"{self.finding.reason} (covered)" if self.finding.covered else self.finding.reason
 
 
+def _count_checks(findings: Iterable[Finding]) -> int:
+    """One may have several findings, as for its first call or its result."""
+    return len({(one.id, getattr(one, "implementation", None)) for one in findings})
+
+
 def headline(decision: Decision) -> str:
-    checks = [finding for finding in decision.findings if finding.reason != "not_run"]
-    text, counted = decision.decision.replace("_", " ").upper(), units.count(len(checks), "check")
+    checks = _count_checks(finding for finding in decision.findings if finding.reason != "not_run")
+    text, counted = decision.decision.replace("_", " ").upper(), units.count(checks, "check")
     if decision.ticket and decision.ticket.granted:
-        text = f"MAY MERGE  {len(decision.blocking)} of {counted} covered by a ticket"
+        text = f"MAY MERGE  {_count_checks(decision.blocking)} of {counted} covered by a ticket"
     elif decision.not_judged:
-        counted = units.count(len(decision.findings) + len(decision.not_judged), "check")
+        counted = units.count(_count_checks(decision.findings) + len(decision.not_judged), "check")
         return f"{text}  a partial run: {len(decision.not_judged):,} of {counted} not judged"
     elif checks:
-        blocking = [one for one in decision.blocking if one.decision == decision.decision] or decision.blocking
-        person = "needs a person" if len(blocking) == 1 else "need a person"
+        deciding = [one for one in decision.blocking if one.decision == decision.decision]
+        blocking = _count_checks(deciding or decision.blocking)
+        person = "needs a person" if blocking == 1 else "need a person"
         outcome = {"reject": "failed", "incomplete": "could not be judged"}.get(decision.decision, person)
-        text += f"  {len(blocking)} of {counted} {outcome}" if blocking else f"  {counted}"
+        text += f"  {blocking} of {counted} {outcome}" if blocking else f"  {counted}"
     timed = [one for one in decision.benchmarks if one.verdict not in (None, "unaffected")]
     if unjudged := sum(one.reason in ("inconclusive", "unpaired", "undecided") for one in timed):
         text += f"; speed not judged for {unjudged} of {len(timed)}"

@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..analysis.error_rates import PAIR_LOOKS
+from ..analysis.error_rates import EVERY_LOOK
 from ..analysis.stopping import Tracker
 from ..analysis.verdicts import GROSS_SAMPLES
 from .controller import POLL_S
@@ -30,10 +30,10 @@ class Agenda:
         """Waits for work that is worth starting a group. Empty once all is decided."""
         with self._changed:
             while still_open := self._open():
-                wanted = [one for one in still_open if self._promised[one.id] < one.visits_until(PAIR_LOOKS)]
-                if wanted and self._admits(lane):
-                    self._promised.update(one.id for one in wanted)
-                    return wanted
+                is_wanted = any(self._promised[one.id] < one.visits_until(EVERY_LOOK) for one in still_open)
+                if is_wanted and self._admits(lane):
+                    self._promised.update(one.id for one in still_open)
+                    return still_open
                 self._changed.wait(POLL_S)
         return []
 
@@ -47,7 +47,7 @@ class Agenda:
         with self._changed:
             while self._admits(lane) and self._open() and (still_open := [one for one in promised if one.open]):
                 for one in still_open:
-                    if self._under_way[one.id] < one.visits_until((1, GROSS_SAMPLES, *PAIR_LOOKS)):
+                    if self._under_way[one.id] < one.visits_until((1, GROSS_SAMPLES, *EVERY_LOOK)):
                         self._under_way[one.id] += 1
                         promised.remove(one)
                         return one

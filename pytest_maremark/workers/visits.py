@@ -31,8 +31,6 @@ BLOCKS_PER_TRIAL = 1_000_000
 SCATTER_INTERVAL_S = 0.016
 LOCK_WAIT_S = 10
 MOST_TURNS_APART, APART_S = 8, 0.25
-PRECISION = 0.5
-"""A process has been timed enough when its standard error is this share of the margin."""
 
 
 @dataclass
@@ -299,7 +297,7 @@ class Visit:
         times: list[list[float]] = [[] for _ in members]
 
         def precise() -> bool:
-            return all(is_precise(times[0], other, self.tracker.rules.margin * PRECISION) for other in times[1:])
+            return all(is_precise(times[0], other, self.tracker.precision(judged)) for other in times[1:])
 
         def emit(event: Event) -> None:
             assert isinstance(event, Observation | Calibration)

@@ -137,7 +137,7 @@ def test_the_first_look_can_rule_out_a_slowdown_and_a_larger_suite_needs_more_pa
         sides = [[observations("c", "a", one, pairs=pairs, blocks=4) for one in (100, time)] for pairs in PAIR_LOOKS]
         return [judge(*pair, margin=0.03, error_rate=0.05 / suite).verdict for pair in sides]
 
-    undecided = {1: 0, 20: 1, 5000: 3}[suite]
+    undecided = {1: 0, 20: 2, 5000: 4}[suite]
     assert verdicts(100) == ["equivalent"] * 6
     assert verdicts(110) == ["inconclusive"] * undecided + ["slower"] * (6 - undecided)
     assert verdicts(90) == ["not_slower"] * undecided + ["faster"] * (6 - undecided)

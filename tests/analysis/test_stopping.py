@@ -6,7 +6,7 @@ import random
 import pytest
 
 from pytest_maremark.analysis.comparisons import Rules
-from pytest_maremark.analysis.error_rates import PAIR_LOOKS
+from pytest_maremark.analysis.error_rates import EARLY_LOOK, PAIR_LOOKS
 from pytest_maremark.analysis.stopping import Tracker
 from pytest_maremark.analysis.verdicts import is_undecided, judge
 from pytest_maremark.record.events import Case, Observation
@@ -14,10 +14,10 @@ from pytest_maremark.record.protocol import PROTOCOLS, SUITE_ERROR_RATE
 from pytest_maremark.settings import MARGIN
 
 
-def simulate(seed, *, call_s=0.01, ratio=1.0, between=0.01, within=0.01, rare=(1, 0), suite=1):
+def simulate(seed, *, call_s=0.01, ratio=1.0, between=0.01, within=0.01, rare=(1, 0), suite=1, bound=False):
     """`between` and `within` are the noise of a process and of a call. `rare` adds a share of all time, once in n."""
     rng, rate = random.Random(seed), SUITE_ERROR_RATE / suite
-    tracker = Tracker("b", 2, Rules(MARGIN, rate), PROTOCOLS["default"])
+    tracker = Tracker("b", 2, Rules(MARGIN, rate), PROTOCOLS["default"], settles_for_a_bound=bound)
     for side in tracker.lines:
         side.add(Case(case="b", implementations=["f"]))
     tracker.begin(["f"])
@@ -45,10 +45,22 @@ def test_code_on_the_margin_is_called_slower_no_more_often_than_the_error_rate()
     assert outcomes(60, call_s=0.5, ratio=1 + MARGIN).count("slower") <= 60 * SUITE_ERROR_RATE
 
 
-def test_identical_code_passes_and_seldom_needs_more_than_two_looks():
+def test_identical_code_passes_and_mostly_at_the_early_look():
     runs = [simulate(seed, call_s=0.2) for seed in range(40)]
     assert {verdict for verdict, _ in runs} <= {"equivalent", "not_slower"}
-    assert sum(visits > PAIR_LOOKS[1] for _, visits in runs) <= 8
+    assert sum(visits == EARLY_LOOK for _, visits in runs) > 20
+    assert sum(visits > PAIR_LOOKS[2] for _, visits in runs) <= 4
+
+
+def test_a_slowdown_just_past_the_margin_is_ruled_out_no_more_often_than_the_error_rate():
+    verdicts = outcomes(100, call_s=0.5, ratio=1.001 + MARGIN, between=0.02)
+    assert sum(one in ("equivalent", "not_slower") for one in verdicts) <= 100 * SUITE_ERROR_RATE
+
+
+def test_settling_for_a_bound_saves_pairs_and_still_finds_five_percent():
+    patient, bounded = ([simulate(seed, call_s=0.1, between=0.03, bound=one) for seed in range(20)] for one in (0, 1))
+    assert sum(visits for _, visits in bounded) < 0.8 * sum(visits for _, visits in patient)
+    assert outcomes(20, call_s=0.1, between=0.02, ratio=1.05, bound=True) == ["slower"] * 20
 
 
 @pytest.mark.parametrize("call_s", [0.2, 3, 60])
@@ -57,7 +69,7 @@ def test_a_slowdown_past_ten_percent_does_not_pass_however_slow_or_noisy(call_s,
     assert set(outcomes(10, call_s=call_s, ratio=1.15, between=between)) <= {"slower", "undecided"}
 
 
-@pytest.mark.parametrize(("suite", "look"), [(1, 8), (20, 13), (200, 18)])
+@pytest.mark.parametrize(("suite", "look"), [(1, 8), (20, 14), (200, 20)])
 def test_an_apparent_slowdown_is_followed_to_its_first_usable_look_past_any_budget(suite, look):
     assert simulate(0, call_s=100, ratio=1.5, suite=suite) == ("slower", look)
 

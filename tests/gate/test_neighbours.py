@@ -2,6 +2,8 @@
 
 import socket
 
+import pytest
+
 from tests.projects import FAKE_CLOCK
 
 TESTS = """
@@ -32,6 +34,49 @@ def test_a_fixed_port_a_fixed_file_and_a_closed_output_are_no_failures(project):
     project.write({"lib.py": "TIME = 120"})
     reasons = project.against("--maremark-all").reasons()
     assert reasons == {"test_port": "slower", "test_file": "equivalent", "test_closes": "equivalent"}
+
+
+TWO_IDLE_CORES = """
+import threading
+threads = set()
+system.idle_cores = lambda: system.usable_cores()[:1] * 2
+def pytest_maremark_measure(trial): print("pairs at once:", threads.add(threading.get_ident()) or len(threads))
+"""
+WITH_A_FIXTURE = """
+    import lib, pathlib, pytest, socket, subprocess
+    @pytest.fixture(scope="module")
+    def shared(tmp_path_factory): {}
+    def test_a(bench, shared): bench(lambda: spend(lib.TIME))
+    def test_b(bench, shared): bench(spend, 100)
+"""
+
+
+@pytest.mark.parametrize(
+    ("setup", "at_once"),
+    [
+        ("(tmp_path_factory.mktemp('own') / 'x').write_text('x')", 2),
+        ("pathlib.Path('x').write_text('x')", 1),
+        ("subprocess.run(['git', '--version'])", 1),
+    ],
+)
+def test_several_pairs_run_at_once_unless_they_could_clash(project, setup, at_once):
+    other = "def test_c(bench): bench(spend, 100)"
+    files = {"test_a.py": WITH_A_FIXTURE.format(setup), "test_c.py": other, "lib.py": "TIME = 100"}
+    project.commit({"conftest.py": FAKE_CLOCK + TWO_IDLE_CORES, **files})
+    project.write({"lib.py": "TIME = 300"})
+    result = project.against("--maremark-all")
+    assert ("pairs at once: 2" in result.output) == (at_once == 2)
+    found = [(one["reason"], one["pairs"]) for one in result.decision["benchmarks"]]
+    assert found == [("slower", 3), ("equivalent", 6), ("equivalent", 6)]
+    assert not project.leftovers()
+
+
+def test_a_path_that_neither_tree_has_is_wrong_use(project):
+    project.commit({"test_a.py": "def test_a(): pass"})
+    project.write({"lib.py": ""})
+    result = project.against("test_a.py", "test_b.py::test_b")
+    assert (result.code, result.record.exists()) == (4, False)
+    assert "neither tree has test_b.py" in result.output
 
 
 def test_a_malformed_expression_is_wrong_use(project):

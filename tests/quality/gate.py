@@ -1,26 +1,26 @@
 """The gate beside pytest-benchmark's compare: false alarms, planted slowdowns and wall time.
 
-python -m tests.quality.gate [--busy] [--harmless N] [--planted N] [--smallest N] [--theirs N] [--first N]
+python -m tests.quality.gate [--busy] [--harmless N] [--planted N] [--percent 10 5 3] [--margin 2%] [--theirs N]
 """
 
 import argparse
 import functools
-import json
 import statistics
 from collections import Counter
 
 from . import gate_suite, harness
 from .gate_suite import NAMES, name_in
-from .harness import figure
+from .harness import THEIR_LIMIT, figure
 
-SHARES = (10, 5, 3)
-THEIR_LIMIT = 1.05
+ASKED = {10: 0.99, 5: 0.8}
 PASSING = ("inconclusive", "equivalent", "not_slower", "faster")
 
 
-def ours(root):
+def ours(root, options):
     """Seconds, and the verdict by workload."""
-    run, decision = harness.gate(root, "--maremark-all")
+    run, decision = harness.gate(
+        root, "--maremark-all", "--maremark-explain=off", f"--maremark-margin={options.margin}"
+    )
     findings = decision["benchmarks"]
     assert findings, run.output
     findings.sort(key=lambda one: one["reason"] == "slower")
@@ -29,10 +29,8 @@ def ours(root):
 
 def their_run(root, files):
     harness.write(root, files)
-    run = harness.pytest(root, "--benchmark-json=times.json", plugins=harness.THEIRS)
-    assert run.code == 0, run.output
-    found = json.loads((root / "times.json").read_text(encoding="utf-8"))["benchmarks"]
-    return run.seconds, {name_in(one["name"]): one["stats"]["median"] for one in found}
+    seconds, medians = harness.their_medians(root)
+    return seconds, {name_in(name): median for name, median in medians.items()}
 
 
 @functools.cache
@@ -51,7 +49,7 @@ def harmless(root, label, options):
     for number in range(options.first, options.first + options.harmless):
         patch = gate_suite.patched(number)
         harness.write(root, patch)
-        runs.append(ours(root))
+        runs.append(ours(root, options))
         odd = {name: verdict for name, verdict in runs[-1][1].items() if verdict not in PASSING[1:]}
         print(f"  harmless patch {number}: {runs[-1][0]:.1f} s {odd or ''}", flush=True)
         if len(their_runs) < options.theirs:
@@ -70,27 +68,23 @@ def harmless(root, label, options):
         figure(f"{label}: harmless patches that pytest-benchmark fails", f"{failed} of {len(their_runs)}")
         their_seconds = statistics.median(seconds for seconds, _ in their_runs)
         ratio = seconds / their_seconds
-        figure(f"{label}: against its {their_seconds:.1f} s", f"{ratio:.2f} times", "1.5, goal 0.5", ratio <= 1.5)
+        figure(f"{label}: against its {their_seconds:.1f} s", f"{ratio:.2f} times", "0.6, goal 0.25", ratio <= 0.6)
 
 
 def planted(root, label, options):
-    caught, their_caught, missed = ({share: [] for share in SHARES} for _ in range(3))
-    for number in range(options.planted):
-        for share in SHARES if number < options.smallest else SHARES[:-1]:
-            patch = gate_suite.patched(1000 + options.first + number, dict.fromkeys(NAMES, share))
+    for percent in options.percent if options.planted else ():
+        caught = []
+        for number in range(options.planted):
+            patch = gate_suite.patched(1000 + options.first + number, dict.fromkeys(NAMES, percent))
             harness.write(root, patch)
-            seconds, verdicts = ours(root)
-            caught[share] += [verdict == "slower" for verdict in verdicts.values()]
-            missed[share] = {name: verdict for name, verdict in verdicts.items() if verdict != "slower"}
-            print(f"  +{share}%: {seconds:.1f} s, missed {missed[share]}", flush=True)
-            if number == 0 and options.theirs:
-                their_caught[share] += theirs(root, patch)[1].values()
-    for share, goal in zip(SHARES, (0.99, 0.8, None), strict=True) if options.planted else ():
-        rate = statistics.mean(caught[share])
-        target = (f"{goal:.0%}", rate >= goal) if goal else ()
-        figure(f"{label}: +{share}% caught", f"{sum(caught[share])} of {len(caught[share])}", *target)
-        if their_caught[share]:
-            figure(f"{label}: by pytest-benchmark", f"{sum(their_caught[share])} of {len(their_caught[share])}")
+            seconds, verdicts = ours(root, options)
+            caught += [verdict == "slower" for verdict in verdicts.values()]
+            missed = {name: verdict for name, verdict in verdicts.items() if verdict != "slower"}
+            print(f"  +{percent}%: {seconds:.1f} s, missed {missed}", flush=True)
+        target = (f"{ASKED[percent]:.0%}", statistics.mean(caught) >= ASKED[percent]) if percent in ASKED else ()
+        figure(f"{label}: +{percent}% caught", f"{sum(caught)} of {len(caught)}", *target)
+        if options.theirs:
+            figure(f"{label}: by pytest-benchmark", f"{sum(theirs(root, patch)[1].values())} of {len(NAMES)}")
 
 
 def main():
@@ -98,7 +92,8 @@ def main():
     parser.add_argument("--busy", action="store_true", help="keep another core busy")
     parser.add_argument("--harmless", type=int, default=40, help="harmless patches")
     parser.add_argument("--planted", type=int, default=5, help="runs of 20 slowdowns for each size")
-    parser.add_argument("--smallest", type=int, default=5, help="at most this many of them for +3%%, the longest")
+    parser.add_argument("--percent", type=int, nargs="+", default=[10, 5, 3], help="the sizes")
+    parser.add_argument("--margin", default="2%")
     parser.add_argument("--theirs", type=int, default=5, help="harmless patches that pytest-benchmark also judges")
     parser.add_argument("--first", type=int, default=0, help="the number of the first patch")
     options = parser.parse_args()

@@ -19,6 +19,8 @@ ENVIRONMENT = {
 COMMON = "_hypothesis_pytestplugin,xdist.plugin"
 OURS = f"{COMMON},pytest_maremark.plugin.entry"
 THEIRS = f"{COMMON},pytest_benchmark.plugin"
+THEIR_LIMIT = 1.05
+"""As `--benchmark-compare-fail=median:5%` judges."""
 
 # The peak of the pytest process itself, without its workers. getrusage would count the process that started it.
 _WITH_PEAK = """
@@ -105,12 +107,20 @@ def pytest(root, *args, plugins=OURS, peak=False):
     return Run(process.returncode, "".join(line for line, _ in lines), time.perf_counter() - start, stamps)
 
 
-def gate(root, *args, against="main"):
+def gate(root, *args, against="main", out=None):
     """The run, and its decision."""
-    with folder() as out:
+    with contextlib.nullcontext(out) if out else folder() as out:
         run = pytest(root, f"--maremark-against={against}", f"--maremark-out={out}", *args)
         assert (out / "decision.json").exists(), run.output
         return run, json.loads((out / "decision.json").read_text(encoding="utf-8"))
+
+
+def their_medians(root):
+    """The seconds of one run of pytest-benchmark, and its median by test."""
+    run = pytest(root, "--benchmark-json=times.json", plugins=THEIRS)
+    assert run.code == 0, run.output
+    found = json.loads((root / "times.json").read_text(encoding="utf-8"))["benchmarks"]
+    return run.seconds, {one["name"]: one["stats"]["median"] for one in found}
 
 
 def own_and_pytests_arguments(parser):

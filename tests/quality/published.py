@@ -6,6 +6,7 @@ The project must be installed. A commit is reversed in the top folder of FILE al
 """
 
 import argparse
+import subprocess
 from pathlib import Path
 
 from . import harness
@@ -22,7 +23,7 @@ def gate(root, arguments):
 def verdict(run):
     lines = run.output.splitlines()
     start = next((index for index, line in enumerate(lines) if line[:4].isupper() and line[0].isalpha()), 0)
-    return "\n".join(line[:220] for line in lines[start : start + (6 if run.code else 1)])
+    return "\n".join(line[:220] for line in lines[start : start + (8 if run.code else 1)])
 
 
 def main():
@@ -42,7 +43,12 @@ def main():
         figure(f"{root.name}: harmless", times, f"exit 0 in {limit:.1f} s", not run.code and run.seconds <= limit)
         print(verdict(run))
     for commit in options.reverse:
-        git(root, "apply", "--reverse", "--3way", input=git(root, "show", commit, "--", options.module.parts[0]))
+        try:
+            git(root, "apply", "--reverse", "--3way", input=git(root, "show", commit, "--", options.module.parts[0]))
+        except subprocess.CalledProcessError:
+            git(root, "reset", "--hard")
+            figure(f"{root.name}: {commit} reversed", "it conflicts with later commits")
+            continue
         run = gate(root, arguments)
         figure(f"{root.name}: {commit} reversed", f"exit {run.code} in {run.seconds:.1f} s", "exit 1", run.code == 1)
         print(verdict(run))

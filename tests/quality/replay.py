@@ -1,11 +1,12 @@
 """A repository's latest commits through the gate, each against its parent, with the project's own configuration.
 
-python -m tests.quality.replay CLONE [--last COMMIT] [--count 20] [--all-every N] [-- PYTEST ARGUMENTS]
+python -m tests.quality.replay CLONE [--last COMMIT] [--count 20] [--all-every N] [--keep FOLDER] [-- PYTEST ARGUMENTS]
 
 The project must be installed. The clone is left at the last commit.
 """
 
 import argparse
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -22,19 +23,35 @@ def cause(decision):
     return "".join(f"\n      {text}" for text in (*decision["incomplete"][:2], *texts))
 
 
+def with_old_spec_fails(root, records):
+    """The decision is a pure function of the records, and the parent's header holds the setting."""
+    header, rest = (records / "parent.jsonl").read_text(encoding="utf-8").split("\n", 1)
+    lenient = json.dumps(json.loads(header) | {"spec_review": "old_spec_fails"})
+    (records / "lenient.jsonl").write_text(f"{lenient}\n{rest}", encoding="utf-8")
+    decision = records / "lenient.json"
+    sides = records / "lenient.jsonl", records / "patch.jsonl"
+    harness.pytest(root, "--maremark-freeze", *sides, f"--maremark-decision={decision}")
+    return json.loads(decision.read_text(encoding="utf-8"))["decision"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clone", type=Path)
     parser.add_argument("--last", default="HEAD")
     parser.add_argument("--count", type=int, default=20)
     parser.add_argument("--all-every", type=int, default=5, help="these commits are also judged with --maremark-all")
+    parser.add_argument("--keep", type=Path, help="a folder for each commit's records")
     options, arguments = harness.own_and_pytests_arguments(parser)
-    root, decisions, seconds = options.clone, Counter(), Counter()
+    root, decisions, lenient, seconds = options.clone, Counter(), Counter(), Counter()
     assert not git(root, "status", "--porcelain", "--untracked-files=no"), "the clone has edits"
     commits = git(root, "log", "--first-parent", "--format=%h %s", f"-{options.count}", options.last).splitlines()
     for number, line in enumerate(reversed(commits)):
         git(root, "checkout", "-q", line.split()[0])
-        run, decision = harness.gate(root, *arguments, against="HEAD~1")
+        with harness.folder() as temporary:
+            records = (options.keep or temporary) / line.split()[0]
+            run, decision = harness.gate(root, *arguments, against="HEAD~1", out=records)
+            is_reviewed = decision["decision"] == "spec_review"
+            lenient[with_old_spec_fails(root, records) if is_reviewed else decision["decision"]] += 1
         decisions[decision["decision"]] += 1
         seconds["total"] += run.seconds
         print(f"  {line[:60]:60} {decision['decision']:12} {run.seconds:5.1f} s{cause(decision)}", flush=True)
@@ -42,6 +59,7 @@ def main():
             seconds["sample"] += run.seconds
             seconds["all"] += harness.gate(root, "--maremark-all", *arguments, against="HEAD~1")[0].seconds
     figure(root.name, f"{dict(decisions)} in {seconds['total']:.0f} s")
+    figure("with old_spec_fails", dict(lenient))
     if seconds["all"]:
         figure("against --maremark-all", f"{seconds['sample']:.0f} s of {seconds['all']:.0f} s")
 

@@ -1,18 +1,18 @@
 """Slow calls, first calls and separate records.
 
-python -m tests.quality.true_times [first_calls] [separate_records] [slow_calls]
+python -m tests.quality.true_times {first_calls,separate_records,slow_calls} [--busy] [--harmless N] [--planted N]
 """
 
+import argparse
 import json
-import os
+import statistics
 import timeit
 from collections import Counter
 
 from . import gate_suite, harness
 from .gate_suite import NAMES
-from .harness import figure
+from .harness import THEIR_LIMIT, figure
 
-ROUNDS = int(os.environ.get("ROUNDS", "20"))
 _REPEATED = """
 import functools
 import workloads
@@ -42,49 +42,73 @@ def _suite(root, seconds, decorator=""):
     return source
 
 
-def _judged(root, source):
-    harness.write(root, {"slow.py": source})
-    run, decision = harness.gate(root, "--maremark-explain=off")
-    return run, Counter(one["reason"] for one in decision["benchmarks"])
+def _summary(label, runs):
+    """`runs` are exit codes, seconds and findings."""
+    if runs:
+        blocked, seconds = sum(code != 0 for code, _, _ in runs), statistics.median(one for _, one, _ in runs)
+        reasons = Counter(finding["reason"] for _, _, findings in runs for finding in findings)
+        figure(label, f"{blocked} of {len(runs)} patches blocked, in a median of {seconds:.0f} s; {dict(reasons)}")
 
 
-def _findings(path):
-    return json.loads(path.read_text(encoding="utf-8"))["benchmarks"]
+def _both_ways(root, source, percent, options):
+    slower = source.replace("PERCENT = 100", f"PERCENT = {100 + percent}")
+    before = harness.their_medians(root)
+    for label, patch, count in (
+        ("harmless", harness.with_neutral_edit(source), options.harmless),
+        (f"+{percent}%", slower, options.planted),
+    ):
+        harness.write(root, {"slow.py": patch})
+        runs = [harness.gate(root, "--maremark-explain=off") for _ in range(count)]
+        _summary(label, [(run.code, run.seconds, decision["benchmarks"]) for run, decision in runs])
+        seconds, medians = harness.their_medians(root)
+        failed = sum(median > THEIR_LIMIT * before[1][name] for name, median in medians.items())
+        figure("  pytest-benchmark", f"fails {failed} of {len(medians)}, in {before[0] + seconds:.0f} s")
 
 
-def _both_ways(root, label, source, percent):
-    for _ in range(ROUNDS):
-        for name, patch in (
-            ("harmless", harness.with_neutral_edit(source)),
-            (f"{percent - 100:+}%", source.replace("PERCENT = 100", f"PERCENT = {percent}")),
-        ):
-            run, reasons = _judged(root, patch)
-            figure(f"{label}, {name}", f"exit {run.code} in {run.seconds:.0f} s, {dict(reasons)}")
+def first_calls(root, options):
+    source = _suite(root, [0.002] * 10, "@functools.cache")
+    with harness.load(options.busy):
+        _both_ways(root, source, 100, options)
 
 
-def first_calls(root):
-    _both_ways(root, "first calls", _suite(root, [0.002] * 10, "@functools.cache"), 200)
+def slow_calls(root, options):
+    source = _suite(root, [0.02 * 100 ** (n / 9) for n in range(10)])
+    with harness.load(options.busy):
+        _both_ways(root, source, 5, options)
 
 
-def slow_calls(root):
-    _both_ways(root, "slow calls", _suite(root, [0.02 * 100 ** (n / 9) for n in range(10)]), 105)
-    figure("twice one run of pytest-benchmark", f"{2 * harness.pytest(root, plugins=harness.THEIRS).seconds:.0f} s")
+def _frozen(root, patch, busy):
+    harness.write(root, patch)
+    with harness.folder() as out:
+        with harness.load(busy):
+            seconds = harness.pytest(root, "--maremark", f"--maremark-out={out}/patch.jsonl").seconds
+        records, decision = (".maremark/parent.jsonl", out / "patch.jsonl"), out / "decision.json"
+        run = harness.pytest(root, "--maremark-freeze", *records, f"--maremark-decision={decision}")
+        return run.code, seconds, json.loads(decision.read_text(encoding="utf-8"))["benchmarks"]
 
 
-def separate_records(root):
+def separate_records(root, options):
+    """The parent is recorded idle. `--busy` is for the patches."""
     harness.commit(root, gate_suite.files())
     assert harness.pytest(root, "--maremark", "--maremark-out=.maremark/parent.jsonl").code == 0
-    for number in range(ROUNDS):
-        for name, planted in (("harmless", None), ("+20%", dict.fromkeys(NAMES, 20))):
-            harness.write(root, gate_suite.patched(number, planted))
-            with harness.folder() as out:
-                with harness.load(busy=not planted) as label:
-                    harness.pytest(root, "--maremark", f"--maremark-out={out}/patch.jsonl")
-                records = ".maremark/parent.jsonl", out / "patch.jsonl"
-                run = harness.pytest(root, "--maremark-freeze", *records, f"--maremark-decision={out}/decision.json")
-                reasons = Counter(one["reason"] for one in _findings(out / "decision.json"))
-            figure(f"separate records, {name}, {label}", f"exit {run.code}, {dict(reasons)}")
+    for label, planted, count in (
+        ("harmless", None, options.harmless),
+        ("+20%", dict.fromkeys(NAMES, 20), options.planted),
+    ):
+        _summary(label, [_frozen(root, gate_suite.patched(number, planted), options.busy) for number in range(count)])
+
+
+def main():
+    benchmarks = {one.__name__: one for one in (first_calls, separate_records, slow_calls)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("--busy", action="store_true", help="keep another core busy")
+    parser.add_argument("--harmless", type=int, default=20, help="harmless patches")
+    parser.add_argument("--planted", type=int, default=3, help="patches that slow every benchmark")
+    options = parser.parse_args()
+    with harness.folder() as root:
+        benchmarks[options.benchmark](root, options)
 
 
 if __name__ == "__main__":
-    harness.run_chosen(first_calls, separate_records, slow_calls)
+    main()

@@ -324,7 +324,7 @@ class _Benchmark:
 def _remedy(case: CaseRecord, pairs: int, spent_s: float) -> str:
     if not pairs or any(closing.stopped == "out_of_looks" for closing in case.all(events.Benchmark)):
         return "its time varies too much: try --maremark-protocol=thorough, or a wider --maremark-margin"
-    budget = math.ceil(spent_s / pairs * max(2 * pairs, PAIR_LOOKS[1]))
+    budget = math.ceil(spent_s / pairs * max(2 * pairs, PAIR_LOOKS[2]))
     return f"the budget ended after {pairs} process pairs: try --maremark-budget={budget}"
 
 
