@@ -3,11 +3,12 @@
 import zipfile
 
 
-def build_wheel(folder, name, version, source, needs=(), module=None):
+def build_wheel(folder, name, version, source, needs=(), module=None, more=None):
     folder.mkdir(parents=True, exist_ok=True)
     info, required = f"{name}-{version}.dist-info", "".join(f"Requires-Dist: {one}\n" for one in needs)
     files = {
         f"{module or name}.py": source,
+        **(more or {}),
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{required}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }

@@ -16,7 +16,7 @@ from ..trees import conda, dependencies
 from ..trees.checkouts import Checkout
 from ..trees.dependencies import THE_SAME_ON_BOTH_SIDES, Bump, installed, installed_version, with_all_they_need
 from ..trees.identity import PROSE
-from ..trees.imports import is_auxiliary
+from ..trees.imports import is_auxiliary, startup_helpers
 from ..trees.installing import Installer, NotToBeHad, lay
 from ..trees.locks import Pin
 from .trees import Side, Trees
@@ -117,7 +117,7 @@ def _by_module() -> dict[str, set[str]]:
 
 
 def _distributions_of(modules: set[str]) -> set[str]:
-    return {name for module in modules for name in _by_module().get(module, ())}
+    return {name for module in modules - startup_helpers(sys.path) for name in _by_module().get(module, ())}
 
 
 def lay_dependency(trees: Trees, bump: Bump) -> None:

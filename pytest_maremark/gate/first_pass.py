@@ -116,12 +116,12 @@ def _may_be_named(edits: list[Edit], tree: Checkout) -> bool:
 
 
 def _places_to_probe(edits: list[Edit], patch: Side) -> list[Place] | None:
-    """Where a patch only edits functions that no import runs, an ordinary test's trace needs nothing else."""
+    """Where a patch only edits files of data, and functions that no import runs, a test's trace needs nothing else."""
     modules, places = set(patch.collected.modules), []
     for edit in (one for one in edits if one.path not in modules and not PROSE.fullmatch(one.path)):
         if edit.is_function and edit.aspects & {"header", "body"}:
             places += [(edit.path, unit.lines[0]) for unit in edit.new]
-        elif not (edit.path.endswith(".py") and all(unit.kind == "import" for unit in (*edit.old, *edit.new))):
+        elif any(unit.kind != "import" for unit in (*edit.old, *edit.new)):
             return None
     at_import = patch.collected.statements.values()
     runs_at_import = any(line in trace.functions.get(path, ()) for trace in at_import for path, line in places)

@@ -117,5 +117,6 @@ def collection_error(report: pytest.CollectReport) -> CollectionError:
     marked = itertools.dropwhile(lambda line: not line.startswith("E "), reversed(lines))
     block = [line[1:].strip() for line in itertools.takewhile(lambda line: line.startswith("E "), marked)][::-1]
     named = block[-1:] if block and block[0].startswith('File "') else block
-    last = (named[0] if named else lines[-1]).replace(f"({os.getcwd()}{os.sep}", "(")
+    unmarked = " ".join(lines[:-1]) if lines[-1].startswith("HINT") else lines[-1]
+    last = (named[0] if named else unmarked).replace(f"({os.getcwd()}{os.sep}", "(")
     return CollectionError(module=clip(report.nodeid), message=clip(last, 300))

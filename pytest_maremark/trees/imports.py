@@ -12,7 +12,7 @@ import re
 import sys
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
@@ -94,7 +94,7 @@ class Pins(msgspec.Struct, kw_only=True):
             if name in sys.modules
         }
         native = sorted(name for name, file in borrowed.items() if file.endswith(tuple(EXTENSION_SUFFIXES)))
-        checked, foreign, laid = 0, [], self.laid
+        checked, foreign, laid = 0, [], self.laid - startup_helpers([str(Path(self.tree, SITE))])
         for name, module in sorted(sys.modules.copy().items()):
             # Through __dict__, since a lazy module imports itself when it is asked for anything.
             file = (
@@ -125,6 +125,12 @@ class Pins(msgspec.Struct, kw_only=True):
             else:
                 foreign.append(clip(f"{name} from {file}"))
         return Audit(checked=checked, foreign=foreign, borrowed_native=native)
+
+
+def startup_helpers(folders: Iterable[str]) -> set[str]:
+    """Private modules, such as setuptools's `_distutils_hack`, that a `.pth` file has every process import."""
+    files = (file for folder in folders for file in Path(folder).glob("*.pth"))
+    return {name for file in files for name in re.findall(r"\b_\w+", file.read_text("latin-1"))}
 
 
 def _is_alias(name: str, file: str) -> bool:

@@ -108,3 +108,11 @@ def test_a_conda_pin_goes_to_review_unless_nothing_imports_it(project):
     result = project.against()
     assert (result.code, result.reasons()["environment.yml"]) == (11, "pins_not_tested")
     assert "the installed json5," in result.output
+
+
+def test_a_helper_that_every_process_loads_at_its_start_is_no_import_of_its_tool(project, wheels):
+    helper = {"_hack.py": "", "tool.pth": "import _hack"}
+    install(build_wheel(wheels, "tool", "1", "", more=helper), os.environ["PYTHONPATH"])
+    project.commit({"conftest.py": f"import _hack\n{FAKE_CLOCK}", "requirements.txt": "tool==1"})
+    project.write({"requirements.txt": "tool==99"})
+    assert project.against().reasons() == {"test_time": "unaffected", "test_child": "passed"}
