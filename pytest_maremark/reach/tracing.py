@@ -191,10 +191,8 @@ class Tracer:
     def _classify(self, code: CodeType) -> tuple[CodeType, str | None, list[Readable]]:
         file, path = code.co_filename, self._in_tree(code.co_filename)
         is_tool = not path and (_is_standard(file) or _TOOL.search(file))
-        reads = [kind for kind, names in READERS.items() if not is_tool and not names.isdisjoint(code.co_names)]
-        is_function = bool(code.co_flags & 1)  # a module's or class's own `__doc__` is only being set
-        really_reads = reads and (is_function or (path and _loads(code)))
-        self._known[id(code)] = found = code, path, reads if really_reads else []
+        is_function = bool(code.co_flags & 1)
+        self._known[id(code)] = found = code, path, _reads_of(code) if path or (is_function and not is_tool) else []
         return found
 
     def _in_tree(self, file: str) -> str | None:
@@ -245,14 +243,20 @@ def _is_standard(file: str) -> bool:
     return file.startswith(_STANDARD) and "site-packages" not in file
 
 
-def _loads(code: CodeType) -> bool:
-    """Whether a module's own statements read what they name, and do not only set their docstring and annotations."""
-    readers = set().union(*READERS.values())
-    loads = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_NAME")
-    return any(
-        one.opname in loads and one.argval in readers and (one.opname, one.argval) != ("LOAD_NAME", "__annotations__")
+def _reads_of(code: CodeType) -> list[Readable]:
+    """Not what it only sets, as a decorator may a docstring, or a class its own annotations."""
+    by_getattr = {one for one in code.co_consts if isinstance(one, str) and one in ("__doc__", "__annotations__")}
+    if not by_getattr and all(names.isdisjoint(code.co_names) for names in READERS.values()):
+        return []
+    not_loads = ("STORE", "DELETE") if code.co_flags & 1 else ("STORE", "DELETE", "IMPORT")
+    loaded = by_getattr | {
+        one.argval
         for one in dis.get_instructions(code)
-    )
+        if one.opcode in dis.hasname
+        and not one.opname.startswith(not_loads)
+        and (one.opname, one.argval) != ("LOAD_NAME", "__annotations__")
+    }
+    return [kind for kind, names in READERS.items() if not names.isdisjoint(loaded)]
 
 
 def _is_done_by_a_tool(frame: FrameType | None) -> bool:

@@ -29,7 +29,8 @@ _FILES = {
 # These shape output, only ever fail more, or choose tests, whose loss the decision's tables show.
 _HARMLESS_KEYS = re.compile(
     r"(maremark|log|junit|verbosity|doctest|python|truncation|faulthandler|tmp_path|console|benchmark)_\w+|markers"
-    r"|testpaths|norecursedirs|pythonpath|minversion|cache_dir|required_plugins|strict_(markers|config)|looponfailroots"
+    r"|testpaths|norecursedirs|pythonpath|minversion|cache_dir|required_plugins|looponfailroots"
+    r"|strict_(markers|config|parametrization_ids)"
 )
 _HARMLESS_OPTIONS = re.compile(
     r"(?s)-([vqsxl]+|[rnkm].*|p=?no:(cacheprovider|randomly|cov|sugar|benchmark))(=.*)?"
@@ -91,7 +92,9 @@ def read_deciding_settings(file: Path | None) -> dict[str, str]:
             lines = sorted(_deciding_options(words))
         if not _HARMLESS_KEYS.fullmatch(key) and (text := "\n".join(filter(None, map(str.strip, lines)))):
             found[key] = text.lower() if text.lower() in ("true", "false") else text
-    return found
+    # pytest has three names for it, and the narrower wins.
+    strictness = [found.pop(key) for key in ("strict_xfail", "xfail_strict", "strict") if key in found]
+    return found | {"xfail_strict": text for text in strictness[:1] if text != "false"}
 
 
 def _deciding_options(words: list[str]) -> Iterator[str]:

@@ -315,3 +315,14 @@ def test_a_document_is_reached_by_what_opens_it_or_may(project, opened):
     project.commit({"test_a.py": tests, "README.md": "Old."})
     project.write({"README.md": "New."})
     assert project.against("--maremark-seeds=1,2").reasons() == {"test_reads": "regression", "test_other": "unaffected"}
+
+
+def test_a_docstring_reaches_what_reads_one_and_not_what_sets_one(project):
+    tests = """
+        import lib
+        def test_sets(maremark_seed): (lambda: 0).__doc__ = "Other words."
+        def test_reads(maremark_seed): assert getattr(lib.one, "__doc__", None)
+    """
+    project.commit({"test_a.py": tests, "lib.py": "def one(): 'Words.'"})
+    project.edit("lib.py", "Words", "More words")
+    assert project.against("--maremark-seeds=1").reasons() == {"test_sets": "unaffected", "test_reads": "both_pass"}

@@ -1,5 +1,7 @@
 """Which edits to the tests reach a reviewer, and what the old oracle then says."""
 
+import pytest
+
 from tests.projects import FAKE_CLOCK
 
 TESTS = """
@@ -194,6 +196,21 @@ def test_a_markers_protocol_and_pytests_settings_are_the_parents_to_set(project)
     project.edit("test_a.py", "default", "quick")
     changed = {one["id"] for one in project.against().decision["suite"]}
     assert changed == {"filterwarnings", "addopts", "protocol of test_a.py::test_a"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        ("xfail_strict = true", "strict = true", 0),
+        ("", "xfail_strict = True", 0),
+        ("strict = true", "strict = true\nstrict_xfail = false", 11),
+    ],
+)
+def test_xfail_may_become_strict_under_any_name_and_not_lenient(project, old, new, code):
+    project.configure(old)
+    project.commit({"test_a.py": "def test_a(): pass"})
+    project.configure(new)
+    assert project.against("-W", "ignore").code == code
 
 
 STRICTER = """

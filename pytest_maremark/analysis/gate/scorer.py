@@ -146,7 +146,7 @@ def _settings(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFindin
     old_own, new_own = parent.header.pytest_settings, patch.header.pytest_settings
     if old_own is not None and new_own is not None:
         for key in old_own.keys() | new_own.keys():
-            if key != "filterwarnings" or not _only_more_errors(old_own.get(key, ""), new_own.get(key, "")):
+            if not _only_fails_more(key, old_own.get(key, ""), new_own.get(key, "")):
                 before[key], after[key] = old_own.get(key), new_own.get(key)
     for key in sorted(before.keys() | after.keys()):
         if before.get(key) != after.get(key):
@@ -154,8 +154,10 @@ def _settings(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFindin
             yield SuiteFinding(id=key, reason="settings_changed", decision="spec_review", detail=f"from {old} to {new}")
 
 
-def _only_more_errors(before: str, after: str) -> bool:
-    """Whether warning filters only lost exceptions, or gained errors."""
+def _only_fails_more(key: str, before: str, after: str) -> bool:
+    """As warning filters do that only lost exceptions, or gained errors."""
+    if key != "filterwarnings":
+        return key == "xfail_strict" and after == "true"
     old, new = before.splitlines(), after.splitlines()
     kept = [line for line in new if line in old or not line.startswith("error")]
     return kept == [line for line in old if line in new or not line.startswith("ignore")]
