@@ -158,6 +158,8 @@ class Items:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         if any(map(is_property, items)):
+            import numpy.random  # noqa: F401  # else the first property's trace would hold all that this runs
+
             # Else Hypothesis would harvest every module now, for a pool that no property draws from.
             with as_usage_error():
                 self._pin_constants(self.context.constants if self.context.pool_file is None else [])

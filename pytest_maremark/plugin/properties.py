@@ -102,8 +102,7 @@ def _seeded(item: pytest.Function) -> Iterator[None]:
             inquiry=attempt.task.inquiry,
         ),
         contextlib.nullcontext() if by_example else prepared(item.funcargs),
-        _noting_assertions(item, attempt) if draws.values and attempt.context.pool_file else contextlib.nullcontext(),
-        contextlib.nullcontext() if is_hypothesis(item) else _noting_entry(item, attempt),
+        (_noting_assertions if draws.values and attempt.context.pool_file else _noting_entry)(item, attempt),
     ):
         if not is_hypothesis(item):  # its other inputs are made from its seed
             draws.digest.update(str(seed).encode())
@@ -114,10 +113,13 @@ def _seeded(item: pytest.Function) -> Iterator[None]:
 def _noting_assertions(item: pytest.Function, attempt: Attempt) -> Iterator[None]:
     from ..reach.assertions import AssertionWatch
 
-    watch = AssertionWatch(attempt.context.spec_modules | {str(item.path)})
-    with watch.running(getattr(inspect.unwrap(item.obj), "__code__", None)):
-        yield
-    attempt.assertions = watch.ran
+    code = getattr(inspect.unwrap(item.obj), "__code__", None)
+    watch = AssertionWatch(attempt.context.spec_modules | {str(item.path)}, code)
+    try:
+        with watch.running():
+            yield
+    finally:
+        attempt.assertions, attempt.body_ran = watch.ran, watch.entered_test and not is_hypothesis(item)
 
 
 @contextlib.contextmanager
@@ -126,8 +128,8 @@ def _noting_entry(item: pytest.Function, attempt: Attempt) -> Iterator[None]:
     code = getattr(inspect.unwrap(item.obj), "__code__", None)
     # The first pass may hold the profile function, and coverage the trace function.
     free = next((name for name in ("profile", "trace") if getattr(sys, f"get{name}")() is None), None)
-    if code is None or free is None:
-        attempt.body_ran = True
+    if code is None or free is None or is_hypothesis(item):
+        attempt.body_ran = not is_hypothesis(item)  # its examples are counted
         yield
         return
 

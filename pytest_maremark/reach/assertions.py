@@ -4,6 +4,7 @@ import ast
 import contextlib
 import functools
 import sys
+import threading
 from collections.abc import Container, Iterator
 from pathlib import Path
 from types import CodeType, FrameType
@@ -28,26 +29,30 @@ def _assertions_in(file: str) -> dict[int, str]:
 class AssertionWatch:
     """It stops tracing once it has seen them all, which mostly takes a few examples."""
 
-    def __init__(self, spec_files: Container[str]) -> None:
+    def __init__(self, spec_files: Container[str], test: CodeType | None) -> None:
         self.ran: dict[str, bool] = {}
         """By its text, each assertion of the functions that were entered."""
-        self._spec_files = spec_files
+        self.entered_test = not (test and test.co_filename in spec_files)
+        self._spec_files, self._test = spec_files, test
         self._known: set[CodeType] = set()
         self._waiting: dict[tuple[str, int], str] = {}
         self._calls = 0
+        if test and not self.entered_test:
+            self._wait_for(test)
 
     @contextlib.contextmanager
-    def running(self, test: CodeType | None) -> Iterator[None]:
-        if test and test.co_filename in self._spec_files:
-            self._wait_for(test)
-        before = sys.gettrace()
+    def running(self) -> Iterator[None]:
+        before = sys.gettrace(), threading.gettrace()
+        threading.settrace(self._on_call)
         sys.settrace(self._on_call)
         try:
             yield
         finally:
-            if sys.gettrace() != self._on_call:  # another tracer took over, so nothing is known to be missed
-                self.ran = {text: True for text, ran in self.ran.items() if ran}
-            sys.settrace(before)
+            if sys.gettrace() != self._on_call:  # it was done, or another tracer took over
+                self.ran, self.entered_test = {text: True for text, ran in self.ran.items() if ran}, True
+            sys.settrace(before[0])
+            threading.settrace(before[1])
+            self._spec_files, self._waiting = (), {}  # so that threads which live on stop too
 
     def _wait_for(self, code: CodeType) -> None:
         if code not in self._known and code.co_name != "<module>":
@@ -61,9 +66,10 @@ class AssertionWatch:
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
         self._calls += 1
         if frame.f_code.co_filename in self._spec_files:
+            self.entered_test |= frame.f_code is self._test
             self._wait_for(frame.f_code)
             return self._on_line if self._waiting else None
-        if self._calls > _LEAST_CALLS and not self._waiting:
+        if self._calls > _LEAST_CALLS and self.entered_test and not self._waiting:
             sys.settrace(None)
         return None
 

@@ -94,7 +94,7 @@ def read_deciding_settings(file: Path | None) -> dict[str, str]:
             found[key] = text.lower() if text.lower() in ("true", "false") else text
     # pytest has three names for it, and the narrower wins.
     strictness = [found.pop(key) for key in ("strict_xfail", "xfail_strict", "strict") if key in found]
-    return found | {"xfail_strict": text for text in strictness[:1] if text != "false"}
+    return found if strictness[:1] in ([], ["false"]) else found | {"xfail_strict": strictness[0]}
 
 
 def _deciding_options(words: list[str]) -> Iterator[str]:
