@@ -20,7 +20,7 @@ from .spread import Graph, Spread, reads_any, spread_of, touches
 from .tracing import Trace
 
 MAX_FOLLOWED_EDITS = 500
-"""A larger patch is taken to reach everything."""
+"""In imported modules, or ten times as many in all. A larger patch is taken to reach everything."""
 
 
 @dataclass
@@ -53,7 +53,9 @@ class Selection:
         self.around, self.edits = around, edits
         self.graph = Graph(names, statements, [*paths, *(edit.path for edit in edits if edit.new)])
         self._uncertain = any(trace.unknown for trace in self.graph.traces.values())
-        self._too_many = sum(not edit.is_file for edit in edits) > MAX_FOLLOWED_EDITS
+        of_code = [edit.path for edit in edits if not edit.is_file]
+        in_use = sum(path in self.graph.imported for path in of_code)
+        self._too_many = in_use > MAX_FOLLOWED_EDITS or len(of_code) > 10 * MAX_FOLLOWED_EDITS
         self._edited = {edit.path for edit in edits if not edit.is_file}
         self._native_text = self._read_native_sources()
         self._spreads = [(edit, self._spread(edit)) for edit in edits]

@@ -326,3 +326,9 @@ def test_a_docstring_reaches_what_reads_one_and_not_what_sets_one(project):
     project.commit({"test_a.py": tests, "lib.py": "def one(): 'Words.'"})
     project.edit("lib.py", "Words", "More words")
     assert project.against("--maremark-seeds=1").reasons() == {"test_sets": "unaffected", "test_reads": "both_pass"}
+
+
+def test_many_changes_to_a_module_that_nothing_imports_reach_nothing(project):
+    project.commit({"test_a.py": "def test_a(maremark_seed): pass"})
+    project.write({"samples/many.py": "".join(f"def f{n}(): return {n}\n" for n in range(600))})
+    assert project.against().reasons() == {"test_a": "unaffected"}
