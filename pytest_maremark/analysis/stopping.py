@@ -89,8 +89,8 @@ class Tracker:
 
     @property
     def bears_company(self) -> bool:
-        """Whether other pairs may be timed on other cores meanwhile. A user's own clock is often a shared device's."""
-        return self.self_contained and self.pinned and not self.tried_apart and not self.lines[-1].description.timer
+        """Whether other pairs may be timed on other cores meanwhile."""
+        return self.self_contained and self.pinned and not self.tried_apart
 
     def visits_until(self, looks: Sequence[int]) -> int:
         """More at once would pass a look, at which it may stop."""

@@ -36,7 +36,9 @@ class FirstPass:
     unaffected: set[str] = field(default_factory=set)
 
     def is_self_contained(self, check: str) -> bool:
-        """Whether several copies of it can run in one tree at once."""
+        """Whether several copies of it can run in one tree at once. A user's own clock is often a shared device's."""
+        if any(isinstance(line, events.Case) and line.timer for line in self.lines.get(check, ())):
+            return False
         traces = self.traces.get(check, Trace(unknown=True)), *self.selection.graph.traces.values()
         return not any(trace.unknown or trace.may_clash for trace in traces)
 

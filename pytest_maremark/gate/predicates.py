@@ -7,6 +7,7 @@ import contextlib
 import shutil
 from collections import defaultdict
 
+from ..analysis.gate.sides import witnesses_of
 from ..record import events
 from ..record.contents import Record
 from ..record.events import PlannedProperty
@@ -44,10 +45,16 @@ def ask_old_predicates(trees: Trees, parent: Side, patch: Side, first: FirstPass
         shutil.rmtree(tree.folder, ignore_errors=True)
         for one in properties:
             lines = [line for line in record.lines.all(events.Property) if line.property_id == one.id]
-            if messages := [line.failure.message.partition("\n")[0] for line in lines if line.failure]:
+            # Any other error says only that the old predicate does not fit the new code.
+            refuted = [line.failure for line in lines if any(map(_is_assertion, witnesses_of(line)))]
+            if messages := [failure.message.partition("\n")[0] for failure in refuted if failure]:
                 passed, failed = len(lines) - len(messages), len(messages)
                 patch.emit(
                     events.OldSpec(
                         property_id=one.id, passed=passed, failed=failed, detail=messages[0], predicates=[name]
                     )
                 )
+
+
+def _is_assertion(witness: str) -> bool:
+    return witness.startswith("AssertionError")

@@ -42,16 +42,30 @@ def repeat_failures(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
 
 def _ask_about_skips(trees: Trees, parent: Side, patch: Side, skipped: list[str]) -> None:
     """`pytest.importorskip` turns a module that the patch broke into a skip, at times of a whole file of tests."""
-    left = {_module(name) for name in patch.collected.plan.tests} | {one.module for one in patch.collected.errors}
-    vanished = [name for name in parent.plan.tests if _module(name) not in left]
+    vanished = _vanished(parent, patch)
     edited = {path.removeprefix(f"{trees.patch.project}/") for path in trees.parent.differing(trees.patch)}
-    shared_spec = set(patch.changed_spec) - {*parent.collected.modules, *patch.collected.modules}
+    helpers = set(patch.changed_spec) - {*parent.collected.modules, *patch.collected.modules}
+    shared_spec = any(path.endswith(".py") for path in helpers)
+    shared_spec |= parent.collected.whole_configuration != patch.collected.whole_configuration
     silenced = [name for name in (*skipped, *vanished) if _module(name) not in edited and not shared_spec]
     items = [RunItem(id=name, kind="test") for name in dict.fromkeys((*skipped, *silenced))]
     trees.run(trees.assignment(trees.parent), items, parent.emit)
     passed = {line.id for line in parent.recording.record.lines.all(Test) if line.status == "pass"}
     for name in filter(passed.__contains__, silenced):
         patch.emit(events.Silenced(check=name))
+
+
+def _vanished(parent: Side, patch: Side) -> list[str]:
+    """With their whole module, or as cases of a function that has only skipped ones left."""
+    lines = patch.recording.record.lines.all(Test)
+    modules = {_module(line.id) for line in lines} | {one.module for one in patch.collected.errors}
+    idle = {_function(line.id) for line in lines} - {_function(line.id) for line in lines if line.status != "skip"}
+    gone = sorted(set(parent.plan.tests) - set(patch.plan.tests))
+    return [name for name in gone if _module(name) not in modules or _function(name) in idle]
+
+
+def _function(test: str) -> str:
+    return test.partition("[")[0]
 
 
 def _module(test: str) -> str:

@@ -71,6 +71,8 @@ class _Finding(Struct, kw_only=True):
     bound_to: str = ""
     """Where it blocks, a digest of what it is about. A ticket holds for as long as this does."""
     covered: bool = False
+    suspects: list[str] = []
+    """Where it rejects, the changes to the code that it ran; or else those that it reaches."""
 
 
 class PropertyFinding(_Finding, kw_only=True, omit_defaults=True):

@@ -3,7 +3,7 @@
 import itertools
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..record.decision import (
@@ -126,17 +126,23 @@ def cause_text(cause: Cause) -> str:
 
 
 def _details(finding: Finding) -> list[tuple[str, str]]:
+    found = []
     if isinstance(finding, BenchmarkFinding) and finding.explained:
-        return [("cause", cause_text(one)) for one in finding.causes] or [("cause", "not found")]
+        if finding.causes:
+            return [("cause", cause_text(one)) for one in finding.causes]
+        found = [("cause", "not found")]
     if isinstance(finding, PropertyFinding):
-        pairs = {
-            "smallest input": finding.example,
-            "fails at": finding.assertion,
-            "run again": finding.repeats,
-            "to keep it": finding.paste,
-        }
-        return [(label, text) for label, text in pairs.items() if text]
-    return []
+        found = [
+            ("smallest input", finding.example),
+            ("fails at", finding.assertion),
+            ("run again", finding.repeats),
+            ("to keep it", finding.paste),
+        ]
+    return [(label, text) for label, text in (*found, ("changes it reaches", _first_few(finding.suspects))) if text]
+
+
+def _first_few(names: Sequence[str], count: int = 4) -> str:
+    return ", ".join(names[:count]) + (f", and {len(names) - count:,} more" if names[count:] else "")
 
 
 def _is_routine(finding: Finding) -> bool:
@@ -194,11 +200,7 @@ def unchecked_lines(decision: Decision) -> list[str]:
         "No check runs": [one.id for one in decision.changes if one.is_unchecked],
         "No benchmark runs": [one.id for one in untimed] if decision.benchmarks else [],
     }
-    return [
-        f"{label}: {', '.join(names[:4])}" + (f", and {len(names) - 4:,} more" if names[4:] else "")
-        for label, names in groups.items()
-        if names
-    ]
+    return [f"{label}: {_first_few(names)}" for label, names in groups.items() if names]
 
 
 def routine_summary(decision: Decision) -> str:
@@ -207,10 +209,9 @@ def routine_summary(decision: Decision) -> str:
 
 
 def remarks(decision: Decision) -> list[str]:
-    missing = list(units.short_names(decision.not_judged[:4]).values())
-    more = f", and {len(decision.not_judged) - 4:,} more" if decision.not_judged[4:] else ""
+    missing = list(units.short_names(decision.not_judged).values())
     return [
-        *([f"Not judged: {', '.join(missing)}{more}"] if missing else ()),
+        *([f"Not judged: {_first_few(missing)}"] if missing else ()),
         *unchecked_lines(decision),
         *decision.notes,
         *(decision.ticket.notes if decision.ticket else ()),
@@ -233,11 +234,8 @@ def next_step(decision: Decision, saved_as: str | None) -> tuple[str, str]:
 
 
 def edit_title(edit: SpecEdit) -> str:
-    names = list(units.short_names(edit.properties).values())
-    more = f", and {len(names) - 6:,} more" if names[6:] else ""
-    return (
-        f"{edit.part}{f' (line {edit.line})' if edit.line else ''} changed, which bears on {', '.join(names[:6])}{more}"
-    )
+    names = _first_few(list(units.short_names(edit.properties).values()), 6)
+    return f"{edit.part}{f' (line {edit.line})' if edit.line else ''} changed, which bears on {names}"
 
 
 def review_note(decision: Decision) -> list[str]:

@@ -25,6 +25,7 @@ _BESIDE_TESTS = re.compile(r"_?(helpers?|oracles?|strategies)\.py")
 _NO_DATA = re.compile(r".*\.py|[^./]*|(.*/)?(pyproject\.toml|setup\.cfg|(tox|pytest)\.ini|\.git\w*)")
 _CHECKING_NAME = re.compile(r"_*(assert|check|verify|ensure|expect)(?![a-z]).*|.*invariants?")
 _ASSERTING_CALL = re.compile(r"_*assert.*|fail|raises")
+_NO_VERDICT = {"assume", "reject", "event", "note", "target", "print", "skip", "skipTest"}
 
 
 class Uses(NamedTuple):
@@ -171,8 +172,12 @@ def is_check(node: ast.stmt) -> bool:
     """A statement that a passing test runs for its verdict."""
     if isinstance(node, ast.With | ast.AsyncWith):
         return any(_called(one.context_expr) in ("raises", "warns", "assertRaises") for one in node.items)
-    is_call = isinstance(node, ast.Expr) and _CHECKING_NAME.fullmatch(_called(node.value) or "")
-    return bool(is_call) or (isinstance(node, ast.Assert) and not isinstance(node.test, ast.Constant))
+    match node:
+        case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(ast.Name("self"), name))):  # it may be a helper
+            return name not in _NO_VERDICT
+        case ast.Expr(call):
+            return bool(_CHECKING_NAME.fullmatch(_called(call) or ""))
+    return isinstance(node, ast.Assert) and not isinstance(node.test, ast.Constant)
 
 
 def predicates_in(nodes: Iterable[ast.AST]) -> set[str]:

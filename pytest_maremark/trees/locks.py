@@ -1,14 +1,11 @@
 """What one file pins: a lock file, a requirements or constraints file, or a project's own ranges."""
 
-import ast
 import configparser
 import contextlib
 import functools
 import json
 import re
 import tomllib
-import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +17,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from ..record.small_files import read_bytes
+from . import setup_script
 
 MAX_BYTES = 64 * 2**20
 _REQUIREMENTS = re.compile(
@@ -211,35 +209,10 @@ def _read_setup_cfg(text: str, path: str, declared: Declared) -> None:
 
 
 def _read_setup_py(text: str, path: str, declared: Declared) -> None:
-    """It is never run, so only what stands there as text counts, under a keyword or under a name that leads to one."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(text)))
-    except SyntaxError as error:
-        raise ValueError(f"line {error.lineno}: {error.msg}") from None
-    values = defaultdict(list)
-    for node in nodes:
-        match node:
-            case ast.keyword(str(name), value) | ast.Assign([ast.Name(name)], value):
-                values[name].append(value)
-            case ast.AugAssign(ast.Name(name), value=value) | ast.AnnAssign(ast.Name(name), value=ast.expr() as value):
-                values[name].append(value)
-
-    def texts_of(name: str) -> list[str]:
-        found = values.pop(name, [])
-        for one in found:
-            match one:
-                case ast.Name(name):
-                    found += values.pop(name, [])
-                case ast.List(parts) | ast.Tuple(parts) | ast.Dict(values=parts):
-                    found += parts
-                case ast.BinOp(left, ast.Add(), right):
-                    found += [left, right]
-        texts = (one.value for one in found if isinstance(one, ast.Constant) and isinstance(one.value, str))
-        return [line for one in texts for _, line in _logical_lines(one)]
-
-    main = texts_of("install_requires")
-    _add_lists(main, [[one] for one in texts_of("extras_require")], text, path, declared)
+    main, extras = setup_script.requirements_in(text)
+    own = Declared()  # what is no requirement may be half of one that the script puts together
+    _add_lists(main, [[one] for one in extras], text, path, own)
+    declared.pins = own.pins
 
 
 def _add_lists(main: Any, groups: Any, text: str, path: str, declared: Declared) -> None:

@@ -254,6 +254,8 @@ class Visit:
                     raise RunnerFailed(name, "it failed in its worker")
                 natures[side, name] = probed.nature
         self.tracker.pinned = not any(nature.uses_other_cores for nature in natures.values())
+        # Native code opens files unseen.
+        self.tracker.self_contained &= not any(nature.reads_or_writes for nature in natures.values())
         for members in self._trials(ready, list(ready), 0) if self.tracker.pinned and len(ready) == 2 else ():
             if len(members) == 2 and all(natures[one].can_share_a_core for one in members):
                 old, new = (natures[one].alone for one in members)

@@ -185,3 +185,12 @@ def test_a_module_that_no_longer_loads_is_one_finding(project):
     result = against(project)
     assert (result.code, result.decision["tests"]) == (1, [])
     assert result.decision["suite"][0]["detail"] == "ImportError: cannot import name 'two' from 'lib' (lib.py)"
+
+
+def test_a_failing_test_names_the_changes_that_it_ran(project):
+    suite(project, "def test_a(): assert lib.two() == 2\n")
+    project.edit("lib.py", "return 2", "return 3")
+    project.edit("lib.py", "return 1", "return 0")
+    result = against(project)
+    assert result.decision["tests"][0]["suspects"] == ["lib.py::two"]
+    assert "changes it reaches: lib.py::two" in result.output

@@ -31,6 +31,17 @@ def test_returns_early(items):
 def test_helper(items):
     same_items(lib.sort(items), items)
 
+def compare(one, other):
+    assert one == other
+
+def test_calls_no_helper(maremark_seed):
+    if lib.STRICT:
+        compare(lib.sort([2, 1]), [1, 2])
+
+def test_mended(maremark_seed):
+    if lib.STRICT:
+        assert lib.sort([]) == [1]
+
 def test_swallows(maremark_seed):
     try:
         number = lib.parse("1")
@@ -69,8 +80,12 @@ def test_an_assertion_that_the_code_leads_around_goes_to_review(project):
     project.edit("lib.py", "STRICT = True", "STRICT = False")
     project.edit("lib.py", "int(text)", "int(text + 'x')")
     result = project.against("--maremark-seeds=1", "--cov=lib", plugins="pytest_cov.plugin")
-    lost = ("test_returns_early", "test_helper", "test_swallows", "TestMachine::runTest")
-    assert result.reasons() == {**dict.fromkeys(lost, "property_removed"), "test_never_got_there": "both_pass"}
+    lost = ("test_returns_early", "test_helper", "test_calls_no_helper", "test_swallows", "TestMachine::runTest")
+    assert result.reasons() == {
+        **dict.fromkeys(lost, "property_removed"),
+        "test_never_got_there": "both_pass",
+        "test_mended": "parent_fail_cleared",
+    }
     assert result.code == 11
     assert "it no longer gets to `assert result == sorted(items)`" in result.output
 
@@ -102,6 +117,15 @@ def test_a_loosened_predicate_cannot_hide_a_break(project):
     assert project.against(*signed).code == 11
 
 
+def test_a_predicate_that_no_longer_fits_the_code_is_no_weakening(project):
+    library = "class Box:\n    def __init__(self, x): self._a = x\n    def holds(self, x): return self._a == x"
+    project.commit(
+        {"lib.py": library, "test_a.py": "import lib\ndef test_a(maremark_seed): assert lib.Box(1).holds(1)"}
+    )
+    project.edit("lib.py", "_a", "_b")
+    assert project.against("--maremark-seeds=1").reasons() == {"test_a": "both_pass"}
+
+
 def test_a_test_that_the_code_has_skipped_goes_to_review(project):
     project.commit(
         {
@@ -109,13 +133,20 @@ def test_a_test_that_the_code_has_skipped_goes_to_review(project):
             "test_whole.py": "import pytest\npytest.importorskip('fast')\ndef test_in_module(): pass",
             "test_one.py": """
                 import pytest
+                try: from fast import math as BACKEND
+                except ImportError: BACKEND = None
+                @pytest.mark.parametrize("backend", ["fast"] if BACKEND else [])
+                def test_each(backend): pass
                 def test_alone(): pytest.importorskip("fast")
                 def test_always(): pytest.skip()
                 def test_passes(): pass
             """,
         }
     )
-    project.write({"fast.py": "import maths", "test_new.py": "def test_new(): pass"})
+    project.write({"fast.py": "import maths", "test_new.py": "def test_new(): pass", "tests/data.json": "1"})
     result = project.against()
     blocking = {one["id"] for one in result.decision["tests"] if one["decision"] == "spec_review"}
-    assert (result.code, blocking) == (11, {"test_whole.py::test_in_module", "test_one.py::test_alone"})
+    assert (result.code, blocking) == (
+        11,
+        {"test_whole.py::test_in_module", "test_one.py::test_alone", "test_one.py::test_each[fast]"},
+    )

@@ -32,6 +32,8 @@ FILES = [
         "setup.py",
         "NEEDS = ['some-lib==2.0']\nsetup(install_requires=read() + NEEDS, extras_require={'a': 'some-lib<2'})",
     ),
+    ("setup.py", "V = '2.0'\nsetup(install_requires=[f'some-lib=={V}', 'other>=' + found()])"),
+    ("setup.py", "if NEW: A = ['b==2']\nelse: A = ['b==1']\nsetup(install_requires=A + ['some-lib==' + '2.0'])"),
     ("setup.cfg", "[options]\ninstall_requires =\n  some.lib==2.0  # why\n"),
 ]
 

@@ -3,10 +3,18 @@
 from collections import Counter, defaultdict
 
 from ...record import events
-from ...record.decision import ChangeSummary
+from ...record.decision import ChangeSummary, Decision
 from .sides import RecordedSide
 
 MAX_NAMED_CHECKS = 8
+
+
+def name_suspects(decision: Decision, patch: RecordedSide) -> None:
+    in_code = {one.id for one in decision.changes if not one.in_spec}
+    for finding in decision.findings:
+        if finding.decision == "reject" and (reach := patch.reaches.get(finding.id)):
+            ran, reached = ([name for name in some if name in in_code] for some in (reach.ran, reach.reached))
+            finding.suspects = ran or reached
 
 
 def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:

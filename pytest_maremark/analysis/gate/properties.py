@@ -107,7 +107,8 @@ def _lost_subtests(parent: PropertyRun, patch: PropertyRun) -> str:
 def _lost_assertion(parent: PropertyRun, patch: PropertyRun) -> str:
     """Only where the spec and the inputs are the same, so that it is the code which leads around it."""
     before, after = (next((line for line in side.drawn if not line.again), None) for side in (parent, patch))
-    if not (before and after) or parent.plan.hashes != patch.plan.hashes or seeds_drawn_differently(parent, patch):
+    is_like_for_like = parent.plan.hashes == patch.plan.hashes and not parent.failures
+    if not (before and after and is_like_for_like) or seeds_drawn_differently(parent, patch):
         return ""
     lost = [text for text, ran in after.assertions.items() if not ran and before.assertions.get(text)]
     return f"on the same inputs, it no longer gets to `{lost[0]}`" if lost else ""

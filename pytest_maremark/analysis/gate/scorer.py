@@ -11,7 +11,7 @@ from ...record.decision import Binding, Contract, Decision, RecordReference, Rul
 from ...record.text import digest
 from . import completeness, tickets
 from .benchmarks import judge_benchmarks
-from .changes import summarize_changes
+from .changes import name_suspects, summarize_changes
 from .properties import judge_properties
 from .sides import RecordedSide
 from .tests import judge_tests
@@ -44,6 +44,7 @@ def score(
         decision.benchmarks = list(judge_benchmarks(parent, patch))
         decision.tests = list(judge_tests(parent, patch))
         decision.changes = summarize_changes(patch)
+        name_suspects(decision, patch)
         decision.suite = [*_collection(parent, patch), *_settings(parent, patch), *_sessions(parent, patch)]
         decision.suite += _untested_pins(patch)
         decision.notes = sorted(set(_notes(parent, patch)))
