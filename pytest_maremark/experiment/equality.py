@@ -1,20 +1,19 @@
 """Structural equality, which says where two results first differ."""
 
 import dataclasses
-import sys
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 from ..record.text import show
-from .snapshot import is_array
+from .snapshot import is_array, is_sparse
 
 
 def difference(expected: Any, actual: Any, path: str = "result") -> str | None:
     """None if they are equal. NaN equals NaN, and an array equals a list with the same items."""
     if expected is actual:
         return None
-    if _is_sparse(expected) or _is_sparse(actual):
+    if is_sparse(expected) or is_sparse(actual):
         return _sparse(expected, actual, path)
     approximate = any(getattr(one, "__array_ufunc__", True) is None for one in (expected, actual))
     if not approximate and (is_array(expected) or is_array(actual)):
@@ -111,15 +110,10 @@ def _arrays(expected: Any, actual: Any, path: str) -> str | None:
     return f"{first} ({unequal.sum()} of {unequal.size} items differ)"
 
 
-def _is_sparse(value: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(value))
-
-
 def _sparse(expected: Any, actual: Any, path: str) -> str | None:
     """By their entries, whatever their formats, and without making either dense."""
-    if not (_is_sparse(expected) and _is_sparse(actual)):
-        left, right = (one.toarray() if _is_sparse(one) else one for one in (expected, actual))
+    if not (is_sparse(expected) and is_sparse(actual)):
+        left, right = (one.toarray() if is_sparse(one) else one for one in (expected, actual))
         return difference(left, right, path)
     if expected.shape != actual.shape:
         return f"{path}: expected shape {expected.shape}, got {actual.shape}"

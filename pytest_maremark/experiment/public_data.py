@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from ..record.events import LAZY
 from ..record.text import show
-from .snapshot import is_array
+from .snapshot import is_array, is_sparse
 
 MAX_ITEMS = 10_000_000
 """Read from a container that may make its items as they are asked for."""
@@ -157,6 +157,10 @@ class Reader:
             return None
         # A class of the project's own may do its work only when it is read.
         label = "" if is_plain or not self.is_result else f"{_name(kind)} of "
+        if is_sparse(value):
+            entries = value.tocoo(copy=True)
+            entries.sum_duplicates()
+            return Keyed({"places": entries.nonzero(), "shape": value.shape, "values": entries.data[entries.data != 0]})
         if hasattr(kind, "__array__") and "numpy" in sys.modules:
             if hasattr(kind, "columns") and hasattr(kind, "items"):
                 return Keyed({_key(name): column for name, column in value.items()}, label)
@@ -171,7 +175,9 @@ class Reader:
         if issubclass(kind, Set):
             return Items(sorted(itertools.islice(value, MAX_ITEMS), key=_key), f"{label}a set of ")
         if issubclass(kind, Sequence) or (issubclass(kind, Collection) and not _attributes(value, public=True)):
-            return Items(value if kind in (list, tuple) else list(itertools.islice(value, MAX_ITEMS)), label)
+            if kind in (list, tuple):
+                return Items(value)
+            return None if _has_no_bottom(value) else Items(list(itertools.islice(value, MAX_ITEMS)), label)
         return None
 
     def _is_the_projects(self, kind: type) -> bool:
@@ -185,8 +191,10 @@ class Reader:
             attributes["args"] = value.args
         if self.runs_code and issubclass(kind, Sized) and (issubclass(kind, Iterable) or hasattr(kind, "keys")):
             has_keys = hasattr(kind, "keys") and hasattr(kind, "__getitem__") and self._is_the_projects(kind)
-            items = itertools.islice(value.keys() if has_keys else value, MAX_ITEMS)
-            attributes["items()"] = {key: value[key] for key in items} if has_keys else list(items)
+            if has_keys:
+                attributes["items()"] = {key: value[key] for key in itertools.islice(value.keys(), MAX_ITEMS)}
+            elif not _has_no_bottom(value):
+                attributes["items()"] = list(itertools.islice(value, MAX_ITEMS))
         if self.is_result and not self._is_the_projects(kind):  # so the patch cannot change how it keeps its state
             if hasattr(kind, "hexdigest"):
                 attributes["hexdigest()"] = value.hexdigest()
@@ -207,6 +215,16 @@ class Reader:
 
 
 _ABSTRACT: dict[type, Any] = {int: numbers.Integral, float: float, str: str}
+
+
+def _has_no_bottom(value: Any) -> bool:
+    """Its items are made anew as they are asked for, and are of its own kind again, as a `UserString`'s are."""
+    for _ in range(16):
+        first: Any = next(iter(value), None)
+        if type(first) is not type(value) or first is next(iter(value), None):
+            return False
+        value = first
+    return True
 
 
 def _is_standard(kind: type) -> bool:

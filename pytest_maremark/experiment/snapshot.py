@@ -24,6 +24,11 @@ _PLAIN = {
 _ATOMS = {int, float, complex, bool, str, bytes, type(None)}
 
 
+def is_sparse(value: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
+
+
 def is_array(value: object) -> bool:
     numpy = sys.modules.get("numpy")
     return numpy is not None and isinstance(value, numpy.ndarray)

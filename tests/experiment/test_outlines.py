@@ -9,6 +9,7 @@ import uuid
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -156,3 +157,27 @@ DATA = st.recursive(
 def test_exact_data_is_the_same_only_if_it_is_equal(before, after):
     assert difference(before, before) == ""
     assert bool(difference(before, after)) == (before != after)
+
+
+def test_a_sparse_matrix_is_its_entries():
+    matrix = scipy.sparse.csr_matrix(np.diag([1.0, 0, 3]))
+    assert not difference(matrix, scipy.sparse.coo_matrix(([3.0, 0.5, 0.5, 0], ([2, 0, 0, 1], [2, 0, 0, 1]))))
+    assert difference(matrix, matrix * 2)
+    assert difference(matrix, matrix[::-1])
+
+
+class Row:
+    def __init__(self, numbers):
+        self.numbers = numbers
+
+    def __len__(self):
+        return len(self.numbers)
+
+    def __iter__(self):
+        return (Row([number]) for number in self.numbers)
+
+
+@pytest.mark.parametrize("make", [collections.UserString, Row])
+def test_a_value_whose_items_never_end_leaves_room_for_what_follows(make):
+    assert Outliner(Reader("/tree"), 1000).add("value", make("ab")).room > 900
+    assert difference(make("ab"), make("ac"))
