@@ -1,5 +1,6 @@
 """What two runs at different times can say about speed. No pairs exist, so two other witnesses must agree."""
 
+import math
 import statistics
 
 from ..record.contents import CaseRecord
@@ -9,6 +10,7 @@ from .samples import median_us
 from .verdicts import Judgement, largest_tolerable
 
 GROSS = 1.5
+_TELLING_LINES = 1000
 _UNSEEN_DRIFT = 1.08
 """By which a time may still be off, beyond what its yardsticks show."""
 
@@ -28,15 +30,19 @@ def judge_separately(before: CaseRecord, after: CaseRecord, name: str, matchup: 
     if low > max(GROSS, tolerable) or (work and work > tolerable and low > tolerable):
         return Judgement(verdict="slower", basis="range", needs=counted, **bounds)  # type: ignore[arg-type]
     more_work = work is not None and work > tolerable and high * _UNSEEN_DRIFT > tolerable
-    verdict = "inconclusive" if more_work or ratio > tolerable else "unpaired"
+    # The same Python code may feel only half of what sped the yardsticks up, which made it seem 1.4 times as slow.
+    is_same_work = work is not None and abs(work - 1) < 0.01 and _lines(after, name) >= _TELLING_LINES
+    likely = min(ratio, math.sqrt(ratio * raw)) if is_same_work and ratio < GROSS else ratio
+    verdict = "inconclusive" if more_work or likely > tolerable else "unpaired"
     needs = f"{counted}; --maremark-against times both together"
     return Judgement(verdict=verdict, basis="range", needs=needs, **bounds)  # type: ignore[arg-type]
 
 
+def _lines(case: CaseRecord, name: str) -> int:
+    return next((line.lines for line in case.all(Counted) if line.implementation == name), -1)
+
+
 def _work_ratio(before: CaseRecord, after: CaseRecord, name: str, rival: str) -> float | None:
-    old, new = (
-        next((line.lines for line in case.all(Counted) if line.implementation == own), None)
-        for case, own in ((before, rival), (after, name))
-    )
+    old, new = _lines(before, rival), _lines(after, name)
     # A line more in a function of three says nothing of its time.
-    return None if old is None or new is None else (new + 20) / (old + 20)
+    return None if min(old, new) < 0 else (new + 20) / (old + 20)

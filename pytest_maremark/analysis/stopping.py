@@ -1,7 +1,7 @@
 """When a benchmark has been timed in enough fresh processes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -48,8 +48,8 @@ class Tracker:
     leisure: float = 1
     """How many times as long a look for rare costs may be, where few benchmarks are timed."""
     most_visits: int | None = None
-    settles_for_a_bound: bool = False
-    """`inconclusive` will do, once a slowdown of twice the margin is ruled out and none is apparent."""
+    settles_for_a_bound: Callable[[], bool] = lambda: False
+    """Whether `inconclusive` will do, once a slowdown of twice the margin is ruled out and none is apparent."""
     self_contained: bool = False
     """It starts no process, and uses no file, port or service that another copy of it would want."""
     setup_s: float = 0
@@ -189,7 +189,7 @@ class Tracker:
                 return "decided"
             is_bounded = not seems_slower and (judgement.high or math.inf) <= 1 + 2 * matchup.rules.margin
             is_late = self.visits >= PAIR_LOOKS[2]
-            if self.settles_for_a_bound and is_bounded and is_late and not judgement.seems_faster:
+            if is_bounded and is_late and not judgement.seems_faster and self.settles_for_a_bound():
                 return "bounded"
             if self.visits >= EARLY_LOOK:
                 self._spreads[name] = spread_over_processes(matchup.baseline, matchup.other)

@@ -51,6 +51,11 @@ def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
     unrunnable = {name for name, case in before.items() if case.status != "pass"}
     laid_over = {*rewritten, *unrunnable, *(new.keys() - old.keys())} - own_versions
 
+    def may_settle() -> bool:
+        """A few noisy ones would keep the run going for twice as long, and seldom change the decision."""
+        settled = sum(one.stopped == "bounded" for one in timer.every)
+        return not trees.settings.strict and settled < max(1, len(timer.every) // 10)
+
     def trackers(names: Iterable[str], *, is_old_version: bool = False) -> list[Tracker]:
         headers = parent.recording.record.runs[0], patch.recording.record.runs[0]
         was = old | {name: old[before] for name, before in renames(old.values(), new.values()).items()}
@@ -66,7 +71,7 @@ def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
                 if not trees.request.glance_pairs
                 else 0.25,
                 most_visits=trees.request.glance_pairs,
-                settles_for_a_bound=not trees.settings.strict,
+                settles_for_a_bound=may_settle,
                 self_contained=first.is_self_contained(name),
             )
             for name in names

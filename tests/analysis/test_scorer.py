@@ -140,6 +140,15 @@ def test_counted_work_is_a_second_witness_between_separate_runs(time, lines, rea
     assert decide_benchmark(before, after, paired=False).benchmarks[0].reason == reason
 
 
+@pytest.mark.parametrize(
+    ("time", "lines", "reason"), [(68, 4000, "unpaired"), (68, 5, "undecided"), (80, 4000, "undecided")]
+)
+def test_the_same_python_code_need_not_gain_all_that_the_yardsticks_do(time, lines, reason):
+    counted = events.Counted(case="t.py::b", implementation="f", lines=lines)
+    before, after = (benchmark_lines("t.py::b", {"f": own}, yardstick=mood) for own, mood in ((100, 10), (time, 5)))
+    assert decide_benchmark([counted, *before], [counted, *after], paired=False).benchmarks[0].reason == reason
+
+
 def test_records_of_two_different_gate_runs_are_not_paired():
     sides = [
         side(name, STEADY, benchmark_lines("b", {"f": time}, pairs=12), pairing=name)
