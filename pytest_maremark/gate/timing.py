@@ -24,6 +24,7 @@ from .first_pass import FirstPass
 from .trees import Side, Trees
 
 _MOST_LEISURE = 3
+_MOST_INCONCLUSIVE = 0.15
 _MOST_PAIRS_AT_ONCE = 4
 _BYTES_FOR_MORE_PAIRS = 2**30
 
@@ -54,7 +55,7 @@ def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
     def may_settle() -> bool:
         """A few noisy ones would keep the run going for twice as long, and seldom change the decision."""
         settled = sum(one.stopped == "bounded" for one in timer.every)
-        return not trees.settings.strict and settled < max(1, len(timer.every) // 10)
+        return not trees.settings.strict and settled < max(1, int(_MOST_INCONCLUSIVE * len(timer.every)))
 
     def trackers(names: Iterable[str], *, is_old_version: bool = False) -> list[Tracker]:
         headers = parent.recording.record.runs[0], patch.recording.record.runs[0]
