@@ -209,7 +209,11 @@ def _read_setup_cfg(text: str, path: str, declared: Declared) -> None:
 
 
 def _read_setup_py(text: str, path: str, declared: Declared) -> None:
-    main, extras = setup_script.requirements_in(text)
+    try:
+        main, extras = setup_script.requirements_in(text)
+    except SyntaxError as error:  # by its path, so that a template which never was Python may be edited
+        declared.unread[path] = f"{path}:{error.lineno or 1}: {error.msg}"
+        return
     own = Declared()  # what is no requirement may be half of one that the script puts together
     _add_lists(main, [[one] for one in extras], text, path, own)
     declared.pins = own.pins

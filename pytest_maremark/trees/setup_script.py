@@ -10,11 +10,8 @@ Values = dict[str, list[ast.expr]]
 
 def requirements_in(source: str) -> tuple[list[str], list[str]]:
     """Its own, and those of its extras."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source)
-    except SyntaxError as error:
-        raise ValueError(f"line {error.lineno}: {error.msg}") from None
+    with warnings.catch_warnings(action="ignore"):
+        module = ast.parse(source)
     values: Values = defaultdict(list)
     for node in ast.walk(module):
         match node:

@@ -120,3 +120,10 @@ def test_what_changed(project, old, new, named, expected):
 def test_a_mistyped_pin_is_named_with_its_line(project):
     with pytest.raises(MaremarkError, match=r"requirements.txt:2: not a requirement"):
         bumps(project, {"requirements.txt": "a==1\nb==1"}, {"requirements.txt": "a==1\nb=2"})
+
+
+def test_a_setup_script_that_the_patch_breaks_is_named_and_a_template_is_not(project):
+    assert bumps(project, {"template/setup.py": "{% if a %}"}, {"template/setup.py": "{% if b %}"}) == []
+    project.outputs = project.outputs / "again"
+    with pytest.raises(MaremarkError, match=r"setup.py:2: "):
+        bumps(project, {"setup.py": "setup()"}, {"setup.py": "setup()\n)"})
