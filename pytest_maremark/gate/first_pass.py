@@ -1,5 +1,6 @@
 """The stage that runs every check once on the patch, and sets aside those that reach no change."""
 
+import functools
 import posixpath
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -39,8 +40,15 @@ class FirstPass:
         """Whether several copies of it can run in one tree at once. A user's own clock is often a shared device's."""
         if any(isinstance(line, events.Case) and line.timer for line in self.lines.get(check, ())):
             return False
-        traces = self.traces.get(check, Trace(unknown=True)), *self.selection.graph.traces.values()
-        return not any(trace.unknown or trace.may_clash for trace in traces)
+        return self._imports_are_self_contained and _is_self_contained(self.traces.get(check, Trace(unknown=True)))
+
+    @functools.cached_property
+    def _imports_are_self_contained(self) -> bool:
+        return all(map(_is_self_contained, self.selection.graph.traces.values()))
+
+
+def _is_self_contained(trace: Trace) -> bool:
+    return not (trace.unknown or trace.may_clash)
 
 
 def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerController | None) -> FirstPass:

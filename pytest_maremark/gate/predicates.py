@@ -4,10 +4,10 @@ A patch that loosens one can hide a break in the code that it judges.
 """
 
 import contextlib
+import re
 import shutil
 from collections import defaultdict
 
-from ..analysis.gate.sides import witnesses_of
 from ..record import events
 from ..record.contents import Record
 from ..record.events import PlannedProperty
@@ -16,6 +16,8 @@ from .first_pass import FirstPass
 from .spec_review import Spec
 from .trees import Side, Trees
 from .undoing import tree_without
+
+_A_NAME_IS_GONE = re.compile(r"NameError|ImportError|ModuleNotFoundError|AttributeError: (?!'NoneType').* '_[^_]")
 
 
 def ask_old_predicates(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
@@ -45,16 +47,20 @@ def ask_old_predicates(trees: Trees, parent: Side, patch: Side, first: FirstPass
         shutil.rmtree(tree.folder, ignore_errors=True)
         for one in properties:
             lines = [line for line in record.lines.all(events.Property) if line.property_id == one.id]
-            # Any other error says only that the old predicate does not fit the new code.
-            refuted = [line.failure for line in lines if any(map(_is_assertion, witnesses_of(line)))]
-            if messages := [failure.message.partition("\n")[0] for failure in refuted if failure]:
-                passed, failed = len(lines) - len(messages), len(messages)
+            failures = [line.failure for line in lines if line.failure]
+            refutations = [failure.message.partition("\n")[0] for failure in failures if not _no_longer_fits(failure)]
+            if refutations or not lines:
                 patch.emit(
                     events.OldSpec(
-                        property_id=one.id, passed=passed, failed=failed, detail=messages[0], predicates=[name]
+                        property_id=one.id,
+                        passed=len(lines) - len(refutations),
+                        failed=len(refutations),
+                        detail=next(iter(refutations), ""),
+                        predicates=[name],
                     )
                 )
 
 
-def _is_assertion(witness: str) -> bool:
-    return witness.startswith("AssertionError")
+def _no_longer_fits(failure: events.Failure) -> bool:
+    """The old predicate uses a helper or a private attribute that the patch has renamed."""
+    return bool(_A_NAME_IS_GONE.match(failure.message)) and not failure.other_witnesses

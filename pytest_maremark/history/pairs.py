@@ -34,7 +34,7 @@ class Pairs:
     def __init__(self, line: Line, request: Request) -> None:
         self.line, self.request = line, request
         self.specs: dict[str, str] = {"": line.sha(-1)}
-        self.measured = self.reused = 0
+        self.measured = 0
         self._folder = request.out / "pairs"
         self._kept: dict[Path, _Asked] = {}
         for file in sorted(self._folder.glob(f"*/{_ASKED}")):
@@ -55,7 +55,6 @@ class Pairs:
                 scored = self.request.scorer.of_files(folder / "parent.jsonl", folder / "patch.jsonl")
                 if not (scored.parent.partial or scored.patch.partial):
                     readings |= dict.fromkeys(known, Reading(scored))
-                    self.reused += 1
         if missing := [check for check in checks if check not in readings]:
             folder = self._folder / f"{shas[0][:8]}-{shas[1][:8]}-{question.depth}-{os.urandom(3).hex()}"
             readings |= dict.fromkeys(missing, reading := self._measure(question, missing, folder))

@@ -20,6 +20,7 @@ from ..record import events
 from ..record.events import AnyEvent, Event, calls_in, command_of
 from ..record.protocol import SUITE_ERROR_RATE
 from ..record.text import clip, printable, show_error
+from ..spec.overlay import why_a_name_is_missing
 from . import pytest_private
 from .context import Context, as_usage_error, context_of
 from .kinds import SEEDED, is_benchmark, is_compat, is_property, kind_of, seed_of
@@ -244,6 +245,7 @@ def _failure_of(attempt: Attempt) -> tuple[str | None, events.Failure | None]:
         return None, None
     (witness, *others), failure = found, attempt.context.replay(_own_id(item), kind_of(item))
     failure.where, failure.message, failure.other_witnesses = clip(found[witness].where), found[witness].message, others
+    failure.message += why_a_name_is_missing(attempt.errors[0])
     return witness, failure
 
 
@@ -297,7 +299,7 @@ def _benchmark_events(attempt: Attempt) -> list[Event]:
     case, lines = attempt.item.nodeid, attempt.lines
     status, reason = attempt.status, attempt.reason
     if foreign := [error for error in attempt.errors if error is not attempt.verdict]:
-        status, reason = "fail", show_error(foreign[0], 300).partition("\n")[0]
+        status, reason = "fail", (show_error(foreign[0], 300) + why_a_name_is_missing(foreign[0])).partition("\n")[0]
     elif attempt.skipped:
         status, reason, lines = "skipped", clip(attempt.skipped[1].removeprefix("Skipped: "), 200), []
     elif not attempt.errors and (status != "pass" or not any(isinstance(line, events.Case) for line in lines)):

@@ -29,7 +29,8 @@ READERS: dict[Readable, set[str]] = {
 _STARTS_A_PROCESS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system", "os.exec", "os.spawn"}
 _OPENS = {"open", "sqlite3.connect", "ctypes.dlopen", "shutil.copyfile"}
 _LISTS = {"os.listdir", "os.scandir"}
-_AUDITED = _OPENS | _LISTS | _STARTS_A_PROCESS | sharing.EVENTS
+_TAKES_A_PATH = _OPENS | _LISTS
+_AUDITED = _TAKES_A_PATH | _STARTS_A_PROCESS | sharing.EVENTS
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 _TOOL = re.compile(r"pytest_maremark|-packages.(pluggy|hypothesis|xdist|.*pytest)")
 _PYTESTS_PARSER = f"{os.sep}iniconfig{os.sep}"
@@ -232,7 +233,7 @@ class Tracer:
             # Libraries ask `uname` or `git` a question as they are imported.
             at_import = trace is not self._scope.trace or self._scope is self._statements[OUTSIDE_ANY_STATEMENT]
             trace.unknown |= not at_import or "fork" in event or "python" in str(arguments[:2])
-        elif event in _OPENS | _LISTS and isinstance(name := arguments[0] or ".", str | bytes | os.PathLike):
+        elif event in _TAKES_A_PATH and isinstance(name := arguments[0] or ".", str | bytes | os.PathLike):
             absolute = os.path.realpath(os.fsdecode(name))
             path = self._in_tree(absolute + (os.sep if event in _LISTS else ""))
             if path and "__pycache__" not in path and not _is_done_by_a_tool(frame):

@@ -9,7 +9,7 @@ import functools
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -180,18 +180,48 @@ def is_check(node: ast.stmt) -> bool:
     return isinstance(node, ast.Assert) and not isinstance(node.test, ast.Constant)
 
 
-def predicates_in(nodes: Iterable[ast.AST]) -> set[str]:
+def predicates_in(nodes: Sequence[ast.AST]) -> set[str]:
     """Functions whose answer is an assertion's, as in `assert is_sorted(result)`."""
-    answers = [node.test for node in nodes if isinstance(node, ast.Assert)]
+    answers, values = [answer for node in nodes for answer in _asserted(node)], defaultdict(list)
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), value=ast.expr() as value):
+                values[name].append(value)
     for answer in answers:
         match answer:
-            case ast.BoolOp(values=parts) | ast.Call(ast.Name("all" | "any"), parts):
+            case ast.BoolOp(values=parts) | ast.Call(ast.Name("all" | "any" | "bool"), parts):
                 answers += parts
-            case ast.UnaryOp(operand=part) | ast.GeneratorExp(part) | ast.ListComp(part):
+            case ast.Call(ast.Name("map"), [function, *_]):
+                answers.append(ast.Call(function, [], []))
+            case ast.UnaryOp(operand=part) | ast.GeneratorExp(part) | ast.ListComp(part) | ast.NamedExpr(value=part):
                 answers.append(part)
             case ast.Compare(part, comparators=[ast.Constant(bool())]):
                 answers.append(part)
+            case ast.Name(name):
+                answers += values.pop(name, ())
+            case ast.Attribute(attr=name):  # a property, such as `tree.is_balanced`
+                answers.append(ast.Call(ast.Name(name), [], []))
     return set(filter(None, map(_called, answers)))
+
+
+def _asserted(node: ast.AST) -> list[ast.expr]:
+    """What it takes for true or false."""
+    match node:
+        case ast.Assert(test):
+            return [test]
+        case ast.If(test, body, orelse) if any(map(_is_failure, (*body, *orelse))):
+            return [test]
+        case ast.Call(args=[first, *others]) if _ASSERTING_CALL.fullmatch(name := _called(node) or ""):
+            is_against_a_truth = any(ast.unparse(one) in ("True", "False") for one in others[:1])
+            return [first] if is_against_a_truth or name.lower().endswith(("true", "false", "assert_")) else []
+    return []
+
+
+def _is_failure(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Raise() | ast.Assert(ast.Constant(False)):
+            return True
+    return isinstance(statement, ast.Expr) and _called(statement.value) == "fail"
 
 
 def _assertions(function: Function) -> Iterator[ast.stmt]:

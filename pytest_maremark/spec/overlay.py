@@ -1,8 +1,13 @@
 """Letting one tree's spec load on another tree's code."""
 
 import ast
+import traceback
 import warnings
 from pathlib import Path
+
+from ..record.text import show_error
+
+_FAILED = "_maremark_failed"
 
 
 def tolerate_missing_code(module: Path) -> None:
@@ -38,8 +43,24 @@ def _guarded(statement: ast.stmt) -> list[ast.stmt]:
         parts = [statement]
     else:
         return [statement]
-    handler = ast.ExceptHandler(ast.Name("Exception"), None, [ast.Pass()])
-    return [ast.Try([part], [handler], [], []) for part in parts]
+    return [ast.Try([part], [_handler_for(part)], [], []) for part in parts]
+
+
+def _handler_for(statement: ast.stmt) -> ast.ExceptHandler:
+    """A failed import is kept, to explain the `NameError` that it leads to."""
+    if not isinstance(statement, ast.Import | ast.ImportFrom) or statement.names[0].name == "*":
+        return ast.ExceptHandler(ast.Name("Exception"), None, [ast.Pass()])
+    name = statement.names[0].asname or statement.names[0].name.partition(".")[0]
+    return ast.ExceptHandler(ast.Name("Exception"), _FAILED, ast.parse(f"{_FAILED}_{name} = {_FAILED}").body)
+
+
+def why_a_name_is_missing(error: BaseException) -> str:
+    """To go after its message, if it is the `NameError` of a guarded import."""
+    if not isinstance(error, NameError) or not error.__traceback__:
+        return ""
+    frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+    failure = frame.f_globals.get(f"{_FAILED}_{error.name}")
+    return f", since its import raised {show_error(failure, 200)}" if failure else ""
 
 
 def _only_ignores_files(statement: ast.stmt) -> bool:

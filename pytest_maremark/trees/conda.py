@@ -17,16 +17,22 @@ def changed_packages(old: Path, new: Path, path: str) -> set[str]:
     """By name. A lock file has compiled libraries too, which any check may load, and so counts as a whole."""
     if _LOCK.fullmatch(path):
         return {path}
-    entries = _entries(old / path) ^ _entries(new / path) if _ENVIRONMENT.fullmatch(path) else ()
-    return {canonicalize_name(found[1]) for entry in entries if (found := _NAME.match(entry))}
+    if not _ENVIRONMENT.fullmatch(path):
+        return set()
+    before, after = _entries(old / path), _entries(new / path)
+    if before is None or after is None:
+        return {path}
+    return {canonicalize_name(found[1]) for entry in before ^ after if (found := _NAME.match(entry))}
 
 
-def _entries(file: Path) -> set[str]:
+def _entries(file: Path) -> set[str] | None:
+    """None if it lists dependencies in a way that cannot be read, as a template does."""
     import yaml
 
+    content = read_bytes(file, MAX_BYTES) if file.is_file() else b""
     try:
-        listed = list(yaml.safe_load(read_bytes(file, MAX_BYTES))["dependencies"]) if file.is_file() else []
-    except (yaml.YAMLError, TypeError, KeyError):  # another kind of file
-        return set()
+        listed = list(yaml.safe_load(content)["dependencies"])
+    except (yaml.YAMLError, TypeError, KeyError):
+        return None if re.search(rb"(?m)^dependencies:", content) else set()
     listed += [entry for one in listed if isinstance(one, dict) for entry in one.get("pip") or ()]
     return {" ".join(one.split()) for one in listed if isinstance(one, str)}

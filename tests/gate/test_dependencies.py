@@ -108,6 +108,9 @@ def test_a_conda_pin_goes_to_review_unless_nothing_imports_it(project):
     result = project.against()
     assert (result.code, result.reasons()["environment.yml"]) == (11, "pins_not_tested")
     assert "the installed json5," in result.output
+    project.commit({"environment.yml": "dependencies:\n{% if fast %}\n- scipy=1.11\n{% endif %}\n"})
+    project.edit("environment.yml", "1.11", "1.12")
+    assert project.against().reasons()["environment.yml"] == "pins_not_tested"
 
 
 def test_a_helper_that_every_process_loads_at_its_start_is_no_import_of_its_tool(project, wheels):

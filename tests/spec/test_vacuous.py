@@ -1,5 +1,10 @@
 """Checks that still pass because the patch's code leads around them, or changed what they ask."""
 
+import ast
+
+import pytest
+
+from pytest_maremark.spec.helpers import predicates_in
 from tests.projects import cli
 
 LIBRARY = """
@@ -115,6 +120,46 @@ def test_a_loosened_predicate_cannot_hide_a_break(project):
     assert project.against(*signed).code == 0
     project.edit("lib.py", "sorted(items, key=abs)", "sorted(items, key=abs)[:2]")
     assert project.against(*signed).code == 11
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "self.assertTrue(holds(x))",
+        "self.assertFalse(lib.holds(x), 'message')",
+        "self.assertIs(holds(x), True)",
+        "ok = holds(x)\nassert ok",
+        "ok: bool = holds(x)\nalso = ok\nassert also and x",
+        "assert (ok := holds(x))",
+        "assert all(map(holds, x))",
+        "assert x.holds",
+        "if not holds(x): pytest.fail('no')",
+        "if holds(x): pass\nelse: raise ValueError",
+    ],
+)
+def test_a_predicate_is_known_however_its_answer_is_asserted(check):
+    assert "holds" in predicates_in(list(ast.walk(ast.parse(check))))
+
+
+@pytest.mark.parametrize("check", ["self.assertEqual(sort(x), [])", "y = sort(x)\nassert y == x", "if sort(x): pass"])
+def test_code_under_test_is_no_predicate(check):
+    assert predicates_in(list(ast.walk(ast.parse(check)))) == set()
+
+
+@pytest.mark.parametrize(
+    ("at_import", "outcome"),
+    [("", "it fails on 1 of 1 seeds: IndexError"), ("CHECKED = rises(pair())", "it does not run")],
+    ids=["raises", "does not load"],
+)
+def test_an_old_predicate_that_gives_no_answer_is_no_pass(project, at_import, outcome):
+    library = f"def pair(): return [1, 2]\ndef rises(items): return items[0] < items[1]\n{at_import}"
+    tests = "import lib\ndef test_a(maremark_seed): assert lib.rises(lib.pair())"
+    project.commit({"lib.py": library, "test_a.py": tests})
+    project.edit("lib.py", "[1, 2]", "[]")
+    project.edit("lib.py", "return items[0]", "return not items or items[0]")
+    result = project.against("--maremark-seeds=1")
+    assert (result.code, result.reasons()) == (11, {"test_a": "spec_changed"})
+    assert f"with the parent's lib.py::rises, {outcome}" in result.output
 
 
 def test_a_predicate_that_no_longer_fits_the_code_is_no_weakening(project):

@@ -215,7 +215,7 @@ class _Benchmark:
         margin = self._matchups[name].rules.margin
         judgement = self._matchups[name].judge() if self.paired else self._separate_runs(name)
         reason: BenchmarkReason = judgement.verdict
-        remarks = ["in total time: rare calls count" if judgement.basis == "total" else "", judgement.needs]
+        remarks = ["in total time, not the median" if judgement.basis == "total" else "", judgement.needs]
         if not self.paired and judgement.verdict == "inconclusive":
             reason = "undecided"
         elif self.paired and is_undecided(judgement, margin):

@@ -70,7 +70,7 @@ def _row(
         return "spec_changed", "reject"
     if not failed_after and (_lost_subtests(parent, patch) or _lost_assertion(parent, patch)):
         return "property_removed", "spec_review"
-    if not failed_after and old and old.predicates and old.failed and not failed_before:
+    if not failed_after and old and old.predicates and not failed_before:
         return "spec_changed", "spec_review"
     old_holds = old is not None and old.passed >= len(parent.results) and not old.failed
     if (rewritten or helpers) and not failed_after and not (old and old_holds and old.strengthened):
@@ -201,7 +201,8 @@ def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, 
 def _old_spec(old: OldSpec) -> str:
     seeds = old.passed + old.failed
     if old.predicates:
-        return f"with the parent's {', '.join(old.predicates)}, it fails on {old.failed} of {seeds} seeds: {old.detail}"
+        outcome = f"fails on {old.failed} of {seeds} seeds: {old.detail}" if seeds else "does not run"
+        return f"with the parent's {', '.join(old.predicates)}, it {outcome}"
     if old.failed:
         return f"the old oracle fails on the patch's code, on {old.failed} of {seeds} seeds: {old.detail}"
     if old.passed:
