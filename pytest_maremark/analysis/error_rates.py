@@ -36,5 +36,5 @@ def of_no_slowdown(comparison_rate: float, pairs: int) -> float:
 
 
 def of_confirmation(datasets: int, candidates: int) -> float:
-    """A tuning compares each two candidates on each dataset, at two looks."""
+    """A tuning compares each two candidates on each dataset, and is held to half of the rate."""
     return SUITE_ERROR_RATE / 2 / datasets / math.comb(candidates, 2)

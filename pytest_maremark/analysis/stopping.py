@@ -74,9 +74,6 @@ class Tracker:
         self.lines = [CaseRecord(self.id) for _ in range(self.sides)]
         self.closing = [Benchmark(case=self.id, status="pass") for _ in range(self.sides)]
 
-    def begin(self, names: list[str]) -> None:
-        self.undecided = set(names)
-
     def close(self, side: int, closing: Benchmark) -> None:
         """A failure in any process stands."""
         earlier = self.closing[side].status

@@ -24,18 +24,19 @@ def first_difference(
     """
     # Where something is random, a few processes may agree on some single value by chance.
     only_columns = len(before) < PROCESSES_TO_REPEAT and any(one != before[0] for one in before)
-    for name, part in before[0].items() if before and after else ():
-        repeats, others = ([one.get(name) for one in side] for side in (before, after))
-        if None in repeats or (only_columns and part.optional):
-            continue
-        if not any(others):
-            if not may_lose_parts and not part.optional:
-                return f"{name} is gone"
-            continue
-        for alike in _ASPECTS[:1] if by_size else _ASPECTS:
-            steady = all(one and alike(part, one) for one in repeats)
-            if steady and not any(one is None or alike(part, one) for one in others):
-                return _in_words(name, part, after[0][name])
+    if before and after:
+        for name, part in before[0].items():
+            repeats, others = ([one.get(name) for one in side] for side in (before, after))
+            if None in repeats or (only_columns and part.optional):
+                continue
+            if not any(others):
+                if not may_lose_parts and not part.optional:
+                    return f"{name} is gone"
+                continue
+            for alike in _ASPECTS[:1] if by_size else _ASPECTS:
+                steady = all(one and alike(part, one) for one in repeats)
+                if steady and not any(one is None or alike(part, one) for one in others):
+                    return _in_words(name, part, after[0][name])
     return ""
 
 

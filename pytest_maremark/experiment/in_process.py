@@ -1,6 +1,5 @@
 """Timing the implementations of one benchmark against each other, in this process."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -126,11 +125,14 @@ def _times_if_they_can_share_a_core(subject: Subject, case: Case) -> dict[str, B
         return {}
     if subject.isolates or case.timer or not system.CAN_FORK or threading.active_count() > 1:
         return {}
-    with contextlib.suppress(RunnerFailed), subject.runners(0) as runners:  # the trial will meet the failure too
-        natures = {runner.name: probe(runner) for runner in runners}
-        if all(one.can_share_a_core and not one.reads_or_writes for one in natures.values()):
-            return {name: one.alone for name, one in natures.items()}
-    return {}
+    try:
+        with subject.runners(0) as runners:
+            natures = {runner.name: probe(runner) for runner in runners}
+    except RunnerFailed as failure:
+        subject.reject(failure.name, 0, failure.fault)
+        return {}
+    can_share = all(one.can_share_a_core and not one.reads_or_writes for one in natures.values())
+    return {name: one.alone for name, one in natures.items()} if can_share else {}
 
 
 def _uses_helpers(subject: Subject, case: Case) -> bool:

@@ -116,9 +116,11 @@ class Oracles:
 
     def unrelated(self, seen: Examination, name: str, call: Call) -> Fault | None:
         """How a later call of one implementation breaks the relation with the others' first results."""
+        if not self.relation:
+            return None
         results = {other: seen.calls[other].result for other in seen.valid} | {name: call.result}
-        for one, other in itertools.combinations(results, 2) if self.relation else ():
-            if self.relation and name in (one, other):
+        for one, other in itertools.combinations(results, 2):
+            if name in (one, other):
                 partner = other if name == one else one
                 if reason := _verdict_of(self.relation, "relation", results[one], results[other]):
                     return Fault("relation", f"with {partner}: {reason}", call.outcome, show(results[partner]))

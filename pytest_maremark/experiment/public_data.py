@@ -264,10 +264,11 @@ def _attributes(value: object, *, public: bool) -> dict[str, object]:
     kind = type(value)
     stored = dict(object.__getattribute__(value, "__dict__")) if kind.__dictoffset__ else {}
     for base in kind.__mro__:
-        for name, member in vars(base).items() if "__slots__" in vars(base) else ():
-            if isinstance(member, types.MemberDescriptorType):
-                with contextlib.suppress(AttributeError):
-                    stored[name] = member.__get__(value)
+        if "__slots__" in vars(base):
+            for name, member in vars(base).items():
+                if isinstance(member, types.MemberDescriptorType):
+                    with contextlib.suppress(AttributeError):
+                        stored[name] = member.__get__(value)
     found = {}
     for name in sorted(map(str, stored)):
         if not public or not name.startswith("_"):

@@ -79,8 +79,9 @@ def smaller(value: Any) -> Iterator[Any]:
     elif kind in (dict, set, frozenset):
         items = list(value.items() if kind is dict else value)
         yield from (kind(items[:start] + items[stop:]) for start, stop in _cuts(len(items)))
-        for key, item in value.items() if kind is dict else ():
-            yield from ({**value, key: one} for one in smaller(item))
+        if kind is dict:
+            for key, item in value.items():
+                yield from ({**value, key: one} for one in smaller(item))
     elif kind in (int, float) and value and abs(value) < float("inf"):
         yield from (kind(one) for one in (0, 1, int(value) // 2, int(value)) if abs(one) < abs(value))
         if kind is int:
@@ -99,13 +100,15 @@ def _smaller_arrays(array: Any) -> Iterator[Any]:
     import numpy as np
 
     for axis, length in enumerate(array.shape):
-        for start, stop in _cuts(length) if length > 1 else ():
-            yield np.delete(array, slice(start, stop), axis)
-    for start, stop in _cuts(array.size) if array.dtype.kind in "biufc" else ():
-        if array.flat[start:stop].any():
-            zeroed = array.copy()
-            zeroed.flat[start:stop] = 0
-            yield zeroed
+        if length > 1:
+            for start, stop in _cuts(length):
+                yield np.delete(array, slice(start, stop), axis)
+    if array.dtype.kind in "biufc":
+        for start, stop in _cuts(array.size):
+            if array.flat[start:stop].any():
+                zeroed = array.copy()
+                zeroed.flat[start:stop] = 0
+                yield zeroed
 
 
 def search(strategy: Any, probe: Probe, seed: int, template: Inputs) -> Counterexample | None:

@@ -121,8 +121,9 @@ class Child:
                 flooded = written > MAX_OUTPUT_BYTES
                 if answered and not flooded:
                     answer = self._connection.recv()
-                    for path in self._outputs if written else ():
-                        path.write_bytes(b"")
+                    if written:
+                        for path in self._outputs:
+                            path.write_bytes(b"")
                     return answer
                 late = system.seconds() > deadline
         self._stop(grace=0 if flooded or late else 1)

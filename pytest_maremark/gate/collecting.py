@@ -70,8 +70,9 @@ def _begin(trees: Trees, before: Collected, after: Collected, recordings: Sequen
         trees.dependencies.bumps or trees.request.spec_from
     ):
         patch.emit(events.Note(text=_NO_CHANGE))
-    for text in after.notes if not after.errors else ():
-        patch.emit(events.Note(text=text))
+    if not after.errors:
+        for text in after.notes:
+            patch.emit(events.Note(text=text))
     note_what_stays(trees, patch)
     if parent.plan.properties or patch.plan.properties:
         files = (Path(file) for file in after.imported.values())

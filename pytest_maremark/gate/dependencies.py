@@ -132,12 +132,13 @@ def lay_dependency(trees: Trees, bump: Bump) -> None:
             bump.files |= lay(distribution, tree.folder, replaced=own_modules if pin else ())
             if name == bump.name and not (pin and pin.url):
                 bump.versions[side] = distribution.version
-            for need in dependencies.needs_of(distribution) if pin else ():
-                other, wanted = canonicalize_name(need.name), Pin(str(need.specifier), need.url or "")
-                if other not in seen and not wanted.allows(installed_version(other)):
-                    own = trees.dependencies.pins[side].get(other)
-                    pending.append((other, own if own and (own.url or wanted.allows(own.version)) else wanted))
-                    seen.add(other)
+            if pin:
+                for need in dependencies.needs_of(distribution):
+                    other, wanted = canonicalize_name(need.name), Pin(str(need.specifier), need.url or "")
+                    if other not in seen and not wanted.allows(installed_version(other)):
+                        own = trees.dependencies.pins[side].get(other)
+                        pending.append((other, own if own and (own.url or wanted.allows(own.version)) else wanted))
+                        seen.add(other)
     bump.is_laid = True
 
 

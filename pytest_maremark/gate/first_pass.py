@@ -73,9 +73,11 @@ def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerCon
         note_statements(answer.statements)
         traces[item.check] = answer.trace or Trace(unknown=item.traced)
         order[process].append(item)
-        lines[item.check] = list(answer.events)
-        for line in lines.pop(item.check) if item.kind == "test" else ():
-            patch.emit(line)
+        if item.kind == "test":
+            for line in answer.events:
+                patch.emit(line)
+        else:
+            lines[item.check] = list(answer.events)
         trees.request.progress.advance(len(traces), len(items))
 
     trees.request.progress.stage("running every check once")
@@ -144,8 +146,10 @@ def select(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
     for line in first.reaches.values():
         if line.ran or line.reached:
             patch.emit(line)
+    if trees.settings.all:
+        return
     old: dict[str, Planned] = {one.id: one for one in (*parent.plan.properties, *parent.plan.benchmarks)}
-    for one in (*patch.plan.properties, *patch.plan.benchmarks) if not trees.settings.all else ():
+    for one in (*patch.plan.properties, *patch.plan.benchmarks):
         reach, closing = first.reaches.get(one.id), [line for line in first.lines.get(one.id, ()) if _closes(line)]
         passed = [getattr(line, "status", None) for line in closing] == ["pass"]
         if passed and reach and not (reach.ran or reach.reached) and old.get(one.id) == one:

@@ -83,7 +83,7 @@ def time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
     olds = trackers((name for name in new if new[name].old_version), is_old_version=True)
     for tracker in own + news:  # a failure in the first pass stands
         for line in first.lines.get(tracker.item, ()):
-            if isinstance(line, events.Benchmark) and line.status in ("fail", "timeout"):
+            if isinstance(line, events.Benchmark) and line.status in ("fail", "timeout", "invalid"):
                 tracker.close(1, line)
     timer = _Timer(trees, parent, patch, own + news + olds)
     if own:

@@ -45,7 +45,7 @@ class Pairs:
         invocation, readings = self.request.invocation, dict[str, Reading]()
         shas = self.line.sha(question.old), self.line.sha(question.new)
         settings = {name: text for name, text in invocation.settings.items() if name not in ("out", "report")}
-        key = digest([shas, question[2:], settings, invocation.options, platform.python_version()])
+        key = digest([shas, (question.depth, question.seed), settings, invocation.options, platform.python_version()])
         specs = {
             check: self.specs[check] if check else digest([self.specs[""], invocation.selection]) for check in checks
         }
@@ -91,7 +91,7 @@ class Pairs:
         )
         with system.signals_as_interrupts():
             reading = Reading(compare(old, new, request))
-        for problem in _faults(reading):
+        if problem := next(_faults(reading), None):
             raise CannotRun(f"{problem}\nWhat was measured is kept, and the same command goes on from there.")
         return reading
 

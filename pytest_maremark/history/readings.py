@@ -18,6 +18,8 @@ Depth = Literal["glance", "whole", "explained"]
 
 
 class Question(NamedTuple):
+    """A run of the gate that a search asks for, between the commits at these places in the history."""
+
     old: int
     new: int
     depth: Depth
@@ -40,7 +42,7 @@ class Reading:
         """Why the tree does not run; or, of a benchmark, why that does not."""
         record: Record = (self.scored.parent, self.scored.patch)[side]
         for error in record.lines.all(events.CollectionError):
-            if error.module in events.WHOLE_TREE or (check or "").startswith(error.module):
+            if error.module in events.WHOLE_TREE or (check and error.hides(check)):
                 return error.message or "it does not load"
         if check is None or record.partial or check in {line.check for line in record.lines.all(events.Unaffected)}:
             return ""

@@ -9,7 +9,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ..record.history import Break, Point, Series, Step, Total
+from ..record.history import Break, Point, Step, Total
 from ..trees.identity import PROSE
 from .commits import Line
 from .readings import Depth, Move, Question, Reading
@@ -169,11 +169,10 @@ class StepSearch(_Search):
             return
         self._levels.setdefault(before, self._levels[low])
         self._note(before, after, reading.move(self.total))
-        series: Series = self.total
         self.steps[after] = Step(
-            id=series.id,
-            implementation=series.implementation,
-            first_call=series.first_call,
+            id=self.total.id,
+            implementation=self.total.implementation,
+            first_call=self.total.first_call,
             ratio=finding.ratio,
             low=finding.low,
             high=finding.high,

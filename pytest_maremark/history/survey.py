@@ -40,6 +40,7 @@ class _Survey:
         ((start, ends),) = self._drive([("", self._ends())])
         decision = ends.scored.decision
         self._note_specs(ends)
+        self._note_gaps(ends)
         benchmarks = dict.fromkeys(one.id for one in decision.benchmarks if one.reason not in ("invalid", "not_run"))
         searches: list[tuple[str, Asking[None]]] = [
             (name, self._of_benchmark(name, start, ends)) for name in benchmarks
@@ -52,14 +53,13 @@ class _Survey:
             if not (is_no_news or one.id in benchmarks or one.id in broken):
                 self.rulings.add(one.decision)
                 self.notes.append(f"{one.reason} of {one.id}, between the ends: {one.detail}".removesuffix(": "))
-        self.rulings |= {"incomplete"} if decision.incomplete else set()
         order = {one.commit: index for index, one in enumerate(self.line.commits)}
         return History(
             totals=sorted(self.totals, key=lambda one: (one.verdict != "slower", -(one.ratio or 1), one.id)),
             steps=sorted(self.steps, key=lambda one: (order[one.commit], -one.ratio, one.id)),
             breaks=sorted(self.breaks, key=lambda one: (order[one.commit], one.id)),
             skipped=[Skipped(commit=self.line.sha(index), reason=text) for index, text in sorted(self.skipped.items())],
-            notes=[*decision.incomplete, *decision.notes, *self.notes],
+            notes=list(dict.fromkeys([*self.notes, *decision.notes])),
             commits=self.line.commits,
             exit_code=EXIT_CODES[worst_of(self.rulings)],
         )
@@ -95,6 +95,11 @@ class _Survey:
             raise CannotRun(f"the newest commit does not run: {obstacle}")
         return start, ends
 
+    def _note_gaps(self, ends: Reading) -> None:
+        if problems := ends.scored.decision.incomplete:
+            self.rulings.add("incomplete")
+            self.notes += problems
+
     def _note_specs(self, ends: Reading) -> None:
         """A measurement is reused for as long as its check is the same."""
         assert self.pairs.request.spec_from is not None
@@ -109,7 +114,9 @@ class _Survey:
     def _of_benchmark(self, name: str, start: int, ends: Reading) -> Asking[None]:
         if ends.obstacle(0, name) and not ends.obstacle(1, name):
             start = yield from first_that_runs(self.line, name, self.skipped)
-            ends = ends if start == self.last else (yield Question(start, self.last, "whole"))
+            if start < self.last:
+                ends = yield Question(start, self.last, "whole")
+                self._note_gaps(ends)
         findings = [one for one in ends.findings(name) if isinstance(one, BenchmarkFinding)]
         self.rulings.update(one.decision for one in findings)
         totals = {}

@@ -125,8 +125,9 @@ def run_benchmark(attempt: Attempt, asked: BenchmarkCall, seeds: Seeds | None = 
             attempt.status = "fail"
             raise first.outcome.error
         if attempt.task.timing and any(study.valid(dataset) for dataset in range(study.datasets)):
-            for name in study.valid(0) if not (case.timer or case.endless) else ():
-                note_first_call(attempt, name, study.seen[0].calls[name].own_ns)
+            if not (case.timer or case.endless):
+                for name in study.valid(0):
+                    note_first_call(attempt, name, study.seen[0].calls[name].own_ns)
             attempt.task.timing(attempt, study, case)
             if attempt.task.is_plain_run:
                 with undisturbed():

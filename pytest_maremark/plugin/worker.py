@@ -166,7 +166,7 @@ class WorkerSession:
                 ):
                     self._run(request, item, items.get(request.next_id or ""))
             elif request.kind == "benchmark":
-                errors = [one.message for one in self._errors if request.id.startswith(one.module)]
+                errors = [one.message for one in self._errors if one.hides(request.id)]
                 reason = errors[0] if errors else "it is not collected there"
                 self._events.append(events.Benchmark(case=request.id, status="fail", reason=reason))
             statements = self._traces.tracer.take_statements() if self._traces else {}

@@ -73,17 +73,19 @@ class Names:
     def _read_imports(self, path: str) -> dict[str, list[Imported]]:
         found = defaultdict(list)
         for node in (node for unit in self.units(path) for node in ast.walk(unit.node)):
-            for name, source in imports_of(node) if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                # `import a.b` binds `a`.
-                is_plain = source.name is None and name == source.module.partition(".")[0]
-                found[name].append(Imported(0, name, None) if is_plain else source)
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for name, source in imports_of(node):
+                    # `import a.b` binds `a`.
+                    is_plain = source.name is None and name == source.module.partition(".")[0]
+                    found[name].append(Imported(0, name, None) if is_plain else source)
         return found
 
     def _read_binders(self, path: str) -> dict[str, list[Unit]]:
         found = defaultdict(list)
         for unit in self.units(path):
-            for name in unit.binds if unit.owner is None else ():
-                found[name].append(unit)
+            if unit.owner is None:
+                for name in unit.binds:
+                    found[name].append(unit)
         return found
 
     def modules_named(self, importer: str, level: int, dotted: str) -> list[str]:

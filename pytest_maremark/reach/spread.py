@@ -43,8 +43,9 @@ class Graph:
             if place == OUTSIDE_ANY_STATEMENT or int(number) != WHOLE_MODULE:
                 for statement in self._statements_at(path, int(number or 0)):
                     self.traces[statement].add(trace)
-            for unit in names.units(path) if trace.reads else ():  # the module's own lines read them
-                self.traces[unit].reads.update(trace.reads if names.at_import(unit).reads_text else ())
+            if trace.reads:
+                for unit in names.units(path):
+                    self.traces[unit].reads.update(trace.reads if names.at_import(unit).reads_text else ())
         self.ran: dict[Unit | None, set[Unit]] = {one: self.units_in(trace) for one, trace in self.traces.items()}
         self.run_by: dict[Unit, list[Unit | None]] = defaultdict(list)
         for statement, ran in self.ran.items():

@@ -45,9 +45,10 @@ def _places(module: ast.Module, unit: Unit) -> Iterator[tuple[list[ast.stmt], as
     wanted = type(unit.node), unit.node.lineno, unit.node.col_offset
     for holder in ast.walk(module):
         for block in (getattr(holder, field, None) for field in ("body", "orelse", "finalbody")):
-            for node in block if isinstance(block, list) else ():
-                if (type(node), node.lineno, node.col_offset) == wanted:
-                    yield block, node  # type: ignore[misc]
+            if isinstance(block, list):
+                for node in block:
+                    if (type(node), node.lineno, node.col_offset) == wanted:
+                        yield block, node
 
 
 def _whole(unit: Unit, module: ast.Module) -> ast.stmt:

@@ -114,9 +114,10 @@ def _without_local_annotations(statement: ast.stmt) -> ast.stmt:
     """Nothing can read those."""
     if isinstance(statement, ast.AnnAssign) and statement.value:
         return ast.Assign([statement.target], statement.value)
-    for part in ("body", "orelse", "finalbody") if not isinstance(statement, ast.ClassDef) else ():
-        if isinstance(inner := getattr(statement, part, None), list):
-            setattr(statement, part, list(map(_without_local_annotations, inner)))
+    if not isinstance(statement, ast.ClassDef):
+        for part in ("body", "orelse", "finalbody"):
+            if isinstance(inner := getattr(statement, part, None), list):
+                setattr(statement, part, list(map(_without_local_annotations, inner)))
     return statement
 
 

@@ -377,6 +377,10 @@ class CollectionError(Event, tag="collection_error", kw_only=True, frozen=True):
     module: str
     message: str = ""
 
+    def hides(self, check: str) -> bool:
+        """Whether the check lies in the class, module or folder that did not load."""
+        return self.module in ("", ".") or check.startswith((f"{self.module}::", f"{self.module}/"))
+
 
 class SessionFailure(Event, tag="session_failure", kw_only=True, frozen=True):
     """pytest ended in failure for a reason that is no test's, as when `pytest_sessionfinish` sets its status."""

@@ -35,15 +35,16 @@ def flame(before: Sequence[Calls], after: Sequence[Calls]) -> Frame:
 
     def frame(path: tuple[str, ...], times: list[float]) -> Frame:
         name, children = path[-1], []
-        for callee in sorted({*callees[0][name], *callees[1][name]} - set(path)) if len(path) < MAX_DEPTH else ():
-            shares = [
-                time
-                * callees[side][name].get(callee, 0)
-                / max(totals[side][name], sum(callees[side][name].values()), 1e-9)
-                for side, time in enumerate(times)
-            ]
-            if max(shares) > LEAST_SHARE * max(whole):
-                children.append(frame((*path, callee), shares))
+        if len(path) < MAX_DEPTH:
+            for callee in sorted({*callees[0][name], *callees[1][name]} - set(path)):
+                shares = [
+                    time
+                    * callees[side][name].get(callee, 0)
+                    / max(totals[side][name], sum(callees[side][name].values()), 1e-9)
+                    for side, time in enumerate(times)
+                ]
+                if max(shares) > LEAST_SHARE * max(whole):
+                    children.append(frame((*path, callee), shares))
         children.sort(key=lambda one: -one.weight)
         return Frame(name=name, parent_us=round(times[0], 3), patch_us=round(times[1], 3), children=children)
 

@@ -64,8 +64,9 @@ def as_html(document: Document) -> str:
     decision, tests = document.decision, by_test(document.cases)
     rows = verdict.rows(decision)[:MAX_FINDINGS] if decision else []
     every_row: dict[str, list[verdict.Row]] = defaultdict(list)
-    for row in verdict.rows(decision, routine=True) if decision else ():
-        every_row[row.finding.id].append(row)
+    if decision:
+        for row in verdict.rows(decision, routine=True):
+            every_row[row.finding.id].append(row)
     forest = next((plot for plot in document.plots if plot.kind == "forest"), None)
     scale = forest and forest_scale(forest, 0, 100)
     detailed = {*(case.case for case in document.cases), *(row.id for row in document.properties.rows)}

@@ -182,10 +182,11 @@ class Closure:
         while self._pending:
             self._read(self._pending.pop())
             # A method that is called is a helper, whatever its name.
-            for path, method in self._named_like_tests if not self._pending else ():
-                name = getattr(method, "name", "")
-                if name in self._attributes | self.strings and self._first_visit(path, f"<{method.lineno}>"):
-                    self._pending.append(Part("definition", path, name, "", [method]))
+            if not self._pending:
+                for path, method in self._named_like_tests:
+                    name = getattr(method, "name", "")
+                    if name in self._attributes | self.strings and self._first_visit(path, f"<{method.lineno}>"):
+                        self._pending.append(Part("definition", path, name, "", [method]))
 
     def parts(self) -> dict[str, Part]:
         """By label, those outside the spec too."""

@@ -91,8 +91,9 @@ class Library:
 
     def _checks_named(self, name: str, is_checker: bool) -> Iterator[ast.stmt]:
         yield from self._support.get(name, ())
-        for function in self._definitions(name) if is_checker else ():
-            yield from [function] if self._only_checks(function) else _assertions(function)
+        if is_checker:
+            for function in self._definitions(name):
+                yield from [function] if self._only_checks(function) else _assertions(function)
 
     def _constants(self, name: str) -> Iterator[ast.stmt]:
         """Such as a tolerance that a helper imports."""

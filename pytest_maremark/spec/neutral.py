@@ -111,8 +111,9 @@ def _number(node: ast.AST, names: Mapping[str, str], numbers: Iterator[int]) -> 
         for argument in _parameters(node.args):
             argument.arg = inner.get(argument.arg, argument.arg)
         for call in outside:
-            for keyword in getattr(call, "keywords", ()) if called_name(call) in ("given", "example") else ():
-                keyword.arg = inner.get(keyword.arg, keyword.arg)
+            if called_name(call) in ("given", "example"):
+                for keyword in getattr(call, "keywords", ()):
+                    keyword.arg = inner.get(keyword.arg, keyword.arg)
     for child in outside:
         _number(child, names, numbers)
     children = list(ast.iter_child_nodes(node))

@@ -94,9 +94,10 @@ class _Pruner:
             _with_old_effort(old.value, new.value)
             if isinstance(new, ast.Assign) and ast.unparse(new.targets[0]) in self._lists_of_cases:
                 _without_new_cases(old.value, new.value)
-        for field in ("body", "orelse", "finalbody") if not _catches(new) else ():
-            if isinstance(block := getattr(new, field, None), list):
-                setattr(new, field, self._block(getattr(old, field), block, may_add=may_add))
+        if not _catches(new):
+            for field in ("body", "orelse", "finalbody"):
+                if isinstance(block := getattr(new, field, None), list):
+                    setattr(new, field, self._block(getattr(old, field), block, may_add=may_add))
 
     def _decorators(self, old: list[ast.expr], new: list[ast.expr]) -> list[ast.expr]:
         before, kept = set(map(_arguments_of, old)), list[ast.expr]()

@@ -39,8 +39,9 @@ def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec:
         if command:
             _build(checkout, command)
     shared = supply(repository, sorted(set(ignored) - set(data)), trees)
-    for tree in trees if shared else ():
-        copies.redirect_links(repository, tree)
+    if shared:
+        for tree in trees:
+            copies.redirect_links(repository, tree)
     changed = [path for path in parent.differing(patch) if not is_spec(path)]
     if stale := stale_product(shared, changed, sources, packages, is_built=bool(command)):
         raise CannotRun(

@@ -24,8 +24,10 @@ def stale_product(
     """
     inside = tuple(f"{place}/" for place in packages)
     changed = [path for path in changed if not _PROSE.fullmatch(path)]
+    if not changed:
+        return None
     unplaced = [path for path in changed if not is_built and _could_feed_a_generator(path, sources, inside)]
-    for product in products if changed else ():
+    for product in products:
         if _is_used(product, sources, inside):
             suspects = [*_named_inputs(product, changed, sources), *(unplaced if product.endswith(".py") else ())]
             if suspects:

@@ -63,8 +63,9 @@ class Lineup:
     def _answer(self, index: int) -> messages.Message | None:
         with contextlib.suppress(WorkerLost):
             reply = self.workers[index].receive()
-            for line in reply.events if isinstance(reply, messages.Finished) else ():
-                self.lines[index].add(line)
+            if isinstance(reply, messages.Finished):
+                for line in reply.events:
+                    self.lines[index].add(line)
             return reply
         return None
 
@@ -73,10 +74,11 @@ class Lineup:
         with self._runners() as runners:
             began = system.seconds()
             for turn in range(4):
-                for index in sorted(runners, reverse=bool(turn % 2)) if system.seconds() - began < 1 else ():
-                    self.workers[index].send(messages.Profile(runners[index].implementation, _PROFILE_TURN_S))
-                    if isinstance(reply := self._answer(index), messages.Profiled):
-                        turns[index].append(reply.calls)
+                if system.seconds() - began < 1:
+                    for index in sorted(runners, reverse=bool(turn % 2)):
+                        self.workers[index].send(messages.Profile(runners[index].implementation, _PROFILE_TURN_S))
+                        if isinstance(reply := self._answer(index), messages.Profiled):
+                            turns[index].append(reply.calls)
         return list(map(averaged, turns))
 
     def ratios(self, ratio: float, *, first_call: bool) -> list[float | None]:

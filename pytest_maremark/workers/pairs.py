@@ -105,8 +105,9 @@ class Replication:
             with self._agenda.reviewing(tracker) as is_last:
                 found = visit.record()
                 tracker.review()
-                for lines, closing in zip(found, tracker.closing, strict=True) if is_last and not tracker.open else ():
-                    lines.append(closing)
+                if is_last and not tracker.open:
+                    for lines, closing in zip(found, tracker.closing, strict=True):
+                        lines.append(closing)
                 self._lanes.later(self._emit, found)
 
     def _emit(self, found: list[list[Event]]) -> None:

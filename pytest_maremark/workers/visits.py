@@ -48,10 +48,10 @@ class RemoteRunner:
         self.worker.send(messages.RunBatch(self.implementation, iterations))
 
     def finish(self) -> Batch:
-        reply = self.worker.receive()
-        if not isinstance(reply, messages.Timed):
-            raise RunnerFailed(self.name, "it failed in its worker")
-        return Batch(reply.elapsed_ns, reply.preempted_ns)
+        with contextlib.suppress(WorkerLost):  # it is raised again when the worker is released
+            if isinstance(reply := self.worker.receive(), messages.Timed):
+                return Batch(reply.elapsed_ns, reply.preempted_ns)
+        raise RunnerFailed(self.name, "it failed in its worker")
 
 
 @dataclass
@@ -179,8 +179,10 @@ class Visit:
                     with contextlib.suppress(RunnerFailed, WorkerLost):
                         self._time_alone(side, ready, turn)
                 last = self._finish(side, reply)
-                # The first turn has the lines, and any turn may have a failure.
-                finished[side] = Finished([*finished[side].events[:-1], last.events[-1]]) if turn else last
+                if turn:  # the first turn has the lines, and any turn may have a failure
+                    failures = [one for one in last.events if isinstance(one, ValidationFailure)]
+                    last = Finished([*finished[side].events[:-1], *failures, last.events[-1]])
+                finished[side] = last
             if system.seconds() - began > APART_S or not all(map(_passed, finished.values())):
                 break
         return [finished[0], finished[1]]
@@ -189,13 +191,15 @@ class Visit:
         if 1 not in ready:
             return
         if self.first:
-            self.tracker.begin([name for names in ready[1].valid for name in names])
+            self.tracker.undecided = {name for names in ready[1].valid for name in names}
+        every = ready[1].implementations
         for dataset, names in enumerate(ready[1].valid[: len(ready[side].valid)]):
             once = self._open([side], dataset, None)
-            for number, name in enumerate(names):
-                own = counterpart(name, ready[1].implementations, ready[side].implementations) or ""
+            for name in names:
+                own = counterpart(name, every, ready[side].implementations) or ""
                 if name in self.tracker.undecided and own in ready[side].valid[dataset]:
-                    self._trial([(side, own)], once, dataset, turn * len(names) + number, len(ready[1].valid))
+                    number = turn * len(every) + every.index(name)
+                    self._trial([(side, own)], once, dataset, number, len(ready[1].valid))
 
     def _record(self, side: int, finished: Finished) -> list[Event]:
         *lines, closing = (structs.replace(line, case=self.tracker.id) for line in finished.events)
@@ -224,7 +228,7 @@ class Visit:
     def _time(self, ready: dict[int, Ready]) -> None:
         judged = ready[len(self.workers) - 1]
         if self.first:
-            self.tracker.begin(list(dict.fromkeys(name for names in judged.valid for name in names)))
+            self.tracker.undecided = {name for names in judged.valid for name in names}
             self._probe(ready)
         core = None if not self.tracker.pinned else system.current_core() if self.core is None else self.core
         with system.pinned(core):
@@ -256,14 +260,15 @@ class Visit:
         self.tracker.pinned = not any(nature.uses_other_cores for nature in natures.values())
         # Native code opens files unseen.
         self.tracker.self_contained &= not any(nature.reads_or_writes for nature in natures.values())
-        for members in self._trials(ready, list(ready), 0) if self.tracker.pinned and len(ready) == 2 else ():
-            if len(members) == 2 and all(natures[one].can_share_a_core for one in members):
-                old, new = (natures[one].alone for one in members)
-                self.tracker.at_once[members[1][1]] = old.elapsed_ns / 1e9, new.elapsed_ns / 1e9
-                for side, name in members:
-                    self.timed[side].append(
-                        observed_alone(self.tracker.id, name, natures[side, name].alone, self.repetition)
-                    )
+        if self.tracker.pinned and len(ready) == 2:
+            for members in self._trials(ready, list(ready), 0):
+                if len(members) == 2 and all(natures[one].can_share_a_core for one in members):
+                    old, new = (natures[one].alone for one in members)
+                    self.tracker.at_once[members[1][1]] = old.elapsed_ns / 1e9, new.elapsed_ns / 1e9
+                    for side, name in members:
+                        self.timed[side].append(
+                            observed_alone(self.tracker.id, name, natures[side, name].alone, self.repetition)
+                        )
 
     def _trials(self, ready: dict[int, Ready], sides: list[int], dataset: int) -> list[list[tuple[int, str]]]:
         """Who takes turns with whom, as side and implementation."""

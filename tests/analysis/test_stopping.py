@@ -20,7 +20,7 @@ def simulate(seed, *, call_s=0.01, ratio=1.0, between=0.01, within=0.01, rare=(1
     tracker = Tracker("b", 2, Rules(MARGIN, rate), PROTOCOLS["default"], settles_for_a_bound=lambda: bound)
     for side in tracker.lines:
         side.add(Case(case="b", implementations=["f"]))
-    tracker.begin(["f"])
+    tracker.undecided = {"f"}
     while tracker.open:
         window, bias = tracker.window, rng.gauss(0, between)
         seconds, blocks = window.looks[0]

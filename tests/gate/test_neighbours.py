@@ -36,6 +36,43 @@ def test_a_fixed_port_a_fixed_file_and_a_closed_output_are_no_failures(project):
     assert reasons == {"test_port": "slower", "test_file": "equivalent", "test_closes": "equivalent"}
 
 
+def test_a_wrong_result_in_a_later_turn_apart_stands(project):
+    tests = """
+        import itertools, lib, pytest, socket
+        setups = itertools.count()
+        @pytest.fixture
+        def earlier_setups():
+            with socket.create_server(("127.0.0.1", {})): yield next(setups)
+        def test_port(bench, earlier_setups):
+            bench.compare(dict(right=lambda: spend(100), other=lambda: spend(100) or lib.answer(earlier_setups)))
+    """
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        tests = tests.format(free.getsockname()[1])
+    every_turn = "from pytest_maremark.workers import visits\nvisits.APART_S, visits.MOST_TURNS_APART = 60, 3\n"
+    project.commit({"conftest.py": FAKE_CLOCK + every_turn, "test_a.py": tests, "lib.py": "def answer(setups): pass"})
+    project.write({"lib.py": "def answer(setups): return 'wrong' if setups == 2 else None"})
+    result = project.against("--maremark-explain=off")
+    assert result.code == 1
+    assert [one["implementation"] for one in result.decision["benchmarks"] if one["reason"] == "invalid"] == ["other"]
+
+
+def test_a_wrong_result_in_the_first_pass_alone_stands(project):
+    tests = "import lib\ndef test_a(bench): bench.compare({'right': lambda: spend(100), 'other': lib.work})"
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "def work(): spend(100)"})
+    library = f"""
+        import functools, pathlib
+        @functools.cache
+        def is_first_process():
+            mark = pathlib.Path({str(project.outputs / "mark")!r})
+            return not mark.exists() and not mark.touch()
+        def work(): return spend(100) or ("wrong" if is_first_process() else None)
+    """
+    project.write({"lib.py": library})
+    result = project.against()
+    assert (result.code, result.reasons()) == (1, {"test_a": "invalid"})
+    assert "other" in result.decision["benchmarks"][0]["detail"]
+
+
 TWO_IDLE_CORES = """
 import threading
 threads = set()

@@ -194,3 +194,13 @@ def test_a_failing_test_names_the_changes_that_it_ran(project):
     result = against(project)
     assert result.decision["tests"][0]["suspects"] == ["lib.py::two"]
     assert "changes it reaches: lib.py::two" in result.output
+
+
+def test_a_new_test_of_new_code_records_the_import_that_the_parent_lacks(project):
+    project.commit({"lib.py": "", "test_a.py": "def test_a(): pass"})
+    project.write({"lib.py": "def new(): pass", "test_b.py": "from lib import new\ndef test_b(): new()"})
+    result = project.against()
+    assert result.code == 0
+    assert (
+        "since its import raised ImportError: cannot import name 'new' from 'lib'" in result.parent.record.read_text()
+    )

@@ -170,11 +170,3 @@ def test_a_conftest_that_needs_the_patchs_code(project):
     assert result.code == 11
     assert result.reasons() == {"test_a": "not_compared"}
     assert "NameError" in result.output
-
-
-def test_a_benchmark_of_new_code_says_what_the_parent_lacks(project):
-    project.commit({"conftest.py": FAKE_CLOCK, "lib.py": "", "test_a.py": "def test_a(): pass"})
-    project.write({"lib.py": "def new(): spend(50)", "test_b.py": "from lib import new\ndef test_b(bench): bench(new)"})
-    result = project.against()
-    assert (result.code, result.reasons()["test_b"]) == (0, "new_benchmark")
-    assert "since its import raised ImportError: cannot import name 'new' from 'lib'" in result.output

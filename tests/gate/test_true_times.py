@@ -75,3 +75,11 @@ def test_slow_calls_that_only_compute_share_a_core(project):
     result = project.against()
     assert set(slower(result)) == {"test_computes", "test_sleeps"}
     assert {line["case"] for line in result.lines("observation") if line["at_once"]} == {"test_a.py::test_computes"}
+
+
+def test_a_crash_while_both_sides_share_a_core_is_the_patchs_failure(project):
+    library = "import itertools, os\ncalls = itertools.count()\ndef work(): return sum(range(2_000_000)) > 0"
+    project.commit({"lib.py": library, "test_a.py": "import lib\ndef test_a(bench): bench(lib.work)"})
+    project.edit("lib.py", "return", "return os._exit(3) if next(calls) > 3 else")
+    result = project.against("--maremark-explain=off")
+    assert (result.code, result.reasons()) == (1, {"test_a": "invalid"})

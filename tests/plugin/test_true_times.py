@@ -76,10 +76,16 @@ def test_slow_rivals_run_at_once_and_one_that_goes_wrong_is_still_found(project)
         def work(): return sum(range(1_500_000))
         def test_right(bench): bench.compare({"one": work, "four": lambda: [work() for _ in range(4)][0]})
         def test_drifts(bench): bench.compare({"one": work, "drifts": lambda: work() + (next(calls) > 3)})
+        twice = itertools.count()
+        def test_raises(bench): bench.compare({"one": work, "once": lambda: work() + 0 // (next(twice) - 1)})
     """
     project.write({"test_a.py": test})
     result = project.record()
-    assert result.verdicts() == {("test_right", "four"): "slower", ("test_drifts", "drifts"): "invalid"}
+    assert result.verdicts() == {
+        ("test_right", "four"): "slower",
+        ("test_drifts", "drifts"): "invalid",
+        ("test_raises", "once"): "invalid",
+    }
     assert any(line["at_once"] for line in result.lines("observation"))
 
 

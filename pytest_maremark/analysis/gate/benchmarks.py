@@ -107,7 +107,7 @@ class _Benchmark:
             yield self._finding("benchmark_skipped" if self._parents_own() else "not_run", detail=_reason(self.after))
         elif status == "timeout" and self.before.status in TIMED_STATUSES:
             yield self._finding("slower", verdict="slower", detail="timed out on the patch alone")
-        elif status not in TIMED_STATUSES or not names:
+        elif status not in TIMED_STATUSES or not names or (status == "invalid" and not self.after.wrong):
             detail = _reason(self.after)
             if detail and detail == _reason(self.before):
                 detail = f"on the parent too: {detail}"
@@ -291,7 +291,8 @@ class _Benchmark:
         if differing := differences(self.parent.header.environment, self.run.environment):
             return Judgement(verdict="unpaired", needs=f"the environments differ in {differing[0][0]}")
         judgement = judge_separately(self.before, self.after, name, self._matchups[name])
-        same_code = "" != self.parent.benchmarks[self.old_name].code == self.patch.benchmarks[self.name].code
+        code = self.parent.benchmarks[self.old_name].code
+        same_code = bool(code) and code == self.patch.benchmarks[self.name].code
         return Judgement(verdict="unaffected") if same_code and judgement.verdict != "slower" else judgement
 
     def _memory(self, name: str) -> Iterator[BenchmarkFinding]:

@@ -18,6 +18,7 @@ def judge_properties(parent: RecordedSide, patch: RecordedSide) -> Iterator[Prop
     old_specs = {line.property_id: line for line in patch.record.lines.all(OldSpec)}
     examples = {line.property_id: line for line in patch.record.lines.all(Example)}
     policy = parent.header.spec_review
+    hash_alike = parent.header.hash_seed is not None and parent.header.hash_seed == patch.header.hash_seed
     fixes = {line.check: line.cause for line in parent.record.lines.all(FailsOnParent)}
     lost = {line.property_id: line.functions for line in patch.record.lines.all(LostCoverage)}
     for name in sorted((parent.properties.keys() - old_names.values()) | patch.properties.keys()):
@@ -26,7 +27,7 @@ def judge_properties(parent: RecordedSide, patch: RecordedSide) -> Iterator[Prop
         old = old_specs.get(old_name)
         reason, ruling = ("unaffected", "accept") if name in patch.unaffected else _row(before, after, old, policy)
         difference = ""
-        if ruling == "accept" and parent.header.hash_seed == patch.header.hash_seed is not None:
+        if ruling == "accept" and hash_alike:
             difference = old.other_inputs if old else changed_draws(before, after)
         if difference:
             reason, ruling = "inputs_changed", "spec_review"

@@ -16,6 +16,7 @@ from ...record.events import (
     Run,
     Side,
     Skip,
+    Test,
     Unaffected,
 )
 from ...record.text import clip
@@ -39,7 +40,7 @@ class PropertyRun:
         return {witness for line in self.failures for witness in witnesses_of(line)}
 
 
-def witnesses_of(line: Property) -> set[str]:
+def witnesses_of(line: Property | Test) -> set[str]:
     return {line.witness or "", *(line.failure.other_witnesses if line.failure else ())}
 
 

@@ -10,7 +10,7 @@ from ...record.decision import Ruling, TestFinding, TestReason
 from ...record.events import Test
 from ...record.text import clip
 from ..intervals import sign_test
-from .sides import RecordedSide, in_words
+from .sides import RecordedSide, in_words, witnesses_of
 
 # With as many failures on the patch and none on the parent, a flake that both share is a chance of 1 in 128.
 CONVINCING_FAILURES = 7
@@ -19,7 +19,7 @@ MAX_ROUNDS = 400
 
 
 def _witnesses(lines: list[Test]) -> set[str]:
-    return {one for line in lines if line.failure for one in (line.witness or "", *line.failure.other_witnesses)}
+    return {one for line in lines if line.failure for one in witnesses_of(line)}
 
 
 def _failures(lines: list[Test]) -> int:

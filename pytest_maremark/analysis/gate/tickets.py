@@ -142,7 +142,7 @@ def review(decision: Decision, tickets: Mapping[str, Ticket | str], today: datet
             continue
         listed = [cover for cover in ticket.covers if (cover.id, cover.reason) in blocking]
         same_patch = ticket.binding == decision.binding and ticket.binding.patch_content
-        bound = [one for one in listed if same_patch or "" != one.bound_to == blocking[one.id, one.reason]]
+        bound = [one for one in listed if same_patch or (one.bound_to and one.bound_to == blocking[one.id, one.reason])]
         if not (bound or same_patch):
             if listed or len(tickets) == 1:  # the others are those of patches that were merged
                 notes.append(f"{name} grants nothing: it was signed for another patch")

@@ -191,6 +191,7 @@ class Search:
         gaps = {point: self._gaps(logs[point], logs[stayer]) for point in points}
         medians = {point: list(map(statistics.median, own)) for point, own in gaps.items() if all(own)}
         base = self.scores[anchor]
-        for point, own in medians.items() if anchor in medians else ():
-            steps = zip(self.scales, own, medians[anchor], strict=True)
-            self._score(point, {scale: base[scale] + mine - anchors for scale, mine, anchors in steps})
+        if anchor in medians:
+            for point, own in medians.items():
+                steps = zip(self.scales, own, medians[anchor], strict=True)
+                self._score(point, {scale: base[scale] + mine - anchors for scale, mine, anchors in steps})

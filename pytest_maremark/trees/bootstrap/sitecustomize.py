@@ -62,9 +62,10 @@ class TreeFinder:
         finders = sys.meta_path[sys.meta_path.index(self) + 1 :]  # type: ignore[arg-type]
         package = self.package_of(name)
         spec = PathFinder.find_spec(name, path) if package else None
-        for finder in finders if spec is None else ():
-            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
-                break
+        if spec is None:
+            for finder in finders:
+                if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                    break
         if spec is None and package:
             spec = self._installed(name, package)
         if spec is None or not spec.origin or not spec.has_location:
