@@ -51,6 +51,30 @@ def usable_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
+def first_environment() -> dict[str, str] | None:
+    """The variables that this process was started with. None where the system does not tell."""
+    if not LINUX:
+        return None
+    entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+    found = {name: value for name, _, value in (one.partition("=") for one in entries) if name}
+    return found if "PATH" in found else None  # setproctitle writes over them
+
+
+@contextlib.contextmanager
+def limits_kept() -> Iterator[None]:
+    """On the way out, puts back this process's resource limits, as far as it may."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = {one: resource.getrlimit(one) for name, one in vars(resource).items() if name.startswith("RLIMIT_")}
+    try:
+        yield
+    finally:
+        for limit, values in before.items():
+            with contextlib.suppress(ValueError, OSError):  # a hard limit cannot be raised again
+                resource.setrlimit(limit, values)
+
+
 def idle_cores() -> list[int]:
     """Those that no process uses just now. Empty where the system does not tell."""
 

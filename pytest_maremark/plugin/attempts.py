@@ -3,6 +3,7 @@
 import contextlib
 import random
 import sys
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
@@ -19,7 +20,7 @@ from ..properties.witness import witnesses
 from ..record import events
 from ..record.events import AnyEvent, Event, calls_in, command_of
 from ..record.protocol import SUITE_ERROR_RATE
-from ..record.text import clip, printable, show_error
+from ..record.text import clip, printable, show_error, without_addresses
 from ..spec.overlay import why_a_name_is_missing
 from . import pytest_private
 from .context import Context, as_usage_error, context_of
@@ -86,6 +87,7 @@ class Attempt:
     assertions: dict[str, bool] = field(default_factory=dict)
     calls_passed: list[bool] = field(default_factory=list)
     """For each subtest, and then for the test itself."""
+    failed_subtests: list[str] = field(default_factory=list)
     served_us: list[float] = field(default_factory=list)
     """The times that a worker gave to the controller, which records them."""
     rerun: Repeater | None = None
@@ -141,6 +143,7 @@ class Items:
     def __init__(self, context: Context) -> None:
         self.context = context
         self._pinned: list[Any] | None = None
+        self._attempt: Attempt | None = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection(self) -> Generator[None, object, object]:
@@ -179,7 +182,7 @@ class Items:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
         # Answering this hook first is what keeps rerun plugins from turning a failure green.
-        attempt = item.stash[ATTEMPT] = Attempt(item, self.context, item.stash.get(TASK, Task()))
+        attempt = self._attempt = item.stash[ATTEMPT] = Attempt(item, self.context, item.stash.get(TASK, Task()))
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         with contextlib.ExitStack() as stack:
             if kind_of(item) != "test":
@@ -194,7 +197,13 @@ class Items:
                 pytest_private.run_once(item, nextitem)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         del item.stash[ATTEMPT]
+        self._attempt = None
         return True
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._attempt and report.failed and hasattr(report, "context"):  # only a subtest's report has its name
+            label = str(report.head_line).removeprefix(report.location[2]).strip()
+            self._attempt.failed_subtests.append(without_addresses(label))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -253,6 +262,12 @@ def _test_events(attempt: Attempt) -> list[Event]:
     name = attempt.item.nodeid
     if attempt.errors:
         witness, failure = _failure_of(attempt)
+        if failure and attempt.failed_subtests:
+            # A test goes on after a subtest fails, so an old failure must not stand for a new one.
+            counts = Counter(attempt.failed_subtests)
+            failure.other_witnesses += [
+                f"{events.SUBTEST}{n}#{clip(one, 200)}" for one in counts for n in range(counts[one])
+            ]
         return [events.Test(id=name, status="fail", witness=witness, failure=failure)]
     if attempt.skipped or not attempt.calls_passed:
         kind, reason = attempt.skipped or ("skipped", "its body never ran")

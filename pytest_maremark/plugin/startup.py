@@ -15,7 +15,7 @@ from ..settings import OPTIONS, Settings, flag_of, mode_of
 from ..spec.contract import read_contract, settings_under
 from ..trees.files import list_files, tree_root
 from ..trees.imports import Pins, pins_for
-from . import pytest_private
+from . import inheritance, pytest_private
 from .compat import stand_ins
 from .compat.flags import BenchmarkFlags
 from .context import CONTEXT, Context, as_usage_error, command_line, context_of, invocation_of, settings_of
@@ -33,7 +33,7 @@ def loading_conftests(config: pytest.Config, parser: pytest.Parser, args: list[s
     compares = mode_of(config.known_args_namespace) in ("maremark_against", "maremark_history")
     controls = compares and not config.pluginmanager.has_plugin(WORKER)
     broken = False
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, inheritance.as_it_was() if controls else contextlib.nullcontext():
         if controls:  # the checkout is not ours to write to
             patch.setattr(sys, "dont_write_bytecode", True)
         try:

@@ -44,6 +44,8 @@ CheckKind = Literal["benchmark", "property", "test"]
 ChangeKind = Literal["function", "removed", "statement", "file", "native", "dependency"]
 KEPT = "kept"
 LAZY = "an iterator"
+SUBTEST = "Subtest#"
+"""Begins the witness of a failed subtest. Its number among those of its name follows, then `#` and the name."""
 WHOLE_TREE = ("pytest's start", "the tree")
 """In place of a module, in a collection error."""
 BENCHMARK_ITSELF = "the benchmark"

@@ -26,12 +26,16 @@ def clip(text: str, limit: int = 2000) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def without_addresses(text: str) -> str:
+    return _ADDRESS.sub("", text)
+
+
 def show(value: object, limit: int = 500) -> str:
     try:
         text = _short.repr(value[:1000] if isinstance(value, bytes | bytearray) else value)
     except Exception:
         text = f"<{type(value).__name__}>"
-    return clip(_ADDRESS.sub("", text), limit)
+    return clip(without_addresses(text), limit)
 
 
 def as_plain(value: Any, otherwise: Callable[[Any], Any] = show) -> Any:
@@ -59,7 +63,7 @@ def show_error(error: BaseException, limit: int = 500) -> str:
         message = str(error)
     except Exception:
         message = ""
-    return clip(_ADDRESS.sub("", f"{type(error).__name__}: {message}".removesuffix(": ")), limit)
+    return clip(without_addresses(f"{type(error).__name__}: {message}".removesuffix(": ")), limit)
 
 
 def printable(text: str) -> str:

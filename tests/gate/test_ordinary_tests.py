@@ -204,3 +204,70 @@ def test_a_new_test_of_new_code_records_the_import_that_the_parent_lacks(project
     assert (
         "since its import raised ImportError: cannot import name 'new' from 'lib'" in result.parent.record.read_text()
     )
+
+
+@pytest.mark.parametrize(
+    ("sets", "reads", "loaded_by"),
+    [
+        ("os.environ.setdefault('MODE', str({}))", "int(os.environ['MODE'])", "conftest"),
+        ("os.environ.setdefault('MODE', str({}))", "int(os.environ['MODE'])", "plugin"),
+        ("{} == 1 or os.umask(0o77)", "1 + (os.umask(0) == 0o77)", "conftest"),
+        (
+            "{} == 1 or setrlimit(RLIMIT_NOFILE, (333, getrlimit(RLIMIT_NOFILE)[1]))",
+            "1 + (getrlimit(RLIMIT_NOFILE)[0] == 333)",
+            "conftest",
+        ),
+    ],
+    ids=["a variable", "a variable, by a plugin", "the umask", "a limit"],
+)
+def test_what_the_patch_sets_at_import_does_not_reach_the_parent(project, sets, reads, loaded_by):
+    project.configure("addopts = -p lib" if loaded_by == "plugin" else "")
+    library = f"import os\nfrom resource import *\n{sets}\nMODE = {reads}"
+    tests = "import lib\ndef test_a(): assert lib.MODE == 1"
+    project.commit({"conftest.py": "import lib", "lib.py": library.format(1), "test_a.py": tests})
+    project.write({"lib.py": library.format(22)})
+    result = project.against()
+    assert (result.code, result.reasons()) == (1, {"test_a": "regression"})
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="before pytest 9, a test ends at its first subtest that fails")
+@pytest.mark.parametrize(("label", "shown"), [("n=n", "(n=2)"), ("", "(<subtest>)")])
+def test_an_old_subtest_that_fails_excuses_no_other(project, label, shown):
+    tests = f"""
+        import lib
+        def test_a(subtests):
+            for n in range(3):
+                with subtests.test({label}): assert n not in lib.WRONG
+    """
+    project.commit({"lib.py": "WRONG = [0]", "test_a.py": tests})
+    project.write({"lib.py": "WRONG = [0, 7]"})
+    assert project.against().reasons() == {"test_a": "already_failing"}
+    project.write({"lib.py": "WRONG = [0, 2]"})
+    result = project.against()
+    assert (result.code, result.reasons()) == (1, {"test_a": "witness_mismatch"})
+    assert f"subtests that fail on the patch alone: {shown}" in result.output
+
+
+def test_a_leak_that_only_the_last_collection_finds_fails_the_session(project):
+    project.configure("filterwarnings = error")
+    project.commit(
+        {"lib.py": "def read(): pass", "test_a.py": "import gc, lib\ndef test_a(): gc.disable(); lib.read()"}
+    )
+    project.write({"lib.py": "def read(): cycle = [open(__file__)]; cycle.append(cycle)"})
+    result = project.against()
+    assert (result.code, result.reasons()["session"]) == (1, "session_failed")
+
+
+def test_a_plugin_that_reports_to_xdist_does_not_fail_the_session(project):
+    project.commit({"test_a.py": "def test_a(): pass\ndef test_b(): pass"})
+    project.write({"lib.py": ""})
+    assert project.against("-n2", plugins="flaky.flaky_pytest_plugin").code == 0
+
+
+def test_a_strict_xfail_that_passes_is_not_put_down_to_order(project):
+    tests = "import lib, pytest\n@pytest.mark.xfail(strict=True)\ndef test_a(): assert lib.WORKS"
+    project.commit({"lib.py": "WORKS = False", "test_a.py": tests})
+    project.write({"lib.py": "WORKS = True"})
+    result = project.against()
+    assert (result.code, "only after" in result.output) == (1, False)
+    assert "XPASS(strict)" in result.output

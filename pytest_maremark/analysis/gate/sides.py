@@ -104,7 +104,7 @@ def in_words(witness: str, failure: Failure | None) -> str:
         return witness
     kind = witness.partition("#")[0]
     # An assertion's message is mostly its inputs; any other names the cause.
-    cause = "" if kind == "AssertionError" else failure.message.partition(": ")[2].partition("\n")[0]
+    cause = "" if kind == "AssertionError" and failure.where else failure.message.partition(": ")[2].partition("\n")[0]
     return (f"{kind} at {failure.where}" if failure.where else witness if kind == "Crash" else kind) + (
         f" ({clip(cause, 80)})" if cause else ""
     )

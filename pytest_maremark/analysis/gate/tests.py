@@ -55,6 +55,11 @@ class Repeats:
         return bool(_failures(ordered)) or not any(line.status == "pass" for line in self._alone()[0])
 
     @property
+    def shows_only_in_order(self) -> bool:
+        parent, patch = map(_failures, self._alone())
+        return self.needs_order and (bool(parent) or not patch)
+
+    @property
     def parent(self) -> list[Test]:
         return [line for line in self.every_parent if line.in_order or not line.round or not self.needs_order]
 
@@ -150,7 +155,11 @@ def _of_failure(name: str, reason: TestReason, repeats: Repeats) -> TestFinding:
     )
     failure = shown.failure if shown else None
     remarks = [in_words(shown.witness or "", failure) if shown else ""]
-    remarks += ["it fails only after the tests before it"] if repeats.needs_order else []
+    subtests = sorted(
+        one.split("#", 2)[-1] for one in _witnesses(repeats.patch) - known if one.startswith(events.SUBTEST)
+    )
+    remarks += [f"subtests that fail on the patch alone: {', '.join(subtests[:3])}"] if subtests else []
+    remarks += ["it fails only after the tests before it"] if repeats.shows_only_in_order else []
     return TestFinding(
         id=name,
         reason=reason,
@@ -159,7 +168,9 @@ def _of_failure(name: str, reason: TestReason, repeats: Repeats) -> TestFinding:
         patch={"pass": len(repeats.patch) - _failures(repeats.patch), "fail": _failures(repeats.patch)},
         witnesses=sorted(_witnesses(repeats.patch)),
         detail="; ".join(filter(None, remarks)),
-        reproduce=[failure.replay_command, *failure.replay_arguments] if failure and not repeats.needs_order else [],
+        reproduce=[failure.replay_command, *failure.replay_arguments]
+        if failure and not repeats.shows_only_in_order
+        else [],
     )
 
 
