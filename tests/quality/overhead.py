@@ -87,10 +87,13 @@ def seed(root):
 
 def parallel(root):
     harness.write(root, {"test_a.py": CPU_BOUND})
-    for flag in ("--maremark", "--maremark-against=main"):
-        harness.commit(root, {"lib.py": f"# {flag}"})
-        seeds = f"--maremark-seeds=1-{24 if flag == '--maremark' else 12}"
-        one, two = (harness.pytest(root, flag, seeds, *options) for options in ([], ["-n2"]))
+    harness.commit(root, {"lib.py": ""})
+    harness.write(root, {"lib.py": "# A patch."})
+    for flag, *others in (
+        ("--maremark", "--maremark-seeds=1-24"),
+        ("--maremark-against=main", "--maremark-seeds=1-12", "--maremark-all"),
+    ):
+        one, two = (harness.pytest(root, flag, *others, *options) for options in ([], ["-n2"]))
         assert one.code == two.code == 0, two.output
         gain = one.seconds / two.seconds
         figure(f"{flag} -n2 against {one.seconds:.0f} s", f"{gain:.2f} times faster", "1.6", gain >= 1.6)

@@ -66,7 +66,7 @@ def suite(root):
     for copies in (1, 10):
         harness.commit(root, gate_suite.files(copies))
         harness.write(root, gate_suite.patched(0))
-        runs.append(harness.pytest(root, "--maremark-against=main", peak=True))
+        runs.append(harness.pytest(root, "--maremark-against=main", "--maremark-all", peak=True))
         print(" ", next(line for line in runs[-1].output.splitlines() if " checks" in line))
     small, large = runs
     ratio = large.seconds / small.seconds
