@@ -18,13 +18,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..record.events import LAZY
-from ..record.text import show
+from ..record.text import show, without_addresses
 from .snapshot import is_array, is_sparse
 
 MAX_ITEMS = 10_000_000
 """Read from a container that may make its items as they are asked for."""
 _MAX_FILES = 1000
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _OWN_FOLDER = re.compile(r"[/\\]pytest-of-[^/\\]+[/\\]pytest-\d+([/\\]popen-gw\d+)?")
 _PLAIN = (list, tuple, dict, set, frozenset, collections.deque)
 _MACHINERY = {
@@ -77,7 +76,7 @@ class Reader:
 
     def steady(self, text: str) -> str:
         text = text.replace(self.tree, "<tree>").replace(tempfile.gettempdir() + os.sep, "<temporary>" + os.sep)
-        return _OWN_FOLDER.sub("/pytest", _ADDRESS.sub("", text))
+        return _OWN_FOLDER.sub("/pytest", without_addresses(text))
 
     def read(self, value: Any) -> Data:
         try:

@@ -14,6 +14,7 @@ from .collecting import collect
 from .dependencies import imported_dependencies, lay_dependency, missing_dependencies
 from .explaining import explain
 from .first_pass import FirstPass, run_first_pass, select
+from .leftovers import note_leftovers
 from .predicates import ask_old_predicates
 from .preparing import prepare
 from .properties import run_properties
@@ -37,6 +38,7 @@ def _run(old: str, new: str | None, request: Request, folder: Path, records: "_R
     trees = prepare(old, new, request, folder)
     parent, patch, first = _collect_and_run_once(trees, records)
     select(trees, parent, patch, first)
+    note_leftovers(trees, patch, first)
     repeat_failures(trees, parent, patch, first)
     run_properties(trees, parent, patch, first)
     review_specs(trees, parent, patch)

@@ -3,42 +3,34 @@
 A patch that loosens one can hide a break in the code that it judges.
 """
 
+import ast
 import contextlib
 import re
 import shutil
 from collections import defaultdict
 
+from ..analysis.gate.sides import renames
 from ..record import events
 from ..record.contents import Record
 from ..record.events import PlannedProperty
+from ..spec.helpers import uses_in
 from ..workers.launcher import StartFailed
 from .first_pass import FirstPass
 from .spec_review import Spec
 from .trees import Side, Trees
 from .undoing import tree_without
 
-_A_NAME_IS_GONE = re.compile(r"NameError|ImportError|ModuleNotFoundError|AttributeError: (?!'NoneType').* '_[^_]")
+_A_NAME_IS_GONE = re.compile(
+    r"NameError|ImportError|ModuleNotFoundError"
+    r"|AttributeError: (?!'(NoneType|bool|int|float|str|bytes|list|tuple|dict|set)').* '_[^_]"
+)
 
 
 def ask_old_predicates(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
     edits = {edit.id: edit for edit in first.selection.edits}
-    rewritten = {name for name, edit in edits.items() if edit.is_function and edit.old}
-    runs, before = patch.so_far().properties, {one.id: one for one in parent.plan.properties}
-    # A spec that changed is run in its old form anyway, and a change on its own has nothing to hide.
-    suspects = [
-        one
-        for one in patch.plan.properties
-        if before.get(one.id) == one and not runs[one.id].failures and (reach := first.reaches.get(one.id))
-        if rewritten.intersection(reach.ran) and len(reach.ran + reach.reached) > 1
-    ]
-    if not suspects:
-        return
-    spec, users = Spec(patch), defaultdict[str, list[PlannedProperty]](list)
-    for one in suspects:
-        for name in rewritten.intersection(first.reaches[one.id].ran):
-            if edits[name].new[0].binds[0] in spec.predicates(one.id):
-                users[name].append(one)
-    for name, properties in sorted(users.items()):
+    old_names = {one.id: one.id for one in parent.plan.properties}
+    old_names |= renames(parent.plan.properties, patch.plan.properties)
+    for name, (properties, is_predicate) in sorted(_users(patch, first, set(old_names)).items()):
         tree = tree_without(edits[name], first.selection.edits, trees.parent, trees.patch, "p")
         record = Record()
         with contextlib.suppress(StartFailed):
@@ -47,20 +39,56 @@ def ask_old_predicates(trees: Trees, parent: Side, patch: Side, first: FirstPass
         shutil.rmtree(tree.folder, ignore_errors=True)
         for one in properties:
             lines = [line for line in record.lines.all(events.Property) if line.property_id == one.id]
-            failures = [line.failure for line in lines if line.failure]
-            refutations = [failure.message.partition("\n")[0] for failure in failures if not _no_longer_fits(failure)]
-            if refutations or not lines:
-                patch.emit(
-                    events.OldSpec(
-                        property_id=one.id,
-                        passed=len(lines) - len(refutations),
-                        failed=len(refutations),
-                        detail=next(iter(refutations), ""),
-                        predicates=[name],
-                    )
+            failures = [line.failure for line in lines if line.failure and _refutes(line.failure, is_predicate)]
+            if failures or (is_predicate and not lines):
+                old = events.OldSpec(
+                    property_id=old_names[one.id],
+                    passed=len(lines) - len(failures),
+                    failed=len(failures),
+                    detail=failures[0].message.partition("\n")[0] if failures else "",
+                    predicates=[name],
                 )
+                patch.emit(old)
 
 
-def _no_longer_fits(failure: events.Failure) -> bool:
-    """The old predicate uses a helper or a private attribute that the patch has renamed."""
-    return bool(_A_NAME_IS_GONE.match(failure.message)) and not failure.other_witnesses
+def _users(patch: Side, first: FirstPass, old: set[str]) -> dict[str, tuple[list[PlannedProperty], bool]]:
+    """For each edit of a predicate, or of what one names: the properties that ask it, and which of the two it is."""
+    around, runs = first.selection.around, patch.so_far().properties
+    rewritten = {
+        edit.id: edit.new[0].binds
+        for edit in first.selection.edits
+        if edit.old and edit.new and edit.new[0].kind != "import" and not around.is_spec(edit.path)
+    }
+    spec, users, predicates = None, defaultdict[str, list[PlannedProperty]](list), set()
+    for one in patch.plan.properties:
+        reach = first.reaches.get(one.id)
+        changed = rewritten.keys() & {*reach.ran, *reach.reached} if reach else set()
+        # A change on its own has nothing to hide.
+        if one.id in old and not runs[one.id].failures and reach and changed and len(reach.ran + reach.reached) > 1:
+            spec = spec or Spec(patch)
+            asked = spec.predicates(one.id)
+            named = asked | _named_by(asked, first, one.id)
+            predicates |= {name for name in changed if name in reach.ran and asked.intersection(rewritten[name])}
+            for name in changed:
+                if named.intersection(rewritten[name]):
+                    users[name].append(one)
+    return {name: (properties, name in predicates) for name, properties in users.items()}
+
+
+def _named_by(predicates: set[str], first: FirstPass, check: str) -> set[str]:
+    """Such as a tolerance, or a helper."""
+    units = (
+        unit
+        for path, lines in first.traces[check].functions.items()
+        if predicates and not first.selection.around.is_spec(path)
+        for unit in first.selection.graph.names.units(path)
+        if unit.kind == "function" and unit.binds[0] in predicates and unit.lines[0] in lines
+    )
+    return uses_in([node for unit in units for node in ast.walk(unit.node)]).names
+
+
+def _refutes(failure: events.Failure, is_predicate: bool) -> bool:
+    """Not if the old code only no longer fits: it uses a name that is gone, or is a helper that is called otherwise."""
+    if not is_predicate:
+        return failure.message.startswith("AssertionError")
+    return bool(failure.other_witnesses) or not _A_NAME_IS_GONE.match(failure.message)

@@ -46,7 +46,8 @@ def prepare(old: str, new: str | None, request: Request, folder: Path) -> Trees:
     dependencies = compare_pins(parent, patch, settings.pins or patchs_own.pins, settings.with_)
     if settings.build:
         request.progress.stage("building both trees")
-    builds.complete(parent, patch, settings.build, Layout(list(patch.entries), SpecRules()).is_spec)
+    is_spec = Layout(list(patch.entries), SpecRules()).is_spec
+    builds.complete(parent, patch, settings.build, is_spec, left_out=request.made_at_start)
     _require_paths(parent, patch, request.invocation)
     launcher = Launcher(folder, settings.timeout, keep_logs=request.debug)
     return Trees(request, settings, parent, patch, pool, launcher, dependencies)

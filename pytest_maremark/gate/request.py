@@ -39,5 +39,7 @@ class Request:
     """These checks of the selection."""
     glance_pairs: int | None = None
     """Stop timing after so many, and repeat no failure. That steers a search, and makes no verdict."""
+    made_at_start: frozenset[str] = frozenset()
+    """Files that the project's code created as this process loaded its conftest.py."""
     debug: bool = False
     """Keep the trees and the workers' logs, and show the traceback of a fault of ours."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from msgspec import structs
@@ -34,15 +34,15 @@ def repeat_failures(trees: Trees, parent: Side, patch: Side, first: FirstPass) -
         trees.run(trees.assignment(trees.parent), items, lambda line: None, parallel=True)
     skipped = [name for name, line in results.items() if line.status == "skip" and name in on_both]
     if trees.changes_code:
-        _ask_about_skips(trees, parent, patch, skipped)
+        _ask_about_skips(trees, parent, patch, first, skipped)
     if failed := [name for name, line in results.items() if line.status == "fail" and name in on_both]:
         trees.request.progress.stage("running the failed tests on both trees")
         _Repeater(trees, parent, patch, first).settle(failed)
 
 
-def _ask_about_skips(trees: Trees, parent: Side, patch: Side, skipped: list[str]) -> None:
+def _ask_about_skips(trees: Trees, parent: Side, patch: Side, first: FirstPass, skipped: list[str]) -> None:
     """`pytest.importorskip` turns a module that the patch broke into a skip, at times of a whole file of tests."""
-    vanished = _vanished(parent, patch)
+    vanished = _vanished(parent, patch, first)
     edited = {path.removeprefix(f"{trees.patch.project}/") for path in trees.parent.differing(trees.patch)}
     helpers = set(patch.changed_spec) - {*parent.collected.modules, *patch.collected.modules}
     shared_spec = any(path.endswith(".py") for path in helpers)
@@ -55,13 +55,23 @@ def _ask_about_skips(trees: Trees, parent: Side, patch: Side, skipped: list[str]
         patch.emit(events.Silenced(check=name))
 
 
-def _vanished(parent: Side, patch: Side) -> list[str]:
-    """With their whole module, or as cases of a function that has only skipped ones left."""
+def _vanished(parent: Side, patch: Side, first: FirstPass) -> list[str]:
+    """With their whole function, or as its cases, unless as many others came in their place."""
     lines = patch.recording.record.lines.all(Test)
-    modules = {_module(line.id) for line in lines} | {one.module for one in patch.collected.errors}
-    idle = {_function(line.id) for line in lines} - {_function(line.id) for line in lines if line.status != "skip"}
+    before, after = (Counter(map(_function, side.plan.tests)) for side in (parent, patch))
+    running = {_function(line.id) for line in lines if line.status != "skip"}
+    # Cases are often the files of a folder, and a class may inherit its tests from another module.
+    has_other_data = any(not path.endswith(".py") for path in patch.changed_spec)
+    edited = {unit.binds[0] for edit in first.selection.edits for unit in edit.old if unit.kind == "function"}
+
+    def is_lost(function: str) -> bool:
+        if function in running:
+            return after[function] < before[function] and not has_other_data
+        return function.rpartition("::")[2] not in edited
+
     gone = sorted(set(parent.plan.tests) - set(patch.plan.tests))
-    return [name for name in gone if _module(name) not in modules or _function(name) in idle]
+    loaded = (name for name in gone if not any(error.hides(name) for error in patch.collected.errors))
+    return [name for name in loaded if is_lost(_function(name))]
 
 
 def _function(test: str) -> str:

@@ -1,11 +1,14 @@
 """One run of one item, from its first phase to the events that it leaves."""
 
 import contextlib
+import os
 import random
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
@@ -203,7 +206,7 @@ class Items:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._attempt and report.failed and hasattr(report, "context"):  # only a subtest's report has its name
             label = str(report.head_line).removeprefix(report.location[2]).strip()
-            self._attempt.failed_subtests.append(without_addresses(label))
+            self._attempt.failed_subtests.append(clip(_alike_in_both_trees(label, self.context.root), 200))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -254,8 +257,12 @@ def _failure_of(attempt: Attempt) -> tuple[str | None, events.Failure | None]:
         return None, None
     (witness, *others), failure = found, attempt.context.replay(_own_id(item), kind_of(item))
     failure.where, failure.message, failure.other_witnesses = clip(found[witness].where), found[witness].message, others
-    failure.message += why_a_name_is_missing(attempt.errors[0])
+    failure.message = _alike_in_both_trees(failure.message + why_a_name_is_missing(attempt.errors[0]), root)
     return witness, failure
+
+
+def _alike_in_both_trees(text: str, root: Path) -> str:
+    return without_addresses(text).replace(f"{root}{os.sep}", "").replace(tempfile.gettempdir(), "<temporary>")
 
 
 def _test_events(attempt: Attempt) -> list[Event]:
@@ -265,9 +272,7 @@ def _test_events(attempt: Attempt) -> list[Event]:
         if failure and attempt.failed_subtests:
             # A test goes on after a subtest fails, so an old failure must not stand for a new one.
             counts = Counter(attempt.failed_subtests)
-            failure.other_witnesses += [
-                f"{events.SUBTEST}{n}#{clip(one, 200)}" for one in counts for n in range(counts[one])
-            ]
+            failure.other_witnesses += [f"{events.SUBTEST}{n}#{one}" for one in counts for n in range(counts[one])]
         return [events.Test(id=name, status="fail", witness=witness, failure=failure)]
     if attempt.skipped or not attempt.calls_passed:
         kind, reason = attempt.skipped or ("skipped", "its body never ran")

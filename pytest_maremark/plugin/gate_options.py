@@ -30,6 +30,7 @@ from ..trees.parents import find_parent
 from . import pytest_private
 from .compat import saved_runs
 from .context import command_line, invocation_of, listener_of, settings_of
+from .inheritance import MADE_AT_START
 from .local_timing import loop_of
 
 
@@ -119,6 +120,7 @@ def _request(config: pytest.Config, source: Source, out: Path, scorer: Scorer, p
         parallel=_parallel(config),
         measure=loop_of(config),
         listener=listener_of(config),
+        made_at_start=config.stash[MADE_AT_START],
         debug=bool(config.option.debug),
     )
 

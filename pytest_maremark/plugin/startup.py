@@ -33,7 +33,7 @@ def loading_conftests(config: pytest.Config, parser: pytest.Parser, args: list[s
     compares = mode_of(config.known_args_namespace) in ("maremark_against", "maremark_history")
     controls = compares and not config.pluginmanager.has_plugin(WORKER)
     broken = False
-    with pytest.MonkeyPatch.context() as patch, inheritance.as_it_was() if controls else contextlib.nullcontext():
+    with pytest.MonkeyPatch.context() as patch, inheritance.as_it_was(config) if controls else contextlib.nullcontext():
         if controls:  # the checkout is not ours to write to
             patch.setattr(sys, "dont_write_bytecode", True)
         try:

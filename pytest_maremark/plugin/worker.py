@@ -1,6 +1,7 @@
 """The pytest session inside a worker: it runs the items that it is told to."""
 
 import atexit
+import collections
 import contextlib
 import functools
 import gc
@@ -82,7 +83,7 @@ class WorkerSession:
         self.channel = channel
         self.assignment = assignment
         self.heap = Heap(assignment.heap_seed)
-        self.finishing = self._serving = self._took_a_lanes_name = self._ran_checks = False
+        self.finishing = self._serving = self._ran_checks = False
         self._errors: list[events.CollectionError] = []
         self._events: list[events.AnyEvent] = []
         self._traces: SessionTracer | None = None
@@ -174,8 +175,6 @@ class WorkerSession:
         self.finishing = True
         # The items have had their say, so any other status is set by the project's own hooks.
         session.testsfailed, session.testscollected = 0, session.testscollected or 1
-        if self._took_a_lanes_name:  # plugins that were set up outside xdist would now report to it
-            del vars(session.config)["workerinput"], vars(session.config)["workeroutput"]
         if self._ran_checks:
             gc.collect()  # a leak's warning may be an error
         gc.freeze()  # pytest's last collections would take longer than most of the work
@@ -189,8 +188,8 @@ class WorkerSession:
                 "workercount": count,
                 "testrunuid": Path(self.assignment.bytecode).parent.name,
             }
-            vars(item.config).update(workerinput=identity, workeroutput={})
-            self._took_a_lanes_name = True
+            # The flaky plugin adds to an entry that it makes only if it is set up in an xdist worker.
+            vars(item.config).update(workerinput=identity, workeroutput=collections.defaultdict(str))
             os.environ.update(PYTEST_XDIST_WORKER=f"gw{index}", PYTEST_XDIST_WORKER_COUNT=str(count))
         self._ran_checks |= not request.timed
         timing = functools.partial(self._time_for_controller, request) if request.timed else None

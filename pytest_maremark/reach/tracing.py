@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import sysconfig
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -46,6 +47,9 @@ class Trace(Struct, kw_only=True, omit_defaults=True):
     """It did something that cannot be followed, such as starting a process."""
     may_clash: bool = False
     """It wrote a file, or used a port or a service, that another process may want too."""
+    made: set[str] = set()
+    found: set[str] = set()
+    """Real paths of the files that the project's own code created; and that it read, as another process left them."""
 
     def add(self, other: "Trace") -> None:
         for path, lines in other.functions.items():
@@ -55,6 +59,8 @@ class Trace(Struct, kw_only=True, omit_defaults=True):
         self.reads |= other.reads
         self.unknown |= other.unknown
         self.may_clash |= other.may_clash
+        self.made |= other.made
+        self.found |= other.found
 
 
 @dataclass
@@ -77,6 +83,8 @@ class Tracer:
         self._calls = Calls()
         self._probed: dict[int, CodeType] = {}
         self._imports_start_calls = False
+        self._written: set[str] = set()
+        self._temporary = tempfile.gettempdir()  # asked from the audit hook, it could wait for its own lock
         sys.addaudithook(self._audit)
 
     @contextlib.contextmanager
@@ -217,6 +225,21 @@ class Tracer:
             if self._collects:
                 self._follow_import(code)
 
+    def _is_done_by_the_project(self, frame: FrameType | None) -> bool:
+        while frame is not None and _is_standard(file := frame.f_code.co_filename) and "importlib._boot" not in file:
+            frame = frame.f_back
+        return frame is not None and self._in_tree(frame.f_code.co_filename) is not None
+
+    def _note_file(self, trace: Trace, event: str, arguments: tuple[Any, ...]) -> None:
+        match sharing.lasting_file(event, arguments):
+            case "found", path if path not in self._written:
+                trace.found.add(path)
+            case "made", path:
+                trace.made.add(path)
+                self._written.add(path)
+            case "rewritten", path:
+                self._written.add(path)
+
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == probes.EVENT and arguments[1] == "__code__" and self._probed:
             if code := self._probed.get(id(sys._getframe(1).f_code)):
@@ -228,7 +251,9 @@ class Tracer:
         frame: FrameType | None = sys._getframe(1)
         trace = ((self._statement_of(frame) if self._importing else None) or self._scope).trace
         if event in sharing.EVENTS and not trace.may_clash:
-            trace.may_clash = sharing.may_clash(event, arguments) and not _is_done_by_a_tool(frame)
+            trace.may_clash = sharing.may_clash(event, arguments, self._temporary) and not _is_done_by_a_tool(frame)
+        if event in sharing.EVENTS and self._is_done_by_the_project(frame):
+            self._note_file(trace, event, arguments)
         if event in _STARTS_A_PROCESS:
             # Libraries ask `uname` or `git` a question as they are imported.
             at_import = trace is not self._scope.trace or self._scope is self._statements[OUTSIDE_ANY_STATEMENT]

@@ -44,7 +44,12 @@ TestReason = (
     | Literal["regression", "witness_mismatch", "new_test_failed", "shared_variant", "failure_rate_increased"]
 )
 SuiteReason = Literal[
-    "collection_failed", "parent_collection_failed", "settings_changed", "session_failed", "pins_not_tested"
+    "collection_failed",
+    "parent_collection_failed",
+    "settings_changed",
+    "session_failed",
+    "pins_not_tested",
+    "shared_file",
 ]
 
 TICKET_FOLDER = "maremark-tickets"

@@ -249,9 +249,16 @@ class Test(Event, tag="test", kw_only=True, frozen=True, omit_defaults=True):
 
 
 class Silenced(Event, tag="silenced", kw_only=True, frozen=True):
-    """An ordinary test that is skipped, or whose module is, although no edit to the spec says so."""
+    """An ordinary test that is skipped, or is gone, although no edit to the spec says so."""
 
     check: str
+
+
+class Leftover(Event, tag="leftover", kw_only=True, frozen=True):
+    """A check reads a file that the patch's code created outside its tree, and so the parent's side reads it too."""
+
+    check: str
+    path: str
 
 
 class FailsOnParent(Event, tag="fails_on_parent", kw_only=True, frozen=True):
@@ -649,6 +656,7 @@ AnyEvent = (
     | Skip
     | Test
     | Silenced
+    | Leftover
     | FailsOnParent
     | Changes
     | Reach

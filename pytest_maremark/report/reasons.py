@@ -43,5 +43,6 @@ MEANINGS = {
     "parent_collection_failed": "The module does not load on the parent, so its checks cannot be compared.",
     "settings_changed": "A setting that decides what passes was changed.",
     "pins_not_tested": "The patch asks conda for other packages, and the parent did not run on its own.",
+    "shared_file": "The patch's code left a file outside its tree, and the parent's side reads it.",
     "session_failed": "pytest ended in failure after its tests.",
 }

@@ -1,7 +1,7 @@
 """Giving each tree what no commit holds: its own build, and the checkout's ignored files."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from .. import system
@@ -15,11 +15,19 @@ from .native import is_native_product
 from .scratch import require_room, tail
 
 
-def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec: Callable[[str], bool]) -> None:
+def complete(
+    parent: Checkout,
+    patch: Checkout,
+    command: Sequence[str],
+    is_spec: Callable[[str], bool],
+    *,
+    left_out: Collection[str],
+) -> None:
+    """`left_out` are ignored files, by their real paths, that each tree is to make for itself."""
     repository, trees = patch.source.repository, [parent.folder, patch.folder]
     working = patch.source.working
     sources = Sources(repository, list(working))
-    ignored = ignored_files(repository, working, sources)
+    ignored = [path for path in ignored_files(repository, working, sources) if str(repository / path) not in left_out]
     packages = list(patch.pins().packages.values())
     if parent.tree.native != patch.tree.native:
         compiled = [path for path in ignored if is_native_product(path)]

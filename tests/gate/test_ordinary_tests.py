@@ -65,6 +65,8 @@ def test_after(): assert lib.two() == 2
     result = against(project, "--doctest-modules", "--maremark-rerun-budget=0.1")
     reasons = result.reasons()
     assert (result.code, reasons.pop("test_after"), len(reasons)) == (1, "passed", 6)
+    if pytest.version_tuple < (9,):  # it has no `subtests` fixture
+        del reasons["test_subtests"]
     assert set(reasons.values()) == {"regression"}
 
 
@@ -237,7 +239,8 @@ def test_an_old_subtest_that_fails_excuses_no_other(project, label, shown):
         import lib
         def test_a(subtests):
             for n in range(3):
-                with subtests.test({label}): assert n not in lib.WRONG
+                with subtests.test({label}):
+                    if n in lib.WRONG: raise ValueError
     """
     project.commit({"lib.py": "WRONG = [0]", "test_a.py": tests})
     project.write({"lib.py": "WRONG = [0, 7]"})
@@ -271,3 +274,15 @@ def test_a_strict_xfail_that_passes_is_not_put_down_to_order(project):
     result = project.against()
     assert (result.code, "only after" in result.output) == (1, False)
     assert "XPASS(strict)" in result.output
+
+
+def test_another_failure_at_the_same_assertion_needs_a_person(project):
+    tests = (
+        "import lib\ndef test_ok(): pass\ndef test_a():\n for x, y in [(1, 2), (3, 7)]: assert lib.f(x) == y, __file__"
+    )
+    project.commit({"lib.py": "def f(x): return x * 2", "test_a.py": tests})
+    project.write({"lib.py": "def f(x): return x + x"})
+    assert project.against().reasons()["test_a"] == "already_failing"
+    project.write({"lib.py": "def f(x): return x * 3"})
+    result = project.against()
+    assert (result.code, result.reasons()["test_a"]) == (10, "shared_variant")

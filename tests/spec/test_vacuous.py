@@ -162,6 +162,16 @@ def test_an_old_predicate_that_gives_no_answer_is_no_pass(project, at_import, ou
     assert f"with the parent's lib.py::rises, {outcome}" in result.output
 
 
+def test_a_raised_tolerance_cannot_hide_a_break_nor_can_a_new_name(project):
+    library = "TOLERANCE = 0.1\ndef half(x): return x / 2\ndef is_close(a, b): return abs(a - b) < TOLERANCE"
+    tests = "import lib\ndef test_a(maremark_seed): assert lib.is_close(lib.half(8), 4)"
+    project.commit({"lib.py": library, "test_a.py": tests})
+    project.write({"lib.py": library.replace("0.1", "2").replace("/ 2", "/ 3"), "test_a.py": tests.replace("_a", "_b")})
+    result = project.against("--maremark-seeds=1")
+    assert (result.code, result.reasons()) == (11, {"test_b": "spec_changed"})
+    assert "with the parent's lib.py::TOLERANCE, it fails" in result.output
+
+
 def test_a_predicate_that_no_longer_fits_the_code_is_no_weakening(project):
     library = "class Box:\n    def __init__(self, x): self._a = x\n    def holds(self, x): return self._a == x"
     project.commit(
@@ -182,6 +192,13 @@ def test_a_test_that_the_code_has_skipped_goes_to_review(project):
                 except ImportError: BACKEND = None
                 @pytest.mark.parametrize("backend", ["fast"] if BACKEND else [])
                 def test_each(backend): pass
+                @pytest.mark.parametrize("backend", ["plain", "fast"] if BACKEND else ["plain"])
+                def test_fewer(backend): pass
+                @pytest.mark.parametrize("backend", ["fast"] if BACKEND else ["plain"])
+                def test_as_many(backend): pass
+                class TestFast:
+                    __test__ = bool(BACKEND)
+                    def test_in_class(self): pass
                 def test_alone(): pytest.importorskip("fast")
                 def test_always(): pytest.skip()
                 def test_passes(): pass
@@ -193,5 +210,14 @@ def test_a_test_that_the_code_has_skipped_goes_to_review(project):
     blocking = {one["id"] for one in result.decision["tests"] if one["decision"] == "spec_review"}
     assert (result.code, blocking) == (
         11,
-        {"test_whole.py::test_in_module", "test_one.py::test_alone", "test_one.py::test_each[fast]"},
+        {
+            "test_whole.py::test_in_module",
+            "test_one.py::test_alone",
+            "test_one.py::test_each[fast]",
+            "test_one.py::TestFast::test_in_class",
+        },
     )
+    (project.path / "tests/data.json").unlink()
+    blocking = {one["id"] for one in project.against().decision["tests"] if one["decision"] == "spec_review"}
+    assert "test_one.py::test_fewer[fast]" in blocking
+    assert "test_one.py::test_as_many[fast]" not in blocking

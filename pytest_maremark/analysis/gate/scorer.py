@@ -46,7 +46,7 @@ def score(
         decision.changes = summarize_changes(patch)
         name_suspects(decision, patch)
         decision.suite = [*_collection(parent, patch), *_settings(parent, patch), *_sessions(parent, patch)]
-        decision.suite += _untested_pins(patch)
+        decision.suite += [*_untested_pins(patch), *_shared_files(patch)]
         decision.notes = sorted(set(_notes(parent, patch)))
         decision.binding = Binding(parent_sha=parent.header.tree.revision, patch_content=patch.header.tree.content)
         decision.spec_edits = _spec_edits(decision, patch)
@@ -180,6 +180,15 @@ def _untested_pins(patch: RecordedSide) -> Iterator[SuiteFinding]:
             f"both sides ran on the installed {', '.join(packages[:8]) or 'packages'}, since conda's are not fetched"
         )
         yield SuiteFinding(id=path, reason="pins_not_tested", decision="spec_review", detail=detail)
+
+
+def _shared_files(patch: RecordedSide) -> Iterator[SuiteFinding]:
+    for path, check in sorted({one.path: one.check for one in patch.record.lines.all(events.Leftover)}.items()):
+        detail = (
+            f"the patch's code created it, and {check} reads it on the parent too. Delete it, and have the tests keep "
+            "it in the tree or the temporary folder"
+        )
+        yield SuiteFinding(id=path, reason="shared_file", decision="spec_review", detail=detail)
 
 
 def _notes(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:

@@ -68,6 +68,12 @@ class Repeats:
         return [line for line in self.every_patch if line.in_order or not line.round or not self.needs_order]
 
     @property
+    def says_something_else(self) -> bool:
+        """Each side has one message of its own, as when a loop fails sooner at the same assertion."""
+        old, new = ({line.failure.message for line in side if line.failure} for side in (self.parent, self.patch))
+        return len(old) == len(new) == 1 and old != new and min(_failures(self.parent), _failures(self.patch)) > 1
+
+    @property
     def reason(self) -> TestReason:
         parent, patch = self.parent, self.patch
         if not _failures(parent):
@@ -75,7 +81,7 @@ class Repeats:
         if _witnesses(patch) - _witnesses(parent):
             return "witness_mismatch"
         if _failures(parent) == len(parent):
-            return "already_failing"
+            return "shared_variant" if self.reaches_a_change and self.says_something_else else "already_failing"
         if not self.reaches_a_change:
             return "flaky"
         # The first failure is why it was run again, so it is no evidence of a higher count.
@@ -93,7 +99,7 @@ def wants_more(repeats: Repeats, *, marked_flaky: bool = False) -> bool:
         known = _witnesses(repeats.parent)
         own = sum(bool(_witnesses([line]) - known) for line in repeats.patch)
         return rounds < MAX_ROUNDS and own < CONVINCING_FAILURES * (3 if marked_flaky else 1)
-    if reason == "already_failing":  # if the patch sometimes passes, so may the parent
+    if _failures(repeats.parent) == len(repeats.parent):  # if the patch sometimes passes, so may the parent
         return _failures(repeats.patch) < rounds < ROUNDS_TO_COMPARE_COUNTS or (
             repeats.reaches_a_change and rounds < CONVINCING_FAILURES and not repeats.needs_order
         )
@@ -121,9 +127,9 @@ def judge_tests(parent: RecordedSide, patch: RecordedSide) -> Iterator[TestFindi
             lines[line.id].append(line)
     fixes = {line.check: line.cause for line in parent.record.lines.all(events.FailsOnParent)}
     silenced = {line.check for line in patch.record.lines.all(events.Silenced)}
-    unloaded = {line.module for line in patch.record.lines.all(events.CollectionError)}
+    errors = patch.record.lines.all(events.CollectionError)
     # A module that fails to load rejects by itself, and its tests were not removed.
-    for name in sorted({one for one in parent.tests if one.partition("::")[0] not in unloaded} | patch.tests):
+    for name in sorted({one for one in parent.tests if not any(error.hides(one) for error in errors)} | patch.tests):
         reason: TestReason
         first, detail = next(iter(after[name]), None), ""
         if first is None:
@@ -140,12 +146,17 @@ def judge_tests(parent: RecordedSide, patch: RecordedSide) -> Iterator[TestFindi
         ruling = _ruling_for(reason)
         if name in silenced:
             reason, ruling = "test_skipped", "spec_review"
-            detail = f"it passes on the parent, and the patch's code has it skipped: {detail}".removesuffix(": ")
+            how = "skipped" if first else "left out"
+            detail = f"it passes on the parent, and the patch's code has it {how}: {detail}".removesuffix(": ")
         yield TestFinding(id=name, reason=reason, decision=ruling, detail=detail)
 
 
 def credit(cause: str) -> str:
     return f"it passes here, and fails on the parent's code: {clip(cause, 120)}"
+
+
+def _first_line(message: str) -> str:
+    return clip(message.partition("\n")[0], 100)
 
 
 def _of_failure(name: str, reason: TestReason, repeats: Repeats) -> TestFinding:
@@ -159,6 +170,9 @@ def _of_failure(name: str, reason: TestReason, repeats: Repeats) -> TestFinding:
         one.split("#", 2)[-1] for one in _witnesses(repeats.patch) - known if one.startswith(events.SUBTEST)
     )
     remarks += [f"subtests that fail on the patch alone: {', '.join(subtests[:3])}"] if subtests else []
+    if reason == "shared_variant" and repeats.says_something_else:
+        old, new = (next(one.failure for one in side if one.failure) for side in (repeats.parent, repeats.patch))
+        remarks += [f"now {_first_line(new.message)}; was {_first_line(old.message)}"]
     remarks += ["it fails only after the tests before it"] if repeats.shows_only_in_order else []
     return TestFinding(
         id=name,
