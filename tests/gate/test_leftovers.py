@@ -32,26 +32,19 @@ def home(project, monkeypatch):
 def test_a_cache_in_the_home_folder_cannot_hide_a_change(project, home, tests, conftest):
     project.commit({"conftest.py": FAKE_CLOCK + conftest, "lib.py": LIBRARY.format(home), "test_a.py": tests})
     project.edit("lib.py", "100", "1000")
-    result = project.against()
+    result = project.against("--maremark-rerun-budget=0.1")
     assert (result.code, result.reasons()["~/cache"]) == (11, "shared_file")
 
 
 def test_a_cache_that_no_change_fills_is_an_input(project, home):
     project.commit({"conftest.py": FAKE_CLOCK, "lib.py": LIBRARY.format(home), "test_a.py": BENCHMARK})
     project.edit("lib.py", "return 1\n", "return 2\n")
-    assert project.against().code == 0
-
-
-def test_a_test_may_have_the_temporary_folder_found_anew(project):
-    tests = "import tempfile\ndef test_a():\n    tempfile.tempdir = None\n    assert tempfile.gettempdir()"
-    project.commit({"test_a.py": tests})
-    project.write({"lib.py": ""})
-    assert project.against("--maremark-timeout=20").reasons() == {"test_a": "passed"}
+    assert project.against("--maremark-rerun-budget=0.1").code == 0
 
 
 def test_an_ignored_cache_that_the_conftest_fills_is_each_trees_own(project):
     library = LIBRARY.format("pathlib.Path(__file__).parent")
     project.commit({".gitignore": "cache\n__pycache__", "conftest.py": AT_START, "lib.py": library, "test_a.py": TEST})
     project.edit("lib.py", "100", "1000")
-    result = project.against()
+    result = project.against("--maremark-rerun-budget=0.1")
     assert (result.code, result.reasons()["test_a"]) == (1, "regression")

@@ -68,6 +68,8 @@ def test_after(): assert lib.two() == 2
     if pytest.version_tuple < (9,):  # it has no `subtests` fixture
         del reasons["test_subtests"]
     assert set(reasons.values()) == {"regression"}
+    assert "XPASS(strict)" in result.output
+    assert "only after the tests before it" not in result.output
 
 
 def test_a_crash_or_a_hang_fails_one_test(project):
@@ -208,47 +210,57 @@ def test_a_new_test_of_new_code_records_the_import_that_the_parent_lacks(project
     )
 
 
-@pytest.mark.parametrize(
-    ("sets", "reads", "loaded_by"),
-    [
-        ("os.environ.setdefault('MODE', str({}))", "int(os.environ['MODE'])", "conftest"),
-        ("os.environ.setdefault('MODE', str({}))", "int(os.environ['MODE'])", "plugin"),
-        ("{} == 1 or os.umask(0o77)", "1 + (os.umask(0) == 0o77)", "conftest"),
-        (
-            "{} == 1 or setrlimit(RLIMIT_NOFILE, (333, getrlimit(RLIMIT_NOFILE)[1]))",
-            "1 + (getrlimit(RLIMIT_NOFILE)[0] == 333)",
-            "conftest",
-        ),
-    ],
-    ids=["a variable", "a variable, by a plugin", "the umask", "a limit"],
-)
-def test_what_the_patch_sets_at_import_does_not_reach_the_parent(project, sets, reads, loaded_by):
-    project.configure("addopts = -p lib" if loaded_by == "plugin" else "")
-    library = f"import os\nfrom resource import *\n{sets}\nMODE = {reads}"
-    tests = "import lib\ndef test_a(): assert lib.MODE == 1"
-    project.commit({"conftest.py": "import lib", "lib.py": library.format(1), "test_a.py": tests})
-    project.write({"lib.py": library.format(22)})
-    result = project.against()
-    assert (result.code, result.reasons()) == (1, {"test_a": "regression"})
+SETS_AT_IMPORT = """
+    import os
+    from resource import RLIMIT_NOFILE as FILES, getrlimit, setrlimit
+    def variable(value): os.environ.setdefault("MODE", value)
+    def umask(): os.umask(0o77)
+    def limit(): setrlimit(FILES, (333, getrlimit(FILES)[1]))
+"""
 
 
-@pytest.mark.skipif(pytest.version_tuple < (9,), reason="before pytest 9, a test ends at its first subtest that fails")
-@pytest.mark.parametrize(("label", "shown"), [("n=n", "(n=2)"), ("", "(<subtest>)")])
-def test_an_old_subtest_that_fails_excuses_no_other(project, label, shown):
-    tests = f"""
-        import lib
-        def test_a(subtests):
-            for n in range(3):
-                with subtests.test({label}):
-                    if n in lib.WRONG: raise ValueError
+def test_what_the_patch_sets_at_import_does_not_reach_the_parent(project):
+    tests = """
+        from lib import *
+        def test_by_a_plugin(): assert "EARLY" not in os.environ
+        def test_variable(): assert os.environ["MODE"] == "safe"
+        def test_umask(): assert os.umask(0o22) != 0o77
+        def test_limit(): assert getrlimit(FILES)[0] != 333
     """
-    project.commit({"lib.py": "WRONG = [0]", "test_a.py": tests})
-    project.write({"lib.py": "WRONG = [0, 7]"})
-    assert project.against().reasons() == {"test_a": "already_failing"}
-    project.write({"lib.py": "WRONG = [0, 2]"})
-    result = project.against()
-    assert (result.code, result.reasons()) == (1, {"test_a": "witness_mismatch"})
-    assert f"subtests that fail on the patch alone: {shown}" in result.output
+    project.configure("addopts = -p early")
+    start = {"early.py": "", "start.py": "import lib\nlib.variable('safe')", "conftest.py": "import start"}
+    project.commit({**start, "lib.py": SETS_AT_IMPORT, "test_a.py": tests})
+    project.write({"early.py": "import os\nos.environ['EARLY'] = '1'"})
+    project.write({"start.py": "import lib\nlib.variable('fast'), lib.umask(), lib.limit()"})
+    result = project.against("--maremark-rerun-budget=0.1")
+    assert (result.code, list(result.reasons().values())) == (1, ["regression"] * 4)
+
+
+def test_an_old_failure_excuses_neither_another_subtest_nor_another_message(project):
+    tests = """
+        import lib, unittest
+        def wrong(n):
+            if lib.is_wrong(n): raise ValueError(__file__)
+        class TestAll(unittest.TestCase):
+            def test_same(self):
+                with self.subTest(path=__file__): wrong(0)
+            def test_named(self):
+                for n in range(3):
+                    with self.subTest(n=n): wrong(n)
+            def test_unnamed(self):
+                for n in range(3):
+                    with self.subTest(): wrong(n)
+            def test_loop(self):
+                for n in (2, 0): assert not lib.is_wrong(n), n
+    """
+    project.commit({"lib.py": "def is_wrong(n): return n == 0", "test_a.py": tests})
+    project.write({"lib.py": "def is_wrong(n): return n in (0, 2)"})
+    result = project.against("--maremark-rerun-budget=0.1")
+    reasons = {name.partition("test_")[2]: reason for name, reason in result.reasons().items()}
+    assert (reasons["same"], reasons["loop"]) == ("already_failing", "shared_variant")
+    if pytest.version_tuple >= (9,):  # before, a test ends at its first subtest that fails
+        assert (reasons["named"], reasons["unnamed"]) == ("witness_mismatch", "witness_mismatch")
+        assert "subtests that fail on the patch alone: (n=2)" in result.output
 
 
 def test_a_leak_that_only_the_last_collection_finds_fails_the_session(project):
@@ -261,28 +273,8 @@ def test_a_leak_that_only_the_last_collection_finds_fails_the_session(project):
     assert (result.code, result.reasons()["session"]) == (1, "session_failed")
 
 
-def test_a_plugin_that_reports_to_xdist_does_not_fail_the_session(project):
-    project.commit({"test_a.py": "def test_a(): pass\ndef test_b(): pass"})
+def test_a_plugin_that_reports_to_xdist_and_a_forgotten_temporary_folder_fail_nothing(project):
+    tests = "import tempfile\ndef test_a(): pass\ndef test_b(): tempfile.tempdir = None; tempfile.gettempdir()"
+    project.commit({"test_a.py": tests})
     project.write({"lib.py": ""})
-    assert project.against("-n2", plugins="flaky.flaky_pytest_plugin").code == 0
-
-
-def test_a_strict_xfail_that_passes_is_not_put_down_to_order(project):
-    tests = "import lib, pytest\n@pytest.mark.xfail(strict=True)\ndef test_a(): assert lib.WORKS"
-    project.commit({"lib.py": "WORKS = False", "test_a.py": tests})
-    project.write({"lib.py": "WORKS = True"})
-    result = project.against()
-    assert (result.code, "only after" in result.output) == (1, False)
-    assert "XPASS(strict)" in result.output
-
-
-def test_another_failure_at_the_same_assertion_needs_a_person(project):
-    tests = (
-        "import lib\ndef test_ok(): pass\ndef test_a():\n for x, y in [(1, 2), (3, 7)]: assert lib.f(x) == y, __file__"
-    )
-    project.commit({"lib.py": "def f(x): return x * 2", "test_a.py": tests})
-    project.write({"lib.py": "def f(x): return x + x"})
-    assert project.against().reasons()["test_a"] == "already_failing"
-    project.write({"lib.py": "def f(x): return x * 3"})
-    result = project.against()
-    assert (result.code, result.reasons()["test_a"]) == (10, "shared_variant")
+    assert project.against("-n2", "--maremark-timeout=20", plugins="flaky.flaky_pytest_plugin").code == 0

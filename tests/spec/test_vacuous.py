@@ -97,12 +97,10 @@ def test_an_assertion_that_the_code_leads_around_goes_to_review(project):
 
 def test_a_loosened_predicate_cannot_hide_a_break(project):
     tests = """
-        from hypothesis import given, strategies as st
         from lib import is_sorted as in_order, sort
 
-        @given(st.lists(st.integers()))
-        def test_sort(items):
-            assert in_order(sort(items))
+        def test_sort(maremark_seed):
+            assert in_order(sort([-3, 1, maremark_seed]))
     """
     project.commit({"lib.py": LIBRARY, "test_a.py": tests})
     project.edit("lib.py", "a <= b", "not a > b")
