@@ -21,8 +21,8 @@ def ours(root, options):
     run, decision = harness.gate(
         root, "--maremark-all", "--maremark-explain=off", f"--maremark-margin={options.margin}"
     )
-    # A planted slowdown repeats work, and so changes the result too. Only the verdict on time counts here.
-    findings = [one for one in decision["benchmarks"] if one["reason"] != "result_changed"]
+    # A planted slowdown may change the result too. That alone blocks, but only `slower` counts as caught.
+    findings = decision["benchmarks"]
     assert findings, run.output
     findings.sort(key=lambda one: one["reason"] == "slower")
     return run.seconds, {name_in(one["id"]): one["reason"] for one in findings}

@@ -100,7 +100,7 @@ def test_a_loosened_predicate_cannot_hide_a_break(project):
         from lib import is_sorted as in_order, sort
 
         def test_sort(maremark_seed):
-            assert in_order(sort([-3, 1, maremark_seed]))
+            assert in_order(sort([-2, 1, 3 * maremark_seed]))
     """
     project.commit({"lib.py": LIBRARY, "test_a.py": tests})
     project.edit("lib.py", "a <= b", "not a > b")
