@@ -9,12 +9,15 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
 LINUX = sys.platform == "linux"
 CAN_FORK = LINUX  # macOS has fork, but its system libraries do not survive it
+TEARDOWN_S = 8
+"""How long a process of ours that is told to stop may take to tear its fixtures down."""
+_INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 if sys.platform == "win32":
     import msvcrt
@@ -195,7 +198,7 @@ def started(argv: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[b
             if process.stdin:
                 process.stdin.close()
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(5)
+                    process.wait(TEARDOWN_S + 2)
         finally:
             kill_group(process.pid)
             process.wait()
@@ -204,8 +207,7 @@ def started(argv: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[b
 @contextlib.contextmanager
 def signals_as_interrupts() -> Iterator[None]:
     """The first signal unwinds the run. Later ones are ignored, so that the cleaning up is finished."""
-    names = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    heard = names if threading.current_thread() is threading.main_thread() else []
+    heard = _INTERRUPTS if threading.current_thread() is threading.main_thread() else []
     before = {name: signal.getsignal(name) for name in heard if signal.getsignal(name) != signal.SIG_IGN}
 
     def interrupt(number: int, frame: object) -> None:
@@ -222,13 +224,109 @@ def signals_as_interrupts() -> Iterator[None]:
             signal.signal(name, handler)
 
 
-def adopt_orphans() -> None:
-    """Become the parent of descendants whose own parent dies, so that `kill_descendants` finds them."""
+def _prctl(option: int, value: int) -> None:
     if LINUX:
         import ctypes
 
-        set_child_subreaper = 36
-        ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def end_with(parent: int) -> None:
+    """Be killed when the parent process is."""
+    if sys.platform == "linux":
+        set_parent_death_signal = 1
+        _prctl(set_parent_death_signal, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(1)
+
+
+# A signal of our own, since a job that a shell starts in the background ignores SIGINT.
+_STOP_SIGNAL = signal.SIGRTMAX - 1 if sys.platform == "linux" else signal.SIGINT
+
+
+def accept_stop_signal() -> Callable[[], None]:
+    """From now on, `ask_to_stop` does to this process what Ctrl-C does. Returns a function that undoes that."""
+    if not LINUX or threading.current_thread() is not threading.main_thread():
+        return lambda: None
+    before = signal.signal(_STOP_SIGNAL, signal.default_int_handler)
+
+    def undo() -> None:
+        signal.signal(_STOP_SIGNAL, before)
+
+    return undo
+
+
+def ask_to_stop(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        os.kill(pid, _STOP_SIGNAL)
+
+
+@contextlib.contextmanager
+def signals_passed_to(pid: int) -> Iterator[list[int]]:
+    """Each signal reaches that child exactly once, as a second would cut its teardown short. Yields those that came.
+
+    The child is in our process group, so a signal for the whole group must not be passed on. A bystander in the group
+    tells the two apart, by dying.
+    """
+    heard: list[int] = []
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield heard
+        return
+
+    def bystander() -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(["/bin/sh", "-c", "read line"], stdin=subprocess.PIPE)
+
+    def pass_on(number: int, frame: object) -> None:
+        heard.append(number)
+        time.sleep(0.1)
+        if bystanders[-1].poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+        else:
+            bystanders.append(bystander())
+
+    bystanders = [bystander()]
+    names = [name for name in _INTERRUPTS if signal.getsignal(name) != signal.SIG_IGN]
+    before = {name: signal.signal(name, pass_on) for name in names}
+    try:
+        yield heard
+    finally:
+        for name, handler in before.items():
+            signal.signal(name, handler)
+        for process in bystanders:
+            process.communicate()
+
+
+def holds_only_memory() -> bool:
+    """Whether a fork of this process would share nothing with it: no thread, child, or socket beyond one of ours."""
+    if not CAN_FORK or threading.active_count() > 1 or descendants():
+        return False
+    sockets = 0
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            sockets += os.readlink(f"/proc/self/fd/{name}").startswith("socket:")
+    return sockets <= 1
+
+
+def end_as(code: int) -> NoReturn:
+    """With this exit code, or by this signal where it is negative."""
+    if code < 0:
+        with contextlib.suppress(OSError):
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    os._exit(code)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of descendants whose own parent dies, so that `kill_descendants` finds them."""
+    set_child_subreaper = 36
+    _prctl(set_child_subreaper, 1)
+
+
+def kill_with_descendants(pid: int) -> None:
+    for victim in (pid, *descendants(pid)):
+        with contextlib.suppress(OSError):
+            os.kill(victim, getattr(signal, "SIGKILL", signal.SIGTERM))
 
 
 def kill_descendants() -> None:
@@ -240,8 +338,8 @@ def kill_descendants() -> None:
                 os.waitpid(pid, 0)
 
 
-def descendants() -> list[int]:
-    """Children first. Empty where the system does not tell."""
+def descendants(of: int | None = None) -> list[int]:
+    """Of this process, or of one below it. Children first. Empty where the system does not tell."""
     if sys.platform != "linux":
         return []
     try:
@@ -253,7 +351,7 @@ def descendants() -> list[int]:
         with contextlib.suppress(OSError, IndexError):
             parent = int(Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[1])
             children.setdefault(parent, []).append(int(name))
-    found = [os.getpid()]
+    found = [of or os.getpid()]
     for pid in found:
         found += children.get(pid, [])
     return found[1:]

@@ -1,6 +1,7 @@
 """Everything that is written about a decision, and reading one back."""
 
 import os
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ..gate.scoring import Scored
 from ..record import documents
 from ..record.decision import Decision
 from ..record.reader import read_record
-from ..report.junit import junit
+from ..report.junit import added_to_junit, junit
 from ..report.verdict import verdict_lines
 from . import reports
 from .console import say
@@ -22,8 +23,11 @@ class Outputs:
     junitxml: str | None = None
     report: str | None = None
     verbose: bool = False
+    follows_pytest: bool = False
+    """The user's own run has printed its failures, and has written its JUnit file."""
 
     def __post_init__(self) -> None:
+        self._began = time.time() - 1
         # Checked now, so that a mistake shows before a long run and not after it.
         for output in filter(None, (self.decision, self.junitxml, self.report)):
             documents.refuse_to_overwrite(output, but="decision" if output == self.decision else "")
@@ -33,14 +37,20 @@ class Outputs:
     def write(self, scored: Scored) -> int:
         """Returns the exit code."""
         parent, patch, decision = scored
-        say(verdict_lines(decision, verbose=self.verbose, saved_as=self.decision))
+        say(verdict_lines(decision, verbose=self.verbose, saved_as=self.decision, follows_pytest=self.follows_pytest))
         if self.junitxml:
-            documents.write_text(self.junitxml, junit(decision))
+            self._write_junit(decision, Path(os.path.expandvars(self.junitxml)).expanduser())
         if self.report:
             reports.write_report(self.report, patch, parent, decision)
         if self.decision:
             _write_decision(decision, Path(self.decision))
         return decision.exit_code
+
+    def _write_junit(self, decision: Decision, path: Path) -> None:
+        if not (self.follows_pytest and path.is_file() and path.stat().st_mtime >= self._began):
+            documents.write_text(path, junit(decision))
+        elif text := added_to_junit(path.read_bytes(), decision):
+            documents.write_text(path, text)
 
 
 def _write_decision(decision: Decision, path: Path) -> None:

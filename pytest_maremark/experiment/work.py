@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..record.events import LAZY, Outline, Part
+from ..session.codes import codes_in
 from .outlines import Outliner
 from .public_data import Reader
 
@@ -80,13 +81,6 @@ class Observer:
                 # A number beside a function of the module is a part of its code.
                 elif is_nested(code) or not isinstance(value, int | float):
                     yield name, value
-
-
-def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from codes_in(constant)
 
 
 def is_nested(code: types.CodeType) -> bool:

@@ -1,7 +1,9 @@
-"""The second stage: collect both trees, plan this shard's part, and begin the records."""
+"""The stage that learns what each tree has to run, and plans this shard's part.
+
+The user's run has listed the patch's tests. Workers collect both trees only if there may be benchmarks or properties.
+"""
 
 import contextlib
-import secrets
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,66 +16,52 @@ from ..record import events
 from ..record.events import Plan, Shard
 from ..record.recording import Recording
 from ..record.text import digest
+from ..session.job import module_of
 from ..spec.layout import Layout
 from ..workers.controller import WorkerController
 from ..workers.launcher import StartFailed
-from ..workers.messages import Collected
+from ..workers.messages import Assignment, Collected
 from .constants import write_pool
 from .dependencies import note_what_stays
+from .listing import list_tests, may_have_checks
+from .patch_tests import PatchTests
 from .trees import Side, Trees, configuration_of
 
 _NO_CHANGE = "the working tree equals its parent. To judge the last commit, use --maremark-against=HEAD~1"
 
 
 @contextlib.contextmanager
-def collect(trees: Trees, *recordings: Recording) -> Iterator[tuple[Side, Side, WorkerController | None]]:
+def collect(
+    trees: Trees, tests: PatchTests, recordings: Sequence[Recording]
+) -> Iterator[tuple[Side, Side, WorkerController | None]]:
     """Also gives the worker that collected the patch, which can go on to the first pass."""
-    trees.request.progress.stage("collecting")
+    listed = list_tests(trees, tests, tests.own) if tests.own else None
     with contextlib.ExitStack() as workers:
-        before, after, collector = _survey(trees, workers)
-        yield *_begin(trees, before, after, recordings), collector
+        if listed and not may_have_checks(trees, tests):
+            (before, after), collector = listed, None
+        else:
+            trees.request.progress.stage("collecting")
+            before, after, collector = _survey(trees, workers)
+            for surveyed, real in zip((before, after), listed or (), strict=False):
+                surveyed.plan.tests, known = real.plan.tests, {error.module for error in real.errors}
+                surveyed.errors = [*real.errors, *(error for error in surveyed.errors if error.module not in known)]
+        yield *_sides(trees, tests, before, after, recordings), collector
 
 
-def _begin(trees: Trees, before: Collected, after: Collected, recordings: Sequence[Recording]) -> tuple[Side, Side]:
-    laid = trees.assignment(trees.parent).pins.laid | trees.assignment(trees.patch).pins.laid
-    trees.launcher.preload += [
-        one for one in before.preload if one in after.preload and one.partition(".")[0] not in laid
-    ]
+def _sides(
+    trees: Trees, tests: PatchTests, before: Collected, after: Collected, recordings: Sequence[Recording]
+) -> tuple[Side, Side]:
+    if before.preload and after.preload:
+        laid = trees.assignment(trees.parent).pins.laid | trees.assignment(trees.patch).pins.laid
+        shared = (name for name in before.preload if name in after.preload)
+        trees.launcher.preload += [name for name in shared if name.partition(".")[0] not in laid]
     changed_spec, old = _changed_spec(trees, before, after), {one.id: one for one in before.plan.benchmarks}
     if set(trees.parent.differing(trees.patch)) - set(changed_spec):
         for one in after.plan.benchmarks:
             one.old_version = one.id in old and old[one.id].hashes != one.hashes
-    plans = _shard(before.plan, after.plan, Shard(*trees.settings.shard), trees.request.only)
+    plans = _shard(before.plan, after.plan, Shard(*trees.settings.shard), trees.request.only, tests)
     parent = Side(trees.parent, before, plans[0], changed_spec, recordings[0])
     patch = Side(trees.patch, after, plans[1], changed_spec, recordings[1])
-    pairing, contract = secrets.token_hex(8), trees.request.scorer.contract
-    for side in (parent, patch):
-        side.recording.begin(
-            trees.settings,
-            hash_seed=trees.settings.hash_seed,
-            selection=trees.request.invocation.selection,
-            rerun=rerun_of(trees.request.invocation),
-            settings=side.collected.settings,
-            pytest_settings=side.collected.pytest_settings,
-            contract_hash=contract.hash if contract else None,
-            side=side.checkout.side,
-            pairing=pairing,
-            suite_hash=digest([before.plan.hash, after.plan.hash]),
-            suite_benchmarks=sum(1 + one.old_version for one in side.collected.plan.benchmarks),
-            environment=side.collected.environment,
-            tree=side.checkout.tree,
-            plan=side.plan,
-        )
-        for error in side.collected.errors:
-            side.emit(error)
-    if trees.parent.tree.content == trees.patch.tree.content and not (
-        trees.dependencies.bumps or trees.request.spec_from
-    ):
-        patch.emit(events.Note(text=_NO_CHANGE))
-    if not after.errors:
-        for text in after.notes:
-            patch.emit(events.Note(text=text))
-    note_what_stays(trees, patch)
     if parent.plan.properties or patch.plan.properties:
         files = (Path(file) for file in after.imported.values())
         imported = {
@@ -83,22 +71,64 @@ def _begin(trees: Trees, before: Collected, after: Collected, recordings: Sequen
     return parent, patch
 
 
+def record_plans(trees: Trees, parent: Side, patch: Side) -> None:
+    suite_hash = digest([parent.collected.plan.hash, patch.collected.plan.hash])
+    for side in (parent, patch):
+        side.recording.plan(
+            selection=trees.request.invocation.selection,
+            rerun=rerun_of(trees.request.invocation),
+            settings=side.collected.settings,
+            pytest_settings=side.collected.pytest_settings,
+            suite_hash=suite_hash,
+            suite_benchmarks=sum(1 + one.old_version for one in side.collected.plan.benchmarks),
+            environment=side.collected.environment,
+            plan=side.plan,
+        )
+        for error in side.collected.errors:
+            side.emit(error)
+    if trees.parent.tree.content == trees.patch.tree.content and not (
+        trees.dependencies.bumps or trees.request.spec_from
+    ):
+        patch.emit(events.Note(text=_NO_CHANGE))
+    if not patch.collected.errors:
+        for text in patch.collected.notes:
+            patch.emit(events.Note(text=text))
+    note_what_stays(trees, patch)
+
+
 def _survey(trees: Trees, stack: contextlib.ExitStack) -> tuple[Collected, Collected, WorkerController | None]:
-    """A tree in which pytest does not start has a module that does not collect, if it starts in the other."""
+    """Both trees at once. After any failure each starts alone, since both may have wanted one port."""
     assignments = [trees.assignment(trees.parent), trees.tracing_assignment]
+    trees.restore()
+    with contextlib.suppress(StartFailed), contextlib.ExitStack() as both:
+        old, new = both.enter_context(trees.launcher.group(assignments))
+        if not (old.collected.errors or new.collected.errors):
+            stack.enter_context(both.pop_all())
+            return old.collected, new.collected, new
+    with contextlib.ExitStack() as alone:
+        before = _start_alone(trees, assignments[0], alone)
+    after = _start_alone(trees, assignments[1], stack)
+    if isinstance(before, WorkerController):
+        if isinstance(after, WorkerController):
+            return before.collected, after.collected, after
+        # Nothing was removed from a patch that does not start.
+        return structs.replace(before.collected, plan=Plan()), _broken(before.collected, after), None
+    if isinstance(after, WorkerController):
+        return _broken(after.collected, before), after.collected, after
+    raise TreeFailed(f"on both trees, {after}", "parent", "patch")
+
+
+def _start_alone(trees: Trees, assignment: Assignment, stack: contextlib.ExitStack) -> WorkerController | StartFailed:
+    trees.restore()
     try:
-        old, new = stack.enter_context(trees.launcher.group(assignments))
-        return old.collected, new.collected, new
-    except StartFailed as error:
-        failure = error
-    try:
-        (worker,) = stack.enter_context(trees.launcher.group([assignments[1 - failure.index]]))
-    except StartFailed as error:
-        raise TreeFailed(f"on both trees, {error}", "parent", "patch") from None
-    sound, problem = worker.collected, events.CollectionError(module=events.WHOLE_TREE[0], message=failure.cause)
-    broken = structs.replace(sound, errors=[problem], plan=Plan())
-    # Nothing was removed from a patch that does not start.
-    return (structs.replace(sound, plan=Plan()), broken, None) if failure.index else (broken, sound, worker)
+        return stack.enter_context(trees.launcher.group([assignment]))[0]
+    except StartFailed as failure:
+        return failure
+
+
+def _broken(sound: Collected, failure: StartFailed) -> Collected:
+    problem = events.CollectionError(module=events.WHOLE_TREE[0], message=failure.cause)
+    return structs.replace(sound, errors=[problem], plan=Plan())
 
 
 def _changed_spec(trees: Trees, before: Collected, after: Collected) -> list[str]:
@@ -112,20 +142,27 @@ def _changed_spec(trees: Trees, before: Collected, after: Collected) -> list[str
     return [path for path in trees.parent.differing(trees.patch) if layout.is_spec(path) or path in named]
 
 
-def _shard(parent: Plan, patch: Plan, shard: Shard, only: Sequence[str] | None) -> list[Plan]:
-    """Both sides of a check, under either of its names, go to one shard. So do the ordinary tests of one module."""
+def _shard(parent: Plan, patch: Plan, shard: Shard, only: Sequence[str] | None, tests: PatchTests) -> list[Plan]:
+    """Both sides of a check, under either of its names, go to one shard. So do the tests of one module."""
     old_names = renames(parent.properties, patch.properties)
     moved = renames(parent.benchmarks, patch.benchmarks)
     benchmarks = {one.id: (0, moved.get(one.id, one.id)) for plan in (parent, patch) for one in plan.benchmarks}
     properties = {one.id: (1, old_names.get(one.id, one.id)) for plan in (parent, patch) for one in plan.properties}
-    modules = {name: (2, name.partition("::")[0]) for plan in (parent, patch) for name in plan.tests}
-    mine = shard.part_of(benchmarks | properties | modules)
-    mine = mine if only is None else mine.intersection(only)
+    checks = shard.part_of(benchmarks | properties)
+    # The user's run has taken its modules. Those that only the parent has are dealt out now.
+    modules = set(map(module_of, tests.own.planned if tests.own else patch.tests))
+    removed = set(map(module_of, parent.tests)) - set(map(module_of, patch.tests))
+    modules |= shard.part_of({module: module for module in removed})
+    wanted = None if only is None else set(only)
+
+    def is_wanted(name: str) -> bool:
+        return wanted is None or name in wanted
+
     return [
         Plan(
-            properties=[one for one in plan.properties if one.id in mine],
-            benchmarks=[one for one in plan.benchmarks if one.id in mine],
-            tests=[name for name in plan.tests if name in mine],
+            properties=[one for one in plan.properties if one.id in checks and is_wanted(one.id)],
+            benchmarks=[one for one in plan.benchmarks if one.id in checks and is_wanted(one.id)],
+            tests=[name for name in plan.tests if module_of(name) in modules and is_wanted(name)],
         )
         for plan in (parent, patch)
     ]

@@ -27,7 +27,7 @@ _FOR_ITS_DEVELOPERS = re.compile(r'extra == "(dev|doc|test|lint|check|cov|typ|be
 
 def missing_dependencies(trees: Trees) -> Iterator[Bump]:
     """Those that are not installed at all, and that a tree's code imports."""
-    absent = [bump for bump in _waiting(trees) if bump.name not in installed()]
+    absent = [bump for bump in waiting_bumps(trees) if bump.name not in installed()]
     missing = [set(filter(_is_missing, _imports_of(tree))) for tree in (trees.parent, trees.patch)] if absent else []
     for bump in absent:
         plain = bump.name.replace("-", "")
@@ -40,18 +40,21 @@ def missing_dependencies(trees: Trees) -> Iterator[Bump]:
             yield bump
 
 
-def imported_dependencies(trees: Trees, parent: Side, patch: Side) -> list[Bump]:
-    """Those that have been imported so far in the installed version, which voids all that has run."""
-    if not (waiting := _waiting(trees)):
+def imported_dependencies(trees: Trees, seen: set[str]) -> list[Bump]:
+    """Those that have been imported so far in the installed version, which voids all that has run in the copies.
+
+    `seen` are the modules that sessions and workers have imported, or tried to.
+    """
+    if not (waiting := waiting_bumps(trees)):
         return []
     logged = trees.import_log.read_text(encoding="utf-8").split() if trees.import_log.exists() else []
-    modules = {name.partition(".")[0] for name in (*logged, *parent.collected.imported, *patch.collected.imported)}
+    modules = {name.partition(".")[0] for name in (*logged, *seen)}
     imported, ours = _distributions_of(modules), with_all_they_need(["pytest-maremark"])
     if any(bump.name in imported & ours for bump in waiting):  # pytest and we import these, whatever the checks do
         texts = (text for tree in (trees.parent, trees.patch) for text in _sources(tree))
         named = _distributions_of({word.decode() for text in texts for word in set(re.findall(rb"\w+", text))})
         imported &= with_all_they_need(named | (imported - ours), with_extras=True)
-    asked_for: set[str] = {canonicalize_name(name) for name in logged}
+    asked_for: set[str] = {canonicalize_name(name) for name in modules}
     asked_for |= _optional_parts_of(imported - ours) & {bump.name for bump in waiting if not all(bump.pins)}
     return [bump for bump in waiting if bump.name in (imported if bump.name in installed() else asked_for)]
 
@@ -80,7 +83,7 @@ def _unused(trees: Trees, patch: Side) -> set[str]:
     return (installed().keys() - with_all_they_need(used - THE_SAME_ON_BOTH_SIDES)) | THE_SAME_ON_BOTH_SIDES
 
 
-def _waiting(trees: Trees) -> list[Bump]:
+def waiting_bumps(trees: Trees) -> list[Bump]:
     return [one for one in trees.dependencies.bumps if not one.is_laid and one.name not in THE_SAME_ON_BOTH_SIDES]
 
 

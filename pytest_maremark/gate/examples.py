@@ -34,8 +34,8 @@ def find_examples(trees: Trees, parent: Side, patch: Side, deadline: float) -> N
     trees.request.progress.stage("shrinking the inputs that fail")
     shrunk = {line.property_id: line for line in _run(trees, trees.assignment(trees.patch), items, deadline)}
     again = [
-        structs.replace(item, inquiry=Inquiry(line.witness, choices=line.choices), group="all")
-        for _ in range(REPEATS)
+        structs.replace(item, inquiry=Inquiry(line.witness, choices=line.choices), state=str(repeat))
+        for repeat in range(REPEATS)
         for item in items
         if (line := shrunk.get(item.check))
     ]

@@ -1,5 +1,9 @@
-"""The stage that runs every check once on the patch, and sets aside those that reach no change."""
+"""The stage that traces every benchmark and property once on the patch, and sets aside those that reach no change.
 
+Tests that failed in the user's run are traced too, since only one that reaches no change can be excused as a flake.
+"""
+
+import contextlib
 import functools
 import posixpath
 from collections import defaultdict
@@ -7,34 +11,63 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from ..reach import probes
-from ..reach.changes import Edit, edits_between
-from ..reach.names import Names
-from ..reach.probes import Place
+from ..reach.changes import Edit
 from ..reach.selection import Selection, Surroundings
+from ..reach.spread import touches
 from ..reach.tracing import Trace
 from ..record import events
 from ..record.events import Event, Planned
+from ..session.entries import STARTED_A_PROCESS
 from ..spec.layout import Layout
 from ..trees.checkouts import Checkout
 from ..trees.dependencies import THE_SAME_ON_BOTH_SIDES
-from ..trees.identity import PROSE
 from ..workers.controller import WorkerController
+from ..workers.launcher import StartFailed
 from ..workers.messages import Finished, RunItem
+from .coverage_of_changes import changes_for_every_test, changes_run_by_tests
+from .patch_tests import PatchTests
 from .trees import Side, Trees, configuration_of
+
+_MOST_TRACED_FAILURES = 40
+"""Any others are taken to reach every change."""
 
 
 @dataclass
 class FirstPass:
-    selection: Selection
-    traces: dict[str, Trace]
+    edits: list[Edit]
+    around: Surroundings
+    trees: Trees
+    statements: dict[str, Trace] = field(default_factory=lambda: defaultdict(Trace))
+    traces: dict[str, Trace] = field(default_factory=dict)
     """By check."""
-    lines: dict[str, list[Event]]
+    lines: dict[str, list[Event]] = field(default_factory=dict)
     """Of benchmarks and properties, held back for the stages that judge them."""
-    order: dict[int, list[RunItem]]
-    """What each process ran."""
+    passed_unaffected: set[str] = field(default_factory=set)
+    """Checks for which the user's run was proof enough."""
     reaches: dict[str, events.Reach] = field(default_factory=dict)
     unaffected: set[str] = field(default_factory=set)
+
+    @functools.cached_property
+    def selection(self) -> Selection:
+        """Once all traces are in."""
+        paths = {path for trace in self.traces.values() for path in trace.functions}
+        return Selection(self.edits, self.trees.names, self.statements, paths, self.around)
+
+    def note(self, item: RunItem, answer: Finished) -> None:
+        self.note_statements(answer.statements)
+        self.traces[item.check] = answer.trace or Trace(unknown=True)
+
+    def note_statements(self, statements: dict[str, Trace]) -> None:
+        for place, trace in statements.items():
+            self.statements[place].add(trace)
+
+    def trace_failures(self, trees: Trees, patch: Side, tests: PatchTests) -> None:
+        """No result of this counts."""
+        ends_its_process = {line.id for line in tests.lines if (line.witness or "").startswith(("Timeout", "Crash#"))}
+        failed = [test for test in tests.failed if test not in patch.checks and test not in ends_its_process]
+        items = [RunItem(id=test, kind="test", traced=True) for test in failed[:_MOST_TRACED_FAILURES]]
+        with contextlib.suppress(StartFailed):
+            trees.run_each(structs.replace(trees.assignment(trees.patch), traces="everything"), items, self.note)
 
     def is_self_contained(self, check: str) -> bool:
         """Whether several copies of it can run in one tree at once. A user's own clock is often a shared device's."""
@@ -44,79 +77,43 @@ class FirstPass:
 
     @functools.cached_property
     def _imports_are_self_contained(self) -> bool:
-        return all(map(_is_self_contained, self.selection.graph.traces.values()))
+        return all(map(_is_self_contained, self.statements.values()))
 
 
 def _is_self_contained(trace: Trace) -> bool:
     return not (trace.unknown or trace.may_clash)
 
 
-def run_first_pass(trees: Trees, parent: Side, patch: Side, collector: WorkerController | None) -> FirstPass:
-    names = Names(trees.patch.folder, trees.patch.entries)
-    edits = list(edits_between(trees.parent, trees.patch, names))
-    edits += [
-        Edit(bump.id, "", dependency=bump)
-        for bump in trees.dependencies.bumps
-        if bump.name not in THE_SAME_ON_BOTH_SIDES
-    ]
-    items = _items_to_run(trees, patch, edits)
-    statements: dict[str, Trace] = defaultdict(Trace)
-    traces: dict[str, Trace] = {}
-    lines: dict[str, list[Event]] = {}
-    order: dict[int, list[RunItem]] = defaultdict(list)
-
-    def note_statements(taken: dict[str, Trace]) -> None:
-        for place, trace in taken.items():
-            statements[place].add(trace)
-
-    def finished(item: RunItem, answer: Finished, process: int) -> None:
-        note_statements(answer.statements)
-        traces[item.check] = answer.trace or Trace(unknown=item.traced)
-        order[process].append(item)
-        if item.kind == "test":
-            for line in answer.events:
-                patch.emit(line)
-        else:
-            lines[item.check] = list(answer.events)
-        trees.request.progress.advance(len(traces), len(items))
-
-    trees.request.progress.stage("running every check once")
-    note_statements(patch.collected.statements)
-    trees.run_each(trees.tracing_assignment, items, finished, started=patch.emit, collector=collector)
-
-    def traced_again(item: RunItem, answer: Finished, process: int) -> None:
-        traces[item.check].add(answer.trace or Trace(unknown=True))
-
-    # Probes tell what ran. To excuse a flake, we must also know all that it could run. No result of this counts.
-    failed = {line.id for line in patch.recording.record.lines.all(events.Test) if line.status == "fail"}
-    again = [structs.replace(one, probes=None) for one in items if one.probes is not None and one.id in failed]
-    trees.run_each(structs.replace(trees.assignment(trees.patch), traces="items"), again, traced_again, workers=1)
-    paths = {path for trace in traces.values() for path in trace.functions}
-    selection = Selection(edits, names, statements, paths, _surroundings(trees, parent, patch))
-    first = FirstPass(selection, traces, lines, order)
-    for item in items:
-        first.reaches[item.check] = first.selection.reach_of(item.check, item.kind, traces.get(item.check, Trace()))
-    return first
-
-
-def _items_to_run(trees: Trees, patch: Side, edits: list[Edit]) -> list[RunItem]:
-    """An ordinary test runs in any case, so it is traced only to count, and to tell a flake from a break."""
-    planned = {*patch.plan.tests, *(one.id for one in (*patch.plan.properties, *patch.plan.benchmarks))}
+def run_first_pass(
+    trees: Trees, parent: Side, patch: Side, tests: PatchTests, collector: WorkerController | None
+) -> FirstPass:
+    bumps = (bump for bump in trees.dependencies.bumps if bump.name not in THE_SAME_ON_BOTH_SIDES)
+    edits = [*trees.edits, *(Edit(bump.id, "", dependency=bump) for bump in bumps)]
+    first = FirstPass(edits, _surroundings(trees, parent, patch), trees)
+    first.note_statements(patch.collected.statements)
+    planned = {one.id for one in (*patch.plan.properties, *patch.plan.benchmarks)}
     items = [item for item in patch.collected.order if item.check in planned]
-    if not trees.changes_code:
-        places: list[Place] | None = None if _may_be_named(edits, trees.patch) else []
-        return [
-            structs.replace(one, traced=False)
-            if one.kind == "test"
-            else structs.replace(one, traced=True, probes=places)
-            for one in items
-        ]
-    places = _places_to_probe(edits, patch)
-    own_files = tuple(path.removeprefix(f"{trees.patch.project}/") for path in patch.changed_spec)
-    return [
-        structs.replace(one, traced=True, probes=None if one.kind != "test" or one.id.startswith(own_files) else places)
-        for one in items
+    only_files_matter = bool(items) and not (trees.changes_code or _may_be_named(edits, trees.patch))
+    if only_files_matter and trees.is_watched and not (trees.settings.all or _is_any_read(first, tests)):
+        same = _same_on_both_trees(parent, patch) & tests.passed
+        first.passed_unaffected = {check for check in same if not tests.met_by(check)}
+    items = [
+        structs.replace(item, traced=True, traces_calls=not only_files_matter)
+        for item in items
+        if item.check not in first.passed_unaffected
     ]
+
+    def finished(item: RunItem, answer: Finished) -> None:
+        first.note(item, answer)
+        first.lines[item.check] = list(answer.events)
+        trees.request.progress.advance(len(first.traces), len(items))
+
+    if items:
+        trees.request.progress.stage("tracing every benchmark and property once")
+        trees.run_each(
+            trees.tracing_assignment, items, finished, started=patch.emit, collector=collector, parallel=True
+        )
+    return first
 
 
 def _may_be_named(edits: list[Edit], tree: Checkout) -> bool:
@@ -127,39 +124,45 @@ def _may_be_named(edits: list[Edit], tree: Checkout) -> bool:
     return any(name.endswith(b".py") for name in names) or any(name in text for text in texts for name in names)
 
 
-def _places_to_probe(edits: list[Edit], patch: Side) -> list[Place] | None:
-    """Where a patch only edits files of data, and functions that no import runs, a test's trace needs nothing else."""
-    modules, places = set(patch.collected.modules), []
-    for edit in (one for one in edits if one.path not in modules and not PROSE.fullmatch(one.path)):
-        if edit.is_function and edit.aspects & {"header", "body"}:
-            places += [(edit.path, unit.lines[0]) for unit in edit.new]
-        elif any(unit.kind != "import" for unit in (*edit.old, *edit.new)):
-            return None
-    at_import = patch.collected.statements.values()
-    runs_at_import = any(line in trace.functions.get(path, ()) for trace in at_import for path, line in places)
-    return places if probes.ARE_NEEDED and not runs_at_import else None
+def _is_any_read(first: FirstPass, tests: PatchTests) -> bool:
+    """At import, or by some test, which may have left it in a fixture for the next."""
+    by_a_test = any(met - {STARTED_A_PROCESS} for journal in tests.journals for met in journal.met.values())
+    traces = first.statements.values()
+    return by_a_test or any(trace.unknown or touches(trace, edit.path) for trace in traces for edit in first.edits)
 
 
-def select(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
+def _same_on_both_trees(parent: Side, patch: Side) -> set[str]:
+    old: dict[str, Planned] = {one.id: one for one in (*parent.plan.properties, *parent.plan.benchmarks)}
+    return {one.id for one in (*patch.plan.properties, *patch.plan.benchmarks) if old.get(one.id) == one}
+
+
+def select(trees: Trees, parent: Side, patch: Side, tests: PatchTests, first: FirstPass) -> None:
     """A check is set aside only if it passed, is the same on both trees, and reaches no change."""
-    patch.emit(events.Changes(changes=list(first.selection.changes())))
+    selection, ran = first.selection, changes_run_by_tests(trees, tests)
+    kinds: dict[str, events.CheckKind] = {test: "test" for test in tests.failed if test not in patch.checks}
+    kinds |= {item.check: item.kind for item in patch.collected.order if item.check in first.traces}
+    for check, kind in kinds.items():
+        trace = first.traces.get(check) or Trace(unknown=True)
+        first.reaches[check] = selection.reach_of(check, kind, trace, also_ran=ran.get(check, ()))
+    for test in (test for test in ran if test not in kinds and test not in patch.checks):
+        first.reaches[test] = events.Reach(check=test, kind="test", ran=ran[test])
+    seen = {change for changes in ran.values() for change in changes}
+    patch.emit(events.Changes(changes=list(selection.changes(seen, changes_for_every_test(trees, tests, first.edits)))))
     for line in first.reaches.values():
         if line.ran or line.reached:
             patch.emit(line)
-    if trees.settings.all:
-        return
-    old: dict[str, Planned] = {one.id: one for one in (*parent.plan.properties, *parent.plan.benchmarks)}
-    for one in (*patch.plan.properties, *patch.plan.benchmarks):
-        reach, closing = first.reaches.get(one.id), [line for line in first.lines.get(one.id, ()) if _closes(line)]
-        passed = [getattr(line, "status", None) for line in closing] == ["pass"]
-        if passed and reach and not (reach.ran or reach.reached) and old.get(one.id) == one:
-            first.unaffected.add(one.id)
-            for side in (parent, patch):
-                side.emit(events.Unaffected(check=one.id))
+    if not trees.settings.all:
+        for check in sorted(_same_on_both_trees(parent, patch)):
+            if check in first.passed_unaffected or _passed_and_reaches_nothing(first, check):
+                first.unaffected.add(check)
+                for side in (parent, patch):
+                    side.emit(events.Unaffected(check=check))
 
 
-def _closes(line: Event) -> bool:
-    return isinstance(line, events.Property | events.Skip | events.Benchmark)
+def _passed_and_reaches_nothing(first: FirstPass, check: str) -> bool:
+    kinds = events.Property | events.Skip | events.Benchmark
+    statuses = [getattr(line, "status", None) for line in first.lines.get(check, ()) if isinstance(line, kinds)]
+    return statuses == ["pass"] and not (first.reaches[check].ran or first.reaches[check].reached)
 
 
 def _surroundings(trees: Trees, parent: Side, patch: Side) -> Surroundings:
@@ -173,5 +176,4 @@ def _surroundings(trees: Trees, parent: Side, patch: Side) -> Surroundings:
         changed_configuration={path for file in files for path in differing if file and file.match(path)},
         has_build=bool(trees.settings.build),
         modules_on_one_side=set(before.imported) ^ set(after.imported),
-        untraced=set(after.untraced),
     )

@@ -47,10 +47,12 @@ def prepare(old: str, new: str | None, request: Request, folder: Path) -> Trees:
     if settings.build:
         request.progress.stage("building both trees")
     is_spec = Layout(list(patch.entries), SpecRules()).is_spec
-    builds.complete(parent, patch, settings.build, is_spec, left_out=request.made_at_start)
+    builds_differ = builds.complete(parent, patch, settings.build, is_spec)
     _require_paths(parent, patch, request.invocation)
     launcher = Launcher(folder, settings.timeout, keep_logs=request.debug)
-    return Trees(request, settings, parent, patch, pool, launcher, dependencies)
+    for text in (*request.invocation.arguments, *os.environ.values()):
+        patch.with_own_paths(text)  # so that it is known what the checkout had before the user's run
+    return Trees(request, settings, parent, patch, pool, launcher, dependencies, builds_differ)
 
 
 def _require_paths(parent: Checkout, patch: Checkout, invocation: Invocation) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Iterable
 
 from msgspec import structs
 
@@ -12,28 +13,37 @@ from ..reach.selection import functions_in
 from ..reach.tracing import Trace
 from ..record import events
 from ..record.contents import Record
+from ..record.events import Event, PlannedProperty
 from ..workers.messages import Finished, RunItem
 from .first_pass import FirstPass
+from .patch_tests import PatchTests
 from .trees import Side, Trees
 
+_MOST_DOUBTFUL = 20
 
-def run_properties(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> None:
+
+def run_properties(trees: Trees, parent: Side, patch: Side, tests: PatchTests, first: FirstPass) -> None:
     """The patch's first seed is that of the first pass, whose result stands."""
     old, new = ([one for one in side.plan.properties if one.id not in first.unaffected] for side in (parent, patch))
     if not (old or new):
         return
     progress, first_seed = trees.request.progress, trees.settings.seeds[0]
     progress.stage("running properties")
+    untraced = _give_them_the_suites_state(trees, old, tests, first)
     for line in (line for one in new for line in first.lines.get(one.id, ())):
         patch.emit(line)
-    before = [structs.replace(item, traced=item.seed == first_seed) for one in old for item in trees.seeds_of(one)]
+    before = [
+        structs.replace(item, traced=item.seed == first_seed and one.id not in untraced)
+        for one in old
+        for item in trees.seeds_of(one)
+    ]
     after = [
         item for one in new for item in trees.seeds_of(one) if item.seed != first_seed or one.id not in first.lines
     ]
     traces: dict[str, Trace] = {}
     done = itertools.count(1)
 
-    def finished(side: Side, item: RunItem, answer: Finished, process: int) -> None:
+    def finished(side: Side, item: RunItem, answer: Finished) -> None:
         for line in answer.events:
             side.emit(line)
         if item.traced and answer.trace:
@@ -41,11 +51,49 @@ def run_properties(trees: Trees, parent: Side, patch: Side, first: FirstPass) ->
         progress.advance(next(done), len(before) + len(after))
 
     traced = structs.replace(trees.assignment(trees.parent), traces="items")
-    trees.run_each(traced, before, functools.partial(finished, parent), started=parent.emit)
-    trees.run_each(trees.assignment(trees.patch), after, functools.partial(finished, patch), started=patch.emit)
+    may_fork = all(first.is_self_contained(one.id) for one in new)
+    for side, assignment, items in ((parent, traced, before), (patch, trees.assignment(trees.patch), after)):
+        done_with = functools.partial(finished, side)
+        trees.run_each(assignment, items, done_with, started=side.emit, parallel=True, may_fork=may_fork)
     _note_lost_coverage(trees, patch, first, traces if trees.changes_code else {})
     old_names, after_all = renames(old, new), patch.so_far().properties
     draw_again(trees, parent, {old_names.get(name, name): run for name, run in after_all.items()})
+
+
+def _give_them_the_suites_state(
+    trees: Trees, old: list[PlannedProperty], tests: PatchTests, first: FirstPass
+) -> set[str]:
+    """For properties that passed in the user's run, and failed in the first pass.
+
+    The first pass does not count if the parent fails in the same setting, and passes without the tracer or after the
+    tests that came before. Both trees then run it that way. Returns those properties.
+    """
+    passed = tests.passed
+    doubtful = [one for one in old if one.id in passed and _fails(first.lines.get(one.id, ()))]
+
+    def fails_on_parent(planned: PlannedProperty, *, traced: bool = False) -> bool:
+        lines: list[Event] = []
+        item = structs.replace(trees.seeds_of(planned, trees.settings.seeds[:1])[0], traced=traced)
+        trees.run(structs.replace(trees.assignment(trees.parent), traces="items"), [item], lines.append)
+        return _fails(lines)
+
+    excused = set()
+    for planned in doubtful[:_MOST_DOUBTFUL]:
+        if not fails_on_parent(planned, traced=True):
+            continue
+        if fails_on_parent(planned):
+            sequence = next(one for journal in tests.journals for one in journal.sequences if planned.id in one)
+            trees.earlier_tests[planned.id] = sequence[: sequence.index(planned.id)]
+            if fails_on_parent(planned):
+                del trees.earlier_tests[planned.id]
+                continue
+        excused.add(planned.id)
+        del first.lines[planned.id]
+    return excused
+
+
+def _fails(lines: Iterable[Event]) -> bool:
+    return any(isinstance(line, events.Property) and line.status == "fail" for line in lines)
 
 
 def _note_lost_coverage(trees: Trees, patch: Side, first: FirstPass, on_parent: dict[str, Trace]) -> None:

@@ -1,23 +1,39 @@
 """What a caller asks of the gate."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from ..experiment.loop import Measure, measure
 from ..record.events import Event
+from ..session.job import Job
 from ..settings import Invocation
 from ..spec.layout import SpecRules
 from ..trees import git
-from ..trees.checkouts import Source
+from ..trees.checkouts import Checkout, Source
+from ..workers.journal import Journal
 from .scoring import Scorer
+
+if TYPE_CHECKING:
+    from ..experiment.loop import Measure
 
 
 class Progress(Protocol):
     def stage(self, text: str) -> None: ...
 
+    def clear(self) -> None: ...
+
     def advance(self, done: int, total: int, share: float | None = None) -> None: ...
+
+
+class OwnRun(Protocol):
+    def __call__(self, job: Job, journal: Journal, timeout: float, meanwhile: Callable[[], object]) -> None:
+        """Runs the user's command in their checkout, to its end. It may call `meanwhile` while it waits."""
+
+
+def _without_hooks(tree: Checkout, files: Sequence[str]) -> AbstractContextManager[None]:
+    return nullcontext()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +45,16 @@ class Request:
     """The folder for both records."""
     scorer: Scorer
     progress: Progress
+    own_run: OwnRun | None = None
+    """Without one, ordinary tests run in the patch's copy."""
+    invocation_with: Callable[[list[str]], Invocation] | None = None
+    """The invocation, once a session has told which of its arguments are paths."""
+    with_hooks: Callable[[Checkout, Sequence[str]], AbstractContextManager[None]] = _without_hooks
+    """Loads these files of a tree for the hooks that they implement."""
     parallel: int = 1
-    """Workers for whatever is not timed."""
-    measure: Measure = measure
+    """Workers for benchmarks and properties while they are not timed, unless the user's run tells."""
+    measure: "Measure | None" = None
+    """In place of the built-in loop."""
     listener: Callable[[Event], object] = lambda event: None
     spec_from: tuple[git.Entries, SpecRules] | None = None
     """For a history: one commit's files, whose spec both trees get."""
@@ -39,7 +62,5 @@ class Request:
     """These checks of the selection."""
     glance_pairs: int | None = None
     """Stop timing after so many, and repeat no failure. That steers a search, and makes no verdict."""
-    made_at_start: frozenset[str] = frozenset()
-    """Files that the project's code created as this process loaded its conftest.py."""
     debug: bool = False
     """Keep the trees and the workers' logs, and show the traceback of a fault of ours."""

@@ -1,32 +1,44 @@
 """What every stage works with: the two trees, mixtures of them, and a way to run items in any."""
 
 import contextlib
+import copy
 import functools
 import os
+import posixpath
 import shlex
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import msgspec
 from msgspec import structs
 
 from ..analysis.gate.sides import RecordedSide
 from ..properties.items import Seeded, replay
+from ..reach.changes import Edit, edits_between
+from ..reach.names import Names
 from ..record import events
 from ..record.events import Event, Plan, PlannedProperty
 from ..record.recording import Recording
+from ..session.job import Changes, Job, Repeat
 from ..settings import Invocation, Settings
 from ..spec import overlay
 from ..spec.configuration import find_configuration, read_list
+from ..spec.layout import Layout, SpecRules
 from ..trees import copies, identity
 from ..trees.checkouts import Checkout
 from ..trees.dependencies import Dependencies
 from ..trees.locks import only_pins
+from ..trees.restoring import Pristine
+from ..trees.scratch import require_room
 from ..workers.controller import WorkerController
-from ..workers.launcher import Launcher, StartFailed, merged
+from ..workers.journal import Journal
+from ..workers.launcher import Ending, Launcher, StartFailed, merged
 from ..workers.messages import Assignment, Collected, Finished, RunItem
 from ..workers.pool import Pool
+from ..workers.sessions import run_in_a_copy
 from .constants import PoolPlace
 from .request import Request
 
@@ -44,19 +56,24 @@ class Trees:
     pool: PoolPlace
     launcher: Launcher
     dependencies: Dependencies
+    builds_differ: bool
+    is_watched: bool = True
+    """Sessions on the patch note the changes that they meet."""
+    own_run_began: float = 0
+    xdist_workers: int = 0
+    random_seed: int | None = None
+    """These three are of the user's run, which the sessions in the copies follow."""
+    earlier_tests: dict[str, list[str]] = field(default_factory=dict)
+    """For a property that needs the state which they leave."""
     mixtures: list[Checkout] = field(default_factory=list)
     _assignments: dict[Path, Assignment] = field(default_factory=dict)
 
     def assignment(self, checkout: Checkout) -> Assignment:
         """The user's own command, as if typed in this tree."""
         if checkout.folder not in self._assignments:
-            invocation, repository = self.request.invocation, checkout.source.repository
-            here = invocation.folder
-            folder = checkout.own(here if here.resolve().is_relative_to(repository) else invocation.root)
-            if copies.is_free(checkout.folder, str(folder.relative_to(checkout.folder))):
-                folder.mkdir(parents=True)
-            if (here / _UNICODE_TABLES).is_dir():
-                shutil.copytree(here / _UNICODE_TABLES, folder / _UNICODE_TABLES, dirs_exist_ok=True)
+            self._pristine  # noqa: B018  # it is taken before anything runs in a copy
+            invocation, here = self.request.invocation, self.request.invocation.folder
+            folder = self._working_folder(checkout)
             arguments = []
             for argument in invocation.arguments:
                 path, separator, name = argument.partition("::")
@@ -80,45 +97,178 @@ class Trees:
                 },
                 tolerant=checkout is not self.patch or self.request.only is not None,
                 folder_on_path=invocation.folder_on_path,
+                outputs_since=self.own_run_began,
             )
         return self._assignments[checkout.folder]
 
-    def run(
-        self, assignment: Assignment, items: Sequence[RunItem], emit: Callable[[Event], None], *, parallel: bool = False
-    ) -> None:
-        """Without timing."""
+    @functools.cached_property
+    def _pristine(self) -> Pristine:
+        for tree in (self.parent, self.patch):
+            self._working_folder(tree)
+        return Pristine(self.parent, self.patch)
 
-        def finished(item: RunItem, answer: Finished, process: int) -> None:
+    def _working_folder(self, checkout: Checkout) -> Path:
+        invocation, here = self.request.invocation, self.request.invocation.folder
+        folder = checkout.own(here if here.resolve().is_relative_to(checkout.source.repository) else invocation.root)
+        if copies.is_free(checkout.folder, str(folder.relative_to(checkout.folder))):
+            folder.mkdir(parents=True)
+        if (here / _UNICODE_TABLES).is_dir():
+            shutil.copytree(here / _UNICODE_TABLES, folder / _UNICODE_TABLES, dirs_exist_ok=True)
+        return folder
+
+    def restore(self) -> None:
+        self._pristine.restore()
+
+    def run(
+        self,
+        assignment: Assignment,
+        items: Sequence[RunItem],
+        emit: Callable[[Event], None],
+        *,
+        parallel: bool = False,
+        may_fork: bool = True,
+    ) -> None:
+        """In workers, without timing."""
+
+        def finished(item: RunItem, answer: Finished) -> None:
             for line in answer.events:
                 emit(line)
 
-        self.run_each(assignment, items, finished, started=emit, workers=None if parallel else 1)
+        self.run_each(assignment, items, finished, started=emit, parallel=parallel, may_fork=may_fork)
 
     def run_each(
         self,
         assignment: Assignment,
         items: Sequence[RunItem],
-        finished: Callable[[RunItem, Finished, int], None],
+        finished: Callable[[RunItem, Finished], None],
         *,
         started: Callable[[Event], None] = lambda line: None,
         collector: WorkerController | None = None,
-        workers: int | None = None,
+        parallel: bool = False,
+        may_fork: bool = True,
     ) -> None:
-        Pool(
-            self.launcher,
-            assignment,
-            lambda item: replay(item.id, item.kind, self.request.invocation, self.settings),
-            lambda item: started(events.Started(item=item.id)),
-            finished,
-        ).run(items, workers or self.request.parallel, collector)
+        if items:
+            Pool(
+                self.launcher,
+                assignment,
+                lambda item: replay(item.id, item.kind, self.request.invocation, self.settings),
+                lambda item: started(events.Started(item=item.id)),
+                finished,
+                may_fork,
+                self.restore,
+            ).run(items, self.request.parallel if parallel else 1, collector)
+
+    def job(self, tree: Path, *, watched: bool) -> Job:
+        return Job(
+            folder=tempfile.mkdtemp(prefix="", dir=self.launcher.folder),
+            tree=str(tree),
+            packages=self.patch.pins().packages,
+            seed=self.settings.seeds[0],
+            shard=self.settings.shard,
+            changes=self.changes if watched else None,
+        )
+
+    def follow_the_lead_of(self, own: Journal) -> None:
+        self.xdist_workers, self.random_seed = own.workers, own.opened and own.opened.random_seed
+        # Our workers are not pytest-xdist's, so they run at once only where nothing depends on that.
+        is_directed = any(closed.directs_workers for closed in own.closings)
+        self.request = replace(self.request, parallel=1 if is_directed else max(1, own.workers))
+
+    def replay_test(self, test: str) -> events.Failure:
+        return replay(test, "test", self.request.invocation, self.settings)
+
+    def session(
+        self,
+        tree: Checkout,
+        repeat: Repeat,
+        *arguments: str,
+        watched: bool = False,
+        variables: Mapping[str, str] | None = None,
+    ) -> Journal:
+        """The user's command, as a real pytest session in a copy."""
+        assignment, job = self.assignment(tree), self.job(tree.folder, watched=watched)
+        if repeat.sequences is not None:
+            job.shard = (1, 1)
+        job.repeat = replace(
+            repeat,
+            uses_xdist=bool(self.xdist_workers),
+            random_seed=self.random_seed,
+            pins=msgspec.json.encode(assignment.pins).decode(),
+            outputs_since=self.own_run_began,
+        )
+        journal = Journal(Path(job.folder), self.replay_test)
+        self.restore()
+        assignment = structs.replace(assignment, environment={**assignment.environment, **(variables or {})})
+        run_in_a_copy(assignment, job, journal, *arguments)
+        for closed in journal.closings:
+            self.launcher.endings.append(Ending(str(tree.folder), msgspec.json.decode(closed.audit, type=events.Audit)))
+        for line in journal.lines:
+            if line.failure:
+                require_room(self.launcher.folder, line.failure.message)
+        if not self.request.debug:
+            shutil.rmtree(job.folder, ignore_errors=True)
+        return journal
+
+    def sessions_until_done(self, tree: Checkout, repeat: Repeat, *, watched: bool = False) -> Journal:
+        """A test that ends its process does not keep the others from running."""
+        first = journal = self.session(tree, repeat, watched=watched)
+        while journal.lines and (journal.crashed_in_a_test or journal.hung_test or journal.exit_code == 2):
+            ended, there = {line.id for line in first.lines}, set(journal.listed.tests if journal.listed else ())
+            rest = [[test for test in one if test not in ended and test in there] for one in repeat.sequences or ()]
+            if not any(rest):
+                break
+            journal = self.session(tree, replace(repeat, sequences=list(filter(None, rest))), watched=watched)
+            first.add(journal)
+        return first
+
+    @functools.cached_property
+    def names(self) -> Names:
+        return Names(self.patch.folder, self.patch.entries)
+
+    @functools.cached_property
+    def edits(self) -> list[Edit]:
+        return list(edits_between(self.parent, self.patch, self.names))
+
+    @functools.cached_property
+    def changes(self) -> Changes:
+        """What a session watches for. An edited test is known by its name, so the functions of test modules are not."""
+        layout, files = Layout([], SpecRules()), [edit.path for edit in self.edits if edit.is_file]
+        functions: dict[str, dict[int, str]] = {path: {} for path in files if path.endswith(".py")}
+        for edit in self.edits:
+            if edit.is_function and edit.aspects & {"header", "body"} and not layout.is_test_module(edit.path):
+                functions[edit.path] |= {unit.lines[0]: edit.id for unit in edit.new if unit.kind == "function"}
+        one_sided = [path for path in files if path not in self.parent.entries or path not in self.patch.entries]
+        return Changes(functions=functions, files=files, added_or_removed=one_sided)
+
+    def id_of(self, path: str) -> str:
+        """A file of the tree, as the ids of tests name it."""
+        return posixpath.relpath(f"/{path}", f"/{self.patch.project}")
+
+    def edit_of_test(self, test: str) -> str | None:
+        module, _, name = test.partition("[")[0].partition("::")
+        own = f"{posixpath.normpath(posixpath.join(self.patch.project, module))}::{name.replace('::', '.')}"
+        return own if own in self._edited_functions else None
+
+    @functools.cached_property
+    def _edited_functions(self) -> set[str]:
+        return {edit.id for edit in self.edits if edit.is_function and edit.aspects & {"header", "body"}}
 
     def until(self, deadline: float) -> "Trees":
         """The same, with workers that are given up at that time."""
-        return replace(self, launcher=replace(self.launcher, deadline=deadline))
+        limited = copy.copy(self)
+        limited.launcher = replace(self.launcher, deadline=deadline)
+        return limited
 
     def seeds_of(self, planned: PlannedProperty, seeds: Iterable[int] | None = None) -> list[RunItem]:
         return [
-            RunItem(id=Seeded(planned.id, seed).item_id, kind="property", property_id=planned.id, seed=seed)
+            RunItem(
+                id=Seeded(planned.id, seed).item_id,
+                kind="property",
+                property_id=planned.id,
+                seed=seed,
+                state=f"{seed} {planned.id}" if planned.id in self.earlier_tests else str(seed),
+                after=self.earlier_tests.get(planned.id, []),
+            )
             for seed in ((planned.seeds or self.settings.seeds) if seeds is None else seeds)
         ]
 
@@ -189,12 +339,14 @@ class Side:
             one for one in added if not (one.endswith((".py", ".pyi", ".md", ".rst")) or identity.is_native_source(one))
         ]
 
-    def note_how_its_workers_ended(self, trees: Trees) -> None:
+    @functools.cached_property
+    def checks(self) -> set[str]:
+        """Its benchmarks and properties, in all shards."""
+        return {one.id for one in (*self.collected.plan.properties, *self.collected.plan.benchmarks)}
+
+    def note_its_imports(self, trees: Trees) -> None:
         own = {str(one.folder) for one in (self.checkout, *trees.mixtures) if one.side == self.checkout.side}
-        endings = trees.launcher.endings
-        for ending in [one for one in endings if one.failure and one.tree == str(self.checkout.folder)][:1]:
-            self.emit(events.SessionFailure(message=ending.failure))
-        self.emit(merged([one.audit for one in endings if one.tree in own]))
+        self.emit(merged([one.audit for one in trees.launcher.endings if one.tree in own]))
 
 
 def configuration_of(checkout: Checkout, invocation: Invocation) -> Path | None:

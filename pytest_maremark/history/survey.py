@@ -19,6 +19,7 @@ from .readings import Question, Reading
 from .search import Asking, BreakSearch, StepSearch, first_that_runs
 
 _BROKEN = ("regression", "witness_mismatch", "invalid", "new_test_failed", "new_property_failed")
+_NO_NEWS = ("stable_miss", "already_failing", "settings_changed", "parent_collection_failed")
 
 
 def survey(line: Line, request: Request) -> History:
@@ -49,7 +50,7 @@ class _Survey:
         self._drive([*searches, *((name, self._of_break(one, start, ends)) for name, one in broken.items())])
         for one in decision.blocking:
             # What fails alike at both ends did not break here, and every commit ran under one set of settings.
-            is_no_news = one.reason in ("stable_miss", "settings_changed", "parent_collection_failed")
+            is_no_news = one.reason in _NO_NEWS
             if not (is_no_news or one.id in benchmarks or one.id in broken):
                 self.rulings.add(one.decision)
                 self.notes.append(f"{one.reason} of {one.id}, between the ends: {one.detail}".removesuffix(": "))

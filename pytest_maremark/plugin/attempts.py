@@ -1,14 +1,10 @@
 """One run of one item, from its first phase to the events that it leaves."""
 
 import contextlib
-import os
 import random
 import sys
-import tempfile
-from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
@@ -19,14 +15,14 @@ from ..experiment.seeds import seeded_entropy
 from ..experiment.study import Subject
 from ..properties.examples import example_of
 from ..properties.items import Inquiry
-from ..properties.witness import witnesses
 from ..record import events
 from ..record.events import AnyEvent, Event, calls_in, command_of
 from ..record.protocol import SUITE_ERROR_RATE
-from ..record.text import clip, printable, show_error, without_addresses
+from ..record.text import clip, printable, show_error
 from ..spec.overlay import why_a_name_is_missing
 from . import pytest_private
 from .context import Context, as_usage_error, context_of
+from .failures import account_of, alike_in_both_trees, witnesses_in
 from .kinds import SEEDED, is_benchmark, is_compat, is_property, kind_of, seed_of
 
 _EVENTS = "maremark_events"
@@ -90,7 +86,7 @@ class Attempt:
     assertions: dict[str, bool] = field(default_factory=dict)
     calls_passed: list[bool] = field(default_factory=list)
     """For each subtest, and then for the test itself."""
-    failed_subtests: list[str] = field(default_factory=list)
+    account: str = ""
     served_us: list[float] = field(default_factory=list)
     """The times that a worker gave to the controller, which records them."""
     rerun: Repeater | None = None
@@ -146,7 +142,6 @@ class Items:
     def __init__(self, context: Context) -> None:
         self.context = context
         self._pinned: list[Any] | None = None
-        self._attempt: Attempt | None = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection(self) -> Generator[None, object, object]:
@@ -185,7 +180,7 @@ class Items:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
         # Answering this hook first is what keeps rerun plugins from turning a failure green.
-        attempt = self._attempt = item.stash[ATTEMPT] = Attempt(item, self.context, item.stash.get(TASK, Task()))
+        attempt = item.stash[ATTEMPT] = Attempt(item, self.context, item.stash.get(TASK, Task()))
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         with contextlib.ExitStack() as stack:
             if kind_of(item) != "test":
@@ -200,13 +195,7 @@ class Items:
                 pytest_private.run_once(item, nextitem)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         del item.stash[ATTEMPT]
-        self._attempt = None
         return True
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if self._attempt and report.failed and hasattr(report, "context"):  # only a subtest's report has its name
-            label = str(report.head_line).removeprefix(report.location[2]).strip()
-            self._attempt.failed_subtests.append(clip(_alike_in_both_trees(label, self.context.root), 200))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -220,6 +209,8 @@ class Items:
             attempt.calls_passed.append(report.passed and not hasattr(report, "wasxfail"))
         if report.failed or (call.excinfo and not report.skipped):
             attempt.errors.append(call.excinfo.value if call.excinfo else AssertionError(report.longreprtext))
+            if self.context.pool_file and SEEDED in item.stash and not attempt.account:
+                attempt.account = account_of(report, self.context.root)
             self._add_command(item, report)
         elif hasattr(report, "wasxfail"):
             # Also when it happened to pass: a test that is allowed to fail vouches for nothing.
@@ -251,28 +242,20 @@ def _own_id(item: pytest.Item) -> str:
 
 def _failure_of(attempt: Attempt) -> tuple[str | None, events.Failure | None]:
     item, root = attempt.item, attempt.context.root
-    name = getattr(item, "originalname", item.name)
-    found = {one.key: one for error in attempt.errors for one in witnesses(error, root, name)}
+    found = {one.key: one for error in attempt.errors for one in witnesses_in(error, item, root)}
     if not found:
         return None, None
     (witness, *others), failure = found, attempt.context.replay(_own_id(item), kind_of(item))
     failure.where, failure.message, failure.other_witnesses = clip(found[witness].where), found[witness].message, others
-    failure.message = _alike_in_both_trees(failure.message + why_a_name_is_missing(attempt.errors[0]), root)
+    failure.account = attempt.account
+    failure.message = alike_in_both_trees(failure.message + why_a_name_is_missing(attempt.errors[0]), root)
     return witness, failure
-
-
-def _alike_in_both_trees(text: str, root: Path) -> str:
-    return without_addresses(text).replace(f"{root}{os.sep}", "").replace(tempfile.gettempdir(), "<temporary>")
 
 
 def _test_events(attempt: Attempt) -> list[Event]:
     name = attempt.item.nodeid
     if attempt.errors:
         witness, failure = _failure_of(attempt)
-        if failure and attempt.failed_subtests:
-            # A test goes on after a subtest fails, so an old failure must not stand for a new one.
-            counts = Counter(attempt.failed_subtests)
-            failure.other_witnesses += [f"{events.SUBTEST}{n}#{one}" for one in counts for n in range(counts[one])]
         return [events.Test(id=name, status="fail", witness=witness, failure=failure)]
     if attempt.skipped or not attempt.calls_passed:
         kind, reason = attempt.skipped or ("skipped", "its body never ran")

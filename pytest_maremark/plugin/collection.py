@@ -1,7 +1,7 @@
 """Choosing the items of a run: benchmarks, and one item for each seed of each property."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Generator
 
 import pytest
@@ -10,9 +10,9 @@ from ..properties.items import Seeded
 from . import pytest_private
 from .context import Context
 from .kinds import SEEDED, is_property, kind_of
+from .naming import SteadyNames
 
 _NAMES_A_SEED = re.compile(r"(?P<stem>.*)(?P<joint>[\[-])seed=(?P<seed>\d+)\]", re.DOTALL)
-_ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,}")
 
 
 class Seeding:
@@ -42,13 +42,10 @@ class Seeding:
         return report
 
     def _with_steady_names(self, nodes: list[pytest.Item | pytest.Collector]) -> list[pytest.Item | pytest.Collector]:
-        """An id that holds the tree's path or an address would differ between the sides."""
-        steady, uses = [], Counter[str]()
+        steady, names = [], SteadyNames(str(self.context.root))
         for node in nodes:
-            name = _ADDRESS.sub("<address>", node.name.replace(str(self.context.root), "<tree>"))
-            if isinstance(node, pytest.Function) and name != node.name:
-                uses[name] += 1
-                node = pytest_private.renamed_copy(node, name if uses[name] == 1 else f"{name[:-1]}-{uses[name]}]")
+            if isinstance(node, pytest.Function) and "<" in (name := names.of(node.name)) and name != node.name:
+                node = pytest_private.renamed_copy(node, name)
             steady.append(node)
         return steady
 

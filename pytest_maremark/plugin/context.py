@@ -106,8 +106,10 @@ def _words(config: pytest.Config) -> list[str]:
     return [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *map(str, config.invocation_params.args)]
 
 
-def invocation_of(config: pytest.Config) -> Invocation:
+def invocation_of(config: pytest.Config, is_a_path: Callable[[str], bool] = lambda word: True) -> Invocation:
+    """Without conftest.py, the value of an option that it declares looks like a path."""
     options, folder = command_line(config), config.invocation_params.dir
+    options.file_or_dir = list(filter(is_a_path, options.file_or_dir))
     overrides = dict(text.partition("=")[::2] for text in options.override_ini or ())
     given = {name: getattr(options, f"maremark_{name}") or overrides.get(f"maremark_{name}") for name in OPTIONS}
     given["with_"] = "\n".join(given["with_"] or ()) or None

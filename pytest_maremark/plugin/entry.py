@@ -1,5 +1,7 @@
 """Options and fixtures. Everything else is imported when a run needs it. PYTEST_DONT_REWRITE"""
 
+import argparse
+import contextlib
 import sys
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
@@ -9,6 +11,7 @@ import pytest
 from ..settings import OPTIONS, flag_of, mode_of
 from . import hookspecs
 from .compat import stand_ins
+from .hookspecs import WORKER
 
 if TYPE_CHECKING:
     from .bench import Bench
@@ -28,6 +31,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--maremark-history", metavar="OLD..NEW", help="find the commits that changed a time, or broke a check"
     )
+    group.addoption("--maremark-session", help=argparse.SUPPRESS)
     for name, option in OPTIONS.items():
         form: dict[str, Any] = (
             {"metavar": option.metavar} if option.metavar else {"action": "store_const", "const": "true"}
@@ -39,32 +43,42 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _is_asked_for(options: Any) -> bool:
-    return mode_of(options) is not None
+    """A session that the gate watches has its flags, but is otherwise plain pytest."""
+    return mode_of(options) is not None and not options.maremark_session
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None]:
+    __tracebackhide__ = True
     stand_ins.stand_in_for_modules(early_config)
-    if _is_asked_for(early_config.known_args_namespace):
+    options, starting = early_config.known_args_namespace, contextlib.ExitStack()
+    if _is_asked_for(options) and mode_of(options) != "maremark" and not early_config.pluginmanager.has_plugin(WORKER):
+        from .controlling import take_control
+
+        starting.enter_context(take_control(early_config, parser, args))  # in a fork, this makes it a session
+    elif _is_asked_for(options):
         from . import startup
 
-        with startup.loading_conftests(early_config, parser, args):
-            yield
-    else:
+        startup.prepare(early_config)
+    if options.maremark_session:
+        from .session import starting_session
+
+        starting.enter_context(starting_session(early_config, options.maremark_session))
+    with starting:
         yield
         stand_ins.declare_missing(early_config, parser)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
-    if config.option.help or config.option.version:
+    if config.option.help or config.option.version or config.option.maremark_session:
         return None
     if _is_asked_for(config.option):
-        from . import startup
+        from . import modes
 
-        return startup.main(config)
+        return modes.main(config)
     stand_ins.refuse_unhonoured(config, measures=False, ours=False)
     for argument in config.invocation_params.args:
         name = str(argument).partition("=")[0]
@@ -80,7 +94,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "maremark(margin, protocol, scale, timer, memory): a benchmark's options; makes any other test a property",
     )
-    stand_ins.configure(config, ours=_is_asked_for(config.option))
+    stand_ins.configure(config, ours=mode_of(config.option) is not None)
     if _is_asked_for(config.option) or any("seed=" in argument for argument in config.args):
         from . import startup
 

@@ -29,9 +29,10 @@ from ..trees.checkouts import Source
 from ..trees.parents import find_parent
 from . import pytest_private
 from .compat import saved_runs
-from .context import command_line, invocation_of, listener_of, settings_of
-from .inheritance import MADE_AT_START
+from .context import command_line, invocation_of, settings_of
+from .controlling import CONTROL
 from .local_timing import loop_of
+from .own_run import OwnRun
 
 
 def _scoring(config: pytest.Config) -> tuple[Scorer, Outputs]:
@@ -55,15 +56,17 @@ def against(config: pytest.Config) -> int:
     revision = config.option.maremark_against
     parent = find_parent(source.repository, "HEAD" if revision is None else revision, os.environ)
     request = _request(config, source, Path(config.option.maremark_out or new_name(config.rootpath)), scorer, progress)
+    own_run = OwnRun(config)
     try:
         with system.signals_as_interrupts():
-            scored = compare(parent, None, request)
+            scored = compare(parent, None, dataclasses.replace(request, own_run=own_run))
     except KeyboardInterrupt:
         raise CannotRun("the run was interrupted") from None
     finally:
         progress.clear()
     shard = request.invocation.settings.get("shard")
     outputs.decision = outputs.decision or (None if shard else str(_from_here(request.out) / "decision.json"))
+    outputs.follows_pytest = own_run.has_run
     code = outputs.write(scored)
     if os.environ.get("GITHUB_ACTIONS") == "true":
         say(annotations(scored.decision, source.repository, source.project))
@@ -113,16 +116,22 @@ def _from_here(path: Path) -> Path:
 def _request(config: pytest.Config, source: Source, out: Path, scorer: Scorer, progress: Progress) -> Request:
     return Request(
         source=source,
-        invocation=invocation_of(config),
+        invocation=invocation_of(config, lambda word: _looks_like_a_path(config, word)),
+        invocation_with=lambda paths: invocation_of(config, paths.__contains__),
+        with_hooks=config.stash[CONTROL].plugins.loaded,
         out=out,
         scorer=scorer,
         progress=progress,
         parallel=_parallel(config),
         measure=loop_of(config),
-        listener=listener_of(config),
-        made_at_start=config.stash[MADE_AT_START],
+        listener=config.stash[CONTROL].plugins.hear,
         debug=bool(config.option.debug),
     )
+
+
+def _looks_like_a_path(config: pytest.Config, word: str) -> bool:
+    path = word.partition("::")[0]
+    return config.option.pyargs or path.endswith(".py") or (config.invocation_params.dir / path).exists()
 
 
 def _source(config: pytest.Config) -> Source:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import inspect
-import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -23,6 +22,7 @@ from ..spec.closures import Closure, Effort, SpecIndex, SpecSource
 from ..trees import git
 from . import pytest_private
 from .context import Context
+from .failures import load_error_in
 from .kinds import SEEDED, is_benchmark, is_hypothesis, kind_of, options_of
 from .traces import imported_modules
 
@@ -112,11 +112,4 @@ def capture_environment(config: pytest.Config) -> environment.Environment:
 
 
 def collection_error(report: pytest.CollectReport) -> CollectionError:
-    lines = report.longreprtext.splitlines() or [""]
-    # The last traceback's exception: a syntax error's source comes before it, and a long message's rest after.
-    marked = itertools.dropwhile(lambda line: not line.startswith("E "), reversed(lines))
-    block = [line[1:].strip() for line in itertools.takewhile(lambda line: line.startswith("E "), marked)][::-1]
-    named = block[-1:] if block and block[0].startswith('File "') else block
-    unmarked = " ".join(lines[:-1]) if lines[-1].startswith("HINT") else lines[-1]
-    last = (named[0] if named else unmarked).replace(f"({os.getcwd()}{os.sep}", "(")
-    return CollectionError(module=clip(report.nodeid), message=clip(last, 300))
+    return CollectionError(module=clip(report.nodeid), message=load_error_in(report))

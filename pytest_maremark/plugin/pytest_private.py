@@ -36,6 +36,10 @@ def tear_down(session: pytest.Session, *, keeping_for: pytest.Item | None) -> No
         session._setupstate.teardown_exact(keeping_for)
 
 
+def is_raised_by_a_marker(skip: BaseException) -> bool:
+    return bool(getattr(skip, "_use_item_location", False))
+
+
 def declared_flags(parser: pytest.Parser) -> set[str]:
     return {name for group in (*parser._groups, parser._anonymous) for one in group.options for name in one.names()}
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from ..experiment.work import codes_in
+from ..session.codes import codes_in
 from . import pytest_private
 
 _HELPER_DEPTH = 4

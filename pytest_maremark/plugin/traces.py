@@ -3,12 +3,11 @@
 import contextlib
 import os
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import pytest
 
-from ..reach.probes import Place
 from ..reach.tracing import Trace, Tracer
 from .references import hidden_in
 
@@ -16,17 +15,14 @@ from .references import hidden_in
 class SessionTracer:
     def __init__(self, tree: str) -> None:
         self.tracer = Tracer(tree)
-        self.untraced = [name for name, file in imported_modules().items() if file.startswith(tree + os.sep)]
+        if any(file.startswith(tree + os.sep) for file in imported_modules().values()):
+            self.tracer.note_unknown()  # what these modules ran as they were imported
         self._fixtures: dict[str, Trace] = {}
         self._set_up: list[str] | None = None
-        self._has_probes: bool | None = None
 
     @contextlib.contextmanager
-    def of_item(self, item: pytest.Item, *, traced: bool, probes: Sequence[Place] | None) -> Iterator[Trace]:
+    def of_item(self, item: pytest.Item, *, traced: bool, calls: bool) -> Iterator[Trace]:
         self._set_up = []
-        if probes is not None and self._has_probes is None:
-            self._has_probes = self.tracer.probe(probes)
-        calls = probes is None or not self._has_probes
         with self.tracer.scope() as trace, self.tracer.running(calls=calls) if traced else contextlib.nullcontext():
             yield trace
         fetched = hidden_in(item).fixtures if isinstance(item, pytest.Function) else ()

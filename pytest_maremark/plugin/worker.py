@@ -5,6 +5,7 @@ import collections
 import contextlib
 import functools
 import gc
+import itertools
 import os
 import socket
 import sys
@@ -22,6 +23,7 @@ from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
 from ..record import events
 from ..record.text import show_error
+from ..session.job import module_of
 from ..spec.configuration import read_deciding_settings, read_gate_settings, read_whole_configuration
 from ..workers import messages
 from ..workers.batches import BatchServer
@@ -30,11 +32,14 @@ from ..workers.interpreter import safe_preloads
 from ..workers.messages import Assignment, Job
 from .attempts import TASK, Attempt, Task, events_in
 from .context import context_of
+from .forks import can_be_forked, forked
+from .hookspecs import WORKER, files_with_our_hooks
 from .kinds import SEEDED, kind_of, options_of
 from .local_timing import compare_here, finish
+from .naming import Named
 from .planning import capture_environment, collection_error, make_plan, relative, source_of
 from .pytest_private import OWN_MODULES, tear_down
-from .startup import WORKER
+from .repeating import keep_out_of_the_users_way
 from .traces import SessionTracer, imported_modules
 from .uncollected import TALLY
 
@@ -55,6 +60,10 @@ def work(job: Job, index: int) -> NoReturn:
         os.chdir(assignment.folder)
         os.environ.update(assignment.environment)
         os.environ["PWD"] = assignment.folder
+        if assignment.lane[1] > 1:  # before any settings are imported, as under pytest-xdist
+            lane, count = assignment.lane
+            os.environ.update(PYTEST_XDIST_WORKER=f"gw{lane}", PYTEST_XDIST_WORKER_COUNT=str(count))
+        system.accept_stop_signal()
         tempfile.tempdir = os.environ["TMPDIR"] = assignment.workspace
         if sys.dont_write_bytecode:  # the next process starts much sooner with it
             sys.dont_write_bytecode, sys.pycache_prefix = False, assignment.bytecode
@@ -88,7 +97,7 @@ class WorkerSession:
         self._events: list[events.AnyEvent] = []
         self._traces: SessionTracer | None = None
         self._collecting = contextlib.ExitStack()
-        self._named: list[tuple[str, str]] = []
+        self._named: Named | None = None
 
     def start_tracing(self) -> list[SessionTracer]:
         if self.assignment.traces == "nothing":
@@ -100,11 +109,9 @@ class WorkerSession:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
-        """Switch off whatever would drop lines, wait for a person, or write over the controller's files."""
-        self._distribution = getattr(config.option, "dist", "no")
-        off = {"numprocesses": 0, "maxfail": 0, "usepdb": False, "trace": False, "xmlpath": None, "lf": False}
-        off |= {"stepwise": False, "looponfail": False, "htmlpath": None, "report_log": None}
-        vars(config.option).update(off, basetemp=os.path.join(self.assignment.workspace, "pytest"))
+        assignment = self.assignment
+        keep_out_of_the_users_way(config, assignment.pins.tree, assignment.workspace, assignment.outputs_since)
+        vars(config.option).update(numprocesses=0, basetemp=os.path.join(assignment.workspace, "pytest"))
         return (yield)
 
     @pytest.hookimpl(tryfirst=True, optionalhook=True)
@@ -114,24 +121,14 @@ class WorkerSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
-        config = session.config
-        if self.assignment.only is not None:
-            wanted = [str(config.rootpath / name.partition("::")[0]) for name in self.assignment.only]
-        elif self.assignment.tolerant and not config.option.pyargs:
-            wanted = config.args
-        else:
-            return
-        # The other tree may have files and tests that this one lacks, which is no error here.
-        parts = [argument.partition("::") for argument in wanted]
-        self._named = [(os.path.abspath(path), name) for path, _, name in parts if os.path.exists(path)]
-        config.args = list(dict.fromkeys(path for path, _ in self._named))
+        config, assignment = session.config, self.assignment
+        if assignment.only is not None and not assignment.collects_all:
+            self._named = Named(config, [str(config.rootpath / module_of(name)) for name in assignment.only])
+        elif assignment.tolerant and not config.option.pyargs:
+            self._named = Named(config, config.args)
 
     def _is_named(self, item: pytest.Item) -> bool:
-        own = [one.partition("::")[2] for one in (item.nodeid, item.stash.get(SEEDED, (item.nodeid,))[0])]
-        return any(
-            item.path.is_relative_to(path) and (not name or name in own or own[0].startswith((f"{name}::", f"{name}[")))
-            for path, name in self._named
-        )
+        return not self._named or self._named.selects(item, item.stash.get(SEEDED, (item.nodeid,))[0])
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if self._serving:
@@ -147,31 +144,10 @@ class WorkerSession:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self._collecting.close()
-        filtered = any(name for _, name in self._named)
-        items = {item.nodeid: item for item in session.items if not filtered or self._is_named(item)}
+        items = {item.nodeid: item for item in session.items if self._is_named(item)}
         self.channel.send(self._collected(session.config, list(items.values())))
         self._serving = True
-        while isinstance(request := self.channel.receive(), messages.RunItem | messages.TearDown):
-            if isinstance(request, messages.TearDown):
-                tear_down(session, keeping_for=None)
-                self.channel.send(request)
-                continue
-            self._events = []
-            trace = None
-            if item := items.get(request.id):
-                tear_down(session, keeping_for=item)  # the item that was announced may have been decided since
-                with (
-                    self._traces.of_item(item, traced=request.traced, probes=request.probes)
-                    if self._traces
-                    else contextlib.nullcontext() as trace
-                ):
-                    self._run(request, item, items.get(request.next_id or ""))
-            elif request.kind == "benchmark":
-                errors = [one.message for one in self._errors if one.hides(request.id)]
-                reason = errors[0] if errors else "it is not collected there"
-                self._events.append(events.Benchmark(case=request.id, status="fail", reason=reason))
-            statements = self._traces.tracer.take_statements() if self._traces else {}
-            self.channel.send(messages.Finished(self._events, trace, statements))
+        self._serve(session, items)
         self.finishing = True
         # The items have had their say, so any other status is set by the project's own hooks.
         session.testsfailed, session.testscollected = 0, session.testscollected or 1
@@ -180,9 +156,58 @@ class WorkerSession:
         gc.freeze()  # pytest's last collections would take longer than most of the work
         return True
 
+    def _serve(self, session: pytest.Session, items: dict[str, pytest.Item]) -> None:
+        while True:
+            match self.channel.receive():
+                case messages.RunItem() as request:
+                    self.channel.send(self._answer(request, session, items))
+                case messages.TearDown() as request:
+                    tear_down(session, keeping_for=None)
+                    self.channel.send(request)
+                case messages.Fork() as request:
+                    with forked(self.assignment.workspace) as is_the_fork:
+                        if is_the_fork:
+                            self._serve_as_a_fork(session, items)
+                case _:
+                    return
+
+    def _serve_as_a_fork(self, session: pytest.Session, items: dict[str, pytest.Item]) -> None:
+        self.channel.send(messages.Fork())
+        try:
+            self._serve(session, items)
+        except Exception as error:
+            self.channel.send(messages.Crashed(show_error(error)))
+            raise
+        finally:
+            tear_down(session, keeping_for=None)
+        self.channel.send(messages.Join(self.assignment.pins.audit()))
+
+    def _answer(
+        self, request: messages.RunItem, session: pytest.Session, items: dict[str, pytest.Item]
+    ) -> messages.Finished:
+        trace, item = None, items.get(request.id)
+        earlier = [items[name] for name in request.after if name in items]
+        for test, following in itertools.pairwise([*earlier, item]):
+            assert test is not None
+            self._run(messages.RunItem(id=test.nodeid, kind="test"), test, following)
+        self._events = []
+        if item:
+            tear_down(session, keeping_for=item)  # the item that was announced may have been decided since
+            with (
+                self._traces.of_item(item, traced=request.traced, calls=request.traces_calls)
+                if self._traces
+                else contextlib.nullcontext() as trace
+            ):
+                self._run(request, item, items.get(request.next_id or ""))
+        elif request.kind == "benchmark":
+            errors = [one.message for one in self._errors if one.hides(request.id)]
+            reason = errors[0] if errors else "it is not collected there"
+            self._events.append(events.Benchmark(case=request.id, status="fail", reason=reason))
+        return messages.Finished(self._events, trace, self._traces.tracer.take_statements() if self._traces else {})
+
     def _run(self, request: messages.RunItem, item: pytest.Item, following: pytest.Item | None) -> None:
-        index, count = request.lane
-        if count > 1 and not hasattr(item.config, "workerinput"):  # fixtures name their databases by these
+        index, count = self.assignment.lane
+        if count > 1 and not hasattr(item.config, "workerinput"):  # plugins would take it for their cue at the start
             identity = {
                 "workerid": f"gw{index}",
                 "workercount": count,
@@ -190,7 +215,6 @@ class WorkerSession:
             }
             # The flaky plugin adds to an entry that it makes only if it is set up in an xdist worker.
             vars(item.config).update(workerinput=identity, workeroutput=collections.defaultdict(str))
-            os.environ.update(PYTEST_XDIST_WORKER=f"gw{index}", PYTEST_XDIST_WORKER_COUNT=str(count))
         self._ran_checks |= not request.timed
         timing = functools.partial(self._time_for_controller, request) if request.timed else None
         item.stash[TASK] = Task(
@@ -206,27 +230,20 @@ class WorkerSession:
     def _first_pass(self, items: Sequence[pytest.Item]) -> Iterator[messages.RunItem]:
         for item in items:
             name, seed = item.stash.get(SEEDED, ("", 0))
-            if not name or seed == self.assignment.settings.seeds[0]:
-                yield messages.RunItem(
-                    id=item.nodeid, kind=kind_of(item), property_id=name, seed=seed, group=self._group(item)
-                )
-
-    def _group(self, item: pytest.Item) -> str:
-        """As pytest-xdist's `--dist` keeps items together."""
-        if self._distribution == "loadgroup":
-            return ",".join(sorted(str(one.args or one.kwargs) for one in item.iter_markers("xdist_group")))
-        return item.nodeid.partition("::")[0] if self._distribution in ("loadfile", "loadscope") else ""
+            if kind_of(item) == "benchmark" or (name and seed == self.assignment.settings.seeds[0]):
+                yield messages.RunItem(id=item.nodeid, kind=kind_of(item), property_id=name, seed=seed)
 
     def _collected(self, config: pytest.Config, items: Sequence[pytest.Item]) -> messages.Collected:
         context, pins = context_of(config), self.assignment.pins
         collected = messages.Collected(errors=self._errors, audit=pins.audit())
+        collected.can_fork = can_be_forked(self.assignment.workspace)
         if self._traces and self.assignment.only is None:
-            collected.statements, collected.untraced = self._traces.tracer.take_statements(), self._traces.untraced
+            collected.statements = self._traces.tracer.take_statements()
         if self.assignment.only is None:
             collected.imported = imported_modules()
             collected.order = list(self._first_pass(items))
             collected.whole_configuration = read_whole_configuration(config.inipath)
-            collected.marked_flaky = [item.nodeid for item in items if item.get_closest_marker("flaky")]
+            collected.hook_files = files_with_our_hooks(config, pins.tree)
             tally = config.stash[TALLY]
             collected.notes = list(filter(None, (tally.why_nothing_is_timed(items), tally.what_is_not_run())))
             collected.plan = make_plan(context, items)

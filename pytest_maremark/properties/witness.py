@@ -6,14 +6,16 @@ The id survives line shifts, reformatting, message edits, a renamed test and ano
 import ast
 import copy
 import functools
+import hashlib
 import itertools
+import json
 import linecache
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, TracebackType
 from typing import NamedTuple
 
-from ..record.text import digest, show_error
+from ..record.text import show_error
 
 _OWN_FOLDER = Path(__file__).parents[1]
 
@@ -43,7 +45,8 @@ def witnesses(error: BaseException, root: Path, test_name: str) -> list[Witness]
         identity = [_identity(site, test_name) for site in chosen]
         if example := getattr(getattr(leaf, "example", None), "source", None):  # a doctest has no frame of its own
             identity = [[example]]
-        key = f"{type(leaf).__qualname__}#{digest(identity)[:12]}"
+        text = json.dumps(identity, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+        key = f"{type(leaf).__qualname__}#{hashlib.sha256(text).hexdigest()[:12]}"
         where = f"{inside[-1].path}::{inside[-1].code.co_qualname}" if inside else ""
         found[key] = Witness(key, where, show_error(leaf, 300), _statement(inside[-1])[0] if inside else "")
     return sorted(found.values())
@@ -88,6 +91,7 @@ def _parse(source: str) -> ast.Module | None:
         return None
 
 
+@functools.lru_cache(maxsize=1024)
 def _statement(site: _Site) -> tuple[str, int]:
     """The statement without its message, and its ordinal among identical ones in its function."""
     module = _parse("".join(linecache.getlines(site.code.co_filename)))

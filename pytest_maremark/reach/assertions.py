@@ -10,8 +10,8 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-from ..experiment.work import codes_in
 from ..record.text import clip
+from ..session.codes import codes_in
 from ..spec import syntax
 from ..spec.helpers import is_check
 

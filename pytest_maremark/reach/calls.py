@@ -5,25 +5,30 @@ import sys
 from types import CodeType
 
 if sys.version_info >= (3, 12):
-    _TOOL_ID = 4  # none of those that Python reserves for debuggers, coverage and profilers
+    from ..session.monitoring import claim_tool_id
 
     class Calls:
         def __init__(self) -> None:
             self._seen: list[CodeType] = []
-            sys.monitoring.use_tool_id(_TOOL_ID, "maremark")
+            self._tool = claim_tool_id()
             for event in (sys.monitoring.events.PY_START, sys.monitoring.events.PY_RESUME):
-                sys.monitoring.register_callback(_TOOL_ID, event, self._note)
+                if self._tool is not None:
+                    sys.monitoring.register_callback(self._tool, event, self._note)
 
         def _note(self, code: CodeType, offset: int) -> object:
             self._seen.append(code)
             return sys.monitoring.DISABLE
 
         def start(self) -> None:
-            sys.monitoring.set_events(_TOOL_ID, sys.monitoring.events.PY_START | sys.monitoring.events.PY_RESUME)
-            sys.monitoring.restart_events()
+            if self._tool is not None:
+                sys.monitoring.set_events(self._tool, sys.monitoring.events.PY_START | sys.monitoring.events.PY_RESUME)
+                sys.monitoring.restart_events()
 
         def stop(self) -> list[CodeType] | None:
-            sys.monitoring.set_events(_TOOL_ID, 0)
+            """None if other tools have taken every id."""
+            if self._tool is None:
+                return None
+            sys.monitoring.set_events(self._tool, 0)
             seen, self._seen = self._seen, []
             return seen
 

@@ -1,5 +1,6 @@
 """What differs between two trees. Comments and layout do not."""
 
+import ast
 import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from ..record.decision import TICKET_FOLDER
 from ..trees.checkouts import Checkout
 from ..trees.dependencies import Bump
 from .names import Names
-from .units import Unit, units_of
+from .units import Function, Unit, units_of
 
 Aspect = Literal["header", "body", "annotations", "docs"]
 
@@ -32,6 +33,18 @@ class Edit:
     @property
     def is_function(self) -> bool:
         return any(unit.kind == "function" for unit in self.new)
+
+
+def is_only_the_body(edit: Edit) -> bool:
+    """Whether nothing about a function has changed that code could see without calling it."""
+
+    def outside(unit: Unit) -> object:
+        if not isinstance(unit.node, Function):
+            return unit
+        yields = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(unit.node))
+        return type(unit.node), ast.dump(unit.node.args), yields
+
+    return edit.aspects == {"body"} and list(map(outside, edit.old)) == list(map(outside, edit.new))
 
 
 def edits_between(parent: Checkout, patch: Checkout, names: Names) -> Iterator[Edit]:

@@ -4,7 +4,7 @@ import functools
 import posixpath
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..record.events import Change, ChangeKind, CheckKind, Reach
@@ -34,8 +34,6 @@ class Surroundings:
     has_build: bool
     modules_on_one_side: set[str]
     """Imported by one tree's collection alone."""
-    untraced: set[str]
-    """The project's modules that were imported before tracing began."""
 
 
 class Selection:
@@ -51,15 +49,28 @@ class Selection:
     ) -> None:
         """`paths` are the modules in which some check ran code."""
         self.around, self.edits = around, edits
-        self.graph = Graph(names, statements, [*paths, *(edit.path for edit in edits if edit.new)])
-        self._uncertain = any(trace.unknown for trace in self.graph.traces.values())
-        of_code = [edit.path for edit in edits if not edit.is_file]
-        in_use = sum(path in self.graph.imported for path in of_code)
-        self._too_many = in_use > MAX_FOLLOWED_EDITS or len(of_code) > 10 * MAX_FOLLOWED_EDITS
+        self._names, self._statements, self._paths = names, statements, paths
         self._edited = {edit.path for edit in edits if not edit.is_file}
-        self._native_text = self._read_native_sources()
-        self._spreads = [(edit, self._spread(edit)) for edit in edits]
         self._reached: set[str] = set()
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """Made only once a check is asked about, since it reads every module that was imported."""
+        return Graph(self._names, self._statements, [*self._paths, *(edit.path for edit in self.edits if edit.new)])
+
+    @functools.cached_property
+    def _uncertain(self) -> bool:
+        return any(trace.unknown for trace in self.graph.traces.values())
+
+    @functools.cached_property
+    def _too_many(self) -> bool:
+        of_code = [edit.path for edit in self.edits if not edit.is_file]
+        in_use = sum(path in self.graph.imported for path in of_code)
+        return in_use > MAX_FOLLOWED_EDITS or len(of_code) > 10 * MAX_FOLLOWED_EDITS
+
+    @functools.cached_property
+    def _spreads(self) -> list[tuple[Edit, Spread]]:
+        return [(edit, self._spread(edit)) for edit in self.edits]
 
     def _spread(self, edit: Edit) -> Spread:
         if edit.dependency:  # whatever imported it may have passed it on
@@ -84,7 +95,7 @@ class Selection:
         is_generator = around.has_build and path not in self.graph.imported and not around.is_spec(path)
         read_by_c = any(re.search(rf'"{re.escape(name)}"', self._native_text) for one in units for name in one.binds)
         imports_more = any(unit.kind == "import" for unit in units) and bool(self._foreign_modules)
-        cannot_tell = self._too_many or self._uncertain or bool(around.untraced)
+        cannot_tell = self._too_many or self._uncertain
         return cannot_tell or is_compiled or is_generator or read_by_c or imports_more
 
     @functools.cached_property
@@ -102,7 +113,8 @@ class Selection:
         one_sided = self.around.parent.entries.keys() ^ self.around.patch.entries.keys()
         return any(f"/{path}".endswith(tail) for tail in tails for path in one_sided)
 
-    def _read_native_sources(self) -> str:
+    @functools.cached_property
+    def _native_text(self) -> str:
         files = (
             self.around.patch.folder / path for path in self.around.patch.entries if identity.is_native_source(path)
         )
@@ -115,7 +127,8 @@ class Selection:
             return "native"
         return "dependency" if edit.dependency else "file"
 
-    def reach_of(self, check: str, kind: CheckKind, trace: Trace) -> Reach:
+    def reach_of(self, check: str, kind: CheckKind, trace: Trace, also_ran: Collection[str] = ()) -> Reach:
+        """`also_ran` are the changes that it ran in the user's own run."""
         units = self.graph.units_in(trace, whole_modules=True)
         ran, reached = [], []
         for edit, spread in self._spreads:
@@ -130,7 +143,7 @@ class Selection:
                     not units.isdisjoint(edit.new) if edit.aspects & {"header", "body"} else reads_any(trace, edit)
                 )
                 may_matter = trace.unknown
-            if is_seen:
+            if is_seen or edit.id in also_ran:
                 ran.append(edit.id)
             elif may_matter or spread.everywhere or not units.isdisjoint(spread.units):
                 reached.append(edit.id)
@@ -150,17 +163,18 @@ class Selection:
         changed = [(edit.id, [[one.texts[:2] for one in side] for side in (edit.old, edit.new)]) for edit in edits]
         return digest(ascii([sorted((one.id, one.texts[:2]) for one in units | named), changed, files]))
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self, run_by_tests: set[str], for_every_test: set[str]) -> Iterator[Change]:
         """Once every check has been asked about. Text that nothing reads is no change."""
-        for edit, _ in self._spreads:
+        for edit in self.edits:
             is_text = edit.path.endswith(".py") if edit.is_file else not edit.aspects & {"header", "body"}
-            if edit.id in self._reached or not is_text:
+            if edit.id in self._reached or edit.id in run_by_tests or not is_text:
                 yield Change(
                     id=edit.id,
                     kind="statement" if is_text and not edit.is_file else self._kind(edit),
                     line=edit.new[0].lines[0] if edit.new else None,
                     in_spec=self.around.is_spec(edit.path),
-                    at_import=any(self.graph.run_by.get(unit) for unit in edit.new),
+                    at_import=bool(self._statements) and any(self.graph.run_by.get(unit) for unit in edit.new),
+                    for_every_test=edit.id in for_every_test,
                 )
 
 

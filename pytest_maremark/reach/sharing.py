@@ -1,7 +1,7 @@
-"""The audit events by which a check uses something that a second copy of it would get in the way of, or find."""
+"""The audit events by which a check uses something that a second copy of it would get in the way of."""
 
 import os
-from typing import Any, Literal
+from typing import Any
 
 EVENTS = {"open", "os.mkdir", "os.rename", "sqlite3.connect", "socket.bind", "socket.connect", "fcntl.flock"}
 
@@ -20,22 +20,3 @@ def may_clash(event: str, arguments: tuple[Any, ...], temporary_folder: str) -> 
     # Each worker has a temporary folder of its own.
     is_private = name in ("", ":memory:", os.devnull) or os.path.abspath(name).startswith(temporary_folder)
     return not is_private and "__pycache__" not in name
-
-
-def lasting_file(event: str, arguments: tuple[Any, ...]) -> tuple[Literal["made", "found", "rewritten"], str] | None:
-    """What is about to happen to a file, by its real path."""
-    match event, arguments:
-        case "open", (name, _, flags):
-            makes, reads = flags & os.O_CREAT, flags & os.O_EXCL or not flags & (os.O_WRONLY | os.O_TRUNC)
-        case "os.rename", (_, name, *_):
-            makes, reads = True, False
-        case "sqlite3.connect", (name,):
-            makes = reads = True
-        case _:
-            return None
-    if not isinstance(name, str | bytes | os.PathLike):
-        return None
-    path = os.path.realpath(os.fsdecode(name))
-    if os.path.exists(path):
-        return "found" if reads else "rewritten", path
-    return ("made", path) if makes else None

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any, Literal
@@ -16,7 +16,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from .. import system
-from . import probes, sharing
+from ..session.watch import STARTS_A_PROCESS
+from . import sharing
 from .calls import Calls
 
 Readable = Literal["docs", "annotations"]
@@ -27,11 +28,10 @@ READERS: dict[Readable, set[str]] = {
     "annotations": {"__annotations__", "get_type_hints", "get_annotations", "signature", "getfullargspec"}
     | {"builds", "from_type", "infer", "singledispatch", "singledispatchmethod"},
 }
-_STARTS_A_PROCESS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system", "os.exec", "os.spawn"}
 _OPENS = {"open", "sqlite3.connect", "ctypes.dlopen", "shutil.copyfile"}
 _LISTS = {"os.listdir", "os.scandir"}
 _TAKES_A_PATH = _OPENS | _LISTS
-_AUDITED = _TAKES_A_PATH | _STARTS_A_PROCESS | sharing.EVENTS
+_AUDITED = _TAKES_A_PATH | STARTS_A_PROCESS | sharing.EVENTS
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 _TOOL = re.compile(r"pytest_maremark|-packages.(pluggy|hypothesis|xdist|.*pytest)")
 _PYTESTS_PARSER = f"{os.sep}iniconfig{os.sep}"
@@ -47,9 +47,6 @@ class Trace(Struct, kw_only=True, omit_defaults=True):
     """It did something that cannot be followed, such as starting a process."""
     may_clash: bool = False
     """It wrote a file, or used a port or a service, that another process may want too."""
-    made: set[str] = set()
-    found: set[str] = set()
-    """Real paths of the files that the project's own code created; and that it read, as another process left them."""
 
     def add(self, other: "Trace") -> None:
         for path, lines in other.functions.items():
@@ -59,8 +56,6 @@ class Trace(Struct, kw_only=True, omit_defaults=True):
         self.reads |= other.reads
         self.unknown |= other.unknown
         self.may_clash |= other.may_clash
-        self.made |= other.made
-        self.found |= other.found
 
 
 @dataclass
@@ -81,15 +76,12 @@ class Tracer:
         self._known: dict[int, tuple[CodeType, str | None, list[Readable]]] = {}
         self._active = self._collects = False
         self._calls = Calls()
-        self._probed: dict[int, CodeType] = {}
-        self._imports_start_calls = False
-        self._written: set[str] = set()
         self._temporary = tempfile.gettempdir()  # asked from the audit hook, it could wait for its own lock
         sys.addaudithook(self._audit)
 
     @contextlib.contextmanager
     def running(self, *, calls: bool = True) -> Iterator[None]:
-        """Without `calls`, only files, processes and probes are noted, which costs nothing."""
+        """Without `calls`, only files and processes are noted, which costs nothing."""
         outer = self._active, self._collects or bool(self._importing)
         self._active = True
         if calls and not outer[1]:
@@ -107,11 +99,8 @@ class Tracer:
         threading.setprofile(self._in_thread)
         self._collect()
 
-    def probe(self, places: Sequence[probes.Place]) -> bool:
-        """Returns whether these functions are now noted without `calls`."""
-        if probes.ARE_NEEDED and (codes := probes.place_probes(self._tree, places)) is not None:
-            self._probed, self._imports_start_calls = {id(code): code for code in codes}, True
-        return self._imports_start_calls
+    def note_unknown(self) -> None:
+        self._scope.trace.unknown = True
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[Trace]:
@@ -219,32 +208,12 @@ class Tracer:
         scope.codes.clear()
 
     def _note_exec(self, code: object) -> None:
-        if isinstance(code, CodeType) and code.co_name == "<module>" and self._in_tree(code.co_filename):
-            if self._active and self._imports_start_calls and not (self._collects or self._importing):
-                self._begin_calls()  # what an import runs may bear on later checks
-            if self._collects:
-                self._follow_import(code)
-
-    def _is_done_by_the_project(self, frame: FrameType | None) -> bool:
-        while frame is not None and _is_standard(file := frame.f_code.co_filename) and "importlib._boot" not in file:
-            frame = frame.f_back
-        return frame is not None and self._in_tree(frame.f_code.co_filename) is not None
-
-    def _note_file(self, trace: Trace, event: str, arguments: tuple[Any, ...]) -> None:
-        match sharing.lasting_file(event, arguments):
-            case "found", path if path not in self._written:
-                trace.found.add(path)
-            case "made", path:
-                trace.made.add(path)
-                self._written.add(path)
-            case "rewritten", path:
-                self._written.add(path)
+        is_module = isinstance(code, CodeType) and code.co_name == "<module>"
+        if self._collects and isinstance(code, CodeType) and is_module and self._in_tree(code.co_filename):
+            self._follow_import(code)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == probes.EVENT and arguments[1] == "__code__" and self._probed:
-            if code := self._probed.get(id(sys._getframe(1).f_code)):
-                self._scope.codes[id((self._known.get(id(code)) or self._classify(code))[0])] = code
-        elif event == "exec" and threading.current_thread() is threading.main_thread():
+        if event == "exec" and threading.current_thread() is threading.main_thread():
             self._note_exec(arguments[0])
         if not self._active or event not in _AUDITED:
             return
@@ -252,9 +221,7 @@ class Tracer:
         trace = ((self._statement_of(frame) if self._importing else None) or self._scope).trace
         if event in sharing.EVENTS and not trace.may_clash:
             trace.may_clash = sharing.may_clash(event, arguments, self._temporary) and not _is_done_by_a_tool(frame)
-        if event in sharing.EVENTS and self._is_done_by_the_project(frame):
-            self._note_file(trace, event, arguments)
-        if event in _STARTS_A_PROCESS:
+        if event in STARTS_A_PROCESS:
             # Libraries ask `uname` or `git` a question as they are imported.
             at_import = trace is not self._scope.trace or self._scope is self._statements[OUTSIDE_ANY_STATEMENT]
             trace.unknown |= not at_import or "fork" in event or "python" in str(arguments[:2])

@@ -110,7 +110,10 @@ class Record:
 
     @property
     def runs(self) -> list[events.Run]:
-        return sorted(self.lines.all(events.Run), key=lambda run: (run.shard.index, run.run_id))
+        """The headers, each completed by its `plan` line."""
+        plans = {line.run_id: structs.asdict(line) for line in self.lines.all(events.Planning)}
+        runs = (structs.replace(run, **plans.get(run.run_id, {})) for run in self.lines.all(events.Run))
+        return sorted(runs, key=lambda run: (run.shard.index, run.run_id))
 
     @property
     def partial(self) -> bool:

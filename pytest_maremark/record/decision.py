@@ -42,6 +42,7 @@ BenchmarkReason = (
 TestReason = (
     Literal["passed", "fails_on_parent", "not_run", "test_skipped", "test_removed", "already_failing", "flaky"]
     | Literal["regression", "witness_mismatch", "new_test_failed", "shared_variant", "failure_rate_increased"]
+    | Literal["old_test_fails"]
 )
 SuiteReason = Literal[
     "collection_failed",
@@ -96,6 +97,8 @@ class PropertyFinding(_Finding, kw_only=True, omit_defaults=True):
     assertion: str = ""
     repeats: str = ""
     detail: str = ""
+    account: str = ""
+    """pytest's own account of the failure."""
     reproduce: list[str] = []
 
 
@@ -105,9 +108,15 @@ class TestFinding(_Finding, kw_only=True, omit_defaults=True):
     decision: Ruling | None
     parent: dict[str, int] = {}
     patch: dict[str, int] = {}
-    """Runs that passed and failed, for a test that failed in the first pass."""
+    """Runs that passed and failed, for a test that failed in the user's run."""
     witnesses: list[str] = []
     detail: str = ""
+    account: str = ""
+    """pytest's own account of the failure on the patch."""
+    parent_account: str = ""
+    """Only where the parent fails differently."""
+    was_printed: bool = False
+    """pytest has shown `account` in the user's run."""
     reproduce: list[str] = []
 
 
@@ -171,6 +180,7 @@ class SuiteFinding(_Finding, kw_only=True):
     reason: SuiteReason
     decision: Ruling
     detail: str = ""
+    account: str = ""
 
 
 Finding = PropertyFinding | TestFinding | BenchmarkFinding | SuiteFinding

@@ -44,8 +44,6 @@ CheckKind = Literal["benchmark", "property", "test"]
 ChangeKind = Literal["function", "removed", "statement", "file", "native", "dependency"]
 KEPT = "kept"
 LAZY = "an iterator"
-SUBTEST = "Subtest#"
-"""Begins the witness of a failed subtest. Its number among those of its name follows, then `#` and the name."""
 WHOLE_TREE = ("pytest's start", "the tree")
 """In place of a module, in a collection error."""
 BENCHMARK_ITSELF = "the benchmark"
@@ -167,6 +165,20 @@ class Run(Event, tag="run", kw_only=True, frozen=True):
     plan: Plan
 
 
+class Planning(Event, tag="plan", kw_only=True, frozen=True):
+    """The rest of a gate run's header. The user's tests run first, so it is not known when the record begins."""
+
+    run_id: str
+    selection: list[str] = []
+    settings: dict[str, str] = {}
+    pytest_settings: dict[str, str] | None = None
+    suite_hash: str = ""
+    suite_benchmarks: Count = 0
+    rerun: Rerun | None = None
+    environment: Environment = msgspec.field(default_factory=Environment)
+    plan: Plan
+
+
 class Started(Event, tag="started", kw_only=True, frozen=True):
     """Written before an item runs, so that a hung run names it."""
 
@@ -176,6 +188,8 @@ class Started(Event, tag="started", kw_only=True, frozen=True):
 class Failure(Struct, kw_only=True):
     where: str = ""
     message: str = ""
+    account: str = ""
+    """pytest's own: the values, the traceback and the output."""
     other_witnesses: list[str] = []
     replay_command: str = ""
     replay_arguments: list[str] = []
@@ -234,18 +248,43 @@ class Skip(Event, tag="skip", kw_only=True, gc=False, frozen=True):
 
 
 class Test(Event, tag="test", kw_only=True, frozen=True, omit_defaults=True):
-    """One run of an ordinary test."""
+    """One run of a test in a real pytest session. Benchmarks and properties have such a line too."""
 
     __test__ = False
     id: str
     status: Literal["pass", "fail", "skip"]
     round: Count = 0
-    """0 for the first pass, and for the parent's answer to it."""
+    """0 for the user's run, and for the parent's answer to it."""
     in_order: bool = False
-    """A repeat that followed all the tests that came before it in the first pass."""
+    """A repeat that followed all the tests that came before it in the user's run."""
+    in_copy: bool = False
+    """In round 0: it ran in the patch's copy, which has another build or other dependencies than the checkout."""
     witness: str | None = None
     failure: Failure | None = None
+    """Where it passed, that was on a retry, and this is its first attempt."""
     reason: str = ""
+
+
+class NotReached(Event, tag="not_reached", kw_only=True, frozen=True):
+    """Tests that pytest had collected, and did not get to."""
+
+    tests: list[str]
+    reason: str
+
+
+class EarlierTest(Event, tag="earlier_test", kw_only=True, frozen=True):
+    """A test passes alone, and fails after these tests, or once these modules have been collected."""
+
+    check: str
+    after: list[str]
+    reproduce: list[str] = []
+
+
+class OldTestFails(Event, tag="old_test_fails", kw_only=True, frozen=True):
+    """The parent's version of an edited test passes on the parent, and fails on the patch's code."""
+
+    check: str
+    cause: str
 
 
 class Silenced(Event, tag="silenced", kw_only=True, frozen=True):
@@ -255,7 +294,7 @@ class Silenced(Event, tag="silenced", kw_only=True, frozen=True):
 
 
 class Leftover(Event, tag="leftover", kw_only=True, frozen=True):
-    """A check reads a file that the patch's code created outside its tree, and so the parent's side reads it too."""
+    """A check read a file that the patch's code had created outside its tree. Only older records have this line."""
 
     check: str
     path: str
@@ -275,6 +314,8 @@ class Change(Struct, kw_only=True, omit_defaults=True):
     in_spec: bool = False
     at_import: bool = False
     """It ran as modules were imported, and so for every check that reaches it."""
+    for_every_test: bool = False
+    """The user's run met it outside any one test, or could not tell which tests did."""
 
 
 class Changes(Event, tag="changes", kw_only=True, frozen=True):
@@ -282,7 +323,7 @@ class Changes(Event, tag="changes", kw_only=True, frozen=True):
 
 
 class Reach(Event, tag="reach", kw_only=True, frozen=True):
-    """The changes that one check ran or read in the first pass, and the others that may affect it."""
+    """The changes that one check ran or read on the patch, and the others that may affect it."""
 
     check: str
     kind: CheckKind
@@ -385,6 +426,7 @@ class Explanation(Event, tag="explanation", kw_only=True, frozen=True):
 class CollectionError(Event, tag="collection_error", kw_only=True, frozen=True):
     module: str
     message: str = ""
+    account: str = ""
 
     def hides(self, check: str) -> bool:
         """Whether the check lies in the class, module or folder that did not load."""
@@ -395,6 +437,7 @@ class SessionFailure(Event, tag="session_failure", kw_only=True, frozen=True):
     """pytest ended in failure for a reason that is no test's, as when `pytest_sessionfinish` sets its status."""
 
     message: str
+    account: str = ""
 
 
 class UntestedPins(Event, tag="untested_pins", kw_only=True, frozen=True):
@@ -650,11 +693,15 @@ class Summary(Event, tag="summary", kw_only=True, frozen=True):
 
 AnyEvent = (
     Run
+    | Planning
     | Started
     | Property
     | Drawn
     | Skip
     | Test
+    | NotReached
+    | EarlierTest
+    | OldTestFails
     | Silenced
     | Leftover
     | FailsOnParent

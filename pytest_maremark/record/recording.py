@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import cannot_write
 from ..settings import Settings
 from .contents import Record
-from .events import Event, Run, Shard
+from .events import Event, Planning, Run, Shard
 from .protocol import protocol_for
 from .sinks import JsonlSink
 
@@ -53,6 +53,9 @@ class Recording:
             **fields,
         )
         self.emit(header)
+
+    def plan(self, **fields: Any) -> None:
+        self.emit(Planning(run_id=self._run_id, **fields))
 
     def emit(self, event: Event) -> None:
         self._file.emit(event)

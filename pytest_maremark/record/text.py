@@ -8,8 +8,6 @@ import reprlib
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 _short = reprlib.Repr()
@@ -74,4 +72,6 @@ def printable(text: str) -> str:
 
 
 def digest(value: Any) -> str:
+    import msgspec  # the user's own run loads this module, and must load no library of ours
+
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:16]

@@ -1,20 +1,40 @@
-"""A decision as JUnit XML, with one case for each judged property and benchmark."""
+"""A decision as JUnit XML: a file of its own, or what blocks added to the file that pytest wrote."""
 
 from xml.etree import ElementTree
 
 from ..record.decision import Decision
 from ..record.protocol import ARTIFACT_VERSION
 from ..record.text import printable
-from .verdict import rows
+from .verdict import Row, rows
 
 
 def junit(decision: Decision) -> str:
     suites = ElementTree.Element("testsuites", name=f"maremark {ARTIFACT_VERSION}")
+    _add_suite(suites, decision, rows(decision, routine=True))
+    ElementTree.indent(suites)
+    return _as_text(suites)
+
+
+def added_to_junit(written: bytes, decision: Decision) -> str:
+    """Empty where pytest's own file says all."""
+    blocking = [row for row in rows(decision) if row.blocks and not getattr(row.finding, "was_printed", False)]
+    if not (decision.exit_code and (blocking or decision.incomplete)):
+        return ""
+    suites = ElementTree.fromstring(written)
+    _add_suite(suites, decision, blocking)
+    return _as_text(suites)
+
+
+def _as_text(suites: ElementTree.Element) -> str:
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(suites, encoding="unicode") + "\n"
+
+
+def _add_suite(suites: ElementTree.Element, decision: Decision, listed: list[Row]) -> None:
     suite = ElementTree.SubElement(suites, "testsuite", name="maremark")
     if decision.incomplete:
         case = ElementTree.SubElement(suite, "testcase", classname="maremark", name="gate")
         ElementTree.SubElement(case, "error", message=printable("; ".join(decision.incomplete)))
-    for row in rows(decision, routine=True):
+    for row in listed:
         module, _, name = row.finding.id.partition("::")
         name = f"{name or module} {getattr(row.finding, 'implementation', None) or ''}".strip()
         classname = module.removesuffix(".py").replace("/", ".")
@@ -35,5 +55,3 @@ def junit(decision: Decision) -> str:
         ("skipped", "skipped"),
     ):
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
-    ElementTree.indent(suites)
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(suites, encoding="unicode") + "\n"

@@ -12,6 +12,7 @@ from .document import Document, summary
 
 MAX_BYTES = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
+MAX_ACCOUNTS = 8
 # An underscore inside a word is inert, and so is a bracket that no link target follows.
 _ACTIVE = re.compile(r"[\\`*~|$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]|:(?=//)|(?<=www)\.")
 
@@ -54,14 +55,20 @@ def _gate(decision: Decision) -> Iterator[str]:
     advice, command = verdict.next_step(decision, "decision.json")
     yield from [f"{advice} {code(command)}, with the run's records beside that file."] if command else []
     yield from _table(("Finding", "Test", "Detail"), map(_finding, verdict.rows(decision)))
+    for row in [row for row in verdict.rows(decision) if row.accounts][:MAX_ACCOUNTS]:
+        for label, text in row.accounts:
+            yield from ("", f"{code(row.name)}, {label}:\n\n{_fenced(text, 'text')}")
     for edit in decision.spec_edits:
-        fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", edit.diff)), default=0))
-        diff = "\n".join(map(printable, edit.diff.expandtabs().split("\n")))
-        yield from ("", f"{code(verdict.edit_title(edit))}\n\n{fence}diff\n{diff}\n{fence}")
+        yield from ("", f"{code(verdict.edit_title(edit))}\n\n{_fenced(edit.diff, 'diff')}")
     yield from _table(
         ("Change", "Benchmarks", "Properties", "Tests"),
         ([code(one.id), *map(str, (one.benchmarks, one.properties, one.tests))] for one in verdict.changes(decision)),
     )
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", text)), default=0))
+    return "\n".join([fence + language, *map(printable, text.expandtabs().split("\n")), fence])
 
 
 def _finding(row: verdict.Row) -> list[str]:

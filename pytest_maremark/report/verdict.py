@@ -24,6 +24,7 @@ from .terminal import aligned
 MAX_TERMINAL_ROWS = 60
 MAX_TIMED_ROWS = 24
 MAX_EDITS = 10
+MAX_ACCOUNTS = 3
 _ROUTINE = {
     "passed": ("test passes", "tests pass"),
     "both_pass": ("property passes on both sides", "properties pass on both sides"),
@@ -51,6 +52,12 @@ class Row(NamedTuple):
     @property
     def blocks(self) -> bool:
         return self.finding.decision not in (None, "accept")
+
+    @property
+    def accounts(self) -> list[tuple[str, str]]:
+        """pytest's own, of the failure on each side, with their labels."""
+        patch, parent = (getattr(self.finding, name, "") for name in ("account", "parent_account"))
+        return [(label, text) for label, text in (("on the patch", patch), ("on the parent", parent)) if text]
 
     @property
     def label(self) -> str:
@@ -250,13 +257,31 @@ def review_note(decision: Decision) -> list[str]:
     ]
 
 
-def verdict_lines(decision: Decision, *, verbose: bool = False, saved_as: str | None = None) -> list[str]:
+def _account_lines(listed: list[Row], *, verbose: bool, follows_pytest: bool) -> Iterator[str]:
+    """What pytest has printed already is repeated only beside the parent's. A property shows its smallest input."""
+
+    def is_news(row: Row) -> bool:
+        if isinstance(row.finding, TestFinding):
+            return not (follows_pytest and row.finding.was_printed) or bool(row.finding.parent_account)
+        return isinstance(row.finding, SuiteFinding) and not follows_pytest
+
+    shown = [row for row in listed if row.blocks and row.accounts and is_news(row)]
+    for row in shown if verbose else shown[:MAX_ACCOUNTS]:
+        for label, text in row.accounts:
+            yield f"  {printable(row.name)}, {label}:"
+            yield from (f"    | {printable(line)}".rstrip() for line in text.expandtabs().split("\n"))
+
+
+def verdict_lines(
+    decision: Decision, *, verbose: bool = False, saved_as: str | None = None, follows_pytest: bool = False
+) -> list[str]:
     lines = [headline(decision)]
     lines += [f"  {printable(line)}" for problem in decision.incomplete for line in problem.splitlines()]
     listed = rows(decision, routine=verbose)
     lines += aligned(list(_cells(listed if verbose else listed[:MAX_TERMINAL_ROWS], verbose)), indent="  ")
     if not verbose and len(listed) > MAX_TERMINAL_ROWS:
         lines.append(f"  and {len(listed) - MAX_TERMINAL_ROWS:,} more; -v lists them all")
+    lines += _account_lines(listed, verbose=verbose, follows_pytest=follows_pytest)
     for edit in decision.spec_edits if verbose else decision.spec_edits[:MAX_EDITS]:
         lines += [
             f"  {printable(edit_title(edit))}",

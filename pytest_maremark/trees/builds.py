@@ -1,7 +1,8 @@
 """Giving each tree what no commit holds: its own build, and the checkout's ignored files."""
 
+import os
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import system
@@ -15,19 +16,12 @@ from .native import is_native_product
 from .scratch import require_room, tail
 
 
-def complete(
-    parent: Checkout,
-    patch: Checkout,
-    command: Sequence[str],
-    is_spec: Callable[[str], bool],
-    *,
-    left_out: Collection[str],
-) -> None:
-    """`left_out` are ignored files, by their real paths, that each tree is to make for itself."""
+def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec: Callable[[str], bool]) -> bool:
+    """Returns whether the patch changes what the build makes, so that the checkout's own build may be out of date."""
     repository, trees = patch.source.repository, [parent.folder, patch.folder]
     working = patch.source.working
     sources = Sources(repository, list(working))
-    ignored = [path for path in ignored_files(repository, working, sources) if str(repository / path) not in left_out]
+    ignored = ignored_files(repository, working, sources)
     packages = list(patch.pins().packages.values())
     if parent.tree.native != patch.tree.native:
         compiled = [path for path in ignored if is_native_product(path)]
@@ -46,6 +40,7 @@ def complete(
         copies.redirect_links(repository, checkout.folder)
         if command:
             _build(checkout, command)
+            checkout.forget_its_pins()
     shared = supply(repository, sorted(set(ignored) - set(data)), trees)
     if shared:
         for tree in trees:
@@ -56,6 +51,20 @@ def complete(
             f"{stale[0]} is git-ignored, and the patch changes {stale[1]}, from which it may be generated; one copy "
             "cannot serve both trees. Set maremark_build to a command that generates it"
         )
+    return bool(command) and _products(parent) != _products(patch)
+
+
+def _products(tree: Checkout) -> dict[str, object]:
+    """What tells one build from another. Compiled files hold their paths, so their sources stand for them."""
+    made = (path for path in ignored_files(tree.folder, tree.entries, Sources(tree.folder, [])))
+    texts = (path for path in made if not (is_native_product(path) or path.endswith((".o", ".a", ".log"))))
+    own_path = os.fsencode(tree.folder)
+    contents = {
+        path: hash((tree.folder / path).read_bytes().replace(own_path, b""))
+        for path in texts
+        if (tree.folder / path).is_file()
+    }
+    return {"": tree.tree.native, **contents}
 
 
 def _may_be_built(path: str, packages: tuple[str, ...]) -> bool:

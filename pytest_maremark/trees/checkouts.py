@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,6 +24,11 @@ class Source:
     def working(self) -> git.Entries:
         return git.working_entries(self.repository)
 
+    @functools.cached_property
+    def had(self) -> Callable[[str], bool]:
+        """Whether a path existed when it was first asked for. The user's run may create it afterwards."""
+        return functools.cache(os.path.lexists)
+
     @property
     def is_clean(self) -> bool:
         return git.digest_of(self.working) == git.digest_of(git.entries(self.repository, "HEAD"))
@@ -43,6 +48,14 @@ class Checkout:
         return self.source.project
 
     def pins(self) -> Pins:
+        return self._pins
+
+    def forget_its_pins(self) -> None:
+        """After a build, which may have made packages."""
+        vars(self).pop("_pins", None)
+
+    @functools.cached_property
+    def _pins(self) -> Pins:
         return pins_for(self.folder, git.files(self.folder), self.project, self.source.repository)
 
     def own(self, path: Path) -> Path:
@@ -56,7 +69,7 @@ class Checkout:
 
         def moved(found: re.Match[str]) -> str:
             own = f"{self.folder}{found[1] or ''}"
-            return own if os.path.lexists(own) or not os.path.lexists(found[0]) else found[0]
+            return own if not self.source.had(found[0]) or os.path.lexists(own) else found[0]
 
         return re.sub(
             rf"""{re.escape(str(self.source.repository))}([/\\][^\s"'{os.pathsep},]*)?(?![\w.-])""", moved, text

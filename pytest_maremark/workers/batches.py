@@ -27,7 +27,7 @@ class BatchServer:
         with self._opened:
             try:
                 while not isinstance(request := self.channel.receive(), messages.Release):
-                    assert not isinstance(request, messages.RunItem | messages.TearDown | messages.Finish)
+                    assert isinstance(request, messages.WhileTiming)
                     self.channel.send(self._answer(request))
             except BaseException as error:
                 self.channel.send(messages.Failed())

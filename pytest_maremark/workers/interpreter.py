@@ -36,8 +36,8 @@ def _work(job: Job, index: int) -> None:
     importlib.import_module(_SESSION).work(job, index)
 
 
-def _start(job: Job, index: int) -> Callable[[], int]:
-    """Returns a function that waits for the worker's exit code."""
+def _start(job: Job, index: int) -> tuple[int, Callable[[], int]]:
+    """Returns the worker's process id, and a function that waits for its exit code."""
     assignment = job.assignments[index]
     with open(Path(assignment.workspace, "log"), "wb") as log:
         # A project or a dependency that pytest itself imports must be pinned before the interpreter starts.
@@ -45,13 +45,9 @@ def _start(job: Job, index: int) -> Callable[[], int]:
             name in sys.modules for name in (*assignment.pins.packages, *assignment.pins.laid)
         ):
             environment = {**os.environ, **assignment.pins.environment(os.environ)}
-            return subprocess.Popen(
-                [*PROGRAM, "worker", str(index)],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=environment,
-            ).wait
+            argv = [*PROGRAM, "worker", str(index)]
+            process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
+            return process.pid, process.wait
         with warnings.catch_warnings(action="ignore"):  # BLAS's idle threads survive a fork
             child = os.fork()
         if child == 0:
@@ -59,7 +55,7 @@ def _start(job: Job, index: int) -> Callable[[], int]:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
             _work(job, index)
-    return lambda: os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return child, lambda: os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
 def _note_exit(wait: Callable[[], int], workspace: str) -> None:
@@ -88,10 +84,20 @@ def main(role: str, *arguments: str) -> None:
     if not os.read(0, 1):  # the job is ready once a byte arrives
         return
     job = _job()
-    waits = [_start(job, index) for index in range(len(job.assignments))]
-    for wait, assignment in zip(waits, job.assignments, strict=True):
-        threading.Thread(target=_note_exit, args=(wait, assignment.workspace), daemon=True).start()
+    workers = [_start(job, index) for index in range(len(job.assignments))]
+    waiting = {
+        pid: threading.Thread(target=_note_exit, args=(wait, assignment.workspace), daemon=True)
+        for (pid, wait), assignment in zip(workers, job.assignments, strict=True)
+    }
+    for thread in waiting.values():
+        thread.start()
     sys.stdin.buffer.read()
+    # A worker that is still at work tears its fixtures down, as pytest does after Ctrl-C.
+    deadline = system.seconds() + system.TEARDOWN_S
+    for pid in (pid for pid, thread in waiting.items() if thread.is_alive()):
+        system.ask_to_stop(pid)
+    for thread in waiting.values():
+        thread.join(max(0, deadline - system.seconds()))
     system.kill_descendants()
     system.kill_group(os.getpid())
 

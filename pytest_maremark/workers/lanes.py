@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from .. import system
 from .launcher import Launcher
 
 
@@ -37,7 +38,7 @@ class Lanes:
             raise
         finally:
             for thread in filter(threading.Thread.is_alive, threads):
-                thread.join(10)
+                thread.join(system.TEARDOWN_S + 5)
 
     def _one(self, lane: Callable[[], None]) -> None:
         try:

@@ -45,6 +45,14 @@ class StartFailed(CannotRun):
         self.cause = clip(" ".join([*named, last]).replace(tree + os.sep, ""), 300)
 
 
+def plain_environment() -> dict[str, str]:
+    """For a process that runs in a copy: the user's variables, without those that would lead it to their outputs."""
+    dropped = (VARIABLE, "GITHUB_STEP_SUMMARY", "COVERAGE_PROCESS_START", "COVERAGE_FILE")
+    environment = {name: value for name, value in git.plain_environment().items() if name not in dropped}
+    entries = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    return environment | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries))}
+
+
 class Interpreter(NamedTuple):
     """A fresh one, which has imported pytest and waits for its job."""
 
@@ -77,11 +85,7 @@ class Launcher:
     def interpreter(self, hash_seed: int, padding: int = 0) -> Iterator[Interpreter]:
         """`padding` is bytes of environment. They move the stack, which is one more thing to vary between groups."""
         home = Path(tempfile.mkdtemp(dir=self.folder))
-        dropped = (VARIABLE, "GITHUB_STEP_SUMMARY", "COVERAGE_PROCESS_START")
-        environment = {name: value for name, value in git.plain_environment().items() if name not in dropped}
-        entries = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
-        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
-        environment |= {"PYTHONHASHSEED": str(hash_seed), "MAREMARK_PADDING": "x" * padding}
+        environment = plain_environment() | {"PYTHONHASHSEED": str(hash_seed), "MAREMARK_PADDING": "x" * padding}
         with contextlib.ExitStack() as stack:
             if not self.keep_logs:
                 stack.callback(shutil.rmtree, home, ignore_errors=True)

@@ -7,6 +7,7 @@ A worker begins with `Collected`. Then the controller asks, and it answers:
         in any order after an Open
         Release -> Finished
     TearDown -> TearDown
+    Fork     -> Fork; a fork of the worker then answers in its place, until Join -> Join
     Finish   -> Bye
 
 `Failed` answers any request between `Ready` and `Release`, and `Crashed` any at all. A new request joins
@@ -20,7 +21,6 @@ from msgspec import Struct
 
 from ..experiment.probing import Nature
 from ..properties.items import Inquiry
-from ..reach.probes import Place
 from ..reach.tracing import Trace
 from ..record.environment import Environment
 from ..record.events import AnyEvent, Audit, Calls, Case, CheckKind, CollectionError, Plan
@@ -43,7 +43,12 @@ class Assignment(Struct, kw_only=True):
     environment: dict[str, str] = {}
     """Variables that lead into the user's checkout, as they lead into this tree."""
     only: list[str] | None = None
-    """Collect just the files of these items."""
+    """The items that it will be asked to run. It collects just their files, unless it `collects_all`."""
+    collects_all: bool = False
+    lane: tuple[int, int] = (0, 1)
+    """Which of how many workers this is, for fixtures that name their databases after pytest-xdist's workers."""
+    outputs_since: float = 0
+    """When the user's run began. A file that it wrote must not be written again."""
     tolerant: bool = False
     """The selection may name files and tests that this tree lacks."""
     folder_on_path: bool = False
@@ -73,13 +78,13 @@ class RunItem(Message, kw_only=True):
     kind: CheckKind = "benchmark"
     property_id: str = ""
     seed: int = 0
-    group: str = ""
-    """Items of one group share a worker."""
-    lane: tuple[int, int] = (0, 1)
-    """Which of how many workers this is, for fixtures that ask pytest-xdist."""
+    state: str = ""
+    """Items with different states never share a process, so that none finds what another has left."""
+    after: list[str] = []
+    """Ordinary tests to run first, for the state that they leave."""
     traced: bool = False
-    probes: list[Place] | None = None
-    """The only functions that its trace needs, if that is cheaper."""
+    traces_calls: bool = True
+    """Else its trace has only the files that it reads and the processes that it starts."""
     next_id: str | None = None
     timed: bool = False
     first: bool = True
@@ -131,6 +136,16 @@ class TearDown(Message):
     """End all fixtures, those of the session too. The answer is the same message."""
 
 
+class Fork(Message):
+    pass
+
+
+class Join(Message):
+    """End the fork, with all its fixtures."""
+
+    audit: Audit | None = None
+
+
 class Finish(Message):
     pass
 
@@ -138,6 +153,7 @@ class Finish(Message):
 class Collected(Message, kw_only=True):
     errors: list[CollectionError]
     audit: Audit
+    can_fork: bool = False
     # The rest comes only from a worker that collects the whole selection.
     plan: Plan = msgspec.field(default_factory=Plan)
     environment: Environment = msgspec.field(default_factory=Environment)
@@ -150,13 +166,12 @@ class Collected(Message, kw_only=True):
     """The files that hold tests."""
     preload: list[str] = []
     order: list[RunItem] = []
-    """Every check once, as pytest would run them."""
+    """Every benchmark and property once, as pytest would run them."""
     whole_configuration: str = ""
-    marked_flaky: list[str] = []
+    hook_files: list[str] = []
     notes: list[str] = []
     imported: dict[str, str] = {}
     """Modules, with their files."""
-    untraced: list[str] = []
     statements: dict[str, Trace] = {}
 
 
@@ -210,7 +225,6 @@ class Crashed(Message):
 
 
 WhileTiming = Open | Probe | RunBatch | Scatter | Profile
-ToWorker = RunItem | WhileTiming | Release | TearDown | Finish
-ToController = (
-    Scatter | TearDown | Collected | Ready | Opened | Probed | Profiled | Timed | Failed | Finished | Bye | Crashed
-)
+ToWorker = RunItem | WhileTiming | Release | TearDown | Fork | Join | Finish
+_Echoes = Scatter | TearDown | Fork | Join
+ToController = _Echoes | Collected | Ready | Opened | Probed | Profiled | Timed | Failed | Finished | Bye | Crashed

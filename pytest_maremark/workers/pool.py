@@ -4,18 +4,18 @@ import contextlib
 import functools
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import assert_never
 
 from msgspec import structs
 
 from .. import system
-from ..record.events import AnyEvent, Failure, Property, Test
+from ..record.events import AnyEvent, Audit, Failure, Property, Test
 from .controller import WorkerController, WorkerLost
 from .lanes import Lanes
-from .launcher import Launcher
-from .messages import Assignment, Finished, RunItem
+from .launcher import Ending, Launcher
+from .messages import Assignment, Finished, Fork, Join, RunItem
 
 
 @dataclass
@@ -26,55 +26,78 @@ class Pool:
     assignment: Assignment
     replay: Callable[[RunItem], Failure]
     started: Callable[[RunItem], None]
-    finished: Callable[[RunItem, Finished, int], None]
-    """With a number for the process that ran it."""
-    _numbers: Iterator[int] = field(default_factory=itertools.count)
+    finished: Callable[[RunItem, Finished], None]
+    may_fork: bool = True
+    """The items leave nothing outside their process, so a fork is as good as a new process."""
+    before_a_process: Callable[[], None] = lambda: None
+    """Called only while no other worker runs."""
 
     def run(self, items: Sequence[RunItem], workers: int, collector: WorkerController | None = None) -> None:
         """`collector` is a worker that has collected these items already."""
-        batches = deque(_batches(items))
-        assignment = structs.replace(self.assignment, only=[item.id for item in items])
-        count = min(workers, len(batches))
-        self._lanes = Lanes(self.launcher)
-        self._lanes.run(
-            [
-                functools.partial(self._lane, assignment, batches, (n, count), None if n else collector)
-                for n in range(count)
-            ]
+        by_state: dict[str, list[RunItem]] = {}
+        for item in items:
+            by_state.setdefault(item.state, []).append(item)
+        self._waiting = deque(itertools.chain(*by_state.values()))
+        self._last_state = next(reversed(by_state), "")
+        assignment = structs.replace(
+            self.assignment,
+            only=[item.id for item in items],
+            # What another test module does as it is imported is part of the state that a seed starts from.
+            collects_all=any(item.kind == "property" and not item.inquiry for item in items),
         )
+        count = min(workers, len(items))
+        self._lanes = Lanes(self.launcher)
+        if count > 1 and not collector:
+            self.before_a_process()
+        lanes = [structs.replace(assignment, lane=(number, count)) for number in range(count)]
+        self._lanes.run([functools.partial(self._lane, one, None if one.lane[0] else collector) for one in lanes])
 
-    def _lane(
-        self,
-        assignment: Assignment,
-        batches: deque[list[RunItem]],
-        lane: tuple[int, int],
-        worker: WorkerController | None,
-    ) -> None:
-        def taken() -> Iterator[RunItem]:
-            with contextlib.suppress(IndexError):
-                while not self._lanes.interrupted:
-                    yield from (structs.replace(item, lane=lane) for item in batches.popleft())
+    def _take(self) -> RunItem | None:
+        with contextlib.suppress(IndexError):
+            if not self._lanes.interrupted and system.seconds() < self.launcher.deadline:
+                return self._waiting.popleft()
+        return None
 
-        items, launcher = taken(), self._lanes.launcher
-        item = next(items, None)
+    def _lane(self, assignment: Assignment, worker: WorkerController | None) -> None:
+        item = self._take()
         while item is not None and not self._lanes.interrupted:
-            with contextlib.nullcontext([worker]) if worker else launcher.group([assignment]) as (own,):
-                item, worker = self._drive(own, item, items), None
+            if assignment.lane[1] == 1 and not worker:
+                self.before_a_process()
+            with contextlib.nullcontext([worker]) if worker else self._lanes.launcher.group([assignment]) as (own,):
+                own.interrupted, worker = self._lanes.launcher.interrupted, None
+                while item and self.may_fork and own.collected.can_fork and item.state != self._last_state:
+                    item = self._in_a_fork(own, item)
+                    if own.lost:
+                        break
+                else:
+                    item = self._drive(own, item)
 
-    def _drive(self, worker: WorkerController, item: RunItem | None, items: Iterator[RunItem]) -> RunItem | None:
-        """Returns the item that it had taken but not begun, if the worker is lost."""
-        worker.interrupted = self._lanes.launcher.interrupted
-        process = next(self._numbers)
-        while item is not None and not worker.lost:
-            following = next(items, None) if system.seconds() < self.launcher.deadline else None
+    def _in_a_fork(self, worker: WorkerController, item: RunItem) -> RunItem | None:
+        worker.send(Fork())
+        with contextlib.suppress(WorkerLost):  # it is then the item's failure
+            worker.expect(Fork)
+        following = self._drive(worker, item)
+        with contextlib.suppress(WorkerLost):
+            worker.send(Join())
+            self.launcher.endings.append(Ending(self.assignment.pins.tree, worker.expect(Join).audit or Audit()))
+        return following
+
+    def _drive(self, worker: WorkerController, item: RunItem | None) -> RunItem | None:
+        """Runs the items of one state. Returns the next item, which it has taken but not begun."""
+        state = item.state if item else ""
+        while item is not None and item.state == state:
+            following = self._take()
             self._lanes.later(self.started, item)
-            worker.send(structs.replace(item, next_id=following.id if following and following.id != item.id else None))
+            follows = following is not None and following.state == state and following.id != item.id
+            worker.send(structs.replace(item, next_id=following.id if following and follows else None))
             try:
                 answer = worker.expect(Finished)
             except WorkerLost as lost:
                 answer = Finished([self._line_for(item, lost)])
-            self._lanes.later(self.finished, item, answer, process)
+            self._lanes.later(self.finished, item, answer)
             item = following
+            if worker.lost:
+                break
         return item
 
     def _line_for(self, item: RunItem, lost: WorkerLost) -> AnyEvent:
@@ -89,11 +112,3 @@ class Pool:
                 return Test(id=item.id, status="fail", witness=witness, failure=failure)
             case _:
                 assert_never(item.kind)
-
-
-def _batches(items: Sequence[RunItem]) -> list[list[RunItem]]:
-    """Items of one group go to one worker, in their order."""
-    batches: dict[str, list[RunItem]] = {}
-    for item in items:
-        batches.setdefault(item.group or item.id, []).append(item)
-    return list(batches.values())

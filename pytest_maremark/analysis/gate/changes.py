@@ -27,6 +27,12 @@ def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
         for name in (*reach.ran, *(one for one in felt if changes[one].kind != "function" or changes[one].at_import)):
             counts[name][reach.kind] += 1
             checks[name].append(reach.check)
+    tests = sorted(patch.tests.difference(patch.properties, patch.benchmarks))
+    for name in {
+        one.id for line in patch.record.lines.all(events.Changes) for one in line.changes if one.for_every_test
+    }:
+        counts[name]["test"] = len(tests)
+        checks[name] = list(dict.fromkeys([*checks[name], *tests[:MAX_NAMED_CHECKS]]))
     return [
         ChangeSummary(
             id=name,

@@ -179,6 +179,7 @@ def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, 
         remarks.append(in_words(witness, shown.failure if witness == shown.witness else None))
         if shown.failure:
             finding.reproduce = [shown.failure.replay_command, *shown.failure.replay_arguments]
+            finding.account = shown.failure.account
         if finding.reason == "stable_miss":
             remarks.append("it was already failing, so mend it, or mark it xfail")
         if finding.reason == "regression" and {line.seed for line in failures}.intersection(

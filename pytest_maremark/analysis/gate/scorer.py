@@ -14,7 +14,7 @@ from .benchmarks import judge_benchmarks
 from .changes import name_suspects, summarize_changes
 from .properties import judge_properties
 from .sides import RecordedSide
-from .tests import judge_tests
+from .tests import CheckFinding, judge_tests
 
 MAX_LISTED_PROBLEMS = 20
 
@@ -42,7 +42,7 @@ def score(
     if not problems:
         decision.properties = list(judge_properties(parent, patch))
         decision.benchmarks = list(judge_benchmarks(parent, patch))
-        decision.tests = list(judge_tests(parent, patch))
+        decision.tests = list(judge_tests(parent, patch, [*decision.properties, *decision.benchmarks]))
         decision.changes = summarize_changes(patch)
         name_suspects(decision, patch)
         decision.suite = [*_collection(parent, patch), *_settings(parent, patch), *_sessions(parent, patch)]
@@ -51,6 +51,8 @@ def score(
         decision.binding = Binding(parent_sha=parent.header.tree.revision, patch_content=patch.header.tree.content)
         decision.spec_edits = _spec_edits(decision, patch)
         problems = list(_unjudged(decision, strict or parent.header.strict, one_shard))
+        # Tests that did not run keep a patch out, unless it is past all help anyway.
+        (decision.notes if _is_broken(decision) else problems).extend(_not_reached(patch))
     elif _is_a_partial_run(parent, patch):
         _judge_what_was_finished(decision, parent, patch)
     if len(problems) > MAX_LISTED_PROBLEMS:
@@ -61,6 +63,20 @@ def score(
     decision.reasons = ["incomplete"] if problems else sorted(reasons)
     tickets.bind(decision, parent, patch)
     return decision
+
+
+def judge_checks(parent: RecordedSide, patch: RecordedSide) -> list[CheckFinding]:
+    return [*judge_properties(parent, patch), *judge_benchmarks(parent, patch)]
+
+
+def _is_broken(decision: Decision) -> bool:
+    return any(finding.decision == "reject" and not tickets.can_cover(finding) for finding in decision.findings)
+
+
+def _not_reached(patch: RecordedSide) -> Iterator[str]:
+    for line in sorted(patch.record.lines.all(events.NotReached), key=lambda line: line.tests):
+        others = f" and {len(line.tests) - 1:,} more" if len(line.tests) > 1 else ""
+        yield f"pytest did not get to {line.tests[0]}{others}, since {line.reason}"
 
 
 def _spec_edits(decision: Decision, patch: RecordedSide) -> list[events.SpecEdit]:
@@ -98,6 +114,7 @@ def _judge_what_was_finished(decision: Decision, parent: RecordedSide, patch: Re
     decision.tests = [
         one for one in judge_tests(parent, patch) if one.reason == "passed" or sum(one.parent.values()) > 3
     ]
+    planned |= {line.id for line in patch.record.lines.all(events.Test)}
     decision.not_judged = sorted((planned | patch.tests) - {one.id for one in decision.findings})
 
 
@@ -118,7 +135,8 @@ def _unjudged(decision: Decision, strict: bool, one_shard: bool) -> Iterator[str
     if strict and not one_shard and (unchecked := [one.id for one in decision.changes if one.is_unchecked]):
         yield f"no check runs {', '.join(unchecked[:5])}, which --maremark-strict does not allow"
     # A benchmark whose speed stays open was still validated on both sides.
-    if not one_shard and not speed and all(finding.decision is None for finding in decision.findings):
+    judged = (one for one in decision.findings if one.decision or one.reason in ("flaky", "old_test_fails"))
+    if not (one_shard or speed or any(judged)):
         yield "nothing was judged: no check passed" if decision.findings else "nothing was judged: no check ran"
 
 
@@ -130,7 +148,8 @@ def _collection(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFind
     for module in sorted(before.keys() | after.keys()):
         if module in after:
             detail = ("on the parent too: " if before.get(module) == after[module] else "") + after[module]
-            yield SuiteFinding(id=module, reason="collection_failed", decision="reject", detail=detail)
+            account = max(one.account for one in patch.record.lines.all(events.CollectionError) if one.module == module)
+            yield SuiteFinding(id=module, reason="collection_failed", decision="reject", detail=detail, account=account)
         else:
             yield SuiteFinding(
                 id=module, reason="parent_collection_failed", decision="spec_review", detail=before[module]
@@ -167,9 +186,11 @@ def _only_fails_more(key: str, before: str, after: str) -> bool:
 def _sessions(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFinding]:
     before, after = (side.record.lines.all(events.SessionFailure) for side in (parent, patch))
     if after:
-        detail = ("on the parent too: " if before else "") + min(line.message for line in after)
+        old, new = (min((line.message for line in side), default="") for side in (before, after))
+        detail = f"on the parent too: {new}" if old == new else f"{new}; on the parent, {old}" if old else new
         ruling: Ruling = "propose_freeze" if before else "reject"
-        yield SuiteFinding(id="session", reason="session_failed", decision=ruling, detail=detail)
+        account = max(line.account for line in after)
+        yield SuiteFinding(id="session", reason="session_failed", decision=ruling, detail=detail, account=account)
 
 
 def _untested_pins(patch: RecordedSide) -> Iterator[SuiteFinding]:

@@ -1,201 +1,168 @@
-"""The table for ordinary tests. The first failure stands, and only the same one on the parent excuses it."""
+"""The table for the user's own run. A failure there blocks, unless it is proven to be a flake."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import assert_never
 
 from ...record import events
-from ...record.decision import Ruling, TestFinding, TestReason
+from ...record.decision import BenchmarkFinding, PropertyFinding, Ruling, TestFinding, TestReason
 from ...record.events import Test
 from ...record.text import clip
-from ..intervals import sign_test
+from ...session.entries import SUBTEST
+from .repeats import Repeats
 from .sides import RecordedSide, in_words, witnesses_of
 
-# With as many failures on the patch and none on the parent, a flake that both share is a chance of 1 in 128.
-CONVINCING_FAILURES = 7
-ROUNDS_TO_COMPARE_COUNTS = 40
-MAX_ROUNDS = 400
-
-
-def _witnesses(lines: list[Test]) -> set[str]:
-    return {one for line in lines if line.failure for one in witnesses_of(line)}
-
-
-def _failures(lines: list[Test]) -> int:
-    return sum(line.status == "fail" for line in lines)
-
-
-@dataclass
-class Repeats:
-    """All the runs of a test that failed in the first pass, which is round 0."""
-
-    every_parent: list[Test]
-    every_patch: list[Test]
-    reaches_a_change: bool
-
-    def _alone(self) -> list[list[Test]]:
-        return [
-            [one for one in side if one.round and not one.in_order] for side in (self.every_parent, self.every_patch)
-        ]
-
-    @property
-    def says_nothing_alone(self) -> bool:
-        parent, patch = self._alone()
-        return not any(line.status == "pass" for line in parent) or not _failures(parent + patch)
-
-    @property
-    def needs_order(self) -> bool:
-        """Whether its runs among the tests before it tell another story than its runs alone."""
-        if not self.says_nothing_alone:
-            return False
-        ordered = [line for line in (*self.every_parent, *self.every_patch) if line.in_order]
-        if _failures(self._alone()[0]):
-            return any(line.status == "pass" for line in ordered)
-        return bool(_failures(ordered)) or not any(line.status == "pass" for line in self._alone()[0])
-
-    @property
-    def shows_only_in_order(self) -> bool:
-        parent, patch = map(_failures, self._alone())
-        return self.needs_order and (bool(parent) or not patch)
-
-    @property
-    def parent(self) -> list[Test]:
-        return [line for line in self.every_parent if line.in_order or not line.round or not self.needs_order]
-
-    @property
-    def patch(self) -> list[Test]:
-        return [line for line in self.every_patch if line.in_order or not line.round or not self.needs_order]
-
-    @property
-    def says_something_else(self) -> bool:
-        """Each side has one message of its own, as when a loop fails sooner at the same assertion."""
-        old, new = ({line.failure.message for line in side if line.failure} for side in (self.parent, self.patch))
-        return len(old) == len(new) == 1 and old != new and min(_failures(self.parent), _failures(self.patch)) > 1
-
-    @property
-    def reason(self) -> TestReason:
-        parent, patch = self.parent, self.patch
-        if not _failures(parent):
-            return "regression"
-        if _witnesses(patch) - _witnesses(parent):
-            return "witness_mismatch"
-        if _failures(parent) == len(parent):
-            return "shared_variant" if self.reaches_a_change and self.says_something_else else "already_failing"
-        if not self.reaches_a_change:
-            return "flaky"
-        # The first failure is why it was run again, so it is no evidence of a higher count.
-        before, after = (
-            {line.round for line in side if line.round and line.status == "fail"} for side in (parent, patch)
-        )
-        return (
-            "failure_rate_increased" if sign_test(len(after - before), len(before - after)) < 0.05 else "shared_variant"
-        )
-
-
-def wants_more(repeats: Repeats, *, marked_flaky: bool = False) -> bool:
-    rounds, reason = len(repeats.patch), repeats.reason
-    if reason in ("regression", "witness_mismatch"):
-        known = _witnesses(repeats.parent)
-        own = sum(bool(_witnesses([line]) - known) for line in repeats.patch)
-        return rounds < MAX_ROUNDS and own < CONVINCING_FAILURES * (3 if marked_flaky else 1)
-    if _failures(repeats.parent) == len(repeats.parent):  # if the patch sometimes passes, so may the parent
-        return _failures(repeats.patch) < rounds < ROUNDS_TO_COMPARE_COUNTS or (
-            repeats.reaches_a_change and rounds < CONVINCING_FAILURES and not repeats.needs_order
-        )
-    return reason != "flaky" and rounds < ROUNDS_TO_COMPARE_COUNTS
+CheckFinding = PropertyFinding | BenchmarkFinding
 
 
 def _ruling_for(reason: TestReason) -> Ruling | None:
     match reason:
         case "regression" | "witness_mismatch" | "new_test_failed" | "failure_rate_increased":
             return "reject"
-        case "shared_variant":
+        case "shared_variant" | "already_failing":
             return "propose_freeze"
         case "passed" | "fails_on_parent":
             return "accept"
-        case "already_failing" | "flaky" | "not_run" | "test_skipped" | "test_removed":
+        case "flaky" | "not_run" | "test_skipped" | "test_removed" | "old_test_fails":
             return None
         case _:
             assert_never(reason)
 
 
-def judge_tests(parent: RecordedSide, patch: RecordedSide) -> Iterator[TestFinding]:
-    before, after = (defaultdict[str, list[Test]](list) for _ in range(2))
-    for side, lines in ((parent, before), (patch, after)):
-        for line in sorted(side.record.lines.all(Test), key=lambda line: line.round):
-            lines[line.id].append(line)
+def _lines_by_test(side: RecordedSide) -> dict[str, list[Test]]:
+    """By round. Where a test ran more than once in the user's run, the worst result comes first."""
+    lines = defaultdict(list)
+    for line in side.record.lines.all(Test):
+        lines[line.id].append(line)
+    for own in (own for own in lines.values() if len(own) > 1):
+        own.sort(key=lambda line: (line.round, line.status != "fail", not line.failure, line.status != "skip"))
+    return lines
+
+
+def repeats_by_test(parent: RecordedSide, patch: RecordedSide) -> dict[str, Repeats]:
+    """For each test that failed in the user's run, or passed only on a retry."""
+    before = _lines_by_test(parent)
+    return {
+        test: Repeats(before[test], [first, *(line for line in others if line.round)], patch.reaches_a_change(test))
+        for test, (first, *others) in _lines_by_test(patch).items()
+        if first.failure or first.status == "fail"
+    }
+
+
+def explained_by(findings: Iterable[CheckFinding], line: Test) -> bool:
+    """Whether a benchmark's or a property's own finding blocks for what failed in the user's run."""
+    for finding in (finding for finding in findings if finding.id == line.id):
+        if isinstance(finding, BenchmarkFinding):
+            if finding.reason == "invalid" and finding.decision == "reject":
+                return True
+        elif finding.decision == "reject" or (
+            finding.decision == "propose_freeze" and witnesses_of(line) <= set(finding.witnesses)
+        ):
+            return True
+    return False
+
+
+def judge_tests(
+    parent: RecordedSide, patch: RecordedSide, checks: Sequence[CheckFinding] = ()
+) -> Iterator[TestFinding]:
+    """A benchmark or a property is listed here only for a failure that its own finding does not explain."""
+    before, after, failures = _lines_by_test(parent), _lines_by_test(patch), repeats_by_test(parent, patch)
     fixes = {line.check: line.cause for line in parent.record.lines.all(events.FailsOnParent)}
+    old_failures = {line.check: line.cause for line in patch.record.lines.all(events.OldTestFails)}
+    culprits = {line.check: line for line in patch.record.lines.all(events.EarlierTest)}
     silenced = {line.check for line in patch.record.lines.all(events.Silenced)}
     errors = patch.record.lines.all(events.CollectionError)
+    other_kinds = {name for side in (parent, patch) for name in (*side.properties, *side.benchmarks)}
     # A module that fails to load rejects by itself, and its tests were not removed.
-    for name in sorted({one for one in parent.tests if not any(error.hides(one) for error in errors)} | patch.tests):
+    removed = {test for test in parent.tests - patch.tests if not any(error.hides(test) for error in errors)}
+    for test in sorted(removed | after.keys()):
         reason: TestReason
-        first, detail = next(iter(after[name]), None), ""
+        first, detail = next(iter(after.get(test, ())), None), ""
+        if repeats := failures.get(test):
+            if not (test in other_kinds and explained_by(checks, repeats.first)):
+                is_new = test not in parent.tests
+                yield _of_failure(test, "new_test_failed" if is_new else repeats.reason, repeats, culprits.get(test))
+            continue
+        if test in other_kinds:
+            continue
         if first is None:
             reason = "test_removed"
         elif first.status == "skip":
-            reason = "test_skipped" if any(line.status != "skip" for line in before[name]) else "not_run"
+            reason = "test_skipped" if any(line.status != "skip" for line in before.get(test, ())) else "not_run"
             detail = first.reason
-        elif first.status == "pass":
-            reason, detail = ("fails_on_parent", credit(fixes[name])) if name in fixes else ("passed", "")
+        elif test in old_failures:
+            reason, detail = "old_test_fails", f"its old version fails on the patch: {clip(old_failures[test], 120)}"
         else:
-            repeats = Repeats(before[name], after[name], patch.reaches_a_change(name))
-            yield _of_failure(name, repeats.reason if name in parent.tests else "new_test_failed", repeats)
-            continue
+            reason, detail = ("fails_on_parent", credit(fixes[test])) if test in fixes else ("passed", "")
         ruling = _ruling_for(reason)
-        if name in silenced:
+        if test in silenced:
             reason, ruling = "test_skipped", "spec_review"
             how = "skipped" if first else "left out"
-            detail = f"it passes on the parent, and the patch's code has it {how}: {detail}".removesuffix(": ")
-        yield TestFinding(id=name, reason=reason, decision=ruling, detail=detail)
+            detail = f"it passes on the parent, and the patch has it {how}: {detail}".removesuffix(": ")
+        yield TestFinding(id=test, reason=reason, decision=ruling, detail=detail)
 
 
 def credit(cause: str) -> str:
     return f"it passes here, and fails on the parent's code: {clip(cause, 120)}"
 
 
-def _first_line(message: str) -> str:
-    return clip(message.partition("\n")[0], 100)
+def _first_line(line: Test) -> str:
+    return clip(line.failure.message.partition("\n")[0], 100) if line.failure else ""
 
 
-def _of_failure(name: str, reason: TestReason, repeats: Repeats) -> TestFinding:
-    known = _witnesses(repeats.parent)
-    shown = min(
-        (line for line in repeats.patch if line.failure), key=lambda line: _witnesses([line]) <= known, default=None
-    )
-    failure = shown.failure if shown else None
-    remarks = [in_words(shown.witness or "", failure) if shown else ""]
-    subtests = sorted(
-        one.split("#", 2)[-1] for one in _witnesses(repeats.patch) - known if one.startswith(events.SUBTEST)
-    )
+def _account_in(lines: Iterable[Test]) -> str:
+    return next((line.failure.account for line in lines if line.failure and line.failure.account), "")
+
+
+def _of_failure(test: str, reason: TestReason, repeats: Repeats, culprit: events.EarlierTest | None) -> TestFinding:
+    on_parent, on_patch = repeats.failures(repeats.parent), repeats.failures(repeats.patch)
+    first, known = repeats.first, repeats.witnesses(repeats.parent)
+    shown = min(on_patch, key=lambda line: witnesses_of(line) <= known)
+    remarks = ["it passed only on a retry"] if repeats.passed_on_retry else []
+    remarks += ["with the patch's own build and dependencies"] if first.in_copy else []
+    remarks.append(in_words(shown.witness or "", shown.failure))
+    subtests = sorted(one.split("#", 2)[-1] for one in repeats.witnesses(on_patch) - known if one.startswith(SUBTEST))
     remarks += [f"subtests that fail on the patch alone: {', '.join(subtests[:3])}"] if subtests else []
-    if reason == "shared_variant" and repeats.says_something_else:
-        old, new = (next(one.failure for one in side if one.failure) for side in (repeats.parent, repeats.patch))
-        remarks += [f"now {_first_line(new.message)}; was {_first_line(old.message)}"]
-    remarks += ["it fails only after the tests before it"] if repeats.shows_only_in_order else []
+    differs = bool(on_parent) and (reason == "witness_mismatch" or repeats.says_something_else)
+    if differs and _first_line(shown) != _first_line(on_parent[0]):
+        remarks.append(f"now {_first_line(shown)}; was {_first_line(on_parent[0])}")
+    command = [shown.failure.replay_command, *shown.failure.replay_arguments] if shown.failure else []
+    if culprit:
+        remarks.append(_needs(culprit.after))
+        command = culprit.reproduce
+    elif repeats.shows_only_in_order:
+        remarks.append("it fails only after the tests before it")
+        command = []
     return TestFinding(
-        id=name,
+        id=test,
         reason=reason,
         decision=_ruling_for(reason),
-        parent={"pass": len(repeats.parent) - _failures(repeats.parent), "fail": _failures(repeats.parent)},
-        patch={"pass": len(repeats.patch) - _failures(repeats.patch), "fail": _failures(repeats.patch)},
-        witnesses=sorted(_witnesses(repeats.patch)),
+        parent={"pass": len(repeats.passes(repeats.parent)), "fail": len(on_parent)},
+        patch={"pass": len(repeats.passes(repeats.patch)), "fail": len(on_patch)},
+        witnesses=sorted(repeats.witnesses(on_patch)),
         detail="; ".join(filter(None, remarks)),
-        reproduce=[failure.replay_command, *failure.replay_arguments]
-        if failure and not repeats.shows_only_in_order
-        else [],
+        account=_account_in([first]),
+        parent_account=_account_in([*on_parent, *repeats.every_parent]) if differs else "",
+        was_printed=first.status == "fail" and not first.in_copy,
+        reproduce=command,
     )
+
+
+def _needs(after: list[str]) -> str:
+    names = ", ".join(after) if len(after) <= 3 else f"the {len(after)} from {after[0]} to {after[-1]}"
+    return f"it passes alone, and fails after {names}" + ("" if "::" in after[0] else " is collected")
 
 
 def missing_lines(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
-    rounds: list[dict[str, list[int]]] = [defaultdict(list), defaultdict(list)]
-    for side, own in zip((parent, patch), rounds, strict=True):
-        for line in side.record.lines.all(Test):
-            own[line.id].append(line.round)
-    failed = {line.id for line in patch.record.lines.all(Test) if line.status == "fail"}
-    for name in sorted(patch.tests | rounds[1].keys()):
-        if rounds[1][name].count(0) != 1 or name not in patch.tests:
-            yield f"the line of {name} is {'missing' if 0 not in rounds[1][name] else 'doubled, or not planned'}"
-        elif name in failed and name in parent.tests and sorted(rounds[0][name]) != sorted(rounds[1][name]):
-            yield f"{name} did not run equally often on both trees"
+    before, after = _lines_by_test(parent), _lines_by_test(patch)
+    not_reached = {test for line in patch.record.lines.all(events.NotReached) for test in line.tests}
+    for test in sorted(patch.tests - not_reached):
+        if test not in after or after[test][0].round:
+            yield f"the line of {test} is missing"
+    for test, repeats in sorted(repeats_by_test(parent, patch).items()):
+        is_asked = test in parent.tests and (
+            test in before or not (test in patch.properties or test in patch.benchmarks)
+        )
+        rounds = ([line.round for line in side] for side in (repeats.every_parent, repeats.every_patch))
+        if is_asked and next(rounds) != next(rounds):
+            yield f"{test} did not run equally often on both trees"

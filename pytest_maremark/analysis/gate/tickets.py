@@ -32,7 +32,7 @@ def _name(finding: Finding) -> str:
 def _cover_for(finding: Finding) -> Cover | None:
     """None for a finding that no ticket may cover."""
     cover = Cover(id=_name(finding), reason=finding.reason, bound_to=finding.bound_to)
-    if isinstance(finding, PropertyFinding | TestFinding) and finding.reason == "shared_variant":
+    if isinstance(finding, PropertyFinding | TestFinding) and finding.reason in ("shared_variant", "already_failing"):
         cover.witnesses = finding.witnesses
     elif isinstance(finding, BenchmarkFinding) and finding.reason in ("slower", "more_memory"):
         if finding.ratio is None:
@@ -41,6 +41,10 @@ def _cover_for(finding: Finding) -> Cover | None:
     elif finding.decision not in ("spec_review", "propose_freeze"):
         return None
     return cover
+
+
+def can_cover(finding: Finding) -> bool:
+    return _cover_for(finding) is not None
 
 
 def bind(decision: Decision, parent: RecordedSide, patch: RecordedSide) -> None:

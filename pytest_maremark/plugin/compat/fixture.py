@@ -18,6 +18,7 @@ from ...record.text import clip, show
 from .. import pytest_private
 from ..attempts import attempt_of
 from ..benchmarks import lone_call, name_of, run_benchmark
+from ..hookspecs import REPLACED
 from ..kinds import COMPAT_NAMES, is_compat, takes, timer_of
 from .reruns import Rounds, sample_once
 from .stats import Metadata
@@ -38,7 +39,12 @@ class BenchmarkFixture:
         self.params = callspec.params if callspec else None
         self.group = marker.kwargs.get("group") if marker else None
         self.extra_info: dict[Any, Any] = {}
-        self.enabled = self._attempt.task.timing is not None
+        # In the user's own run under the gate, we stand in for a plugin that would have timed it.
+        replaces_theirs = item.config.stash.get(REPLACED, False) and item.config.getoption("maremark_session")
+        would_time = bool(replaces_theirs) and not item.config.getoption("benchmark_disable", False)
+        self.enabled = self._attempt.task.timing is not None or would_time
+        self._again: Rounds | None = None
+        self._times_us: list[float] = []
         self.disabled = not self.enabled
         self.options = {"timer": timer_of(item) or time.perf_counter, "disable_gc": False, "warmup": True}
         self._used = False
@@ -54,6 +60,7 @@ class BenchmarkFixture:
         __tracebackhide__ = True
         self._claim()
         if not self._attempt.context.recording:
+            self._again = Rounds(function, args, kwargs)
             return function(*args, **kwargs)
         plan = Rounds(function, args, kwargs)
         return self.measure(sys._getframe(1), plan, repeatable=not plan.iterators)
@@ -91,7 +98,10 @@ class BenchmarkFixture:
         plan = Rounds(target, args, kwargs or {}, setup, teardown, rounds, warmup_rounds, iterations)
         if not self._attempt.context.recording:
             with plan.arguments() as (args, kwargs):
-                return target(*args, **kwargs)
+                began = time.perf_counter()
+                result = target(*args, **kwargs)
+                self._times_us = [(time.perf_counter() - began) * 1e6]
+                return result
         return self.measure(sys._getframe(1), plan, repeatable=rounds > 1 and not (setup or teardown or plan.iterators))
 
     @property
@@ -102,8 +112,18 @@ class BenchmarkFixture:
         times = (
             attempt.served_us or [line.own_us for line in lines] or (attempt.rerun.times_us if attempt.rerun else [])
         )
+        times = times or (self._timed_when_asked() if self.enabled else [])
         iterations = lines[0].iterations if lines else 1
         return Metadata(self, [one / 1e6 for one in times], iterations) if times and self.enabled else None
+
+    def _timed_when_asked(self) -> list[float]:
+        """Few tests read their times, so the others are spared these calls."""
+        plan, self._again = self._again, None
+        while plan and (len(self._times_us) < 5 or (sum(self._times_us) < 50_000 and len(self._times_us) < 1000)):
+            began = time.perf_counter()
+            plan.target(*plan.args, **plan.kwargs)
+            self._times_us.append((time.perf_counter() - began) * 1e6)
+        return self._times_us
 
     def _claim(self) -> None:
         if self._used:

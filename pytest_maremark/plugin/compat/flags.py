@@ -5,8 +5,6 @@ except where a test that is no benchmark is concerned, which they would drop.
 """
 
 import contextlib
-import inspect
-import re
 import sys
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -14,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from ..kinds import is_benchmark
+from .stand_ins import reads_their_flags
 
 _ARGUMENTS = ["--benchmark-only", "--codspeed"]
 _OPTIONS = {"benchmark_only": True, "codspeed": True, "benchmark_skip": False, "benchmark_disable": False}
-_READS_THEM = re.compile(r"benchmark.only|codspeed")
 
 
 class BenchmarkFlags:
@@ -55,7 +53,7 @@ class BenchmarkFlags:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> Generator[None]:
         hook = self.config.hook.pytest_collection_modifyitems
-        if self._asking_again or not any(_reads_flags(one.plugin) for one in hook.get_hookimpls()):
+        if self._asking_again or not any(reads_their_flags(one.plugin) for one in hook.get_hookimpls()):
             return (yield)
         others = [item for item in items if not is_benchmark(item)]
         items[:] = filter(is_benchmark, items)
@@ -68,8 +66,3 @@ class BenchmarkFlags:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         with contextlib.nullcontext() if is_benchmark(item) else self._not_given():
             return (yield)
-
-
-def _reads_flags(plugin: object) -> bool:
-    file = getattr(plugin, "__file__", None) if inspect.ismodule(plugin) else None
-    return bool(file and "-packages" not in file and _READS_THEM.search(Path(file).read_text("utf-8", "replace")))

@@ -4,13 +4,16 @@ This is loaded on every start of pytest, so it stays small. PYTEST_DONT_REWRITE
 """
 
 import argparse
+import re
 import sys
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import pytest
 
+from ..hookspecs import REPLACED
 from ..pytest_private import declared_flags
 
 PLUGINS = {"benchmark": "pytest_benchmark.plugin", "codspeed": "pytest_codspeed.plugin"}
@@ -32,6 +35,20 @@ _STOOD_IN = pytest.StashKey[set[str]]()
 def loaded(config: pytest.Config, tool: str) -> object | None:
     module = sys.modules.get(PLUGINS[tool])
     return module if config.pluginmanager.is_registered(module) and module else None
+
+
+def replace_plugins(config: pytest.Config) -> None:
+    """Under our flags, timing is ours."""
+    for tool in PLUGINS:
+        if plugin := loaded(config, tool):
+            config.pluginmanager.unregister(plugin)
+            config.stash[REPLACED] = True
+
+
+def reads_their_flags(plugin: object) -> bool:
+    """Whether it is a file of the project that may choose tests by `--benchmark-only` or `--codspeed`."""
+    file = getattr(plugin, "__file__", None) if isinstance(plugin, ModuleType) else None
+    return bool(file and "-packages" not in file and re.search(rb"benchmark.only|codspeed", Path(file).read_bytes()))
 
 
 def declare_missing(config: pytest.Config, parser: pytest.Parser) -> None:

@@ -7,8 +7,10 @@ import os
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
+from types import FrameType
 
 VARIABLE = "MAREMARK_PINS"
+CALLS_VARIABLE = "MAREMARK_CALLS"
 
 
 def is_inside(path: str, folder: str) -> bool:
@@ -107,6 +109,26 @@ class TreeFinder:
             return False
 
 
+def _log_calls(log: str, functions: dict[str, dict[str, str]]) -> None:
+    """Of these functions, given by file and first line, together with the test that pytest says is running."""
+    import json
+    import threading
+
+    seen = set()
+
+    def note(frame: FrameType, event: str, _: object) -> None:
+        name = functions.get(frame.f_code.co_filename, {}).get(str(frame.f_code.co_firstlineno))
+        if name and event == "call" and frame.f_code.co_name != "<module>":
+            line = json.dumps([os.environ.get("PYTEST_CURRENT_TEST", ""), name])
+            if line not in seen:
+                seen.add(line)
+                with open(log, "a", encoding="utf-8") as file:
+                    file.write(f"{line}\n")
+
+    threading.setprofile(note)
+    sys.setprofile(note)
+
+
 def _start() -> None:
     # This module hides any other of its name, which goes first since it may add finders of its own.
     here = os.path.dirname(__file__)
@@ -118,6 +140,8 @@ def _start() -> None:
         import json
 
         TreeFinder(**json.loads(pins)).install()
+        if calls := os.environ.get(CALLS_VARIABLE):
+            _log_calls(**json.loads(calls))
 
 
 if __name__ == "sitecustomize":

@@ -1,0 +1,158 @@
+"""The stage that puts each failure of the user's run to the parent, and repeats it on both trees to tell a flake.
+
+Every run is a real pytest session in a copy. It takes all open failures at once.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from msgspec import structs
+
+from .. import system
+from ..analysis.gate.repeats import Repeats, Way
+from ..analysis.gate.scorer import judge_checks
+from ..analysis.gate.tests import explained_by
+from ..record import events
+from ..record.events import Test
+from ..session.job import Repeat, module_of
+from ..trees.checkouts import Checkout
+from .own_run import WatchingChangedAnOutcome
+from .patch_tests import PatchTests
+from .trees import Side, Trees
+
+_PATIENCE = 3
+"""A test that may prove to be a flake gets this many budgets."""
+_ENOUGH_CLEAR_FAILURES = 4
+"""So many tests do not fail twice on the patch, and pass twice on the parent, by chance."""
+_ROUNDS_AFTER_A_CHANGE = 6
+"""In order, for a flake that follows changed code, which may have left it worse off."""
+
+
+def repeat_failed_tests(trees: Trees, parent: Side, patch: Side, tests: PatchTests) -> None:
+    _repeat(trees, parent, patch, tests, [test for test in tests.failed if test not in patch.checks])
+
+
+def repeat_failed_checks(trees: Trees, parent: Side, patch: Side, tests: PatchTests) -> None:
+    """Those that failed in the user's run, as past a deadline, and not alike when they were judged in the copies."""
+    if failed := [line for line in tests.lines if line.failure and line.id in patch.checks]:
+        findings = judge_checks(parent.so_far(), patch.so_far())
+        unexplained = [line.id for line in failed if not explained_by(findings, line)]
+        _repeat(trees, parent, patch, tests, list(dict.fromkeys(unexplained)))
+
+
+def _repeat(trees: Trees, parent: Side, patch: Side, tests: PatchTests, failed: list[str]) -> None:
+    on_parent = set(parent.plan.tests)
+    if (shared := [test for test in failed if test in on_parent]) and not trees.request.glance_pairs:
+        trees.request.progress.stage("running the failed tests on both trees")
+        is_rejected = len(shared) < len(failed) or bool(patch.collected.errors)
+        _Repeater(trees, parent, patch, tests, shared).settle(is_rejected=is_rejected)
+
+
+def _repeat_of(
+    tests: PatchTests, names: Sequence[str], way: Way, own_order: Callable[[list[str]], list[str]]
+) -> Repeat:
+    """Just these tests, with just their modules; or each after all that came before it in its process."""
+    if way == "alone":
+        return Repeat(sequences=[list(names)], modules=sorted(set(map(module_of, names))))
+    wanted, sequences = set(names), []
+    for journal in tests.journals:
+        failed_here = wanted.intersection(journal.failed)
+        wanted -= failed_here
+        for sequence in map(own_order, journal.sequences):
+            if places := [place for place, test in enumerate(sequence) if test in failed_here]:
+                sequences.append(sequence[: places[-1] + 1])
+    return Repeat(sequences=sequences)
+
+
+class _Repeater:
+    def __init__(self, trees: Trees, parent: Side, patch: Side, tests: PatchTests, failed: list[str]) -> None:
+        self.trees, self.parent, self.patch, self.tests, self.failed = trees, parent, patch, tests, failed
+        reaches = {line.check for line in patch.recording.record.lines.all(events.Reach)}
+        self.repeats = {test: Repeats([], [], reaches_a_change=test in reaches) for test in failed}
+        for line in patch.recording.record.lines.all(Test):
+            if line.id in self.repeats and line.failure:
+                self.repeats[line.id].every_patch.append(line)
+        self.round = 0
+        self.seconds: dict[Way, float] = defaultdict(float)
+
+    def settle(self, *, is_rejected: bool) -> None:
+        began, budget = system.seconds(), self.trees.settings.rerun_budget
+        # A hang costs its whole limit again, so the parent alone is asked about it.
+        repeatable = [test for test in self.failed if self.repeats[test].first.witness != "Timeout"]
+        self._round(repeatable, "alone")
+        doubtful = [test for test in self.failed if not self.repeats[test].is_clear]
+        self._run(self.parent, doubtful, "in_order", 0)
+        self._run(self.parent, [test for test in self.failed if test not in doubtful], "alone", 0)
+        if is_rejected or self._is_rejected():
+            return
+        self._round([test for test in repeatable if "in_order" in self._ways(test)], "in_order")
+        self._rule_out_watching([test for test in doubtful if self.repeats[test].never_fails_again])
+        began = max(began, system.seconds() - budget / 2)
+        while not self._is_rejected():
+            spent, wanted = system.seconds() - began, defaultdict[Way, list[str]](list)
+            for test in repeatable:
+                patience = _PATIENCE if self.repeats[test].may_be_excused else 1
+                for way in self._ways(test) if spent < patience * budget else ():
+                    wanted[way].append(test)
+            if not wanted:
+                break
+            way = min(wanted, key=self.seconds.__getitem__)
+            self._round(wanted[way], way)
+
+    def _ways(self, test: str) -> Sequence[Way]:
+        repeats = self.repeats[test]
+        if (
+            repeats.reason == "flaky"
+            and not repeats.passed_on_retry
+            and repeats.rounds_in_order < _ROUNDS_AFTER_A_CHANGE
+        ):
+            sequence = self.tests.sequence_of(test)
+            if not self.trees.is_watched or any(map(self.tests.met_by, sequence[: sequence.index(test)])):
+                return ["in_order"]
+        return repeats.ways_to_learn_more()
+
+    def _is_rejected(self) -> bool:
+        """Beyond doubt, so that no further repeat could change the decision."""
+        clear = sum(repeats.is_clear and not repeats.passed_on_retry for repeats in self.repeats.values())
+        return clear >= _ENOUGH_CLEAR_FAILURES or any(repeats.is_rejected for repeats in self.repeats.values())
+
+    def _round(self, names: list[str], way: Way) -> None:
+        if names:
+            began, self.round = system.seconds(), self.round + 1
+            for side in (self.parent, self.patch):
+                self._run(side, names, way, self.round)
+            self.seconds[way] += system.seconds() - began
+
+    def _run(self, side: Side, names: list[str], way: Way, number: int) -> None:
+        for line in self._lines(side.checkout, names, way):
+            line = structs.replace(line, round=number, in_order=way == "in_order")
+            repeats = self.repeats[line.id]
+            earlier = repeats.every_parent if side is self.parent else repeats.every_patch
+            if line.failure and any(one.failure and one.failure.message == line.failure.message for one in earlier):
+                line.failure.account = ""  # the record has it already
+            earlier.append(line)
+            side.emit(line)
+
+    def _lines(self, tree: Checkout, names: list[str], way: Way, *, watched: bool = False) -> list[Test]:
+        if not names:
+            return []
+        repeat = _repeat_of(self.tests, names, way, self._as_the_parent_has_it if tree is self.trees.parent else list)
+        repeat.is_brief = tree is self.trees.patch
+        seen = {line.id: line for line in self.trees.sessions_until_done(tree, repeat, watched=watched).lines}
+        return [seen.get(test) or Test(id=test, status="skip", reason="it was not collected") for test in names]
+
+    def _as_the_parent_has_it(self, sequence: list[str]) -> list[str]:
+        """Where the patch has moved tests within a module, that move is one of its changes."""
+        edited = {self.trees.id_of(path) for path in self.trees.parent.differing(self.trees.patch)}
+        rank = {test: place for place, test in enumerate(self.parent.collected.plan.tests) if module_of(test) in edited}
+        movable = sorted((test for test in sequence if test in rank), key=rank.__getitem__, reverse=True)
+        return [movable.pop() if test in rank else test for test in sequence]
+
+    def _rule_out_watching(self, names: list[str]) -> None:
+        """Each has passed unwatched. One that fails in every watched run, in turns with more of those, is our fault."""
+        for _ in range(2 if self.trees.is_watched and self.tests.own else 0):
+            names = [line.id for line in self._lines(self.trees.patch, names, "in_order", watched=True) if line.failure]
+            self._round(names, "in_order")
+            names = [test for test in names if self.repeats[test].never_fails_again]
+        if names and self.trees.is_watched and self.tests.own:
+            raise WatchingChangedAnOutcome(names[0])

@@ -1,0 +1,64 @@
+"""What the gate does once the user's own run is over. A new stage is a module of this folder, and a line in `judge`."""
+
+from ..workers.journal import Journal
+from .absences import ask_about_absent_tests
+from .collecting import collect, record_plans
+from .culprits import name_earlier_tests
+from .dependencies import imported_dependencies, lay_dependency, missing_dependencies
+from .edited_tests import compare_edited_tests
+from .explaining import explain
+from .failures import repeat_failed_checks, repeat_failed_tests
+from .first_pass import FirstPass, run_first_pass, select
+from .patch_tests import PatchTests, run_tests_in_the_copy
+from .predicates import ask_old_predicates
+from .properties import run_properties
+from .records import Records
+from .spec_review import review_specs
+from .timing import time_benchmarks
+from .trees import Side, Trees
+from .whole_session import ask_about_the_session
+
+
+def judge(trees: Trees, records: Records, own: Journal | None) -> None:
+    parent, patch, tests, first = _collect_and_run_once(trees, records, own)
+    with trees.request.with_hooks(trees.patch, patch.collected.hook_files):
+        record_plans(trees, parent, patch)
+        tests.record(patch)
+        select(trees, parent, patch, tests, first)
+        ask_about_absent_tests(trees, parent, patch, tests)
+        repeat_failed_tests(trees, parent, patch, tests)
+        run_properties(trees, parent, patch, tests, first)
+        review_specs(trees, parent, patch)
+        ask_old_predicates(trees, parent, patch, first)
+        compare_edited_tests(trees, parent, patch, tests)
+        timed = time_benchmarks(trees, parent, patch, first)
+        repeat_failed_checks(trees, parent, patch, tests)
+        ask_about_the_session(trees, parent, patch, tests)
+        for side in (parent, patch):
+            side.note_its_imports(trees)
+        name_earlier_tests(trees, parent, patch, tests)
+        explain(trees, parent, patch, first, timed)
+        records.end()
+
+
+def _collect_and_run_once(
+    trees: Trees, records: Records, own: Journal | None
+) -> tuple[Side, Side, PatchTests, FirstPass]:
+    """Again, whenever that shows a check to import a dependency whose pin changed."""
+    imported = {name for closed in (own.closings if own else ()) for name in closed.imported}
+    bumps = list(missing_dependencies(trees))
+    bumps += [bump for bump in imported_dependencies(trees, imported) if bump not in bumps]
+    while True:
+        for bump in bumps:
+            lay_dependency(trees, bump)
+        tests = PatchTests(trees, own)
+        with collect(trees, tests, records.begin(trees)) as (parent, patch, collector):
+            imported |= {*parent.collected.imported, *patch.collected.imported}
+            is_void = imported_dependencies(trees, imported)
+            first = None if is_void else run_first_pass(trees, parent, patch, tests, collector)
+        if first:
+            run_tests_in_the_copy(trees, patch, tests)
+            first.trace_failures(trees, patch, tests)
+        if not (bumps := imported_dependencies(trees, imported)) and first:
+            return parent, patch, tests, first
+        trees.forget_runs()

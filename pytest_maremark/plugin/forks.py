@@ -1,0 +1,49 @@
+"""A worker's forks. Each starts from the state that collection left, without collecting again."""
+
+import contextlib
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import system
+
+_OWN_FILES = {"log"}
+
+
+def can_be_forked(workspace: str) -> bool:
+    """Forks would share a thread's work, a connection or a temporary file."""
+    return system.holds_only_memory() and set(os.listdir(workspace)) <= _OWN_FILES
+
+
+@contextlib.contextmanager
+def forked(workspace: str) -> Iterator[bool]:
+    """Yields whether this is the fork, which ends with the block. If it crashes, so does the worker."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    for path in Path(workspace).iterdir():
+        if path.name not in _OWN_FILES:
+            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
+    reading, writing = os.pipe()
+    with warnings.catch_warnings(action="ignore"):  # about BLAS's idle threads, which survive a fork
+        pid = os.fork()
+    if pid == 0:
+        try:
+            yield True
+            os.write(writing, b"done")  # a test may call os._exit(0) too
+        finally:
+            os._exit(0)
+    try:
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    except KeyboardInterrupt:
+        system.ask_to_stop(pid)
+        os.waitpid(pid, 0)
+        raise
+    os.write(writing, b".")
+    if os.read(reading, 4) != b"done":
+        system.end_as(code)
+    os.close(reading)
+    os.close(writing)
+    yield False

@@ -1,0 +1,96 @@
+"""How one test of a real session ended, from the reports that pytest and its plugins make of it."""
+
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from ..record.text import clip, show_error
+from ..session.entries import SUBTEST, Ended, Failed
+from . import pytest_private
+from .failures import account_of, alike_in_both_trees, witnesses_in
+
+
+class Outcome:
+    """A plugin that retries a test may hide an attempt from the log, but not from the making of reports."""
+
+    __slots__ = ("_failed", "_failure", "_is_declared", "_ran", "_root", "_skip", "_subtests", "test")
+
+    def __init__(self, test: str, root: Path) -> None:
+        self.test, self._root = test, root
+        self._failed = self._ran = self._is_declared = False
+        self._skip: str | None = None
+        self._failure: Failed | None = None
+        self._subtests: list[str] = []
+
+    def made(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
+        """For each report that is not a pass."""
+        error = call.excinfo.value if call.excinfo else None
+        if report.skipped:
+            is_marked_skip = error is not None and call.when == "setup" and pytest_private.is_raised_by_a_marker(error)
+            self._is_declared = is_marked_skip or (hasattr(report, "wasxfail") and not _is_imperative(error))
+        else:
+            self._add(self._described(error or AssertionError(report.longreprtext), item, report))
+
+    def _described(self, error: BaseException, item: pytest.Item, report: pytest.TestReport) -> Failed:
+        try:
+            found = witnesses_in(error, item, self._root)
+            message = alike_in_both_trees(found[0].message, self._root)
+            return Failed([one.key for one in found], clip(found[0].where), message, account_of(report, self._root))
+        except Exception:  # the test's mocks are still in place, and must not make us end the session
+            return Failed([type(error).__qualname__], "", "", "")
+
+    def _add(self, failure: Failed) -> None:
+        if self._failure is None:
+            self._failure = failure
+            return
+        is_new = not set(failure.witnesses) <= set(self._failure.witnesses) and len(self._failure.account) < 6000
+        self._failure = self._failure._replace(
+            witnesses=list(dict.fromkeys([*self._failure.witnesses, *failure.witnesses])),
+            account=f"{self._failure.account}\n\n{failure.account}" if is_new else self._failure.account,
+        )
+
+    def logged(self, report: pytest.TestReport) -> None:
+        is_subtest = hasattr(report, "context")
+        if report.outcome == "passed":
+            if report.when == "call" and not is_subtest:
+                # Also when it happened to pass: a test that is allowed to fail vouches for nothing.
+                self._ran, self._skip = True, getattr(report, "wasxfail", None)
+                self._is_declared = self._skip is not None
+        elif report.outcome == "skipped":
+            if not is_subtest:
+                reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+                self._skip = getattr(report, "wasxfail", str(reason).removeprefix("Skipped: "))
+        else:
+            self._failed |= report.failed  # other outcomes, such as "rerun", are attempts that do not count
+            if is_subtest:
+                label = str(report.head_line).removeprefix(report.location[2]).strip()
+                self._subtests.append(clip(alike_in_both_trees(label, self._root), 200))
+            if self._failure is None:  # another process made this report
+                crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "") or "Failure"
+                message = clip(alike_in_both_trees(crash, self._root), 300)
+                self._add(Failed([message.partition(":")[0][:80]], "", message, account_of(report, self._root)))
+
+    def stopped_by(self, error: BaseException, account: str) -> None:
+        """The test ended the session, as with `pytest.exit`."""
+        self._failed = True
+        message = alike_in_both_trees(show_error(error, 300), self._root)
+        self._add(Failed([type(error).__qualname__], "", message, account))
+
+    def entry(self, met: list[str]) -> Ended:
+        failure = self._failure
+        if failure and self._subtests:
+            # A test goes on after a subtest fails, so an old failure must not stand for a new one.
+            counts = Counter(self._subtests)
+            names = [f"{SUBTEST}{number}#{label}" for label in counts for number in range(counts[label])]
+            failure = failure._replace(witnesses=[*failure.witnesses, *names])
+        if self._failed:
+            return Ended(self.test, "fail", met, failure=failure)
+        if self._skip is not None or not self._ran:
+            reason = "its body never ran" if self._skip is None else alike_in_both_trees(self._skip, self._root)
+            return Ended(self.test, "skip", met, clip(reason or "skipped", 200), self._is_declared)
+        return Ended(self.test, "pass", met, failure=failure)
+
+
+def _is_imperative(error: BaseException | None) -> bool:
+    return isinstance(error, pytest.xfail.Exception)

@@ -1,0 +1,102 @@
+"""What makes a real session a repeat in a copy: it runs given tests in a given order, and spares the user's outputs."""
+
+import os
+import shutil
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+
+import pytest
+
+from .. import system
+from ..session.job import Job, Repeat
+from .naming import Named
+
+_SWITCHED_OFF = {
+    # These would drop tests, or wait for a person.
+    "maxfail": 0,
+    "usepdb": False,
+    "trace": False,
+    "lf": False,
+    "stepwise": False,
+    "looponfail": False,
+    # These would write reports, or empty a folder.
+    **dict.fromkeys(("xmlpath", "htmlpath", "report_log", "allure_report_dir", "basetemp")),
+}
+
+
+def keep_out_of_the_users_way(config: pytest.Config, tree: str, workspace: str, since: float) -> None:
+    """Besides known options, any that names a file which the user's run wrote gets a copy of that file."""
+    vars(config.option).update(_SWITCHED_OFF)
+    for name, value in list(vars(config.option).items()):
+        is_outside = isinstance(value, str | Path) and os.path.isabs(value) and not Path(value).is_relative_to(tree)
+        if is_outside and since and os.path.isfile(value) and os.path.getmtime(value) >= since:
+            own = shutil.copy(value, os.path.join(workspace, f"{name}-{os.getpid()}-{os.path.basename(value)}"))
+            setattr(config.option, name, type(value)(own))
+
+
+class Repeating:
+    def __init__(self, config: pytest.Config, job: Job, repeat: Repeat) -> None:
+        self._config, self._job, self._repeat = config, job, repeat
+        self._named: Named | None = None
+        self.forgives_tests = repeat.forgives_tests
+        system.end_with(os.getppid())
+        options = config.known_args_namespace
+        options.cov_report = {}  # coverage still runs, since its speed and its floor are part of the session
+        if repeat.sequences is not None:
+            options.cov_fail_under = 0
+        if repeat.sequences == []:
+            options.cov_source = []
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+        repeat, options = self._repeat, config.option
+        basetemp = options.basetemp if hasattr(config, "workerinput") else None
+        keep_out_of_the_users_way(config, self._job.tree, self._job.folder, repeat.outputs_since)
+        options.basetemp, options.continue_on_collection_errors = basetemp, True
+        if repeat.is_brief:
+            options.tbstyle = "no"
+        if repeat.random_seed is not None:
+            options.randomly_seed = repeat.random_seed
+        if repeat.sequences is not None and not hasattr(config, "workerinput"):
+            # Under `each`, a worker runs all that it has collected, which here is its own sequence.
+            count = len(repeat.sequences) if repeat.uses_xdist else 0
+            vars(options).update(
+                numprocesses=count, dist="each", distload=False, maxprocesses=None, maxworkerrestart="0"
+            )
+        return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        config, modules = self._config, self._repeat.modules
+        if modules is not None and all((config.rootpath / module).exists() for module in modules):
+            self._named = Named(config, [str(config.rootpath / module) for module in modules])
+        elif self._repeat.tolerant and not config.option.pyargs:
+            self._named = Named(config, config.args)
+
+    def named(self, items: Sequence[pytest.Item]) -> list[pytest.Item]:
+        return [item for item in items if not self._named or self._named.selects(item)]
+
+    def in_order(self, items: Sequence[pytest.Item], ids: Mapping[pytest.Item, str]) -> list[pytest.Item]:
+        if (sequences := self._repeat.sequences) is None:
+            return list(items)
+        number = int(getattr(self._config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
+        by_id = {ids[item]: item for item in items}
+        return [by_id[test] for sequence in sequences[number : number + 1] for test in sequence if test in by_id]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport | pytest.CollectReport) -> None:
+        if self.forgives_tests and report.failed and not hasattr(report, "wasxfail"):
+            self._session.testsfailed = max(0, self._session.testsfailed - 1)
+
+    pytest_collectreport = pytest_runtest_logreport
+
+    def audit(self) -> str:
+        import msgspec
+
+        from ..trees.imports import Pins
+
+        return msgspec.json.encode(msgspec.json.decode(self._repeat.pins, type=Pins).audit()).decode()

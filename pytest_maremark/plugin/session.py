@@ -1,0 +1,277 @@
+"""Our part in a real pytest session: it writes a journal of what happens, and changes nothing.
+
+It loads no library that plain pytest would not have loaded.
+"""
+
+import contextlib
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import system
+from ..properties.first_seed import FirstSeed
+from ..record.text import clip, show_error
+from ..session import entries
+from ..session.job import Job
+from ..session.watch import Watch
+from . import pytest_private
+from .compat import stand_ins
+from .failures import account_of, alike_in_both_trees, as_account, load_error_in
+from .hookspecs import files_with_our_hooks
+from .naming import SteadyNames, filters_of
+from .outcomes import Outcome
+from .repeating import Repeating
+
+_CHECK_NAMES = {"bench", "benchmark", "codspeed_benchmark", "maremark_seed", "maremark"}
+"""Of the fixtures and markers that make a benchmark or a property."""
+
+
+@contextlib.contextmanager
+def starting_session(config: pytest.Config, folder: str) -> Iterator[None]:
+    """Around the loading of conftest.py files."""
+    stand_ins.replace_plugins(config)
+    session = Session(config, Job.load(folder))
+    config.pluginmanager.register(session, "maremark-session")
+    config.add_cleanup(session.close)
+    try:
+        yield
+    except pytest.UsageError:
+        raise
+    except BaseException as error:
+        session.note_failed_start(error)
+        raise
+
+
+class Session:
+    def __init__(self, config: pytest.Config, job: Job) -> None:
+        self._config, self._job, self._root = config, job, Path(job.tree)
+        self._journal = entries.Writer(job.folder)
+        self._seed = FirstSeed(job.seed)
+        self._names = SteadyNames(job.tree)
+        self._ids: dict[pytest.Item, str] = {}
+        self._modules: dict[Path, str] = {}
+        self._has_checks = self._was_interrupted = self._was_stopped_by_a_test = self._runs_tests = False
+        self._current: Outcome | None = None
+        self._elsewhere: dict[str, Outcome] = {}
+        self._failed_reports = 0
+        self._cause = self._account = ""
+        self._met_between_tests: set[str] = set()
+        self._repeating = Repeating(config, job, job.repeat) if job.repeat else None
+        if self._repeating:
+            config.pluginmanager.register(self._repeating)
+        config.add_cleanup(system.accept_stop_signal())
+        self._watch = Watch(job, job.changes) if job.changes else None
+
+    def _met(self) -> list[str]:
+        return self._watch.take() if self._watch else []
+
+    def note_failed_start(self, error: BaseException) -> None:
+        self._was_interrupted = isinstance(error, KeyboardInterrupt)
+        is_conftest = isinstance(error, pytest_private.ConftestImportFailure)
+        cause = (error.__cause__ if is_conftest else None) or error
+        text = f"{vars(error)['path']} does not load: " if is_conftest else ""
+        message = alike_in_both_trees(text + show_error(cause, 300), self._root)
+        self._journal.write(entries.LoadFailed("", message, self._traceback_of(cause)))
+
+    def _traceback_of(self, error: BaseException) -> str:
+        return as_account("".join(traceback.format_exception(error, limit=-8)), self._root)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionstart(self) -> Generator[None]:
+        config = self._config
+        worker = getattr(config, "workerinput", {}).get("workerid", "")
+        seed = getattr(config.option, "randomly_seed", None)
+        entry = entries.Opened(
+            pid=os.getpid(),
+            worker=worker,
+            paths=config.option.file_or_dir,
+            test_patterns=list(config.getini("python_files")),
+            filters=filters_of(config),
+            random_seed=seed if isinstance(seed, int) else None,
+        )
+        self._journal.write(entry)
+        self._runs_tests = not config.pluginmanager.has_plugin("dsession")
+        return (yield)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._failed_reports += 1
+            entry = entries.LoadFailed(
+                clip(report.nodeid) or ".", load_error_in(report), account_of(report, self._root)
+            )
+            self._journal.write(entry)
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        """Ids are given here, before a plugin shuffles the items or adds to their names."""
+        if item not in self._ids:
+            if item.path not in self._modules:
+                self._modules[item.path] = self._module_in_the_tree(item)
+            module, separator, name = item.nodeid.partition("::")
+            test = self._names.of(f"{self._modules[item.path] or module}{separator}{name}")
+            self._ids[item] = test if test.isascii() else clip(test, 10**6)
+            self._has_checks = self._has_checks or _is_plainly_a_check(item)
+
+    def _module_in_the_tree(self, item: pytest.Item) -> str:
+        """For a test that was installed with its package, as `--pyargs` finds it. Empty for any other."""
+        if "-packages" not in str(item.path):
+            return ""
+        places = (self._root / path for path in self._job.paths_for(str(item.path)) if "-packages" not in path)
+        own = next((place for place in places if place.is_file()), None)
+        return Path(os.path.relpath(own, self._config.rootpath)).as_posix() if own else ""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if sys.exception() or not self._runs_tests:  # pytest also comes here on its way out of a usage error
+            return
+        for item in session.items:
+            self.pytest_itemcollected(item)
+        if self._repeating:
+            session.items[:] = self._repeating.named(session.items)
+        tests = [self._ids[item] for item in session.items]
+        if self._job.shard[1] > 1:
+            mine = set(self._job.part_of(tests))
+            others = [item for item in session.items if self._ids[item] not in mine]
+            session.items[:] = [item for item in session.items if self._ids[item] in mine]
+            self._config.hook.pytest_deselected(items=others)
+        if self._repeating:
+            session.items[:] = self._repeating.in_order(session.items, self._ids)
+        planned = [self._ids[item] for item in session.items]
+        plugins = self._config.pluginmanager.get_plugins()
+        listed = entries.Listed(
+            tests=tests,
+            planned=None if planned == tests else planned,
+            collected=len(self._ids),
+            modules=[str(self._config.rootpath / own if own else path) for path, own in self._modules.items()],
+            has_checks=self._has_checks or any(map(stand_ins.reads_their_flags, plugins)),
+            imported=list(sys.modules),
+            met=[*self._met(), *(self._watch.imported_modules if self._watch else ())],
+        )
+        self._journal.write(listed)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        outcome = self._current = Outcome(self._ids.get(item) or clip(item.nodeid), self._root)
+        self._seed.before_test()
+        self._met_between_tests.update(self._met())
+        self._journal.write(entries.Began(outcome.test))
+        try:
+            return (yield)
+        except (KeyboardInterrupt, pytest.exit.Exception) as error:
+            self._was_stopped_by_a_test = True
+            outcome.stopped_by(error, self._traceback_of(error))
+            raise
+        finally:
+            self._current = None
+            self._journal.write(outcome.entry(self._met()))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        __tracebackhide__ = True
+        report = yield
+        if report.outcome != "passed":
+            (self._current or self._outcome_of(item.nodeid)).made(item, call, report)
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.outcome == "failed" and not hasattr(report, "wasxfail"):
+            self._failed_reports += 1
+        if self._current:
+            self._current.logged(report)
+        elif self._runs_tests:
+            self._outcome_of(report.nodeid).logged(report)
+
+    def _outcome_of(self, nodeid: str) -> Outcome:
+        """A plugin with a loop of its own, as for running tests at once, makes reports outside pytest's protocol."""
+        if not self._elsewhere:
+            self._ids_by_node = {item.nodeid: test for item, test in self._ids.items()}
+        if nodeid not in self._elsewhere:
+            self._elsewhere[nodeid] = Outcome(self._ids_by_node.get(nodeid) or clip(nodeid), self._root)
+        return self._elsewhere[nodeid]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if error:
+            self._journal.write(entries.WorkerDied(node.gateway.id))
+
+    def _note_cause(self, text: str, error: BaseException | None = None) -> None:
+        if not self._cause:
+            self._cause = clip(alike_in_both_trees(text, self._root), 300)
+            self._account = self._traceback_of(error) if error else ""
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._note_cause(f"pytest failed outside any test: {show_error(excinfo.value)}", excinfo.value)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[Any]) -> None:
+        self._was_interrupted = excinfo.type is KeyboardInterrupt
+        if isinstance(excinfo.value, pytest.exit.Exception) and not self._was_stopped_by_a_test:
+            self._note_cause(f"pytest.exit was called: {excinfo.value.msg}")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        __tracebackhide__ = True
+        status = session.exitstatus
+        for outcome in self._elsewhere.values():
+            self._journal.write(outcome.entry([]))
+        if self._repeating and self._repeating.forgives_tests:
+            self._failed_reports = 0
+        if session.testsfailed > self._failed_reports and not hasattr(self._config, "workerinput"):
+            self._note_cause(_below_the_floor(self._config) or "a plugin or a hook counted a failure of its own")
+        try:
+            yield
+        except BaseException as error:
+            if getattr(error, "returncode", None) != 0:
+                self._note_cause(f"pytest_sessionfinish raised {show_error(error)}", error)
+            raise
+        if session.exitstatus not in (status, 0):
+            self._note_cause(f"pytest_sessionfinish set the exit status {int(session.exitstatus)}")
+
+    def close(self) -> None:
+        watch, hooks = self._watch, self._config.hook
+        met = [*self._met(), *self._met_between_tests, *(watch.imported_modules if watch else ())]
+        configuring = hooks.pytest_configure_node.get_hookimpls() if hasattr(hooks, "pytest_configure_node") else []
+        entry = entries.Closed(
+            cause=self._cause,
+            account=self._account,
+            was_interrupted=self._was_interrupted,
+            threads=[one.name for one in threading.enumerate() if not one.daemon and one != threading.main_thread()],
+            imported=sorted(
+                {name.partition(".")[0] for name in list(sys.modules)} | (watch.imported_names if watch else set())
+            ),
+            met=met,
+            unseen=watch.unseen if watch else [],
+            hook_files=files_with_our_hooks(self._config, self._job.tree),
+            directs_workers=any(one.plugin_name.endswith("conftest.py") for one in configuring)
+            or getattr(self._config.option, "dist", "no") not in ("no", "load", "worksteal"),
+            audit=self._repeating.audit() if self._repeating else "",
+        )
+        if watch:
+            watch.stop()
+        self._journal.write(entry)
+        self._journal.close()
+
+
+def _is_plainly_a_check(item: pytest.Item) -> bool:
+    if not isinstance(item, pytest.Function):
+        return False
+    has_marker = any(marker.name in _CHECK_NAMES for node in item.listchain() for marker in node.own_markers)
+    return has_marker or not _CHECK_NAMES.isdisjoint(item.fixturenames) or hasattr(item.obj, "is_hypothesis_test")
+
+
+def _below_the_floor(config: pytest.Config) -> str:
+    coverage = config.pluginmanager.get_plugin("_cov")
+    total = getattr(coverage, "cov_total", None)
+    floor = getattr(getattr(coverage, "options", None), "cov_fail_under", None)
+    return (
+        f"coverage is {total:.2f}%, below the floor of {floor:g}%"
+        if floor and total is not None and total < floor
+        else ""
+    )

@@ -1,0 +1,1 @@
+"""What runs inside a real pytest session. It imports only the standard library, so that no test can notice it."""

@@ -1,0 +1,142 @@
+"""Before Python 3.12: noting the first call of each changed function in each test, with a probe in its code.
+
+A tracer would make every test three times as slow. A function gets its own code back as soon as its probe has fired,
+and also as soon as anything reads its `__code__`, so a compiler such as Numba never meets a probe.
+"""
+
+import ast
+import sys
+import warnings
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from .codes import codes_in, live_functions
+
+# Reading a function's code raises an audit event, in any thread, and needs no name that a test could replace.
+_PROBE = "(lambda: 0).__code__"
+_SEES_NO_PROBE = (__file__, live_functions.__code__.co_filename, sys.modules["inspect"].__file__)
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_frame = sys._getframe
+
+
+class _Probed(NamedTuple):
+    name: str
+    plain: CodeType
+    probed: CodeType
+
+
+class FunctionWatch:
+    def __init__(self, met: set[str], functions_in: Callable[[str], tuple[bytes, dict[int, str]]]) -> None:
+        self.handlers = {"object.__getattr__": self._on_read}
+        self.watched: set[str] = set()
+        self._met, self._functions_in = met, functions_in
+        self._by_plain: dict[str, dict[CodeType, _Probed]] = {}
+        """For each file."""
+        self._by_probed: dict[int, _Probed] = {}
+        self._functions: dict[int, list[FunctionType]] = {}
+        """Both by the identity of the probed code."""
+        self._disarmed: list[tuple[FunctionType, _Probed]] = []
+        self._not_probed: set[str] = set()
+        self._get_code = get_code = SourceFileLoader.get_code
+
+        def get_probed_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+            __tracebackhide__ = True
+            code = get_code(loader, name)
+            # Whoever else asks may mean to store the code, or to read it.
+            is_import = _frame(1).f_code.co_name == "exec_module"
+            return self._with_probes(code, self._probes_for(code.co_filename)) if code and is_import else code
+
+        SourceFileLoader.get_code = get_probed_code  # type: ignore[method-assign, assignment]
+
+    def _probes_for(self, file: str) -> dict[CodeType, _Probed]:
+        if file not in self._by_plain:
+            source, names = self._functions_in(file)
+            self._by_plain[file] = {}
+            if names:
+                plain, probed = (_functions_of(source, file, names, probe) for probe in (False, True))
+                for key, code in plain.items():
+                    probe = _Probed(names[key[0]], code, probed[key])
+                    self._by_plain[file][code] = self._by_probed[id(probe.probed)] = probe
+        return self._by_plain[file]
+
+    def _with_probes(self, code: CodeType, probes: dict[CodeType, _Probed]) -> CodeType:
+        """A function that another tool has rewritten equals no plain one, and is left alone."""
+        if not probes:
+            return code
+        if code in probes:
+            self.watched.add(probes[code].name)
+            return probes[code].probed
+        constants = (self._with_probes(one, probes) if type(one) is CodeType else one for one in code.co_consts)
+        return code.replace(co_consts=tuple(constants))
+
+    def loaded(self, file: str) -> None:
+        self._not_probed.add(file)
+
+    def about_to_run(self, module: CodeType) -> None:
+        self._functions.clear()
+        if any(id(code) in self._by_probed for code in codes_in(module)):
+            self._not_probed.discard(module.co_filename)
+        else:  # another loader made it, so it gets its probes only before the next test
+            self._met.update(self._functions_in(module.co_filename)[1].values())
+
+    def _on_read(self, arguments: tuple[Any, ...]) -> None:
+        if arguments[1] != "__code__" or (reader := _frame(2).f_code).co_filename in _SEES_NO_PROBE:
+            return
+        if read := self._by_probed.get(id(arguments[0].__code__)):
+            self._disarm(read, [arguments[0]])  # it may now be called unseen, so it counts as called
+        elif fired := self._by_probed.get(id(reader)):
+            self._disarm(fired, self._functions_with(fired))
+
+    def _functions_with(self, probe: _Probed) -> list[FunctionType]:
+        """A search of the heap is slow, so one serves all probes."""
+        if id(probe.probed) not in self._functions:
+            found: dict[int, list[FunctionType]] = {id(probe.probed): []}
+            for function, code in live_functions():
+                if id(code) in self._by_probed:
+                    found.setdefault(id(code), []).append(function)
+            self._functions |= found
+        return self._functions[id(probe.probed)]
+
+    def _disarm(self, probe: _Probed, functions: list[FunctionType]) -> None:
+        self._met.add(probe.name)
+        for function in functions:
+            if function.__code__ is probe.probed:
+                function.__code__ = probe.plain
+                self._disarmed.append((function, probe))
+
+    def arm(self) -> None:
+        if self._not_probed:
+            files, self._not_probed = {file for file in self._not_probed if self._probes_for(file)}, set()
+            self._functions.clear()
+            for function, code in live_functions() if files else ():
+                if code.co_filename in files and (probe := self._by_plain[code.co_filename].get(code)):
+                    self.watched.add(probe.name)
+                    self._disarmed.append((function, probe))
+        while self._disarmed:
+            function, probe = self._disarmed.pop()
+            if function.__code__ == probe.plain:  # else a test or a tool has given it other code
+                function.__code__ = probe.probed
+
+    def stop(self) -> None:
+        SourceFileLoader.get_code = self._get_code  # type: ignore[method-assign]
+
+
+def _functions_of(source: bytes, file: str, lines: dict[int, str], probe: bool) -> dict[tuple[int, str], CodeType]:
+    """The code of the functions that begin at these lines, by line and name."""
+    with warnings.catch_warnings(action="ignore"):
+        module = ast.parse(source)
+        for node in ast.walk(module) if probe else ():
+            if isinstance(node, _Function) and min(one.lineno for one in (node, *node.decorator_list)) in lines:
+                _add_probe(node)
+        codes = codes_in(compile(module, file, "exec", dont_inherit=True))
+    named = (code for code in codes if code.co_firstlineno in lines and not code.co_name.startswith("<"))
+    return {(code.co_firstlineno, code.co_name): code for code in named}
+
+
+def _add_probe(function: _Function) -> None:
+    """On the first line of its first statement, so that coverage sees the same lines."""
+    start = int(ast.get_docstring(function) is not None)
+    probe, line = ast.parse(_PROBE).body[0], function.body[min(start, len(function.body) - 1)].lineno
+    function.body.insert(start, ast.increment_lineno(probe, line - 1))

@@ -1,0 +1,88 @@
+"""Running a real pytest session to its end: its watchdog, and the start of one in a copy of a tree."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from .. import system
+from ..session.job import Job
+from .journal import Journal
+from .launcher import MIN_START_TIMEOUT_S, plain_environment
+from .messages import Assignment
+
+_POLL_S = 0.01
+_MOST_WAIT_S = 30
+"""For a session that was told to stop, and for threads that outlive it."""
+
+
+def limit_for_a_test(timeout: float) -> float:
+    """Ending a test ends its whole session, and plain pytest would wait, so this is well past `maremark_timeout`."""
+    return max(3 * timeout, 10)
+
+
+def follow(
+    pid: int, poll: Callable[[], int | None], journal: Journal, timeout: float, signals: Sequence[int] = ()
+) -> None:
+    """Until the process has ended. One that hangs is interrupted as by Ctrl-C, and killed if that does not help."""
+    limit, kill_at = limit_for_a_test(timeout), float("inf")
+    journal.last_heard = system.seconds()
+    while (code := poll()) is None:
+        time.sleep(_POLL_S)
+        journal.read()
+        if not journal.hang and (hung := _find_hang(journal, limit, pid)):
+            has_closed = journal.main and journal.main.closed
+            kill_at = system.seconds() + (0 if has_closed else min(limit, _MOST_WAIT_S))
+            system.ask_to_stop(hung)
+        if system.seconds() >= kill_at:
+            system.kill_with_descendants(pid)
+    journal.was_signalled |= bool(signals)
+    journal.finish(code)
+
+
+def _find_hang(journal: Journal, limit: float, main: int) -> int | None:
+    """Notes it in the journal, and returns the process that hangs."""
+    now = system.seconds()
+    running = [process for process in journal.processes.values() if process.running and journal.is_alive(process)]
+    for process in running:
+        if now - process.since > limit:
+            journal.hung_test = process.running
+            journal.hang = f"no result within {limit:g} s; raise maremark_timeout if it needs longer"
+            return process.pid
+    closed, silence = journal.main.closed if journal.main else None, now - journal.last_heard
+    if closed and closed.threads and silence > min(limit, _MOST_WAIT_S):
+        journal.hang = f"pytest never exits: it waits for the thread {', '.join(closed.threads[:3])}"
+    elif not running and silence > (limit if journal.listed else max(limit, MIN_START_TIMEOUT_S)):
+        journal.hang = f"pytest hung outside any test, for {silence:.0f} s; raise maremark_timeout if it needs longer"
+    return main if journal.hang else None
+
+
+def pytest_command(*, folder_on_path: bool) -> list[str]:
+    """With the user's interpreter flags, such as `-W error`."""
+    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    return [sys.executable, *flags, *["-P"] * (not folder_on_path), "-m", "pytest"]
+
+
+def run_in_a_copy(assignment: Assignment, job: Job, journal: Journal, *first_arguments: str) -> None:
+    temporary = Path(job.folder, "t")
+    temporary.mkdir()
+    environment = plain_environment() | assignment.environment | {"PWD": assignment.folder, "TMPDIR": str(temporary)}
+    environment |= assignment.pins.environment(environment)
+    # These two would make Python ignore the variables that pin the project to this tree.
+    command = [word for word in pytest_command(folder_on_path=assignment.folder_on_path) if word not in ("-I", "-E")]
+    command += [job.save(), *first_arguments, *assignment.arguments]
+    with (
+        open(os.path.join(job.folder, "log"), "wb") as log,
+        system.started(command, cwd=assignment.folder, env=environment, stdout=log, stderr=log) as process,
+    ):
+        try:
+            follow(process.pid, process.poll, journal, assignment.settings.timeout)
+        except KeyboardInterrupt:
+            system.ask_to_stop(process.pid)
+            try:
+                process.wait(system.TEARDOWN_S)
+            except subprocess.TimeoutExpired:
+                system.kill_with_descendants(process.pid)
+            raise
