@@ -5,7 +5,7 @@ import errno
 import traceback
 from collections.abc import Iterator
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class MaremarkError(Exception):
@@ -30,7 +30,7 @@ class TreeFailed(CannotRun):
 
 def cannot_write(path: object, error: OSError, advice: str = "") -> MaremarkError:
     """A full disk is not the user's mistake."""
-    kind = CannotRun if error.errno in _NO_ROOM else MaremarkError
+    kind = CannotRun if error.errno in NO_ROOM else MaremarkError
     return kind(f"{path}: cannot be written: {error.strerror}{advice}")
 
 
@@ -44,7 +44,7 @@ def own_faults_as_incomplete(*, show_traceback: bool = False) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         if show_traceback:
             traceback.print_exc()
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
             raise CannotRun(f"no space is left; free some, or set TMPDIR: {error}") from None
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise CannotRun(

@@ -5,6 +5,7 @@ import functools
 import os
 import platform
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -196,7 +197,8 @@ def started(argv: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[b
     finally:
         try:
             if process.stdin:
-                process.stdin.close()
+                with contextlib.suppress(OSError):
+                    process.stdin.close()
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(TEARDOWN_S + 2)
         finally:
@@ -297,15 +299,16 @@ def signals_passed_to(pid: int) -> Iterator[list[int]]:
             process.communicate()
 
 
-def holds_only_memory() -> bool:
-    """Whether a fork of this process would share nothing with it: no thread, child, or socket beyond one of ours."""
-    if not CAN_FORK or threading.active_count() > 1 or descendants():
-        return False
-    sockets = 0
+def connections() -> int:
+    """How many of this process's sockets are connected. Linux only."""
+    count = 0
     for name in os.listdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
-            sockets += os.readlink(f"/proc/self/fd/{name}").startswith("socket:")
-    return sockets <= 1
+            if os.readlink(f"/proc/self/fd/{name}").startswith("socket:"):
+                with socket.socket(fileno=os.dup(int(name))) as duplicate:
+                    duplicate.getpeername()
+                    count += 1
+    return count
 
 
 def end_as(code: int) -> NoReturn:

@@ -133,11 +133,3 @@ def _t_interval(estimate: float, error: float, size: int, error_rate: float) -> 
 
     reach = -float(special.stdtrit(size - 1, error_rate / 2)) * error
     return Interval(estimate, estimate - reach, estimate + reach)
-
-
-def sign_test(wins: int, losses: int) -> float:
-    """The exact one-sided probability of at least this many wins, if a win were as likely as a loss."""
-    ways, total = 1, 0
-    for count in range(losses + 1):
-        total, ways = total + ways, ways * (wins + losses - count) // (count + 1)
-    return total / (1 << wins + losses)

@@ -39,7 +39,7 @@ def ask_about_absent_tests(trees: Trees, parent: Side, patch: Side, tests: Patch
         trees.request.progress.stage("asking the parent about tests that did not run")
         modules = sorted(set(map(module_of, open_questions))) if tests.parent_collects_alike else None
         repeat = Repeat(sequences=[open_questions], modules=modules, is_brief=True)
-        answers |= {line.id: line for line in trees.sessions_until_done(trees.parent, repeat).lines}
+        answers |= {line.id: line for line in tests.sessions.run_all(trees.parent, repeat).lines}
     failed = set(tests.failed)
     for line in (answers[test] for test in dict.fromkeys(asked) if test in answers and test not in failed):
         parent.emit(events.Test(id=line.id, status=line.status, reason=line.reason))

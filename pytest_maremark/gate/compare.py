@@ -1,5 +1,6 @@
 """One run of the gate: the trees are copied, the user's own tests run, and then `stages.py` judges."""
 
+import contextlib
 import importlib
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from .preparing import prepare
 from .records import Records
 from .request import Request
 from .scoring import Scored
+from .sessions import Sessions
 from .trees import Trees
 
 
@@ -37,11 +39,13 @@ def _run(old: str, new: str | None, request: Request, folder: Path, records: Rec
 
 
 def _judge(trees: Trees, records: Records, *, watched: bool) -> None:
-    def load_stages() -> None:
+    def meanwhile() -> None:
+        """This takes as long as a small suite, so it is done while the user's tests run."""
+        sessions.get_ready_for_the_parent()
         importlib.import_module(".stages", __package__)
 
-    # Importing them takes as long as a small suite, so that is done while it runs.
-    own = run_own_tests(trees, records, watched=watched, meanwhile=load_stages)
-    from .stages import judge
+    with contextlib.closing(Sessions(trees, is_watched=watched)) as sessions:
+        own = run_own_tests(trees, sessions, records, meanwhile)
+        from .stages import judge
 
-    judge(trees, records, own)
+        judge(trees, sessions, records, own)

@@ -29,16 +29,16 @@ def changes_run_by_tests(trees: Trees, tests: PatchTests) -> dict[str, list[str]
 
 def _add_calls_in_children(trees: Trees, tests: PatchTests, found: dict[str, set[str]]) -> None:
     """The user's run leaves child processes alone. `--maremark-strict` needs to know, so it asks the patch's copy."""
-    watched = {name for names in trees.changes.functions.values() for name in names.values()}
+    watched = {name for names in tests.sessions.changes.functions.values() for name in names.values()}
     starters = [test for test in found if STARTED_A_PROCESS in tests.met_by(test)]
     if not (starters and watched.difference(tests.met_outside_tests, *found.values())):
         return
     trees.request.progress.stage("looking for calls in the tests' child processes")
     log = Path(trees.launcher.folder, "calls")
     log.write_bytes(b"")
-    functions = {str(trees.patch.folder / path): names for path, names in trees.changes.functions.items()}
+    functions = {str(trees.patch.folder / path): names for path, names in tests.sessions.changes.functions.items()}
     variables = {CALLS_VARIABLE: json.dumps({"log": str(log), "functions": functions})}
-    trees.session(trees.patch, Repeat(sequences=[starters], is_brief=True), variables=variables)
+    tests.sessions.run(trees.patch, Repeat(sequences=[starters], is_brief=True), variables=variables)
     for running, function in map(json.loads, log.read_text(encoding="utf-8").splitlines()):
         test = running.rpartition(" (")[0]
         found[test if test in found else starters[0]].add(function)
@@ -48,7 +48,10 @@ def changes_for_every_test(trees: Trees, tests: PatchTests, edits: list[Edit]) -
     """Those that ran outside any one test, as at import, or of which it is not known which tests ran them."""
     if not any(journal.lines for journal in tests.journals):
         return set()
-    met, watched = tests.met_outside_tests, {name for one in trees.changes.functions.values() for name in one.values()}
+    met, watched = (
+        tests.met_outside_tests,
+        {name for one in tests.sessions.changes.functions.values() for name in one.values()},
+    )
 
     def counts(edit: Edit) -> bool:
         if edit.dependency:
@@ -57,6 +60,6 @@ def changes_for_every_test(trees: Trees, tests: PatchTests, edits: list[Edit]) -
             return is_native_source(edit.path) or (edit.id in met and not edit.path.endswith(".py"))
         if not edit.aspects & {"header", "body"} or (edit.is_function and edit.id not in watched):
             return False
-        return not trees.is_watched or (edit.id if edit.is_function else IMPORTED + edit.path) in met
+        return not tests.sessions.is_watched or (edit.id if edit.is_function else IMPORTED + edit.path) in met
 
     return {edit.id for edit in edits if counts(edit)}

@@ -26,7 +26,7 @@ def name_earlier_tests(trees: Trees, parent: Side, patch: Side, tests: PatchTest
     suspects.sort(key=lambda test: repeats[test].fails_alone)
     deadline = system.seconds() + max(trees.settings.rerun_budget, _LEAST_SECONDS)
     for test in suspects[:_MOST_TESTS]:
-        search = _Search(trees, test, repeats[test].first.witness, deadline)
+        search = _Search(tests, test, repeats[test].first.witness, deadline)
         if after := search.run(tests.sequence_of(test), patch.collected.plan.tests):
             names = [trees.replay_test(name).replay_arguments[0] for name in after]
             own = trees.replay_test(test)
@@ -37,8 +37,8 @@ def name_earlier_tests(trees: Trees, parent: Side, patch: Side, tests: PatchTest
 
 
 class _Search:
-    def __init__(self, trees: Trees, test: str, witness: str | None, deadline: float) -> None:
-        self.trees, self.test, self.witness, self.deadline = trees, test, witness, deadline
+    def __init__(self, tests: PatchTests, test: str, witness: str | None, deadline: float) -> None:
+        self.tests, self.test, self.witness, self.deadline = tests, test, witness, deadline
 
     def run(self, sequence: list[str], every_test: list[str]) -> list[str]:
         """Empty if it fails alone too, or if the copy does not show the failure."""
@@ -58,7 +58,7 @@ class _Search:
             return None
         collected = list(dict.fromkeys([*map(module_of, earlier), module_of(self.test), *modules]))
         repeat = Repeat(sequences=[[*earlier, self.test]], modules=collected, is_brief=True)
-        lines = [line for line in self.trees.session(self.trees.patch, repeat).lines if line.id == self.test]
+        lines = [line for line in self.tests.sessions.run(self.tests.trees.patch, repeat).lines if line.id == self.test]
         if lines and lines[0].status == "pass" and not lines[0].failure:
             return False
         return True if lines and lines[0].witness == self.witness else None

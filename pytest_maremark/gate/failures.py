@@ -107,7 +107,7 @@ class _Repeater:
             and repeats.rounds_in_order < _ROUNDS_AFTER_A_CHANGE
         ):
             sequence = self.tests.sequence_of(test)
-            if not self.trees.is_watched or any(map(self.tests.met_by, sequence[: sequence.index(test)])):
+            if not self.tests.sessions.is_watched or any(map(self.tests.met_by, sequence[: sequence.index(test)])):
                 return ["in_order"]
         return repeats.ways_to_learn_more()
 
@@ -138,7 +138,7 @@ class _Repeater:
             return []
         repeat = _repeat_of(self.tests, names, way, self._as_the_parent_has_it if tree is self.trees.parent else list)
         repeat.is_brief = tree is self.trees.patch
-        seen = {line.id: line for line in self.trees.sessions_until_done(tree, repeat, watched=watched).lines}
+        seen = {line.id: line for line in self.tests.sessions.run_all(tree, repeat, watched=watched).lines}
         return [seen.get(test) or Test(id=test, status="skip", reason="it was not collected") for test in names]
 
     def _as_the_parent_has_it(self, sequence: list[str]) -> list[str]:
@@ -150,9 +150,9 @@ class _Repeater:
 
     def _rule_out_watching(self, names: list[str]) -> None:
         """Each has passed unwatched. One that fails in every watched run, in turns with more of those, is our fault."""
-        for _ in range(2 if self.trees.is_watched and self.tests.own else 0):
+        for _ in range(2 if self.tests.sessions.is_watched and self.tests.own else 0):
             names = [line.id for line in self._lines(self.trees.patch, names, "in_order", watched=True) if line.failure]
             self._round(names, "in_order")
             names = [test for test in names if self.repeats[test].never_fails_again]
-        if names and self.trees.is_watched and self.tests.own:
+        if names and self.tests.sessions.is_watched and self.tests.own:
             raise WatchingChangedAnOutcome(names[0])

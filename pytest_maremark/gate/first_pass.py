@@ -94,7 +94,7 @@ def run_first_pass(
     planned = {one.id for one in (*patch.plan.properties, *patch.plan.benchmarks)}
     items = [item for item in patch.collected.order if item.check in planned]
     only_files_matter = bool(items) and not (trees.changes_code or _may_be_named(edits, trees.patch))
-    if only_files_matter and trees.is_watched and not (trees.settings.all or _is_any_read(first, tests)):
+    if only_files_matter and tests.sessions.is_watched and not (trees.settings.all or _is_any_read(first, tests)):
         same = _same_on_both_trees(parent, patch) & tests.passed
         first.passed_unaffected = {check for check in same if not tests.met_by(check)}
     items = [

@@ -31,26 +31,26 @@ def list_tests(trees: Trees, tests: PatchTests, own: Journal) -> tuple[Collected
         return _collected(trees, trees.parent, own, trees.request.source.repository), after
     trees.request.progress.stage("listing the parent's tests")
     # It also runs what the patch skips, which would otherwise take another session.
-    skipped = [] if trees.xdist_workers else skipped_for_an_unknown_cause(tests)
-    on_parent = tests.on_parent = _listing(trees, trees.parent, skipped)
+    skipped = [] if tests.sessions.xdist_workers else skipped_for_an_unknown_cause(tests)
+    on_parent = tests.on_parent = _listing(tests, trees.parent, skipped)
     before = _collected(trees, trees.parent, on_parent, trees.parent.folder)
     if own.failed_start:
         if on_parent.failed_start:
             raise TreeFailed(f"pytest does not start on either tree: {own.failed_start.message}", "parent", "patch")
         before.plan = Plan()  # nothing was removed from a patch that does not start
     elif any(error.module not in own.errors for error in before.errors):
-        _forgive_the_copies(trees, before, after, own)
+        _forgive_the_copies(trees, tests, before, after, own)
     return before, after
 
 
-def _listing(trees: Trees, tree: Checkout, to_run: list[str]) -> Journal:
+def _listing(tests: PatchTests, tree: Checkout, to_run: list[str]) -> Journal:
     repeat = Repeat(sequences=[to_run] if to_run else [], is_brief=True)
-    return trees.session(tree, repeat, *[] if to_run else ["--assert=plain"])
+    return tests.sessions.run(tree, repeat, *[] if to_run else ["--assert=plain"])
 
 
-def _forgive_the_copies(trees: Trees, before: Collected, after: Collected, own: Journal) -> None:
+def _forgive_the_copies(trees: Trees, tests: PatchTests, before: Collected, after: Collected, own: Journal) -> None:
     """A module that loads in the checkout, and in neither copy, needs something that the copies lack."""
-    in_copy = {error.module: error.message for error in _errors_of(_listing(trees, trees.patch, []))}
+    in_copy = {error.module: error.message for error in _errors_of(_listing(tests, trees.patch, []))}
     for error in [one for one in before.errors if in_copy.get(one.module) == one.message]:
         if error.module not in own.errors:
             before.errors.remove(error)

@@ -1,6 +1,5 @@
 """The user's own run: plain pytest in the checkout, with its results written to the patch's record as they come."""
 
-import dataclasses
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from ..trees.scratch import require_room
 from ..workers.journal import USAGE_ERROR, Journal
 from .records import Records
 from .request import Request
+from .sessions import Sessions
 from .trees import Trees
 
 
@@ -22,7 +22,9 @@ class WatchingChangedAnOutcome(Exception):
     """Holds the id of a test that fails whenever it is watched, and never otherwise."""
 
 
-def run_own_tests(trees: Trees, records: Records, *, watched: bool, meanwhile: Callable[[], object]) -> Journal | None:
+def run_own_tests(
+    trees: Trees, sessions: Sessions, records: Records, meanwhile: Callable[[], object]
+) -> Journal | None:
     """None where there is no such run: in a history, and with ordinary tests switched off."""
     request = trees.request
     if request.own_run is None or not trees.settings.tests:
@@ -30,28 +32,28 @@ def run_own_tests(trees: Trees, records: Records, *, watched: bool, meanwhile: C
 
     def learn_paths(opened: Opened) -> None:
         if request.invocation_with:
-            trees.request = dataclasses.replace(request, invocation=request.invocation_with(opened.paths))
+            trees.learn_invocation(request.invocation_with(opened.paths))
 
-    job = trees.job(request.source.repository, watched=watched)
+    job = sessions.job(request.source.repository, sessions.new_folder(), watched=sessions.is_watched)
     journal = Journal(Path(job.folder), trees.replay_test, lambda line: records.begin(trees)[1].emit(line), learn_paths)
     request.progress.clear()
-    trees.own_run_began, trees.is_watched = time.time() - 1, watched
+    trees.own_run_began = time.time() - 1
     request.own_run(job, journal, trees.settings.timeout, meanwhile)
     if journal.was_signalled:
         records.begin(trees)
         raise KeyboardInterrupt
-    trees.follow_the_lead_of(journal)
-    _refuse_wrong_use(trees, journal)
+    sessions.follow_the_lead_of(journal)
+    _refuse_wrong_use(trees, sessions, journal)
     for line in journal.lines:
         if line.failure and line.status == "fail":
             require_room(trees.launcher.folder, line.failure.message)
     return journal
 
 
-def _refuse_wrong_use(trees: Trees, journal: Journal) -> None:
+def _refuse_wrong_use(trees: Trees, sessions: Sessions, journal: Journal) -> None:
     """A command that the parent takes is one that the patch broke, as by removing an option or a test."""
     if journal.exit_code == USAGE_ERROR and not (journal.listed or journal.errors):
-        on_parent = trees.session(trees.parent, Repeat(sequences=[], tolerant=False))
+        on_parent = sessions.run(trees.parent, Repeat(sequences=[], tolerant=False))
         if on_parent.exit_code == USAGE_ERROR and WHOLE_TREE[0] not in on_parent.errors:
             raise MaremarkError("pytest refuses this command on both trees; its reason is above")
 

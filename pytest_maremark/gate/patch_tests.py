@@ -15,12 +15,14 @@ from ..session.watch import IMPORTED
 from ..trees.identity import PROSE
 from ..workers.journal import Journal
 from .dependencies import waiting_bumps
+from .sessions import Sessions
 from .trees import Side, Trees
 
 
 @dataclass
 class PatchTests:
     trees: Trees
+    sessions: Sessions
     own: Journal | None
     in_copy: Journal | None = None
     on_parent: Journal | None = None
@@ -62,7 +64,7 @@ class PatchTests:
     def parent_collects_alike(self) -> bool:
         """Proof that the parent has the same tests with the same markers: nothing that differs ran, or was read."""
         trees, own = self.trees, self.own
-        if not (own and trees.is_watched and own.listed and own.closings) or own.errors:
+        if not (own and self.sessions.is_watched and own.listed and own.closings) or own.errors:
             return False
         met = own.met_while_collecting.union(*(closed.unseen for closed in own.closings))
         imported = {change for closed in own.closings for change in closed.met}
@@ -76,8 +78,8 @@ class PatchTests:
             return False
         if edit.is_file:  # C code may read any other file unseen, and pytest read its configuration before we watched
             is_document = PROSE.fullmatch(edit.path) and not edit.path.endswith((".ini", ".toml", ".cfg", ".env"))
-            return edit.path in trees.changes.functions or bool(is_document)
-        is_watched = edit.id in trees.changes.functions[edit.path].values()
+            return edit.path in self.sessions.changes.functions or bool(is_document)
+        is_watched = edit.id in self.sessions.changes.functions[edit.path].values()
         return (is_watched and is_only_the_body(edit)) or IMPORTED + edit.path not in imported
 
     def record(self, patch: Side) -> None:
@@ -119,7 +121,7 @@ def run_tests_in_the_copy(trees: Trees, patch: Side, tests: PatchTests) -> None:
         return
     trees.request.progress.stage("running the tests in the patch's copy")
     repeat = Repeat(sequences=own.sequences if own else [patch.plan.tests])
-    tests.in_copy = trees.sessions_until_done(trees.patch, repeat, watched=trees.is_watched)
+    tests.in_copy = tests.sessions.run_all(trees.patch, repeat, watched=tests.sessions.is_watched)
 
 
 def _ran_other_code(trees: Trees, own: Journal) -> bool:

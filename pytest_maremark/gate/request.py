@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from ..experiment.loop import Measure, measure
 from ..record.events import Event
 from ..session.job import Job
 from ..settings import Invocation
@@ -14,9 +15,6 @@ from ..trees import git
 from ..trees.checkouts import Checkout, Source
 from ..workers.journal import Journal
 from .scoring import Scorer
-
-if TYPE_CHECKING:
-    from ..experiment.loop import Measure
 
 
 class Progress(Protocol):
@@ -53,8 +51,7 @@ class Request:
     """Loads these files of a tree for the hooks that they implement."""
     parallel: int = 1
     """Workers for benchmarks and properties while they are not timed, unless the user's run tells."""
-    measure: "Measure | None" = None
-    """In place of the built-in loop."""
+    measure: Measure = measure
     listener: Callable[[Event], object] = lambda event: None
     spec_from: tuple[git.Entries, SpecRules] | None = None
     """For a history: one commit's files, whose spec both trees get."""

@@ -1,5 +1,7 @@
 """What the gate does once the user's own run is over. A new stage is a module of this folder, and a line in `judge`."""
 
+from typing import TYPE_CHECKING
+
 from ..workers.journal import Journal
 from .absences import ask_about_absent_tests
 from .collecting import collect, record_plans
@@ -13,14 +15,17 @@ from .patch_tests import PatchTests, run_tests_in_the_copy
 from .predicates import ask_old_predicates
 from .properties import run_properties
 from .records import Records
+from .sessions import Sessions
 from .spec_review import review_specs
-from .timing import time_benchmarks
 from .trees import Side, Trees
 from .whole_session import ask_about_the_session
 
+if TYPE_CHECKING:
+    from .timing import Timed
 
-def judge(trees: Trees, records: Records, own: Journal | None) -> None:
-    parent, patch, tests, first = _collect_and_run_once(trees, records, own)
+
+def judge(trees: Trees, sessions: Sessions, records: Records, own: Journal | None) -> None:
+    parent, patch, tests, first = _collect_and_run_once(trees, sessions, records, own)
     with trees.request.with_hooks(trees.patch, patch.collected.hook_files):
         record_plans(trees, parent, patch)
         tests.record(patch)
@@ -31,7 +36,7 @@ def judge(trees: Trees, records: Records, own: Journal | None) -> None:
         review_specs(trees, parent, patch)
         ask_old_predicates(trees, parent, patch, first)
         compare_edited_tests(trees, parent, patch, tests)
-        timed = time_benchmarks(trees, parent, patch, first)
+        timed = _time_benchmarks(trees, parent, patch, first)
         repeat_failed_checks(trees, parent, patch, tests)
         ask_about_the_session(trees, parent, patch, tests)
         for side in (parent, patch):
@@ -41,8 +46,16 @@ def judge(trees: Trees, records: Records, own: Journal | None) -> None:
         records.end()
 
 
+def _time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> "dict[str, Timed]":
+    if not (parent.plan.benchmarks or patch.plan.benchmarks):
+        return {}
+    from .timing import time_benchmarks  # NumPy
+
+    return time_benchmarks(trees, parent, patch, first)
+
+
 def _collect_and_run_once(
-    trees: Trees, records: Records, own: Journal | None
+    trees: Trees, sessions: Sessions, records: Records, own: Journal | None
 ) -> tuple[Side, Side, PatchTests, FirstPass]:
     """Again, whenever that shows a check to import a dependency whose pin changed."""
     imported = {name for closed in (own.closings if own else ()) for name in closed.imported}
@@ -51,7 +64,7 @@ def _collect_and_run_once(
     while True:
         for bump in bumps:
             lay_dependency(trees, bump)
-        tests = PatchTests(trees, own)
+        tests = PatchTests(trees, sessions, own)
         with collect(trees, tests, records.begin(trees)) as (parent, patch, collector):
             imported |= {*parent.collected.imported, *patch.collected.imported}
             is_void = imported_dependencies(trees, imported)

@@ -11,7 +11,6 @@ from ..analysis.comparisons import rules_between_trees
 from ..analysis.gate.sides import renames
 from ..analysis.stopping import Tracker, share_done
 from ..errors import CannotRun
-from ..experiment.loop import measure
 from ..record import events
 from ..record.contents import CaseRecord, Record
 from ..record.events import TIMED_STATUSES
@@ -135,7 +134,7 @@ class _Timer:
                 trees.launcher,
                 [trees.assignment(old), trees.assignment(new)],
                 [parent.emit, patch.emit],
-                trees.request.measure or measure,
+                trees.request.measure,
                 lambda: trees.request.progress.advance(*share_done(self.every)),
                 native.share_identical(old.folder, new.folder),
                 _cores_for_pairs(trees) if any(one.self_contained for one in trackers) else (),

@@ -7,12 +7,10 @@ import os
 import posixpath
 import shlex
 import shutil
-import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import msgspec
 from msgspec import structs
 
 from ..analysis.gate.sides import RecordedSide
@@ -22,23 +20,18 @@ from ..reach.names import Names
 from ..record import events
 from ..record.events import Event, Plan, PlannedProperty
 from ..record.recording import Recording
-from ..session.job import Changes, Job, Repeat
 from ..settings import Invocation, Settings
 from ..spec import overlay
 from ..spec.configuration import find_configuration, read_list
-from ..spec.layout import Layout, SpecRules
 from ..trees import copies, identity
 from ..trees.checkouts import Checkout
 from ..trees.dependencies import Dependencies
 from ..trees.locks import only_pins
 from ..trees.restoring import Pristine
-from ..trees.scratch import require_room
 from ..workers.controller import WorkerController
-from ..workers.journal import Journal
-from ..workers.launcher import Ending, Launcher, StartFailed, merged
+from ..workers.launcher import Launcher, StartFailed, merged
 from ..workers.messages import Assignment, Collected, Finished, RunItem
 from ..workers.pool import Pool
-from ..workers.sessions import run_in_a_copy
 from .constants import PoolPlace
 from .request import Request
 
@@ -57,12 +50,7 @@ class Trees:
     launcher: Launcher
     dependencies: Dependencies
     builds_differ: bool
-    is_watched: bool = True
-    """Sessions on the patch note the changes that they meet."""
     own_run_began: float = 0
-    xdist_workers: int = 0
-    random_seed: int | None = None
-    """These three are of the user's run, which the sessions in the copies follow."""
     earlier_tests: dict[str, list[str]] = field(default_factory=dict)
     """For a property that needs the state which they leave."""
     mixtures: list[Checkout] = field(default_factory=list)
@@ -158,69 +146,6 @@ class Trees:
                 self.restore,
             ).run(items, self.request.parallel if parallel else 1, collector)
 
-    def job(self, tree: Path, *, watched: bool) -> Job:
-        return Job(
-            folder=tempfile.mkdtemp(prefix="", dir=self.launcher.folder),
-            tree=str(tree),
-            packages=self.patch.pins().packages,
-            seed=self.settings.seeds[0],
-            shard=self.settings.shard,
-            changes=self.changes if watched else None,
-        )
-
-    def follow_the_lead_of(self, own: Journal) -> None:
-        self.xdist_workers, self.random_seed = own.workers, own.opened and own.opened.random_seed
-        # Our workers are not pytest-xdist's, so they run at once only where nothing depends on that.
-        is_directed = any(closed.directs_workers for closed in own.closings)
-        self.request = replace(self.request, parallel=1 if is_directed else max(1, own.workers))
-
-    def replay_test(self, test: str) -> events.Failure:
-        return replay(test, "test", self.request.invocation, self.settings)
-
-    def session(
-        self,
-        tree: Checkout,
-        repeat: Repeat,
-        *arguments: str,
-        watched: bool = False,
-        variables: Mapping[str, str] | None = None,
-    ) -> Journal:
-        """The user's command, as a real pytest session in a copy."""
-        assignment, job = self.assignment(tree), self.job(tree.folder, watched=watched)
-        if repeat.sequences is not None:
-            job.shard = (1, 1)
-        job.repeat = replace(
-            repeat,
-            uses_xdist=bool(self.xdist_workers),
-            random_seed=self.random_seed,
-            pins=msgspec.json.encode(assignment.pins).decode(),
-            outputs_since=self.own_run_began,
-        )
-        journal = Journal(Path(job.folder), self.replay_test)
-        self.restore()
-        assignment = structs.replace(assignment, environment={**assignment.environment, **(variables or {})})
-        run_in_a_copy(assignment, job, journal, *arguments)
-        for closed in journal.closings:
-            self.launcher.endings.append(Ending(str(tree.folder), msgspec.json.decode(closed.audit, type=events.Audit)))
-        for line in journal.lines:
-            if line.failure:
-                require_room(self.launcher.folder, line.failure.message)
-        if not self.request.debug:
-            shutil.rmtree(job.folder, ignore_errors=True)
-        return journal
-
-    def sessions_until_done(self, tree: Checkout, repeat: Repeat, *, watched: bool = False) -> Journal:
-        """A test that ends its process does not keep the others from running."""
-        first = journal = self.session(tree, repeat, watched=watched)
-        while journal.lines and (journal.crashed_in_a_test or journal.hung_test or journal.exit_code == 2):
-            ended, there = {line.id for line in first.lines}, set(journal.listed.tests if journal.listed else ())
-            rest = [[test for test in one if test not in ended and test in there] for one in repeat.sequences or ()]
-            if not any(rest):
-                break
-            journal = self.session(tree, replace(repeat, sequences=list(filter(None, rest))), watched=watched)
-            first.add(journal)
-        return first
-
     @functools.cached_property
     def names(self) -> Names:
         return Names(self.patch.folder, self.patch.entries)
@@ -229,16 +154,8 @@ class Trees:
     def edits(self) -> list[Edit]:
         return list(edits_between(self.parent, self.patch, self.names))
 
-    @functools.cached_property
-    def changes(self) -> Changes:
-        """What a session watches for. An edited test is known by its name, so the functions of test modules are not."""
-        layout, files = Layout([], SpecRules()), [edit.path for edit in self.edits if edit.is_file]
-        functions: dict[str, dict[int, str]] = {path: {} for path in files if path.endswith(".py")}
-        for edit in self.edits:
-            if edit.is_function and edit.aspects & {"header", "body"} and not layout.is_test_module(edit.path):
-                functions[edit.path] |= {unit.lines[0]: edit.id for unit in edit.new if unit.kind == "function"}
-        one_sided = [path for path in files if path not in self.parent.entries or path not in self.patch.entries]
-        return Changes(functions=functions, files=files, added_or_removed=one_sided)
+    def replay_test(self, test: str) -> events.Failure:
+        return replay(test, "test", self.request.invocation, self.settings)
 
     def id_of(self, path: str) -> str:
         """A file of the tree, as the ids of tests name it."""
@@ -275,6 +192,10 @@ class Trees:
     @property
     def import_log(self) -> Path:
         return self.launcher.folder / "imports"
+
+    def learn_invocation(self, invocation: Invocation) -> None:
+        self.request = replace(self.request, invocation=invocation)
+        self._assignments.clear()
 
     def forget_runs(self) -> None:
         """After the trees have changed."""

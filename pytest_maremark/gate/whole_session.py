@@ -22,10 +22,10 @@ def ask_about_the_session(trees: Trees, parent: Side, patch: Side, tests: PatchT
     elif own.listed and (own.exit_code or own.hang):
         failure = own.session_failure
         if not failure and _may_be_let_through(parent, patch, own):
-            failure = _failure_on(trees, trees.patch)
+            failure = _failure_on(tests, trees.patch)
         if failure:
             patch.emit(failure)
-            if on_parent := _failure_on(trees, trees.parent):
+            if on_parent := _failure_on(tests, trees.parent):
                 parent.emit(on_parent)
 
 
@@ -35,9 +35,9 @@ def _may_be_let_through(parent: Side, patch: Side, own: Journal) -> bool:
     return not (own.errors or own.not_reached or any(finding.decision == "reject" for finding in findings))
 
 
-def _failure_on(trees: Trees, tree: Checkout) -> events.SessionFailure | None:
-    trees.request.progress.stage(f"running the whole session in the {tree.side}'s copy")
-    journal = trees.session(tree, Repeat(forgives_tests=True, is_brief=True))
+def _failure_on(tests: PatchTests, tree: Checkout) -> events.SessionFailure | None:
+    tests.trees.request.progress.stage(f"running the whole session in the {tree.side}'s copy")
+    journal = tests.sessions.run(tree, Repeat(forgives_tests=True, is_brief=True))
     if not journal.exit_code and not journal.hang:
         return None
     journal.lines.clear()  # they were forgiven, so none of them is the cause

@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 
 from ..errors import MaremarkError
+from ..experiment.loop import Measure, Trial, measure
 from ..properties.items import options_to_repeat, replay
 from ..record.events import CheckKind, Event, Failure
 from ..record.text import clip, digest
@@ -144,6 +145,16 @@ def settings_of(config: pytest.Config) -> Settings:
 def listener_of(config: pytest.Config) -> Callable[[Event], object]:
     hook = config.hook.pytest_maremark_event
     return lambda event: hook.get_hookimpls() and hook(config=config, event=event)
+
+
+def loop_of(config: pytest.Config) -> Measure:
+    """The one loop, unless a hook takes the trial."""
+
+    def run(trial: Trial) -> None:
+        if not config.hook.pytest_maremark_measure(trial=trial):
+            measure(trial)
+
+    return run
 
 
 @contextlib.contextmanager

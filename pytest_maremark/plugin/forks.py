@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,8 +15,12 @@ _OWN_FILES = {"log"}
 
 
 def can_be_forked(workspace: str) -> bool:
-    """Forks would share a thread's work, a connection or a temporary file."""
-    return system.holds_only_memory() and set(os.listdir(workspace)) <= _OWN_FILES
+    """Not if forks would lack a thread, or share a child, a temporary file or any connection but the controller's."""
+    if not system.CAN_FORK or system.descendants() or system.connections() > 1:
+        return False
+    # pytest-rerunfailures keeps a thread for pytest-xdist's workers, of which there are none here.
+    homes = (getattr(getattr(thread, "_target", None), "__module__", "") for thread in threading.enumerate())
+    return sum(home != "pytest_rerunfailures" for home in homes) == 1 and set(os.listdir(workspace)) <= _OWN_FILES
 
 
 @contextlib.contextmanager

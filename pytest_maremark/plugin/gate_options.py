@@ -16,12 +16,9 @@ from ..errors import CannotRun, MaremarkError
 from ..gate.compare import compare
 from ..gate.request import Request
 from ..gate.scoring import Scorer
-from ..history.commits import read_line
-from ..history.survey import survey
 from ..record import documents
 from ..record.recording import new_name
 from ..record.text import printable
-from ..report.history import history_lines
 from ..spec.configuration import read_gate_settings
 from ..spec.layout import rules_of
 from ..trees import git
@@ -29,9 +26,8 @@ from ..trees.checkouts import Source
 from ..trees.parents import find_parent
 from . import pytest_private
 from .compat import saved_runs
-from .context import command_line, invocation_of, settings_of
+from .context import command_line, invocation_of, loop_of, settings_of
 from .controlling import CONTROL
-from .local_timing import loop_of
 from .own_run import OwnRun
 
 
@@ -79,6 +75,10 @@ def against(config: pytest.Config) -> int:
 
 
 def history(config: pytest.Config) -> int:
+    from ..history.commits import read_line
+    from ..history.survey import survey
+    from ..report.history import history_lines
+
     source, progress, report = _source(config), Progress(), config.option.maremark_report
     line = read_line(source.repository, config.option.maremark_history)
     if report:

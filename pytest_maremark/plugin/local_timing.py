@@ -2,9 +2,7 @@
 
 import contextlib
 
-import pytest
-
-from ..experiment.loop import Measure, RunnerFailed, Trial, measure
+from ..experiment.loop import RunnerFailed
 from ..experiment.profiling import profile
 from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
@@ -12,17 +10,8 @@ from ..record.events import Case, Profile
 from ..record.protocol import PROTOCOLS
 from .attempts import Attempt
 from .benchmarks import seeds_for
+from .context import loop_of
 from .kinds import options_of
-
-
-def loop_of(config: pytest.Config) -> Measure:
-    """The one loop, unless a hook takes the trial."""
-
-    def run(trial: Trial) -> None:
-        if not config.hook.pytest_maremark_measure(trial=trial):
-            measure(trial)
-
-    return run
 
 
 def compare_here(attempt: Attempt, subject: Subject, case: Case) -> None:

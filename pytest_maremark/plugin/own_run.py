@@ -10,7 +10,7 @@ import pytest
 from .. import system
 from ..session.job import Job
 from ..workers.journal import Journal
-from ..workers.sessions import follow, pytest_command
+from ..workers.sessions import follow, python_command
 from .controlling import CONTROL, is_the_program
 from .project_plugins import process_state_kept
 
@@ -35,7 +35,7 @@ class OwnRun:
                 code = pytest.main(arguments, plugins=config.invocation_params.plugins)
             journal.finish(int(code))
         else:
-            command = pytest_command(folder_on_path=str(config.invocation_params.dir) in sys.path)
+            command = [*python_command(folder_on_path=str(config.invocation_params.dir) in sys.path), "-m", "pytest"]
             if is_the_program(config):
                 command = [sys.executable, *sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]]
             with subprocess.Popen([*command, *arguments], cwd=config.invocation_params.dir) as process:

@@ -1,5 +1,6 @@
 """What makes a real session a repeat in a copy: it runs given tests in a given order, and spares the user's outputs."""
 
+import gc
 import os
 import shutil
 from collections.abc import Generator, Mapping, Sequence
@@ -20,7 +21,7 @@ _SWITCHED_OFF = {
     "stepwise": False,
     "looponfail": False,
     # These would write reports, or empty a folder.
-    **dict.fromkeys(("xmlpath", "htmlpath", "report_log", "allure_report_dir", "basetemp")),
+    **dict.fromkeys(("xmlpath", "htmlpath", "report_log", "allure_report_dir", "debug", "basetemp")),
 }
 
 
@@ -46,6 +47,7 @@ class Repeating:
             options.cov_fail_under = 0
         if repeat.sequences == []:
             options.cov_source = []
+            gc.disable()  # it only lists, and collections would take a third of that time
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
@@ -93,6 +95,11 @@ class Repeating:
             self._session.testsfailed = max(0, self._session.testsfailed - 1)
 
     pytest_collectreport = pytest_runtest_logreport
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        if self._repeat.sequences is not None:  # how it ends is of no interest, and the last collections take long
+            gc.freeze()
 
     def audit(self) -> str:
         import msgspec

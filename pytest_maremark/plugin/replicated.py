@@ -19,9 +19,9 @@ from ..workers.launcher import Launcher
 from ..workers.messages import Assignment
 from ..workers.pairs import Replication
 from .attempts import Attempt, Timing
-from .context import Context
+from .context import Context, loop_of
 from .kinds import Options, options_of
-from .local_timing import add_profiles, finish, loop_of
+from .local_timing import add_profiles, finish
 
 
 def time_in_fresh_processes(

@@ -17,7 +17,7 @@ from ..record.protocol import PROTOCOLS
 from ..record.text import as_plain, printable
 from .attempts import Attempt
 from .benchmarks import describe, run_benchmark, seeds_for
-from .local_timing import loop_of
+from .context import loop_of
 
 DEFAULT = "default"
 

@@ -209,7 +209,10 @@ def seeded(
     def execute_observed(self: Any, data: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         failed, discarded = True, False
-        draws.watch(data)
+        # Another backend's values may be symbolic, as CrossHair's are, and reading one would change its search.
+        is_concrete = not data.provider.avoid_realization
+        if is_concrete:
+            draws.watch(data)
         try:
             if around_example is None:
                 result = execute(self, data, **kwargs)
@@ -224,7 +227,7 @@ def seeded(
         finally:
             vars(data).pop("draw", None)
             with contextlib.suppress(ValueError):  # an integer too long to print
-                draws.add(data.choices, failed=failed, discarded=discarded)
+                draws.add(data.choices if is_concrete else (), failed=failed, discarded=discarded)
 
     def more_after_failure(self: Any) -> bool:
         # Hypothesis stops at the first failure, and an old one would hide a new one.

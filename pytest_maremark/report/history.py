@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from ..record.history import Break, History, Series, Step, Total
 from ..record.text import printable
 from . import units
-from .terminal import aligned
+from .columns import aligned
 from .verdict import MAX_TERMINAL_ROWS, cause_text
 
 

@@ -19,7 +19,7 @@ from ..record.decision import (
 from ..record.events import Cause, SpecEdit
 from ..record.text import clip, printable
 from . import units
-from .terminal import aligned
+from .columns import aligned
 
 MAX_TERMINAL_ROWS = 60
 MAX_TIMED_ROWS = 24

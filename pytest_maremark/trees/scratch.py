@@ -1,7 +1,6 @@
 """The folder for one run's trees, logs and temporary files, which no way of ending a run leaves for good."""
 
 import contextlib
-import errno
 import os
 import shutil
 import sys
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import system
-from ..errors import CannotRun
+from ..errors import NO_ROOM, CannotRun
 from .git import GitError
 
 _PREFIX = "maremark-run-"
@@ -53,7 +52,7 @@ def require_room(folder: Path, failure: str = "", needed: int = _NEARLY_FULL_BYT
     """Asked after every failure, since one on a full disk says nothing about the code."""
     if shutil.disk_usage(folder).free < needed:
         raise CannotRun(f"no space is left in the temporary folder {folder.parent}; free some, or set TMPDIR")
-    if any(f"[Errno {code}] {os.strerror(code)}" in failure for code in (errno.ENOSPC, errno.EDQUOT)):
+    if any(f"[Errno {code}] {os.strerror(code)}" in failure for code in NO_ROOM):
         raise CannotRun(f"a check found no space left; free some, or set TMPDIR: {failure.splitlines()[-1]}")
 
 

@@ -11,7 +11,7 @@ from ..record.events import Event, Failure, Test
 from ..session import entries
 from ..session.entries import Began, Closed, Ended, Failed, Listed, LoadFailed, Opened, WorkerDied
 
-NO_TESTS_COLLECTED, USAGE_ERROR = 5, 4
+INTERRUPTED, USAGE_ERROR, NO_TESTS_COLLECTED = 2, 4, 5
 _INTERRUPTION = ["KeyboardInterrupt"]
 
 

@@ -1,6 +1,7 @@
 """Running a real pytest session to its end: its watchdog, and the start of one in a copy of a tree."""
 
-import os
+import contextlib
+import json
 import subprocess
 import sys
 import time
@@ -8,11 +9,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import system
-from ..session.job import Job
 from .journal import Journal
 from .launcher import MIN_START_TIMEOUT_S, plain_environment
 from .messages import Assignment
 
+_STANDBY = "pytest_maremark.plugin.standby"
 _POLL_S = 0.01
 _MOST_WAIT_S = 30
 """For a session that was told to stop, and for threads that outlive it."""
@@ -59,30 +60,45 @@ def _find_hang(journal: Journal, limit: float, main: int) -> int | None:
     return main if journal.hang else None
 
 
-def pytest_command(*, folder_on_path: bool) -> list[str]:
+def python_command(*, folder_on_path: bool) -> list[str]:
     """With the user's interpreter flags, such as `-W error`."""
     flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    return [sys.executable, *flags, *["-P"] * (not folder_on_path), "-m", "pytest"]
+    return [sys.executable, *flags, *["-P"] * (not folder_on_path)]
 
 
-def run_in_a_copy(assignment: Assignment, job: Job, journal: Journal, *first_arguments: str) -> None:
-    temporary = Path(job.folder, "t")
-    temporary.mkdir()
-    environment = plain_environment() | assignment.environment | {"PWD": assignment.folder, "TMPDIR": str(temporary)}
-    environment |= assignment.pins.environment(environment)
-    # These two would make Python ignore the variables that pin the project to this tree.
-    command = [word for word in pytest_command(folder_on_path=assignment.folder_on_path) if word not in ("-I", "-E")]
-    command += [job.save(), *first_arguments, *assignment.arguments]
-    with (
-        open(os.path.join(job.folder, "log"), "wb") as log,
-        system.started(command, cwd=assignment.folder, env=environment, stdout=log, stderr=log) as process,
-    ):
-        try:
-            follow(process.pid, process.poll, journal, assignment.settings.timeout)
-        except KeyboardInterrupt:
-            system.ask_to_stop(process.pid)
+class Standby:
+    """A process for one session in a copy. It can be started early, since it runs none of the project until `run`."""
+
+    def __init__(self, assignment: Assignment, folder: Path, to_compile: Sequence[str] = ()) -> None:
+        self.folder, self._stack = folder, contextlib.ExitStack()
+        (folder / "t").mkdir()
+        environment = plain_environment() | assignment.environment
+        environment |= assignment.pins.environment(environment) | {
+            "PWD": assignment.folder,
+            "TMPDIR": str(folder / "t"),
+        }
+        # These two would make Python ignore the variables that pin the project to this tree.
+        python = (word for word in python_command(folder_on_path=assignment.folder_on_path) if word not in ("-I", "-E"))
+        with (folder / "log").open("wb") as log:
+            streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
+            started = system.started([*python, "-m", _STANDBY], cwd=assignment.folder, env=environment, **streams)
+            self._process = self._stack.enter_context(started)
+        self._send(to_compile)
+
+    def _send(self, words: Sequence[str]) -> None:
+        assert self._process.stdin is not None
+        with contextlib.suppress(OSError):  # a process that has died shows in its journal
+            self._process.stdin.write(json.dumps(words).encode() + b"\n")
+            self._process.stdin.flush()
+
+    def run(self, arguments: Sequence[str], journal: Journal, timeout: float) -> None:
+        with self._stack:
+            self._send(arguments)
             try:
-                process.wait(system.TEARDOWN_S)
-            except subprocess.TimeoutExpired:
-                system.kill_with_descendants(process.pid)
-            raise
+                follow(self._process.pid, self._process.poll, journal, timeout)
+            except KeyboardInterrupt:
+                system.ask_to_stop(self._process.pid)  # on the way out, it has a moment for its teardown
+                raise
+
+    def close(self) -> None:
+        self._stack.close()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...record.decision import PropertyFinding, PropertyReason, Ruling
 from ...record.events import Example, FailsOnParent, LostCoverage, OldSpec, PlannedProperty, Property
 from ...settings import SpecReview
-from ..intervals import sign_test
+from ..signs import sign_test
 from ..work import first_difference
 from .sides import PropertyRun, RecordedSide, in_words, renames, witnesses_of
 from .tests import credit

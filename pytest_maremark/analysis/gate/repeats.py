@@ -8,7 +8,7 @@ from typing import Literal
 
 from ...record.decision import TestReason
 from ...record.events import Test
-from ..intervals import sign_test
+from ..signs import sign_test
 from .sides import witnesses_of
 
 Way = Literal["alone", "in_order"]

@@ -1,16 +1,24 @@
 """The decision, as a pure function of two records."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
 from ...record import events
 from ...record.contents import Record
-from ...record.decision import Binding, Contract, Decision, RecordReference, Ruling, SuiteFinding, worst_of
+from ...record.decision import (
+    BenchmarkFinding,
+    Binding,
+    Contract,
+    Decision,
+    RecordReference,
+    Ruling,
+    SuiteFinding,
+    worst_of,
+)
 from ...record.text import digest
 from . import completeness, tickets
-from .benchmarks import judge_benchmarks
 from .changes import name_suspects, summarize_changes
 from .properties import judge_properties
 from .sides import RecordedSide
@@ -41,7 +49,7 @@ def score(
     problems = completeness.problems(parent, patch, contract, one_shard=one_shard)
     if not problems:
         decision.properties = list(judge_properties(parent, patch))
-        decision.benchmarks = list(judge_benchmarks(parent, patch))
+        decision.benchmarks = list(_judge_benchmarks(parent, patch))
         decision.tests = list(judge_tests(parent, patch, [*decision.properties, *decision.benchmarks]))
         decision.changes = summarize_changes(patch)
         name_suspects(decision, patch)
@@ -65,8 +73,16 @@ def score(
     return decision
 
 
+def _judge_benchmarks(parent: RecordedSide, patch: RecordedSide) -> Iterable[BenchmarkFinding]:
+    if not any(side.benchmarks or side.record.cases for side in (parent, patch)):
+        return ()
+    from .benchmarks import judge_benchmarks  # NumPy
+
+    return judge_benchmarks(parent, patch)
+
+
 def judge_checks(parent: RecordedSide, patch: RecordedSide) -> list[CheckFinding]:
-    return [*judge_properties(parent, patch), *judge_benchmarks(parent, patch)]
+    return [*judge_properties(parent, patch), *_judge_benchmarks(parent, patch)]
 
 
 def _is_broken(decision: Decision) -> bool:
@@ -110,7 +126,7 @@ def _judge_what_was_finished(decision: Decision, parent: RecordedSide, patch: Re
     planned = {*patch.properties, *patch.benchmarks}
     finished = {name for name in planned if is_finished(name, parent) and is_finished(name, patch)} | patch.unaffected
     decision.properties = [one for one in judge_properties(parent, patch) if one.id in finished]
-    decision.benchmarks = [one for one in judge_benchmarks(parent, patch) if one.id in finished]
+    decision.benchmarks = [one for one in _judge_benchmarks(parent, patch) if one.id in finished]
     decision.tests = [
         one for one in judge_tests(parent, patch) if one.reason == "passed" or sum(one.parent.values()) > 3
     ]
