@@ -1,6 +1,6 @@
 """`python -m pytest`, started before its arguments are known. PYTEST_DONT_REWRITE
 
-While it waits for them, it does what runs none of the project's code: it imports pytest, and compiles test modules.
+While it waits, it does what runs none of the project's code: it imports pytest and our plugin, and compiles test modules.
 """
 
 import compileall
@@ -14,13 +14,15 @@ import warnings
 
 from .pytest_private import OWN_MODULES
 
+_OURS = [f"pytest_maremark.{name}" for name in ("plugin.entry", "plugin.session", "trees.imports")]
+
 
 def main() -> None:
     to_compile = json.loads(sys.stdin.buffer.readline() or "[]")
     command: list[bytes] = []
     waiting = threading.Thread(target=lambda: command.append(sys.stdin.buffer.readline()))
     waiting.start()
-    for name in OWN_MODULES:
+    for name in (*OWN_MODULES, *(_OURS if to_compile else ())):
         importlib.import_module(name)
     with warnings.catch_warnings(action="ignore"):
         for file in to_compile:
