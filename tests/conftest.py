@@ -9,3 +9,9 @@ from .projects import Project
 @pytest.fixture
 def project(pytester, monkeypatch):
     return Project.create(pytester, monkeypatch)
+
+
+@pytest.fixture
+def checks_alone(project):
+    """For tests about benchmarks and properties, which the user's own run would only make slower."""
+    project.gate_options.append("--maremark-tests=off")

@@ -103,6 +103,7 @@ class Project:
     def __init__(self, pytester, path, outputs):
         self.pytester, self.path, self.outputs = pytester, path, outputs
         self.runs = 0
+        self.gate_options = []
 
     @classmethod
     def create(cls, pytester, monkeypatch):
@@ -189,7 +190,9 @@ class Project:
     def against(self, *args, ref="main", explain=False, **options):
         folder = self.fresh()
         args = args if explain else (*args, "--maremark-explain=off")
-        result = self.pytest(f"--maremark-against={ref}", f"--maremark-out={folder}", QUICK, *args, **options)
+        result = self.pytest(
+            f"--maremark-against={ref}", f"--maremark-out={folder}", QUICK, *self.gate_options, *args, **options
+        )
         result.record = folder / "patch.jsonl"
         if (folder / "decision.json").exists():
             result.decision = json.loads((folder / "decision.json").read_text())

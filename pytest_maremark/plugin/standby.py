@@ -1,6 +1,6 @@
 """`python -m pytest`, started before its arguments are known. PYTEST_DONT_REWRITE
 
-While it waits, it does what runs none of the project's code: it imports pytest and our plugin, and compiles test modules.
+While it waits, it does what runs none of the project's code: it imports pytest and us, and compiles test modules.
 """
 
 import compileall

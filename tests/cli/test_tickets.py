@@ -10,6 +10,7 @@ from pytest_maremark.record.events import Tree
 from tests.projects import FAKE_CLOCK, cli
 from tests.records import benchmark_lines, save, side
 
+pytestmark = pytest.mark.usefixtures("checks_alone")
 TICKET = "maremark-tickets/one.yaml"
 
 

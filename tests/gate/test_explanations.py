@@ -3,7 +3,11 @@
 import html
 import re
 
+import pytest
+
 from tests.projects import FAKE_CLOCK
+
+pytestmark = pytest.mark.usefixtures("checks_alone")
 
 LIBRARY = """
     import re

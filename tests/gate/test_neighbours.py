@@ -6,6 +6,8 @@ import pytest
 
 from tests.projects import FAKE_CLOCK
 
+pytestmark = pytest.mark.usefixtures("checks_alone")
+
 TESTS = """
     import io, lib, pathlib, pytest, socket, sys
     @pytest.fixture(scope="session")

@@ -2,12 +2,15 @@
 
 import pytest
 
+from tests.projects import cli
+
+QUICKLY = "--maremark-rerun-budget=0.1"
 LIBRARY = "def one():\n    return 1\n\ndef two():\n    return 2\n"
 HEADER = "import os, pathlib, time, unittest\nimport pytest\nimport lib\n"
-# Fails on the runs that the file names, counted over both trees.
 COUNTER = """
 def turn():
-    file = pathlib.Path(os.environ["TURNS"])
+    '''How often this has been called on this side, which is known by its library.'''
+    file = pathlib.Path(os.environ["TURNS"] + str(os.path.getsize(lib.__file__)))
     with file.open("a") as stream:
         stream.write("x")
     return len(file.read_text())
@@ -62,7 +65,7 @@ def test_after(): assert lib.two() == 2
 ''',
     )
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, "--doctest-modules", "--maremark-rerun-budget=0.1")
+    result = against(project, "--doctest-modules", QUICKLY)
     reasons = result.reasons()
     assert (result.code, reasons.pop("test_after"), len(reasons)) == (1, "passed", 6)
     if pytest.version_tuple < (9,):  # it has no `subtests` fixture
@@ -72,16 +75,7 @@ def test_after(): assert lib.two() == 2
     assert "only after the tests before it" not in result.output
 
 
-def test_a_crash_or_a_hang_fails_one_test(project):
-    suite(project, "def test_after(): assert lib.two() == 2\n")
-    new = "def test_crash(): os._exit(3)\ndef test_hang(): time.sleep(60)\n"
-    project.edit("test_lib.py", "def test_after", f"{new}def test_after")
-    reasons = against(project, "--maremark-timeout=1").reasons()
-    assert reasons == {"test_crash": "new_test_failed", "test_hang": "new_test_failed", "test_after": "passed"}
-    assert not project.leftovers()
-
-
-def test_only_the_same_failure_on_the_parent_excuses(project):
+def test_a_failure_that_the_parent_shares_needs_a_ticket_and_another_one_rejects(project):
     suite(
         project,
         """
@@ -93,30 +87,53 @@ def test_fine(): assert lib.two() == 2
 """,
     )
     harmless(project)
-    result = against(project)
-    assert (result.code, result.reasons()["test_service"]) == (0, "already_failing")
+    result = against(project, QUICKLY)
+    assert (result.code, result.reasons()["test_service"]) == (10, "already_failing")
     assert "ConnectionRefusedError at test_lib.py::test_service (no database)" in result.output
-    assert against(project, "-k", "service").code == 12
+    ticket = project.outputs / "ticket.yaml"
+    assert cli("sign", result.record.with_name("decision.json"), "--by", "a reviewer", "-o", ticket).code == 0
+    assert project.freeze(result.parent, result, "--ticket", ticket).code == 0
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, "--maremark-rerun-budget=0.1")
+    result = against(project, QUICKLY, f"--maremark-ticket={ticket}")
     assert (result.code, result.reasons()["test_worse"]) == (1, "witness_mismatch")
+    assert "test_worse, on the parent:" in result.output
+    assert all(f"| E       assert {values}" in result.output for values in ("0 == 1", "2 == 3"))
 
 
 @pytest.mark.parametrize(("calls", "reason", "code"), [("one", "flaky", 0), ("two", "shared_variant", 10)])
 def test_a_flake_blocks_only_if_it_reaches_a_change(project, calls, reason, code):
-    suite(project, f"def test_fine(): assert lib.one()\ndef test_flaky(): assert lib.{calls}() and turn() % 3 != 1\n")
+    suite(project, f"def test_fine(): assert lib.one()\ndef test_flaky(): assert lib.{calls}() and turn() > 2\n")
     harmless(project)
-    result = against(project, "--maremark-rerun-budget=2")
+    result = against(project, QUICKLY)
     assert (result.code, result.reasons()["test_flaky"]) == (code, reason)
     (finding,) = (one for one in result.decision["tests"] if one["reason"] == reason)
     assert sum(finding["parent"].values()) == sum(finding["patch"].values())
 
 
-def test_the_first_failure_stands_whatever_a_rerun_plugin_does(project):
-    suite(project, "@pytest.mark.flaky(reruns=3)\ndef test_a(): assert lib.one() == 1 or turn() > 1\n")
+def test_a_flake_does_not_hide_a_session_that_fails(project):
+    conftest = "import lib\ndef pytest_sessionfinish(session):\n    if lib.two() == 3: session.exitstatus = 1"
+    project.write({"conftest.py": conftest})
+    suite(project, "def test_flaky(): assert turn() > 2\n")
+    project.edit("lib.py", "return 2", "return 1 + 2")
+    result = against(project, QUICKLY)
+    assert (result.code, result.reasons()["session"]) == (1, "session_failed")
+
+
+@pytest.mark.parametrize("plugin", ["pytest_rerunfailures", "flaky.flaky_pytest_plugin"])
+def test_a_pass_on_a_retry_blocks_unless_the_parent_needs_one_too(project, plugin):
+    tests = """
+tries = []
+@pytest.mark.flaky
+def test_always_cold(): tries.append(1); assert len(tries) > 1
+@pytest.mark.flaky
+def test_newly_cold(): tries.append(2); assert lib.one() or tries.count(2) > 1
+"""
+    suite(project, tests)
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, "--reruns=2", "--maremark-rerun-budget=1", plugins="pytest_rerunfailures")
-    assert (result.code, result.reasons()) == (1, {"test_a": "regression"})
+    result = against(project, QUICKLY, plugins=plugin)
+    assert "2 passed" in result.output
+    assert (result.code, result.reasons()) == (1, {"test_always_cold": "flaky", "test_newly_cold": "regression"})
+    assert "it passed only on a retry" in result.output
 
 
 def test_a_failure_that_needs_the_tests_before_it_is_reproduced_with_them(project):
@@ -131,7 +148,10 @@ def test_always_polluted(): assert not seen
 """,
     )
     project.edit("lib.py", "return 1\n", "return 0\n")
-    assert against(project, "--maremark-rerun-budget=2").reasons() == {
+    result = against(project, QUICKLY)
+    assert "it passes alone, and fails after test_lib.py::test_first" in result.output
+    assert "reproduce: pytest test_lib.py::test_first test_lib.py::test_" in result.output
+    assert result.reasons() == {
         "test_first": "passed",
         "test_broken_by_the_patch": "regression",
         "test_needs_the_first": "regression",
@@ -163,11 +183,21 @@ def test_a_fix_gets_credit_and_a_new_failing_test_rejects(project):
     assert against(project).reasons()["test_fix"] == "new_test_failed"
 
 
+def test_each_version_of_an_edited_test_is_tried_alone_on_the_other_code(project):
+    suite(project, "left = []\ndef test_answer(): assert lib.two() == 2\ndef test_neighbour(): assert not left\n")
+    project.edit("lib.py", "return 2", "return 3")
+    project.edit("test_lib.py", "assert lib.two() == 2", "left.append(1); assert lib.two() == 3; left.pop()")
+    project.edit("test_lib.py", "not left", "left == []")
+    result = against(project)
+    assert (result.code, result.reasons()) == (0, {"test_answer": "old_test_fails", "test_neighbour": "passed"})
+    assert [line["check"] for line in result.parent.lines("fails_on_parent")] == ["test_lib.py::test_answer"]
+
+
 def test_workers_share_the_suite_and_junit_holds_each_test(project):
     suite(project, "@pytest.mark.parametrize('n', range(20))\ndef test_a(n, worker_id): assert lib.one() or n\n")
     project.edit("lib.py", "return 1\n", "return 0\n")
     junit = project.fresh(".xml")
-    result = against(project, "-n2", f"--junitxml={junit}")
+    result = against(project, "-n2", f"--junitxml={junit}", QUICKLY)
     assert [name for name, reason in result.reasons().items() if reason != "passed"] == ["test_a[0]"]
     assert (junit.read_text().count("<testcase"), junit.read_text().count("<failure")) == (20, 1)
     assert "19 tests pass" in result.output
@@ -232,7 +262,7 @@ def test_what_the_patch_sets_at_import_does_not_reach_the_parent(project):
     project.commit({**start, "lib.py": SETS_AT_IMPORT, "test_a.py": tests})
     project.write({"early.py": "import os\nos.environ['EARLY'] = '1'"})
     project.write({"start.py": "import lib\nlib.variable('fast'), lib.umask(), lib.limit()"})
-    result = project.against("--maremark-rerun-budget=0.1")
+    result = project.against(QUICKLY)
     assert (result.code, list(result.reasons().values())) == (1, ["regression"] * 4)
 
 
@@ -255,7 +285,7 @@ def test_an_old_failure_excuses_neither_another_subtest_nor_another_message(proj
     """
     project.commit({"lib.py": "def is_wrong(n): return n == 0", "test_a.py": tests})
     project.write({"lib.py": "def is_wrong(n): return n in (0, 2)"})
-    result = project.against("--maremark-rerun-budget=0.1")
+    result = project.against(QUICKLY)
     reasons = {name.partition("test_")[2]: reason for name, reason in result.reasons().items()}
     assert (reasons["same"], reasons["loop"]) == ("already_failing", "shared_variant")
     if pytest.version_tuple >= (9,):  # before, a test ends at its first subtest that fails

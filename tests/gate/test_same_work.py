@@ -4,6 +4,8 @@ import pytest
 
 from tests.projects import FAKE_CLOCK
 
+pytestmark = pytest.mark.usefixtures("checks_alone")
+
 LIBRARY = """
 import os, time, uuid
 def work(n): spend(n)

@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 from pytest_maremark.system import usable_cores
 from tests.projects import FAKE_CLOCK
+
+pytestmark = pytest.mark.usefixtures("checks_alone")
 
 BENCHMARKS = """
     import itertools, lib
@@ -22,7 +26,7 @@ def test_each_implementation_is_judged_against_itself(project):
         {"conftest.py": FAKE_CLOCK, "test_a.py": BENCHMARKS, "lib.py": "SAME = SLOWER = FASTER = 100; RARE = 0"}
     )
     project.write({"lib.py": "SAME, SLOWER, FASTER, RARE = 100, 105, 20, 5000"})
-    result = project.against("--junitxml", project.outputs / "junit.xml")
+    result = project.against("--maremark-tests=on", "--junitxml", project.outputs / "junit.xml")
     assert result.reasons() == {
         "test_same": "equivalent",
         "test_slower": "slower",
@@ -37,7 +41,8 @@ def test_each_implementation_is_judged_against_itself(project):
     assert result.code == 1
     assert "REJECT  3 of 6 checks" in result.output
     assert project.freeze(result.parent, result).decision["benchmarks"] == result.decision["benchmarks"]
-    assert (project.outputs / "junit.xml").read_text().count("<testcase") == 6
+    junit = (project.outputs / "junit.xml").read_text()  # pytest's own five cases, and then what blocks
+    assert (junit.count("<testcase"), junit.count("<failure")) == (8, 3)
 
 
 def test_the_patchs_benchmarks_run_on_both_trees(project):

@@ -322,7 +322,7 @@ def test_a_session_that_fails_at_its_end_rejects(project, failure):
 def test_a_fault_that_is_not_the_codes_is_incomplete(project, files, cause):
     project.commit({**SUITE, **files})
     project.write({"README": "harmless"})
-    result = project.against(ONE, ALL)
+    result = project.against(ONE, ALL, "--maremark-tests=off")
     assert (result.code, result.decision["decision"]) == (12, "incomplete")
     assert cause in result.output
     assert "Traceback" not in result.output

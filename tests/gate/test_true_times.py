@@ -1,6 +1,10 @@
 """Calls that are not short, pure and repeatable, in the gate. Where time is real, the changes are gross."""
 
+import pytest
+
 from tests.projects import FAKE_CLOCK
+
+pytestmark = pytest.mark.usefixtures("checks_alone")
 
 
 def slower(result):

@@ -182,6 +182,5 @@ def test_the_gate_times_them_under_a_projects_own_configuration(project):
     plugins = f"{BENCHMARK},{CODSPEED},pytest_cov.plugin"
     assert project.record(plugins=plugins).code == 0
     project.edit("lib.py", "sum(numbers)", "sum(numbers) + sum(range(50_000))")
-    assert project.against(plugins=plugins).reasons() == dict.fromkeys(
-        ["test_call", "test_spent", "test_marker"], "slower"
-    )
+    slower = dict.fromkeys(["test_call", "test_spent", "test_marker"], "slower")
+    assert project.against("--cov-fail-under=50", plugins=plugins).reasons() == slower

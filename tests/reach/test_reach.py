@@ -157,13 +157,12 @@ def judged(result):
 
 @pytest.mark.parametrize("kind", SLOWDOWNS)
 def test_a_slowdown_outside_the_called_function_is_reached(project, kind):
-    # As ordinary tests they reach the same, and take no time to be timed.
-    direct = "\n        @pytest.fixture\n        def run(): return lambda call: call()\n"
-    # Except what a later call would run: of a test that passed, only what it ran is asked.
-    tests = LIBRARY["test_lib.py"] if kind == "later" else LIBRARY["test_lib.py"].replace("benchmark", "run") + direct
-    project.commit({**LIBRARY, "test_lib.py": tests})
+    # As properties they reach the same, and take no time to be timed.
+    direct = "\n        @pytest.fixture\n        def run(maremark_seed): return lambda call: call()\n"
+    project.commit({**LIBRARY, "test_lib.py": LIBRARY["test_lib.py"].replace("benchmark", "run") + direct})
     project.edit(*SLOWDOWNS[kind])
-    reached = {line["check"].partition("::")[2] for line in project.against().lines("reach")}
+    result = project.against("--maremark-seeds=1", "--maremark-tests=off", "-k", f"other or {kind}")
+    reached = {line["check"].partition("::")[2] for line in result.lines("reach")}
     assert f"test_{kind}" in reached
     # What a call at import did on the parent was not traced.
     assert "test_other" not in reached or kind == "registry"
@@ -286,22 +285,6 @@ def test_separate_records_know_identical_code(project):
     reasons = project.freeze(before, project.record("-k", "other or constant")).reasons()
     assert reasons["test_other"] == "unaffected"
     assert reasons["test_constant"] != "unaffected"
-
-
-def test_ordinary_tests_are_counted_by_probes_alone(project):
-    tests = """
-        import sys, threading, lib
-        def test_direct(): assert lib.Box().size() and lib.Box.size.__doc__ == "Words."
-        def test_thread(): thread = threading.Thread(target=lib.Box().size); thread.start(); thread.join()
-        def test_late_import(): import late
-        def test_other(): assert sys.getprofile() is None
-    """
-    library = "class Box:\n    def size(self):\n        'Words.'\n        return super().__hash__()\n"
-    project.commit({"test_a.py": tests, "lib.py": library, "late.py": "import lib\nSIZE = lib.Box().size()"})
-    project.edit("lib.py", "return ", "return 1 + ")
-    result = project.against()
-    assert result.code == 0
-    assert [(one["id"], one["tests"]) for one in result.decision["changes"]] == [("lib.py::Box.size", 3)]
 
 
 @pytest.mark.parametrize("opened", ["next(HERE.glob('*.md'))", "HERE / 'README.md' if maremark_seed == 2 else None"])

@@ -212,10 +212,8 @@ def test_a_test_that_the_code_has_skipped_goes_to_review(project):
             "test_whole.py::test_in_module",
             "test_one.py::test_alone",
             "test_one.py::test_each[fast]",
+            "test_one.py::test_fewer[fast]",
+            "test_one.py::test_as_many[fast]",
             "test_one.py::TestFast::test_in_class",
         },
     )
-    (project.path / "tests/data.json").unlink()
-    blocking = {one["id"] for one in project.against().decision["tests"] if one["decision"] == "spec_review"}
-    assert "test_one.py::test_fewer[fast]" in blocking
-    assert "test_one.py::test_as_many[fast]" not in blocking

@@ -13,7 +13,7 @@ from pytest_maremark.trees.checkouts import Source, check_out
 def trees(project, command=(), repository=None):
     source, space = Source(repository or project.path, ""), project.fresh()
     pair = check_out(source, "HEAD", "parent", space / "a"), check_out(source, None, "patch", space / "b")
-    builds.complete(*pair, command, lambda path: path.startswith("tests/"), left_out=())
+    builds.complete(*pair, command, lambda path: path.startswith("tests/"))
     return pair
 
 

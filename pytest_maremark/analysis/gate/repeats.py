@@ -69,12 +69,14 @@ class Repeats:
 
     @property
     def parent(self) -> list[Test]:
-        return self.every_parent if self._runs_alone_count else [one for one in self.every_parent if one.in_order]
+        return self._that_count(self.every_parent)
 
     @property
     def patch(self) -> list[Test]:
-        ordered = [line for line in self.every_patch if line.in_order or not line.round]
-        return self.every_patch if self._runs_alone_count else ordered
+        return self._that_count(self.every_patch)
+
+    def _that_count(self, lines: list[Test]) -> list[Test]:
+        return lines if self._runs_alone_count else [line for line in lines if line.in_order or not line.round]
 
     @property
     def rounds_in_order(self) -> int:

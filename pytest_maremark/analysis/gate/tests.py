@@ -11,6 +11,7 @@ from ...record.text import clip
 from ...session.entries import SUBTEST
 from .repeats import Repeats
 from .sides import RecordedSide, in_words, witnesses_of
+from .tickets import can_cover
 
 CheckFinding = PropertyFinding | BenchmarkFinding
 
@@ -52,11 +53,9 @@ def repeats_by_test(parent: RecordedSide, patch: RecordedSide) -> dict[str, Repe
 def explained_by(findings: Iterable[CheckFinding], line: Test) -> bool:
     """Whether a benchmark's or a property's own finding blocks for what failed in the user's run."""
     for finding in (finding for finding in findings if finding.id == line.id):
-        if isinstance(finding, BenchmarkFinding):
-            if finding.reason == "invalid" and finding.decision == "reject":
-                return True
-        elif finding.decision == "reject" or (
-            finding.decision == "propose_freeze" and witnesses_of(line) <= set(finding.witnesses)
+        is_alike = isinstance(finding, PropertyFinding) and witnesses_of(line) <= set(finding.witnesses)
+        if (finding.decision == "reject" and not can_cover(finding)) or (
+            finding.decision == "propose_freeze" and is_alike
         ):
             return True
     return False

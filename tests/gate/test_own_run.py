@@ -1,0 +1,272 @@
+"""The patch's tests are the user's own pytest run: in their checkout, with their plugins, and ending as it would."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.projects import cli, wait_until
+
+QUICKLY = "--maremark-rerun-budget=0.1"
+PASSING = {"lib.py": "def work(): return 1", "test_a.py": "import lib\ndef test_a(): assert lib.work()"}
+HARMLESS = {"lib.py": "def work(): return 2"}
+SWAPS_A_FILE = """
+    import pathlib
+    FILE = pathlib.Path(__file__).with_name("{0}.env")
+    SAVED = FILE.replace(FILE.with_suffix(".saved"))
+    FILE.write_text("for tests")
+    def pytest_unconfigure(): SAVED.replace(FILE)
+"""
+
+
+@pytest.mark.parametrize(
+    "options", [["--maremark-against=main"], ["--maremark-against=x"], ["--maremark-history=v..HEAD"]]
+)
+def test_what_a_conftest_or_a_plugin_swaps_is_put_back(project, options):
+    project.configure("addopts = -p early")
+    project.write({".gitignore": "*.env\n__pycache__", "a.env": "the only copy", "b.env": "the only copy"})
+    project.git(
+        "tag",
+        "v",
+        project.commit({**PASSING, "conftest.py": SWAPS_A_FILE.format("a"), "early.py": SWAPS_A_FILE.format("b")}),
+    )
+    project.commit(HARMLESS)
+    project.write({"README": "words"})
+    assert project.pytest(*options).code == (4 if "=x" in options[0] else 0)
+    assert [(project.path / name).read_text() for name in ("a.env", "b.env")] == ["the only copy"] * 2
+
+
+def test_the_tests_see_the_checkout_and_nothing_of_the_gate(project):
+    tests = f"""
+        import gc, marshal, os, sys, warnings, lib, pytest
+        from unittest import mock
+        def test_place(): assert os.getcwd() == {str(project.path)!r} and os.path.isdir("empty")
+        def test_variables(): assert os.environ["PYTHONHASHSEED"] == "7" and "MAREMARK" not in " ".join(os.environ)
+        def test_libraries(): assert not {{"numpy", "msgspec", "yaml", "hypothesis"}} & set(sys.modules)
+        def test_tracers(): assert sys.getprofile() is sys.gettrace() is None
+        def test_code(): assert lib.work.__code__.co_consts == (None, 2) or sys.version_info >= (3, 14)
+        def test_flags(): assert sys.flags.dev_mode
+        def test_mocks():
+            with mock.patch("os.path.exists", side_effect=[True]), mock.patch("json.dumps"), mock.patch("os.write"):
+                assert open(lib.__file__).close() is None and lib.work() and os.path.exists("")
+    """
+    project.commit({**PASSING, "test_a.py": tests})
+    project.write(HARMLESS)
+    (project.path / "empty").mkdir()
+    result = project.against(env={"PYTHONHASHSEED": "7", "PYTHONDEVMODE": "1"})
+    assert (result.code, set(result.reasons().values())) == (0, {"passed"})
+    assert "listing the parent's tests" not in result.output
+
+
+def test_each_test_that_runs_a_changed_function_is_counted(project):
+    tests = """
+        import subprocess, sys, threading, lib
+        def test_direct(): assert lib.Box().size() and lib.Box.size.__doc__ == "Words."
+        def test_thread(): thread = threading.Thread(target=lib.Box().size); thread.start(); thread.join()
+        def test_late_import(): import late
+        def test_child(): subprocess.run([sys.executable, "-c", "import lib; lib.in_child()"], check=True)
+        def test_other(): pass
+    """
+    library = """
+        class Box:
+            def size(self):
+                'Words.'
+                return super().__hash__()
+        def in_child(): return 1
+        def unused(): return 1
+    """
+    project.commit({"test_a.py": tests, "lib.py": library, "late.py": "import lib\nSIZE = lib.Box().size()"})
+    project.edit("lib.py", "return ", "return 1 + ")
+    result = project.against("--maremark-strict")
+    counts = {one["id"]: one["tests"] for one in result.decision["changes"]}
+    assert counts == {"lib.py::Box.size": 3, "lib.py::in_child": 1, "lib.py::unused": 0}
+    assert result.decision["incomplete"] == ["no check runs lib.py::unused, which --maremark-strict does not allow"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("return ['a', 'b']", "return ['a']"), ("def names(a, b)", "def names(a)")],
+    ids=["a body that runs at import", "a signature"],
+)
+def test_a_function_that_decides_which_tests_there_are_is_put_to_the_parent(project, old, new):
+    tests = """
+        import inspect, lib, pytest
+        @pytest.mark.parametrize("name", sorted(set(lib.listed()) & set(inspect.signature(lib.names).parameters)))
+        def test_a(name): pass
+    """
+    project.commit({"test_a.py": tests, "lib.py": "def listed(): return ['a', 'b']\ndef names(a, b): pass"})
+    project.edit("lib.py", old, new)
+    result = project.against()
+    assert (result.code, result.reasons()["test_a[b]"]) == (11, "test_skipped")
+
+
+def test_a_test_that_fails_only_while_it_is_watched_is_run_unwatched(project):
+    tests = """
+        import importlib.machinery, lib, sys
+        def test_a():
+            assert lib.work()
+            if sys.version_info >= (3, 12): assert sys.monitoring.get_tool(5) is None
+            else: assert importlib.machinery.SourceFileLoader.get_code.__name__ == "get_code"
+    """
+    project.commit({**PASSING, "test_a.py": tests})
+    project.write(HARMLESS)
+    result = project.against()
+    assert (result.code, result.reasons()) == (0, {"test_a": "passed"})
+    assert "fails only while the gate watches it" in result.output
+
+
+def test_coverage_keeps_its_floor_and_its_reports(project):
+    report, junit = project.outputs / "coverage.json", project.outputs / "junit.xml"
+    project.configure(f"addopts = -n2 --cov=lib --cov-fail-under=100 --cov-report=json:{report} --junitxml={junit}")
+    project.commit(PASSING)
+    project.write({"lib.py": "def work():\n    if work is None:\n        return 0\n    return 1"})
+    result = project.against(plugins="pytest_cov.plugin")
+    assert (result.code, result.reasons()["session"]) == (1, "session_failed")
+    assert "coverage is 75.00%, below the floor of 100%" in result.output
+    assert json.loads(report.read_text())["totals"]["percent_covered"] == 75
+    assert ['name="pytest"' in junit.read_text(), junit.read_text().count("<failure")] == [True, 1]
+
+
+def test_a_failure_shows_pytests_account_everywhere_but_no_variable(project):
+    tests = "import lib, os\ndef test_a():\n    print('<b>' + os.environ['ANY_NAME'])\n    assert lib.work() == 1"
+    project.commit({**PASSING, "test_a.py": tests})
+    project.write(HARMLESS)
+    summary, page = project.fresh(".md"), project.fresh(".html")
+    result = project.against(QUICKLY, f"--maremark-report={summary}", env={"ANY_NAME": "hunter2hunter2"})
+    assert cli("report", result.record, page, "--parent", result.parent.record).code == 0
+    assert result.output.count("where 2 = ") == 1
+    for text in (summary.read_text(), page.read_text(), project.freeze(result.parent, result).output):
+        assert all(part in text for part in ("where 2 = ", "test_a.py:4: AssertionError", "$ANY_NAME"))
+    assert "<b>" not in page.read_text()
+    assert not any("hunter2" in file.read_text() for file in (summary, page, *result.record.parent.iterdir()))
+
+
+HOLDS_A_FILE = """
+    import os, pathlib, time, lib, pytest
+    @pytest.fixture(scope="session")
+    def held():
+        (file := pathlib.Path(os.environ["HELD"])).touch()
+        yield
+        time.sleep(0.3)
+        file.unlink()
+    def test_a(held): lib.work()
+    def test_b(): pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "witness", "options"),
+    [
+        ("os._exit(0)", "Crash#exit code 0", []),
+        ("os.abort()", "Crash#a dead worker", ["-n1"]),
+        ("__import__('pytest').exit('enough', 0)", "Exit", []),
+        ("time.sleep(99)", "Timeout", ["--maremark-timeout=1"]),
+    ],
+)
+def test_a_test_that_ends_the_run_rejects(project, body, witness, options):
+    project.commit({**PASSING, "test_a.py": HOLDS_A_FILE})
+    project.write({"lib.py": f"import os, time\ndef work(): {body}"})
+    held = project.fresh()
+    result = project.against(QUICKLY, *options, env={"HELD": str(held)})
+    assert (result.code, result.decision["tests"][0]["witnesses"]) == (1, [witness])
+    assert ("did not get to test_a.py::test_b" in result.output) == ("-n1" not in options)
+    assert witness.startswith("Crash") or not held.exists()
+    assert not project.leftovers()
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_ctrl_c_tears_down_once_and_leaves_a_decision(project, send):
+    def in_its_own_group():
+        os.setsid()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    project.commit({**PASSING, "test_a.py": HOLDS_A_FILE})
+    project.write({"lib.py": "import time\ndef work(): time.sleep(99)"})
+    held, out = project.fresh(), project.fresh()
+    options = {"env": {"HELD": str(held)}, "preexec_fn": in_its_own_group}
+    with project.start("--maremark-against=main", f"--maremark-out={out}", **options) as process:
+        wait_until(lambda: held.exists() and (out / "patch.jsonl").exists())
+        send(process.pid, signal.SIGINT)
+        process.communicate(timeout=30)
+    assert (process.returncode, held.exists()) == (12, False)
+    assert json.loads((out / "decision.json").read_text())["incomplete"] == [
+        "the run stopped early: it was interrupted"
+    ]
+    assert '"item":"test_a.py::test_a"' in (out / "patch.jsonl").read_text()
+
+
+def test_tests_that_a_stop_left_out_are_not_let_through(project):
+    project.commit({**PASSING, "test_a.py": "def test_a(): assert False\ndef test_b(): pass"})
+    project.write(HARMLESS)
+    result = project.against("-x", QUICKLY)
+    assert (result.code, result.decision["signable"]) == (12, False)
+    assert "did not get to test_a.py::test_b" in result.decision["incomplete"][0]
+
+
+def test_an_option_is_wrong_use_only_if_the_parent_refuses_it_too(project):
+    project.commit({**PASSING, "conftest.py": "def pytest_addoption(parser): parser.addoption('--colour-of')"})
+    project.write(HARMLESS)
+    assert project.against("--colour-of", "red").code == 0
+    refused = project.against("--unknown")
+    assert (refused.code, refused.record.exists()) == (4, False)
+    project.write({"conftest.py": ""})
+    assert project.against("--colour-of=red").code == 1
+
+
+def test_an_ide_hears_ordinary_results_and_gets_the_gates_exit_code(project):
+    driver = """if True:
+        import pytest
+        heard = []
+        class Ide:
+            def pytest_runtest_logreport(self, report): heard.extend([report.outcome] * (report.when == "call"))
+        print(pytest.main(["--maremark-against=main"], plugins=[Ide()]), heard)
+    """
+    project.commit({**PASSING, "test_b.py": "import lib, pytest\ndef test_b(): lib.work() == 1 or pytest.skip()"})
+    project.write(HARMLESS)
+    output = subprocess.run([sys.executable, "-c", driver], capture_output=True, text=True, check=True).stdout
+    assert output.splitlines()[-1] == "11 ['passed', 'skipped']"
+
+
+def test_a_stale_installed_copy_does_not_stand_for_the_patch(project):
+    site = project.outputs / "site-packages"
+    project.write({"pytest.ini": "[pytest]", site / "app/__init__.py": "def work(): return 1"})
+    project.commit(
+        {"src/app/__init__.py": "def work(): return 1", "test_a.py": "import app\ndef test_a(): assert app.work()"}
+    )
+    project.write({"src/app/__init__.py": "def work(): return 0"})
+    result = project.against(QUICKLY, env={"PYTHONPATH": str(site)})
+    assert "1 passed" in result.output
+    assert (result.code, result.reasons()) == (1, {"test_a": "regression"})
+
+
+def test_a_property_runs_there_on_its_first_seed_under_its_own_settings(project):
+    tests = """
+        import lib, os
+        from hypothesis import Phase, given, settings, strategies as st
+        @settings(deadline=20, max_examples=1, phases=[Phase.generate])
+        @given(st.booleans())
+        def test_in_time(flag): lib.work()
+        def test_seed(maremark_seed): assert maremark_seed == 5
+    """
+    project.commit({**PASSING, "test_a.py": tests})
+    project.write({"lib.py": "import time\ndef work(): time.sleep(0.05)"})
+    result = project.against("--maremark-seeds=5", QUICKLY)
+    assert (result.code, [one["id"] for one in result.decision["tests"]]) == (1, ["test_a.py::test_in_time"])
+    assert result.decision["tests"][0]["witnesses"][0].startswith("DeadlineExceeded")
+
+
+@pytest.mark.parametrize("state", ["LIST.append(1); assert len(LIST) == 2", "open('made', 'x').close(); assert LIST"])
+def test_each_seed_starts_from_the_state_that_the_suite_gives_it(project, state):
+    tests = f"""
+        import lib
+        LIST = []
+        def test_earlier(): LIST.append(0)
+        def test_a(maremark_seed): lib.work(); assert lib.IMPORTED; {state}
+    """
+    project.commit({**PASSING, "test_a.py": tests, "test_z.py": "import lib\nlib.IMPORTED = True"})
+    project.write(HARMLESS)
+    result = project.against("--maremark-seeds=1-3")
+    assert (result.code, result.reasons()["test_a"]) == (0, "both_pass")
