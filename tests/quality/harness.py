@@ -92,12 +92,14 @@ def python(root, program, *arguments):
 
 
 def pytest(root, *args, plugins=OURS, peak=False):
+    """Without `plugins`, all that are installed."""
+    chosen = {"PYTEST_PLUGINS": plugins} if plugins else {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": ""}
     program = ["-c", _WITH_PEAK] if peak else ["-m", "pytest"]
     start = time.perf_counter()
     with subprocess.Popen(
         [sys.executable, "-P", *program, "-q", *map(str, args)],
         cwd=root,
-        env={**ENVIRONMENT, "PYTEST_PLUGINS": plugins},
+        env={**ENVIRONMENT, **chosen},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
@@ -107,10 +109,10 @@ def pytest(root, *args, plugins=OURS, peak=False):
     return Run(process.returncode, "".join(line for line, _ in lines), time.perf_counter() - start, stamps)
 
 
-def gate(root, *args, against="main", out=None):
+def gate(root, *args, against="main", out=None, plugins=OURS):
     """The run, and its decision."""
     with contextlib.nullcontext(out) if out else folder() as out:
-        run = pytest(root, f"--maremark-against={against}", f"--maremark-out={out}", *args)
+        run = pytest(root, f"--maremark-against={against}", f"--maremark-out={out}", *args, plugins=plugins)
         assert (out / "decision.json").exists(), run.output
         return run, json.loads((out / "decision.json").read_text(encoding="utf-8"))
 

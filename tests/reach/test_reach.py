@@ -164,8 +164,8 @@ def test_a_slowdown_outside_the_called_function_is_reached(project, kind):
     result = project.against("--maremark-seeds=1", "--maremark-tests=off", "-k", f"other or {kind}")
     reached = {line["check"].partition("::")[2] for line in result.lines("reach")}
     assert f"test_{kind}" in reached
-    # What a call at import did on the parent was not traced.
-    assert "test_other" not in reached or kind == "registry"
+    # What a call at import did on the parent was not traced, and the seeding of a property reads annotations.
+    assert "test_other" not in reached or kind in ("registry", "annotation")
 
 
 def test_comments_layout_and_documents_reach_nothing(project):

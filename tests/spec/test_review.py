@@ -212,7 +212,7 @@ def test_xfail_may_become_strict_under_any_name_and_not_lenient(project, old, ne
     project.configure(old)
     project.commit({"test_a.py": "def test_a(): pass"})
     project.configure(new)
-    assert project.against("-W", "ignore").code == code
+    assert project.against("-W", "ignore", "--maremark-tests=on").code == code
 
 
 STRICTER = """
