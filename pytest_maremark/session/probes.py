@@ -5,6 +5,7 @@ and also as soon as anything reads its `__code__`, so a compiler such as Numba n
 """
 
 import ast
+import contextlib
 import sys
 import warnings
 from collections.abc import Callable
@@ -54,8 +55,9 @@ class FunctionWatch:
         if file not in self._by_plain:
             source, names = self._functions_in(file)
             self._by_plain[file] = {}
-            if names:
-                plain, probed = (_functions_of(source, file, names, probe) for probe in (False, True))
+            # The import must go on whatever happens here. Python 3.11's parser can fail while another thread uses it.
+            with contextlib.suppress(Exception):
+                plain, probed = (_functions_of(source, file, names, probe) if names else {} for probe in (False, True))
                 for key, code in plain.items():
                     probe = _Probed(names[key[0]], code, probed[key])
                     self._by_plain[file][code] = self._by_probed[id(probe.probed)] = probe
