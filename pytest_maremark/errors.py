@@ -20,6 +20,10 @@ class CannotRun(MaremarkError):
     exit_code = 12
 
 
+class NeedsABuild(MaremarkError):
+    """The trees cannot share a compiled file, and no command is set that builds it."""
+
+
 class TreeFailed(CannotRun):
     """One side, or both, could not be made ready. A history passes over such a commit."""
 

@@ -4,7 +4,7 @@ import contextlib
 import importlib
 from pathlib import Path
 
-from ..errors import CannotRun
+from ..errors import CannotRun, NeedsABuild
 from ..trees.scratch import scratch
 from .own_run import WatchingChangedAnOutcome, run_own_tests, run_unjudged
 from .preparing import prepare
@@ -26,7 +26,7 @@ def compare(old: str, new: str | None, request: Request) -> Scored:
 def _run(old: str, new: str | None, request: Request, folder: Path, records: Records) -> None:
     try:
         trees = prepare(old, new, request, folder)
-    except CannotRun:
+    except (CannotRun, NeedsABuild):
         run_unjudged(request, folder)
         raise
     try:

@@ -22,6 +22,9 @@ def changes_run_by_tests(trees: Trees, tests: PatchTests) -> dict[str, list[str]
     for test in {line.id for line in tests.lines if module_of(line.id) in modules}:
         if edit := trees.edit_of_test(test):
             found.setdefault(test, set()).add(edit)
+    for line in tests.lines:
+        if (line.witness or "").startswith("Crash#"):  # it took its notes with it, and may have run any of them
+            found[line.id] = {name for names in tests.sessions.changes.functions.values() for name in names.values()}
     if trees.settings.strict:
         _add_calls_in_children(trees, tests, found)
     return {test: sorted(changes) for test, changes in sorted(found.items()) if changes}

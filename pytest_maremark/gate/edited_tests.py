@@ -9,11 +9,11 @@ import contextlib
 from msgspec import structs
 
 from .. import system
+from ..errors import CannotRun
 from ..record import events
 from ..record.events import Event, Property, Test
 from ..trees.checkouts import Checkout
 from ..workers.controller import WorkerLost
-from ..workers.launcher import StartFailed
 from ..workers.messages import RunItem
 from .patch_tests import PatchTests
 from .trees import Side, Trees
@@ -53,7 +53,7 @@ def _fail_only_on(trees: Trees, code: Side, spec: Side, items: list[RunItem]) ->
     """Of one side's checks, those that pass alone on its own code and fail alone on the other's, with the cause."""
     if not items:
         return {}
-    with contextlib.suppress(StartFailed, WorkerLost):
+    with contextlib.suppress(CannotRun, WorkerLost):
         mixture = trees.mixture(code, spec, [item.id for item in items])
         # A first run of all together finds the few that are worth a process of their own.
         together = [structs.replace(item, state="") if item.kind == "test" else item for item in items]

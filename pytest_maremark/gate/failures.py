@@ -5,6 +5,7 @@ Every run is a real pytest session in a copy. It takes all open failures at once
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -41,11 +42,32 @@ def repeat_failed_checks(trees: Trees, parent: Side, patch: Side, tests: PatchTe
 
 
 def _repeat(trees: Trees, parent: Side, patch: Side, tests: PatchTests, failed: list[str]) -> None:
+    if not failed or trees.request.glance_pairs:
+        return
     on_parent = set(parent.plan.tests)
-    if (shared := [test for test in failed if test in on_parent]) and not trees.request.glance_pairs:
-        trees.request.progress.stage("running the failed tests on both trees")
-        is_rejected = len(shared) < len(failed) or bool(patch.collected.errors)
-        _Repeater(trees, parent, patch, tests, shared).settle(is_rejected=is_rejected)
+    shared, new = ([test for test in failed if (test in on_parent) == is_shared] for is_shared in (True, False))
+    trees.request.progress.stage("running the failed tests on both trees")
+    _rule_out_watching(tests, new, ("alone", "in_order"))
+    if shared:
+        _Repeater(trees, parent, patch, tests, shared).settle(is_rejected=bool(new or patch.collected.errors))
+
+
+def _rule_out_watching(tests: PatchTests, names: list[str], unwatched: tuple[Way, Way]) -> None:
+    """A test that passes unwatched and fails watched, twice in turns, fails by our fault. None of these runs counts."""
+    if not (tests.own and tests.sessions.is_watched):
+        return
+    ends_its_process = {line.id for line in tests.lines if (line.witness or "").startswith(("Timeout", "Crash#"))}
+    names = [test for test in names if test not in ends_its_process]
+    for way in unwatched:
+        for watched in (False, True):
+            if not names:
+                return
+            repeat = replace(_repeat_of(tests, names, "in_order" if watched else way, list), is_brief=True)
+            lines = tests.sessions.run_all(tests.trees.patch, repeat, watched=watched).lines
+            fitting = {line.id for line in lines if line.status != "skip" and bool(line.failure) == watched}
+            names = [test for test in names if test in fitting]
+    if names:
+        raise WatchingChangedAnOutcome(names[0])
 
 
 def _repeat_of(
@@ -58,9 +80,7 @@ def _repeat_of(
     for journal in tests.journals:
         failed_here = wanted.intersection(journal.failed)
         wanted -= failed_here
-        for sequence in map(own_order, journal.sequences):
-            if places := [place for place, test in enumerate(sequence) if test in failed_here]:
-                sequences.append(sequence[: places[-1] + 1])
+        sequences += journal.sequences_up_to(failed_here, own_order)
     return Repeat(sequences=sequences)
 
 
@@ -86,7 +106,8 @@ class _Repeater:
         if is_rejected or self._is_rejected():
             return
         self._round([test for test in repeatable if "in_order" in self._ways(test)], "in_order")
-        self._rule_out_watching([test for test in doubtful if self.repeats[test].never_fails_again])
+        unrepeated = [test for test in doubtful if self.repeats[test].never_fails_again]
+        _rule_out_watching(self.tests, unrepeated, ("in_order", "in_order"))
         began = max(began, system.seconds() - budget / 2)
         while not self._is_rejected():
             spent, wanted = system.seconds() - began, defaultdict[Way, list[str]](list)
@@ -133,12 +154,12 @@ class _Repeater:
             earlier.append(line)
             side.emit(line)
 
-    def _lines(self, tree: Checkout, names: list[str], way: Way, *, watched: bool = False) -> list[Test]:
+    def _lines(self, tree: Checkout, names: list[str], way: Way) -> list[Test]:
         if not names:
             return []
         repeat = _repeat_of(self.tests, names, way, self._as_the_parent_has_it if tree is self.trees.parent else list)
         repeat.is_brief = tree is self.trees.patch
-        seen = {line.id: line for line in self.tests.sessions.run_all(tree, repeat, watched=watched).lines}
+        seen = {line.id: line for line in self.tests.sessions.run_all(tree, repeat).lines}
         return [seen.get(test) or Test(id=test, status="skip", reason="it was not collected") for test in names]
 
     def _as_the_parent_has_it(self, sequence: list[str]) -> list[str]:
@@ -147,12 +168,3 @@ class _Repeater:
         rank = {test: place for place, test in enumerate(self.parent.collected.plan.tests) if module_of(test) in edited}
         movable = sorted((test for test in sequence if test in rank), key=rank.__getitem__, reverse=True)
         return [movable.pop() if test in rank else test for test in sequence]
-
-    def _rule_out_watching(self, names: list[str]) -> None:
-        """Each has passed unwatched. One that fails in every watched run, in turns with more of those, is our fault."""
-        for _ in range(2 if self.tests.sessions.is_watched and self.tests.own else 0):
-            names = [line.id for line in self._lines(self.trees.patch, names, "in_order", watched=True) if line.failure]
-            self._round(names, "in_order")
-            names = [test for test in names if self.repeats[test].never_fails_again]
-        if names and self.tests.sessions.is_watched and self.tests.own:
-            raise WatchingChangedAnOutcome(names[0])

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
+from ..errors import CannotRun
 from ..reach.changes import Edit
 from ..reach.selection import Selection, Surroundings
 from ..reach.spread import touches
@@ -22,7 +23,6 @@ from ..spec.layout import Layout
 from ..trees.checkouts import Checkout
 from ..trees.dependencies import THE_SAME_ON_BOTH_SIDES
 from ..workers.controller import WorkerController
-from ..workers.launcher import StartFailed
 from ..workers.messages import Finished, RunItem
 from .coverage_of_changes import changes_for_every_test, changes_run_by_tests
 from .patch_tests import PatchTests
@@ -66,7 +66,7 @@ class FirstPass:
         ends_its_process = {line.id for line in tests.lines if (line.witness or "").startswith(("Timeout", "Crash#"))}
         failed = [test for test in tests.failed if test not in patch.checks and test not in ends_its_process]
         items = [RunItem(id=test, kind="test", traced=True) for test in failed[:_MOST_TRACED_FAILURES]]
-        with contextlib.suppress(StartFailed):
+        with contextlib.suppress(CannotRun):
             trees.run_each(structs.replace(trees.assignment(trees.patch), traces="everything"), items, self.note)
 
     def is_self_contained(self, check: str) -> bool:

@@ -49,6 +49,12 @@ class PatchTests:
     def met_by(self, test: str) -> set[str]:
         return {change for journal in self.journals for change in journal.met.get(test, ())}
 
+    def met_a_change(self, test: str) -> bool:
+        return bool(self.met_by(test) - {STARTED_A_PROCESS})
+
+    def is_declared_skip(self, test: str) -> bool:
+        return any(test in journal.declared_skips for journal in self.journals)
+
     @property
     def met_outside_tests(self) -> set[str]:
         met = {change for journal in self.journals for change in journal.met_while_collecting}

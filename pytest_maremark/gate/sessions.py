@@ -17,7 +17,7 @@ from ..spec.layout import Layout, SpecRules
 from ..trees.checkouts import Checkout
 from ..trees.identity import PROSE
 from ..trees.scratch import require_room
-from ..workers.journal import INTERRUPTED, Journal
+from ..workers.journal import Journal
 from ..workers.launcher import Ending
 from ..workers.sessions import Standby
 from .trees import Trees
@@ -115,7 +115,7 @@ class Sessions:
     def run_all(self, tree: Checkout, repeat: Repeat, *, watched: bool = False) -> Journal:
         """In as many sessions as it takes, so that a test which ends its process does not keep the others out."""
         first = journal = self.run(tree, repeat, watched=watched)
-        while journal.lines and (journal.crashed_in_a_test or journal.hung_test or journal.exit_code == INTERRUPTED):
+        while journal.lines:
             waiting = set(journal.listed.tests if journal.listed else ()) - {line.id for line in first.lines}
             rest = [[test for test in sequence if test in waiting] for sequence in repeat.sequences or ()]
             if not any(rest):

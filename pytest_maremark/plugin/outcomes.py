@@ -14,21 +14,24 @@ from .failures import account_of, alike_in_both_trees, witnesses_in
 class Outcome:
     """A plugin that retries a test may hide an attempt from the log, but not from the making of reports."""
 
-    __slots__ = ("_failed", "_failure", "_is_declared", "_ran", "_root", "_skip", "_subtests", "test")
-
-    def __init__(self, test: str, root: Path) -> None:
-        self.test, self._root = test, root
-        self._failed = self._ran = self._is_declared = False
+    def __init__(self, test: str, root: Path, markers: int = -1) -> None:
+        """`markers` is how many of its own the item had before it ran."""
+        self.test, self._root, self._markers = test, root, markers
+        self._failed = self._ran = self._is_declared = self._a_subtest_passed = False
         self._skip: str | None = None
+        self._subtest_skip: str | None = None
         self._failure: Failed | None = None
         self._subtests: list[str] = []
 
     def made(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
-        """For each report that is not a pass."""
+        """For each report that is not a plain pass."""
         error = call.excinfo.value if call.excinfo else None
-        if report.skipped:
+        if report.passed or report.skipped:
             is_marked_skip = error is not None and call.when == "setup" and pytest_private.is_raised_by_a_marker(error)
-            self._is_declared = is_marked_skip or (hasattr(report, "wasxfail") and not _is_imperative(error))
+            is_marked = is_marked_skip or (
+                hasattr(report, "wasxfail") and not isinstance(error, pytest.xfail.Exception)
+            )
+            self._is_declared = is_marked and self._markers == len(item.own_markers) and not _has_late_condition(item)
         else:
             self._add(self._described(error or AssertionError(report.longreprtext), item, report))
 
@@ -53,14 +56,17 @@ class Outcome:
     def logged(self, report: pytest.TestReport) -> None:
         is_subtest = hasattr(report, "context")
         if report.outcome == "passed":
+            self._a_subtest_passed |= is_subtest
             if report.when == "call" and not is_subtest:
                 # Also when it happened to pass: a test that is allowed to fail vouches for nothing.
                 self._ran, self._skip = True, getattr(report, "wasxfail", None)
-                self._is_declared = self._skip is not None
         elif report.outcome == "skipped":
-            if not is_subtest:
-                reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
-                self._skip = getattr(report, "wasxfail", str(reason).removeprefix("Skipped: "))
+            given = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+            reason = getattr(report, "wasxfail", str(given).removeprefix("Skipped: "))
+            if is_subtest:
+                self._subtest_skip = reason
+            else:
+                self._skip = reason
         else:
             self._failed |= report.failed  # other outcomes, such as "rerun", are attempts that do not count
             if is_subtest:
@@ -86,11 +92,15 @@ class Outcome:
             failure = failure._replace(witnesses=[*failure.witnesses, *names])
         if self._failed:
             return Ended(self.test, "fail", met, failure=failure)
+        if self._skip is None and self._subtest_skip is not None and not self._a_subtest_passed:
+            self._skip = f"every subtest is skipped: {self._subtest_skip}"
         if self._skip is not None or not self._ran:
             reason = "its body never ran" if self._skip is None else alike_in_both_trees(self._skip, self._root)
             return Ended(self.test, "skip", met, clip(reason or "skipped", 200), self._is_declared)
         return Ended(self.test, "pass", met, failure=failure)
 
 
-def _is_imperative(error: BaseException | None) -> bool:
-    return isinstance(error, pytest.xfail.Exception)
+def _has_late_condition(item: pytest.Item) -> bool:
+    """One that is given as text is evaluated only as the test is set up."""
+    markers = (marker for marker in item.iter_markers() if marker.name in ("skipif", "xfail"))
+    return any(isinstance(one, str) for marker in markers for one in (*marker.args, marker.kwargs.get("condition")))

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import copy
 import dataclasses
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -34,6 +35,14 @@ def flaw_in_expression(text: str) -> str:
 def tear_down(session: pytest.Session, *, keeping_for: pytest.Item | None) -> None:
     with contextlib.suppress(Exception, BaseExceptionGroup, pytest.fail.Exception):
         session._setupstate.teardown_exact(keeping_for)
+
+
+def map_text_settings(config: pytest.Config, replace: Callable[[Any], Any]) -> None:
+    """Passes each setting of the configuration that is one string through `replace`."""
+    for name, (_, kind, _) in config._parser._inidict.items():
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):  # its owner will complain
+            if kind in (None, "string") and (own := replace(value := config.getini(name))) != value:
+                config._inicache[name] = own
 
 
 def is_raised_by_a_marker(skip: BaseException) -> bool:

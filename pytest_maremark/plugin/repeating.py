@@ -2,37 +2,14 @@
 
 import gc
 import os
-import shutil
 from collections.abc import Generator, Mapping, Sequence
-from pathlib import Path
 
 import pytest
 
 from .. import system
 from ..session.job import Job, Repeat
 from .naming import Named
-
-_SWITCHED_OFF = {
-    # These would drop tests, or wait for a person.
-    "maxfail": 0,
-    "usepdb": False,
-    "trace": False,
-    "lf": False,
-    "stepwise": False,
-    "looponfail": False,
-    # These would write reports, or empty a folder.
-    **dict.fromkeys(("xmlpath", "htmlpath", "report_log", "allure_report_dir", "debug", "basetemp")),
-}
-
-
-def keep_out_of_the_users_way(config: pytest.Config, tree: str, workspace: str, since: float) -> None:
-    """Besides known options, any that names a file which the user's run wrote gets a copy of that file."""
-    vars(config.option).update(_SWITCHED_OFF)
-    for name, value in list(vars(config.option).items()):
-        is_outside = isinstance(value, str | Path) and os.path.isabs(value) and not Path(value).is_relative_to(tree)
-        if is_outside and since and os.path.isfile(value) and os.path.getmtime(value) >= since:
-            own = shutil.copy(value, os.path.join(workspace, f"{name}-{os.getpid()}-{os.path.basename(value)}"))
-            setattr(config.option, name, type(value)(own))
+from .outputs import keep_out_of_the_users_way
 
 
 class Repeating:
@@ -55,6 +32,9 @@ class Repeating:
         basetemp = options.basetemp if hasattr(config, "workerinput") else None
         keep_out_of_the_users_way(config, self._job.tree, self._job.folder, repeat.outputs_since)
         options.basetemp, options.continue_on_collection_errors = basetemp, True
+        if getattr(options, "reuse_db", False):
+            # pytest-django keeps the user's test database. It adds this variable to the name of ours.
+            options.reuse_db, os.environ["TOX_PARALLEL_ENV"] = False, f"maremark{os.getpid()}"
         if repeat.is_brief:
             options.tbstyle = "no"
         if repeat.random_seed is not None:

@@ -5,6 +5,7 @@ It loads no library that plain pytest would not have loaded.
 
 import contextlib
 import os
+import re
 import sys
 import threading
 import traceback
@@ -28,6 +29,7 @@ from .naming import SteadyNames, filters_of
 from .outcomes import Outcome
 from .repeating import Repeating
 
+_STARTS_THE_GATE = re.compile(r"""--maremark-(against|history|with)(=|\s+)("[^"]*"|'[^']*'|\S+)""")
 _CHECK_NAMES = {"bench", "benchmark", "codspeed_benchmark", "maremark_seed", "maremark"}
 """Of the fixtures and markers that make a benchmark or a property."""
 
@@ -36,6 +38,7 @@ _CHECK_NAMES = {"bench", "benchmark", "codspeed_benchmark", "maremark_seed", "ma
 def starting_session(config: pytest.Config, folder: str) -> Iterator[None]:
     """Around the loading of conftest.py files."""
     stand_ins.replace_plugins(config)
+    _keep_the_gate_from_children()
     session = Session(config, Job.load(folder))
     config.pluginmanager.register(session, "maremark-session")
     config.add_cleanup(session.close)
@@ -46,6 +49,13 @@ def starting_session(config: pytest.Config, folder: str) -> Iterator[None]:
     except BaseException as error:
         session.note_failed_start(error)
         raise
+
+
+def _keep_the_gate_from_children() -> None:
+    """A pytest that a test starts must not become a gate too."""
+    given = os.environ.get("PYTEST_ADDOPTS", "")
+    if (plain := _STARTS_THE_GATE.sub("", given)) != given:
+        os.environ["PYTEST_ADDOPTS"] = plain
 
 
 class Session:
@@ -157,7 +167,7 @@ class Session:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        outcome = self._current = Outcome(self._ids.get(item) or clip(item.nodeid), self._root)
+        outcome = self._current = Outcome(self._ids.get(item) or clip(item.nodeid), self._root, len(item.own_markers))
         self._seed.before_test()
         self._met_between_tests.update(self._met())
         self._journal.write(entries.Began(outcome.test))
@@ -177,7 +187,7 @@ class Session:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         __tracebackhide__ = True
         report = yield
-        if report.outcome != "passed":
+        if report.outcome != "passed" or hasattr(report, "wasxfail"):
             (self._current or self._outcome_of(item.nodeid)).made(item, call, report)
         return report
 
@@ -234,6 +244,11 @@ class Session:
         if session.exitstatus not in (status, 0):
             self._note_cause(f"pytest_sessionfinish set the exit status {int(session.exitstatus)}")
 
+    def _is_installed_elsewhere(self, package: str) -> bool:
+        module = sys.modules.get(package)
+        file = isinstance(module, type(sys)) and object.__getattribute__(module, "__dict__").get("__file__")
+        return isinstance(file, str) and ("-packages" in file or not Path(file).resolve().is_relative_to(self._root))
+
     def close(self) -> None:
         watch, hooks = self._watch, self._config.hook
         met = [*self._met(), *self._met_between_tests, *(watch.imported_modules if watch else ())]
@@ -248,6 +263,7 @@ class Session:
             ),
             met=met,
             unseen=watch.unseen if watch else [],
+            ran_an_installed_copy=any(map(self._is_installed_elsewhere, self._job.packages)),
             hook_files=files_with_our_hooks(self._config, self._job.tree),
             directs_workers=any(one.plugin_name.endswith("conftest.py") for one in configuring)
             or getattr(self._config.option, "dist", "no") not in ("no", "load", "worksteal"),

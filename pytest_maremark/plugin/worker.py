@@ -37,9 +37,9 @@ from .hookspecs import WORKER, files_with_our_hooks
 from .kinds import SEEDED, kind_of, options_of
 from .local_timing import compare_here, finish
 from .naming import Named
+from .outputs import keep_out_of_the_users_way
 from .planning import capture_environment, collection_error, make_plan, relative, source_of
 from .pytest_private import OWN_MODULES, tear_down
-from .repeating import keep_out_of_the_users_way
 from .traces import SessionTracer, imported_modules
 from .uncollected import TALLY
 
@@ -109,7 +109,7 @@ class WorkerSession:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
-        assignment = self.assignment
+        assignment, self._traceback_style = self.assignment, config.option.tbstyle
         keep_out_of_the_users_way(config, assignment.pins.tree, assignment.workspace, assignment.outputs_since)
         vars(config.option).update(numprocesses=0, basetemp=os.path.join(assignment.workspace, "pytest"))
         return (yield)
@@ -215,6 +215,7 @@ class WorkerSession:
             }
             # The flaky plugin adds to an entry that it makes only if it is set up in an xdist worker.
             vars(item.config).update(workerinput=identity, workeroutput=collections.defaultdict(str))
+        item.config.option.tbstyle = "no" if request.kind == "test" else self._traceback_style  # nobody reads a test's
         self._ran_checks |= not request.timed
         timing = functools.partial(self._time_for_controller, request) if request.timed else None
         item.stash[TASK] = Task(

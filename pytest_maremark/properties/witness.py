@@ -6,6 +6,7 @@ The id survives line shifts, reformatting, message edits, a renamed test and ano
 import ast
 import copy
 import functools
+import gc
 import hashlib
 import itertools
 import json
@@ -85,10 +86,16 @@ def _identity(site: _Site, test_name: str) -> list[object]:
 
 @functools.lru_cache(maxsize=64)
 def _parse(source: str) -> ast.Module | None:
+    # On Python 3.11, a finalizer that reports an error in the middle of a parse makes that parse fail.
+    collects = gc.isenabled()
+    gc.disable()
     try:
         return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
         return None
+    finally:
+        if collects:
+            gc.enable()
 
 
 @functools.lru_cache(maxsize=1024)

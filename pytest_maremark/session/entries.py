@@ -85,6 +85,8 @@ class Closed(NamedTuple):
     """The changes that were run or read outside any test, and the changed modules that were imported at any time."""
     unseen: list[str]
     """The changed functions whose calls could not be noted."""
+    ran_an_installed_copy: bool
+    """The project was not imported from the tree itself, as under tox."""
     hook_files: list[str]
     """The plugins that implement one of our hooks."""
     directs_workers: bool

@@ -40,6 +40,7 @@ class FunctionWatch:
         """Both by the identity of the probed code."""
         self._disarmed: list[tuple[FunctionType, _Probed]] = []
         self._not_probed: set[str] = set()
+        self._has_new_functions = False
         self._get_code = get_code = SourceFileLoader.get_code
 
         def get_probed_code(loader: SourceFileLoader, name: str) -> CodeType | None:
@@ -78,6 +79,7 @@ class FunctionWatch:
 
     def about_to_run(self, module: CodeType) -> None:
         self._functions.clear()
+        self._has_new_functions = True
         if any(id(code) in self._by_probed for code in codes_in(module)):
             self._not_probed.discard(module.co_filename)
         else:  # another loader made it, so it gets its probes only before the next test
@@ -92,14 +94,17 @@ class FunctionWatch:
             self._disarm(fired, self._functions_with(fired))
 
     def _functions_with(self, probe: _Probed) -> list[FunctionType]:
-        """A search of the heap is slow, so one serves all probes."""
         if id(probe.probed) not in self._functions:
-            found: dict[int, list[FunctionType]] = {id(probe.probed): []}
-            for function, code in live_functions():
-                if id(code) in self._by_probed:
-                    found.setdefault(id(code), []).append(function)
-            self._functions |= found
-        return self._functions[id(probe.probed)]
+            self._find_functions()
+        return self._functions.setdefault(id(probe.probed), [])
+
+    def _find_functions(self) -> None:
+        """A search of the heap takes time and memory, so one serves all probes, between tests where that can be."""
+        found: dict[int, list[FunctionType]] = {}
+        for function, code in live_functions():
+            if id(code) in self._by_probed:
+                found.setdefault(id(code), []).append(function)
+        self._functions |= found
 
     def _disarm(self, probe: _Probed, functions: list[FunctionType]) -> None:
         self._met.add(probe.name)
@@ -111,7 +116,7 @@ class FunctionWatch:
     def arm(self) -> None:
         if self._not_probed:
             files, self._not_probed = {file for file in self._not_probed if self._probes_for(file)}, set()
-            self._functions.clear()
+            self._has_new_functions |= bool(files)
             for function, code in live_functions() if files else ():
                 if code.co_filename in files and (probe := self._by_plain[code.co_filename].get(code)):
                     self.watched.add(probe.name)
@@ -120,6 +125,9 @@ class FunctionWatch:
             function, probe = self._disarmed.pop()
             if function.__code__ == probe.plain:  # else a test or a tool has given it other code
                 function.__code__ = probe.probed
+        if self._has_new_functions and self._by_probed:
+            self._has_new_functions = False
+            self._find_functions()
 
     def stop(self) -> None:
         SourceFileLoader.get_code = self._get_code  # type: ignore[method-assign]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import system
-from ..errors import CannotRun, MaremarkError, TreeFailed
+from ..errors import CannotRun, NeedsABuild, TreeFailed
 from . import copies, git
 from .checkouts import Checkout
 from .generated import stale_product
@@ -27,7 +27,7 @@ def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec:
         compiled = [path for path in ignored if is_native_product(path)]
         needed = [path for path in compiled if not is_auxiliary(path.rpartition("/")[0]) or sources.names(path)]
         if needed and not command:
-            raise MaremarkError(
+            raise NeedsABuild(
                 f"the native sources differ between the trees, so {needed[0]} cannot serve both. Set maremark_build "
                 "to a command that builds in place, such as `python setup.py build_ext --inplace`"
             )

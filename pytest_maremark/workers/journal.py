@@ -1,7 +1,7 @@
 """What a real pytest session did, read from the journals of its processes while it runs."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from ..record.events import Event, Failure, Test
 from ..session import entries
 from ..session.entries import Began, Closed, Ended, Failed, Listed, LoadFailed, Opened, WorkerDied
 
-INTERRUPTED, USAGE_ERROR, NO_TESTS_COLLECTED = 2, 4, 5
+USAGE_ERROR, NO_TESTS_COLLECTED = 4, 5
 _INTERRUPTION = ["KeyboardInterrupt"]
 
 
@@ -163,6 +163,13 @@ class Journal:
     def sequences(self) -> list[list[str]]:
         """What each process ran."""
         return [process.order for process in self.processes.values() if process.order]
+
+    def sequences_up_to(
+        self, tests: Container[str], reorder: Callable[[list[str]], list[str]] = list
+    ) -> list[list[str]]:
+        """What each process ran, as far as the last of these tests in it."""
+        places = ((one, [n for n, test in enumerate(one) if test in tests]) for one in map(reorder, self.sequences))
+        return [sequence[: own[-1] + 1] for sequence, own in places if own]
 
     @property
     def failed(self) -> list[str]:

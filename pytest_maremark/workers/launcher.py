@@ -47,8 +47,8 @@ class StartFailed(CannotRun):
 
 def plain_environment() -> dict[str, str]:
     """For a process that runs in a copy: the user's variables, without those that would lead it to their outputs."""
-    dropped = (VARIABLE, "GITHUB_STEP_SUMMARY", "COVERAGE_PROCESS_START", "COVERAGE_FILE")
-    environment = {name: value for name, value in git.plain_environment().items() if name not in dropped}
+    dropped = (VARIABLE, "GITHUB_STEP_SUMMARY", "COVERAGE_PROCESS_", "COVERAGE_FILE", "COVERAGE_RUN")
+    environment = {name: value for name, value in git.plain_environment().items() if not name.startswith(dropped)}
     entries = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     return environment | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries))}
 

@@ -77,6 +77,7 @@ class Standby:
             "PWD": assignment.folder,
             "TMPDIR": str(folder / "t"),
         }
+        environment["COVERAGE_FILE"] = str(folder / "coverage")
         # These two would make Python ignore the variables that pin the project to this tree.
         python = (word for word in python_command(folder_on_path=assignment.folder_on_path) if word not in ("-I", "-E"))
         with (folder / "log").open("wb") as log:

@@ -103,7 +103,8 @@ def test_a_function_that_decides_which_tests_there_are_is_put_to_the_parent(proj
     assert (result.code, result.reasons()["test_a[b]"]) == (11, "test_skipped")
 
 
-def test_a_test_that_fails_only_while_it_is_watched_is_run_unwatched(project):
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_test_that_fails_only_while_it_is_watched_is_run_unwatched(project, is_new):
     tests = """
         import importlib.machinery, lib, sys
         def test_a():
@@ -112,9 +113,9 @@ def test_a_test_that_fails_only_while_it_is_watched_is_run_unwatched(project):
             else: assert importlib.machinery.SourceFileLoader.get_code.__name__ == "get_code"
     """
     project.commit({**PASSING, "test_a.py": tests})
-    project.write(HARMLESS)
+    project.write({**HARMLESS, "test_a.py": tests.replace("test_a", "test_new" if is_new else "test_a")})
     result = project.against()
-    assert (result.code, result.reasons()) == (0, {"test_a": "passed"})
+    assert (result.code, result.reasons()["test_new" if is_new else "test_a"]) == (0, "passed")
     assert "fails only while the gate watches it" in result.output
 
 
@@ -270,3 +271,75 @@ def test_each_seed_starts_from_the_state_that_the_suite_gives_it(project, state)
     project.write(HARMLESS)
     result = project.against("--maremark-seeds=1-3")
     assert (result.code, result.reasons()["test_a"]) == (0, "both_pass")
+
+
+def test_sessions_in_the_copies_leave_the_users_outputs_alone(project):
+    conftest = """
+        import logging, pathlib, shutil
+        def pytest_addoption(parser): parser.addoption("--shots")
+        def pytest_sessionstart(session):
+            shutil.rmtree(session.config.option.shots, ignore_errors=True)
+            pathlib.Path(session.config.option.shots).mkdir()
+        def pytest_runtest_call(item):
+            pathlib.Path(item.config.option.shots, item.name).touch()
+            logging.warning("ran")
+    """
+    shots, log = project.fresh(), project.fresh(".log")
+    project.configure(f"log_file = {log}")
+    project.commit({**PASSING, "conftest.py": conftest})
+    project.write({"lib.py": "NEW = 1\ndef work(): return 1"})
+    result = project.against(f"--shots={shots}")
+    assert (result.code, "listing the parent's tests" in result.output) == (0, True)
+    assert (os.listdir(shots), log.read_text().count("ran")) == (["test_a"], 1)
+
+
+def test_every_way_in_which_a_body_can_silence_a_test_goes_to_review(project):
+    tests = """
+        import lib, pytest, unittest
+        made, spoilt = [], []
+        def test_makes(): made.extend([1] * lib.work())
+        def test_needs_that(): made or pytest.skip()
+        def test_spoils(): lib.work() or spoilt.append(1)
+        def test_after_that(): spoilt and pytest.skip()
+        def test_marked_late(request): lib.work() or request.applymarker(pytest.mark.xfail)
+        @pytest.mark.skipif("not made")
+        def test_by_text(): pass
+        class TestUnit(unittest.TestCase):
+            def test_subtests(self):
+                with self.subTest(): lib.work() or self.skipTest("no")
+        @pytest.mark.skip
+        def test_always(): pass
+    """
+    project.commit({**PASSING, "test_a.py": tests})
+    project.write({"lib.py": "def work(): return 0"})
+    found = {
+        one["id"].rpartition("test_")[2]
+        for one in project.against().decision["tests"]
+        if one["decision"] == "spec_review"
+    }
+    assert found == {"needs_that", "after_that", "marked_late", "by_text", "subtests"}
+
+
+def test_a_new_test_in_a_module_does_not_explain_why_the_others_are_gone(project):
+    tests = "import pytest\npytest.importorskip('fast')\ndef test_old(): pass\ndef test_removed(): pass\n"
+    project.commit({**PASSING, "fast.py": "", "test_b.py": tests})
+    project.write({"fast.py": "import maths", "test_b.py": tests.replace("test_removed", "test_new")})
+    result = project.against()
+    assert (result.code, result.reasons()) == (
+        11,
+        {"test_a": "passed", "test_old": "test_skipped", "test_removed": "test_removed"},
+    )
+
+
+def test_what_differs_between_the_checkout_and_any_copy_is_not_put_down_to_the_patch(project):
+    tests = """
+        import os, subprocess, sys, pytest
+        @pytest.mark.skipif(os.path.basename(os.getcwd()) == "project", reason="here")
+        def test_elsewhere(): pass
+        @pytest.mark.parametrize("n", [os.getpid()])
+        def test_varying(n): pass
+        def test_child(tmp_path): assert subprocess.call([sys.executable, "-m", "pytest"], cwd=tmp_path) == 5
+    """
+    project.commit({**PASSING, "test_b.py": tests})
+    project.write({"lib.py": "NEW = 1\ndef work(): return 1"})
+    assert project.pytest(env={"PYTEST_ADDOPTS": "--maremark-against main"}).code == 0

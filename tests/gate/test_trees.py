@@ -152,6 +152,7 @@ def test_a_compiled_extension_is_never_shared_between_different_sources(project)
     refused = project.against(ONE)
     assert refused.code == 4
     assert "Set maremark_build" in refused.output
+    assert "1 passed" in refused.output
     assert project.against(ONE, f"--maremark-build={build}").reasons() == {"test_x": "regression"}
     project.write({"pkg/one.c": "int one("})
     broken = project.against(ONE, f"--maremark-build={build}")

@@ -2,7 +2,8 @@
 
 python -m tests.quality.published CLONE --module FILE [--reverse COMMIT ...] [-- PYTEST ARGUMENTS]
 
-The project must be installed, with the plugins that it needs. A commit is reversed in the top folder of FILE alone, so its tests stay.
+The project must be installed, with the plugins that it needs.
+A commit is reversed in the top folder of FILE alone, so its tests stay.
 """
 
 import argparse

@@ -242,7 +242,7 @@ PROPERTIES = {
 def test_a_branch_of_another_seed_and_a_subprocess_are_reached(project):
     project.commit(PROPERTIES)
     project.edit("lib.py", "def rare(n):\n    return n", "def rare(n):\n    return n + 1")
-    reasons = project.against().reasons()
+    reasons = project.against("--maremark-seeds=1,2").reasons()
     assert (reasons["test_child"], reasons["test_apart"]) == ("regression", "unaffected")
     assert reasons["test_identity"] != "unaffected"
 

@@ -79,6 +79,7 @@ def same_items(one, other):
 """
 
 
+@pytest.mark.usefixtures("checks_alone")
 def test_an_assertion_that_the_code_leads_around_goes_to_review(project):
     project.write({"pytest.ini": "[pytest]\npythonpath = . tests\n"})
     project.commit({"lib.py": LIBRARY, "tests/test_a.py": PROPERTIES, "tests/helpers.py": HELPERS})
@@ -95,6 +96,7 @@ def test_an_assertion_that_the_code_leads_around_goes_to_review(project):
     assert "it no longer gets to `assert result == sorted(items)`" in result.output
 
 
+@pytest.mark.usefixtures("checks_alone")
 def test_a_loosened_predicate_cannot_hide_a_break(project):
     tests = """
         from lib import is_sorted as in_order, sort
@@ -160,6 +162,7 @@ def test_an_old_predicate_that_gives_no_answer_is_no_pass(project, at_import, ou
     assert f"with the parent's lib.py::rises, {outcome}" in result.output
 
 
+@pytest.mark.usefixtures("checks_alone")
 def test_a_raised_tolerance_cannot_hide_a_break_nor_can_a_new_name(project):
     library = "TOLERANCE = 0.1\ndef half(x): return x / 2\ndef is_close(a, b): return abs(a - b) < TOLERANCE"
     tests = "import lib\ndef test_a(maremark_seed): assert lib.is_close(lib.half(8), 4)"
@@ -170,6 +173,7 @@ def test_a_raised_tolerance_cannot_hide_a_break_nor_can_a_new_name(project):
     assert "with the parent's lib.py::TOLERANCE, it fails" in result.output
 
 
+@pytest.mark.usefixtures("checks_alone")
 def test_a_predicate_that_no_longer_fits_the_code_is_no_weakening(project):
     library = "class Box:\n    def __init__(self, x): self._a = x\n    def holds(self, x): return self._a == x"
     project.commit(

@@ -85,7 +85,7 @@ def judge_tests(
         if test in other_kinds:
             continue
         if first is None:
-            reason = "test_removed"
+            reason = "not_run" if any(line.status == "skip" for line in before.get(test, ())) else "test_removed"
         elif first.status == "skip":
             reason = "test_skipped" if any(line.status != "skip" for line in before.get(test, ())) else "not_run"
             detail = first.reason
@@ -119,7 +119,10 @@ def _of_failure(test: str, reason: TestReason, repeats: Repeats, culprit: events
     shown = min(on_patch, key=lambda line: witnesses_of(line) <= known)
     remarks = ["it passed only on a retry"] if repeats.passed_on_retry else []
     remarks += ["with the patch's own build and dependencies"] if first.in_copy else []
-    remarks.append(in_words(shown.witness or "", shown.failure))
+    ended_it = (shown.witness or "").startswith(("Crash#", "Timeout"))
+    remarks.append(
+        shown.failure.message if shown.failure and ended_it else in_words(shown.witness or "", shown.failure)
+    )
     subtests = sorted(one.split("#", 2)[-1] for one in repeats.witnesses(on_patch) - known if one.startswith(SUBTEST))
     remarks += [f"subtests that fail on the patch alone: {', '.join(subtests[:3])}"] if subtests else []
     differs = bool(on_parent) and (reason == "witness_mismatch" or repeats.says_something_else)
