@@ -23,6 +23,7 @@ from ..spec.overlay import why_a_name_is_missing
 from . import pytest_private
 from .context import Context, as_usage_error, context_of
 from .failures import account_of, alike_in_both_trees, witnesses_in
+from .hookspecs import WORKER
 from .kinds import SEEDED, is_benchmark, is_compat, is_property, kind_of, seed_of
 
 _EVENTS = "maremark_events"
@@ -159,13 +160,23 @@ class Items:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        if any(map(is_property, items)):
+        if self._may_run_a_property(items):
             import numpy.random  # noqa: F401  # else the first property's trace would hold all that this runs
 
             # Else Hypothesis would harvest every module now, for a pool that no property draws from.
             with as_usage_error():
                 self._pin_constants(self.context.constants if self.context.pool_file is None else [])
         return (yield)
+
+    def _may_run_a_property(self, items: list[pytest.Item]) -> bool:
+        """Importing Hypothesis would double the start of a worker that only times a benchmark beside one."""
+        worker = self.context.config.pluginmanager.get_plugin(WORKER)
+        if worker and "hypothesis" not in sys.modules:
+            if (only := worker.assignment.only) is None and worker.assignment.traces == "nothing":
+                return False  # it only collects
+            if only is not None and not any("seed=" in name for name in only):
+                return False
+        return any(map(is_property, items))
 
     def _pin_constants(self, pool: list[Any]) -> None:
         from ..properties import hypothesis_private

@@ -250,7 +250,7 @@ def test_a_branch_of_another_seed_and_a_subprocess_are_reached(project):
 def test_a_function_that_a_property_no_longer_runs_is_listed(project):
     project.commit(PROPERTIES)
     project.edit("lib.py", "else clean(n)", "else n")
-    result = project.against("-k", "identity")
+    result = project.against("-k", "identity", "--maremark-seeds=1")
     assert result.code == 0
     assert "lib.py::clean" in result.decision["properties"][0]["detail"]
     assert "lib.py::clean" in result.output
@@ -261,13 +261,13 @@ def test_a_failing_property_is_judged_whatever_it_reaches(project):
         {**PROPERTIES, "lib.py": PROPERTIES["lib.py"].replace("apart(n):\n            return n", "apart(n): 0")}
     )
     project.write({"README.md": "Words.\n"})
-    assert project.against("-k", "apart").reasons()["test_apart"] != "unaffected"
+    assert project.against("-k", "apart", "--maremark-seeds=1").reasons()["test_apart"] != "unaffected"
 
 
 def test_native_sources_reach_everything(project):
     project.commit({**PROPERTIES, "speed.c": "int cost = 10;\n"})
     project.write({"speed.c": "int cost = 20;\n"})
-    assert judged(project.against("-k", "apart", "--maremark-build=true")) == {"test_apart"}
+    assert judged(project.against("-k", "apart", "--maremark-build=true", "--maremark-seeds=1")) == {"test_apart"}
 
 
 def test_reach_works_beside_coverage(project):
