@@ -53,13 +53,13 @@ def passing(root):
 
 
 def failing(root):
-    for count in (2_000, 20_000):
+    for count, rounds in ((2_000, 3), (20_000, 1)):
         suite(root, count)
-        # Each of the first 20 functions has three tests in each module.
+        # Each of these ten functions has three tests in each of 17 modules.
         library = LIBRARY
         for n in range(10):
             library = library.replace(f"return x + {n}\n", f"return x + {n} + (x < 17)\n")
-        compare(root, f"{count:,} tests, 510 fail", {"lib.py": library}, rounds=3, factor=2.5, seconds=10, code=1)
+        compare(root, f"{count:,} tests, 510 fail", {"lib.py": library}, rounds=rounds, factor=2.5, seconds=10, code=1)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pytest_maremark import load_policy
 from pytest_maremark.cli.decisions import rescore
+from pytest_maremark.gate.scoring import Scorer
 from pytest_maremark.record import documents
 from pytest_maremark.record.reader import read_record
 from tests.projects import cli
@@ -33,3 +34,10 @@ def test_the_decision_is_worked_out_again_and_its_ticket_covers_it(monkeypatch):
     monkeypatch.setattr(documents, "today", lambda: ticket.expires - datetime.timedelta(1))
     monkeypatch.chdir(SAMPLES)
     assert cli("freeze", "parent.jsonl", "patch.jsonl", "--contract=contract.yaml", "--ticket=ticket.yaml").code == 0
+
+
+def test_a_gate_run_with_its_plan_in_its_header_is_scored():
+    paths = [SAMPLES / "ordinary_tests" / f"{side}.jsonl" for side in ("parent", "patch")]
+    parent, patch, decision = Scorer().of_files(*paths)
+    assert not (parent.partial or patch.partial)
+    assert [one.reason for one in decision.tests] == ["regression", "already_failing", "passed"]
