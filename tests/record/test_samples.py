@@ -39,5 +39,5 @@ def test_the_decision_is_worked_out_again_and_its_ticket_covers_it(monkeypatch):
 def test_a_gate_run_with_its_plan_in_its_header_is_scored():
     paths = [SAMPLES / "ordinary_tests" / f"{side}.jsonl" for side in ("parent", "patch")]
     parent, patch, decision = Scorer().of_files(*paths)
-    assert not (parent.partial or patch.partial)
+    assert (parent.partial, patch.partial) == (False, False)
     assert [one.reason for one in decision.tests] == ["regression", "already_failing", "passed"]
