@@ -24,7 +24,7 @@ def changes_run_by_tests(trees: Trees, tests: PatchTests) -> dict[str, list[str]
             found.setdefault(test, set()).add(edit)
     for line in tests.lines:
         if (line.witness or "").startswith("Crash#"):  # it took its notes with it, and may have run any of them
-            found[line.id] = {name for names in tests.sessions.changes.functions.values() for name in names.values()}
+            found[line.id] = tests.sessions.changes.function_ids
     if trees.settings.strict:
         _add_calls_in_children(trees, tests, found)
     return {test: sorted(changes) for test, changes in sorted(found.items()) if changes}
@@ -32,7 +32,7 @@ def changes_run_by_tests(trees: Trees, tests: PatchTests) -> dict[str, list[str]
 
 def _add_calls_in_children(trees: Trees, tests: PatchTests, found: dict[str, set[str]]) -> None:
     """The user's run leaves child processes alone. `--maremark-strict` needs to know, so it asks the patch's copy."""
-    watched = {name for names in tests.sessions.changes.functions.values() for name in names.values()}
+    watched = tests.sessions.changes.function_ids
     starters = [test for test in found if STARTED_A_PROCESS in tests.met_by(test)]
     if not (starters and watched.difference(tests.met_outside_tests, *found.values())):
         return
@@ -51,10 +51,7 @@ def changes_for_every_test(trees: Trees, tests: PatchTests, edits: list[Edit]) -
     """Those that ran outside any one test, as at import, or of which it is not known which tests ran them."""
     if not any(journal.lines for journal in tests.journals):
         return set()
-    met, watched = (
-        tests.met_outside_tests,
-        {name for one in tests.sessions.changes.functions.values() for name in one.values()},
-    )
+    met, watched = tests.met_outside_tests, tests.sessions.changes.function_ids
 
     def counts(edit: Edit) -> bool:
         if edit.dependency:

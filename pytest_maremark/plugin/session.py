@@ -19,6 +19,7 @@ from .. import system
 from ..properties.first_seed import FirstSeed
 from ..record.text import clip, show_error
 from ..session import entries
+from ..session.codes import file_of
 from ..session.job import Job
 from ..session.watch import Watch
 from . import pytest_private
@@ -245,9 +246,8 @@ class Session:
             self._note_cause(f"pytest_sessionfinish set the exit status {int(session.exitstatus)}")
 
     def _is_installed_elsewhere(self, package: str) -> bool:
-        module = sys.modules.get(package)
-        file = isinstance(module, type(sys)) and object.__getattribute__(module, "__dict__").get("__file__")
-        return isinstance(file, str) and ("-packages" in file or not Path(file).resolve().is_relative_to(self._root))
+        file = file_of(sys.modules.get(package))
+        return file is not None and ("-packages" in file or not Path(file).resolve().is_relative_to(self._root))
 
     def close(self) -> None:
         watch, hooks = self._watch, self._config.hook

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from ..reach.tracing import Trace, Tracer
+from ..session.codes import file_of
 from .references import hidden_in
 
 
@@ -42,7 +43,5 @@ class SessionTracer:
 
 
 def imported_modules() -> dict[str, str]:
-    """With their files. Read through `__dict__`, since a lazy module imports itself when it is asked for anything."""
-    modules = (item for item in sys.modules.copy().items() if isinstance(item[1], type(sys)))
-    files = {name: object.__getattribute__(module, "__dict__").get("__file__") for name, module in modules}
-    return {name: file for name, file in files.items() if isinstance(file, str)}
+    """With their files."""
+    return {name: file for name, module in sys.modules.copy().items() if (file := file_of(module)) is not None}

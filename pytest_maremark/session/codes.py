@@ -1,8 +1,8 @@
-"""Finding code objects."""
+"""Finding code: its objects, and the file of a module."""
 
 import gc
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -16,3 +16,9 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
 def live_functions() -> list[tuple[FunctionType, CodeType]]:
     """Every function of this process, with its code."""
     return [(found, found.__code__) for found in gc.get_objects() if type(found) is FunctionType]
+
+
+def file_of(module: object) -> str | None:
+    """Read through `__dict__`, since a lazy module imports itself when it is asked for anything."""
+    file = object.__getattribute__(module, "__dict__").get("__file__") if isinstance(module, ModuleType) else None
+    return file if isinstance(file, str) else None

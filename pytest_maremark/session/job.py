@@ -24,6 +24,10 @@ class Changes:
     """Every file that differs, modules too."""
     added_or_removed: list[str] = field(default_factory=list)
 
+    @property
+    def function_ids(self) -> set[str]:
+        return {name for names in self.functions.values() for name in names.values()}
+
 
 @dataclass(kw_only=True)
 class Repeat:

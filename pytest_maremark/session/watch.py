@@ -10,6 +10,7 @@ from collections import defaultdict
 from types import CodeType
 from typing import Any
 
+from .codes import file_of
 from .entries import RAN_ANOTHER_VERSION, STARTED_A_PROCESS
 from .job import Changes, Job
 
@@ -53,9 +54,7 @@ class Watch:
         }
         for name, module in sys.modules.copy().items():
             self.imported_names.add(name.partition(".")[0])
-            # Through __dict__, since a lazy module imports itself when it is asked for anything.
-            file = isinstance(module, type(sys)) and object.__getattribute__(module, "__dict__").get("__file__")
-            if isinstance(file, str) and (own := self._note_module(file)):
+            if (file := file_of(module)) and (own := self._note_module(file)):
                 self._met.update(changes.functions[own].values())  # what it has run so far is not known
         handlers = self._handlers
 

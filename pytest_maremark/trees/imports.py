@@ -22,6 +22,7 @@ import msgspec
 
 from ..record.events import Audit
 from ..record.text import clip
+from ..session.codes import file_of
 from . import git
 from .bootstrap import sitecustomize
 from .bootstrap.sitecustomize import TreeFinder, is_inside
@@ -96,10 +97,7 @@ class Pins(msgspec.Struct, kw_only=True):
         native = sorted(name for name, file in borrowed.items() if file.endswith(tuple(EXTENSION_SUFFIXES)))
         checked, foreign, laid = 0, [], self.laid - startup_helpers([str(Path(self.tree, SITE))])
         for name, module in sorted(sys.modules.copy().items()):
-            # Through __dict__, since a lazy module imports itself when it is asked for anything.
-            file = (
-                object.__getattribute__(module, "__dict__").get("__file__") if isinstance(module, type(sys)) else None
-            )
+            file = file_of(module)
             standard = name.partition(".")[0] in sys.stdlib_module_names
             if not isinstance(file, str) or standard or name in ("__main__", "sitecustomize"):
                 continue
