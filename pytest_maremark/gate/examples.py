@@ -26,7 +26,7 @@ def find_examples(trees: Trees, parent: Side, patch: Side, deadline: float) -> N
     for finding in sorted(broken, key=lambda one: one.decision != "reject")[:MOST_PROPERTIES]:
         run = after.properties[finding.id]
         failure, witness = telling_failure(before.properties.get(finding.renamed_from or finding.id), run)
-        if not witness.startswith(("Timeout", "Crash#")):
+        if not events.ended_its_process(witness):
             inquiry = Inquiry(witness, shrink_s=min(_SHRINK_S, (deadline - system.seconds()) / 2 / len(broken)))
             items.append(structs.replace(trees.seeds_of(run.plan, [failure.seed])[0], inquiry=inquiry))
     if not items:

@@ -56,8 +56,8 @@ def _rule_out_watching(tests: PatchTests, names: list[str], unwatched: tuple[Way
     """A test that passes unwatched and fails watched, twice in turns, fails by our fault. None of these runs counts."""
     if not (tests.own and tests.sessions.is_watched):
         return
-    ends_its_process = {line.id for line in tests.lines if (line.witness or "").startswith(("Timeout", "Crash#"))}
-    names = [test for test in names if test not in ends_its_process]
+    crashed_or_hung = tests.crashed_or_hung
+    names = [test for test in names if test not in crashed_or_hung]
     for way in unwatched:
         for watched in (False, True):
             if not names:
@@ -66,7 +66,8 @@ def _rule_out_watching(tests: PatchTests, names: list[str], unwatched: tuple[Way
             lines = tests.sessions.run_all(tests.trees.patch, repeat, watched=watched).lines
             fitting = {line.id for line in lines if line.status != "skip" and bool(line.failure) == watched}
             names = [test for test in names if test in fitting]
-    if names:
+    # The second run would also be a second chance for any other test that failed.
+    if names and set(names) == set(tests.failed):
         raise WatchingChangedAnOutcome(names[0])
 
 

@@ -63,8 +63,8 @@ class FirstPass:
 
     def trace_failures(self, trees: Trees, patch: Side, tests: PatchTests) -> None:
         """No result of this counts."""
-        ends_its_process = {line.id for line in tests.lines if (line.witness or "").startswith(("Timeout", "Crash#"))}
-        failed = [test for test in tests.failed if test not in patch.checks and test not in ends_its_process]
+        untraced = patch.checks | tests.crashed_or_hung
+        failed = [test for test in tests.failed if test not in untraced]
         items = [RunItem(id=test, kind="test", traced=True) for test in failed[:_MOST_TRACED_FAILURES]]
         with contextlib.suppress(CannotRun):
             trees.run_each(structs.replace(trees.assignment(trees.patch), traces="everything"), items, self.note)

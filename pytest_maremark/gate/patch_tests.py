@@ -46,6 +46,10 @@ class PatchTests:
             line.id for line in self.lines if line.status != "pass" or line.failure
         }
 
+    @property
+    def crashed_or_hung(self) -> set[str]:
+        return {line.id for line in self.lines if events.ended_its_process(line.witness)}
+
     def met_by(self, test: str) -> set[str]:
         return {change for journal in self.journals for change in journal.met.get(test, ())}
 

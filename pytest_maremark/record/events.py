@@ -524,6 +524,11 @@ class Work(CaseEvent, tag="work", kw_only=True, frozen=True):
     results: dict[str, Outline] = {}
 
 
+def ended_its_process(witness: str | None) -> bool:
+    """By a hang or a crash. An exception such as `TimeoutError` is an ordinary failure."""
+    return witness is not None and (witness == "Timeout" or witness.startswith("Crash#"))
+
+
 def command_of(failure: Failure | ValidationFailure | None) -> str:
     """As a shell takes it."""
     return shlex.join([failure.replay_command, *failure.replay_arguments]) if failure and failure.replay_command else ""

@@ -308,3 +308,10 @@ def test_a_plugin_that_reports_to_xdist_and_a_forgotten_temporary_folder_fail_no
     project.commit({"test_a.py": tests})
     project.write({"lib.py": ""})
     assert project.against("-n2", "--maremark-timeout=20", plugins="flaky.flaky_pytest_plugin").code == 0
+
+
+def test_a_timeout_error_is_an_ordinary_failure_and_can_be_a_flake(project):
+    suite(project, "def test_flaky():\n    if turn() <= 2: raise TimeoutError\n")
+    harmless(project)
+    result = against(project, QUICKLY)
+    assert (result.code, result.reasons()) == (0, {"test_flaky": "flaky"})

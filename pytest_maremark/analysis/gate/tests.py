@@ -119,7 +119,7 @@ def _of_failure(test: str, reason: TestReason, repeats: Repeats, culprit: events
     shown = min(on_patch, key=lambda line: witnesses_of(line) <= known)
     remarks = ["it passed only on a retry"] if repeats.passed_on_retry else []
     remarks += ["with the patch's own build and dependencies"] if first.in_copy else []
-    ended_it = (shown.witness or "").startswith(("Crash#", "Timeout"))
+    ended_it = events.ended_its_process(shown.witness)
     remarks.append(
         shown.failure.message if shown.failure and ended_it else in_words(shown.witness or "", shown.failure)
     )
