@@ -15,8 +15,11 @@ inputs:
     description: The folder of signed tickets.
     default: maremark-tickets
   artifact:
-    description: The name under which the records and reports are uploaded.
+    description: The name under which the records and reports are uploaded. In a matrix, the default gets the job's name and number.
     default: maremark
+  token:
+    description: Fetches the history where the checkout kept no credentials. The tests never see it.
+    default: ${{ github.token }}
   working-directory:
     description: Where pytest runs.
     default: "."
@@ -32,9 +35,21 @@ runs:
     - name: Fetch the history
       shell: bash
       working-directory: ${{ inputs.working-directory }}
+      env:
+        MAREMARK_TOKEN: ${{ inputs.token }}
+        GIT_TERMINAL_PROMPT: "0"
       run: |
-        if [ "$(git rev-parse --is-shallow-repository)" = true ]; then
-          git fetch --quiet --unshallow origin "$(git rev-parse HEAD)" '+refs/heads/*:refs/remotes/origin/*'
+        fetch() { git fetch --quiet --unshallow origin "$(git rev-parse HEAD)" '+refs/heads/*:refs/remotes/origin/*'; }
+        if [ "$(git rev-parse --is-shallow-repository)" = true ] && ! fetch; then
+          # In the environment, so that it is neither stored nor in a list of processes. An empty value drops any other.
+          header="http.${GITHUB_SERVER_URL:-https://github.com}/.extraheader"
+          login=$(printf 'x-access-token:%s' "$MAREMARK_TOKEN" | base64 | tr -d '\n')
+          export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_0="$header" GIT_CONFIG_VALUE_0=""
+          export GIT_CONFIG_KEY_1="$header" GIT_CONFIG_VALUE_1="AUTHORIZATION: basic $login"
+          fetch || {
+            echo "::error::The gate needs the history, and could not fetch it. Check out with fetch-depth: 0, or give it a token that may read the contents."
+            exit 1
+          }
         fi
 
     - name: Judge the patch
@@ -75,6 +90,7 @@ runs:
       if: ${{ !cancelled() }}
       uses: actions/upload-artifact@v4
       with:
-        name: ${{ inputs.artifact }}
+        # A second upload under one name is refused.
+        name: ${{ inputs.artifact == 'maremark' && strategy.job-total > 1 && format('maremark-{0}-{1}', github.job, strategy.job-index) || inputs.artifact }}
         path: ${{ runner.temp }}/${{ inputs.artifact }}
         if-no-files-found: ignore

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ..record.contents import CaseRecord
 from ..record.events import LAZY, Outline, Part, Work
+from ..record.storing import stored_name
 
 PROCESSES_TO_REPEAT = 8
 """In which a difference must show. A coin then passes for a changed value once in 30,000 times."""
@@ -25,8 +26,10 @@ def first_difference(
     # Where something is random, a few processes may agree on some single value by chance.
     only_columns = len(before) < PROCESSES_TO_REPEAT and any(one != before[0] for one in before)
     if before and after:
+        # An older record has the keys of a mapping as text.
+        sides = [[{stored_name(name): one[name] for name in one} for one in side] for side in (before, after)]
         for name, part in before[0].items():
-            repeats, others = ([one.get(name) for one in side] for side in (before, after))
+            repeats, others = ([one.get(stored_name(name)) for one in side] for side in sides)
             if None in repeats or (only_columns and part.optional):
                 continue
             if not any(others):
@@ -36,7 +39,7 @@ def first_difference(
             for alike in _ASPECTS[:1] if by_size else _ASPECTS:
                 steady = all(one and alike(part, one) for one in repeats)
                 if steady and not any(one is None or alike(part, one) for one in others):
-                    return _in_words(name, part, after[0][name])
+                    return _in_words(name, part, others[0] or Part())
     return ""
 
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,8 @@ class Outputs:
     verbose: bool = False
     follows_pytest: bool = False
     """The user's own run has printed its failures, and has written its JUnit file."""
+    mask: Callable[[str], str] = str
+    """For the text of that file."""
 
     def __post_init__(self) -> None:
         self._began = time.time() - 1
@@ -49,7 +52,7 @@ class Outputs:
     def _write_junit(self, decision: Decision, path: Path) -> None:
         if not (self.follows_pytest and path.is_file() and path.stat().st_mtime >= self._began):
             documents.write_text(path, junit(decision))
-        elif text := added_to_junit(path.read_bytes(), decision):
+        elif text := added_to_junit(path.read_bytes(), decision, self.mask):
             documents.write_text(path, text)
 
 

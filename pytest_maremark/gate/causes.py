@@ -1,7 +1,6 @@
 """For each benchmark that became slower or faster: the change that did it, found by undoing one at a time."""
 
 import contextlib
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -16,6 +15,7 @@ from ..record.decision import BenchmarkFinding
 from ..record.events import Calls, Work, old_version_id
 from ..trees import identity
 from ..trees.checkouts import Checkout
+from ..trees.scratch import remove
 from ..workers.controller import WorkerController
 from ..workers.launcher import StartFailed
 from ..workers.lineups import Lineup
@@ -201,7 +201,7 @@ class _Search:
 
     def _keep_only(self, names: list[str]) -> None:
         for name in self._undone.keys() - set(names):
-            shutil.rmtree(self._undone.pop(name).folder, ignore_errors=True)
+            remove(self._undone.pop(name).folder)
 
     def _without(self, name: str) -> Checkout | None:
         edit = self.edits[name]

@@ -5,6 +5,7 @@ import importlib
 from pathlib import Path
 
 from ..errors import CannotRun, NeedsABuild
+from ..trees.objects import Fetcher, fetching
 from ..trees.scratch import scratch
 from .own_run import WatchingChangedAnOutcome, run_own_tests, run_unjudged
 from .preparing import prepare
@@ -18,14 +19,19 @@ from .trees import Trees
 def compare(old: str, new: str | None, request: Request) -> Scored:
     """Judge one commit against another. For `new`, None is the working tree as it stands."""
     records = Records(request)
-    with records.closed_however_it_ends(), scratch(keep=request.debug) as folder:
-        _run(old, new, request, folder, records)
+    repository = request.source.repository
+    with (
+        records.closed_however_it_ends(),
+        scratch(repository, keep=request.debug) as folder,
+        fetching(repository, folder) as fetcher,
+    ):
+        _run(old, new, request, folder, fetcher, records)
     return request.scorer.of_files(*records.paths, one_shard="shard" in request.invocation.settings)
 
 
-def _run(old: str, new: str | None, request: Request, folder: Path, records: Records) -> None:
+def _run(old: str, new: str | None, request: Request, folder: Path, fetcher: Fetcher, records: Records) -> None:
     try:
-        trees = prepare(old, new, request, folder)
+        trees = prepare(old, new, request, folder, fetcher)
     except (CannotRun, NeedsABuild):
         run_unjudged(request, folder)
         raise

@@ -28,7 +28,8 @@ def place_pool(parent: Checkout, patch: Checkout, request: Request) -> PoolPlace
         return PoolPlace(patch.folder.with_name("constants.json"), tuple(given.split(",")), False, True)
     committed = git.entries(request.source.repository, patch.tree.revision)
     edited = any(path.endswith(".py") for path, _ in committed.items() ^ patch.entries.items())
-    size = sum((patch.folder / path).lstat().st_size for path in patch.entries if path.endswith(".py"))
+    modules = (patch.folder / path for path in patch.entries if path.endswith(".py"))
+    size = sum(file.stat().st_size for file in modules if file.is_file())
     is_large = size > _LARGE_BYTES and request.scorer.contract is None
     if not (edited or is_large):
         return PoolPlace(

@@ -1,6 +1,5 @@
 """The stage that gives each side its own version of a dependency, once a check is seen to import it."""
 
-import functools
 import importlib.util
 import re
 import sys
@@ -9,16 +8,23 @@ from importlib import metadata
 
 from packaging.utils import canonicalize_name
 
-from ..errors import TreeFailed
 from ..record import events
 from ..spec.layout import Layout, SpecRules
-from ..trees import conda, dependencies
 from ..trees.checkouts import Checkout
-from ..trees.dependencies import THE_SAME_ON_BOTH_SIDES, Bump, installed, installed_version, with_all_they_need
+from ..trees.dependencies import Bump
+from ..trees.environment import (
+    THE_SAME_ON_BOTH_SIDES,
+    installed,
+    installed_version,
+    needs_of,
+    owners,
+    with_all_they_need,
+)
 from ..trees.identity import PROSE
-from ..trees.imports import is_auxiliary, startup_helpers
-from ..trees.installing import Installer, NotToBeHad, lay
-from ..trees.locks import Pin
+from ..trees.imports import SITE, is_auxiliary, startup_helpers
+from ..trees.laying import hide, lay
+from ..trees.locks import conda
+from ..trees.locks.pins import Pin
 from .trees import Side, Trees
 
 _IMPORT = re.compile(rb"(?m)(?:^|[;:])[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))")
@@ -51,7 +57,7 @@ def imported_dependencies(trees: Trees, seen: set[str]) -> list[Bump]:
     modules = {name.partition(".")[0] for name in (*logged, *seen)}
     imported, ours = _distributions_of(modules), with_all_they_need(["pytest-maremark"])
     if any(bump.name in imported & ours for bump in waiting):  # pytest and we import these, whatever the checks do
-        texts = (text for tree in (trees.parent, trees.patch) for text in _sources(tree))
+        texts = (text for tree in (trees.parent, trees.patch) for _, text in sources_of(tree))
         named = _distributions_of({word.decode() for text in texts for word in set(re.findall(rb"\w+", text))})
         imported &= with_all_they_need(named | (imported - ours), with_extras=True)
     asked_for: set[str] = {canonicalize_name(name) for name in modules}
@@ -61,7 +67,7 @@ def imported_dependencies(trees: Trees, seen: set[str]) -> list[Bump]:
 
 def _optional_parts_of(names: set[str]) -> set[str]:
     """What these use once it is there, under a name that only its own files would tell."""
-    needs = (one for name in names for one in dependencies.needs_of(installed()[name], with_extras=True))
+    needs = (one for name in names for one in needs_of(installed()[name], None))
     return {canonicalize_name(one.name) for one in needs if not _FOR_ITS_DEVELOPERS.search(str(one.marker))}
 
 
@@ -70,6 +76,12 @@ def note_what_stays(trees: Trees, patch: Side) -> None:
         if bump.name in THE_SAME_ON_BOTH_SIDES:
             version = installed_version(bump.name)
             patch.emit(events.Note(text=f"{bump.id} was not tested: both sides run on {bump.name} {version}"))
+    for path, entries in trees.dependencies.untested.items():
+        patch.emit(events.UntestedPins(path=path, packages=entries, is_condas=False))
+    if unread := trees.dependencies.unread:
+        patch.emit(
+            events.Note(text=f"the pins in {', '.join(unread[:5])} were not tested; maremark_pins can name them")
+        )
     for path in trees.parent.differing(trees.patch):
         changed = conda.changed_packages(trees.parent.folder, trees.patch.folder, path)
         if changed and not PROSE.fullmatch(path) and (used := changed - _unused(trees, patch)):
@@ -87,17 +99,17 @@ def waiting_bumps(trees: Trees) -> list[Bump]:
     return [one for one in trees.dependencies.bumps if not one.is_laid and one.name not in THE_SAME_ON_BOTH_SIDES]
 
 
-def _sources(tree: Checkout) -> Iterator[bytes]:
+def sources_of(tree: Checkout) -> Iterator[tuple[str, bytes]]:
     """Of the code and the spec, without scripts and documents."""
     layout = Layout(list(tree.entries), SpecRules())
     for path in tree.entries:
         is_run = layout.is_spec(path) or not is_auxiliary(path.rpartition("/")[0])
         if path.endswith(".py") and is_run and (tree.folder / path).is_file():
-            yield (tree.folder / path).read_bytes()
+            yield path, (tree.folder / path).read_bytes()
 
 
 def _imports_of(tree: Checkout) -> set[str]:
-    statements = (found for text in _sources(tree) for found in _IMPORT.findall(text))
+    statements = (found for _, text in sources_of(tree) for found in _IMPORT.findall(text))
     names = {name for source, listed in statements for name in re.findall(rb"(?:^|,) *(\w+)", source or listed)}
     return {name.decode() for name in names} - tree.pins().packages.keys()
 
@@ -106,52 +118,66 @@ def _is_missing(module: str) -> bool:
     return module not in sys.stdlib_module_names and module not in sys.modules and not importlib.util.find_spec(module)
 
 
-@functools.cache
-def _by_module() -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {}
-    for name, distribution in installed().items():
-        listed = [line.partition(",")[0] for line in (distribution.read_text("RECORD") or "").splitlines()]
-        tops = {re.split(r"[/.]", path)[0] for path in listed} | set(
-            (distribution.read_text("top_level.txt") or "").split()
-        )
-        for top in tops | {name.replace("-", "_")}:
-            found.setdefault(top, set()).add(name)
-    return found
-
-
 def _distributions_of(modules: set[str]) -> set[str]:
-    return {name for module in modules - startup_helpers(sys.path) for name in _by_module().get(module, ())}
+    return {name for module in modules - startup_helpers(sys.path) for name in owners().get(module, ())}
 
 
-def lay_dependency(trees: Trees, bump: Bump) -> None:
+def lay_dependencies(trees: Trees, bumps: list[Bump]) -> None:
+    """What is dropped goes last, since another may need it after all, or bring its modules."""
+    if any(bump.is_dropped for bump in bumps):
+        new = (one for one in waiting_bumps(trees) if one.pins[1] and one.name not in trees.dependencies.pins[0])
+        bumps = bumps + [bump for bump in new if bump not in bumps]
+    for bump in sorted(bumps, key=lambda bump: bump.is_dropped):
+        trees.request.progress.stage(f"installing {bump.id}")
+        _lay(trees, bump, 0)
+        if bump.is_dropped and not _is_laid_after_all(trees, bump.name):
+            bump.files |= hide(_own_modules(bump.name) - trees.patch.pins().packages.keys(), trees.patch.folder)
+        else:
+            _lay(trees, bump, 1)
+        bump.is_laid = True
+
+
+def _own_modules(name: str) -> set[str]:
+    return {module for module, names in owners().items() if names == {name}}
+
+
+def _is_laid_after_all(trees: Trees, name: str) -> bool:
+    return any(metadata.distributions(name=name, path=[str(trees.patch.folder / SITE)]))
+
+
+def _is_the_project(trees: Trees, name: str) -> bool:
+    """Its installed metadata may be the parent's."""
+    return any(canonicalize_name(one) == name for one in trees.patch.pins().projects)
+
+
+def _lay(trees: Trees, bump: Bump, side: int) -> None:
     """The installed version is copied too, since where a module lies moves its time."""
-    trees.request.progress.stage(f"installing {bump.id}")
-    for side, tree in enumerate((trees.parent, trees.patch)):
-        pending, seen = [(bump.name, bump.pins[side])], {bump.name, *THE_SAME_ON_BOTH_SIDES}
-        for name, pin in pending:
-            if not (distribution := _get(trees, tree, name, pin) if pin else installed().get(name)):
-                continue
-            own_modules = [module for module, owners in _by_module().items() if owners == {name}]
-            bump.files |= lay(distribution, tree.folder, replaced=own_modules if pin else ())
-            if name == bump.name and not (pin and pin.url):
-                bump.versions[side] = distribution.version
-            if pin:
-                for need in dependencies.needs_of(distribution):
-                    other, wanted = canonicalize_name(need.name), Pin(str(need.specifier), need.url or "")
-                    if other not in seen and not wanted.allows(installed_version(other)):
-                        own = trees.dependencies.pins[side].get(other)
-                        pending.append((other, own if own and (own.url or wanted.allows(own.version)) else wanted))
-                        seen.add(other)
-    bump.is_laid = True
+    tree, dependencies = (trees.parent, trees.patch)[side], trees.dependencies
+    pending, seen = [(bump.name, bump.pins[side])], {bump.name, *THE_SAME_ON_BOTH_SIDES}
+    for name, pin in pending:
+        wants_the_latest = name in dependencies.given and pin is not None and not pin.version
+        got = dependencies.installer.get(tree, name, pin, afresh=wants_the_latest) if pin else installed().get(name)
+        if got is None:
+            continue
+        bump.files |= lay(got, tree.folder)
+        if name == bump.name and pin and not (pin.url or pin.version):
+            bump.versions[side] = got.version
+        if pin:
+            bump.files |= hide(_own_modules(name) - tree.pins().packages.keys(), tree.folder)
+            for need in needs_of(got, pin.extras):
+                other = canonicalize_name(need.name)
+                wanted = Pin(str(need.specifier), need.url or "", source=pin.source, extras=frozenset(need.extras))
+                is_gone = side == 1 and other in dependencies.dropped
+                if other not in seen and not _is_the_project(trees, other):
+                    if not wanted.allows(installed_version(other)):
+                        pending.append((other, _as_its_side_has_it(wanted, dependencies.pins[side].get(other))))
+                    elif is_gone:
+                        pending.append((other, None))
+                    seen.add(other)
 
 
-def _get(trees: Trees, tree: Checkout, name: str, pin: Pin) -> metadata.Distribution:
-    installer = Installer(tree.source.repository / tree.project, trees.dependencies.index, trees.launcher.folder)
-    is_asked_for = name in trees.dependencies.given and not pin.version
-    may_move = is_asked_for or (bool(pin.url) and not (pin.version or re.search(r"@[0-9a-f]{40}$", pin.url)))
-    try:
-        return installer.get(name, pin, afresh=may_move)
-    except NotToBeHad as error:
-        print(error, file=sys.stderr)
-        wanted = f"{name} from its address" if pin.url else pin.requirement(name)
-        raise TreeFailed(f"the {tree.side} needs {wanted}, which uv could not install", tree.side) from None
+def _as_its_side_has_it(wanted: Pin, own: Pin | None) -> Pin:
+    """A lock may override what a distribution asks for, so its own entry always wins."""
+    if own and (own.url or own.hashes or wanted.allows(own.version)):
+        return own
+    return wanted._replace(source=own.source) if own else wanted

@@ -21,7 +21,7 @@ from ..record.events import Event, Planned
 from ..session.entries import STARTED_A_PROCESS
 from ..spec.layout import Layout
 from ..trees.checkouts import Checkout
-from ..trees.dependencies import THE_SAME_ON_BOTH_SIDES
+from ..trees.environment import THE_SAME_ON_BOTH_SIDES
 from ..workers.controller import WorkerController
 from ..workers.messages import Finished, RunItem
 from .coverage_of_changes import changes_for_every_test, changes_run_by_tests

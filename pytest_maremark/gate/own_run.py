@@ -1,5 +1,6 @@
 """The user's own run: plain pytest in the checkout, with its results written to the patch's record as they come."""
 
+import contextlib
 import tempfile
 import time
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from ..record.events import WHOLE_TREE, Failure
 from ..session.entries import Opened
 from ..session.job import Job, Repeat
 from ..settings import resolve
-from ..trees.scratch import require_room
+from ..trees.scratch import remove, require_room
 from ..workers.journal import USAGE_ERROR, Journal
 from .records import Records
 from .request import Request
@@ -47,7 +48,18 @@ def run_own_tests(
     for line in journal.lines:
         if line.failure and line.status == "fail":
             require_room(trees.launcher.folder, line.failure.message)
+    if journal.exit_code == 0 and journal.main and journal.main.closed and journal.main.closed.temporary_folder:
+        _remove_temporary_files(Path(journal.main.closed.temporary_folder))
     return journal
+
+
+def _remove_temporary_files(folder: Path) -> None:
+    """pytest keeps them for a look at a failure, and there was none."""
+    remove(folder)
+    with contextlib.suppress(OSError):
+        if not (latest := folder.with_name("pytest-current")).exists():
+            latest.unlink(missing_ok=True)
+        folder.parent.rmdir()
 
 
 def _refuse_wrong_use(trees: Trees, sessions: Sessions, journal: Journal) -> None:

@@ -137,7 +137,7 @@ def run_tests_in_the_copy(trees: Trees, patch: Side, tests: PatchTests) -> None:
 def _ran_other_code(trees: Trees, own: Journal) -> bool:
     """Whether the user's run may have had another build or other dependencies than the patch asks for."""
     met = own.met_while_collecting.union(*own.met.values(), *(closed.met for closed in own.closings))
-    not_installed = [bump for bump in trees.dependencies.bumps if bump.pins[1]]
+    not_installed = [bump for bump in trees.dependencies.bumps if bump.differs_from_the_environment]
     # A child process imports unseen. In the copy, its imports are logged.
     may_be_used = STARTED_A_PROCESS in met and any(bump in waiting_bumps(trees) for bump in not_installed)
     is_used = any(bump.is_laid for bump in not_installed)

@@ -6,7 +6,6 @@ A patch that loosens one can hide a break in the code that it judges.
 import ast
 import contextlib
 import re
-import shutil
 from collections import defaultdict
 
 from ..analysis.gate.sides import renames
@@ -14,6 +13,7 @@ from ..record import events
 from ..record.contents import Record
 from ..record.events import PlannedProperty
 from ..spec.helpers import uses_in
+from ..trees.scratch import remove
 from ..workers.launcher import StartFailed
 from .first_pass import FirstPass
 from .spec_review import Spec
@@ -36,7 +36,7 @@ def ask_old_predicates(trees: Trees, parent: Side, patch: Side, first: FirstPass
         with contextlib.suppress(StartFailed):
             seeds = [item for one in properties for item in trees.seeds_of(one)]
             trees.run(trees.assignment(tree), seeds, record.emit, parallel=True)
-        shutil.rmtree(tree.folder, ignore_errors=True)
+        remove(tree.folder)
         for one in properties:
             lines = [line for line in record.lines.all(events.Property) if line.property_id == one.id]
             failures = [line.failure for line in lines if line.failure and _refutes(line.failure, is_predicate)]

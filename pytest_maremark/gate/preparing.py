@@ -15,6 +15,8 @@ from ..spec.overlay import tolerate_missing_code
 from ..trees import builds, git
 from ..trees.checkouts import Checkout, check_out
 from ..trees.dependencies import compare_pins
+from ..trees.installing import Installer
+from ..trees.objects import Fetcher
 from ..workers.launcher import Launcher
 from .constants import place_pool
 from .request import Request
@@ -23,15 +25,17 @@ from .trees import Trees, configuration_of
 _CONFIGURATION = re.compile(r"(.*/)?\.?pytest\.(ini|toml)")
 
 
-def prepare(old: str, new: str | None, request: Request, folder: Path) -> Trees:
+def prepare(old: str, new: str | None, request: Request, folder: Path, fetcher: Fetcher) -> Trees:
     source, given = request.source, request.invocation.settings
-    if new is None and old == git.commit_of(source.repository, "HEAD") and source.is_clean and "with_" not in given:
+    needs_a_patch = new is None and "with_" not in given and not request.may_lack_a_patch
+    if needs_a_patch and old == git.commit_of(source.repository, "HEAD") and source.is_clean:
         raise MaremarkError(
             "there is no patch: the parent is HEAD itself, and nothing is uncommitted. To judge the last commit, "
             "use --maremark-against=HEAD~1; on a push, name the commit that came before it"
         )
     request.progress.stage(f"checking out the parent, {old[:12]}, and {new[:12] if new else 'the working tree'}")
-    parent, patch = _check_out(old, "parent", folder / "a", request), _check_out(new, "patch", folder / "b", request)
+    parent = _check_out(old, "parent", folder / "a", request, fetcher)
+    patch = _check_out(new, "patch", folder / "b", request, fetcher)
     settings, patchs_own = (
         resolve(read_gate_settings(configuration_of(one, request.invocation)), given) for one in (parent, patch)
     )
@@ -43,12 +47,12 @@ def prepare(old: str, new: str | None, request: Request, folder: Path) -> Trees:
     pool = place_pool(parent, patch, request)
     # The patch that brings the first build command has no parent's to go by.
     settings = dataclasses.replace(settings, build=settings.build or patchs_own.build, constants=pool.named_as)
-    dependencies = compare_pins(parent, patch, settings.pins or patchs_own.pins, settings.with_)
     if settings.build:
         request.progress.stage("building both trees")
     is_spec = Layout(list(patch.entries), SpecRules()).is_spec
     builds_differ = builds.complete(parent, patch, settings.build, is_spec)
     _require_paths(parent, patch, request.invocation)
+    dependencies = compare_pins(parent, patch, settings.pins or patchs_own.pins, settings.with_, Installer(folder))
     launcher = Launcher(folder, settings.timeout, keep_logs=request.debug)
     for text in (*request.invocation.arguments, *os.environ.values()):
         patch.with_own_paths(text)  # so that it is known what the checkout had before the user's run
@@ -62,10 +66,10 @@ def _require_paths(parent: Checkout, patch: Checkout, invocation: Invocation) ->
                 raise MaremarkError(f"neither tree has {path}")
 
 
-def _check_out(commit: str | None, side: Side, folder: Path, request: Request) -> Checkout:
+def _check_out(commit: str | None, side: Side, folder: Path, request: Request, fetcher: Fetcher) -> Checkout:
     source = request.source
     if not (commit and request.spec_from):
-        return check_out(source, commit, side, folder)
+        return check_out(source, commit, side, folder, fetcher)
     (newest, rules), own = request.spec_from, git.entries(source.repository, commit)
     named = {
         os.path.relpath(request.invocation.folder / one.partition("::")[0], source.repository)
@@ -79,7 +83,7 @@ def _check_out(commit: str | None, side: Side, folder: Path, request: Request) -
     }
     # A commit keeps its own configuration, which says where its code lies.
     files = {path: entry for path, entry in newest.items() if path in spec or _CONFIGURATION.fullmatch(path)}
-    checkout = check_out(source, commit, side, folder, files | {path: own[path] for path in own.keys() - spec})
+    checkout = check_out(source, commit, side, folder, fetcher, files | {path: own[path] for path in own.keys() - spec})
     for path in spec & newest.keys():
         if path.endswith(".py"):
             tolerate_missing_code(folder / path)

@@ -26,7 +26,8 @@ class Records:
 
     def _opened(self) -> list[Recording]:
         make_ignored_folder(self._request.out)
-        self._open.extend(Recording(path, self._request.listener) for path in self.paths[len(self._open) :])
+        for path in self.paths[len(self._open) :]:
+            self._open.append(Recording(path, self._request.listener, self._request.censor, keeps_all=True))
         return self._open
 
     def begin(self, trees: Trees) -> list[Recording]:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from ..experiment.loop import Measure, measure
 from ..record.events import Event
+from ..record.storing import Censor
 from ..session.job import Job
 from ..settings import Invocation
 from ..spec.layout import SpecRules
@@ -43,6 +44,7 @@ class Request:
     """The folder for both records."""
     scorer: Scorer
     progress: Progress
+    censor: Censor
     own_run: OwnRun | None = None
     """Without one, ordinary tests run in the patch's copy."""
     invocation_with: Callable[[list[str]], Invocation] | None = None
@@ -59,5 +61,7 @@ class Request:
     """These checks of the selection."""
     glance_pairs: int | None = None
     """Stop timing after so many, and repeat no failure. That steers a search, and makes no verdict."""
+    may_lack_a_patch: bool = False
+    """As on a schedule, where the tests are to run although nothing has changed."""
     debug: bool = False
     """Keep the trees and the workers' logs, and show the traceback of a fault of ours."""

@@ -1,7 +1,6 @@
 """Real pytest sessions in the copies: the user's command and plugins, on the tests that a stage asks for."""
 
 import functools
-import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from ..session.job import Changes, Job, Repeat
 from ..spec.layout import Layout, SpecRules
 from ..trees.checkouts import Checkout
 from ..trees.identity import PROSE
-from ..trees.scratch import require_room
+from ..trees.scratch import remove, require_room
 from ..workers.journal import Journal
 from ..workers.launcher import Ending
 from ..workers.sessions import Standby
@@ -109,7 +108,7 @@ class Sessions:
         for message in {line.failure.message for line in journal.lines if line.failure}:
             require_room(trees.launcher.folder, message)
         if not trees.request.debug:
-            shutil.rmtree(process.folder, ignore_errors=True)
+            remove(process.folder)
         return journal
 
     def run_all(self, tree: Checkout, repeat: Repeat, *, watched: bool = False) -> Journal:

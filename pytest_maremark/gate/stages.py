@@ -4,9 +4,12 @@ from typing import TYPE_CHECKING
 
 from ..workers.journal import Journal
 from .absences import ask_about_absent_tests
+from .breaking_bumps import name_breaking_bumps
 from .collecting import collect, record_plans
 from .culprits import name_earlier_tests
-from .dependencies import imported_dependencies, lay_dependency, missing_dependencies
+from .dependencies import imported_dependencies, lay_dependencies, missing_dependencies
+from .differences import put_differences_in_words
+from .dropped import find_dropped_imports
 from .edited_tests import compare_edited_tests
 from .explaining import explain
 from .failures import repeat_failed_checks, repeat_failed_tests
@@ -29,6 +32,7 @@ def judge(trees: Trees, sessions: Sessions, records: Records, own: Journal | Non
     with trees.request.with_hooks(trees.patch, patch.collected.hook_files):
         record_plans(trees, parent, patch)
         tests.record(patch)
+        find_dropped_imports(trees, patch)
         select(trees, parent, patch, tests, first)
         ask_about_absent_tests(trees, parent, patch, tests)
         repeat_failed_tests(trees, parent, patch, tests)
@@ -42,7 +46,9 @@ def judge(trees: Trees, sessions: Sessions, records: Records, own: Journal | Non
         for side in (parent, patch):
             side.note_its_imports(trees)
         name_earlier_tests(trees, parent, patch, tests)
+        name_breaking_bumps(trees, parent, patch, tests)
         explain(trees, parent, patch, first, timed)
+        put_differences_in_words(parent, patch)
         records.end()
 
 
@@ -62,8 +68,7 @@ def _collect_and_run_once(
     bumps = list(missing_dependencies(trees))
     bumps += [bump for bump in imported_dependencies(trees, imported) if bump not in bumps]
     while True:
-        for bump in bumps:
-            lay_dependency(trees, bump)
+        lay_dependencies(trees, bumps)
         tests = PatchTests(trees, sessions, own)
         with collect(trees, tests, records.begin(trees)) as (parent, patch, collector):
             imported |= {*parent.collected.imported, *patch.collected.imported}

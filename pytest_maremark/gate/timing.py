@@ -136,7 +136,7 @@ class _Timer:
                 [parent.emit, patch.emit],
                 trees.request.measure,
                 lambda: trees.request.progress.advance(*share_done(self.every)),
-                native.share_identical(old.folder, new.folder),
+                native.libraries_in(old.folder, new.folder),
                 _cores_for_pairs(trees) if any(one.self_contained for one in trackers) else (),
             ).run(trackers)
         except StartFailed as failure:

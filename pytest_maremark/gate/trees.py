@@ -9,6 +9,7 @@ import shlex
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import metadata
 from pathlib import Path
 
 from msgspec import structs
@@ -26,7 +27,7 @@ from ..spec.configuration import find_configuration, read_list
 from ..trees import copies, identity
 from ..trees.checkouts import Checkout
 from ..trees.dependencies import Dependencies
-from ..trees.locks import only_pins
+from ..trees.locks.reading import only_pins
 from ..trees.restoring import Pristine
 from ..workers.controller import WorkerController
 from ..workers.launcher import Launcher, StartFailed, merged
@@ -69,13 +70,14 @@ class Trees:
                     arguments.append(f"{checkout.own(here / path)}{separator}{name}")
                 else:
                     arguments.append(checkout.with_own_paths(argument))
+            pins = structs.replace(checkout.pins(), import_log=str(self.import_log) if self.dependencies.bumps else "")
+            for plugin in metadata.entry_points(group="pytest11") if pins.hidden else ():
+                arguments += ["-p", f"no:{plugin.name}"] * (plugin.module.partition(".")[0] in pins.hidden)
             self._assignments[checkout.folder] = Assignment(
                 folder=str(folder),
                 # Node ids are relative to the root folder, so both sides must have the same one.
                 arguments=[*arguments, f"--rootdir={checkout.folder / checkout.project}"],
-                pins=structs.replace(
-                    checkout.pins(), import_log=str(self.import_log) if self.dependencies.bumps else ""
-                ),
+                pins=pins.with_own_interpreter(),
                 settings=self.settings,
                 pool_file=str(self.pool.file),
                 environment={
@@ -196,6 +198,10 @@ class Trees:
     def learn_invocation(self, invocation: Invocation) -> None:
         self.request = replace(self.request, invocation=invocation)
         self._assignments.clear()
+
+    def forget_assignment(self, checkout: Checkout) -> None:
+        """After its dependencies have changed."""
+        self._assignments.pop(checkout.folder, None)
 
     def forget_runs(self) -> None:
         """After the trees have changed."""

@@ -1,6 +1,5 @@
 """A copy of the patch's tree with one of its changes taken back."""
 
-import os
 from collections.abc import Sequence
 
 from ..reach.changes import Edit
@@ -10,10 +9,9 @@ from ..trees.checkouts import Checkout
 
 def tree_without(edit: Edit, every: Sequence[Edit], old: Checkout, new: Checkout, letter: str) -> Checkout:
     paths = list(edit.dependency.files) if edit.dependency else [edit.path]
-    tree = new.with_files_of(old, paths, letter, linked=True)
+    tree = new.with_files_of(old, paths, letter, with_bytecode=True)
     before, after, file = (one.folder / edit.path for one in (old, new, tree))
     if not edit.is_file and before.is_file() and after.is_file():
-        file.unlink()
+        file.unlink()  # it may be a link
         file.write_text(without(edit, every, before.read_bytes(), after.read_bytes()), "utf-8")
-        os.utime(file, (1, 1))  # else the patch's bytecode might be taken for its own
     return tree

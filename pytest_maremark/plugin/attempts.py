@@ -19,6 +19,7 @@ from ..record import events
 from ..record.events import AnyEvent, Event, calls_in, command_of
 from ..record.protocol import SUITE_ERROR_RATE
 from ..record.text import clip, printable, show_error
+from ..session.masking import masked
 from ..spec.overlay import why_a_name_is_missing
 from . import pytest_private
 from .context import Context, as_usage_error, context_of
@@ -27,6 +28,7 @@ from .hookspecs import WORKER
 from .kinds import SEEDED, is_benchmark, is_compat, is_property, kind_of, seed_of
 
 _EVENTS = "maremark_events"
+_TEXTS_OF_A_WRONG_RESULT = ("reason", "expected", "actual", "stdout", "stderr", "minimal_input")
 _NUMBERS = (
     events.Calibration,
     events.FirstCall,
@@ -326,8 +328,9 @@ def _benchmark_events(attempt: Attempt) -> list[Event]:
         if isinstance(line, events.Observation) and (status == "fail" or line.implementation in wrong):
             return line.discarded("test_failed" if status == "fail" else "invalid")
         if isinstance(line, events.ValidationFailure):
-            return structs.replace(line, **{name: replay[name] for name in replay if name.startswith("replay_")})
+            texts = {name: masked(getattr(line, name)) for name in _TEXTS_OF_A_WRONG_RESULT}
+            return structs.replace(line, **texts, **{name: replay[name] for name in replay if "replay_" in name})
         return structs.replace(line, **attempt.labels) if isinstance(line, events.Case) else line
 
     kept = [final(line) for line in lines if status != "fail" or not isinstance(line, _NUMBERS)]
-    return [*kept, events.Benchmark(case=case, status=status, reason=reason, calls=calls_in(kept))]
+    return [*kept, events.Benchmark(case=case, status=status, reason=masked(reason), calls=calls_in(kept))]

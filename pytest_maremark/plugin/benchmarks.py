@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import enum
 import functools
 import inspect
 import numbers
@@ -98,13 +99,25 @@ def describe(attempt: Attempt, **fields: Any) -> Case:
 
 
 def _parameter_text(item: Any, name: str, value: Any) -> str:
-    if isinstance(value, str):
-        return clip(value, 80)
+    """Text that the test's id does not show may be secret. The place in the list of parameters stands for it."""
     if isinstance(value, types.FunctionType | type) and value.__name__ != "<lambda>":
         return value.__name__
+    if isinstance(value, str) and value.encode("unicode_escape").decode() in item.name:
+        return clip(value, 80)
     text = show(value, 80)
-    # A short text may stand for two different values; the place in the list of parameters tells them apart.
-    return f"{text} #{item.callspec.indices[name]}" if "..." in text or text.startswith("<") else text
+    return (
+        text
+        if "..." not in text and _holds_no_text(value)
+        else f"{type(value).__name__} #{item.callspec.indices[name]}"
+    )
+
+
+def _holds_no_text(value: Any) -> bool:
+    if isinstance(value, tuple | list | set | frozenset):
+        return all(map(_holds_no_text, value))
+    return (
+        value is None or isinstance(value, numbers.Number | enum.Enum | range) or type(value).__name__.endswith("DType")
+    )
 
 
 def run_benchmark(attempt: Attempt, asked: BenchmarkCall, seeds: Seeds | None = None, **fields: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import sys
 import threading
 import warnings
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import system
+from ..trees.scratch import remove
 
 _OWN_FILES = {"log"}
 
@@ -30,7 +30,7 @@ def forked(workspace: str) -> Iterator[bool]:
     sys.stderr.flush()
     for path in Path(workspace).iterdir():
         if path.name not in _OWN_FILES:
-            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
+            remove(path) if path.is_dir() else path.unlink()
     reading, writing = os.pipe()
     with warnings.catch_warnings(action="ignore"):  # about BLAS's idle threads, which survive a fork
         pid = os.fork()

@@ -23,7 +23,8 @@ from ..spec.configuration import read_gate_settings
 from ..spec.layout import rules_of
 from ..trees import git
 from ..trees.checkouts import Source
-from ..trees.parents import find_parent
+from ..trees.parents import find_parent, is_without_a_change
+from ..trees.secrets import censor_for
 from . import pytest_private
 from .compat import saved_runs
 from .context import command_line, invocation_of, loop_of, settings_of
@@ -55,14 +56,20 @@ def against(config: pytest.Config) -> int:
     own_run = OwnRun(config)
     try:
         with system.signals_as_interrupts():
-            scored = compare(parent, None, dataclasses.replace(request, own_run=own_run))
+            scored = compare(
+                parent,
+                None,
+                dataclasses.replace(
+                    request, own_run=own_run, may_lack_a_patch=revision == "auto" and is_without_a_change(os.environ)
+                ),
+            )
     except KeyboardInterrupt:
         raise CannotRun("the run was interrupted") from None
     finally:
         progress.clear()
     shard = request.invocation.settings.get("shard")
     outputs.decision = outputs.decision or (None if shard else str(_from_here(request.out) / "decision.json"))
-    outputs.follows_pytest = own_run.has_run
+    outputs.follows_pytest, outputs.mask = own_run.has_run, request.censor.mask
     code = outputs.write(scored)
     if os.environ.get("GITHUB_ACTIONS") == "true":
         say(annotations(scored.decision, source.repository, source.project))
@@ -122,6 +129,7 @@ def _request(config: pytest.Config, source: Source, out: Path, scorer: Scorer, p
         out=out,
         scorer=scorer,
         progress=progress,
+        censor=censor_for(source.repository, list(map(str, config.invocation_params.args))),
         parallel=_parallel(config),
         measure=loop_of(config),
         listener=config.stash[CONTROL].plugins.hear,

@@ -165,3 +165,12 @@ def repeat(item: Any) -> pytest.TestReport:
         report = runner.call_and_report(item, "call", log=False) if setup.passed else setup
     item._report_sections[:] = sections
     return report
+
+
+def default_temporary_folder(config: pytest.Config) -> str:
+    """Where `tmp_path` lay in this run, unless the user has said where that is to be, or how long it is kept."""
+    folder = getattr(getattr(config, "_tmp_path_factory", None), "_basetemp", None)
+    if not folder or config.option.basetemp:
+        return ""
+    retention = [str(config.getini(f"tmp_path_retention_{what}")) for what in ("policy", "count")]
+    return str(folder) if retention == ["all", "3"] else ""

@@ -24,6 +24,7 @@ from ..spec.configuration import read_deciding_settings, read_gate_settings
 from ..spec.contract import read_contract, side_under
 from ..trees import identity
 from ..trees.imports import Pins
+from ..trees.secrets import censor_for
 from ..workers.launcher import merged
 from .attempts import TASK, Task, Timing, events_in
 from .collection import keep_only
@@ -148,7 +149,9 @@ class Recorder:
         self.seeded = {item.nodeid: item.stash[SEEDED] for item in whole if SEEDED in item.stash}
         with as_usage_error():
             self.recording = Recording(
-                self.path or new_name(self.config.rootpath).with_suffix(".jsonl"), listener_of(self.config)
+                self.path or new_name(self.config.rootpath).with_suffix(".jsonl"),
+                listener_of(self.config),
+                censor_for(context.root, context.invocation.arguments),
             )
             self.recording.begin(
                 context.settings,

@@ -44,7 +44,7 @@ def time_in_fresh_processes(
     )
     progress, every = Progress(), list(trackers.values())
     progress.stage("timing in fresh processes")
-    with scratch(keep=bool(context.config.option.debug)) as folder:
+    with scratch(context.root, keep=bool(context.config.option.debug)) as folder:
         launcher = Launcher(folder, settings.timeout, safe_preloads(), keep_logs=bool(context.config.option.debug))
         Replication(
             launcher,

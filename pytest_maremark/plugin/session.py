@@ -71,7 +71,7 @@ class Session:
         self._current: Outcome | None = None
         self._elsewhere: dict[str, Outcome] = {}
         self._failed_reports = 0
-        self._cause = self._account = ""
+        self._cause = self._account = self._temporary_folder = ""
         self._met_between_tests: set[str] = set()
         self._repeating = Repeating(config, job, job.repeat) if job.repeat else None
         if self._repeating:
@@ -229,7 +229,7 @@ class Session:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         __tracebackhide__ = True
-        status = session.exitstatus
+        status, self._temporary_folder = session.exitstatus, pytest_private.default_temporary_folder(self._config)
         for outcome in self._elsewhere.values():
             self._journal.write(outcome.entry([]))
         if self._repeating and self._repeating.forgives_tests:
@@ -267,6 +267,7 @@ class Session:
             hook_files=files_with_our_hooks(self._config, self._job.tree),
             directs_workers=any(one.plugin_name.endswith("conftest.py") for one in configuring)
             or getattr(self._config.option, "dist", "no") not in ("no", "load", "worksteal"),
+            temporary_folder=self._temporary_folder,
             audit=self._repeating.audit() if self._repeating else "",
         )
         if watch:

@@ -16,7 +16,6 @@ _NOT_REPEATED = re.compile(
     r"|pyargs|hypothesis-profile).*|-o ?(maremark|pythonpath).*",
     re.DOTALL,
 )
-_SECRET = re.compile(r"(?i)://|:\S+@|^-[^ =]*(token|passw|pwd|secret|key|auth|credential|dsn)")
 _SHAPE_A_TIMING = (
     "protocol",
     "margin",
@@ -51,13 +50,12 @@ class Inquiry(NamedTuple):
 
 
 def options_to_repeat(words: Sequence[str], folder: Path) -> list[str]:
-    """A record keeps these, so none that may hold a secret."""
     options: list[list[str]] = []
     for word in words:
         if word.startswith("-") or not options:
             options.append([])
         options[-1].append(word.replace(f"{folder}{os.sep}", ""))
-    kept = (one for one in options if not (_NOT_REPEATED.fullmatch(" ".join(one)) or _SECRET.search(" ".join(one))))
+    kept = (one for one in options if not _NOT_REPEATED.fullmatch(" ".join(one)))
     return [word for one in kept for word in one]
 
 
@@ -67,7 +65,6 @@ def rerun_of(invocation: Invocation) -> Rerun:
         f"{flag_of(name)}={line}" if OPTIONS[name].metavar else flag_of(name)
         for name, text in given.items()
         for line in text.splitlines()
-        if not _SECRET.search(line)
     ]
     return Rerun(Path(os.path.relpath(invocation.root, invocation.folder)).as_posix(), [*invocation.options, *own])
 

@@ -12,7 +12,7 @@ from ..record.text import digest
 from ..trees import identity
 from ..trees.checkouts import Checkout
 from ..trees.identity import PROSE
-from ..trees.locks import only_pins
+from ..trees.locks.reading import only_pins
 from ..trees.native import is_native_product
 from .changes import Edit
 from .names import Names

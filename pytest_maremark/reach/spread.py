@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ..trees.identity import PROSE
-from ..trees.locks import only_pins
+from ..trees.locks.reading import only_pins
 from .changes import Edit
 from .names import EVERY_NAME, THE_IMPORT, Names, Symbol, aliases, is_literal
 from .tracing import OUTSIDE_ANY_STATEMENT, WHOLE_MODULE, Readable, Trace

@@ -50,6 +50,7 @@ SuiteReason = Literal[
     "settings_changed",
     "session_failed",
     "pins_not_tested",
+    "dependency_dropped",
     "shared_file",
 ]
 

@@ -441,10 +441,36 @@ class SessionFailure(Event, tag="session_failure", kw_only=True, frozen=True):
 
 
 class UntestedPins(Event, tag="untested_pins", kw_only=True, frozen=True):
-    """One of conda's files changed, and both sides ran on what is installed."""
+    """A file of pins changed in a way that no side can be given, and both ran on what is installed."""
 
     path: str
     packages: list[str] = []
+    is_condas: bool = True
+
+
+class DroppedImport(Event, tag="dropped_import", kw_only=True, frozen=True):
+    """The patch takes a distribution out of `file`, and its code still imports it."""
+
+    package: str
+    file: str
+    module: str
+    where: str
+
+
+class BreakingBump(Event, tag="breaking_bump", kw_only=True, frozen=True):
+    """These tests pass, or these modules load, once these bumps are taken back."""
+
+    checks: list[str]
+    bumps: list[str]
+
+
+class Difference(Event, tag="difference", kw_only=True, frozen=True):
+    """The words for a changed input or result. Outlines are stored without any."""
+
+    check: str
+    implementation: str | None = None
+    reason: str
+    detail: str
 
 
 class CaseEvent(Event, kw_only=True, frozen=True):
@@ -722,6 +748,9 @@ AnyEvent = (
     | CollectionError
     | SessionFailure
     | UntestedPins
+    | DroppedImport
+    | BreakingBump
+    | Difference
     | Case
     | Validation
     | ValidationFailure

@@ -12,6 +12,7 @@ from .contents import Record
 from .events import Event, Planning, Run, Shard
 from .protocol import protocol_for
 from .sinks import JsonlSink
+from .storing import Censor
 
 
 def new_name(root: Path) -> Path:
@@ -30,9 +31,12 @@ def make_ignored_folder(folder: Path) -> None:
 
 
 class Recording:
-    """From its header to its summary. `record` holds what has been written."""
+    """From its header to its summary. `record` holds what has been written, or with `keeps_all` what was given."""
 
-    def __init__(self, path: Path, listener: Callable[[Event], object]) -> None:
+    def __init__(
+        self, path: Path, listener: Callable[[Event], object], censor: Censor, *, keeps_all: bool = False
+    ) -> None:
+        self._censor, self._keeps_all = censor, keeps_all
         self.path = path
         self.record = Record()
         self._file = JsonlSink(path)
@@ -58,9 +62,9 @@ class Recording:
         self.emit(Planning(run_id=self._run_id, **fields))
 
     def emit(self, event: Event) -> None:
-        self._file.emit(event)
-        self.record.emit(event)
-        self._listener(event)
+        self._file.emit(stored := self._censor(event))
+        self.record.emit(event if self._keeps_all else stored)
+        self._listener(stored)
 
     def end(self, stopped_by: str = "") -> None:
         try:

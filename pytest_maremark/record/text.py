@@ -75,3 +75,8 @@ def digest(value: Any) -> str:
     import msgspec  # the user's own run loads this module, and must load no library of ours
 
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:16]
+
+
+def without_logins(text: str) -> str:
+    """Without the user, the password and the query of any address in it."""
+    return re.sub(r"(?<=://)[^/\s]*@|(?<=\S)\?[\w.%-]+=[^\s)`'\"]*", "", text)

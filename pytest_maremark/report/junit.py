@@ -1,5 +1,6 @@
 """A decision as JUnit XML: a file of its own, or what blocks added to the file that pytest wrote."""
 
+from collections.abc import Callable
 from xml.etree import ElementTree
 
 from ..record.decision import Decision
@@ -15,13 +16,22 @@ def junit(decision: Decision) -> str:
     return _as_text(suites)
 
 
-def added_to_junit(written: bytes, decision: Decision) -> str:
-    """Empty where pytest's own file says all."""
+def added_to_junit(written: bytes, decision: Decision, mask: Callable[[str], str]) -> str:
+    """Empty where pytest's own file says all, and holds nothing to mask."""
+    suites, is_changed = ElementTree.fromstring(written), False
+    for element in suites.iter():
+        before = element.text, dict(element.attrib)
+        element.text = element.text and mask(element.text)
+        for key in element.attrib.keys() & {"message", "value"}:
+            element.set(key, mask(element.attrib[key]))
+        if "[" in (name := element.get("name", "")):
+            element.set("name", name[: name.index("[")] + mask(name[name.index("[") :]))
+        is_changed |= before != (element.text, element.attrib)
     blocking = [row for row in rows(decision) if row.blocks and not getattr(row.finding, "was_printed", False)]
-    if not (decision.exit_code and (blocking or decision.incomplete)):
+    if decision.exit_code and (blocking or decision.incomplete):
+        _add_suite(suites, decision, blocking)
+    elif not is_changed:
         return ""
-    suites = ElementTree.fromstring(written)
-    _add_suite(suites, decision, blocking)
     return _as_text(suites)
 
 

@@ -43,7 +43,8 @@ MEANINGS = {
     "collection_failed": "The module does not load.",
     "parent_collection_failed": "The module does not load on the parent, so its checks cannot be compared.",
     "settings_changed": "A setting that decides what passes was changed.",
-    "pins_not_tested": "The patch asks conda for other packages, and the parent did not run on its own.",
+    "pins_not_tested": "The patch asks for other packages, and the parent could not be given its own.",
+    "dependency_dropped": "The patch no longer asks for this package, and its code still imports it.",
     "shared_file": "The patch's code left a file outside its tree, and the parent's side reads it.",
     "session_failed": "pytest failed for a cause that is no test's failure, such as a floor on coverage.",
 }

@@ -91,6 +91,8 @@ class Closed(NamedTuple):
     """The plugins that implement one of our hooks."""
     directs_workers: bool
     """pytest-xdist keeps certain tests together, or a conftest.py hands values to its workers."""
+    temporary_folder: str
+    """That of `tmp_path`, where nobody asked for it to be kept."""
     audit: str
 
 

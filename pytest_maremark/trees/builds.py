@@ -9,7 +9,7 @@ from .. import system
 from ..errors import CannotRun, NeedsABuild, TreeFailed
 from . import copies, git
 from .checkouts import Checkout
-from .generated import stale_product
+from .generated import stale_caches, stale_product
 from .ignored import Sources, ignored_files, supply
 from .imports import is_auxiliary
 from .native import is_native_product
@@ -17,7 +17,7 @@ from .scratch import require_room, tail
 
 
 def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec: Callable[[str], bool]) -> bool:
-    """Returns whether the patch changes what the build makes, so that the checkout's own build may be out of date."""
+    """Returns whether the patch changes what a build or a cache holds, so that the checkout's may be out of date."""
     repository, trees = patch.source.repository, [parent.folder, patch.folder]
     working = patch.source.working
     sources = Sources(repository, list(working))
@@ -32,6 +32,9 @@ def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec:
                 "to a command that builds in place, such as `python setup.py build_ext --inplace`"
             )
         ignored = [path for path in ignored if not is_native_product(path)]
+    changed = [path for path in parent.differing(patch) if not is_spec(path)]
+    caches = stale_caches(ignored, changed, sources, packages)
+    ignored = [path for path in ignored if path not in caches]
     # A build may need ignored data. It must not find an earlier build's products, and take them for its own.
     inside = tuple(f"{place}/" for place in packages)
     data = [path for path in ignored if command and not _may_be_built(path, inside)]
@@ -45,13 +48,12 @@ def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec:
     if shared:
         for tree in trees:
             copies.redirect_links(repository, tree)
-    changed = [path for path in parent.differing(patch) if not is_spec(path)]
     if stale := stale_product(shared, changed, sources, packages, is_built=bool(command)):
         raise CannotRun(
             f"{stale[0]} is git-ignored, and the patch changes {stale[1]}, from which it may be generated; one copy "
             "cannot serve both trees. Set maremark_build to a command that generates it"
         )
-    return bool(command) and _products(parent) != _products(patch)
+    return bool(caches) or (bool(command) and _products(parent) != _products(patch))
 
 
 def _products(tree: Checkout) -> dict[str, object]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..record.events import Side, Tree
 from . import copies, git, identity
 from .imports import Pins, pins_for
+from .objects import Fetcher
 
 
 @dataclass
@@ -79,27 +80,32 @@ class Checkout:
         return sorted({path for path, _ in self.entries.items() ^ other.entries.items()})
 
     def with_files_of(
-        self, other: "Checkout", paths: Sequence[str], letter: str, *, linked: bool = False
+        self, other: "Checkout", paths: Sequence[str], letter: str, *, with_bytecode: bool = False
     ) -> "Checkout":
         """A copy, build products and all, with these files as the other tree has them, or lacks them."""
-        folder = self.folder.with_name(letter)
-        (copies.link_tree if linked else copies.copy_between_trees)(self.folder, folder)
+        copy = replace(self, folder=self.folder.with_name(letter))
+        copies.copy_between_trees(self.folder, copy.folder, with_bytecode=with_bytecode)
+        copy.take_files_of(other, paths)
+        return copy
+
+    def take_files_of(self, other: "Checkout", paths: Sequence[str]) -> None:
         for path in paths:
-            copies.clear(folder, path)
+            copies.clear(self.folder, path)
+            # Two versions of a module may have one size and time, by which Python tells whether its bytecode is good.
+            copies.clear(self.folder, str(Path(path).parent / "__pycache__"))
         for path in paths:
-            if os.path.lexists(other.folder / path) and copies.is_free(folder, path):
-                copies.copy_between_trees(other.folder / path, folder / path)
-        return replace(self, folder=folder)
+            if os.path.lexists(other.folder / path) and copies.is_free(self.folder, path):
+                copies.copy_between_trees(other.folder / path, self.folder / path)
 
 
 def check_out(
-    source: Source, commit: str | None, side: Side, folder: Path, listed: git.Entries | None = None
+    source: Source, commit: str | None, side: Side, folder: Path, fetcher: Fetcher, listed: git.Entries | None = None
 ) -> Checkout:
     """Without a commit, the working tree as it stands. `listed` are files in place of the commit's own."""
     repository = source.repository
     listed = listed or (git.entries(repository, commit) if commit else source.working)
     stem = git.require_commit(repository, commit or "HEAD")
-    copies.write_tree(repository, listed, source.working, folder)
+    copies.write_tree(repository, stem, listed, source.working, folder, fetcher)
     git.make_repository(folder, repository, stem, listed)
     (folder / source.project).mkdir(parents=True, exist_ok=True)
     return Checkout(source, side, folder, listed, identity.describe(repository, stem, listed))

@@ -4,32 +4,38 @@ import os
 import shutil
 from pathlib import Path
 
-from ..errors import MaremarkError
 from . import git
+from .objects import Fetcher
+from .scratch import remove
 
-# A larger file is one file in all our trees: it is data to be read, and copies of it would fill the disk.
-_LINKED_FROM_BYTES = 64 * 2**20
 
+def write_tree(
+    repository: Path, commit: str, listed: git.Entries, working: git.Entries, tree: Path, fetcher: Fetcher
+) -> None:
+    """What the checkout has too is copied from it, so that line endings and filters are alike on every side.
 
-def write_tree(repository: Path, listed: git.Entries, working: git.Entries, tree: Path) -> None:
-    """What the checkout has too is copied from it, so that line endings and filters are alike on every side."""
+    `listed` are the files of `commit`, or stem from it.
+    """
     tree.mkdir(parents=True, exist_ok=True)
-    from_git = []
+    from_git, left_out = [], git.left_out(repository, listed)
     for path, (mode, name) in listed.items():
         source, unchanged = repository / path, working.get(path) == (mode, name)
+        if path in left_out:
+            continue
         if mode == git.SUBMODULE:
             (tree / path).mkdir(parents=True, exist_ok=True)
             if not (source / ".git").exists():
                 continue  # not checked out here, so the user's own runs do without it
-            if not unchanged and git.commit_of(source, name) is None:
-                raise MaremarkError(f"submodule {path} lacks commit {name[:12]}; run `git -C {path} fetch`")
-            inner = git.working_entries(source)
-            write_tree(source, inner if unchanged else git.entries(source, name), inner, tree / path)
+            inner, name = git.working_entries(source), name.partition("+")[0]
+            if not unchanged:
+                fetcher.get_commit(source, name, path)
+            write_tree(source, name, inner if unchanged else git.entries(source, name), inner, tree / path, fetcher)
         elif unchanged and os.path.lexists(source):
             (tree / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, tree / path, follow_symlinks=False)
         else:
             from_git.append(path)
+    fetcher.get_files(repository, commit, {listed[path][1] for path in from_git})
     git.export(repository, listed, from_git, tree)
 
 
@@ -59,27 +65,20 @@ def clear(tree: Path, path: str) -> None:
         if place.is_symlink() or place.is_file():
             place.unlink()
             return
-    shutil.rmtree(tree / path, ignore_errors=True)
+    remove(tree / path)
 
 
 def _ways_to(tree: Path, path: str) -> list[Path]:
     return [tree / folder for folder in reversed(Path(path).parents[:-1])]
 
 
-def copy_between_trees(source: Path | str, target: Path | str) -> None:
-    """Of a file, a link or a folder, to a place that is free."""
+def copy_between_trees(source: Path | str, target: Path | str, *, with_bytecode: bool = False) -> None:
+    """Of a file, a link or a folder, to a place that is free. Never a hard link: a write to it would show in both."""
     Path(target).parent.mkdir(parents=True, exist_ok=True)
     if os.path.isdir(source) and not os.path.islink(source):
-        skipped = shutil.ignore_patterns("__pycache__")
+        skipped = shutil.ignore_patterns(
+            "*-pytest-*.pyc" if with_bytecode else "__pycache__"
+        )  # pytest's names its tree
         shutil.copytree(source, target, symlinks=True, ignore=skipped, copy_function=copy_between_trees)
-    elif os.lstat(source).st_size >= _LINKED_FROM_BYTES:
-        os.link(source, target)
     elif os.path.islink(source) or os.path.isfile(source):
         shutil.copy2(source, target, follow_symlinks=False)
-
-
-def link_tree(source: Path, target: Path) -> None:
-    """Quicker than a copy, and with its bytecode, but a write to a file shows in both. pytest's names its tree."""
-    shutil.copytree(
-        source, target, symlinks=True, ignore=shutil.ignore_patterns("*-pytest-*.pyc"), copy_function=os.link
-    )

@@ -1,20 +1,22 @@
-"""The distributions that two trees pin differently."""
+"""Which distributions the two trees pin differently, and what each side then needs."""
 
-import functools
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import metadata
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import NormalizedName, canonicalize_name
 
 from ..errors import MaremarkError
-from ..record.text import digest
+from ..record.text import digest, without_logins
 from .checkouts import Checkout
-from .locks import Declared, Pin, may_pin, read_pins
+from .environment import THE_SAME_ON_BOTH_SIDES, closure, installed, installed_version
+from .imports import is_auxiliary
+from .installing import Installer
+from .locks.pins import ANYWHERE, Declared, Pin, PinFile, Source
+from .locks.reading import may_pin, only_pins, read_pins
 
-THE_SAME_ON_BOTH_SIDES = {"pytest", "pluggy", "pytest-xdist", "execnet", "hypothesis", "pytest-maremark"}
+Pair = tuple[Declared, Declared]
+"""One file, in the parent and in the patch."""
 
 
 @dataclass
@@ -23,6 +25,8 @@ class Bump:
     pins: list[Pin | None]
     """Of the parent and the patch. None where the installed version serves, or where there is none to be had."""
     versions: list[str]
+    is_dropped: bool = False
+    """The patch's side must do without the installed version."""
     files: set[str] = field(default_factory=set)
     """What was laid into either tree for it."""
     is_laid: bool = False
@@ -32,118 +36,225 @@ class Bump:
     def id(self) -> str:
         return f"{self.name} {self.versions[0]} -> {self.versions[1]}"
 
+    @property
+    def differs_from_the_environment(self) -> bool:
+        """On the patch's side, so that the user's own run did not have what the patch asks for."""
+        return bool(self.pins[1]) or self.is_dropped
+
 
 @dataclass
 class Dependencies:
+    installer: Installer
     bumps: list[Bump] = field(default_factory=list)
     pins: Sequence[Mapping[str, Pin]] = ({}, {})
     """All that each side pins."""
-    index: list[tuple[str, str]] = field(default_factory=list)
     given: Sequence[str] = ()
     """Those that `--maremark-with` names."""
+    dropped: dict[str, str] = field(default_factory=dict)
+    """What a fresh installation of the parent has and one of the patch has not, with the file that had it."""
+    untested: dict[str, list[str]] = field(default_factory=dict)
+    """By file, the entries that changed and that no side can be given."""
+    unread: list[str] = field(default_factory=list)
+    """Files of pins that changed, and that do not count."""
 
 
-@functools.cache
-def installed() -> dict[str, metadata.Distribution]:
-    found = reversed(list(metadata.distributions()))
-    return {canonicalize_name(name): one for one in found if (name := one.name)}
-
-
-def installed_version(name: str) -> str | None:
-    return installed()[name].version if name in installed() else None
-
-
-def needs_of(distribution: metadata.Distribution, *, with_extras: bool = False) -> list[Requirement]:
-    needs = map(Requirement, distribution.requires or ())
-    return [one for one in needs if with_extras or not one.marker or one.marker.evaluate({"extra": ""})]
-
-
-def with_all_they_need(names: Iterable[str], *, with_extras: bool = False) -> set[str]:
-    found = list(names)
-    for name in found:
-        if name in installed() and not (with_extras and name in THE_SAME_ON_BOTH_SIDES):
-            needs = {canonicalize_name(one.name) for one in needs_of(installed()[name], with_extras=with_extras)}
-            found += needs.difference(found)
-    return set(found)
-
-
-def compare_pins(parent: Checkout, patch: Checkout, named: Sequence[str] | None, given: Sequence[str]) -> Dependencies:
+def compare_pins(
+    parent: Checkout, patch: Checkout, named: Sequence[str] | None, given: Sequence[str], installer: Installer
+) -> Dependencies:
     """`named` are the only files that speak. `given` are requirements for the patch's side."""
-    known = parent.entries | patch.entries
+    trees, known, differing = (parent, patch), parent.entries | patch.entries, parent.differing(patch)
     files = [posixpath.normpath(posixpath.join(patch.project, path)) for path in named or ()]
     if missing := [path for path in files if path not in known]:
         raise MaremarkError(f"maremark_pins: neither tree has {missing[0]}")
     files = files or [path for path in sorted(known) if may_pin(path) and _is_near_the_top(path, patch.project)]
-    if not given and all(one.endswith((".py", ".md", ".rst")) and not may_pin(one) for one in parent.differing(patch)):
-        return Dependencies()
-    declared = {path: (read_pins(parent.folder, path), read_pins(patch.folder, path)) for path in files}
-    for old, new in declared.values():
-        for text in new.unread.keys() - old.unread.keys():
-            raise MaremarkError(new.unread[text])
-    pins = _spoken(list(declared.values()))
-    forced = Declared()
+    found = Dependencies(installer, unread=[one for one in differing if only_pins(one) and one not in files])
+    if not (given or _may_differ(files, differing)):
+        return found
+    declared = [(_read(parent, path), _read(patch, path)) for path in files]
+    for old, new in declared:
+        for text in new.wrong.keys() - old.wrong.keys():
+            raise MaremarkError(without_logins(new.wrong[text]))
+    forced = Declared(PinFile(patch.folder, patch.source.repository, posixpath.join(patch.project, "pyproject.toml")))
     for text in given:
         forced.add_requirement(text, "--maremark-with")
-    for problem in forced.unread.values():
-        raise MaremarkError(problem)
-    pins[1] |= forced.pins
-    own = {canonicalize_name(name) for name in patch.pins().packages}
-    bumps = []
-    for name in sorted((pins[0].keys() | pins[1].keys()) - own):
-        wanted, version = [side.get(name) for side in pins], installed_version(name)
-        if _texts(wanted[0], parent) == _texts(wanted[1], patch) and name not in forced.pins:
-            continue
-        needed = [None if pin is None or pin.allows(version) else pin for pin in wanted]
-        if name in forced.pins and not forced.pins[name].version:  # it asks for the latest that fits
-            needed[1] = forced.pins[name]
-        if needed[0] != needed[1]:
-            bumps.append(Bump(name, needed, [_label(pin) if pin else version or "none" for pin in needed]))
-    return Dependencies(
-        bumps, pins, [option for _, new in declared.values() for option in new.index], list(forced.pins)
-    )
+    for problem in (*forced.wrong.values(), *(f"--maremark-with: {one} is a folder" for one in forced.opaque.values())):
+        raise MaremarkError(without_logins(problem))
+    for pair in declared:
+        _name_changed_addresses(pair, trees, installer)
+        if entries := _not_understood(*pair):
+            found.untested[pair[1].file.path] = entries
+    pins = _spoken(declared)
+    pins[1] |= forced.lists[""]
+    for side, own in enumerate(pins):
+        own |= {name: _with_its_source(name, pin, [pair[side] for pair in declared]) for name, pin in own.items()}
+    found.pins, found.given = pins, list(forced.lists[""])
+    found.dropped = {name: path for name, path in _dropped(declared, pins[1]).items() if name not in found.given}
+    found.bumps = list(_bumps(found, parent, patch))
+    return found
 
 
-def _texts(pin: Pin | None, tree: Checkout) -> tuple[str, str] | None:
-    return pin and (pin.specifier, pin.url.replace(tree.folder.as_uri(), ""))
+def _read(tree: Checkout, path: str) -> Declared:
+    return read_pins(PinFile(tree.folder, tree.source.repository, path))
 
 
-def _label(pin: Pin) -> str:
-    """An address may hold a credential, and stays out of the record."""
-    return f"{pin.version or 'source'} ({digest(pin.url)[:7]})" if pin.url else pin.version or pin.specifier or "latest"
+def _may_differ(files: list[str], differing: list[str]) -> bool:
+    """A requirements file may include any other file, and name an archive."""
+    has_lists = any(only_pins(path) and not path.endswith((".lock", ".toml")) for path in files)
+    others = [path for path in differing if not path.endswith((".py", ".md", ".rst"))]
+    archives = (path for path in others if path.endswith((".whl", ".zip", ".tgz", ".gz", ".bz2", ".xz")))
+    return not set(files).isdisjoint(differing) or (has_lists and bool(others)) or any(archives)
 
 
 def _is_near_the_top(path: str, project: str) -> bool:
     """Further down lie samples, and other projects."""
     folders = path.removeprefix(f"{project}/").split("/")[:-1]
-    return len(folders) <= 1 + (folders[-1:] in (["requirements"], ["constraints"]))
+    is_above = f"{project}/".startswith(f"{posixpath.dirname(path)}/")
+    return is_above or len(folders) <= 1 + (folders[-1:] in (["requirements"], ["constraints"]))
 
 
-def _spoken(files: Sequence[tuple[Declared, Declared]]) -> list[dict[str, Pin]]:
-    """For each distribution one file speaks: the one that the installed environment was most likely made from."""
+def _not_understood(old: Declared, new: Declared) -> list[str]:
+    changed = {(old.opaque | new.opaque)[text] for text in old.opaque.keys() ^ new.opaque.keys()}
+    was_unreadable = old.wrong.keys() - new.wrong.keys() and (new.file.tree / new.file.path).exists()
+    return sorted(changed | ({"what cannot be read in the parent's file"} if was_unreadable else set()))
 
-    def is_installed(name: str, file: tuple[Declared, Declared]) -> bool:
-        return any(pin.version and pin.allows(installed_version(name)) for side in file if (pin := side.pins.get(name)))
 
-    def fit(file: tuple[Declared, Declared]) -> float:
-        exact = {name for side in file for name, pin in side.pins.items() if pin.version}
-        return sum(is_installed(name, file) for name in exact) / (len(exact) + 1)
+def _name_changed_addresses(pair: Pair, trees: Sequence[Checkout], installer: Installer) -> None:
+    for side, declared in enumerate(pair):
+        for pin in declared.nameless:
+            others = ((other, pin) if side else (pin, other) for other in pair[1 - side].nameless)
+            if not any(_are_alike(old, new, *trees) for old, new in others):
+                declared.add(installer.get(trees[side], "", pin).name, pin)
 
-    fits, spoken = list(map(fit, files)), [dict[str, Pin](), {}]
-    for name in {name for file in files for side in file for name in side.pins}:
-        ranks = {
-            index: (
-                is_installed(name, file),
-                any(pin.version or pin.url for pin in pins if pin),
-                # Of two that both match, the one that the patch changed, or its bump would go untested.
-                is_installed(name, file) and pins[0] != pins[1],
-                fits[index],
-                pins[0] != pins[1],
+
+def _are_alike(old: Pin, new: Pin, parent: Checkout, patch: Checkout) -> bool:
+    if old.specifier != new.specifier or (old.hashes and new.hashes):
+        return old.specifier == new.specifier and not old.hashes.isdisjoint(new.hashes)
+
+    def origin(pin: Pin, tree: Checkout) -> str:
+        replaces = pin.version and pin.source.role != "beside"
+        return (pin.url or (str([one.url for one in pin.source.indexes[-1:]]) if replaces else "")).replace(
+            tree.folder.as_uri(), ""
+        )
+
+    return origin(old, parent) == origin(new, patch)
+
+
+def _spoken(files: Sequence[Pair]) -> list[dict[str, Pin]]:
+    """For each distribution one list speaks: the one that the installed environment was most likely made from."""
+
+    def is_installed(name: str, pins: Sequence[Pin | None]) -> bool:
+        return any(pin and pin.version and pin._replace(url="").allows(installed_version(name)) for pin in pins)
+
+    entries: dict[str, list[tuple[tuple[object, ...], list[Pin | None]]]] = {}
+    for pair in files:
+        labels = dict.fromkeys(label for side in pair for label in side.lists)
+        own = [
+            (label, name, [side.lists.get(label, {}).get(name) for side in pair])
+            for label in labels
+            for name in {name for side in pair for name in side.lists.get(label, ())}
+        ]
+        exact = {name for _, name, pins in own if any(pin and pin.version for pin in pins)}
+        fit = len({name for _, name, pins in own if is_installed(name, pins)}) / (len(exact) + 1)
+        for label, name, pins in own:
+            is_changed = len({pin and (pin.specifier, pin.url, pin.hashes) for pin in pins}) > 1
+            is_exact = any(pin and (pin.version or pin.url) for pin in pins)
+            # Of two that both match, the one that the patch changed, or its bump would go untested.
+            rank = (
+                is_installed(name, pins),
+                is_exact,
+                is_installed(name, pins) and is_changed,
+                fit,
+                not label,
+                is_changed,
             )
-            for index, file in enumerate(files)
-            if any(pins := [side.pins.get(name) for side in file])
-        }
-        # Where the patch adds or removes that file, the next speaks for the other side.
-        for index in sorted(ranks, key=ranks.__getitem__):
-            for own, side in zip(spoken, files[index], strict=True):
-                own |= {name: side.pins[name]} if name in side.pins else {}
+            entries.setdefault(name, []).append((rank, pins))
+    spoken: list[dict[str, Pin]] = [{}, {}]
+    for name, candidates in entries.items():
+        # Where only one side has that list, the next speaks for the other.
+        candidates.reverse()  # of equals, the first
+        for _, pins in sorted(candidates, key=lambda candidate: candidate[0]):
+            for own_pins, pin in zip(spoken, pins, strict=True):
+                own_pins |= {name: pin} if pin else {}
     return spoken
+
+
+def _with_its_source(name: str, pin: Pin, files: Sequence[Declared]) -> Pin:
+    """A pin that says less may stand beside a file that says more, as a constraint or an export does."""
+    named = [pins[name] for declared in files for pins in declared.lists.values() if name in pins]
+    if pin.version and not (pin.hashes or pin.url or pin.file):
+        pin = next((one for one in named if one.version == pin.version and (one.hashes or one.url or one.file)), pin)
+    is_open = pin.source == ANYWHERE and not (pin.url or pin.file)
+    return pin._replace(source=max((one.source for one in (pin, *named)), key=_strictness)) if is_open else pin
+
+
+def _strictness(source: Source) -> tuple[int, int]:
+    return ("beside", "instead", "only").index(source.role), len(source.indexes)
+
+
+def _dropped(files: Sequence[Pair], pinned: Mapping[str, Pin]) -> dict[str, str]:
+    """What pytest and this plugin bring along does not count, since the project's users need not have them."""
+    had: dict[str, str] = {}
+    has: dict[str, frozenset[str]] = {}
+    for old, new in files:
+        folder = posixpath.dirname(old.file.path)
+        if folder.startswith("test") or not is_auxiliary(folder):
+            for name, pin in (entry for pins in old.lists.values() for entry in pins.items()):
+                had |= {} if pin.is_constraint else {name: old.file.path}
+            for name, pin in (entry for pins in new.lists.values() for entry in pins.items()):
+                has |= {} if pin.is_constraint else {name: pin.extras | has.get(name, frozenset())}
+
+    def is_followed(name: str) -> bool:
+        is_the_patchs = name not in pinned or pinned[name]._replace(url="").allows(installed_version(name))
+        return is_the_patchs and name not in THE_SAME_ON_BOTH_SIDES
+
+    kept = closure(has, is_followed) if had.keys() - has.keys() else has
+    return {name: path for name, path in had.items() if name not in kept and name not in THE_SAME_ON_BOTH_SIDES}
+
+
+def _bumps(found: Dependencies, parent: Checkout, patch: Checkout) -> Iterator[Bump]:
+    own = [set(map(canonicalize_name, (*tree.pins().packages, *tree.pins().projects))) for tree in (parent, patch)]
+    needed_by_others = _needed_by_others(found, own[1]) if found.dropped else set()
+    for name in sorted((found.pins[0].keys() | found.pins[1].keys()) - (own[0] & own[1])):
+        old, new = found.pins[0].get(name), None if name in found.dropped else found.pins[1].get(name)
+        if old and new and _are_alike(old, new, parent, patch) and name not in found.given:
+            continue
+        needed = [
+            None if pin is None or _is_served(name, pin, other) else pin for pin, other in ((old, new), (new, old))
+        ]
+        if name in own[0] | own[1]:  # it moved into the repository, or out of it
+            needed = [None, new] if name in own[0] else [old, None]
+        elif new and name in found.given:
+            needed = [
+                old if old and not old.allows(installed_version(name)) else None,
+                needed[1] if new.version else new,
+            ]
+        is_dropped = (
+            name in found.dropped and name in installed() and name not in own[1] and name not in needed_by_others
+        )
+        if needed[0] or needed[1] or is_dropped:
+            versions = [_label(pin) if pin else installed_version(name) or "none" for pin in needed]
+            if versions[0] == versions[1]:
+                versions[1] += " from another source"
+            yield Bump(name, needed, [versions[0], "none" if is_dropped else versions[1]], is_dropped)
+
+
+def _needed_by_others(found: Dependencies, own: set[NormalizedName]) -> set[str]:
+    """By what the patch's side keeps as it is installed, such as this plugin. Those cannot be taken away."""
+    replaced = {name for name, pin in found.pins[1].items() if not pin.allows(installed_version(name))}
+    gone = found.dropped.keys() | replaced | own
+    return closure(dict.fromkeys(installed().keys() - gone), lambda name: name in found.dropped or name not in gone)
+
+
+def _is_served(name: str, pin: Pin, other: Pin | None) -> bool:
+    """By what is installed. A version tells too little where the other side has the same from another source."""
+    if not pin.allows(installed_version(name)):
+        return False
+    if other and other.url:
+        return not (pin.version or installed()[name].read_text("direct_url.json"))
+    return not (other and pin.version and pin.version == other.version)
+
+
+def _label(pin: Pin) -> str:
+    """An address may hold a credential, and stays out of the record."""
+    mark = digest(sorted(pin.hashes) or pin.url)[:7]
+    return f"{pin.version or 'source'} ({mark})" if pin.url else pin.version or pin.specifier or "latest"

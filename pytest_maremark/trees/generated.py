@@ -13,6 +13,10 @@ _VERSION_FILE = re.compile(r"_*(version|about|build_?info|git_?info)\w*\.py")
 _PROSE = re.compile(r"(.*/)?([A-Z_-]+(\.txt)?|.*\.(md|rst|png|svg|jpg|gif))|(docs?|\.\w+|maremark-tickets)/.*|\.\w*")
 _CONFIGURATION = re.compile(r".*\.(toml|ini|cfg|lock|typed|pyi)|.*requirements.*|\..*")
 _WRITES = re.compile(r"""["'][wxa]b?\+?["']|\.write|\.dump\(|\.save|\.to_\w+\(|\.compile\(|subprocess|__main__""")
+_SAYS_SO = re.compile(r"(?i)(#|\"\"\").*(generated|do not (edit|modify)|created by)")
+_WRITES_A_MODULE = re.compile(
+    r"""\.py["']\)?(, *["'][wx]|\)?\.write_)|(>|-o|--out\w*=?) *\S+\.py\b|^\S+\.py *:""", re.M
+)
 
 
 def stale_product(
@@ -20,7 +24,7 @@ def stale_product(
 ) -> tuple[str, str] | None:
     """The first such file, with the change that may bear on it. `changed` leaves out the spec.
 
-    Without a build command, any change that we cannot place counts against a generated module.
+    Without a build command, any change that we cannot place counts against a module that something generates.
     """
     inside = tuple(f"{place}/" for place in packages)
     changed = [path for path in changed if not _PROSE.fullmatch(path)]
@@ -28,11 +32,41 @@ def stale_product(
         return None
     unplaced = [path for path in changed if not is_built and _could_feed_a_generator(path, sources, inside)]
     for product in products:
-        if _is_used(product, sources, inside):
+        if _is_used(product, sources, inside) and (not product.endswith(".py") or _may_be_generated(product, sources)):
             suspects = [*_named_inputs(product, changed, sources), *(unplaced if product.endswith(".py") else ())]
             if suspects:
                 return product, suspects[0]
     return None
+
+
+def stale_caches(
+    ignored: Iterable[str], changed: Sequence[str], sources: Sources, packages: Sequence[str]
+) -> list[str]:
+    """Files that the package writes for itself as it runs, and that the patch may change. Each tree makes its own."""
+    inside = tuple(f"{place}/" for place in packages)
+    changed = [path for path in changed if not _PROSE.fullmatch(path)]
+    found = []
+    for path in ignored if changed else ():
+        if _is_used(path, sources, inside) and not (path.endswith(".py") or is_native_product(path)):
+            writers = {name: text for name, text in _generators(path, sources).items() if name.endswith(".py")}
+            by_the_package = any(name.startswith(inside) and "__main__" not in text for name, text in writers.items())
+            found += [path] if by_the_package and any(_named_inputs(path, changed, sources)) else []
+    return found
+
+
+def _may_be_generated(module: str, sources: Sources) -> bool:
+    """Unlike a `local_settings.py`, which a person wrote: it says so, or something here writes modules."""
+    if _SAYS_SO.search(sources.text(module)[:1000]) or _stem(module).endswith(("_pb2", "_grpc")):
+        return True
+    if any(
+        name.endswith(".py") and _WRITES_A_MODULE.search(text) for name, text in _generators(module, sources).items()
+    ):
+        return True
+    optional = re.compile(rf"(try|suppress\(.*\)):\s+(from|import) .*\b{re.escape(_stem(module))}\b")
+    if any(optional.search(text) for path, text in sources.texts.items() if path.endswith(".py")):
+        return False
+    others = (text for path, text in sources.texts.items() if not _PROSE.fullmatch(path))
+    return bool(_generators(module, sources)) or any(map(_WRITES_A_MODULE.search, others))
 
 
 def _stem(path: str) -> str:
@@ -59,16 +93,21 @@ def _could_feed_a_generator(path: str, sources: Sources, packages: tuple[str, ..
     return not _CONFIGURATION.fullmatch(path)
 
 
-def _named_inputs(product: str, changed: Sequence[str], sources: Sources) -> Iterator[str]:
-    """The generators that name the product, what those name in turn, and files of the product's own name."""
+def _generators(product: str, sources: Sources) -> dict[str, str]:
+    """The files that name it, and may write it."""
     stem, name = _stem(product), posixpath.basename(product)
     spelled = re.compile(rf"""{re.escape(name)}|["'./]{re.escape(stem)}["']""")
-    generators = {
+    return {
         path: text
         for path, text in sources.texts.items()
         if stem in text and spelled.search(text) and not (_PROSE.fullmatch(path) or _CONFIGURATION.fullmatch(path))
         if not path.endswith(".py") or _WRITES.search(text)
     }
+
+
+def _named_inputs(product: str, changed: Sequence[str], sources: Sources) -> Iterator[str]:
+    """Its generators, what those name in turn, and files of the product's own name."""
+    stem, generators = _stem(product), _generators(product, sources)
     header = sources.text(product)[:500] if product.endswith(".py") else ""
     for path in changed:
         own_name = posixpath.basename(path)

@@ -38,6 +38,9 @@ _LOCATION_VARIABLES = (
 # Each of these would run a program, write beside the user's index, hide an edit, or refuse a file.
 _SWITCHED_OFF = ("core.splitIndex", "core.fsmonitor", "core.ignoreStat", "core.safecrlf", "index.sparse")
 
+diverted: dict[Path, str] = {}
+"""By repository, a folder of ours into which git puts whatever it fetches."""
+
 
 class GitError(CannotRun):
     pass
@@ -53,13 +56,20 @@ def plain_environment() -> dict[str, str]:
 
 def run(where: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
     settings = [f"core.hooksPath={os.devnull}", *(f"{name}=false" for name in _SWITCHED_OFF)]
+    objects = {"GIT_OBJECT_DIRECTORY": diverted[where]} if where in diverted else {}
     try:
         finished = subprocess.run(
             ["git", *(word for setting in settings for word in ("-c", setting)), *args],
             cwd=where,
             input=stdin,
             capture_output=True,
-            env={**plain_environment(), "GIT_OPTIONAL_LOCKS": "0", "LANGUAGE": "C", **(env or {})},
+            env={
+                **plain_environment(),
+                "GIT_OPTIONAL_LOCKS": "0",
+                "LANGUAGE": "C",
+                **objects,
+                **(env or {}),
+            },
             check=False,
         )
     except OSError as error:
@@ -152,7 +162,11 @@ def checkouts(root: Path) -> list[Path]:
 
 def files(root: Path) -> list[str]:
     """Tracked and untracked files that exist, without ignored ones."""
-    return sorted({path for path in _list(root, "ls-files") + _untracked(root) if (root / path).is_file()})
+    return sorted({path for path in tracked(root) + _untracked(root) if (root / path).is_file()})
+
+
+def tracked(root: Path) -> list[str]:
+    return _list(root, "ls-files")
 
 
 def ignored(root: Path) -> list[str]:
@@ -162,9 +176,10 @@ def ignored(root: Path) -> list[str]:
 
 
 def _untracked(root: Path) -> list[str]:
-    """Without caches, virtual environments, nested repositories and our own outputs, which are no one's patch."""
+    """Without what is no one's patch: caches, environments, nested repositories, temporary files and our outputs."""
     found = _list(root, "ls-files", "--others", "--exclude-standard")
     environments = tuple(path.removesuffix("pyvenv.cfg") for path in found if path.endswith("/pyvenv.cfg"))
+    environments += (f"{Path(os.path.relpath(os.path.realpath(tempfile.gettempdir()), root)).as_posix()}/",)
     return [
         path
         for path in found
@@ -203,12 +218,37 @@ def _staged(root: Path, env: Mapping[str, str]) -> Iterator[tuple[str, str, tupl
         yield flag, path, (mode, name)
 
 
+def _is_sparse(root: Path) -> bool:
+    return text(root, "config", "--type=bool", "--default=false", "core.sparseCheckout") == "true"
+
+
+def left_out(root: Path, listed: Entries) -> set[str]:
+    """Those that a sparse checkout does not have, by its own patterns, which git applies in an empty repository."""
+    if not _is_sparse(root):
+        return set()
+    with tempfile.TemporaryDirectory(prefix="maremark-index-") as name:
+        make_repository(folder := Path(name), root, require_commit(root, "HEAD"), listed)
+        with contextlib.suppress(FileNotFoundError):
+            patterns = root / text(root, "rev-parse", "--git-path", "info/sparse-checkout")
+            shutil.copyfile(patterns, folder / ".git/info/sparse-checkout")
+        run(
+            folder,
+            "-c",
+            "core.sparseCheckout=true",
+            "-c",
+            "core.sparseCheckoutCone=false",
+            "sparse-checkout",
+            "reapply",
+        )
+        return {path for flag, path, _ in _staged(folder, {}) if flag == "S" and not os.path.lexists(root / path)}
+
+
 def working_entries(root: Path) -> Entries:
     """The working tree as it stands, whatever the index is told to overlook. No object is stored."""
     with _private_index() as env:
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(root / text(root, "rev-parse", "--git-path", "index"), env["GIT_INDEX_FILE"])
-        is_sparse = text(root, "config", "--type=bool", "--default=false", "core.sparseCheckout") == "true"
+        is_sparse = _is_sparse(root)
         overlooked = {
             path: entry
             for flag, path, entry in _staged(root, env)
@@ -277,7 +317,14 @@ def make_repository(folder: Path, origin: Path, head: str, listed: Entries) -> N
     questions = ("objects", "shallow", "info/exclude")
     answers = text(origin, "rev-parse", "--show-object-format", *(w for q in questions for w in ("--git-path", q)))
     object_format, objects, *kept = answers.splitlines()
-    run(folder, "init", "--quiet", "--template=", f"--object-format={object_format}")
+    run(
+        folder,
+        "init",
+        "--quiet",
+        "--template=",
+        f"--object-format={object_format}",
+        env={"GIT_DEFAULT_REF_FORMAT": "files"},
+    )
     home = folder / ".git"
     (home / "objects/info/alternates").write_bytes(os.fsencode((origin / objects).resolve()) + b"\n")
     (home / "info").mkdir(exist_ok=True)

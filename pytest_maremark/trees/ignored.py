@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -73,10 +74,15 @@ def _entries(repository: Path, working: git.Entries) -> Iterator[str]:
             yield from (f"{path}/{entry}" for entry in inner)
 
 
+def files_under(repository: Path, entry: str) -> Iterator[Path]:
+    """Of one ignored file or folder."""
+    return _walk(repository / entry) if _NEVER_NEEDED.isdisjoint(entry.split("/")) else iter(())
+
+
 def _walk(place: Path) -> Iterator[Path]:
     if place.is_symlink():
         yield place
-    elif not os.access(place, os.R_OK) or place.name in _NEVER_NEEDED:
+    elif not os.access(place, os.R_OK) or place.name in _NEVER_NEEDED or str(place) == tempfile.gettempdir():
         return
     elif place.is_file() and not git.is_output(place):
         yield place

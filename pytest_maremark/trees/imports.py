@@ -5,6 +5,7 @@ gate would compare the patch with itself.
 """
 
 import contextlib
+import filecmp
 import json
 import os
 import posixpath
@@ -14,7 +15,7 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
-from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +24,15 @@ import msgspec
 from ..record.events import Audit
 from ..record.text import clip
 from ..session.codes import file_of
-from . import git
-from .bootstrap import sitecustomize
+from . import git, interpreters
 from .bootstrap.sitecustomize import TreeFinder, is_inside
 
 SITE = ".maremark/site-packages"
 """In a tree, its own versions of dependencies."""
+HIDDEN = ".hidden"
+"""There, the ending of a file that stands for an installed module which the tree must do without."""
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_NAME_IN_A_SCRIPT = re.compile(r"""(?i)\bname *= *["']?([\w.-]+)(?:["']|$)""", re.MULTILINE)
 _SOURCE_FOLDERS = ("src", "lib", "python")
 _NOT_THE_PROJECT = re.compile(
     r"tests?|testing|benchmarks?|docs?|examples?|scripts|tools|_?vendor(ed)?|third_?party|build|\..*"
@@ -43,8 +46,16 @@ class Pins(msgspec.Struct, kw_only=True):
     others: list[str]
     installed: list[str]
     """Top-level names that were installed from this repository."""
+    projects: list[str] = []
+    """The names of the distributions that the tree builds."""
     import_log: str = ""
     """A file to which every process adds the top-level names that it imports."""
+    pythons: list[str] = []
+    """In a copy: the folder of the user's interpreter, and that of the one which child processes get in its place."""
+
+    @property
+    def hidden(self) -> list[str]:
+        return sorted(path.stem for path in Path(self.tree, SITE).glob(f"*{HIDDEN}"))
 
     @property
     def laid(self) -> set[str]:
@@ -55,16 +66,20 @@ class Pins(msgspec.Struct, kw_only=True):
     def _finder_arguments(self) -> dict[str, Any]:
         site = [os.path.join(self.tree, SITE)] if self.laid else []
         places = {"tree": self.tree, "packages": self.packages, "roots": [*self.roots, *site], "others": self.others}
-        return places | {"import_log": self.import_log}
+        return places | {"import_log": self.import_log, "hidden": self.hidden, "pythons": self.pythons}
+
+    def with_own_interpreter(self) -> "Pins":
+        if os.name != "posix":
+            return self
+        pythons = [os.path.dirname(sys.executable), str(interpreters.folder_for(Path(self.tree)) / "bin")]
+        pins = msgspec.structs.replace(self, pythons=pythons)
+        interpreters.write_interpreter(Path(self.tree), json.dumps(pins._finder_arguments()))
+        return pins
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """The variables that pin every Python subprocess too."""
-        bootstrap = os.path.dirname(sitecustomize.__file__)
         inherited = [os.path.abspath(entry) for entry in base.get("PYTHONPATH", "").split(os.pathsep) if entry]
-        return {
-            sitecustomize.VARIABLE: json.dumps(self._finder_arguments()),
-            "PYTHONPATH": os.pathsep.join(dict.fromkeys([bootstrap, *inherited])),
-        }
+        return TreeFinder(**self._finder_arguments()).variables(os.pathsep.join(inherited), base.get("PATH", ""))
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
@@ -122,6 +137,7 @@ class Pins(msgspec.Struct, kw_only=True):
                 native.append(name)
             else:
                 foreign.append(clip(f"{name} from {file}"))
+        foreign += [clip(file) for file in finder.strays]
         return Audit(checked=checked, foreign=foreign, borrowed_native=native)
 
 
@@ -159,7 +175,8 @@ def pins_for(tree: Path, files: list[str], preferred: str = "", origin: Path | N
     packages = {}
     for name, places in candidates.items():
         places = [place for place in places if place.startswith(preferred)] or places
-        if len(places) == 1:
+        copies = [top / places[0] for top in (tree, origin or tree)]
+        if len(places) == 1 and (name in installed | declared or not _is_another_library(name, copies)):
             packages[name] = places[0]
     packages.update(mapped)
     roots = {
@@ -175,6 +192,21 @@ def pins_for(tree: Path, files: list[str], preferred: str = "", origin: Path | N
         roots=sorted(roots),
         others=others,
         installed=sorted(installed - namespaces),
+        projects=sorted(declared),
+    )
+
+
+def _is_another_library(name: str, own: list[Path]) -> bool:
+    """Whether a distribution of another name has a module of this one, with no file that the tree has too."""
+    sites = [entry for entry in sys.path if entry.endswith("-packages")]
+    spec = None if "." in name else PathFinder.find_spec(name, sites)
+    if not (spec and spec.origin and name in metadata.packages_distributions()):
+        return False
+    there = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+    pairs = ((file, there / file.relative_to(place)) for place in own for file in (place, *place.rglob("*.py")))
+    return not any(
+        one.is_file() and other.is_file() and one.stat().st_size and filecmp.cmp(one, other, shallow=False)
+        for one, other in pairs
     )
 
 
@@ -202,8 +234,10 @@ def _importable(files: list[str], projects: set[str], known: set[str]) -> Iterat
 
 def _declared(tree: Path, projects: set[str]) -> tuple[set[str], dict[str, str]]:
     """The projects' names, and the packages that setuptools maps to a folder of another name."""
-    names, mapped = set(), {}
+    names, mapped = set[str](), {}
     for project in projects:
+        for script in filter(Path.is_file, (tree / project / "setup.py", tree / project / "setup.cfg")):
+            names.update(map(_normal, _NAME_IN_A_SCRIPT.findall(script.read_text("latin-1"))[:1]))
         with (
             contextlib.suppress(OSError, ValueError, AttributeError),
             (tree / project / "pyproject.toml").open("rb") as file,

@@ -1,136 +1,90 @@
-"""Getting one distribution with uv, into a cache of ours, and laying it over the shared environment in one tree."""
+"""Fetching one distribution with uv, exactly as a pin has it, into a cache of ours."""
 
-import configparser
 import contextlib
+import json
 import os
 import re
-import shutil
-import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from ..record.text import digest
-from .imports import SITE
-from .locks import Pin
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
-_UV_INDEX_VARIABLES = (
-    "UV_INDEX",
-    "UV_DEFAULT_INDEX",
-    "UV_INDEX_URL",
-    "UV_EXTRA_INDEX_URL",
-    "UV_FIND_LINKS",
-    "UV_CONFIG_FILE",
-)
-_VARIABLES = {
-    **dict.fromkeys(("-i", "--index-url"), "UV_INDEX_URL"),
-    **dict.fromkeys(("-f", "--find-links"), "UV_FIND_LINKS"),
-    "--extra-index-url": "UV_EXTRA_INDEX_URL",
-}
-_PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index")
+from ..errors import TreeFailed
+from ..record.text import digest, printable
+from . import uv
+from .checkouts import Checkout
+from .indexes import Settings, settings_for
+from .locks.pins import Pin, PinFile
 
-
-class NotToBeHad(Exception):
-    """With what the installer said, which may name an index and so stays out of the record."""
+_CACHE = "maremark/verified"
+"""What lies beside it was fetched by name alone, and is never used."""
+_COMMIT = re.compile(r"@([0-9a-f]{40,64})(#|$)")
 
 
 @dataclass
 class Installer:
-    project: Path
-    """In the user's checkout, where uv finds its settings."""
-    index: Sequence[tuple[str, str]]
     scratch: Path
 
-    def get(self, name: str, pin: Pin, *, afresh: bool) -> metadata.Distribution:
-        """`afresh` is for a requirement that may mean something else tomorrow."""
+    def get(self, tree: Checkout, name: str, pin: Pin, *, afresh: bool = False) -> metadata.Distribution:
+        """`name` is empty for an address alone. `afresh` is for a range that asks for the latest."""
+        (empty := self.scratch / "no-index").mkdir(exist_ok=True)
+        project = PinFile(tree.folder, tree.source.repository, Path(tree.project, "pyproject.toml").as_posix())
+        settings = settings_for("" if pin.url or pin.file else name, pin.source, project, empty)
         python = [sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sysconfig.get_platform()]
-        given = (
-            *map(os.environ.get, _UV_INDEX_VARIABLES),
-            *(value for _, value in (*self._pips_settings(), *self.index)),
-        )
-        indexes = [one for one in given if one and "://" in one]
-        cache = Path(
-            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache",
-            "maremark",
-            digest([str(self.project), python, indexes]),
-        )
-        folder = (self.scratch if afresh else cache) / f"{name}-{digest(pin)}"
-        if not folder.is_dir():
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder.parent) as unfinished:
-                self._install(pin.requirement(name), Path(unfinished, name))
-                with contextlib.suppress(OSError):  # another run was quicker
-                    Path(unfinished, name).rename(folder)
-        return next(iter(metadata.distributions(path=[str(folder)])))
+        key = repr([python, name, pin[:2], sorted(pin.hashes), pin.file, settings.places]).replace(empty.as_uri(), "")
+        may_move = afresh or self.scratch.as_uri() in key or (pin.url and not (pin.hashes or _COMMIT.search(pin.url)))
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", _CACHE)
+        folder = (self.scratch if may_move else cache) / digest(key)
+        try:
+            if not folder.is_dir():
+                self._install(name, pin, settings, folder)
+            return _verified(folder, name, pin)
+        except uv.Refused as error:
+            print(*map(printable, str(error).splitlines()), sep="\n", file=sys.stderr)
+            wanted = f"{name or 'a package'} from its address" if pin.url else f"{name}{pin.specifier}"
+            raise TreeFailed(f"the {tree.side} needs {wanted}, which uv could not install", tree.side) from None
 
-    def _install(self, requirement: str, target: Path) -> None:
-        from uv import find_uv_bin
+    def _install(self, name: str, pin: Pin, settings: Settings, folder: Path) -> None:
+        """In a project of its own. Addresses go in files, since any user can read a process's arguments."""
+        import tomli_w
 
-        environment, flags = dict(os.environ), []
-        for flag, value in (*self._pips_settings(), *self.index):
-            # An address may hold a password, which any user could read in the arguments.
-            if variable := _VARIABLES.get(flag):
-                joint = {"UV_FIND_LINKS": ",", "UV_EXTRA_INDEX_URL": " "}.get(variable)
-                environment[variable] = (
-                    f"{environment[variable]}{joint}{value}" if joint and environment.get(variable) else value
-                )
-            else:
-                flags.append(f"{flag}={value}".removesuffix("="))
-        command = [find_uv_bin(), "pip", "install", "--quiet", "--no-deps", "--link-mode=copy", *dict.fromkeys(flags)]
-        command += [f"--python={sys.executable}", f"--target={target}", "--requirement=-"]
-        finished = subprocess.run(
-            command, cwd=self.project, env=environment, input=requirement.encode(), capture_output=True, check=False
-        )
-        if finished.returncode:
-            raise NotToBeHad(re.sub(r"(?<=://)[^/\s@]*@|\?\w+=[^\s)]*", "", os.fsdecode(finished.stderr).strip()))
-
-    def _pips_settings(self) -> Iterator[tuple[str, str]]:
-        """uv does not read them. They count where uv has none of its own."""
-        settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-        files = (
-            self.project / "uv.toml",
-            self.project / "pyproject.toml",
-            settings / "uv/uv.toml",
-            Path("/etc/uv/uv.toml"),
-        )
-        has_index = re.compile(
-            rb"(?m)^\s*(\[\[(tool\.uv\.)?index\]\]|(no-index|(extra-)?index-url|find-links|index) *=)"
-        )
-        if any(map(os.environ.get, _UV_INDEX_VARIABLES)) or any(
-            file.is_file() and has_index.search(file.read_bytes()) for file in files
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with (
+            tempfile.TemporaryDirectory(dir=self.scratch) as project,
+            tempfile.TemporaryDirectory(dir=folder.parent) as unfinished,
         ):
-            return
-        parser = configparser.ConfigParser(interpolation=None, strict=False)
-        places: list[Path | str] = ["/etc/xdg/pip", "/etc", Path.home() / ".pip", settings / "pip", sys.prefix]
-        if (named := os.environ.get("PIP_CONFIG_FILE", "")) != os.devnull:
-            parser.read([*(Path(place, "pip.conf") for place in places), named], encoding="utf-8")
-        for key in _PIP_KEYS:
-            configured = parser.get("install", key, fallback=parser.get("global", key, fallback=""))
-            for value in os.environ.get(f"PIP_{key.upper().replace('-', '_')}", configured).split():
-                if key != "no-index" or value.lower() in ("1", "true", "yes", "on"):
-                    yield f"--{key}", "" if key == "no-index" else value
-        yield "--index-strategy", "unsafe-best-match"  # as pip chooses
+            own = {"name": "maremark-side", "version": "0", "dependencies": list(settings.table.get("sources", ()))}
+            table = {"project": own, "tool": {"uv": settings.usable_table}}
+            Path(project, "pyproject.toml").write_text(tomli_w.dumps(table), encoding="utf-8")
+            hashes = [] if pin.url.startswith("git+") else [f"--hash={one}" for one in sorted(pin.hashes)]
+            Path(project, "pin.txt").write_text(" ".join([pin.requirement(name), *hashes]), encoding="utf-8")
+            target = Path(unfinished, "site")
+            command = ["pip", "install", "--quiet", "--no-deps", "--link-mode=copy", f"--target={target}"]
+            uv.run([*command, "-r", "pyproject.toml", "-r", "pin.txt"], Path(project), settings.environment)
+            _verified(target, name, pin)
+            for note in target.glob("*.dist-info/direct_url.json"):
+                _check_commit(json.loads(note.read_bytes()), pin)
+                note.unlink()  # it holds the address
+            with contextlib.suppress(OSError):  # another run was quicker
+                target.rename(folder)
 
 
-def lay(distribution: metadata.Distribution, tree: Path, *, replaced: Sequence[str]) -> set[str]:
-    """Returns its files, by their paths in the tree. `replaced` are the installed version's top-level modules."""
-    site = tree / SITE
-    site.mkdir(parents=True, exist_ok=True)
-    (site.parent / "pyvenv.cfg").touch()  # pytest collects nothing in an environment
-    laid = set()
-    for file in distribution.files or ():
-        source = Path(str(file.locate()))
-        if file.parts[0] not in ("..", "bin") and file.suffix != ".pyc" and not file.is_absolute() and source.is_file():
-            (site / file).parent.mkdir(parents=True, exist_ok=True)
-            (site / file).unlink(missing_ok=True)
-            shutil.copy2(source, site / file)
-            laid.add(f"{SITE}/{file.as_posix()}")
-    kept = {path.name.partition(".")[0] for path in site.iterdir()}
-    for module in set(filter(str.isidentifier, replaced)) - kept - {"__pycache__"}:
-        gone = 'raise ModuleNotFoundError(f"No module named {__name__!r}", name=__name__)\n'
-        (site / f"{module}.py").write_text(gone, encoding="utf-8")
-    return laid
+def _verified(folder: Path, name: str, pin: Pin) -> metadata.Distribution:
+    """A setting of the machine, such as an override, can make uv install something else without a word."""
+    found = list(metadata.distributions(path=[str(folder)]))
+    # A repository's version may be made from its tags or the date.
+    allowed = SpecifierSet("" if pin.url.startswith("git+") else pin.specifier)
+    if len(found) == 1 and name in ("", canonicalize_name(found[0].name)):  # noqa: SIM102
+        if allowed.contains(found[0].version, prereleases=True):
+            return found[0]
+    raise uv.Refused(f"uv installed {', '.join(f'{one.name} {one.version}' for one in found) or 'nothing'} instead")
+
+
+def _check_commit(note: dict[str, dict[str, str]], pin: Pin) -> None:
+    if (wanted := _COMMIT.search(pin.url)) and note.get("vcs_info", {}).get("commit_id") != wanted[1]:
+        raise uv.Refused(f"uv installed another commit than {wanted[1][:12]}")

@@ -16,6 +16,14 @@ def find_parent(root: Path, revision: str, environment: Mapping[str, str]) -> st
     return git.merge_base(root, revision)
 
 
+def is_without_a_change(environment: Mapping[str, str]) -> bool:
+    """Whether CI may have started for something else than a change, such as a schedule, a button or a tag."""
+    event = environment.get("GITHUB_EVENT_NAME") or environment.get("CI_PIPELINE_SOURCE")
+    return bool(event) and not str(event).startswith(
+        ("pull_request", "merge_", "external_pull_request", "issue_comment")
+    )
+
+
 def _on_github(root: Path, environment: Mapping[str, str]) -> str | None:
     if not (name := environment.get("GITHUB_EVENT_NAME")):
         return None

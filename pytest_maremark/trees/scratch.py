@@ -18,9 +18,14 @@ _NEARLY_FULL_BYTES = 2**20
 
 
 @contextlib.contextmanager
-def scratch(*, keep: bool = False) -> Iterator[Path]:
-    _clear_abandoned()
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+def scratch(repository: Path, *, keep: bool = False) -> Iterator[Path]:
+    """Never inside the repository, where the user's run would find the copies' tests."""
+    places = (Path(place).resolve() for place in (tempfile.gettempdir(), "/tmp", "/var/tmp", repository.parent))
+    usable = (one for one in places if os.access(one, os.W_OK) and not one.is_relative_to(repository))
+    if (place := next(usable, None)) is None:
+        raise CannotRun("there is no temporary folder outside the repository; set TMPDIR to one")
+    _clear_abandoned(place)
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=place))
     try:
         require_room(folder)
         with (folder / _LOCK).open("wb", buffering=0) as lock:
@@ -35,17 +40,33 @@ def scratch(*, keep: bool = False) -> Iterator[Path]:
             (folder / _LOCK).unlink(missing_ok=True)
             print(f"the trees and the workers' logs are kept in {folder}", file=sys.stderr)
         else:
-            shutil.rmtree(folder, ignore_errors=True)
+            remove(folder)
 
 
-def _clear_abandoned() -> None:
+def remove(folder: Path) -> None:
+    """Also where a test has left a folder in it that may not be read or written."""
+    shutil.rmtree(folder, ignore_errors=True)
+    pending = [folder] if folder.is_dir() and not folder.is_symlink() else []
+    for place in pending:
+        with contextlib.suppress(OSError):
+            place.chmod(0o700)
+            for child in (child for child in place.iterdir() if not child.is_symlink()):
+                if child.is_dir():
+                    pending.append(child)
+                elif os.name == "nt":  # there, a file's own mode counts
+                    child.chmod(0o600)
+    if pending:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _clear_abandoned(place: Path) -> None:
     """A killed run's folder is one whose lock was taken, and is no longer held."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    for folder in place.glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):
             with (folder / _LOCK).open("rb") as lock:
                 abandoned = bool(lock.read()) and system.try_lock(lock)
             if abandoned:
-                shutil.rmtree(folder)
+                remove(folder)
 
 
 def require_room(folder: Path, failure: str = "", needed: int = _NEARLY_FULL_BYTES) -> None:

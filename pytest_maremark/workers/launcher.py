@@ -5,7 +5,6 @@ import math
 import os
 import re
 import secrets
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -24,7 +23,7 @@ from ..record.events import Audit
 from ..record.text import clip
 from ..trees import git
 from ..trees.bootstrap.sitecustomize import VARIABLE
-from ..trees.scratch import require_room, tail
+from ..trees.scratch import remove, require_room, tail
 from . import messages
 from .channel import Channel, read_greeting
 from .controller import POLL_S, WorkerController, WorkerLost
@@ -88,7 +87,7 @@ class Launcher:
         environment = plain_environment() | {"PYTHONHASHSEED": str(hash_seed), "MAREMARK_PADDING": "x" * padding}
         with contextlib.ExitStack() as stack:
             if not self.keep_logs:
-                stack.callback(shutil.rmtree, home, ignore_errors=True)
+                stack.callback(remove, home)
             log = stack.enter_context((home / "log").open("wb"))
             argv = [*PROGRAM, "group", *self.preload]
             # It ends all its descendants when its input closes, as that also does if we are killed.

@@ -4,7 +4,10 @@ import os
 import shutil
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from pytest_maremark.gate.breaking_bumps import fewest
 from tests.projects import FAKE_CLOCK
 from tests.wheels import build_wheel, install
 
@@ -32,6 +35,7 @@ def wheels(project, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
     monkeypatch.setenv("UV_OFFLINE", "1")
+    project.gate_options.append("--maremark-rerun-budget=0.1")
     project.commit(
         {"conftest.py": FAKE_CLOCK, "test_a.py": TESTS, "requirements.txt": "codec==1\nlinter==1\npytest==1\n"}
     )
@@ -119,3 +123,37 @@ def test_a_helper_that_every_process_loads_at_its_start_is_no_import_of_its_tool
     project.commit({"conftest.py": f"import _hack\n{FAKE_CLOCK}", "requirements.txt": "tool==1"})
     project.write({"requirements.txt": "tool==99"})
     assert project.against().reasons() == {"test_time": "unaffected", "test_child": "passed"}
+
+
+def test_of_several_bumps_each_failure_names_its_own(project, wheels):
+    names = ["aa", "bb", "cc"]
+    for name in names:
+        build_wheel(wheels, name, "1", "V = 1")
+        install(build_wheel(wheels, name, "2", "V = 2"), os.environ["PYTHONPATH"])
+    tests = {
+        "test_a.py": "import aa, bb, cc\ndef test_it(): assert bb.V == 1",
+        "test_b.py": "import cc\nassert cc.V == 1",
+    }
+    project.commit({**tests, "requirements.txt": "\n".join(f"{name}==1" for name in names)})
+    project.edit("requirements.txt", "==1", "==2")
+    result = project.against("--continue-on-collection-errors")
+    blocking = (one for kind in ("tests", "suite") for one in result.decision[kind])
+    assert [one["suspects"] for one in blocking] == [["bb 1 -> 2"], ["cc 1 -> 2"]]
+    assert "broken by bb 1 -> 2" in result.output
+
+
+@given(st.sets(st.integers(0, 19), min_size=1, max_size=4))
+@settings(derandomize=True, max_examples=50)
+def test_the_fewest_that_are_enough_are_found(needed):
+    assert set(fewest(list(range(20)), needed.issubset)) == needed
+
+
+def test_a_dropped_package_is_gone_for_the_tests_and_found_in_code_that_none_runs(project, wheels):
+    install(build_wheel(wheels, "Py_Pictures", "1", "", module="pics"), os.environ["PYTHONPATH"])
+    library = "def draw(): import pics\ntry: import linter\nexcept ImportError: pass"
+    test = "import importlib\ndef test_it(): importlib.import_module('co' + 'dec')"
+    project.commit({"lib.py": library, "test_a.py": test, "requirements.txt": "codec==1\nlinter==1\npy-pictures"})
+    project.write({"requirements.txt": ""})
+    result = project.against()
+    assert result.reasons() == {"test_it": "regression", "py-pictures": "dependency_dropped"}
+    assert "lib.py:1 still imports pics" in result.output

@@ -160,17 +160,15 @@ def test_a_compiled_extension_is_never_shared_between_different_sources(project)
     assert "maremark_build failed on the patch" in broken.output
 
 
-def test_identical_libraries_are_one_file_and_the_others_are_renewed(tmp_path):
+def test_each_library_is_renewed_and_none_is_shared(tmp_path):
     for side in "ab":
         (tmp_path / side).mkdir()
         (tmp_path / side / "same.so").write_text("same")
-        (tmp_path / side / "own.so").write_text(side)
-    own = native.share_identical(tmp_path / "a", tmp_path / "b")
-    assert (tmp_path / "a/same.so").samefile(tmp_path / "b/same.so")
-    before = [path.stat().st_ino for path in own]
-    native.renew(own)
-    assert [path.read_text() for path in own] == ["a", "b"]
-    assert all(path.stat().st_ino != old for path, old in zip(own, before, strict=True))
+    libraries = native.libraries_in(tmp_path / "a", tmp_path / "b")
+    before = [path.stat().st_ino for path in libraries]
+    native.renew(libraries)
+    assert [(path.read_text(), path.stat().st_nlink) for path in libraries] == [("same", 1)] * 2
+    assert all(path.stat().st_ino != old for path, old in zip(libraries, before, strict=True))
 
 
 def test_no_parent_says_what_to_do(project):
@@ -351,9 +349,11 @@ def test_any_two_commits_are_compared_without_the_plugin(project):
         from pytest_maremark.gate.scoring import Scorer
         from pytest_maremark.settings import Invocation
         from pytest_maremark.trees.checkouts import Source
+        from pytest_maremark.trees.secrets import censor_for
         here, out = pathlib.Path.cwd(), pathlib.Path({str(project.fresh())!r})
         invocation = Invocation(here, here, [{ONE!r}, "--maremark"], [], {{"seeds": "1"}}, [], None, None, False)
-        request = Request(source=Source(here, ""), invocation=invocation, out=out, scorer=Scorer(), progress=Progress())
+        helpers = dict(scorer=Scorer(), progress=Progress(), censor=censor_for(here, []))
+        request = Request(source=Source(here, ""), invocation=invocation, out=out, **helpers)
         print(compare({old!r}, {new!r}, request).decision.reasons, "pytest_maremark.plugin" in sys.modules)
     """
     output = subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], text=True)

@@ -6,13 +6,17 @@ import shutil
 import pytest
 
 from pytest_maremark.errors import CannotRun, MaremarkError
-from pytest_maremark.trees import builds, git, ignored
+from pytest_maremark.trees import builds, git, ignored, scratch
 from pytest_maremark.trees.checkouts import Source, check_out
+from pytest_maremark.trees.objects import fetching
 
 
-def trees(project, command=(), repository=None):
+def trees(project, command=(), repository=None, parent="HEAD"):
     source, space = Source(repository or project.path, ""), project.fresh()
-    pair = check_out(source, "HEAD", "parent", space / "a"), check_out(source, None, "patch", space / "b")
+    space.mkdir()
+    with fetching(source.repository, space) as fetcher:
+        sides = ((parent, "parent", "a"), (None, "patch", "b"))
+        pair = [check_out(source, commit, side, space / name, fetcher) for commit, side, name in sides]
     builds.complete(*pair, command, lambda path: path.startswith("tests/"))
     return pair
 
@@ -53,12 +57,67 @@ def test_an_edit_that_the_index_overlooks_is_part_of_the_patch(project, hide):
     assert pair[1].tree.dirty
 
 
-def test_what_a_sparse_checkout_leaves_out_was_not_deleted(project):
-    project.commit({"kept/a": "a", "left/b": "b"})
-    project.git("sparse-checkout", "set", "kept")
-    pair = trees(project)
-    assert texts(pair, "left/b") == ["b", "b"]
+@pytest.mark.parametrize("patterns", [["kept/inner"], ["--no-cone", "/*", "!/left/", "!/gone/", "!/kept/other/"]])
+def test_what_a_sparse_checkout_leaves_out_is_in_neither_tree_and_was_not_deleted(project, patterns):
+    project.commit({"kept/inner/a": "a", "kept/inner/old": "", "kept/other/c": "c", "left/b": "b", "gone/d": "d"})
+    project.git("rm", "-rq", "gone", "kept/inner/old")
+    project.commit()
+    project.git("sparse-checkout", "set", *patterns)
+    pair = trees(project, parent="HEAD~1")
+    assert [texts(pair, path) for path in ("left/b", "gone/d", "kept/other/c")] == [[None, None]] * 3
+    assert (texts(pair, "kept/inner/a"), texts(pair, "kept/inner/old")) == (["a", "a"], ["", None])
     assert not pair[1].tree.dirty
+
+
+@pytest.mark.parametrize("left_out", ["blob:none", "tree:0"])
+def test_what_a_partial_clone_lacks_comes_in_one_fetch_and_stays_out_of_it(project, monkeypatch, left_out):
+    project.commit({f"data/{number}": f"old {number}" for number in range(20)})
+    project.commit({f"data/{number}": f"new {number}" for number in range(20)})
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git("clone", "-q", f"--filter={left_out}", project.path.as_uri(), clone := project.fresh())
+    before = every_file(clone)
+    monkeypatch.setenv("GIT_TRACE", str(trace := project.fresh()))
+    assert texts(trees(project, repository=clone, parent="HEAD~1"), "data/7") == ["old 7", "new 7"]
+    assert trace.read_text().count("built-in: git fetch") <= 2
+    assert every_file(clone) == before
+    shutil.rmtree(project.path / ".git")
+    with pytest.raises(CannotRun, match="partial clone lacks 20" if "blob" in left_out else "fetch"):
+        trees(project, repository=clone, parent="HEAD~1")
+
+
+def test_a_shallow_submodule_gets_the_parents_commit_and_stays_as_it_is(project):
+    add_submodule(project)
+    library = project.git("remote", "get-url", "origin", cwd=project.path / "vendored")
+    project.write({f"{library}/inner.c": "new"})
+    project.git("commit", "-qam", "second", cwd=library)
+    project.git("pull", "-q", cwd=project.path / "vendored")
+    project.git("submodule", "set-url", "vendored", f"file://{library}")
+    project.commit()
+    shallow = ("-c", "protocol.file.allow=always", "clone", "-q", "--recurse-submodules", "--shallow-submodules")
+    project.git(*shallow, project.path, clone := project.fresh())
+    before = every_file(clone)
+    assert texts(trees(project, repository=clone, parent="HEAD~1"), "vendored/inner.c") == ["old", "new"]
+    assert every_file(clone) == before
+
+
+def test_no_file_is_in_two_trees(project):
+    project.commit({".gitignore": "big.bin\n*.so", "lib.py": "open('big.bin')"})
+    project.write({"same.so": "x"})
+    with (project.path / "big.bin").open("wb") as file:
+        file.truncate(ignored.LARGE_BYTES + 1)
+    parent, patch = trees(project)
+    every = (parent, patch, patch.with_files_of(parent, [], "c", with_bytecode=True))
+    assert {(tree.folder / name).stat().st_nlink for tree in every for name in ("big.bin", "same.so", "lib.py")} == {1}
+
+
+def test_the_folder_of_a_run_lies_outside_the_repository_and_goes_whatever_its_modes(project, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(project.path))
+    with scratch.scratch(project.path) as folder:
+        assert not folder.is_relative_to(project.path)
+        (folder / "a/b/c").mkdir(parents=True)
+        (folder / "a/b").chmod(0)
+        (folder / "a").chmod(0o555)
+    assert not folder.exists()
 
 
 def test_nothing_is_written_to_the_checkout_or_its_repository(project):
@@ -83,9 +142,10 @@ def test_a_filter_that_needs_the_users_git_directory_works(project):
     assert texts(trees(project), "secret") == ["OLD", "NEW"]
 
 
-def test_a_tree_knows_its_commit_and_tags(project):
+def test_a_tree_knows_its_commit_and_tags(project, monkeypatch):
     project.commit()
     project.git("tag", "-a", "v1", "-m", "one")
+    monkeypatch.setenv("GIT_DEFAULT_REF_FORMAT", "reftable")
     assert project.git("describe", cwd=trees(project)[0].folder) == "v1"
 
 
@@ -159,6 +219,27 @@ def test_generated_code_is_shared_otherwise(project, path):
     project.commit(GENERATING)
     project.write({path: "# changed"})
     assert texts(trees(project), "pkg/_gen.py") == ["", ""]
+
+
+@pytest.mark.parametrize("use", ["try:\n    from .local import *\nexcept ImportError: pass", "from pkg import local"])
+@pytest.mark.parametrize("path", ["pkg/page.html", "manage.py", "pkg/local.py.example"])
+def test_an_ignored_module_that_a_person_wrote_is_shared(project, use, path):
+    project.commit({".gitignore": "local.py", "pkg/__init__.py": use, "pkg/local.py": "DEBUG = 1"})
+    project.write({path: "if __name__ == '__main__': pass"})
+    assert texts(trees(project), "pkg/local.py") == ["DEBUG = 1"] * 2
+
+
+def test_a_cache_that_the_patch_may_change_is_made_anew_by_each_tree(project):
+    project.commit({".gitignore": "*.db", "pkg/__init__.py": "open('rates.db', 'w')", "pkg/rates.db": "stale"})
+    project.write({"pkg/other.py": ""})
+    assert texts(trees(project), "pkg/rates.db") == ["stale"] * 2
+    project.write({"pkg/__init__.py": "open('rates.db', 'w').close()"})
+    assert texts(trees(project), "pkg/rates.db") == [None] * 2
+
+
+def test_a_script_named_like_an_installed_library_does_not_hide_it(project):
+    project.commit({"src/yaml.py": "print(1)", "src/json5/__init__.py": "print(2)", "src/mine.py": ""})
+    assert list(trees(project)[0].pins().packages) == ["mine"]
 
 
 def test_a_build_makes_each_trees_own_code_even_inside_a_git_hook(project, monkeypatch):

@@ -46,3 +46,12 @@ def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
         )
         for name, change in sorted(changes.items())
     ]
+
+
+def name_breaking_bumps(decision: Decision, patch: RecordedSide) -> None:
+    """A change that was taken back and tried is no longer one suspect among others."""
+    found = {check: line.bumps for line in patch.record.lines.all(events.BreakingBump) for check in line.checks}
+    for finding in decision.findings:
+        if finding.decision and (bumps := found.get(finding.id)):
+            finding.suspects = bumps
+            finding.detail = f"broken by {' and '.join(bumps)}; {finding.detail}".removesuffix("; ")

@@ -19,7 +19,7 @@ from ...record.decision import (
 )
 from ...record.text import digest
 from . import completeness, tickets
-from .changes import name_suspects, summarize_changes
+from .changes import name_breaking_bumps, name_suspects, summarize_changes
 from .properties import judge_properties
 from .sides import RecordedSide
 from .tests import CheckFinding, judge_tests
@@ -54,7 +54,9 @@ def score(
         decision.changes = summarize_changes(patch)
         name_suspects(decision, patch)
         decision.suite = [*_collection(parent, patch), *_settings(parent, patch), *_sessions(parent, patch)]
-        decision.suite += [*_untested_pins(patch), *_shared_files(patch)]
+        decision.suite += [*_untested_pins(patch), *_dropped_imports(patch), *_shared_files(patch)]
+        name_breaking_bumps(decision, patch)
+        _put_differences_in_words(decision, patch)
         decision.notes = sorted(set(_notes(parent, patch)))
         decision.binding = Binding(parent_sha=parent.header.tree.revision, patch_content=patch.header.tree.content)
         decision.spec_edits = _spec_edits(decision, patch)
@@ -83,6 +85,13 @@ def _judge_benchmarks(parent: RecordedSide, patch: RecordedSide) -> Iterable[Ben
 
 def judge_checks(parent: RecordedSide, patch: RecordedSide) -> list[CheckFinding]:
     return [*judge_properties(parent, patch), *_judge_benchmarks(parent, patch)]
+
+
+def _put_differences_in_words(decision: Decision, patch: RecordedSide) -> None:
+    lines = patch.record.lines.all(events.Difference)
+    words = {(line.check, line.implementation, line.reason): line.detail for line in lines}
+    for one in decision.findings if words else ():
+        one.detail = words.get((one.id, getattr(one, "implementation", None), one.reason), one.detail)
 
 
 def _is_broken(decision: Decision) -> bool:
@@ -210,13 +219,18 @@ def _sessions(parent: RecordedSide, patch: RecordedSide) -> Iterator[SuiteFindin
 
 
 def _untested_pins(patch: RecordedSide) -> Iterator[SuiteFinding]:
-    for path, packages in sorted(
-        {one.path: one.packages for one in patch.record.lines.all(events.UntestedPins)}.items()
-    ):
-        detail = (
-            f"both sides ran on the installed {', '.join(packages[:8]) or 'packages'}, since conda's are not fetched"
-        )
+    for path, line in sorted({one.path: one for one in patch.record.lines.all(events.UntestedPins)}.items()):
+        listed = ", ".join(line.packages[:8])
+        detail = f"both sides ran on what is installed, since the gate cannot follow the change to {listed}"
+        if line.is_condas:
+            detail = f"both sides ran on the installed {listed or 'packages'}, since conda's are not fetched"
         yield SuiteFinding(id=path, reason="pins_not_tested", decision="spec_review", detail=detail)
+
+
+def _dropped_imports(patch: RecordedSide) -> Iterator[SuiteFinding]:
+    for name, line in sorted({one.package: one for one in patch.record.lines.all(events.DroppedImport)}.items()):
+        detail = f"the patch takes it out of {line.file}, and {line.where} still imports {line.module}"
+        yield SuiteFinding(id=name, reason="dependency_dropped", decision="spec_review", detail=detail)
 
 
 def _shared_files(patch: RecordedSide) -> Iterator[SuiteFinding]:

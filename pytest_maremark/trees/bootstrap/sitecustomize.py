@@ -10,7 +10,10 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import FrameType
 
 VARIABLE = "MAREMARK_PINS"
+ATTRIBUTE = "maremark_pins"
+"""Of `sys`, in a tree's own interpreter, which needs no variable."""
 CALLS_VARIABLE = "MAREMARK_CALLS"
+_STRAYS = "maremark_strays"
 
 
 def is_inside(path: str, folder: str) -> bool:
@@ -21,7 +24,14 @@ class TreeFinder:
     maremark_finder = True
 
     def __init__(
-        self, tree: str, packages: dict[str, str], roots: list[str], others: list[str], import_log: str
+        self,
+        tree: str,
+        packages: dict[str, str],
+        roots: list[str],
+        others: list[str],
+        import_log: str,
+        hidden: list[str],
+        pythons: list[str],
     ) -> None:
         self.tree = tree
         self.packages = packages
@@ -30,6 +40,9 @@ class TreeFinder:
         self.others = others
         """The repository's other checkouts."""
         self.import_log = import_log
+        self.hidden = hidden
+        """Installed modules that the tree must do without."""
+        self.pythons = pythons
         self.borrowed: dict[str, str] = {}
         """Build products that the tree lacks, with the file that stood in."""
 
@@ -43,6 +56,33 @@ class TreeFinder:
                 sys.path[index] = moved
         first_site = next((i for i, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
         sys.path[first_site:first_site] = [root for root in self.roots if root not in sys.path[:first_site]]
+        for name in self.hidden:
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+        if self.pythons and not hasattr(sys, _STRAYS):
+            setattr(sys, _STRAYS, strays := set[str]())
+            spec = spec_from_file_location("escapes", os.path.join(os.path.dirname(__file__), "maremark_escapes.py"))
+            assert spec is not None
+            assert spec.loader is not None
+            spec.loader.exec_module(escapes := module_from_spec(spec))
+            escapes.close_all(strays)
+
+    @property
+    def strays(self) -> list[str]:
+        """Files of another checkout that ran, by a way that no finder sees."""
+        return sorted(getattr(sys, _STRAYS, ()))
+
+    def variables(self, python_path: str, path: str) -> dict[str, str]:
+        """Those that have any Python pinned in the same way."""
+        import json
+
+        arguments = {key: value for key, value in vars(self).items() if key != "borrowed"}
+        entries = [os.path.dirname(__file__), *filter(None, python_path.split(os.pathsep))]
+        variables = {VARIABLE: json.dumps(arguments), "PYTHONPATH": os.pathsep.join(dict.fromkeys(entries))}
+        folders = path.split(os.pathsep)
+        if self.pythons and self.pythons[0] in folders and self.pythons[1] not in folders:
+            folders.insert(folders.index(self.pythons[0]), self.pythons[1])
+            variables["PATH"] = os.pathsep.join(folders)
+        return variables
 
     def counterpart(self, path: str) -> str | None:
         """For a path in another checkout, the same path in this tree."""
@@ -136,7 +176,7 @@ def _start() -> None:
     hidden = PathFinder.find_spec("sitecustomize")
     if hidden and hidden.loader:
         hidden.loader.exec_module(module_from_spec(hidden))
-    if pins := os.environ.get(VARIABLE):
+    if pins := os.environ.get(VARIABLE) or getattr(sys, ATTRIBUTE, None):
         import json
 
         TreeFinder(**json.loads(pins)).install()

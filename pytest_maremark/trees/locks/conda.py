@@ -5,8 +5,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from ..record.small_files import read_bytes
-from .locks import MAX_BYTES
+from ...record.small_files import read_bytes
+from .pins import MAX_BYTES
 
 _ENVIRONMENT = re.compile(r"(.*/)?[^/]*environment[^/]*\.ya?ml")
 _LOCK = re.compile(r"(.*/)?(([^/]*\.)?conda-lock\.ya?ml|pixi\.lock)")

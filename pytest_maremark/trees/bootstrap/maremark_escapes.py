@@ -1,0 +1,90 @@
+"""The ways in which a process in a copy could run the checkout's code past the finder. Standard library only."""
+
+import _io
+import _posixsubprocess
+import io
+import os
+import sys
+
+TYPE_CHECKING = False  # `typing` takes longer to import than all the rest
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def close_all(strays: set[str]) -> None:
+    """A child may have a clean environment, or ignore it, and would then import the installed project."""
+    _wrap(_posixsubprocess, "fork_exec", (0, 1, 4), 5)
+    if hasattr(sys.modules.get("subprocess"), "_fork_exec"):
+        _wrap(sys.modules["subprocess"], "_fork_exec", (0, 1, 4), 5)
+    for name in filter(vars(os).__contains__, ("posix_spawn", "posix_spawnp", "execve", "execv", "system")):
+        _wrap(os, name, (0, 1), 2)
+    _notice(strays)
+
+
+def _finder() -> "Any":
+    return next((one for one in sys.meta_path if hasattr(one, "maremark_finder") and vars(one)["pythons"]), None)
+
+
+def _wrap(module: "Any", name: str, words: tuple[int, ...], variables: int) -> None:
+    """`words` are the places of the program, its arguments and its folder; `variables` is that of its environment."""
+    original = getattr(module, name)
+
+    def start(*given: "Any", **options: "Any") -> "Any":
+        arguments, finder = list(given), _finder()
+        for place, value in enumerate(given) if finder else ():
+            if place in words:
+                is_list = isinstance(value, list | tuple)
+                arguments[place] = [_own(one, finder) for one in value] if is_list else _own(value, finder)
+            elif place == variables:
+                arguments[place] = _pinned(value, finder, as_list=name.endswith("fork_exec"))
+        return original(*arguments, **options)
+
+    setattr(module, name, start)
+
+
+def _own(word: "Any", finder: "Any") -> "Any":
+    """With the tree's own Python, and its own copy of any file of the checkout."""
+    if not isinstance(word, str | bytes | os.PathLike):
+        return word
+    text = given = os.fsdecode(word)
+    users, own = (os.path.join(folder, "python") for folder in finder.pythons)
+    if users in text:
+        import re
+
+        def moved(found: "re.Match[str]") -> str:
+            return own + found[1] if os.path.exists(own + found[1]) else found[0]
+
+        text = re.sub(rf"(?<![\w/.-]){re.escape(users)}([\w.-]*)", moved, text)
+    elif "\0" not in text and (path := finder.counterpart(text)) and os.path.exists(path):
+        text = path
+    return word if text == given else os.fsencode(text) if isinstance(word, bytes) else text
+
+
+def _pinned(given: "Any", finder: "Any", *, as_list: bool) -> "Any":
+    """An environment, for a Python that a script names or that is found by its name."""
+    if isinstance(given, list):
+        named = dict(os.fsdecode(entry).partition("=")[::2] for entry in given)
+    else:
+        named = {os.fsdecode(key): os.fsdecode(text) for key, text in (os.environ if given is None else given).items()}
+    pinned = named | finder.variables(named.get("PYTHONPATH", ""), named.get("PATH", ""))
+    if pinned == named:
+        return given
+    return [os.fsencode(f"{key}={text}") for key, text in pinned.items()] if as_list else pinned
+
+
+def _notice(strays: set[str]) -> None:
+    """`runpy`, and a loader that is given a path, open the file without asking a finder."""
+    original = _io.open_code
+
+    def open_code(path: str) -> "Any":
+        folder, name = os.path.split(path)
+        if os.path.basename(folder) == "__pycache__":
+            folder, name = os.path.dirname(folder), f"{name.partition('.')[0]}.py"
+        finder, source = _finder(), os.path.join(folder, name)
+        if finder and (own := finder.counterpart(source)) and os.path.isfile(own) and os.path.isfile(source):
+            with original(own) as ours, original(source) as theirs:
+                if ours.read() != theirs.read():
+                    strays.add(source)
+        return original(path)
+
+    _io.open_code = io.open_code = open_code

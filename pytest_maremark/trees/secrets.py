@@ -1,0 +1,93 @@
+"""Where a run's secrets may lie: its environment, its command line, and the files that git ignores."""
+
+import contextlib
+import functools
+import itertools
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..record.storing import Censor, options_in
+from ..record.text import without_logins
+from ..session.masking import Secrets, variables_of
+from . import git
+from .ignored import files_under
+
+_MAX_FILE_BYTES = 2**16
+_MAX_FILES_IN_A_FOLDER = 100
+_MAX_VALUES = 20_000
+_MAX_PUBLIC_FILE_BYTES = 2**20
+# What tools write holds the words of earlier failures, and would have them masked.
+_WRITTEN_BY_A_TOOL = re.compile(
+    r"(.*/)?(node_modules|htmlcov|build|dist|target|\.idea|[^/]*\.egg-info)/.*|.*\.(log|out|html|css|js|map|c|md|rst)"
+)
+_REPORT = re.compile(r"<(testsuite|coverage)|^=+ test session starts", re.MULTILINE)
+_VALUE = re.compile(
+    r"""
+    "([^"\n]*)" | '([^'\n]*)'                                          # in quotes
+    | >([^<>\n]+)</                                                   # in XML
+    | (?:^[ \t-]*(?:export[ ])?[\w.-]+[ ]*[=:]|\bpassword)[ ]*([^\s"'].*)  # after its name
+    | ^(\S+)$                                                         # alone on a line
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+def censor_for(root: Path, arguments: Sequence[str]) -> Censor:
+    """What the project's own files hold is no secret: whoever can read a record can read those."""
+    public = _Public(root)
+    words = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *arguments]
+    given = [
+        (option[0].partition("=")[0] if option[0].startswith("--") else option[0][:2], value)
+        for option, values in options_in(words)
+        for value in values
+        if not option[0].startswith(("-k", "--deselect", "--ignore")) and not os.path.exists(value.partition("::")[0])
+    ]
+    variables = (one for one in variables_of(os.environ) if one[0] not in ("$PYTEST_ADDOPTS", "$MAREMARK_ARGUMENTS"))
+    secrets = Secrets([*itertools.islice(_ignored_values(root), _MAX_VALUES), *given, *variables], public.holds)
+    return Censor(functools.lru_cache(maxsize=1000)(secrets.mask), public.has_word)
+
+
+class _Public:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @functools.cached_property
+    def _text(self) -> str:
+        texts: list[str] = []
+        paths: list[str] = []
+        with contextlib.suppress(git.GitError, git.NoGit):
+            paths = git.tracked(self._root) + [path for path in git.files(self._root) if path.endswith(".py")]
+        for file in (self._root / path for path in dict.fromkeys(paths)):
+            if (
+                file.is_file()
+                and file.stat().st_size <= _MAX_PUBLIC_FILE_BYTES
+                and b"\0" not in (data := file.read_bytes())
+            ):
+                texts.append(data.decode(errors="replace"))
+        return "\n".join([*paths, *(without_logins(text) if "://" in text else text for text in texts)])
+
+    def holds(self, text: str) -> bool:
+        return text in self._text
+
+    def has_word(self, text: str) -> bool:
+        """Or each of its parts, as with `key=value`."""
+        parts = re.split(r"[=,]", text)
+        words = (rf"(?<!\w){re.escape(part)}(?!\w)" for part in parts if not re.fullmatch(r"[\d.]{0,5}", part))
+        return os.path.exists(text) or all(re.search(word, self._text) for word in words)
+
+
+def _ignored_values(root: Path) -> Iterator[tuple[str, str]]:
+    entries: list[str] = []
+    with contextlib.suppress(git.GitError, git.NoGit):
+        entries = git.ignored(root)
+    for entry in sorted(entries, key=lambda entry: entry.count("/")):
+        for file in itertools.islice(files_under(root, entry), _MAX_FILES_IN_A_FOLDER):
+            path = file.relative_to(root).as_posix()
+            if _WRITTEN_BY_A_TOOL.fullmatch(path) or not file.is_file() or file.stat().st_size > _MAX_FILE_BYTES:
+                continue
+            text = file.read_text(encoding="utf-8-sig", errors="replace")
+            if "\0" not in text and not _REPORT.search(text):
+                yield from ((path, "".join(found).strip()) for found in _VALUE.findall(text))
