@@ -1,5 +1,6 @@
 """The GitHub Action's steps, and the manual's CI recipes, against local repositories."""
 
+import base64
 import json
 import re
 import shutil
@@ -27,7 +28,7 @@ def test_the_steps_judge_a_pull_request_in_a_shallow_clone(project, tmp_path):
     event = {"pull_request": {"base": {"ref": "main", "sha": base}, "head": {"sha": head}}}
     (tmp_path / "event").write_text(json.dumps(event))
     values = {f"inputs.{name}": one["default"] for name, one in ACTION["inputs"].items()}
-    values |= {"runner.temp": str(tmp_path), "inputs.arguments": "-k 'not test_b'"}
+    values |= {"inputs.token": "", "runner.temp": str(tmp_path), "inputs.arguments": "-k 'not test_b'"}
     runner = {
         "GITHUB_ACTIONS": "true",
         "GITHUB_EVENT_NAME": "pull_request",
@@ -77,3 +78,27 @@ def test_the_action_and_the_workflows_pass_actionlint(project):
     project.write({f".github/workflows/{number}.yml": text for number, text in enumerate(texts)})
     shutil.copy(ROOT / "action.yml", project.path)
     assert subprocess.run(["actionlint"], cwd=project.path, check=False).returncode == 0
+
+
+def test_the_gitlab_recipe_passes_on_a_schedule_and_a_request_without_a_patch_does_not(project):
+    (job,) = next(yaml.safe_load(text) for text in blocks("yaml") if "GIT_DEPTH" in text).values()
+    project.commit({"test_a.py": "def test_a(): pass"})
+    variables = {"CI_COMMIT_BRANCH": "main", "CI_DEFAULT_BRANCH": "main", "CI_COMMIT_BEFORE_SHA": "0" * 40}
+    script = "\n".join(job["script"][1:])
+    assert project.shell(script, variables | {"CI_PIPELINE_SOURCE": "merge_request_event"}) == 4
+    assert project.shell(script, variables | {"CI_PIPELINE_SOURCE": "schedule"}) == 0
+
+
+def test_the_history_is_fetched_with_the_token_where_the_checkout_kept_none(project, tmp_path):
+    project.commit()
+    project.commit()
+    project.git("clone", "-q", "--depth=1", project.path.as_uri(), clone := tmp_path / "clone")
+    project.path, script = clone, f"exec > {tmp_path}/log\n{ACTION['runs']['steps'][0]['run']}"
+    # It stands for a server that answers only to the right header.
+    header = f"AUTHORIZATION: basic {base64.b64encode(b'x-access-token:right').decode()}"
+    project.git("config", "remote.origin.uploadpack", f'test "$GIT_CONFIG_VALUE_1" = "{header}" && git upload-pack')
+    assert project.shell(script, {"MAREMARK_TOKEN": "wrong"}) == 1
+    assert "fetch-depth: 0" in (tmp_path / "log").read_text()
+    assert project.shell(script, {"MAREMARK_TOKEN": "right"}) == 0
+    assert project.git("rev-list", "--count", "HEAD") == "2"
+    assert "extraheader" not in (clone / ".git/config").read_text()

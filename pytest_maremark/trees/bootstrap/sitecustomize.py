@@ -14,6 +14,7 @@ ATTRIBUTE = "maremark_pins"
 """Of `sys`, in a tree's own interpreter, which needs no variable."""
 CALLS_VARIABLE = "MAREMARK_CALLS"
 _STRAYS = "maremark_strays"
+_real_folders: dict[str, str] = {}
 
 
 def is_inside(path: str, folder: str) -> bool:
@@ -88,7 +89,11 @@ class TreeFinder:
         """For a path in another checkout, the same path in this tree."""
         if not self.others or "site-packages" in path or not os.path.isabs(path):
             return None
-        path = os.path.realpath(path)
+        folder, name = os.path.split(path)
+        if folder not in _real_folders:
+            _real_folders[folder] = os.path.realpath(folder)
+        is_plain = name not in ("", ".", "..") and not os.path.islink(path)
+        path = os.path.join(_real_folders[folder], name) if is_plain else os.path.realpath(path)
         # Checkouts may lie inside each other, and so may the interpreter.
         homes = [one for one in (self.tree, *self.others, sys.base_prefix) if is_inside(path, one)]
         home = max(homes, key=len, default=self.tree)
