@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from importlib import metadata
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from ..record import events
@@ -16,6 +17,7 @@ from ..trees.environment import (
     THE_SAME_ON_BOTH_SIDES,
     installed,
     installed_version,
+    modules_of,
     needs_of,
     owners,
     with_all_they_need,
@@ -123,22 +125,36 @@ def _distributions_of(modules: set[str]) -> set[str]:
 
 
 def lay_dependencies(trees: Trees, bumps: list[Bump]) -> None:
-    """What is dropped goes last, since another may need it after all, or bring its modules."""
+    """With those that they need, or share a package with.
+
+    What is dropped is hidden last, since another may need it after all, or bring its modules.
+    """
+    waiting, pending = {bump.name: bump for bump in waiting_bumps(trees)}, list(bumps)
     if any(bump.is_dropped for bump in bumps):
-        new = (one for one in waiting_bumps(trees) if one.pins[1] and one.name not in trees.dependencies.pins[0])
-        bumps = bumps + [bump for bump in new if bump not in bumps]
-    for bump in sorted(bumps, key=lambda bump: bump.is_dropped):
+        pending += (bump for bump in waiting.values() if bump.pins[1] and bump.name not in trees.dependencies.pins[0])
+    for bump in (bump for bump in pending if not bump.is_laid):
         trees.request.progress.stage(f"installing {bump.id}")
-        _lay(trees, bump, 0)
-        if bump.is_dropped and not _is_laid_after_all(trees, bump.name):
-            bump.files |= hide(_own_modules(bump.name) - trees.patch.pins().packages.keys(), trees.patch.folder)
-        else:
-            _lay(trees, bump, 1)
         bump.is_laid = True
+        for side in (0,) if bump.is_dropped else (0, 1):
+            pending += (waiting[name] for name in _lay(trees, bump, side) if name in waiting)
+    for bump in (bump for bump in pending if bump.is_dropped and not _is_laid_after_all(trees, bump.name)):
+        bump.files |= _hide(bump.name, trees.patch)
 
 
-def _own_modules(name: str) -> set[str]:
-    return {module for module, names in owners().items() if names == {name}}
+def _hide(name: str, tree: Checkout) -> set[str]:
+    """The modules of the installed version that nothing else has."""
+    modules = modules_of(installed()[name]) if name in installed() else set()
+    return hide(
+        modules.difference(
+            tree.pins().packages, *(modules_of(installed()[other]) for other in _neighbours(modules) - {name})
+        ),
+        tree.folder,
+    )
+
+
+def _neighbours(modules: set[str]) -> set[str]:
+    """The installed distributions with files in the same top-level packages."""
+    return {name for module in modules for name in owners().get(module.partition(".")[0], ())}
 
 
 def _is_laid_after_all(trees: Trees, name: str) -> bool:
@@ -150,30 +166,40 @@ def _is_the_project(trees: Trees, name: str) -> bool:
     return any(canonicalize_name(one) == name for one in trees.patch.pins().projects)
 
 
-def _lay(trees: Trees, bump: Bump, side: int) -> None:
-    """The installed version is copied too, since where a module lies moves its time."""
+def _lay(trees: Trees, bump: Bump, side: int) -> set[str]:
+    """Returns the other bumps that must come with it.
+
+    The installed version is copied too, since where a module lies moves its time.
+    """
     tree, dependencies = (trees.parent, trees.patch)[side], trees.dependencies
+    others = {other.name for other in dependencies.bumps if other is not bump and not (side and other.is_dropped)}
     pending, seen = [(bump.name, bump.pins[side])], {bump.name, *THE_SAME_ON_BOTH_SIDES}
     for name, pin in pending:
         wants_the_latest = name in dependencies.given and pin is not None and not pin.version
         got = dependencies.installer.get(tree, name, pin, afresh=wants_the_latest) if pin else installed().get(name)
         if got is None:
             continue
-        bump.files |= lay(got, tree.folder)
+        bump.files |= lay(got, tree.folder, replaces=name == bump.name or pin is not None)
         if name == bump.name and pin and not (pin.url or pin.version):
             bump.versions[side] = got.version
-        if pin:
-            bump.files |= hide(_own_modules(name) - tree.pins().packages.keys(), tree.folder)
-            for need in needs_of(got, pin.extras):
-                other = canonicalize_name(need.name)
-                wanted = Pin(str(need.specifier), need.url or "", source=pin.source, extras=frozenset(need.extras))
-                is_gone = side == 1 and other in dependencies.dropped
-                if other not in seen and not _is_the_project(trees, other):
-                    if not wanted.allows(installed_version(other)):
-                        pending.append((other, _as_its_side_has_it(wanted, dependencies.pins[side].get(other))))
-                    elif is_gone:
-                        pending.append((other, None))
-                    seen.add(other)
+        bump.files |= _hide(name, tree) if pin else set()
+        needs: dict[str, Requirement] = (
+            {canonicalize_name(need.name): need for need in needs_of(got, pin.extras)} if pin else {}
+        )
+        neighbours = _neighbours(modules_of(got)).difference(dependencies.dropped if side else ())
+        for other in sorted({*needs, *neighbours} - seen):
+            seen.add(other)
+            if other in others or _is_the_project(trees, other):
+                continue
+            if pin and other in needs and not (wanted := _pin_for(needs[other], pin)).allows(installed_version(other)):
+                pending.append((other, _as_its_side_has_it(wanted, dependencies.pins[side].get(other))))
+            elif other in neighbours or (side and other in dependencies.dropped):
+                pending.append((other, None))
+    return seen & others
+
+
+def _pin_for(need: Requirement, needed_by: Pin) -> Pin:
+    return Pin(str(need.specifier), need.url or "", source=needed_by.source, extras=frozenset(need.extras))
 
 
 def _as_its_side_has_it(wanted: Pin, own: Pin | None) -> Pin:

@@ -67,17 +67,12 @@ def _certain_imports(source: bytes) -> Iterator[tuple[str, int]]:
                 yield from ((alias.name, node.lineno) for alias in names)
             case ast.ImportFrom(str(module), names, 0):
                 yield from ((f"{module}.{alias.name}", node.lineno) for alias in names)
-            case (
-                ast.Module(body)
-                | ast.ClassDef(body=body)
-                | ast.FunctionDef(body=body)
-                | ast.AsyncFunctionDef(body=body)
-            ):
-                pending += body
-            case ast.Try(body, handlers) if not any(map(_may_catch_an_import, handlers)):
-                pending += body
-            case ast.With(items, body) if not any("Error" in ast.unparse(item) for item in items):
-                pending += body
+            case ast.Try(handlers=handlers) if any(map(_may_catch_an_import, handlers)):
+                pending += node.finalbody
+            case ast.With(items) if any("Error" in ast.unparse(item) for item in items):
+                pass
+            case ast.stmt() | ast.Module() if not isinstance(node, ast.If | ast.Match):
+                pending += ast.iter_child_nodes(node)
 
 
 def _may_catch_an_import(handler: ast.ExceptHandler) -> bool:

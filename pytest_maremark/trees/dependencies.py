@@ -1,6 +1,7 @@
 """Which distributions the two trees pin differently, and what each side then needs."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -88,7 +89,8 @@ def compare_pins(
     for side, own in enumerate(pins):
         own |= {name: _with_its_source(name, pin, [pair[side] for pair in declared]) for name, pin in own.items()}
     found.pins, found.given = pins, list(forced.lists[""])
-    found.dropped = {name: path for name, path in _dropped(declared, pins[1]).items() if name not in found.given}
+    dropped = _dropped(declared, pins[1], set(map(canonicalize_name, patch.pins().projects)))
+    found.dropped = {name: path for name, path in dropped.items() if name not in found.given}
     found.bumps = list(_bumps(found, parent, patch))
     return found
 
@@ -109,11 +111,13 @@ def _is_near_the_top(path: str, project: str) -> bool:
     """Further down lie samples, and other projects."""
     folders = path.removeprefix(f"{project}/").split("/")[:-1]
     is_above = f"{project}/".startswith(f"{posixpath.dirname(path)}/")
-    return is_above or len(folders) <= 1 + (folders[-1:] in (["requirements"], ["constraints"]))
+    return is_above or len(folders) <= 1 or not {"requirements", "constraints"}.isdisjoint(folders[:2])
 
 
 def _not_understood(old: Declared, new: Declared) -> list[str]:
     changed = {(old.opaque | new.opaque)[text] for text in old.opaque.keys() ^ new.opaque.keys()}
+    if old.folders - new.folders and new.folders - old.folders:  # one may have taken another's place
+        changed |= new.folders - old.folders
     was_unreadable = old.wrong.keys() - new.wrong.keys() and (new.file.tree / new.file.path).exists()
     return sorted(changed | ({"what cannot be read in the parent's file"} if was_unreadable else set()))
 
@@ -127,8 +131,12 @@ def _name_changed_addresses(pair: Pair, trees: Sequence[Checkout], installer: In
 
 
 def _are_alike(old: Pin, new: Pin, parent: Checkout, patch: Checkout) -> bool:
-    if old.specifier != new.specifier or (old.hashes and new.hashes):
-        return old.specifier == new.specifier and not old.hashes.isdisjoint(new.hashes)
+    if old.specifier != new.specifier or old.url.partition("#")[2] != new.url.partition("#")[2]:
+        return False
+    if old.file and new.file and old.file.rpartition("/")[2] != new.file.rpartition("/")[2]:
+        return False
+    if old.hashes and new.hashes:
+        return not old.hashes.isdisjoint(new.hashes)
 
     def origin(pin: Pin, tree: Checkout) -> str:
         replaces = pin.version and pin.source.role != "beside"
@@ -191,32 +199,42 @@ def _strictness(source: Source) -> tuple[int, int]:
     return ("beside", "instead", "only").index(source.role), len(source.indexes)
 
 
-def _dropped(files: Sequence[Pair], pinned: Mapping[str, Pin]) -> dict[str, str]:
+def _dropped(files: Sequence[Pair], pinned: Mapping[str, Pin], projects: set[NormalizedName]) -> dict[str, str]:
     """What pytest and this plugin bring along does not count, since the project's users need not have them."""
-    had: dict[str, str] = {}
-    has: dict[str, frozenset[str]] = {}
-    for old, new in files:
-        folder = posixpath.dirname(old.file.path)
-        if folder.startswith("test") or not is_auxiliary(folder):
-            for name, pin in (entry for pins in old.lists.values() for entry in pins.items()):
-                had |= {} if pin.is_constraint else {name: old.file.path}
-            for name, pin in (entry for pins in new.lists.values() for entry in pins.items()):
-                has |= {} if pin.is_constraint else {name: pin.extras | has.get(name, frozenset())}
+    wanted: list[dict[str, frozenset[str]]] = [{}, {}]
+    named_in: dict[str, str] = {}
+    for pair in files:
+        folder = posixpath.dirname(pair[0].file.path)
+        for extras, declared in (
+            zip(wanted, pair, strict=True) if folder.startswith("test") or not is_auxiliary(folder) else ()
+        ):
+            for name, pin in (entry for pins in declared.lists.values() for entry in pins.items()):
+                if not pin.is_constraint:
+                    extras[name], named_in[name] = pin.extras | extras.get(name, frozenset()), declared.file.path
 
-    def is_followed(name: str) -> bool:
+    def has_known_needs(name: str) -> bool:
+        """The installed metadata of the project itself, or of another version, may be the parent's."""
         is_the_patchs = name not in pinned or pinned[name]._replace(url="").allows(installed_version(name))
-        return is_the_patchs and name not in THE_SAME_ON_BOTH_SIDES
+        return is_the_patchs and name not in THE_SAME_ON_BOTH_SIDES and name not in projects
 
-    kept = closure(has, is_followed) if had.keys() - has.keys() else has
-    return {name: path for name, path in had.items() if name not in kept and name not in THE_SAME_ON_BOTH_SIDES}
+    lost = {
+        name: extras
+        for name, extras in wanted[0].items()
+        if not extras <= wanted[1].get(name, set()) or name not in wanted[1]
+    }
+    kept = closure(wanted[1], has_known_needs) | THE_SAME_ON_BOTH_SIDES if lost else set()
+    dropped = {need: named_in[name] for name in lost for need in closure({name: lost[name]}, has_known_needs) - kept}
+    return {name: named_in.get(name, path) for name, path in dropped.items() if name not in projects}
 
 
 def _bumps(found: Dependencies, parent: Checkout, patch: Checkout) -> Iterator[Bump]:
     own = [set(map(canonicalize_name, (*tree.pins().packages, *tree.pins().projects))) for tree in (parent, patch)]
+    archives = {_name_of_an_archive(path) for path in parent.differing(patch) if path in parent.entries}
     needed_by_others = _needed_by_others(found, own[1]) if found.dropped else set()
-    for name in sorted((found.pins[0].keys() | found.pins[1].keys()) - (own[0] & own[1])):
+    for name in sorted({*found.pins[0], *found.pins[1], *found.dropped} - (own[0] & own[1])):
         old, new = found.pins[0].get(name), None if name in found.dropped else found.pins[1].get(name)
-        if old and new and _are_alike(old, new, parent, patch) and name not in found.given:
+        is_rebuilt = name in archives and patch.folder.as_uri() in repr(new)
+        if old and new and _are_alike(old, new, parent, patch) and name not in found.given and not is_rebuilt:
             continue
         needed = [
             None if pin is None or _is_served(name, pin, other) else pin for pin, other in ((old, new), (new, old))
@@ -238,6 +256,11 @@ def _bumps(found: Dependencies, parent: Checkout, patch: Checkout) -> Iterator[B
             yield Bump(name, needed, [versions[0], "none" if is_dropped else versions[1]], is_dropped)
 
 
+def _name_of_an_archive(path: str) -> str | None:
+    found = re.fullmatch(r"(?:.*/)?([^/]+?)-\d[^/]*\.(whl|zip|tar\.\w+)", path)
+    return canonicalize_name(found[1]) if found else None
+
+
 def _needed_by_others(found: Dependencies, own: set[NormalizedName]) -> set[str]:
     """By what the patch's side keeps as it is installed, such as this plugin. Those cannot be taken away."""
     replaced = {name for name, pin in found.pins[1].items() if not pin.allows(installed_version(name))}
@@ -251,7 +274,8 @@ def _is_served(name: str, pin: Pin, other: Pin | None) -> bool:
         return False
     if other and other.url:
         return not (pin.version or installed()[name].read_text("direct_url.json"))
-    return not (other and pin.version and pin.version == other.version)
+    # `==2.0` also allows 2.0+cpu.
+    return not (other and pin.version and other.version in (pin.version, installed_version(name)))
 
 
 def _label(pin: Pin) -> str:

@@ -21,6 +21,7 @@ _KEPT_KEYS = _INDEX_KEYS | {
     *("index-strategy", "keyring-provider", "allow-insecure-host", "native-tls", "system-certs", "offline"),
     *("http-proxy", "https-proxy", "no-proxy", "no-build", "no-build-isolation", "no-build-isolation-package"),
     *("config-settings", "extra-build-dependencies", "extra-build-variables", "exclude-newer"),
+    *("exclude-newer-package", "build-constraint-dependencies", "config-settings-package"),
 }
 _DROPPED_VARIABLES = {
     *("UV_OVERRIDE", "UV_CONSTRAINT", "UV_EXCLUDE", "UV_NO_VERIFY_HASHES", "UV_REQUIRE_HASHES", "UV_NO_SOURCES"),

@@ -65,6 +65,8 @@ class Installer:
             Path(project, "pin.txt").write_text(" ".join([pin.requirement(name), *hashes]), encoding="utf-8")
             target = Path(unfinished, "site")
             command = ["pip", "install", "--quiet", "--no-deps", "--link-mode=copy", f"--target={target}"]
+            if not (settings.environment.get("UV_OFFLINE") or settings.table.get("offline")) and name:
+                command.append(f"--refresh-package={name}")  # uv's own cache may not know a new release
             uv.run([*command, "-r", "pyproject.toml", "-r", "pin.txt"], Path(project), settings.environment)
             _verified(target, name, pin)
             for note in target.glob("*.dist-info/direct_url.json"):

@@ -23,6 +23,11 @@ def write_interpreter(tree: Path, finder_arguments: str) -> None:
         venv.EnvBuilder(symlinks=True).create(folder)
         for script in (folder / "bin").glob("[aA]ctivate*"):
             script.unlink()
+    for link in (link for link in (folder / "bin").iterdir() if not link.exists()):
+        link.unlink()
+    for script in tree.glob(".maremark/bin/*"):  # of the tree's own versions of dependencies
+        if not (folder / "bin" / script.name).exists():
+            (folder / "bin" / script.name).symlink_to(script)
     packages = [*site.getsitepackages(), *[site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)]
     steps = [
         "import site, sys",

@@ -84,10 +84,16 @@ def test_a_removed_dependency_is_still_there_for_the_parent(project, wheels):
     assert "helper 1 -> none" in result.output
 
 
-def test_a_module_that_the_new_version_lost_is_gone(project, wheels):
-    build_wheel(wheels, "codec", "3", "", module="new_codec")
-    project.edit("requirements.txt", "codec==1", "codec==3")
-    assert project.against("-k", "child").reasons() == {"test_child": "regression"}
+def test_a_module_that_the_new_version_lost_is_gone_and_its_neighbours_stay(project, wheels):
+    for name, inner in (("old", "space/lost.py"), ("near", "space/near.py")):
+        install(build_wheel(wheels, name, "1", "", more={inner: ""}), os.environ["PYTHONPATH"])
+    build_wheel(wheels, "old", "2", "", module="space/new")
+    tests = "".join(
+        f"def test_{name.rpartition('.')[2]}(): import {name}\n" for name in ("old", "space.lost", "space.near")
+    )
+    project.commit({"test_a.py": tests, "requirements.txt": "old==1"})
+    project.write({"requirements.txt": "old==2"})
+    assert project.against().reasons() == {"test_old": "regression", "test_lost": "regression", "test_near": "passed"}
 
 
 def test_a_new_pin_that_only_a_dependency_imports_is_installed(project, wheels):
@@ -129,7 +135,8 @@ def test_of_several_bumps_each_failure_names_its_own(project, wheels):
     names = ["aa", "bb", "cc"]
     for name in names:
         build_wheel(wheels, name, "1", "V = 1")
-        install(build_wheel(wheels, name, "2", "V = 2"), os.environ["PYTHONPATH"])
+        new = build_wheel(wheels, name, "2", "V = 2", ["bb>=2"] if name == "aa" else [])
+        install(new if name == "cc" else wheels / f"{name}-1-py3-none-any.whl", os.environ["PYTHONPATH"])
     tests = {
         "test_a.py": "import aa, bb, cc\ndef test_it(): assert bb.V == 1",
         "test_b.py": "import cc\nassert cc.V == 1",

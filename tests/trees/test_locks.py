@@ -79,6 +79,7 @@ def compared(project, old, new, named=None):
 
 HERE = installed_version("msgspec")
 RANGE = '[project]\ndependencies = ["msgspec{}"]'
+FORKS = '[[package]]\nname = "msgspec"\nversion = "{}"\n[[package]]\nname = "msgspec"\nversion = "9"'
 BESIDE_DOCS = {"docs/requirements.txt": "msgspec==0.1", "constraints.txt": f"msgspec=={HERE}"}
 
 
@@ -100,6 +101,13 @@ BESIDE_DOCS = {"docs/requirements.txt": "msgspec==0.1", "constraints.txt": f"msg
         ),
         ({"docs/requirements.txt": "msgspec==0.1"}, {"docs/requirements.txt": "msgspec==0.2"}, None, ["0.1 -> 0.2"]),
         (BESIDE_DOCS, {"docs/requirements.txt": "msgspec==0.2"}, None, []),
+        ({"poetry.lock": FORKS.format(HERE)}, {"poetry.lock": FORKS.format(7)}, None, [f"{HERE} -> 7"]),
+        (
+            {"requirements.txt": "-f wheels\nmsgspec==1", "wheels/msgspec-1-py3-none-any.whl": "old"},
+            {"wheels/msgspec-1-py3-none-any.whl": "new"},
+            None,
+            ["1 -> 1 from another source"],
+        ),
         (BESIDE_DOCS, {"docs/requirements.txt": "msgspec==0.2"}, ["docs/requirements.txt"], ["0.1 -> 0.2"]),
         (
             {"requirements.txt": f"msgspec=={HERE}"},
@@ -140,6 +148,7 @@ def test_a_package_is_dropped_unless_something_else_installs_it(project, others,
     [
         ("requirements.txt", "-r https://h.invalid/v{}.txt"),
         ("requirements.txt", "-e ../lib-{}"),
+        ("requirements/py3/base.txt", "-e ./vendor/lib-{}"),
         ("pyproject.toml", '[tool.poetry.dependencies]\nlib = "^{} || ^9"'),
         ("Pipfile.lock", '{{"default": {{"lib": {{"hg": "https://h.invalid", "ref": "{}"}}}}}}'),
     ],
@@ -158,3 +167,8 @@ def test_a_setup_script_that_the_patch_breaks_is_named_and_a_template_is_not(pro
     assert compared(project, {"template/setup.py": "{% if a %}"}, {"template/setup.py": "{% if b %}"})[0].bumps == []
     with pytest.raises(MaremarkError, match=r"setup.py:2: "):
         compared(project, {"setup.py": "setup()"}, {"setup.py": "setup()\n)"})
+
+
+def test_what_a_dropped_package_brought_along_is_dropped_too(project):
+    found, _ = compared(project, {"requirements.txt": "Jinja2"}, {"requirements.txt": ""})
+    assert sorted(found.dropped) == ["jinja2", "markupsafe"]

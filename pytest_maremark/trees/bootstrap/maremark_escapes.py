@@ -43,18 +43,18 @@ def _wrap(module: "Any", name: str, words: tuple[int, ...], variables: int) -> N
 
 
 def _own(word: "Any", finder: "Any") -> "Any":
-    """With the tree's own Python, and its own copy of any file of the checkout."""
+    """With the tree's own Python and scripts, and its own copy of any file of the checkout."""
     if not isinstance(word, str | bytes | os.PathLike):
         return word
     text = given = os.fsdecode(word)
-    users, own = (os.path.join(folder, "python") for folder in finder.pythons)
+    users, own = (os.path.join(folder, "") for folder in finder.pythons)
     if users in text:
         import re
 
         def moved(found: "re.Match[str]") -> str:
             return own + found[1] if os.path.exists(own + found[1]) else found[0]
 
-        text = re.sub(rf"(?<![\w/.-]){re.escape(users)}([\w.-]*)", moved, text)
+        text = re.sub(rf"(?<![\w/.-]){re.escape(users)}([\w.-]+)", moved, text)
     elif "\0" not in text and (path := finder.counterpart(text)) and os.path.exists(path):
         text = path
     return word if text == given else os.fsencode(text) if isinstance(word, bytes) else text

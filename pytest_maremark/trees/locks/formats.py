@@ -5,6 +5,7 @@ import json
 import os
 import tomllib
 import urllib.parse
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -122,7 +123,9 @@ def read_pylock(declared: Declared) -> None:
 def read_poetry(declared: Declared) -> None:
     table = tomllib.loads(declared.file.text())
     older_files = table.get("metadata", {}).get("files", {})
+    forks = Counter[str]()
     for package in table.get("package", ()):
+        forks[package["name"]] += 1  # an older lock gives them no marker
         pin = _exactly(package, (one["hash"] for one in package.get("files") or older_files.get(package["name"], ())))
         source, address = package.get("source", {}), ""
         if source.get("type") == "legacy":
@@ -134,7 +137,7 @@ def read_poetry(declared: Declared) -> None:
             address = _in_folder(source["url"], source)
         markers = package.get("markers") or package.get("marker") or ""
         for marker in markers.values() if isinstance(markers, dict) else [markers]:
-            declared.add_at(package["name"], address, pin, marker, marker)
+            declared.add_at(package["name"], address, pin, marker, marker or str(forks[package["name"]]))
 
 
 def read_pdm(declared: Declared) -> None:

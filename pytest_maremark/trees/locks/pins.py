@@ -141,6 +141,8 @@ class Declared:
     """By extra, group or fork, since those may exclude each other; and then by distribution."""
     nameless: list[Pin] = field(default_factory=list)
     """Addresses, which tell their distribution's name only once they are fetched."""
+    folders: set[str] = field(default_factory=set)
+    """Those of the repository from which a distribution is built."""
     wrong: dict[str, str] = field(default_factory=dict)
     """By its text, where something stands that its format does not allow, and why."""
     opaque: dict[str, str] = field(default_factory=dict)
@@ -183,5 +185,7 @@ class Declared:
             self.add(name, pin._replace(url=path), marker, label)
         elif re.search(r"\.(whl|zip|tgz|tar(\.\w+)?)$", path):
             self.add(name, self.file.archive(path, pin), marker, label)
-        elif applies(marker) and not any(map(self.file.place_of(path).is_relative_to, self.file[:2])):
+        elif any(map(self.file.place_of(path).is_relative_to, self.file[:2])):
+            self.folders |= {self.file.beside(path).path} - {".", self.file.beside(".").path}
+        elif applies(marker):
             self.opaque[path] = name or "a folder outside the repository"

@@ -8,9 +8,7 @@ from . import formats, projects
 from .pins import Declared, PinFile
 from .requirements import read_requirements
 
-_REQUIREMENTS = re.compile(
-    r"(.*/)?([^/]*(requirements|constraints)[^/]*|(requirements|constraints)/[^/]*)\.(txt|in|lock)"
-)
+_REQUIREMENTS = re.compile(r"(.*/)?([^/]*(requirements|constraints)[^/]*|(requirements|constraints)/.*)\.(txt|in|lock)")
 _PYLOCK = re.compile(r"(.*/)?pylock(\.[^./]+)?\.toml")
 _LOCKS = {
     "uv.lock": formats.read_uv,
