@@ -7,9 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .costs.metric import Metric
     from .experiment.implementations import Unsupported, command, implementation, isolated, stateful
     from .experiment.workload import Workload
     from .plugin.bench import Bench
+    from .record.events import Rise
     from .record.policy import Policy, load_policy
     from .record.sinks import JsonlSink, MemorySink, StreamSink, TeeSink
 
@@ -17,7 +19,9 @@ __all__ = [
     "Bench",
     "JsonlSink",
     "MemorySink",
+    "Metric",
     "Policy",
+    "Rise",
     "StreamSink",
     "TeeSink",
     "Unsupported",
@@ -31,6 +35,8 @@ __all__ = [
 
 # pytest imports this package on every start, so each name is loaded only when it is asked for.
 _HOMES = {
+    "costs.metric": ("Metric",),
+    "record.events": ("Rise",),
     "experiment.implementations": ("Unsupported", "command", "implementation", "isolated", "stateful"),
     "experiment.workload": ("Workload",),
     "plugin.bench": ("Bench",),

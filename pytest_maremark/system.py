@@ -6,11 +6,12 @@ import os
 import platform
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -18,6 +19,7 @@ LINUX = sys.platform == "linux"
 CAN_FORK = LINUX  # macOS has fork, but its system libraries do not survive it
 TEARDOWN_S = 8
 """How long a process of ours that is told to stop may take to tear its fixtures down."""
+_IN_OPEN = 0x20
 _INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 if sys.platform == "win32":
@@ -372,3 +374,30 @@ def describe_exit(code: int) -> str:
     if code < 0 and -code in set(signal.Signals):
         return signal.Signals(-code).name
     return f"exit code {code}"
+
+
+class FileOpens:
+    """Tells which of these files any process has opened, through Linux's inotify. Elsewhere it tells nothing."""
+
+    def __init__(self, files: Iterable[str]) -> None:
+        self.is_working = LINUX
+        self._by_watch: dict[int, list[str]] = {}
+        self._unwatched: list[str] = []
+        if LINUX and (present := list(filter(os.path.isfile, files))):
+            import ctypes
+
+            library = ctypes.CDLL(None)
+            self._queue = library.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+            for file in present:
+                watch = library.inotify_add_watch(self._queue, os.fsencode(file), _IN_OPEN)
+                (self._by_watch.setdefault(watch, []) if watch >= 0 else self._unwatched).append(file)
+
+    def take(self) -> list[str]:
+        """Returns those that were opened since this was last asked. One that cannot be watched always counts."""
+        opened = set()
+        with contextlib.suppress(BlockingIOError):
+            while self._by_watch:
+                opened |= {watch for watch, *_ in struct.iter_unpack("iIII", os.read(self._queue, 2**16))}
+        has_overflowed = -1 in opened
+        watched = (files for watch, files in self._by_watch.items() if has_overflowed or watch in opened)
+        return [*self._unwatched, *(file for files in watched for file in files)]

@@ -6,7 +6,7 @@ from collections import Counter
 
 import msgspec
 
-from pytest_maremark.analysis.gate.scorer import score
+from pytest_maremark.gate.scorer import score
 from pytest_maremark.record import events
 from pytest_maremark.record.environment import Environment
 from pytest_maremark.record.reader import read_stream

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from ..record.contents import CaseRecord
-from ..record.events import TIMED_STATUSES, Benchmark, Observation, StopReason, calls_in, old_version_id
+from ..record.events import TIMED_STATUSES, Benchmark, Observation, StopReason, calls_in
 from ..record.protocol import RARE_CALLS, Protocol
 from . import first_calls, work
 from .comparisons import Matchup, Rules, matchups
@@ -34,45 +34,51 @@ class Window(NamedTuple):
     limit_s: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class Allowance:
+    """How much time a benchmark may take beyond what its protocol says."""
+
+    stretch: float = 1
+    """How many times as long the look for rare costs may be, where few benchmarks are timed."""
+    most_visits: int | None = None
+    settles_for_a_bound: Callable[[], bool] = lambda: False
+    """Whether `inconclusive` will do, once a slowdown of twice the margin is ruled out and none is apparent."""
+
+
+@dataclass
+class _Standing:
+    """What the looks so far say of one implementation."""
+
+    stop: StopReason | None = None
+    spread: float = 0
+    is_worrying: bool = True
+
+
 @dataclass(eq=False)
 class Tracker:
-    """One benchmark across all its processes. It has one side, or a parent and a patch."""
+    """The stopping rule of one benchmark across all its processes. It has one side, or a parent and a patch."""
 
     item: str
     sides: int
     rules: Rules
     protocol: Protocol
-    is_old_version: bool = False
-    undecided: set[str] = field(default_factory=set)
-    stopped: StopReason | None = None
-    leisure: float = 1
-    """How many times as long a look for rare costs may be, where few benchmarks are timed."""
-    most_visits: int | None = None
-    settles_for_a_bound: Callable[[], bool] = lambda: False
-    """Whether `inconclusive` will do, once a slowdown of twice the margin is ruled out and none is apparent."""
-    self_contained: bool = False
-    """It starts no process, and uses no file, port or service that another copy of it would want."""
-    setup_s: float = 0
-    """Its share of starting a process, with its fixtures."""
-    pinned: bool = True
-    at_once: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """For each implementation whose sides share a core, the seconds of one call on each."""
-    apart: bool = False
-    """The sides cannot hold their fixtures at the same time."""
-    tried_apart: bool = False
-    visits: int = 0
-    seems_moved: bool = False
-    """At some look, its time or its first call's seemed to have changed."""
-    rare_costs: bool = False
-    work_differs: bool = False
-    _stops: dict[str, StopReason | None] = field(default_factory=dict)
-    _spreads: dict[str, float] = field(default_factory=dict)
-    _worrying: dict[str, bool] = field(default_factory=dict)
+    allowance: Allowance = field(default_factory=Allowance)
+    id: str = ""
+    """Under which its lines are recorded, where that is not its item's id."""
 
     def __post_init__(self) -> None:
-        self.id = old_version_id(self.item) if self.is_old_version else self.item
+        self.id = self.id or self.item
         self.lines = [CaseRecord(self.id) for _ in range(self.sides)]
         self.closing = [Benchmark(case=self.id, status="pass") for _ in range(self.sides)]
+        self.undecided: set[str] = set()
+        self.stopped: StopReason | None = None
+        self.visits = 0
+        self.setup_s = 0.0
+        """Its share of starting a process, with its fixtures."""
+        self.seems_moved = False
+        """At some look, its time or its first call's seemed to have changed."""
+        self.rare_costs = self.work_differs = False
+        self._standings: dict[str, _Standing] = {}
 
     def close(self, side: int, closing: Benchmark) -> None:
         """A failure in any process stands."""
@@ -84,20 +90,17 @@ class Tracker:
     def open(self) -> bool:
         return self.stopped is None
 
-    @property
-    def bears_company(self) -> bool:
-        """Whether other pairs may be timed on other cores meanwhile."""
-        return self.self_contained and self.pinned and not self.tried_apart
-
     def visits_until(self, looks: Sequence[int]) -> int:
         """More at once would pass a look, at which it may stop."""
-        return min((look - self.visits for look in (*looks, self.most_visits or 0) if look > self.visits), default=1)
+        return min(
+            (look - self.visits for look in (*looks, self.allowance.most_visits or 0) if look > self.visits), default=1
+        )
 
     @property
     def window(self) -> Window:
         if self.visits == 0 or self.rare_costs:
-            seconds = self.protocol.first_pair_ms / 1000 * self.leisure
-            return Window([(seconds, 4)], round(RARE_CALLS * self.leisure), _LONG_WINDOW_STRETCH * seconds)
+            seconds = self.protocol.first_pair_ms / 1000 * self.allowance.stretch
+            return Window([(seconds, 4)], round(RARE_CALLS * self.allowance.stretch), _LONG_WINDOW_STRETCH * seconds)
         # Once most have dropped out, a process costs more to start than to use.
         steps = (1, 2, 4) if self.visits < EARLY_LOOK else (1, 2, 4, 8, 16)
         seconds = max(
@@ -107,7 +110,7 @@ class Tracker:
 
     def precision(self, name: str) -> float:
         """The standard error at which one process has timed it enough. More would not help where processes differ."""
-        return _PRECISION * max(self.rules.margin, self._spreads.get(name, 0))
+        return _PRECISION * max(self.rules.margin, self._standings.get(name, _Standing()).spread)
 
     def review(self) -> None:
         """After each process."""
@@ -122,7 +125,7 @@ class Tracker:
     def _reason_to_stop(self) -> StopReason | None:
         if not all(closing.status in TIMED_STATUSES for closing in self.closing):
             return "not_comparable"
-        if self.visits == self.most_visits:
+        if self.visits == self.allowance.most_visits:
             return "out_of_looks"
         # Only the timed calls are charged, so that a slow fixture costs no samples.
         spent_s = sum(timed_seconds(side.all(Observation)) for side in self.lines)
@@ -134,24 +137,26 @@ class Tracker:
         timed = {name: one for name, one in every.items() if name in self.undecided and one.baseline and one.other}
         self.rare_costs = any(hides_cost(one.baseline, one.other, self.rules.margin) for one in timed.values())
         for name, one in timed.items():
-            self._stops[name] = self._stops.get(name) or self._stop_of(name, one, budgets)
-        self.undecided = {name for name in timed if self._stops[name] is None}
+            standing = self._standings.setdefault(name, _Standing())
+            standing.stop = standing.stop or self._stop_of(standing, one, budgets)
+        self.undecided = {name for name in timed if self._standings[name].stop is None}
+        stops = [standing.stop for standing in self._standings.values()]
         first_calls_open = any(self._first_call_is_open(name, one) for name, one in every.items())
         if self.work_differs and self.visits < (work.PROCESSES_TO_REPEAT if budgets < PATIENCE else GROSS_SAMPLES):
             return None
-        if other_inputs or not self._stops:
+        if other_inputs or not stops:
             return "not_comparable"
         reasons: tuple[StopReason, ...] = ("out_of_budget", "out_of_looks", "bounded")
         return (
             None
             if self.undecided or (first_calls_open and budgets < PATIENCE)
-            else next((one for one in reasons if one in self._stops.values()), "decided")
+            else next((one for one in reasons if one in stops), "decided")
         )
 
     def _first_call_is_open(self, name: str, later: Matchup) -> bool:
         """Later processes then only make their first call."""
         first = first_calls.matchup_of(self.lines[0], self.lines[1], name, later) if self.sides == 2 else None
-        if first is None or self._stops.get(name) is None or self.visits >= PAIR_LOOKS[-1]:
+        if first is None or self._standings.get(name, _Standing()).stop is None or self.visits >= PAIR_LOOKS[-1]:
             return False
         if self.visits in (GROSS_SAMPLES, *EVERY_LOOK):
             later_calls, judgement = later.judge(), first.judge()
@@ -173,7 +178,7 @@ class Tracker:
         self.work_differs = other_inputs or any(results)
         return other_inputs
 
-    def _stop_of(self, name: str, matchup: Matchup, budgets: float) -> StopReason | None:
+    def _stop_of(self, standing: _Standing, matchup: Matchup, budgets: float) -> StopReason | None:
         """An interval is heeded only at a planned look, since each one spends a share of the error rate."""
         at_look = self.visits in (GROSS_SAMPLES, *EVERY_LOOK)
         if not at_look and budgets < 1:
@@ -186,14 +191,14 @@ class Tracker:
                 return "decided"
             is_bounded = not seems_slower and (judgement.high or math.inf) <= 1 + 2 * matchup.rules.margin
             is_late = self.visits >= PAIR_LOOKS[2]
-            if is_bounded and is_late and not judgement.seems_faster and self.settles_for_a_bound():
+            if is_bounded and is_late and not judgement.seems_faster and self.allowance.settles_for_a_bound():
                 return "bounded"
             if self.visits >= EARLY_LOOK:
-                self._spreads[name] = spread_over_processes(matchup.baseline, matchup.other)
-            self._worrying[name] = seems_slower or is_undecided(judgement, matchup.rules.margin)
+                standing.spread = spread_over_processes(matchup.baseline, matchup.other)
+            standing.is_worrying = seems_slower or is_undecided(judgement, matchup.rules.margin)
         if seems_slower and self.visits < first_usable_look(matchup.rules.error_rate):
             return None
-        worrying = self._worrying.get(name, True)
+        worrying = standing.is_worrying
         # Without the first look there is no verdict, so sampling that cannot reach it is wasted.
         needed = budgets * max(1, EARLY_LOOK / self.visits) if self.visits >= GROSS_SAMPLES else budgets
         if self.visits >= PAIR_LOOKS[-1 if worrying else -2]:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..analysis.gate.scorer import score
 from ..errors import MaremarkError
+from ..gate.scorer import score
 from ..gate.scoring import Scored
 from ..record import documents
 from ..record.decision import Decision

@@ -6,8 +6,8 @@ import datetime
 import os
 from pathlib import Path
 
-from ..analysis.gate import tickets
 from ..errors import MaremarkError
+from ..gate import tickets
 from ..record import documents
 from ..record.decision import TICKET_FOLDER, USUAL_TICKET_DAYS
 from ..record.text import digest, printable

@@ -1,13 +1,14 @@
 """Runners for implementations of this process: directly, or in a subprocess of their own."""
 
 import contextlib
+import functools
 import itertools
-import tracemalloc
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .. import system
+from ..costs.metric import Metric, cost_of
 from . import lazy
 from .awaiting import EventLoop
 from .calling import Call
@@ -81,18 +82,15 @@ class CallRunner:
                     self._time([[clone() for clone in clones] for _ in range(min(self._ahead, iterations - done))])
         return Batch(self._elapsed, self._preempted)
 
-    def peak_bytes(self) -> int:
-        """The most that one call allocates beyond its arguments; the least of three, untimed."""
-        peaks = []
+    def measure(self, metric: Metric) -> float:
+        """Returns the least cost of three calls, without that of setting up their arguments."""
+        costs = []
         for _ in range(1 if self.first.elapsed_ns > 1e9 else 3):
-            with self._set_up(self._each_batch + self._each_call), _traced():
+            with self._set_up(self._each_batch + self._each_call):
                 rows = [[self._values[index] for index in self._each_call]]
-                tracemalloc.reset_peak()
-                before = tracemalloc.get_traced_memory()[0]
-                self._call(rows)
-                peaks.append(tracemalloc.get_traced_memory()[1] - before)
+                costs.append(cost_of(functools.partial(self._call, rows), metric))
             self._outputs.clear()
-        return min(peaks)
+        return min(costs)
 
     @contextlib.contextmanager
     def _set_up(self, positions: list[int]) -> Iterator[None]:
@@ -149,17 +147,6 @@ class CallRunner:
                 raise RunnerFailed(self.name, fault)
 
 
-@contextlib.contextmanager
-def _traced() -> Iterator[None]:
-    already = tracemalloc.is_tracing()
-    tracemalloc.start()
-    try:
-        yield
-    finally:
-        if not already:
-            tracemalloc.stop()
-
-
 class IsolatedRunner:
     """The timer runs inside the subprocess, so neither its start nor the pipe is timed."""
 
@@ -180,9 +167,9 @@ class IsolatedRunner:
     def finish(self) -> Batch:
         return Batch(*self._answer())
 
-    def peak_bytes(self) -> int:
-        self._child.send("memory")
-        return int(self._answer())
+    def measure(self, metric: Metric) -> float:
+        self._child.send(metric)
+        return float(self._answer())
 
     def recheck(self) -> None:
         """In the subprocess, where the timed calls left their state."""
@@ -207,14 +194,14 @@ class _Serve:
     runner: CallRunner
     recheck: Callable[[], Fault | None] | None
 
-    def __call__(self, request: int | Literal["memory", "recheck"]) -> Any:
+    def __call__(self, request: int | Metric | Literal["recheck"]) -> Any:
         try:
-            if request == "recheck":
+            if isinstance(request, str):
                 if fault := self.recheck() if self.recheck else None:
                     fault.reason = f"after it was timed: {fault.reason}"
                     raise RunnerFailed(self.runner.name, fault)
                 return None
-            return self.runner.peak_bytes() if request == "memory" else self.runner.run(request)
+            return self.runner.run(request) if isinstance(request, int) else self.runner.measure(request)
         except RunnerFailed as failure:
             assert isinstance(failure.fault, Fault)
             failure.fault.outcome.error = None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from ..costs.metric import Metric
 from ..record import events
 from ..record.events import Case, Event
 from ..record.text import clip, show
@@ -51,7 +52,8 @@ class Subject(Protocol):
 
     def recheck(self) -> None: ...
 
-    def measure_memory(self) -> None: ...
+    def measure(self, metric: Metric) -> Iterator[tuple[str, int, float]]:
+        """Yields each implementation and dataset, with what one call costs."""
 
 
 @dataclass(kw_only=True)
@@ -276,14 +278,10 @@ class Study:
             fault.reason = f"after it was timed: {fault.reason}"
             self.reject(name, 0, fault)
 
-    def measure_memory(self) -> None:
+    def measure(self, metric: Metric) -> Iterator[tuple[str, int, float]]:
         for dataset in range(self.datasets):
             with self.runners(dataset) as runners:
-                for runner in runners:
-                    peak = runner.peak_bytes()
-                    self.emit(
-                        events.Memory(case=self.case, implementation=runner.name, dataset_id=dataset, peak_bytes=peak)
-                    )
+                yield from ((runner.name, dataset, runner.measure(metric)) for runner in runners)
 
     def describe(self) -> dict[str, Any]:
         """The fields of the `case` line that come from the experiment."""

@@ -4,8 +4,6 @@ import contextlib
 import functools
 import hashlib
 import inspect
-import sys
-import threading
 import types
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..record.events import LAZY, Outline, Part
+from ..session.calls import Calls
 from ..session.codes import codes_in
 from .outlines import Outliner
 from .public_data import Reader
@@ -96,21 +95,12 @@ class Ran(NamedTuple):
 
 @contextlib.contextmanager
 def noting_code(ran: set[Ran]) -> Iterator[None]:
-    codes: dict[tuple[str, types.CodeType], None] = {}
-
-    def note(frame: types.FrameType, event: str, _: object) -> None:
-        if event == "call":
-            codes[frame.f_code.co_filename, frame.f_code] = None
-
-    before = sys.getprofile(), threading.getprofile()
-    threading.setprofile(note)
-    sys.setprofile(note)
+    calls = Calls()
     try:
         yield
     finally:
-        sys.setprofile(before[0] if callable(before[0]) else None)
-        threading.setprofile(before[1])
-        ran.update(Ran(file, code.co_qualname, _digest(code) if is_nested(code) else "") for file, code in list(codes))
+        codes = calls.stop() or ()
+        ran.update(Ran(code.co_filename, code.co_qualname, _digest(code) if is_nested(code) else "") for code in codes)
 
 
 def _digest(code: types.CodeType) -> str:

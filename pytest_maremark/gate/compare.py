@@ -4,19 +4,19 @@ import contextlib
 import importlib
 from pathlib import Path
 
+from ..comparison.request import Request
+from ..comparison.sessions import Sessions, WatchingChangedAnOutcome
+from ..comparison.trees import Trees
 from ..errors import CannotRun, NeedsABuild
 from ..trees.objects import Fetcher, fetching
 from ..trees.scratch import scratch
-from .own_run import WatchingChangedAnOutcome, run_own_tests, run_unjudged
+from .own_run import run_own_tests, run_unjudged
 from .preparing import prepare
 from .records import Records
-from .request import Request
-from .scoring import Scored
-from .sessions import Sessions
-from .trees import Trees
+from .scoring import Scored, Scorer
 
 
-def compare(old: str, new: str | None, request: Request) -> Scored:
+def compare(old: str, new: str | None, request: Request, scorer: Scorer) -> Scored:
     """Judge one commit against another. For `new`, None is the working tree as it stands."""
     records = Records(request)
     repository = request.source.repository
@@ -26,7 +26,7 @@ def compare(old: str, new: str | None, request: Request) -> Scored:
         fetching(repository, folder) as fetcher,
     ):
         _run(old, new, request, folder, fetcher, records)
-    return request.scorer.of_files(*records.paths, one_shard="shard" in request.invocation.settings)
+    return scorer.of_files(*records.paths, one_shard="shard" in request.invocation.settings)
 
 
 def _run(old: str, new: str | None, request: Request, folder: Path, fetcher: Fetcher, records: Records) -> None:

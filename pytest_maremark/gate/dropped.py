@@ -7,12 +7,11 @@ import sys
 import warnings
 from collections.abc import Iterator
 
+from ..comparison.dependencies import sources_of
+from ..comparison.trees import Side, Trees
 from ..errors import TreeFailed
 from ..record import events
-from ..spec.layout import Layout, SpecRules
 from ..trees.environment import THE_SAME_ON_BOTH_SIDES, installed, modules_of, with_all_they_need
-from .dependencies import sources_of
-from .trees import Side, Trees
 
 
 def find_dropped_imports(trees: Trees, patch: Side) -> None:
@@ -23,13 +22,13 @@ def find_dropped_imports(trees: Trees, patch: Side) -> None:
     own = trees.patch.pins().packages
     imports = [
         (module, path, line)
-        for path, source in sources_of(trees.patch)
+        for path, source in sources_of(trees.patch, trees.layout)
         for module, line in _certain_imports(source)
         if module.partition(".")[0] not in sys.stdlib_module_names and not _lies_in(module, set(own))
     ]
     is_any_missing = any(not importlib.util.find_spec(top) for top in {one[0].partition(".")[0] for one in imports})
     is_spec, with_pytest = (
-        Layout(list(trees.patch.entries), SpecRules()).is_spec,
+        trees.layout.is_spec,
         with_all_they_need(THE_SAME_ON_BOTH_SIDES),
     )
     for name, file in sorted(dependencies.dropped.items()):

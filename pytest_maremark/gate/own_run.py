@@ -6,6 +6,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from ..comparison.request import Request
+from ..comparison.sessions import Sessions
+from ..comparison.trees import Trees
 from ..errors import MaremarkError
 from ..record.events import WHOLE_TREE, Failure
 from ..session.entries import Opened
@@ -14,13 +17,6 @@ from ..settings import resolve
 from ..trees.scratch import remove, require_room
 from ..workers.journal import USAGE_ERROR, Journal
 from .records import Records
-from .request import Request
-from .sessions import Sessions
-from .trees import Trees
-
-
-class WatchingChangedAnOutcome(Exception):
-    """Holds the id of a test that fails whenever it is watched, and never otherwise."""
 
 
 def run_own_tests(

@@ -5,12 +5,15 @@ import os
 import re
 from pathlib import Path
 
+from ..comparison.constants import place_pool
+from ..comparison.request import Request
+from ..comparison.trees import Trees, configuration_of
 from ..errors import MaremarkError
 from ..record.events import Side
 from ..settings import Invocation, resolve
 from ..spec.configuration import read_gate_settings, read_list
 from ..spec.contract import settings_under, side_under
-from ..spec.layout import Layout, SpecRules
+from ..spec.layout import Layout, rules_of
 from ..spec.overlay import tolerate_missing_code
 from ..trees import builds, git
 from ..trees.checkouts import Checkout, check_out
@@ -18,9 +21,6 @@ from ..trees.dependencies import compare_pins
 from ..trees.installing import Installer
 from ..trees.objects import Fetcher
 from ..workers.launcher import Launcher
-from .constants import place_pool
-from .request import Request
-from .trees import Trees, configuration_of
 
 _CONFIGURATION = re.compile(r"(.*/)?\.?pytest\.(ini|toml)")
 
@@ -39,7 +39,7 @@ def prepare(old: str, new: str | None, request: Request, folder: Path, fetcher: 
     settings, patchs_own = (
         resolve(read_gate_settings(configuration_of(one, request.invocation)), given) for one in (parent, patch)
     )
-    if contract := request.scorer.contract:
+    if contract := request.contract:
         settings = settings_under(contract, settings, given)
         for checkout in (parent, patch):
             if side_under(contract, source.repository, checkout.tree) != checkout.side:
@@ -49,14 +49,16 @@ def prepare(old: str, new: str | None, request: Request, folder: Path, fetcher: 
     settings = dataclasses.replace(settings, build=settings.build or patchs_own.build, constants=pool.named_as)
     if settings.build:
         request.progress.stage("building both trees")
-    is_spec = Layout(list(patch.entries), SpecRules()).is_spec
-    builds_differ = builds.complete(parent, patch, settings.build, is_spec)
+    patterns = read_list(configuration_of(parent, request.invocation), "python_files")
+    rules = rules_of(parent.folder, parent.folder / parent.project, patterns, settings.spec_paths)
+    layout = Layout(list(parent.entries | patch.entries), rules)
+    builds_differ = builds.complete(parent, patch, settings.build, layout.is_spec)
     _require_paths(parent, patch, request.invocation)
     dependencies = compare_pins(parent, patch, settings.pins or patchs_own.pins, settings.with_, Installer(folder))
     launcher = Launcher(folder, settings.timeout, keep_logs=request.debug)
     for text in (*request.invocation.arguments, *os.environ.values()):
         patch.with_own_paths(text)  # so that it is known what the checkout had before the user's run
-    return Trees(request, settings, parent, patch, pool, launcher, dependencies, builds_differ)
+    return Trees(request, settings, parent, patch, pool, launcher, dependencies, builds_differ, layout)
 
 
 def _require_paths(parent: Checkout, patch: Checkout, invocation: Invocation) -> None:

@@ -4,13 +4,13 @@ import contextlib
 import secrets
 from collections.abc import Iterator
 
+from ..comparison.request import Request
+from ..comparison.trees import Trees
 from ..errors import CannotRun, MaremarkError, TreeFailed, own_faults_as_incomplete
 from ..record.events import WHOLE_TREE, CollectionError, Plan
 from ..record.recording import Recording, make_ignored_folder
 from ..record.text import clip
 from ..settings import resolve
-from .request import Request
-from .trees import Trees
 
 
 class Records:
@@ -33,7 +33,7 @@ class Records:
     def begin(self, trees: Trees) -> list[Recording]:
         """The parent's and the patch's, with their headers written if they were not yet."""
         if not self._open:
-            pairing, contract = secrets.token_hex(8), self._request.scorer.contract
+            pairing, contract = secrets.token_hex(8), self._request.contract
             for checkout, recording in zip((trees.parent, trees.patch), self._opened(), strict=True):
                 recording.begin(
                     trees.settings,

@@ -4,13 +4,13 @@ import gc
 from pathlib import Path
 from typing import NamedTuple
 
-from ..analysis.gate.scorer import score
-from ..analysis.gate.tickets import review
 from ..record import documents
 from ..record.contents import Record
 from ..record.decision import Decision
 from ..record.reader import read_record
 from ..spec.contract import read_contract
+from .scorer import score
+from .tickets import review
 
 
 class Scored(NamedTuple):

@@ -1,69 +1,62 @@
-"""What the gate does once the user's own run is over. A new stage is a module of this folder, and a line in `judge`."""
+"""What the gate does once the user's own run is over. Each kind of check has its say in each stage."""
 
-from typing import TYPE_CHECKING
+import traceback
 
+from ..checks.kind import Kind
+from ..checks.kinds import every_kind
+from ..comparison.collecting import collect, record_plans
+from ..comparison.comparison import Comparison
+from ..comparison.dependencies import imported_dependencies, lay_dependencies, missing_dependencies
+from ..comparison.first_pass import FirstPass
+from ..comparison.patch_tests import PatchTests
+from ..comparison.sessions import Sessions
+from ..comparison.trees import Trees
+from ..record import events
+from ..record.decision import Finding
+from ..record.text import show_error
 from ..workers.journal import Journal
-from .absences import ask_about_absent_tests
-from .breaking_bumps import name_breaking_bumps
-from .collecting import collect, record_plans
-from .culprits import name_earlier_tests
-from .dependencies import imported_dependencies, lay_dependencies, missing_dependencies
-from .differences import put_differences_in_words
 from .dropped import find_dropped_imports
-from .edited_tests import compare_edited_tests
-from .explaining import explain
-from .failures import repeat_failed_checks, repeat_failed_tests
-from .first_pass import FirstPass, run_first_pass, select
-from .patch_tests import PatchTests, run_tests_in_the_copy
-from .predicates import ask_old_predicates
-from .properties import run_properties
 from .records import Records
-from .sessions import Sessions
-from .spec_review import review_specs
-from .trees import Side, Trees
-from .whole_session import ask_about_the_session
-
-if TYPE_CHECKING:
-    from .timing import Timed
+from .scorer import findings_of_checks
 
 
 def judge(trees: Trees, sessions: Sessions, records: Records, own: Journal | None) -> None:
-    parent, patch, tests, first = _collect_and_run_once(trees, sessions, records, own)
+    kinds = every_kind()
+    comparison = _collect_and_trace(kinds, trees, sessions, records, own)
+    parent, patch = comparison.parent, comparison.patch
+
+    def findings() -> list[Finding]:
+        return findings_of_checks(parent.so_far(), patch.so_far()).findings
+
     with trees.request.with_hooks(trees.patch, patch.collected.hook_files):
         record_plans(trees, parent, patch)
-        tests.record(patch)
+        comparison.tests.record(patch)
         find_dropped_imports(trees, patch)
-        select(trees, parent, patch, tests, first)
-        ask_about_absent_tests(trees, parent, patch, tests)
-        repeat_failed_tests(trees, parent, patch, tests)
-        run_properties(trees, parent, patch, tests, first)
-        review_specs(trees, parent, patch)
-        ask_old_predicates(trees, parent, patch, first)
-        compare_edited_tests(trees, parent, patch, tests)
-        timed = _time_benchmarks(trees, parent, patch, first)
-        repeat_failed_checks(trees, parent, patch, tests)
-        ask_about_the_session(trees, parent, patch, tests)
+        comparison.first.record()
+        for kind in reversed(kinds):  # the quickest verdicts come first
+            kind.run(comparison)
+        for kind in kinds:
+            kind.follow_up(comparison, findings)
         for side in (parent, patch):
             side.note_its_imports(trees)
-        name_earlier_tests(trees, parent, patch, tests)
-        name_breaking_bumps(trees, parent, patch, tests)
-        explain(trees, parent, patch, first, timed)
-        put_differences_in_words(parent, patch)
+        for kind in kinds:
+            _explain(kind, comparison)
+        # Outlines are stored without their values, so only this process can say what changed.
+        for finding in findings() if patch.plan.checks else ():
+            if finding.reason in ("inputs_changed", "result_changed"):
+                name = getattr(finding, "implementation", None)
+                patch.emit(
+                    events.Difference(
+                        check=finding.id, implementation=name, reason=finding.reason, detail=finding.detail
+                    )
+                )
         records.end()
 
 
-def _time_benchmarks(trees: Trees, parent: Side, patch: Side, first: FirstPass) -> "dict[str, Timed]":
-    if not (parent.plan.benchmarks or patch.plan.benchmarks):
-        return {}
-    from .timing import time_benchmarks  # NumPy
-
-    return time_benchmarks(trees, parent, patch, first)
-
-
-def _collect_and_run_once(
-    trees: Trees, sessions: Sessions, records: Records, own: Journal | None
-) -> tuple[Side, Side, PatchTests, FirstPass]:
-    """Again, whenever that shows a check to import a dependency whose pin changed."""
+def _collect_and_trace(
+    kinds: list[Kind], trees: Trees, sessions: Sessions, records: Records, own: Journal | None
+) -> Comparison:
+    """It starts again whenever a check turns out to import a dependency whose pin changed."""
     imported = {name for closed in (own.closings if own else ()) for name in closed.imported}
     bumps = list(missing_dependencies(trees))
     bumps += [bump for bump in imported_dependencies(trees, imported) if bump not in bumps]
@@ -72,11 +65,26 @@ def _collect_and_run_once(
         tests = PatchTests(trees, sessions, own)
         with collect(trees, tests, records.begin(trees)) as (parent, patch, collector):
             imported |= {*parent.collected.imported, *patch.collected.imported}
-            is_void = imported_dependencies(trees, imported)
-            first = None if is_void else run_first_pass(trees, parent, patch, tests, collector)
-        if first:
-            run_tests_in_the_copy(trees, patch, tests)
-            first.trace_failures(trees, patch, tests)
-        if not (bumps := imported_dependencies(trees, imported)) and first:
-            return parent, patch, tests, first
+            comparison = Comparison(trees, parent, patch, tests, FirstPass(trees, parent, patch, tests))
+            if not (bumps := imported_dependencies(trees, imported)):
+                for kind in kinds:
+                    kind.prepare(trees, parent, patch)
+                comparison.first.run_every_check_once(collector)
+        for kind in kinds if not bumps else ():
+            kind.trace(comparison)
+        if not (bumps := imported_dependencies(trees, imported)):
+            return comparison
         trees.forget_runs()
+
+
+def _explain(kind: Kind, comparison: Comparison) -> None:
+    """Nothing that happens here can change the verdict."""
+    request = comparison.trees.request
+    try:
+        kind.explain(comparison, comparison.trees.settings.explain)
+    except (Exception, KeyboardInterrupt) as error:
+        if isinstance(error, KeyboardInterrupt) and request.spec_from:  # it ends the whole history
+            raise
+        if request.debug:
+            traceback.print_exc()
+        comparison.patch.emit(events.Note(text=f"the explanations are not finished: {show_error(error, 200)}"))

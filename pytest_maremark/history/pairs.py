@@ -10,9 +10,10 @@ from pathlib import Path
 import msgspec
 
 from .. import system
+from ..comparison.request import Request
 from ..errors import CannotRun
 from ..gate.compare import compare
-from ..gate.request import Request
+from ..gate.scoring import Scorer
 from ..record import documents, events
 from ..record.text import digest
 from .commits import Line
@@ -52,7 +53,7 @@ class Pairs:
         for folder, asked in list(self._kept.items()):
             known = [one for one in checks if one not in readings and asked.specs.get(one) == specs[one]]
             if known and asked.question == key:
-                scored = self.request.scorer.of_files(folder / "parent.jsonl", folder / "patch.jsonl")
+                scored = Scorer().of_files(folder / "parent.jsonl", folder / "patch.jsonl")
                 if not (scored.parent.partial or scored.patch.partial):
                     readings |= dict.fromkeys(known, Reading(scored))
         if missing := [check for check in checks if check not in readings]:
@@ -90,7 +91,7 @@ class Pairs:
             glance_pairs=_GLANCE_PAIRS if question.depth == "glance" else None,
         )
         with system.signals_as_interrupts():
-            reading = Reading(compare(old, new, request))
+            reading = Reading(compare(old, new, request, Scorer()))
         if problem := next(_faults(reading), None):
             raise CannotRun(f"{problem}\nWhat was measured is kept, and the same command goes on from there.")
         return reading

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ..record.history import Break, Point, Step, Total
-from ..trees.identity import PROSE
+from ..trees.roles import is_document
 from .commits import Line
 from .readings import Depth, Move, Question, Reading
 
@@ -51,7 +51,7 @@ class _Search:
 
     def _suspects(self, low: int, high: int, paths: set[str] | None) -> list[int]:
         def may_matter(changed: set[str]) -> bool:
-            return not all(map(PROSE.fullmatch, changed)) if paths is None else not paths.isdisjoint(changed)
+            return not all(map(is_document, changed)) if paths is None else not paths.isdisjoint(changed)
 
         return [index for index in range(low + 1, high + 1) if may_matter(self.line.paths[index])] or [high]
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from ..comparison.request import Request
 from ..errors import CannotRun
-from ..gate.request import Request
 from ..record import events
 from ..record.decision import EXIT_CODES, BenchmarkFinding, Finding, PropertyFinding, Ruling, worst_of
 from ..record.history import Break, History, Skipped, Step, Total

@@ -18,6 +18,7 @@ from ..properties.items import Inquiry
 from ..record import events
 from ..record.events import AnyEvent, Event, calls_in, command_of
 from ..record.protocol import SUITE_ERROR_RATE
+from ..record.protocol import Protocol as MeasuringProtocol
 from ..record.text import clip, printable, show_error
 from ..session.masking import masked
 from ..spec.overlay import why_a_name_is_missing
@@ -34,6 +35,7 @@ _NUMBERS = (
     events.FirstCall,
     events.Counted,
     events.Memory,
+    events.Cost,
     events.Candidate,
     events.Tuning,
     events.Profile,
@@ -54,6 +56,8 @@ class Task(NamedTuple):
     is_plain_run: bool = False
     """Only the process that records `pytest --maremark` searches a tuning."""
     inquiry: Inquiry | None = None
+    call_again: Callable[[MeasuringProtocol, Subject], None] | None = None
+    """Gets a benchmark that is valid and is not to be timed."""
 
 
 class Repeater(Protocol):
@@ -174,7 +178,7 @@ class Items:
         """Importing Hypothesis would double the start of a worker that only times a benchmark beside one."""
         worker = self.context.config.pluginmanager.get_plugin(WORKER)
         if worker and "hypothesis" not in sys.modules:
-            if (only := worker.assignment.only) is None and worker.assignment.traces == "nothing":
+            if (only := worker.assignment.only) is None and worker.assignment.changes is None:
                 return False  # it only collects
             if only is not None and not any("seed=" in name for name in only):
                 return False

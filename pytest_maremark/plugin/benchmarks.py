@@ -22,9 +22,11 @@ from ..experiment.work import Observer, Ran
 from ..record import events
 from ..record.contents import CaseRecord
 from ..record.events import Case
+from ..record.protocol import PROTOCOLS
 from ..record.text import clip, show
 from .attempts import Attempt
 from .kinds import options_of, timer_of
+from .metrics import metrics_for
 from .planning import digest_of_timed_spec
 
 _CONTAINERS = ("builtins", "collections", "array", "numpy", "_io")
@@ -76,6 +78,7 @@ def lone_call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping
 def describe(attempt: Attempt, **fields: Any) -> Case:
     item, context = attempt.item, attempt.context
     options = options_of(item)
+    metrics_for(item, context.settings)  # a wrong one fails the test, as a wrong marker does
     parameters = getattr(getattr(item, "callspec", None), "params", {})
     numeric = [
         name
@@ -146,6 +149,8 @@ def run_benchmark(attempt: Attempt, asked: BenchmarkCall, seeds: Seeds | None = 
                 with undisturbed():
                     study.repeat_work()
                     study.count_work()
+        elif attempt.task.call_again and not study.failures:
+            attempt.task.call_again(PROTOCOLS[case.protocol], study)
     if study.failures:
         attempt.fail(
             "invalid",

@@ -12,9 +12,9 @@ from ..cli import reports
 from ..cli.annotations import annotations
 from ..cli.console import Progress, say
 from ..cli.decisions import Outputs
+from ..comparison.request import Request
 from ..errors import CannotRun, MaremarkError
 from ..gate.compare import compare
-from ..gate.request import Request
 from ..gate.scoring import Scorer
 from ..record import documents
 from ..record.recording import new_name
@@ -23,7 +23,9 @@ from ..spec.configuration import read_gate_settings
 from ..spec.layout import rules_of
 from ..trees import git
 from ..trees.checkouts import Source
+from ..trees.objects import fetching
 from ..trees.parents import find_parent, is_without_a_change
+from ..trees.scratch import scratch
 from ..trees.secrets import censor_for
 from . import pytest_private
 from .compat import saved_runs
@@ -62,6 +64,7 @@ def against(config: pytest.Config) -> int:
                 dataclasses.replace(
                     request, own_run=own_run, may_lack_a_patch=revision == "auto" and is_without_a_change(os.environ)
                 ),
+                scorer,
             )
     except KeyboardInterrupt:
         raise CannotRun("the run was interrupted") from None
@@ -82,11 +85,17 @@ def against(config: pytest.Config) -> int:
 
 
 def history(config: pytest.Config) -> int:
+    source = _source(config)
+    with scratch(source.repository) as folder, fetching(source.repository, folder):
+        return _history(config, source)
+
+
+def _history(config: pytest.Config, source: Source) -> int:
     from ..history.commits import read_line
     from ..history.survey import survey
     from ..report.history import history_lines
 
-    source, progress, report = _source(config), Progress(), config.option.maremark_report
+    progress, report = Progress(), config.option.maremark_report
     line = read_line(source.repository, config.option.maremark_history)
     if report:
         reports.check_history_output(report)
@@ -127,7 +136,7 @@ def _request(config: pytest.Config, source: Source, out: Path, scorer: Scorer, p
         invocation_with=lambda paths: invocation_of(config, paths.__contains__),
         with_hooks=config.stash[CONTROL].plugins.loaded,
         out=out,
-        scorer=scorer,
+        contract=scorer.contract,
         progress=progress,
         censor=censor_for(source.repository, list(map(str, config.invocation_params.args))),
         parallel=_parallel(config),

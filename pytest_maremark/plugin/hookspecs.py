@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from ..costs.metric import Metric
     from ..experiment.loop import Trial
     from ..record.environment import Environment
     from ..record.events import Event
@@ -30,6 +33,10 @@ def pytest_maremark_environment(config: pytest.Config, environment: "Environment
 
 def pytest_maremark_event(config: pytest.Config, event: "Event") -> None:
     """Receive each event, in the process that writes the record, once it is written."""
+
+
+def pytest_maremark_metrics(config: pytest.Config) -> "Iterable[Metric] | None":
+    """Return more metrics. Each is measured for every benchmark, and the gate compares it between the trees."""
 
 
 def files_with_our_hooks(config: pytest.Config, tree: str) -> list[str]:

@@ -2,16 +2,19 @@
 
 import contextlib
 
+from ..costs import memory
+from ..costs.metric import line_for
 from ..experiment.loop import RunnerFailed
 from ..experiment.profiling import profile
 from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
 from ..record.events import Case, Profile
 from ..record.protocol import PROTOCOLS
+from ..settings import Settings
 from .attempts import Attempt
 from .benchmarks import seeds_for
 from .context import loop_of
-from .kinds import options_of
+from .metrics import metrics_for
 
 
 def compare_here(attempt: Attempt, subject: Subject, case: Case) -> None:
@@ -29,20 +32,24 @@ def compare_here(attempt: Attempt, subject: Subject, case: Case) -> None:
     )
 
 
-def finish(subject: Subject, *, memory: bool) -> None:
-    """The untimed passes that follow timing."""
+def finish(attempt: Attempt, subject: Subject, settings: Settings) -> None:
+    """Makes the untimed passes that follow timing."""
     subject.recheck()
-    while memory:
+    pending = metrics_for(attempt.item, settings)
+    while pending:
         try:
             with undisturbed():
-                return subject.measure_memory()
+                lines = [line_for(pending[0], attempt.item.nodeid, *cost) for cost in subject.measure(pending[0])]
         except RunnerFailed as failure:
             subject.reject(failure.name, 0, failure.fault)
+        else:
+            attempt.lines += map(memory.as_stored, lines)
+            del pending[0]
 
 
 def time_here(attempt: Attempt, subject: Subject, case: Case) -> None:
     compare_here(attempt, subject, case)
-    finish(subject, memory=attempt.context.settings.memory or options_of(attempt.item).memory)
+    finish(attempt, subject, attempt.context.settings)
     add_profiles(attempt, subject)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 
@@ -19,6 +20,7 @@ class SteadyNames:
 
     def of(self, name: str) -> str:
         if "[" in name:
+            name = name.replace(f"{self._tree}.python{os.sep}bin", os.path.dirname(sys.executable))
             name = _ADDRESS.sub("<address>", name.replace(self._tree, "<tree>"))
         uses = self._uses[name] = self._uses.get(name, 0) + 1
         if uses == 1:

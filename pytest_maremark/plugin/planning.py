@@ -14,7 +14,7 @@ import pytest
 
 from ..experiment.work import Ran
 from ..reach.digests import Digests
-from ..reach.names import Names
+from ..reach.index import Index
 from ..record import environment
 from ..record.events import CollectionError, Plan, PlannedBenchmark, PlannedProperty
 from ..record.text import clip, digest, show
@@ -92,9 +92,12 @@ def _fixtures_of(context: Context, item: pytest.Function) -> list[tuple[str, str
 def _code_digests(context: Context) -> Digests | None:
     if git.top_level(context.root) != context.root:
         return None
-    others = git.digest_of(git.working_entries(context.root), lambda path: not path.endswith((".py", ".md", ".rst")))
-    imported = (relative(context, file) for file in imported_modules().values() if file.startswith(str(context.root)))
-    return Digests(Names(context.root, context.layout.files), imported, others)
+    files = (file for file in imported_modules().values() if file.startswith(str(context.root)))
+    imported = {relative(context, file) for file in files if file.endswith(".py") and "-packages" not in file}
+    others = git.digest_of(
+        git.working_entries(context.root), lambda path: path not in imported and not path.endswith((".md", ".rst"))
+    )
+    return Digests(Index(context.root), imported, others)
 
 
 def digest_of_timed_spec(context: Context, item: pytest.Item, ran: Iterable[Ran]) -> str:

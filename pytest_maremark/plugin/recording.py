@@ -271,6 +271,15 @@ class Recorder:
         self.remarks += filter(None, [self.config.stash[TALLY].why_nothing_is_timed(session.items)])
         return pytest.ExitCode.NO_TESTS_COLLECTED
 
+    def pytest_unconfigure(self) -> None:
+        """pytest has written its JUnit file by now."""
+        path = Path(os.path.expandvars(getattr(self.config.option, "xmlpath", None) or "")).expanduser()
+        if self.recording and (path := self.config.invocation_params.dir / path).is_file():
+            from ..report.junit import added_to_junit
+
+            if text := added_to_junit(path.read_bytes(), None, self.recording.censor.mask):
+                path.write_text(text, encoding="utf-8")
+
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.recording is None:
             return

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pytest
 
 from ..analysis.comparisons import Rules
-from ..analysis.stopping import Tracker, share_done
+from ..analysis.stopping import share_done
 from ..cli.console import Progress
 from ..experiment.study import Subject
 from ..record import events
@@ -18,6 +18,7 @@ from ..workers.interpreter import safe_preloads
 from ..workers.launcher import Launcher
 from ..workers.messages import Assignment
 from ..workers.pairs import Replication
+from ..workers.placement import PlacedTracker
 from .attempts import Attempt, Timing
 from .context import Context, loop_of
 from .kinds import Options, options_of
@@ -34,7 +35,7 @@ def time_in_fresh_processes(
             options = options_of(item)
         margin = settings.margin if options.margin is None else options.margin
         rules = Rules(margin, error_rate, settings.outliers)
-        trackers[item.nodeid] = Tracker(item.nodeid, 1, rules, protocol_for(settings, options.protocol))
+        trackers[item.nodeid] = PlacedTracker(item.nodeid, 1, rules, protocol_for(settings, options.protocol))
     assignment = Assignment(
         folder=str(invocation.folder),
         arguments=invocation.arguments,
@@ -58,7 +59,7 @@ def time_in_fresh_processes(
     def report(attempt: Attempt, subject: Subject, case: events.Case) -> None:
         (lines,), (closing,) = trackers[case.case].lines, trackers[case.case].closing
         attempt.lines += [*lines.all(events.Calibration), *lines.all(events.Observation)]
-        finish(subject, memory=settings.memory or options_of(attempt.item).memory)
+        finish(attempt, subject, settings)
         add_profiles(attempt, subject)
         known = {line.implementation for line in attempt.lines if isinstance(line, events.ValidationFailure)}
         if closing.status not in ("pass", "invalid") or lines.wrong - known:

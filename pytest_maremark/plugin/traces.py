@@ -1,47 +1,111 @@
-"""Tracing a worker's session: its collection, each item that is asked for, and the fixtures that items share."""
+"""Tracing a worker's session: its collection, each item, and the fixtures that items share."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Generator, Iterator
 from typing import Any
 
 import pytest
 
+from .. import system
+from ..experiment.loop import RunnerFailed
+from ..experiment.study import Subject
 from ..reach.tracing import Trace, Tracer
+from ..record.protocol import RARE_CALLS, Protocol
 from ..session.codes import file_of
+from ..session.job import Changes
+from ..trees.imports import Pins
+from ..workers.messages import RunItem
 from .references import hidden_in
+
+_LEAST_SECONDS = 0.004
+"""For which a benchmark is called again, if nothing that it ran names a change."""
+_LEAST_CALLS = 8
+_MOST_WINDOWS = 3.5
 
 
 class SessionTracer:
-    def __init__(self, tree: str) -> None:
-        self.tracer = Tracer(tree)
-        if any(file.startswith(tree + os.sep) for file in imported_modules().values()):
-            self.tracer.note_unknown()  # what these modules ran as they were imported
+    def __init__(self, pins: Pins, changes: Changes) -> None:
+        self.earlier = Trace()
+        """All that this process has met so far."""
+        self._tracer, self._has_changes = Tracer(pins.tree, pins.packages, changes), bool(changes.files)
         self._fixtures: dict[str, Trace] = {}
-        self._set_up: list[str] | None = None
+        self._item = Trace()
+        self._set_up: list[str] = []
+        self._was_called_again = False
+        if changes.functions:
+            self._tracer.note_calls()
+
+    def end_collection(self) -> Trace:
+        self._tracer.stop_noting_calls()
+        collection = self._tracer.take()
+        self._remember(collection)
+        return collection
+
+    def _remember(self, trace: Trace) -> None:
+        self.earlier = Trace(
+            met=self.earlier.met | trace.met,
+            reads=self.earlier.reads | trace.reads,
+            is_partial=self.earlier.is_partial or trace.is_partial,
+        )
 
     @contextlib.contextmanager
-    def of_item(self, item: pytest.Item, *, traced: bool, calls: bool) -> Iterator[Trace]:
-        self._set_up = []
-        with self.tracer.scope() as trace, self.tracer.running(calls=calls) if traced else contextlib.nullcontext():
-            yield trace
+    def of_item(self, item: pytest.Item, request: RunItem) -> Iterator[Trace]:
+        """The trace is whole on the way out."""
+        self._tracer.forget_processes()  # between items, it is the worker itself that forks and asks git
+        self._remember(self._tracer.take())
+        self._item, self._set_up, self._was_called_again = Trace(), [], False
+        self._tracer.words.clear()
+        if request.notes_calls:
+            self._tracer.note_calls()
+        yield self._item
+        self._tracer.stop_noting_calls()
+        self._item.add(self._tracer.take())
         fetched = hidden_in(item).fixtures if isinstance(item, pytest.Function) else ()
         for name in {*getattr(item, "fixturenames", ()), *fetched, *self._set_up}:
-            trace.add(self._fixtures.get(name, Trace()))
+            self._item.add(self._fixtures.get(name, Trace()))
+        self._item.is_partial |= not self._was_called_again and not self._tracer.words.isdisjoint(request.callers)
+        self._remember(self._item)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
-        if fixturedef.scope == "function" or self._set_up is None:
+        if fixturedef.scope == "function":
             return (yield)
         self._set_up.append(fixturedef.argname)
+        self._item.add(self._tracer.take())
         try:
-            with self.tracer.scope() as trace, self.tracer.running():
-                return (yield)
+            return (yield)
         finally:
-            self._fixtures.setdefault(fixturedef.argname, Trace()).add(trace)
+            self._fixtures.setdefault(fixturedef.argname, Trace()).add(self._tracer.take())
+
+    def call_again(self, request: RunItem, protocol: Protocol, subject: Subject) -> None:
+        """A later call may run other code than the first, as when it is time to compact a log.
+
+        A benchmark whose code names a way to a change is called for as long as its timing would look for rare costs.
+        """
+        self._tracer.stop_noting_calls()
+        self._item.add(self._tracer.take())
+        is_near = not self._tracer.words.isdisjoint(request.callers)
+        window = protocol.first_pair_ms / 1000 if is_near else _LEAST_SECONDS
+        for dataset in range(subject.datasets if request.callers and not self._item.met else 0):
+            try:
+                with subject.runners(dataset) as runners:
+                    for runner in runners:
+                        began, calls = system.seconds(), 0
+                        while (spent := system.seconds() - began) < window or (
+                            is_near and _wants_more(calls, spent / window)
+                        ):
+                            runner.run(size := max(1, calls // 2))
+                            calls += size
+            except RunnerFailed as failure:
+                subject.reject(failure.name, dataset, failure.fault)
+        self._was_called_again = True
+
+
+def _wants_more(calls: int, windows: float) -> bool:
+    return calls < _LEAST_CALLS or (calls < RARE_CALLS and windows < _MOST_WINDOWS)
 
 
 def imported_modules() -> dict[str, str]:
-    """With their files."""
+    """Returns each with its file."""
     return {name: file for name, module in sys.modules.copy().items() if (file := file_of(module)) is not None}

@@ -21,6 +21,7 @@ from .. import system
 from ..experiment.heap import Heap
 from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
+from ..reach.tracing import Trace
 from ..record import events
 from ..record.text import show_error
 from ..session.job import module_of
@@ -34,7 +35,7 @@ from .attempts import TASK, Attempt, Task, events_in
 from .context import context_of
 from .forks import can_be_forked, forked
 from .hookspecs import WORKER, files_with_our_hooks
-from .kinds import SEEDED, kind_of, options_of
+from .kinds import SEEDED, kind_of
 from .local_timing import compare_here, finish
 from .naming import Named
 from .outputs import keep_out_of_the_users_way
@@ -96,15 +97,13 @@ class WorkerSession:
         self._errors: list[events.CollectionError] = []
         self._events: list[events.AnyEvent] = []
         self._traces: SessionTracer | None = None
-        self._collecting = contextlib.ExitStack()
+        self._collection = Trace()
         self._named: Named | None = None
 
     def start_tracing(self) -> list[SessionTracer]:
-        if self.assignment.traces == "nothing":
+        if self.assignment.changes is None:
             return []
-        self._traces = SessionTracer(self.assignment.pins.tree)
-        if self.assignment.traces != "items":
-            self._collecting.enter_context(self._traces.tracer.running(calls=self.assignment.traces == "everything"))
+        self._traces = SessionTracer(self.assignment.pins, self.assignment.changes)
         return [self._traces]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -143,7 +142,7 @@ class WorkerSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        self._collecting.close()
+        self._collection = self._traces.end_collection() if self._traces else Trace()
         items = {item.nodeid: item for item in session.items if self._is_named(item)}
         self.channel.send(self._collected(session.config, list(items.values())))
         self._serving = True
@@ -185,7 +184,7 @@ class WorkerSession:
     def _answer(
         self, request: messages.RunItem, session: pytest.Session, items: dict[str, pytest.Item]
     ) -> messages.Finished:
-        trace, item = None, items.get(request.id)
+        trace, met_earlier, item = None, Trace(), items.get(request.id)
         earlier = [items[name] for name in request.after if name in items]
         for test, following in itertools.pairwise([*earlier, item]):
             assert test is not None
@@ -193,17 +192,14 @@ class WorkerSession:
         self._events = []
         if item:
             tear_down(session, keeping_for=item)  # the item that was announced may have been decided since
-            with (
-                self._traces.of_item(item, traced=request.traced, calls=request.traces_calls)
-                if self._traces
-                else contextlib.nullcontext() as trace
-            ):
+            with self._traces.of_item(item, request) if self._traces else contextlib.nullcontext() as trace:
+                met_earlier = self._traces.earlier if self._traces else met_earlier
                 self._run(request, item, items.get(request.next_id or ""))
         elif request.kind == "benchmark":
             errors = [one.message for one in self._errors if one.hides(request.id)]
             reason = errors[0] if errors else "it is not collected there"
             self._events.append(events.Benchmark(case=request.id, status="fail", reason=reason))
-        return messages.Finished(self._events, trace, self._traces.tracer.take_statements() if self._traces else {})
+        return messages.Finished(self._events, trace, met_earlier)
 
     def _run(self, request: messages.RunItem, item: pytest.Item, following: pytest.Item | None) -> None:
         index, count = self.assignment.lane
@@ -225,6 +221,7 @@ class WorkerSession:
             request.traces_spec,
             request.known,
             inquiry=request.inquiry,
+            call_again=functools.partial(self._traces.call_again, request) if self._traces else None,
         )
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
 
@@ -238,9 +235,8 @@ class WorkerSession:
         context, pins = context_of(config), self.assignment.pins
         collected = messages.Collected(errors=self._errors, audit=pins.audit())
         collected.can_fork = can_be_forked(self.assignment.workspace)
-        if self._traces and self.assignment.only is None:
-            collected.statements = self._traces.tracer.take_statements()
         if self.assignment.only is None:
+            collected.trace = self._collection
             collected.imported = imported_modules()
             collected.order = list(self._first_pass(items))
             collected.whole_configuration = read_whole_configuration(config.inipath)
@@ -274,4 +270,4 @@ class WorkerSession:
             server.serve()
         attempt.served_us = server.times_us
         if request.first:
-            finish(subject, memory=self.assignment.settings.memory or options_of(attempt.item).memory)
+            finish(attempt, subject, self.assignment.settings)

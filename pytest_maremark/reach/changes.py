@@ -4,15 +4,18 @@ import ast
 import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from ..record.decision import TICKET_FOLDER
+from ..session.job import Changes
+from ..spec.layout import Layout
 from ..trees.checkouts import Checkout
 from ..trees.dependencies import Bump
-from .names import Names
+from .index import Index
 from .units import Function, Unit, units_of
 
-Aspect = Literal["header", "body", "annotations", "docs"]
+Aspect = Literal["header", "body", "annotations", "docs", "place"]
 
 
 @dataclass
@@ -35,19 +38,28 @@ class Edit:
         return any(unit.kind == "function" for unit in self.new)
 
 
-def is_only_the_body(edit: Edit) -> bool:
-    """Whether nothing about a function has changed that code could see without calling it."""
+def keeps_its_outside(edit: Edit) -> bool:
+    """Whether defining it does the same on both trees, apart from any docstring or annotation."""
 
     def outside(unit: Unit) -> object:
         if not isinstance(unit.node, Function):
             return unit
         yields = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(unit.node))
-        return type(unit.node), ast.dump(unit.node.args), yields
+        arguments = [getattr(node, "arg", None) for node in ast.iter_child_nodes(unit.node.args)]
+        kinds = [len(unit.node.args.posonlyargs), len(unit.node.args.kwonlyargs), bool(unit.node.args.vararg)]
+        return type(unit.node), arguments, kinds, yields
 
-    return edit.aspects == {"body"} and list(map(outside, edit.old)) == list(map(outside, edit.new))
+    if all(unit.is_docstring and not unit.owner for unit in (*edit.old, *edit.new)):
+        return True
+    return edit.aspects.isdisjoint({"header", "place"}) and list(map(outside, edit.old)) == list(map(outside, edit.new))
 
 
-def edits_between(parent: Checkout, patch: Checkout, names: Names) -> Iterator[Edit]:
+def is_only_the_body(edit: Edit) -> bool:
+    """Whether nothing about a function has changed that code could see without calling it."""
+    return edit.aspects == {"body"} and keeps_its_outside(edit)
+
+
+def edits_between(parent: Checkout, patch: Checkout, index: Index) -> Iterator[Edit]:
     """A module comes as a file too, for a check that reads its text."""
     for path in parent.differing(patch):
         if TICKET_FOLDER in path.split("/"):
@@ -55,7 +67,22 @@ def edits_between(parent: Checkout, patch: Checkout, names: Names) -> Iterator[E
         yield Edit(path, path)
         if path.endswith(".py"):
             old = units_of(path, (parent.folder / path).read_bytes()) if (parent.folder / path).is_file() else []
-            yield from edits_of_module(old or [], names.units(path))
+            yield from edits_of_module(old or [], index.units(path))
+
+
+def to_be_watched(edits: Sequence[Edit], parent: Checkout, patch: Checkout, layout: Layout) -> Changes:
+    """An edited test is known by its name, so the functions of test modules are left out."""
+    files = [edit.path for edit in edits if edit.is_file]
+    functions: dict[str, dict[int, str]] = {path: {} for path in files if path.endswith(".py")}
+    for edit in edits:
+        if edit.is_function and edit.aspects & {"header", "body"} and not layout.is_test_module(edit.path):
+            functions[edit.path] |= {unit.lines[0]: edit.id for unit in edit.new if unit.kind == "function"}
+    one_sided = {}
+    for path in files:
+        for tree in (tree for tree in (parent, patch) if path not in tree.entries):
+            ways = (way.as_posix() for way in (*reversed(Path(path).parents), Path(path)))
+            one_sided[path] = next((way for way in ways if not (tree.folder / way).exists()), path)
+    return Changes(functions=functions, files=files, added_or_removed=one_sided)
 
 
 def edits_of_module(old: Sequence[Unit], new: Sequence[Unit]) -> Iterator[Edit]:
@@ -73,19 +100,17 @@ def edits_of_module(old: Sequence[Unit], new: Sequence[Unit]) -> Iterator[Edit]:
             )
             if before != after:
                 edit.aspects.add(aspect)
-        if moved.intersection(edit.new):
-            edit.aspects.add("header")
+        for unit in moved.intersection(edit.new):
+            does_work = unit.has_own_decorator or unit.kind in ("statement", "class")
+            edit.aspects.add("header" if does_work else "place")
         if edit.aspects:
             yield edit
 
 
 def _moved(old: Sequence[Unit], new: Sequence[Unit]) -> set[Unit]:
-    """Statements run in their order, so one that changed its place among the others is changed."""
-
-    def runs(unit: Unit) -> bool:
-        return unit.has_own_decorator if unit.kind == "function" else unit.kind != "import" and not unit.is_docstring
-
-    before, after = (list(filter(runs, side)) for side in (old, new))
-    first, second = ([(one.id, one.texts.header) for one in side] for side in (before, after))
+    """Returns the units that both trees have, and whose place among the others has changed."""
+    shared = {unit.id for unit in old} & {unit.id for unit in new}
+    before, after = ([unit for unit in side if unit.id in shared and not unit.is_docstring] for side in (old, new))
+    first, second = ([unit.id for unit in side] for side in (before, after))
     blocks = difflib.SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
     return set(after).difference(*(after[start : start + size] for _, start, size in blocks))

@@ -3,6 +3,7 @@
 import ast
 import copy
 import functools
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -62,6 +63,25 @@ class Unit:
     def id(self) -> str:
         return f"{self.path}::{self.name}"
 
+    @functools.cached_property
+    def words(self) -> set[str]:
+        """Every name in it, and every word of its strings."""
+        nodes = (node for part in (*self.guards, self.node) for node in ast.walk(part))
+        texts = (getattr(node, field, None) for node in nodes for field in ("id", "attr", "value", "name", "module"))
+        words = {word for text in texts if isinstance(text, str) for word in re.findall(r"\w+", text)}
+        return words - set(self.binds) if self.kind in ("function", "class") else words
+
+    @property
+    def known_as(self) -> list[str]:
+        """The names that lead to it. Nothing calls a special method by its own, so its class's stands in."""
+        is_special = any(name.startswith("__") and name.endswith("__") for name in self.binds)
+        return self.owner.known_as if self.owner and is_special else self.binds
+
+    @property
+    def is_a_test(self) -> bool:
+        is_named_so = self.kind in ("function", "class") and self.binds[0].lower().startswith("test")
+        return is_named_so and "fixture" not in self.texts.header
+
     @property
     def only_binds(self) -> bool:
         """It gives names their values, and changes nothing that was there."""
@@ -72,7 +92,7 @@ class Unit:
 
     @property
     def is_docstring(self) -> bool:
-        return isinstance(self.node, ast.Expr) and isinstance(self.node.value, ast.Constant)
+        return isinstance(self.node, ast.Expr) and isinstance(self.node.value, ast.Constant) and not self.guards
 
     @property
     def has_own_decorator(self) -> bool:
@@ -145,13 +165,12 @@ def _units(path: str, body: Sequence[ast.stmt], owner: Unit | None, guards: tupl
                 single.names = [alias]
                 yield Unit(path, "import", single, owner, guards)
         elif isinstance(node, ast.If):
-            if ast.unparse(node.test) != "__name__ == '__main__'":
-                yield from _units(path, node.body, owner, (*guards, node.test))
+            yield from _units(path, node.body, owner, (*guards, node.test))
             yield from _units(path, node.orelse, owner, (*guards, ast.UnaryOp(ast.Not(), node.test)))
         elif isinstance(node, ast.Try):
             caught = ast.Tuple([handler.type or ast.Constant(None) for handler in node.handlers], ast.Load())
             parts = [node.body, node.orelse, node.finalbody, *(handler.body for handler in node.handlers)]
             for number, part in enumerate(parts):
-                yield from _units(path, part, owner, (*guards, caught, ast.Constant(number)))
-        elif not isinstance(node, ast.Pass):
+                yield from _units(path, part, owner, (*guards, caught, ast.Constant(f"{number} of {len(part)}")))
+        elif guards or not isinstance(node, ast.Pass):
             yield Unit(path, "statement", node, owner, guards)

@@ -1,7 +1,7 @@
 """The gate's documents: the contract that goes in, the decision that comes out, and the ticket."""
 
 import datetime
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -80,6 +80,11 @@ class _Finding(Struct, kw_only=True):
     covered: bool = False
     suspects: list[str] = []
     """Where it rejects, the changes to the code that it ran; or else those that it reaches."""
+
+    @property
+    def name(self) -> str:
+        """By which a ticket knows it."""
+        return self.id
 
 
 class PropertyFinding(_Finding, kw_only=True, omit_defaults=True):
@@ -175,6 +180,30 @@ class BenchmarkFinding(_Finding, kw_only=True):
         return self.id if self.implementation is None else f"{self.id} {self.implementation}"
 
 
+class CostFinding(_Finding, kw_only=True):
+    """A cost other than time and memory that moved by enough to be listed."""
+
+    implementation: str | None = None
+    reason: Literal["costs_more", "costs_less"]
+    decision: Ruling | None
+    metric: str
+    unit: str = ""
+    parent: float
+    patch: float
+    blocks: bool
+    causes: list[Cause] = []
+    detail: str = ""
+    reproduce: str = ""
+
+    @property
+    def name(self) -> str:
+        return " ".join(filter(None, (self.id, self.implementation, self.metric)))
+
+    @property
+    def ratio(self) -> float:
+        return self.patch / (self.parent or 1)
+
+
 class SuiteFinding(_Finding, kw_only=True):
     """About a module that does not collect, or about the gate's settings."""
 
@@ -184,7 +213,7 @@ class SuiteFinding(_Finding, kw_only=True):
     account: str = ""
 
 
-Finding = PropertyFinding | TestFinding | BenchmarkFinding | SuiteFinding
+Finding = PropertyFinding | TestFinding | BenchmarkFinding | CostFinding | SuiteFinding
 
 
 class RecordReference(Struct, kw_only=True):
@@ -214,6 +243,7 @@ class Decision(Struct, kw_only=True):
     properties: list[PropertyFinding] = []
     benchmarks: list[BenchmarkFinding] = []
     tests: list[TestFinding] = []
+    costs: list[CostFinding] = []
     suite: list[SuiteFinding] = []
     changes: list[ChangeSummary] = []
     spec_edits: list[SpecEdit] = []
@@ -229,7 +259,11 @@ class Decision(Struct, kw_only=True):
 
     @property
     def findings(self) -> list[Finding]:
-        return [*self.suite, *self.properties, *self.tests, *self.benchmarks]
+        return [*self.suite, *self.properties, *self.tests, *self.benchmarks, *self.costs]
+
+    def keep_only(self, is_kept: Callable[[Finding], bool]) -> None:
+        for findings in (self.suite, self.properties, self.tests, self.benchmarks, self.costs):
+            findings[:] = [finding for finding in findings if is_kept(finding)]  # type: ignore[misc]
 
     @property
     def blocking(self) -> list[Finding]:

@@ -1,7 +1,7 @@
 """The lines of a record. A field with a default may be absent from a file."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -95,6 +95,18 @@ class Plan(Struct, kw_only=True):
     properties: list[PlannedProperty] = []
     benchmarks: list[PlannedBenchmark] = []
     tests: list[str] = []
+
+    @property
+    def checks(self) -> list[Planned]:
+        """Those that have a spec hash, which ordinary tests do not."""
+        return [*self.benchmarks, *self.properties]
+
+    def only(self, is_kept: Callable[[str], bool]) -> "Plan":
+        return Plan(
+            properties=[check for check in self.properties if is_kept(check.id)],
+            benchmarks=[check for check in self.benchmarks if is_kept(check.id)],
+            tests=self.tests,
+        )
 
     @property
     def hash(self) -> str:
@@ -636,6 +648,32 @@ class Memory(CaseEvent, tag="memory", kw_only=True, frozen=True):
     peak_bytes: Count
 
 
+class Rise(Struct, frozen=True):
+    """How much a cost must grow: to `ratio` times as much, and by `amount` too."""
+
+    ratio: Annotated[float, Meta(ge=1, le=1e30)] = 1
+    amount: Annotated[float, Meta(ge=0, le=1e30)] = 0
+
+    def __post_init__(self) -> None:
+        if not (self.ratio >= 1 and self.amount >= 0):
+            raise ValueError(f"a Rise has a ratio of 1 or more, and an amount of 0 or more; got {self!r}")
+
+    def lies_between(self, before: float, after: float) -> bool:
+        return after > before and after >= before * self.ratio and after - before >= self.amount
+
+
+class Cost(CaseEvent, tag="cost", kw_only=True, frozen=True):
+    """What one call costs by one metric, with that metric's limits."""
+
+    metric: str
+    implementation: str
+    dataset_id: int = 0
+    value: Annotated[float, Meta(ge=0, le=1e30)]
+    unit: str = ""
+    listed_from: Rise = Rise()
+    blocks_from: Rise | None = None
+
+
 class Declared(CaseEvent, tag="declared", kw_only=True, frozen=True):
     """What the parent's own version of a benchmark ran, where the patch changed that benchmark."""
 
@@ -761,6 +799,7 @@ AnyEvent = (
     | FirstCall
     | Counted
     | Memory
+    | Cost
     | Declared
     | Candidate
     | Tuning

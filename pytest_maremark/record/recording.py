@@ -36,7 +36,7 @@ class Recording:
     def __init__(
         self, path: Path, listener: Callable[[Event], object], censor: Censor, *, keeps_all: bool = False
     ) -> None:
-        self._censor, self._keeps_all = censor, keeps_all
+        self.censor, self._keeps_all = censor, keeps_all
         self.path = path
         self.record = Record()
         self._file = JsonlSink(path)
@@ -62,7 +62,7 @@ class Recording:
         self.emit(Planning(run_id=self._run_id, **fields))
 
     def emit(self, event: Event) -> None:
-        self._file.emit(stored := self._censor(event))
+        self._file.emit(stored := self.censor(event))
         self.record.emit(event if self._keeps_all else stored)
         self._listener(stored)
 

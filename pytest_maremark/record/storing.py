@@ -25,7 +25,7 @@ _COMMANDS = {"replay_arguments", "reproduce", "options"}
 _SHAPE = re.compile(rf"([\w (),]* )?\d+ (items|keys)|None|True|False|{LAZY}")
 _FROM_A_KEY_ON = re.compile(r"\[(?![\d:*]*\]|#[0-9a-f]{8}\]$).*", re.DOTALL)
 _PYTESTS_OWN = re.compile(
-    r"-[pWmc].*|--(maremark|import-mode|assert|capture|pythonwarnings|hypothesis-|asyncio-mode|doctest-|dist).*"
+    r"-[pWmc].*|--(maremark(?!-build)|import-mode|assert|capture|pythonwarnings|hypothesis-|asyncio-mode|doctest-|dist).*"
 )
 
 
@@ -75,7 +75,10 @@ class Censor:
         if isinstance(value, dict):
             if isinstance(next(iter(value.values()), None), Part):
                 return _without_values(value)
-            return {self._stored(key, field): self._stored(one, field) for key, one in value.items()}
+            return {
+                self._stored(key, field): item if key == "time" and field == "provenance" else self._stored(item, field)
+                for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
             kept = self._command(value) if field in _COMMANDS else value
             return type(value)(self._stored(one, field) for one in kept)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ..analysis.comparisons import Comparison
 from ..analysis.crossover import Crossover, series_name
-from ..analysis.gate.sides import RecordedSide
+from ..analysis.sides import RecordedSide
 from ..record import events
 from ..record.contents import CaseRecord, Record
 from ..record.decision import Decision

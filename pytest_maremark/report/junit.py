@@ -16,19 +16,20 @@ def junit(decision: Decision) -> str:
     return _as_text(suites)
 
 
-def added_to_junit(written: bytes, decision: Decision, mask: Callable[[str], str]) -> str:
+def added_to_junit(written: bytes, decision: Decision | None, mask: Callable[[str], str]) -> str:
     """Empty where pytest's own file says all, and holds nothing to mask."""
     suites, is_changed = ElementTree.fromstring(written), False
     for element in suites.iter():
         before = element.text, dict(element.attrib)
         element.text = element.text and mask(element.text)
-        for key in element.attrib.keys() & {"message", "value"}:
+        for key in element.attrib.keys() & {"message", "value", *["name"] * (element.tag == "property")}:
             element.set(key, mask(element.attrib[key]))
         if "[" in (name := element.get("name", "")):
             element.set("name", name[: name.index("[")] + mask(name[name.index("[") :]))
         is_changed |= before != (element.text, element.attrib)
-    blocking = [row for row in rows(decision) if row.blocks and not getattr(row.finding, "was_printed", False)]
-    if decision.exit_code and (blocking or decision.incomplete):
+    listed = rows(decision) if decision else []
+    blocking = [row for row in listed if row.blocks and not getattr(row.finding, "was_printed", False)]
+    if decision and decision.exit_code and (blocking or decision.incomplete):
         _add_suite(suites, decision, blocking)
     elif not is_changed:
         return ""

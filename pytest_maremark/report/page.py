@@ -9,13 +9,13 @@ import jinja2
 from markupsafe import Markup
 
 from ..record.events import command_of
+from ..record.reasons import REASONS
 from ..record.text import clip, digest, printable
 from . import terminal, units, verdict
 from .canvas import Canvas, fitted, own_settings
 from .document import Document, by_test, summary, winners
 from .drawing import WIDE, WIDTH, draw, forest_scale, forest_ticks
 from .plots import Plot
-from .reasons import MEANINGS
 
 MAX_PLOTTED_CASES = MAX_FINDINGS = 1000
 
@@ -43,7 +43,9 @@ def render(template: str, **values: object) -> str:
     environment.filters |= {"anchor": lambda name: f"at-{digest(clip(name))}", "readable": units.readable}
     environment.globals |= {"units": units, "verdict": verdict, "terminal": terminal, "command_of": command_of}
     style, script = Markup(_asset("theme.css") + _asset("page.css")), Markup(_asset("page.js"))
-    return environment.get_template(template).render(style=style, script=script, meanings=MEANINGS, **values)
+    return environment.get_template(template).render(
+        style=style, script=script, meanings={name: reason.meaning for name, reason in REASONS.items()}, **values
+    )
 
 
 def picture(canvas: Canvas, prefix: str, title: str) -> Markup:

@@ -11,6 +11,8 @@ from ..analysis.crossover import Crossover, crossovers
 from ..analysis.first_calls import notable_time
 from ..analysis.samples import Summary, outliers, summarize, without_outliers
 from ..analysis.tuning import pareto
+from ..costs.memory import peak_of
+from ..costs.metric import highest
 from ..record import events
 from ..record.contents import CaseRecord, Record
 from ..record.events import Calls, Candidate, Case, Confirmation, Observation
@@ -164,9 +166,9 @@ def _timing(case: CaseRecord, name: str, lines: list[Observation] | None, policy
         timing.first_call_us = notable_time(case, name, lines)
         remarks = [f"first call {units.duration(timing.first_call_us)}"] if timing.first_call_us else []
         remarks += ["its result is endless, so only the first items were timed"] if described.endless else []
+        remarks += [f"{cost.metric}: {units.cost(cost.value, cost.unit)}" for cost in highest(case, name).values()]
         timing.reason = "; ".join(remarks)
-        peaks = [line.peak_bytes for line in case.all(events.Memory) if line.implementation == name]
-        timing.peak_bytes = max(peaks, default=None)
+        timing.peak_bytes = peak_of(case, name)
     elif name in case.wrong or case.status in ("fail", "timeout"):
         timing.status = "invalid"
         failures = [line.reason for line in case.all(events.ValidationFailure) if line.implementation == name]

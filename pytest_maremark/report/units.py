@@ -93,3 +93,7 @@ def before_and_after(before_us: float, after_us: float) -> str:
         return f"{duration(before_us)} -> {duration(after_us)}"
     like = min(before_us, after_us)
     return f"{duration(before_us, like).partition(' ')[0]} -> {duration(after_us, like)}"
+
+
+def cost(value: float, unit: str) -> str:
+    return f"{f'{value:,.0f}' if value >= 1000 else f'{value:.3g}'} {unit}".strip()

@@ -10,6 +10,7 @@ from ..record.decision import (
     EXIT_CODES,
     BenchmarkFinding,
     ChangeSummary,
+    CostFinding,
     Decision,
     Finding,
     PropertyFinding,
@@ -162,6 +163,9 @@ def _is_routine(finding: Finding) -> bool:
 def describe(finding: Finding, as_factor: bool) -> str:
     if isinstance(finding, BenchmarkFinding):
         return "  ".join(filter(None, (*_times(finding, as_factor), finding.detail)))
+    if isinstance(finding, CostFinding):
+        values = f"{units.cost(finding.parent, '')} -> {units.cost(finding.patch, finding.unit)}"
+        return f"{finding.metric}: {values}  {finding.detail}".strip()
     if isinstance(finding, SuiteFinding):
         return finding.detail
     counts = ""

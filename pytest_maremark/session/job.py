@@ -22,7 +22,8 @@ class Changes:
     """For each changed module, the ids of its changed functions by their first lines."""
     files: list[str] = field(default_factory=list)
     """Every file that differs, modules too."""
-    added_or_removed: list[str] = field(default_factory=list)
+    added_or_removed: dict[str, str] = field(default_factory=dict)
+    """Each file that only one tree has, with the outermost folder that goes with it, or else with itself."""
 
     @property
     def function_ids(self) -> set[str]:

@@ -16,7 +16,15 @@ _SHORTEST = 6
 _SHORTEST_WORD = 8
 """The same, for one without a digit."""
 _SHORTEST_CUT_WORD = 12
-_NOT_SECRET = re.compile(r"PYTEST_(CURRENT_TEST|VERSION|XDIST_\w+)|MAREMARK_(PINS|CALLS|PADDING)|_|(OLD)?PWD")
+_NOT_SECRET = re.compile(
+    r"""
+    PYTEST_(CURRENT_TEST|VERSION|XDIST_\w+) | MAREMARK_(PINS|CALLS|PADDING|OUT|AGAINST|TICKETS) | _ | (OLD)?PWD
+    | CI_(COMMIT|MERGE_REQUEST|PIPELINE|PROJECT)_(?!.*TOKEN)\w+ | CI_JOB_(ID|NAME|NAME_SLUG|STAGE|STARTED_AT|URL)
+    | GITHUB_(SHA|JOB|ACTOR|WORKFLOW|REPOSITORY|EVENT_NAME|RUN_\w+|(\w+_)?REF(_NAME)?)
+    """,
+    re.VERBOSE,
+)
+"""These are known to be public, and they change with each commit or job, which the id of a test must not."""
 _DELIMITERS = re.compile(r"""[\s:@?&=,;"'{}\[\]()<>\\]+|//""")
 _LOGIN = re.compile(r"(?<=://)[^/\s@<>:]*:([^/\s@<>]+)(?=@)")
 _TEST_ID = re.compile(r"[^\s\[:]+\.\w+::[\w:]+")
@@ -28,6 +36,8 @@ def _is_long_enough(text: str, shortest_word: int = _SHORTEST_WORD) -> bool:
 
 def _is_a_place(value: str) -> bool:
     """Of this machine, or a list of such, as `PATH` is."""
+    if re.search("[?=@]", value):
+        return False
     tops = (one.split(os.sep)[1] for one in value.split(os.pathsep) if one.startswith(os.sep))
     return any(top and os.path.exists(os.sep + top) for top in tops) or (os.path.isabs(value) and os.path.exists(value))
 
@@ -37,7 +47,12 @@ def _forms_of(value: str) -> Iterator[str]:
     is_prose = len(value.split()) > 1 and not value.lstrip().startswith(("{", "["))
     for part in (value, *_DELIMITERS.split(value), *map(urllib.parse.unquote, _LOGIN.findall(value))):
         if _is_long_enough(part) and (part == value or not is_prose or re.search(r"\d", part) or len(part) > 30):
-            yield from (part, repr(part)[1:-1], urllib.parse.quote(part, safe="", errors="replace"))
+            yield from (
+                part,
+                repr(part)[1:-1],
+                repr(part.encode(errors="replace"))[2:-1],
+                urllib.parse.quote(part, safe="", errors="replace"),
+            )
 
 
 class Secrets:
@@ -60,27 +75,23 @@ class Secrets:
             return text
         parts = [text[:kept]]
         while place <= len(text) - _SHORTEST:
-            length, label = max(self._found_at(text, place), default=(0, ""))
+            length, label = max(self._found_at(text, place, is_an_id=bool(name) or text[0] == "["), default=(0, ""))
             if length:
                 parts += [text[done:place], label]
                 done = place + length
             place += length or 1
         return _LOGIN.sub("<login>", "".join(parts) + text[done:])
 
-    def _found_at(self, text: str, place: int) -> Iterator[tuple[int, str]]:
+    def _found_at(self, text: str, place: int, *, is_an_id: bool) -> Iterator[tuple[int, str]]:
         for form, label, start in self._starts.get(text[place : place + _SHORTEST], ())[:64]:
             pairs = zip(form[start:], text[place : place + len(form)], strict=False)
             shared = "".join(one for one, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
             is_cut = not _DELIMITERS.search(form) and _is_long_enough(shared, _SHORTEST_CUT_WORD)
             if (shared == form or is_cut) and not (self._is_public(form) or self._is_public(shared)):
-                # Two ids must not become one.
-                mark = hashlib.sha256(shared.encode(errors="replace")).hexdigest()[:4]
-                yield (
-                    len(shared),
-                    f"<{label}>"
-                    if label.startswith("$") and shared == os.environ.get(label[1:])
-                    else f"<{label} {mark}>",
-                )
+                # Two ids must not become one, nor two parts of a value look alike.
+                is_whole = label.startswith("$") and shared == os.environ.get(label[1:])
+                mark = hashlib.sha256(shared.encode(errors="replace")).hexdigest()[:10]
+                yield len(shared), f"<{label}>" if is_whole and not is_an_id else f"<{label} {mark}>"
 
 
 def variables_of(environment: Mapping[str, str]) -> list[tuple[str, str]]:

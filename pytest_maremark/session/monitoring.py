@@ -8,6 +8,7 @@ from typing import Any
 from .codes import codes_in, live_functions
 
 _monitoring: Any = getattr(sys, "monitoring", None)
+_ONLY_LOOKS = (__file__, live_functions.__code__.co_filename, sys.modules["inspect"].__file__)
 _LEAST_WANTED_FIRST = (5, 3, 4)
 """0 to 2 belong to debuggers, coverage and profilers. 5 is kept for an optimiser, so no library takes it."""
 
@@ -22,7 +23,7 @@ def claim_tool_id() -> int | None:
 
 class FunctionWatch:
     def __init__(self, met: set[str], functions_in: Callable[[str], tuple[bytes, dict[int, str]]]) -> None:
-        self.handlers: dict[str, Callable[[tuple[Any, ...]], None]] = {}
+        self.handlers = {"object.__getattr__": self._on_read}
         self.watched: set[str] = set()
         self._met, self._functions_in = met, functions_in
         self._names: dict[int, tuple[str, CodeType]] = {}
@@ -55,6 +56,12 @@ class FunctionWatch:
         self._met.add(self._names[id(code)][0])
         self._disarmed.append(code)
         _monitoring.set_local_events(self._tool, code, 0)
+
+    def _on_read(self, arguments: tuple[Any, ...]) -> None:
+        """A compiler such as Numba reads a function's code, and then runs it unseen."""
+        if arguments[1] == "__code__" and sys._getframe(2).f_code.co_filename not in _ONLY_LOOKS:  # noqa: SIM102
+            if known := self._names.get(id(arguments[0].__code__)):
+                self._met.add(known[0])
 
     def arm(self) -> None:
         while self._already_imported:

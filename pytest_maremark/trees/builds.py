@@ -11,8 +11,7 @@ from . import copies, git
 from .checkouts import Checkout
 from .generated import stale_caches, stale_product
 from .ignored import Sources, ignored_files, supply
-from .imports import is_auxiliary
-from .native import is_native_product
+from .roles import is_auxiliary, is_native_product
 from .scratch import require_room, tail
 
 

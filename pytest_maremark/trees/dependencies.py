@@ -11,10 +11,10 @@ from ..errors import MaremarkError
 from ..record.text import digest, without_logins
 from .checkouts import Checkout
 from .environment import THE_SAME_ON_BOTH_SIDES, closure, installed, installed_version
-from .imports import is_auxiliary
 from .installing import Installer
 from .locks.pins import ANYWHERE, Declared, Pin, PinFile, Source
 from .locks.reading import may_pin, only_pins, read_pins
+from .roles import is_auxiliary
 
 Pair = tuple[Declared, Declared]
 """One file, in the parent and in the patch."""

@@ -4,16 +4,15 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..record.decision import TICKET_FOLDER
 from .ignored import Sources
-from .imports import is_auxiliary
-from .native import is_native_product
+from .locks.reading import only_pins
+from .roles import is_auxiliary, is_configuration, is_document, is_native_product
 
 # These say which commit was built, and do no work.
 _VERSION_FILE = re.compile(r"_*(version|about|build_?info|git_?info)\w*\.py")
-_PROSE = re.compile(r"(.*/)?([A-Z_-]+(\.txt)?|.*\.(md|rst|png|svg|jpg|gif))|(docs?|\.\w+|maremark-tickets)/.*|\.\w*")
-_CONFIGURATION = re.compile(r".*\.(toml|ini|cfg|lock|typed|pyi)|.*requirements.*|\..*")
 _WRITES = re.compile(r"""["'][wxa]b?\+?["']|\.write|\.dump\(|\.save|\.to_\w+\(|\.compile\(|subprocess|__main__""")
-_SAYS_SO = re.compile(r"(?i)(#|\"\"\").*(generated|do not (edit|modify)|created by)")
+_SAYS_SO = re.compile(r"(?i)(#|\"\"\").*(generated|created by:)")
 _WRITES_A_MODULE = re.compile(
     r"""\.py["']\)?(, *["'][wx]|\)?\.write_)|(>|-o|--out\w*=?) *\S+\.py\b|^\S+\.py *:""", re.M
 )
@@ -27,13 +26,18 @@ def stale_product(
     Without a build command, any change that we cannot place counts against a module that something generates.
     """
     inside = tuple(f"{place}/" for place in packages)
-    changed = [path for path in changed if not _PROSE.fullmatch(path)]
+    changed = [path for path in changed if not _is_no_input(path)]
     if not changed:
         return None
     unplaced = [path for path in changed if not is_built and _could_feed_a_generator(path, sources, inside)]
     for product in products:
-        if _is_used(product, sources, inside) and (not product.endswith(".py") or _may_be_generated(product, sources)):
-            suspects = [*_named_inputs(product, changed, sources), *(unplaced if product.endswith(".py") else ())]
+        if _is_used(product, sources, inside):
+            is_module = product.endswith(".py")
+            is_generated = is_module and _may_be_generated(product, sources)
+            is_local = is_module and not is_generated and _is_optional(product, sources)
+            suspects = (
+                [] if is_local else [*_named_inputs(product, changed, sources), *(unplaced if is_generated else ())]
+            )
             if suspects:
                 return product, suspects[0]
     return None
@@ -44,7 +48,7 @@ def stale_caches(
 ) -> list[str]:
     """Files that the package writes for itself as it runs, and that the patch may change. Each tree makes its own."""
     inside = tuple(f"{place}/" for place in packages)
-    changed = [path for path in changed if not _PROSE.fullmatch(path)]
+    changed = [path for path in changed if not _is_no_input(path)]
     found = []
     for path in ignored if changed else ():
         if _is_used(path, sources, inside) and not (path.endswith(".py") or is_native_product(path)):
@@ -62,11 +66,13 @@ def _may_be_generated(module: str, sources: Sources) -> bool:
         name.endswith(".py") and _WRITES_A_MODULE.search(text) for name, text in _generators(module, sources).items()
     ):
         return True
+    others = (text for path, text in sources.texts.items() if not _is_no_input(path))
+    return not _is_optional(module, sources) and any(map(_WRITES_A_MODULE.search, others))
+
+
+def _is_optional(module: str, sources: Sources) -> bool:
     optional = re.compile(rf"(try|suppress\(.*\)):\s+(from|import) .*\b{re.escape(_stem(module))}\b")
-    if any(optional.search(text) for path, text in sources.texts.items() if path.endswith(".py")):
-        return False
-    others = (text for path, text in sources.texts.items() if not _PROSE.fullmatch(path))
-    return bool(_generators(module, sources)) or any(map(_WRITES_A_MODULE.search, others))
+    return any(optional.search(text) for path, text in sources.texts.items() if path.endswith(".py"))
 
 
 def _stem(path: str) -> str:
@@ -90,7 +96,7 @@ def _is_used(product: str, sources: Sources, packages: tuple[str, ...]) -> bool:
 def _could_feed_a_generator(path: str, sources: Sources, packages: tuple[str, ...]) -> bool:
     if path.endswith(".py"):
         return not path.startswith(packages) and bool(_WRITES.search(sources.text(path)))
-    return not _CONFIGURATION.fullmatch(path)
+    return not _is_a_setting(path)
 
 
 def _generators(product: str, sources: Sources) -> dict[str, str]:
@@ -100,7 +106,7 @@ def _generators(product: str, sources: Sources) -> dict[str, str]:
     return {
         path: text
         for path, text in sources.texts.items()
-        if stem in text and spelled.search(text) and not (_PROSE.fullmatch(path) or _CONFIGURATION.fullmatch(path))
+        if stem in text and spelled.search(text) and not (_is_no_input(path) or _is_a_setting(path))
         if not path.endswith(".py") or _WRITES.search(text)
     }
 
@@ -119,3 +125,11 @@ def _named_inputs(product: str, changed: Sequence[str], sources: Sources) -> Ite
             or any(_has_word(text, own_name) or re.search(imported, text, re.M) for text in generators.values())
         ):
             yield path
+
+
+def _is_no_input(path: str) -> bool:
+    return is_document(path) or path.endswith((".png", ".svg", ".jpg", ".gif")) or path.startswith(f"{TICKET_FOLDER}/")
+
+
+def _is_a_setting(path: str) -> bool:
+    return is_configuration(path) or only_pins(path) or path.endswith((".lock", ".typed", ".pyi")) or path[0] == "."

@@ -1,23 +1,11 @@
 """What a record says about the source that ran."""
 
-import re
 from collections.abc import Callable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from ..record.events import Tree
 from . import git
-
-PROSE = re.compile(r"(.*/)?([A-Z_-]+(\.txt)?|.*\.(md|rst))|(docs?|\.\w+|changelog\.d)/.*|\.[\w.-]*")
-_NATIVE_SOURCES = {
-    *(".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".inc", ".cu", ".m", ".s", ".asm"),
-    *(".pyx", ".pxd", ".pxi", ".rs", ".f", ".f90", ".zig", ".go", ".cmake"),
-}
-_NATIVE_BUILD = {"setup.py", "Cargo.toml", "Cargo.lock", "CMakeLists.txt", "meson.build"}
-
-
-def is_native_source(path: str) -> bool:
-    name = PurePosixPath(path)
-    return name.suffix.lower() in _NATIVE_SOURCES or name.name in _NATIVE_BUILD
+from .roles import is_document, is_native_source
 
 
 def of_working_tree(root: Path) -> Tree:
@@ -34,7 +22,7 @@ def describe(repository: Path, commit: str, listed: git.Entries) -> Tree:
         dirty=content != git.digest_of(git.entries(repository, commit)),
         ancestors=git.ancestors(repository, commit),
         content=content,
-        code=git.digest_of(listed, lambda path: not PROSE.fullmatch(path)),
+        code=git.digest_of(listed, lambda path: not is_document(path)),
         native=git.digest_of(listed, _native(listed)),
     )
 

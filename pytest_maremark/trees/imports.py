@@ -26,6 +26,7 @@ from ..record.text import clip
 from ..session.codes import file_of
 from . import git, interpreters
 from .bootstrap.sitecustomize import TreeFinder, is_inside
+from .roles import is_auxiliary
 
 SITE = ".maremark/site-packages"
 """In a tree, its own versions of dependencies."""
@@ -34,9 +35,6 @@ HIDDEN = ".hidden"
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _NAME_IN_A_SCRIPT = re.compile(r"""(?i)\bname *= *["']?([\w.-]+)(?:["']|$)""", re.MULTILINE)
 _SOURCE_FOLDERS = ("src", "lib", "python")
-_NOT_THE_PROJECT = re.compile(
-    r"tests?|testing|benchmarks?|docs?|examples?|scripts|tools|_?vendor(ed)?|third_?party|build|\..*"
-)
 
 
 class Pins(msgspec.Struct, kw_only=True):
@@ -79,7 +77,7 @@ class Pins(msgspec.Struct, kw_only=True):
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """The variables that pin every Python subprocess too."""
         inherited = [os.path.abspath(entry) for entry in base.get("PYTHONPATH", "").split(os.pathsep) if entry]
-        return TreeFinder(**self._finder_arguments()).variables(os.pathsep.join(inherited), base.get("PATH", ""))
+        return TreeFinder(**self._finder_arguments()).variables(os.pathsep.join(inherited))
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
@@ -208,10 +206,6 @@ def _is_another_library(name: str, own: list[Path]) -> bool:
         one.is_file() and other.is_file() and one.stat().st_size and filecmp.cmp(one, other, shallow=False)
         for one, other in pairs
     )
-
-
-def is_auxiliary(folder: str) -> bool:
-    return any(map(_NOT_THE_PROJECT.fullmatch, folder.split("/")))
 
 
 def _importable(files: list[str], projects: set[str], known: set[str]) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,9 @@
 It is a virtual environment that holds nothing: it takes the user's packages, and then calls itself by their name.
 """
 
+import contextlib
 import os
+import shutil
 import site
 import sys
 import sysconfig
@@ -21,13 +23,7 @@ def write_interpreter(tree: Path, finder_arguments: str) -> None:
     folder = folder_for(tree)
     if not folder.exists():
         venv.EnvBuilder(symlinks=True).create(folder)
-        for script in (folder / "bin").glob("[aA]ctivate*"):
-            script.unlink()
-    for link in (link for link in (folder / "bin").iterdir() if not link.exists()):
-        link.unlink()
-    for script in tree.glob(".maremark/bin/*"):  # of the tree's own versions of dependencies
-        if not (folder / "bin" / script.name).exists():
-            (folder / "bin" / script.name).symlink_to(script)
+    _write_scripts(folder / "bin", [*tree.glob(".maremark/bin/*"), *Path(sysconfig.get_path("scripts")).glob("*")])
     packages = [*site.getsitepackages(), *[site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)]
     steps = [
         "import site, sys",
@@ -38,3 +34,17 @@ def write_interpreter(tree: Path, finder_arguments: str) -> None:
     ]
     own = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder), "platbase": str(folder)}))
     (own / "maremark.pth").write_text("; ".join(steps) + "\n", encoding="ascii")
+
+
+def _write_scripts(folder: Path, programs: list[Path]) -> None:
+    """Copies the scripts that the user's Python runs, for the tree's own to run. Of two of a name, the first counts."""
+    users, own = (os.fsencode(place) + b"/python" for place in (os.path.dirname(sys.executable), folder))
+    for script in (script for script in folder.iterdir() if not script.is_symlink()):
+        script.unlink()
+    for program in (program for program in programs if not (folder / program.name).exists()):
+        with contextlib.suppress(OSError), program.open("rb") as file:
+            if (head := file.read(400)).startswith(b"#!") and users in head:
+                (folder / program.name).write_bytes(head.replace(users, own, 1) + file.read())
+                (folder / program.name).chmod(0o755)
+            elif program.parent.parent.name == ".maremark":
+                shutil.copy(program, folder)

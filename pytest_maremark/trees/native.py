@@ -10,9 +10,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-
-def is_native_product(path: str) -> bool:
-    return path.endswith((".so", ".pyd", ".dylib", ".dll")) or ".so." in path
+from .roles import is_native_product
 
 
 def libraries_in(*trees: Path) -> list[Path]:

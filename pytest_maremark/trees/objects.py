@@ -78,12 +78,13 @@ def _fetch(repository: Path, arguments: list[str], advice: str, variables: dict[
 
 @contextlib.contextmanager
 def fetching(repository: Path, scratch: Path) -> Iterator[Fetcher]:
-    fetcher = Fetcher(scratch)
+    fetcher, earlier = Fetcher(scratch), dict(git.diverted)
     try:
         fetcher.watch(repository)
         yield fetcher
     finally:
         git.diverted.clear()
+        git.diverted.update(earlier)
 
 
 def _promisor_of(repository: Path) -> str | None:

@@ -17,13 +17,16 @@ from .ignored import files_under
 
 _MAX_FILE_BYTES = 2**16
 _MAX_FILES_IN_A_FOLDER = 100
+_MAX_VALUES_IN_A_FILE = 1000
+"""A file with more holds data, and no settings."""
 _MAX_VALUES = 20_000
+_SCANS_BEFORE_AN_INDEX = 20
 _MAX_PUBLIC_FILE_BYTES = 2**20
 # What tools write holds the words of earlier failures, and would have them masked.
 _WRITTEN_BY_A_TOOL = re.compile(
     r"(.*/)?(node_modules|htmlcov|build|dist|target|\.idea|[^/]*\.egg-info)/.*|.*\.(log|out|html|css|js|map|c|md|rst)"
 )
-_REPORT = re.compile(r"<(testsuite|coverage)|^=+ test session starts", re.MULTILINE)
+_REPORT = re.compile(r"<(testsuite|coverage)|\"machine_info\"|^=+ test session starts", re.MULTILINE)
 _VALUE = re.compile(
     r"""
     "([^"\n]*)" | '([^'\n]*)'                                          # in quotes
@@ -52,7 +55,7 @@ def censor_for(root: Path, arguments: Sequence[str]) -> Censor:
 
 class _Public:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self._root, self._scans = root, 0
 
     @functools.cached_property
     def _text(self) -> str:
@@ -70,24 +73,34 @@ class _Public:
         return "\n".join([*paths, *(without_logins(text) if "://" in text else text for text in texts)])
 
     def holds(self, text: str) -> bool:
-        return text in self._text
+        self._scans += 1
+        is_possible = self._scans < _SCANS_BEFORE_AN_INDEX or self._words.issuperset(re.findall(r"\w+", text))
+        return is_possible and any(map(self._stands_alone, re.finditer(re.escape(text), self._text)))
+
+    def _stands_alone(self, found: re.Match[str]) -> bool:
+        around = self._text[found.start() - 1 : found.start()] + self._text[found.end() : found.end() + 1]
+        return not re.search(r"\w", around)
+
+    @functools.cached_property
+    def _words(self) -> set[str]:
+        return set(re.findall(r"\w+", self._text))
 
     def has_word(self, text: str) -> bool:
         """Or each of its parts, as with `key=value`."""
-        parts = re.split(r"[=,]", text)
-        words = (rf"(?<!\w){re.escape(part)}(?!\w)" for part in parts if not re.fullmatch(r"[\d.]{0,5}", part))
-        return os.path.exists(text) or all(re.search(word, self._text) for word in words)
+        parts = (part for part in re.split(r"[=,\s]", text) if not re.fullmatch(r"[\d.]{0,5}|python3?", part))
+        return os.path.exists(text) or all(map(self.holds, parts))
 
 
 def _ignored_values(root: Path) -> Iterator[tuple[str, str]]:
     entries: list[str] = []
     with contextlib.suppress(git.GitError, git.NoGit):
         entries = git.ignored(root)
-    for entry in sorted(entries, key=lambda entry: entry.count("/")):
-        for file in itertools.islice(files_under(root, entry), _MAX_FILES_IN_A_FOLDER):
-            path = file.relative_to(root).as_posix()
-            if _WRITTEN_BY_A_TOOL.fullmatch(path) or not file.is_file() or file.stat().st_size > _MAX_FILE_BYTES:
-                continue
+    files = (file for entry in entries for file in itertools.islice(files_under(root, entry), _MAX_FILES_IN_A_FOLDER))
+    # Settings are short, so those come first.
+    for size, file in sorted((file.stat().st_size, file) for file in files if file.is_file()):
+        path = file.relative_to(root).as_posix()
+        if size <= _MAX_FILE_BYTES and not _WRITTEN_BY_A_TOOL.fullmatch(path):
             text = file.read_text(encoding="utf-8-sig", errors="replace")
-            if "\0" not in text and not _REPORT.search(text):
-                yield from ((path, "".join(found).strip()) for found in _VALUE.findall(text))
+            values = dict.fromkeys("".join(found).strip() for found in _VALUE.findall(text))
+            if "\0" not in text and not _REPORT.search(text) and len(values) <= _MAX_VALUES_IN_A_FILE:
+                yield from ((path, value) for value in values)

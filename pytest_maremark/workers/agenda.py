@@ -6,27 +6,27 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..analysis.error_rates import EVERY_LOOK
-from ..analysis.stopping import Tracker
 from ..analysis.verdicts import GROSS_SAMPLES
 from .controller import POLL_S
+from .placement import PlacedTracker
 
 
 class Agenda:
     """A tracker has its first visit alone, and never more at once than its next look needs."""
 
-    def __init__(self, trackers: Sequence[Tracker], interrupted: threading.Event) -> None:
+    def __init__(self, trackers: Sequence[PlacedTracker], interrupted: threading.Event) -> None:
         self._trackers, self._interrupted = trackers, interrupted
         self._changed = threading.Condition()
         self._promised: Counter[str] = Counter()
         self._under_way: Counter[str] = Counter()
 
-    def _open(self) -> list[Tracker]:
+    def _open(self) -> list[PlacedTracker]:
         return [] if self._interrupted.is_set() else [one for one in self._trackers if one.open]
 
     def _admits(self, lane: int) -> bool:
-        return lane == 0 or all(one.bears_company for one in self._open())
+        return lane == 0 or all(one.placement.bears_company for one in self._open())
 
-    def promise(self, lane: int) -> list[Tracker]:
+    def promise(self, lane: int) -> list[PlacedTracker]:
         """Waits for work that is worth starting a group. Empty once all is decided."""
         with self._changed:
             while still_open := self._open():
@@ -37,12 +37,12 @@ class Agenda:
                 self._changed.wait(POLL_S)
         return []
 
-    def give_back(self, promised: list[Tracker]) -> None:
+    def give_back(self, promised: list[PlacedTracker]) -> None:
         with self._changed:
             self._promised.subtract(one.id for one in promised)
             self._changed.notify_all()
 
-    def take(self, promised: list[Tracker], lane: int) -> Tracker | None:
+    def take(self, promised: list[PlacedTracker], lane: int) -> PlacedTracker | None:
         """Waits for one of these to need a visit, and removes it from the list."""
         with self._changed:
             while self._admits(lane) and self._open() and (still_open := [one for one in promised if one.open]):
@@ -55,7 +55,7 @@ class Agenda:
         return None
 
     @contextlib.contextmanager
-    def reviewing(self, tracker: Tracker) -> Iterator[bool]:
+    def reviewing(self, tracker: PlacedTracker) -> Iterator[bool]:
         """Ends a visit, one at a time. Tells whether it was the only one under way."""
         with self._changed:
             self._under_way[tracker.id] -= 1

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from .. import system
 from ..analysis.causes import averaged
 from ..analysis.samples import counterpart
-from ..analysis.stopping import Tracker
 from ..analysis.verdicts import is_precise
 from ..experiment.loop import Look, RunnerFailed, Schedule, Trial, measure
 from ..experiment.seeds import Seeds
@@ -18,6 +17,7 @@ from ..record.events import Calls, Case, Event, FirstCall, Observation
 from ..record.protocol import RARE_CALLS
 from . import messages
 from .controller import WorkerController, WorkerLost
+from .placement import PlacedTracker
 from .visits import RemoteRunner
 
 _PROFILE_TURN_S = 0.02
@@ -29,7 +29,7 @@ class Lineup:
     """The first worker is the patch's."""
 
     workers: Sequence[WorkerController]
-    tracker: Tracker
+    tracker: PlacedTracker
     implementation: str
     next_id: str | None = None
 
@@ -48,7 +48,7 @@ class Lineup:
         ready = {
             index: one for index in range(len(self.workers)) if isinstance(one := self._answer(index), messages.Ready)
         }
-        core, runners = system.current_core() if self.tracker.pinned else None, {}
+        core, runners = system.current_core() if self.tracker.placement.pinned else None, {}
         for index, reply in ready.items():
             name = counterpart(self.implementation, names, reply.implementations) or ""
             self.workers[index].send(messages.Open(0, core))
@@ -106,7 +106,7 @@ class Lineup:
 
         rare_calls = RARE_CALLS if self.tracker.rare_costs else 0
         looks = [Look(seconds, blocks, rare_calls, 0.25) for seconds, blocks in _LOOKS]
-        at_once = self.tracker.at_once.get(self.implementation)
+        at_once = self.tracker.placement.at_once.get(self.implementation)
         measure(
             Trial(
                 case=self.tracker.id,

@@ -14,8 +14,6 @@ A worker begins with `Collected`. Then the controller asks, and it answers:
 `WhileTiming` or `ToWorker`, and is answered in `batches.py` or `plugin/worker.py`.
 """
 
-from typing import Literal
-
 import msgspec
 from msgspec import Struct
 
@@ -25,6 +23,7 @@ from ..reach.tracing import Trace
 from ..record.environment import Environment
 from ..record.events import AnyEvent, Audit, Calls, Case, CheckKind, CollectionError, Plan
 from ..record.protocol import SUITE_ERROR_RATE
+from ..session.job import Changes
 from ..settings import Settings
 from ..spec.closures import SpecSource
 from ..spec.layout import SpecRules
@@ -52,8 +51,8 @@ class Assignment(Struct, kw_only=True):
     tolerant: bool = False
     """The selection may name files and tests that this tree lacks."""
     folder_on_path: bool = False
-    traces: Literal["nothing", "items", "files", "everything"] = "nothing"
-    """Items that ask for it; also the files that collection reads; also the calls that it makes."""
+    changes: Changes | None = None
+    """With these, even if there are none, it traces its collection and its items."""
     heap_seed: int = 0
     pool_file: str = ""
     """Hypothesis's literals, which are read when the first property runs."""
@@ -82,13 +81,14 @@ class RunItem(Message, kw_only=True):
     """Items with different states never share a process, so that none finds what another has left."""
     after: list[str] = []
     """Ordinary tests to run first, for the state that they leave."""
-    traced: bool = False
-    traces_calls: bool = True
-    """Else its trace has only the files that it reads and the processes that it starts."""
+    notes_calls: bool = False
+    """In a worker that traces, all its calls are noted, and not only those of changed functions."""
+    callers: list[str] = []
+    """For a benchmark in such a worker, the names by which a later call may come to a change."""
     next_id: str | None = None
     timed: bool = False
     first: bool = True
-    """The first of several processes also measures memory."""
+    """The first of several processes also measures the other costs."""
     checks_limits: bool = False
     """Compare the implementations in this process first, if the benchmark has a `max_ratio`."""
     error_rate: float = SUITE_ERROR_RATE
@@ -172,7 +172,7 @@ class Collected(Message, kw_only=True):
     notes: list[str] = []
     imported: dict[str, str] = {}
     """Modules, with their files."""
-    statements: dict[str, Trace] = {}
+    trace: Trace = msgspec.field(default_factory=Trace)
 
 
 class Ready(Message, kw_only=True):
@@ -208,8 +208,8 @@ class Failed(Message):
 class Finished(Message):
     events: list[AnyEvent]
     trace: Trace | None = None
-    statements: dict[str, Trace] = {}
-    """What the item imported."""
+    earlier: Trace = msgspec.field(default_factory=Trace)
+    """What its process had met before it."""
 
 
 class Bye(Message):

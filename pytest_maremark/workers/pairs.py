@@ -17,7 +17,6 @@ from pathlib import Path
 from msgspec import structs
 
 from .. import system
-from ..analysis.stopping import Tracker
 from ..experiment.loop import Measure
 from ..experiment.seeds import Seeds
 from ..record.events import Event
@@ -27,6 +26,7 @@ from .controller import WorkerController
 from .lanes import Lanes
 from .launcher import Interpreter, Launcher
 from .messages import Assignment
+from .placement import PlacedTracker
 from .visits import Visit
 
 
@@ -45,7 +45,7 @@ class Replication:
     cores: Sequence[int] = ()
     """On each of these a group may run, while all open trackers bear company."""
 
-    def run(self, trackers: Sequence[Tracker]) -> None:
+    def run(self, trackers: Sequence[PlacedTracker]) -> None:
         self._lanes = Lanes(self.launcher)
         self._agenda = Agenda(trackers, self._lanes.launcher.interrupted)
         self._repetitions, self._loading = itertools.count(1), threading.Lock()
@@ -74,12 +74,14 @@ class Replication:
                         spare = self._start(spare_stack)
                     self._visit_each(promised, workers, lane, repetition, start_s)
 
-    def _has_core_to_spare(self, trackers: list[Tracker]) -> bool:
-        lanes = len(self.cores) if all(one.bears_company for one in trackers) else 1
-        return len(system.usable_cores()) > max(1, lanes) and all(one.visits and one.pinned for one in trackers)
+    def _has_core_to_spare(self, trackers: list[PlacedTracker]) -> bool:
+        lanes = len(self.cores) if all(one.placement.bears_company for one in trackers) else 1
+        return len(system.usable_cores()) > max(1, lanes) and all(
+            one.visits and one.placement.pinned for one in trackers
+        )
 
     def _group(
-        self, stack: contextlib.ExitStack, interpreter: Interpreter, trackers: list[Tracker], repetition: int
+        self, stack: contextlib.ExitStack, interpreter: Interpreter, trackers: list[PlacedTracker], repetition: int
     ) -> list[WorkerController]:
         rng, only = self._rng("process", repetition), [tracker.item for tracker in trackers]
         # Which side is started first changes too.
@@ -93,7 +95,7 @@ class Replication:
         return [started[order.index(side)] for side in range(len(order))]
 
     def _visit_each(
-        self, promised: list[Tracker], workers: list[WorkerController], lane: int, repetition: int, start_s: float
+        self, promised: list[PlacedTracker], workers: list[WorkerController], lane: int, repetition: int, start_s: float
     ) -> None:
         if lane and not all(one.visits for one in promised):  # first visits are long, so each lane has its share
             start = len(promised) * lane // len(self.cores)

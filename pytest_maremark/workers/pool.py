@@ -31,6 +31,8 @@ class Pool:
     """The items leave nothing outside their process, so a fork is as good as a new process."""
     before_a_process: Callable[[], None] = lambda: None
     """Called only while no other worker runs."""
+    spoils: Callable[[RunItem, Finished], bool] | None = None
+    """Says after an item that the next must not share its process."""
 
     def run(self, items: Sequence[RunItem], workers: int, collector: WorkerController | None = None) -> None:
         """`collector` is a worker that has collected these items already."""
@@ -65,8 +67,15 @@ class Pool:
                 self.before_a_process()
             with contextlib.nullcontext([worker]) if worker else self._lanes.launcher.group([assignment]) as (own,):
                 own.interrupted, worker = self._lanes.launcher.interrupted, None
-                while item and self.may_fork and own.collected.can_fork and item.state != self._last_state:
+                while (
+                    item
+                    and self.may_fork
+                    and own.collected.can_fork
+                    and (self.spoils or item.state != self._last_state)
+                ):
                     item = self._in_a_fork(own, item)
+                    if item and self.spoils and assignment.lane[1] == 1:
+                        self.before_a_process()
                     if own.lost:
                         break
                 else:
@@ -95,8 +104,9 @@ class Pool:
             except WorkerLost as lost:
                 answer = Finished([self._line_for(item, lost)])
             self._lanes.later(self.finished, item, answer)
+            is_spoiled = self.spoils and self.spoils(item, answer)
             item = following
-            if worker.lost:
+            if worker.lost or is_spoiled:
                 break
         return item
 

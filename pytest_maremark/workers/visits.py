@@ -7,7 +7,6 @@ from msgspec import structs
 
 from .. import system
 from ..analysis.samples import counterpart
-from ..analysis.stopping import Tracker
 from ..analysis.verdicts import is_precise
 from ..experiment.loop import Batch, Look, Measure, RunnerFailed, Schedule, Trial, observed_alone
 from ..experiment.seeds import Seeds
@@ -25,6 +24,7 @@ from ..record.events import (
 from . import messages
 from .controller import WorkerController, WorkerLost, first_to_speak
 from .messages import Finished, Ready
+from .placement import PlacedTracker
 
 # Each trial of a case numbers its blocks apart, so that only true neighbours in time are ever paired.
 BLOCKS_PER_TRIAL = 1_000_000
@@ -56,7 +56,7 @@ class RemoteRunner:
 
 @dataclass
 class Visit:
-    tracker: Tracker
+    tracker: PlacedTracker
     workers: list[WorkerController]
     measure: Measure
     seed: int
@@ -70,10 +70,10 @@ class Visit:
         self._scattered = 0.0
 
     def run(self, next_id: str | None, start_s: float) -> None:
-        finished = None if self.tracker.apart else self._together(next_id, start_s)
+        finished = None if self.tracker.placement.apart else self._together(next_id, start_s)
         if finished is None or self._sides_clash(finished):
             self.timed = [[] for _ in self.workers]
-            finished = self._apart() if self.tracker.apart else self._together(next_id, start_s)
+            finished = self._apart() if self.tracker.placement.apart else self._together(next_id, start_s)
         assert finished is not None
         self._finished = finished
 
@@ -116,7 +116,7 @@ class Visit:
         early = first_to_speak(self.workers) or 0
         replies, early_s = {early: self._reply(early)}, system.seconds() - began
         patience = max(LOCK_WAIT_S, 10 * early_s)
-        if len(sides) == 2 and isinstance(replies[early], Ready) and not self.tracker.tried_apart:
+        if len(sides) == 2 and isinstance(replies[early], Ready) and not self.tracker.placement.tried_apart:
             late = self.workers[1 - early]
             if patience < late.timeout and first_to_speak([late], patience) is None:
                 return self._stop_waiting(early, replies[early], early_s)
@@ -133,10 +133,10 @@ class Visit:
 
     def _stop_waiting(self, early: int, reply: messages.Message, early_s: float) -> list[Finished] | None:
         """The silent side may be waiting for a lock that the other's fixture holds."""
-        self.tracker.tried_apart, late = True, 1 - early
+        self.tracker.placement.tried_apart, late = True, 1 - early
         finished = {early: self._finish(early, reply)}
         self._tear_down(early)
-        self.tracker.apart = first_to_speak([self.workers[late]], 2 * early_s + 1) is not None
+        self.tracker.placement.apart = first_to_speak([self.workers[late]], 2 * early_s + 1) is not None
         finished[late] = self._finish(late, self._reply(late))
         self._tear_down(late)
         return None if all(map(_passed, finished.values())) else [finished[0], finished[1]]
@@ -148,9 +148,9 @@ class Visit:
     def _sides_clash(self, finished: list[Finished]) -> bool:
         """Over a fixed port or file. A failure is put down to that only if the parent, which passes alone, shows it."""
         tracker = self.tracker
-        if len(finished) == 1 or tracker.tried_apart or all(map(_passed, finished)):
+        if len(finished) == 1 or tracker.placement.tried_apart or all(map(_passed, finished)):
             return False
-        tracker.tried_apart = True
+        tracker.placement.tried_apart = True
         if any(worker.lost for worker in self.workers):
             return False
         for side in (0, 1):
@@ -163,12 +163,12 @@ class Visit:
             self._ask(side, again=True)
             replies[side] = self._reply(side)
         self._finish(1, replies[1])
-        tracker.apart = not _passed(self._finish(0, replies[0]))
-        return tracker.apart
+        tracker.placement.apart = not _passed(self._finish(0, replies[0]))
+        return tracker.placement.apart
 
     def _apart(self) -> list[Finished]:
         """Each side sets up, is timed and tears down before the other begins. Like blocks of a turn are paired."""
-        began, self.tracker.pinned = system.seconds(), False
+        began, self.tracker.placement.pinned = system.seconds(), False
         finished: dict[int, Finished] = {}
         ready: dict[int, Ready] = {}
         for turn in range(MOST_TURNS_APART):
@@ -230,7 +230,7 @@ class Visit:
         if self.first:
             self.tracker.undecided = {name for names in judged.valid for name in names}
             self._probe(ready)
-        core = None if not self.tracker.pinned else system.current_core() if self.core is None else self.core
+        core = None if not self.tracker.placement.pinned else system.current_core() if self.core is None else self.core
         with system.pinned(core):
             for dataset in range(len(judged.valid)):
                 sides = [side for side, reply in ready.items() if dataset < len(reply.valid)]
@@ -257,14 +257,14 @@ class Visit:
                 if not isinstance(probed := self.workers[side].receive(), messages.Probed):
                     raise RunnerFailed(name, "it failed in its worker")
                 natures[side, name] = probed.nature
-        self.tracker.pinned = not any(nature.uses_other_cores for nature in natures.values())
+        self.tracker.placement.pinned = not any(nature.uses_other_cores for nature in natures.values())
         # Native code opens files unseen.
-        self.tracker.self_contained &= not any(nature.reads_or_writes for nature in natures.values())
-        if self.tracker.pinned and len(ready) == 2:
+        self.tracker.placement.self_contained &= not any(nature.reads_or_writes for nature in natures.values())
+        if self.tracker.placement.pinned and len(ready) == 2:
             for members in self._trials(ready, list(ready), 0):
                 if len(members) == 2 and all(natures[one].can_share_a_core for one in members):
                     old, new = (natures[one].alone for one in members)
-                    self.tracker.at_once[members[1][1]] = old.elapsed_ns / 1e9, new.elapsed_ns / 1e9
+                    self.tracker.placement.at_once[members[1][1]] = old.elapsed_ns / 1e9, new.elapsed_ns / 1e9
                     for side, name in members:
                         self.timed[side].append(
                             observed_alone(self.tracker.id, name, natures[side, name].alone, self.repetition)
@@ -293,7 +293,7 @@ class Visit:
     ) -> None:
         protocol, window, share = self.tracker.protocol, self.tracker.window, 1 / min(datasets, 3)
         judged = members[-1][1]
-        at_once = self.tracker.at_once.get(judged, ()) if len(members) == len(self.workers) == 2 else ()
+        at_once = self.tracker.placement.at_once.get(judged, ()) if len(members) == len(self.workers) == 2 else ()
         if self.repetition % 2:
             members, at_once = members[::-1], at_once[::-1]
         runners = [
@@ -311,7 +311,7 @@ class Visit:
             if isinstance(event, Observation):
                 times[int(event.implementation)].append(max(event.own_us, 1e-9))
                 if at_once and not event.at_once:  # it slept after all, and may do so again
-                    self.tracker.at_once.pop(judged, None)
+                    self.tracker.placement.at_once.pop(judged, None)
             side, name = members[int(event.implementation)]
             self.timed[side].append(structs.replace(event, implementation=name))
 

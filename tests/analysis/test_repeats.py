@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_maremark.analysis.gate.repeats import MAX_ROUNDS, Repeats
+from pytest_maremark.checks.ordinary.repeats import MAX_ROUNDS, Repeats
 from pytest_maremark.record.events import Failure, Test
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_maremark.analysis.comparisons import Rules
 from pytest_maremark.analysis.error_rates import EARLY_LOOK, PAIR_LOOKS
-from pytest_maremark.analysis.stopping import Tracker
+from pytest_maremark.analysis.stopping import Allowance, Tracker
 from pytest_maremark.analysis.verdicts import is_undecided, judge
 from pytest_maremark.record.events import Case, Observation
 from pytest_maremark.record.protocol import PROTOCOLS, SUITE_ERROR_RATE
@@ -17,7 +17,7 @@ from pytest_maremark.settings import MARGIN
 def simulate(seed, *, call_s=0.01, ratio=1.0, between=0.01, within=0.01, rare=(1, 0), suite=1, bound=False):
     """`between` and `within` are the noise of a process and of a call. `rare` adds a share of all time, once in n."""
     rng, rate = random.Random(seed), SUITE_ERROR_RATE / suite
-    tracker = Tracker("b", 2, Rules(MARGIN, rate), PROTOCOLS["default"], settles_for_a_bound=lambda: bound)
+    tracker = Tracker("b", 2, Rules(MARGIN, rate), PROTOCOLS["default"], Allowance(settles_for_a_bound=lambda: bound))
     for side in tracker.lines:
         side.add(Case(case="b", implementations=["f"]))
     tracker.undecided = {"f"}

@@ -5,7 +5,7 @@ import re
 import msgspec
 import pytest
 
-from pytest_maremark.analysis.gate.scorer import score
+from pytest_maremark.gate.scorer import score
 from pytest_maremark.record.contents import Record
 from pytest_maremark.record.events import AnyEvent, Failure
 from pytest_maremark.record.reader import read_record
@@ -83,7 +83,8 @@ def test_no_output_has_a_secret(project):
     assert (result.reasons()["test_changed"], result.reasons()["test_failure"]) == ("result_changed", "regression")
     assert "result[1] was '<$API_TOKEN>', and is '<$API_TOKEN" in result.output
     assert "reproduce: pytest test_a.py::test_failure --backend sqlite\n" in result.output
-    project.record(*options, f"--maremark-report={project.outputs}/plain.json", env=VARIABLES)
+    outputs = [f"--maremark-report={project.outputs}/plain.json", f"--junitxml={project.outputs}/plain.xml"]
+    project.record(*options, *outputs, env=VARIABLES)
     texts = {file.name: file.read_text() for file in project.outputs.rglob("*.*")}
     assert len(texts) > 6
     texts["the verdict"] = result.output.partition("\nREJECT")[2]
@@ -101,7 +102,7 @@ def test_no_output_has_a_secret(project):
 )
 def test_what_is_masked(text, expected):
     values = [("T", "ghp_a1b2c3d4e5f6y8z9k7m6"), ("M", "production"), ("P", "/usr/lib"), ("S", "local")]
-    assert re.sub(r" \w{4}>", ">", Secrets(values, "production".__eq__).mask(text)) == expected
+    assert re.sub(r" \w{10}>", ">", Secrets(values, "production".__eq__).mask(text)) == expected
 
 
 @pytest.mark.parametrize(
@@ -110,6 +111,7 @@ def test_what_is_masked(text, expected):
         (["--size=500", "-p", "no:cacheprovider", "--flag", "--known", "public"], True),
         (["--pin", "47114711"], False),
         (["-Ubob"], False),
+        (["--maremark-build=python build.py --token=abc"], False),
         (["--maremark-with=a @ https://h.invalid/a?b"], False),
     ],
 )

@@ -345,16 +345,16 @@ def test_any_two_commits_are_compared_without_the_plugin(project):
         import pathlib, sys
         from pytest_maremark.cli.console import Progress
         from pytest_maremark.gate.compare import compare
-        from pytest_maremark.gate.request import Request
+        from pytest_maremark.comparison.request import Request
         from pytest_maremark.gate.scoring import Scorer
         from pytest_maremark.settings import Invocation
         from pytest_maremark.trees.checkouts import Source
         from pytest_maremark.trees.secrets import censor_for
         here, out = pathlib.Path.cwd(), pathlib.Path({str(project.fresh())!r})
         invocation = Invocation(here, here, [{ONE!r}, "--maremark"], [], {{"seeds": "1"}}, [], None, None, False)
-        helpers = dict(scorer=Scorer(), progress=Progress(), censor=censor_for(here, []))
+        helpers = dict(progress=Progress(), censor=censor_for(here, []))
         request = Request(source=Source(here, ""), invocation=invocation, out=out, **helpers)
-        print(compare({old!r}, {new!r}, request).decision.reasons, "pytest_maremark.plugin" in sys.modules)
+        print(compare({old!r}, {new!r}, request, Scorer()).decision.reasons, "pytest_maremark.plugin" in sys.modules)
     """
     output = subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], text=True)
     assert output.splitlines()[-1] == "['regression'] False"

@@ -27,14 +27,18 @@ with pins.applied():
         ("shell", f"env -i '{python}' -E -m app", {"shell": True}),
         ("by name", "python -I -m app", {"shell": True}),
         ("script", [script], {"env": {"LANG": "C"}}),
+        ("script in a shell", "PYTHONPATH=. app", {"shell": True}),
+        ("script, cleaned", ["env", "-i", script], {}),
+        ("relative", [os.path.relpath(python), "-I", "-m", "app"], {}),
         ("spawned", [python, "-I", "-m", "app"], {"close_fds": False}),
         ("grandchild", [python, "-I", "-c", nested], {"env": {}}),
         ("by path", [python, str(checkout / "src/app/__main__.py")], {"env": {}}),
         ("its name", [python, "-I", "-c", own_name], {}),
     ]:
         seen[name] = subprocess.check_output(command, text=True, **options).strip()
-    os.system(f"{python} -I -m app > out")
+    os.system("python -I -m app > out")
     seen["system"] = Path("out").read_text().strip()
+    assert subprocess.check_output(["/usr/bin/env"], env={"A": "1"}) == b"A=1\\n"
     before = pins.audit().foreign
     runpy.run_path(str(checkout / "src/app/__init__.py"))
     print(json.dumps([seen, before, pins.audit().foreign]))

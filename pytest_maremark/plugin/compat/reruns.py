@@ -7,13 +7,13 @@ for, and further samples come from running the test again, with new fixtures.
 import contextlib
 import inspect
 import sys
-import tracemalloc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
 
+from ...costs.metric import Metric, cost_of
 from ...experiment.awaiting import EventLoop
 from ...experiment.calling import Call
 from ...experiment.lazy import Drained, is_async_lazy, is_lazy
@@ -91,7 +91,8 @@ class Rerun:
         self._spent = self._wants_a_first_call = False
         self._timer = timer_of(attempt.item)
         self._endless = bool(attempt.task.known and attempt.task.known.endless)
-        self._peak: int | None = None
+        self._metric: Metric | None = None
+        self._cost = 0.0
         self._failed: pytest.TestReport | None = None
 
     def sample(self, plan: Rounds) -> Any:
@@ -141,8 +142,8 @@ class Rerun:
     ) -> tuple[Any, Batch]:
         __tracebackhide__ = True
         target, clock = plan.target, clock_of(self._timer)
-        calls = 1 if plan.iterators else plan.iterations
-        result = None
+        calls = 1 if plan.iterators or self._metric else plan.iterations
+        result, elapsed = None, 0
 
         async def awaited() -> int:
             nonlocal result
@@ -152,29 +153,32 @@ class Rerun:
                 result = await (Drained(result, self._endless).drain_async() if is_async_lazy(result) else result)
             return clock() - start
 
+        def timed() -> None:
+            nonlocal result, elapsed
+            if is_async:
+                elapsed = loop.run(awaited())
+                return
+            start = clock()
+            for _ in range(calls):
+                result = target(*args, **kwargs)
+                if type(result).__module__ in ("builtins", "itertools") and is_lazy(result):
+                    result = Drained(result, self._endless).drain()
+            elapsed = clock() - start
+
+        is_async = inspect.iscoroutinefunction(target) or inspect.isasyncgenfunction(target)
         with contextlib.ExitStack() as stack:
             if self.attempt.task.timing:
                 stack.enter_context(untraced())
             if self.attempt.task.timing and not takes(self.attempt.item, "caplog"):
                 stack.enter_context(without_log_capture())
-            if self._peak is not None:
-                tracemalloc.start()
             preemption = Preemption()
-            if inspect.iscoroutinefunction(target) or inspect.isasyncgenfunction(target):
-                elapsed = loop.run(awaited())
+            if self._metric:
+                self._cost = cost_of(timed, self._metric)
             else:
-                start = clock()
-                for _ in range(calls):
-                    result = target(*args, **kwargs)
-                    if type(result).__module__ in ("builtins", "itertools") and is_lazy(result):
-                        result = Drained(result, self._endless).drain()
-                elapsed = clock() - start
+                timed()
             preempted = 0 if self._timer else preemption.within(elapsed)
             if isinstance(result, Drained) and result.endless:
                 self._endless = self.attempt.labels["endless"] = True
-            if self._peak is not None:
-                self._peak = tracemalloc.get_traced_memory()[1]
-                tracemalloc.stop()
         return result, Batch(elapsed // calls, preempted // calls)
 
     def time(self) -> pytest.TestReport | None:
@@ -222,11 +226,12 @@ class Rerun:
     def recheck(self) -> None:
         """The test's own assertions have checked every run."""
 
-    def measure_memory(self) -> None:
+    def measure(self, metric: Metric) -> Iterator[tuple[str, int, float]]:
         if self.repeatable and not self._failed:
-            self._peak = 0
+            self._metric = metric
             self.run(1)
-            self.attempt.emit(events.Memory(case=self.case.case, implementation=self.name, peak_bytes=self._peak))
+            self._metric = None
+            yield self.name, 0, self._cost
 
 
 def _is_changeable(value: Any) -> bool:

@@ -72,18 +72,13 @@ class TreeFinder:
         """Files of another checkout that ran, by a way that no finder sees."""
         return sorted(getattr(sys, _STRAYS, ()))
 
-    def variables(self, python_path: str, path: str) -> dict[str, str]:
+    def variables(self, python_path: str) -> dict[str, str]:
         """Those that have any Python pinned in the same way."""
         import json
 
         arguments = {key: value for key, value in vars(self).items() if key != "borrowed"}
         entries = [os.path.dirname(__file__), *filter(None, python_path.split(os.pathsep))]
-        variables = {VARIABLE: json.dumps(arguments), "PYTHONPATH": os.pathsep.join(dict.fromkeys(entries))}
-        folders = path.split(os.pathsep)
-        if self.pythons and self.pythons[0] in folders and self.pythons[1] not in folders:
-            folders.insert(folders.index(self.pythons[0]), self.pythons[1])
-            variables["PATH"] = os.pathsep.join(folders)
-        return variables
+        return {VARIABLE: json.dumps(arguments), "PYTHONPATH": os.pathsep.join(dict.fromkeys(entries))}
 
     def counterpart(self, path: str) -> str | None:
         """For a path in another checkout, the same path in this tree."""

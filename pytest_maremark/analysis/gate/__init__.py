@@ -1,1 +1,0 @@
-"""The scorer: two records in, one decision out."""

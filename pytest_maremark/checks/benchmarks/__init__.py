@@ -1,0 +1,1 @@
+"""Benchmarks, which are timed in pairs of processes."""

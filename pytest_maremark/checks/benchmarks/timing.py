@@ -1,0 +1,151 @@
+"""The stage that times benchmarks.
+
+Each tree times its own version. One that is new or changed is laid over the parent, and its old version over the patch.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ... import system
+from ...analysis.comparisons import rules_between_trees
+from ...analysis.stopping import Allowance, share_done
+from ...comparison.comparison import Comparison
+from ...comparison.trees import Side, Trees
+from ...errors import CannotRun
+from ...record import events
+from ...record.contents import CaseRecord
+from ...record.events import TIMED_STATUSES
+from ...record.protocol import protocol_for
+from ...trees import native
+from ...trees.checkouts import Checkout
+from ...workers.launcher import StartFailed
+from ...workers.messages import RunItem
+from ...workers.pairs import Replication
+from ...workers.placement import PlacedTracker, Placement
+
+_MOST_STRETCH = 3
+_MOST_INCONCLUSIVE = 0.15
+_MOST_PAIRS_AT_ONCE = 4
+_BYTES_FOR_MORE_PAIRS = 2**30
+
+
+class Timed(NamedTuple):
+    old: Checkout
+    new: Checkout
+    tracker: PlacedTracker
+
+
+def time_benchmarks(comparison: Comparison) -> dict[str, Timed]:
+    trees, parent, patch, first = comparison.trees, comparison.parent, comparison.patch, comparison.first
+    old, new = (
+        {one.id: one for one in side.plan.benchmarks if one.id not in first.unaffected} for side in (parent, patch)
+    )
+    for name in old.keys() - new.keys():
+        parent.emit(events.Benchmark(case=name, status="absent"))
+    if not new:
+        return {}
+    trees.request.progress.stage("timing benchmarks")
+    twins = {name: twin for name in new if (twin := old.get(patch.old_names.get(name, name)))}
+    rewritten = [name for name in new if name in old and old[name].hashes != new[name].hashes]
+    # The parent may lack a file that its own version needs to run.
+    doubtful = [name for name in new if name in old] if patch.own_data(parent) else rewritten
+    before, after = _validate(trees, parent, doubtful), _validate(trees, patch, rewritten)
+    own_versions = {name for name in rewritten if _timed_spec_differs(before[name], after[name])}
+    unrunnable = {name for name, case in before.items() if case.status != "pass"}
+    laid_over = {*rewritten, *unrunnable, *(new.keys() - old.keys())} - own_versions
+
+    def may_settle() -> bool:
+        """A few noisy ones would keep the run going for twice as long, and seldom change the decision."""
+        settled = sum(one.stopped == "bounded" for one in timer.every)
+        return not trees.settings.strict and settled < max(1, int(_MOST_INCONCLUSIVE * len(timer.every)))
+
+    # The time that was saved on the others buys a longer look for rare costs.
+    stretch = 0.25 if trees.request.glance_pairs else min(_MOST_STRETCH, len(patch.plan.benchmarks) / len(new))
+    allowance = Allowance(stretch=stretch, most_visits=trees.request.glance_pairs, settles_for_a_bound=may_settle)
+
+    def trackers(names: Iterable[str], *, is_old_version: bool = False) -> list[PlacedTracker]:
+        headers = parent.recording.record.runs[0], patch.recording.record.runs[0]
+        return [
+            PlacedTracker(
+                twins[name].id if is_old_version else name,
+                2,
+                rules_between_trees(*headers, twins.get(name), first.unaffected),
+                protocol_for(trees.settings, twins.get(name, new[name]).protocol),
+                allowance,
+                events.old_version_id(name) if is_old_version else name,
+                Placement(self_contained=first.is_self_contained(name)),
+            )
+            for name in names
+        ]
+
+    own = trackers(name for name in new if name not in laid_over)
+    news = trackers(name for name in new if name in laid_over)
+    olds = trackers((name for name in new if new[name].old_version), is_old_version=True)
+    for tracker in own + news:  # a failure in the first pass stands
+        for line in first.lines.get(tracker.item, ()):
+            if isinstance(line, events.Benchmark) and line.status in ("fail", "timeout", "invalid"):
+                tracker.close(1, line)
+    timer = _Timer(trees, parent, patch, own + news + olds)
+    if own:
+        timer.time(parent.checkout, patch.checkout, own)
+    if news:
+        timer.time(trees.overlay(parent, patch, [one.item for one in news]), patch.checkout, news)
+    if olds:
+        timer.time(parent.checkout, trees.overlay(patch, parent, [one.item for one in olds]), olds)
+    on_patch = {tracker.item: tracker.closing[1] for tracker in olds}
+    for name in rewritten:
+        parent.emit(_declared(before[name], on_patch.get(name), own_versions=name in own_versions))
+    return timer.timed
+
+
+def _validate(trees: Trees, side: Side, names: list[str]) -> dict[str, CaseRecord]:
+    return trees.run(side.checkout, [RunItem(id=name, outlines_work=True, traces_spec=True) for name in names]).cases
+
+
+def _timed_spec_differs(before: CaseRecord, after: CaseRecord) -> bool:
+    both_ran = before.status in TIMED_STATUSES and after.status in TIMED_STATUSES
+    return both_ran and before.description.timed_spec != after.description.timed_spec
+
+
+def _declared(own: CaseRecord, on_patch: events.Benchmark | None, *, own_versions: bool) -> events.Declared:
+    """So that a new skip, a dropped implementation or a dropped oracle shows."""
+    valid = own.declared("valid") - own.declared("unsupported") - own.declared("expected_difference")
+    broke = on_patch.reason or on_patch.status if on_patch and own.status == "pass" != on_patch.status else ""
+    return events.Declared(case=own.id, implementations=sorted(valid), fails_on_patch=broke, own_versions=own_versions)
+
+
+def _cores_for_pairs(trees: Trees) -> list[int]:
+    peak = max((ending.peak_bytes for ending in trees.launcher.endings), default=0)
+    return system.idle_cores()[: min(_MOST_PAIRS_AT_ONCE, 1 + _BYTES_FOR_MORE_PAIRS // (2 * peak))] if peak else []
+
+
+class _Timer:
+    def __init__(self, trees: Trees, parent: Side, patch: Side, every: list[PlacedTracker]) -> None:
+        self.trees, self.parent, self.patch, self.every = trees, parent, patch, every
+        self.timed: dict[str, Timed] = {}
+
+    def time(self, old: Checkout, new: Checkout, trackers: list[PlacedTracker]) -> None:
+        trees, parent, patch = self.trees, self.parent, self.patch
+        self.timed |= {tracker.id: Timed(old, new, tracker) for tracker in trackers}
+        try:
+            Replication(
+                trees.launcher,
+                [trees.assignment(old), trees.assignment(new)],
+                [parent.emit, patch.emit],
+                trees.request.measure,
+                lambda: trees.request.progress.advance(*share_done(self.every)),
+                native.libraries_in(old.folder, new.folder),
+                _cores_for_pairs(trees) if any(one.placement.self_contained for one in trackers) else (),
+            ).run(trackers)
+        except StartFailed as failure:
+            if (old, new) == (trees.parent, trees.patch) or any(tracker.visits for tracker in trackers):
+                raise CannotRun(f"while benchmarks were timed, {failure}") from None
+            # Both trees started when they were collected, so it is the overlay that cannot. That is for a reviewer.
+            reason = f"one tree's spec does not start on the other's code: {failure.cause}"
+            for tracker in trackers:
+                tracker.closing = [events.Benchmark(case=tracker.id, status="fail", reason=reason)] * 2
+                for side in (parent,) if new is trees.patch else (parent, patch):
+                    side.emit(tracker.closing[0])
+            if new is trees.patch:
+                items = [RunItem(id=tracker.item) for tracker in trackers]
+                trees.run(new, items, finished=lambda item, answer: patch.emit_all(answer.events))

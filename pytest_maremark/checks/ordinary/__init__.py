@@ -1,0 +1,1 @@
+"""Ordinary tests: those that are neither benchmarks nor properties."""

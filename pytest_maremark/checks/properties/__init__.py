@@ -1,0 +1,1 @@
+"""Properties, which run once for each seed."""

@@ -1,0 +1,127 @@
+"""The stage that prepares a review of changed properties: what changed, and how the old version fares on the patch."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ...analysis.sides import PropertyRun
+from ...comparison.comparison import Comparison
+from ...comparison.crossing import failures_on_other_code
+from ...comparison.trees import Side
+from ...record import events
+from ...record.contents import Record
+from ...record.events import PlannedProperty
+from ...record.text import clip
+from ...spec.closures import SpecIndex
+from ...spec.layout import Layout
+from ...spec.parts import Part, as_written, short_diff
+from ...spec.strengthening import only_strengthens
+from ...trees.files import list_files
+from ...workers.launcher import StartFailed
+from .seeds import draw_again
+from .table import changed_draws, changed_helpers
+
+
+def review_specs(comparison: Comparison) -> None:
+    trees, parent, patch = comparison.trees, comparison.parent, comparison.patch
+    old_names = patch.old_names
+    now = {old_names.get(one.id, one.id): one for one in patch.plan.properties}
+    stale = [one for one in parent.plan.properties if one.id not in now or _differs(one, now[one.id])]
+    if not stale:
+        return
+    trees.request.progress.stage("running the parent's version of changed properties on the patch")
+    stricter = _describe_edits(parent, patch, [(one, now[one.id]) for one in stale if one.id in now])
+    record = Record()
+    with contextlib.suppress(StartFailed):
+        overlay = trees.overlay(patch, parent, [planned.id for planned in stale])
+        record = trees.run(overlay, [item for planned in stale for item in trees.seeds_of(planned)], parallel=True)
+    runs = {one.id: PropertyRun(one) for one in stale}
+    for line in record.lines.all(events.Property):
+        runs[line.property_id].results.append(line)
+    for drawn in record.lines.all(events.Drawn):
+        runs[drawn.property_id].drawn.append(drawn)
+    draw_again(trees, parent, runs)
+    on_parent = parent.so_far().properties
+    for name, run in runs.items():
+        messages = [line.failure.message.partition("\n")[0] for line in run.failures if line.failure]
+        line_of_old = events.OldSpec(
+            property_id=name,
+            passed=len(run.results) - len(run.failures),
+            failed=len(run.failures),
+            detail=next(iter(messages), "") if run.results else "it was not collected, or was skipped",
+            strengthened=name in stricter,
+            other_inputs=changed_draws(on_parent[name], run),
+        )
+        patch.emit(line_of_old)
+
+
+def _differs(old: PlannedProperty, new: PlannedProperty) -> bool:
+    return old.hashes != new.hashes or bool(changed_helpers(old, new))
+
+
+class Spec:
+    """One side's, read from its files."""
+
+    def __init__(self, side: Side) -> None:
+        self.folder, self.sources = side.checkout.folder, side.collected.spec_sources
+        layout = Layout(list_files(self.folder), side.collected.spec_rules)
+        self.index = SpecIndex(self.folder, layout, {one.path for one in self.sources.values()})
+
+    def parts(self, name: str) -> dict[str, Part]:
+        test, fixtures = self.index.closures(self.sources[name])
+        return fixtures.parts() | test.parts()
+
+    def predicates(self, name: str) -> set[str]:
+        return {one for closure in self.index.closures(self.sources[name]) for one in closure.predicates}
+
+    def lines(self, part: Part | None) -> dict[int, str]:
+        return as_written(part, (self.folder / part.path).read_bytes() if part.path else b"") if part else {}
+
+    def cases(self, name: str) -> int:
+        return sum(other.partition("[")[0] == name.partition("[")[0] for other in self.sources)
+
+
+def _describe_edits(parent: Side, patch: Side, pairs: list[tuple[PlannedProperty, PlannedProperty]]) -> set[str]:
+    """Each edit is recorded once. Returns the properties that only became stricter."""
+    before, after, stricter = Spec(parent), Spec(patch), set()
+    affected: dict[tuple[str, str, str, int | None], list[str]] = defaultdict(list)
+    for old, new in pairs:
+        old_parts, new_parts = before.parts(old.id), after.parts(new.id)
+        was, now = before.sources[old.id].effort, after.sources[new.id].effort
+        gained_cases = after.cases(new.id) > before.cases(old.id)
+        if now.covers(was) and only_strengthens(old_parts, new_parts, gained_cases=gained_cases):
+            stricter.add(old.id)
+        edits = list(_edits(before, after, old_parts, new_parts))
+        if was != now and not any("settings" in diff for _, _, diff, _ in edits):
+            edits.append(("Hypothesis's settings", "", f"-{was}\n+{now}", None))
+        for edit in edits:
+            affected[edit].append(new.id)
+    for (label, path, diff, line), names in affected.items():
+        patch.emit(
+            events.SpecEdit(part=clip(label), path=clip(path), line=line, diff=clip(diff, 5000), properties=names)
+        )
+    return stricter
+
+
+def _edits(
+    before: Spec, after: Spec, old: dict[str, Part], new: dict[str, Part]
+) -> Iterator[tuple[str, str, str, int | None]]:
+    for label, part in (old | new).items():
+        mine, theirs = old.get(label), new.get(label)
+        # A name that came into use, or went out of it, shows in the diff of what uses it.
+        is_implied = (
+            not (mine and theirs) and part.kind != "effects" and part.kind != "data" and "fixture" not in part.text
+        )
+        if (mine and mine.text) != (theirs and theirs.text) and not is_implied:
+            diff, line = short_diff(before.lines(mine), after.lines(theirs))
+            yield label, part.path, diff, None if part.kind in ("import", "library") else line
+
+
+def try_new_properties_on_the_parent(comparison: Comparison) -> None:
+    """The property of a fix fails on the parent's code, which is worth saying."""
+    trees, parent, patch = comparison.trees, comparison.parent, comparison.patch
+    old, runs = {planned.hashes for planned in parent.plan.properties}, patch.so_far().properties
+    new = (planned for planned in patch.plan.properties if planned.hashes not in old and not runs[planned.id].failures)
+    seeds = [item for planned in new for item in trees.seeds_of(planned)]
+    for check, cause in failures_on_other_code(trees, parent, patch, seeds).items():
+        parent.emit(events.FailsOnParent(check=check, cause=cause))

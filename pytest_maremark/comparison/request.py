@@ -1,0 +1,67 @@
+"""What a caller asks of the gate."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ..experiment.loop import Measure, measure
+from ..record.decision import Contract
+from ..record.events import Event
+from ..record.storing import Censor
+from ..session.job import Job
+from ..settings import Invocation
+from ..spec.layout import SpecRules
+from ..trees import git
+from ..trees.checkouts import Checkout, Source
+from ..workers.journal import Journal
+
+
+class Progress(Protocol):
+    def stage(self, text: str) -> None: ...
+
+    def clear(self) -> None: ...
+
+    def advance(self, done: int, total: int, share: float | None = None) -> None: ...
+
+
+class OwnRun(Protocol):
+    def __call__(self, job: Job, journal: Journal, timeout: float, meanwhile: Callable[[], object]) -> None:
+        """Runs the user's command in their checkout, to its end. It may call `meanwhile` while it waits."""
+
+
+def _without_hooks(tree: Checkout, files: Sequence[str]) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    source: Source
+    invocation: Invocation
+    """Each tree runs this command, as if it were typed there."""
+    out: Path
+    """The folder for both records."""
+    contract: Contract | None = None
+    progress: Progress
+    censor: Censor
+    own_run: OwnRun | None = None
+    """Without one, ordinary tests run in the patch's copy."""
+    invocation_with: Callable[[list[str]], Invocation] | None = None
+    """The invocation, once a session has told which of its arguments are paths."""
+    with_hooks: Callable[[Checkout, Sequence[str]], AbstractContextManager[None]] = _without_hooks
+    """Loads these files of a tree for the hooks that they implement."""
+    parallel: int = 1
+    """Workers for benchmarks and properties while they are not timed, unless the user's run tells."""
+    measure: Measure = measure
+    listener: Callable[[Event], object] = lambda event: None
+    spec_from: tuple[git.Entries, SpecRules] | None = None
+    """For a history: one commit's files, whose spec both trees get."""
+    only: Sequence[str] | None = None
+    """These checks of the selection."""
+    glance_pairs: int | None = None
+    """Stop timing after so many, and repeat no failure. That steers a search, and makes no verdict."""
+    may_lack_a_patch: bool = False
+    """As on a schedule, where the tests are to run although nothing has changed."""
+    debug: bool = False
+    """Keep the trees and the workers' logs, and show the traceback of a fault of ours."""

@@ -1,0 +1,114 @@
+"""Real pytest sessions in the copies: the user's command and plugins, on the tests that a stage asks for."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+from msgspec import structs
+
+from ..reach.changes import is_only_the_body
+from ..record.events import Audit
+from ..session.job import Job, Repeat
+from ..trees.checkouts import Checkout
+from ..trees.roles import is_document
+from ..trees.scratch import remove, require_room
+from ..workers.journal import Journal
+from ..workers.launcher import Ending
+from ..workers.sessions import Standby
+from .trees import Trees
+
+
+class WatchingChangedAnOutcome(Exception):
+    """Holds the id of a test that fails whenever it is watched, and never otherwise."""
+
+
+@dataclass
+class Sessions:
+    trees: Trees
+    is_watched: bool
+    """The patch's tests note the changes that they meet."""
+    xdist_workers: int = 0
+    random_seed: int | None = None
+    """Both as in the user's run."""
+    _for_the_parent: Standby | None = None
+
+    def new_folder(self) -> Path:
+        """Its name is short, since tests make sockets below it, whose paths have a limit."""
+        return Path(tempfile.mkdtemp(prefix="", dir=self.trees.launcher.folder))
+
+    def job(self, tree: Path, folder: Path, *, watched: bool) -> Job:
+        return Job(
+            folder=str(folder),
+            tree=str(tree),
+            packages=self.trees.patch.pins().packages,
+            seed=self.trees.settings.seeds[0],
+            shard=self.trees.settings.shard,
+            changes=self.trees.changes if watched else None,
+        )
+
+    def follow_the_lead_of(self, own: Journal) -> None:
+        self.xdist_workers, self.random_seed = own.workers, own.opened.random_seed if own.opened else None
+        # Our workers are not pytest-xdist's, so they run at once only where nothing depends on that.
+        is_directed = any(closed.directs_workers for closed in own.closings)
+        self.trees.request = replace(self.trees.request, parallel=1 if is_directed else max(1, own.workers))
+
+    def get_ready_for_the_parent(self) -> None:
+        """Where the patch is such that the parent will most likely be asked for its tests."""
+        trees, layout = self.trees, self.trees.layout
+        edits = (edit for edit in trees.edits if not (edit.is_file and edit.path.endswith(".py")))
+        is_mild = all(is_document(edit.path) or is_only_the_body(edit) for edit in edits)
+        if (self.trees.changes.added_or_removed or not is_mild) and not trees.dependencies.bumps:
+            modules = [str(trees.parent.folder / path) for path in trees.parent.entries if layout.is_test_module(path)]
+            self._for_the_parent = Standby(trees.assignment(trees.parent), self.new_folder(), modules)
+
+    def close(self) -> None:
+        if self._for_the_parent:
+            self._for_the_parent.close()
+
+    def run(
+        self,
+        tree: Checkout,
+        repeat: Repeat,
+        *arguments: str,
+        watched: bool = False,
+        variables: Mapping[str, str] | None = None,
+    ) -> Journal:
+        trees, assignment = self.trees, self.trees.assignment(tree)
+        trees.restore()
+        if tree is trees.parent and self._for_the_parent:
+            process, self._for_the_parent = self._for_the_parent, None
+        else:
+            environment = {**assignment.environment, **(variables or {})}
+            process = Standby(structs.replace(assignment, environment=environment), self.new_folder())
+        job = self.job(tree.folder, process.folder, watched=watched)
+        job.shard = job.shard if repeat.sequences is None else (1, 1)
+        job.repeat = replace(
+            repeat,
+            uses_xdist=bool(self.xdist_workers),
+            random_seed=self.random_seed,
+            pins=msgspec.json.encode(assignment.pins).decode(),
+            outputs_since=trees.own_run_began,
+        )
+        journal = Journal(process.folder, trees.replay_test)
+        process.run([job.save(), *arguments, *assignment.arguments], journal, trees.settings.timeout)
+        for closed in journal.closings:
+            trees.launcher.endings.append(Ending(str(tree.folder), msgspec.json.decode(closed.audit, type=Audit)))
+        for message in {line.failure.message for line in journal.lines if line.failure}:
+            require_room(trees.launcher.folder, message)
+        if not trees.request.debug:
+            remove(process.folder)
+        return journal
+
+    def run_all(self, tree: Checkout, repeat: Repeat, *, watched: bool = False) -> Journal:
+        """In as many sessions as it takes, so that a test which ends its process does not keep the others out."""
+        first = journal = self.run(tree, repeat, watched=watched)
+        while journal.lines:
+            waiting = set(journal.listed.tests if journal.listed else ()) - {line.id for line in first.lines}
+            rest = [[test for test in sequence if test in waiting] for sequence in repeat.sequences or ()]
+            if not any(rest):
+                break
+            journal = self.run(tree, replace(repeat, sequences=list(filter(None, rest))), watched=watched)
+            first.add(journal)
+        return first

@@ -1,0 +1,289 @@
+"""What every stage works with: the two trees, overlays of them, and a way to run items in any."""
+
+import contextlib
+import copy
+import functools
+import os
+import posixpath
+import shlex
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib import metadata
+from pathlib import Path
+
+from msgspec import structs
+
+from ..analysis.sides import RecordedSide
+from ..properties.items import Seeded, replay
+from ..reach.changes import Edit, edits_between, to_be_watched
+from ..reach.index import Index
+from ..record import events
+from ..record.contents import Record
+from ..record.events import Event, Plan, PlannedProperty
+from ..record.recording import Recording
+from ..session.job import Changes
+from ..settings import Invocation, Settings
+from ..spec.configuration import find_configuration, read_list
+from ..spec.layout import Layout
+from ..spec.overlay import tolerate_missing_code
+from ..trees import copies
+from ..trees.checkouts import Checkout
+from ..trees.dependencies import Dependencies
+from ..trees.restoring import Pristine
+from ..trees.roles import is_native_source
+from ..workers.controller import WorkerController
+from ..workers.launcher import Launcher, StartFailed, merged
+from ..workers.messages import Assignment, Collected, Finished, RunItem
+from ..workers.pool import Pool
+from .constants import PoolPlace
+from .request import Request
+
+_UNICODE_TABLES = ".hypothesis/unicode_data"
+"""A cache that takes Hypothesis seconds to make, and says nothing of the project."""
+
+
+@dataclass
+class Trees:
+    request: Request
+    settings: Settings
+    """The parent's, and the command line's."""
+    parent: Checkout
+    patch: Checkout
+    pool: PoolPlace
+    launcher: Launcher
+    dependencies: Dependencies
+    builds_differ: bool
+    layout: Layout
+    """Of the files of both trees."""
+    own_run_began: float = 0
+    earlier_tests: dict[str, list[str]] = field(default_factory=dict)
+    """For a property that needs the state which they leave."""
+    overlays: list[Checkout] = field(default_factory=list)
+    _assignments: dict[Path, Assignment] = field(default_factory=dict)
+
+    def assignment(self, checkout: Checkout) -> Assignment:
+        """The user's own command, as if typed in this tree."""
+        if checkout.folder not in self._assignments:
+            self._pristine  # noqa: B018  # it is taken before anything runs in a copy
+            invocation, here = self.request.invocation, self.request.invocation.folder
+            folder = self._working_folder(checkout)
+            arguments = []
+            for argument in invocation.arguments:
+                path, separator, name = argument.partition("::")
+                if argument in invocation.paths and (here / path).exists():
+                    arguments.append(f"{checkout.own(here / path)}{separator}{name}")
+                else:
+                    arguments.append(checkout.with_own_paths(argument))
+            pins = structs.replace(checkout.pins(), import_log=str(self.import_log) if self.dependencies.bumps else "")
+            for plugin in metadata.entry_points(group="pytest11") if pins.hidden else ():
+                arguments += ["-p", f"no:{plugin.name}"] * (plugin.module.partition(".")[0] in pins.hidden)
+            self._assignments[checkout.folder] = Assignment(
+                folder=str(folder),
+                # Node ids are relative to the root folder, so both sides must have the same one.
+                arguments=[*arguments, f"--rootdir={checkout.folder / checkout.project}"],
+                pins=pins.with_own_interpreter(),
+                settings=self.settings,
+                pool_file=str(self.pool.file),
+                environment={
+                    name: own
+                    for name, value in os.environ.items()
+                    if (own := checkout.with_own_paths(value)) != value and not name.startswith(("GIT_", "PYTHON"))
+                },
+                tolerant=checkout is not self.patch or self.request.only is not None,
+                folder_on_path=invocation.folder_on_path,
+                outputs_since=self.own_run_began,
+            )
+        return self._assignments[checkout.folder]
+
+    @functools.cached_property
+    def _pristine(self) -> Pristine:
+        for tree in (self.parent, self.patch):
+            self._working_folder(tree)
+        return Pristine(self.parent, self.patch)
+
+    def _working_folder(self, checkout: Checkout) -> Path:
+        invocation, here = self.request.invocation, self.request.invocation.folder
+        folder = checkout.own(here if here.resolve().is_relative_to(checkout.source.repository) else invocation.root)
+        if copies.is_free(checkout.folder, str(folder.relative_to(checkout.folder))):
+            folder.mkdir(parents=True)
+        if (here / _UNICODE_TABLES).is_dir():
+            shutil.copytree(here / _UNICODE_TABLES, folder / _UNICODE_TABLES, dirs_exist_ok=True)
+        return folder
+
+    def restore(self) -> None:
+        self._pristine.restore()
+
+    def run(
+        self,
+        tree: Checkout,
+        items: Sequence[RunItem],
+        *,
+        traced: bool = False,
+        finished: Callable[[RunItem, Finished], None] = lambda item, answer: None,
+        started: Callable[[Event], None] = lambda line: None,
+        spoils: Callable[[RunItem, Finished], bool] | None = None,
+        collector: WorkerController | None = None,
+        parallel: bool = False,
+        may_fork: bool = True,
+    ) -> Record:
+        """Runs items in workers of any tree, without timing them, and returns their lines."""
+        record = Record()
+
+        def keep(item: RunItem, answer: Finished) -> None:
+            for line in answer.events:
+                record.emit(line)
+            finished(item, answer)
+
+        if items:
+            Pool(
+                self.launcher,
+                self.traced_assignment(tree) if traced else self.assignment(tree),
+                lambda item: replay(item.id, item.kind, self.request.invocation, self.settings),
+                lambda item: started(events.Started(item=item.id)),
+                keep,
+                may_fork,
+                self.restore,
+                spoils,
+            ).run(items, self.request.parallel if parallel else 1, collector)
+        return record
+
+    def traced_assignment(self, tree: Checkout) -> Assignment:
+        return structs.replace(self.assignment(tree), changes=self.changes if tree is self.patch else Changes())
+
+    @functools.cached_property
+    def index(self) -> Index:
+        return Index(self.patch.folder)
+
+    @functools.cached_property
+    def edits(self) -> list[Edit]:
+        return list(edits_between(self.parent, self.patch, self.index))
+
+    @functools.cached_property
+    def changes(self) -> Changes:
+        return to_be_watched(self.edits, self.parent, self.patch, self.layout)
+
+    def replay_test(self, test: str) -> events.Failure:
+        return replay(test, "test", self.request.invocation, self.settings)
+
+    def id_of(self, path: str) -> str:
+        """A file of the tree, as the ids of tests name it."""
+        return posixpath.relpath(f"/{path}", f"/{self.patch.project}")
+
+    def edit_of_test(self, test: str) -> str | None:
+        module, _, name = test.partition("[")[0].partition("::")
+        own = f"{posixpath.normpath(posixpath.join(self.patch.project, module))}::{name.replace('::', '.')}"
+        return own if own in self._edited_functions else None
+
+    @functools.cached_property
+    def _edited_functions(self) -> set[str]:
+        return {edit.id for edit in self.edits if edit.is_function and edit.aspects & {"header", "body"}}
+
+    def until(self, deadline: float) -> "Trees":
+        """The same, with workers that are given up at that time."""
+        limited = copy.copy(self)
+        limited.launcher = replace(self.launcher, deadline=deadline)
+        return limited
+
+    def seeds_of(self, planned: PlannedProperty, seeds: Iterable[int] | None = None) -> list[RunItem]:
+        return [
+            RunItem(
+                id=Seeded(planned.id, seed).item_id,
+                kind="property",
+                property_id=planned.id,
+                seed=seed,
+                state=f"{seed} {planned.id}" if planned.id in self.earlier_tests else str(seed),
+                after=self.earlier_tests.get(planned.id, []),
+            )
+            for seed in ((planned.seeds or self.settings.seeds) if seeds is None else seeds)
+        ]
+
+    @property
+    def import_log(self) -> Path:
+        return self.launcher.folder / "imports"
+
+    def learn_invocation(self, invocation: Invocation) -> None:
+        self.request = replace(self.request, invocation=invocation)
+        self._assignments.clear()
+
+    def forget_assignment(self, checkout: Checkout) -> None:
+        """After its dependencies have changed."""
+        self._assignments.pop(checkout.folder, None)
+
+    def forget_runs(self) -> None:
+        """After the trees have changed."""
+        self._assignments.clear()
+        self.launcher.endings.clear()
+        self.launcher.preload.clear()
+        self.pool.file.unlink(missing_ok=True)
+
+    def overlay(self, code: "Side", spec: "Side", items: list[str]) -> Checkout:
+        """One tree's code under the other's spec, and with the data files that only the other has."""
+        if not (paths := sorted({*spec.changed_spec, *spec.own_data(code)})):
+            return code.checkout
+        copy_of_code = code.checkout.with_files_of(spec.checkout, paths, chr(ord("c") + len(self.overlays)))
+        self.overlays.append(copy_of_code)
+        roots = [
+            read_list(configuration_of(one.checkout, self.request.invocation), "pythonpath") for one in (code, spec)
+        ]
+        if roots[0] != roots[1]:  # the code may have moved, as to `src`
+            self.assignment(copy_of_code).arguments += ["-o", f"pythonpath={shlex.join([*roots[0], *roots[1]])}"]
+        trial = structs.replace(self.assignment(copy_of_code), only=items)
+        with contextlib.suppress(StartFailed), self.launcher.group([trial]) as (worker,):
+            if not worker.collected.errors:
+                return copy_of_code
+        for path in spec.changed_spec:
+            if path.endswith(".py") and path in spec.checkout.entries:
+                tolerate_missing_code(copy_of_code.folder / path)
+        return copy_of_code
+
+
+@dataclass(frozen=True)
+class Side:
+    """The parent or the patch, once it has been collected."""
+
+    checkout: Checkout
+    collected: Collected
+    plan: Plan
+    """This shard's part of what was collected."""
+    changed_spec: list[str]
+    """The spec's files that differ between the trees."""
+    recording: Recording
+    old_names: Mapping[str, str]
+    """For each check that the patch only renamed or moved, its id on the parent."""
+
+    def emit(self, event: Event) -> None:
+        self.recording.emit(event)
+
+    def emit_all(self, lines: Iterable[Event]) -> None:
+        for line in lines:
+            self.emit(line)
+
+    def so_far(self) -> RecordedSide:
+        """Its record, as the scorer would read it now."""
+        return RecordedSide(self.checkout.side, self.recording.record)
+
+    def own_data(self, other: "Side") -> list[str]:
+        added = self.checkout.entries.keys() - other.checkout.entries.keys()
+        return [one for one in added if not (one.endswith((".py", ".pyi", ".md", ".rst")) or is_native_source(one))]
+
+    @functools.cached_property
+    def checks(self) -> set[str]:
+        """Its benchmarks and properties, in all shards."""
+        return {check.id for check in self.collected.plan.checks}
+
+    @functools.cached_property
+    def imported_files(self) -> list[str]:
+        """The project's modules that its collection imported."""
+        files, top = map(Path, self.collected.imported.values()), self.checkout.folder
+        return [file.relative_to(top).as_posix() for file in files if file.is_relative_to(top)]
+
+    def note_its_imports(self, trees: Trees) -> None:
+        own = {str(one.folder) for one in (self.checkout, *trees.overlays) if one.side == self.checkout.side}
+        self.emit(merged([one.audit for one in trees.launcher.endings if one.tree in own]))
+
+
+def configuration_of(checkout: Checkout, invocation: Invocation) -> Path | None:
+    if invocation.configuration:
+        return checkout.own(invocation.configuration)
+    return find_configuration(checkout.folder / checkout.project, checkout.folder)

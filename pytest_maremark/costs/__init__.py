@@ -1,0 +1,1 @@
+"""What a call costs beside its time. Each metric is one file."""

@@ -1,0 +1,50 @@
+"""The peak allocation of one call. Its line and its finding are older than other metrics', and keep their own form."""
+
+import tracemalloc
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..record.contents import CaseRecord
+from ..record.events import Cost, Memory, Rise
+
+_BOOKKEEPING_BYTES = 1024
+"""Growth below this is the interpreter's own."""
+
+
+class PeakMemory:
+    name, unit = "memory", "B"
+
+    def __init__(self, margin: float) -> None:
+        self.listed_from = rise = Rise(1 + margin, _BOOKKEEPING_BYTES)
+        self.blocks_from: Rise | None = rise
+
+    def measure(self, call: Callable[[], object]) -> float:
+        was_tracing = tracemalloc.is_tracing()
+        tracemalloc.start()
+        try:
+            tracemalloc.reset_peak()
+            before = tracemalloc.get_traced_memory()[0]
+            call()
+            return tracemalloc.get_traced_memory()[1] - before
+        finally:
+            if not was_tracing:
+                tracemalloc.stop()
+
+
+def as_stored(line: Cost) -> Cost | Memory:
+    if line.metric != PeakMemory.name:
+        return line
+    return Memory(
+        case=line.case, implementation=line.implementation, dataset_id=line.dataset_id, peak_bytes=int(line.value)
+    )
+
+
+def peak_of(case: CaseRecord, implementation: str) -> int | None:
+    return max((line.peak_bytes for line in case.all(Memory) if line.implementation == implementation), default=None)
+
+
+def growth(before: int | None, after: int | None, margin: float) -> Iterator[dict[str, Any]]:
+    """Yields the fields of a `more_memory` finding, if there is one."""
+    if before is not None and after is not None and after > before * (1 + margin) + _BOOKKEEPING_BYTES:
+        detail = f"peak allocation grew from {before:,} to {after:,} bytes"
+        yield {"ratio": after / max(before, 1), "margin": margin, "detail": detail}

@@ -1,0 +1,106 @@
+"""The one table of reasons: what each decides, what it means in plain words, and how a ticket may cover it."""
+
+from typing import Literal, NamedTuple
+
+from .decision import Cover, Finding, Ruling
+
+_HEADROOM = 1.03
+"""A ticket allows this much above the signed interval, so that a rerun of the same slowdown stays covered."""
+
+
+class Reason(NamedTuple):
+    ruling: Ruling | None
+    """None has no effect on the decision. A kind's own table may rule otherwise for a case that it can tell apart."""
+    meaning: str
+    ticket: Literal["up_to_a_ratio", "same_witnesses", "if_it_asks_a_person"] = "if_it_asks_a_person"
+
+
+REASONS = {
+    "invalid": Reason("reject", "It failed, or gave a wrong result, so it has no time."),
+    "over_max_ratio": Reason("reject", "One implementation is past the limit that the test sets for it."),
+    "new_property_failed": Reason("reject", "It is new, and fails."),
+    "regression": Reason("reject", "It fails on the patch, and never did on the parent."),
+    "witness_mismatch": Reason(
+        "reject", "Both trees fail, but the patch also fails in a way that the parent does not."
+    ),
+    "stable_miss": Reason("reject", "It fails on every seed, on both trees."),
+    "failure_rate_increased": Reason("reject", "Both trees fail alike, and the patch more often."),
+    "new_test_failed": Reason("reject", "It is new, and fails."),
+    "collection_failed": Reason("reject", "The module does not load."),
+    "session_failed": Reason(
+        "reject", "pytest failed for a cause that is no test's failure, such as a floor on coverage."
+    ),
+    "slower": Reason("reject", "It takes longer on the patch, by more than the margin.", "up_to_a_ratio"),
+    "more_memory": Reason("reject", "Its peak allocation grew by more than the margin for memory.", "up_to_a_ratio"),
+    "costs_more": Reason("reject", "One call costs more on the patch, by a metric other than time.", "up_to_a_ratio"),
+    "undecided": Reason("incomplete", "The time allowed did not rule out a large slowdown."),
+    "not_compared": Reason("spec_review", "The parent gave no time that this one can be held against."),
+    "benchmark_removed": Reason("spec_review", "The parent has it, and the patch does not."),
+    "benchmark_skipped": Reason("spec_review", "It ran on the parent, and is skipped now."),
+    "newly_unsupported": Reason("spec_review", "An implementation that ran on the parent is now excused."),
+    "inputs_changed": Reason("spec_review", "The two trees give it different inputs."),
+    "result_changed": Reason("spec_review", "It returns something else on the patch."),
+    "spec_changed": Reason("spec_review", "The test, or something that it checks with, was edited."),
+    "property_removed": Reason("spec_review", "It ran on the parent, and now it does not, or only in part."),
+    "parent_collection_failed": Reason(
+        "spec_review", "The module does not load on the parent, so its checks cannot be compared."
+    ),
+    "settings_changed": Reason("spec_review", "A setting that decides what passes was changed."),
+    "pins_not_tested": Reason(
+        "spec_review", "The patch asks for other packages, and the parent could not be given its own."
+    ),
+    "dependency_dropped": Reason(
+        "spec_review", "The patch no longer asks for this package, and its code still imports it."
+    ),
+    "shared_file": Reason(
+        "spec_review", "The patch's code left a file outside its tree, and the parent's side reads it."
+    ),
+    "shared_variant": Reason(
+        "propose_freeze", "Both trees sometimes fail alike, and the patch may bear on it.", "same_witnesses"
+    ),
+    "already_failing": Reason(
+        "propose_freeze",
+        "It fails here, and always alike on the parent. Plain pytest fails, so a person is asked.",
+        "same_witnesses",
+    ),
+    "faster": Reason("accept", "It takes less time on the patch, by more than the margin."),
+    "equivalent": Reason("accept", "Its time moved by less than the margin, either way."),
+    "not_slower": Reason("accept", "A slowdown past the margin is ruled out. It may be faster."),
+    "unaffected": Reason("accept", "It passed, and provably meets nothing that the patch changed."),
+    "new_benchmark": Reason("accept", "It cannot run on the parent, so there is nothing to compare."),
+    "both_pass": Reason("accept", "It passes on both trees."),
+    "new_property": Reason("accept", "It is new, and passes."),
+    "parent_fail_cleared": Reason("accept", "It fails on the parent, and passes now."),
+    "passed": Reason("accept", "It passes."),
+    "fails_on_parent": Reason("accept", "It passes here and fails on the parent's code, as the test of a fix should."),
+    "inconclusive": Reason(None, "A large slowdown is ruled out, but one just past the margin is not."),
+    "unpaired": Reason(
+        None, "The two times were not taken side by side, so the machine's drift may be all that differs."
+    ),
+    "trade": Reason(None, "Its first call is slower, and later calls are faster."),
+    "not_run": Reason(None, "It was skipped."),
+    "costs_less": Reason(None, "One call costs less on the patch, by a metric other than time."),
+    "old_test_fails": Reason(
+        None, "It was edited and passes. Its old version passes on the parent, and fails on the patch."
+    ),
+    "flaky": Reason(
+        None, "Both trees pass and fail alike, and it runs nothing that changed; or both need a retry to pass."
+    ),
+    "test_skipped": Reason(None, "It ran on the parent, and is skipped now."),
+    "test_removed": Reason(None, "The parent has it, and the patch does not."),
+}
+
+
+def cover_for(finding: Finding) -> Cover | None:
+    """Returns what a ticket would say of this finding, or None if no ticket may cover it."""
+    cover, rule = (
+        Cover(id=finding.name, reason=finding.reason, bound_to=finding.bound_to),
+        REASONS[finding.reason].ticket,
+    )
+    if rule == "up_to_a_ratio":
+        ratio = getattr(finding, "high", None) or getattr(finding, "ratio", None)
+        cover.max_ratio = ratio and round(ratio * _HEADROOM, 3)
+        return cover if ratio else None
+    if rule == "same_witnesses":
+        cover.witnesses = getattr(finding, "witnesses", [])
+    return cover if finding.decision in ("spec_review", "propose_freeze") else None
