@@ -1,8 +1,12 @@
 """Finding code: its objects, and the file of a module."""
 
 import gc
+import inspect
+import os
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
+
+_ONLY_LOOK = (os.path.dirname(os.path.dirname(__file__)) + os.sep, inspect.__file__)
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -22,3 +26,8 @@ def file_of(module: object) -> str | None:
     """Read through `__dict__`, since a lazy module imports itself when it is asked for anything."""
     file = object.__getattribute__(module, "__dict__").get("__file__") if isinstance(module, ModuleType) else None
     return file if isinstance(file, str) else None
+
+
+def only_looks(reader: CodeType) -> bool:
+    """Whether this code, which has read a function's own, is known not to run it by other means."""
+    return reader.co_filename.startswith(_ONLY_LOOK)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from .codes import codes_in, live_functions
+from .codes import codes_in, live_functions, only_looks
 
 _monitoring: Any = getattr(sys, "monitoring", None)
-_ONLY_LOOKS = (__file__, live_functions.__code__.co_filename, sys.modules["inspect"].__file__)
+_frame = sys._getframe
 _LEAST_WANTED_FIRST = (5, 3, 4)
 """0 to 2 belong to debuggers, coverage and profilers. 5 is kept for an optimiser, so no library takes it."""
 
@@ -59,7 +59,7 @@ class FunctionWatch:
 
     def _on_read(self, arguments: tuple[Any, ...]) -> None:
         """A compiler such as Numba reads a function's code, and then runs it unseen."""
-        if arguments[1] == "__code__" and sys._getframe(2).f_code.co_filename not in _ONLY_LOOKS:  # noqa: SIM102
+        if arguments[1] == "__code__" and not only_looks(_frame(2).f_code):  # noqa: SIM102
             if known := self._names.get(id(arguments[0].__code__)):
                 self._met.add(known[0])
 

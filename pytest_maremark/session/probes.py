@@ -13,11 +13,10 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from .codes import codes_in, live_functions
+from .codes import codes_in, live_functions, only_looks
 
 # Reading a function's code raises an audit event, in any thread, and needs no name that a test could replace.
 _PROBE = "(lambda: 0).__code__"
-_SEES_NO_PROBE = (__file__, live_functions.__code__.co_filename, sys.modules["inspect"].__file__)
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _frame = sys._getframe
 
@@ -86,7 +85,7 @@ class FunctionWatch:
             self._met.update(self._functions_in(module.co_filename)[1].values())
 
     def _on_read(self, arguments: tuple[Any, ...]) -> None:
-        if arguments[1] != "__code__" or (reader := _frame(2).f_code).co_filename in _SEES_NO_PROBE:
+        if arguments[1] != "__code__" or only_looks(reader := _frame(2).f_code):
             return
         if read := self._by_probed.get(id(arguments[0].__code__)):
             self._disarm(read, [arguments[0]])  # it may now be called unseen, so it counts as called

@@ -120,7 +120,7 @@ def _named_inputs(product: str, changed: Sequence[str], sources: Sources) -> Ite
         imported = rf"^\s*(from|import) .*\b{re.escape(_stem(path))}\b" if path.endswith(".py") else r"(?!)"
         if (
             path in generators
-            or (not path.endswith((".py", ".pyi")) and _stem(path) == stem.removesuffix("_pb2"))
+            or (not path.endswith((".py", ".pyi", ".example", ".sample")) and _stem(path) == stem.removesuffix("_pb2"))
             or _has_word(header, own_name)
             or any(_has_word(text, own_name) or re.search(imported, text, re.M) for text in generators.values())
         ):

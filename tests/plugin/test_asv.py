@@ -60,7 +60,7 @@ def test_the_gate_sees_what_a_shared_cache_reached(project):
     assert blocked == {
         ("time_read", "inputs_changed"),
         ("peakmem_list", "inputs_changed"),
-        ("time_function", "unaffected"),
+        ("time_function", "equivalent"),
     }
 
 

@@ -52,9 +52,9 @@ def test_shards_of_the_gate_keep_both_sides_of_a_benchmark_together(project):
     result = project.freeze(joined(project, [shard.parent for shard in shards]), joined(project, shards))
     assert result.reasons() == {
         "test_one": "slower",
-        "test_two": "unaffected",
+        "test_two": "equivalent",
         "test_seed": "regression",
-        "test_drawn": "unaffected",
+        "test_drawn": "both_pass",
     }
     assert project.freeze(shards[0].parent, shards[0]).code == 12
 
