@@ -7,7 +7,9 @@ from pathlib import Path
 from pytest_maremark import load_policy
 from pytest_maremark.cli.decisions import rescore
 from pytest_maremark.gate.scoring import Scorer
+from pytest_maremark.gate.tickets import review
 from pytest_maremark.record import documents
+from pytest_maremark.record.decision import Binding
 from pytest_maremark.record.reader import read_record
 from tests.projects import cli
 
@@ -41,3 +43,21 @@ def test_a_gate_run_with_its_plan_in_its_header_is_scored():
     parent, patch, decision = Scorer().of_files(*paths)
     assert (parent.partial, patch.partial) == (False, False)
     assert [one.reason for one in decision.tests] == ["regression", "already_failing", "passed"]
+
+
+def test_a_ticket_that_is_bound_to_its_finding_holds_for_another_commit_of_the_same_change():
+    folder = SAMPLES / "bound_ticket"
+    (ticket,) = documents.read_tickets(folder / "ticket.yaml").values()
+    decision = rescore(folder / "decision.json")
+    assert decision.reasons == documents.read_decision(folder / "decision.json").reasons == ["slower"]
+    decision.binding = Binding(parent_sha="0" * 40, patch_content="rebased")
+    assert review(decision, {"ticket.yaml": ticket}, ticket.signed_on).granted
+
+
+def test_a_history_opens_with_its_step_and_its_pairs(tmp_path):
+    assert cli("report", SAMPLES / "history", tmp_path / "history.html").code == 0
+    assert "Sum four times" in (tmp_path / "history.html").read_text(encoding="utf-8")
+    (pair,) = (SAMPLES / "history" / "pairs").iterdir()
+    parent, patch, decision = Scorer().of_files(pair / "parent.jsonl", pair / "patch.jsonl")
+    assert (parent.partial, patch.partial) == (False, False)
+    assert [round(finding.ratio) for finding in decision.benchmarks] == [4]
