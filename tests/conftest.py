@@ -3,7 +3,7 @@ import pytest
 # pytester forgets the modules that a test imported, and Matplotlib does not survive a second import.
 import pytest_maremark.report.history_page  # noqa: F401
 
-from .projects import Project
+from .projects import NO_TESTS, Project
 
 
 @pytest.fixture
@@ -14,4 +14,4 @@ def project(pytester, monkeypatch):
 @pytest.fixture
 def checks_alone(project):
     """For tests about benchmarks and properties, which the user's own run would only make slower."""
-    project.gate_options.append("--maremark-tests=off")
+    project.gate_options.append(NO_TESTS)

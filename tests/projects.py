@@ -13,8 +13,12 @@ from pathlib import Path
 
 from pytest_maremark.cli.main import main
 
-BASE_PLUGINS = "pytest_maremark.plugin.entry,_hypothesis_pytestplugin,xdist.plugin"
+MAREMARK_PLUGIN, HYPOTHESIS, XDIST = "pytest_maremark.plugin.entry", "_hypothesis_pytestplugin", "xdist.plugin"
+BASE_PLUGINS = f"{MAREMARK_PLUGIN},{HYPOTHESIS},{XDIST}"
 QUICK = "--maremark-protocol=quick"
+NO_TESTS = "--maremark-tests=off"
+# Over at once on any machine, so a failed test gets just the repeats that no budget limits.
+FEWEST_REPEATS = "--maremark-rerun-budget=0.000000001"
 
 # Time passes only when the code under test says so, with seeded noise. As a conftest.py, this makes
 # every verdict exact and independent of the machine, in worker processes too.
@@ -23,7 +27,7 @@ import builtins
 import random
 
 from pytest_maremark import system
-from pytest_maremark.experiment import runners, timer
+from pytest_maremark.experiment import probing, runners, timer
 
 now, noise = [0], random.Random(0)
 
@@ -32,12 +36,16 @@ def spend(microseconds):
 
 class Clocks:
     wall_ns = staticmethod(lambda: now[0])
+    thread_ns = staticmethod(lambda: 0)
 
 class System:
     Clocks = Clocks
+    helper_cpu_ns = staticmethod(lambda: 0)
+    def __getattr__(self, name): return getattr(system, name)
 
 builtins.spend = spend
-runners.system = System
+probing.system = runners.system = timer.system = System()
+probing.PROBE_S = 0
 timer.GARBAGE_ALLOWANCE = 10**9
 timer.Preemption.within = lambda self, elapsed: 0
 """
@@ -104,6 +112,7 @@ class Project:
         self.pytester, self.path, self.outputs = pytester, path, outputs
         self.runs = 0
         self.gate_options = []
+        self.plugins = BASE_PLUGINS
 
     @classmethod
     def create(cls, pytester, monkeypatch):
@@ -153,7 +162,7 @@ class Project:
 
     def start(self, *args, cwd=None, env=None, plugins="", **options):
         variables = {**os.environ, **(env or {})}
-        variables["PYTEST_PLUGINS"] = f"{BASE_PLUGINS},{plugins}".strip(",")
+        variables["PYTEST_PLUGINS"] = f"{self.plugins},{plugins}".strip(",")
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "pytest", *map(str, args)],
             cwd=cwd or self.path,

@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.projects import BASE_PLUGINS, FEWEST_REPEATS
+
 LIBRARY = """
 import os, warnings
 STORE, LIMIT = [], 3
@@ -69,8 +71,9 @@ def test_the_gate_accepts_exactly_what_plain_pytest_passes(project, seed):
     (project.path / "empty").mkdir()
     project.edit("lib.py", *rng.choice(HARMFUL if seed % 2 else HARMLESS))
     options, files = rng.choice(OPTIONS), [project.fresh(".xml") for _ in range(2)]
+    project.plugins = BASE_PLUGINS
     plain = project.pytest(*options, f"--junitxml={files[0]}")
-    gate = project.against(*options, f"--junitxml={files[1]}", "--maremark-rerun-budget=0.1")
+    gate = project.against(*options, f"--junitxml={files[1]}", FEWEST_REPEATS)
     assert (gate.code == 0) == (plain.code == 0)
     assert gate.decision["decision"] != "incomplete" or "-x" in options
     if files[0].exists():

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_maremark.checks.ordinary.breaking_bumps import fewest
-from tests.projects import FAKE_CLOCK
+from tests.projects import FAKE_CLOCK, FEWEST_REPEATS, NO_TESTS
 from tests.wheels import build_wheel, install
 
 TESTS = """
@@ -35,7 +35,7 @@ def wheels(project, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
     monkeypatch.setenv("UV_OFFLINE", "1")
-    project.gate_options.append("--maremark-rerun-budget=0.1")
+    project.gate_options.append(FEWEST_REPEATS)
     project.commit(
         {"conftest.py": FAKE_CLOCK, "test_a.py": TESTS, "requirements.txt": "codec==1\nlinter==1\npytest==1\n"}
     )
@@ -52,15 +52,19 @@ def test_a_bump_is_judged_in_both_directions_and_named_as_the_cause(project, whe
     project.commit()
     shutil.rmtree(wheels)
     project.write({"requirements.txt": "codec==1"})
-    assert project.against().reasons()["test_time"] == "faster"
+    assert project.against(NO_TESTS).reasons()["test_time"] == "faster"
     assert [name for name in sorted(os.listdir(os.environ["PYTHONPATH"])) if name != "__pycache__"] == installed
 
 
-def test_a_tool_that_no_check_imports_is_not_installed(project, wheels):
-    project.write({"requirements.txt": "codec==1\nlinter==99\npytest==2\n"})
+def test_a_tool_that_no_check_imports_is_not_installed_even_if_every_process_loads_its_helper(project, wheels):
+    helper = {"_hack.py": "", "tool.pth": "import _hack"}
+    install(build_wheel(wheels, "tool", "1", "", more=helper), os.environ["PYTHONPATH"])
+    project.edit("requirements.txt", "pytest==1", "pytest==1\ntool==1")
+    project.commit({"conftest.py": f"import _hack\n{FAKE_CLOCK}"})
+    project.write({"requirements.txt": "codec==1\nlinter==99\npytest==2\ntool==99\n"})
     result = project.against()
-    assert (result.code, result.reasons()["test_time"]) == (0, "unaffected")
-    assert "No check reaches: linter 1 -> 99" in result.output
+    assert (result.code, result.reasons()) == (0, {"test_time": "unaffected", "test_child": "passed"})
+    assert "No check reaches: linter 1 -> 99, tool 1 -> 99" in result.output
     assert "pytest 1 -> 2 was not tested" in result.output
     assert os.listdir(os.environ["XDG_CACHE_HOME"]) == []
 
@@ -121,14 +125,6 @@ def test_a_conda_pin_goes_to_review_unless_nothing_imports_it(project):
     project.commit({"environment.yml": "dependencies:\n{% if fast %}\n- scipy=1.11\n{% endif %}\n"})
     project.edit("environment.yml", "1.11", "1.12")
     assert project.against().reasons()["environment.yml"] == "pins_not_tested"
-
-
-def test_a_helper_that_every_process_loads_at_its_start_is_no_import_of_its_tool(project, wheels):
-    helper = {"_hack.py": "", "tool.pth": "import _hack"}
-    install(build_wheel(wheels, "tool", "1", "", more=helper), os.environ["PYTHONPATH"])
-    project.commit({"conftest.py": f"import _hack\n{FAKE_CLOCK}", "requirements.txt": "tool==1"})
-    project.write({"requirements.txt": "tool==99"})
-    assert project.against().reasons() == {"test_time": "unaffected", "test_child": "passed"}
 
 
 def test_of_several_bumps_each_failure_names_its_own(project, wheels):

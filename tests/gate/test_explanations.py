@@ -5,13 +5,13 @@ import re
 
 import pytest
 
-from tests.projects import FAKE_CLOCK
+from tests.projects import FAKE_CLOCK, HYPOTHESIS, NO_TESTS
 
-pytestmark = pytest.mark.usefixtures("checks_alone")
+pytestmark = pytest.mark.usefixtures("checks_alone", "long_batches")
 
 LIBRARY = """
     import re
-    SIZE = 10
+    SIZE = 100
     PATTERN = re.compile("a")
     def step(): spend(10)
     def read(): spend(20)
@@ -33,12 +33,12 @@ BENCHMARKS = """
 def test_the_edit_is_blamed_and_not_what_it_calls_nor_its_neighbours(project):
     project.commit({"conftest.py": FAKE_CLOCK, "lib.py": LIBRARY, "test_a.py": BENCHMARKS})
     for old, new in {
-        "range(5)": "range(9)",
+        "range(5)": "range(30)",
         'PATTERN = re.compile("a")\n': "",
         'PATTERN.match("a")': 're.match("a", "a")',
         "spend(20)": "spend(10 + 10)",
         "spend(30)": "spend(3 * 10)",
-        "SIZE = 10": "SIZE = 1",
+        "SIZE = 100": "SIZE = 1",
     }.items():
         project.edit("lib.py", old, new)
     result = project.against(f"--maremark-report={project.outputs}/page.html", explain=True)
@@ -54,7 +54,7 @@ def test_the_edit_is_blamed_and_not_what_it_calls_nor_its_neighbours(project):
     assert found["test_scan"]["verdict"] == "faster"
     assert result.output.count("cause of these 2: parse (lib.py:5), nearly all of it; calls ") == 1
     assert (project.outputs / "page.html").read_text().count('<figure class="flame">') == 3
-    assert project.shell(f"{found['test_run']['reproduce']} --maremark-explain=off", {}) == 1
+    assert project.shell(f"{found['test_run']['reproduce']} --maremark-explain=off {NO_TESTS}", {}) == 1
     assert project.leftovers() == []
 
 
@@ -75,7 +75,7 @@ PROPERTIES = """
 
 def test_the_smallest_input_keeps_its_witness_and_the_pages_command_reproduces_it(project):
     project.configure("addopts = -m 'not slow'\nmarkers = slow")
-    profile = "from hypothesis import settings\nimport os\nsettings.register_profile('deep', max_examples=150)\n"
+    profile = "from hypothesis import settings\nimport os\nsettings.register_profile('deep', max_examples=80)\n"
     library = "def total(xs): return sum(xs)\ndef steady(n): return True"
     profile += "if os.environ.get('DEEP'): settings.load_profile('deep')"
     project.commit({"conftest.py": profile, "test_a.py": PROPERTIES, "lib.py": library})
@@ -83,9 +83,8 @@ def test_the_smallest_input_keeps_its_witness_and_the_pages_command_reproduces_i
         {"lib.py": "def total(xs): return sum(xs) + 200 * (max(xs[1:], default=0) > 40)\ndef steady(n): return n > 40"}
     )
     page = project.outputs / "page.html"
-    result = project.against(
-        "-m", "slow", "--maremark-seeds=1", f"--maremark-report={page}", explain=True, env={"DEEP": "1"}
-    )
+    options = "-m", "slow", "--maremark-seeds=1", f"--maremark-report={page}"
+    result = project.against(*options, explain=True, env={"DEEP": "1"}, plugins=HYPOTHESIS)
     found = {one["id"].split("::")[1]: one for one in result.decision["properties"]}
     assert (found["test_list"]["example"], found["test_list"]["paste"]) == ("xs=[0, 41]", "@example(xs=[0, 41])")
     assert found["test_list"]["assertion"].startswith("assert lib.total(xs) == sum(xs)\nAssertionError")

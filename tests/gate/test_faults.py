@@ -10,9 +10,10 @@ import time
 
 import pytest
 
-from tests.projects import FAKE_CLOCK, QUICK, Project, wait_until
+from tests.projects import FAKE_CLOCK, NO_TESTS, QUICK, Project, wait_until
 
 SUITE = {
+    "pytest.ini": "[pytest]\npythonpath = .\nmaremark_seeds = 8",
     "conftest.py": FAKE_CLOCK,
     "lib.py": "TIME, BAD = 100, 0",
     "test_a.py": """
@@ -25,7 +26,7 @@ BROKEN = {"lib.py": "TIME, BAD = 300, 8"}
 REJECTED = {"test_speed": "slower", "test_seed": "regression"}
 
 
-def test_sigkill_at_random_moments(project):
+def test_sigkill_at_random_moments(project, long_batches):
     project.commit(SUITE)
     project.write(BROKEN)
     before, rng = project.untouched_state(), random.Random(0)
@@ -39,7 +40,7 @@ def test_sigkill_at_random_moments(project):
             process.kill()
         assert patch.read_bytes().startswith(written)
         assert project.freeze(folder / "parent.jsonl", patch).code in (1, 12)
-    assert project.against().reasons() == REJECTED
+    assert project.against(NO_TESTS).reasons() == REJECTED
     assert project.untouched_state() == before
     assert not project.leftovers()
 
@@ -50,7 +51,9 @@ def test_a_full_disk(project, mode):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
-    project.commit(SUITE)
+    # Python leaves a cut-off file of bytecode, which breaks whichever worker next imports that module.
+    no_bytecode = "import sys\nsys.dont_write_bytecode, sys.pycache_prefix = True, None"
+    project.commit({**SUITE, "conftest.py": no_bytecode + FAKE_CLOCK})
     parent = project.record()
     project.write({"README": "harmless"})
     result = getattr(project, mode)(
@@ -76,14 +79,18 @@ def test_a_folder_that_cannot_be_written(project, flag):
     assert not project.leftovers()
 
 
-def test_two_runs_at_once_in_an_odd_place_with_a_detached_head(project):
+def test_two_runs_at_once_in_an_odd_place_with_a_detached_head(project, long_batches):
     project.commit(SUITE)
     project.git("checkout", "-q", "--detach")
     project.write(BROKEN)
     moved = Project(project.pytester, project.path.with_name("mön projet 日本 $(x)"), project.outputs)
+    moved.plugins = project.plugins
     shutil.copytree(project.path, moved.path)
     (temporary := project.outputs / "tmp ü").mkdir()
-    runs = [moved.start("--maremark-against=main", QUICK, env={"TMPDIR": str(temporary)}) for _ in range(2)]
+    runs = [
+        moved.start("--maremark-against=main", QUICK, *options, env={"TMPDIR": str(temporary)})
+        for options in ([], ["--maremark-explain=off"])
+    ]
     for run in runs:
         assert "REJECT  2 of 2 checks" in run.communicate()[0]
         assert run.returncode == 1

@@ -6,7 +6,7 @@ import pytest
 
 from tests.projects import FAKE_CLOCK
 
-pytestmark = pytest.mark.usefixtures("checks_alone")
+pytestmark = pytest.mark.usefixtures("checks_alone", "long_batches")
 
 TESTS = """
     import io, lib, pathlib, pytest, socket, sys
@@ -20,11 +20,11 @@ TESTS = """
         yield
         path.unlink()
     def test_port(bench, server): bench(lambda: spend(lib.TIME))
-    def test_file(benchmark, file): benchmark(spend, 100)
+    def test_file(benchmark, file): benchmark(lambda: spend(lib.TIME))
     def main():
         with io.TextIOWrapper(sys.stdout.buffer) as out: out.write("x")
         sys.stdout.close()
-        spend(100)
+        spend(lib.TIME)
     def test_closes(bench): bench(main)
 """
 
@@ -33,9 +33,9 @@ def test_a_fixed_port_a_fixed_file_and_a_closed_output_are_no_failures(project):
     with socket.create_server(("127.0.0.1", 0)) as free:
         tests = TESTS.format(port=free.getsockname()[1], path=str(project.outputs / "fixed"))
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "TIME = 100"})
-    project.write({"lib.py": "TIME = 120"})
+    project.write({"lib.py": "TIME = 300"})
     reasons = project.against("--maremark-all").reasons()
-    assert reasons == {"test_port": "slower", "test_file": "equivalent", "test_closes": "equivalent"}
+    assert reasons == dict.fromkeys(["test_port", "test_file", "test_closes"], "slower")
 
 
 def test_a_wrong_result_in_a_later_turn_apart_stands(project):
@@ -46,29 +46,31 @@ def test_a_wrong_result_in_a_later_turn_apart_stands(project):
         def earlier_setups():
             with socket.create_server(("127.0.0.1", {})): yield next(setups)
         def test_port(bench, earlier_setups):
-            bench.compare(dict(right=lambda: spend(100), other=lambda: spend(100) or lib.answer(earlier_setups)))
+            bench.compare(dict(right=lib.work, other=lambda: lib.work() or lib.answer(earlier_setups)))
     """
     with socket.create_server(("127.0.0.1", 0)) as free:
         tests = tests.format(free.getsockname()[1])
     every_turn = "from pytest_maremark.workers import visits\nvisits.APART_S, visits.MOST_TURNS_APART = 60, 3\n"
     every_turn += "def pytest_maremark_event(): pass  # so that the controller loads this file\n"
-    project.commit({"conftest.py": FAKE_CLOCK + every_turn, "test_a.py": tests, "lib.py": "def answer(setups): pass"})
-    project.write({"lib.py": "def answer(setups): return 'wrong' if setups == 2 else None"})
+    library = "def work(): spend(300)\ndef answer(setups): pass"
+    project.commit({"conftest.py": FAKE_CLOCK + every_turn, "test_a.py": tests, "lib.py": library})
+    project.write({"lib.py": "def work(): spend(100)\ndef answer(setups): return 'wrong' if setups == 2 else None"})
     result = project.against("--maremark-explain=off")
     assert result.code == 1
     assert [one["implementation"] for one in result.decision["benchmarks"] if one["reason"] == "invalid"] == ["other"]
 
 
 def test_a_wrong_result_in_the_first_pass_alone_stands(project):
-    tests = "import lib\ndef test_a(bench): bench.compare({'right': lambda: spend(100), 'other': lib.work})"
-    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "def work(): spend(100)"})
+    tests = "import lib\ndef test_a(bench): bench.compare({'right': lambda: spend(lib.TIME), 'other': lib.work})"
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "TIME = 300\ndef work(): spend(TIME)"})
     library = f"""
         import functools, pathlib
+        TIME = 100
         @functools.cache
         def is_first_process():
             mark = pathlib.Path({str(project.outputs / "mark")!r})
             return not mark.exists() and not mark.touch()
-        def work(): return spend(100) or ("wrong" if is_first_process() else None)
+        def work(): return spend(TIME) or ("wrong" if is_first_process() else None)
     """
     project.write({"lib.py": library})
     result = project.against()
@@ -87,28 +89,32 @@ WITH_A_FIXTURE = """
     @pytest.fixture(scope="module")
     def shared(tmp_path_factory): {}
     def test_a(bench, shared): bench(lambda: spend(lib.TIME))
-    def test_b(bench, shared): bench(spend, 100)
+    def test_b(bench, shared): bench(lambda: spend(lib.OTHER))
 """
 
 
-@pytest.mark.parametrize(
-    ("setup", "at_once"),
-    [
-        ("(tmp_path_factory.mktemp('own') / 'x').write_text('x')", 2),
-        ("pathlib.Path('x').write_text('x')", 1),
-        ("subprocess.run(['git', '--version'])", 1),
-    ],
-)
-def test_several_pairs_run_at_once_unless_they_could_clash(project, setup, at_once):
-    other = "def test_c(bench): bench(spend, 100)"
-    files = {"test_a.py": WITH_A_FIXTURE.format(setup), "test_c.py": other, "lib.py": "TIME = 100"}
+def on_two_idle_cores(project, setup, patch):
+    other = "import lib\ndef test_c(bench): bench(lambda: spend(lib.OTHER))"
+    files = {"test_a.py": WITH_A_FIXTURE.format(setup), "test_c.py": other, "lib.py": "TIME = OTHER = 100"}
     project.commit({"conftest.py": FAKE_CLOCK + TWO_IDLE_CORES, **files})
-    project.write({"lib.py": "TIME = 300"})
+    project.write({"lib.py": patch})
     result = project.against("--maremark-all")
-    assert ("pairs at once: 2" in result.output) == (at_once == 2)
-    found = [(one["reason"], one["pairs"]) for one in result.decision["benchmarks"]]
-    assert found == [("slower", 3), ("equivalent", 6), ("equivalent", 6)]
     assert not project.leftovers()
+    return result.output, [(one["reason"], one["pairs"]) for one in result.decision["benchmarks"]]
+
+
+def test_several_pairs_run_at_once_and_none_passes_a_look(project):
+    setup = "(tmp_path_factory.mktemp('own') / 'x').write_text('x')"
+    output, found = on_two_idle_cores(project, setup, "TIME, OTHER = 300, 100")
+    assert "pairs at once: 2" in output
+    assert found == [("slower", 3), ("equivalent", 6), ("equivalent", 6)]
+
+
+@pytest.mark.parametrize("setup", ["pathlib.Path('x').write_text('x')", "subprocess.run(['git', '--version'])"])
+def test_pairs_that_could_clash_run_one_at_a_time(project, setup):
+    output, found = on_two_idle_cores(project, setup, "TIME = OTHER = 300")
+    assert ("pairs at once: 1" in output, "pairs at once: 2" in output) == (True, False)
+    assert found == [("slower", 3)] * 3
 
 
 def test_a_path_that_neither_tree_has_is_wrong_use(project):

@@ -2,15 +2,14 @@
 
 import pytest
 
-from tests.projects import cli
+from tests.projects import FEWEST_REPEATS, NO_TESTS, XDIST, cli
 
-QUICKLY = "--maremark-rerun-budget=0.1"
 LIBRARY = "def one():\n    return 1\n\ndef two():\n    return 2\n"
 HEADER = "import os, pathlib, time, unittest\nimport pytest\nimport lib\n"
 COUNTER = """
-def turn():
+def turn(name=''):
     '''How often this has been called on this side, which is known by its library.'''
-    file = pathlib.Path(os.environ["TURNS"] + str(os.path.getsize(lib.__file__)))
+    file = pathlib.Path(os.environ["TURNS"] + name + str(os.path.getsize(lib.__file__)))
     with file.open("a") as stream:
         stream.write("x")
     return len(file.read_text())
@@ -36,7 +35,7 @@ def test_a_green_suite_runs_once_and_is_accepted(project):
     assert (result.code, result.reasons()) == (0, {"test_a": "passed"})
     assert result.decision["changes"][0]["tests"] == 1
     assert "nothing was timed: 1 item was collected, none of them benchmarks" in result.output
-    assert against(project, "--maremark-tests=off").code == 12
+    assert against(project, NO_TESTS).code == 12
 
 
 def test_each_way_of_writing_a_test_can_reject(project):
@@ -65,7 +64,7 @@ def test_after(): assert lib.two() == 2
 ''',
     )
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, "--doctest-modules", QUICKLY)
+    result = against(project, "--doctest-modules", FEWEST_REPEATS)
     reasons = result.reasons()
     assert (result.code, reasons.pop("test_after"), len(reasons)) == (1, "passed", 6)
     if pytest.version_tuple < (9,):  # it has no `subtests` fixture
@@ -87,27 +86,40 @@ def test_fine(): assert lib.two() == 2
 """,
     )
     harmless(project)
-    result = against(project, QUICKLY)
+    result = against(project, FEWEST_REPEATS)
     assert (result.code, result.reasons()["test_service"]) == (10, "already_failing")
     assert "ConnectionRefusedError at test_lib.py::test_service (no database)" in result.output
     ticket = project.outputs / "ticket.yaml"
     assert cli("sign", result.record.with_name("decision.json"), "--by", "a reviewer", "-o", ticket).code == 0
     assert project.freeze(result.parent, result, "--ticket", ticket).code == 0
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, QUICKLY, f"--maremark-ticket={ticket}")
+    result = against(project, FEWEST_REPEATS, f"--maremark-ticket={ticket}")
     assert (result.code, result.reasons()["test_worse"]) == (1, "witness_mismatch")
     assert "test_worse, on the parent:" in result.output
     assert all(f"| E       assert {values}" in result.output for values in ("0 == 1", "2 == 3"))
 
 
-@pytest.mark.parametrize(("calls", "reason", "code"), [("one", "flaky", 0), ("two", "shared_variant", 10)])
-def test_a_flake_blocks_only_if_it_reaches_a_change(project, calls, reason, code):
-    suite(project, f"def test_fine(): assert lib.one()\ndef test_flaky(): assert lib.{calls}() and turn() > 2\n")
+def test_a_flake_blocks_only_if_it_reaches_a_change_and_a_timeout_error_can_be_one(project):
+    suite(
+        project,
+        """
+def test_fine(): assert lib.one()
+def test_flaky(): assert lib.one() and turn("flaky") > 2
+def test_timeout():
+    if turn("timeout") <= 2: raise TimeoutError
+def test_reaches(): assert lib.two() and turn("reaches") > 2
+""",
+    )
     harmless(project)
-    result = against(project, QUICKLY)
-    assert (result.code, result.reasons()["test_flaky"]) == (code, reason)
-    (finding,) = (one for one in result.decision["tests"] if one["reason"] == reason)
-    assert sum(finding["parent"].values()) == sum(finding["patch"].values())
+    excused = {"test_fine": "passed", "test_flaky": "flaky", "test_timeout": "flaky"}
+    for selection, code, reasons in (
+        ("not reaches", 0, excused),
+        ("fine or reaches", 10, {"test_fine": "passed", "test_reaches": "shared_variant"}),
+    ):
+        result = against(project, FEWEST_REPEATS, "-k", selection)
+        assert (result.code, result.reasons()) == (code, reasons)
+        for finding in (one for one in result.decision["tests"] if one["reason"] != "passed"):
+            assert sum(finding["parent"].values()) == sum(finding["patch"].values())
 
 
 def test_a_flake_does_not_hide_a_session_that_fails(project):
@@ -115,7 +127,7 @@ def test_a_flake_does_not_hide_a_session_that_fails(project):
     project.write({"conftest.py": conftest})
     suite(project, "def test_flaky(): assert turn() > 2\n")
     project.edit("lib.py", "return 2", "return 1 + 2")
-    result = against(project, QUICKLY)
+    result = against(project, FEWEST_REPEATS)
     assert (result.code, result.reasons()["session"]) == (1, "session_failed")
 
 
@@ -130,13 +142,14 @@ def test_newly_cold(): tries.append(2); assert lib.one() or tries.count(2) > 1
 """
     suite(project, tests)
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, QUICKLY, plugins=plugin)
+    result = against(project, FEWEST_REPEATS, plugins=plugin)
     assert "2 passed" in result.output
     assert (result.code, result.reasons()) == (1, {"test_always_cold": "flaky", "test_newly_cold": "regression"})
     assert "it passed only on a retry" in result.output
 
 
-def test_a_failure_that_needs_the_tests_before_it_is_reproduced_with_them(project):
+def test_a_failure_that_needs_the_tests_before_it_is_reproduced_with_them(project, in_the_controller):
+    in_the_controller("from pytest_maremark.checks.ordinary import culprits; culprits._LEAST_SECONDS = 200")
     suite(
         project,
         """
@@ -148,7 +161,7 @@ def test_always_polluted(): assert not seen
 """,
     )
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, QUICKLY)
+    result = against(project, FEWEST_REPEATS)
     assert "it passes alone, and fails after test_lib.py::test_first" in result.output
     assert "reproduce: pytest test_lib.py::test_first test_lib.py::test_" in result.output
     assert result.reasons() == {
@@ -180,7 +193,7 @@ def test_a_fix_gets_credit_and_a_new_failing_test_rejects(project):
     assert (result.code, result.reasons()["test_fix"]) == (0, "fails_on_parent")
     assert "fails on the parent's code" in result.output
     project.edit("test_lib.py", "== 3", "== 4")
-    assert against(project).reasons()["test_fix"] == "new_test_failed"
+    assert against(project, FEWEST_REPEATS).reasons()["test_fix"] == "new_test_failed"
 
 
 def test_each_version_of_an_edited_test_is_tried_alone_on_the_other_code(project):
@@ -197,7 +210,7 @@ def test_workers_share_the_suite_and_junit_holds_each_test(project):
     suite(project, "@pytest.mark.parametrize('n', range(20))\ndef test_a(n, worker_id): assert lib.one() or n\n")
     project.edit("lib.py", "return 1\n", "return 0\n")
     junit = project.fresh(".xml")
-    result = against(project, "-n2", f"--junitxml={junit}", QUICKLY)
+    result = against(project, "-n2", f"--junitxml={junit}", FEWEST_REPEATS, plugins=XDIST)
     assert [name for name, reason in result.reasons().items() if reason != "passed"] == ["test_a[0]"]
     assert (junit.read_text().count("<testcase"), junit.read_text().count("<failure")) == (20, 1)
     assert "19 tests pass" in result.output
@@ -262,7 +275,7 @@ def test_what_the_patch_sets_at_import_does_not_reach_the_parent(project):
     project.commit({**start, "lib.py": SETS_AT_IMPORT, "test_a.py": tests})
     project.write({"early.py": "import os\nos.environ['EARLY'] = '1'"})
     project.write({"start.py": "import lib\nlib.variable('fast'), lib.umask(), lib.limit()"})
-    result = project.against(QUICKLY)
+    result = project.against(FEWEST_REPEATS)
     assert (result.code, list(result.reasons().values())) == (1, ["regression"] * 4)
 
 
@@ -285,7 +298,7 @@ def test_an_old_failure_excuses_neither_another_subtest_nor_another_message(proj
     """
     project.commit({"lib.py": "def is_wrong(n): return n == 0", "test_a.py": tests})
     project.write({"lib.py": "def is_wrong(n): return n in (0, 2)"})
-    result = project.against(QUICKLY)
+    result = project.against(FEWEST_REPEATS)
     reasons = {name.partition("test_")[2]: reason for name, reason in result.reasons().items()}
     assert (reasons["same"], reasons["loop"]) == ("already_failing", "shared_variant")
     if pytest.version_tuple >= (9,):  # before, a test ends at its first subtest that fails
@@ -307,11 +320,4 @@ def test_a_plugin_that_reports_to_xdist_and_a_forgotten_temporary_folder_fail_no
     tests = "import tempfile\ndef test_a(): pass\ndef test_b(): tempfile.tempdir = None; tempfile.gettempdir()"
     project.commit({"test_a.py": tests})
     project.write({"lib.py": ""})
-    assert project.against("-n2", "--maremark-timeout=20", plugins="flaky.flaky_pytest_plugin").code == 0
-
-
-def test_a_timeout_error_is_an_ordinary_failure_and_can_be_a_flake(project):
-    suite(project, "def test_flaky():\n    if turn() <= 2: raise TimeoutError\n")
-    harmless(project)
-    result = against(project, QUICKLY)
-    assert (result.code, result.reasons()) == (0, {"test_flaky": "flaky"})
+    assert project.against("-n2", "--maremark-timeout=20", plugins=f"{XDIST},flaky.flaky_pytest_plugin").code == 0

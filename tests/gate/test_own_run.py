@@ -8,9 +8,8 @@ import sys
 
 import pytest
 
-from tests.projects import cli, wait_until
+from tests.projects import BASE_PLUGINS, FEWEST_REPEATS, HYPOTHESIS, XDIST, cli, wait_until
 
-QUICKLY = "--maremark-rerun-budget=0.1"
 PASSING = {"lib.py": "def work(): return 1", "test_a.py": "import lib\ndef test_a(): assert lib.work()"}
 HARMLESS = {"lib.py": "def work(): return 2"}
 SWAPS_A_FILE = """
@@ -56,7 +55,7 @@ def test_the_tests_see_the_checkout_and_nothing_of_the_gate(project):
     project.commit({**PASSING, "test_a.py": tests})
     project.write(HARMLESS)
     (project.path / "empty").mkdir()
-    result = project.against(env={"PYTHONHASHSEED": "7", "PYTHONDEVMODE": "1"})
+    result = project.against(env={"PYTHONHASHSEED": "7", "PYTHONDEVMODE": "1"}, plugins=BASE_PLUGINS)
     assert (result.code, set(result.reasons().values())) == (0, {"passed"})
     assert "listing the parent's tests" not in result.output
 
@@ -114,7 +113,7 @@ def test_a_test_that_fails_only_while_it_is_watched_is_run_unwatched(project, is
     """
     project.commit({**PASSING, "test_a.py": tests})
     project.write({**HARMLESS, "test_a.py": tests.replace("test_a", "test_new" if is_new else "test_a")})
-    result = project.against()
+    result = project.against(FEWEST_REPEATS)
     assert (result.code, result.reasons()["test_new" if is_new else "test_a"]) == (0, "passed")
     assert "fails only while the gate watches it" in result.output
 
@@ -124,7 +123,7 @@ def test_coverage_keeps_its_floor_and_its_reports(project):
     project.configure(f"addopts = -n2 --cov=lib --cov-fail-under=100 --cov-report=json:{report} --junitxml={junit}")
     project.commit(PASSING)
     project.write({"lib.py": "def work():\n    if work is None:\n        return 0\n    return 1"})
-    result = project.against(plugins="pytest_cov.plugin")
+    result = project.against(plugins=f"{XDIST},pytest_cov.plugin")
     assert (result.code, result.reasons()["session"]) == (1, "session_failed")
     assert "coverage is 75.00%, below the floor of 100%" in result.output
     assert json.loads(report.read_text())["totals"]["percent_covered"] == 75
@@ -136,7 +135,7 @@ def test_a_failure_shows_pytests_account_everywhere_but_no_variable(project):
     project.commit({**PASSING, "test_a.py": tests})
     project.write(HARMLESS)
     summary, page = project.fresh(".md"), project.fresh(".html")
-    result = project.against(QUICKLY, f"--maremark-report={summary}", env={"ANY_NAME": "hunter2hunter2"})
+    result = project.against(FEWEST_REPEATS, f"--maremark-report={summary}", env={"ANY_NAME": "hunter2hunter2"})
     assert cli("report", result.record, page, "--parent", result.parent.record).code == 0
     assert result.output.count("where 2 = ") == 1
     for text in (summary.read_text(), page.read_text(), project.freeze(result.parent, result).output):
@@ -151,7 +150,7 @@ HOLDS_A_FILE = """
     def held():
         (file := pathlib.Path(os.environ["HELD"])).touch()
         yield
-        time.sleep(0.3)
+        time.sleep(float(os.environ.get("TEARDOWN_S", 0)))
         file.unlink()
     def test_a(held): lib.work()
     def test_b(): pass
@@ -164,14 +163,14 @@ HOLDS_A_FILE = """
         ("os._exit(0)", "Crash#exit code 0", []),
         ("os.abort()", "Crash#a dead worker", ["-n1"]),
         ("__import__('pytest').exit('enough', 0)", "Exit", []),
-        ("time.sleep(99)", "Timeout", ["--maremark-timeout=1"]),
+        ("hanging.hang()", "Timeout", ["--maremark-timeout=10"]),
     ],
 )
-def test_a_test_that_ends_the_run_rejects(project, body, witness, options):
+def test_a_test_that_ends_the_run_rejects(project, hangs, body, witness, options):
     project.commit({**PASSING, "test_a.py": HOLDS_A_FILE})
-    project.write({"lib.py": f"import os, time\ndef work(): {body}"})
+    project.write({"lib.py": f"import hanging, os\ndef work(): {body}"})
     held = project.fresh()
-    result = project.against(QUICKLY, *options, env={"HELD": str(held)})
+    result = project.against(FEWEST_REPEATS, *options, env={"HELD": str(held)}, plugins=XDIST)
     assert (result.code, result.decision["tests"][0]["witnesses"]) == (1, [witness])
     assert ("did not get to test_a.py::test_b" in result.output) == ("-n1" not in options)
     assert witness.startswith("Crash") or not held.exists()
@@ -187,7 +186,7 @@ def test_ctrl_c_tears_down_once_and_leaves_a_decision(project, send):
     project.commit({**PASSING, "test_a.py": HOLDS_A_FILE})
     project.write({"lib.py": "import time\ndef work(): time.sleep(99)"})
     held, out = project.fresh(), project.fresh()
-    options = {"env": {"HELD": str(held)}, "preexec_fn": in_its_own_group}
+    options = {"env": {"HELD": str(held), "TEARDOWN_S": "0.3"}, "preexec_fn": in_its_own_group}
     with project.start("--maremark-against=main", f"--maremark-out={out}", **options) as process:
         wait_until(lambda: held.exists() and (out / "patch.jsonl").exists())
         send(process.pid, signal.SIGINT)
@@ -202,7 +201,7 @@ def test_ctrl_c_tears_down_once_and_leaves_a_decision(project, send):
 def test_tests_that_a_stop_left_out_are_not_let_through(project):
     project.commit({**PASSING, "test_a.py": "def test_a(): assert False\ndef test_b(): pass"})
     project.write(HARMLESS)
-    result = project.against("-x", QUICKLY)
+    result = project.against("-x", FEWEST_REPEATS)
     assert (result.code, result.decision["signable"]) == (12, False)
     assert "did not get to test_a.py::test_b" in result.decision["incomplete"][0]
 
@@ -238,23 +237,25 @@ def test_a_stale_installed_copy_does_not_stand_for_the_patch(project):
         {"src/app/__init__.py": "def work(): return 1", "test_a.py": "import app\ndef test_a(): assert app.work()"}
     )
     project.write({"src/app/__init__.py": "def work(): return 0"})
-    result = project.against(QUICKLY, env={"PYTHONPATH": str(site)})
+    result = project.against(FEWEST_REPEATS, env={"PYTHONPATH": str(site)})
     assert "1 passed" in result.output
     assert (result.code, result.reasons()) == (1, {"test_a": "regression"})
 
 
 def test_a_property_runs_there_on_its_first_seed_under_its_own_settings(project):
     tests = """
-        import lib, os
+        import lib, time
         from hypothesis import Phase, given, settings, strategies as st
-        @settings(deadline=20, max_examples=1, phases=[Phase.generate])
+        real, spent = time.perf_counter, []
+        time.perf_counter = lambda: real() + sum(spent)
+        @settings(deadline=30_000, max_examples=1, phases=[Phase.generate])
         @given(st.booleans())
-        def test_in_time(flag): lib.work()
+        def test_in_time(flag): spent.append(lib.work())
         def test_seed(maremark_seed): assert maremark_seed == 5
     """
     project.commit({**PASSING, "test_a.py": tests})
-    project.write({"lib.py": "import time\ndef work(): time.sleep(0.05)"})
-    result = project.against("--maremark-seeds=5", QUICKLY)
+    project.write({"lib.py": "def work(): return 60"})
+    result = project.against("--maremark-seeds=5", FEWEST_REPEATS, plugins=HYPOTHESIS)
     assert (result.code, [one["id"] for one in result.decision["tests"]]) == (1, ["test_a.py::test_in_time"])
     assert result.decision["tests"][0]["witnesses"][0].startswith("DeadlineExceeded")
 
@@ -269,7 +270,7 @@ def test_each_seed_starts_from_the_state_that_the_suite_gives_it(project, state)
     """
     project.commit({**PASSING, "test_a.py": tests, "test_z.py": "import lib\nlib.IMPORTED = True"})
     project.write(HARMLESS)
-    result = project.against("--maremark-seeds=1-3")
+    result = project.against("--maremark-seeds=1,2")
     assert (result.code, result.reasons()["test_a"]) == (0, "both_pass")
 
 

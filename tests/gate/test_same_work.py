@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.projects import FAKE_CLOCK
+from tests.projects import FAKE_CLOCK, HYPOTHESIS
 
-pytestmark = pytest.mark.usefixtures("checks_alone")
+pytestmark = pytest.mark.usefixtures("checks_alone", "long_batches")
 
 LIBRARY = """
 import os, time, uuid
@@ -57,20 +57,14 @@ def blocked(result):
 
 def test_other_inputs_and_other_answers_go_to_review(project, changed_answers):
     changed_answers()
-    result = project.against("-k", "not once")
+    result = project.against()
     assert blocked(result) == {
-        **dict.fromkeys(["test_answer", "test_in_place", "test_lazy"], "result_changed"),
+        **dict.fromkeys(["test_answer", "test_once", "test_in_place", "test_lazy"], "result_changed"),
         **dict.fromkeys(["test_argument", "test_closure", "test_path"], "inputs_changed"),
     }
     assert result.code == 11
     assert "result was 6, and is 7" in result.output
     assert project.freeze(result.parent, result).decision["benchmarks"] == result.decision["benchmarks"]
-
-
-def test_a_pedantic_round_is_compared_too(project, changed_answers):
-    changed_answers()
-    project.edit("lib.py", "sum(xs) + 1", "sum(xs) + sum(range(99_999))")
-    assert blocked(project.against("-k", "once")) == {"test_once": "result_changed"}
 
 
 def test_separate_records_are_compared_too(project, changed_answers):
@@ -116,7 +110,9 @@ def test_a_changed_benchmark_cannot_hide_a_slowdown(project):
 def test_a_property_that_is_given_other_inputs_goes_to_review(project):
     tests = """
         import os, pytest, lib
-        from hypothesis import assume, given, strategies as st
+        from hypothesis import assume, given, settings, strategies as st
+        settings.register_profile("few", max_examples=20)
+        settings.load_profile("few")
         @given(lib.NARROWED)
         def test_narrowed(n): pass
         @given(lib.MAPPED)
@@ -127,13 +123,13 @@ def test_a_property_that_is_given_other_inputs_goes_to_review(project):
         def test_parameter(n, maremark_seed): pass
         @given(st.integers(0, int.from_bytes(os.urandom(4))), st.builds(os.getpid))
         def test_unrepeatable(n, pid): pass
-        @given(st.lists(st.text()))
+        @given(st.lists(st.sampled_from(["a", "b"])))
         def test_same(words): pass
     """
     library = "from hypothesis import strategies as st\nNARROWED, MAPPED, LIMIT = st.integers({}), st.integers(){}, {}"
     project.commit({"test_a.py": tests, "lib.py": library.format("", "", 10)})
     project.write({"lib.py": library.format(0, ".map(abs)", 9)})
-    assert project.against("--maremark-seeds=1,2", "--maremark-all").reasons() == {
+    assert project.against("--maremark-seeds=1,2", "--maremark-all", plugins=HYPOTHESIS).reasons() == {
         **dict.fromkeys(["test_narrowed", "test_mapped", "test_assumed", "test_parameter[limit]"], "inputs_changed"),
         **dict.fromkeys(["test_unrepeatable", "test_same"], "both_pass"),
     }

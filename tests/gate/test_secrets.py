@@ -11,7 +11,7 @@ from pytest_maremark.record.events import AnyEvent, Failure
 from pytest_maremark.record.reader import read_record
 from pytest_maremark.record.storing import Censor
 from pytest_maremark.session.masking import Secrets
-from tests.projects import FAKE_CLOCK
+from tests.projects import FAKE_CLOCK, FEWEST_REPEATS, HYPOTHESIS
 from tests.record.test_samples import SAMPLES
 
 LIBRARY = """
@@ -29,12 +29,15 @@ LIBRARY = """
     def answer(): spend(10 * (1 + OK)); return [1, os.environ["API_TOKEN"]]
     OK = True
 """
-TESTS = """
-    import os, pytest, lib
-    from hypothesis import given, strategies as st
+BENCHMARKS = """
+    import pytest, lib
     @pytest.mark.parametrize("settings", [{"password": lib.FROM_NOWHERE}])
     def test_held(bench, settings): bench(lib.Client().sign, lib.FROM_NOWHERE, settings=settings, files=lib.every())
     def test_changed(bench): bench(lib.answer)
+"""
+TESTS = """
+    import os, pytest, lib
+    from hypothesis import given, strategies as st
     @pytest.mark.parametrize("token", [os.environ["API_TOKEN"]])
     def test_id(token): pass
     @given(st.sampled_from([lib.FROM_NOWHERE, lib.FROM_NOWHERE + "s"]))
@@ -67,8 +70,8 @@ VARIABLES = {
 }
 
 
-def test_no_output_has_a_secret(project):
-    project.write(IGNORED)
+def test_no_output_has_a_secret(project, long_batches):
+    project.write({**IGNORED, "test_b.py": BENCHMARKS})
     address = "https://me:planted-login@h.invalid/a.zip?token=planted-query"
     project.commit({".gitignore": "__pycache__/\n.hypothesis/\n.env\nkeys/\nlocal_settings.py", "lib.py": LIBRARY})
     project.commit(
@@ -77,14 +80,16 @@ def test_no_output_has_a_secret(project):
     project.write({"requirements.txt": f"other @ {address}2"})
     project.edit("lib.py", "OK = True", "OK = False")
     project.edit("lib.py", '[1, os.environ["API_TOKEN"]]', '[1, os.environ["API_TOKEN"][1:]]')
-    options = ["--login=planted-login-4711", "--backend", "sqlite", "--maremark-seeds=1", "--maremark-rerun-budget=0.1"]
+    options = ["--login=planted-login-4711", "--backend", "sqlite", "--maremark-seeds=1", FEWEST_REPEATS]
     outputs = [f"--maremark-report={project.outputs}/page.html", f"--junitxml={project.outputs}/junit.xml"]
-    result = project.against(*options, *outputs, "--maremark-explain=1", explain=True, env=VARIABLES)
+    result = project.against(
+        *options, *outputs, "--maremark-explain=1", explain=True, env=VARIABLES, plugins=HYPOTHESIS
+    )
     assert (result.reasons()["test_changed"], result.reasons()["test_failure"]) == ("result_changed", "regression")
     assert "result[1] was '<$API_TOKEN>', and is '<$API_TOKEN" in result.output
     assert "reproduce: pytest test_a.py::test_failure --backend sqlite\n" in result.output
     outputs = [f"--maremark-report={project.outputs}/plain.json", f"--junitxml={project.outputs}/plain.xml"]
-    project.record(*options, *outputs, env=VARIABLES)
+    project.record(*options, *outputs, env=VARIABLES, plugins=HYPOTHESIS)
     texts = {file.name: file.read_text() for file in project.outputs.rglob("*.*")}
     assert len(texts) > 6
     texts["the verdict"] = result.output.partition("\nREJECT")[2]

@@ -4,10 +4,17 @@ import re
 
 import pytest
 
+from pytest_maremark.analysis.comparisons import Rules
+from pytest_maremark.analysis.error_rates import EARLY_LOOK
+from pytest_maremark.analysis.stopping import Tracker
+from pytest_maremark.record.events import Case
+from pytest_maremark.record.protocol import PROTOCOLS, SUITE_ERROR_RATE
+from pytest_maremark.settings import MARGIN
 from pytest_maremark.system import usable_cores
 from tests.projects import FAKE_CLOCK
+from tests.records import observations
 
-pytestmark = pytest.mark.usefixtures("checks_alone")
+pytestmark = pytest.mark.usefixtures("checks_alone", "long_batches")
 
 BENCHMARKS = """
     import itertools, lib
@@ -85,20 +92,27 @@ def test_the_patchs_benchmarks_run_on_both_trees(project):
     }
 
 
-def test_a_hang_or_a_crash_on_the_patch_rejects_and_the_rest_still_run(project):
+def test_a_hang_or_a_crash_on_the_patch_rejects_and_the_rest_still_run(project, hangs):
     tests = "import lib\n" + "".join(f"def test_{name}(bench): bench(lib.{name})\n" for name in "abc")
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "a = b = c = lambda: spend(100)"})
-    project.write({"lib.py": "import os, time\na, b, c = lambda: time.sleep(99), os.abort, lambda: spend(10)"})
-    result = project.against("--maremark-timeout=2")
+    project.write({"lib.py": "import hanging, os\na, b, c = hanging.hang, os.abort, lambda: spend(10)"})
+    result = project.against("--maremark-timeout=40")
     assert result.reasons() == {"test_a": "slower", "test_b": "invalid", "test_c": "faster"}
     assert project.leftovers() == []
 
 
-def test_a_slow_fixture_is_not_charged_to_the_budget(project):
-    test = "import lib, time\ndef test_a(bench):\n    time.sleep(0.2)\n    bench(lambda: spend(lib.TIME))"
-    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test, "lib.py": "TIME = 100"})
-    project.write({"lib.py": "TIME = 150"})
-    assert project.against("--maremark-budget=0.1").reasons() == {"test_a": "slower"}
+def test_a_slow_fixture_is_not_charged_to_the_budget():
+    protocol = PROTOCOLS["quick"]
+    tracker = Tracker("b", 2, Rules(MARGIN, SUITE_ERROR_RATE), protocol)
+    tracker.undecided, tracker.setup_s = {"f"}, 100 * protocol.pair_budget_s
+    for side in tracker.lines:
+        side.add(Case(case="b", implementations=["f"]))
+    while tracker.open:
+        for seed, side in enumerate(tracker.lines):
+            for line in observations("b", "f", 100, pairs=tracker.visits + 1, seed=seed)[-40:]:
+                side.add(line)
+        tracker.review()
+    assert (tracker.stopped, tracker.visits) == ("decided", EARLY_LOOK)
 
 
 def test_a_call_too_slow_for_the_budget_is_incomplete_until_the_named_flag_is_given(project):
@@ -116,7 +130,7 @@ def test_threads_keep_their_cores(project):
             "test_a.py": f"""
                 import hashlib, lib, os
                 from concurrent.futures import ThreadPoolExecutor
-                data = bytes(200_000)
+                data = bytes(100_000)
                 def note(name):
                     with open(os.path.join({str(project.outputs)!r}, name), "w") as file:
                         file.write(str(len(os.sched_getaffinity(0))))
@@ -128,7 +142,7 @@ def test_threads_keep_their_cores(project):
             """,
         }
     )
-    project.write({"lib.py": "WORK = 20"})
+    project.write({"lib.py": "WORK = 50"})
     project.against()
     assert (project.outputs / "alone").read_text() == "1"
     assert int((project.outputs / "threads").read_text()) == len(usable_cores())
@@ -166,10 +180,12 @@ def test_processes_replicate_a_plain_run(project):
 def test_a_conftest_that_needs_the_patchs_code(project):
     conftest = FAKE_CLOCK + "\nfrom lib import {0}\ncollect_ignore = []\nif not {0}: {1}\n"
     harmless, unknown = "collect_ignore.append('x.py')", "print()"
-    tests = "def test_a(bench): bench(spend, 100)"
-    project.commit({"conftest.py": conftest.format("OLD", harmless), "lib.py": "OLD = 1", "test_a.py": tests})
-    project.write({"conftest.py": conftest.format("NEW", harmless), "lib.py": "NEW = 1"})
-    assert project.against().reasons() == {"test_a": "equivalent"}
+    tests = "import lib\ndef test_a(bench): bench(lambda: spend(lib.TIME))"
+    project.commit(
+        {"conftest.py": conftest.format("OLD", harmless), "lib.py": "OLD, TIME = 1, 300", "test_a.py": tests}
+    )
+    project.write({"conftest.py": conftest.format("NEW", harmless), "lib.py": "NEW, TIME = 1, 100"})
+    assert project.against().reasons() == {"test_a": "faster"}
     project.write({"conftest.py": conftest.format("NEW", unknown)})
     result = project.against()
     assert result.code == 11

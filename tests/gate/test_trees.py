@@ -12,7 +12,7 @@ import pytest
 
 from pytest_maremark.trees import native
 from tests.cli.test_freeze import IMPORTS, install
-from tests.projects import FAKE_CLOCK, wait_until
+from tests.projects import FAKE_CLOCK, HYPOTHESIS, NO_TESTS, XDIST, wait_until
 
 ONE, ALL = "--maremark-seeds=1", "--maremark-all"
 SUITE = {"lib.py": "OK = True", "test_a.py": "import lib\ndef test_x(maremark_seed):\n    assert lib.OK"}
@@ -47,58 +47,82 @@ def test_each_side_imports_its_own_code(project, style, source):
     project.write({f"{source}/pkg/_version.py": "generated = True"})
     project.commit({f"{source}/pkg/__init__.py": "SIDE = 'parent'", f"./{home}/tests/test_a.py": IMPORTS})
     project.write({f"{source}/pkg/{name}.py": "SIDE = 'patch'" for name in ("__init__", "added")})
-    result = project.against(ONE, env=install(project, project.outputs / "site-packages", style, source))
+    result = project.against(ONE, NO_TESTS, env=install(project, project.outputs / "site-packages", style, source))
     assert list(result.reasons().values()) == ["regression"] * 3
 
 
-def test_both_sides_draw_the_same_inputs_and_the_command_reproduces(project):
+def test_both_sides_draw_the_same_inputs_even_if_one_ends_early_and_the_command_reproduces(project):
     project.commit(
         {
-            "lib.py": "def double(x): return 2 * x",
+            "lib.py": "def double(x): return 2 * x\ndef is_fine(): return True",
             "test_a.py": """
                 import lib
                 from hypothesis import given, settings, strategies as st
-                @settings(max_examples=300)
-                @given(st.integers())
+                @settings(max_examples=200)
+                @given(st.integers(100_000, 999_999))
                 def test_double(x): assert lib.double(x) == x + x
-                @given(st.sets(st.text()), st.integers())
-                def test_other(words, x): pass
+                @given(st.data())
+                def test_ends_early(data):
+                    assert lib.is_fine()
+                    data.draw(st.booleans())
+                @settings(max_examples=10)
+                @given(st.sets(st.sampled_from(["a", "b", "c"])), st.integers())
+                def test_passes(words, x): lib.is_fine()
+                @given(st.booleans())
+                def test_other(flag): pass
             """,
         }
     )
-    project.write({"lib.py": "def double(x): return 0 if x == 123457 else 2 * x"})
-    result = project.against("-n2", "--maremark-seeds=1-4", env={"CI": "true"})
-    assert result.reasons() == {"test_double": "regression", "test_other": "unaffected"}
+    project.write({"lib.py": "def double(x): return 0 if x == 123457 else 2 * x\ndef is_fine(): return False"})
+    result = project.against(
+        "-n2", "--maremark-seeds=1,2", NO_TESTS, env={"CI": "true"}, plugins=f"{HYPOTHESIS},{XDIST}"
+    )
+    assert result.reasons() == {
+        "test_double": "regression",
+        "test_ends_early": "regression",
+        "test_passes": "both_pass",
+        "test_other": "unaffected",
+    }
     drawn = [
         {(line["property_id"], line["seed"]): line["inputs"] for line in lines if line["status"] == "pass"}
         for lines in (result.lines("property"), result.parent.lines("property"))
     ]
+    assert drawn[0]
     assert drawn[0].items() <= drawn[1].items()
     assert "different inputs" not in result.output
-    assert project.pytest(*result.decision["properties"][0]["reproduce"][1:]).code == 1
+    (double,) = (one for one in result.decision["properties"] if one["id"].endswith("test_double"))
+    assert project.pytest(*double["reproduce"][1:], plugins=HYPOTHESIS).code == 1
 
 
-def test_a_crash_or_a_hang_is_that_seeds_failure(project):
-    project.commit(
-        {"lib.py": "def f(seed): pass", "test_a.py": "import lib\ndef test_x(maremark_seed): lib.f(maremark_seed)"}
-    )
-    project.write(
-        {
-            "lib.py": """
-                import ctypes, os, subprocess, sys, time
-                def f(seed):
-                    if seed == 1: os._exit(0)
-                    if seed == 2: ctypes.string_at(0)
-                    if seed == 3:
-                        subprocess.Popen([sys.executable, "-c", "import time; time.sleep(99)"], start_new_session=True)
-                        time.sleep(99)
-            """
-        }
-    )
-    result = project.against("--maremark-seeds=1-4", "--maremark-timeout=2")
-    witnesses = {line["seed"]: line["witness"] for line in result.lines("property")}
+def test_a_crash_a_hang_and_a_grouped_error_from_another_line_are_each_a_witness(project, hangs):
+    library = """
+        import ctypes, hanging, os, subprocess, sys
+        BROKEN = False
+        def end(seed):
+            if seed == 1: os._exit(0)
+            if seed == 2: ctypes.string_at(0)
+            if seed == 3:
+                subprocess.Popen([sys.executable, "-c", "import time; time.sleep(99)"], start_new_session=True)
+                hanging.hang()
+        def check(fails):
+            try:
+                int("x" if fails else "1")
+            except ValueError as error:
+                raise ExceptionGroup("invalid", [error]) from None
+    """
+    tests = """
+        import hypothesis, lib, numpy.random  # once, and not in the fork of each seed
+        def test_ends(maremark_seed): lib.BROKEN and lib.end(maremark_seed)
+        def test_grouped(maremark_seed):
+            lib.check(lib.BROKEN)
+            lib.check(maremark_seed == 1)
+    """
+    project.commit({"lib.py": library, "test_a.py": tests})
+    project.edit("lib.py", "False", "True")
+    result = project.against("--maremark-seeds=1-4", "--maremark-timeout=30", NO_TESTS)
+    witnesses = {one["seed"]: one["witness"] for one in result.lines("property") if "test_ends" in one["property_id"]}
     assert witnesses == {1: "Crash#exit code 0", 2: "Crash#SIGSEGV", 3: "Timeout", 4: None}
-    assert result.code == 1
+    assert (result.code, result.reasons()) == (1, {"test_ends": "regression", "test_grouped": "witness_mismatch"})
     assert project.leftovers() == []
 
 
@@ -115,7 +139,7 @@ def test_the_parents_settings_hold(project):
     project.configure("maremark_seeds = 3,4")
     project.commit(SUITE)
     project.configure("maremark_seeds = 3")
-    result = project.against()
+    result = project.against(NO_TESTS)
     assert result.seeds("pass") == {"test_x": [3, 4]}
     assert result.reasons() == {"test_x": "both_pass", "seeds": "settings_changed"}
     assert result.code == 11
@@ -130,7 +154,7 @@ def test_submodules(project):
     project.git("-c", "protocol.file.allow=always", "submodule", "add", library, "vendored")
     project.commit({**SUITE, "lib.py": "from vendored.inner import OK"})
     project.write({"vendored/inner.py": "OK = False"})
-    assert project.against(ONE).reasons() == {"test_x": "regression"}
+    assert project.against(ONE, NO_TESTS).reasons() == {"test_x": "regression"}
     assert project.leftovers() == []
 
 
@@ -147,15 +171,15 @@ def test_a_compiled_extension_is_never_shared_between_different_sources(project)
     build = "cc -shared -o pkg/one.so pkg/one.c"
     project.pytester.run(*build.split())
     project.write({"README": "harmless"})
-    assert project.against(ONE).code == 0
+    assert project.against(ONE, NO_TESTS).code == 0
     project.write({"pkg/one.c": "int one(void) { return 2; }"})
     refused = project.against(ONE)
     assert refused.code == 4
     assert "Set maremark_build" in refused.output
     assert "1 passed" in refused.output
-    assert project.against(ONE, f"--maremark-build={build}").reasons() == {"test_x": "regression"}
+    assert project.against(ONE, NO_TESTS, f"--maremark-build={build}").reasons() == {"test_x": "regression"}
     project.write({"pkg/one.c": "int one("})
-    broken = project.against(ONE, f"--maremark-build={build}")
+    broken = project.against(ONE, NO_TESTS, f"--maremark-build={build}")
     assert broken.code == 12
     assert "maremark_build failed on the patch" in broken.output
 
@@ -184,14 +208,24 @@ def test_no_parent_says_what_to_do(project):
     assert "git fetch --unshallow" in project.against(ref="origin/main", cwd=project.outputs / "shallow").output
 
 
-def test_a_module_that_does_not_collect(project):
-    project.commit({**SUITE, "test_b.py": "import missing"})
+def test_a_module_that_does_not_collect_and_a_failure_that_the_parent_shares_are_told_apart(project):
+    shared = {
+        "test_d.py": "raise ValueError('cause\\nsee the manual')",
+        "test_e.py": "def test_e(bench): bench(int, 'x')",
+    }
+    project.commit({**SUITE, **shared, "test_b.py": "import missing"})
     project.write({"test_b.py": "", "test_c.py": "def ("})
-    assert project.against(ONE).reasons() == {
+    result = project.against(ONE)
+    assert result.reasons() == {
         "test_x": "both_pass",
         "test_b.py": "parent_collection_failed",
         "test_c.py": "collection_failed",
+        "test_d.py": "collection_failed",
+        "test_e": "invalid",
     }
+    assert "on the parent too: ValueError: cause" in result.output
+    assert result.output.count("on the parent too") == 2
+    assert "SyntaxError" in result.output
 
 
 def test_a_broken_environment_is_incomplete(project):
@@ -219,13 +253,14 @@ def test_a_signal_leaves_nothing_behind(project, name):
     project.commit({"test_a.py": waiting})
     project.write({"README": "harmless"})
     before, out = project.untouched_state(), project.fresh()
-    process = project.start("--maremark-against=main", ALL, f"--maremark-out={out}", preexec_fn=hear_sigint)
+    options = "--maremark-against=main", ALL, NO_TESTS, f"--maremark-out={out}"
+    process = project.start(*options, preexec_fn=hear_sigint)
     wait_until(lambda: flag.exists() and "[seed=2]" in (out / "parent.jsonl").read_text())
     process.send_signal(getattr(signal, name))
     output = process.communicate(timeout=30)[0]
     if name == "SIGKILL":
         wait_until(lambda: len(project.leftovers()) == 1)
-        assert project.against(ONE).code == 0
+        assert project.against(ONE, NO_TESTS).code == 0
     else:
         assert process.returncode == 12
         assert "it was interrupted" in output
@@ -234,54 +269,6 @@ def test_a_signal_leaves_nothing_behind(project, name):
     assert project.untouched_state() == before
     assert '"status":"pass"' in (out / "parent.jsonl").read_text()
     assert project.freeze(out / "parent.jsonl", out / "patch.jsonl").code == 12
-
-
-def test_a_failure_that_the_parent_shares_says_so(project):
-    broken = {
-        "test_b.py": "raise ValueError('cause\\nsee the manual')",
-        "test_c.py": "def test_c(bench): bench(int, 'x')",
-    }
-    project.commit({**SUITE, **broken})
-    project.write({"test_d.py": "def ("})
-    output = project.against(ONE).output
-    assert "on the parent too: ValueError: cause" in output
-    assert output.count("on the parent too") == 2
-    assert "SyntaxError" in output
-
-
-def test_a_grouped_error_from_another_line_of_the_test_is_a_new_witness(project):
-    code = """
-def check(fails):
-    try:
-        int("x" if fails else "1")
-    except ValueError as error:
-        raise ExceptionGroup("invalid", [error]) from None
-"""
-    test = """
-import lib
-def test_x(maremark_seed):
-    lib.check(lib.BROKEN)
-    lib.check(maremark_seed == 1)
-"""
-    project.commit({"lib.py": code + "BROKEN = False", "test_a.py": test})
-    project.write({"lib.py": code + "BROKEN = True"})
-    assert project.against("--maremark-seeds=1-2").reasons() == {"test_x": "witness_mismatch"}
-
-
-def test_a_failure_that_ends_the_draws_early_is_not_called_different_inputs(project):
-    test = """
-import lib
-from hypothesis import given, strategies as st
-@given(st.data())
-def test_x(data):
-    assert lib.FINE
-    data.draw(st.integers())
-"""
-    project.commit({"lib.py": "FINE = True", "test_a.py": test})
-    project.write({"lib.py": "FINE = False"})
-    result = project.against(ONE)
-    assert result.reasons() == {"test_x": "regression"}
-    assert "different inputs" not in result.output
 
 
 def test_a_clean_head_against_itself_is_wrong_use(project):
@@ -300,14 +287,18 @@ def test_a_conftest_that_the_patch_breaks_rejects(project):
     assert "cannot import name 'OK'" in result.output
 
 
-@pytest.mark.parametrize("failure", ["session.exitstatus = 1", "pytest.exit('leak', 3)", "raise ValueError('leak')"])
-def test_a_session_that_fails_at_its_end_rejects(project, failure):
-    conftest = f"import lib, pytest\ndef pytest_sessionfinish(session):\n    if lib.OK == 2: {failure}"
-    project.commit({**SUITE, "conftest.py": conftest})
-    project.write({"lib.py": "OK = 2"})
+@pytest.mark.parametrize(
+    ("failure", "code"), [("session.exitstatus = 1", 1), ("pytest.exit('leak', 3)", 3), ("raise ValueError('leak')", 1)]
+)
+def test_a_session_that_fails_at_its_end_rejects(project, failure, code):
+    conftest = f"import lib, pytest\ndef pytest_sessionfinish(session):\n    if lib.leaks(): {failure}"
+    tests = "def test_x(maremark_seed): pass"
+    project.commit({"lib.py": "def leaks(): return False", "test_a.py": tests, "conftest.py": conftest})
+    project.edit("lib.py", "False", "True")
     result = project.against(ONE)
     assert (result.code, result.decision["reasons"]) == (1, ["session_failed"])
-    assert project.record(ONE).code != 0
+    plain = project.record(ONE)
+    assert (plain.code, plain.seeds("pass")) == (code, {"test_x": [1]})
 
 
 @pytest.mark.parametrize(
@@ -321,13 +312,13 @@ def test_a_session_that_fails_at_its_end_rejects(project, failure):
 def test_a_fault_that_is_not_the_codes_is_incomplete(project, files, cause):
     project.commit({**SUITE, **files})
     project.write({"README": "harmless"})
-    result = project.against(ONE, ALL, "--maremark-tests=off")
+    result = project.against(ONE, ALL, NO_TESTS)
     assert (result.code, result.decision["decision"]) == (12, "incomplete")
     assert cause in result.output
     assert "Traceback" not in result.output
 
 
-def test_an_untracked_corpus_serves_the_parents_benchmark_too(project):
+def test_an_untracked_corpus_serves_the_parents_benchmark_too(project, long_batches):
     test = """
         import lib, os, pytest
         @pytest.mark.skipif(not os.path.exists("corpus.txt"), reason="fetch it")
@@ -335,7 +326,7 @@ def test_an_untracked_corpus_serves_the_parents_benchmark_too(project):
     """
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test, "lib.py": "TIME = 100"})
     project.write({"corpus.txt": "", "lib.py": "TIME = 300"})
-    assert project.against().reasons() == {"test_a": "slower"}
+    assert project.against(NO_TESTS).reasons() == {"test_a": "slower"}
 
 
 def test_any_two_commits_are_compared_without_the_plugin(project):
@@ -363,6 +354,6 @@ def test_any_two_commits_are_compared_without_the_plugin(project):
 def test_debug_keeps_the_trees_and_the_logs(project):
     project.commit(SUITE)
     project.write({"lib.py": "OK = 2"})
-    kept = Path(re.search("are kept in (.*)", project.against(ONE, "--debug", project.fresh()).output)[1])
+    kept = Path(re.search("are kept in (.*)", project.against(ONE, NO_TESTS, "--debug", project.fresh()).output)[1])
     assert (kept / "b/lib.py").read_text() == "OK = 2"
     assert any("test session starts" in log.read_text() for log in kept.glob("*/*/log"))

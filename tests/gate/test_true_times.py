@@ -4,7 +4,7 @@ import pytest
 
 from tests.projects import FAKE_CLOCK
 
-pytestmark = pytest.mark.usefixtures("checks_alone")
+pytestmark = pytest.mark.usefixtures("checks_alone", "long_batches")
 
 
 def slower(result):
@@ -13,20 +13,21 @@ def slower(result):
 
 def test_a_first_call_is_judged_and_a_trade_is_listed(project):
     library = """
-        import functools, time
-        @functools.cache
-        def cached(): time.sleep({})
-        {}
-        def newly_cached(): time.sleep({})
+        import functools
+        def load(): spend({})
+        once = functools.cache(load)
+        def cached(): spend(20); once()
+        other = {}
+        def newly_cached(): spend(20); other()
     """
     tests = """
         import lib
         def test_cached(bench): bench(lib.cached)
         def test_trade(bench): bench(lib.newly_cached)
     """
-    project.commit({"lib.py": library.format(0.004, "", 0.004), "test_a.py": tests})
-    project.write({"lib.py": library.format(0.04, "@functools.cache", 0.04)})
-    result = project.against("--maremark-margin=50%")
+    project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library.format(4000, "load"), "test_a.py": tests})
+    project.write({"lib.py": library.format(40_000, "functools.cache(load)")})
+    result = project.against()
     assert list(slower(result)) == ["test_cached"]
     assert slower(result)["test_cached"]["first_call"]
     assert "trade" in {one["reason"] for one in result.decision["benchmarks"]}
@@ -68,22 +69,30 @@ def test_lazy_results_rare_costs_own_timers_and_changed_objects(project):
     assert found["test_rare"]["calls"] > 1000
 
 
+COMPUTES = """
+    import itertools, os, time
+    WORK, calls = 1, itertools.count()
+    def compute():
+        end = time.thread_time() + WORK * 0.015
+        while time.thread_time() < end: sum(range(1000))
+"""
+
+
 def test_slow_calls_that_only_compute_share_a_core(project):
     tests = """
         import lib, time
-        def test_computes(bench): bench(lambda: sum(range(lib.WORK * 2_000_000)) > 0)
+        def test_computes(bench): bench(lib.compute)
         def test_sleeps(bench): bench(lambda: time.sleep(lib.WORK * 0.02))
     """
-    project.commit({"lib.py": "WORK = 1", "test_a.py": tests})
-    project.write({"lib.py": "WORK = 4"})
+    project.commit({"lib.py": COMPUTES, "test_a.py": tests})
+    project.edit("lib.py", "calls = 1", "calls = 4")
     result = project.against()
     assert set(slower(result)) == {"test_computes", "test_sleeps"}
     assert {line["case"] for line in result.lines("observation") if line["at_once"]} == {"test_a.py::test_computes"}
 
 
 def test_a_crash_while_both_sides_share_a_core_is_the_patchs_failure(project):
-    library = "import itertools, os\ncalls = itertools.count()\ndef work(): return sum(range(2_000_000)) > 0"
-    project.commit({"lib.py": library, "test_a.py": "import lib\ndef test_a(bench): bench(lib.work)"})
-    project.edit("lib.py", "return", "return os._exit(3) if next(calls) > 3 else")
+    project.commit({"lib.py": COMPUTES, "test_a.py": "import lib\ndef test_a(bench): bench(lib.compute)"})
+    project.edit("lib.py", "end =", "end = os._exit(3) if next(calls) > 3 else")
     result = project.against("--maremark-explain=off")
     assert (result.code, result.reasons()) == (1, {"test_a": "invalid"})
