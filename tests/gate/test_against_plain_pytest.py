@@ -74,7 +74,9 @@ def test_the_gate_accepts_exactly_what_plain_pytest_passes(project, seed):
     project.plugins = BASE_PLUGINS
     plain = project.pytest(*options, f"--junitxml={files[0]}")
     gate = project.against(*options, f"--junitxml={files[1]}", FEWEST_REPEATS)
-    assert (gate.code == 0) == (plain.code == 0)
-    assert gate.decision["decision"] != "incomplete" or "-x" in options
+    assert "maremark itself failed" not in gate.output
+    # A failure that the parent shares needs a ticket, and -x may leave tests unjudged.
+    blocking = {(1, "reject"), (10, "propose_freeze"), (11, "spec_review"), *[(12, "incomplete")] * ("-x" in options)}
+    assert (gate.code, gate.decision["decision"]) in ({(0, "accept")} if plain.code == 0 else blocking)
     if files[0].exists():
         assert outcomes(files[1]) == outcomes(files[0])

@@ -110,7 +110,9 @@ def test_a_new_pin_that_only_a_dependency_imports_is_installed(project, wheels):
 
 
 def test_a_mistyped_name_is_not_accepted(project, wheels):
-    assert project.against("--maremark-with=codce==2").decision["decision"] == "incomplete"
+    result = project.against("--maremark-with=codce==2")
+    assert (result.code, result.decision["decision"]) == (12, "incomplete")
+    assert "codce" in result.decision["incomplete"][0]
 
 
 def test_a_conda_pin_goes_to_review_unless_nothing_imports_it(project):

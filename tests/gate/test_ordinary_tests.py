@@ -185,15 +185,19 @@ def test_removed_and_newly_skipped_tests_are_listed_and_an_edit_is_no_spec_chang
     )
 
 
-def test_a_fix_gets_credit_and_a_new_failing_test_rejects(project):
+def test_a_fix_gets_credit_new_code_has_its_import_error_recorded_and_a_new_failing_test_rejects(project):
     suite(project, "def test_a(): assert lib.one()\n")
-    project.edit("lib.py", "return 2", "return 3")
+    project.edit("lib.py", "return 2", "return 3\n\ndef new(): pass")
     project.edit("test_lib.py", "def test_a", "def test_fix(): assert lib.two() == 3\ndef test_a")
+    project.write({"test_new.py": "from lib import new\ndef test_new(): new()"})
     result = against(project)
     assert (result.code, result.reasons()["test_fix"]) == (0, "fails_on_parent")
     assert "fails on the parent's code" in result.output
+    assert (
+        "since its import raised ImportError: cannot import name 'new' from 'lib'" in result.parent.record.read_text()
+    )
     project.edit("test_lib.py", "== 3", "== 4")
-    assert against(project, FEWEST_REPEATS).reasons()["test_fix"] == "new_test_failed"
+    assert against(project, "test_lib.py", FEWEST_REPEATS).reasons()["test_fix"] == "new_test_failed"
 
 
 def test_each_version_of_an_edited_test_is_tried_alone_on_the_other_code(project):
@@ -241,16 +245,6 @@ def test_a_failing_test_names_the_changes_that_it_ran(project):
     result = against(project)
     assert result.decision["tests"][0]["suspects"] == ["lib.py::two"]
     assert "changes it reaches: lib.py::two" in result.output
-
-
-def test_a_new_test_of_new_code_records_the_import_that_the_parent_lacks(project):
-    project.commit({"lib.py": "", "test_a.py": "def test_a(): pass"})
-    project.write({"lib.py": "def new(): pass", "test_b.py": "from lib import new\ndef test_b(): new()"})
-    result = project.against()
-    assert result.code == 0
-    assert (
-        "since its import raised ImportError: cannot import name 'new' from 'lib'" in result.parent.record.read_text()
-    )
 
 
 SETS_AT_IMPORT = """

@@ -25,7 +25,7 @@ def test_lazy(benchmark): benchmark(lib.each, [1])
 def test_unrepeatable(bench): bench(lib.stamp, os.urandom(9))
 def test_rounding(bench): bench(lib.mean, [1, 2, 3])
 def test_argument(bench): bench(lambda given: spend(len(given)), words())
-def test_path(bench): bench(lambda path: spend(50), pathlib.Path("examples/words.txt"))
+def test_path(bench): bench(lambda path: spend(50) or path.open().close(), pathlib.Path("examples/words.txt"))
 def test_closure(bench):
     given = words()
     bench(lambda: spend(len(given)))

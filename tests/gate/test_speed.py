@@ -138,7 +138,7 @@ def test_threads_keep_their_cores(project):
                 def test_alone(bench): bench(alone)
                 def test_threads(bench):
                     with ThreadPoolExecutor(2) as pool:
-                        bench(lambda: (list(pool.map(hashlib.md5, [data] * 2 * lib.WORK)), note("threads")))
+                        bench(lambda: (list(pool.map(hashlib.md5, [data] * 2 * lib.WORK)), note("threads"))[1])
             """,
         }
     )

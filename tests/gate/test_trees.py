@@ -18,8 +18,13 @@ ONE, ALL = "--maremark-seeds=1", "--maremark-all"
 SUITE = {"lib.py": "OK = True", "test_a.py": "import lib\ndef test_x(maremark_seed):\n    assert lib.OK"}
 
 
-def test_the_working_tree_is_judged_against_the_merge_base_and_left_alone(project):
-    project.commit(SUITE)
+def test_the_working_tree_with_its_submodule_is_judged_against_the_merge_base_and_left_alone(project):
+    library = project.outputs / "library"
+    project.write({library / "inner.py": "OK = True"})
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
+        project.git(*command, cwd=library)
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", library, "vendored")
+    project.commit({**SUITE, "test_b.py": "from vendored.inner import OK\ndef test_y(maremark_seed): assert OK"})
     project.git("switch", "-c", "feature")
     project.git("switch", "main")
     project.commit({"lib.py": "OK = False"})
@@ -28,10 +33,11 @@ def test_the_working_tree_is_judged_against_the_merge_base_and_left_alone(projec
     project.git("stash")
     project.write({"staged.txt": "x", "lib.py": "from untracked import OK", "untracked.py": "OK = False"})
     project.git("add", "staged.txt")
+    project.write({"vendored/inner.py": "OK = False"})
     before = project.untouched_state()
     result = project.pytest("--maremark-against=main", ONE)
     assert result.code == 1
-    assert "regression  test_x  fails on 1 of 1 seeds, the parent on none" in result.output
+    assert all(f"regression  test_{one}  fails on 1 of 1 seeds, the parent on none" in result.output for one in "xy")
     assert project.untouched_state() == before
     assert project.leftovers() == []
     (folder,) = (project.path / ".maremark").glob("2*")
@@ -143,19 +149,6 @@ def test_the_parents_settings_hold(project):
     assert result.seeds("pass") == {"test_x": [3, 4]}
     assert result.reasons() == {"test_x": "both_pass", "seeds": "settings_changed"}
     assert result.code == 11
-
-
-def test_submodules(project):
-    library = project.outputs / "library"
-    library.mkdir()
-    (library / "inner.py").write_text("OK = True\n")
-    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
-        project.git(*command, cwd=library)
-    project.git("-c", "protocol.file.allow=always", "submodule", "add", library, "vendored")
-    project.commit({**SUITE, "lib.py": "from vendored.inner import OK"})
-    project.write({"vendored/inner.py": "OK = False"})
-    assert project.against(ONE, NO_TESTS).reasons() == {"test_x": "regression"}
-    assert project.leftovers() == []
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")

@@ -11,31 +11,9 @@ def slower(result):
     return {one["id"].split("::")[1]: one for one in result.decision["benchmarks"] if one["reason"] == "slower"}
 
 
-def test_a_first_call_is_judged_and_a_trade_is_listed(project):
+def test_lazy_results_rare_costs_own_timers_changed_objects_and_first_calls(project):
     library = """
-        import functools
-        def load(): spend({})
-        once = functools.cache(load)
-        def cached(): spend(20); once()
-        other = {}
-        def newly_cached(): spend(20); other()
-    """
-    tests = """
-        import lib
-        def test_cached(bench): bench(lib.cached)
-        def test_trade(bench): bench(lib.newly_cached)
-    """
-    project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library.format(4000, "load"), "test_a.py": tests})
-    project.write({"lib.py": library.format(40_000, "functools.cache(load)")})
-    result = project.against()
-    assert list(slower(result)) == ["test_cached"]
-    assert slower(result)["test_cached"]["first_call"]
-    assert "trade" in {one["reason"] for one in result.decision["benchmarks"]}
-
-
-def test_lazy_results_rare_costs_own_timers_and_changed_objects(project):
-    library = """
-        import dataclasses, itertools
+        import dataclasses, functools, itertools
         WORK, now, calls = {}, [0.0], itertools.count(1)
         def clock(): return now[0]
         def launch(): now[0] += WORK / 1000
@@ -50,6 +28,10 @@ def test_lazy_results_rare_costs_own_timers_and_changed_objects(project):
         def finish(job):
             spend(10 if job.done else 100 * WORK)
             job.done = True
+        def load(): spend(1000 * WORK**2)
+        always, newly = functools.cache(load), functools.cache(load) if WORK > 1 else load
+        def cached(): spend(20); always()
+        def newly_cached(): spend(20); newly()
     """
     tests = """
         import lib, pytest
@@ -59,10 +41,15 @@ def test_lazy_results_rare_costs_own_timers_and_changed_objects(project):
         def test_object(benchmark): benchmark(lib.finish, lib.Job())
         @pytest.mark.benchmark(timer=lib.clock)
         def test_timer(benchmark): benchmark.pedantic(lib.launch, rounds=1)
+        def test_cached(bench): bench(lib.cached)
+        def test_trade(bench): bench(lib.newly_cached)
     """
     project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library.format(1), "test_a.py": tests})
     project.write({"lib.py": library.format(3)})
-    found = slower(project.against())
+    result = project.against()
+    found = slower(result)
+    assert found.pop("test_cached")["first_call"]
+    assert [one["id"] for one in result.decision["benchmarks"] if one["reason"] == "trade"] == ["test_a.py::test_trade"]
     assert {name: round(one["ratio"]) for name, one in found.items() if name != "test_rare"} == dict.fromkeys(
         ["test_generator", "test_async_generator", "test_object", "test_timer"], 3
     )
