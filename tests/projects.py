@@ -113,6 +113,7 @@ class Project:
         self.runs = 0
         self.gate_options = []
         self.plugins = BASE_PLUGINS
+        self.plugin_folder = None
 
     @classmethod
     def create(cls, pytester, monkeypatch):
@@ -163,6 +164,9 @@ class Project:
     def start(self, *args, cwd=None, env=None, plugins="", **options):
         variables = {**os.environ, **(env or {})}
         variables["PYTEST_PLUGINS"] = f"{self.plugins},{plugins}".strip(",")
+        if self.plugin_folder:
+            folders = variables.get("PYTHONPATH"), str(self.plugin_folder)
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "pytest", *map(str, args)],
             cwd=cwd or self.path,

@@ -1,10 +1,15 @@
-import os
 import textwrap
 
 import pytest
 
 from tests.projects import MAREMARK_PLUGIN
 
+# Collections among pytest's own objects are a sixth of a short process's time.
+SETUP = """
+import gc, sys
+gc.freeze()
+gc.set_threshold(50_000)
+"""
 HURRIES = """
     import os
     from pytest_maremark import system
@@ -23,24 +28,21 @@ HANGS = """
 @pytest.fixture
 def project(project, monkeypatch):
     """A run of the gate starts many processes, so each loads only what its test asks for."""
-    project.plugins = MAREMARK_PLUGIN
+    project.plugins, project.plugin_folder = f"child_setup,{MAREMARK_PLUGIN}", project.pytester.mkdir("plugins")
+    project.write({project.plugin_folder / "child_setup.py": SETUP})
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     monkeypatch.setenv("HYPOTHESIS_NO_PLUGINS", "1")
     return project
 
 
 @pytest.fixture
-def in_the_controller(project, monkeypatch):
-    """A function that adds code for the gate's first process to run, and returns a folder on the import path."""
-    folder = project.pytester.mkdir("plugins")
-    (folder / "controller_setup.py").write_text("import sys\nif '--maremark-against=main' in sys.orig_argv:\n")
-    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
-    project.plugins += ",controller_setup"
+def in_the_controller(project):
+    """A function that adds code for the gate's first process to run as it starts."""
 
     def add(source):
-        with (folder / "controller_setup.py").open("a") as file:
-            file.write(textwrap.indent(textwrap.dedent(source), " ") + "\n")
-        return folder
+        with (project.plugin_folder / "child_setup.py").open("a") as file:
+            print("if '--maremark-against=main' in sys.orig_argv:", file=file)
+            print(textwrap.indent(textwrap.dedent(source), "    "), file=file)
 
     return add
 
@@ -53,8 +55,8 @@ def hangs(project, in_the_controller):
     """
     ticks = project.fresh()
     ticks.touch()
-    folder = in_the_controller(HURRIES.format(ticks=str(ticks)))
-    project.write({folder / "hanging.py": HANGS.format(ticks=str(ticks))})
+    in_the_controller(HURRIES.format(ticks=str(ticks)))
+    project.write({project.plugin_folder / "hanging.py": HANGS.format(ticks=str(ticks))})
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.projects import BASE_PLUGINS, FEWEST_REPEATS
+from tests.projects import FEWEST_REPEATS, HYPOTHESIS, XDIST
 
 LIBRARY = """
 import os, warnings
@@ -71,7 +71,7 @@ def test_the_gate_accepts_exactly_what_plain_pytest_passes(project, seed):
     (project.path / "empty").mkdir()
     project.edit("lib.py", *rng.choice(HARMFUL if seed % 2 else HARMLESS))
     options, files = rng.choice(OPTIONS), [project.fresh(".xml") for _ in range(2)]
-    project.plugins = BASE_PLUGINS
+    project.plugins += f",{HYPOTHESIS},{XDIST}"
     plain = project.pytest(*options, f"--junitxml={files[0]}")
     gate = project.against(*options, f"--junitxml={files[1]}", FEWEST_REPEATS)
     assert "maremark itself failed" not in gate.output

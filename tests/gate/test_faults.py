@@ -84,7 +84,7 @@ def test_two_runs_at_once_in_an_odd_place_with_a_detached_head(project, long_bat
     project.git("checkout", "-q", "--detach")
     project.write(BROKEN)
     moved = Project(project.pytester, project.path.with_name("mön projet 日本 $(x)"), project.outputs)
-    moved.plugins = project.plugins
+    moved.plugins, moved.plugin_folder = project.plugins, project.plugin_folder
     shutil.copytree(project.path, moved.path)
     (temporary := project.outputs / "tmp ü").mkdir()
     runs = [
