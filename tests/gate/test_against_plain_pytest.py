@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.projects import FEWEST_REPEATS, HYPOTHESIS, XDIST
+
 LIBRARY = """
 import os, warnings
 STORE, LIMIT = [], 3
@@ -69,9 +71,12 @@ def test_the_gate_accepts_exactly_what_plain_pytest_passes(project, seed):
     (project.path / "empty").mkdir()
     project.edit("lib.py", *rng.choice(HARMFUL if seed % 2 else HARMLESS))
     options, files = rng.choice(OPTIONS), [project.fresh(".xml") for _ in range(2)]
+    project.plugins += f",{HYPOTHESIS},{XDIST}"
     plain = project.pytest(*options, f"--junitxml={files[0]}")
-    gate = project.against(*options, f"--junitxml={files[1]}", "--maremark-rerun-budget=0.1")
-    assert (gate.code == 0) == (plain.code == 0)
-    assert gate.decision["decision"] != "incomplete" or "-x" in options
+    gate = project.against(*options, f"--junitxml={files[1]}", FEWEST_REPEATS)
+    assert "maremark itself failed" not in gate.output
+    # A failure that the parent shares needs a ticket, and -x may leave tests unjudged.
+    blocking = {(1, "reject"), (10, "propose_freeze"), (11, "spec_review"), *[(12, "incomplete")] * ("-x" in options)}
+    assert (gate.code, gate.decision["decision"]) in ({(0, "accept")} if plain.code == 0 else blocking)
     if files[0].exists():
         assert outcomes(files[1]) == outcomes(files[0])

@@ -4,37 +4,16 @@ import pytest
 
 from tests.projects import FAKE_CLOCK
 
-pytestmark = pytest.mark.usefixtures("checks_alone")
+pytestmark = pytest.mark.usefixtures("checks_alone", "long_batches")
 
 
 def slower(result):
     return {one["id"].split("::")[1]: one for one in result.decision["benchmarks"] if one["reason"] == "slower"}
 
 
-def test_a_first_call_is_judged_and_a_trade_is_listed(project):
+def test_lazy_results_rare_costs_own_timers_changed_objects_and_first_calls(project):
     library = """
-        import functools, time
-        @functools.cache
-        def cached(): time.sleep({})
-        {}
-        def newly_cached(): time.sleep({})
-    """
-    tests = """
-        import lib
-        def test_cached(bench): bench(lib.cached)
-        def test_trade(bench): bench(lib.newly_cached)
-    """
-    project.commit({"lib.py": library.format(0.004, "", 0.004), "test_a.py": tests})
-    project.write({"lib.py": library.format(0.04, "@functools.cache", 0.04)})
-    result = project.against("--maremark-margin=50%")
-    assert list(slower(result)) == ["test_cached"]
-    assert slower(result)["test_cached"]["first_call"]
-    assert "trade" in {one["reason"] for one in result.decision["benchmarks"]}
-
-
-def test_lazy_results_rare_costs_own_timers_and_changed_objects(project):
-    library = """
-        import dataclasses, itertools
+        import dataclasses, functools, itertools
         WORK, now, calls = {}, [0.0], itertools.count(1)
         def clock(): return now[0]
         def launch(): now[0] += WORK / 1000
@@ -49,6 +28,10 @@ def test_lazy_results_rare_costs_own_timers_and_changed_objects(project):
         def finish(job):
             spend(10 if job.done else 100 * WORK)
             job.done = True
+        def load(): spend(1000 * WORK**2)
+        always, newly = functools.cache(load), functools.cache(load) if WORK > 1 else load
+        def cached(): spend(20); always()
+        def newly_cached(): spend(20); newly()
     """
     tests = """
         import lib, pytest
@@ -58,32 +41,45 @@ def test_lazy_results_rare_costs_own_timers_and_changed_objects(project):
         def test_object(benchmark): benchmark(lib.finish, lib.Job())
         @pytest.mark.benchmark(timer=lib.clock)
         def test_timer(benchmark): benchmark.pedantic(lib.launch, rounds=1)
+        def test_cached(bench): bench(lib.cached)
+        def test_trade(bench): bench(lib.newly_cached)
     """
     project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library.format(1), "test_a.py": tests})
     project.write({"lib.py": library.format(3)})
-    found = slower(project.against())
+    result = project.against()
+    found = slower(result)
+    assert found.pop("test_cached")["first_call"]
+    assert [one["id"] for one in result.decision["benchmarks"] if one["reason"] == "trade"] == ["test_a.py::test_trade"]
     assert {name: round(one["ratio"]) for name, one in found.items() if name != "test_rare"} == dict.fromkeys(
         ["test_generator", "test_async_generator", "test_object", "test_timer"], 3
     )
     assert found["test_rare"]["calls"] > 1000
 
 
+COMPUTES = """
+    import itertools, os, time
+    WORK, calls = 1, itertools.count()
+    def compute():
+        end = time.thread_time() + WORK * 0.015
+        while time.thread_time() < end: sum(range(1000))
+"""
+
+
 def test_slow_calls_that_only_compute_share_a_core(project):
     tests = """
         import lib, time
-        def test_computes(bench): bench(lambda: sum(range(lib.WORK * 2_000_000)) > 0)
+        def test_computes(bench): bench(lib.compute)
         def test_sleeps(bench): bench(lambda: time.sleep(lib.WORK * 0.02))
     """
-    project.commit({"lib.py": "WORK = 1", "test_a.py": tests})
-    project.write({"lib.py": "WORK = 4"})
+    project.commit({"lib.py": COMPUTES, "test_a.py": tests})
+    project.edit("lib.py", "calls = 1", "calls = 4")
     result = project.against()
     assert set(slower(result)) == {"test_computes", "test_sleeps"}
     assert {line["case"] for line in result.lines("observation") if line["at_once"]} == {"test_a.py::test_computes"}
 
 
 def test_a_crash_while_both_sides_share_a_core_is_the_patchs_failure(project):
-    library = "import itertools, os\ncalls = itertools.count()\ndef work(): return sum(range(2_000_000)) > 0"
-    project.commit({"lib.py": library, "test_a.py": "import lib\ndef test_a(bench): bench(lib.work)"})
-    project.edit("lib.py", "return", "return os._exit(3) if next(calls) > 3 else")
+    project.commit({"lib.py": COMPUTES, "test_a.py": "import lib\ndef test_a(bench): bench(lib.compute)"})
+    project.edit("lib.py", "end =", "end = os._exit(3) if next(calls) > 3 else")
     result = project.against("--maremark-explain=off")
     assert (result.code, result.reasons()) == (1, {"test_a": "invalid"})
