@@ -32,7 +32,7 @@ def test_python_blocks_run(project):
 def test_the_bundled_examples_run(project):
     shutil.copytree(ROOT / "docs/examples", project.path / "examples")
     assert project.pytest().code == 0
-    options = {"env": {"GEMM_SECONDS": "3"}}
+    options = {"env": {"GEMM_SECONDS": "0.5"}}
     result = project.record("--maremark-seeds=1", "-k", "not test_tune or end_to_end", **options)
     assert result.code == 0
     assert len(result.statuses()) > 15

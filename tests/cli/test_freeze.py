@@ -3,8 +3,6 @@
 import json
 import shutil
 
-import pytest
-
 from tests.projects import FAKE_CLOCK
 
 SUITE = {
@@ -62,69 +60,75 @@ def test_a_gross_slowdown_shows_between_separate_runs(project):
     assert "REJECT  1 of 2 checks failed; speed not judged for 1 of 2" in result.output
 
 
-def install(project, site, style, source="src"):
+def install(project, site, name, style, source):
     """What pip leaves behind for each way to install the user's checkout."""
-    site.mkdir()
-    record = site / "pkg-1.dist-info"
-    record.mkdir()
-    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: pkg\nVersion: 1\n")
-    (record / "top_level.txt").write_text("pkg\n")
+    record = site / f"{name}-1.dist-info"
+    record.mkdir(parents=True)
+    (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+    (record / "top_level.txt").write_text(f"{name}\n")
     (record / "direct_url.json").write_text(json.dumps({"url": project.path.as_uri(), "dir_info": {}}))
-    package = project.path / source / "pkg"
+    package = project.path / source / name
     if style == "regular":
-        shutil.copytree(package, site / "pkg")
+        shutil.copytree(package, site / name)
     elif style == "path":
-        (site / "pkg.pth").write_text(f"{package.parent}\n")
+        (site / f"{name}.pth").write_text(f"{package.parent}\n")
     else:
-        (site / "pkg.pth").write_text("import pkg_finder\n")
-        (site / "pkg_finder.py").write_text(
+        (site / f"{name}.pth").write_text(f"import {name}_finder\n")
+        (site / f"{name}_finder.py").write_text(
             "import sys, importlib.machinery\n"
             "class Finder:\n"
             "    def find_spec(name, path=None, target=None):\n"
-            f"        place = {{'pkg': {str(package.parent)!r}}}.get(name, {str(package)!r})\n"
-            "        if name.startswith('pkg'):\n"
+            f"        place = {{{name!r}: {str(package.parent)!r}}}.get(name, {str(package)!r})\n"
+            f"        if name.startswith({name!r}):\n"
             "            return importlib.machinery.PathFinder.find_spec(name, [place])\n"
             "sys.meta_path.insert(0, Finder)\n"
         )
     # A virtual environment of its own would take seconds; this gives the folder the same standing.
     (site / "sitecustomize.py").write_text(f"import site\nsite.addsitedir({str(site)!r})\n")
-    return {"PYTHONPATH": str(site)}
 
 
 IMPORTS = """
     import importlib.util, subprocess, sys
     import pkg, pkg._version
 
-    def test_x(maremark_seed):
+    def test_pkg_itself(maremark_seed):
         assert pkg.SIDE == "parent"
 
-    def test_subprocess(maremark_seed):
+    def test_pkg_in_a_subprocess(maremark_seed):
         assert subprocess.check_output([sys.executable, "-c", "import pkg; print(pkg.SIDE)"], text=True) == "parent\\n"
 
-    def test_no_module_of_the_patch(maremark_seed):
+    def test_pkg_has_no_module_of_the_patch(maremark_seed):
         try:
             import pkg.added
         except ImportError:
             return
         assert False
 """
+INSTALLED = {
+    "copied": ("regular", "src"),
+    "on_the_path": ("path", "."),
+    "by_a_finder": ("finder", "src"),
+    "from_an_odd_place": ("regular", "odd/place"),
+}
 
 
-@pytest.mark.parametrize(
-    ("style", "source"), [("regular", "src"), ("path", "."), ("finder", "src"), ("regular", "odd/place")]
-)
-def test_a_worktree_tests_its_own_code(project, style, source):
+def test_a_worktree_tests_its_own_code_however_that_is_installed(project):
     project.write({"pytest.ini": "[pytest]", ".gitignore": "_version.py\n__pycache__"})
-    project.commit({f"{source}/pkg/__init__.py": "SIDE = 'parent'", "tests/test_a.py": IMPORTS})
+    for name, (_, source) in INSTALLED.items():
+        project.write({f"{source}/{name}/__init__.py": "SIDE = 'parent'"})
+        project.write({f"tests/test_{name}.py": IMPORTS.replace("pkg", name)})
+    project.commit()
     project.git("worktree", "add", "--detach", project.outputs / "parent")
-    project.commit({f"{source}/pkg/{name}.py": "SIDE = 'patch'" for name in ("__init__", "added", "_version")})
-    env = install(project, project.outputs / "site-packages", style, source)
+    site = project.outputs / "site-packages"
+    for name, (style, source) in INSTALLED.items():
+        project.commit({f"{source}/{name}/{one}.py": "SIDE = 'patch'" for one in ("__init__", "added", "_version")})
+        install(project, site, name, style, source)
+    env = {"PYTHONPATH": str(site)}
     parent = project.record("--maremark-seeds=1", cwd=project.outputs / "parent", env=env)
     assert parent.code == 0
     assert parent.lines("audit")[0]["checked"]
-    assert set(project.freeze(parent, project.record("--maremark-seeds=1", env=env)).reasons().values()) == {
-        "regression"
-    }
+    reasons = project.freeze(parent, project.record("--maremark-seeds=1", env=env)).reasons()
+    assert list(reasons.values()) == ["regression"] * 3 * len(INSTALLED)
 
 
 def test_the_audit_catches_a_module_from_another_checkout(project):
@@ -140,6 +144,7 @@ def test_the_audit_catches_a_module_from_another_checkout(project):
         }
     )
     project.git("worktree", "add", "--detach", project.outputs / "parent")
-    result = project.freeze(project.record(cwd=project.outputs / "parent"), project.record())
+    parent = project.record("--maremark-seeds=1", cwd=project.outputs / "parent")
+    result = project.freeze(parent, project.record("--maremark-seeds=1"))
     assert result.code == 12
     assert "imported from outside its own tree: pkg from" in result.output

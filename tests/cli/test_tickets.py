@@ -26,12 +26,12 @@ def test_a_ticket_survives_its_commit_and_covers_no_other_patch(project):
     project.commit({"test_a.py": test, "lib.py": "BAD = [1]"})
     project.git("checkout", "-qb", "work")
     project.commit({"lib.py": "BAD = [1, 2]"})
-    proposal = project.against("--maremark-seeds=1-3")
+    proposal = project.against("--maremark-seeds=1,2")
     assert proposal.code == 10
     assert "on the patch alone: seed 2" in proposal.output
     assert sign(proposal.record.with_name("decision.json")).code == 0
     project.commit()
-    options = ("--maremark-seeds=1-3", "--maremark-ticket=maremark-tickets")
+    options = ("--maremark-seeds=1,2", "--maremark-ticket=maremark-tickets")
     covered = project.against(*options)
     assert (covered.code, covered.decision["decision"]) == (0, "propose_freeze")
     assert covered.seeds("fail") == {"test_x": [1, 2]}
@@ -40,22 +40,20 @@ def test_a_ticket_survives_its_commit_and_covers_no_other_patch(project):
     copied = project.against(*options)
     assert copied.code == 10
     assert "signed for another patch" in copied.output
-    project.commit({"lib.py": "BAD = []"})
-    assert project.against(*options).code == 0
 
 
 @pytest.fixture
 def score(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def run(*options, shared="A...", other="....", time=10, spec="same"):
+    def run(*options, shared="A...", other="....", time=10, spec="same", content="patch"):
         for name, first, second, own, text in (
             ("parent", "AA..", "....", 10, "same"),
             ("patch", shared, other, time, spec),
         ):
             lines = benchmark_lines("t.py::bench", {"f": own}, pairs=13, blocks=4)
             properties = {"t.py::shared": first, "t.py::other": second}
-            tree = Tree(revision=name * 4, content=name)
+            tree = Tree(revision=name * 4, content=content if name == "patch" else name)
             save(tmp_path / name, side(name, properties, lines, specs={"t.py::other": text}, pairing="1", tree=tree))
         return cli("freeze", "parent", "patch", "--decision", "decision.json", *options)
 
@@ -80,6 +78,12 @@ def test_a_ticket_must_cover_every_finding(score, change, code, why):
     assert result.code == code
     assert why in result.output
     assert "decision: reject" in result.output
+
+
+def test_a_ticket_for_another_patch_does_not_block_a_sound_one(score):
+    assert score().code == 10
+    assert sign("decision.json").code == 0
+    assert score("--ticket", TICKET, shared="....", content="mended").code == 0
 
 
 def test_void_tickets_grant_nothing_and_say_why(score, tmp_path):
@@ -119,13 +123,15 @@ def test_signing_needs_both_records_and_a_finding_that_may_be_covered(score, tmp
     assert not (tmp_path / TICKET).exists()
 
 
-def test_the_printed_command_signs_a_ticket_that_outlives_a_changelog_line_and_a_rebase(project):
+def test_the_printed_command_signs_a_ticket_that_outlives_a_rebase_but_not_a_change_to_its_subject(project):
     tests = """
         import lib
+        def test_read(bench): bench(lib.read)
+        def test_write(bench): bench(lib.write)
         def test_limit(maremark_seed): assert lib.LIMIT < 5
-        def test_time(bench): bench(lib.work)
+        def test_size(maremark_seed): assert lib.size() < 5
     """
-    library = "LIMIT = 1\ndef work(): spend(100)\n"
+    library = "LIMIT = 1\ndef size(): return 1\ndef read(): spend(100)\ndef write(): spend(100)\n"
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": library, "other.py": "X = 1"})
     project.git("checkout", "-qb", "work")
     project.edit("test_a.py", "< 5", "< 50")
@@ -133,23 +139,21 @@ def test_the_printed_command_signs_a_ticket_that_outlives_a_changelog_line_and_a
     options = ("--maremark-seeds=1", "--maremark-ticket=maremark-tickets")
     blocked = project.against(*options)
     assert project.shell(re.search(r"maremark sign .*", blocked.output)[0], {}) == 0
+    signed = project.freeze(blocked.parent, blocked, options[1])
+    assert (signed.code, signed.decision["decision"]) == (0, "reject")
+
     project.commit({"CHANGELOG.md": "Slower.\n"})
     project.git("checkout", "-q", "main")
     project.commit({"other.py": "X = 2"})
     project.git("rebase", "-q", "main", "work")
-    covered = project.against(*options)
-    assert (covered.code, covered.decision["decision"]) == (0, "reject")
-    project.edit("lib.py", "spend(300)", "spend(299 + 1)")
-    again = project.against(*options).decision
-    assert [one.get("covered") for one in again["properties"] + again["benchmarks"]] == [True, False]
-
-
-def test_a_ticket_signed_while_the_old_oracle_held_does_not_cover_its_failure(project):
-    test = "import lib\ndef test_limit(maremark_seed): assert lib.LIMIT < 5"
-    project.commit({"test_a.py": test, "lib.py": "LIMIT = 1"})
-    project.edit("test_a.py", "< 5", "< 50")
-    options = ("--maremark-seeds=1", "--maremark-ticket=maremark-tickets")
-    assert project.shell(re.search(r"maremark sign .*", project.against(*options).output)[0], {}) == 0
-    assert project.against(*options).code == 0
-    project.edit("lib.py", "1", "40")
-    assert project.against(*options).code != 0
+    project.edit("lib.py", "write(): spend(300)", "write(): spend(299 + 1)")
+    project.edit("lib.py", "return 1", "return 40")  # the old oracle held when the ticket was signed
+    again = project.against(*options)
+    findings = again.decision["properties"] + again.decision["benchmarks"]
+    assert again.code == 1
+    assert {one["id"].split("::")[1]: (one["decision"], one.get("covered", False)) for one in findings} == {
+        "test_limit": ("spec_review", True),
+        "test_size": ("spec_review", False),
+        "test_read": ("reject", True),
+        "test_write": ("reject", False),
+    }

@@ -172,7 +172,7 @@ def test_plain_pytest_and_the_gate_use_only_the_default(project):
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test, "lib.py": "TIME, OFF = 100, 0"})
     assert project.pytest().code == 0
     project.edit("lib.py", "100", "300")
-    assert project.against().reasons() == {"test_tune": "slower"}
+    assert project.against("--maremark-tests=off").reasons() == {"test_tune": "slower"}
     project.edit("lib.py", ", 0", ", 1")
     wrong = project.record()
     assert wrong.code == 1

@@ -13,32 +13,36 @@ TESTS = """
 """
 
 
-def library(time=100, answer=42, late=True):
-    return f"ANSWER = {answer}\ndef work(): spend({time})\n" + ("def late(): spend(50)\n" if late else "")
+def library(time, answer=42, late=True):
+    return f"ANSWER = {answer}\ndef work(): spend({time})\n" + (f"def late(): spend({time / 2})\n" if late else "")
 
 
 def test_steps_breaks_and_commits_that_cannot_run(project):
-    old = project.commit({"lib.py": library(late=False)})
-    arrives = project.commit({"lib.py": library()})
-    slower = project.commit({"lib.py": library(300)}, "Do more")
+    old = project.commit({"lib.py": library(100, late=False)})
+    slower = project.commit({"lib.py": library(1000)}, "Do more")
     project.git("tag", "v1")
-    good = project.commit({"README.md": "Words."})
     unreadable = project.commit({"lib.py": "def ("})
-    broken = project.commit({"lib.py": library(300, 41)})
-    faster = project.commit({"lib.py": library(100, 41), "conftest.py": FAKE_CLOCK, "test_a.py": TESTS})
+    faster_and_wrong = project.commit({"lib.py": library(300, 41), "conftest.py": FAKE_CLOCK, "test_a.py": TESTS})
     state = project.untouched_state()
     result = project.history(f"{old}..HEAD")
     found = result.decision
     assert result.code == 1
-    assert [(one["commit"], round(one["ratio"], 1)) for one in found["steps"]] == [(slower, 3), (faster, 0.3)]
+    assert {(one["id"], one["commit"]): one["ratio"] for one in found["steps"]} == pytest.approx(
+        {
+            ("test_a.py::test_work", slower): 10,
+            ("test_a.py::test_work", faster_and_wrong): 0.3,
+            ("test_a.py::test_late", faster_and_wrong): 0.3,
+        },
+        rel=0.01,
+    )
     assert (found["steps"][0]["subject"], found["steps"][0]["causes"][0]["function"]) == ("Do more", "lib.py::work")
     assert [(one["id"], one["commit"], one["since"]) for one in found["breaks"]] == [
-        ("test_a.py::test_answer", broken, good)
+        ("test_a.py::test_answer", faster_and_wrong, slower)
     ]
     assert [one["commit"] for one in found["skipped"]] == [unreadable]
     assert {one["id"]: one["since"] for one in found["totals"]} == {
         "test_a.py::test_work": None,
-        "test_a.py::test_late": arrives,
+        "test_a.py::test_late": slower,
     }
     assert (project.untouched_state(), project.leftovers()) == (state, [])
 

@@ -2,12 +2,13 @@
 
 import math
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from pytest_maremark.history.commits import Line
 from pytest_maremark.history.readings import Move
-from pytest_maremark.history.search import StepSearch, landmarks
+from pytest_maremark.history.search import BreakSearch, StepSearch, landmarks
 from pytest_maremark.record.decision import BenchmarkFinding
 from pytest_maremark.record.history import Commit, Total
 
@@ -79,6 +80,25 @@ def test_small_losses_are_creep():
 def test_a_step_among_commits_that_do_not_build_names_the_last_that_did():
     search, _ = searched({16: 1.2}, broken={15, 16, 17})
     assert [(step.commit, step.since) for step in search.steps.values()] == [("18", "14")]
+
+
+@pytest.mark.parametrize("reached", [{"lib.py"}, None])
+def test_a_break_after_a_commit_that_cannot_run_is_dated_from_the_last_that_can(reached):
+    def reading_at(commit):
+        return SimpleNamespace(
+            failure=lambda check: "" if commit < 3 else "SyntaxError" if commit == 3 else "AssertionError",
+            findings=lambda check: [SimpleNamespace(reason="regression")],
+            obstacle=lambda side: "",
+        )
+
+    line = line_of(5)
+    line.paths[2] = {"README.md"}
+    search = BreakSearch(line, {}, "t", "AssertionError", None, "")
+    asking, reading = search.run(0, reached, passes_there=True), None
+    with pytest.raises(StopIteration) as stop:
+        while True:
+            reading = reading_at(asking.send(reading).new)
+    assert (stop.value.value.commit, stop.value.value.since, list(search.skipped)) == ("4", "2", [3])
 
 
 def test_a_new_commit_moves_no_landmark():

@@ -242,7 +242,7 @@ def test_inputs_follow_the_seed_and_are_only_fingerprinted(project):
 
         @pytest.mark.parametrize("key", [{(1, 2): object()}])
         def test_big(bench, key):
-            bench(len, Workload(lambda rng: rng.random(200_000).tolist(), datasets=2))
+            bench(len, Workload(lambda rng: rng.random(50_000).tolist(), datasets=2))
     """
         }
     )

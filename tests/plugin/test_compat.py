@@ -157,19 +157,21 @@ def test_an_input_that_outlives_its_test_is_timed_once(project):
     project.write(
         {
             "test_a.py": """
-                NUMBERS = iter(range(100_000))
+                import time
+                NAPS = map(time.sleep, [0.02])
                 def test_once(benchmark):
-                    benchmark.pedantic(sum, args=(NUMBERS,), rounds=1)
+                    benchmark.pedantic(list, args=(NAPS,), rounds=1)
             """
         }
     )
     result = project.record()
     (line,) = result.lines("observation")
     assert result.code == 0
-    assert line["elapsed_us"] > 100
+    assert line["elapsed_us"] > 15_000
 
 
-def test_the_gate_times_them_under_a_projects_own_configuration(project):
+def test_the_gate_times_them_under_a_projects_own_configuration(project, monkeypatch):
+    monkeypatch.setenv("PYTEST_XDIST_AUTO_NUM_WORKERS", "1")
     test = """
         import pytest, lib
         def test_call(benchmark): benchmark(lib.work, range(300))

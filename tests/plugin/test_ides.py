@@ -39,7 +39,7 @@ def drive(*args):
     return json.loads(output.splitlines()[-1])
 
 
-def test_discovery_and_running_one_item(project):
+def test_discovery_and_running_chosen_items(project):
     project.write(SUITE)
     seed = "test_a.py::TestGroup::test_property[seed=29]"
     assert [name for name, _ in drive("--collect-only")["collected"]] == ["test_a.py::test_bench", seed[:-9]]
@@ -48,10 +48,9 @@ def test_discovery_and_running_one_item(project):
     assert listed[2][0] == seed
     assert not (project.path / ".maremark").exists()
     for flags in ([], ["--maremark"]):
-        assert drive(*flags, f"--rootdir={project.path}", f"{project.path}/{seed}")["passed"] == [seed]
+        run = drive(*flags, f"--rootdir={project.path}", "test_a.py::test_bench", f"{project.path}/{seed}")
         # The breakpoint is met in the validation call, and never inside the timer.
-        one = drive(*flags, "test_a.py::test_bench")
-        assert (one["code"], one["passed"], one["stops"]) == (0, ["test_a.py::test_bench"], 1)
+        assert (run["code"], run["passed"], run["stops"]) == (0, ["test_a.py::test_bench", seed], 1)
 
 
 def test_a_breakpoint_in_an_implementation(project):

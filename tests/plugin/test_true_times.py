@@ -71,9 +71,13 @@ def test_an_awaited_benchmark_runs_beside_its_fixtures_tasks(project, library):
 
 def test_slow_rivals_run_at_once_and_one_that_goes_wrong_is_still_found(project):
     test = """
-        import itertools
+        import itertools, time
+        from pytest_maremark.experiment.probing import AT_ONCE_FROM_S
         calls = itertools.count()
-        def work(): return sum(range(1_500_000))
+        def work():
+            end = time.thread_time() + 1.2 * AT_ONCE_FROM_S
+            while time.thread_time() < end: sum(range(1000))
+            return 0
         def test_right(bench): bench.compare({"one": work, "four": lambda: [work() for _ in range(4)][0]})
         def test_drifts(bench): bench.compare({"one": work, "drifts": lambda: work() + (next(calls) > 3)})
         twice = itertools.count()
@@ -92,7 +96,13 @@ def test_slow_rivals_run_at_once_and_one_that_goes_wrong_is_still_found(project)
 def test_a_helper_process_is_not_lost_time(project):
     test = """
         import os, subprocess, sys
-        SERVER = "import os\\\\nwhile os.read(0, 64): sum(range(20000)); os.write(1, b'k')"
+        SERVER = '''if True:
+            import os, time
+            while os.read(0, 64):
+                end = time.thread_time() + 0.002
+                while time.thread_time() < end: pass
+                os.write(1, b"k")
+        '''
         def test_helper(bench):
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
             with subprocess.Popen([sys.executable, "-c", SERVER], stdin=-1, stdout=-1, bufsize=0) as child:
@@ -102,7 +112,7 @@ def test_a_helper_process_is_not_lost_time(project):
                     while child.stdout.read(1) is None: os.sched_yield()
                 bench(ask)
     """
-    project.write({"test_a.py": test.replace("\\\\n", "\\n")})
+    project.write({"test_a.py": test})
     lines = project.record().lines("observation")
     assert np.median([line["preempted_us"] / line["elapsed_us"] for line in lines]) < 0.5
 

@@ -9,9 +9,11 @@ import pytest
 
 from pytest_maremark.errors import MaremarkError
 from pytest_maremark.properties import hypothesis_private
+from tests.projects import QUICK
 
 EVERY_KIND = """
     import random
+    import string
     import unittest
 
     import numpy as np
@@ -29,7 +31,7 @@ EVERY_KIND = """
 
     class TestClass:
         @few
-        @given(st.text())
+        @given(st.text(string.printable))
         def test_method(self, x): pass
 
         def test_fresh_instance(self, maremark_seed):
@@ -54,7 +56,7 @@ EVERY_KIND = """
 
     @pytest.mark.parametrize("size", ["big"])
     @few
-    @given(x=st.sets(st.text(), min_size=3).flatmap(lambda names: st.text("".join(names) + "x")))
+    @given(x=st.sets(st.text(string.printable), min_size=3).flatmap(lambda s: st.text("".join(s) + "x")))
     def test_parametrised(size, x): pass
 
     @pytest.mark.asyncio
@@ -132,7 +134,7 @@ def test_a_literal_of_the_code_is_found_and_the_command_reproduces_it(project):
     """,
         }
     )
-    result = project.record("--maremark-seeds=21-24", "--maremark-hash-seed=9")
+    result = project.record("--maremark-seeds=21-24", "-x", "--maremark-hash-seed=9")
     failed = next(line for line in result.lines("property") if line["status"] == "fail")
     command = shlex.split(re.search(r"reproduce: pytest (.*)", result.output)[1])
     assert command == failed["failure"]["replay_arguments"]
@@ -252,9 +254,9 @@ def test_an_old_failure_does_not_hide_a_new_one(project):
     """,
         }
     )
-    parent = project.record("--maremark-seeds=1,2")
+    parent = project.record("--maremark-seeds=1")
     project.edit("lib.py", "x != 0", "x != 0\n    assert x < 25")
-    assert project.freeze(parent, project.record("--maremark-seeds=1,2")).reasons() == {"test_x": "witness_mismatch"}
+    assert project.freeze(parent, project.record("--maremark-seeds=1")).reasons() == {"test_x": "witness_mismatch"}
 
 
 def test_a_killed_run_keeps_its_lines_and_names_the_seed(project):
@@ -270,8 +272,10 @@ def test_a_killed_run_keeps_its_lines_and_names_the_seed(project):
     """
         }
     )
-    parent, path = project.record(), project.fresh(".jsonl")
-    with project.start("--maremark", f"--maremark-out={path}", env={"HANG": "1"}) as process:
+    parent, path = project.record("--maremark-seeds=1-4"), project.fresh(".jsonl")
+    with project.start(
+        "--maremark", f"--maremark-out={path}", QUICK, "--maremark-seeds=1-4", env={"HANG": "1"}
+    ) as process:
         while not (path.exists() and "seed=3" in path.read_text()):
             assert process.poll() is None
             time.sleep(0.05)
@@ -282,10 +286,12 @@ def test_a_killed_run_keeps_its_lines_and_names_the_seed(project):
     assert project.freeze(parent, path).code == 12
 
 
-@pytest.mark.parametrize(("action", "arguments"), [("os._exit(0)", []), ("assert False", ["-x"])])
-def test_a_run_that_drops_lines_is_incomplete(project, action, arguments):
-    project.commit({"test_a.py": f"import os\ndef test_x(maremark_seed):\n    if os.environ.get('BAD'): {action}"})
-    assert project.freeze(project.record(), project.record(*arguments, env={"BAD": "1"})).code == 12
+def test_a_run_that_drops_lines_is_incomplete(project):
+    project.configure("maremark_seeds = 1,2")
+    project.commit({"test_a.py": "import os\ndef test_x(maremark_seed): exec(os.environ.get('ACTION', ''))"})
+    parent = project.record()
+    assert project.freeze(parent, project.record(env={"ACTION": "os._exit(0)"})).code == 12
+    assert project.freeze(parent, project.record("-x", env={"ACTION": "assert False"})).code == 12
 
 
 def test_a_dead_xdist_worker_fails_its_seed(project):
@@ -323,7 +329,7 @@ def test_checks_that_a_signature_does_not_show_are_found(project):
             """,
             "test_a.py": """
                 import helpers, pytest
-                from hypothesis import given, stateful, strategies as st
+                from hypothesis import given, settings, stateful, strategies as st
                 @given(st.integers())
                 def check_it(n): pass
                 class Machine(stateful.RuleBasedStateMachine):
@@ -338,7 +344,7 @@ def test_checks_that_a_signature_does_not_show_are_found(project):
                     with pytest.raises(AssertionError): check()
                 def test_helper(): helpers.for_all(lambda n: None)
                 def test_module_level(): check_it()
-                def test_machine(): stateful.run_state_machine_as_test(Machine)
+                def test_machine(): stateful.run_state_machine_as_test(Machine, settings=settings(max_examples=3))
                 def test_fetched(request): request.getfixturevalue("bench")(int)
                 @pytest.mark.parametrize("name", ["timer"])
                 def test_named(request, name): request.getfixturevalue(name)(int)

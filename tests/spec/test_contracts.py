@@ -40,7 +40,10 @@ def test_a_contract_fixes_the_trees_and_the_seeds(project):
     assert "neither the contract's parent" in refused.output
     assert not refused.record.exists()
     project.git("checkout", "-qf", "main")
-    assert project.against(bound, ref=parent).decision["line_counts"] == {"parent": 2, "patch": 2}
+    assert project.against(bound, "--maremark-tests=off", ref=parent).decision["line_counts"] == {
+        "parent": 2,
+        "patch": 2,
+    }
 
 
 @pytest.mark.parametrize(

@@ -53,10 +53,64 @@ SUITE = {
     "tests/limit.txt": "3",
     "tests/helpers.py": "def close(a, b): return abs(a - b) < 1\ndef same(a, b): return a == b",
 }
+OUTSIDE_THE_TEST = {
+    "pkg/__init__.py": "from .checks import assert_same, roundtrip, work\nLIMIT = 3",
+    "pkg/checks.py": """
+        def assert_same(a, b): _compare(a, b)
+        def _compare(a, b): assert a == b
+        def roundtrip(n):
+            assert n >= 0
+            return n
+        def work(n):
+            assert n is not None
+            return n + 1
+    """,
+    "pkg/testing.py": "def close(a, b): return abs(a - b) < 1",
+    "examples/cases.txt": "1 2 3",
+    "tests/conftest.py": "def pytest_addoption(parser): parser.addoption('--size', default=10)",
+    "tests/effect.py": "import builtins\n_ = setattr(builtins, 'STRICT', True)",
+    "tests/test_effect.py": "import effect\ndef test_effect(maremark_seed): assert STRICT or True",
+    "tests/test_b.py": """
+        import pkg, pathlib, unittest, pytest
+        from pkg import assert_same as same
+        from pkg.testing import close
+        def test_checker(maremark_seed): same(1, 1)
+        def test_statement(maremark_seed): pkg.roundtrip(1)
+        def test_support(maremark_seed): assert close(1, 1)
+        def test_example(maremark_seed): assert pathlib.Path("examples/cases.txt").read_text()
+        def test_option(maremark_seed, request): assert request.config.getoption("size")
+        def test_code_under_test(maremark_seed): assert pkg.work(1) == 2
+        class TestHelper:
+            def test_sum_is(self, n=2): assert 1 + 1 == n
+            def test_method(self, maremark_seed): self.test_sum_is(2)
+        @pytest.mark.maremark
+        class TestSub(unittest.TestCase):
+            def test_sub(self):
+                for n in range(3):
+                    with self.subTest(n):
+                        if n >= pkg.LIMIT: self.skipTest("no")
+        def only_if_enough(test):
+            return __import__("functools").wraps(test)(lambda **given: test(**given) if pkg.LIMIT > 2 else None)
+        @only_if_enough
+        def test_never_called(maremark_seed): pass
+    """,
+}
 
 
-def test_each_weakening_reaches_review_and_nothing_else_does(project):
-    project.commit(SUITE)
+def test_each_weakening_in_a_test_or_outside_it_reaches_review_and_nothing_else_does(project):
+    project.commit(SUITE | OUTSIDE_THE_TEST)
+    for path, old, new in (
+        ("pkg/checks.py", "a == b", "a or b"),
+        ("pkg/checks.py", "n >= 0", "n >= -9"),
+        ("pkg/checks.py", "n is not None", "n"),
+        ("pkg/testing.py", "< 1", "< 9"),
+        ("pkg/__init__.py", "3", "2"),
+        ("examples/cases.txt", "2 3", ""),
+        ("tests/conftest.py", "10", "1"),
+        ("tests/effect.py", "True", "False"),
+        ("tests/test_b.py", "1 + 1 == n", "n"),
+    ):
+        project.edit(path, old, new)
     for old, new in {
         "<= 18": "<= 99",
         "integers(0, 99)": "integers(0, 3)",
@@ -73,11 +127,16 @@ def test_each_weakening_reaches_review_and_nothing_else_does(project):
     project.edit("tests/limit.txt", "3", "4")
     project.edit("lib.py", "2 * n", "2 * n + 2 * (n == 9)")
     project.configure("addopts = --deselect tests/test_a.py::test_deselected\nmaremark_margin = 50%")
-    result = project.against("--maremark-seeds=1,2", "--maremark-tests=off")
+    result = project.against("--maremark-seeds=1,2")
     changed = ("bound", "strategy", "effort", "helper", "constant", "fixture", "data")
+    changed += ("checker", "statement", "support", "example", "option", "effect")
     assert result.reasons() == {
         **{f"test_{name}": "spec_changed" for name in changed},
         **{f"test_{name}": "property_removed" for name in ("skipped", "deselected", "removed")},
+        "TestHelper::test_method": "spec_changed",
+        "TestSub::test_sub": "property_removed",
+        "test_never_called": "property_removed",
+        "test_code_under_test": "both_pass",
         "test_new_name": "both_pass",
         "test_reformatted": "both_pass",
         "margin": "settings_changed",
@@ -122,81 +181,13 @@ def test_code_with_the_name_of_a_test_is_not_timed_against_itself(project):
     assert project.against().reasons() == {"test_t": "slower", "test_anova": "slower"}
 
 
-HIDDEN_SPEC = {
-    "pkg/__init__.py": "from .checks import assert_same, roundtrip, work\nLIMIT = 3",
-    "pkg/checks.py": """
-        def assert_same(a, b): _compare(a, b)
-        def _compare(a, b): assert a == b
-        def roundtrip(n):
-            assert n >= 0
-            return n
-        def work(n):
-            assert n is not None
-            return n + 1
-    """,
-    "pkg/testing.py": "def close(a, b): return abs(a - b) < 1",
-    "examples/cases.txt": "1 2 3",
-    "tests/conftest.py": "def pytest_addoption(parser): parser.addoption('--size', default=10)",
-    "tests/effect.py": "import builtins\n_ = setattr(builtins, 'STRICT', True)",
-    "tests/test_effect.py": "import effect\ndef test_effect(maremark_seed): assert STRICT or True",
-    "tests/test_a.py": """
-        import pkg, pathlib, unittest, pytest
-        from pkg import assert_same as same
-        from pkg.testing import close
-        def test_checker(maremark_seed): same(1, 1)
-        def test_statement(maremark_seed): pkg.roundtrip(1)
-        def test_support(maremark_seed): assert close(1, 1)
-        def test_data(maremark_seed): assert pathlib.Path("examples/cases.txt").read_text()
-        def test_option(maremark_seed, request): assert request.config.getoption("size")
-        def test_code_under_test(maremark_seed): assert pkg.work(1) == 2
-        class TestHelper:
-            def test_sum_is(self, n=2): assert 1 + 1 == n
-            def test_method(self, maremark_seed): self.test_sum_is(2)
-        @pytest.mark.maremark
-        class TestSub(unittest.TestCase):
-            def test_sub(self):
-                for n in range(3):
-                    with self.subTest(n):
-                        if n >= pkg.LIMIT: self.skipTest("no")
-        def only_if_enough(test):
-            return __import__("functools").wraps(test)(lambda **given: test(**given) if pkg.LIMIT > 2 else None)
-        @only_if_enough
-        def test_never_called(maremark_seed): pass
-    """,
-}
-
-
-def test_weakenings_outside_the_test_itself_reach_review(project):
-    project.commit(HIDDEN_SPEC)
-    for path, old, new in (
-        ("pkg/checks.py", "a == b", "a or b"),
-        ("pkg/checks.py", "n >= 0", "n >= -9"),
-        ("pkg/checks.py", "n is not None", "n"),
-        ("pkg/testing.py", "< 1", "< 9"),
-        ("pkg/__init__.py", "3", "2"),
-        ("examples/cases.txt", "2 3", ""),
-        ("tests/conftest.py", "10", "1"),
-        ("tests/effect.py", "True", "False"),
-        ("tests/test_a.py", "1 + 1 == n", "n"),
-    ):
-        project.edit(path, old, new)
-    changed = ("checker", "statement", "support", "data", "option", "effect")
-    assert project.against("--maremark-seeds=1", "--maremark-tests=off").reasons() == {
-        **{f"test_{name}": "spec_changed" for name in changed},
-        "TestHelper::test_method": "spec_changed",
-        "TestSub::test_sub": "property_removed",
-        "test_never_called": "property_removed",
-        "test_code_under_test": "both_pass",
-    }
-
-
 def test_a_markers_protocol_and_pytests_settings_are_the_parents_to_set(project):
     test = "import pytest\n@pytest.mark.maremark(protocol='default')\ndef test_a(bench): bench(spend, 100)"
     project.configure("filterwarnings = error\naddopts = -ra")
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test})
     project.configure("addopts = -v --tb short --strict-markers -p no:warnings\nmarkers = slow")
     project.edit("test_a.py", "default", "quick")
-    changed = {one["id"] for one in project.against().decision["suite"]}
+    changed = {one["id"] for one in project.against("--maremark-budget=0.001").decision["suite"]}
     assert changed == {"filterwarnings", "addopts", "protocol of test_a.py::test_a"}
 
 

@@ -20,11 +20,14 @@ def parse(text):
     return int(text)
 """
 PROPERTIES = """
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 import lib
 from helpers import same_items
 
+few = settings(max_examples=5, stateful_step_count=3)
+
+@few
 @given(st.lists(st.integers()))
 def test_returns_early(items):
     result = lib.sort(items)
@@ -32,6 +35,7 @@ def test_returns_early(items):
         return
     assert result == sorted(items)
 
+@few
 @given(st.lists(st.integers()))
 def test_helper(items):
     same_items(lib.sort(items), items)
@@ -69,6 +73,7 @@ class Machine(RuleBasedStateMachine):
             assert len(lib.sort(items)) == len(items)
 
 TestMachine = Machine.TestCase
+TestMachine.settings = few
 """
 HELPERS = """
 import lib
@@ -96,30 +101,66 @@ def test_an_assertion_that_the_code_leads_around_goes_to_review(project):
     assert "it no longer gets to `assert result == sorted(items)`" in result.output
 
 
-@pytest.mark.usefixtures("checks_alone")
-def test_a_loosened_predicate_cannot_hide_a_break(project):
-    tests = """
-        from lib import is_sorted as in_order, sort
+RISES = "def pair(): return [1, 2]\ndef rises(items): return items[0] < items[1]\n"
+EMPTIED = {"[1, 2]": "[]", "return items[0]": "return not items or items[0]"}
+# For each module: its code, what the patch replaces in it, and what its one test asserts.
+PREDICATES = {
+    "reworded": (
+        LIBRARY,
+        {"a <= b": "not a > b", "sorted(items)\n": "sorted(list(items))\n"},
+        "in_order(lib.sort([-2, 1, 3 * maremark_seed]))",
+    ),
+    "loosened": (
+        LIBRARY,
+        {"a <= b": "abs(a) <= abs(b)", "sorted(items)\n": "sorted(items, key=abs)\n"},
+        "in_order(lib.sort([-2, 1, 3 * maremark_seed]))",
+    ),
+    "raises": (RISES, EMPTIED, "lib.rises(lib.pair())"),
+    "does_not_load": (RISES + "CHECKED = rises(pair())", EMPTIED, "lib.rises(lib.pair())"),
+    "tolerant": (
+        "TOLERANCE = 0.1\ndef half(x): return x / 2\ndef is_close(a, b): return abs(a - b) < TOLERANCE",
+        {"0.1": "2", "/ 2": "/ 3"},
+        "lib.is_close(lib.half(8), 4)",
+    ),
+    "no_longer_fits": (
+        "class Box:\n    def __init__(self, x): self._a = x\n    def holds(self, x): return self._a == x",
+        {"_a": "_b"},
+        "lib.Box(1).holds(1)",
+    ),
+}
 
-        def test_sort(maremark_seed):
-            assert in_order(sort([-2, 1, 3 * maremark_seed]))
-    """
-    project.commit({"lib.py": LIBRARY, "test_a.py": tests})
-    project.edit("lib.py", "a <= b", "not a > b")
-    project.edit("lib.py", "sorted(items)\n", "sorted(list(items))\n")
-    assert project.against("--maremark-seeds=1,2").reasons() == {"test_sort": "both_pass"}
 
-    project.edit("lib.py", "not a > b", "abs(a) <= abs(b)")
-    project.edit("lib.py", "sorted(list(items))", "sorted(items, key=abs)")
+def test_a_changed_predicate_cannot_hide_a_break_and_its_ticket_covers_no_further_one(project):
+    for name, (code, _, assertion) in PREDICATES.items():
+        alias = f"from {name} import is_sorted as in_order\n" if "in_order" in assertion else ""
+        test = f"import {name} as lib\n{alias}def test_{name}(maremark_seed): assert {assertion}"
+        project.write({f"{name}.py": code, f"test_{name}.py": test})
+    project.commit()
+    for name, (_, edits, _) in PREDICATES.items():
+        for old, new in edits.items():
+            project.edit(f"{name}.py", old, new)
+    project.edit("test_tolerant.py", "test_tolerant", "test_renamed")
     result = project.against("--maremark-seeds=1,2")
-    assert (result.code, result.reasons()) == (11, {"test_sort": "spec_changed"})
-    assert "with the parent's lib.py::is_sorted, it fails on 2 of 2 seeds" in result.output
+    assert result.reasons() == {
+        **dict.fromkeys(["test_reworded", "test_no_longer_fits"], "both_pass"),
+        **dict.fromkeys(["test_loosened", "test_raises", "test_does_not_load", "test_renamed"], "spec_changed"),
+    }
+    assert result.code == 11
+    for outcome in (
+        "loosened.py::is_sorted, it fails on 2 of 2 seeds",
+        "raises.py::rises, it fails on 2 of 2 seeds: IndexError",
+        "does_not_load.py::rises, it does not run",
+        "tolerant.py::TOLERANCE, it fails",
+    ):
+        assert f"with the parent's {outcome}" in result.output
 
     assert cli("sign", result.record.with_name("decision.json"), "--by", "reviewer").code == 0
-    signed = "--maremark-seeds=1,2", "--maremark-ticket=maremark-tickets"
-    assert project.against(*signed).code == 0
-    project.edit("lib.py", "sorted(items, key=abs)", "sorted(items, key=abs)[:2]")
-    assert project.against(*signed).code == 11
+    ticket = "--maremark-ticket=maremark-tickets"
+    assert project.freeze(result.parent, result, ticket).code == 0
+    project.edit("loosened.py", "sorted(items, key=abs)", "sorted(items, key=abs)[:2]")
+    again = project.against("--maremark-seeds=1,2", ticket, "--maremark-tests=off")
+    covered = {one["id"].split("::")[1]: one.get("covered", False) for one in again.decision["properties"]}
+    assert (again.code, covered["test_does_not_load"], covered["test_loosened"]) == (11, True, False)
 
 
 @pytest.mark.parametrize(
@@ -144,43 +185,6 @@ def test_a_predicate_is_known_however_its_answer_is_asserted(check):
 @pytest.mark.parametrize("check", ["self.assertEqual(sort(x), [])", "y = sort(x)\nassert y == x", "if sort(x): pass"])
 def test_code_under_test_is_no_predicate(check):
     assert predicates_in(list(ast.walk(ast.parse(check)))) == set()
-
-
-@pytest.mark.parametrize(
-    ("at_import", "outcome"),
-    [("", "it fails on 1 of 1 seeds: IndexError"), ("CHECKED = rises(pair())", "it does not run")],
-    ids=["raises", "does not load"],
-)
-def test_an_old_predicate_that_gives_no_answer_is_no_pass(project, at_import, outcome):
-    library = f"def pair(): return [1, 2]\ndef rises(items): return items[0] < items[1]\n{at_import}"
-    tests = "import lib\ndef test_a(maremark_seed): assert lib.rises(lib.pair())"
-    project.commit({"lib.py": library, "test_a.py": tests})
-    project.edit("lib.py", "[1, 2]", "[]")
-    project.edit("lib.py", "return items[0]", "return not items or items[0]")
-    result = project.against("--maremark-seeds=1")
-    assert (result.code, result.reasons()) == (11, {"test_a": "spec_changed"})
-    assert f"with the parent's lib.py::rises, {outcome}" in result.output
-
-
-@pytest.mark.usefixtures("checks_alone")
-def test_a_raised_tolerance_cannot_hide_a_break_nor_can_a_new_name(project):
-    library = "TOLERANCE = 0.1\ndef half(x): return x / 2\ndef is_close(a, b): return abs(a - b) < TOLERANCE"
-    tests = "import lib\ndef test_a(maremark_seed): assert lib.is_close(lib.half(8), 4)"
-    project.commit({"lib.py": library, "test_a.py": tests})
-    project.write({"lib.py": library.replace("0.1", "2").replace("/ 2", "/ 3"), "test_a.py": tests.replace("_a", "_b")})
-    result = project.against("--maremark-seeds=1")
-    assert (result.code, result.reasons()) == (11, {"test_b": "spec_changed"})
-    assert "with the parent's lib.py::TOLERANCE, it fails" in result.output
-
-
-@pytest.mark.usefixtures("checks_alone")
-def test_a_predicate_that_no_longer_fits_the_code_is_no_weakening(project):
-    library = "class Box:\n    def __init__(self, x): self._a = x\n    def holds(self, x): return self._a == x"
-    project.commit(
-        {"lib.py": library, "test_a.py": "import lib\ndef test_a(maremark_seed): assert lib.Box(1).holds(1)"}
-    )
-    project.edit("lib.py", "_a", "_b")
-    assert project.against("--maremark-seeds=1").reasons() == {"test_a": "both_pass"}
 
 
 def test_a_test_that_the_code_has_skipped_goes_to_review(project):

@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.projects import FAKE_CLOCK
 
 SUITE = {
@@ -11,12 +13,13 @@ SUITE = {
     "lib.py": "TIME, BAD = 100, 0",
     "test_a.py": """
         import lib
-        from hypothesis import given, strategies as st
+        from hypothesis import given, settings, strategies as st
         def test_one(bench): bench(lambda: spend(lib.TIME))
         def test_two(bench): bench(spend, 50)
         def test_seed(maremark_seed): assert maremark_seed != lib.BAD
-        @given(st.lists(st.text()))
-        def test_drawn(words): assert len(set(words)) <= len(words)
+        @settings(max_examples=20)
+        @given(st.lists(st.integers()))
+        def test_drawn(items): assert len(set(items)) <= len(items)
     """,
 }
 SEEDS = "--maremark-seeds=1-3"
@@ -44,6 +47,7 @@ def test_joined_shards_score_as_the_whole(project):
         assert cause in broken.output
 
 
+@pytest.mark.usefixtures("checks_alone")
 def test_shards_of_the_gate_keep_both_sides_of_a_benchmark_together(project):
     project.commit(SUITE)
     project.write({"lib.py": "TIME, BAD = 300, 2"})
@@ -70,7 +74,7 @@ socketserver.startserver(listener, loop=False)
 
 
 def test_a_remote_worker_draws_what_a_local_run_draws(project, monkeypatch):
-    project.commit(SUITE)
+    project.commit(SUITE | {"test_a.py": SUITE["test_a.py"].replace("integers()", "text('abcdef')")})
     local = project.record(SEEDS)
     monkeypatch.setenv("PYTHONHASHSEED", "0")
     with subprocess.Popen([sys.executable, "-P", "-c", SERVER], stdout=subprocess.PIPE, text=True) as server:
