@@ -62,7 +62,7 @@ def test_the_last_job_of_the_shards_always_runs_and_fails_on_a_missing_shard(pro
 
 def test_the_gitlab_recipe_judges_a_merge_request(project):
     (job,) = next(yaml.safe_load(text) for text in blocks("yaml") if "GIT_DEPTH" in text).values()
-    project.configure("maremark_seeds = 1")
+    project.configure("maremark_seeds = 1\nmaremark_explain = off")
     base = project.commit({"test_a.py": "import lib\ndef test_a(maremark_seed): assert lib.X", "lib.py": "X = 1"})
     project.commit({"lib.py": "X = 0"})
     assert project.shell("\n".join(job["script"][1:]), {"CI_MERGE_REQUEST_DIFF_BASE_SHA": base}) == 1

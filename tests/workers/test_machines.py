@@ -13,10 +13,12 @@ SUITE = {
     "lib.py": "TIME, BAD = 100, 0",
     "test_a.py": """
         import lib
-        from hypothesis import given, settings, strategies as st
         def test_one(bench): bench(lambda: spend(lib.TIME))
-        def test_two(bench): bench(spend, 50)
+        def test_two(bench): bench(lambda: spend(10_000 / lib.TIME))
         def test_seed(maremark_seed): assert maremark_seed != lib.BAD
+    """,
+    "test_b.py": """
+        from hypothesis import given, settings, strategies as st
         @settings(max_examples=20)
         @given(st.lists(st.integers()))
         def test_drawn(items): assert len(set(items)) <= len(items)
@@ -51,12 +53,12 @@ def test_joined_shards_score_as_the_whole(project):
 def test_shards_of_the_gate_keep_both_sides_of_a_benchmark_together(project):
     project.commit(SUITE)
     project.write({"lib.py": "TIME, BAD = 300, 2"})
-    shards = [project.against(SEEDS, f"--maremark-shard={index}/2") for index in (1, 2)]
+    shards = [project.against("--maremark-seeds=1,2", f"--maremark-shard={index}/2") for index in (1, 2)]
     assert [shard.statuses() for shard in shards] == [shard.parent.statuses() for shard in shards]
     result = project.freeze(joined(project, [shard.parent for shard in shards]), joined(project, shards))
     assert result.reasons() == {
         "test_one": "slower",
-        "test_two": "equivalent",
+        "test_two": "faster",
         "test_seed": "regression",
         "test_drawn": "both_pass",
     }
@@ -74,7 +76,7 @@ socketserver.startserver(listener, loop=False)
 
 
 def test_a_remote_worker_draws_what_a_local_run_draws(project, monkeypatch):
-    project.commit(SUITE | {"test_a.py": SUITE["test_a.py"].replace("integers()", "text('abcdef')")})
+    project.commit(SUITE | {"test_b.py": SUITE["test_b.py"].replace("integers()", "text('abcdef')")})
     local = project.record(SEEDS)
     monkeypatch.setenv("PYTHONHASHSEED", "0")
     with subprocess.Popen([sys.executable, "-P", "-c", SERVER], stdout=subprocess.PIPE, text=True) as server:
