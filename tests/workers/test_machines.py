@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.projects import FAKE_CLOCK
 
 SUITE = {
@@ -11,12 +13,15 @@ SUITE = {
     "lib.py": "TIME, BAD = 100, 0",
     "test_a.py": """
         import lib
-        from hypothesis import given, strategies as st
         def test_one(bench): bench(lambda: spend(lib.TIME))
-        def test_two(bench): bench(spend, 50)
+        def test_two(bench): bench(lambda: spend(10_000 / lib.TIME))
         def test_seed(maremark_seed): assert maremark_seed != lib.BAD
-        @given(st.lists(st.text()))
-        def test_drawn(words): assert len(set(words)) <= len(words)
+    """,
+    "test_b.py": """
+        from hypothesis import given, settings, strategies as st
+        @settings(max_examples=20)
+        @given(st.lists(st.integers()))
+        def test_drawn(items): assert len(set(items)) <= len(items)
     """,
 }
 SEEDS = "--maremark-seeds=1-3"
@@ -44,15 +49,16 @@ def test_joined_shards_score_as_the_whole(project):
         assert cause in broken.output
 
 
+@pytest.mark.usefixtures("checks_alone")
 def test_shards_of_the_gate_keep_both_sides_of_a_benchmark_together(project):
     project.commit(SUITE)
     project.write({"lib.py": "TIME, BAD = 300, 2"})
-    shards = [project.against(SEEDS, f"--maremark-shard={index}/2") for index in (1, 2)]
+    shards = [project.against("--maremark-seeds=1,2", f"--maremark-shard={index}/2") for index in (1, 2)]
     assert [shard.statuses() for shard in shards] == [shard.parent.statuses() for shard in shards]
     result = project.freeze(joined(project, [shard.parent for shard in shards]), joined(project, shards))
     assert result.reasons() == {
         "test_one": "slower",
-        "test_two": "equivalent",
+        "test_two": "faster",
         "test_seed": "regression",
         "test_drawn": "both_pass",
     }
@@ -70,7 +76,7 @@ socketserver.startserver(listener, loop=False)
 
 
 def test_a_remote_worker_draws_what_a_local_run_draws(project, monkeypatch):
-    project.commit(SUITE)
+    project.commit(SUITE | {"test_b.py": SUITE["test_b.py"].replace("integers()", "text('abcdef')")})
     local = project.record(SEEDS)
     monkeypatch.setenv("PYTHONHASHSEED", "0")
     with subprocess.Popen([sys.executable, "-P", "-c", SERVER], stdout=subprocess.PIPE, text=True) as server:
