@@ -21,6 +21,7 @@ SpecReview = Literal["always", "old_spec_fails"]
 MARGIN = 0.02
 MARGIN_MEMORY = 0.10
 MAX_SEEDS = 100_000
+OUR_METRICS = ("time", "import", "queries", "requests", "processes", "memory", "leak", "growth")
 _COMPARING: tuple[Mode, ...] = ("maremark_against", "maremark_history")
 _RUNNING: tuple[Mode, ...] = ("maremark", *_COMPARING)
 _SCORING: tuple[Mode, ...] = ("maremark_against", "maremark_freeze")
@@ -81,6 +82,37 @@ def _seconds(text: str) -> float:
 
 def _seconds_or_off(text: str) -> float:
     return 0 if text in ("0", "off") else _seconds(text)
+
+
+def _seconds_auto_or_off(text: str) -> float | None:
+    return None if text == "auto" else _seconds_or_off(text)
+
+
+Limit = tuple[str, float, float]
+"""A metric's name, perhaps with `.listed`; a ratio, which is 0 for `off`; and an amount in µs, bytes or calls."""
+_TIMES, _SIZES = {"us": 1, "µs": 1, "ms": 1e3, "s": 1e6}, {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9}
+_UNITS: dict[str, Mapping[str, float]] = {"time": _TIMES, "import": _TIMES, "growth": _TIMES}
+_UNITS |= {"memory": _SIZES, "leak": _SIZES}
+
+
+def _cost_limits(text: str) -> tuple[Limit, ...]:
+    limits = []
+    for entry in filter(None, map(str.strip, re.split(r"[,;\n]", text.lower()))):
+        name, _, value = map(str.strip, entry.partition("="))
+        if (metric := name.removesuffix(".listed")) not in OUR_METRICS:
+            raise ValueError(f"expected entries such as time=3x 1ms, for {', '.join(OUR_METRICS)}")
+        units = _UNITS.get(metric, {"": 1})
+        number = r"(\d{1,15}(?:\.\d+)?)"
+        found = re.fullmatch(rf"(?:\+?{number} ?([x%]))? *(?:\+?{number} ?({'|'.join(units)}))?", value)
+        if value == "off":
+            limits.append((name, 0.0, 0.0))
+        elif value and found and (ratio := 1 + float(found[1]) / 100 if found[2] == "%" else float(found[1] or 1)) >= 1:
+            limits.append((name, ratio, float(found[3] or 0) * units.get(found[4] or "", 1)))
+        else:
+            raise ValueError(
+                f"for {metric}, expected off, or a rise such as 3x or 50%, an amount such as 5{max(units)}, or both"
+            )
+    return tuple(limits)
 
 
 def _hash_seed(text: str) -> int:
@@ -153,6 +185,16 @@ class Settings:
     )
     all: bool = _setting(False, None, "also judge the checks that the patch cannot affect", _flag, _COMPARING)
     tests: bool = _setting(True, "on|off", "whether the gate runs ordinary tests (on)", _flag, _COMPARING)
+    costs: float | None = _setting(
+        None,
+        "SECONDS",
+        "for weighing the tests' costs (10, or a fifth of their time); or off",
+        _seconds_auto_or_off,
+        _COMPARING,
+    )
+    cost_limits: tuple[Limit, ...] = _setting(
+        (), "LIMITS", "from where a cost blocks or is listed, as time=3x 1ms, leak=off", _cost_limits, _COMPARING
+    )
     rerun_budget: float = _setting(
         30, "SECONDS", "for running failed tests again on both trees (30)", _seconds, _COMPARING
     )

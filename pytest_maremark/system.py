@@ -138,6 +138,25 @@ def times_blocked() -> int:
     return 0
 
 
+class WaitsForACore:
+    """Tells how long the thread that made it has been ready to run while others had the cores. Linux only."""
+
+    def __init__(self) -> None:
+        self._read: Callable[[], bytes] = lambda: b"0 0"
+        if sys.platform == "linux":
+            import posix  # a test may have replaced parts of `os`
+
+            with contextlib.suppress(OSError):
+                file = posix.open("/proc/thread-self/schedstat", posix.O_RDONLY | posix.O_CLOEXEC)
+                self._read = functools.partial(posix.pread, file, 100, 0)
+
+    def total_ns(self) -> int:
+        try:
+            return int(self._read().split()[1])
+        except (OSError, IndexError, ValueError):  # a test has closed the file
+            return 0
+
+
 def reads_and_writes() -> int:
     """How many such system calls this thread has made."""
     with contextlib.suppress(OSError):
@@ -310,6 +329,19 @@ def connections() -> int:
                 with socket.socket(fileno=os.dup(int(name))) as duplicate:
                     duplicate.getpeername()
                     count += 1
+    return count
+
+
+def named_sockets() -> int:
+    """How many of this process's sockets have an address, or a peer that has one. Linux only."""
+    import _socket  # a test may have forbidden `socket`
+
+    count = 0
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/self/fd/{name}").startswith("socket:"):
+                with contextlib.closing(_socket.socket(fileno=os.dup(int(name)))) as duplicate:
+                    count += bool(duplicate.getsockname() or duplicate.getpeername())
     return count
 
 

@@ -1,5 +1,7 @@
 """One record as one side of the gate: its shards joined, and its lines grouped by property."""
 
+import posixpath
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -101,6 +103,17 @@ def renames(parent: Iterable[Planned], patch: Iterable[Planned]) -> Mapping[str,
         for new in sorted(after.keys() - before.keys())
         if (candidates := gone[identity(after[new])])
     }
+
+
+def command_to_judge(parent: RecordedSide, patch: RecordedSide, checks: Iterable[str], *options: str) -> str:
+    """Returns the command that runs the gate again on these checks alone, or nothing outside git."""
+    if not (parent.header.tree.revision and (rerun := patch.header.rerun)):
+        return ""
+    parts = (check.partition("::") for check in checks)
+    ids = [posixpath.normpath(posixpath.join(rerun.root, path)) + separator + name for path, separator, name in parts]
+    return shlex.join(
+        ["pytest", f"--maremark-against={parent.header.tree.revision[:12]}", *options, *ids, *rerun.options]
+    )
 
 
 def in_words(witness: str, failure: Failure | None) -> str:

@@ -22,6 +22,7 @@ class Kind(Protocol):
 
     def run(self, comparison: Comparison) -> None:
         """Runs the checks that were not set aside, and writes their lines to both records."""
+        return
 
     def follow_up(self, comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
         """Runs what depends on the findings of other kinds."""
@@ -29,6 +30,7 @@ class Kind(Protocol):
 
     def explain(self, comparison: Comparison, seconds: float) -> None:
         """Looks for causes. Nothing that it writes may change the decision."""
+        return
 
     # The rest are pure functions of the two records.
 

@@ -1,6 +1,7 @@
 """The kinds of check that the gate knows."""
 
 from .benchmarks.kind import Benchmarks
+from .costs.kind import Costs
 from .kind import Kind
 from .ordinary.kind import OrdinaryTests
 from .properties.kind import Properties
@@ -8,4 +9,4 @@ from .properties.kind import Properties
 
 def every_kind() -> list[Kind]:
     """Returns them in the order in which they are judged. Each may keep what it learns in one run."""
-    return [Benchmarks(), Properties(), OrdinaryTests()]
+    return [Benchmarks(), Properties(), Costs(), OrdinaryTests()]

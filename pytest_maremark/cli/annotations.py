@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..reach.units import units_of
-from ..record.decision import BenchmarkFinding, Decision
+from ..record.decision import BenchmarkFinding, CostFinding, Decision
 from ..record.text import clip, printable
 from ..report import verdict
 
@@ -19,12 +19,12 @@ def annotations(decision: Decision, repository: Path, project: str) -> Iterator[
         places: list[tuple[str, int | None]] = [
             (one.path, one.line) for one in decision.spec_edits if finding.id in one.properties and one.line
         ]
-        if isinstance(finding, BenchmarkFinding):
+        if isinstance(finding, BenchmarkFinding | CostFinding):
             places += [(one.function.partition("::")[0], one.line) for one in finding.causes[:1] if one.line]
         path, _, name = finding.id.partition("[")[0].partition("::")
         path = Path(project, path).as_posix()
         places.append((path, _line_of(repository / path, name.replace("::", "."))))
-        text = "\n".join([row.text, *(f"{label}: {text}" for label, text in row.details)])
+        text = "\n".join([row.text, *(": ".join(filter(None, pair)) for pair in row.details)])
         for path, line in places:
             place = {"file": path, "line": str(line or 1)} if (repository / path).is_file() else {}
             title = f"maremark: {finding.reason} {row.name}"

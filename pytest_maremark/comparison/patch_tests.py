@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import structs
 
@@ -27,10 +27,12 @@ class PatchTests:
     in_copy: Journal | None = None
     on_parent: Journal | None = None
     """The session that listed the parent's tests, if one had to."""
+    later: list[Journal] = field(default_factory=list)
+    """Sessions in which a test failed that had passed in the user's run."""
 
     @property
     def journals(self) -> list[Journal]:
-        return [journal for journal in (self.own, self.in_copy) if journal]
+        return [journal for journal in (self.own, self.in_copy, *self.later) if journal]
 
     @property
     def lines(self) -> Iterator[Test]:
@@ -49,6 +51,10 @@ class PatchTests:
     @property
     def crashed_or_hung(self) -> set[str]:
         return {line.id for line in self.lines if events.ended_its_process(line.witness)}
+
+    @property
+    def started_processes(self) -> set[str]:
+        return {test for journal in self.journals for test, met in journal.met.items() if STARTED_A_PROCESS in met}
 
     def met_by(self, test: str) -> set[str]:
         return {change for journal in self.journals for change in journal.met.get(test, ())}

@@ -1,9 +1,11 @@
 """Real pytest sessions in the copies: the user's command and plugins, on the tests that a stage asks for."""
 
+import functools
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import structs
@@ -24,6 +26,12 @@ class WatchingChangedAnOutcome(Exception):
     """Holds the id of a test that fails whenever it is watched, and never otherwise."""
 
 
+class Running(NamedTuple):
+    tree: Checkout
+    process: Standby
+    journal: Journal
+
+
 @dataclass
 class Sessions:
     trees: Trees
@@ -39,7 +47,7 @@ class Sessions:
         return Path(tempfile.mkdtemp(prefix="", dir=self.trees.launcher.folder))
 
     def job(self, tree: Path, folder: Path, *, watched: bool) -> Job:
-        return Job(
+        job = Job(
             folder=str(folder),
             tree=str(tree),
             packages=self.trees.patch.pins().packages,
@@ -47,6 +55,19 @@ class Sessions:
             shard=self.trees.settings.shard,
             changes=self.trees.changes if watched else None,
         )
+        if watched and self.trees.settings.costs != 0 and self._may_change_code:
+            self._tell_code_from_spec(job)
+        return job
+
+    @functools.cached_property
+    def _may_change_code(self) -> bool:
+        trees = self.trees
+        files = (edit.path for edit in trees.edits if not trees.layout.is_spec(edit.path))
+        return bool(trees.dependencies.bumps) or any(path.endswith(".py") or not is_document(path) for path in files)
+
+    def _tell_code_from_spec(self, job: Job) -> None:
+        job.spec_files = frozenset(self.trees.layout.spec_files)
+        job.code_files = frozenset(self.trees.layout.files) - job.spec_files
 
     def follow_the_lead_of(self, own: Journal) -> None:
         self.xdist_workers, self.random_seed = own.workers, own.opened.random_seed if own.opened else None
@@ -75,24 +96,41 @@ class Sessions:
         watched: bool = False,
         variables: Mapping[str, str] | None = None,
     ) -> Journal:
-        trees, assignment = self.trees, self.trees.assignment(tree)
-        trees.restore()
-        if tree is trees.parent and self._for_the_parent:
+        self.trees.restore()
+        if tree is self.trees.parent and self._for_the_parent:
             process, self._for_the_parent = self._for_the_parent, None
         else:
-            environment = {**assignment.environment, **(variables or {})}
-            process = Standby(structs.replace(assignment, environment=environment), self.new_folder())
+            process = self.standby(tree, variables or {})
+        return self.finish(self.start(tree, repeat, process, *arguments, watched=watched))
+
+    def standby(self, tree: Checkout, variables: Mapping[str, str]) -> Standby:
+        assignment = self.trees.assignment(tree)
+        environment = {**assignment.environment, **variables}
+        return Standby(structs.replace(assignment, environment=environment), self.new_folder())
+
+    def start(
+        self, tree: Checkout, repeat: Repeat, process: Standby, *arguments: str, watched: bool = False, seed: int = 0
+    ) -> Running:
+        """`seed` is added to the first of the run's seeds."""
+        trees, assignment = self.trees, self.trees.assignment(tree)
         job = self.job(tree.folder, process.folder, watched=watched)
-        job.shard = job.shard if repeat.sequences is None else (1, 1)
+        job.shard = job.shard if repeat.sequences is None and not repeat.weighs_for else (1, 1)
+        job.seed += seed
+        if repeat.weighs_for:
+            self._tell_code_from_spec(job)
         job.repeat = replace(
             repeat,
-            uses_xdist=bool(self.xdist_workers),
-            random_seed=self.random_seed,
+            uses_xdist=bool(self.xdist_workers) and not repeat.weighs_for,
+            random_seed=job.seed if repeat.weighs_for else self.random_seed,
             pins=msgspec.json.encode(assignment.pins).decode(),
             outputs_since=trees.own_run_began,
         )
-        journal = Journal(process.folder, trees.replay_test)
-        process.run([job.save(), *arguments, *assignment.arguments], journal, trees.settings.timeout)
+        process.start([job.save(), *arguments, *assignment.arguments])
+        return Running(tree, process, Journal(process.folder, trees.replay_test))
+
+    def finish(self, running: Running) -> Journal:
+        trees, (tree, process, journal) = self.trees, running
+        process.wait(journal, trees.settings.timeout)
         for closed in journal.closings:
             trees.launcher.endings.append(Ending(str(tree.folder), msgspec.json.decode(closed.audit, type=Audit)))
         for message in {line.failure.message for line in journal.lines if line.failure}:

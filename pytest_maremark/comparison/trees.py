@@ -217,8 +217,11 @@ class Trees:
         self.launcher.preload.clear()
         self.pool.file.unlink(missing_ok=True)
 
-    def overlay(self, code: "Side", spec: "Side", items: list[str]) -> Checkout:
-        """One tree's code under the other's spec, and with the data files that only the other has."""
+    def overlay(self, code: "Side", spec: "Side", items: Sequence[str] = ()) -> Checkout:
+        """One tree's code under the other's spec, and with the data files that only the other has.
+
+        Unless these items are seen to load there, the spec is rewritten so that a missing name fails only its tests.
+        """
         if not (paths := sorted({*spec.changed_spec, *spec.own_data(code)})):
             return code.checkout
         copy_of_code = code.checkout.with_files_of(spec.checkout, paths, chr(ord("c") + len(self.overlays)))
@@ -228,10 +231,11 @@ class Trees:
         ]
         if roots[0] != roots[1]:  # the code may have moved, as to `src`
             self.assignment(copy_of_code).arguments += ["-o", f"pythonpath={shlex.join([*roots[0], *roots[1]])}"]
-        trial = structs.replace(self.assignment(copy_of_code), only=items)
-        with contextlib.suppress(StartFailed), self.launcher.group([trial]) as (worker,):
-            if not worker.collected.errors:
-                return copy_of_code
+        if items:
+            trial = structs.replace(self.assignment(copy_of_code), only=list(items))
+            with contextlib.suppress(StartFailed), self.launcher.group([trial]) as (worker,):
+                if not worker.collected.errors:
+                    return copy_of_code
         for path in spec.changed_spec:
             if path.endswith(".py") and path in spec.checkout.entries:
                 tolerate_missing_code(copy_of_code.folder / path)

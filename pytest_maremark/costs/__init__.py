@@ -1,1 +1,1 @@
-"""What a call costs beside its time. Each metric is one file."""
+"""What the project's code costs. Each metric is one file, and `every.py` lists them."""

@@ -1,4 +1,7 @@
-"""The peak allocation of one call. Its line and its finding are older than other metrics', and keep their own form."""
+"""The metric `memory`: the peak allocation of one call.
+
+Under `--maremark-memory` a benchmark's is held to a fine margin, with a line and a finding of its own.
+"""
 
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -14,9 +17,8 @@ _BOOKKEEPING_BYTES = 1024
 class PeakMemory:
     name, unit = "memory", "B"
 
-    def __init__(self, margin: float) -> None:
-        self.listed_from = rise = Rise(1 + margin, _BOOKKEEPING_BYTES)
-        self.blocks_from: Rise | None = rise
+    listed_from = Rise(1.2, 100_000)
+    blocks_from: Rise | None = Rise(2, 1_000_000)
 
     def measure(self, call: Callable[[], object]) -> float:
         was_tracing = tracemalloc.is_tracing()
@@ -29,6 +31,9 @@ class PeakMemory:
         finally:
             if not was_tracing:
                 tracemalloc.stop()
+
+
+MEMORY = PeakMemory()
 
 
 def as_stored(line: Cost) -> Cost | Memory:

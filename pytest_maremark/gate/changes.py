@@ -33,6 +33,10 @@ def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
     }:
         counts[name]["test"] = len(tests)
         checks[name] = list(dict.fromkeys([*checks[name], *tests[:MAX_NAMED_CHECKS]]))
+    searches = patch.record.lines.all(events.Weighed)
+    weighed = {name for search in searches for name in search.functions}
+    weighed |= {name for name in counts if counts[name]["benchmark"]}
+    left_out = dict(sorted(item for search in searches for item in search.left_out.items()))
     return [
         ChangeSummary(
             id=name,
@@ -43,6 +47,8 @@ def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
             line=change.line,
             in_spec=change.in_spec,
             reached_by=checks[name][:MAX_NAMED_CHECKS],
+            weighed=name in weighed if searches and change.kind == "function" else None,
+            not_weighed_since="" if name in weighed else left_out.get(name, ""),
         )
         for name, change in sorted(changes.items())
     ]

@@ -117,6 +117,9 @@ def _unjudged(decision: Decision, strict: bool, one_shard: bool) -> Iterator[str
         yield f"speed not judged for {len(speed + skipped)} benchmarks, which --maremark-strict does not allow"
     if strict and not one_shard and (unchecked := [one.id for one in decision.changes if one.is_unchecked]):
         yield f"no check runs {', '.join(unchecked[:5])}, which --maremark-strict does not allow"
+    left_out = [one.id for one in decision.changes if one.is_code and one.weighed is False and not one.is_unchecked]
+    if strict and not one_shard and left_out:
+        yield f"the costs of {', '.join(left_out[:5])} were not weighed, which --maremark-strict does not allow"
     # A benchmark whose speed stays open was still validated on both sides.
     judged = (one for one in decision.findings if one.decision or one.reason in ("flaky", "old_test_fails"))
     if not (one_shard or speed or any(judged)):

@@ -37,6 +37,8 @@ def _subject_of(finding: Finding, parent: RecordedSide, patch: RecordedSide) -> 
     """What must stay the same for a signature to hold. Anything empty in it is not known."""
     if finding.reason == "settings_changed":
         return [finding.detail]
+    if isinstance(finding, CostFinding) and finding.subject:
+        return [finding.code]
     if finding.reason == "shared_variant" or not isinstance(finding, PropertyFinding | BenchmarkFinding | CostFinding):
         return [parent.header.tree.code, patch.header.tree.code]
     names = ((parent, getattr(finding, "renamed_from", None) or finding.id), (patch, finding.id))

@@ -5,13 +5,18 @@ import pytest
 from ..costs import memory
 from ..costs.metric import Metric
 from ..record.events import Rise
-from ..settings import Settings
+from ..settings import OUR_METRICS, Settings
 from .kinds import options_of
 
 
 def metrics_for(item: pytest.Item, settings: Settings) -> list[Metric]:
+    wants_memory = settings.memory or options_of(item).memory
+    return [*[memory.MEMORY] * wants_memory, *own_metrics(item)]
+
+
+def own_metrics(item: pytest.Item) -> list[Metric]:
     given = [metric for found in item.ihook.pytest_maremark_metrics(config=item.config) for metric in found]
-    names = [memory.PeakMemory.name]
+    names = list(OUR_METRICS)
     for metric in given:
         limits = getattr(metric, "listed_from", None), getattr(metric, "blocks_from", None) or Rise()
         if not (isinstance(metric, Metric) and all(isinstance(limit, Rise) for limit in limits)):
@@ -22,5 +27,4 @@ def metrics_for(item: pytest.Item, settings: Settings) -> list[Metric]:
         if metric.name in names:
             raise ValueError(f"pytest_maremark_metrics: there is already a metric called {metric.name!r}")
         names.append(metric.name)
-    wants_memory = settings.memory or options_of(item).memory
-    return [*[memory.PeakMemory(settings.memory_margin)] * wants_memory, *given]
+    return given

@@ -22,6 +22,8 @@ class Outcome:
         self._subtest_skip: str | None = None
         self._failure: Failed | None = None
         self._subtests: list[str] = []
+        self._seconds = 0.0
+        self.repeats: dict[str, int] | None = None
 
     def made(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
         """For each report that is not a plain pass."""
@@ -60,6 +62,7 @@ class Outcome:
             if report.when == "call" and not is_subtest:
                 # Also when it happened to pass: a test that is allowed to fail vouches for nothing.
                 self._ran, self._skip = True, getattr(report, "wasxfail", None)
+                self._seconds = round(report.duration, 5)
         elif report.outcome == "skipped":
             given = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
             reason = getattr(report, "wasxfail", str(given).removeprefix("Skipped: "))
@@ -97,7 +100,7 @@ class Outcome:
         if self._skip is not None or not self._ran:
             reason = "its body never ran" if self._skip is None else alike_in_both_trees(self._skip, self._root)
             return Ended(self.test, "skip", met, clip(reason or "skipped", 200), self._is_declared)
-        return Ended(self.test, "pass", met, failure=failure)
+        return Ended(self.test, "pass", met, failure=failure, seconds=self._seconds, repeats=self.repeats)
 
 
 def _has_late_condition(item: pytest.Item) -> bool:

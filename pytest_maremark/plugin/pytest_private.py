@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import copy
 import dataclasses
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -165,6 +166,25 @@ def repeat(item: Any) -> pytest.TestReport:
         report = runner.call_and_report(item, "call", log=False) if setup.passed else setup
     item._report_sections[:] = sections
     return report
+
+
+@contextlib.contextmanager
+def able_to_run_again(item: Any) -> Iterator[None]:
+    """Around one run of it. pytest keeps a class's instance for an item, and empties a doctest's names."""
+    names = dict(item.dtest.globs) if hasattr(item, "dtest") else None
+    yield
+    item._report_sections.clear()
+    if names is not None:
+        item.dtest.globs.update(names)
+    elif getattr(item, "cls", None) is not None:
+        _forget_instance(item)
+
+
+def body_of(item: pytest.Item) -> Callable[[], object] | None:
+    """Returns the test's function with its arguments, unless a plugin has a hand in calling it."""
+    if type(item) is not pytest.Function:
+        return None
+    return functools.partial(item.obj, **{name: item.funcargs[name] for name in argument_names(item)})
 
 
 def default_temporary_folder(config: pytest.Config) -> str:

@@ -22,6 +22,8 @@ class Repeating:
         options.cov_report = {}  # coverage still runs, since its speed and its floor are part of the session
         if repeat.sequences is not None:
             options.cov_fail_under = 0
+        if repeat.weighs_for:
+            options.cov_source = []
         if repeat.sequences == []:
             options.cov_source = []
             gc.disable()  # it only lists, and collections would take a third of that time
@@ -39,9 +41,9 @@ class Repeating:
             options.tbstyle = "no"
         if repeat.random_seed is not None:
             options.randomly_seed = repeat.random_seed
-        if repeat.sequences is not None and not hasattr(config, "workerinput"):
+        if (repeat.sequences is not None or repeat.weighs_for) and not hasattr(config, "workerinput"):
             # Under `each`, a worker runs all that it has collected, which here is its own sequence.
-            count = len(repeat.sequences) if repeat.uses_xdist else 0
+            count = len(repeat.sequences or ()) if repeat.uses_xdist else 0
             vars(options).update(
                 numprocesses=count, dist="each", distload=False, maxprocesses=None, maxworkerrestart="0"
             )
@@ -78,7 +80,8 @@ class Repeating:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
-        if self._repeat.sequences is not None:  # how it ends is of no interest, and the last collections take long
+        # How it ends is of no interest, and the last collections take long.
+        if self._repeat.sequences is not None or self._repeat.weighs_for:
             gc.freeze()
 
     def audit(self) -> str:

@@ -21,6 +21,7 @@ from ..record.text import clip, show_error
 from ..session import entries
 from ..session.codes import file_of
 from ..session.job import Job
+from ..session.places import Places
 from ..session.watch import Watch
 from . import pytest_private
 from .compat import stand_ins
@@ -77,6 +78,15 @@ class Session:
         if self._repeating:
             config.pluginmanager.register(self._repeating)
         config.add_cleanup(system.accept_stop_signal())
+        self._places = Places(job)
+        if job.code_files:
+            from .counting import count_what_is_sent
+
+            count_what_is_sent(config, job, self._places, lambda: self._current)
+        if job.repeat and job.repeat.weighs_for:
+            from .weighing import Weighing
+
+            config.pluginmanager.register(Weighing(job, job.repeat.weighs_for, self._ids))
         self._watch = Watch(job, job.changes) if job.changes else None
 
     def _met(self) -> list[str]:
@@ -249,6 +259,13 @@ class Session:
         file = file_of(sys.modules.get(package))
         return file is not None and ("-packages" in file or not Path(file).resolve().is_relative_to(self._root))
 
+    def _own_modules(self) -> dict[str, str]:
+        modules = sys.modules.copy()
+        # A namespace package has no file, so what lies in it is at the top.
+        tops = (name for name in modules if not file_of(modules.get(name.rpartition(".")[0])))
+        places = {name: self._places.of(file_of(modules[name]) or "") for name in tops}
+        return {name: path for name, (role, path) in places.items() if role == "code"}
+
     def close(self) -> None:
         watch, hooks = self._watch, self._config.hook
         met = [*self._met(), *self._met_between_tests, *(watch.imported_modules if watch else ())]
@@ -261,10 +278,12 @@ class Session:
             imported=sorted(
                 {name.partition(".")[0] for name in list(sys.modules)} | (watch.imported_names if watch else set())
             ),
+            own_modules=self._own_modules(),
             met=met,
             unseen=watch.unseen if watch else [],
             ran_an_installed_copy=any(map(self._is_installed_elsewhere, self._job.packages)),
             hook_files=files_with_our_hooks(self._config, self._job.tree),
+            has_own_metrics=bool(hooks.pytest_maremark_metrics.get_hookimpls()),
             directs_workers=any(one.plugin_name.endswith("conftest.py") for one in configuring)
             or getattr(self._config.option, "dist", "no") not in ("no", "load", "worksteal"),
             temporary_folder=self._temporary_folder,

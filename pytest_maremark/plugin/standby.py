@@ -4,6 +4,7 @@ While it waits, it does what runs none of the project's code: it imports pytest 
 """
 
 import compileall
+import gc
 import importlib
 import json
 import os
@@ -28,6 +29,7 @@ def main() -> None:
         for file in to_compile:
             if not command:
                 compileall.compile_file(file, quiet=2)
+    gc.freeze()  # collections need not walk pytest's own modules again and again
     waiting.join()
     if command[0]:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -20,6 +20,8 @@ _SHAPE_A_TIMING = (
     "protocol",
     "margin",
     "budget",
+    "costs",
+    "cost_limits",
     "memory",
     "memory_margin",
     "outliers",

@@ -136,6 +136,9 @@ class ChangeSummary(Struct, kw_only=True):
     in_spec: bool = False
     reached_by: list[str] = []
     """The first of those checks, benchmarks before properties and tests."""
+    weighed: bool | None = None
+    """Whether the costs of this function were compared. None where no costs were searched."""
+    not_weighed_since: str = ""
 
     @property
     def is_unchecked(self) -> bool:
@@ -181,7 +184,7 @@ class BenchmarkFinding(_Finding, kw_only=True):
 
 
 class CostFinding(_Finding, kw_only=True):
-    """A cost other than time and memory that moved by enough to be listed."""
+    """A cost of a test, or one of a benchmark beside its time and memory, that moved by enough to be listed."""
 
     implementation: str | None = None
     reason: Literal["costs_more", "costs_less"]
@@ -194,10 +197,24 @@ class CostFinding(_Finding, kw_only=True):
     causes: list[Cause] = []
     detail: str = ""
     reproduce: str = ""
+    low: float | None = None
+    high: float | None = None
+    """For a time, the interval of its ratio."""
+    subject: str = ""
+    """Where the search of costs found it: its cause, or else what was weighed. Each has one finding."""
+    weighed: str = ""
+    """The entry point, or the changed function, whose cost this is."""
+    size: int | None = None
+    """Of the input that the search made."""
+    also_in: list[str] = []
+    evidence: list[str] = []
+    benchmark: str = ""
+    code: str = ""
 
     @property
     def name(self) -> str:
-        return " ".join(filter(None, (self.id, self.implementation, self.metric)))
+        """Another search may find the same cause through another test."""
+        return " ".join(filter(None, (self.subject or self.id, self.implementation, self.metric)))
 
     @property
     def ratio(self) -> float:

@@ -271,6 +271,8 @@ class Test(Event, tag="test", kw_only=True, frozen=True, omit_defaults=True):
     """A repeat that followed all the tests that came before it in the user's run."""
     in_copy: bool = False
     """In round 0: it ran in the patch's copy, which has another build or other dependencies than the checkout."""
+    when_weighed: bool = False
+    """In round 0: it passed in the user's run, and failed as its costs were weighed, and in a plain session too."""
     witness: str | None = None
     failure: Failure | None = None
     """Where it passed, that was on a retry, and this is its first attempt."""
@@ -417,7 +419,7 @@ class Profile(Event, tag="profile", kw_only=True, frozen=True):
 class Cause(Struct, kw_only=True, frozen=True):
     function: str
     """The id of a change."""
-    share: Annotated[float, Meta(ge=0, le=1)]
+    share: Annotated[float, Meta(ge=0, le=1)] | None = None
     """Of the time that was added or saved."""
     line: Count | None = None
     detail: str = ""
@@ -674,6 +676,52 @@ class Cost(CaseEvent, tag="cost", kw_only=True, frozen=True):
     blocks_from: Rise | None = None
 
 
+Amount = Annotated[float, Meta(ge=0, le=1e30)]
+Samples = Annotated[list[Amount], Meta(min_length=1, max_length=1000)]
+
+
+class Weighing(Event, tag="weighing", kw_only=True, frozen=True, omit_defaults=True):
+    """What the project's code costs under one test, in pairs of runs of both trees. The patch's record has both."""
+
+    check: str
+    """For an import, the module's name."""
+    metric: str
+    unit: str = ""
+    function: str = ""
+    """The entry point or the changed function that was weighed."""
+    parent: Samples
+    patch: Samples
+    listed_from: Rise | None = None
+    blocks_from: Rise | None = None
+    elsewhere: list[Number] = []
+    """For each pair, how much longer the rest of the test took on the patch, with its fixtures and constructors."""
+    within: Amount | None = None
+    """For a function that the test does not call itself, the time of the parent's entry points around it."""
+    repeats: tuple[Count, Count] | None = None
+    """How often one line sent one kind of thing within one call, on the parent and on the patch."""
+    curve: list[tuple[Positive, Amount, Amount]] = []
+    """For each size of an input, the time on the parent and on the patch. The pairs are of the last size."""
+    causes: list[Cause] = []
+    also_in: list[str] = []
+    """Other tests that showed it."""
+    evidence: list[str] = []
+    benchmark: str = ""
+    """The source of one that would keep watch on it."""
+    shown_by: str = ""
+    """For an import, a test that makes it."""
+    code: str = ""
+    """A digest of the patch's changes to the code."""
+
+
+class Weighed(Event, tag="weighed", kw_only=True, frozen=True):
+    """Closes the search of costs."""
+
+    functions: list[str]
+    """The changed ones that were weighed."""
+    left_out: dict[str, str] = {}
+    """The others that a test runs, each with the reason."""
+
+
 class Declared(CaseEvent, tag="declared", kw_only=True, frozen=True):
     """What the parent's own version of a benchmark ran, where the patch changed that benchmark."""
 
@@ -800,6 +848,8 @@ AnyEvent = (
     | Counted
     | Memory
     | Cost
+    | Weighing
+    | Weighed
     | Declared
     | Candidate
     | Tuning

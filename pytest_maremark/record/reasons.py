@@ -6,6 +6,8 @@ from .decision import Cover, Finding, Ruling
 
 _HEADROOM = 1.03
 """A ticket allows this much above the signed interval, so that a rerun of the same slowdown stays covered."""
+_HEADROOM_OF_A_SEARCH = 4
+"""The next search of costs may come upon another test or input. Its ticket is bound to all of the patch's code."""
 
 
 class Reason(NamedTuple):
@@ -32,7 +34,7 @@ REASONS = {
     ),
     "slower": Reason("reject", "It takes longer on the patch, by more than the margin.", "up_to_a_ratio"),
     "more_memory": Reason("reject", "Its peak allocation grew by more than the margin for memory.", "up_to_a_ratio"),
-    "costs_more": Reason("reject", "One call costs more on the patch, by a metric other than time.", "up_to_a_ratio"),
+    "costs_more": Reason("reject", "The same call costs more on the patch.", "up_to_a_ratio"),
     "undecided": Reason("incomplete", "The time allowed did not rule out a large slowdown."),
     "not_compared": Reason("spec_review", "The parent gave no time that this one can be held against."),
     "benchmark_removed": Reason("spec_review", "The parent has it, and the patch does not."),
@@ -79,7 +81,7 @@ REASONS = {
     ),
     "trade": Reason(None, "Its first call is slower, and later calls are faster."),
     "not_run": Reason(None, "It was skipped."),
-    "costs_less": Reason(None, "One call costs less on the patch, by a metric other than time."),
+    "costs_less": Reason(None, "The same call costs less on the patch."),
     "old_test_fails": Reason(
         None, "It was edited and passes. Its old version passes on the parent, and fails on the patch."
     ),
@@ -99,7 +101,8 @@ def cover_for(finding: Finding) -> Cover | None:
     )
     if rule == "up_to_a_ratio":
         ratio = getattr(finding, "high", None) or getattr(finding, "ratio", None)
-        cover.max_ratio = ratio and round(ratio * _HEADROOM, 3)
+        headroom = _HEADROOM_OF_A_SEARCH if getattr(finding, "subject", "") else _HEADROOM
+        cover.max_ratio = ratio and round(min(ratio * headroom, 1e30), 3)
         return cover if ratio else None
     if rule == "same_witnesses":
         cover.witnesses = getattr(finding, "witnesses", [])

@@ -47,13 +47,14 @@ def _add_suite(suites: ElementTree.Element, decision: Decision, listed: list[Row
         ElementTree.SubElement(case, "error", message=printable("; ".join(decision.incomplete)))
     for row in listed:
         module, _, name = row.finding.id.partition("::")
-        name = f"{name or module} {getattr(row.finding, 'implementation', None) or ''}".strip()
+        parts = (getattr(row.finding, part, None) for part in ("implementation", "metric"))
+        name = " ".join(filter(None, (name or module, *parts)))
         classname = module.removesuffix(".py").replace("/", ".")
         case = ElementTree.SubElement(suite, "testcase", classname=printable(classname), name=printable(name))
         message = printable(f"{row.finding.reason}: {row.text}".removesuffix(": "))
         if row.blocks and decision.exit_code:
             ElementTree.SubElement(case, "failure", message=message).text = "\n".join(
-                map(printable, [*map(": ".join, row.details), row.reproduce])
+                map(printable, [*(": ".join(filter(None, pair)) for pair in row.details), row.reproduce])
             )
         elif row.finding.decision is None:
             ElementTree.SubElement(case, "skipped", message=message)

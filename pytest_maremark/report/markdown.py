@@ -72,7 +72,7 @@ def _fenced(text: str, language: str) -> str:
 
 
 def _finding(row: verdict.Row) -> list[str]:
-    details = [f"{label}: {code(text.replace(chr(10), '; '))}" for label, text in row.details]
+    details = [f"{label}: {code(text.replace(chr(10), '; '))}".removeprefix(": ") for label, text in row.details]
     command = f"reproduce: {code(row.reproduce, 2000)}" if row.reproduce and row.blocks else ""
     label = f"**{row.label}**" if row.blocks and not row.finding.covered else row.label
     return [label, code(row.name), "<br>".join(filter(None, (code(row.text), *details, command)))]

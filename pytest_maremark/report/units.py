@@ -36,7 +36,7 @@ def duration_among(microseconds: float, column: Iterable[float | None]) -> str:
 def quantity(value: float, unit: str) -> str:
     for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if value >= size * 0.9995:
-            joined = unit.partition("/")[0] in ("B", "b", "FLOP", "flop", "Hz")
+            joined = re.split("[/ ]", unit)[0] in ("B", "b", "FLOP", "flop", "Hz")
             return f"{digits(value / size)} {prefix}{unit}" if joined else f"{digits(value / size)}{prefix} {unit}"
     return f"{int(value) if value % 1 == 0 else digits(value)} {unit}"
 
@@ -89,7 +89,7 @@ def ceiling(ratio: float) -> str:
 
 def before_and_after(before_us: float, after_us: float) -> str:
     """In one unit, where that takes no more than five digits."""
-    if not 1e-2 < after_us / before_us < 1e2:
+    if not before_us / 100 < after_us < before_us * 100:
         return f"{duration(before_us)} -> {duration(after_us)}"
     like = min(before_us, after_us)
     return f"{duration(before_us, like).partition(' ')[0]} -> {duration(after_us, like)}"

@@ -4,7 +4,7 @@ import itertools
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from ..record.decision import (
     EXIT_CODES,
@@ -19,7 +19,7 @@ from ..record.decision import (
 )
 from ..record.events import Cause, SpecEdit
 from ..record.text import clip, printable
-from . import units
+from . import costs, units
 from .columns import aligned
 
 MAX_TERMINAL_ROWS = 60
@@ -38,7 +38,7 @@ _ROUTINE = {
 _WHY_A_PERSON = {
     "spec_review": "What is tested, or its answer, changed.",
     "propose_freeze": "Both sides fail alike. This is a request for review, unless you can fix it.",
-    "reject": "The slowdown may be a price worth paying.",
+    "reject": "The cost may be a price worth paying.",
 }
 
 
@@ -62,7 +62,12 @@ class Row(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.finding.reason} (covered)" if self.finding.covered else self.finding.reason
+        label = self.finding.metric if _was_searched(self.finding) else self.finding.reason
+        return f"{label} (covered)" if self.finding.covered else label
+
+
+def _was_searched(finding: Finding) -> TypeGuard[CostFinding]:
+    return isinstance(finding, CostFinding) and bool(finding.subject)
 
 
 def _count_checks(findings: Iterable[Finding]) -> int:
@@ -71,13 +76,18 @@ def _count_checks(findings: Iterable[Finding]) -> int:
 
 
 def headline(decision: Decision) -> str:
-    checks = _count_checks(finding for finding in decision.findings if finding.reason != "not_run")
+    checks = _count_checks(
+        finding for finding in decision.findings if finding.reason != "not_run" and not _was_searched(finding)
+    )
     text, counted = decision.decision.replace("_", " ").upper(), units.count(checks, "check")
     if decision.ticket and decision.ticket.granted:
         text = f"MAY MERGE  {_count_checks(decision.blocking)} of {counted} covered by a ticket"
     elif decision.not_judged:
         counted = units.count(_count_checks(decision.findings) + len(decision.not_judged), "check")
         return f"{text}  a partial run: {len(decision.not_judged):,} of {counted} not judged"
+    elif decision.decision == "reject" and all(map(_was_searched, decision.blocking)):
+        risen = f"{units.count(len(decision.blocking), 'cost')} rose"
+        text += f"  {risen}; {routine_summary(decision)}".removesuffix("; ")
     elif checks:
         deciding = [one for one in decision.blocking if one.decision == decision.decision]
         blocking = _count_checks(deciding or decision.blocking)
@@ -91,12 +101,14 @@ def headline(decision: Decision) -> str:
 
 
 def rows(decision: Decision, *, routine: bool = False) -> list[Row]:
-    """The worst first. Benchmarks with one cause stand together."""
+    """The worst first, and growth before a constant factor. Benchmarks with one cause stand together."""
     order = [*EXIT_CODES, None]
     timed = [one for one in decision.benchmarks if one.reason in _ROUTINE and one.ratio]
     shown = set(map(id, sorted(timed, key=lambda one: -abs((one.ratio or 1) - 1))[:MAX_TIMED_ROWS]))
     chosen = [one for one in decision.findings if routine or not _is_routine(one) or id(one) in shown]
-    chosen.sort(key=lambda one: (order.index(one.decision), -(getattr(one, "ratio", None) or 0)))
+    chosen.sort(
+        key=lambda one: (order.index(one.decision), not getattr(one, "size", None), -(getattr(one, "ratio", None) or 0))
+    )
     groups: dict[object, list[Finding]] = defaultdict(list)
     for finding in chosen:
         groups[cause_of(finding) or id(finding)].append(finding)
@@ -104,8 +116,10 @@ def rows(decision: Decision, *, routine: bool = False) -> list[Row]:
     return [
         Row(
             finding,
-            f"{names[finding.id]} {getattr(finding, 'implementation', None) or ''}".strip(),
-            describe(finding, as_factor),
+            costs.title_of(finding, names[finding.id])
+            if _was_searched(finding)
+            else f"{names[finding.id]} {getattr(finding, 'implementation', None) or ''}".strip(),
+            costs.describe(finding, names[finding.id]) if _was_searched(finding) else describe(finding, as_factor),
             _details(finding),
             command if isinstance(command := getattr(finding, "reproduce", ""), str) else shlex.join(command),
         )
@@ -127,14 +141,16 @@ def cause_of(finding: Finding) -> tuple[str, str] | None:
 
 
 def cause_text(cause: Cause) -> str:
-    path, _, name = cause.function.partition("::")
-    place = f"{name} ({path}{f':{cause.line}' if cause.line else ''})" if name else path
-    share = "nearly all of it" if cause.share > 0.92 else f"about {round(cause.share * 20) * 5}% of it"
-    return f"{place}, {share}; {cause.detail}".removesuffix("; ")
+    parts = [costs.place_of(cause)]
+    if cause.share is not None:
+        parts.append("nearly all of it" if cause.share > 0.92 else f"about {round(cause.share * 20) * 5}% of it")
+    return f"{', '.join(parts)}; {cause.detail}".removesuffix("; ")
 
 
 def _details(finding: Finding) -> list[tuple[str, str]]:
-    found = []
+    found = costs.details_of(finding) if _was_searched(finding) else []
+    if _was_searched(finding) and finding.causes:
+        return [(label, text) for label, text in found if text]
     if isinstance(finding, BenchmarkFinding) and finding.explained:
         if finding.causes:
             return [("cause", cause_text(one)) for one in finding.causes]
@@ -211,7 +227,10 @@ def unchecked_lines(decision: Decision) -> list[str]:
         "No check runs": [one.id for one in decision.changes if one.is_unchecked],
         "No benchmark runs": [one.id for one in untimed] if decision.benchmarks else [],
     }
-    return [f"{label}: {_first_few(names)}" for label, names in groups.items() if names]
+    for change in (one for one in decision.changes if one.is_code and one.weighed is False and not one.is_unchecked):
+        groups.setdefault(f"Not weighed, since {change.not_weighed_since or 'no test calls it'}", []).append(change.id)
+    lines = (f"{label}: {_first_few(names)}" for label, names in groups.items() if names)
+    return list(filter(None, (costs.how_many_were_weighed(decision.changes), *lines)))
 
 
 def routine_summary(decision: Decision) -> str:
@@ -294,7 +313,12 @@ def verdict_lines(
     if not verbose and len(decision.spec_edits) > MAX_EDITS:
         lines.append(f"  and {len(decision.spec_edits) - MAX_EDITS:,} more edits; -v lists them all")
     advice, command = next_step(decision, saved_as)
-    closing = (routine_summary(decision), *remarks(decision), advice, command and f"  {command}")
+    closing = (
+        "" if routine_summary(decision) in lines[0] else routine_summary(decision),
+        *remarks(decision),
+        advice,
+        command and f"  {command}",
+    )
     return [*lines, *(f"  {printable(line)}" for line in closing if line), "", *review_note(decision)]
 
 
@@ -306,7 +330,10 @@ def _cells(listed: list[Row], verbose: bool) -> Iterator[list[str]]:
             yield [row.label, row.name, clip(row.text, 400)]
         for label, text in first.details:
             start, *rest = text.split("\n")
-            yield ["", f"{label}{f' of these {len(others) + 1}' if others else ''}: {clip(start, 400)}"]
+            yield [
+                "",
+                f"{label}{f' of these {len(others) + 1}' if others else ''}: {clip(start, 400)}".removeprefix(": "),
+            ]
             yield from (["", " " * (len(label) + 2) + clip(line, 400)] for line in rest[:20])
         commands = [
             row.reproduce

@@ -2,11 +2,27 @@
 
 import gc
 import inspect
+import io
 import os
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 
 _ONLY_LOOK = (os.path.dirname(os.path.dirname(__file__)) + os.sep, inspect.__file__)
+
+
+class _Real:
+    """A class attribute, because pyfakefs and mocks replace what a module holds by name."""
+
+    file = io.FileIO
+
+
+def read_file(file: str) -> bytes:
+    """Returns nothing for a file that cannot be read."""
+    try:
+        with _Real.file(file) as stream:
+            return stream.read()
+    except (OSError, ValueError):
+        return b""
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:

@@ -66,6 +66,10 @@ class Ended(NamedTuple):
     """A marker skipped it, or lets it fail."""
     failure: Failed | None = None
     """Of a test that passed, its first attempt."""
+    seconds: float = 0
+    """Without its fixtures."""
+    repeats: dict[str, int] | None = None
+    """For each line that sent one kind of query, request or command several times, how often it did."""
 
 
 class WorkerDied(NamedTuple):
@@ -81,6 +85,8 @@ class Closed(NamedTuple):
     """Those that the interpreter will wait for."""
     imported: list[str]
     """Top-level names, also of imports that failed."""
+    own_modules: dict[str, str]
+    """The project's top-level modules and packages that were imported, each with its file in the tree."""
     met: list[str]
     """The changes that were run or read outside any test, and the changed modules that were imported at any time."""
     unseen: list[str]
@@ -89,6 +95,7 @@ class Closed(NamedTuple):
     """The project was not imported from the tree itself, as under tox."""
     hook_files: list[str]
     """The plugins that implement one of our hooks."""
+    has_own_metrics: bool
     directs_workers: bool
     """pytest-xdist keeps certain tests together, or a conftest.py hands values to its workers."""
     temporary_folder: str

@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 FLAG = "--maremark-session"
 """Names the job's folder. It is an argument and not a variable, so pytest-xdist passes it on and tests do not."""
@@ -30,6 +31,13 @@ class Changes:
         return {name for names in self.functions.values() for name in names.values()}
 
 
+class Address(NamedTuple):
+    """Where the gate listens, on the loopback interface."""
+
+    port: int
+    token: bytes
+
+
 @dataclass(kw_only=True)
 class Repeat:
     """How a session in a copy differs from the user's own."""
@@ -51,6 +59,8 @@ class Repeat:
     """As JSON, for the audit of where the project was imported from."""
     outputs_since: float = 0
     """When the user's run began. A file that it wrote must not be written again."""
+    weighs_for: Address | None = None
+    """The session runs only the tests that it is then asked for, without coverage."""
 
 
 @dataclass(kw_only=True)
@@ -65,6 +75,9 @@ class Job:
     changes: Changes | None = None
     """None leaves the session unwatched."""
     repeat: Repeat | None = None
+    code_files: frozenset[str] = frozenset()
+    spec_files: frozenset[str] = frozenset()
+    """With these two, the session counts the queries, requests and commands of the project's code."""
 
     def save(self) -> str:
         """Returns the argument that makes pytest carry the job out."""

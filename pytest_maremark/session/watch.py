@@ -3,14 +3,13 @@
 The audit hook calls nothing that a test could have replaced with a mock.
 """
 
-import io
 import os
 import sys
 from collections import defaultdict
 from types import CodeType
 from typing import Any
 
-from .codes import file_of
+from .codes import file_of, read_file
 from .entries import RAN_ANOTHER_VERSION, STARTED_A_PROCESS
 from .job import Changes, Job
 
@@ -27,7 +26,6 @@ IMPORTED = "import "
 class _Real:
     """Class attributes, because pyfakefs and mocks replace what a module holds by name."""
 
-    file = io.FileIO
     frame = staticmethod(sys._getframe)
     separator = os.sep
 
@@ -41,7 +39,7 @@ class Watch:
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for path in changes.files:
             self._by_name[path.rpartition("/")[2]].append(path)
-        self._sources = {path: _read(f"{job.tree}/{path}") for path in changes.functions}
+        self._sources = {path: read_file(f"{job.tree}/{path}") for path in changes.functions}
         self._functions = FunctionWatch(self._met, self._functions_in) if any(changes.functions.values()) else None
         self._loaded: set[str] = set()
         self._handlers = {
@@ -90,7 +88,7 @@ class Watch:
         if file.rpartition(_Real.separator)[2] not in self._by_name:
             return None
         path = next((path for path in self._job.paths_for(file) if path in self._sources), None)
-        if path and _read(file) != self._sources[path]:
+        if path and read_file(file) != self._sources[path]:
             self._met.add(RAN_ANOTHER_VERSION)
             return None
         return path
@@ -137,11 +135,3 @@ def _is_done_by(*files: str) -> bool:
     """Asked by a handler, about the code that raised its event."""
     caller = _Real.frame(2).f_back
     return caller is not None and caller.f_code.co_filename.startswith(files)
-
-
-def _read(file: str) -> bytes:
-    try:
-        with _Real.file(file) as stream:
-            return stream.read()
-    except OSError:
-        return b""

@@ -41,9 +41,14 @@ class Journal:
     lines: list[Test] = field(default_factory=list)
     met: dict[str, set[str]] = field(default_factory=dict)
     """By test, for those that met anything."""
+    seconds: dict[str, float] = field(default_factory=dict)
+    repeats: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Both by test, as `Ended` has them."""
     met_while_collecting: set[str] = field(default_factory=set)
     declared_skips: set[str] = field(default_factory=set)
     last_heard: float = field(default_factory=system.seconds)
+    began: float = field(default_factory=system.seconds)
+    wall_seconds: float = 0
     exit_code: int = 0
     hang: str = ""
     """What the watchdog ended the session for."""
@@ -108,6 +113,9 @@ class Journal:
         process.order.append(entry.test)
         if entry.met:
             self.met.setdefault(entry.test, set()).update(entry.met)
+        self.seconds[entry.test] = entry.seconds
+        if entry.repeats:
+            self.repeats[entry.test] = entry.repeats
         if entry.is_declared:
             self.declared_skips.add(entry.test)
         self.lines.append(line := self._line(entry, failure))
@@ -123,7 +131,7 @@ class Journal:
 
     def finish(self, exit_code: int) -> None:
         """A test that began and never ended took its process with it."""
-        self.exit_code = exit_code
+        self.exit_code, self.wall_seconds = exit_code, system.seconds() - self.began
         self.read()
         self.was_signalled |= not self.hang and any(closed.was_interrupted for closed in self.closings)
         for process in self.processes.values():
@@ -138,6 +146,8 @@ class Journal:
         """A session that ran what this one did not get to."""
         self.lines += later.lines
         self.met |= later.met
+        self.seconds |= later.seconds
+        self.repeats |= later.repeats
         self.processes |= later.processes
 
     @property

@@ -66,20 +66,26 @@ def python_command(*, folder_on_path: bool) -> list[str]:
     return [sys.executable, *flags, *["-P"] * (not folder_on_path)]
 
 
+def python_in_a_copy(*, folder_on_path: bool) -> list[str]:
+    """Without the two flags that would make Python ignore the variables which pin the project to a tree."""
+    return [word for word in python_command(folder_on_path=folder_on_path) if word not in ("-I", "-E")]
+
+
+def environment_in_a_copy(assignment: Assignment, folder: Path) -> dict[str, str]:
+    """`folder` takes the process's temporary files."""
+    (folder / "t").mkdir(exist_ok=True)
+    environment = plain_environment() | assignment.environment
+    own = {"PWD": assignment.folder, "TMPDIR": str(folder / "t"), "COVERAGE_FILE": str(folder / "coverage")}
+    return environment | assignment.pins.environment(environment) | own
+
+
 class Standby:
-    """A process for one session in a copy. It can be started early, since it runs none of the project until `run`."""
+    """A process for one session in a copy. It can be made early, since it runs none of the project until `start`."""
 
     def __init__(self, assignment: Assignment, folder: Path, to_compile: Sequence[str] = ()) -> None:
         self.folder, self._stack = folder, contextlib.ExitStack()
-        (folder / "t").mkdir()
-        environment = plain_environment() | assignment.environment
-        environment |= assignment.pins.environment(environment) | {
-            "PWD": assignment.folder,
-            "TMPDIR": str(folder / "t"),
-        }
-        environment["COVERAGE_FILE"] = str(folder / "coverage")
-        # These two would make Python ignore the variables that pin the project to this tree.
-        python = (word for word in python_command(folder_on_path=assignment.folder_on_path) if word not in ("-I", "-E"))
+        environment = environment_in_a_copy(assignment, folder)
+        python = python_in_a_copy(folder_on_path=assignment.folder_on_path)
         with (folder / "log").open("wb") as log:
             streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
             started = system.started([*python, "-m", _STANDBY], cwd=assignment.folder, env=environment, **streams)
@@ -92,13 +98,23 @@ class Standby:
             self._process.stdin.write(json.dumps(words).encode() + b"\n")
             self._process.stdin.flush()
 
-    def run(self, arguments: Sequence[str], journal: Journal, timeout: float) -> None:
+    def start(self, arguments: Sequence[str]) -> None:
+        self._send(arguments)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def ask_to_stop(self) -> None:
+        if self.is_alive:
+            system.ask_to_stop(self._process.pid)
+
+    def wait(self, journal: Journal, timeout: float) -> None:
         with self._stack:
-            self._send(arguments)
             try:
                 follow(self._process.pid, self._process.poll, journal, timeout)
             except KeyboardInterrupt:
-                system.ask_to_stop(self._process.pid)  # on the way out, it has a moment for its teardown
+                self.ask_to_stop()  # on the way out, it has a moment for its teardown
                 raise
 
     def close(self) -> None:

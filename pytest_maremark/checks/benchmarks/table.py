@@ -2,8 +2,6 @@
 
 import functools
 import math
-import posixpath
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +11,7 @@ from ...analysis.comparisons import Matchup, matchups, rules_between_trees
 from ...analysis.error_rates import PAIR_LOOKS
 from ...analysis.samples import counterpart, median_us, timed_seconds
 from ...analysis.separate_runs import judge_separately
-from ...analysis.sides import RecordedSide, renames
+from ...analysis.sides import RecordedSide, command_to_judge, renames
 from ...analysis.verdicts import Judgement, is_undecided, largest_tolerable
 from ...costs import memory, metric
 from ...record import events
@@ -35,7 +33,7 @@ def judge_benchmarks(parent: RecordedSide, patch: RecordedSide) -> Iterator[Foun
         if isinstance(finding, BenchmarkFinding) and finding.reason in ("slower", "faster"):
             key = finding.id, finding.implementation, finding.first_call, finding.old_version
             finding.explained, finding.causes = key in explained, explained.get(key, [])
-        finding.reproduce = _command(finding, parent.header, patch)
+        finding.reproduce = _command(finding, parent, patch)
         yield finding
 
 
@@ -59,16 +57,10 @@ def _findings(parent: RecordedSide, patch: RecordedSide) -> Iterator[Found]:
             yield from (one for one in old.findings_of_old_version() if (one.implementation, one.reason) not in said)
 
 
-def _command(finding: Found, parent: Run, patch: RecordedSide) -> str:
-    if not (parent.tree.revision and (rerun := patch.header.rerun)):
-        return ""
-    path, separator, name = finding.id.partition("::")
-    chosen = [posixpath.normpath(posixpath.join(rerun.root, path)) + separator + name]
-    if finding.id not in patch.benchmarks:
-        chosen = ["-k", name.partition("[")[0].rpartition("::")[2]]
-    return shlex.join(
-        ["pytest", f"--maremark-against={parent.tree.revision[:12]}", "--maremark-all", *chosen, *rerun.options]
-    )
+def _command(finding: Found, parent: RecordedSide, patch: RecordedSide) -> str:
+    is_collected = finding.id in patch.benchmarks
+    by_name = [] if is_collected else ["-k", finding.id.partition("[")[0].rpartition("::")[2]]
+    return command_to_judge(parent, patch, [finding.id] * is_collected, "--maremark-all", *by_name)
 
 
 @dataclass

@@ -35,6 +35,11 @@ def repeat_failed_tests(comparison: Comparison) -> None:
     _repeat(trees, parent, patch, tests, [test for test in tests.failed if test not in patch.checks])
 
 
+def repeat_later_failures(comparison: Comparison) -> None:
+    trees, parent, patch, tests = comparison.trees, comparison.parent, comparison.patch, comparison.tests
+    _repeat(trees, parent, patch, tests, [test for journal in tests.later for test in journal.failed])
+
+
 def repeat_failed_checks(comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
     """Those that failed in the user's run, as past a deadline, and not alike when they were judged in the copies."""
     trees, parent, patch, tests = comparison.trees, comparison.parent, comparison.patch, comparison.tests

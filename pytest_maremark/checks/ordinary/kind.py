@@ -12,7 +12,7 @@ from .absences import ask_about_absent_tests
 from .breaking_bumps import name_breaking_bumps
 from .culprits import name_earlier_tests
 from .edited import compare_edited_tests
-from .failures import repeat_failed_checks, repeat_failed_tests
+from .failures import repeat_failed_checks, repeat_failed_tests, repeat_later_failures
 from .whole_session import ask_about_the_session
 
 
@@ -28,6 +28,7 @@ class OrdinaryTests(Kind):
 
     def follow_up(self, comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
         repeat_failed_checks(comparison, findings)
+        repeat_later_failures(comparison)
         ask_about_the_session(comparison)
 
     def explain(self, comparison: Comparison, seconds: float) -> None:

@@ -96,6 +96,7 @@ def _of_failure(test: str, reason: TestReason, repeats: Repeats, culprit: events
     shown = min(on_patch, key=lambda line: witnesses_of(line) <= known)
     remarks = ["it passed only on a retry"] if repeats.passed_on_retry else []
     remarks += ["with the patch's own build and dependencies"] if first.in_copy else []
+    remarks += ["it passed in your run, and failed when it was run again to be weighed"] if first.when_weighed else []
     ended_it = events.ended_its_process(shown.witness)
     remarks.append(
         shown.failure.message if shown.failure and ended_it else in_words(shown.witness or "", shown.failure)
@@ -122,7 +123,7 @@ def _of_failure(test: str, reason: TestReason, repeats: Repeats, culprit: events
         detail="; ".join(filter(None, remarks)),
         account=_account_in([first]),
         parent_account=_account_in([*on_parent, *repeats.every_parent]) if differs else "",
-        was_printed=first.status == "fail" and not first.in_copy,
+        was_printed=first.status == "fail" and not (first.in_copy or first.when_weighed),
         reproduce=command,
     )
 

@@ -1,0 +1,1 @@
+"""The search of costs: what the project's code costs under its tests, on both trees."""

@@ -1,0 +1,21 @@
+"""The time that the search of costs may take."""
+
+from ... import system
+
+_LEAST_SECONDS, _SHARE_OF_THE_TESTS_TIME = 10, 0.2
+
+
+class Budget:
+    def __init__(self, given: float | None, seconds_of_the_tests: float) -> None:
+        self.seconds = given or max(_LEAST_SECONDS, _SHARE_OF_THE_TESTS_TIME * seconds_of_the_tests)
+        self.starting_seconds = 0.0
+        """Of each tree's first session, with its database. That may take longer than the whole budget."""
+        self._began = system.seconds()
+
+    @property
+    def spent(self) -> float:
+        """Starting is charged at most a third of the budget."""
+        return system.seconds() - self._began - max(0, self.starting_seconds - self.seconds / 3)
+
+    def seconds_left(self) -> float:
+        return self.seconds - self.spent

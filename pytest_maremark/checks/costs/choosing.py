@@ -1,0 +1,144 @@
+"""The order in which tests are tried, from what the user's own run has told of them."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from ...comparison.comparison import Comparison
+from ...costs.search import ChangedCode, in_turns
+from ...reach.units import Unit
+from ...session.job import module_of
+
+_MOST_FOR_EACH_CHANGE = 150
+_MOST_STEPS = 4
+"""By name, from a change to a test."""
+
+
+class Chooser:
+    def __init__(self, comparison: Comparison, changed: ChangedCode, tests: Iterable[str]) -> None:
+        self._trees, self._changed, self._reaches = comparison.trees, changed, comparison.first.reaches
+        self._tests = list(tests)
+        self._started_processes = comparison.tests.started_processes
+        self._is_watched = comparison.tests.sessions.is_watched
+        self.seconds = {test: seconds for one in comparison.tests.journals for test, seconds in one.seconds.items()}
+        self._repeats = {test: own for one in comparison.tests.journals for test, own in one.repeats.items()}
+        self._definitions: dict[str, dict[str, Unit]] = {}
+        self.by_change: dict[str, list[str]] = defaultdict(list)
+        """The tests that ran each."""
+        for test in (test for test in self._tests if test in self._reaches):
+            for change in self._reaches[test].ran:
+                self.by_change[change].append(test)
+
+    def in_order(self, longest: float) -> list[str]:
+        """A test that took more than `longest` seconds comes last, unless its change has no quicker one."""
+        changes = dict.fromkeys(
+            [
+                *(one.change.function for one in self._changed.targets.values()),
+                *(one.function for one in self._changed.others),
+            ]
+        )
+        seen = [change for change in changes if change in self.by_change]
+        lists = [self._for_one_change(change, self.by_change[change]) for change in seen]
+        met = [test for change in seen for test in self.by_change[change]]
+        lists.append(
+            sorted(set(met), key=lambda test: (-self.seconds.get(test, 0), test))[:3]
+        )  # a slowdown makes them so
+        # No test is known to meet a statement, or what runs at import or in a shared fixture, so any may.
+        is_anywhere = self._changed.bears_on_imports or not self._is_watched or len(set(met)) < 3
+        near = self._near([change for change in changes if change not in seen] or list(changes)) if is_anywhere else []
+        lists += [self._varied(near)[: _MOST_FOR_EACH_CHANGE if self._changed.others or not met else 8]]
+        lists += [self._varied(test for test in self._tests if test in self._started_processes)[:3]]
+        lists += [self._repeating([*met, *near, *(self._tests if is_anywhere else ())])] * 2
+        quick = in_turns([test for test in own if self.seconds.get(test, 0) <= longest] for own in lists[: len(seen)])
+        firsts = [
+            min(own, key=lambda test: self.seconds.get(test, 0))
+            for own in lists[: len(seen)]
+            if set(own).isdisjoint(quick)
+        ]
+        every = in_turns(lists)
+        return list(
+            dict.fromkeys(
+                [*(test for test in every if self.seconds.get(test, 0) <= longest)][: len(lists)]
+                + firsts
+                + sorted(every, key=lambda test: self.seconds.get(test, 0) > longest)
+            )
+        )
+
+    def _for_one_change(self, change: str, tests: list[str]) -> list[str]:
+        """Those that name it, in turns with the others."""
+        name = change.rpartition("::")[2].removesuffix(".__init__").rpartition(".")[2]
+        naming = {test for test in tests if name in self._words_of(test)}
+        by_time = sorted(tests, key=lambda test: -self.seconds.get(test, 0))
+        groups = (self._varied(test for test in by_time if (test in naming) == is_named) for is_named in (True, False))
+        return in_turns(groups)[:_MOST_FOR_EACH_CHANGE]
+
+    def _repeating(self, tests: list[str]) -> list[str]:
+        """For each line that sent one kind of thing several times, the tests in which it did."""
+        by_line: dict[str, list[str]] = defaultdict(list)
+        for test in dict.fromkeys(tests):
+            for line in self._repeats.get(test, ()):
+                by_line[line].append(test)
+        ranked = (sorted(own, key=lambda test: -min(self._repeats[test][line], 4)) for line, own in by_line.items())
+        return in_turns(self._varied(own) for own in ranked if max(self._repeats[own[0]].values()) > 2)
+
+    def _near(self, changes: list[str]) -> list[str]:
+        """Returns all tests, and first those whose names lead to one of these changes in the fewest steps."""
+        index, steps = self._trees.index, dict[str, int]()
+        newest = {word for change in changes for word in _words_for(change)}
+        newest |= {
+            word
+            for name, one in self._changed.targets.items()
+            if one.change.function in changes
+            for word in _words_for(name)
+        }
+        for step in range(_MOST_STEPS):
+            steps |= dict.fromkeys(newest, step)
+            if step + 1 < _MOST_STEPS and len(steps) < 200:
+                paths = [path for path in self._trees.layout.code if not newest.isdisjoint(index.words(path))][:30]
+                units = (unit for path in paths for unit in index.units(path) if not newest.isdisjoint(unit.words))
+                newest = {name for unit in units for name in unit.known_as} - steps.keys()
+            else:
+                break
+        stems = {posixpath.basename(change.partition("::")[0]).partition(".")[0].strip("_") for change in changes}
+        by_module: Mapping[str, int] = {
+            module: min(map(steps.__getitem__, steps.keys() & index.words(self._path_of(module))), default=_MOST_STEPS)
+            for module in set(map(module_of, self._tests))
+        }
+        close = set(sorted(by_module, key=lambda module: (by_module[module], module))[:8])
+
+        def distance(test: str) -> tuple[int, int, bool]:
+            own = steps.keys() & self._words_of(test) if module_of(test) in close else ()
+            is_named_so = any(stem in module_of(test) for stem in stems)
+            return min(map(steps.__getitem__, own), default=_MOST_STEPS), by_module[module_of(test)], not is_named_so
+
+        return sorted(self._tests, key=distance)
+
+    def _varied(self, tests: Iterable[str]) -> list[str]:
+        """Returns one case of each test function before the second of any."""
+        by_function: dict[str, list[str]] = defaultdict(list)
+        for test in tests:
+            by_function[test.partition("[")[0]].append(test)
+        return in_turns(by_function.values())
+
+    def _path_of(self, module: str) -> str:
+        return posixpath.normpath(posixpath.join(self._trees.patch.project, module))
+
+    def definition_of(self, test: str) -> Unit | None:
+        module, _, name = test.partition("[")[0].partition("::")
+        if module not in self._definitions:
+            self._definitions[module] = {unit.name: unit for unit in self._trees.index.units(self._path_of(module))}
+        return self._definitions[module].get(name.replace("::", "."))
+
+    def _words_of(self, test: str) -> set[str]:
+        if len(self._definitions) > 30 and module_of(test) not in self._definitions:  # parsing takes longer than trying
+            return set()
+        return unit.words if (unit := self.definition_of(test)) else set()
+
+
+def _words_for(change: str) -> list[str]:
+    """Returns the names by which code may refer to a function, a statement, a file or a dependency."""
+    path, _, name = change.partition("::")
+    words = (
+        name.replace(",", ".").split(".") if name else [posixpath.basename(path).partition(".")[0].partition(" ")[0]]
+    )
+    return [word.replace("-", "_") for word in words if not word.startswith("__")]

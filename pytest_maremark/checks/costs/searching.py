@@ -1,0 +1,153 @@
+"""The stage that searches the costs of tests, within its budget."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import structs
+
+from ... import sandbox
+from ...comparison.comparison import Comparison
+from ...costs.every import METRICS, metric_called
+from ...costs.keeping import keep_calls
+from ...costs.screening import Screen, best_tests
+from ...costs.search import Asking, ChangedCode, Survey
+from ...record import events
+from ...session.job import module_of
+from ...trees.checkouts import Checkout
+from ...weighing.runs import Run
+from .budget import Budget
+from .choosing import Chooser
+from .failures import confirm_failures
+from .pasting import benchmark_from
+from .processes import Processes
+from .scales import Scales
+
+_FOR_SCREENING, _FOR_EACH_ROUND = 0.2, 0.3
+"""Shares of what is left of the budget."""
+_MOST_MODULES = 16
+
+
+def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
+    trees, parent, patch = comparison.trees, comparison.parent, comparison.patch
+    trees.request.progress.stage("weighing the tests' costs")
+    budget, passed = Budget(trees.settings.costs, comparison.tests.journals[0].wall_seconds), comparison.tests.passed
+    tests = [test for test in patch.plan.tests if test in passed]
+    search = _Search(comparison, changed, budget, Chooser(comparison, changed, tests))
+    # Both trees run the same version of each test: the patch's, or else the parent's.
+    search.weigh([trees.overlay(parent, patch), trees.patch], search.chooser.in_order(budget.seconds / 20))
+    if patch.changed_spec and not search.has_found_a_block and budget.seconds_left() > 0:
+        drivers = [test for name in search.not_weighed() for test in search.chooser.by_change[name]]
+        old_tests = search.unfit.keys() & parent.plan.tests
+        if wanted := [test for test in dict.fromkeys(drivers) if test in old_tests]:
+            search.weigh([trees.parent, trees.overlay(patch, parent)], wanted)
+    patch.emit(events.Weighed(functions=sorted(search.weighed), left_out=search.not_weighed()))
+    confirm_failures(comparison, search.failed_on_the_patch)
+
+
+class _Search:
+    def __init__(self, comparison: Comparison, changed: ChangedCode, budget: Budget, chooser: Chooser) -> None:
+        self._comparison, self._changed, self._budget, self.chooser = comparison, changed, budget, chooser
+        self.weighed: set[str] = set()
+        self.unfit: dict[str, str] = {}
+        self.failed_on_the_patch: set[str] = set()
+        self.has_found_a_block = False
+        self._screened: list[str] = []
+
+    def weigh(self, trees: Sequence[Checkout], tests: list[str]) -> None:
+        comparison, is_the_patchs_spec = self._comparison, trees[1] is self._comparison.trees.patch
+        closings = [closed for journal in comparison.tests.journals for closed in journal.closings]
+        modules = {name: path for closed in closings for name, path in closed.own_modules.items() if is_the_patchs_spec}
+        with contextlib.closing(Scales(comparison.tests, trees, self._changed, self._budget)) as scales:
+            processes = Processes(comparison.tests.sessions, scales, modules)
+            survey = Survey(
+                changed=self._changed,
+                processes=processes,
+                report=self._report,
+                benchmark_for=lambda test, *call: benchmark_from(self.chooser.definition_of(test), *call),
+                settings=comparison.trees.settings.cost_limits,
+                seconds=self._budget.seconds,
+                seconds_left=self._budget.seconds_left,
+                modules=modules,
+                timed_anyway={check.id for check in comparison.patch.plan.benchmarks},
+                start_processes=comparison.tests.started_processes,
+                has_own_metrics=any(closed.has_own_metrics for closed in closings),
+                run_only_once=scales.run_only_once,
+            )
+            self._screen(survey, scales, tests)
+            self._run_the_metrics(survey, scales, processes)
+            self.unfit |= scales.unfit
+            self.failed_on_the_patch |= scales.failed_on_the_patch_alone if is_the_patchs_spec else set()
+            if processes.imported:
+                self.weighed |= comparison.tests.met_outside_tests & self._changed.targets.keys()
+
+    def _screen(self, survey: Survey, scales: Scales, tests: list[str]) -> None:
+        scales.modules = list(dict.fromkeys(map(module_of, tests)))[: max(_MOST_MODULES, len(self._changed.targets))]
+        screen = Screen(frozenset(self._changed.targets))
+        runs = {test: Run(test, screen, is_warm=False) for test in tests if module_of(test) in scales.modules}
+        pairs = scales.weigh(list(runs.values()), _FOR_SCREENING)
+        survey.screened = {test: pair for test, pair in zip(runs, pairs, strict=True) if pair}
+        # Each function gets its chance, also if its tests come late.
+        drivers = [runs.keys() & self.chooser.by_change.get(name, ()) for name in self._changed.targets]
+        lacking = [own - scales.unfit.keys() for own in drivers if own.isdisjoint(survey.screened)]
+        late = list(dict.fromkeys(next(test for test in runs if test in own) for own in lacking if own))
+        pairs = scales.weigh([runs[test] for test in late], _FOR_EACH_ROUND)
+        survey.screened |= {test: pair for test, pair in zip(late, pairs, strict=True) if pair}
+        survey.chosen = best_tests(survey)
+        scales.modules = sorted(set(map(module_of, survey.screened)))
+        self._screened += survey.screened or tests[:1]
+        for test, pair in survey.screened.items():
+            self.weighed |= pair.patch.reading.calls.keys()
+            if test in survey.start_processes and test in self._comparison.first.reaches:
+                self.weighed |= self._changed.targets.keys() & self._comparison.first.reaches[test].ran
+
+    def _run_the_metrics(self, survey: Survey, scales: Scales, processes: Processes) -> None:
+        def keep() -> Asking[None]:
+            kept = yield from keep_calls(survey)
+            survey.calls = [call for spot, changed in kept.items() if (call := processes.kept(spot, changed))]
+
+        searches = [metric.search(survey) for metric in METRICS]
+        if any(any(survey.limits_of(metric.name, metric.limits)) for metric in METRICS if metric.needs_calls):
+            if why := sandbox.why_there_is_none():
+                self._comparison.patch.emit(events.Note(text=f"leaks and growth were not looked for, since {why}"))
+            else:
+                searches.append(keep())
+        answers: dict[Asking[None], Any] = dict.fromkeys(searches)
+        while answers:
+            asked = {}
+            for search, answer in answers.items():
+                with contextlib.suppress(StopIteration):
+                    asked[search] = search.send(answer)
+            answers = _answer(asked, scales)
+        scales.end_sessions()
+        for metric in METRICS:
+            metric.follow_up(survey)
+
+    def _report(self, line: events.Weighing) -> None:
+        shown_by = "" if line.check in self._screened else next(iter(self._screened), "")
+        self._comparison.patch.emit(structs.replace(line, code=self._changed.digest, shown_by=shown_by))
+        finding = metric_called(line.metric).judge(line)
+        self.has_found_a_block |= finding is not None and finding.blocks
+
+    def not_weighed(self) -> dict[str, str]:
+        """Returns the changed functions that a test runs and that were not weighed, each with the reason."""
+        reasons = {}
+        for name in sorted(self._changed.targets.keys() - self.weighed):
+            if tests := self.chooser.by_change.get(name):
+                was_tried = not (set(tests) - self.unfit.keys()).isdisjoint(self._screened)
+                why = next((self.unfit[test] for test in tests if test in self.unfit), "the budget was spent")
+                reasons[name] = "it runs only in fixtures, or only after other tests" if was_tried else why
+        return reasons
+
+
+def _answer(asked: dict[Asking[None], list[Run]], scales: Scales) -> dict[Asking[None], Any]:
+    """Makes one round of runs. Each search gets its best test before any gets its second."""
+    places = []
+    for search, runs in asked.items():
+        ranks = {test: rank for rank, test in enumerate(dict.fromkeys(run.test for run in runs))}
+        places += [((not run.is_needed, ranks[run.test]), search, number) for number, run in enumerate(runs)]
+    order = [(search, number) for _, search, number in sorted(places, key=lambda place: place[0])]
+    pairs = dict(
+        zip(order, scales.weigh([asked[search][number] for search, number in order], _FOR_EACH_ROUND), strict=True)
+    )
+    return {search: [pairs[search, number] for number in range(len(runs))] for search, runs in asked.items()}

@@ -1,0 +1,1 @@
+"""Making larger forms of a call's arguments, for `growth.py`."""

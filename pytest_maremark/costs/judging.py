@@ -1,0 +1,92 @@
+"""From a line's paired samples to a finding. The metrics share these rules."""
+
+import math
+import statistics
+from typing import Any, NamedTuple
+
+from ..analysis.signs import sign_test
+from ..record.decision import CostFinding
+from ..record.events import Rise, Weighing
+
+_LEAST_PAIRS_OF_TIMES = 3
+_LEAST_MICROSECONDS = 1.0
+"""A call that a cache answers takes no time that we can see."""
+
+
+class Spread(NamedTuple):
+    median: float
+    low: float
+    high: float
+
+
+def spread_of(values: list[float]) -> Spread:
+    """Returns the sign test's 95% interval. With fewer than nine values, that is their range."""
+    ordered, left_out = sorted(values), 0
+    while 2 * sign_test(len(ordered) - left_out - 1, left_out + 1) <= 0.05:
+        left_out += 1
+    return Spread(statistics.median(ordered), ordered[left_out], ordered[-1 - left_out])
+
+
+def ratio_of(before: float, after: float) -> float:
+    return max(after, _LEAST_MICROSECONDS) / max(before, _LEAST_MICROSECONDS)
+
+
+def has_risen(before: list[float], after: list[float], rise: Rise | None) -> bool:
+    """For times. The median is past the limit, and the whole interval is at least halfway there."""
+    pairs = list(zip(before, after, strict=False))
+    if rise is None or len(pairs) < _LEAST_PAIRS_OF_TIMES:
+        return False
+    ratio = spread_of([ratio_of(*pair) for pair in pairs])
+    added = statistics.median(new - old for old, new in pairs)
+    return ratio.median >= rise.ratio and ratio.low > (1 + rise.ratio) / 2 and added >= rise.amount
+
+
+def of_times(line: Weighing, *, may_block: bool = True, **fields: Any) -> CostFinding | None:
+    has_passed_the_limit = has_risen(line.parent, line.patch, line.blocks_from)
+    is_dearer = has_passed_the_limit or has_risen(line.parent, line.patch, line.listed_from)
+    if not (is_dearer or has_risen(line.patch, line.parent, line.listed_from)):
+        return None
+    ratio = spread_of(list(map(ratio_of, line.parent, line.patch)))
+    blocks = has_passed_the_limit and may_block
+    return finding_of(line, is_dearer=is_dearer, blocks=blocks, low=ratio.low, high=ratio.high, **fields)
+
+
+def of_counts(line: Weighing, *, may_block: bool = True) -> CostFinding | None:
+    """What is counted must have moved in every pair."""
+
+    def always(before: list[float], after: list[float], rise: Rise | None) -> bool:
+        pairs = list(zip(before, after, strict=False))
+        return bool(rise and len(pairs) > 1 and all(_passes(rise, *pair) for pair in pairs))
+
+    blocks = may_block and always(line.parent, line.patch, line.blocks_from)
+    is_dearer = blocks or always(line.parent, line.patch, line.listed_from)
+    if is_dearer or always(line.patch, line.parent, line.listed_from):
+        return finding_of(line, is_dearer=is_dearer, blocks=blocks)
+    return None
+
+
+def _passes(rise: Rise, before: float, after: float) -> bool:
+    """To two digits, since a copy of something doubles a cost only nearly: a few bytes of it stay as they were."""
+    ratio = round(after / before, 1) if before else math.inf
+    return after > before and max(ratio, after / (before or 1)) >= rise.ratio and after - before >= rise.amount
+
+
+def finding_of(line: Weighing, *, is_dearer: bool, blocks: bool, **fields: Any) -> CostFinding:
+    return CostFinding(
+        id=line.check,
+        reason="costs_more" if is_dearer else "costs_less",
+        decision="reject" if blocks else None,
+        metric=line.metric,
+        unit=line.unit,
+        parent=statistics.median(line.parent),
+        patch=statistics.median(line.patch),
+        blocks=blocks,
+        causes=line.causes,
+        subject=line.causes[0].function if line.causes else line.function or line.check,
+        weighed=line.function,
+        also_in=line.also_in,
+        evidence=line.evidence,
+        benchmark=line.benchmark,
+        code=line.code,
+        **fields,
+    )

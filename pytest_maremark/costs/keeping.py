@@ -1,0 +1,149 @@
+"""Choosing the calls that ran changed code, and having both trees keep them for `leak.py` and `growth.py`."""
+
+import contextlib
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sized
+from types import FrameType
+from typing import NamedTuple
+
+from ..weighing import kept_calls
+from ..weighing.kept_calls import Call
+from ..weighing.runs import Instruments, Run
+from .screening import is_slow
+from .search import Asking, Survey, ask_in_groups, in_turns
+
+_MOST_TESTS, _MOST_CALLS, _MOST_BODIES = 8, 12, 2
+_MOST_SEEN = 3000
+_TELLING_SIZE = 300
+"""A larger argument is no better as a start."""
+
+
+class Spot(NamedTuple):
+    """One call of a test, named so that both trees mean the same one."""
+
+    test: str
+    function: str
+    """Empty for the test's own body."""
+    number: int
+    is_an_entry_point: bool
+
+
+class _Seen(NamedTuple):
+    function: str
+    number: int
+    changed: frozenset[str]
+    lines: int
+    size: int
+
+
+class _Looking(NamedTuple):
+    functions: Collection[str] | None
+    counts_lines: bool = True
+
+    @contextlib.contextmanager
+    def reading(self, instruments: Instruments) -> Iterator[list[_Seen]]:
+        spans, seen, numbers = instruments.spans, list[_Seen](), Counter[str]()
+
+        def opened(function: str) -> Callable[[], None] | None:
+            numbers[function] += 1
+            if numbers.total() > _MOST_SEEN or not (frame := _starting()):
+                return None
+            number, calls, lines = numbers[function], dict(spans.calls), sum(spans.lines.values())
+            values = [value for value in frame.f_locals.values() if type(value).__module__ in ("builtins", "numpy")]
+            size = sum(
+                len(value) for value in values if isinstance(value, Sized) and getattr(value, "shape", None) != ()
+            )
+
+            def close() -> None:
+                if changed := frozenset(name for name, count in spans.calls.items() if count != calls.get(name)):
+                    seen.append(_Seen(function, number, changed, sum(spans.lines.values()) - lines, size))
+
+            return close
+
+        with spans.heard_by(opened):
+            yield seen
+
+
+def _starting() -> FrameType | None:
+    """Returns the frame whose span has just opened, unless that is a generator which has run before."""
+    frame = sys._getframe(3)
+    return (
+        frame.f_back
+        if frame.f_code.co_name == "__enter__" and frame.f_back and frame.f_back.f_code.co_name != "__next__"
+        else None
+    )
+
+
+class _Keeping(NamedTuple):
+    functions: Collection[str] | None
+    spots: list[Spot]
+    counts_lines: bool = False
+
+    @contextlib.contextmanager
+    def reading(self, instruments: Instruments) -> Iterator[list[Spot]]:
+        kept, numbers = list[Spot](), Counter[str]()
+        wanted = {(spot.function, spot.number): spot for spot in self.spots}
+
+        def keep(call: Call, spot: Spot) -> None:
+            if kept_calls.keep(call, (instruments.places.tree, spot), instruments):
+                kept.append(spot)
+
+        def opened(function: str) -> None:
+            numbers[function] += 1
+            if (spot := wanted.get((function, numbers[function]))) and (frame := _starting()):
+                keep(Call.running_in(frame, instruments), spot)
+
+        if (spot := wanted.get(("", 0))) and instruments.test_body:
+            keep(Call(instruments.test_body, None, {}), spot)
+        with instruments.spans.heard_by(opened):
+            yield kept
+
+
+def keep_calls(survey: Survey) -> Asking[dict[Spot, frozenset[str]]]:
+    """Returns those that both trees have kept, each with the targets that it ran."""
+    readings = {test: pair.patch.reading for test, pair in survey.screened.items() if not is_slow(pair)}
+    meters = _Looking(None), _Looking(survey.changed.on_both_trees)
+    tests = in_turns(
+        [
+            [
+                test
+                for test in sorted(
+                    readings, key=lambda test: (-min(readings[test].lines.get(name, 0), 3), test not in survey.chosen)
+                )
+                if name in readings[test].calls
+            ]
+            for name in survey.changed.targets
+        ]
+    )[:_MOST_TESTS]
+    looks = yield from ask_in_groups(
+        {(test, meter): [Run(test, meter, only_on_the_patch=True)] for test in tests for meter in meters}
+    )
+    by_function: dict[str, dict[Spot, _Seen]] = defaultdict(dict)
+    for (test, meter), (pair,) in looks.items():
+        best = {seen.function: seen for seen in sorted(pair.patch.reading, key=_promise)}
+        for seen in best.values():
+            spot = Spot(test, seen.function, seen.number, meter.functions is None)
+            if spot._replace(is_an_entry_point=True) not in by_function[seen.function]:
+                by_function[seen.function][spot] = seen
+    ranked = [sorted(own.items(), key=lambda item: _promise(item[1]), reverse=True)[:4] for own in by_function.values()]
+    ranked.sort(key=lambda own: _promise(own[0][1]), reverse=True)
+    chosen = {spot: seen.changed for spot, seen in in_turns(ranked)[:_MOST_CALLS]}
+    chosen |= {Spot(test, "", 0, True): frozenset(readings[test].calls) for test in tests[:_MOST_BODIES]}
+    runs = {
+        (test, meter.functions is None): [Run(test, _Keeping(meter.functions, spots))]
+        for test in tests
+        for meter in meters
+        if (
+            spots := [
+                spot for spot in chosen if spot.test == test and spot.is_an_entry_point == (meter.functions is None)
+            ]
+        )
+    }
+    results = yield from ask_in_groups(runs)
+    kept = {spot for (pair,) in results.values() for spot in pair.patch.reading if spot in pair.parent.reading}
+    return {spot: changed for spot, changed in chosen.items() if spot in kept}
+
+
+def _promise(seen: _Seen) -> tuple[bool, int, int]:
+    return seen.lines > 0, min(seen.size, _TELLING_SIZE), seen.lines

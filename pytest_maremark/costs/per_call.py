@@ -1,0 +1,167 @@
+"""Weighing a test's entry points by a `Metric`, which measures one call: memory, or one of the project's own."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..record.decision import CostFinding
+from ..record.events import Weighing
+from ..weighing.runs import Instruments, Pair, Run
+from . import judging
+from .causes import MOST_FUNCTIONS, causes_among, suspected
+from .metric import Metric, cost_of
+from .search import Asking, Limits, SearchedMetric, Survey, ask_in_groups, has_moved
+
+_MOST_CALLS = 100
+"""For each statement of the test."""
+_MOST_SUSPECTS = 4
+_PAIRS = 3
+
+
+@dataclass
+class Costs:
+    unit: str
+    limits: Limits
+    highest: dict[str, tuple[float, str]] = field(default_factory=dict)
+    """By the test's statement, the cost of its dearest call, and the function called."""
+
+
+class Measuring(NamedTuple):
+    metric: Metric | str | None
+    """Or the name of one of the project's own. None asks for their names."""
+    functions: Collection[str] | None = None
+    counts_lines: bool = False
+
+    @contextlib.contextmanager
+    def reading(self, instruments: Instruments) -> Iterator[Costs | list[str]]:
+        own = {metric.name: metric for metric in instruments.own_metrics()}
+        if (metric := own.get(self.metric) if isinstance(self.metric, str) else self.metric) is None:
+            yield list(own)
+            return
+        costs, calls, measuring = (
+            Costs(metric.unit, Limits(metric.listed_from, metric.blocks_from)),
+            Counter[str](),
+            list[Callable[[], float]](),
+        )
+
+        def opened(function: str) -> Callable[[], None] | None:
+            calls[statement := instruments.places.statement_of_the_test()] += 1
+            if measuring or calls[statement] > _MOST_CALLS:
+                return None
+
+            def close() -> None:
+                costs.highest[statement] = max(costs.highest.get(statement, (0, "")), (measuring.pop()(), function))
+
+            measuring.append(_begin(metric))
+            return close
+
+        with instruments.spans.heard_by(opened):
+            yield costs
+
+
+def _begin(metric: Metric) -> Callable[[], float]:
+    """A metric wants to make the call, which is already under way. So it waits in a greenlet for the call to end."""
+    import greenlet
+
+    def in_place_of_the_call() -> None:
+        waiting.parent.switch()
+
+    def end() -> float:
+        waiting.parent = greenlet.getcurrent()
+        return float(early if waiting.dead else waiting.switch())
+
+    waiting = greenlet.greenlet(lambda: cost_of(in_place_of_the_call, metric))
+    waiting.gr_context = greenlet.getcurrent().gr_context
+    early = waiting.switch()
+    return end
+
+
+class _Suspect(NamedTuple):
+    test: str
+    metric: Metric | str
+    statement: str
+    function: str
+    limits: Limits
+    unit: str
+    before: float
+    after: float
+
+    @property
+    def may_block(self) -> bool:
+        limit = self.limits.blocks_from
+        return limit is not None and self.after >= 0.9 * max(limit.ratio * self.before, self.before + limit.amount)
+
+    def values_in(self, pair: Pair) -> tuple[float, float]:
+        before, after = (side.reading.highest.get(self.statement, (0,))[0] for side in pair)
+        return before, after
+
+
+class PerCall(SearchedMetric):
+    def __init__(self, metric: Metric | None) -> None:
+        """None stands for the project's own metrics."""
+        self._metric, self.name = metric, metric.name if metric else ""
+        self.limits = Limits(metric.listed_from, metric.blocks_from) if metric else Limits(None, None)
+
+    def search(self, survey: Survey) -> Asking[None]:
+        metrics: dict[str, list[Metric | str]] = {}
+        if self._metric is None and survey.has_own_metrics:
+            names = yield from ask_in_groups({test: [Run(test, Measuring(None, ()))] for test in survey.chosen})
+            metrics = {test: pairs[0].parent.reading for test, pairs in names.items()}
+        elif self._metric and any(survey.limits_of(self.name, self.limits)):
+            metrics = {test: [self._metric] for test in survey.chosen}
+        looks = yield from ask_in_groups(
+            {(test, one): [Run(test, Measuring(one))] for test in metrics for one in metrics[test]}
+        )
+        every = [
+            suspect
+            for (test, metric), (pair,) in looks.items()
+            for suspect in self._suspects(survey, test, metric, pair)
+        ]
+        every.sort(key=lambda one: (one.may_block, one.after / (one.before or 1)), reverse=True)
+        suspects = list({(one.metric, one.function): one for one in reversed(every)}.values())[::-1][:_MOST_SUSPECTS]
+        runs: dict[tuple[_Suspect, str], list[Run]] = {}
+        for suspect in suspects:
+            run = Run(suspect.test, Measuring(suspect.metric), is_needed=suspect.may_block)
+            runs[suspect, ""] = [run._replace(seed=seed) for seed in range(_PAIRS)]
+            for name in names_run if len(names_run := self._functions_run_by(survey, suspect.test)) > 1 else ():
+                runs[suspect, name] = [run._replace(meter=Measuring(suspect.metric, {name}))]
+        results = yield from ask_in_groups(runs)
+        for suspect in (suspect for suspect in suspects if (suspect, "") in results):
+            alone = {
+                name: suspect.values_in(pairs[0]) for (own, name), pairs in results.items() if own is suspect and name
+            }
+            ran = self._functions_run_by(survey, suspect.test)
+            parent, patch = map(list, zip(*map(suspect.values_in, results[suspect, ""]), strict=True))
+            others = {one.test for one in every if (one.metric, one.function) == (suspect.metric, suspect.function)}
+            survey.report(
+                Weighing(
+                    check=suspect.test,
+                    metric=suspect.metric if isinstance(suspect.metric, str) else self.name,
+                    unit=suspect.unit,
+                    function=suspect.function,
+                    parent=parent,
+                    patch=patch,
+                    causes=causes_among(survey.changed, alone, suspect.after - suspect.before)
+                    if alone
+                    else suspected(survey.changed, ran),
+                    also_in=sorted(others - {suspect.test}),
+                    **suspect.limits._asdict(),
+                )
+            )
+
+    def _functions_run_by(self, survey: Survey, test: str) -> list[str]:
+        return list(survey.screened[test].patch.reading.calls)[:MOST_FUNCTIONS]
+
+    def _suspects(self, survey: Survey, test: str, metric: Metric | str, pair: Pair) -> Iterator[_Suspect]:
+        before, after = (side.reading for side in pair)
+        if isinstance(before, Costs) and isinstance(after, Costs):
+            limits = survey.limits_of(self.name, before.limits)  # the parent's, so that a patch cannot widen its own
+            for statement in before.highest.keys() & after.highest.keys():
+                (old, _), (new, function) = before.highest[statement], after.highest[statement]
+                if has_moved(limits, old, new):
+                    yield _Suspect(test, metric, statement, function, limits, before.unit, old, new)
+
+    def judge(self, line: Weighing) -> CostFinding | None:
+        return judging.of_counts(line)

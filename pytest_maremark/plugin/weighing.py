@@ -1,0 +1,158 @@
+"""A session that weighs tests for the gate. It runs the ones that it is asked for, through pytest's own protocol."""
+
+import contextlib
+import functools
+import gc
+import random
+import sys
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any
+
+import pytest
+
+from .. import system
+from ..reach import sharing
+from ..session.job import Address, Job
+from ..session.places import Places
+from ..session.sends import Tally
+from ..weighing import lines
+from ..weighing.clock import Clock
+from ..weighing.entry_points import finding_entry_points
+from ..weighing.runs import Instruments, Result, Run
+from ..weighing.spans import Spans
+from . import pytest_private
+from .metrics import own_metrics
+
+Window = Callable[[], contextlib.AbstractContextManager[Any]]
+
+
+class Weighing:
+    def __init__(self, job: Job, gate: Address, ids: Mapping[pytest.Item, str]) -> None:
+        self._job, self._gate, self._ids = job, gate, ids
+        self._window: Window = contextlib.nullcontext
+        self._readings: list[Any] = []
+        self._outcomes: set[str] = set()
+        self._entry_points: dict[str, set[str]] = {}
+        self._have_run: set[str] = set()
+        self._may_clash, self._outlives_a_test = not system.LINUX, True
+        self._private = (tempfile.gettempdir(), job.tree)
+        self._instruments: Instruments | None = None
+        _seed(job.seed)  # for what is chosen at import
+        sys.addaudithook(self._audit)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self._outlives_a_test and event in sharing.EVENTS:
+            self._may_clash |= all(sharing.may_clash(event, arguments, folder) for folder in self._private)
+
+    def _look_for_what_it_holds(self) -> None:
+        own_line = int(self._instruments is not None)
+        self._may_clash = self._may_clash or bool(system.descendants()) or system.named_sockets() > own_line
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        items = {self._ids[item]: item for item in session.items}
+        self._look_for_what_it_holds()
+        self._outlives_a_test = False
+        places = Places(self._job)
+        with lines.call(self._gate) as line, contextlib.ExitStack() as stack, contextlib.suppress(EOFError):
+            line.send("a session")
+            tools = places, Spans(places), Tally(places, is_exact=True), Clock()
+            self._instruments = instruments = Instruments(*tools, line.recv(), self._gate)
+            if "hypothesis" in sys.modules:  # it would draw each tree's own literals
+                from ..properties.hypothesis_private import pinned_constants
+
+                stack.enter_context(pinned_constants(()))
+            instruments.spans.find_new_functions()
+            gc.freeze()
+            line.send(Result("ready", may_clash=self._may_clash))
+            while run := line.recv():
+                result = self._weigh(items[run.test], run, instruments) if run.test in items else Result("absent")
+                self._look_for_what_it_holds()
+                line.send(result._replace(may_clash=self._may_clash))
+        pytest_private.tear_down(session, keeping_for=None)
+        return True
+
+    def _weigh(self, item: pytest.Item, run: Run, instruments: Instruments) -> Result:
+        functions, spans = run.meter.functions, instruments.spans
+        if run.test not in (self._entry_points if functions is None else self._have_run) and run.is_warm:
+            spans.choose((), {})
+            found = self._run(item, run, instruments, lambda: finding_entry_points(instruments.places))
+            if found.status != "pass":
+                return found._replace(reading=None)
+            self._entry_points[run.test] = found.reading
+        counted = instruments.changed_lines if run.meter.counts_lines else {}
+        spans.choose(self._entry_points[run.test] if functions is None else functions, counted)
+        return self._run(item, run, instruments, lambda: run.meter.reading(instruments))
+
+    def _run(self, item: pytest.Item, run: Run, instruments: Instruments, window: Window) -> Result:
+        is_first = run.test not in self._have_run
+        self._have_run.add(run.test)
+        self._window, self._readings, self._outcomes = window, [], set()
+        pytest_private.tear_down(item.session, keeping_for=item)
+        instruments.own_metrics = functools.partial(own_metrics, item)
+        # A full collection would take longer than most tests, and would fall into one of them by chance.
+        gc.collect()
+        instruments.spans.find_new_functions()
+        gc.freeze()
+        _seed(run.seed)
+        began = instruments.clock.start()
+        with pytest_private.able_to_run_again(item):
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        microseconds = instruments.clock.stop() - began
+        if self._outcomes != {"passed"} or len(self._readings) != 1:
+            return Result("skip" if self._outcomes <= {"passed", "skipped"} else "fail", is_first=is_first)
+        return Result("pass", self._readings[0], microseconds, is_first)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        is_skipped_subtest = report.skipped and hasattr(report, "context")
+        self._outcomes.add("passed" if is_skipped_subtest else report.outcome)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        __tracebackhide__ = True
+        instance = getattr(item, "instance", None)
+        if not hasattr(instance, "_callTestMethod"):
+            with self._in_the_body(pytest_private.body_of(item)):
+                return (yield)
+        call = instance._callTestMethod  # type: ignore[union-attr]
+
+        def between_its_fixtures(method: Callable[[], object]) -> None:
+            """unittest calls `setUp` and `tearDown` in this phase too."""
+            with self._in_the_body(method):
+                call(method)
+
+        instance._callTestMethod = between_its_fixtures  # type: ignore[union-attr]
+        return (yield)
+
+    @contextlib.contextmanager
+    def _in_the_body(self, body: Callable[[], object] | None) -> Iterator[None]:
+        assert self._instruments is not None
+        self._instruments.test_body = body
+        with self._window() as reading:
+            self._readings.append(reading)
+            yield
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[object]") -> Generator[None, object, object]:
+        """A test may also ask for one as it runs."""
+        __tracebackhide__ = True
+        assert self._instruments is not None
+        spans, tally = self._instruments.spans, self._instruments.tally
+        before = spans.is_paused, tally.is_paused, self._outlives_a_test
+        spans.is_paused = tally.is_paused = True
+        self._outlives_a_test |= fixturedef.scope != "function"
+        try:
+            return (yield)
+        finally:
+            if self._outlives_a_test:
+                self._look_for_what_it_holds()
+            spans.is_paused, tally.is_paused, self._outlives_a_test = before
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed(seed % 2**32)
+    if faker := sys.modules.get("faker.generator"):
+        faker.random.seed(seed)

@@ -1,0 +1,51 @@
+"""A finding of the search of costs, in words."""
+
+from ..record.decision import ChangeSummary, CostFinding
+from ..record.events import Cause
+from . import units
+
+
+def place_of(cause: Cause) -> str:
+    path, _, name = cause.function.partition("::")
+    place = f"{path}:{cause.line}" if cause.line else path
+    return f"{name} ({place})" if name else place
+
+
+def title_of(finding: CostFinding, check: str) -> str:
+    if finding.metric == "import":
+        return finding.id
+    return place_of(finding.causes[0] if finding.causes else Cause(function=finding.weighed or check))
+
+
+def describe(finding: CostFinding, check: str) -> str:
+    values = finding.parent, finding.patch
+    if finding.unit == "µs":
+        text = units.before_and_after(*values)
+    else:
+        text = " -> ".join(units.quantity(round(value, 1), finding.unit).strip() for value in values)
+    text = f"{finding.detail}: {text}" if finding.detail else text
+    if finding.size:
+        text += f" at size {finding.size:,}"
+    elif finding.weighed not in ("", finding.subject) and finding.unit:
+        text += f" for {finding.weighed.partition('::')[2]}"
+    if finding.metric != "import":
+        text += f" in {check}" + (
+            f", and in {units.count(len(finding.also_in), 'more test')}" if finding.also_in else ""
+        )
+    if finding.low and finding.parent >= 1 and finding.patch >= 1 and not finding.size:
+        text += "  " + "  ".join(units.change(finding.ratio, finding.low, finding.high))
+    return text
+
+
+def details_of(finding: CostFinding) -> list[tuple[str, str]]:
+    """Returns each with its label, which may be empty."""
+    others = ", ".join(map(place_of, finding.causes[1:]))
+    details = [*(("", text) for text in finding.evidence), ("through the change to", others)]
+    return [*details, ("to keep it", finding.benchmark if finding.blocks else "")]
+
+
+def how_many_were_weighed(changes: list[ChangeSummary]) -> str:
+    if not (functions := [change for change in changes if change.is_code and change.weighed is not None]):
+        return ""
+    weighed = sum(bool(change.weighed) for change in functions)
+    return f"{weighed} of {units.count(len(functions), 'changed function')} {'was' if weighed == 1 else 'were'} weighed"

@@ -1,0 +1,115 @@
+"""Whose code is running: the project's, a test's or a library's.
+
+This runs inside the user's tests, so it calls nothing that a test may have replaced with a mock.
+"""
+
+import ast
+import contextlib
+import sys
+import warnings
+from _thread import get_ident
+from collections.abc import Iterator
+from os import sep
+from posixpath import normpath
+from types import CodeType, FrameType
+from typing import Any, Literal
+
+from .codes import read_file
+from .job import Job
+
+Role = Literal["code", "spec", "library"]
+_frame, _frames_by_thread = sys._getframe, sys._current_frames
+
+
+def function_id(path: str, code: CodeType) -> str:
+    """Returns the id that a change to this code would have. A nested function belongs to the one around it."""
+    return f"{path}::{code.co_qualname.partition('.<locals>')[0]}"
+
+
+class Places:
+    def __init__(self, job: Job) -> None:
+        self.tree = job.tree
+        self._job, self._tree = job, job.tree.replace(sep, "/") + "/"
+        self._known: dict[str, tuple[Role, str]] = {}
+        self._statements: dict[str, dict[int, ast.stmt]] = {}
+        self._texts: dict[ast.stmt, str] = {}
+        self._tests_thread = get_ident()
+
+    def of(self, file: str) -> tuple[Role, str]:
+        """Returns the file's role, and its path in the tree."""
+        if file not in self._known:
+            self._known[file] = self._find(normpath(file.replace(sep, "/")))
+        return self._known[file]
+
+    def _find(self, file: str) -> tuple[Role, str]:
+        path = file.removeprefix(self._tree)
+        installed = file.rpartition("-packages/")[2]
+        for name, place in self._job.packages.items():
+            if installed.startswith(top := name.replace(".", "/") + (".py" if place.endswith(".py") else "/")):
+                path = f"{place}/{installed[len(top) :]}".removesuffix("/") if installed != file else path
+        if path in self._job.spec_files or file.startswith("<doctest "):
+            return "spec", path
+        return ("code", path) if path in self._job.code_files else ("library", "")
+
+    def callers(self) -> Iterator[tuple[FrameType, Role, str]]:
+        """Yields the frames that led here, the innermost first, as far as the test's own."""
+        for frame in self._frames():
+            role, path = self.of(frame.f_code.co_filename)
+            yield frame, role, path
+            if role == "spec":
+                return
+
+    def _frames(self) -> Iterator[FrameType]:
+        """A greenlet, a task or a thread has a stack of its own, so the stack of whoever waits for it follows."""
+        tops: list[FrameType | None] = [_frame(1)]
+        greenlet = sys.modules["greenlet"].getcurrent() if "greenlet._greenlet" in sys.modules else None
+        while greenlet is not None and (greenlet := greenlet.parent) is not None:
+            tops.append(greenlet.gr_frame)
+        if get_ident() != self._tests_thread:
+            tops.append(_frames_by_thread().get(self._tests_thread))
+        for frame in tops:
+            while frame is not None:
+                if frame.f_code.co_qualname == "BaseEventLoop._run_once":
+                    yield from self._waiting_in(frame.f_locals["self"])
+                yield frame
+                frame = frame.f_back
+
+    def _waiting_in(self, loop: Any) -> list[FrameType]:
+        """Returns the frames of the test's own task, or else those of the project's oldest, unless that is running."""
+        tasks = sorted(sys.modules["asyncio"].all_tasks(loop), key=lambda task: task.get_name().rjust(40))[:50]
+        chains = [(task.get_coro(), list(_awaiting(task.get_coro()))) for task in tasks]
+        for wanted in ("spec", "code"):
+            for coroutine, frames in chains:
+                if any(self.of(frame.f_code.co_filename)[0] == wanted for frame in frames):
+                    return [] if getattr(coroutine, "cr_running", False) else frames[::-1]
+        return []
+
+    def statement_at(self, frame: FrameType) -> str:
+        """Returns the test's statement that is running. Unlike its line, that is the same in a rewritten module."""
+        file = frame.f_code.co_filename
+        if file not in self._statements:
+            self._statements[file] = _statements_by_line(read_file(file))
+        if (statement := self._statements[file].get(frame.f_lineno)) is None:
+            return ""
+        if statement not in self._texts:
+            self._texts[statement] = ast.unparse(statement).partition("\n")[0]
+        return self._texts[statement]
+
+    def statement_of_the_test(self) -> str:
+        *_, (frame, role, _) = self.callers()
+        return self.statement_at(frame) if role == "spec" else ""
+
+
+def _awaiting(coroutine: Any) -> Iterator[FrameType]:
+    while frame := getattr(coroutine, "cr_frame", None):
+        yield frame
+        coroutine = coroutine.cr_await
+
+
+def _statements_by_line(source: bytes) -> dict[int, ast.stmt]:
+    found: dict[int, ast.stmt] = {}
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+        for node in ast.walk(ast.parse(source)):  # the outer ones come first
+            if isinstance(node, ast.stmt):
+                found |= dict.fromkeys(range(node.lineno, (node.end_lineno or node.lineno) + 1), node)
+    return found
