@@ -218,7 +218,9 @@ class _Search:
             curve.append((count, old.microseconds, new.microseconds))
             ratio, (before, after) = ratio_of(*curve[-1][1:]), _exponents(curve)
             if self._least.lies_between(1.15 * old.microseconds, 0.85 * new.microseconds):
-                is_comparable = old.raised == new.raised or after >= _SUPERLINEAR
+                # One more pass over a text costs what making that text did. One over a collection may replace a lookup.
+                is_a_scan = old.raised == new.raised and all(isinstance(how, str) for _, how in recipe.parts)
+                is_comparable = after >= _SUPERLINEAR or is_a_scan
                 if is_comparable and self._confirm(subject, recipe, curve):
                     return
             is_parting = len(curve) < 3 or (ratio > 1.15 and after > before + 0.15)

@@ -1,5 +1,6 @@
 """The metric `import`: how long a fresh process takes to import one of the project's top-level packages or modules."""
 
+import sys
 from collections import defaultdict
 
 from ..record.decision import CostFinding
@@ -80,10 +81,13 @@ def _blame(survey: Survey, before: Lines, after: Lines) -> tuple[list[Cause], li
     known = {name for _, loaded in before.values() for name in loaded}
     new = [name for name in reversed(after[place][1]) if name not in known]  # the outermost is finished last
     old_tops = {name.partition(".")[0] for name in known}
-    shown = [
-        name for name in new if not name.startswith("_") and ("." not in name or name.partition(".")[0] in old_tops)
+    tops = (name for name in new if "." not in name or name.partition(".")[0] in old_tops)
+    others = [
+        name for name in tops if not name.startswith("_") and name.partition(".")[0] not in sys.stdlib_module_names
     ]
-    shown = [name for name in dict.fromkeys(new[:1] + shown) if name.rpartition(".")[0] not in shown]
+    shown = new[:1] + [
+        name for name in others if not f"{new[0]}.".startswith(f"{name}.") and name.rpartition(".")[0] not in new
+    ]
     more = f"; {len(new):,} modules are new" if len(new) > 1 else ""
     what = f"now imports {', '.join(shown[:_MOST_NAMED_MODULES])}{more}" if new else "now takes longer"
     return [Cause(function=statements.get(place, path), line=line)], [f"{path}:{line} {what}"]

@@ -8,6 +8,7 @@ from ..analysis.signs import sign_test
 from ..record.decision import CostFinding
 from ..record.events import Rise, Weighing
 
+CONSTRUCTORS = (".__init__", ".__new__", ".__post_init__")
 _LEAST_PAIRS_OF_TIMES = 3
 _LEAST_MICROSECONDS = 1.0
 """A call that a cache answers takes no time that we can see."""
@@ -39,6 +40,18 @@ def has_risen(before: list[float], after: list[float], rise: Rise | None) -> boo
     ratio = spread_of([ratio_of(*pair) for pair in pairs])
     added = statistics.median(new - old for old, new in pairs)
     return ratio.median >= rise.ratio and ratio.low > (1 + rise.ratio) / 2 and added >= rise.amount
+
+
+def added_in(line: Weighing) -> float:
+    return statistics.median(new - old for old, new in zip(line.parent, line.patch, strict=False))
+
+
+def has_only_moved(line: Weighing) -> bool:
+    """Whether the cost went the other way elsewhere, as when work moves from a constructor to the first use."""
+    if not line.elsewhere:
+        return False
+    added, elsewhere = added_in(line), spread_of(line.elsewhere)
+    return elsewhere.high < -added / 2 if added > 0 else elsewhere.low > -added / 2
 
 
 def of_times(line: Weighing, *, may_block: bool = True, **fields: Any) -> CostFinding | None:

@@ -11,6 +11,7 @@ from ..record.events import Weighing
 from ..weighing.runs import Instruments, Pair, Run
 from . import judging
 from .causes import MOST_FUNCTIONS, causes_among, suspected
+from .judging import CONSTRUCTORS
 from .metric import Metric, cost_of
 from .search import Asking, Limits, SearchedMetric, Survey, ask_in_groups, has_moved
 
@@ -26,25 +27,38 @@ class Costs:
     limits: Limits
     highest: dict[str, tuple[float, str]] = field(default_factory=dict)
     """By the test's statement, the cost of its dearest call, and the function called."""
+    of_fixtures: float = 0
+
+    @property
+    def of_preparing(self) -> float:
+        return self.of_fixtures + sum(cost for cost, name in self.highest.values() if name.endswith(CONSTRUCTORS))
 
 
 class Measuring(NamedTuple):
     metric: Metric | str | None
     """Or the name of one of the project's own. None asks for their names."""
     functions: Collection[str] | None = None
+    with_fixtures: bool = False
     counts_lines: bool = False
+
+    def _metric_in(self, instruments: Instruments) -> Metric | None:
+        if not isinstance(self.metric, str):
+            return self.metric
+        return next((metric for metric in instruments.own_metrics() if metric.name == self.metric), None)
+
+    @contextlib.contextmanager
+    def setting_up(self, instruments: Instruments) -> Iterator[None]:
+        end = _begin(metric) if self.with_fixtures and (metric := self._metric_in(instruments)) else float
+        yield
+        instruments.cost_of_fixtures = end()
 
     @contextlib.contextmanager
     def reading(self, instruments: Instruments) -> Iterator[Costs | list[str]]:
-        own = {metric.name: metric for metric in instruments.own_metrics()}
-        if (metric := own.get(self.metric) if isinstance(self.metric, str) else self.metric) is None:
-            yield list(own)
+        if (metric := self._metric_in(instruments)) is None:
+            yield [own.name for own in instruments.own_metrics()]
             return
-        costs, calls, measuring = (
-            Costs(metric.unit, Limits(metric.listed_from, metric.blocks_from)),
-            Counter[str](),
-            list[Callable[[], float]](),
-        )
+        costs = Costs(metric.unit, Limits(metric.listed_from, metric.blocks_from), {}, instruments.cost_of_fixtures)
+        calls, measuring = Counter[str](), list[Callable[[], float]]()
 
         def opened(function: str) -> Callable[[], None] | None:
             calls[statement := instruments.places.statement_of_the_test()] += 1
@@ -123,7 +137,7 @@ class PerCall(SearchedMetric):
         suspects = list({(one.metric, one.function): one for one in reversed(every)}.values())[::-1][:_MOST_SUSPECTS]
         runs: dict[tuple[_Suspect, str], list[Run]] = {}
         for suspect in suspects:
-            run = Run(suspect.test, Measuring(suspect.metric), is_needed=suspect.may_block)
+            run = Run(suspect.test, Measuring(suspect.metric, with_fixtures=True), is_needed=suspect.may_block)
             runs[suspect, ""] = [run._replace(seed=seed) for seed in range(_PAIRS)]
             for name in names_run if len(names_run := self._functions_run_by(survey, suspect.test)) > 1 else ():
                 runs[suspect, name] = [run._replace(meter=Measuring(suspect.metric, {name}))]
@@ -143,6 +157,9 @@ class PerCall(SearchedMetric):
                     function=suspect.function,
                     parent=parent,
                     patch=patch,
+                    elsewhere=[]
+                    if suspect.function.endswith(CONSTRUCTORS)
+                    else [new.reading.of_preparing - old.reading.of_preparing for old, new in results[suspect, ""]],
                     causes=causes_among(survey.changed, alone, suspect.after - suspect.before)
                     if alone
                     else suspected(survey.changed, ran),
@@ -164,4 +181,4 @@ class PerCall(SearchedMetric):
                     yield _Suspect(test, metric, statement, function, limits, before.unit, old, new)
 
     def judge(self, line: Weighing) -> CostFinding | None:
-        return judging.of_counts(line)
+        return None if judging.has_only_moved(line) else judging.of_counts(line)

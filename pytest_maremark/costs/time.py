@@ -4,6 +4,7 @@ Each entry point is weighed for each statement of the test that calls it, and so
 finds suspects. Fresh samples then judge them, and one that would block is weighed in fresh processes too.
 """
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from ..weighing.runs import Pair, Result, Run
 from ..weighing.stopwatch import Stopwatch, Times
 from . import judging
 from .causes import MOST_FUNCTIONS, causes_among, suspected
-from .judging import ratio_of
+from .judging import CONSTRUCTORS, ratio_of
 from .screening import is_slow
 from .search import Asking, Limits, SearchedMetric, Survey, ask_in_groups, has_moved, passed
 
@@ -26,7 +27,6 @@ _MOST_CAUSES = 6
 _LONG_MICROSECONDS = 2e5
 _SHARE_THAT_MATTERS = 0.2
 """A function that the test does not call itself blocks only if it adds this much to the entry points around it."""
-_CONSTRUCTORS = (".__init__", ".__new__", ".__post_init__")
 _ENTRY_POINTS, _WHOLE_BODY = Stopwatch(None), Stopwatch(())
 
 
@@ -39,13 +39,8 @@ class Time(SearchedMetric):
             yield from _Search(survey, limits).run()
 
     def judge(self, line: Weighing) -> CostFinding | None:
-        added = statistics.median(new - old for old, new in zip(line.parent, line.patch, strict=False))
-        if line.elsewhere:
-            # Work that only moved, as from a constructor to the first use, takes as long as it did.
-            elsewhere = judging.spread_of(line.elsewhere)
-            if elsewhere.high < -added / 2 if added > 0 else elsewhere.low > -added / 2:
-                return None
-        return judging.of_times(line, may_block=added >= _SHARE_THAT_MATTERS * (line.within or 0))
+        matters = judging.added_in(line) >= _SHARE_THAT_MATTERS * (line.within or 0)
+        return None if judging.has_only_moved(line) else judging.of_times(line, may_block=matters)
 
 
 class _Part(NamedTuple):
@@ -65,7 +60,7 @@ class _Part(NamedTuple):
         return sum(time for (at, name), time in spans if self.statement in (None, at) and self.function in (None, name))
 
     def rest_in(self, result: Result) -> float:
-        others = (time for (_, name), time in result.reading.spans.items() if not name.endswith(_CONSTRUCTORS))
+        others = (time for (_, name), time in result.reading.spans.items() if not name.endswith(CONSTRUCTORS))
         return result.microseconds - max(self.time_in(result), sum(others))
 
 
@@ -81,7 +76,7 @@ def _sample(part: _Part, pairs: list[Pair]) -> _Sample:
     return _Sample(*map(statistics.median, zip(*each, strict=True)))
 
 
-@dataclass
+@dataclass(eq=False)
 class _Suspect:
     part: _Part
     before: float
@@ -125,7 +120,8 @@ class _Search:
         for suspect in blocking:
             suspect.samples = [_Sample(*map(statistics.median, zip(*suspect.samples, strict=True)))]
         self._weigh_in_fresh_processes([*cold, *self._one_for_each_cause(blocking)])
-        for suspect in (*found, *cold):
+        listed = [suspect for suspect in found if suspect not in blocking]
+        for suspect in (*blocking, *cold, *self._seen_again(listed)):
             if len(suspect.samples) > 1:
                 self._survey.report(self._line(suspect))
 
@@ -299,6 +295,18 @@ class _Search:
                 elif process > len(suspect.samples) + 1:
                     suspects.remove(suspect)
 
+    def _seen_again(self, suspects: list[_Suspect]) -> list[_Suspect]:
+        """Returns those that one more pair of processes agrees with. Without the time for that, it returns all."""
+        if not suspects or self._survey.seconds_left() < self._survey.seconds / 2:
+            return suspects
+        runs = [Run(*suspect.part[:2], seed=seed) for suspect in suspects for seed in range(3)]
+        results, agreed = self._survey.processes.in_fresh_ones(runs), []
+        for number, suspect in enumerate(suspects):
+            pairs = passed(results[3 * number : 3 * number + 3])
+            if not pairs or math.log(ratio_of(*_sample(suspect.part, pairs)[:2])) / math.log(suspect.ratio) > 0.4:
+                agreed.append(suspect)
+        return agreed
+
     def _is_open(self, suspect: _Suspect, processes: int) -> bool:
         gross = [self._is_gross(sample.parent, sample.patch) for sample in suspect.samples]
         if gross.count(False) > 1 or (suspect.is_cold and gross == [False]):
@@ -331,7 +339,7 @@ class _Search:
         for pair in self._looks.get((suspect.part.test, _ENTRY_POINTS), ()):
             before, after = (side.reading.spans for side in pair)
             return max(after, key=lambda key: after[key] - before.get(key, 0), default=("", ""))
-        return "", ""
+        return "", suspect.shown_as
 
 
 def _parts_of(test: str, meter: Stopwatch, pairs: list[Pair]) -> Iterator[tuple[_Part, str]]:

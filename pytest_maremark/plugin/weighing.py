@@ -19,7 +19,7 @@ from ..session.sends import Tally
 from ..weighing import lines
 from ..weighing.clock import Clock
 from ..weighing.entry_points import finding_entry_points
-from ..weighing.runs import Instruments, Result, Run
+from ..weighing.runs import FixtureMeter, Instruments, Result, Run
 from ..weighing.spans import Spans
 from . import pytest_private
 from .metrics import own_metrics
@@ -31,6 +31,7 @@ class Weighing:
     def __init__(self, job: Job, gate: Address, ids: Mapping[pytest.Item, str]) -> None:
         self._job, self._gate, self._ids = job, gate, ids
         self._window: Window = contextlib.nullcontext
+        self._setting_up = contextlib.ExitStack()
         self._readings: list[Any] = []
         self._outcomes: set[str] = set()
         self._entry_points: dict[str, set[str]] = {}
@@ -74,6 +75,7 @@ class Weighing:
         return True
 
     def _weigh(self, item: pytest.Item, run: Run, instruments: Instruments) -> Result:
+        instruments.own_metrics = functools.partial(own_metrics, item)
         functions, spans = run.meter.functions, instruments.spans
         if run.test not in (self._entry_points if functions is None else self._have_run) and run.is_warm:
             spans.choose((), {})
@@ -83,14 +85,16 @@ class Weighing:
             self._entry_points[run.test] = found.reading
         counted = instruments.changed_lines if run.meter.counts_lines else {}
         spans.choose(self._entry_points[run.test] if functions is None else functions, counted)
-        return self._run(item, run, instruments, lambda: run.meter.reading(instruments))
+        with self._setting_up:
+            if isinstance(run.meter, FixtureMeter):
+                self._setting_up.enter_context(run.meter.setting_up(instruments))
+            return self._run(item, run, instruments, lambda: run.meter.reading(instruments))
 
     def _run(self, item: pytest.Item, run: Run, instruments: Instruments, window: Window) -> Result:
         is_first = run.test not in self._have_run
         self._have_run.add(run.test)
         self._window, self._readings, self._outcomes = window, [], set()
         pytest_private.tear_down(item.session, keeping_for=item)
-        instruments.own_metrics = functools.partial(own_metrics, item)
         # A full collection would take longer than most tests, and would fall into one of them by chance.
         gc.collect()
         instruments.spans.find_new_functions()
@@ -129,6 +133,7 @@ class Weighing:
     def _in_the_body(self, body: Callable[[], object] | None) -> Iterator[None]:
         assert self._instruments is not None
         self._instruments.test_body = body
+        self._setting_up.close()
         with self._window() as reading:
             self._readings.append(reading)
             yield

@@ -21,8 +21,10 @@ def describe(finding: CostFinding, check: str) -> str:
     values = finding.parent, finding.patch
     if finding.unit == "µs":
         text = units.before_and_after(*values)
+    elif finding.unit.split()[:1] == ["B"]:
+        text = f"{units.quantity(round(finding.parent), 'B')} -> {units.quantity(round(finding.patch), finding.unit)}"
     else:
-        text = " -> ".join(units.quantity(round(value, 1), finding.unit).strip() for value in values)
+        text = f"{units.cost(finding.parent, '')} -> {units.cost(finding.patch, finding.unit)}"
     text = f"{finding.detail}: {text}" if finding.detail else text
     if finding.size:
         text += f" at size {finding.size:,}"

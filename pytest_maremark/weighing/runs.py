@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from ..session.job import Address
 from ..session.places import Places
@@ -26,6 +26,7 @@ class Instruments:
     own_metrics: Callable[[], Sequence[Any]] = list
     test_body: Callable[[], object] | None = None
     """The running test's function, with its fixtures."""
+    cost_of_fixtures: float = 0
 
 
 class Meter(Protocol):
@@ -40,6 +41,14 @@ class Meter(Protocol):
 
     def reading(self, instruments: Instruments) -> AbstractContextManager[Any]:
         """Is entered around the test's body, without its fixtures. What it yields goes back to the gate."""
+
+
+@runtime_checkable
+class FixtureMeter(Protocol):
+    """A meter that also measures a test's fixtures."""
+
+    def setting_up(self, instruments: Instruments) -> AbstractContextManager[object]:
+        """Is left as the test's body begins."""
 
 
 class Run(NamedTuple):

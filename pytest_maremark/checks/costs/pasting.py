@@ -6,6 +6,7 @@ import copy
 from ...reach.units import Function, Unit
 
 _MOST_LINES = 10
+_WITH_VARIABLES_OF_THEIR_OWN = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def benchmark_from(test: Unit | None, statement: str, function: str) -> str:
@@ -28,7 +29,7 @@ def _cut_at(block: list[ast.stmt], statement: str, name: str, *, is_async: bool)
         if isinstance(node, ast.With | ast.AsyncWith) and _cut_at(node.body, statement, name, is_async=is_async):
             block[:] = [*filter(_prepares, block[:place]), node]
             return "raises" not in ast.unparse(node).partition("\n")[0]
-        if ast.unparse(node) == statement and (call := _call_of(node, name)):
+        if statement in ("", ast.unparse(node)) and (call := _call_of(node, name, is_known=bool(statement))):
             timed: ast.expr = ast.Call(ast.Name("bench"), [call.func, *call.args], call.keywords)
             is_awaited = is_async and any(isinstance(one, ast.Await) and one.value is call for one in ast.walk(node))
             block[:] = [*filter(_prepares, block[:place]), ast.Expr(ast.Await(timed) if is_awaited else timed)]
@@ -40,10 +41,13 @@ def _prepares(node: ast.stmt) -> bool:
     return not (isinstance(node, ast.Assert) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)))
 
 
-def _call_of(statement: ast.stmt, name: str) -> ast.Call | None:
-    """Returns the call of this name, unless it uses the variable of a loop or a lambda."""
-    if any(isinstance(node, ast.comprehension | ast.Lambda) for node in ast.walk(statement)):
-        return None
-    calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
+def _call_of(statement: ast.stmt, name: str, *, is_known: bool) -> ast.Call | None:
+    """Returns the call of this name, or the only call of a statement that is known to make it."""
+    calls, nodes = [], list[ast.AST]([statement])
+    for node in nodes:
+        if isinstance(node, ast.Call):
+            calls.append(node)
+        if not isinstance(node, _WITH_VARIABLES_OF_THEIR_OWN):
+            nodes += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt))
     named = (call for call in calls if getattr(call.func, "id", getattr(call.func, "attr", "")) == name)
-    return next(named, calls[0] if len(calls) == 1 else None)
+    return next(named, calls[0] if is_known and len(calls) == 1 else None)

@@ -1,0 +1,74 @@
+"""Planting a cost in a function that a project's tests run. As a pytest plugin, this module finds such functions."""
+
+import ast
+import cProfile
+import inspect
+import json
+import os
+import textwrap
+
+import pytest
+
+_seen = {}
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_call():
+    """Notes each function's longest time and most calls in any one test, and whether it ever recurses."""
+    with cProfile.Profile(builtins=False, subcalls=False) as profile:
+        result = yield
+    for entry in profile.getstats():
+        code = entry.code
+        is_plain = not code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
+        if is_plain and "<" not in code.co_qualname and code.co_filename.startswith(os.getcwd()):
+            key = f"{os.path.relpath(code.co_filename)}::{code.co_qualname}::{code.co_firstlineno}"
+            times, calls, recurses = _seen.get(key, ([], 0, False))
+            _seen[key] = [*times, entry.totaltime], max(calls, entry.callcount), recurses or bool(entry.reccallcount)
+    return result
+
+
+def pytest_sessionfinish():
+    with open(os.environ["FUNCTIONS_FILE"], "w", encoding="utf-8") as file:
+        json.dump({key: (max(times), calls, recurses) for key, (times, calls, recurses) in _seen.items()}, file)
+
+
+def around(source, line, template):
+    """Returns the module with the body of the function at this line in place of the template's BODY."""
+    functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    function = next(node for node in functions if min(one.lineno for one in (node, *node.decorator_list)) == line)
+    body = function.body[bool(ast.get_docstring(function)) :] or function.body
+    lines, first = (
+        source.splitlines(keepends=True),
+        min(one.lineno for one in (body[0], *getattr(body[0], "decorator_list", ()))),
+    )
+    text = "\n".join(map(ast.unparse, body))
+    new = "".join(
+        textwrap.indent(text, " " * row.index("BODY")) + "\n" if "BODY" in row else f"{row}\n"
+        for row in template.splitlines()
+    )
+    lines[first - 1 : function.end_lineno] = [textwrap.indent(new, " " * body[0].col_offset)]
+    return "".join(lines)
+
+
+def slower(factor):
+    return f"""\
+_clock = __import__("time").perf_counter
+_began = _clock()
+try:
+    BODY
+finally:
+    _end = _began + {factor} * (_clock() - _began)
+    while _clock() < _end:
+        pass
+"""
+
+
+NEUTRAL = "assert True\nBODY"
+
+
+def leaking(size):
+    return f'globals().setdefault("_kept", []).append(bytearray({size}))\nBODY'
+
+
+def with_buffers(count):
+    return f"_buffers = [bytes(3_000_000) for _ in range({count})]\nBODY"
