@@ -112,6 +112,7 @@ class Project:
         self.pytester, self.path, self.outputs = pytester, path, outputs
         self.runs = 0
         self.gate_options = []
+        self.costs = "off"
         self.plugins = BASE_PLUGINS
         self.plugin_folder = None
 
@@ -202,6 +203,7 @@ class Project:
 
     def against(self, *args, ref="main", explain=False, **options):
         folder = self.fresh()
+        args = (f"--maremark-costs={self.costs}", *args)
         args = args if explain else (*args, "--maremark-explain=off")
         result = self.pytest(
             f"--maremark-against={ref}", f"--maremark-out={folder}", QUICK, *self.gate_options, *args, **options
@@ -212,7 +214,7 @@ class Project:
         return result
 
     def history(self, span, *args, **options):
-        folder = self.outputs / "history"
+        folder, args = self.outputs / "history", (f"--maremark-costs={self.costs}", *args)
         result = self.pytest(f"--maremark-history={span}", f"--maremark-out={folder}", QUICK, *args, **options)
         result.record = folder / "history.json"
         result.decision = json.loads(result.record.read_text()) if result.record.exists() else None

@@ -22,7 +22,7 @@ from .enlarging.trials import Describing, Outcome, Trying, Writing
 from .judging import ratio_of
 from .search import KeptCall, Limits, SearchedMetric, Survey
 
-_SHARE_OF_THE_BUDGET, _SHARE_LEFT_OVER = 0.55, 0.12
+_SHARE_OF_THE_BUDGET, _SHARE_LEFT_OVER = 0.5, 0.2
 _FIRST_SIZE, _LARGEST_SIZE = 600, 2**18
 """In characters or items."""
 _BATCH, _MOST_RECIPES = 12, 1500
@@ -51,7 +51,7 @@ class Growth(SearchedMetric):
             return None
         before, after = _exponents(line.curve)
         rates = f"{_rate_of(before)} -> {_rate_of(after)}"
-        finding = judging.of_times(line, detail=rates, size=line.curve[-1][0])
+        finding = judging.of_times(line, detail=rates, curve=line.curve)
         return finding if finding and finding.reason == "costs_more" else None
 
 
@@ -107,9 +107,8 @@ class _Search:
     def __init__(self, survey: Survey, limits: Limits, least: Rise) -> None:
         self._survey, self._limits, self._least = survey, limits, least
         self._explained: set[str] = set()
-        self._stop_at = max(
-            _SHARE_LEFT_OVER * survey.seconds, survey.seconds_left() - _SHARE_OF_THE_BUDGET * survey.seconds
-        )
+        share = _SHARE_OF_THE_BUDGET / (4 if survey.has_found_a_block else 1)
+        self._stop_at = max(_SHARE_LEFT_OVER * survey.seconds, survey.seconds_left() - share * survey.seconds)
 
     def run(self) -> None:
         survey = self._survey
@@ -134,6 +133,11 @@ class _Search:
             slot.path[0][1] == "self" for slot in after
         ):
             return None
+        # A recipe cuts a text into pieces, and those of a secret would no longer be masked.
+        slots = [
+            slot._replace(text="a") if slot.text and self._survey.mask(slot.text) != slot.text else slot
+            for slot in slots
+        ]
         literals = [text for name in sorted(call.changed) for text in self._survey.changed.targets[name].literals]
         proposer = Proposer(
             slots, literals, seed=len(call.test), has_an_object=any(slot.path[0][1] == "self" for slot in after)

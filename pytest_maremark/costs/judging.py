@@ -61,7 +61,10 @@ def of_times(line: Weighing, *, may_block: bool = True, **fields: Any) -> CostFi
         return None
     ratio = spread_of(list(map(ratio_of, line.parent, line.patch)))
     blocks = has_passed_the_limit and may_block
-    return finding_of(line, is_dearer=is_dearer, blocks=blocks, low=ratio.low, high=ratio.high, **fields)
+    finding = finding_of(line, is_dearer=is_dearer, blocks=blocks, low=ratio.low, high=ratio.high, **fields)
+    if min(finding.parent, finding.patch) >= _LEAST_MICROSECONDS:  # so that the two times have the pairs' ratio
+        finding.patch = finding.parent * ratio.median
+    return finding
 
 
 def of_counts(line: Weighing, *, may_block: bool = True) -> CostFinding | None:

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from ..weighing import kept_calls
 from ..weighing.kept_calls import Call
 from ..weighing.runs import Instruments, Run
-from .screening import is_slow
+from .screening import Screened, is_slow
 from .search import Asking, Survey, ask_in_groups, in_turns
 
 _MOST_TESTS, _MOST_CALLS, _MOST_BODIES = 8, 12, 2
 _MOST_SEEN = 3000
+_QUICK_MICROSECONDS = 3000
 _TELLING_SIZE = 300
 """A larger argument is no better as a start."""
 
@@ -35,6 +36,7 @@ class _Seen(NamedTuple):
     changed: frozenset[str]
     lines: int
     size: int
+    microseconds: float
 
 
 class _Looking(NamedTuple):
@@ -54,10 +56,12 @@ class _Looking(NamedTuple):
             size = sum(
                 len(value) for value in values if isinstance(value, Sized) and getattr(value, "shape", None) != ()
             )
+            began = instruments.clock.start()
 
             def close() -> None:
                 if changed := frozenset(name for name, count in spans.calls.items() if count != calls.get(name)):
-                    seen.append(_Seen(function, number, changed, sum(spans.lines.values()) - lines, size))
+                    spent = instruments.clock.stop() - began
+                    seen.append(_Seen(function, number, changed, sum(spans.lines.values()) - lines, size, spent))
 
             return close
 
@@ -102,20 +106,8 @@ class _Keeping(NamedTuple):
 
 def keep_calls(survey: Survey) -> Asking[dict[Spot, frozenset[str]]]:
     """Returns those that both trees have kept, each with the targets that it ran."""
-    readings = {test: pair.patch.reading for test, pair in survey.screened.items() if not is_slow(pair)}
+    tests = _best_to_keep_calls_of(survey)
     meters = _Looking(None), _Looking(survey.changed.on_both_trees)
-    tests = in_turns(
-        [
-            [
-                test
-                for test in sorted(
-                    readings, key=lambda test: (-min(readings[test].lines.get(name, 0), 3), test not in survey.chosen)
-                )
-                if name in readings[test].calls
-            ]
-            for name in survey.changed.targets
-        ]
-    )[:_MOST_TESTS]
     looks = yield from ask_in_groups(
         {(test, meter): [Run(test, meter, only_on_the_patch=True)] for test in tests for meter in meters}
     )
@@ -129,7 +121,9 @@ def keep_calls(survey: Survey) -> Asking[dict[Spot, frozenset[str]]]:
     ranked = [sorted(own.items(), key=lambda item: _promise(item[1]), reverse=True)[:4] for own in by_function.values()]
     ranked.sort(key=lambda own: _promise(own[0][1]), reverse=True)
     chosen = {spot: seen.changed for spot, seen in in_turns(ranked)[:_MOST_CALLS]}
-    chosen |= {Spot(test, "", 0, True): frozenset(readings[test].calls) for test in tests[:_MOST_BODIES]}
+    chosen |= {
+        Spot(test, "", 0, True): frozenset(survey.screened[test].patch.reading.calls) for test in tests[:_MOST_BODIES]
+    }
     runs = {
         (test, meter.functions is None): [Run(test, _Keeping(meter.functions, spots))]
         for test in tests
@@ -145,5 +139,21 @@ def keep_calls(survey: Survey) -> Asking[dict[Spot, frozenset[str]]]:
     return {spot: changed for spot, changed in chosen.items() if spot in kept}
 
 
-def _promise(seen: _Seen) -> tuple[bool, int, int]:
-    return seen.lines > 0, min(seen.size, _TELLING_SIZE), seen.lines
+def _best_to_keep_calls_of(survey: Survey) -> list[str]:
+    """Returns for each target the tests that come to its changed lines most often, of those that are quick."""
+    readings: dict[str, Screened] = {
+        test: pair.patch.reading for test, pair in survey.screened.items() if not is_slow(pair)
+    }
+
+    def for_one(name: str) -> list[str]:
+        def promise(test: str) -> tuple[bool, float, int]:
+            lines = readings[test].lines.get(name, 0)
+            return lines > 0, -max(readings[test].times.body, 3 * _QUICK_MICROSECONDS), min(lines, 10)
+
+        return sorted((test for test in readings if name in readings[test].calls), key=promise, reverse=True)
+
+    return in_turns(map(for_one, survey.changed.targets))[:_MOST_TESTS]
+
+
+def _promise(seen: _Seen) -> tuple[bool, float, int, int]:
+    return seen.lines > 0, -max(seen.microseconds, _QUICK_MICROSECONDS), min(seen.size, _TELLING_SIZE), seen.lines

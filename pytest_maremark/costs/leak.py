@@ -15,6 +15,7 @@ import tracemalloc
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from ..record.decision import CostFinding
@@ -23,12 +24,13 @@ from ..weighing.kept_calls import Call
 from ..weighing.runs import Instruments
 from . import judging
 from .causes import suspected
+from .enlarging.slots import fields_of
 from .search import KeptCall, Limits, SearchedMetric, Survey
 
-_SHARE_OF_THE_BUDGET = 0.15
+_SHARE_OF_THE_BUDGET = 0.06
 _CHECKPOINTS = 16
 _NOISE_BYTES = 512
-_FRAMES = 30
+_FRAMES, _DEPTH_OF_AN_ARGUMENT = 30, 4
 _RECORDERS = re.compile(
     r"[/\\](_pytest|mock|unittest|test|testing|tests|\w*_mock|responses|respx|aioresponses|locmem)\b"
 )
@@ -51,7 +53,7 @@ class Leak(SearchedMetric):
         for number, call in enumerate(dict.fromkeys([*firsts, *calls])):
             if (number and survey.seconds_left() < stop_at) or call.changed <= explained:
                 continue
-            is_a_suspect = _is_worse(_stays(call, _Repeating(most_calls=512, seconds=0.06)), least)
+            is_a_suspect = _is_worse(_stays(call, _Repeating(most_calls=512, seconds=0.04)), least)
             if is_a_suspect and self._follow(survey, call, limits, least):
                 explained |= call.changed
 
@@ -178,6 +180,7 @@ class _Blaming(NamedTuple):
     def run(self, call: Call, instruments: Instruments) -> _Blame | None:
         again, clock, forgetters = _as_outside_a_test(call, instruments), instruments.clock, _forgetters()
         caches = {cache: cache.cache_info().currsize for cache in _unbounded_caches(instruments)}
+        held = _items_held_by(call)
         tracemalloc.start(_FRAMES)
         calls, stop_at = 0, clock.start() + 1.5e6
         while calls < 16 or (calls < 400 and clock.stop() < stop_at):
@@ -186,6 +189,8 @@ class _Blaming(NamedTuple):
         _settle(forgetters)
         blocks = Counter((trace.traceback, trace.size) for trace in tracemalloc.take_snapshot().traces)
         tracemalloc.stop()
+        if _items_held_by(call) >= held + calls:  # as when a decorator is applied again. That goes with the argument
+            return None
         allocated: Counter[tuple[str, int]] = Counter()
         keepers: Counter[tuple[str, int] | None] = Counter()
         for (traceback, size), count in blocks.items():
@@ -209,6 +214,17 @@ class _Blaming(NamedTuple):
             else ""
         )
         return _Blame(where, kept_by, is_the_projects=bool(own) or None not in keepers)
+
+
+def _items_held_by(call: Call) -> int:
+    """Counts the items of the containers in its arguments, apart from the object whose method it is."""
+    things, count = [value for name, value in call.arguments.items() if name not in ("self", "cls")], 0
+    for _ in range(_DEPTH_OF_AN_ARGUMENT):
+        containers = [thing for thing in things if isinstance(thing, list | dict | set | tuple)]
+        count += sum(map(len, containers))
+        attributes = (getattr(thing, "__dict__", None) for thing in things if type(thing) is FunctionType)
+        things = [*gc.get_referents(*containers), *attributes, *filter(None, map(fields_of, things))][:10_000]
+    return count
 
 
 def _unbounded_caches(instruments: Instruments) -> list[Any]:

@@ -13,7 +13,8 @@ from .search import Survey
 
 SLOW_MICROSECONDS = 1e6
 """A test that takes this long is run again only to confirm that it is much slower."""
-_MOST_SUSPECTS, _MOST_TESTS, _LEAST_TESTS = 5, 24, 4
+_QUICK_MICROSECONDS = 30_000
+_MOST_SUSPECTS, _MOST_TESTS, _LEAST_TESTS = 5, 24, 2
 
 
 @dataclass
@@ -55,18 +56,22 @@ def _suspicion(pair: Pair) -> float:
 
 
 def best_tests(survey: Survey) -> list[str]:
-    """Returns the suspects, then for each target the test that it fills most, then the one that it works longest in."""
+    """Returns the suspects, then for each target the test that it fills most, then those that it works longest in."""
     screened = {test: pair for test, pair in survey.screened.items() if not is_slow(pair)}
     readings: dict[str, Screened] = {test: pair.patch.reading for test, pair in screened.items()}
     suspects = sorted(screened, key=lambda test: -_suspicion(screened[test]))[:_MOST_SUSPECTS]
-    fullest, longest = [], []
+    fullest, longest, largest = [], [], []
     for name in survey.changed.targets:
         callers = [test for test, reading in readings.items() if name in reading.calls or name in reading.in_fixtures]
         if callers := [test for test in callers if name in readings[test].lines] or callers:
             # A function that runs inside another changed one has no time of its own.
             work = {test: readings[test].times.of(name) or readings[test].times.total for test in callers}
             fullest.append(max(callers, key=lambda test: work[test] / (readings[test].times.body + 100)))
-            longest.append(max(callers, key=work.__getitem__))
-    chosen = dict.fromkeys([*(test for test in suspects if _suspicion(screened[test]) > 1.4), *fullest, *longest])
-    wanted = 2 * _LEAST_TESTS if survey.changed.others else _LEAST_TESTS
+            quick = [test for test in callers if screened[test].patch.microseconds < _QUICK_MICROSECONDS]
+            longest.append(max(quick or callers, key=work.__getitem__))
+            largest.append(max(callers, key=work.__getitem__))
+    chosen = dict.fromkeys(
+        [*(test for test in suspects if _suspicion(screened[test]) > 1.4), *fullest, *longest, *largest[:2]]
+    )
+    wanted = 4 * _LEAST_TESTS if survey.changed.others else _LEAST_TESTS
     return list(dict.fromkeys([*chosen, *screened]))[: min(_MOST_TESTS, max(len(chosen), wanted))]

@@ -129,6 +129,9 @@ class Survey:
     has_own_metrics: bool
     run_only_once: set[str]
     """The tests that have failed on a second run in one process."""
+    mask: Callable[[str], str]
+    """Returns the text without the secrets in it."""
+    has_found_a_block: bool = False
     screened: dict[str, Pair] = field(default_factory=dict)
     """The first run of each test, with the readings of `screening.py`."""
     chosen: list[str] = field(default_factory=list)

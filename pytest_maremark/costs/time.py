@@ -25,7 +25,7 @@ _QUICK_PAIRS, _PAIRS = 2, 9
 _LEAST_PROCESSES, _MOST_PROCESSES = 3, 9
 _MOST_CAUSES = 6
 _LONG_MICROSECONDS = 2e5
-_SHARE_THAT_MATTERS = 0.2
+_SHARE_THAT_MATTERS = 0.05
 """A function that the test does not call itself blocks only if it adds this much to the entry points around it."""
 _ENTRY_POINTS, _WHOLE_BODY = Stopwatch(None), Stopwatch(())
 
@@ -296,10 +296,10 @@ class _Search:
                     suspects.remove(suspect)
 
     def _seen_again(self, suspects: list[_Suspect]) -> list[_Suspect]:
-        """Returns those that one more pair of processes agrees with. Without the time for that, it returns all."""
-        if not suspects or self._survey.seconds_left() < self._survey.seconds / 2:
+        """Returns those that one more pair of processes agrees with. A clear gain alone is not worth that pair."""
+        if all(suspect.ratio < 0.5 for suspect in suspects):
             return suspects
-        runs = [Run(*suspect.part[:2], seed=seed) for suspect in suspects for seed in range(3)]
+        runs = [Run(*suspect.part[:2], seed=seed, is_needed=True) for suspect in suspects for seed in range(3)]
         results, agreed = self._survey.processes.in_fresh_ones(runs), []
         for number, suspect in enumerate(suspects):
             pairs = passed(results[3 * number : 3 * number + 3])

@@ -9,6 +9,7 @@ from ..record.contents import Record
 from ..record.decision import Binding, Contract, Decision, RecordReference, Ruling, SuiteFinding, worst_of
 from ..record.reasons import cover_for
 from ..record.text import digest
+from ..report.untimed import NO_BENCHMARKS
 from . import completeness, tickets
 from .changes import name_breaking_bumps, name_suspects, summarize_changes
 
@@ -204,8 +205,10 @@ def _shared_files(patch: RecordedSide) -> Iterator[SuiteFinding]:
 
 
 def _notes(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
+    was_weighed = any(line.functions for line in patch.record.lines.all(events.Weighed))
     for side in (parent, patch):
-        yield from (note.text for note in side.record.lines.all(events.Note))
+        texts = (note.text for note in side.record.lines.all(events.Note))
+        yield from (text for text in texts if not (was_weighed and text.endswith(NO_BENCHMARKS)))
     if parent.header.tree.native != patch.header.tree.native and any(one.failures for one in patch.properties.values()):
         yield "the patch changes native sources: rebuild before you reproduce a failure, or the old build will run"
     if parent.header.hash_seed is None or parent.header.hash_seed != patch.header.hash_seed:

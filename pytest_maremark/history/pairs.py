@@ -76,6 +76,7 @@ class Pairs:
             "strict": "off",
         }
         settings |= {} if question.depth == "explained" else {"explain": "off"}
+        settings |= {} if question.depth == "costs" or checks == [""] else {"costs": "off"}
         settings |= {} if question.seed is None else {"seeds": str(question.seed)}
         invocation = invocation._replace(settings=settings)
         if checks != [""]:

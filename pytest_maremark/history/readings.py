@@ -10,11 +10,12 @@ from ..analysis.verdicts import ratios_by_process
 from ..gate.scoring import Scored
 from ..record import events
 from ..record.contents import Record
-from ..record.decision import BenchmarkFinding, Finding
+from ..record.decision import BenchmarkFinding, CostFinding, Finding
 from ..record.history import Series
 
-Depth = Literal["glance", "whole", "explained"]
-"""A few pairs, which steer the search and make no verdict; the gate's full run; that with its explanations."""
+Depth = Literal["glance", "whole", "explained", "costs"]
+"""A few pairs, which steer the search and make no verdict; the gate's full run; that with its explanations;
+and that with its search of costs."""
 
 
 class Question(NamedTuple):
@@ -53,6 +54,10 @@ class Reading:
 
     def findings(self, check: str) -> list[Finding]:
         return [one for one in self.scored.decision.findings if one.id == check]
+
+    def cost_like(self, other: CostFinding) -> CostFinding | None:
+        alike = (cost for cost in self.scored.decision.costs if cost.blocks and cost.metric == other.metric)
+        return max(alike, key=lambda cost: (cost.subject == other.subject, cost.ratio), default=None)
 
     def timed(self, series: Series) -> BenchmarkFinding | None:
         findings = (one for one in self.scored.decision.benchmarks if one.ratio and one.reason != "more_memory")

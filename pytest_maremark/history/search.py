@@ -9,7 +9,9 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ..record.history import Break, Point, Step, Total
+from ..record.decision import CostFinding
+from ..record.history import Break, CostStep, Point, Step, Total
+from ..report import costs
 from ..trees.roles import is_document
 from .commits import Line
 from .readings import Depth, Move, Question, Reading
@@ -223,6 +225,27 @@ class BreakSearch(_Search):
                 self._pass_over(
                     middle, reading.obstacle(1) or f"{self.check} cannot run: {failure or 'it is not collected'}"
                 )
+
+
+@dataclass
+class CostSearch(_Search):
+    cost: CostFinding
+
+    def run(self, start: int) -> Asking[CostStep]:
+        """Each commit is compared with the first, so that a cost which crept up is found where it passed its limit."""
+        low, high, found = start, len(self.line.commits) - 1, self.cost
+        while (middle := self._middle(suspects := self._suspects(low, high, None))) is not None:
+            reading = yield Question(start, middle, "costs")
+            if obstacle := reading.obstacle(1) or reading.failure(self.cost.id):
+                self._pass_over(middle, obstacle)
+            elif cost := reading.cost_like(self.cost):
+                high, found = middle, cost
+            else:
+                low = middle
+        check = found.id.rpartition("::")[2]
+        detail = "; ".join([f"{costs.title_of(found, check)}: {costs.describe(found, check)}", *found.evidence])
+        place = self._place(*self._around(low, high, suspects))
+        return CostStep(id=self.cost.id, metric=self.cost.metric, detail=detail, **place)  # type: ignore[arg-type]
 
 
 _OF_MISSING_CODE = ("NameError", "ImportError", "ModuleNotFoundError", "SyntaxError", "IndentationError")

@@ -7,16 +7,17 @@ from typing import Any
 from ..comparison.request import Request
 from ..errors import CannotRun
 from ..record import events
-from ..record.decision import EXIT_CODES, BenchmarkFinding, Finding, PropertyFinding, Ruling, worst_of
-from ..record.history import Break, History, Skipped, Step, Total
+from ..record.decision import EXIT_CODES, BenchmarkFinding, CostFinding, Finding, PropertyFinding, Ruling, worst_of
+from ..record.history import Break, CostStep, History, Skipped, Step, Total
 from ..record.recording import make_ignored_folder
 from ..record.text import digest
+from ..report.costs import describe, title_of
 from ..spec.layout import Layout
 from ..trees import git
 from .commits import Line
 from .pairs import Pairs
 from .readings import Question, Reading
-from .search import Asking, BreakSearch, StepSearch, first_that_runs
+from .search import Asking, BreakSearch, CostSearch, StepSearch, first_that_runs
 
 _BROKEN = ("regression", "witness_mismatch", "invalid", "new_test_failed", "new_property_failed")
 _NO_NEWS = ("stable_miss", "already_failing", "settings_changed", "parent_collection_failed")
@@ -34,6 +35,7 @@ class _Survey:
         self.totals: list[Total] = []
         self.steps: list[Step] = []
         self.breaks: list[Break] = []
+        self.costs: list[CostStep] = []
         self.notes: list[str] = []
         self.rulings: set[Ruling | None] = set()
 
@@ -46,12 +48,14 @@ class _Survey:
         searches: list[tuple[str, Asking[None]]] = [
             (name, self._of_benchmark(name, start, ends)) for name in benchmarks
         ]
+        risen = [cost for cost in decision.costs if cost.subject and cost.reason == "costs_more"]
+        searches += [("" if cost.metric == "import" else cost.id, self._of_cost(cost, start)) for cost in risen]
         broken = {one.id: one for one in decision.findings if one.reason in _BROKEN}
         self._drive([*searches, *((name, self._of_break(one, start, ends)) for name, one in broken.items())])
         for one in decision.blocking:
             # What fails alike at both ends did not break here, and every commit ran under one set of settings.
             is_no_news = one.reason in _NO_NEWS
-            if not (is_no_news or one.id in benchmarks or one.id in broken):
+            if not (is_no_news or one in risen or one.id in benchmarks or one.id in broken):
                 self.rulings.add(one.decision)
                 self.notes.append(f"{one.reason} of {one.id}, between the ends: {one.detail}".removesuffix(": "))
         order = {one.commit: index for index, one in enumerate(self.line.commits)}
@@ -59,6 +63,7 @@ class _Survey:
             totals=sorted(self.totals, key=lambda one: (one.verdict != "slower", -(one.ratio or 1), one.id)),
             steps=sorted(self.steps, key=lambda one: (order[one.commit], -one.ratio, one.id)),
             breaks=sorted(self.breaks, key=lambda one: (order[one.commit], one.id)),
+            costs=sorted(self.costs, key=lambda one: (order[one.commit], one.id, one.metric)),
             skipped=[Skipped(commit=self.line.sha(index), reason=text) for index, text in sorted(self.skipped.items())],
             notes=list(dict.fromkeys([*self.notes, *decision.notes])),
             commits=self.line.commits,
@@ -132,6 +137,14 @@ class _Survey:
             search = StepSearch(self.line, self.skipped, total, start, margin)
             yield from search.run()
             self.steps += search.steps.values()
+
+    def _of_cost(self, cost: CostFinding, start: int) -> Asking[None]:
+        if cost.blocks:
+            self.rulings.add("reject")
+            self.costs.append((yield from CostSearch(self.line, self.skipped, cost).run(start)))
+        else:
+            check = cost.id.rpartition("::")[2]
+            self.notes.append(f"{cost.metric} of {title_of(cost, check)}, between the ends: {describe(cost, check)}")
 
     def _of_break(self, finding: Finding, start: int, ends: Reading) -> Asking[None]:
         seeds = finding.patch_only_seeds if isinstance(finding, PropertyFinding) else []

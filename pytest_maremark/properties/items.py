@@ -20,7 +20,6 @@ _SHAPE_A_TIMING = (
     "protocol",
     "margin",
     "budget",
-    "costs",
     "cost_limits",
     "memory",
     "memory_margin",

@@ -204,8 +204,8 @@ class CostFinding(_Finding, kw_only=True):
     """Where the search of costs found it: its cause, or else what was weighed. Each has one finding."""
     weighed: str = ""
     """The entry point, or the changed function, whose cost this is."""
-    size: int | None = None
-    """Of the input that the search made."""
+    curve: list[tuple[int, float, float]] = []
+    """For each size of the input that the search made, the time on the parent and on the patch."""
     also_in: list[str] = []
     evidence: list[str] = []
     benchmark: str = ""

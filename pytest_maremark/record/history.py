@@ -59,6 +59,12 @@ class Break(Struct, kw_only=True, omit_defaults=True):
     detail: str = ""
 
 
+class CostStep(Break, kw_only=True):
+    """The commit from which a cost of a test is past its limit."""
+
+    metric: str
+
+
 class Commit(Struct, kw_only=True, omit_defaults=True):
     commit: str
     subject: str
@@ -75,6 +81,7 @@ class History(Struct, kw_only=True):
     totals: list[Total]
     steps: list[Step]
     breaks: list[Break]
+    costs: list[CostStep] = []
     skipped: list[Skipped]
     notes: list[str]
     commits: list[Commit]

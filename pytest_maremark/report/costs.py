@@ -26,15 +26,15 @@ def describe(finding: CostFinding, check: str) -> str:
     else:
         text = f"{units.cost(finding.parent, '')} -> {units.cost(finding.patch, finding.unit)}"
     text = f"{finding.detail}: {text}" if finding.detail else text
-    if finding.size:
-        text += f" at size {finding.size:,}"
+    if finding.curve:
+        text += f" at size {finding.curve[-1][0]:,}"
     elif finding.weighed not in ("", finding.subject) and finding.unit:
         text += f" for {finding.weighed.partition('::')[2]}"
     if finding.metric != "import":
         text += f" in {check}" + (
             f", and in {units.count(len(finding.also_in), 'more test')}" if finding.also_in else ""
         )
-    if finding.low and finding.parent >= 1 and finding.patch >= 1 and not finding.size:
+    if finding.low and finding.parent >= 1 and finding.patch >= 1 and not finding.curve:
         text += "  " + "  ".join(units.change(finding.ratio, finding.low, finding.high))
     return text
 

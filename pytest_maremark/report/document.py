@@ -71,6 +71,7 @@ def build_document(record: Record, parent: Record | None = None, decision: Decis
         environment_differences=differences(before, environment) if before and environment else [],
         plots=[
             *_forest(decision, comparisons),
+            *(plot for cost in (decision.costs if decision else ()) for plot in plots.growth_plot(cost)),
             *(
                 plot
                 for cases in by_test(results.cases).values()

@@ -16,12 +16,15 @@ def headline(history: History) -> str:
     slower = sum(one.verdict == "slower" for one in history.totals)
     parts = [f"{slower} of {units.count(len(history.totals), 'benchmark')} slower"] if history.totals else []
     parts += [units.count(len(history.steps), "step")] if history.totals else []
+    parts += [f"{units.count(len(history.costs), 'cost')} rose"] if history.costs else []
     parts += [units.count(len(history.breaks), "broken check")] if history.breaks or not parts else []
     return f"{word}  {', '.join(parts)}, over {units.count(len(history.commits) - 1, 'commit')}"
 
 
 def names_in(history: History) -> Mapping[str, str]:
-    return units.short_names([*(one.id for one in history.totals), *(one.id for one in history.breaks)])
+    return units.short_names(
+        [*(one.id for one in history.totals), *(one.id for one in (*history.breaks, *history.costs))]
+    )
 
 
 def title(series: Series, names: Mapping[str, str]) -> str:
@@ -58,6 +61,9 @@ def _cells(history: History) -> Iterator[list[str]]:
     for one in history.breaks:
         yield ["broken", names[one.id], f"by {place(one)}"]
         yield ["", one.detail if one.seed is None else f"on seed {one.seed}: {one.detail}"]
+    for cost in history.costs:
+        yield [cost.metric, names[cost.id], f"rose at {place(cost)}"]
+        yield ["", cost.detail]
     with_steps = {step.key for step in history.steps}
     for number, total in enumerate(
         sorted(history.totals, key=lambda one: one.key not in with_steps and one.verdict != "slower")

@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 from ..analysis.crossover import Crossover, series_name
 from ..analysis.intervals import Floats
 from ..analysis.samples import outliers
+from ..record.decision import CostFinding
 from ..record.events import Observation
 from .results import CaseResult, Timing, TuningResult
 
@@ -190,6 +191,17 @@ def scale_plots(cases: Sequence[CaseResult], crossovers: Sequence[Crossover]) ->
         )
     plots.append(plot("memory", "Peak allocation per call", "B", lambda _, one: one.peak_bytes))
     yield from (one for one in plots if one.series)
+
+
+def growth_plot(finding: CostFinding) -> Iterator[Plot]:
+    if finding.curve:
+        sizes = [float(size) for size, *_ in finding.curve]
+        series = [
+            Series(name=name, style=side, x=sizes, y=_short([max(point[1 + side], 1e-3) for point in finding.curve]))
+            for side, name in enumerate(("parent", "patch"))
+        ]
+        title = "Time as the input grows"
+        yield Plot(kind="scaling", subject=finding.name, title=title, x_label="size", series=series)
 
 
 def pareto_plot(tuning: TuningResult) -> Iterator[Plot]:

@@ -107,7 +107,11 @@ def rows(decision: Decision, *, routine: bool = False) -> list[Row]:
     shown = set(map(id, sorted(timed, key=lambda one: -abs((one.ratio or 1) - 1))[:MAX_TIMED_ROWS]))
     chosen = [one for one in decision.findings if routine or not _is_routine(one) or id(one) in shown]
     chosen.sort(
-        key=lambda one: (order.index(one.decision), not getattr(one, "size", None), -(getattr(one, "ratio", None) or 0))
+        key=lambda one: (
+            order.index(one.decision),
+            not getattr(one, "curve", None),
+            -(getattr(one, "ratio", None) or 0),
+        )
     )
     groups: dict[object, list[Finding]] = defaultdict(list)
     for finding in chosen:

@@ -37,7 +37,7 @@ class Judged(NamedTuple):
         start = next(
             (number for number, line in enumerate(lines) if line.startswith(headlines)), max(0, len(lines) - 9)
         )
-        noise = ("reproduce:", "maremark sign", "worth paying", "no benchmark was timed")
+        noise = ("reproduce:", "maremark sign", "worth paying")
         kept = (line for line in lines[start:] if line.strip() and not any(text in line for text in noise))
         return "\n".join(f"      {' '.join(line.split())[:230]}" for line in list(kept)[:12])
 
@@ -124,8 +124,6 @@ def for_each(chosen, work):
 
 
 def show(label, is_right, judged):
-    print(
-        f"  {'ok    ' if is_right else 'MISSED'} {label}, exit {judged.code} in {judged.seconds:.1f} s\n{judged.verdict}",
-        flush=True,
-    )
+    mark = "ok    " if is_right else "MISSED"
+    print(f"  {mark} {label}, exit {judged.code} in {judged.seconds:.1f} s\n{judged.verdict}", flush=True)
     return is_right

@@ -57,11 +57,12 @@ PLANTED = {
         "f(Cart(['a', 'a'])) == [2, 2]",
         ("counts[sku]", "cart.skus.count(sku)"),
     ),
-    "a pivot that equal items defeat": (
+    "a pivot that sorted items defeat": (
         "def f(items):\n    out, work = [], [items]\n    while work:\n        part = work.pop()\n"
         "        if len(set(part)) < 2:\n            out += part\n            continue\n"
         "        pivot = sorted(part)[len(part) // 2]\n"
-        "        work += [[x for x in part if x > pivot], [x for x in part if x == pivot], [x for x in part if x < pivot]]\n"
+        "        work += [[x for x in part if x > pivot], [x for x in part if x == pivot]]\n"
+        "        work += [[x for x in part if x < pivot]]\n"
         "    return out",
         "f([2, 1, 3]) == [1, 2, 3]",
         ("sorted(part)[len(part) // 2]", "part[0]"),
@@ -84,8 +85,8 @@ PLANTED = {
         ("line += found[0] == '\\n'", "line = 1 + text.count('\\n', 0, found.end())"),
     ),
     "bytes that are added to, in a coroutine": (
-        "import asyncio\nasync def read(chunks):\n    body = bytearray()\n    for chunk in chunks:\n        body += chunk\n"
-        "    return bytes(body)\ndef f(chunks):\n    return asyncio.run(read(chunks))",
+        "import asyncio\nasync def read(chunks):\n    body = bytearray()\n    for chunk in chunks:\n"
+        "        body += chunk\n    return bytes(body)\ndef f(chunks):\n    return asyncio.run(read(chunks))",
         "f([b'hello ', b'world']) == b'hello world'",
         ("bytearray()", "b''"),
     ),

@@ -60,10 +60,10 @@ class _Search:
         modules = {name: path for closed in closings for name, path in closed.own_modules.items() if is_the_patchs_spec}
         with contextlib.closing(Scales(comparison.tests, trees, self._changed, self._budget)) as scales:
             processes = Processes(comparison.tests.sessions, scales, modules)
-            survey = Survey(
+            survey: Survey = Survey(
                 changed=self._changed,
                 processes=processes,
-                report=self._report,
+                report=lambda line: self._report(line, survey),
                 benchmark_for=lambda test, *call: benchmark_from(self.chooser.definition_of(test), *call),
                 settings=comparison.trees.settings.cost_limits,
                 seconds=self._budget.seconds,
@@ -73,6 +73,7 @@ class _Search:
                 start_processes=comparison.tests.started_processes,
                 has_own_metrics=any(closed.has_own_metrics for closed in closings),
                 run_only_once=scales.run_only_once,
+                mask=comparison.trees.request.censor.mask,
             )
             self._screen(survey, scales, tests)
             self._run_the_metrics(survey, scales, processes)
@@ -123,11 +124,12 @@ class _Search:
         for metric in METRICS:
             metric.follow_up(survey)
 
-    def _report(self, line: events.Weighing) -> None:
+    def _report(self, line: events.Weighing, survey: Survey) -> None:
         shown_by = "" if line.check in self._screened else next(iter(self._screened), "")
         self._comparison.patch.emit(structs.replace(line, code=self._changed.digest, shown_by=shown_by))
         finding = metric_called(line.metric).judge(line)
         self.has_found_a_block |= finding is not None and finding.blocks
+        survey.has_found_a_block = self.has_found_a_block
 
     def not_weighed(self) -> dict[str, str]:
         """Returns the changed functions that a test runs and that were not weighed, each with the reason."""

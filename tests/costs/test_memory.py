@@ -1,0 +1,92 @@
+"""Peaks, leaks and a project's own metric, under ordinary tests."""
+
+from tests.costs.conftest import cost_of, costs_in
+from tests.costs.test_metrics import EXAMPLE
+
+
+def test_a_doubled_peak_blocks_and_one_that_moved_out_of_a_fixture_does_not(weigh):
+    library = """
+        def export(): return len(bytearray(3_000_000))
+        def small(): return len(bytearray(200_000))
+        def load():
+            for _ in range(1): open(__file__).close()
+        class Index:
+            def __init__(self): self.table = bytearray(5_000_000)
+            def get(self): return len(self.table)
+    """
+    tests = """
+        import pytest, lib
+        @pytest.fixture
+        def index(): return lib.Index()
+        def test_export(): bytearray(50_000_000); lib.export()
+        def test_small(): lib.small()
+        def test_load(): lib.load()
+        def test_index(index): index.get()
+    """
+    edits = [
+        ("lib.py", "bytearray(3_000_000)", "bytes(bytearray(3_000_000))"),
+        ("lib.py", "200_000", "600_000"),
+        ("lib.py", "range(1)", "range(5)"),
+        ("lib.py", "self.table = bytearray(5_000_000)", "self.table = None"),
+        ("lib.py", "len(self.table)", "len(self.table or bytearray(5_000_000))"),
+    ]
+    result = weigh(["memory"], {"lib.py": library, "test_a.py": tests, "conftest.py": EXAMPLE}, edits)
+    assert costs_in(result) == [
+        ("export", "memory", "blocks"),
+        ("load", "opened", "blocks"),
+        ("small", "memory", "listed"),
+    ]
+    assert "3.00 MB -> 6.00 MB in test_export" in result.output
+
+
+LIBRARY = """
+    import collections, functools, logging, sys, warnings
+    LOG, RECENT, ONCE, QUEUE = [], [], {}, collections.deque(maxlen=10**6)
+    class Request:
+        def __init__(self):
+            self.body = bytearray(500)
+        def keys(self): pass
+        def bounded(self): pass
+    def logged():
+        pass  # logged
+    def send(): Request().keys()
+    def harmless(mailer, mock):
+        pass  # harmless
+    def marked(function): vars(function)["marks"] = [bytes(99)]
+"""
+TESTS = """
+    from unittest import mock
+    import lib
+    class Mailer:
+        def __init__(self): self.sent = []
+        def send(self, text): self.sent.append(text)
+    def test_logged(): lib.logged()
+    def test_send(): lib.send()
+    def test_marked(): lib.marked(lambda: 0)
+    def test_harmless(): lib.harmless(Mailer(), mock.Mock())
+"""
+
+
+def test_a_leak_names_its_line_and_what_is_bounded_or_the_tests_own_is_none(weigh):
+    harmless = [
+        "RECENT.append(bytes(99)); del RECENT[:-200]",
+        "QUEUE.append(bytes(99)); ONCE.setdefault(0, bytes(9999)); Request().bounded()",
+        "sys.intern('a' * len(LOG)); logging.warning('%s', bytes(99)); warnings.warn(str(id([]))); print(99)",
+        "mailer.send(bytes(99))",
+    ]
+    edits = [
+        ("lib.py", "pass  # logged", "LOG.append(bytearray(200))"),
+        ("lib.py", '["marks"] = [bytes(99)]', '.setdefault("marks", []).append(bytes(99))'),
+        ("lib.py", "    def keys", "    @functools.cache\n    def keys"),
+        ("lib.py", "    def bounded", "    @functools.lru_cache(10**6)\n    def bounded"),
+        ("lib.py", "pass  # harmless", "; ".join(harmless[:3])),
+    ]
+    files = {"lib.py": LIBRARY + "    def mailed(mailer):\n        pass  # mailed", "conftest.py": ""}
+    files["test_a.py"] = TESTS + "    def test_mailed(): lib.mailed(Mailer())"
+    result = weigh(["leak"], files, [*edits, ("lib.py", "pass  # mailed", harmless[3])])
+    assert costs_in(result) == [("Request.__init__", "leak", "blocks"), ("logged", "leak", "blocks")]
+    assert cost_of(result, "logged")["evidence"] == ["what stays is allocated at lib.py:11"]
+    assert cost_of(result, "Request.__init__")["evidence"] == [
+        "what stays is allocated at lib.py:5",
+        "it is kept by the cache of Request.keys (lib.py:6)",
+    ]
