@@ -26,7 +26,7 @@ def failures_on_other_code(trees: Trees, code: Side, spec: Side, items: list[Run
     trees.request.progress.stage("running new and edited tests on the other tree's code")
     trees = trees.until(system.seconds() + max(trees.settings.rerun_budget, _LEAST_SECONDS))
     with contextlib.suppress(CannotRun, WorkerLost):
-        overlay = trees.overlay(code, spec, [item.id for item in items])
+        overlay = trees.overlay(code, spec)
         # A first run of all together finds the few that are worth a process of their own.
         causes = _causes(trees, overlay, items)
         alone = [structs.replace(item, state=item.id) for item in items if item.kind == "test" and causes.get(item.id)]

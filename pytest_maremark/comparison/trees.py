@@ -60,6 +60,7 @@ class Trees:
     earlier_tests: dict[str, list[str]] = field(default_factory=dict)
     """For a property that needs the state which they leave."""
     overlays: list[Checkout] = field(default_factory=list)
+    _tolerant_overlays: dict[str, Checkout] = field(default_factory=dict)
     _assignments: dict[Path, Assignment] = field(default_factory=dict)
 
     def assignment(self, checkout: Checkout) -> Assignment:
@@ -213,6 +214,7 @@ class Trees:
     def forget_runs(self) -> None:
         """After the trees have changed."""
         self._assignments.clear()
+        self._tolerant_overlays.clear()
         self.launcher.endings.clear()
         self.launcher.preload.clear()
         self.pool.file.unlink(missing_ok=True)
@@ -224,6 +226,8 @@ class Trees:
         """
         if not (paths := sorted({*spec.changed_spec, *spec.own_data(code)})):
             return code.checkout
+        if not items and code.checkout.side in self._tolerant_overlays:
+            return self._tolerant_overlays[code.checkout.side]
         copy_of_code = code.checkout.with_files_of(spec.checkout, paths, chr(ord("c") + len(self.overlays)))
         self.overlays.append(copy_of_code)
         roots = [
@@ -239,6 +243,7 @@ class Trees:
         for path in spec.changed_spec:
             if path.endswith(".py") and path in spec.checkout.entries:
                 tolerate_missing_code(copy_of_code.folder / path)
+        self._tolerant_overlays[code.checkout.side] = copy_of_code
         return copy_of_code
 
 

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from ..record.decision import CostFinding
 from ..record.events import Rise, Weighing
 from ..weighing.kept_calls import TIMED_OUT
@@ -25,9 +27,9 @@ from .search import KeptCall, Limits, SearchedMetric, Survey
 _SHARE_OF_THE_BUDGET, _SHARE_LEFT_OVER = 0.5, 0.2
 _FIRST_SIZE, _LARGEST_SIZE = 600, 2**18
 """In characters or items."""
-_BATCH, _MOST_RECIPES = 12, 1500
+_BATCH, _MOST_RECIPES, _MOST_FOLLOWED = 12, 1500, 10
 """For each call."""
-_TRIAL_S, _STEP_S = 0.25, 1.5
+_TRIAL_S, _STEP_S = 0.15, 2.5
 _PAIRS = 6
 _SUPERLINEAR = 1.5
 _NOT_THE_PATCHS = ("", "MemoryError", "PermissionError", "OSError")
@@ -50,6 +52,9 @@ class Growth(SearchedMetric):
         if not _is_rising(line.curve):
             return None
         before, after = _exponents(line.curve)
+        if line.parent_further:
+            (small, earlier, _), (large, later) = line.curve[-1], line.parent_further
+            before = _exponent(small, earlier, large, later)
         rates = f"{_rate_of(before)} -> {_rate_of(after)}"
         finding = judging.of_times(line, detail=rates, curve=line.curve)
         return finding if finding and finding.reason == "costs_more" else None
@@ -57,11 +62,12 @@ class Growth(SearchedMetric):
 
 def _exponents(curve: Curve) -> tuple[float, float]:
     """Returns each tree's, over the last two steps."""
-    (small, *earlier), (large, *later) = curve[max(0, len(curve) - 3)], curve[-1]
-    before, after = (
-        math.log(ratio_of(*times)) / math.log(max(large / small, 1.01)) for times in zip(earlier, later, strict=True)
-    )
-    return before, after
+    first, last = curve[max(0, len(curve) - 3)], curve[-1]
+    return _exponent(*first[:2], *last[:2]), _exponent(first[0], first[2], last[0], last[2])
+
+
+def _exponent(small: int, earlier: float, large: int, later: float) -> float:
+    return math.log(ratio_of(earlier, later)) / math.log(max(large / small, 1.01))
 
 
 def _is_rising(curve: Curve) -> bool:
@@ -80,13 +86,21 @@ def _rate_of(exponent: float) -> str:
 class _Tried(NamedTuple):
     recipe: Recipe
     parent: Outcome
-    patch: Outcome
+    patch: Outcome | None
+    """None if it took too long."""
 
     @property
     def lead(self) -> float:
         """The microseconds by which the patch is behind, if it is behind by a good share."""
-        parts = [(self.parent[part], self.patch[part]) for part in (0, 1)]
-        return max((new - old for old, new in parts if new > 1.4 * old + 100), default=0)  # type: ignore[operator]
+        old, new = self.parent, self.patch or Outcome(1e6 * _TRIAL_S, 0, 0, "")
+        parts = (old.microseconds, new.microseconds), (old.in_changed_code, new.in_changed_code)
+        return max((after - before for before, after in parts if after > 1.5 * before + 100), default=0)
+
+    @property
+    def promise(self) -> float:
+        """Work inside C counts no line, and may show only at a large size. So a busy recipe has some promise too."""
+        busy = self.patch.in_changed_code + self.patch.lines if self.patch and self.patch.lines else 0
+        return 20 * self.lead + busy
 
 
 @dataclass(eq=False)
@@ -94,122 +108,110 @@ class _Subject:
     call: KeptCall
     slots: list[Slot]
     proposer: Proposer
-    recipes: Iterator[Recipe]
+    recipes: Iterator[Recipe] | None
+    """None once there is no more to try."""
     seen: set[Recipe] = field(default_factory=set)
     waiting: list[_Tried] = field(default_factory=list)
-    """Those that have not been followed to larger sizes."""
+    """Those that have not been followed to larger sizes, the most promising last."""
     best: list[_Tried] = field(default_factory=list)
     seconds: float = 0
+    followed: int = 0
     has_raised: bool = False
+
+    @property
+    def promise(self) -> float:
+        return self.waiting[-1].promise / 2**self.followed if self.waiting and self.followed < _MOST_FOLLOWED else 0
 
 
 class _Search:
     def __init__(self, survey: Survey, limits: Limits, least: Rise) -> None:
         self._survey, self._limits, self._least = survey, limits, least
         self._explained: set[str] = set()
-        share = _SHARE_OF_THE_BUDGET / (4 if survey.has_found_a_block else 1)
-        self._stop_at = max(_SHARE_LEFT_OVER * survey.seconds, survey.seconds_left() - share * survey.seconds)
+        share, left = _SHARE_OF_THE_BUDGET / (4 if survey.has_found_a_block else 1), survey.seconds_left()
+        self._stop_at = max(left - share * survey.seconds, min(_SHARE_LEFT_OVER * survey.seconds, left / 3), 0)
+
+    @property
+    def _has_time(self) -> bool:
+        return self._survey.seconds_left() > self._stop_at
 
     def run(self) -> None:
-        survey = self._survey
+        """Half of the time goes to new recipes, and half to following the most promising ones."""
+        survey, trying, following = self._survey, 0.0, 0.0
         subjects = [subject for call in survey.calls if call.function and (subject := self._subject_of(call))]
-        for turn in itertools.count():
+        while self._has_time:
             subjects = [subject for subject in subjects if self._explained.isdisjoint(subject.call.changed)]
-            if not subjects or survey.seconds_left() < (self._stop_at if turn >= len(subjects) else 0):
+            best = max((subject for subject in subjects if subject.promise), key=lambda one: one.promise, default=None)
+            untried, began = [subject for subject in subjects if subject.recipes], survey.seconds_left()
+            if best and (not untried or following < trying * (1 if best.waiting[-1].lead else 0.4)):
+                best.followed += 1
+                self._follow(best, best.waiting.pop())
+                following += began - survey.seconds_left()
+            elif untried:
+                # A call that has shown a lead gets more of the time.
+                subject = min(untried, key=lambda one: one.seconds / (3 if one.best and one.best[-1].lead else 1))
+                subject.recipes = subject.recipes if self._try_a_batch(subject) else None
+                subject.seconds += (spent := began - survey.seconds_left())
+                trying += spent
+            else:
                 return
-            subject, began = min(subjects, key=lambda subject: subject.seconds), survey.seconds_left()
-            goes_on = self._try_a_batch(subject)
-            self._follow_the_best(subject, turn)
-            subject.seconds += began - survey.seconds_left()
-            if not (goes_on or subject.waiting):
-                subjects.remove(subject)
 
     def _subject_of(self, call: KeptCall) -> _Subject | None:
         before, after = (own[0] for own in call.try_on([0, 1], [Describing()], _STEP_S))
         if not (isinstance(before, list) and isinstance(after, list)):
             return None
-        alike = {(slot.path, slot.text, slot.length) for slot in before}
-        if not (slots := [slot for slot in after if (slot.path, slot.text, slot.length) in alike]) and not any(
-            slot.path[0][1] == "self" for slot in after
-        ):
-            return None
+        alike, changed = {(slot.path, slot.text, slot.length) for slot in before}, self._survey.changed
+        slots = [slot for slot in after if (slot.path, slot.text, slot.length) in alike]
         # A recipe cuts a text into pieces, and those of a secret would no longer be masked.
         slots = [
             slot._replace(text="a") if slot.text and self._survey.mask(slot.text) != slot.text else slot
             for slot in slots
         ]
-        literals = [text for name in sorted(call.changed) for text in self._survey.changed.targets[name].literals]
-        proposer = Proposer(
-            slots, literals, seed=len(call.test), has_an_object=any(slot.path[0][1] == "self" for slot in after)
-        )
+        literals = [
+            *changed.literals,
+            *(text for name in sorted(call.changed) for text in changed.targets[name].literals),
+        ]
+        has_an_object = any(slot.path[0][1] == "self" for slot in after)
+        proposer = Proposer(slots, list(dict.fromkeys(literals)), len(call.test), has_an_object=has_an_object)
         return _Subject(call, slots, proposer, proposer.recipes())
 
     def _try_a_batch(self, subject: _Subject) -> bool:
         """Returns whether there is more to try."""
-        variants = (
-            [subject.proposer.variant_of(tried.recipe) for tried in subject.best * 2]
-            if len(subject.seen) > 5 * _BATCH
-            else []
-        )
-        recipes = [recipe for recipe in variants if recipe][: _BATCH // 2]
-        recipes += (fresh := list(itertools.islice(subject.recipes, _BATCH - len(recipes))))
+        best = subject.best if len(subject.seen) > 3 * _BATCH else []
+        recipes = [recipe for tried in best for _ in range(2) if (recipe := subject.proposer.variant_of(tried.recipe))]
+        recipes += (fresh := list(itertools.islice(subject.recipes or (), _BATCH - len(recipes))))
         recipes = [recipe for recipe in dict.fromkeys(recipes) if recipe not in subject.seen]
-        is_exhausted = not fresh or not recipes or len(subject.seen) > _MOST_RECIPES
         subject.seen.update(recipes)
-        recipes.sort(key=lambda recipe: not recipe.only_replaces_texts)
+        recipes.sort(key=lambda recipe: (not recipe.only_replaces_texts, recipe.calls))
         trials = [Trying(one, _first_count(one), None, not one.only_replaces_texts) for one in recipes]
         # The first call in a fork pays for the pages that it touches.
         results = subject.call.try_on([0, 1], [Trying(Recipe(), 0, None, needs_a_fresh_fork=False), *trials], _TRIAL_S)
         if not all(isinstance(own[0], Outcome) for own in results):
             return False
         for recipe, old, new in zip(recipes, results[0][1:], results[1][1:], strict=False):
-            if isinstance(old, Outcome) and new == TIMED_OUT:
-                self._follow(subject, recipe, start=4)
-            elif isinstance(old, Outcome) and isinstance(new, Outcome):
-                subject.waiting.append(tried := _Tried(recipe, old, new))
-                if new.raised not in _NOT_THE_PATCHS and not old.raised and not results[1][0].raised:
-                    self._note_failure(subject, tried, _first_count(recipe))
-        leaders = sorted((*subject.best, *subject.waiting), key=lambda tried: -tried.lead)[:2]
-        busiest = sorted(
-            (*subject.best, *subject.waiting), key=lambda tried: -tried.patch.in_changed_code * bool(tried.patch.lines)
-        )[:2]
-        subject.best = list(dict.fromkeys([*(tried for tried in leaders if tried.lead), *busiest]))
+            if isinstance(old, Outcome) and (new == TIMED_OUT or isinstance(new, Outcome)):
+                subject.waiting.append(tried := _Tried(recipe, old, None if new == TIMED_OUT else new))
+                if (
+                    tried.patch
+                    and tried.patch.raised not in _NOT_THE_PATCHS
+                    and not (old.raised or results[1][0].raised)
+                ):
+                    self._note_failure(subject, recipe, _first_count(recipe), tried.patch.raised)
+        subject.waiting = sorted(subject.waiting, key=lambda tried: tried.promise)[-_MOST_FOLLOWED:]
+        subject.best = sorted({*subject.best, *subject.waiting}, key=lambda tried: tried.promise)[-3:]
         # A change that no larger input makes busier is given up early.
-        is_idle = len(subject.seen) > 10 * _BATCH and all(
-            not one.lead and one.patch.in_changed_code < 100 for one in subject.best
-        )
-        return not (is_exhausted or is_idle)
-
-    def _follow_the_best(self, subject: _Subject, turn: int) -> None:
-        """Work inside C counts no line, and may show only at a large size. So the busiest recipe gets its turn too."""
-        waiting, subject.waiting = subject.waiting, []
-        leader = max(waiting, key=lambda tried: tried.lead, default=None)
-        chosen = [leader] if leader and leader.lead and leader in subject.best else []
-        chosen += [tried for tried in subject.best[-2:-1] if tried in waiting and tried not in chosen]
-        chosen += [
-            tried
-            for tried in waiting
-            if tried.patch.lines and not tried.recipe.only_replaces_texts and tried not in chosen
-        ][:3]
-        for tried in chosen:
-            if self._explained.isdisjoint(subject.call.changed) and self._survey.seconds_left() > self._stop_at:
-                self._follow(
-                    subject,
-                    tried.recipe,
-                    _first_count(tried.recipe),
-                    is_patient=tried.patch.lines > 50 and tried in subject.best,
-                )
+        is_idle = len(subject.seen) > 10 * _BATCH and all(tried.promise < 100 for tried in subject.best)
+        return bool(fresh and recipes) and len(subject.seen) < _MOST_RECIPES and not is_idle
 
     def _pair(
         self, subject: _Subject, recipe: Recipe, count: int, functions: frozenset[str] = frozenset()
     ) -> list[Any]:
         return [own[0] for own in subject.call.try_on([0, 1], [Trying(recipe, count, functions)], _STEP_S)]
 
-    def _follow(self, subject: _Subject, recipe: Recipe, start: int, *, is_patient: bool = True) -> None:
+    def _follow(self, subject: _Subject, tried: _Tried) -> None:
         """Doubles the size. Where the time rises so steeply that this would take too long, it takes smaller steps."""
         curve: Curve = []
-        count, factor = start, 2.0
-        while count * recipe.width <= _LARGEST_SIZE and len(curve) < 40:
+        recipe, count, factor, attempts = tried.recipe, _first_count(tried.recipe) if tried.patch else 2, 2.0, 0
+        while count * recipe.width <= _LARGEST_SIZE and len(curve) < 40 and attempts < 2:
             old, new = self._pair(subject, recipe, count)
             if new == TIMED_OUT and curve and factor > 1.1:
                 factor **= 0.25
@@ -218,38 +220,41 @@ class _Search:
             if not (isinstance(old, Outcome) and isinstance(new, Outcome)) or old.raised in _NOT_THE_PATCHS[1:]:
                 return
             if new.raised not in _NOT_THE_PATCHS and not old.raised:
-                return self._note_failure(subject, _Tried(recipe, old, new), count)
+                self._note_failure(subject, recipe, count, new.raised)
+                return
             curve.append((count, old.microseconds, new.microseconds))
             ratio, (before, after) = ratio_of(*curve[-1][1:]), _exponents(curve)
-            if self._least.lies_between(1.15 * old.microseconds, 0.85 * new.microseconds):
-                # One more pass over a text costs what making that text did. One over a collection may replace a lookup.
-                is_a_scan = old.raised == new.raised and all(isinstance(how, str) for _, how in recipe.parts)
-                is_comparable = after >= _SUPERLINEAR or is_a_scan
-                if is_comparable and self._confirm(subject, recipe, curve):
+            # One more pass over a text costs what making that text did. One over a collection may replace a lookup.
+            is_a_scan = old.raised == new.raised and all(isinstance(how, str) for _, how in recipe.parts)
+            is_steeper = _is_rising(curve) and (after >= _SUPERLINEAR or is_a_scan)
+            if is_steeper and self._least.lies_between(1.1 * old.microseconds, 0.9 * new.microseconds):
+                attempts += 1
+                if self._confirm(subject, recipe, curve):
                     return
-            is_parting = len(curve) < 3 or (ratio > 1.15 and after > before + 0.15)
-            patience = 400_000 if is_parting and len(curve) > 2 else 120_000 if is_patient else 15_000
-            if new.microseconds > patience or (not is_parting and self._survey.seconds_left() < self._stop_at):
+            is_parting = ratio > 1.3 and (len(curve) < 3 or after > before + 0.2 or after > 1.2)
+            patience = 600_000 if is_parting and ratio > 2 else 150_000 if is_parting else 40_000
+            if new.microseconds > patience or not (self._has_time or (is_parting and ratio > 2)):
                 return
             factor = min(factor, 8 ** (1 / after)) if after > 3 and new.microseconds > 1000 else factor
             count = math.ceil(count * factor)
 
     def _confirm(self, subject: _Subject, recipe: Recipe, found: Curve) -> bool:
         """With fresh samples, since the search chose this recipe for what its own said."""
-        counts = sorted(
-            {*(count for count, *_ in found[-4:]), *(max(1, found[0][0] >> step) for step in range(1, 5 - len(found)))}
-        )
-        samples = {
-            count: self._samples(subject, recipe, count, _PAIRS if count == counts[-1] else 2) for count in counts
-        }
+        count = found[-1][0]
+        samples = {own: self._samples(subject, recipe, own, _PAIRS if own == count else 2) for own, *_ in found[-4:]}
         if not all(samples.values()):
             return False
-        curve = [(count, *map(min, zip(*own, strict=True))) for count, own in samples.items()]
-        parent, patch = map(list, zip(*samples[counts[-1]], strict=True))
-        call, changed, count = subject.call, self._survey.changed, counts[-1]
-        line = {"check": call.test, "metric": Growth.name, "unit": "µs", "function": call.function, "curve": curve}
-        line |= {"parent": parent, "patch": patch, **self._limits._asdict()}
-        if not Growth().judge(Weighing(**line)):  # type: ignore[arg-type]
+        call, changed, (parent, patch) = (
+            subject.call,
+            self._survey.changed,
+            map(list, zip(*samples[count], strict=True)),
+        )
+        curve = [(_size_of(recipe, own), *map(min, zip(*pairs, strict=True))) for own, pairs in samples.items()]
+        line = Weighing(
+            check=call.test, metric=Growth.name, unit="µs", function=call.function, parent=parent, patch=patch
+        )
+        line = structs.replace(line, curve=curve, **self._limits._asdict())
+        if not Growth().judge(line):
             return False
         recipe, names = self._shortest(subject, recipe, count, min(patch)), sorted(call.changed)[:MOST_FUNCTIONS]
         alone = {name: self._pair(subject, recipe, count, frozenset([name])) for name in names if len(names) > 1}
@@ -259,7 +264,12 @@ class _Search:
             if isinstance(old, Outcome) and isinstance(new, Outcome)
         }
         causes = causes_among(changed, costs, min(patch) - min(parent)) if costs else suspected(changed, names)
-        self._survey.report(Weighing(**line, causes=causes, **self._about(subject, recipe, count)))  # type: ignore[arg-type]
+        larger = max(4 * count, _LARGEST_SIZE // 16 // recipe.width)
+        ((far,),) = call.try_on([0], [Trying(recipe, larger, frozenset())], _STEP_S / 3)
+        further = (_size_of(recipe, larger), far.microseconds) if isinstance(far, Outcome) and not far.raised else None
+        self._survey.report(
+            structs.replace(line, causes=causes, parent_further=further, **self._about(subject, recipe, count))
+        )
         blamed = {cause.function for cause in causes}
         self._explained |= {name for name in names if changed.targets[name].change.function in blamed} or set(names)
         return True
@@ -280,8 +290,8 @@ class _Search:
         return recipe
 
     def _about(self, subject: _Subject, recipe: Recipe, count: int) -> dict[str, Any]:
-        call, bytes_at = subject.call, {slot.path for slot in subject.slots if slot.is_bytes}
-        name, words = call.function.partition("::")[2], "; ".join(in_words(recipe, count, bytes_at))
+        call, slots = subject.call, {slot.path: slot for slot in subject.slots}
+        name, words = call.function.partition("::")[2], "; ".join(in_words(recipe, count, slots))
         ((source,),) = call.try_on([1], [Writing(recipe, count)], _STEP_S)
         if not str(source).startswith("from "):
             lines = [f"def test_{name.rpartition('.')[2].strip('_')}_growth(bench):", f"bench({name}, ...)"]
@@ -289,43 +299,38 @@ class _Search:
             source = "\n    ".join(lines)
         return {"evidence": [f"input of {name}: {words}"], "benchmark": source}
 
-    def _note_failure(self, subject: _Subject, tried: _Tried, count: int) -> None:
+    def _note_failure(self, subject: _Subject, recipe: Recipe, count: int, error: str) -> None:
         """It is of the input's size only if a small form of the same input passes."""
+
+        def errors_at(size: int) -> list[str]:
+            return [getattr(outcome, "raised", "?") for outcome in self._pair(subject, recipe, size)]
+
         if subject.has_raised:
             return
-        outcomes = {size: self._pair(subject, tried.recipe, size) for size in (2, count)}
-        if [[getattr(one, "raised", None) for one in pair] for pair in outcomes.values()] != [
-            ["", ""],
-            ["", tried.patch.raised],
-        ]:
-            return
         passes, fails, subject.has_raised = 2, count, True
+        if (errors_at(passes), errors_at(fails)) != (["", ""], ["", error]):
+            return
         while fails > passes * 1.1 + 1:
             middle = (passes + fails) // 2
-            passes, fails = (
-                (passes, middle)
-                if getattr(self._pair(subject, tried.recipe, middle)[1], "raised", "?")
-                else (middle, fails)
-            )
-        about, call = self._about(subject, tried.recipe, count), subject.call
-        evidence = [f"the patch raises {tried.patch.raised} on an input that the parent handles", *about["evidence"]]
-        causes = suspected(self._survey.changed, call.changed)
-        line = {
-            "check": call.test,
-            "metric": Growth.name,
-            "function": call.function,
-            "parent": [count],
-            "patch": [passes],
-        }
-        self._survey.report(Weighing(**line, causes=causes, evidence=evidence))  # type: ignore[arg-type]
+            passes, fails = (passes, middle) if errors_at(middle)[1] else (middle, fails)
+        call, (parent, patch) = subject.call, ([float(_size_of(recipe, size))] for size in (count, passes))
+        evidence = [
+            f"the patch raises {error} on an input that the parent handles",
+            *self._about(subject, recipe, count)["evidence"],
+        ]
+        line = Weighing(check=call.test, metric=Growth.name, function=call.function, parent=parent, patch=patch)
+        self._survey.report(
+            structs.replace(line, causes=suspected(self._survey.changed, call.changed), evidence=evidence)
+        )
 
 
 def _first_count(recipe: Recipe) -> int:
-    is_nested = any(how == "nested" for _, how in recipe.parts)
-    return (
-        64
-        if is_nested
-        else _FIRST_SIZE // 2
-        if recipe.width == 1 and not recipe.only_replaces_texts
-        else max(60, _FIRST_SIZE // recipe.width)
-    )
+    if recipe.calls or any(how == "nested" for _, how in recipe.parts):
+        return 64
+    is_a_text = not isinstance(recipe.parts[0][1], str)
+    return max(20 if is_a_text else 2, _FIRST_SIZE // recipe.width)
+
+
+def _size_of(recipe: Recipe, count: int) -> int:
+    """Returns the items of a collection, or the repeats of a text."""
+    return count * recipe.items

@@ -9,17 +9,17 @@ from typing import Any
 from ..session.sends import Hooks, InPlaceOf, Tally, call_before, note
 
 NAME = "queries"
-_MAPPERS = ("django.db.backends", "sqlalchemy.engine", "sqlalchemy.pool", "sqlalchemy.dialects")
+_MAPPERS = ("django.db.backends", "sqlalchemy.")
 _MOST_CHARACTERS = 20_000
 _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|$)"
-_VERB = re.compile(rf"(?:\s|\(|{_COMMENT})*+(\w*)", re.DOTALL)
+_VERB = re.compile(rf"(?:\s|\(|{_COMMENT})*(\w*)", re.DOTALL)
 _TRANSACTIONS = {"", "BEGIN", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE", "PRAGMA", "SET", "START"}
 _VALUE = re.compile(
     rf"""(?P<comment>{_COMMENT})
-    | \b[Ee]'(?:[^'\\]|\\.|'')*+'? | (?:\b[XxBbNn])?'(?:[^']|''|(?<=\\)'(?![\s,)]|$))*+'?  # text
+    | \b[Ee]'(?:[^'\\]|\\.|'')*'? | (?:\b[XxBbNn])?'(?:[^']|''|(?<=\\)'(?![\s,)]|$))*'?  # text
     | \$(?P<tag>[A-Za-z_]*)\$.*?(?:\$(?P=tag)\$|$)
     | "(?P<name>\w+)"(?=\.) | (?P<before>[.]|\b(?:FROM|JOIN|INTO|UPDATE|AS)\s+)"(?P<last>\w+)"  # surely a name
-    | "(?:[^"]|"")*+"?  # SQLite and MySQL take it for text
+    | "(?:[^"]|"")*"?  # SQLite and MySQL take it for text
     | %\(\w+\)s | %[sbt] | (?<!:):\w+ | [$?]\d+ | (?<![\w.])-?\d[\w.]*(?:[-+]\d+)?
     | (?<!IS\ )(?<!NOT\ )\b(?:NULL|TRUE|FALSE)\b
     """,
@@ -37,7 +37,7 @@ def shape_of(statement: str) -> str:
         return " " if found["comment"] else found["name"] or "?"
 
     shape = " ".join(_VALUE.sub(in_its_place, statement).split())
-    shape = re.sub(r"\(\?(?:, ?\?)*+\)(?:, ?\(\?(?:, ?\?)*+\))*+", "(...)", shape)
+    shape = re.sub(r"\(\?(?:, ?\?)*\)(?:, ?\(\?(?:, ?\?)*\))*", "(...)", shape)
     return re.sub(r"(?i)^(SELECT) .*? (FROM) ", r"\1 ... \2 ", shape, count=1)[:300]
 
 

@@ -13,7 +13,8 @@ from .search import Survey
 
 SLOW_MICROSECONDS = 1e6
 """A test that takes this long is run again only to confirm that it is much slower."""
-_QUICK_MICROSECONDS = 30_000
+_QUICK = (0.003, 0.01)
+"""Shares of the budget, below which a test is quick, and is still worth repeating without a suspicion."""
 _MOST_SUSPECTS, _MOST_TESTS, _LEAST_TESTS = 5, 24, 2
 
 
@@ -60,18 +61,22 @@ def best_tests(survey: Survey) -> list[str]:
     screened = {test: pair for test, pair in survey.screened.items() if not is_slow(pair)}
     readings: dict[str, Screened] = {test: pair.patch.reading for test, pair in screened.items()}
     suspects = sorted(screened, key=lambda test: -_suspicion(screened[test]))[:_MOST_SUSPECTS]
+    seconds = {test: pair.patch.microseconds / 1e6 for test, pair in screened.items()}
     fullest, longest, largest = [], [], []
     for name in survey.changed.targets:
         callers = [test for test, reading in readings.items() if name in reading.calls or name in reading.in_fixtures]
         if callers := [test for test in callers if name in readings[test].lines] or callers:
             # A function that runs inside another changed one has no time of its own.
             work = {test: readings[test].times.of(name) or readings[test].times.total for test in callers}
-            fullest.append(max(callers, key=lambda test: work[test] / (readings[test].times.body + 100)))
-            quick = [test for test in callers if screened[test].patch.microseconds < _QUICK_MICROSECONDS]
-            longest.append(max(quick or callers, key=work.__getitem__))
-            largest.append(max(callers, key=work.__getitem__))
+            quick, middling = ([test for test in callers if seconds[test] < share * survey.seconds] for share in _QUICK)
+            quickest = [min(callers, key=seconds.__getitem__)]
+            fullest.append(max(middling or quickest, key=lambda test: work[test] / (readings[test].times.body + 100)))
+            longest.append(max(quick or quickest, key=work.__getitem__))
+            largest.append(max(middling or quickest, key=work.__getitem__))
     chosen = dict.fromkeys(
         [*(test for test in suspects if _suspicion(screened[test]) > 1.4), *fullest, *longest, *largest[:2]]
     )
     wanted = 4 * _LEAST_TESTS if survey.changed.others else _LEAST_TESTS
-    return list(dict.fromkeys([*chosen, *screened]))[: min(_MOST_TESTS, max(len(chosen), wanted))]
+    return list(
+        dict.fromkeys([*chosen, *sorted(screened, key=lambda test: seconds[test] > _QUICK[1] * survey.seconds)])
+    )[: min(_MOST_TESTS, max(len(chosen), wanted))]

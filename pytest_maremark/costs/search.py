@@ -68,6 +68,8 @@ class ChangedCode:
     """The changes that are no function's: statements, files and dependencies."""
     statements: dict[tuple[str, int], str] = field(default_factory=dict)
     """The id of the change at each path and line of the patch, outside functions."""
+    literals: list[str] = field(default_factory=list)
+    """The strings that only one tree has."""
     has_a_dependency: bool = False
     bears_on_imports: bool = False
     digest: str = ""

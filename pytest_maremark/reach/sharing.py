@@ -12,6 +12,8 @@ def may_clash(event: str, arguments: tuple[Any, ...], temporary_folder: str) -> 
             return False
         case "socket.bind" | "socket.connect" | "fcntl.flock", _:
             return True
+        case "os.mkdir", (str(folder), *_) if os.path.isdir(folder):  # as libraries do to be sure of their folder
+            return False
         case "open", (_, _, flags) if not flags & (os.O_WRONLY | os.O_RDWR):
             return False
     if not isinstance(arguments[0], str | bytes | os.PathLike):

@@ -701,6 +701,8 @@ class Weighing(Event, tag="weighing", kw_only=True, frozen=True, omit_defaults=T
     """How often one line sent one kind of thing within one call, on the parent and on the patch."""
     curve: list[tuple[Positive, Amount, Amount]] = []
     """For each size of an input, the time on the parent and on the patch. The pairs are of the last size."""
+    parent_further: tuple[Positive, Amount] | None = None
+    """A larger size, with the parent's time. A fixed cost hides its rate at the sizes that the patch can be run at."""
     causes: list[Cause] = []
     also_in: list[str] = []
     """Other tests that showed it."""

@@ -19,6 +19,7 @@ else:
     from .probes import FunctionWatch
 
 STARTS_A_PROCESS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system", "os.exec", "os.spawn"}
+_NOT_THE_PROJECT = (os.path.dirname(__file__), "<frozen importlib")
 IMPORTED = "import "
 """Before the path of a changed module that was imported."""
 
@@ -27,7 +28,7 @@ class _Real:
     """Class attributes, because pyfakefs and mocks replace what a module holds by name."""
 
     frame = staticmethod(sys._getframe)
-    separator = os.sep
+    separator, write_only = os.sep, os.O_WRONLY
 
 
 class Watch:
@@ -117,7 +118,7 @@ class Watch:
         self._met.add(STARTED_A_PROCESS)
 
     def _on_listing(self, arguments: tuple[Any, ...]) -> None:
-        if self._changes.added_or_removed and not _is_done_by(__file__, "<frozen importlib"):
+        if self._changes.added_or_removed and not _is_done_by(*_NOT_THE_PROJECT):
             self._met.update(path for path in self._changes.added_or_removed if not path.endswith(".py"))
 
     def _on_open(self, arguments: tuple[Any, ...]) -> None:
@@ -125,9 +126,11 @@ class Watch:
         name = arguments[0]
         name = name.decode(errors="surrogateescape") if isinstance(name, bytes) else name
         name = str(name) if type(name).__module__.startswith("pathlib") else name
-        if isinstance(name, str):
+        # pytest writes a README.md into its cache.
+        is_only_written = len(arguments) > 2 and isinstance(arguments[2], int) and arguments[2] & _Real.write_only
+        if isinstance(name, str) and not is_only_written:
             paths = self._by_name.get(name.rpartition(_Real.separator)[2].rpartition("/")[2])
-            if paths and not _is_done_by(__file__, "<frozen importlib"):
+            if paths and not _is_done_by(*_NOT_THE_PROJECT):
                 self._met.update(paths)
 
 

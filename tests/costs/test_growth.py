@@ -57,7 +57,7 @@ def test_larger_inputs_show_new_growth_and_not_the_old(project, weigh):
         *["linear -> quadratic"] * 2,
     ]
     assert "raises RecursionError" in cost_of(result, "total")["evidence"][0]
-    assert cli("report", result.record.with_name("decision.json"), project.outputs / "page.html").code == 0
+    assert cli("report", result.record, project.outputs / "page.html", "--parent", result.parent.record).code == 0
     assert (project.outputs / "page.html").read_text(encoding="utf-8").count("<figcaption>Time as the input grows") == 3
     project.write({"test_b.py": "\n".join(cost_of(result, name)["benchmark"] for name in ("dedupe", "parse"))})
     assert "2 passed" in project.pytest("test_b.py").output

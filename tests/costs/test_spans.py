@@ -85,5 +85,5 @@ def test_limits_take_ratios_amounts_and_off():
 
 @pytest.mark.parametrize("text", ["speed=2x", "time", "time=2", "time=0.5x", "memory=5ms"])
 def test_a_limit_that_could_mean_two_things_is_refused(text):
-    with pytest.raises(MaremarkError, match="maremark_cost_limits: .*expected"):
+    with pytest.raises(MaremarkError, match=r"maremark_cost_limits: .*expected"):
         resolve({"cost_limits": text}, {})

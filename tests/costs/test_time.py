@@ -60,7 +60,7 @@ def test_nothing_around_a_call_hides_that_it_is_slower(project, weigh):
     assert (project.outputs / "junit.xml").read_text().count("<failure") == 6
     assert project.freeze(result.parent, result).decision["costs"] == result.decision["costs"]
     for name in ("page.html", "summary.md"):
-        assert cli("report", result.record.with_name("decision.json"), project.outputs / name).code == 0
+        assert cli("report", result.record, project.outputs / name, "--parent", result.parent.record).code == 0
         assert "the cache of table was removed" in (project.outputs / name).read_text(encoding="utf-8")
     assert not project.leftovers()
 

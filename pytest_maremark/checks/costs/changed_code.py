@@ -57,6 +57,8 @@ def changed_code(comparison: Comparison) -> ChangedCode:
         if edit.is_file
     ]
     units = [(edit.id, [[unit.texts[:2] for unit in side] for side in (edit.old, edit.new)]) for edit in edits]
+    old, new = (_literals([unit for edit in edits for unit in getattr(edit, side)]) for side in ("old", "new"))
+    changed.literals = sorted(set(new) - set(old)) + sorted(set(old) - set(new))
     changed.digest = digest(ascii([files, units]))
     return changed
 

@@ -10,6 +10,8 @@ from ...reach.units import Unit
 from ...session.job import module_of
 
 _MOST_FOR_EACH_CHANGE = 80
+_QUICK = 0.01
+"""Of the budget, for one test."""
 _MOST_STEPS = 4
 """By name, from a change to a test."""
 
@@ -29,39 +31,35 @@ class Chooser:
             for change in self._reaches[test].ran:
                 self.by_change[change].append(test)
 
-    def in_order(self, longest: float) -> list[str]:
-        """A test that took more than `longest` seconds comes last, unless its change has no quicker one."""
-        changes = dict.fromkeys(
-            [
-                *(one.change.function for one in self._changed.targets.values()),
-                *(one.function for one in self._changed.others),
-            ]
-        )
-        seen = [change for change in changes if change in self.by_change]
-        lists = [self._for_one_change(change, self.by_change[change]) for change in seen]
-        met = [test for change in seen for test in self.by_change[change]]
-        lists.append(
-            sorted(set(met), key=lambda test: (-self.seconds.get(test, 0), test))[:3]
-        )  # a slowdown makes them so
-        # No test is known to meet a statement, or what runs at import or in a shared fixture, so any may.
-        is_anywhere = self._changed.bears_on_imports or not self._is_watched or len(set(met)) < 3
-        near = self._near([change for change in changes if change not in seen] or list(changes)) if is_anywhere else []
-        lists += [self._varied(near)[: _MOST_FOR_EACH_CHANGE if self._changed.others or not met else 8]]
-        lists += [self._varied(test for test in self._tests if test in self._started_processes)[:3]]
-        lists += [self._repeating([*met, *near, *(self._tests if is_anywhere else ())])] * 2
-        quick = in_turns([test for test in own if self.seconds.get(test, 0) <= longest] for own in lists[: len(seen)])
-        firsts = [
-            min(own, key=lambda test: self.seconds.get(test, 0))
-            for own in lists[: len(seen)]
-            if set(own).isdisjoint(quick)
+    def in_order(self, budget: float) -> list[str]:
+        """Each change and each repeated query gets a test before any gets a second. Slow tests come last."""
+        changed = self._changed
+        causes = (*(target.change for target in changed.targets.values()), *changed.others)
+        changes = list(dict.fromkeys(cause.function for cause in causes))
+        drivers = [
+            self._for_one_change(change, self.by_change[change]) for change in changes if change in self.by_change
         ]
-        every = in_turns(lists)
+        met = in_turns(self.by_change.get(change, ()) for change in changes)
+        # No test is known to meet a statement, or what runs at import or in a shared fixture, so any may.
+        is_anywhere = changed.bears_on_imports or not self._is_watched or len(met) < 3
+        near = (
+            self._near([change for change in changes if change not in self.by_change] or changes) if is_anywhere else []
+        )
+        lists = [
+            *drivers,
+            self._varied(near)[: _MOST_FOR_EACH_CHANGE if changed.others or not met else 8],
+            self._varied(test for test in self._tests if test in self._started_processes)[:3],
+            self._repeating([*met, *near]),
+        ]
+        seconds = defaultdict(float, self.seconds)
+        quick = in_turns([test for test in own if seconds[test] <= _QUICK * budget] for own in lists)
+        only_slow = [min(own, key=seconds.__getitem__) for own in lists if own and set(own).isdisjoint(quick)]
+        # The patch may be why a test is slow.
+        slowest = sorted(met, key=seconds.__getitem__, reverse=True)
+        affordable = [test for test in slowest if seconds[test] < 4 * _QUICK * budget][:2]
+        start = 4 * len(lists)
         return list(
-            dict.fromkeys(
-                [*(test for test in every if self.seconds.get(test, 0) <= longest)][: len(lists)]
-                + firsts
-                + sorted(every, key=lambda test: self.seconds.get(test, 0) > longest)
-            )
+            dict.fromkeys([*quick[: len(lists)], *only_slow, *quick[:start], *affordable, *quick, *slowest[:2]])
         )
 
     def _for_one_change(self, change: str, tests: list[str]) -> list[str]:

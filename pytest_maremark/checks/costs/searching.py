@@ -23,7 +23,7 @@ from .pasting import benchmark_from
 from .processes import Processes
 from .scales import Scales
 
-_FOR_SCREENING, _FOR_EACH_ROUND = 0.2, 0.3
+_FOR_SCREENING, _FOR_EACH_ROUND = 0.17, 0.25
 """Shares of what is left of the budget."""
 _MOST_MODULES = 16
 
@@ -35,7 +35,7 @@ def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
     tests = [test for test in patch.plan.tests if test in passed]
     search = _Search(comparison, changed, budget, Chooser(comparison, changed, tests))
     # Both trees run the same version of each test: the patch's, or else the parent's.
-    search.weigh([trees.overlay(parent, patch), trees.patch], search.chooser.in_order(budget.seconds / 20))
+    search.weigh([trees.overlay(parent, patch), trees.patch], search.chooser.in_order(budget.seconds))
     if patch.changed_spec and not search.has_found_a_block and budget.seconds_left() > 0:
         drivers = [test for name in search.not_weighed() for test in search.chooser.by_change[name]]
         old_tests = search.unfit.keys() & parent.plan.tests

@@ -29,7 +29,7 @@ def _pumps(nodes: list[Any], before: str) -> Iterator[tuple[str, str]]:
                 for sample in _samples(inner):
                     yield before, sample
                     yield "", before + sample  # a search begins again at each place
-                yield "", before
+                yield from (("", before + filler) for filler in (" ", "") if before)
             yield from _pumps(inner, before)
         before += _samples([node])[0]
 

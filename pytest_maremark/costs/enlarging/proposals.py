@@ -42,16 +42,25 @@ class Proposer:
             yield Recipe(((slot.path, self._random_text(slot.text or "")),))
 
     def _of_collections(self, slots: list[Slot]) -> Iterator[Recipe]:
-        shallow = [slot for slot in slots if len(slot.path) == 1 + (slot.path[0][1] == "self")]
-        together = [slot.path for slot in shallow if slot.length and slot.path[0][1] not in ("args", "kwargs")]
-        if self._has_an_object:
-            yield Recipe(calls=True)
+        def recipe(how: Items, *chosen: Slot) -> Recipe:
+            items = 1 if how == "nested" else max(1, *(slot.length for slot in chosen))
+            return Recipe(tuple((slot.path, how) for slot in chosen), items=items)
+
+        filled = [slot for slot in slots if slot.length and slot.path[0][1] not in ("args", "kwargs")]
+        shallow = [slot for slot in filled if len(slot.path) == 1 + (slot.path[0][1] == "self")]
+        # An object's collections often belong together, as a graph's nodes and edges do.
+        whole = [slot for slot in filled if all(is_attribute for is_attribute, _ in slot.path[1:])]
+        whole = [slot for slot in whole if len(slot.path) < 3]
         for how in get_args(Items):
-            if len(together) > 1 and how != "nested":
-                yield Recipe(tuple((path, how) for path in together))
+            yield from (recipe(how, *group) for group in (shallow, whole) if len(group) > 1 and how != "nested")
             for slot in slots:
-                if how == "distinct" or (slot.length and (slot in shallow or how == "equal")):
-                    yield Recipe(((slot.path, how),))
+                if how == "distinct" or (slot.length and (len(slot.path) == 1 or slot in shallow or how == "equal")):
+                    yield recipe(how, slot)
+            if how == "distinct":
+                yield from (
+                    recipe(how, *whole, inner) for inner in [slot for slot in filled if slot not in whole][:4] if whole
+                )
+                yield from [Recipe(calls=True)] * self._has_an_object
 
     def _likely(self, text: str) -> list[list[Text]]:
         lines = [found.span() for found in re.finditer(r"[^\n]+\n*", text)][:12]
@@ -64,6 +73,7 @@ class Proposer:
         return [
             [(Piece(form, True),) for whole in wholes for form in (whole, _numbered(whole))],
             [_in_place(text, *span, form) for span in lines for form in (None, _numbered(text[slice(*span)]))],
+            [(Piece(form, True),) for span in lines for form in (text[slice(*span)], _numbered(text[slice(*span)]))],
             [_in_place(text, *span) for span in tokens.values()],
             [(Piece(text[:start]), Piece(text[start:end], True), Piece("\0")) for start, end in tokens.values()],
             [(Piece(part + filler, True),) for filler in ("", *_FILLERS[:2]) for part in (*self._words, *marks)],

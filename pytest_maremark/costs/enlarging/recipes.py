@@ -11,10 +11,10 @@ import itertools
 import pathlib
 import random
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from .slots import COLLECTIONS, Path, fields_of, is_an_array, label_of, value_at, with_value_at
+from .slots import COLLECTIONS, Path, Slot, fields_of, is_an_array, label_of, value_at, with_value_at
 
 NUMBER = "\ue000"
 """In a repeated piece of text, this stands for the number of the repeat."""
@@ -36,12 +36,14 @@ class Recipe(NamedTuple):
     parts: tuple[tuple[Path, Text | Items], ...] = ()
     calls: bool = False
     """The call is made as many times as the size says, with distinct arguments and the same object."""
+    items: int = 1
+    """How many items one more repeat adds to the largest collection."""
 
     @property
     def width(self) -> int:
-        """How many characters one more repeat adds to a text."""
+        """How many characters or items one more repeat adds."""
         texts = (how for _, how in self.parts if not isinstance(how, str))
-        return max((sum(len(piece.text) for piece in text if piece.repeats) for text in texts), default=1) or 1
+        return max((sum(len(piece.text) for piece in text if piece.repeats) for text in texts), default=0) or self.items
 
     @property
     def only_replaces_texts(self) -> bool:
@@ -53,7 +55,12 @@ def enlarged(arguments: dict[str, Any], recipe: Recipe, count: int) -> list[dict
     arguments = dict(arguments)
     for path, how in recipe.parts:
         old = value_at(arguments, path)
-        with_value_at(arguments, path, _collection(old, how, count) if isinstance(how, str) else _text(old, how, count))
+        new = _collection(old, how, count) if isinstance(how, str) else _text(old, how, count)
+        if how != "nested" and isinstance(old, list | dict | set):  # other parts of an object may refer to it too
+            old.clear()
+            old.extend(new) if isinstance(old, list) else old.update(new)
+        else:
+            with_value_at(arguments, path, new)
     if not recipe.calls:
         return [arguments]
     return [
@@ -79,9 +86,8 @@ def _collection(old: Any, how: Items, count: int) -> Any:
         return _nested(old, count)
     is_a_mapping = isinstance(old, dict)
     given: list[Any] = list(old.items() if is_a_mapping else old) or [("x", "x") if is_a_mapping else "x"]
-    copies = ((number, item) for number in itertools.count() for item in given)
     items: list[Any] = []
-    for number, item in itertools.islice(copies, count):
+    for number, item in itertools.product(range(count), given):
         if is_a_mapping and how in ("equal", "distinct in their first field"):
             items.append((variant(item[0], number), item[1]))
         else:
@@ -108,7 +114,7 @@ def _like(old: Any, items: list[Any]) -> Any:
 def _array(old: Any, how: Items, count: int) -> Any:
     import numpy as np  # the project has
 
-    rows = np.arange(count)
+    rows = np.arange(count * len(old))
     new = old[rows % len(old)]
     if how != "equal" and old.dtype.kind in "iuf":
         new = new + (_STRIDE * (rows // len(old))).astype(old.dtype).reshape(-1, *[1] * (old.ndim - 1))
@@ -148,8 +154,9 @@ def variant(value: Any, number: int, *, only_first: bool = False, depth: int = 4
         numbers = itertools.chain([number], itertools.repeat(0 if only_first else number))
         return [variant(item, own, depth=depth - 1) for item, own in zip(items, numbers, strict=False)]
 
-    if issubclass(kind, dict):  # a record, so its keys stay
-        return _like(value, list(zip(value, varied(value.values()), strict=True)))
+    if issubclass(kind, dict):
+        keys = value if all(type(key) is str for key in value) else varied(value)  # those of a record stay
+        return _like(value, list(zip(keys, varied(value.values()), strict=True)))
     if issubclass(kind, COLLECTIONS):
         return _like(value, varied(value))
     if not (fields := fields_of(value)):
@@ -161,14 +168,18 @@ def variant(value: Any, number: int, *, only_first: bool = False, depth: int = 4
     return new
 
 
-def in_words(recipe: Recipe, count: int, bytes_at: set[Path]) -> Iterator[str]:
+def in_words(recipe: Recipe, count: int, slots: Mapping[Path, Slot]) -> Iterator[str]:
     """Yields a short expression for each argument, or a description where there is none."""
     for path, how in recipe.parts:
         if isinstance(how, str):
-            what = f"nested {count:,} deep" if how == "nested" else f"with {count:,} items, {how}"
+            what = (
+                f"nested {count:,} deep"
+                if how == "nested"
+                else f"with {count * max(1, slots[path].length):,} items, {how}"
+            )
             yield f"{label_of(path)} {what}"
         else:
-            yield f"{label_of(path)} = {expression_of(how, count, is_bytes=path in bytes_at, most=_MOST_SHOWN)}"
+            yield f"{label_of(path)} = {expression_of(how, count, is_bytes=slots[path].is_bytes, most=_MOST_SHOWN)}"
     if recipe.calls:
         yield f"{count:,} calls with distinct arguments"
 

@@ -64,7 +64,7 @@ class Writing(NamedTuple):
         for ((_, parameter),), how in self.recipe.parts:
             old = call.arguments[parameter]
             if isinstance(how, str):
-                sources[parameter] = _source_of_items(old, how, self.repeats)
+                sources[parameter] = _source_of_items(old, how, self.repeats * len(old))
             elif type(old) in (str, bytes):
                 sources[parameter] = expression_of(how, self.repeats, is_bytes=type(old) is bytes)
         positional = code.co_varnames[: code.co_argcount]
