@@ -32,8 +32,10 @@ _BATCH, _MOST_RECIPES, _MOST_FOLLOWED = 12, 1500, 10
 _TRIAL_S, _STEP_S = 0.15, 2.5
 _PAIRS = 6
 _SUPERLINEAR = 1.5
-_NOT_THE_PATCHS = ("", "MemoryError", "PermissionError", "OSError")
+_FORBIDDEN = ("PermissionError", "OSError", "OperationalError")
+_NOT_THE_PATCHS = ("", "MemoryError", *_FORBIDDEN)
 """The sandbox may cause these."""
+_ORDERS = ("distinct in their first field", "reversed", "shuffled")
 Curve = list[tuple[int, float, float]]
 
 
@@ -106,6 +108,7 @@ class _Tried(NamedTuple):
 @dataclass(eq=False)
 class _Subject:
     call: KeptCall
+    names: tuple[str, ...]
     slots: list[Slot]
     proposer: Proposer
     recipes: Iterator[Recipe] | None
@@ -156,9 +159,11 @@ class _Search:
                 return
 
     def _subject_of(self, call: KeptCall) -> _Subject | None:
-        before, after = (own[0] for own in call.try_on([0, 1], [Describing()], _STEP_S))
-        if not (isinstance(before, list) and isinstance(after, list)):
+        ((patch,),) = call.try_on([1], [Describing()], _STEP_S)
+        ((parent,),) = call.try_on([0], [Describing(patch[0])], _STEP_S) if isinstance(patch, tuple) else ((None,),)
+        if not isinstance(parent, tuple):
             return None
+        (_, before), (names, after) = parent, patch
         alike, changed = {(slot.path, slot.text, slot.length) for slot in before}, self._survey.changed
         slots = [slot for slot in after if (slot.path, slot.text, slot.length) in alike]
         # A recipe cuts a text into pieces, and those of a secret would no longer be masked.
@@ -172,7 +177,7 @@ class _Search:
         ]
         has_an_object = any(slot.path[0][1] == "self" for slot in after)
         proposer = Proposer(slots, list(dict.fromkeys(literals)), len(call.test), has_an_object=has_an_object)
-        return _Subject(call, slots, proposer, proposer.recipes())
+        return _Subject(call, names, slots, proposer, proposer.recipes())
 
     def _try_a_batch(self, subject: _Subject) -> bool:
         """Returns whether there is more to try."""
@@ -182,10 +187,15 @@ class _Search:
         recipes = [recipe for recipe in dict.fromkeys(recipes) if recipe not in subject.seen]
         subject.seen.update(recipes)
         recipes.sort(key=lambda recipe: (not recipe.only_replaces_texts, recipe.calls))
-        trials = [Trying(one, _first_count(one), None, not one.only_replaces_texts) for one in recipes]
+        trials = [Trying(subject.names, one, _first_count(one), None, not one.only_replaces_texts) for one in recipes]
         # The first call in a fork pays for the pages that it touches.
-        results = subject.call.try_on([0, 1], [Trying(Recipe(), 0, None, needs_a_fresh_fork=False), *trials], _TRIAL_S)
+        results = subject.call.try_on(
+            [0, 1], [Trying(subject.names, Recipe(), 0, None, needs_a_fresh_fork=False), *trials], _TRIAL_S
+        )
         if not all(isinstance(own[0], Outcome) for own in results):
+            return False
+        if results[1][0].raised in _FORBIDDEN:
+            self._survey.forbidden.add(subject.call.function)
             return False
         for recipe, old, new in zip(recipes, results[0][1:], results[1][1:], strict=False):
             if isinstance(old, Outcome) and (new == TIMED_OUT or isinstance(new, Outcome)):
@@ -205,7 +215,9 @@ class _Search:
     def _pair(
         self, subject: _Subject, recipe: Recipe, count: int, functions: frozenset[str] = frozenset()
     ) -> list[Any]:
-        return [own[0] for own in subject.call.try_on([0, 1], [Trying(recipe, count, functions)], _STEP_S)]
+        return [
+            own[0] for own in subject.call.try_on([0, 1], [Trying(subject.names, recipe, count, functions)], _STEP_S)
+        ]
 
     def _follow(self, subject: _Subject, tried: _Tried) -> None:
         """Doubles the size. Where the time rises so steeply that this would take too long, it takes smaller steps."""
@@ -265,7 +277,7 @@ class _Search:
         }
         causes = causes_among(changed, costs, min(patch) - min(parent)) if costs else suspected(changed, names)
         larger = max(4 * count, _LARGEST_SIZE // 16 // recipe.width)
-        ((far,),) = call.try_on([0], [Trying(recipe, larger, frozenset())], _STEP_S / 3)
+        ((far,),) = call.try_on([0], [Trying(subject.names, recipe, larger, frozenset())], _STEP_S / 3)
         further = (_size_of(recipe, larger), far.microseconds) if isinstance(far, Outcome) and not far.raised else None
         self._survey.report(
             structs.replace(line, causes=causes, parent_further=further, **self._about(subject, recipe, count))
@@ -280,14 +292,24 @@ class _Search:
         return [(old.microseconds, new.microseconds) for old, new in results] if is_whole else []
 
     def _shortest(self, subject: _Subject, recipe: Recipe, count: int, microseconds: float) -> Recipe:
-        """Leaves out the pieces of the test's text that make no difference."""
+        """Leaves out the pieces of a text, or the order of items, where they make no difference."""
+        plain = recipe._replace(
+            parts=tuple((path, "distinct" if how in _ORDERS else how) for path, how in recipe.parts)
+        )
+        if plain != recipe and self._shows_the_same(subject, plain, count, microseconds):
+            return plain
         if len(recipe.parts) == 1 and not isinstance(pieces := recipe.parts[0][1], str):
             for place in (place for place, piece in enumerate(pieces) if not piece.repeats and len(piece.text) > 3):
                 fewer = (*pieces[:place], Piece(""), *pieces[place + 1 :])
-                pairs = self._samples(subject, shorter := Recipe(((recipe.parts[0][0], fewer),)), count, 1)
-                if pairs and 0.8 < pairs[0][1] / microseconds < 1.3 and self._least.lies_between(*pairs[0]):
+                if self._shows_the_same(
+                    subject, shorter := Recipe(((recipe.parts[0][0], fewer),)), count, microseconds
+                ):
                     recipe, pieces = shorter, fewer
         return recipe
+
+    def _shows_the_same(self, subject: _Subject, recipe: Recipe, count: int, microseconds: float) -> bool:
+        pairs = self._samples(subject, recipe, count, 1)
+        return any(0.7 < pair[1] / microseconds < 1.5 and self._least.lies_between(*pair) for pair in pairs)
 
     def _about(self, subject: _Subject, recipe: Recipe, count: int) -> dict[str, Any]:
         call, slots = subject.call, {slot.path: slot for slot in subject.slots}

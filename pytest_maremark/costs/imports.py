@@ -1,5 +1,6 @@
 """The metric `import`: how long a fresh process takes to import one of the project's top-level packages or modules."""
 
+import re
 import sys
 from collections import defaultdict
 
@@ -29,9 +30,17 @@ class Imports(SearchedMetric):
         def is_edited(module: str) -> bool:
             return any(path.startswith(survey.modules[module].removesuffix("__init__.py")) for path in edited)
 
-        for number, module in enumerate(sorted(survey.modules, key=lambda name: (not is_edited(name), name))):
+        def package_of(module: str) -> str | None:
+            return next((name for name in survey.modules if module.startswith(f"{name}.")), None)
+
+        in_statements = {name.partition("::")[0] for name in survey.changed.statements.values()}
+        modules = [name for name, path in survey.modules.items() if not package_of(name) or path in in_statements]
+        for number, module in enumerate(sorted(modules, key=lambda name: (not is_edited(name), name.count("."), name))):
+            # A package that imports nothing is only a folder, and its modules are what users import.
+            lines = survey.processes.source(0, survey.modules[package]) if (package := package_of(module)) else []
+            is_inside = any(re.match(r"\s*(from|import)\s", line) for line in lines)
             if not number or survey.seconds_left() > max(0, stop_at):
-                self._weigh(survey, module, limits)
+                self._weigh(survey, module, limits._replace(blocks_from=None) if is_inside else limits)
         yield from ()
 
     def _weigh(self, survey: Survey, module: str, limits: Limits) -> None:

@@ -51,7 +51,7 @@ class _Looking(NamedTuple):
             numbers[function] += 1
             if numbers.total() > _MOST_SEEN or not (frame := _starting()):
                 return None
-            number, calls, lines = numbers[function], dict(spans.calls), sum(spans.lines.values())
+            number, calls, lines = numbers[function], dict(spans.calls), dict(spans.lines)
             values = [value for value in frame.f_locals.values() if type(value).__module__ in ("builtins", "numpy")]
             size = sum(
                 len(value) for value in values if isinstance(value, Sized) and getattr(value, "shape", None) != ()
@@ -59,9 +59,15 @@ class _Looking(NamedTuple):
             began = instruments.clock.start()
 
             def close() -> None:
-                if changed := frozenset(name for name, count in spans.calls.items() if count != calls.get(name)):
+                if changed := frozenset(
+                    name
+                    for name, count in spans.calls.items()
+                    if (count, spans.lines.get(name)) != (calls.get(name), lines.get(name))
+                ):
                     spent = instruments.clock.stop() - began
-                    seen.append(_Seen(function, number, changed, sum(spans.lines.values()) - lines, size, spent))
+                    seen.append(
+                        _Seen(function, number, changed, sum(spans.lines.values()) - sum(lines.values()), size, spent)
+                    )
 
             return close
 

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import functools
 import gc
+import io
 import itertools
 import logging
 import re
@@ -31,10 +32,11 @@ _SHARE_OF_THE_BUDGET = 0.06
 _CHECKPOINTS = 16
 _NOISE_BYTES = 512
 _FRAMES, _DEPTH_OF_AN_ARGUMENT = 30, 4
-_RECORDERS = re.compile(
-    r"[/\\](_pytest|mock|unittest|test|testing|tests|\w*_mock|responses|respx|aioresponses|locmem)\b"
+_KEEPS_FOR_NOW = re.compile(
+    r"[/\\](_pytest|mock|unittest|test|testing|tests|\w*_mock|responses|respx|aioresponses|locmem"
+    r"|concurrent|queue|asyncio|django.db.backends|sqlalchemy.orm.session)\b"
 )
-"""Libraries that keep what a test wants to look at afterwards."""
+"""Libraries that keep what a test wants to look at, or work that waits for a thread, a loop or a commit."""
 _CACHE = type(functools.cache(abs))
 
 
@@ -144,7 +146,7 @@ class _Repeating(NamedTuple):
 
     def run(self, call: Call, instruments: Instruments) -> list[float] | None:
         """Returns the bytes that stay for each call, in each of the last three quarters of the repeats."""
-        if call.is_cached:
+        if call.is_cached or call.has_helpers:
             return None
         again, clock = _as_outside_a_test(call, instruments), instruments.clock
         forgetters = _forgetters() if self.is_thorough or "unittest.mock" in sys.modules else []
@@ -171,7 +173,7 @@ class _Blame(NamedTuple):
     allocated_at: tuple[str, int]
     kept_by: str
     is_the_projects: bool
-    """It is not only a test's own list, or a library for tests, that keeps it."""
+    """It is not only a test's own list, or a library that keeps it for now."""
 
 
 class _Blaming(NamedTuple):
@@ -193,10 +195,13 @@ class _Blaming(NamedTuple):
             return None
         allocated: Counter[tuple[str, int]] = Counter()
         keepers: Counter[tuple[str, int] | None] = Counter()
+        others = 0
         for (traceback, size), count in blocks.items():
             place = _place_of(traceback, instruments)
             if place:
                 allocated[place] += size * count
+            else:
+                others += size * count
             if count < 3 and size >= 6 * calls:  # one block that has room for something of each call
                 keepers[place] += size
         grown = [cache for cache, size in caches.items() if cache.cache_info().currsize >= size + calls / 2]
@@ -213,7 +218,11 @@ class _Blaming(NamedTuple):
             if own
             else ""
         )
-        return _Blame(where, kept_by, is_the_projects=bool(own) or None not in keepers)
+        return _Blame(
+            where,
+            kept_by,
+            is_the_projects=bool(own) or (others < 7 * calls + 10 * _NOISE_BYTES and None not in keepers),
+        )
 
 
 def _items_held_by(call: Call) -> int:
@@ -222,6 +231,7 @@ def _items_held_by(call: Call) -> int:
     for _ in range(_DEPTH_OF_AN_ARGUMENT):
         containers = [thing for thing in things if isinstance(thing, list | dict | set | tuple)]
         count += sum(map(len, containers))
+        count += sum(len(thing.getvalue()) for thing in things if isinstance(thing, io.StringIO | io.BytesIO))
         attributes = (getattr(thing, "__dict__", None) for thing in things if type(thing) is FunctionType)
         things = [*gc.get_referents(*containers), *attributes, *filter(None, map(fields_of, things))][:10_000]
     return count
@@ -236,11 +246,11 @@ def _unbounded_caches(instruments: Instruments) -> list[Any]:
 
 
 def _place_of(traceback: tracemalloc.Traceback, instruments: Instruments) -> tuple[str, int] | None:
-    """Returns the project's innermost line, unless the test's own code or a library for tests made the allocation."""
+    """Returns the project's innermost line, unless the test's own code or such a library made the allocation."""
     for frame in reversed(traceback):
         role, path = instruments.places.of(frame.filename)
         if role == "code":
             return path, frame.lineno
-        if role == "spec" or _RECORDERS.search(re.split(r"-packages|python3", frame.filename)[-1]):
+        if role == "spec" or _KEEPS_FOR_NOW.search(re.split(r"-packages|python3", frame.filename)[-1]):
             return None
     return None

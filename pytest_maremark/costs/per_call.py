@@ -29,9 +29,11 @@ class Costs:
     """By the test's statement, the cost of its dearest call, and the function called."""
     of_fixtures: float = 0
 
-    @property
-    def of_preparing(self) -> float:
-        return self.of_fixtures + sum(cost for cost, name in self.highest.values() if name.endswith(CONSTRUCTORS))
+    def apart_from(self, statement: str, function: str) -> float:
+        """Returns the cost of all from which work may have moved to that call. For a method, that is any other call."""
+        is_a_method = "." in function.partition("::")[2]
+        others = (own for at, own in self.highest.items() if at != statement)
+        return self.of_fixtures + sum(cost for cost, name in others if is_a_method or name.endswith(CONSTRUCTORS))
 
 
 class Measuring(NamedTuple):
@@ -107,6 +109,10 @@ class _Suspect(NamedTuple):
         limit = self.limits.blocks_from
         return limit is not None and self.after >= 0.9 * max(limit.ratio * self.before, self.before + limit.amount)
 
+    def elsewhere_in(self, pair: Pair) -> float:
+        before, after = (side.reading.apart_from(self.statement, self.function) for side in pair)
+        return float(after - before)
+
     def values_in(self, pair: Pair) -> tuple[float, float]:
         before, after = (side.reading.highest.get(self.statement, (0,))[0] for side in pair)
         return before, after
@@ -157,9 +163,7 @@ class PerCall(SearchedMetric):
                     function=suspect.function,
                     parent=parent,
                     patch=patch,
-                    elsewhere=[]
-                    if suspect.function.endswith(CONSTRUCTORS)
-                    else [new.reading.of_preparing - old.reading.of_preparing for old, new in results[suspect, ""]],
+                    elsewhere=list(map(suspect.elsewhere_in, results[suspect, ""])),
                     causes=causes_among(survey.changed, alone, suspect.after - suspect.before)
                     if alone
                     else suspected(survey.changed, ran),

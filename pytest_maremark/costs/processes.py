@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Iterable, Sequence
 from os import fsdecode
 from typing import Any
 
@@ -12,14 +12,15 @@ NAME = "processes"
 _PLACE_OF_THE_COMMAND = {"subprocess.Popen": 1, "os.posix_spawn": 1, "os.spawn": 2, "os.system": 0}
 
 
-def shape_of(command: Any, words: Container[str]) -> str:
+def shape_of(command: Any, strings: Iterable[str]) -> str:
     """Returns the program, and the first few arguments as far as the project's source spells them out."""
     given: Sequence[Any] = command if isinstance(command, list | tuple) else [command]
     given = given[2:3] if len(given) > 2 and given[1] == "-c" and fsdecode(given[0]).endswith("sh") else given
     program, *arguments = fsdecode(given[0]).split() if len(given) == 1 else map(fsdecode, given)
     shown = [re.split(r"[/\\]", program)[-1] if "=" not in program else "?"]
+    words = {word for text in strings for word in text.split()}
     for argument in arguments[:3]:
-        if not (re.fullmatch(r"-{0,2}[a-z][a-z-]*", argument) and argument.strip("-").split("-")[0] in words):
+        if not (re.fullmatch(r"-{0,2}[a-z][a-z-]*", argument) and argument in words):
             return " ".join([*shown, "..."])
         shown.append(argument)
     return " ".join(shown + ["..."] * (len(arguments) > 3))

@@ -5,7 +5,7 @@ Each library is heard above the place at which the usual mocks answer for it.
 
 import functools
 import re
-from collections.abc import Container
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,9 +14,10 @@ from ..session.sends import Hooks, call_before, note
 NAME = "requests"
 
 
-def shape_of(method: str, address: str, words: Container[str]) -> str:
+def shape_of(method: str, address: str, strings: Iterable[str]) -> str:
     """A part of the path that the project's source does not spell out is a value, and so is all of the query."""
     parts = urlsplit(address)
+    words = {word for text in strings if "/" in text for word in re.findall(r"\w+", text)}
 
     def is_fixed(segment: str) -> bool:
         return all(word in words and not word.isdigit() for word in re.findall(r"\w+", segment))
@@ -26,7 +27,7 @@ def shape_of(method: str, address: str, words: Container[str]) -> str:
 
 
 def _sent(method: str, address: object, counted_by: tuple[str, ...] = ()) -> None:
-    note(NAME, functools.partial(shape_of, method, str(address)), counted_by=counted_by)
+    note(NAME, functools.partial(shape_of, method, str(address)), counted_by=counted_by, by_way=True)
 
 
 def _count_request(client: object, request: Any, **_: object) -> None:

@@ -38,7 +38,10 @@ class Screen(NamedTuple):
         in_fixtures = set(spans.calls)
         spans.calls.clear()
         spans.lines.clear()
-        with instruments.tally.counting() as counts, Stopwatch(self.functions).reading(instruments) as times:
+        with (
+            instruments.tally.counting() as counts,
+            Stopwatch(self.functions, counts_lines=True).reading(instruments) as times,
+        ):
             yield (screened := Screened(times, counts, in_fixtures=in_fixtures))
         screened.calls, screened.lines = dict(spans.calls), dict(spans.lines)
 

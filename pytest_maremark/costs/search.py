@@ -124,7 +124,7 @@ class Survey:
     """The whole budget."""
     seconds_left: Callable[[], float]
     modules: Mapping[str, str]
-    """The project's top-level modules that the tests import, each with its file."""
+    """The project's top-level and edited modules that the tests import, each with its file."""
     timed_anyway: set[str]
     """The benchmarks."""
     start_processes: set[str]
@@ -138,6 +138,8 @@ class Survey:
     """The first run of each test, with the readings of `screening.py`."""
     chosen: list[str] = field(default_factory=list)
     """The tests that best drive the changes, or that look dearer or cheaper."""
+    forbidden: set[str] = field(default_factory=set)
+    """The functions whose calls the sandbox has refused."""
     calls: list[KeptCall] = field(default_factory=list)
 
     def limits_of(self, name: str, defaults: Limits) -> Limits:

@@ -75,16 +75,18 @@ class Sends(SearchedMetric):
 
     def _moves(self, before: Counts, after: Counts, limits: Limits) -> list[_Move]:
         """Returns each line that blocks; or else the one whose count moved most, if the total did."""
-        old, new = (
-            Counter({send: n for send, n in side.total.items() if send.metric == self.name}) for side in (before, after)
-        )
-        totals = old.total(), new.total()
+
+        def total(counts: Counts, *, only_reads: bool) -> int:
+            sends = (send for send in counts.total if send.metric == self.name and (send.may_block or not only_reads))
+            return sum(map(counts.total.__getitem__, sends))
+
+        reads, totals = ((total(before, only_reads=only), total(after, only_reads=only)) for only in (True, False))
+        rises = _rises(before.in_one_call, after.in_one_call, self.name) if reads[1] > reads[0] else {}
+        if repeated := [send for send in rises if send.may_block and _blocks(rises[send], limits)]:
+            return [_Move(send, reads, rises[send], blocks=True) for send in repeated]
         if totals[0] == totals[1]:
             return []
         more, fewer = (after, before) if totals[1] > totals[0] else (before, after)
-        rises = _rises(fewer.in_one_call, more.in_one_call, self.name)
-        if more is after and (repeated := [send for send in rises if send.may_block and _blocks(rises[send], limits)]):
-            return [_Move(send, totals, rises[send], blocks=True) for send in repeated]
         rises = _rises(fewer.total, more.total, self.name)
         send = max(rises, key=lambda send: rises[send][1] - rises[send][0])
         return [_Move(send, totals, (0, 0), blocks=False)]
@@ -153,11 +155,10 @@ def _rises(before: Counter[Send], after: Counter[Send], metric: str) -> dict[Sen
     gone = (old - new).most_common()
     rises = {}
     for key, _ in (new - old).most_common():
-        alike = [entry for entry in gone if entry[0].statement == key.statement]
-        credit = next((entry for entry in alike if entry[0].shape == key.shape), alike[0] if alike else None)
-        if credit:
-            gone.remove(credit)
+        alike = [entry for entry in gone if (entry[0].statement, entry[0].may_block) == (key.statement, key.may_block)]
+        credits = [entry for entry in alike if entry[0].shape == key.shape] or alike[:1]
+        gone = [entry for entry in gone if entry not in credits]
         send = max((send for send in after if send._replace(line=0) == key), key=after.__getitem__)
         # Other lines of the function may go on sending what they did.
-        rises[send] = max(0, old[key] - (new[key] - after[send])) + (credit[1] if credit else 0), after[send]
+        rises[send] = max(0, old[key] - (new[key] - after[send])) + sum(count for _, count in credits), after[send]
     return rises

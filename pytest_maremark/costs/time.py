@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..record.decision import CostFinding
 from ..record.events import Cause, Rise, Weighing
 from ..weighing.runs import Pair, Result, Run
-from ..weighing.stopwatch import Stopwatch, Times
+from ..weighing.stopwatch import Key, Stopwatch, Times
 from . import judging
 from .causes import MOST_FUNCTIONS, causes_among, suspected
 from .judging import CONSTRUCTORS, ratio_of
@@ -23,8 +23,8 @@ from .search import Asking, Limits, SearchedMetric, Survey, ask_in_groups, has_m
 
 _QUICK_PAIRS, _PAIRS = 2, 9
 _LEAST_PROCESSES, _MOST_PROCESSES = 3, 9
-_MOST_CAUSES = 6
-_LONG_MICROSECONDS = 2e5
+_MOST_CAUSES = 10
+_SHORT_MICROSECONDS, _LONG_MICROSECONDS = 5, 2e5
 _SHARE_THAT_MATTERS = 0.05
 """A function that the test does not call itself blocks only if it adds this much to the entry points around it."""
 _ENTRY_POINTS, _WHOLE_BODY = Stopwatch(None), Stopwatch(())
@@ -56,12 +56,31 @@ class _Part(NamedTuple):
         times: Times = result.reading
         if self.meter == _WHOLE_BODY:
             return times.body
-        spans = times.spans.items()
-        return sum(time for (at, name), time in spans if self.statement in (None, at) and self.function in (None, name))
+        return sum(time for key, time in times.spans.items() if self._has(key))
 
-    def rest_in(self, result: Result) -> float:
-        others = (time for (_, name), time in result.reading.spans.items() if not name.endswith(CONSTRUCTORS))
-        return result.microseconds - max(self.time_in(result), sum(others))
+    def _has(self, key: Key) -> bool:
+        return self.statement in (None, key[0]) and self.function in (None, key[1])
+
+    def is_mostly_our_own_work(self, pair: Pair) -> bool:
+        """Whether one tree opens many more spans, each so short that opening it takes a good part."""
+        counts = [sum(count for key, count in side.reading.calls.items() if self._has(key)) for side in pair]
+        return max(counts) > 1.5 * min(counts) + 10 and max(map(self.time_in, pair)) < _SHORT_MICROSECONDS * max(counts)
+
+    def elsewhere_in(self, pair: Pair) -> float:
+        """Returns by how much the time has changed in those parts of the test from which work may have moved here.
+
+        Those are its fixtures, its constructors and its own work. For a method, it is any call that changed by as much.
+        """
+        added = self.time_in(pair.patch) - self.time_in(pair.parent)
+        in_all_calls = float(pair.patch.reading.total - pair.parent.reading.total)
+        if "." in (self.function or "").partition("::")[2] and abs(in_all_calls) < abs(added) / 2:
+            return in_all_calls - added
+
+        def rest_in(side: Result) -> float:
+            calls = (time for (_, name), time in side.reading.spans.items() if not name.endswith(CONSTRUCTORS))
+            return side.microseconds - max(self.time_in(side), float(sum(calls)))
+
+        return rest_in(pair.patch) - rest_in(pair.parent)
 
 
 class _Sample(NamedTuple):
@@ -72,7 +91,7 @@ class _Sample(NamedTuple):
 
 def _sample(part: _Part, pairs: list[Pair]) -> _Sample:
     """Returns the medians."""
-    each = [(*map(part.time_in, pair), part.rest_in(pair.patch) - part.rest_in(pair.parent)) for pair in pairs]
+    each = [(*map(part.time_in, pair), part.elsewhere_in(pair)) for pair in pairs]
     return _Sample(*map(statistics.median, zip(*each, strict=True)))
 
 
@@ -130,14 +149,16 @@ class _Search:
         yield _ENTRY_POINTS
         if not changed.on_both_trees.isdisjoint(self._survey.screened[test].patch.reading.calls):
             yield self._changed
-        # C code, a child process or a template runs outside any span. A dependency may also be the test's own.
-        if (changed.others or test in self._survey.start_processes) and not changed.has_a_dependency:
+        # No span holds C code, a child process or a template, nor what a new method has replaced.
+        # A dependency may be the test's own.
+        is_new = not changed.on_both_trees.issuperset(self._survey.screened[test].patch.reading.times.entry_points)
+        if is_new or ((changed.others or test in self._survey.start_processes) and not changed.has_a_dependency):
             yield _WHOLE_BODY
 
     def _quick_runs(self, test: str, meter: Stopwatch) -> list[Run]:
         before, after = (side.reading.times for side in self._survey.screened[test])
-        is_gross = self._is_gross(before.total, after.total) or self._is_gross(before.body, after.body)
-        is_needed = is_gross and test in self._survey.chosen[:2]
+        parts = [(before.body, after.body), *((before.of(name), after.of(name)) for _, name in after.spans)]
+        is_needed = any(self._is_gross(old + 50, new) for old, new in parts) and test in self._survey.chosen[:3]
         return [Run(test, meter, seed, is_needed=is_needed) for seed in range(1, _QUICK_PAIRS + 1)]
 
     def _is_gross(self, before: float, after: float) -> bool:
@@ -150,10 +171,16 @@ class _Search:
         for (_, meter), pairs in (look for look in self._looks.items() if look[0][0] == test):
             for part, shown_as in _parts_of(test, meter, pairs):
                 before, after = (min(map(part.time_in, side)) for side in zip(*pairs, strict=True))
-                if has_moved(self._limits, before, after):
+                if has_moved(self._limits, before, after) and part.is_mostly_our_own_work(pairs[0]):
+                    yield from self._as_a_whole(test, before, after, shown_as)
+                elif has_moved(self._limits, before, after):
                     is_inner = meter == self._changed and not any(pair.patch.reading.of(shown_as) for pair in entered)
                     within = self._time_around(test, before) if is_inner else None
                     yield _Suspect(part, before, after, shown_as, within)
+
+    def _as_a_whole(self, test: str, before: float, after: float, shown_as: str) -> Iterator[_Suspect]:
+        if after > before:
+            yield _Suspect(_Part(test, _WHOLE_BODY), before, after, shown_as)
 
     def _time_around(self, test: str, inner: float) -> float:
         if entered := self._looks.get((test, _ENTRY_POINTS)):
@@ -167,7 +194,8 @@ class _Search:
             inner = [one for one in suspects if one.part[:2] == (suspect.part.test, self._changed)]
             alike = (one for one in inner if one.added * suspect.added > 0)
             nearest = min(alike, key=lambda one: abs(one.added - suspect.added), default=None)
-            groups[nearest.shown_as if nearest else "", suspect.added > 0].append(suspect)
+            cause = nearest.shown_as if nearest else " ".join(sorted(self._functions_run_by(suspect.part.test)))
+            groups[cause, suspect.added > 0].append(suspect)
         best = []
         for group in list(groups.values())[:_MOST_CAUSES]:
             by_meter = {suspect.part.meter: suspect for suspect in reversed(group)}
@@ -185,8 +213,13 @@ class _Search:
 
     def _runs_for(self, suspect: _Suspect) -> list[Run]:
         is_gross = self._is_gross(suspect.before, suspect.after)
-        count = _LEAST_PROCESSES if is_gross and suspect.after > _LONG_MICROSECONDS else _PAIRS
+        count = _LEAST_PROCESSES if is_gross and self._is_long(suspect) else _PAIRS
         return [Run(*suspect.part[:2], seed=10 + number, is_needed=is_gross) for number in range(count)]
+
+    def _is_long(self, suspect: _Suspect) -> bool:
+        """Whether its test is, with its fixtures."""
+        pairs = self._looks.get(suspect.part[:2]) or [self._survey.screened[suspect.part.test]]
+        return min(pair.patch.microseconds for pair in pairs) > _LONG_MICROSECONDS
 
     def _blocks(self, suspect: _Suspect) -> bool:
         finding = Time().judge(self._line(suspect))
@@ -205,7 +238,7 @@ class _Search:
         for suspect in found:
             test, is_needed = suspect.part.test, self._blocks(suspect)
             for name in names if len(names := self._functions_run_by(test)) > 1 else ():
-                count = 1 if suspect.after > _LONG_MICROSECONDS else 3
+                count = 1 if self._is_long(suspect) else 3
                 if is_needed or (test, name) not in runs:
                     runs[test, name] = [Run(test, Stopwatch({name}), 1, is_needed=is_needed)] * count
         alone = yield from ask_in_groups(runs)
@@ -257,7 +290,12 @@ class _Search:
             for part, old, new in parts if test not in self._survey.timed_anyway else ():
                 if self._is_gross(old + 50, new) and (is_slow(pair) or self._shows_only_at_first(part, old)):
                     suspect = _Suspect(
-                        part, old, new, part.function or "", before.body if part.function else None, True
+                        part,
+                        old,
+                        new,
+                        part.function or "",
+                        None if part.function in (None, *after.entry_points) else before.body,
+                        True,
                     )
                     suspect.causes = suspected(
                         changed, [part.function] if part.function else self._functions_run_by(test)
@@ -267,9 +305,7 @@ class _Search:
         return self._one_for_each_cause(sorted(found, key=lambda one: (-one.ratio, one.after)))[-2:]
 
     def _shows_only_at_first(self, part: _Part, at_first: float) -> bool:
-        """Work that a patch only puts off, such as an import, also makes a first run slower. It must not look so."""
-        before, after = (side.reading.times for side in self._survey.screened[part.test])
-        if after.imports > before.imports or part.test not in self._survey.chosen:
+        if part.test not in self._survey.chosen:
             return False
         if part.test in self._survey.run_only_once:
             return True
@@ -284,7 +320,7 @@ class _Search:
             runs = [
                 [
                     Run(*suspect.part[:2], seed=100 * process + number, is_warm=not suspect.is_cold, is_needed=True)
-                    for number in range(1 if suspect.is_cold or suspect.after > _LONG_MICROSECONDS else 3)
+                    for number in range(1 if suspect.is_cold or self._is_long(suspect) else 3)
                 ]
                 for suspect in suspects
             ]

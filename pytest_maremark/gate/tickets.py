@@ -111,6 +111,16 @@ def _covers(cover: Cover, finding: Finding) -> bool:
     return True
 
 
+def _with_like_costs(covers: list[Cover], decision: Decision) -> list[Cover]:
+    """Another search of the same changes may name another cause for a cost that was signed."""
+    searched = [cost for cost in decision.costs if cost.subject and cost.bound_to]
+    alike = ((cover, cost) for cover in covers for cost in searched if cover.id.endswith(f" {cost.metric}"))
+    return [
+        *covers,
+        *(structs.replace(cover, id=cost.name) for cover, cost in alike if cover.bound_to == cost.bound_to),
+    ]
+
+
 def review(decision: Decision, tickets: Mapping[str, Ticket | str], today: datetime.date) -> TicketReview:
     """`tickets` holds, by file name, a ticket or the reason why that file is none. Marks what they cover."""
     if decision.decision == "incomplete":
@@ -123,7 +133,7 @@ def review(decision: Decision, tickets: Mapping[str, Ticket | str], today: datet
         if isinstance(ticket, str):
             notes.append(ticket)
             continue
-        listed = [cover for cover in ticket.covers if (cover.id, cover.reason) in blocking]
+        listed = [cover for cover in _with_like_costs(ticket.covers, decision) if (cover.id, cover.reason) in blocking]
         same_patch = ticket.binding == decision.binding and ticket.binding.patch_content
         bound = [one for one in listed if same_patch or (one.bound_to and one.bound_to == blocking[one.id, one.reason])]
         if not (bound or same_patch):

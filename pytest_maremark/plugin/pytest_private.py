@@ -170,14 +170,24 @@ def repeat(item: Any) -> pytest.TestReport:
 
 @contextlib.contextmanager
 def able_to_run_again(item: Any) -> Iterator[None]:
-    """Around one run of it. pytest keeps a class's instance for an item, and empties a doctest's names."""
+    """Around one run of it. pytest keeps a class's instance and the parameters, and empties a doctest's names."""
+    parameters = getattr(getattr(item, "callspec", None), "params", {})
+    unchanged = {name: copy.copy(value) for name, value in parameters.items() if type(value) in (list, dict, set)}
     names = dict(item.dtest.globs) if hasattr(item, "dtest") else None
     yield
     item._report_sections.clear()
+    parameters.update({name: value for name, value in unchanged.items() if _is_changed(parameters[name], value)})
     if names is not None:
         item.dtest.globs.update(names)
     elif getattr(item, "cls", None) is not None:
         _forget_instance(item)
+
+
+def _is_changed(container: Any, earlier: Any) -> bool:
+    def identities(of: Any) -> list[int]:
+        return [*map(id, of), *map(id, of.values() if isinstance(of, dict) else ())]
+
+    return identities(container) != identities(earlier)
 
 
 def body_of(item: pytest.Item) -> Callable[[], object] | None:

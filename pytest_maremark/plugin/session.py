@@ -260,11 +260,14 @@ class Session:
         return file is not None and ("-packages" in file or not Path(file).resolve().is_relative_to(self._root))
 
     def _own_modules(self) -> dict[str, str]:
-        modules = sys.modules.copy()
+        modules = sys.modules.copy() if self._job.code_files else {}
         # A namespace package has no file, so what lies in it is at the top.
-        tops = (name for name in modules if not file_of(modules.get(name.rpartition(".")[0])))
-        places = {name: self._places.of(file_of(modules[name]) or "") for name in tops}
-        return {name: path for name, (role, path) in places.items() if role == "code"}
+        tops = {name for name in modules if not file_of(modules.get(name.rpartition(".")[0]))}
+        places = {name: self._places.of(file_of(module) or "") for name, module in modules.items()}
+        edited = self._job.changes.functions if self._job.changes else ()
+        return {
+            name: path for name, (role, path) in places.items() if role == "code" and (name in tops or path in edited)
+        }
 
     def close(self) -> None:
         watch, hooks = self._watch, self._config.hook

@@ -16,7 +16,7 @@ from ..reach import sharing
 from ..session.job import Address, Job
 from ..session.places import Places
 from ..session.sends import Tally
-from ..weighing import lines
+from ..weighing import kept_calls, lines
 from ..weighing.clock import Clock
 from ..weighing.entry_points import finding_entry_points
 from ..weighing.runs import FixtureMeter, Instruments, Result, Run
@@ -32,6 +32,7 @@ class Weighing:
         self._job, self._gate, self._ids = job, gate, ids
         self._window: Window = contextlib.nullcontext
         self._setting_up = contextlib.ExitStack()
+        self._microseconds, self._is_timing = 0.0, False
         self._readings: list[Any] = []
         self._outcomes: set[str] = set()
         self._entry_points: dict[str, set[str]] = {}
@@ -41,9 +42,13 @@ class Weighing:
         self._instruments: Instruments | None = None
         _seed(job.seed)  # for what is chosen at import
         sys.addaudithook(self._audit)
+        if sys.platform == "linux":
+            kept_calls.confine_before_other_fork_hooks()
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self._outlives_a_test and event in sharing.EVENTS:
+        if event in ("fcntl.flock", "fcntl.lockf"):  # a test may leave it locked
+            self._may_clash = True
+        elif self._outlives_a_test and event in sharing.EVENTS:
             self._may_clash |= all(sharing.may_clash(event, arguments, folder) for folder in self._private)
 
     def _look_for_what_it_holds(self) -> None:
@@ -64,6 +69,7 @@ class Weighing:
                 from ..properties.hypothesis_private import pinned_constants
 
                 stack.enter_context(pinned_constants(()))
+            instruments.clock.leave_out_imports()
             instruments.spans.find_new_functions()
             gc.freeze()
             line.send(Result("ready", may_clash=self._may_clash))
@@ -100,13 +106,12 @@ class Weighing:
         instruments.spans.find_new_functions()
         gc.freeze()
         _seed(run.seed)
-        began = instruments.clock.start()
+        self._microseconds = 0.0
         with pytest_private.able_to_run_again(item):
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
-        microseconds = instruments.clock.stop() - began
         if self._outcomes != {"passed"} or len(self._readings) != 1:
             return Result("skip" if self._outcomes <= {"passed", "skipped"} else "fail", is_first=is_first)
-        return Result("pass", self._readings[0], microseconds, is_first)
+        return Result("pass", self._readings[0], self._microseconds, is_first)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         is_skipped_subtest = report.skipped and hasattr(report, "context")
@@ -117,7 +122,7 @@ class Weighing:
         __tracebackhide__ = True
         instance = getattr(item, "instance", None)
         if not hasattr(instance, "_callTestMethod"):
-            with self._in_the_body(pytest_private.body_of(item)):
+            with self._timed(), self._in_the_body(pytest_private.body_of(item)):
                 return (yield)
         call = instance._callTestMethod  # type: ignore[union-attr]
 
@@ -127,7 +132,19 @@ class Weighing:
                 call(method)
 
         instance._callTestMethod = between_its_fixtures  # type: ignore[union-attr]
-        return (yield)
+        with self._timed():
+            return (yield)
+
+    @contextlib.contextmanager
+    def _timed(self) -> Iterator[None]:
+        """Around the test and its fixtures. pytest's own work is left out, since it would only add noise."""
+        assert self._instruments is not None
+        was_timing, self._is_timing, began = self._is_timing, True, self._instruments.clock.start()
+        try:
+            yield
+        finally:
+            self._is_timing = was_timing
+            self._microseconds += 0 if was_timing else self._instruments.clock.stop() - began
 
     @contextlib.contextmanager
     def _in_the_body(self, body: Callable[[], object] | None) -> Iterator[None]:
@@ -148,7 +165,8 @@ class Weighing:
         spans.is_paused = tally.is_paused = True
         self._outlives_a_test |= fixturedef.scope != "function"
         try:
-            return (yield)
+            with self._timed():
+                return (yield)
         finally:
             if self._outlives_a_test:
                 self._look_for_what_it_holds()

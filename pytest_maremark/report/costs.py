@@ -50,4 +50,5 @@ def how_many_were_weighed(changes: list[ChangeSummary]) -> str:
     if not (functions := [change for change in changes if change.is_code and change.weighed is not None]):
         return ""
     weighed = sum(bool(change.weighed) for change in functions)
-    return f"{weighed} of {units.count(len(functions), 'changed function')} {'was' if weighed == 1 else 'were'} weighed"
+    verb = "was" if 1 in (weighed, len(functions)) else "were"
+    return f"{weighed} of {units.count(len(functions), 'changed function')} {verb} weighed"

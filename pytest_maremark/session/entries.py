@@ -86,7 +86,7 @@ class Closed(NamedTuple):
     imported: list[str]
     """Top-level names, also of imports that failed."""
     own_modules: dict[str, str]
-    """The project's top-level modules and packages that were imported, each with its file in the tree."""
+    """The project's top-level and edited modules that were imported, each with its file in the tree."""
     met: list[str]
     """The changes that were run or read outside any test, and the changed modules that were imported at any time."""
     unseen: list[str]

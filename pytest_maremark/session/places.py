@@ -8,17 +8,23 @@ import contextlib
 import sys
 import warnings
 from _thread import get_ident
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from os import sep
 from posixpath import normpath
 from types import CodeType, FrameType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from .codes import read_file
 from .job import Job
 
 Role = Literal["code", "spec", "library"]
 _frame, _frames_by_thread = sys._getframe, sys._current_frames
+
+
+class Caller(NamedTuple):
+    frame: FrameType
+    role: Role
+    path: str
 
 
 def function_id(path: str, code: CodeType) -> str:
@@ -51,13 +57,10 @@ class Places:
             return "spec", path
         return ("code", path) if path in self._job.code_files else ("library", "")
 
-    def callers(self) -> Iterator[tuple[FrameType, Role, str]]:
-        """Yields the frames that led here, the innermost first, as far as the test's own."""
-        for frame in self._frames():
-            role, path = self.of(frame.f_code.co_filename)
-            yield frame, role, path
-            if role == "spec":
-                return
+    def callers(self) -> list[Caller]:
+        """Returns the frames that led here, the innermost first, as far as the test's own."""
+        found = [Caller(frame, *self.of(frame.f_code.co_filename)) for frame in self._frames()]
+        return found[: max((end for end, caller in enumerate(found, 1) if caller.role == "spec"), default=len(found))]
 
     def _frames(self) -> Iterator[FrameType]:
         """A greenlet, a task or a thread has a stack of its own, so the stack of whoever waits for it follows."""
@@ -65,24 +68,52 @@ class Places:
         greenlet = sys.modules["greenlet"].getcurrent() if "greenlet._greenlet" in sys.modules else None
         while greenlet is not None and (greenlet := greenlet.parent) is not None:
             tops.append(greenlet.gr_frame)
-        if get_ident() != self._tests_thread:
-            tops.append(_frames_by_thread().get(self._tests_thread))
-        for frame in tops:
-            while frame is not None:
-                if frame.f_code.co_qualname == "BaseEventLoop._run_once":
-                    yield from self._waiting_in(frame.f_locals["self"])
-                yield frame
-                frame = frame.f_back
+        roles: set[Role] = set()
+        has_looked = False
+        for frame in (frame for top in tops for frame in self._stack_from(top)):
+            if frame.f_code.co_name == "run_until_future" and not has_looked:  # asgiref, at work for another thread
+                has_looked = True
+                yield from self._in_another_thread(self._is_the_projects)
+            roles.add(self.of(frame.f_code.co_filename)[0])
+            yield frame
+        is_the_tests_thread = get_ident() == self._tests_thread
+        if not (has_looked or ("spec" in roles and is_the_tests_thread)):
+            # The other threads of a pool are in the project's code too, and are no callers.
+            yield from self._in_another_thread(*[self._is_the_projects] * ("code" not in roles))
+        if not is_the_tests_thread:
+            yield from self._stack_from(_frames_by_thread().get(self._tests_thread))
+
+    def _in_another_thread(self, *also: Callable[[FrameType], bool]) -> list[FrameType]:
+        tops = (top for thread, top in _frames_by_thread().items() if thread not in (get_ident(), self._tests_thread))
+        stacks, wanted = [list(self._stack_from(top)) for top in tops], (self._is_a_tests, serves_a_request, *also)
+        return next((stack for fits in wanted for stack in stacks if any(map(fits, stack))), [])
+
+    def _is_a_tests(self, frame: FrameType) -> bool:
+        return self.of(frame.f_code.co_filename)[0] == "spec" and frame.f_code.co_name.startswith("test")
+
+    def _is_the_projects(self, frame: FrameType) -> bool:
+        return self.of(frame.f_code.co_filename)[0] == "code"
+
+    def _stack_from(self, frame: FrameType | None) -> Iterator[FrameType]:
+        while frame is not None:
+            if frame.f_code.co_name == "_run_once" and frame.f_code.co_qualname == "BaseEventLoop._run_once":
+                yield from self._waiting_in(frame.f_locals["self"])
+            yield frame
+            frame = frame.f_back
 
     def _waiting_in(self, loop: Any) -> list[FrameType]:
-        """Returns the frames of the test's own task, or else those of the project's oldest, unless that is running."""
+        """Returns the frames of the task that most likely waits for the others, unless it is the one that runs."""
         tasks = sorted(sys.modules["asyncio"].all_tasks(loop), key=lambda task: task.get_name().rjust(40))[:50]
         chains = [(task.get_coro(), list(_awaiting(task.get_coro()))) for task in tasks]
-        for wanted in ("spec", "code"):
+        for fits in (self._is_a_tests, serves_a_request, self._is_the_projects):
             for coroutine, frames in chains:
-                if any(self.of(frame.f_code.co_filename)[0] == wanted for frame in frames):
+                if any(map(fits, frames)):
                     return [] if getattr(coroutine, "cr_running", False) else frames[::-1]
         return []
+
+    def other_threads_run_the_project(self) -> bool:
+        tops = (top for thread, top in _frames_by_thread().items() if thread != get_ident())
+        return any(self._is_the_projects(frame) for top in tops for frame in self._stack_from(top))
 
     def statement_at(self, frame: FrameType) -> str:
         """Returns the test's statement that is running. Unlike its line, that is the same in a rewritten module."""
@@ -96,8 +127,17 @@ class Places:
         return self._texts[statement]
 
     def statement_of_the_test(self) -> str:
-        *_, (frame, role, _) = self.callers()
-        return self.statement_at(frame) if role == "spec" else ""
+        tests = (frame for frame in self._frames() if self.of(frame.f_code.co_filename)[0] == "spec")
+        return self.statement_at(frame) if (frame := next(tests, None)) else ""
+
+
+def serves_a_request(frame: FrameType) -> bool:
+    """Whether it is the handler of Django, or of any WSGI or ASGI application."""
+    code = frame.f_code
+    if code.co_name not in ("get_response", "get_response_async", "__call__"):
+        return False
+    is_djangos = code.co_qualname.startswith("BaseHandler.")
+    return is_djangos or code.co_varnames[1:3] in (("environ", "start_response"), ("scope", "receive"))
 
 
 def _awaiting(coroutine: Any) -> Iterator[FrameType]:

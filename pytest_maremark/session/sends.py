@@ -1,25 +1,27 @@
 """Counting the queries, requests and commands that the project's code sends, by the line that sends each."""
 
+import ast
 import contextlib
-import re
+import functools
+import inspect
+import itertools
 import sys
+import warnings
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
 from .codes import file_of, read_file
 from .importing import AfterImport
-from .places import Places, function_id
+from .places import Places, function_id, serves_a_request
 
-Shape = Callable[[Container[str]], str]
-"""Returns what is sent, without its values. It is given the words of the project's source that led here."""
+Shape = Callable[[Iterable[str]], str]
+"""Returns what is sent, without its values. It is given the strings of the project's modules that led here."""
 Hooks = Mapping[str, Callable[[Any], object]]
 """By the name of a library's module, what makes that library call `note`."""
 _MOST_IN_THE_USERS_RUN = 500
 """For each test. That is enough to tell that it repeats itself, and keeps a busy test as quick as it was."""
-_HANDLERS = {"get_response", "get_response_async", "__call__"}
 
 
 class Send(NamedTuple):
@@ -47,7 +49,6 @@ class Tally:
         self.is_paused = False
         self._places, self._is_exact = places, is_exact
         self._sent: Counter[tuple[Send, object]] = Counter()
-        self._words: dict[str, set[str]] = {}
         self._noted = 0
 
     @contextlib.contextmanager
@@ -62,23 +63,25 @@ class Tally:
                 counts.in_one_call[send] = max(counts.in_one_call[send], count)
             self._sent.clear()
 
-    def add(self, metric: str, shape: Shape, may_block: bool, counted_by: tuple[str, ...]) -> None:
+    def add(self, metric: str, shape: Shape, may_block: bool, counted_by: tuple[str, ...], by_way: bool) -> None:
         self._noted += may_block
         if self.is_paused or not (self._is_exact or (may_block and self._noted <= _MOST_IN_THE_USERS_RUN)):
             return
-        callers = list(self._places.callers())
+        callers = self._places.callers()
         if counted_by and any(str(frame.f_globals.get("__name__")).startswith(counted_by) for frame, *_ in callers):
             return
-        statement = self._places.statement_at(callers[-1][0]) if self._is_exact and callers[-1][1] == "spec" else ""
         libraries = [frame for frame, role, _ in callers if role == "library"]
         own = [(frame, place) for frame, role, path in callers if (place := self._place_of(frame, role, path))]
-        own = own or [(frame, place) for frame in libraries if (place := self._class_at_work(frame))]
-        requests = [frame for frame in libraries if _serves_a_request(frame)]
-        if own or requests:
-            call = requests[-1] if requests else own[-1][0]
-            words = _Words(self._words, [frame.f_code.co_filename for frame, role, _ in callers if role == "code"])
-            send = Send(metric, shape(words), may_block, *(own[0][1] if own else ("", 0)), statement)
-            self._sent[send, call if self._is_exact else id(call)] += 1
+        own = own or [(frame, place) for frame in libraries if (place := self._declaration_at_work(frame))]
+        if not ((requests := list(filter(serves_a_request, libraries))) or own):
+            return
+        call = requests[-1] if requests else own[-1][0]
+        outside = itertools.dropwhile(lambda caller: caller.frame is not call, callers if self._is_exact else ())
+        statement = next((self._places.statement_at(frame) for frame, role, _ in outside if role == "spec"), "")
+        way = frozenset((frame.f_code.co_filename, frame.f_lineno) for frame, role, _ in callers if role == "code")
+        strings = (text for file, _ in way for text in _strings_in(file))
+        send = Send(metric, shape(strings), may_block, *(own[0][1] if own else ("", 0)), statement)
+        self._sent[send, (call if self._is_exact else id(call), by_way and way)] += 1
 
     def _place_of(self, frame: FrameType, role: str, path: str) -> tuple[str, int] | None:
         """In the project's code, or in one of its Jinja or Django templates."""
@@ -92,40 +95,41 @@ class Tally:
             return (path, node.token.lineno) if role == "code" else None
         return None
 
-    def _class_at_work(self, frame: FrameType) -> tuple[str, int] | None:
-        """A view or a serializer may be all declarations, so that only its base class's code runs."""
+    def _declaration_at_work(self, frame: FrameType) -> tuple[str, int] | None:
+        """A view, a serializer or an endpoint's response may be all declarations, so only a library's code runs."""
         if frame.f_code.co_varnames[:1] != ("self",) or str(frame.f_globals.get("__name__")).startswith("django.db"):
             return None
-        kind = type(frame.f_locals.get("self"))
+        values = frame.f_locals
+        scope = values.get("scope") if serves_a_request(frame) else None
+        if code := getattr(scope.get("endpoint") if isinstance(scope, dict) else None, "__code__", None):
+            role, path = self._places.of(code.co_filename)
+            return (function_id(path, code), code.co_firstlineno) if role == "code" else None
+        kind = type(values.get("self"))
         role, path = self._places.of(file_of(sys.modules.get(kind.__module__)) or "")
         return (f"{path}::{kind.__qualname__}", 0) if role == "code" else None
 
 
-def _serves_a_request(frame: FrameType) -> bool:
-    """All that an application does for one request of a test client is one call."""
-    code = frame.f_code
-    if code.co_name not in _HANDLERS:
-        return False
-    is_djangos = code.co_qualname.startswith("BaseHandler.")
-    return is_djangos or code.co_varnames[1:3] in (("environ", "start_response"), ("scope", "receive"))
+@functools.cache
+def _strings_in(file: str) -> list[str]:
+    """Returns those of its code, without its docstrings."""
+    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        nodes = list(ast.walk(ast.parse(read_file(file))))
+        prose = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+        values = (node.value for node in nodes if isinstance(node, ast.Constant) and id(node) not in prose)
+        return [value for value in values if isinstance(value, str)]
+    return []
 
 
-@dataclass
-class _Words:
-    by_file: dict[str, set[str]]
-    files: list[str]
+def note(
+    metric: str, shape: Shape, *, may_block: bool = True, counted_by: tuple[str, ...] = (), by_way: bool = False
+) -> None:
+    """`counted_by` are the modules of libraries that have noted it already, if it came through one of them.
 
-    def __contains__(self, word: object) -> bool:
-        for file in set(self.files) - self.by_file.keys():
-            self.by_file[file] = set(re.findall(r"\w+", read_file(file).decode(errors="replace")))
-        return any(word in self.by_file[file] for file in self.files)
-
-
-def note(metric: str, shape: Shape, *, may_block: bool = True, counted_by: tuple[str, ...] = ()) -> None:
-    """`counted_by` are the modules of libraries that have noted it already, if it came through one of them."""
+    With `by_way`, it repeats only if it comes through the same lines. That is for a shape that cannot tell kinds apart.
+    """
     if tally := Tally.running:
         with contextlib.suppress(Exception):  # counting must not change a test's outcome
-            tally.add(metric, shape, may_block, counted_by)
+            tally.add(metric, shape, may_block, counted_by, by_way)
 
 
 def listen(hooks: Hooks) -> None:
@@ -140,9 +144,6 @@ def listen(hooks: Hooks) -> None:
 
 def call_before(owner: Any, name: str, first: Callable[..., object]) -> None:
     """From now on, `first` gets the arguments of each call of this method."""
-    import functools
-    import inspect
-
     method = getattr(owner, name)
 
     def before(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:

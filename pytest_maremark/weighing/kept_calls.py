@@ -20,6 +20,7 @@ from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, Protocol
 
 from .. import sandbox
+from ..session.job import Address
 from . import lines
 from .clock import Clock
 from .lines import Line
@@ -41,6 +42,8 @@ class Call:
     """By the names of its parameters."""
     is_cached: bool = False
     """Its callers get to it through a cache, so they would not make it again."""
+    has_helpers: bool = False
+    """The project had threads at work, which the fork lacks."""
 
     @staticmethod
     def running_in(frame: FrameType, instruments: Instruments) -> "Call":
@@ -54,6 +57,12 @@ class Call:
         for name in code.co_qualname.split(".")[1:]:
             known_as = inspect.getattr_static(known_as, name, None)
         return Call(function, code, arguments, "cache" in type(known_as).__name__)
+
+    def with_names(self, names: Sequence[str]) -> dict[str, str]:
+        """Returns for each of its parameters the name that it has on the other tree, which has these."""
+        places = zip(self.arguments, names, strict=False)
+        renamed = {own: other for own, other in places if own not in names and other not in self.arguments}
+        return {own: renamed.get(own, own) for own in self.arguments}
 
     def ready(self, arguments: dict[str, Any]) -> Callable[[], object]:
         """Returns a function that makes the call with these arguments, and takes it to its end."""
@@ -103,22 +112,36 @@ class _Nowhere(io.RawIOBase):
 
 
 if sys.platform == "linux":
+    _confining: list[Address] = []
+    _lines: list[Line] = []
+
+    def confine_before_other_fork_hooks() -> None:
+        """Hooks run in the order in which they were registered, so this must come before the project is imported."""
+
+        def confine() -> None:
+            if _confining:
+                try:
+                    gc.disable()  # a finaliser could have effects before the sandbox is closed
+                    posix.setsid()
+                    line = lines.call(_confining.pop())
+                    sandbox.confine(keep_open=line.fileno())
+                    _lines.append(line)
+                except BaseException:
+                    posix._exit(1)
+
+        posix.register_at_fork(after_in_child=confine)
 
     def keep(call: Call, label: object, instruments: Instruments) -> bool:
         """Returns whether a process now holds the call. It has called the gate, and sent it the label."""
+        call.has_helpers = instruments.places.other_threads_run_the_project()
+        _confining.append(instruments.gate)
         with warnings.catch_warnings(action="ignore"):  # about threads, which the fork does without
             child = posix.fork()
+        _confining.clear()
         if child:
             return posix.waitpid(child, 0)[1] == 0
         try:
-            gc.disable()  # a finaliser could have effects before the sandbox is closed
-            posix.setsid()
-            line = lines.call(instruments.gate)
-            try:
-                sandbox.confine(keep_open=line.fileno())
-            except OSError:
-                line.send(None)
-                raise
+            line = _lines.pop()
             if not posix.fork():  # so that the session has no child
                 line.send(label)
                 _serve(line, call, instruments)

@@ -9,6 +9,7 @@ import copy
 import functools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
@@ -24,14 +25,14 @@ Codes = dict[tuple[str, int], CodeType]
 
 
 @functools.cache
-def rewritten(file: str, unit: str, flags: int, counted_lines: frozenset[int] | None) -> Codes:
-    """Returns new code for the functions with this id, and for those inside them.
+def rewritten(file: str, unit: str, flags: int, spans: frozenset[str], counted_lines: frozenset[int] | None) -> Codes:
+    """Returns new code for the functions with this id, and for those inside them. Those named in `spans` get one.
 
-    With `counted_lines`, it also counts its calls, and how often it comes to those lines.
+    With `counted_lines`, all get one, and it also counts its calls and how often it comes to those lines.
     """
     found: Codes = {}
     for owners, function in _definitions_in(file).get(unit.partition("::")[2], ()):
-        node: ast.stmt = _Rewriter(unit, counted_lines).visit(copy.deepcopy(function))
+        node: ast.stmt = _Rewriter(unit, spans, counted_lines).visit(copy.deepcopy(function))
         for owner in reversed(owners):  # for `super()`, and for private names
             node, inner = copy.copy(owner), node
             node.body = [inner]
@@ -63,23 +64,30 @@ def _definitions(
             yield from _definitions(ast.iter_child_nodes(node), inside)
 
 
+@dataclass
+class _Visited:
+    has_a_span: bool
+    yields: bool = False
+
+
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, unit: str, counted_lines: frozenset[int] | None) -> None:
-        self._unit, self._counted_lines = unit, counted_lines
-        self._yields: list[bool] = []
-        """For each function that is being visited."""
+    def __init__(self, unit: str, spans: frozenset[str], counted_lines: frozenset[int] | None) -> None:
+        self._unit, self._spans, self._counted_lines = unit, spans, counted_lines
+        self._inside: list[_Visited] = []
 
     def visit_FunctionDef(self, function: _Function) -> _Function:
-        name = f"{self._unit}.{function.name}" if self._yields else self._unit
+        name, is_nested = (f"{self._unit}.{function.name}", True) if self._inside else (self._unit, False)
         start = int(ast.get_docstring(function) is not None)
-        self._yields.append(False)
+        self._inside.append(visited := _Visited(has_a_span=name in self._spans or self._counted_lines is not None))
         block = ast.With([], function.body[start:] or [ast.Pass()])
         self.generic_visit(block)
+        self._inside.pop()
         if self._counted_lines is not None:
-            block.body.insert(0, self._count("calls", function.body[-1]))
-        method, target = ("in_steps", ast.Name(_SPAN, ast.Store())) if self._yields.pop() else ("around", None)
-        block.items = [ast.withitem(_call(SPANS, method, ast.Constant(name), ast.Constant(self._unit)), target)]
-        function.body[start:] = [ast.copy_location(block, function.body[-1])]
+            block.body.insert(0, self._count("calls", function.body[-1], by=0 if is_nested else 1))
+        method = "waiting" if visited.yields or isinstance(function, ast.AsyncFunctionDef) else "around"
+        span = _call(SPANS, method, ast.Constant(name), ast.Constant(self._unit))
+        block.items = [ast.withitem(span, ast.Name(_SPAN, ast.Store()) if visited.yields else None)]
+        function.body[start:] = [ast.copy_location(block, function.body[-1])] if visited.has_a_span else block.body
         return function
 
     def visit_AsyncFunctionDef(self, function: _Function) -> _Function:
@@ -89,16 +97,19 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Yield(self, node: ast.Yield) -> ast.AST:
-        self._yields[-1] = True
-        self.generic_visit(node)
-        node.value = _call(_SPAN, "pause", node.value or ast.Constant(None))
-        return _call(_SPAN, "resume", node)
+        return self._between_steps(node, "pause")
 
     def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.AST:
-        self._yields[-1] = True
+        return self._between_steps(node, "steps_of")
+
+    def _between_steps(self, node: ast.Yield | ast.YieldFrom, method: str) -> ast.AST:
+        """A generator that starts inside another span has none of its own, and pays for no call."""
         self.generic_visit(node)
-        node.value = _call(_SPAN, "steps_of", node.value)
-        return _call(_SPAN, "resume", node)
+        if not self._inside[-1].has_a_span:
+            return node
+        self._inside[-1].yields = True
+        heard = type(node)(_call(_SPAN, method, copy.deepcopy(node.value) or ast.Constant(None)))
+        return ast.IfExp(ast.Name(_SPAN, ast.Load()), _call(_SPAN, "resume", heard), node)
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         super().generic_visit(node)
@@ -115,10 +126,10 @@ class _Rewriter(ast.NodeTransformer):
         last = getattr(body[0], "lineno", first + 1) - 1 if body else getattr(statement, "end_lineno", first)
         return any(line in (self._counted_lines or ()) for line in range(first, max(first, last) + 1))
 
-    def _count(self, what: str, like: ast.stmt) -> ast.stmt:
+    def _count(self, what: str, like: ast.stmt, by: int = 1) -> ast.stmt:
         counts = ast.Attribute(ast.Name(SPANS, ast.Load()), what, ast.Load())
         target = ast.Subscript(counts, ast.Constant(self._unit), ast.Store())
-        return ast.copy_location(ast.AugAssign(target, ast.Add(), ast.Constant(1)), like)
+        return ast.copy_location(ast.AugAssign(target, ast.Add(), ast.Constant(by)), like)
 
 
 def _call(owner: str, method: str, *arguments: Any) -> ast.Call:

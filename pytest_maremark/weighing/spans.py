@@ -6,7 +6,7 @@ import gc
 import weakref
 from _thread import get_ident
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from types import CodeType, FunctionType
 from typing import Any
@@ -18,6 +18,7 @@ from .rewriting import SPANS, rewritten
 
 Listener = Callable[[str], Callable[[], object] | None]
 """It is given the function's id as a span opens, and returns what to call when that closes."""
+_MOST_INNER_CALLS = 8
 _NOTHING = contextlib.nullcontext()
 _current: ContextVar["Span | None"] = ContextVar("maremark_span", default=None)
 
@@ -41,7 +42,10 @@ class Spans:
         self._counted: Mapping[str, frozenset[int]] = {}
         self._live: dict[str, weakref.WeakSet[FunctionType]] = defaultdict(weakref.WeakSet)
         self._plain: dict[FunctionType, CodeType] = {}
+        self._by_name: dict[str, list[tuple[FunctionType, CodeType]]] = defaultdict(list)
+        """The functions with their new code."""
         self._modules: set[str] = set()
+        self.tests_thread = get_ident()
         setattr(builtins, SPANS, self)
         AfterImport(lambda name: name.rpartition(".")[2] in self._modules, lambda _: self._give_new_code())
         gc.unfreeze()
@@ -52,6 +56,7 @@ class Spans:
             function, plain = self._plain.popitem()
             function.__code__ = plain
         self._chosen, self._counted = set(functions), counted
+        self._by_name.clear()
         self.calls.clear()
         self.lines.clear()
         paths = {name.partition("::")[0] for name in (*functions, *counted)}
@@ -72,10 +77,13 @@ class Spans:
         for unit in self._live.keys() & {*self._chosen, *self._counted, *nested}:
             for function in set(self._live[unit]) - self._plain.keys():
                 plain = function.__code__
+                name = span_id(unit.partition("::")[0], plain)
+                spans = frozenset({name, *(chosen for chosen in self._chosen if chosen.startswith(f"{unit}."))})
                 with contextlib.suppress(SyntaxError, ValueError, RecursionError, KeyError):
-                    codes = rewritten(plain.co_filename, unit, plain.co_flags, self._counted.get(unit))
+                    codes = rewritten(plain.co_filename, unit, plain.co_flags, spans, self._counted.get(unit))
                     if (code := codes[plain.co_qualname, plain.co_firstlineno]).co_freevars == plain.co_freevars:
                         function.__code__, self._plain[function] = code, plain
+                        self._by_name[name].append((function, code))
 
     def function_with(self, code: CodeType) -> FunctionType | None:
         """Returns None unless there is exactly one."""
@@ -92,32 +100,44 @@ class Spans:
             for span in list(self.open):
                 span.pause()
 
-    # The rewritten code calls these two.
+    def give_back(self, names: Iterable[str]) -> None:
+        for function, code in (pair for name in names for pair in self._by_name[name]):
+            function.__code__ = code
 
-    def around(self, name: str, unit: str) -> "Span | contextlib.nullcontext[None]":
-        if _current.get() in self.open:
-            return _NOTHING
-        return self.in_steps(name, unit)
+    # The rewritten code calls the rest.
 
-    def in_steps(self, name: str, unit: str) -> "Span":
-        return Span(self, name if name in self._chosen else unit if unit in self._chosen else "")
+    def around(self, name: str, unit: str, *, waits: bool = False) -> "Span | contextlib.nullcontext[None]":
+        if (outer := _current.get()) is None or outer not in self.open:
+            return Span(self, name if name in self._chosen else unit if unit in self._chosen else "", waits=waits)
+        outer.inner_calls += 1
+        # These calls would be slowed, and on one tree perhaps more than on the other.
+        if outer.inner_calls > _MOST_INNER_CALLS and not (outer.waits or self._counted or name in outer.made_plain):
+            outer.made_plain.add(name)
+            for function, _ in self._by_name[name]:
+                function.__code__ = self._plain[function]
+        return _NOTHING
+
+    def waiting(self, name: str, unit: str) -> "Span | contextlib.nullcontext[None]":
+        """For a coroutine or a generator. Others may want to be heard while it waits."""
+        return self.around(name, unit, waits=True)
 
 
 class Span:
     """A coroutine's stays open while it waits. A generator's is closed while its consumer works."""
 
-    __slots__ = ("_close", "_name", "_spans")
-
-    def __init__(self, spans: Spans, name: str) -> None:
-        self._spans, self._name = spans, name
+    def __init__(self, spans: Spans, name: str, *, waits: bool) -> None:
+        self._spans, self._name, self.waits = spans, name, waits
         self._close: Callable[[], object] | None = None
+        self.inner_calls = 0
+        self.made_plain: set[str] = set()
+        """The functions that have their own code back while this is open."""
 
     def resume(self, value: Any = None) -> Any:
         spans = self._spans
         if self._name and spans.listener and not spans.is_paused and _current.get() not in spans.open:
             thread = get_ident()
             # A thread does not inherit the span of the call that set it to work, as a task does.
-            if len(spans.open) == spans.threads[thread]:
+            if thread == spans.tests_thread or len(spans.open) == spans.threads[thread]:
                 spans.open[self] = thread
                 spans.threads[thread] += 1
                 _current.set(self)
@@ -130,6 +150,7 @@ class Span:
             close()
         if (thread := self._spans.open.pop(self, None)) is not None:
             self._spans.threads[thread] -= 1
+            self._spans.give_back(self.made_plain)
         return value
 
     def steps_of(self, iterable: Any) -> "_Steps":

@@ -1,7 +1,6 @@
 """The meter that times a test's spans."""
 
 import contextlib
-import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -19,8 +18,8 @@ class Times:
     """Microseconds. Calls that overlap count once."""
     calls: Counter[Key] = field(default_factory=Counter)
     body: float = 0
-    imports: int = 0
-    """How many modules were imported meanwhile."""
+    entry_points: set[str] = field(default_factory=set)
+    """The functions whose first span lay inside no other code of the project."""
 
     def of(self, function: str) -> float:
         return sum(time for (_, name), time in self.spans.items() if name == function)
@@ -36,7 +35,7 @@ class Stopwatch(NamedTuple):
 
     @contextlib.contextmanager
     def reading(self, instruments: Instruments) -> Iterator[Times]:
-        times, clock, modules = Times(), instruments.clock, len(sys.modules)
+        times, clock = Times(), instruments.clock
         running: Counter[Key] = Counter()
         began: dict[Key, float] = {}
 
@@ -50,6 +49,9 @@ class Stopwatch(NamedTuple):
                     times.spans[key] = times.spans.get(key, 0) + max(0, now - began[key])
 
             times.calls[key] += 1
+            if self.counts_lines and times.calls[key] == 1:
+                is_outermost = sum(caller.role == "code" for caller in instruments.places.callers()) == 1
+                times.entry_points |= {function} if is_outermost else set()
             running[key] += 1
             if running[key] == 1:
                 began[key] = clock.start()
@@ -58,4 +60,4 @@ class Stopwatch(NamedTuple):
         with instruments.spans.heard_by(opened):
             start = clock.start()
             yield times
-            times.body, times.imports = max(0, clock.stop() - start), len(sys.modules) - modules
+            times.body = max(0, clock.stop() - start)

@@ -24,7 +24,7 @@ needs_a_sandbox = pytest.mark.skipif(bool(sandbox.why_there_is_none()), reason=s
 def test_larger_inputs_show_new_growth_and_not_the_old(project, weigh):
     library = """
         import threading
-        def dedupe(items): spend(len(items))
+        def dedupe(xs): spend(len(xs))
         def parse(text): spend(len(text))
         def always(items): spend(len(items) ** 2 / 100)
         def constant_factor(items): spend(1000 + len(items))
@@ -42,7 +42,7 @@ def test_larger_inputs_show_new_growth_and_not_the_old(project, weigh):
         def test_price(): lib.Cart().price()
     """
     edits = [
-        ("lib.py", "dedupe(items): spend(len(items))", "dedupe(items): spend(len(set(items)) ** 2 / 100)"),
+        ("lib.py", "dedupe(xs): spend(len(xs))", "dedupe(items): spend(len(set(items)) ** 2 / 100)"),
         ("lib.py", "spend(len(text))", "spend(len(text) + text.count('[') ** 2 / 100)"),
         ("lib.py", "** 2 / 100)\ndef constant", "** 2 / 99)\ndef constant"),
         ("lib.py", "1000 + len(items)", "1000 + 9 * len(items)"),
@@ -71,6 +71,8 @@ EFFECTS = """
         if len(items) > 50:  # which no test has
             for effect in EFFECTS:
                 with contextlib.suppress(Exception): effect(world, str(world.folder))
+    os.register_at_fork(after_in_child=lambda: HOOKED and open(HOOKED + "/new", "w"))
+    HOOKED = ""
     def commit(database): database.execute("insert into t values (1)"); database.commit()
     EFFECTS = [
         lambda world, folder: open(folder + "/new", "w"),
@@ -103,7 +105,7 @@ WORLD = """
         connection, is_mapped = socket.create_connection(address), False
     class MappedWorld(World):
         __slots__, is_mapped = (), True
-    def test_f(): lib.f([1, 2], World())
+    def test_f(): lib.HOOKED = World.folder; lib.f([1, 2], World())
     def test_mapped(): lib.mapped([1, 2], MappedWorld())
 """
 
@@ -186,7 +188,7 @@ def test_each_kind_of_collection_is_enlarged_in_its_own_kind():
         "rows": [Row(1, ["a"])],
         "pair": collections.namedtuple("Pair", "names count")({"a"}, 2),
         "table": collections.OrderedDict(a=1),
-        "array": np.ones((2, 3)),
+        "array": np.ones((1, 3)),
         "self": Row(2, collections.deque([1])),
     }
     slots = {label_of(slot.path): slot.path for slot in slots_in(arguments)}
@@ -203,7 +205,7 @@ def test_the_expression_for_a_text_makes_that_text(text):
     proposer = Proposer(slots, [r"^(a|\w+[^x]*)+$"], 0, has_an_object=False)
     for recipe in itertools.islice(proposer.recipes(), 400):
         for own in filter(None, (recipe, proposer.variant_of(recipe))):
-            expression = expression_of(own.parts[0][1], 3, is_bytes=isinstance(text, bytes))
+            expression = expression_of(own.parts[0][1], 3, is_bytes=isinstance(text, bytes), most=999)
             assert not expression or eval(expression) == enlarged({"text": text}, own, 3)[0]["text"]
 
 

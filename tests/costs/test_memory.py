@@ -40,7 +40,7 @@ def test_a_doubled_peak_blocks_and_one_that_moved_out_of_a_fixture_does_not(weig
 
 
 LIBRARY = """
-    import collections, functools, logging, sys, warnings
+    import collections, functools, logging, queue, sys, warnings; WAITING = queue.Queue()
     LOG, RECENT, ONCE, QUEUE = [], [], {}, collections.deque(maxlen=10**6)
     class Request:
         def __init__(self):
@@ -72,7 +72,7 @@ def test_a_leak_names_its_line_and_what_is_bounded_or_the_tests_own_is_none(weig
         "RECENT.append(bytes(99)); del RECENT[:-200]",
         "QUEUE.append(bytes(99)); ONCE.setdefault(0, bytes(9999)); Request().bounded()",
         "sys.intern('a' * len(LOG)); logging.warning('%s', bytes(99)); warnings.warn(str(id([]))); print(99)",
-        "mailer.send(bytes(99))",
+        "mailer.send(bytes(99)); WAITING.put(bytes(99))",
     ]
     edits = [
         ("lib.py", "pass  # logged", "LOG.append(bytearray(200))"),

@@ -28,7 +28,7 @@ def a_test_for_each(*names):
 
 def test_sqlite_and_sqlalchemy_also_when_awaited(weigh):
     library = """
-        import asyncio, contextlib, sqlite3
+        import asyncio, concurrent.futures, contextlib, sqlite3
         import sqlalchemy
         from sqlalchemy.ext.asyncio import create_async_engine
         ROWS = 1
@@ -43,6 +43,13 @@ def test_sqlite_and_sqlalchemy_also_when_awaited(weigh):
                 for n in range(ROWS): await connection.execute(sqlalchemy.text("select 1 + :n"), {"n": n})
             await engine.dispose()
         def run(): asyncio.run(awaited())
+        def through(adapter):
+            for n in range(ROWS): adapter(n)
+            for n in range(8 // ROWS): adapter(n, "insert into t values (?)")
+        def shared():
+            with contextlib.closing(sqlite3.connect(":memory:", check_same_thread=False)) as database:
+                with concurrent.futures.ThreadPoolExecutor(4) as pool:
+                    list(pool.map(lambda n: database.cursor().execute("select 2").close(), range(ROWS)))
         def one_each(database):
             for n in range(1 + (ROWS > 1)): database.execute(f"select {n} as c{n}")
         def writes(database):
@@ -57,6 +64,8 @@ def database():
         yield connection.execute("create table t (a)").connection
 def test_loop(database):
     for _ in range(5): lib.one_each(database)
+def test_through(database): lib.through(lambda n, text="select ?": database.execute(text, (n,)))
+def test_shared(): lib.shared()
 def test_writes(database): lib.writes(database)
 """
     result = weigh(
@@ -64,7 +73,7 @@ def test_writes(database): lib.writes(database)
     )
     assert counts_in(result) == {
         "plain": (1, 4, "4 times: select ? where ? > ?"),
-        "mapped": (1, 4, "4 times: select ?"),
+        **dict.fromkeys(("mapped", "through", "shared"), (1, 4, "4 times: select ?")),
         "awaited": (1, 4, "4 times: select ? + ?"),
     }
     assert {("one_each", "queries", "listed"), ("writes", "queries", "listed")} < set(costs_in(result))
@@ -103,22 +112,36 @@ DJANGO = {
         def names():
             orders = Order.objects.select_related("customer")
             return [order.customer for order in orders]
+        async def awaited():
+            return [await Order.objects.filter(pk=1).aget() for _ in range(1)]
         urlpatterns = [path("", Orders.as_view())]
     """,
     "shop/templates/shop/order_list.html": "{% for order in object_list %}\n{{ order.customer }}\n{% endfor %}",
     "test_a.py": """
+        from asgiref.sync import async_to_sync
         from django.test import Client
         from shop import views
         def test_page(): assert Client().get("/").status_code == 200
+        def test_awaited():
+            async def test_inside(): await views.awaited()
+            async_to_sync(test_inside)()
         def test_names(): assert len(views.names()) == 3
     """,
 }
 
 
 def test_a_lazy_load_in_django_names_the_line_or_the_template_that_touched_it(weigh):
-    result = weigh(["queries"], DJANGO, [("shop/views.py", 'select_related("customer")', "all()")])
+    result = weigh(
+        ["queries"],
+        DJANGO,
+        [("shop/views.py", 'select_related("customer")', "all()"), ("shop/views.py", "range(1)", "range(3)")],
+    )
+    awaited = (1, 3, "3 times: SELECT ... FROM shop_order WHERE shop_order.id = ? LIMIT ?")
     load = (1, 4, "3 times: SELECT ... FROM shop_customer WHERE shop_customer.id = ? LIMIT ?")
-    assert (result.code, counts_in(result)) == (1, {"names": load, "shop/templates/shop/order_list.html": load})
+    assert (result.code, counts_in(result)) == (
+        1,
+        {"awaited": awaited, "names": load, "shop/templates/shop/order_list.html": load},
+    )
     assert "queries  names (shop/views.py:8)" in result.output
     assert "queries  shop/templates/shop/order_list.html:2" in result.output
 
@@ -246,7 +269,7 @@ def test_a_statements_shape_has_no_value(statement, shape):
 
 
 def test_an_address_and_a_command_keep_only_words_of_the_source():
-    words = {"users", "git", "show", "v1"}
+    words = ["/v1/users/", "git", "show", "bob"]
     assert requests.shape_of("get", "https://me:pw@host/v1/users/bob/7?key=k", words) == "GET host/v1/users/?/?"
     assert processes.shape_of(["/usr/bin/git", "show", "hunter"], words) == "git show ..."
     assert processes.shape_of(["/bin/sh", "-c", "TOKEN=x git show"], words) == "? git show"
@@ -261,6 +284,7 @@ def test_an_address_and_a_command_keep_only_words_of_the_source():
         ({("f", "all"): 1}, {("f", "all"): 1, ("f", "by id"): 2}, False),
         ({("f", "by id"): 5}, {("moved", "by id"): 5, ("f", "count"): 1}, False),
         ({("f", "by id"): 5}, {("f", "by key"): 5, ("f", "count"): 1}, False),
+        ({("f", "by id"): 1, ("g", "by id"): 1, ("h", "by id"): 1}, {("helper", "by id"): 3, ("f", "count"): 1}, False),
         ({("f", "by id"): 5}, {("f", "by key"): 5, ("g", "tags"): 5}, True),
     ],
 )

@@ -51,13 +51,17 @@ def behaviour_of(module):
     return value, steps, module.Child().name(), module.Child.name.__doc__, asyncio.run(module.awaited())
 
 
-def test_rewritten_functions_behave_alike_and_every_span_closes(tmp_path, monkeypatch):
-    (file := tmp_path / "lib.py").write_text(SOURCE)
-    exec(compile(SOURCE, file, "exec"), vars(module := types.ModuleType("lib")))
-    expected, balance = behaviour_of(module), collections.Counter()
+def spans_of(source, folder, monkeypatch):
+    (file := folder / "lib.py").write_text(source)
+    exec(compile(source, file, "exec"), vars(module := types.ModuleType("lib")))
     monkeypatch.setattr(spans, "AfterImport", lambda *_: None)
     monkeypatch.setattr(builtins, rewriting.SPANS, None, raising=False)
-    own = spans.Spans(Places(Job(tree=str(tmp_path), packages={}, seed=0, code_files=frozenset(["lib.py"]))))
+    return spans.Spans(Places(Job(tree=str(folder), packages={}, seed=0, code_files=frozenset(["lib.py"])))), module
+
+
+def test_rewritten_functions_behave_alike_and_every_span_closes(tmp_path, monkeypatch):
+    own, module = spans_of(SOURCE, tmp_path, monkeypatch)
+    expected, balance = behaviour_of(module), collections.Counter()
     names = [f"lib.py::{name}" for name in ("Child.name", "echo", "inner", "managed", "counted", "awaited")]
     own.choose(names, dict.fromkeys(names, frozenset(range(30))))
 
@@ -70,6 +74,16 @@ def test_rewritten_functions_behave_alike_and_every_span_closes(tmp_path, monkey
         assert behaviour_of(module) == expected
         assert own.calls.keys() == own.lines.keys() == set(names)
         assert balance == dict.fromkeys(set(names) - {"lib.py::inner", "lib.py::counted"}, 0)
+
+
+def test_calls_inside_a_span_soon_run_their_own_code(tmp_path, monkeypatch):
+    source = "import sys\ndef down(n): return down(n - 1) if n else sys._getframe().f_code"
+    own, module = spans_of(source, tmp_path, monkeypatch)
+    plain = module.down.__code__
+    own.choose(["lib.py::down"], {})
+    with own.heard_by(lambda name: None):
+        assert (module.down(20) is plain, module.down(2) is plain) == (True, False)
+    own.choose((), {})
 
 
 def test_the_interval_is_the_range_until_nine_samples_allow_an_outlier():

@@ -21,6 +21,7 @@ SLOWED = """
     @functools.lru_cache
     def table(): spend(500)
     def hashed(): spend(ROUNDS)
+    class Table(dict): pass
 """
 TESTS = """
     import asyncio, unittest, pytest, lib
@@ -36,6 +37,7 @@ TESTS = """
         for _ in lib.rows(): spend(9000)
     def test_fetch(): asyncio.run(lib.fetch())
     def test_table(): lib.table()
+    def test_new_method(): lib.Table()["a"] = 1
     class TestOld(unittest.TestCase):
         def setUp(self): lib.large()
         def test_hashed(self): lib.hashed()
@@ -46,18 +48,19 @@ def test_nothing_around_a_call_hides_that_it_is_slower(project, weigh):
     edits = [("lib.py", f"spend({time})", f"spend({time} * 5)") for time in range(101, 105)]
     edits += [("lib.py", "@functools.lru_cache\n", ""), ("lib.py", "ROUNDS = 100", "ROUNDS = 900")]
     edits += [("lib.py", "spend(10); return", "spend(5 + 5); return")]
+    edits += [("lib.py", "(dict): pass", "(dict):\n    def __setitem__(self, *_): spend(900)")]
     result = weigh(["time"], {"lib.py": SLOWED, "test_a.py": TESTS}, edits, f"--junitxml={project.outputs}/junit.xml")
-    names = ["ROUNDS", "fetch", "parse", "rows", "small", "table"]
+    names = ["ROUNDS", "Table.__setitem__", "fetch", "parse", "rows", "small", "table"]
     assert (result.code, costs_in(result)) == (1, [(name, "time", "blocks") for name in names])
-    assert "REJECT  6 costs rose; 8 tests pass" in result.output
+    assert "REJECT  7 costs rose; 9 tests pass" in result.output
     assert "101 -> 505 µs in test_total  5.00x slower  [5.00, 5.00]" in result.output
-    assert "6 of 6 changed functions were weighed" in result.output
+    assert "7 of 7 changed functions were weighed" in result.output
     assert len(cost_of(result, "parse")["also_in"]) >= 1
     assert cost_of(result, "table")["evidence"] == ["the cache of table was removed"]
     assert cost_of(result, "small")["benchmark"].endswith(
         "slow, bench):\n    spend(50000)\n    lib.large()\n    bench(lib.small)"
     )
-    assert (project.outputs / "junit.xml").read_text().count("<failure") == 6
+    assert (project.outputs / "junit.xml").read_text().count("<failure") == 7
     assert project.freeze(result.parent, result).decision["costs"] == result.decision["costs"]
     for name in ("page.html", "summary.md"):
         assert cli("report", result.record, project.outputs / name, "--parent", result.parent.record).code == 0
@@ -76,6 +79,7 @@ HARMLESS = """
     def tiny(): spend(2)
     def better(): spend(1002)
     def untested(): return 1
+    def ordered(items): spend(1 if items == sorted(items) else 1003); items.sort()
 """
 HARMLESS_TESTS = """
     import random, pytest, lib
@@ -92,6 +96,8 @@ HARMLESS_TESTS = """
     def test_a_little(): lib.a_little()
     def test_tiny(): lib.tiny()
     def test_better(): lib.better()
+    @pytest.mark.parametrize("items", [[2, 1]])
+    def test_ordered(items): lib.ordered(items)
 """
 
 
@@ -107,12 +113,13 @@ def test_like_is_compared_with_like_and_work_that_moved_is_no_slowdown(weigh):
         ("lib.py", "spend(2)", "spend(8)"),
         ("lib.py", "spend(1002)", "spend(100)"),
         ("lib.py", "return 1", "return 2"),
+        ("lib.py", "items.sort()", "sorted(items)"),
     ]
     result = weigh(["time"], {"lib.py": HARMLESS, "test_a.py": HARMLESS_TESTS}, edits)
     dearer = [cost for cost in costs_in(result) if cost[2] != "cheaper"]
     assert (result.code, dearer) == (0, [("a_little", "time", "listed")])
     assert ("better", "time", "cheaper") in costs_in(result)
-    assert "8 of 9 changed functions were weighed\n  No check runs: lib.py::untested" in result.output
+    assert "9 of 10 changed functions were weighed\n  No check runs: lib.py::untested" in result.output
 
 
 def test_a_first_run_counts_where_later_ones_cannot_and_the_sides_never_hold_a_fixture_at_once(project, weigh):
@@ -175,7 +182,10 @@ def test_what_was_not_weighed_is_named_and_strict_blocks_on_it(project, weigh):
     edits = [("lib.py", "return 1", "return 3"), ("lib.py", "return 2", "return 4"), ("test_b.py", "== 2", "== 4")]
     files = {"lib.py": library, "test_a.py": tests, "test_b.py": "import lib\ndef test_old(): assert lib.old() == 2"}
     result = weigh(["time"], files, edits)
-    assert (result.code, "Not weighed, since its tests do not pass alone on" in result.output) == (0, True)
+    assert (result.code, "since no version of its tests passes alone on both trees: lib.py::old" in result.output) == (
+        0,
+        True,
+    )
     strict = project.freeze(result.parent, result, "--strict")
     assert (strict.code, "lib.py::new, lib.py::old were not weighed" in strict.output) == (12, True)
 

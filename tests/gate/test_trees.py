@@ -53,7 +53,8 @@ def test_each_side_imports_its_own_code(project, style, source):
     project.write({f"{source}/pkg/_version.py": "generated = True"})
     project.commit({f"{source}/pkg/__init__.py": "SIDE = 'parent'", f"./{home}/tests/test_a.py": IMPORTS})
     project.write({f"{source}/pkg/{name}.py": "SIDE = 'patch'" for name in ("__init__", "added")})
-    result = project.against(ONE, NO_TESTS, env=install(project, project.outputs / "site-packages", style, source))
+    install(project, site := project.outputs / "site-packages", "pkg", style, source)
+    result = project.against(ONE, NO_TESTS, env={"PYTHONPATH": str(site)})
     assert list(result.reasons().values()) == ["regression"] * 3
 
 

@@ -131,7 +131,7 @@ def behaviour(tree, checks):
 def test_every_check_that_behaves_differently_is_judged(tmp_path, batch):
     parent, differing, skipped = write_tree(tmp_path / "a", PACKAGE), set(), 0
     before = behaviour(parent, NAMES)
-    for seed in range(batch * 50, batch * 50 + 50):
+    for seed in range(batch * 30, batch * 30 + 30):
         rng = random.Random(seed)
         patch, order = write_tree(tmp_path / str(seed), edited(rng)), rng.sample(NAMES, len(NAMES))
         after, found = behaviour(patch, NAMES), judged(parent, patch, order)

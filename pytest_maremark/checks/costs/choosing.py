@@ -9,7 +9,7 @@ from ...costs.search import ChangedCode, in_turns
 from ...reach.units import Unit
 from ...session.job import module_of
 
-_MOST_FOR_EACH_CHANGE = 80
+_MOST_FOR_EACH_CHANGE = 500
 _QUICK = 0.01
 """Of the budget, for one test."""
 _MOST_STEPS = 4

@@ -13,7 +13,7 @@ from ...session.job import Repeat, module_of
 from ...trees.checkouts import Checkout
 from ...workers.journal import Journal
 
-_MOST_TESTS, _MOST_SESSIONS = 3, 10
+_MOST_TESTS, _MOST_SESSIONS = 3, 8
 
 
 def confirm_failures(comparison: Comparison, tests: Collection[str]) -> None:

@@ -19,7 +19,9 @@ def benchmark_from(test: Unit | None, statement: str, function: str) -> str:
     if not _cut_at(node.body, statement, name, is_async=isinstance(node, ast.AsyncFunctionDef)):
         return f"@pytest.mark.benchmark  # on {test.name}"
     node.name += "_speed"
-    node.args.args.insert(len(node.args.args) - len(node.args.defaults), ast.arg("bench"))
+    is_drawn = "given" in test.texts.header  # Hypothesis fills the last parameters, and `mock.patch` the first
+    place = int(test.owner is not None) if is_drawn else len(node.args.args) - len(node.args.defaults)
+    node.args.args.insert(place, ast.arg("bench"))
     source = ast.unparse(ast.fix_missing_locations(node))
     return source if source.count("\n") < _MOST_LINES else f"@pytest.mark.benchmark  # on {test.name}"
 

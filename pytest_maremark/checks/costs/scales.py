@@ -4,6 +4,7 @@ Only one of them works at a time. One that holds a port, a database or a child p
 """
 
 import contextlib
+import math
 import os
 import secrets
 import socket
@@ -33,7 +34,8 @@ class _Side:
         self.waiting: Standby | None = None
         self.session: tuple[Running, Line] | None = None
         self.has_started = self.has_worked = self.cannot_start = self.may_clash = False
-        self.passed: set[str] = set()
+        self.seconds: dict[str, float] = {}
+        """The longest run of each test that has passed."""
         self.failed: set[str] = set()
 
 
@@ -112,9 +114,11 @@ class Scales:
     def _run(self, side: _Side, run: Run) -> Result:
         result = self._ask(side, run)
         side.may_clash = result.may_clash
-        if result.status in ("pass", "fail"):
-            (side.passed if result.status == "pass" else side.failed).add(run.test)
-        if result.status == "fail" and not result.is_first:
+        if result.status == "pass":
+            side.seconds[run.test] = max(side.seconds.get(run.test, 0), result.microseconds / 1e6)
+        elif result.status == "fail":
+            side.failed.add(run.test)
+        if result.status not in ("pass", "no session") and run.is_warm and run.test in side.seconds:
             self.run_only_once.add(run.test)
         elif result.status != "pass":
             tree = "the patch's copy" if side.is_the_patch else "the parent's code"
@@ -136,7 +140,7 @@ class Scales:
             line.send(run)
             if line.poll(self._seconds_for(side, run)):
                 result: Result = line.recv()
-                if not side.has_worked and isinstance(result.reading, Screened):
+                if not side.has_worked and isinstance(result.reading, Screened) and not side.seconds:
                     self._budget.starting_seconds += (result.microseconds - result.reading.times.body) / 1e6
                 side.has_worked = True
                 return result
@@ -151,9 +155,11 @@ class Scales:
         """The patch may take as long as it did in the user's run. The first run also sets up what all tests share."""
         hung, own = limit_for_a_test(self._sessions.trees.settings.timeout), self._users_run
         seconds = max(0, self._budget.seconds_left()) + _GRACE_S + side.is_the_patch * 3 * own.seconds.get(run.test, 0)
-        if not side.has_worked or side.may_clash:
+        if run.test in side.seconds:  # some meters slow it many times, and a test may also hang on its second run
+            seconds = min(math.inf if run.is_needed else seconds, 3 * _GRACE_S + 100 * side.seconds[run.test])
+        if not side.has_worked:
             seconds += 2 * max(0, own.wall_seconds * max(1, own.workers) - sum(own.seconds.values()))
-        return hung if run.is_needed and run.test in side.passed else min(hung, seconds)
+        return min(hung, seconds)
 
     def _start(self, side: _Side) -> None:
         began, sessions = system.seconds(), self._sessions
@@ -191,7 +197,7 @@ class Scales:
         return self._callers[label].pop() if self._callers[label] else None
 
     def _end(self, side: _Side) -> None:
-        side.may_clash = False
+        side.may_clash = side.has_worked = False
         if side.session:
             running, line = side.session
             with contextlib.suppress(OSError), line:

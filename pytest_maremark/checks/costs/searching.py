@@ -11,7 +11,7 @@ from ...comparison.comparison import Comparison
 from ...costs.every import METRICS, metric_called
 from ...costs.keeping import keep_calls
 from ...costs.screening import Screen, best_tests
-from ...costs.search import Asking, ChangedCode, Survey
+from ...costs.search import Asking, ChangedCode, Survey, in_turns
 from ...record import events
 from ...session.job import module_of
 from ...trees.checkouts import Checkout
@@ -25,7 +25,8 @@ from .scales import Scales
 
 _FOR_SCREENING, _FOR_EACH_ROUND = 0.17, 0.25
 """Shares of what is left of the budget."""
-_MOST_MODULES = 16
+_MOST_MODULES, _MOST_FOR_EACH_CHANGE = 16, 60
+_NO_VERSION_PASSES = "no version of its tests passes alone on both trees"
 
 
 def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
@@ -36,11 +37,10 @@ def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
     search = _Search(comparison, changed, budget, Chooser(comparison, changed, tests))
     # Both trees run the same version of each test: the patch's, or else the parent's.
     search.weigh([trees.overlay(parent, patch), trees.patch], search.chooser.in_order(budget.seconds))
-    if patch.changed_spec and not search.has_found_a_block and budget.seconds_left() > 0:
-        drivers = [test for name in search.not_weighed() for test in search.chooser.by_change[name]]
-        old_tests = search.unfit.keys() & parent.plan.tests
-        if wanted := [test for test in dict.fromkeys(drivers) if test in old_tests]:
-            search.weigh([trees.parent, trees.overlay(patch, parent)], wanted)
+    # An edited test may need the patch's code, as for a new argument.
+    edited = [test for test in parent.plan.tests if test in search.unfit and trees.edit_of_test(test)]
+    if edited and not search.has_found_a_block and budget.seconds_left() > 0:
+        search.weigh([trees.parent, trees.overlay(patch, parent)], edited)
     patch.emit(events.Weighed(functions=sorted(search.weighed), left_out=search.not_weighed()))
     confirm_failures(comparison, search.failed_on_the_patch)
 
@@ -53,6 +53,7 @@ class _Search:
         self.failed_on_the_patch: set[str] = set()
         self.has_found_a_block = False
         self._screened: list[str] = []
+        self._called: set[str] = set()
 
     def weigh(self, trees: Sequence[Checkout], tests: list[str]) -> None:
         comparison, is_the_patchs_spec = self._comparison, trees[1] is self._comparison.trees.patch
@@ -77,7 +78,7 @@ class _Search:
             )
             self._screen(survey, scales, tests)
             self._run_the_metrics(survey, scales, processes)
-            self.unfit |= scales.unfit
+            self.unfit |= scales.unfit if is_the_patchs_spec else dict.fromkeys(scales.unfit, _NO_VERSION_PASSES)
             self.failed_on_the_patch |= scales.failed_on_the_patch_alone if is_the_patchs_spec else set()
             if processes.imported:
                 self.weighed |= comparison.tests.met_outside_tests & self._changed.targets.keys()
@@ -86,19 +87,33 @@ class _Search:
         scales.modules = list(dict.fromkeys(map(module_of, tests)))[: max(_MOST_MODULES, len(self._changed.targets))]
         screen = Screen(frozenset(self._changed.targets))
         runs = {test: Run(test, screen, is_warm=False) for test in tests if module_of(test) in scales.modules}
-        pairs = scales.weigh(list(runs.values()), _FOR_SCREENING)
-        survey.screened = {test: pair for test, pair in zip(runs, pairs, strict=True) if pair}
-        # Each function gets its chance, also if its tests come late.
-        drivers = [runs.keys() & self.chooser.by_change.get(name, ()) for name in self._changed.targets]
-        lacking = [own - scales.unfit.keys() for own in drivers if own.isdisjoint(survey.screened)]
-        late = list(dict.fromkeys(next(test for test in runs if test in own) for own in lacking if own))
-        pairs = scales.weigh([runs[test] for test in late], _FOR_EACH_ROUND)
-        survey.screened |= {test: pair for test, pair in zip(late, pairs, strict=True) if pair}
+
+        def screen_all(tests: list[str], share: float) -> None:
+            pairs = scales.weigh([runs[test] for test in tests], share)
+            survey.screened |= {test: pair for test, pair in zip(tests, pairs, strict=True) if pair}
+
+        screen_all(list(runs)[: _MOST_FOR_EACH_CHANGE * (len(self._changed.targets) + 1)], _FOR_SCREENING)
+        # A function whose changed lines have not run yet gets the rest of its tests.
+        reached = {name for pair in survey.screened.values() for name in pair.patch.reading.lines}
+        left = [test for test in runs if test not in survey.screened]
+        drivers = (set(self.chooser.by_change.get(name, ())) for name in self._changed.targets if name not in reached)
+        left = in_turns([test for test in left if test in own] for own in drivers)
+        looks = scales.weigh([runs[test]._replace(only_on_the_patch=True) for test in left], 2 * _FOR_SCREENING)
+        hits = {test: pair.patch.reading.lines.keys() - reached for test, pair in zip(left, looks, strict=True) if pair}
+        # Any one that it did not get to may be the only one that runs those lines.
+        untried = {test for test in left if test not in hits and test not in scales.unfit}
+        reached = reached.union(*hits.values())
+        screen_all(
+            in_turns([test for test in hits if name in hits[test]][:2] for name in sorted(reached)), _FOR_EACH_ROUND
+        )
         survey.chosen = best_tests(survey)
         scales.modules = sorted(set(map(module_of, survey.screened)))
         self._screened += survey.screened or tests[:1]
         for test, pair in survey.screened.items():
-            self.weighed |= pair.patch.reading.calls.keys()
+            self._called |= (called := pair.patch.reading.calls.keys())
+            self.weighed |= {
+                name for name in called if name in reached or untried.isdisjoint(self.chooser.by_change.get(name, ()))
+            }
             if test in survey.start_processes and test in self._comparison.first.reaches:
                 self.weighed |= self._changed.targets.keys() & self._comparison.first.reaches[test].ran
 
@@ -123,6 +138,9 @@ class _Search:
         scales.end_sessions()
         for metric in METRICS:
             metric.follow_up(survey)
+        if names := ", ".join(sorted(survey.forbidden)[:4]):
+            text = f"leaks and growth were not looked for in calls that need a socket or write a file: {names}"
+            self._comparison.patch.emit(events.Note(text=text))
 
     def _report(self, line: events.Weighing, survey: Survey) -> None:
         shown_by = "" if line.check in self._screened else next(iter(self._screened), "")
@@ -136,7 +154,7 @@ class _Search:
         reasons = {}
         for name in sorted(self._changed.targets.keys() - self.weighed):
             if tests := self.chooser.by_change.get(name):
-                was_tried = not (set(tests) - self.unfit.keys()).isdisjoint(self._screened)
+                was_tried = name not in self._called and not (set(tests) - self.unfit.keys()).isdisjoint(self._screened)
                 why = next((self.unfit[test] for test in tests if test in self.unfit), "the budget was spent")
                 reasons[name] = "it runs only in fixtures, or only after other tests" if was_tried else why
         return reasons

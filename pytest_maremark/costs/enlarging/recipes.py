@@ -184,7 +184,7 @@ def in_words(recipe: Recipe, count: int, slots: Mapping[Path, Slot]) -> Iterator
         yield f"{count:,} calls with distinct arguments"
 
 
-def expression_of(pieces: Text, count: int, *, is_bytes: bool, most: int = 400) -> str:
+def expression_of(pieces: Text, count: int, *, is_bytes: bool, most: int) -> str:
     def literal(text: str) -> str:
         text = text if len(text) <= most else f"{text[: most // 2]}...{text[-most // 2 :]}"
         return repr(text.encode("latin-1", "replace") if is_bytes else text)

@@ -10,10 +10,13 @@ from .slots import Slot, slots_in
 
 
 class Describing(NamedTuple):
+    names: tuple[str, ...] = ()
+    """Those of the patch's parameters, by which both trees know them."""
     needs_a_fresh_fork: bool = True
 
-    def run(self, call: Call, instruments: Instruments) -> list[Slot]:
-        return slots_in(call.arguments)
+    def run(self, call: Call, instruments: Instruments) -> tuple[tuple[str, ...], list[Slot]]:
+        arguments = {name: call.arguments[own] for own, name in call.with_names(self.names).items()}
+        return tuple(arguments), slots_in(arguments)
 
 
 class Outcome(NamedTuple):
@@ -25,6 +28,7 @@ class Outcome(NamedTuple):
 
 
 class Trying(NamedTuple):
+    names: tuple[str, ...]
     recipe: Recipe
     repeats: int
     functions: frozenset[str] | None = None
@@ -33,8 +37,10 @@ class Trying(NamedTuple):
 
     def run(self, call: Call, instruments: Instruments) -> Outcome | None:
         """Returns None if the recipe does not fit the arguments."""
+        names = call.with_names(self.names)
         try:
-            calls = list(map(call.ready, enlarged(call.arguments, self.recipe, self.repeats)))
+            each = enlarged({name: call.arguments[own] for own, name in names.items()}, self.recipe, self.repeats)
+            calls = [call.ready({own: arguments[name] for own, name in names.items()}) for arguments in each]
         except Exception:
             return None
         spans, raised = instruments.spans, ""
@@ -66,7 +72,7 @@ class Writing(NamedTuple):
             if isinstance(how, str):
                 sources[parameter] = _source_of_items(old, how, self.repeats * len(old))
             elif type(old) in (str, bytes):
-                sources[parameter] = expression_of(how, self.repeats, is_bytes=type(old) is bytes)
+                sources[parameter] = expression_of(how, self.repeats, is_bytes=type(old) is bytes, most=10**4)
         positional = code.co_varnames[: code.co_argcount]
         keywords = code.co_varnames[len(positional) : len(positional) + code.co_kwonlyargcount]
         has_more = any(call.arguments[other] for other in call.arguments.keys() - {*positional, *keywords})
