@@ -345,6 +345,15 @@ def named_sockets() -> int:
     return count
 
 
+def holds_a_lock() -> bool:
+    """On any file. Linux only."""
+    with contextlib.suppress(OSError):
+        return any(
+            str(os.getpid()) in line.split()[4:5] for line in Path("/proc/locks").read_text("ascii").splitlines()
+        )
+    return False
+
+
 def end_as(code: int) -> NoReturn:
     """With this exit code, or by this signal where it is negative."""
     if code < 0:

@@ -23,6 +23,7 @@ from .enlarging.slots import Slot
 from .enlarging.trials import Describing, Outcome, Trying, Writing
 from .judging import ratio_of
 from .search import KeptCall, Limits, SearchedMetric, Survey
+from .time import Time
 
 _SHARE_OF_THE_BUDGET, _SHARE_LEFT_OVER = 0.5, 0.2
 _FIRST_SIZE, _LARGEST_SIZE = 600, 2**18
@@ -32,6 +33,8 @@ _BATCH, _MOST_RECIPES, _MOST_FOLLOWED = 12, 1500, 10
 _TRIAL_S, _STEP_S = 0.15, 2.5
 _PAIRS = 6
 _SUPERLINEAR = 1.5
+_PROCESS_BIAS = 1.1
+"""All trials of one tree are forks of one process, and share the luck of its memory."""
 _FORBIDDEN = ("PermissionError", "OSError", "OperationalError")
 _NOT_THE_PATCHS = ("", "MemoryError", *_FORBIDDEN)
 """The sandbox may cause these."""
@@ -120,6 +123,7 @@ class _Subject:
     seconds: float = 0
     followed: int = 0
     has_raised: bool = False
+    is_slower: bool = False
 
     @property
     def promise(self) -> float:
@@ -130,6 +134,7 @@ class _Search:
     def __init__(self, survey: Survey, limits: Limits, least: Rise) -> None:
         self._survey, self._limits, self._least = survey, limits, least
         self._explained: set[str] = set()
+        self._constant_factors: list[tuple[KeptCall, Weighing]] = []
         share, left = _SHARE_OF_THE_BUDGET / (4 if survey.has_found_a_block else 1), survey.seconds_left()
         self._stop_at = max(left - share * survey.seconds, min(_SHARE_LEFT_OVER * survey.seconds, left / 3), 0)
 
@@ -156,7 +161,10 @@ class _Search:
                 subject.seconds += (spent := began - survey.seconds_left())
                 trying += spent
             else:
-                return
+                break
+        for call, line in self._constant_factors:
+            if self._explained.isdisjoint(call.changed) and not survey.has_found_a_block:
+                survey.report(line)
 
     def _subject_of(self, call: KeptCall) -> _Subject | None:
         ((patch,),) = call.try_on([1], [Describing()], _STEP_S)
@@ -243,12 +251,37 @@ class _Search:
                 attempts += 1
                 if self._confirm(subject, recipe, curve):
                     return
+            if 2000 < new.microseconds < 40_000 and old.raised == new.raised and not (is_steeper or subject.is_slower):
+                self._note_a_constant_factor(subject, recipe, curve)
             is_parting = ratio > 1.3 and (len(curve) < 3 or after > before + 0.2 or after > 1.2)
             patience = 600_000 if is_parting and ratio > 2 else 150_000 if is_parting else 40_000
             if new.microseconds > patience or not (self._has_time or (is_parting and ratio > 2)):
                 return
             factor = min(factor, 8 ** (1 / after)) if after > 3 and new.microseconds > 1000 else factor
             count = math.ceil(count * factor)
+
+    def _note_a_constant_factor(self, subject: _Subject, recipe: Recipe, curve: Curve) -> None:
+        """A test's own input may be too small to show it. It is only listed, since no test has this input."""
+        listed_from, ratios = (
+            self._survey.limits_of(Time.name, Time.limits).listed_from,
+            [ratio_of(*own[1:]) for own in curve[-2:]],
+        )
+        if not (listed_from and len(ratios) == 2 and min(ratios) > _PROCESS_BIAS * listed_from.ratio):
+            return
+        call, count, subject.is_slower = subject.call, curve[-1][0], True
+        if samples := self._samples(subject, recipe, count, _PAIRS):
+            parent, patch = map(list, zip(*samples, strict=True))
+            line = Weighing(
+                check=call.test, metric=Time.name, unit="µs", function=call.function, parent=parent, patch=patch
+            )
+            evidence, causes = (
+                self._about(subject, recipe, count)["evidence"],
+                suspected(self._survey.changed, call.changed),
+            )
+            limit = Rise(_PROCESS_BIAS * listed_from.ratio, listed_from.amount)
+            self._constant_factors.append(
+                (call, structs.replace(line, listed_from=limit, causes=causes, evidence=evidence))
+            )
 
     def _confirm(self, subject: _Subject, recipe: Recipe, found: Curve) -> bool:
         """With fresh samples, since the search chose this recipe for what its own said."""

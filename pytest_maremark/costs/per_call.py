@@ -144,7 +144,7 @@ class PerCall(SearchedMetric):
         runs: dict[tuple[_Suspect, str], list[Run]] = {}
         for suspect in suspects:
             run = Run(suspect.test, Measuring(suspect.metric, with_fixtures=True), is_needed=suspect.may_block)
-            runs[suspect, ""] = [run._replace(seed=seed) for seed in range(_PAIRS)]
+            runs[suspect, ""] = [run] * _PAIRS
             for name in names_run if len(names_run := self._functions_run_by(survey, suspect.test)) > 1 else ():
                 runs[suspect, name] = [run._replace(meter=Measuring(suspect.metric, {name}))]
         results = yield from ask_in_groups(runs)

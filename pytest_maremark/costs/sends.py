@@ -61,10 +61,7 @@ class Sends(SearchedMetric):
         best = [max(moves.items(), key=lambda item: item[1].repeats[1]) for moves in by_cause.values()]
         best = sorted(best, key=lambda item: (not item[1].blocks, -item[1].repeats[1]))[:_MOST_LINES]
         blocking = {test for test, move in best if move.blocks}
-        runs = {
-            test: [Run(test, Counting(), seed, is_needed=test in blocking) for seed in range(_PAIRS)]
-            for test, _ in best
-        }
+        runs = {test: [Run(test, Counting(), is_needed=test in blocking)] * _PAIRS for test, _ in best}
         repeated = yield from ask_in_groups(runs)
         for test in blocking - repeated.keys():  # it passes only once in a process
             first = [Run(test, Counting(), is_warm=False, is_needed=True)]

@@ -159,7 +159,7 @@ class _Search:
         before, after = (side.reading.times for side in self._survey.screened[test])
         parts = [(before.body, after.body), *((before.of(name), after.of(name)) for _, name in after.spans)]
         is_needed = any(self._is_gross(old + 50, new) for old, new in parts) and test in self._survey.chosen[:3]
-        return [Run(test, meter, seed, is_needed=is_needed) for seed in range(1, _QUICK_PAIRS + 1)]
+        return [Run(test, meter, is_needed=is_needed)] * _QUICK_PAIRS
 
     def _is_gross(self, before: float, after: float) -> bool:
         """Whether it may well be past the limit that blocks."""
@@ -214,7 +214,7 @@ class _Search:
     def _runs_for(self, suspect: _Suspect) -> list[Run]:
         is_gross = self._is_gross(suspect.before, suspect.after)
         count = _LEAST_PROCESSES if is_gross and self._is_long(suspect) else _PAIRS
-        return [Run(*suspect.part[:2], seed=10 + number, is_needed=is_gross) for number in range(count)]
+        return [Run(*suspect.part[:2], is_needed=is_gross)] * count
 
     def _is_long(self, suspect: _Suspect) -> bool:
         """Whether its test is, with its fixtures."""
@@ -240,7 +240,7 @@ class _Search:
             for name in names if len(names := self._functions_run_by(test)) > 1 else ():
                 count = 1 if self._is_long(suspect) else 3
                 if is_needed or (test, name) not in runs:
-                    runs[test, name] = [Run(test, Stopwatch({name}), 1, is_needed=is_needed)] * count
+                    runs[test, name] = [Run(test, Stopwatch({name}), is_needed=is_needed)] * count
         alone = yield from ask_in_groups(runs)
         for suspect in found:
             test = suspect.part.test
@@ -317,13 +317,7 @@ class _Search:
         for process in range(1, _MOST_PROCESSES + 1):
             if not (suspects := [suspect for suspect in suspects if self._is_open(suspect, process - 1)]):
                 return
-            runs = [
-                [
-                    Run(*suspect.part[:2], seed=100 * process + number, is_warm=not suspect.is_cold, is_needed=True)
-                    for number in range(1 if suspect.is_cold or self._is_long(suspect) else 3)
-                ]
-                for suspect in suspects
-            ]
+            runs = list(map(self._runs_in_a_fresh_process, suspects))
             results = iter(self._survey.processes.in_fresh_ones([run for own in runs for run in own]))
             for suspect, own in zip(list(suspects), runs, strict=True):
                 if pairs := passed([next(results) for _ in own]):
@@ -331,11 +325,15 @@ class _Search:
                 elif process > len(suspect.samples) + 1:
                     suspects.remove(suspect)
 
+    def _runs_in_a_fresh_process(self, suspect: _Suspect) -> list[Run]:
+        count = 1 if suspect.is_cold or self._is_long(suspect) else 7 if suspect.after < 1000 else 3
+        return [Run(*suspect.part[:2], is_warm=not suspect.is_cold, is_needed=True)] * count
+
     def _seen_again(self, suspects: list[_Suspect]) -> list[_Suspect]:
         """Returns those that one more pair of processes agrees with. A clear gain alone is not worth that pair."""
         if all(suspect.ratio < 0.5 for suspect in suspects):
             return suspects
-        runs = [Run(*suspect.part[:2], seed=seed, is_needed=True) for suspect in suspects for seed in range(3)]
+        runs = [Run(*suspect.part[:2], is_needed=True) for suspect in suspects for _ in range(3)]
         results, agreed = self._survey.processes.in_fresh_ones(runs), []
         for number, suspect in enumerate(suspects):
             pairs = passed(results[3 * number : 3 * number + 3])

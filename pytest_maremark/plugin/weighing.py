@@ -46,14 +46,13 @@ class Weighing:
             kept_calls.confine_before_other_fork_hooks()
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("fcntl.flock", "fcntl.lockf"):  # a test may leave it locked
-            self._may_clash = True
-        elif self._outlives_a_test and event in sharing.EVENTS:
+        if self._outlives_a_test and event in sharing.EVENTS and event != "fcntl.flock":
             self._may_clash |= all(sharing.may_clash(event, arguments, folder) for folder in self._private)
 
     def _look_for_what_it_holds(self) -> None:
         own_line = int(self._instruments is not None)
-        self._may_clash = self._may_clash or bool(system.descendants()) or system.named_sockets() > own_line
+        if not self._may_clash:
+            self._may_clash = bool(system.descendants()) or system.named_sockets() > own_line or system.holds_a_lock()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -85,7 +84,9 @@ class Weighing:
         functions, spans = run.meter.functions, instruments.spans
         if run.test not in (self._entry_points if functions is None else self._have_run) and run.is_warm:
             spans.choose((), {})
-            found = self._run(item, run, instruments, lambda: finding_entry_points(instruments.places))
+            found = self._run(
+                item, run._replace(seed=run.seed + 1), instruments, lambda: finding_entry_points(instruments.places)
+            )
             if found.status != "pass":
                 return found._replace(reading=None)
             self._entry_points[run.test] = found.reading

@@ -4,6 +4,7 @@ A fork at the call holds all that it needs, so its arguments need not pickle. Th
 the project's code. It forks again for each trial.
 """
 
+import collections
 import contextlib
 import gc
 import inspect
@@ -12,7 +13,7 @@ import pickle
 import select
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from multiprocessing.connection import Connection
@@ -30,7 +31,7 @@ if sys.platform == "linux":
     import posix  # the test may have replaced parts of `os`
 
 TIMED_OUT, DIED = "timed out", "died"
-_MOST_STEPS = 10**6
+_MOST_STEPS = 2**19
 """Of a generator, which may have no end."""
 
 
@@ -78,9 +79,13 @@ class Call:
             asyncio._set_running_loop(None)
             loop = asyncio.new_event_loop()
             return lambda: loop.run_until_complete(_awaited(function(*given, **named)))
-        if inspect.isgeneratorfunction(function):
-            return lambda: sum(1 for _ in islice(function(*given, **named), _MOST_STEPS))
-        return lambda: function(*given, **named)
+        return lambda: _drained(function(*given, **named))
+
+
+def _drained(result: object) -> None:
+    """One tree may return a list where the other returns an iterator, which has yet to do its work."""
+    if isinstance(result, Iterator) and not isinstance(result, io.IOBase):
+        collections.deque(islice(result, _MOST_STEPS), maxlen=0)
 
 
 async def _awaited(result: Any) -> None:

@@ -54,13 +54,13 @@ class FixtureMeter(Protocol):
 class Run(NamedTuple):
     test: str
     meter: Meter
-    seed: int = 0
-    """For the random choices of both sides."""
     is_warm: bool = True
     """The test has run in that process before, so its imports are done and its caches are filled."""
     is_needed: bool = False
     """It follows up a suspect, and so is made even when the budget is spent."""
     only_on_the_patch: bool = False
+    seed: int = 0
+    """The scales give each pair its own, since a test may take a random name to be unique."""
 
 
 class Result(NamedTuple):

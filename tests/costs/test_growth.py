@@ -148,6 +148,14 @@ def test_the_search_leaves_no_trace_of_code_that_writes_deletes_connects_and_spa
     assert state() == before
 
 
+@needs_a_sandbox
+def test_a_steady_slowdown_that_only_a_larger_input_shows_is_listed(weigh):
+    files = {"lib.py": "def f(items): spend(len(items))", "test_a.py": "import lib\ndef test_f(): lib.f([1])"}
+    result = weigh(["growth", "time"], files, [("lib.py", "len(items)", "3 * len(items)")])
+    assert (result.code, costs_in(result)) == (0, [("f", "time", "listed")])
+    assert cost_of(result, "f")["evidence"][0].startswith("input of f: items with")
+
+
 def test_without_a_sandbox_nothing_is_searched_and_the_verdict_says_so(project, weigh):
     with (project.plugin_folder / "child_setup.py").open("a") as file:
         file.write("from pytest_maremark import sandbox\nsandbox.why_there_is_none = lambda: 'it is absent'\n")

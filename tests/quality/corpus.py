@@ -4,6 +4,7 @@ CLONES is a folder with a clone of each project under its name, and beside it `e
 """
 
 import contextlib
+import fcntl
 import json
 import os
 import subprocess
@@ -64,14 +65,16 @@ class Project:
     @contextlib.contextmanager
     def at(self, commit):
         """Whatever is changed meanwhile is taken back."""
-        before = git(self.root, "rev-parse", "HEAD").strip()
-        assert not git(self.root, "status", "--porcelain", "--untracked-files=no"), f"{self.name} has edits"
-        git(self.root, "checkout", "-q", "--detach", commit)
-        try:
-            yield
-        finally:
-            git(self.root, "reset", "-q", "--hard")
-            git(self.root, "checkout", "-q", "--detach", before)
+        with (self.clones / f"{self.name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # another benchmark may want this clone
+            before = git(self.root, "rev-parse", "HEAD").strip()
+            assert not git(self.root, "status", "--porcelain", "--untracked-files=no"), f"{self.name} has edits"
+            git(self.root, "checkout", "-q", "--detach", commit)
+            try:
+                yield
+            finally:
+                git(self.root, "reset", "-q", "--hard")
+                git(self.root, "checkout", "-q", "--detach", before)
 
     def commit(self):
         git(self.root, "-c", "user.name=quality", "-c", "user.email=quality@example.com", "commit", "-qnam", "parent")

@@ -82,7 +82,7 @@ class Scales:
     def weigh(self, runs: Sequence[Run], share: float = 1) -> list[Pair | None]:
         """Once this share of what is left of the budget is spent, it makes only the runs that are needed."""
         budget, results = self._budget, (dict[int, Result](), dict[int, Result]())
-        wanted = set(range(len(runs)))
+        wanted, first_turn = set(range(len(runs))), self._turn + 100
         limit = system.seconds() - budget.starting_seconds + share * budget.seconds_left()
 
         def make(own: int, number: int, limit: float) -> None:
@@ -94,7 +94,7 @@ class Scales:
             if is_unfit or not (has_time or run.is_needed or number in results[1 - own]):
                 wanted.discard(number)
             else:
-                results[own][number] = self._run(self._sides[own], run)
+                results[own][number] = self._run(self._sides[own], run._replace(seed=2 * (first_turn + number)))
 
         for number in range(len(runs)):
             self._turn += 1
