@@ -6,9 +6,7 @@ the size is doubled until the two trees part or are seen to stay together.
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import structs
 
@@ -17,29 +15,29 @@ from ..record.events import Rise, Weighing
 from ..weighing.kept_calls import TIMED_OUT
 from . import judging
 from .causes import MOST_FUNCTIONS, causes_among, suspected
+from .enlarging.curves import SUPERLINEAR, Curve, exponent, exponents, is_rising, rate_of
 from .enlarging.proposals import Proposer
 from .enlarging.recipes import Piece, Recipe, in_words
-from .enlarging.slots import Slot
+from .enlarging.subjects import MOST_FOLLOWED, TRIAL_S, Subject, Tried, first_count, size_of
 from .enlarging.trials import Describing, Outcome, Trying, Writing
 from .judging import ratio_of
 from .search import KeptCall, Limits, SearchedMetric, Survey
 from .time import Time
 
 _SHARE_OF_THE_BUDGET, _SHARE_LEFT_OVER = 0.5, 0.2
-_FIRST_SIZE, _LARGEST_SIZE = 600, 2**18
+_LARGEST_SIZE = 2**18
 """In characters or items."""
-_BATCH, _MOST_RECIPES, _MOST_FOLLOWED = 12, 1500, 10
+_BATCH, _MOST_RECIPES = 12, 1500
 """For each call."""
-_TRIAL_S, _STEP_S = 0.15, 2.5
+_STEP_S = 2.5
 _PAIRS = 6
-_SUPERLINEAR = 1.5
+
 _PROCESS_BIAS = 1.1
 """All trials of one tree are forks of one process, and share the luck of its memory."""
 _FORBIDDEN = ("PermissionError", "OSError", "OperationalError")
 _NOT_THE_PATCHS = ("", "MemoryError", *_FORBIDDEN)
 """The sandbox may cause these."""
 _ORDERS = ("distinct in their first field", "reversed", "shuffled")
-Curve = list[tuple[int, float, float]]
 
 
 class Growth(SearchedMetric):
@@ -54,80 +52,15 @@ class Growth(SearchedMetric):
     def judge(self, line: Weighing) -> CostFinding | None:
         if not line.curve:
             return judging.finding_of(line, is_dearer=True, blocks=False, detail="the largest input that it handles")
-        if not _is_rising(line.curve):
+        if not is_rising(line.curve):
             return None
-        before, after = _exponents(line.curve)
+        before, after = exponents(line.curve)
         if line.parent_further:
             (small, earlier, _), (large, later) = line.curve[-1], line.parent_further
-            before = _exponent(small, earlier, large, later)
-        rates = f"{_rate_of(before)} -> {_rate_of(after)}"
+            before = exponent(small, earlier, large, later)
+        rates = f"{rate_of(before)} -> {rate_of(after)}"
         finding = judging.of_times(line, detail=rates, curve=line.curve)
         return finding if finding and finding.reason == "costs_more" else None
-
-
-def _exponents(curve: Curve) -> tuple[float, float]:
-    """Returns each tree's, over the last two steps."""
-    first, last = curve[max(0, len(curve) - 3)], curve[-1]
-    return _exponent(*first[:2], *last[:2]), _exponent(first[0], first[2], last[0], last[2])
-
-
-def _exponent(small: int, earlier: float, large: int, later: float) -> float:
-    return math.log(ratio_of(earlier, later)) / math.log(max(large / small, 1.01))
-
-
-def _is_rising(curve: Curve) -> bool:
-    """Whether the ratio keeps rising. One that a fixed cost held back levels off, and its time is not superlinear."""
-    before, after = _exponents(curve)
-    ratios = [ratio_of(old, new) for _, old, new in curve[-3:]]
-    keeps_rising = len(ratios) == 3 and all(later > 1.15 * earlier for earlier, later in itertools.pairwise(ratios))
-    return keeps_rising and after >= before + 0.5 and (after >= _SUPERLINEAR or (before < 0.25 and after > 0.8))
-
-
-def _rate_of(exponent: float) -> str:
-    rates = ((0.5, "constant"), (_SUPERLINEAR, "linear"), (2.5, "quadratic"), (3.7, "cubic"), (math.inf, "exponential"))
-    return next(rate for below, rate in rates if exponent < below)
-
-
-class _Tried(NamedTuple):
-    recipe: Recipe
-    parent: Outcome
-    patch: Outcome | None
-    """None if it took too long."""
-
-    @property
-    def lead(self) -> float:
-        """The microseconds by which the patch is behind, if it is behind by a good share."""
-        old, new = self.parent, self.patch or Outcome(1e6 * _TRIAL_S, 0, 0, "")
-        parts = (old.microseconds, new.microseconds), (old.in_changed_code, new.in_changed_code)
-        return max((after - before for before, after in parts if after > 1.5 * before + 100), default=0)
-
-    @property
-    def promise(self) -> float:
-        """Work inside C counts no line, and may show only at a large size. So a busy recipe has some promise too."""
-        busy = self.patch.in_changed_code + self.patch.lines if self.patch and self.patch.lines else 0
-        return 20 * self.lead + busy
-
-
-@dataclass(eq=False)
-class _Subject:
-    call: KeptCall
-    names: tuple[str, ...]
-    slots: list[Slot]
-    proposer: Proposer
-    recipes: Iterator[Recipe] | None
-    """None once there is no more to try."""
-    seen: set[Recipe] = field(default_factory=set)
-    waiting: list[_Tried] = field(default_factory=list)
-    """Those that have not been followed to larger sizes, the most promising last."""
-    best: list[_Tried] = field(default_factory=list)
-    seconds: float = 0
-    followed: int = 0
-    has_raised: bool = False
-    is_slower: bool = False
-
-    @property
-    def promise(self) -> float:
-        return self.waiting[-1].promise / 2**self.followed if self.waiting and self.followed < _MOST_FOLLOWED else 0
 
 
 class _Search:
@@ -166,7 +99,7 @@ class _Search:
             if self._explained.isdisjoint(call.changed) and not survey.has_found_a_block:
                 survey.report(line)
 
-    def _subject_of(self, call: KeptCall) -> _Subject | None:
+    def _subject_of(self, call: KeptCall) -> Subject | None:
         ((patch,),) = call.try_on([1], [Describing()], _STEP_S)
         ((parent,),) = call.try_on([0], [Describing(patch[0])], _STEP_S) if isinstance(patch, tuple) else ((None,),)
         if not isinstance(parent, tuple):
@@ -185,9 +118,9 @@ class _Search:
         ]
         has_an_object = any(slot.path[0][1] == "self" for slot in after)
         proposer = Proposer(slots, list(dict.fromkeys(literals)), len(call.test), has_an_object=has_an_object)
-        return _Subject(call, names, slots, proposer, proposer.recipes())
+        return Subject(call, names, slots, proposer, proposer.recipes())
 
-    def _try_a_batch(self, subject: _Subject) -> bool:
+    def _try_a_batch(self, subject: Subject) -> bool:
         """Returns whether there is more to try."""
         best = subject.best if len(subject.seen) > 3 * _BATCH else []
         recipes = [recipe for tried in best for _ in range(2) if (recipe := subject.proposer.variant_of(tried.recipe))]
@@ -195,10 +128,10 @@ class _Search:
         recipes = [recipe for recipe in dict.fromkeys(recipes) if recipe not in subject.seen]
         subject.seen.update(recipes)
         recipes.sort(key=lambda recipe: (not recipe.only_replaces_texts, recipe.calls))
-        trials = [Trying(subject.names, one, _first_count(one), None, not one.only_replaces_texts) for one in recipes]
+        trials = [Trying(subject.names, one, first_count(one), None, not one.only_replaces_texts) for one in recipes]
         # The first call in a fork pays for the pages that it touches.
         results = subject.call.try_on(
-            [0, 1], [Trying(subject.names, Recipe(), 0, None, needs_a_fresh_fork=False), *trials], _TRIAL_S
+            [0, 1], [Trying(subject.names, Recipe(), 0, None, needs_a_fresh_fork=False), *trials], TRIAL_S
         )
         if not all(isinstance(own[0], Outcome) for own in results):
             return False
@@ -207,30 +140,28 @@ class _Search:
             return False
         for recipe, old, new in zip(recipes, results[0][1:], results[1][1:], strict=False):
             if isinstance(old, Outcome) and (new == TIMED_OUT or isinstance(new, Outcome)):
-                subject.waiting.append(tried := _Tried(recipe, old, None if new == TIMED_OUT else new))
+                subject.waiting.append(tried := Tried(recipe, old, None if new == TIMED_OUT else new))
                 if (
                     tried.patch
                     and tried.patch.raised not in _NOT_THE_PATCHS
                     and not (old.raised or results[1][0].raised)
                 ):
-                    self._note_failure(subject, recipe, _first_count(recipe), tried.patch.raised)
-        subject.waiting = sorted(subject.waiting, key=lambda tried: tried.promise)[-_MOST_FOLLOWED:]
+                    self._note_failure(subject, recipe, first_count(recipe), tried.patch.raised)
+        subject.waiting = sorted(subject.waiting, key=lambda tried: tried.promise)[-MOST_FOLLOWED:]
         subject.best = sorted({*subject.best, *subject.waiting}, key=lambda tried: tried.promise)[-3:]
         # A change that no larger input makes busier is given up early.
         is_idle = len(subject.seen) > 10 * _BATCH and all(tried.promise < 100 for tried in subject.best)
         return bool(fresh and recipes) and len(subject.seen) < _MOST_RECIPES and not is_idle
 
-    def _pair(
-        self, subject: _Subject, recipe: Recipe, count: int, functions: frozenset[str] = frozenset()
-    ) -> list[Any]:
+    def _pair(self, subject: Subject, recipe: Recipe, count: int, functions: frozenset[str] = frozenset()) -> list[Any]:
         return [
             own[0] for own in subject.call.try_on([0, 1], [Trying(subject.names, recipe, count, functions)], _STEP_S)
         ]
 
-    def _follow(self, subject: _Subject, tried: _Tried) -> None:
+    def _follow(self, subject: Subject, tried: Tried) -> None:
         """Doubles the size. Where the time rises so steeply that this would take too long, it takes smaller steps."""
         curve: Curve = []
-        recipe, count, factor, attempts = tried.recipe, _first_count(tried.recipe) if tried.patch else 2, 2.0, 0
+        recipe, count, factor, attempts = tried.recipe, first_count(tried.recipe) if tried.patch else 2, 2.0, 0
         while count * recipe.width <= _LARGEST_SIZE and len(curve) < 40 and attempts < 2:
             old, new = self._pair(subject, recipe, count)
             if new == TIMED_OUT and curve and factor > 1.1:
@@ -243,10 +174,10 @@ class _Search:
                 self._note_failure(subject, recipe, count, new.raised)
                 return
             curve.append((count, old.microseconds, new.microseconds))
-            ratio, (before, after) = ratio_of(*curve[-1][1:]), _exponents(curve)
+            ratio, (before, after) = ratio_of(*curve[-1][1:]), exponents(curve)
             # One more pass over a text costs what making that text did. One over a collection may replace a lookup.
             is_a_scan = old.raised == new.raised and all(isinstance(how, str) for _, how in recipe.parts)
-            is_steeper = _is_rising(curve) and (after >= _SUPERLINEAR or is_a_scan)
+            is_steeper = is_rising(curve) and (after >= SUPERLINEAR or is_a_scan)
             if is_steeper and self._least.lies_between(1.1 * old.microseconds, 0.9 * new.microseconds):
                 attempts += 1
                 if self._confirm(subject, recipe, curve):
@@ -260,7 +191,7 @@ class _Search:
             factor = min(factor, 8 ** (1 / after)) if after > 3 and new.microseconds > 1000 else factor
             count = math.ceil(count * factor)
 
-    def _note_a_constant_factor(self, subject: _Subject, recipe: Recipe, curve: Curve) -> None:
+    def _note_a_constant_factor(self, subject: Subject, recipe: Recipe, curve: Curve) -> None:
         """A test's own input may be too small to show it. It is only listed, since no test has this input."""
         listed_from, ratios = (
             self._survey.limits_of(Time.name, Time.limits).listed_from,
@@ -283,7 +214,7 @@ class _Search:
                 (call, structs.replace(line, listed_from=limit, causes=causes, evidence=evidence))
             )
 
-    def _confirm(self, subject: _Subject, recipe: Recipe, found: Curve) -> bool:
+    def _confirm(self, subject: Subject, recipe: Recipe, found: Curve) -> bool:
         """With fresh samples, since the search chose this recipe for what its own said."""
         count = found[-1][0]
         samples = {own: self._samples(subject, recipe, own, _PAIRS if own == count else 2) for own, *_ in found[-4:]}
@@ -294,7 +225,7 @@ class _Search:
             self._survey.changed,
             map(list, zip(*samples[count], strict=True)),
         )
-        curve = [(_size_of(recipe, own), *map(min, zip(*pairs, strict=True))) for own, pairs in samples.items()]
+        curve = [(size_of(recipe, own), *map(min, zip(*pairs, strict=True))) for own, pairs in samples.items()]
         line = Weighing(
             check=call.test, metric=Growth.name, unit="µs", function=call.function, parent=parent, patch=patch
         )
@@ -311,7 +242,7 @@ class _Search:
         causes = causes_among(changed, costs, min(patch) - min(parent)) if costs else suspected(changed, names)
         larger = max(4 * count, _LARGEST_SIZE // 16 // recipe.width)
         ((far,),) = call.try_on([0], [Trying(subject.names, recipe, larger, frozenset())], _STEP_S / 3)
-        further = (_size_of(recipe, larger), far.microseconds) if isinstance(far, Outcome) and not far.raised else None
+        further = (size_of(recipe, larger), far.microseconds) if isinstance(far, Outcome) and not far.raised else None
         self._survey.report(
             structs.replace(line, causes=causes, parent_further=further, **self._about(subject, recipe, count))
         )
@@ -319,12 +250,12 @@ class _Search:
         self._explained |= {name for name in names if changed.targets[name].change.function in blamed} or set(names)
         return True
 
-    def _samples(self, subject: _Subject, recipe: Recipe, count: int, pairs: int) -> list[tuple[float, float]]:
+    def _samples(self, subject: Subject, recipe: Recipe, count: int, pairs: int) -> list[tuple[float, float]]:
         results = [self._pair(subject, recipe, count) for _ in range(pairs)]
         is_whole = all(isinstance(result, Outcome) for pair in results for result in pair)
         return [(old.microseconds, new.microseconds) for old, new in results] if is_whole else []
 
-    def _shortest(self, subject: _Subject, recipe: Recipe, count: int, microseconds: float) -> Recipe:
+    def _shortest(self, subject: Subject, recipe: Recipe, count: int, microseconds: float) -> Recipe:
         """Leaves out the pieces of a text, or the order of items, where they make no difference."""
         plain = recipe._replace(
             parts=tuple((path, "distinct" if how in _ORDERS else how) for path, how in recipe.parts)
@@ -340,11 +271,11 @@ class _Search:
                     recipe, pieces = shorter, fewer
         return recipe
 
-    def _shows_the_same(self, subject: _Subject, recipe: Recipe, count: int, microseconds: float) -> bool:
+    def _shows_the_same(self, subject: Subject, recipe: Recipe, count: int, microseconds: float) -> bool:
         pairs = self._samples(subject, recipe, count, 1)
         return any(0.7 < pair[1] / microseconds < 1.5 and self._least.lies_between(*pair) for pair in pairs)
 
-    def _about(self, subject: _Subject, recipe: Recipe, count: int) -> dict[str, Any]:
+    def _about(self, subject: Subject, recipe: Recipe, count: int) -> dict[str, Any]:
         call, slots = subject.call, {slot.path: slot for slot in subject.slots}
         name, words = call.function.partition("::")[2], "; ".join(in_words(recipe, count, slots))
         ((source,),) = call.try_on([1], [Writing(recipe, count)], _STEP_S)
@@ -354,7 +285,7 @@ class _Search:
             source = "\n    ".join(lines)
         return {"evidence": [f"input of {name}: {words}"], "benchmark": source}
 
-    def _note_failure(self, subject: _Subject, recipe: Recipe, count: int, error: str) -> None:
+    def _note_failure(self, subject: Subject, recipe: Recipe, count: int, error: str) -> None:
         """It is of the input's size only if a small form of the same input passes."""
 
         def errors_at(size: int) -> list[str]:
@@ -368,7 +299,7 @@ class _Search:
         while fails > passes * 1.1 + 1:
             middle = (passes + fails) // 2
             passes, fails = (passes, middle) if errors_at(middle)[1] else (middle, fails)
-        call, (parent, patch) = subject.call, ([float(_size_of(recipe, size))] for size in (count, passes))
+        call, (parent, patch) = subject.call, ([float(size_of(recipe, size))] for size in (count, passes))
         evidence = [
             f"the patch raises {error} on an input that the parent handles",
             *self._about(subject, recipe, count)["evidence"],
@@ -377,15 +308,3 @@ class _Search:
         self._survey.report(
             structs.replace(line, causes=suspected(self._survey.changed, call.changed), evidence=evidence)
         )
-
-
-def _first_count(recipe: Recipe) -> int:
-    if recipe.calls or any(how == "nested" for _, how in recipe.parts):
-        return 64
-    is_a_text = not isinstance(recipe.parts[0][1], str)
-    return max(20 if is_a_text else 2, _FIRST_SIZE // recipe.width)
-
-
-def _size_of(recipe: Recipe, count: int) -> int:
-    """Returns the items of a collection, or the repeats of a text."""
-    return count * recipe.items

@@ -9,25 +9,24 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ..record.decision import CostFinding
 from ..record.events import Cause, Rise, Weighing
-from ..weighing.runs import Pair, Result, Run
-from ..weighing.stopwatch import Key, Stopwatch, Times
+from ..weighing.runs import Pair, Run
+from ..weighing.stopwatch import Stopwatch
 from . import judging
 from .causes import MOST_FUNCTIONS, causes_among, suspected
-from .judging import CONSTRUCTORS, ratio_of
+from .judging import ratio_of
 from .screening import is_slow
 from .search import Asking, Limits, SearchedMetric, Survey, ask_in_groups, has_moved, passed
+from .time_parts import ENTRY_POINTS, WHOLE_BODY, Part, Sample, parts_of, sample_of
 
 _QUICK_PAIRS, _PAIRS = 2, 9
 _LEAST_PROCESSES, _MOST_PROCESSES = 3, 9
 _MOST_CAUSES = 10
-_SHORT_MICROSECONDS, _LONG_MICROSECONDS = 5, 2e5
+_LONG_MICROSECONDS = 2e5
 _SHARE_THAT_MATTERS = 0.05
 """A function that the test does not call itself blocks only if it adds this much to the entry points around it."""
-_ENTRY_POINTS, _WHOLE_BODY = Stopwatch(None), Stopwatch(())
 
 
 class Time(SearchedMetric):
@@ -43,68 +42,16 @@ class Time(SearchedMetric):
         return None if judging.has_only_moved(line) else judging.of_times(line, may_block=matters)
 
 
-class _Part(NamedTuple):
-    """Of a test's time."""
-
-    test: str
-    meter: Stopwatch
-    statement: str | None = None
-    function: str | None = None
-    """For each of these two, None stands for all."""
-
-    def time_in(self, result: Result) -> float:
-        times: Times = result.reading
-        if self.meter == _WHOLE_BODY:
-            return times.body
-        return sum(time for key, time in times.spans.items() if self._has(key))
-
-    def _has(self, key: Key) -> bool:
-        return self.statement in (None, key[0]) and self.function in (None, key[1])
-
-    def is_mostly_our_own_work(self, pair: Pair) -> bool:
-        """Whether one tree opens many more spans, each so short that opening it takes a good part."""
-        counts = [sum(count for key, count in side.reading.calls.items() if self._has(key)) for side in pair]
-        return max(counts) > 1.5 * min(counts) + 10 and max(map(self.time_in, pair)) < _SHORT_MICROSECONDS * max(counts)
-
-    def elsewhere_in(self, pair: Pair) -> float:
-        """Returns by how much the time has changed in those parts of the test from which work may have moved here.
-
-        Those are its fixtures, its constructors and its own work. For a method, it is any call that changed by as much.
-        """
-        added = self.time_in(pair.patch) - self.time_in(pair.parent)
-        in_all_calls = float(pair.patch.reading.total - pair.parent.reading.total)
-        if "." in (self.function or "").partition("::")[2] and abs(in_all_calls) < abs(added) / 2:
-            return in_all_calls - added
-
-        def rest_in(side: Result) -> float:
-            calls = (time for (_, name), time in side.reading.spans.items() if not name.endswith(CONSTRUCTORS))
-            return side.microseconds - max(self.time_in(side), float(sum(calls)))
-
-        return rest_in(pair.patch) - rest_in(pair.parent)
-
-
-class _Sample(NamedTuple):
-    parent: float
-    patch: float
-    elsewhere: float
-
-
-def _sample(part: _Part, pairs: list[Pair]) -> _Sample:
-    """Returns the medians."""
-    each = [(*map(part.time_in, pair), part.elsewhere_in(pair)) for pair in pairs]
-    return _Sample(*map(statistics.median, zip(*each, strict=True)))
-
-
 @dataclass(eq=False)
 class _Suspect:
-    part: _Part
+    part: Part
     before: float
     after: float
     shown_as: str
     within: float | None = None
     is_cold: bool = False
     """Only the first run in a process shows it."""
-    samples: list[_Sample] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
     also_in: list[str] = field(default_factory=list)
     causes: list[Cause] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
@@ -131,13 +78,13 @@ class _Search:
         warm = self._best_of_each_cause([suspect for test in tests for suspect in self._suspects_in(test)])
         pairs = yield from ask_in_groups({number: self._runs_for(suspect) for number, suspect in enumerate(warm)})
         for number, own in pairs.items():
-            warm[number].samples = [_sample(warm[number].part, [pair]) for pair in own]
+            warm[number].samples = [sample_of(warm[number].part, [pair]) for pair in own]
         found = [suspect for suspect in warm if suspect.samples and Time().judge(self._line(suspect))]
         yield from self._find_causes(found)
         blocking = [suspect for suspect in found if self._blocks(suspect)]
         cold = [] if blocking else self._cold_suspects()
         for suspect in blocking:
-            suspect.samples = [_Sample(*map(statistics.median, zip(*suspect.samples, strict=True)))]
+            suspect.samples = [Sample(*map(statistics.median, zip(*suspect.samples, strict=True)))]
         self._weigh_in_fresh_processes([*cold, *self._one_for_each_cause(blocking)])
         listed = [suspect for suspect in found if suspect not in blocking]
         for suspect in (*blocking, *cold, *self._seen_again(listed)):
@@ -146,14 +93,14 @@ class _Search:
 
     def _meters_for(self, test: str) -> Iterator[Stopwatch]:
         changed = self._survey.changed
-        yield _ENTRY_POINTS
+        yield ENTRY_POINTS
         if not changed.on_both_trees.isdisjoint(self._survey.screened[test].patch.reading.calls):
             yield self._changed
         # No span holds C code, a child process or a template, nor what a new method has replaced.
         # A dependency may be the test's own.
         is_new = not changed.on_both_trees.issuperset(self._survey.screened[test].patch.reading.times.entry_points)
         if is_new or ((changed.others or test in self._survey.start_processes) and not changed.has_a_dependency):
-            yield _WHOLE_BODY
+            yield WHOLE_BODY
 
     def _quick_runs(self, test: str, meter: Stopwatch) -> list[Run]:
         before, after = (side.reading.times for side in self._survey.screened[test])
@@ -167,9 +114,9 @@ class _Search:
         return limit is not None and Rise((1 + limit.ratio) / 2, limit.amount / 2).lies_between(before, after)
 
     def _suspects_in(self, test: str) -> Iterator[_Suspect]:
-        entered = self._looks.get((test, _ENTRY_POINTS), [])
+        entered = self._looks.get((test, ENTRY_POINTS), [])
         for (_, meter), pairs in (look for look in self._looks.items() if look[0][0] == test):
-            for part, shown_as in _parts_of(test, meter, pairs):
+            for part, shown_as in parts_of(test, meter, pairs):
                 before, after = (min(map(part.time_in, side)) for side in zip(*pairs, strict=True))
                 if has_moved(self._limits, before, after) and part.is_mostly_our_own_work(pairs[0]):
                     yield from self._as_a_whole(test, before, after, shown_as)
@@ -180,10 +127,10 @@ class _Search:
 
     def _as_a_whole(self, test: str, before: float, after: float, shown_as: str) -> Iterator[_Suspect]:
         if after > before:
-            yield _Suspect(_Part(test, _WHOLE_BODY), before, after, shown_as)
+            yield _Suspect(Part(test, WHOLE_BODY), before, after, shown_as)
 
     def _time_around(self, test: str, inner: float) -> float:
-        if entered := self._looks.get((test, _ENTRY_POINTS)):
+        if entered := self._looks.get((test, ENTRY_POINTS)):
             return min(float(pair.parent.reading.total) for pair in entered) or inner
         return float(self._survey.screened[test].parent.reading.times.body)
 
@@ -282,11 +229,11 @@ class _Search:
         for test, pair in self._survey.screened.items():
             before, after = (side.reading.times for side in pair)
             parts = [
-                (_Part(test, self._changed, None, name), before.of(name), after.of(name))
+                (Part(test, self._changed, None, name), before.of(name), after.of(name))
                 for name in changed.on_both_trees
             ]
             if is_slow(pair) and not changed.has_a_dependency:
-                parts.append((_Part(test, _WHOLE_BODY), before.body, after.body))
+                parts.append((Part(test, WHOLE_BODY), before.body, after.body))
             for part, old, new in parts if test not in self._survey.timed_anyway else ():
                 if self._is_gross(old + 50, new) and (is_slow(pair) or self._shows_only_at_first(part, old)):
                     suspect = _Suspect(
@@ -304,7 +251,7 @@ class _Search:
                     found += [suspect] * (suspect.added >= _SHARE_THAT_MATTERS * (suspect.within or 0))
         return self._one_for_each_cause(sorted(found, key=lambda one: (-one.ratio, one.after)))[-2:]
 
-    def _shows_only_at_first(self, part: _Part, at_first: float) -> bool:
+    def _shows_only_at_first(self, part: Part, at_first: float) -> bool:
         if part.test not in self._survey.chosen:
             return False
         if part.test in self._survey.run_only_once:
@@ -321,7 +268,7 @@ class _Search:
             results = iter(self._survey.processes.in_fresh_ones([run for own in runs for run in own]))
             for suspect, own in zip(list(suspects), runs, strict=True):
                 if pairs := passed([next(results) for _ in own]):
-                    suspect.samples.append(_sample(suspect.part, pairs))
+                    suspect.samples.append(sample_of(suspect.part, pairs))
                 elif process > len(suspect.samples) + 1:
                     suspects.remove(suspect)
 
@@ -337,7 +284,7 @@ class _Search:
         results, agreed = self._survey.processes.in_fresh_ones(runs), []
         for number, suspect in enumerate(suspects):
             pairs = passed(results[3 * number : 3 * number + 3])
-            if not pairs or math.log(ratio_of(*_sample(suspect.part, pairs)[:2])) / math.log(suspect.ratio) > 0.4:
+            if not pairs or math.log(ratio_of(*sample_of(suspect.part, pairs)[:2])) / math.log(suspect.ratio) > 0.4:
                 agreed.append(suspect)
         return agreed
 
@@ -370,26 +317,7 @@ class _Search:
         """Returns the test's statement that shows it best, and the entry point that this calls."""
         if suspect.part.statement:
             return suspect.part.statement, suspect.shown_as
-        for pair in self._looks.get((suspect.part.test, _ENTRY_POINTS), ()):
+        for pair in self._looks.get((suspect.part.test, ENTRY_POINTS), ()):
             before, after = (side.reading.spans for side in pair)
             return max(after, key=lambda key: after[key] - before.get(key, 0), default=("", ""))
         return "", suspect.shown_as
-
-
-def _parts_of(test: str, meter: Stopwatch, pairs: list[Pair]) -> Iterator[tuple[_Part, str]]:
-    """Yields each with the function that stands for it."""
-    before, after = ({key for result in side for key in result.reading.spans} for side in zip(*pairs, strict=True))
-    if meter == _WHOLE_BODY:
-        yield _Part(test, meter), ""
-    elif meter != _ENTRY_POINTS:
-        yield from ((_Part(test, meter, None, function), function) for _, function in sorted(before | after))
-    else:
-        spans = pairs[0].patch.reading.spans
-        for statement in sorted({at for at, _ in before} & {at for at, _ in after}):
-            old, new = ({function for at, function in side if at == statement} for side in (before, after))
-            if old == new:
-                yield from ((_Part(test, meter, statement, function), function) for function in sorted(new))
-            else:  # a new decorator, say, is now the outermost
-                yield _Part(test, meter, statement), max(new, key=lambda name: spans.get((statement, name), 0))
-        if before == after and len({at for at, _ in after}) > 1:
-            yield from ((_Part(test, meter, None, function), function) for function in sorted({f for _, f in after}))

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_maremark.checks.ordinary.breaking_bumps import fewest
+from tests.costs import conftest as costs
 from tests.projects import FAKE_CLOCK, FEWEST_REPEATS, NO_TESTS
 from tests.wheels import build_wheel, install
 
@@ -54,6 +55,14 @@ def test_a_bump_is_judged_in_both_directions_and_named_as_the_cause(project, whe
     project.write({"requirements.txt": "codec==1"})
     assert project.against(NO_TESTS).reasons()["test_time"] == "faster"
     assert [name for name in sorted(os.listdir(os.environ["PYTHONPATH"])) if name != "__pycache__"] == installed
+
+
+def test_a_slower_dependency_shows_under_an_ordinary_test(project, wheels):
+    library, tests = "import codec\ndef encode(): codec.work()", "import lib\ndef test_encode(): lib.encode()"
+    project.commit({"conftest.py": costs.FAKE_CLOCK, "lib.py": library, "test_a.py": tests})
+    project.edit("requirements.txt", "codec==1", "codec==2")
+    result = project.against(f"--maremark-costs={costs.AMPLE}", costs.only("time"))
+    assert (result.code, costs.costs_in(result)) == (1, [("codec 1 -> 2", "time", "blocks")])
 
 
 def test_a_tool_that_no_check_imports_is_not_installed_even_if_every_process_loads_its_helper(project, wheels):

@@ -79,14 +79,14 @@ class Project:
     def commit(self):
         git(self.root, "-c", "user.name=quality", "-c", "user.email=quality@example.com", "commit", "-qnam", "parent")
 
-    def pytest(self, *words, arguments=None, variables=None):
+    def pytest(self, *words, arguments=None, variables=None, environment_name=None):
         environment = {
             **harness.ENVIRONMENT,
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "",
             **self.environment,
             **(variables or {}),
         }
-        command = [self.clones / f"env-{self.name}" / "bin" / "pytest", "-q", *self.options, *words]
+        command = [self.clones / f"env-{environment_name or self.name}" / "bin" / "pytest", "-q", *self.options, *words]
         began = time.perf_counter()
         run = subprocess.run(
             [*command, *(self.arguments if arguments is None else arguments)],

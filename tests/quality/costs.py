@@ -2,12 +2,14 @@
 
 python -m tests.quality.costs CLONES BENCHMARK [PROJECT ...]
 
-BENCHMARK is slowdowns, speedups, commits, busy_commits, eager_loads, leaks, peaks, develop, held_out or growth.
+BENCHMARK is slowdowns, speedups, commits, busy_commits, eager_loads, queryguard, leaks, peaks, develop, held_out
+or growth.
 """
 
 import json
 import os
 import random
+import re
 import statistics
 import sys
 from pathlib import Path
@@ -116,6 +118,21 @@ def eager_loads(projects):
             )
 
     _count("eager loads taken away", for_each(projects, work), 0.9)
+
+
+def queryguard(projects):
+    """pytest-queryguard knows only SQLAlchemy. It needs an environment of its own, `env-queryguard-NAME`."""
+    for project in (project for project in projects if (project.clones / f"env-queryguard-{project.name}").exists()):
+        for load in (None, *project.eager_loads):
+            with project.at(project.head):
+                if load:
+                    git(project.root, "apply", project.clones / load["patch"])
+                arguments = (load or project.eager_loads[0])["arguments"]
+                run = project.pytest(arguments=arguments, environment_name=f"queryguard-{project.name}")
+            lazy = sorted(set(re.findall(r"[\w.]+(?= was lazy-loaded)", run.output)))
+            figure(
+                load["patch"] if load else f"{project.name} untouched", f"{run.output.splitlines()[-1]}; lazy: {lazy}"
+            )
 
 
 def _reversed(projects, commits_of, is_found):

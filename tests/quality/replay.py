@@ -43,6 +43,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for each commit's records")
     options, arguments = harness.own_and_pytests_arguments(parser)
     root, decisions, lenient, seconds = options.clone, Counter(), Counter(), Counter()
+    checks = Counter()
     assert not git(root, "status", "--porcelain", "--untracked-files=no"), "the clone has edits"
     commits = git(root, "log", "--first-parent", "--format=%h %s", f"-{options.count}", options.last).splitlines()
     for number, line in enumerate(reversed(commits)):
@@ -54,11 +55,13 @@ def main():
             lenient[with_old_spec_fails(root, records) if is_reviewed else decision["decision"]] += 1
         decisions[decision["decision"]] += 1
         seconds["total"] += run.seconds
+        checks.update(one["reason"] == "unaffected" for one in (*decision["benchmarks"], *decision["properties"]))
         print(f"  {line[:60]:60} {decision['decision']:12} {run.seconds:5.1f} s{cause(decision)}", flush=True)
         if (number + 1) % options.all_every == 0:
             seconds["sample"] += run.seconds
             seconds["all"] += harness.gate(root, "--maremark-all", *arguments, against="HEAD~1")[0].seconds
     figure(root.name, f"{dict(decisions)} in {seconds['total']:.0f} s")
+    figure("benchmarks and properties skipped as unaffected", f"{checks[True]} of {checks.total()}")
     figure("with old_spec_fails", dict(lenient))
     if seconds["all"]:
         figure("against --maremark-all", f"{seconds['sample']:.0f} s of {seconds['all']:.0f} s")
