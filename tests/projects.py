@@ -138,14 +138,18 @@ class Project:
     def write(self, files):
         for name, text in files.items():
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.path / name).write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+            self.save(name, textwrap.dedent(text).lstrip("\n"))
 
     def edit(self, name, old, new):
         text = (self.path / name).read_text(encoding="utf-8")
         assert old in text
-        (self.path / name).write_text(text.replace(old, new), encoding="utf-8")
+        self.save(name, text.replace(old, new))
+
+    def save(self, name, text):
+        file = self.path / name
+        file.write_text(text, encoding="utf-8")
         # An edit of the same size within one second would meet stale bytecode.
-        for cached in (self.path / name).parent.glob("__pycache__/*"):
+        for cached in file.parent.glob(f"__pycache__/{file.stem}.*"):
             cached.unlink()
 
     def configure(self, text):
