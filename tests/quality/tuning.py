@@ -8,6 +8,8 @@ import math
 import random
 import shutil
 import statistics
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -128,12 +130,21 @@ def identical(root):
 
 def gemm(root):
     shutil.copytree(Path(__file__).parents[2] / "docs/examples/gemm", root, dirs_exist_ok=True)
+    # These would hold OpenBLAS to another kernel than the one that it picks for this processor.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        harness.ENVIRONMENT.pop(name, None)
+    asking = "import numpy, threadpoolctl; print(*(one['architecture'] for one in threadpoolctl.threadpool_info()))"
+    figure(
+        "OpenBLAS's kernel",
+        subprocess.check_output([sys.executable, "-c", asking], env=harness.ENVIRONMENT, text=True).strip(),
+    )
     (tuning,) = document(root, "-k", "end_to_end")["tunings"]
     print(f"  {tuning['best']}, of {len(tuning['candidates'])} candidates in {tuning['seconds']:.0f} s")
     harness.write(root, {"test_beside.py": BESIDE_BLAS.format(best=tuning["best"])})
     speeds = [1 / one["ratio"] for one in document(root, "test_beside.py")["comparisons"]]
     text = f"{statistics.geometric_mean(speeds):.2f} ({', '.join(f'{one:.2f}' for one in speeds)})"
-    figure("its speed against OpenBLAS on held-out shapes", text, "0.8, goal 1.0", min(speeds) >= 0.8)
+    is_met = statistics.geometric_mean(speeds) >= 0.9 and max(speeds) > 1
+    figure("its speed against OpenBLAS on held-out shapes", text, "0.9, and above 1 on some", is_met)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,16 @@
-"""A candidate GEMM: its blocks, tile, loop order, packing and allocation, and what its timer includes."""
+"""A candidate GEMM: its vectors, tile, blocks, loop order, packing and allocation, and what its timer includes."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from kernels import PACKED_HERE, PREPACKED, UNPACKED, Operand, kernel
+from kernels import PACKED_HERE, PREPACKED, UNPACKED, Operand, kernel, registers
 
 SPACE = {
-    "tile": [(2, 4), (4, 4), (4, 8), (6, 8), (4, 12), (3, 16)],
+    "lanes": registers()[0],  # the numbers in one vector
+    "tile": [(2, 1), (4, 2), (6, 2), (4, 3), (12, 2), (8, 3), (6, 4)],  # rows, and vectors in each
     "mc": [48, 96, 192, 384],
-    "nc": [96, 240, 528, 1056],
+    "nc": [96, 192, 384, 1056],
     "kc": [64, 128, 256, 384, 512],
     "order": ["rows_inside", "columns_inside"],
     "packing": ["none", "A", "both", "B"],
@@ -25,20 +26,26 @@ SCOPES = {
 }
 
 
-def allowed(scope, *, packing, allocation, **_):
+def allowed(scope, *, tile, packing, allocation, **_):
+    rows, vectors = tile
+    if (rows + 1) * vectors + 1 > registers()[1]:  # the sums, a row of B and one number of A
+        return False
     needs_packed_b = allocation == "prepacked" and scope != "compute_only"
     return allocation in SCOPES[scope] and (packing in ("B", "both") or not needs_packed_b)
 
 
-def workspace_bytes(*, tile, mc, nc, kc, packing, **_):
+def workspace_bytes(*, lanes, tile, mc, nc, kc, packing, **_):
     """For the blocks in use. A prepacked operand also keeps a whole copy of itself."""
-    return 8 * kc * ((mc if packing in ("A", "both") else tile[0]) + (nc if packing in ("B", "both") else tile[1]))
+    return (
+        8 * kc * ((mc if packing in ("A", "both") else tile[0]) + (nc if packing in ("B", "both") else tile[1] * lanes))
+    )
 
 
 @dataclass
 class Gemm:
     cache: Path
     scope: str
+    lanes: int
     tile: tuple
     mc: int
     nc: int
@@ -48,9 +55,10 @@ class Gemm:
     allocation: str
 
     def __post_init__(self):
-        if self.mc % self.tile[0] or self.nc % self.tile[1]:
+        self.mr, self.nr = self.tile[0], self.tile[1] * self.lanes
+        if self.mc % self.mr or self.nc % self.nr:
             raise ValueError("a cache block must hold whole tiles")
-        self.library = kernel(self.cache, *self.tile)
+        self.library = kernel(self.cache, self.mr, self.nr, self.lanes)
         self.plans = {}
 
     def __call__(self, problem):
@@ -81,7 +89,7 @@ class Plan:
     def _operands(self, batch, name):
         gemm = self.gemm
         _, lines, k = batch.shape
-        width, block = (gemm.tile[0], gemm.mc) if name == "A" else (gemm.tile[1], gemm.nc)
+        width, block = (gemm.mr, gemm.mc) if name == "A" else (gemm.nr, gemm.nc)
         packing = PACKED_HERE if gemm.packing in (name, "both") else UNPACKED
         if packing and gemm.allocation == "prepacked" and (name == "B" or gemm.scope == "compute_only"):
             packing = PREPACKED

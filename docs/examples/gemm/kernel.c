@@ -1,13 +1,8 @@
-/* C = A B in float64, blocked for the caches. Compiled once for each register tile, MR by NR. */
+/* C = A B in float64, blocked for the caches. Compiled once for each register tile, MR by NR, and vector width. */
 
-#ifdef __AVX__
-#define LANES 4
-#else
-#define LANES 2
-#endif
 #define VECTORS (NR / LANES)
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 32")
 #define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define ROUNDED_UP(a, b) (((a) + (b) - 1) / (b) * (b))
 
@@ -24,26 +19,26 @@ typedef struct {
 enum { UNPACKED, PACKED_HERE, PREPACKED };
 
 /* One tile of C, summed in registers. Constant strides make this the packed kernel. */
-INLINE void tile(index depth, const double *a, index a_across, index a_along, const double *b, index b_across,
-                 index b_along, double *c, index c_stride, index rows, index columns, int first) {
+INLINE void tile(const int vectors, index depth, const double *a, index a_across, index a_along, const double *b,
+                 index b_across, index b_along, double *c, index c_stride, index rows, index columns, int first) {
     vector sums[MR][VECTORS];
-    UNROLLED for (int i = 0; i < MR; i++) {
-        __builtin_prefetch(c + i * c_stride, 1);
-        __builtin_prefetch(c + i * c_stride + NR - 1, 1);
-        UNROLLED for (int v = 0; v < VECTORS; v++) sums[i][v] = (vector){0};
-    }
-    _Pragma("GCC unroll 4") for (index p = 0; p < depth; p++, a += a_along, b += b_along) {
+    UNROLLED for (int i = 0; i < MR; i++)
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            __builtin_prefetch(c + i * c_stride + v * LANES + LANES - 1, 1);
+            sums[i][v] = (vector){0};
+        }
+    _Pragma("GCC unroll 2") for (index p = 0; p < depth; p++, a += a_along, b += b_along) {
         vector row[VECTORS];
-        UNROLLED for (int v = 0; v < VECTORS; v++) {
+        UNROLLED for (int v = 0; v < vectors; v++) {
             if (b_across == 1) row[v] = *(const vector *)(b + v * LANES);
             else UNROLLED for (int l = 0; l < LANES; l++) row[v][l] = b[(v * LANES + l) * b_across];
         }
         UNROLLED for (int i = 0; i < MR; i++)
-            UNROLLED for (int v = 0; v < VECTORS; v++) sums[i][v] += a[i * a_across] * row[v];
+            UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] += a[i * a_across] * row[v];
     }
-    if (rows == MR && columns == NR) {
+    if (rows == MR && columns == vectors * LANES) {
         UNROLLED for (int i = 0; i < MR; i++)
-            UNROLLED for (int v = 0; v < VECTORS; v++) {
+            UNROLLED for (int v = 0; v < vectors; v++) {
                 vector *out = (vector *)(c + i * c_stride + v * LANES);
                 if (!first) sums[i][v] += *out;
                 *out = sums[i][v];
@@ -52,10 +47,23 @@ INLINE void tile(index depth, const double *a, index a_across, index a_along, co
     }
     double edge[MR][NR];
     UNROLLED for (int i = 0; i < MR; i++)
-        UNROLLED for (int v = 0; v < VECTORS; v++) *(vector *)&edge[i][v * LANES] = sums[i][v];
+        UNROLLED for (int v = 0; v < vectors; v++) *(vector *)&edge[i][v * LANES] = sums[i][v];
     for (index i = 0; i < rows; i++)
         for (index j = 0; j < columns; j++) c[i * c_stride + j] = (first ? 0 : c[i * c_stride + j]) + edge[i][j];
 }
+
+/* Each kind of tile is a function of its own, so that it has all the registers. */
+#define TILE(name, vectors, a_across, a_along, b_across, b_along)                                                  \
+    static __attribute__((noinline)) void name(index depth, const double *a, index across_a, index along_a,        \
+                                               const double *b, index across_b, index along_b, double *c,          \
+                                               index c_stride, index rows, index columns, int first) {             \
+        tile(vectors, depth, a, a_across, a_along, b, b_across, b_along, c, c_stride, rows, columns, first);       \
+    }
+TILE(both_packed, VECTORS, 1, MR, 1, NR)
+TILE(rows_of_a, VECTORS, across_a, 1, 1, NR)
+TILE(rows_of_b, VECTORS, across_a, along_a, 1, along_b)
+TILE(any_layout, VECTORS, across_a, along_a, across_b, along_b)
+TILE(one_vector, 1, across_a, along_a, 1, NR)
 
 /* Panels of `width` lines each, in the order that the kernel reads them, padded with zeros. */
 INLINE void pack(const double *restrict from, index across, index along, index lines, index depth, const int width,
@@ -64,7 +72,7 @@ INLINE void pack(const double *restrict from, index across, index along, index l
     if (across == 1) /* read each stored row once, from end to end */
         for (index p = 0; p < depth; p++)
             for (index line = 0; line < whole; line += width)
-                UNROLLED for (int i = 0; i < width; i++) to[line * depth + p * width + i] = from[p * along + line + i];
+                __builtin_memcpy(to + line * depth + p * width, from + p * along + line, width * sizeof(double));
     else
         for (index line = 0; line < whole; line += width)
             for (index p = 0; p < depth; p++)
@@ -113,10 +121,15 @@ void gemm(index m, index n, index k, const operand *a, const operand *b, double 
                                                     : b_block + (b->packing == UNPACKED ? 0 : j * depth);
                         double *out = c + (i0 + i) * n + j0 + j;
                         index a_across = a_raw ? a->across : 1, a_along = a_raw ? a->along : MR;
-                        if (!a_raw && !b_raw) tile(depth, left, 1, MR, right, 1, NR, out, n, tall, wide, p == 0);
-                        else if (!b_raw || b->across == 1)
-                            tile(depth, left, a_across, a_along, right, 1, b_raw ? b->along : NR, out, n, tall, wide, p == 0);
-                        else tile(depth, left, a_across, a_along, right, b->across, b->along, out, n, tall, wide, p == 0);
+                        if (wide <= NR - LANES) /* a narrow edge, whose padding would be wasted work */
+                            for (index v = 0; v < wide; v += LANES)
+                                one_vector(depth, left, a_across, a_along, right + v, 1, NR, out + v, n, tall,
+                                           LEAST(LANES, wide - v), p == 0);
+                        else
+                            (b_raw ? b->across == 1 ? rows_of_b : any_layout
+                                   : !a_raw ? both_packed : a_along == 1 ? rows_of_a : rows_of_b)(
+                                depth, left, a_across, a_along, right, b->across, b_raw ? b->along : NR, out, n, tall,
+                                wide, p == 0);
                     }
             }
         }

@@ -1,4 +1,4 @@
-"""The C template, compiled once for each register tile and called through ctypes."""
+"""The C template, compiled once for each register tile and vector width, and called through ctypes."""
 
 import ctypes
 import functools
@@ -27,18 +27,26 @@ class Operand(ctypes.Structure):
 
 
 @functools.cache
-def _fingerprint():
-    """The compiler's macros name both its version and this processor's instructions."""
-    macros = subprocess.run([COMPILER, "-march=native", "-dM", "-E", SOURCE], capture_output=True, check=True).stdout
-    return hashlib.sha256(macros + SOURCE.read_bytes() + " ".join(FLAGS).encode()).hexdigest()[:12]
+def _macros():
+    """They name both the compiler's version and this processor's instructions."""
+    command = [COMPILER, "-march=native", "-dM", "-E", SOURCE]
+    return subprocess.run(command, capture_output=True, check=True).stdout if COMPILER else b""
+
+
+def registers():
+    """Returns the widths of this processor's vectors, in numbers, and how many such vectors it holds."""
+    if b"__AVX512F__" in _macros():
+        return [4, 8], 32
+    return ([4], 16) if b"__AVX__" in _macros() else ([2], 32 if b"__aarch64__" in _macros() else 16)
 
 
 @functools.cache
-def kernel(cache, mr, nr):
-    path = cache / f"{mr}x{nr}-{_fingerprint()}.so"
+def kernel(cache, mr, nr, lanes):
+    fingerprint = hashlib.sha256(_macros() + SOURCE.read_bytes() + " ".join(FLAGS).encode()).hexdigest()[:12]
+    path = cache / f"{mr}x{nr}x{lanes}-{fingerprint}.so"
     if not path.exists():
-        unfinished = path.with_suffix(f".{os.getpid()}")
-        subprocess.run([COMPILER, *FLAGS, f"-DMR={mr}", f"-DNR={nr}", SOURCE, "-o", unfinished], check=True)
+        unfinished, sizes = path.with_suffix(f".{os.getpid()}"), [f"-DMR={mr}", f"-DNR={nr}", f"-DLANES={lanes}"]
+        subprocess.run([COMPILER, *FLAGS, *sizes, SOURCE, "-o", unfinished], check=True)
         unfinished.replace(path)
     library = ctypes.CDLL(str(path))
     operand = ctypes.POINTER(Operand)

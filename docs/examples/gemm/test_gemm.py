@@ -47,14 +47,16 @@ def test_tune(bench, kernel_cache, scope):
     )
 
 
+@pytest.mark.parametrize("lanes", SPACE["lanes"])
 @pytest.mark.parametrize("tile", SPACE["tile"], ids=str)
-def test_every_path_is_right_on_awkward_shapes(kernel_cache, tile):
-    mr, nr = tile
+def test_every_path_is_right_on_awkward_shapes(kernel_cache, tile, lanes):
+    mr, nr = tile[0], tile[1] * lanes
     sizes = [(53, 101, 67), (1, 211, 3), (211, 1, 131), (mr - 1, nr - 1, 1), (mr, nr, 64), (mr + 1, nr + 1, 65)]
     rng = np.random.default_rng(0)
     for size, layouts in itertools.product(sizes, itertools.product(["row", "column"], repeat=2)):
         problem = matrices(Shape(*size, 2, 2, *layouts)).materialize(rng)
         expected = reference(problem)
         for scope, order, packing, allocation in itertools.product(SCOPES, *list(SPACE.values())[-3:]):
-            if allowed(scope, packing=packing, allocation=allocation):
-                within_bound(expected, Gemm(kernel_cache, scope, tile, 48, 96, 64, order, packing, allocation)(problem))
+            if allowed(scope, tile=tile, packing=packing, allocation=allocation):
+                gemm = Gemm(kernel_cache, scope, lanes, tile, 48, 96, 64, order, packing, allocation)
+                within_bound(expected, gemm(problem))
