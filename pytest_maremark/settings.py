@@ -204,6 +204,9 @@ class Settings:
     profile: bool = _setting(False, None, "also record where each benchmark spends its time", _flag, ("maremark",))
     timeout: float = _setting(300, "SECONDS", "when an item in a worker process counts as hung (300)", _seconds)
     budget: float | None = _setting(None, "SECONDS", "of timed calls for each implementation (30)", _seconds)
+    deadline: float | None = _setting(
+        None, "SECONDS", "for the whole run; what is not settled by then is incomplete", _seconds, ("maremark_against",)
+    )
     build: tuple[str, ...] = _setting((), "COMMAND", "to run in each of the gate's trees", _command, _COMPARING)
     spec_paths: tuple[str, ...] | None = _setting(
         None, "PATHS", "the spec, beside test modules and conftest.py", _paths

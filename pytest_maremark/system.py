@@ -81,21 +81,6 @@ def limits_kept() -> Iterator[None]:
                 resource.setrlimit(limit, values)
 
 
-def idle_cores() -> list[int]:
-    """Those that no process uses just now. Empty where the system does not tell."""
-
-    def idle_ticks() -> dict[int, int]:
-        lines = map(str.split, Path("/proc/stat").read_text(encoding="ascii").splitlines())
-        return {int(one[0][3:]): int(one[4]) for one in lines if one[0].startswith("cpu") and one[0] != "cpu"}
-
-    with contextlib.suppress(OSError):
-        before = idle_ticks()
-        time.sleep(0.06)
-        after = idle_ticks()
-        return [core for core in usable_cores() if after.get(core, 0) - before.get(core, 0) >= 4]  # hundredths
-    return []
-
-
 def peak_memory_bytes() -> int:
     with contextlib.suppress(OSError, IndexError):
         return int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split()[0]) * 1024
@@ -264,24 +249,24 @@ def end_with(parent: int) -> None:
 
 
 # A signal of our own, since a job that a shell starts in the background ignores SIGINT.
-_STOP_SIGNAL = signal.SIGRTMAX - 1 if sys.platform == "linux" else signal.SIGINT
+STOP_SIGNAL = signal.SIGRTMAX - 1 if sys.platform == "linux" else signal.SIGINT
 
 
 def accept_stop_signal() -> Callable[[], None]:
     """From now on, `ask_to_stop` does to this process what Ctrl-C does. Returns a function that undoes that."""
     if not LINUX or threading.current_thread() is not threading.main_thread():
         return lambda: None
-    before = signal.signal(_STOP_SIGNAL, signal.default_int_handler)
+    before = signal.signal(STOP_SIGNAL, signal.default_int_handler)
 
     def undo() -> None:
-        signal.signal(_STOP_SIGNAL, before)
+        signal.signal(STOP_SIGNAL, before)
 
     return undo
 
 
 def ask_to_stop(pid: int) -> None:
     with contextlib.suppress(OSError):
-        os.kill(pid, _STOP_SIGNAL)
+        os.kill(pid, STOP_SIGNAL)
 
 
 @contextlib.contextmanager

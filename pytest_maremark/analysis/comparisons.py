@@ -11,7 +11,7 @@ from ..record.events import Observation, PlannedBenchmark, Run
 from . import error_rates
 from .intervals import paired_median_delta
 from .samples import counterpart, pair
-from .verdicts import FIRST_CALL_MARGIN, Judgement, judge
+from .verdicts import FIRST_CALL_MARGIN, Judgement, beyond_luck, judge
 
 
 class Rules(NamedTuple):
@@ -90,13 +90,17 @@ class Comparison(Struct, kw_only=True):
 
 def compare(case: CaseRecord, outliers: str = "report") -> list[Comparison]:
     described = case.description
-    rules, comparisons = Rules(described.margin, described.error_rate, outliers), []
+    is_in_one_process = not any(line.repetition_id for line in case.all(Observation))
+    error_rate = error_rates.OF_A_SECOND_OPINION if described.luck and not is_in_one_process else described.error_rate
+    rules, comparisons = Rules(described.margin, error_rate, outliers), []
     for name, matchup in matchups([case], rules).items():
         judgement, delta = Judgement(verdict="invalid"), None
         if not (case.wrong & {matchup.rival, name} or case.status in ("fail", "timeout")):
             if not (matchup.baseline and matchup.other):
                 continue  # unsupported, or an expected difference: counted, and never a result
             judgement = matchup.judge()
+            if is_in_one_process:
+                judgement = beyond_luck(judgement, rules.margin, described.luck)
             if paired := [pairs for one in pair(matchup.baseline, matchup.other).values() for pairs in one.values()]:
                 delta = paired_median_delta(
                     [time for pairs in paired for time in pairs.baseline],
@@ -117,3 +121,11 @@ def compare(case: CaseRecord, outliers: str = "report") -> list[Comparison]:
             )
         )
     return comparisons
+
+
+def needs_fresh_processes(case: CaseRecord, outliers: str) -> bool:
+    """Whether an implementation seems to differ, by no more than luck could do."""
+    return bool(case.description.luck) and any(
+        one.verdict == "inconclusive" and one.ratio and abs(one.ratio - 1) > one.margin
+        for one in compare(case, outliers)
+    )

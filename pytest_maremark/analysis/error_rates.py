@@ -10,6 +10,8 @@ PAIR_LOOKS = (8, 10, 14, 20, 34, 54)
 EARLY_LOOK = 6
 """One more, before those, at which a slowdown can only be ruled out."""
 EVERY_LOOK = (EARLY_LOOK, *PAIR_LOOKS)
+OF_A_SECOND_OPINION = SUITE_ERROR_RATE
+"""For fresh processes that check a difference which one process has shown, and so is not shared out again."""
 
 
 def of_benchmark(suite_benchmarks: int) -> float:

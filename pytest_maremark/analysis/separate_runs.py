@@ -20,7 +20,10 @@ def judge_separately(before: CaseRecord, after: CaseRecord, name: str, matchup: 
     old, new = before.one(Yardstick), after.one(Yardstick)
     if not (old and new):
         return Judgement(verdict="unpaired", needs="separate runs; --maremark-against times both together")
-    raw = median_us(matchup.other) / median_us(matchup.baseline)
+    # The yardsticks were timed in the recording process alone.
+    sides = ([line for line in side if not line.repetition_id] or side for side in (matchup.baseline, matchup.other))
+    earlier_us, later_us = map(median_us, sides)
+    raw = later_us / earlier_us
     yardsticks = zip((old.elapsed_us, *old.others_us), (new.elapsed_us, *new.others_us), strict=False)
     scaled = [raw * earlier / later for earlier, later in yardsticks]
     ratio, low, high = statistics.median(scaled), min(raw, *scaled), max(raw, *scaled)

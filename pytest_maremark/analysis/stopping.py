@@ -10,17 +10,25 @@ from msgspec import structs
 from ..record.contents import CaseRecord
 from ..record.events import TIMED_STATUSES, Benchmark, Observation, StopReason, calls_in
 from ..record.protocol import RARE_CALLS, Protocol
-from . import first_calls, work
+from . import first_calls, values, work
 from .comparisons import Matchup, Rules, matchups
 from .error_rates import EARLY_LOOK, EVERY_LOOK, PAIR_LOOKS
 from .samples import timed_seconds
-from .verdicts import GROSS_SAMPLES, first_usable_look, hides_cost, is_undecided, spread_over_processes
+from .verdicts import (
+    GROSS_SAMPLES,
+    first_usable_look,
+    hides_cost,
+    is_undecided,
+    samples_for_a_verdict,
+    spread_over_processes,
+)
 
 PATIENCE = 5
 """An apparent slowdown, or a large one that is not ruled out, gets this many budgets."""
 # A long window may take this many times its least length, to meet `RARE_CALLS`.
 _LONG_WINDOW_STRETCH = 3.5
 _PRECISION = 0.5
+_USUAL_VISITS = PAIR_LOOKS[2]
 _SHARE_OF_SETUP = 0.1
 """Where a process is costly to set up, each side is timed for this share of that, so that few are needed."""
 
@@ -52,6 +60,8 @@ class _Standing:
     stop: StopReason | None = None
     spread: float = 0
     is_worrying: bool = True
+    seems_slower: bool = False
+    likely_visits: int = _USUAL_VISITS
 
 
 @dataclass(eq=False)
@@ -73,6 +83,8 @@ class Tracker:
         self.undecided: set[str] = set()
         self.stopped: StopReason | None = None
         self.visits = 0
+        self.seconds: list[float] = []
+        """Of each visit, with its share of starting the processes."""
         self.setup_s = 0.0
         """Its share of starting a process, with its fixtures."""
         self.seems_moved = False
@@ -112,21 +124,46 @@ class Tracker:
         """The standard error at which one process has timed it enough. More would not help where processes differ."""
         return _PRECISION * max(self.rules.margin, self._standings.get(name, _Standing()).spread)
 
-    def review(self) -> None:
-        """After each process."""
+    def review(self, seconds: float = 0) -> None:
+        """After each process, which took so long for it."""
         self.visits += 1
+        self.seconds.append(seconds)
         if reason := self.stopped or self._reason_to_stop():
-            self.stopped = reason
-            self.closing = [
-                structs.replace(closing, stopped=reason, calls=calls_in(lines.all(Observation)))
-                for closing, lines in zip(self.closing, self.lines, strict=True)
-            ]
+            self._stop(reason)
+
+    def run_out_of_time(self) -> None:
+        """It is settled only if a large slowdown is ruled out, and none is apparent."""
+        self._stop("out_of_time" if self.is_worrying else "bounded")
+
+    def _stop(self, reason: StopReason) -> None:
+        self.stopped = reason
+        self.closing = [
+            structs.replace(closing, stopped=reason, calls=calls_in(lines.all(Observation)))
+            for closing, lines in zip(self.closing, self.lines, strict=True)
+        ]
+
+    @property
+    def is_worrying(self) -> bool:
+        still_open = [one for one in self._standings.values() if one.stop is None]
+        return self.work_differs or not still_open or any(one.is_worrying for one in still_open)
+
+    @property
+    def seems_slower(self) -> bool:
+        return any(one.seems_slower for one in self._standings.values())
+
+    @property
+    def likely_visits(self) -> int:
+        """In all, by what its interval still lacks."""
+        needed = max((one.likely_visits for one in self._standings.values() if one.stop is None), default=_USUAL_VISITS)
+        return max(self.visits + 1, min(needed, self.allowance.most_visits or needed))
 
     def _reason_to_stop(self) -> StopReason | None:
         if not all(closing.status in TIMED_STATUSES for closing in self.closing):
             return "not_comparable"
         if self.visits == self.allowance.most_visits:
             return "out_of_looks"
+        if not self.lines[-1].description.timed:
+            return "decided" if self._values_are_settled() else None
         # Only the timed calls are charged, so that a slow fixture costs no samples.
         spent_s = sum(timed_seconds(side.all(Observation)) for side in self.lines)
         budgets = spent_s / self.protocol.pair_budget_s / max(1, len(self.lines[-1].description.implementations))
@@ -152,6 +189,12 @@ class Tracker:
             if self.undecided or (first_calls_open and budgets < PATIENCE)
             else next((one for one in reasons if one in stops), "decided")
         )
+
+    def _values_are_settled(self) -> bool:
+        """A value that repeats is known after a few processes. One that varies, and seems to have risen, needs more."""
+        if self.sides == 1 or self.visits >= _USUAL_VISITS:
+            return True
+        return self.visits >= GROSS_SAMPLES and not values.is_in_doubt(*self.lines)
 
     def _first_call_is_open(self, name: str, later: Matchup) -> bool:
         """Later processes then only make their first call."""
@@ -185,7 +228,7 @@ class Tracker:
             return None
         judgement = matchup.judge()
         self.seems_moved |= judgement.verdict in ("slower", "faster")
-        seems_slower = (judgement.ratio or 1) > 1 + matchup.rules.margin
+        seems_slower = standing.seems_slower = (judgement.ratio or 1) > 1 + matchup.rules.margin
         if at_look:
             if judgement.is_final:
                 return "decided"
@@ -196,6 +239,9 @@ class Tracker:
             if self.visits >= EARLY_LOOK:
                 standing.spread = spread_over_processes(matchup.baseline, matchup.other)
             standing.is_worrying = seems_slower or is_undecided(judgement, matchup.rules.margin)
+            last = PAIR_LOOKS[-1 if standing.is_worrying else -2]
+            needed = samples_for_a_verdict(judgement, matchup.rules.margin) or _USUAL_VISITS
+            standing.likely_visits = min(last, next((look for look in EVERY_LOOK if look >= needed), last))
         if seems_slower and self.visits < first_usable_look(matchup.rules.error_rate):
             return None
         worrying = standing.is_worrying
@@ -203,16 +249,6 @@ class Tracker:
         needed = budgets * max(1, EARLY_LOOK / self.visits) if self.visits >= GROSS_SAMPLES else budgets
         if self.visits >= PAIR_LOOKS[-1 if worrying else -2]:
             return "out_of_looks"
+        if not worrying:  # a finer verdict is not worth much time in setups either
+            needed = max(needed, sum(self.seconds) / self.protocol.pair_budget_s)
         return "out_of_budget" if needed >= (PATIENCE if worrying else 1) else None
-
-
-def share_done(trackers: Sequence[Tracker]) -> tuple[int, int, float]:
-    """How many are decided, of how many, and the share of the work that is likely behind."""
-    behind = sum(tracker.visits for tracker in trackers)
-    ahead = sum(
-        # Some need the later looks, and those few keep the run going.
-        next(look for look in (*PAIR_LOOKS[1:], tracker.visits + 1) if look > tracker.visits) - tracker.visits
-        for tracker in trackers
-        if tracker.open
-    )
-    return sum(not tracker.open for tracker in trackers), len(trackers), behind / max(1, behind + ahead)

@@ -54,6 +54,14 @@ def is_undecided(judgement: Judgement, margin: float) -> bool:
     return judgement.high is None or judgement.high > 1 + largest_tolerable(margin)
 
 
+def samples_for_a_verdict(judgement: Judgement, margin: float) -> float | None:
+    """An interval narrows with the square root of the sample. None without an interval."""
+    if not (judgement.ratio and judgement.high):
+        return None
+    room = max(abs(math.log(judgement.ratio / (1 + margin))), 1e-3)
+    return judgement.samples * (math.log(judgement.high / judgement.ratio) / room) ** 2
+
+
 def first_usable_look(error_rate: float) -> int:
     """The first at which a slowdown can be claimed."""
     needed = samples_needed(error_rates.of_look(error_rate, in_process=False))
@@ -88,6 +96,15 @@ def judge(
     if len(datasets) > 1:
         return _over_datasets(datasets, margin, error_rate, outliers)
     return _in_one_process(datasets[0], margin, error_rates.of_look(error_rate, in_process=True), outliers)
+
+
+def beyond_luck(judgement: Judgement, margin: float, luck: float) -> Judgement:
+    """In one process, a difference counts only if it is larger than the layout of memory could make it."""
+    widened = (judgement.low or 1) / (1 + luck), (judgement.high or 1) * (1 + luck)
+    if judgement.verdict not in ("slower", "faster") or verdict_of(*widened, margin) == judgement.verdict:
+        return judgement
+    needs = "memory layout alone can make such a difference; a verdict needs --maremark-processes"
+    return structs.replace(judgement, verdict="inconclusive", needs=needs)
 
 
 def hides_cost(baseline: Iterable[Observation], other: Iterable[Observation], margin: float) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ..record.contents import CaseRecord
-from ..record.events import LAZY, Outline, Part, Work
+from ..record.events import AMOUNT, LAZY, Outline, Part, Work
 from ..record.storing import stored_name
 
 PROCESSES_TO_REPEAT = 8
@@ -36,14 +36,24 @@ def first_difference(
                 if not may_lose_parts and not part.optional:
                     return f"{name} is gone"
                 continue
-            for alike in _ASPECTS[:1] if by_size else _ASPECTS:
-                steady = all(one and alike(part, one) for one in repeats)
+            if all(one is None or one.own for one in others) and part.own:
+                continue
+            is_amount = name.startswith(AMOUNT)
+            for alike in (_is_no_smaller,) if is_amount else _ASPECTS[:1] if by_size else _ASPECTS:
+                steady = all(one and alike(part, one) and alike(one, part) for one in repeats)
                 if steady and not any(one is None or alike(part, one) for one in others):
                     return _in_words(name, part, others[0] or Part())
     return ""
 
 
+def _is_no_smaller(before: Part, after: Part) -> bool:
+    """The project's own object may gain or change what it holds. Less of it may be a smaller input."""
+    return after.size >= before.size
+
+
 def _in_words(name: str, before: Part, after: Part) -> str:
+    if name.startswith(AMOUNT):
+        return f"{name.removeprefix(AMOUNT)} holds less than on the parent"
     if before.text != after.text and before.text and after.text:
         return f"{name} was {before.text}, and is {after.text}"
     if before.size == after.size:

@@ -1,6 +1,5 @@
 """Lines for the terminal, whatever its encoding, and progress."""
 
-import math
 import os
 import shutil
 import sys
@@ -38,29 +37,28 @@ def say(lines: Iterable[str]) -> None:
 
 
 class Progress:
-    """One line that is redrawn on a terminal; elsewhere, a plain line every few seconds."""
+    """One line that is redrawn on a terminal. A log gets a line when there is news, and never the same one twice."""
 
     def __init__(self) -> None:
         self._live = sys.stdout.isatty()
-        self._stage = ""
-        self._began = self._shown = self._end = 0.0
+        self.current_stage = "starting"
+        self._began = self._shown = 0.0
+        self._done: int | None = None
+        self._said: set[str] = set()
 
     def stage(self, text: str) -> None:
-        self._stage, self._began, self._end = text, system.seconds(), math.inf
+        self.current_stage, self._began, self._done = text, system.seconds(), None
         self._show(text)
 
     def advance(self, done: int, total: int, share: float | None = None) -> None:
-        """`share` is how much of the stage's work is behind, if not all steps are alike."""
-        share = done / total if share is None else share
-        now = system.seconds()
-        if now - self._shown < (0.2 if self._live else 5):
+        """`share` is how much of the stage's time is likely behind, if not all steps are alike."""
+        share, now = done / total if share is None else share, system.seconds()
+        if now - self._shown < (0.2 if self._live else 5 if done != self._done else 30):
             return
-        text = f"{self._stage}: {done} of {total} done"
-        if share >= 0.1:
-            # The end is only ever brought forward. Once it has passed, no time is promised.
-            self._end = min(self._end, self._began + (now - self._began) / share)
-            if (left := self._end - now) >= 1:
-                text += f", about {left:.0f} s left" if left < 90 else f", about {left / 60:.0f} min left"
+        self._done, spent = done, now - self._began
+        text = f"{self.current_stage}: {done} of {total} done after {_roughly(spent)}"
+        if share >= 0.1 and (left := spent / share - spent) >= 1:
+            text += f", about {_roughly(left)} left"
         self._show(text)
 
     def clear(self) -> None:
@@ -73,5 +71,10 @@ class Progress:
         text = encodable(text, sys.stdout.encoding)
         if self._live:
             print(text[: shutil.get_terminal_size().columns - 1], end="", flush=True)
-        else:
+        elif text not in self._said:
+            self._said.add(text)
             print(text, flush=True)
+
+
+def _roughly(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 150 else f"{seconds / 60:.0f} min"

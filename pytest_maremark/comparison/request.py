@@ -1,11 +1,13 @@
 """What a caller asks of the gate."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from .. import system
 from ..experiment.loop import Measure, measure
 from ..record.decision import Contract
 from ..record.events import Event
@@ -19,6 +21,8 @@ from ..workers.journal import Journal
 
 
 class Progress(Protocol):
+    current_stage: str
+
     def stage(self, text: str) -> None: ...
 
     def clear(self) -> None: ...
@@ -63,5 +67,16 @@ class Request:
     """Stop timing after so many, and repeat no failure. That steers a search, and makes no verdict."""
     may_lack_a_patch: bool = False
     """As on a schedule, where the tests are to run although nothing has changed."""
+    deadline: float | None = None
+    """In seconds from `began`."""
+    began: float = field(default_factory=system.seconds)
     debug: bool = False
     """Keep the trees and the workers' logs, and show the traceback of a fault of ours."""
+
+    @property
+    def must_end_at(self) -> float:
+        return self.began + (self.deadline or math.inf)
+
+    def seconds_left(self) -> float:
+        """For the stages to share out. A little is kept back, for ending their processes and closing the records."""
+        return self.must_end_at - system.seconds() - min(0.5 + (self.deadline or 0) / 30, 10)

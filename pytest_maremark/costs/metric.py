@@ -1,11 +1,10 @@
-"""What a metric is, and how its values on the two trees are judged."""
+"""What a metric is."""
 
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 from ..record.contents import CaseRecord
-from ..record.decision import CostFinding
 from ..record.events import Cost, Rise
 
 
@@ -43,25 +42,3 @@ def highest(case: CaseRecord, implementation: str) -> dict[str, Cost]:
     """Returns for each metric the line of the dataset on which this implementation costs most."""
     lines = (line for line in case.all(Cost) if line.implementation == implementation)
     return {line.metric: line for line in sorted(lines, key=lambda line: (line.metric, line.value))}
-
-
-def compare(
-    check: str, implementation: str | None, before: dict[str, Cost], after: dict[str, Cost]
-) -> Iterator[CostFinding]:
-    """The parent's limits count, so that a patch cannot widen its own."""
-    for name in sorted(before.keys() & after.keys()):
-        old, new = before[name], after[name]
-        blocks = bool(old.blocks_from and old.blocks_from.lies_between(old.value, new.value))
-        is_dearer = blocks or old.listed_from.lies_between(old.value, new.value)
-        if is_dearer or old.listed_from.lies_between(new.value, old.value):
-            yield CostFinding(
-                id=check,
-                implementation=implementation,
-                reason="costs_more" if is_dearer else "costs_less",
-                decision="reject" if blocks else None,
-                metric=name,
-                unit=old.unit,
-                parent=old.value,
-                patch=new.value,
-                blocks=blocks,
-            )

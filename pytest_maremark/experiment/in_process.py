@@ -57,6 +57,7 @@ def time_in_process(
 ) -> None:
     yardsticks = Yardsticks()
     with undisturbed():
+        _leave_out_a_needless_setup(subject)
         alone = _times_if_they_can_share_a_core(subject, case)
         # A forked worker inherits the pin, so that both sides of a comparison share one core's speed.
         with system.pinned(
@@ -91,6 +92,15 @@ def time_in_process(
         emit(observed_alone(case.case, name, batch))
     if medians := yardsticks.medians_us:
         emit(Yardstick(case=case.case, elapsed_us=medians[0], others_us=medians[1:]))
+
+
+def _leave_out_a_needless_setup(subject: Subject) -> None:
+    if subject.setup:
+        try:
+            with subject.runners(0) as runners:
+                subject.setup.is_left_out = all(map(subject.setup.can_be_left_out, runners))
+        except RunnerFailed as failure:
+            subject.reject(failure.name, 0, failure.fault)
 
 
 def _attempt(subject: Subject, trial: Trial, measure: Measure) -> RunnerFailed | None:

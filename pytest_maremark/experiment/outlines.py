@@ -11,13 +11,14 @@ import math
 import sys
 import warnings
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..record.events import Outline, Part
+from ..record.events import AMOUNT, Outline, Part
 from ..record.text import clip
-from .public_data import Attributes, Items, Keyed, Reader, Text
+from .public_data import Attributes, Float, Items, Keyed, Reader, Text
 
 MAX_VALUES = 500_000
 """Containers and their items. A flat run of numbers or strings is one, however long."""
@@ -42,11 +43,14 @@ class _Place(NamedTuple):
     """A checksum of the exact path."""
     depth: int = 0
     optional: bool = False
+    owner: str = ""
+    """The innermost object of the project's own around it, by its class and attribute."""
 
 
 @dataclass
 class _Column:
     optional: bool
+    owner: str = ""
     size: int = 0
     ordered: int = 0
     unordered: int = 0
@@ -80,7 +84,7 @@ class _Column:
     def part(self, text: str = "") -> Part:
         ordered, unordered = (f"{one % 2**48:x}" if one else "" for one in (self.ordered, self.unordered))
         slack = math.sqrt(self.squared_slack)
-        return Part(self.size, ordered, unordered, self.total, slack, text, self.optional)
+        return Part(self.size, ordered, unordered, self.total, slack, text, self.optional, bool(self.owner))
 
 
 def _number(content: bytes, code: int) -> int:
@@ -101,6 +105,7 @@ class Outliner:
         self.room = limit
         self._shown: Outline = {}
         self._columns: dict[str, _Column] = {}
+        self._amounts: Counter[str] = Counter()
 
     def add(self, name: str, value: object, column: str = "") -> "Outliner":
         seen: dict[int, object] = {}
@@ -132,10 +137,18 @@ class Outliner:
         for name, column in self._columns.items():
             part = column.part(parts[name].text if name in parts else "")
             parts[name] = part
-        return parts
+        amounts = self._amounts.copy()
+        for column in self._columns.values():
+            amounts[column.owner] += column.size
+        return parts | {AMOUNT + owner: Part(size) for owner, size in amounts.items() if owner}
 
     def _read(self, place: _Place, value: object) -> Iterator[tuple[_Place, object]] | None:
         data = self._reader.read(value)
+        is_own = not isinstance(data, Text | Float) and self._reader.is_under_test(type(value))
+        if is_own:
+            place = place._replace(owner=type(value).__name__)
+        elif place.owner and not place.depth and type(value) is int:  # it may say how much work there is
+            self._amounts[place.owner] += round(8 * math.log2(1 + abs(value)))
         if isinstance(data, Text):
             self._text(place, data)
         elif isinstance(data, Items):
@@ -150,20 +163,21 @@ class Outliner:
             return ((self._step(place, step, step if is_record else "[*]"), one) for step, one in steps)
         elif isinstance(data, Attributes):
             self._text(place, Text(data.label))
-            return ((self._attribute(place, data.kind, name), one) for name, one in data.values.items())
+            return ((self._attribute(place, data.kind, name, is_own), one) for name, one in data.values.items())
         else:
             self._float(place, data.value, _ROUNDING.get(data.width, _ROUNDING[8]))
         return None
 
-    def _attribute(self, place: _Place, kind: str, name: str) -> _Place:
-        inner = self._step(place, f".{name}", "")
-        return _Place(inner.path, f"{kind}.{name}", inner.code, 0, place.optional or name.startswith("_"))
+    def _attribute(self, place: _Place, kind: str, name: str, is_own: bool) -> _Place:
+        inner, column = self._step(place, f".{name}", ""), f"{kind}.{name}"
+        optional = place.optional or name.startswith("_")
+        return _Place(inner.path, column, inner.code, 0, optional, column if is_own else place.owner)
 
     def _step(self, place: _Place, step: str, column_step: str) -> _Place:
         path = place.path + clip(step, 60) if len(self._shown) < _SHOWN_VALUES else ""
         column = place.column + clip(column_step, 60) if len(place.column) < 200 else place.column
         code = zlib.crc32(step.encode(errors="replace"), place.code)
-        return _Place(path, column, code, place.depth + 1, place.optional)
+        return _Place(path, column, code, place.depth + 1, place.optional, place.owner)
 
     def _items(self, place: _Place, data: Items) -> Iterator[tuple[_Place, object]] | None:
         values = data.values
@@ -200,9 +214,10 @@ class Outliner:
         return True
 
     def _column(self, place: _Place) -> _Column:
-        name = place.column if place.column in self._columns or len(self._columns) < _MAX_PARTS else "the rest"
+        is_full = place.column not in self._columns and len(self._columns) >= _MAX_PARTS
+        name = place.column if not is_full else "the rest of the project's objects" if place.owner else "the rest"
         if name not in self._columns:
-            self._columns[name] = _Column(place.optional)
+            self._columns[name] = _Column(place.optional, name if is_full and place.owner else place.owner)
         return self._columns[name]
 
     def _text(self, place: _Place, data: Text) -> None:
@@ -218,7 +233,7 @@ class Outliner:
 
     def _holders(self, place: _Place) -> Iterator[_Column]:
         if place.path and len(self._shown) < _SHOWN_VALUES:
-            yield _Column(optional=True)
+            yield _Column(optional=True, owner=place.owner)
         if place.column:
             yield self._column(place)
 

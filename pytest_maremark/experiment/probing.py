@@ -17,6 +17,8 @@ class Nature(NamedTuple):
     only_computes: bool
     """It never sleeps or waits, so its thread's CPU time is its time."""
     reads_or_writes: bool
+    needs_its_setup: bool = True
+    """Where it has one that is to come before each call."""
 
     @property
     def can_share_a_core(self) -> bool:

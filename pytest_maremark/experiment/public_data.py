@@ -13,7 +13,18 @@ import re
 import sys
 import tempfile
 import types
-from collections.abc import AsyncIterator, Awaitable, Collection, Iterable, Iterator, Mapping, Sequence, Set, Sized
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+    Sized,
+)
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -73,6 +84,11 @@ class Reader:
     """An input's class is the code under test, and may change freely. A result's class is part of the answer."""
     runs_code: bool = True
     """Whether a class's own `__iter__` or `__repr__` may be called."""
+    is_test_code: Callable[[str], bool] = lambda file: True
+    """By file. A class from any other file of the project is under test."""
+
+    def is_under_test(self, kind: type) -> bool:
+        return self._is_the_projects(kind) and not self.is_test_code(_file_of(kind))
 
     def steady(self, text: str) -> str:
         text = text.replace(self.tree, "<tree>").replace(tempfile.gettempdir() + os.sep, "<temporary>" + os.sep)
@@ -180,8 +196,7 @@ class Reader:
         return None
 
     def _is_the_projects(self, kind: type) -> bool:
-        file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-        return not _is_standard(kind) and "-packages" not in file
+        return not _is_standard(kind) and "-packages" not in _file_of(kind)
 
     def _object(self, value: Any) -> Data:
         kind = type(value)
@@ -224,6 +239,10 @@ def _has_no_bottom(value: Any) -> bool:
             return False
         value = first
     return True
+
+
+def _file_of(kind: type) -> str:
+    return getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
 
 
 def _is_standard(kind: type) -> bool:

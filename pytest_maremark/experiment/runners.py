@@ -16,6 +16,7 @@ from .inputs import Inputs
 from .loop import Batch, RunnerFailed
 from .oracles import Fault
 from .outcomes import WorkerFailed, outcome_of
+from .setups import Setup
 from .snapshot import size_in_bytes
 from .subprocesses import Child
 from .timer import Preemption, clock_of, collect_garbage, compile_timer
@@ -38,6 +39,8 @@ class CallRunner:
     """Checks an output, given the arguments of its call."""
     timer: Callable[[], float] | None = None
     """A clock of the user's. Whatever it reads stands."""
+    setup: Setup | None = None
+    """Comes before each call, untimed. Only for a function without arguments."""
     repeatable: bool = True
     _outputs: list[Any] = field(default_factory=list)
 
@@ -70,7 +73,11 @@ class CallRunner:
     def run(self, iterations: int) -> Batch:
         self._elapsed = self._preempted = 0
         with self._set_up(self._each_batch):
-            if not self._each_call:
+            if self.setup and not self.setup.is_left_out:
+                for _ in range(iterations):
+                    self._redo_setup()
+                    self._time([None])
+            elif not self._each_call:
                 self._time(itertools.repeat(None, iterations))
             elif self._bracketed:
                 for _ in range(iterations):
@@ -86,11 +93,20 @@ class CallRunner:
         """Returns the least cost of three calls, without that of setting up their arguments."""
         costs = []
         for _ in range(1 if self.first.elapsed_ns > 1e9 else 3):
+            self._redo_setup()
             with self._set_up(self._each_batch + self._each_call):
                 rows = [[self._values[index] for index in self._each_call]]
                 costs.append(cost_of(functools.partial(self._call, rows), metric))
             self._outputs.clear()
         return min(costs)
+
+    def _redo_setup(self) -> None:
+        try:
+            if self.setup:
+                self.setup()
+        except (Exception, SystemExit) as error:
+            outcome = outcome_of(error)
+            raise RunnerFailed(self.name, Fault("", f"when it was set up again: {outcome}", outcome)) from error
 
     @contextlib.contextmanager
     def _set_up(self, positions: list[int]) -> Iterator[None]:

@@ -22,6 +22,7 @@ from .oracles import Examination, Fault, Oracles
 from .outcomes import Outcome
 from .runners import CallRunner, IsolatedRunner
 from .seeds import Seeds
+from .setups import Setup
 from .shrinking import Counterexample
 from .snapshot import fresh_copy
 from .work import Observer
@@ -41,6 +42,9 @@ class Subject(Protocol):
 
     datasets: int
     isolates: bool
+
+    @property
+    def setup(self) -> Setup | None: ...
 
     def valid(self, dataset: int) -> list[str]: ...
 
@@ -74,6 +78,7 @@ class BenchmarkCall:
     lone: bool = False
     """`bench(fn)`: the first call is the test's own, on the very arguments that it gave."""
     timer: Callable[[], float] | None = None
+    setup: Setup | None = None
     known: Case | None = None
     """What an earlier process found, so that this one need not look again."""
 
@@ -135,6 +140,8 @@ class Study:
 
     def _first_calls(self, inputs: Inputs, only: Sequence[str] | None = None) -> tuple[Inputs, Examination]:
         """On the first dataset, whose inputs and results the other side of the gate is held to."""
+        if self.asked.setup:
+            self.asked.setup()
         observer, functions = self._observer, [one.function for one in self.asked.implementations.values()]
         given = observer.inputs(functions, *inputs.split(inputs.data)) if observer and only is None else {}
         self._oracles.caller.observer = observer
@@ -183,6 +190,9 @@ class Study:
         with contextlib.suppress(RunnerFailed), self.runners(0, quick) as runners:
             for runner in runners:
                 if isinstance(runner, CallRunner):
+                    if runner.setup:  # its lines are not the call's
+                        runner.setup()
+                        runner.setup = None
                     lines = lines_run_by(functools.partial(runner.run, 1))
                     self.emit(events.Counted(case=self.case, implementation=runner.name, lines=lines))
 
@@ -209,6 +219,10 @@ class Study:
 
     def valid(self, dataset: int) -> list[str]:
         return [name for name in self.seen[dataset].valid if name not in self.failures]
+
+    @property
+    def setup(self) -> Setup | None:
+        return self.asked.setup
 
     def first_call(self, name: str) -> Call | None:
         return self.seen[0].calls.get(name)
@@ -241,6 +255,7 @@ class Study:
                     self.asked.synchronize,
                     functools.partial(self._inspect, name, seen) if self.asked.validate == "batch" else None,
                     self.asked.timer,
+                    self.asked.setup,
                 )
                 if forked:
                     recheck = functools.partial(self._fault_now, name, dataset)
@@ -289,7 +304,9 @@ class Study:
         return {
             "implementations": list(self.asked.implementations),
             "versions": {name: one.version for name, one in self.asked.implementations.items() if one.version},
-            "setup": ", ".join(sorted({one.policy for one in workloads if one.policy})) or None,
+            "setup": "test"
+            if self.asked.setup
+            else ", ".join(sorted({one.policy for one in workloads if one.policy})) or None,
             "time_setup": any(one.time_setup for one in workloads),
             "copied_arguments": any(one.copied for inputs in self.inputs for one in inputs.arguments),
             "endless": any(call.endless for call in self.seen[0].calls.values()),

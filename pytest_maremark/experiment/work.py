@@ -6,12 +6,12 @@ import hashlib
 import inspect
 import types
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
 
-from ..record.events import LAZY, Outline, Part
+from ..record.events import AMOUNT, LAZY, Outline, Part
 from ..session.calls import Calls
 from ..session.codes import codes_in
 from .outlines import Outliner
@@ -23,11 +23,18 @@ class Observer:
     tree: str
     is_test_code: Callable[[str], bool]
     """By file. What such a function holds is an input; what a library's function holds is its own affair."""
+    is_spec: Callable[[str], bool]
+    """By file. An object of a class from anywhere else in the project is the thing under test."""
     traces: bool = False
     """Whether to note the code that each call runs, too."""
+    _before: Outline = field(default_factory=dict)
 
     def inputs(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outline:
-        outliner = Outliner(Reader(self.tree))
+        self._before = self._outline(functions, args, kwargs)
+        return self._before
+
+    def _outline(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outline:
+        outliner = Outliner(Reader(self.tree, is_test_code=self.is_spec))
         for name, value in self._named(functions, args, kwargs).items():
             outliner.add(name, value)
         return outliner.outline
@@ -38,8 +45,10 @@ class Observer:
         """`lazy` says that the value was drained from an iterator."""
         outline = Outliner(Reader(self.tree, is_result=True)).add("result", value).outline
         if value is None:  # its result is then what it made of its inputs
-            for name, part in self.inputs([function], args, kwargs).items():
-                outline[f"after the call, {name}"] = msgspec.structs.replace(part, optional=True)
+            for name, part in self._outline([function], args, kwargs).items():
+                if not name.startswith(AMOUNT):
+                    own = part.own and part == self._before.get(name)  # what the call wrote is its answer
+                    outline[f"after the call, {name}"] = msgspec.structs.replace(part, optional=True, own=own)
         return outline | {LAZY: Part(text=LAZY, optional=True)} if lazy else outline
 
     def _named(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from ..comparison.trees import Trees
 from ..errors import CannotRun, NeedsABuild
 from ..trees.objects import Fetcher, fetching
 from ..trees.scratch import scratch
+from .deadline import interrupted_at
 from .own_run import run_own_tests, run_unjudged
 from .preparing import prepare
 from .records import Records
@@ -24,6 +25,7 @@ def compare(old: str, new: str | None, request: Request, scorer: Scorer) -> Scor
         records.closed_however_it_ends(),
         scratch(repository, keep=request.debug) as folder,
         fetching(repository, folder) as fetcher,
+        interrupted_at(request.must_end_at),
     ):
         _run(old, new, request, folder, fetcher, records)
     return scorer.of_files(*records.paths, one_shard="shard" in request.invocation.settings)

@@ -10,7 +10,7 @@ from ..comparison.request import Request
 from ..comparison.sessions import Sessions
 from ..comparison.trees import Trees
 from ..errors import MaremarkError
-from ..record.events import WHOLE_TREE, Failure
+from ..record.events import WHOLE_TREE, Failure, NotReached
 from ..session.entries import Opened
 from ..session.job import Job, Repeat
 from ..settings import resolve
@@ -34,10 +34,11 @@ def run_own_tests(
     job = sessions.job(request.source.repository, sessions.new_folder(), watched=sessions.is_watched)
     journal = Journal(Path(job.folder), trees.replay_test, lambda line: records.begin(trees)[1].emit(line), learn_paths)
     request.progress.clear()
+    request.progress.current_stage = "running the tests"
     trees.own_run_began = time.time() - 1
     request.own_run(job, journal, trees.settings.timeout, meanwhile)
     if journal.was_signalled:
-        records.begin(trees)
+        records.begin(trees)[1].emit(NotReached(tests=journal.not_reached, reason="the run stopped early"))
         raise KeyboardInterrupt
     sessions.follow_the_lead_of(journal)
     _refuse_wrong_use(trees, sessions, journal)

@@ -4,6 +4,7 @@ import contextlib
 import secrets
 from collections.abc import Iterator
 
+from .. import system
 from ..comparison.request import Request
 from ..comparison.trees import Trees
 from ..errors import CannotRun, MaremarkError, TreeFailed, own_faults_as_incomplete
@@ -73,4 +74,6 @@ class Records:
                 raise
             self.end(str(error), error.sides if isinstance(error, TreeFailed) else ())
         except KeyboardInterrupt:
-            self.end("it was interrupted")
+            request, stage = self._request, self._request.progress.current_stage
+            late = f"--maremark-deadline={request.deadline or 0:g} was reached at this stage: {stage}"
+            self.end(late if system.seconds() >= request.must_end_at else "it was interrupted")

@@ -99,6 +99,7 @@ def _judge_what_was_finished(decision: Decision, parent: RecordedSide, patch: Re
     kinds, decision.spec_edits = every_kind(), []
     decision.keep_only(lambda finding: any(kind.finished(parent, patch, finding) for kind in kinds))
     planned = {check.id for check in patch.checks} | {line.id for line in patch.record.lines.all(events.Test)}
+    planned.update(test for line in patch.record.lines.all(events.NotReached) for test in line.tests)
     decision.not_judged = sorted((planned | patch.tests) - {finding.id for finding in decision.findings})
 
 
@@ -121,6 +122,8 @@ def _unjudged(decision: Decision, strict: bool, one_shard: bool) -> Iterator[str
     left_out = [one.id for one in decision.changes if one.is_code and one.weighed is False and not one.is_unchecked]
     if strict and not one_shard and left_out:
         yield f"the costs of {', '.join(left_out[:5])} were not weighed, which --maremark-strict does not allow"
+    if late := [one.id for one in decision.changes if one.not_weighed_since == events.OUT_OF_TIME]:
+        yield f"the costs of {', '.join(late[:5])} were not weighed, since {events.OUT_OF_TIME}"
     # A benchmark whose speed stays open was still validated on both sides.
     judged = (one for one in decision.findings if one.decision or one.reason in ("flaky", "old_test_fails"))
     if not (one_shard or speed or any(judged)):

@@ -81,7 +81,7 @@ def _explain(kind: Kind, comparison: Comparison) -> None:
     """Nothing that happens here can change the verdict."""
     request = comparison.trees.request
     try:
-        kind.explain(comparison, comparison.trees.settings.explain)
+        kind.explain(comparison, max(0, min(comparison.trees.settings.explain, request.seconds_left())))
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, KeyboardInterrupt) and request.spec_from:  # it ends the whole history
             raise

@@ -110,6 +110,8 @@ def _faults(reading: Reading) -> Iterator[str]:
 
 
 class _Silent:
+    current_stage = ""
+
     def stage(self, text: str) -> None: ...
 
     def clear(self) -> None: ...

@@ -27,7 +27,7 @@ from ..record.text import clip, show
 from .attempts import Attempt
 from .kinds import options_of, timer_of
 from .metrics import metrics_for
-from .planning import digest_of_timed_spec
+from .planning import digest_of_timed_spec, relative
 
 _CONTAINERS = ("builtins", "collections", "array", "numpy", "_io")
 
@@ -41,8 +41,12 @@ def observer_for(attempt: Attempt) -> Observer | None:
     def is_test_code(file: str) -> bool:
         return file == str(attempt.item.path) or file.endswith("conftest.py")
 
+    @functools.cache
+    def is_spec(file: str) -> bool:
+        return not file or is_test_code(file) or attempt.context.layout.is_spec(relative(attempt.context, file))
+
     task = attempt.task
-    return Observer(str(attempt.context.root), is_test_code, task.traces_spec) if task.outlines_work else None
+    return Observer(str(attempt.context.root), is_test_code, is_spec, task.traces_spec) if task.outlines_work else None
 
 
 def note_timed_spec(attempt: Attempt, ran: set[Ran]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from .. import system
+from .. import cores, system
 from ..cli import reports
 from ..cli.annotations import annotations
 from ..cli.console import Progress, say
@@ -62,7 +62,10 @@ def against(config: pytest.Config) -> int:
                 parent,
                 None,
                 dataclasses.replace(
-                    request, own_run=own_run, may_lack_a_patch=revision == "auto" and is_without_a_change(os.environ)
+                    request,
+                    own_run=own_run,
+                    deadline=settings_of(config).deadline,
+                    may_lack_a_patch=revision == "auto" and is_without_a_change(os.environ),
                 ),
                 scorer,
             )
@@ -172,5 +175,5 @@ def _parallel(config: pytest.Config) -> int:
     if any("popen" not in gateway for gateway in gateways):
         raise MaremarkError("--maremark-against runs on this machine; use --maremark-shard to spread it over several")
     wanted = getattr(config.option, "numprocesses", None) or len(gateways) or 1
-    count = wanted if isinstance(wanted, int) else len(system.usable_cores())
+    count = wanted if isinstance(wanted, int) else cores.allowed()
     return min(count, getattr(config.option, "maxprocesses", None) or count)

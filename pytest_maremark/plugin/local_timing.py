@@ -1,6 +1,7 @@
 """Timing a benchmark in the process that runs its test."""
 
 import contextlib
+import statistics
 
 from ..costs import memory
 from ..costs.metric import line_for
@@ -8,13 +9,17 @@ from ..experiment.loop import RunnerFailed
 from ..experiment.profiling import profile
 from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
-from ..record.events import Case, Profile
+from ..record.events import Case, Observation, Profile
 from ..record.protocol import PROTOCOLS
 from ..settings import Settings
 from .attempts import Attempt
 from .benchmarks import seeds_for
 from .context import loop_of
 from .metrics import metrics_for
+
+_LUCK = 0.2
+_LONG_CALL_US = 50_000
+"""Such a call works on too much memory for the place of any one thing to matter."""
 
 
 def compare_here(attempt: Attempt, subject: Subject, case: Case) -> None:
@@ -49,8 +54,17 @@ def finish(attempt: Attempt, subject: Subject, settings: Settings) -> None:
 
 def time_here(attempt: Attempt, subject: Subject, case: Case) -> None:
     compare_here(attempt, subject, case)
+    attempt.labels["luck"] = _luck_of(attempt, subject, case)
     finish(attempt, subject, attempt.context.settings)
     add_profiles(attempt, subject)
+
+
+def _luck_of(attempt: Attempt, subject: Subject, case: Case) -> float:
+    """None is allowed for where several datasets have each their own layout, or the user's clock or loop decides."""
+    times = [line.own_us for line in attempt.lines if isinstance(line, Observation)]
+    is_ours = not (case.timer or attempt.context.config.hook.pytest_maremark_measure.get_hookimpls())
+    is_quick = bool(times) and statistics.median(times) < _LONG_CALL_US
+    return _LUCK if is_ours and is_quick and subject.datasets == 1 and len(case.implementations) > 1 else 0
 
 
 def add_profiles(attempt: Attempt, subject: Subject) -> None:

@@ -50,7 +50,19 @@ def _follow(
             for step in first:
                 step()
             follow(pid, poll, journal, timeout, signals)
+        except KeyboardInterrupt:  # the deadline, since a signal from outside is passed on
+            _stop(pid, poll, journal)
         except Exception:  # as for a full disk. The user's run still ends as it would have
             while poll() is None:
                 time.sleep(0.05)
             raise
+
+
+def _stop(pid: int, poll: Callable[[], int | None], journal: Journal) -> None:
+    journal.was_signalled, kill_at = True, system.seconds() + system.TEARDOWN_S
+    system.ask_to_stop(pid)
+    while (code := poll()) is None:
+        time.sleep(0.02)
+        if system.seconds() > kill_at:
+            system.kill_with_descendants(pid)
+    journal.finish(code)

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import pytest
 
+from .. import system
 from ..analysis import error_rates
 from ..cli import reports
 from ..cli.console import encodable
@@ -97,6 +98,8 @@ class Recorder:
         self.suite_size = 0
         self.remarks: list[str] = []
         self.failure: MaremarkError | None = None
+        self._in_doubt: dict[str, events.Benchmark] = {}
+        """The closing lines of the benchmarks that are to be timed in fresh processes too."""
 
     @property
     def _distributed(self) -> bool:
@@ -172,24 +175,46 @@ class Recorder:
             )
         for error in self.collection_errors.values():
             self.emit(error)
-        if text := self.config.stash[TALLY].what_is_not_run():
-            self.emit(events.Note(text=text))
-            self.remarks.append(text)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        benchmarks = [item for item in session.items if is_benchmark(item)]
+        benchmarks, began = [item for item in session.items if is_benchmark(item)], system.seconds()
         if not self._distributed:
             self._give_tasks(benchmarks)
-            return (yield)
         result = yield
+        if self._distributed:
+            self._time_after_the_workers(session, benchmarks)
+        if self._in_doubt:  # all fixtures have ended by now, so fresh processes can have their ports and databases
+            self._get_second_opinions(
+                [item for item in benchmarks if item.nodeid in self._in_doubt], system.seconds() - began
+            )
+        return result
+
+    def _get_second_opinions(self, items: list[pytest.Item], seconds_so_far: float) -> None:
+        from .replicated import second_opinions
+
+        print()  # pytest has not ended its line
+        for line in second_opinions(self.context, self.pins, items, seconds_so_far):
+            self.emit(line)
+            self.remarks += [line.text] if isinstance(line, events.Note) else []
+
+    def _close_or_hold_back(self, closing: events.Benchmark) -> None:
+        case = self.recording.record.cases.get(closing.case) if self.recording else None
+        if case and case.description.luck and closing.status in events.TIMED_STATUSES:
+            from ..analysis.comparisons import needs_fresh_processes
+
+            if needs_fresh_processes(case, self.context.settings.outliers):
+                self._in_doubt[closing.case] = closing
+                return
+        self.emit(closing)
+
+    def _time_after_the_workers(self, session: pytest.Session, benchmarks: list[pytest.Item]) -> None:
         session.testscollected = len(session.items)
         self._give_tasks(benchmarks)
         for item, following in zip(benchmarks, [*benchmarks[1:], None], strict=False):
             self.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
             if session.shouldfail or session.shouldstop:
                 raise session.Failed(session.shouldfail or session.shouldstop)
-        return result
 
     def _give_tasks(self, benchmarks: list[pytest.Item]) -> None:
         if not benchmarks or self.recording is None:
@@ -213,7 +238,10 @@ class Recorder:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         for event in events_in(report):
-            self.emit(event)
+            if isinstance(event, events.Benchmark):
+                self._close_or_hold_back(event)
+            else:
+                self.emit(event)
         nodeid = report.nodeid[: report.nodeid.rfind("]") + 1]
         if str(report.when) == "???" and nodeid in self.seeded:  # its xdist worker died
             (name, seed), failure = self.seeded[nodeid], self.context.replay(nodeid, "property")
@@ -242,6 +270,9 @@ class Recorder:
         )
         try:
             with contextlib.suppress(pytest.exit.Exception):
+                for name, closing in self._in_doubt.items():
+                    calls = events.calls_in(recording.record.cases[name].all(events.Observation))
+                    self.emit(msgspec.structs.replace(closing, calls=calls))
                 if failure:
                     self.emit(events.SessionFailure(message=clip(failure)))
                 self.emit(merged([*self.audits, self.pins.audit()]))
@@ -262,7 +293,9 @@ class Recorder:
             self.remarks.append(f"the project was imported from outside this tree: {foreign[0]}")
         if foreign or any(line.status != "pass" for line in lines.all(events.Property)):
             return pytest.ExitCode.TESTS_FAILED
-        measured = lines.all(events.Property) or any(case.times() for case in record.cases.values())
+        measured = lines.all(events.Property) or any(
+            case.times() or case.all(events.Cost) for case in record.cases.values()
+        )
         if status == pytest.ExitCode.TESTS_FAILED or measured:
             return status
         if self.suite_size > len(session.items):  # the other shards have the rest

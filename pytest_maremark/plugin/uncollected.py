@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from ..record.text import clip
 from ..report.untimed import why_nothing_is_timed
 from ..spec.uncollected import benchmark_files_left_out
 from .context import Context
@@ -18,11 +17,6 @@ class Tally:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.collected: list[pytest.Item] = []
-        self.not_run: list[str] = []
-
-    def what_is_not_run(self) -> str:
-        names = ", ".join(dict.fromkeys(self.not_run))
-        return names and clip(f"asv's mem_ and track_ benchmarks are not run: {names}", 20_000)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self.collected.append(item)

@@ -93,6 +93,10 @@ class WorkerSession:
         self.channel = channel
         self.assignment = assignment
         self.heap = Heap(assignment.heap_seed)
+        self.shared_folder = Path(assignment.bytecode).parent
+        """Of all workers of this run."""
+        self.request = messages.RunItem(id="")
+        """The one that is being answered."""
         self.finishing = self._serving = self._ran_checks = False
         self._errors: list[events.CollectionError] = []
         self._events: list[events.AnyEvent] = []
@@ -202,12 +206,12 @@ class WorkerSession:
         return messages.Finished(self._events, trace, met_earlier)
 
     def _run(self, request: messages.RunItem, item: pytest.Item, following: pytest.Item | None) -> None:
-        index, count = self.assignment.lane
+        self.request, (index, count) = request, self.assignment.lane
         if count > 1 and not hasattr(item.config, "workerinput"):  # plugins would take it for their cue at the start
             identity = {
                 "workerid": f"gw{index}",
                 "workercount": count,
-                "testrunuid": Path(self.assignment.bytecode).parent.name,
+                "testrunuid": self.shared_folder.name,
             }
             # The flaky plugin adds to an entry that it makes only if it is set up in an xdist worker.
             vars(item.config).update(workerinput=identity, workeroutput=collections.defaultdict(str))
@@ -241,8 +245,7 @@ class WorkerSession:
             collected.order = list(self._first_pass(items))
             collected.whole_configuration = read_whole_configuration(config.inipath)
             collected.hook_files = files_with_our_hooks(config, pins.tree)
-            tally = config.stash[TALLY]
-            collected.notes = list(filter(None, (tally.why_nothing_is_timed(items), tally.what_is_not_run())))
+            collected.notes = list(filter(None, [config.stash[TALLY].why_nothing_is_timed(items)]))
             collected.plan = make_plan(context, items)
             seeded = {one.stash[SEEDED].property_id: one for one in items if SEEDED in one.stash}
             collected.spec_sources = {

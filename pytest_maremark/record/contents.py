@@ -56,6 +56,11 @@ class CaseRecord(_ByType):
         return result.status if result else None
 
     @property
+    def stopped(self) -> events.StopReason | None:
+        result = self.one(Benchmark)
+        return result.stopped if result else None
+
+    @property
     def wrong(self) -> set[str]:
         return {failure.implementation for failure in self.all(events.ValidationFailure)}
 

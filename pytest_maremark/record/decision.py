@@ -37,7 +37,7 @@ BenchmarkReason = (
     Verdict
     | Literal["undecided", "over_max_ratio", "more_memory", "new_benchmark", "not_run", "not_compared", "spec_changed"]
     | Literal["benchmark_removed", "benchmark_skipped", "newly_unsupported", "inputs_changed", "result_changed"]
-    | Literal["trade"]
+    | Literal["trade", "already_failing", "values_kept"]
 )
 TestReason = (
     Literal["passed", "fails_on_parent", "not_run", "test_skipped", "test_removed", "already_failing", "flaky"]
@@ -218,7 +218,7 @@ class CostFinding(_Finding, kw_only=True):
 
     @property
     def ratio(self) -> float:
-        return self.patch / (self.parent or 1)
+        return 1 + (self.patch - self.parent) / abs(self.parent) if self.parent < 0 else self.patch / (self.parent or 1)
 
 
 class SuiteFinding(_Finding, kw_only=True):

@@ -39,13 +39,14 @@ BenchmarkStatus = Literal[
     "absent",  # the patch no longer has it
 ]
 TIMED_STATUSES = ("pass", "invalid", "over_limit")
-StopReason = Literal["decided", "bounded", "not_comparable", "out_of_budget", "out_of_looks"]
+StopReason = Literal["decided", "bounded", "not_comparable", "out_of_budget", "out_of_looks", "out_of_time"]
 CheckKind = Literal["benchmark", "property", "test"]
 ChangeKind = Literal["function", "removed", "statement", "file", "native", "dependency"]
 KEPT = "kept"
 LAZY = "an iterator"
 WHOLE_TREE = ("pytest's start", "the tree")
 """In place of a module, in a collection error."""
+OUT_OF_TIME = "--maremark-deadline left no time"
 BENCHMARK_ITSELF = "the benchmark"
 
 
@@ -83,6 +84,8 @@ class PlannedBenchmark(Planned, kw_only=True):
     """In a plain run, a digest of all the code that it can run. Empty where that cannot be told."""
     old_version: bool = False
     """The patch changed it, so the parent's version is timed on both trees too, under `old_version_id`."""
+    asv: bool = False
+    """Plain pytest does not run it."""
 
 
 def old_version_id(benchmark: str) -> str:
@@ -233,8 +236,12 @@ class Part(Struct, array_like=True, frozen=True):
     slack: float = 0
     text: str = ""
     optional: bool = False
+    own: bool = False
+    """It lies in an input of one of the project's classes, which is the thing under test and may differ."""
 
 
+AMOUNT = "the amount in "
+"""Begins the name of a part that has only the size of such an input's attribute."""
 Outline = dict[str, Part]
 
 
@@ -508,6 +515,8 @@ class Case(CaseEvent, tag="case", kw_only=True, frozen=True):
     """One for each dataset."""
     endless: bool = False
     """Its result does not end, so only the first items were timed."""
+    timed: bool = True
+    """False where only its `cost` lines count."""
     one_shot: bool = False
     """A process can make its call only once."""
     timer: str | None = None
@@ -517,6 +526,8 @@ class Case(CaseEvent, tag="case", kw_only=True, frozen=True):
     margin: Margin = MARGIN
     error_rate: Rate = SUITE_ERROR_RATE
     """This case's share of the suite's."""
+    luck: Margin = 0
+    """By how much one process's memory layout may favour an implementation. A smaller difference needs fresh ones."""
     protocol: str = "default"
     max_ratio: dict[str, Number] = {}
     work: tuple[Number, str] | None = None
@@ -661,7 +672,9 @@ class Rise(Struct, frozen=True):
             raise ValueError(f"a Rise has a ratio of 1 or more, and an amount of 0 or more; got {self!r}")
 
     def lies_between(self, before: float, after: float) -> bool:
-        return after > before and after >= before * self.ratio and after - before >= self.amount
+        return (
+            after > before and after >= max(before * self.ratio, before / self.ratio) and after - before >= self.amount
+        )
 
 
 class Cost(CaseEvent, tag="cost", kw_only=True, frozen=True):
@@ -670,7 +683,8 @@ class Cost(CaseEvent, tag="cost", kw_only=True, frozen=True):
     metric: str
     implementation: str
     dataset_id: int = 0
-    value: Annotated[float, Meta(ge=0, le=1e30)]
+    repetition_id: Count = 0
+    value: Number
     unit: str = ""
     listed_from: Rise = Rise()
     blocks_from: Rise | None = None

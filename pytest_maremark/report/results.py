@@ -173,6 +173,10 @@ def _timing(case: CaseRecord, name: str, lines: list[Observation] | None, policy
         timing.status = "invalid"
         failures = [line.reason for line in case.all(events.ValidationFailure) if line.implementation == name]
         timing.reason = failures[0] if failures else "the test failed"
+    elif not described.timed:
+        timing.reason = "; ".join(
+            f"{one.metric} {units.cost(one.value, one.unit)}" for one in highest(case, name).values()
+        )
     if excused := [line for line in validations if line.status in ("unsupported", "expected_difference")]:
         if timing.status == "untimed":
             timing.status, timing.reason = excused[0].status, excused[0].reason

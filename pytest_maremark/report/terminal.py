@@ -94,7 +94,8 @@ def _case_rows(case: CaseResult, name: str, as_factor: bool) -> Iterator[list[st
         row = [name, label(timing)]
         name = ""
         if timing.shown_us is None:
-            yield [*row, clip(f"{timing.status.replace('_', ' ')}: {timing.reason}".removesuffix(": "), 160)]
+            status = f"{timing.status.replace('_', ' ')}: " if case.description.timed else ""
+            yield [*row, clip(f"{status}{timing.reason}".removesuffix(": "), 160)]
             continue
         row += [units.duration_among(timing.shown_us, times), *extras(case, timing)]
         if comparison := comparisons.get(timing.implementation):

@@ -32,6 +32,7 @@ _ROUTINE = {
     "new_property": ("new property passes", "new properties pass"),
     "equivalent": ("benchmark is equivalent", "benchmarks are equivalent"),
     "not_slower": ("benchmark is not slower", "benchmarks are not slower"),
+    "values_kept": ("tracked value holds", "tracked values hold"),
     "not_run": ("check is skipped", "checks are skipped"),
     "unaffected": ("check cannot be affected", "checks cannot be affected"),
 }
@@ -212,8 +213,16 @@ def _times(finding: BenchmarkFinding, as_factor: bool) -> list[str]:
     both = (
         [units.before_and_after(finding.parent_us, finding.patch_us)] if finding.parent_us and finding.patch_us else []
     )
-    first = finding.patch_first_us or finding.parent_first_us
-    return [*both, *change, f"first call {units.duration(first)}" if first else ""]
+    return [*both, *change, _first_calls(finding.parent_first_us, finding.patch_first_us)]
+
+
+def _first_calls(parent_us: float | None, patch_us: float | None) -> str:
+    """A side has one only if its first call is many times slower than its later ones."""
+    if parent_us and patch_us:
+        return f"first call {units.before_and_after(parent_us, patch_us)}"
+    if parent_us:
+        return f"the parent's first call {units.duration(parent_us)}"
+    return f"the patch's first call {units.duration(patch_us)}" if patch_us else ""
 
 
 def changes(decision: Decision) -> list[ChangeSummary]:

@@ -1,11 +1,14 @@
 """Which benchmarks each group of processes is to time, where several groups run at once."""
 
 import contextlib
+import math
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from .. import system
 from ..analysis.error_rates import EVERY_LOOK
+from ..analysis.forecasts import worth_the_time
 from ..analysis.verdicts import GROSS_SAMPLES
 from .controller import POLL_S
 from .placement import PlacedTracker
@@ -14,14 +17,17 @@ from .placement import PlacedTracker
 class Agenda:
     """A tracker has its first visit alone, and never more at once than its next look needs."""
 
-    def __init__(self, trackers: Sequence[PlacedTracker], interrupted: threading.Event) -> None:
-        self._trackers, self._interrupted = trackers, interrupted
+    def __init__(self, trackers: Sequence[PlacedTracker], interrupted: threading.Event, deadline: float) -> None:
+        self._trackers, self._interrupted, self._deadline = trackers, interrupted, deadline
         self._changed = threading.Condition()
         self._promised: Counter[str] = Counter()
         self._under_way: Counter[str] = Counter()
 
     def _open(self) -> list[PlacedTracker]:
-        return [] if self._interrupted.is_set() else [one for one in self._trackers if one.open]
+        still_open = [] if self._interrupted.is_set() else [one for one in self._trackers if one.open]
+        return (
+            still_open if self._deadline == math.inf else worth_the_time(still_open, self._deadline - system.seconds())
+        )
 
     def _admits(self, lane: int) -> bool:
         return lane == 0 or all(one.placement.bears_company for one in self._open())
@@ -45,7 +51,7 @@ class Agenda:
     def take(self, promised: list[PlacedTracker], lane: int) -> PlacedTracker | None:
         """Waits for one of these to need a visit, and removes it from the list."""
         with self._changed:
-            while self._admits(lane) and self._open() and (still_open := [one for one in promised if one.open]):
+            while self._admits(lane) and (still_open := list(filter(set(self._open()).__contains__, promised))):
                 for one in still_open:
                     if self._under_way[one.id] < one.visits_until((1, GROSS_SAMPLES, *EVERY_LOOK)):
                         self._under_way[one.id] += 1

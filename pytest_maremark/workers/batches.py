@@ -39,8 +39,10 @@ class BatchServer:
 
     def _answer(self, request: messages.WhileTiming) -> messages.Message:
         match request:
-            case messages.Open(dataset, core):
+            case messages.Open(dataset, core, leaves_setup_out):
                 self._opened.close()
+                if self.subject.setup:
+                    self.subject.setup.is_left_out = leaves_setup_out
                 self._dataset = dataset
                 self._opened.enter_context(system.pinned(core))
                 runners = self._opened.enter_context(self.subject.runners(dataset))
@@ -68,4 +70,9 @@ class BatchServer:
             first.elapsed_ns > 1e9 and (uses_other_cores or first.computed_ns < first.own_ns / 2)
         ):
             return Nature(Batch(first.elapsed_ns), uses_other_cores, False, True)
-        return probe(runner)
+        if self.subject.setup and self.subject.setup.can_be_left_out(runner):
+            self.subject.setup.is_left_out = True
+            return probe(runner)._replace(needs_its_setup=False)
+        # A setup's own work would lie between the calls that share a core.
+        nature = probe(runner)
+        return nature._replace(only_computes=False) if self.subject.setup else nature

@@ -29,7 +29,7 @@ _THREAD_SETTINGS = {name: value for name, value in os.environ.items() if name.en
 def safe_preloads() -> list[str]:
     """Libraries that this suite imports anyway, unless it sets them up first."""
     unchanged = {name: value for name, value in os.environ.items() if name.endswith("_THREADS")} == _THREAD_SETTINGS
-    return [name for name in ("numpy", "numpy.random") if name in sys.modules and unchanged]
+    return [name for name in ("numpy", "numpy.random", "asv_runner.discovery") if name in sys.modules and unchanged]
 
 
 def _work(job: Job, index: int) -> None:

@@ -51,7 +51,7 @@ class Lineup:
         core, runners = system.current_core() if self.tracker.placement.pinned else None, {}
         for index, reply in ready.items():
             name = counterpart(self.implementation, names, reply.implementations) or ""
-            self.workers[index].send(messages.Open(0, core))
+            self.workers[index].send(messages.Open(0, core, self.tracker.placement.leaves_setup_out))
             if isinstance(opened := self._answer(index), messages.Opened) and name in reply.valid[0]:
                 runners[index] = RemoteRunner(str(index), name not in opened.once, self.workers[index], name)
         with system.pinned(core), contextlib.suppress(RunnerFailed, WorkerLost):

@@ -106,6 +106,7 @@ class RunItem(Message, kw_only=True):
 class Open(Message):
     dataset: int
     core: int | None
+    leaves_setup_out: bool = False
 
 
 class Probe(Message):

@@ -8,6 +8,7 @@ process, and the implementations in it take turns.
 import contextlib
 import functools
 import itertools
+import math
 import random
 import threading
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from .. import system
+from .. import cores, system
 from ..experiment.loop import Measure
 from ..experiment.seeds import Seeds
 from ..record.events import Event
@@ -44,12 +45,16 @@ class Replication:
     """Compiled files that the sides do not share."""
     cores: Sequence[int] = ()
     """On each of these a group may run, while all open trackers bear company."""
+    deadline: float = math.inf
 
     def run(self, trackers: Sequence[PlacedTracker]) -> None:
         self._lanes = Lanes(self.launcher)
-        self._agenda = Agenda(trackers, self._lanes.launcher.interrupted)
+        self._agenda = Agenda(trackers, self._lanes.launcher.interrupted, self.deadline)
         self._repetitions, self._loading = itertools.count(1), threading.Lock()
         self._lanes.run([functools.partial(self._lane, lane) for lane in range(max(1, len(self.cores)))])
+        for tracker in (one for one in trackers if one.open):
+            tracker.run_out_of_time()
+            self._emit([[closing] for closing in tracker.closing])
 
     def _rng(self, purpose: str, repetition: int) -> random.Random:
         return random.Random(Seeds(self.assignments[0].settings.seeds[0]).derive(purpose, repetition=repetition))
@@ -76,9 +81,7 @@ class Replication:
 
     def _has_core_to_spare(self, trackers: list[PlacedTracker]) -> bool:
         lanes = len(self.cores) if all(one.placement.bears_company for one in trackers) else 1
-        return len(system.usable_cores()) > max(1, lanes) and all(
-            one.visits and one.placement.pinned for one in trackers
-        )
+        return cores.allowed() > max(1, lanes) and all(one.visits and one.placement.pinned for one in trackers)
 
     def _group(
         self, stack: contextlib.ExitStack, interpreter: Interpreter, trackers: list[PlacedTracker], repetition: int
@@ -103,10 +106,11 @@ class Replication:
         core = self.cores[lane] if len(self.cores) > 1 else None
         while not any(worker.lost for worker in workers) and (tracker := self._agenda.take(promised, lane)):
             visit = Visit(tracker, workers, self.measure, self.assignments[0].settings.seeds[0], repetition, core)
+            began = system.seconds()
             visit.run(next((one.item for one in promised if one.open), None), start_s)
             with self._agenda.reviewing(tracker) as is_last:
                 found = visit.record()
-                tracker.review()
+                tracker.review(start_s + system.seconds() - began)
                 if is_last and not tracker.open:
                     for lines, closing in zip(found, tracker.closing, strict=True):
                         lines.append(closing)

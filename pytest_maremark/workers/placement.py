@@ -15,6 +15,8 @@ class Placement:
     """It keeps to one core."""
     at_once: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each implementation whose sides share a core, the seconds of one call on each."""
+    leaves_setup_out: bool = False
+    """Neither side's call needs the setup that is to come before it."""
     apart: bool = False
     """The sides cannot hold their fixtures at the same time."""
     tried_apart: bool = False

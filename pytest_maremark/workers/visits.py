@@ -15,6 +15,7 @@ from ..record.events import (
     Benchmark,
     Calibration,
     Case,
+    Cost,
     Event,
     FirstCall,
     Observation,
@@ -205,14 +206,15 @@ class Visit:
         *lines, closing = (structs.replace(line, case=self.tracker.id) for line in finished.events)
         assert isinstance(closing, Benchmark)
         lines = [
-            structs.replace(one, repetition_id=self.repetition) if isinstance(one, FirstCall) else one for one in lines
+            structs.replace(one, repetition_id=self.repetition) if isinstance(one, FirstCall | Cost) else one
+            for one in lines
         ]
         if not self.first:  # the rest was said by the first process
             known = self.tracker.lines[side].wrong
             lines = [
                 one
                 for one in lines
-                if isinstance(one, Work | FirstCall)
+                if isinstance(one, Work | FirstCall | Cost)
                 or (isinstance(one, ValidationFailure) and one.implementation not in known)
             ]
         failed = closing.status not in TIMED_STATUSES
@@ -241,7 +243,7 @@ class Visit:
     def _open(self, sides: list[int], dataset: int, core: int | None) -> dict[int, list[str]]:
         once = {}
         for side in sides:
-            self.workers[side].send(messages.Open(dataset, core))
+            self.workers[side].send(messages.Open(dataset, core, self.tracker.placement.leaves_setup_out))
             reply = self.workers[side].receive()
             if not isinstance(reply, messages.Opened):
                 raise RunnerFailed("", "its setup failed")
@@ -258,6 +260,7 @@ class Visit:
                     raise RunnerFailed(name, "it failed in its worker")
                 natures[side, name] = probed.nature
         self.tracker.placement.pinned = not any(nature.uses_other_cores for nature in natures.values())
+        self.tracker.placement.leaves_setup_out = not any(nature.needs_its_setup for nature in natures.values())
         # Native code opens files unseen.
         self.tracker.placement.self_contained &= not any(nature.reads_or_writes for nature in natures.values())
         if self.tracker.placement.pinned and len(ready) == 2:

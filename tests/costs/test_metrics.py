@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_maremark import Rise
-from pytest_maremark.costs.metric import compare
+from pytest_maremark.analysis.values import compare
 from pytest_maremark.record.events import Cost
 from tests.projects import FAKE_CLOCK, cli
 from tests.test_docs import ROOT
@@ -57,4 +57,4 @@ def test_a_plain_run_shows_each_cost_without_that_of_the_setup(project):
 def test_both_parts_of_the_parents_limit_must_be_reached(before, after, expected):
     old = Cost(metric="m", implementation="f", value=before, listed_from=Rise(amount=1), blocks_from=Rise(2, 3))
     new = Cost(metric="m", implementation="f", value=after)
-    assert [(found.reason, found.decision) for found in compare("b", None, {"m": old}, {"m": new})] == expected
+    assert [(found.reason, found.decision) for found in compare("b", None, {"m": [old]}, {"m": [new]})] == expected

@@ -80,8 +80,9 @@ def test_a_wrong_result_in_the_first_pass_alone_stands(project):
 
 TWO_IDLE_CORES = """
 import threading
+from pytest_maremark import cores
 threads = set()
-system.idle_cores = lambda: system.usable_cores()[:1] * 2
+cores.idle = lambda: system.usable_cores()[:1] * 2
 def pytest_maremark_measure(trial): print("pairs at once:", threads.add(threading.get_ident()) or len(threads))
 """
 WITH_A_FIXTURE = """

@@ -133,3 +133,38 @@ def test_a_property_that_is_given_other_inputs_goes_to_review(project):
         **dict.fromkeys(["test_narrowed", "test_mapped", "test_assumed", "test_parameter[limit]"], "inputs_changed"),
         **dict.fromkeys(["test_unrepeatable", "test_same"], "both_pass"),
     }
+
+
+def test_the_projects_own_object_may_gain_or_change_what_it_holds_but_not_lose_its_input(project):
+    library = """
+        import dataclasses
+        @dataclasses.dataclass
+        class Rule:
+            name: str
+        class Parser:
+            def __init__(self, text=""):
+                self.rules = [Rule(name) for name in NAMES]
+                self.by_name = {name: len(name) for name in NAMES}
+                self.count, self.version, self.text = len(NAMES), VERSION, text
+            def parse(self, text): return spend(50) or text.split()
+            def check(self): spend(50)
+            def finish(self): spend(50); self.text = ENDING
+        NAMES, VERSION, SAMPLE, ENDING = ["emphasis", "link"], "1.0", "word " * 50, "done"
+    """
+    tests = """
+        import lib
+        def test_method(bench): bench(lib.Parser().parse, "a b")
+        def test_argument(bench): bench(lib.Parser.parse, lib.Parser(), "a b")
+        def test_without_a_result(bench): bench(lib.Parser().check)
+        def test_in_place(bench): bench(lib.Parser().finish)
+        def test_holds_its_input(bench): bench(lib.Parser(lib.SAMPLE).parse, "a b")
+    """
+    project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library, "test_a.py": tests})
+    project.edit(
+        "lib.py",
+        '["emphasis", "link"], "1.0", "word " * 50, "done"',
+        '["br", "emphasis", "link"], "1.1", "word", "oops"',
+    )
+    result = project.against()
+    assert blocked(result) == {"test_holds_its_input": "inputs_changed", "test_in_place": "result_changed"}
+    assert "Parser.text holds less than on the parent" in result.output

@@ -1,5 +1,7 @@
 """Calls that are not short, pure and repeatable, in the gate. Where time is real, the changes are gross."""
 
+import re
+
 import pytest
 
 from tests.projects import FAKE_CLOCK
@@ -54,6 +56,8 @@ def test_lazy_results_rare_costs_own_timers_changed_objects_and_first_calls(proj
         ["test_generator", "test_async_generator", "test_object", "test_timer"], 3
     )
     assert found["test_rare"]["calls"] > 1000
+    assert "the patch's first call 9.0" in result.output
+    assert re.search(r"first call 1\.0\d -> 9\.0\d ms", result.output)
 
 
 COMPUTES = """

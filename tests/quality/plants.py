@@ -20,7 +20,8 @@ def pytest_runtest_call():
     for entry in profile.getstats():
         code = entry.code
         is_plain = not code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
-        if is_plain and "<" not in code.co_qualname and code.co_filename.startswith(os.getcwd()):
+        is_function = code.co_flags & inspect.CO_OPTIMIZED and "<" not in code.co_qualname
+        if is_plain and is_function and code.co_filename.startswith(os.getcwd()):
             key = f"{os.path.relpath(code.co_filename)}::{code.co_qualname}::{code.co_firstlineno}"
             times, calls, recurses = _seen.get(key, ([], 0, False))
             _seen[key] = [*times, entry.totaltime], max(calls, entry.callcount), recurses or bool(entry.reccallcount)

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ...analysis import first_calls, work
+from ...analysis import first_calls, values, work
 from ...analysis.comparisons import Matchup, matchups, rules_between_trees
 from ...analysis.error_rates import PAIR_LOOKS
 from ...analysis.samples import counterpart, median_us, timed_seconds
 from ...analysis.separate_runs import judge_separately
 from ...analysis.sides import RecordedSide, command_to_judge, renames
 from ...analysis.verdicts import Judgement, is_undecided, largest_tolerable
-from ...costs import memory, metric
+from ...costs import memory
 from ...record import events
 from ...record.contents import CaseRecord
 from ...record.decision import BenchmarkFinding, BenchmarkReason, CostFinding
@@ -22,6 +22,7 @@ from ...record.events import TIMED_STATUSES, Observation, Run, calls_in
 from ...record.reasons import REASONS
 
 Found = BenchmarkFinding | CostFinding
+_OUT_OF_TIME = "it was not settled within --maremark-deadline"
 
 
 def judge_benchmarks(parent: RecordedSide, patch: RecordedSide) -> Iterator[Found]:
@@ -78,6 +79,8 @@ class _Benchmark:
         status, names = self.after.status, self.after.description.implementations
         if status is None:
             yield self._finding("benchmark_removed")
+        elif self.after.stopped == "out_of_time" and status in TIMED_STATUSES and not names:
+            yield self._finding("undecided", detail=_OUT_OF_TIME)
         elif status == "skipped":
             yield self._finding("benchmark_skipped" if self._parents_own() else "not_run", detail=_reason(self.after))
         elif status == "timeout" and self.before.status in TIMED_STATUSES:
@@ -85,8 +88,9 @@ class _Benchmark:
         elif status not in TIMED_STATUSES or not names or (status == "invalid" and not self.after.wrong):
             detail = _reason(self.after)
             if detail and detail == _reason(self.before):
-                detail = f"on the parent too: {detail}"
-            yield self._finding("invalid", verdict="invalid", detail=detail)
+                yield self._failure_of_both(f"on the parent too: {detail}")
+            else:
+                yield self._finding("invalid", verdict="invalid", detail=detail)
         else:
             if status == "over_limit":
                 yield self._finding("over_max_ratio", detail=_reason(self.after))
@@ -99,11 +103,22 @@ class _Benchmark:
                 reviewed.detail = "; ".join(filter(None, (reviewed.detail, failure)))
             yield from found
 
+    def _failure_of_both(self, detail: str) -> BenchmarkFinding:
+        """Plain pytest fails with any other benchmark. asv passes over one that always fails, as of a base class."""
+        planned = self.patch.benchmarks.get(self.name)
+        if not (planned and planned.asv and self.old_name in self.parent.benchmarks and self.paired):
+            return self._finding("invalid", verdict="invalid", detail=detail)
+        if self.patch.reaches_a_change(self.name) or self._is_rewritten():
+            return self._finding("already_failing", detail=detail)
+        return self._finding("not_run", detail=f"it meets no change, and fails {detail}")
+
     def findings_of_old_version(self) -> Iterator[Found]:
         """Only what blocks. That it fails on the patch's code is said by the `declared` line."""
+        if self.after.stopped == "out_of_time":
+            yield self._finding("undecided", old_version=True, detail=f"its old version: {_OUT_OF_TIME}")
         for name in self.after.description.implementations:
-            if all(self._times(name)):
-                for finding in self._compared(name):
+            if all(self._times(name)) or not self.after.description.timed:
+                for finding in self._compared(name) if self.after.description.timed else self._costs(name):
                     if finding.decision not in (None, "accept"):
                         if isinstance(finding, BenchmarkFinding):
                             finding.old_version = True
@@ -122,10 +137,29 @@ class _Benchmark:
 
     def _implementations(self, names: list[str]) -> Iterator[Found]:
         for name in names:
-            yield from [finding] if (finding := self._without_comparison(name)) else self._compared(name)
+            if not self.after.description.timed:
+                yield from self._values(name)
+            else:
+                yield from [finding] if (finding := self._without_comparison(name)) else self._compared(name)
         if len(names) > 1 or len(self._parents_own()) > 1:
             for name in sorted(self._parents_own() - set(names)):
                 yield self._finding("benchmark_removed", implementation=name)
+
+    def _values(self, name: str) -> Iterator[Found]:
+        """Of a benchmark that is not timed."""
+        if not self.before.all(events.Cost):
+            detail = f"no value on the parent: {_reason(self.before)}".removesuffix(": ")
+            yield (
+                self._finding("not_compared", detail=detail) if self._parents_own() else self._finding("new_benchmark")
+            )
+        elif not self.paired:
+            yield self._finding("unpaired", verdict="unpaired", detail="values are compared only by --maremark-against")
+        else:
+            yield from (costs := list(self._costs(name)))
+            if self.after.stopped == "out_of_time":
+                yield self._finding("undecided", detail=_OUT_OF_TIME)
+            elif not any(one.decision for one in costs):
+                yield self._finding("values_kept")
 
     def _parents_own(self) -> set[str]:
         """The implementations that the parent's own suite validates."""
@@ -194,6 +228,8 @@ class _Benchmark:
         remarks = ["in total time, not the median" if judgement.basis == "total" else "", judgement.needs]
         if not self.paired and judgement.verdict == "inconclusive":
             reason = "undecided"
+        elif self.after.stopped == "out_of_time" and judgement.verdict in ("inconclusive", "unpaired"):
+            reason, remarks[1] = "undecided", _OUT_OF_TIME
         elif self.paired and is_undecided(judgement, margin):
             reason = "undecided"
             remedy = _remedy(self.after, judgement.samples, timed_seconds(before + after))
@@ -231,6 +267,8 @@ class _Benchmark:
         detail = "on its first call, which is many times slower than later ones"
         if first_calls.is_trade(self._matchups[name].judge()):
             reason, detail = "trade", "its first call seems slower, and later ones are faster"
+        elif self.after.stopped == "out_of_time" and judgement.verdict == "inconclusive":
+            reason, detail = "undecided", f"{detail}; {_OUT_OF_TIME}"
         elif is_undecided(judgement, margin):
             reason, detail = (
                 "undecided",
@@ -276,7 +314,9 @@ class _Benchmark:
         before, after = (memory.peak_of(*side) for side in sides)
         for fields in memory.growth(before, after, self.parent.header.memory_margin):
             yield self._finding("more_memory", **fields, **which)
-        yield from metric.compare(self.name, which["implementation"], *(metric.highest(*side) for side in sides))
+        yield from values.compare(
+            self.name, which["implementation"], *(values.values_by_metric(*side) for side in sides)
+        )
 
     def _finding(self, reason: BenchmarkReason, **fields: Any) -> BenchmarkFinding:
         renamed_from = None if self.old_name == self.name else self.old_name

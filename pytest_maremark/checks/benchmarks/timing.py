@@ -6,9 +6,10 @@ Each tree times its own version. One that is new or changed is laid over the par
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ... import system
+from ... import cores, system
 from ...analysis.comparisons import rules_between_trees
-from ...analysis.stopping import Allowance, share_done
+from ...analysis.forecasts import share_done
+from ...analysis.stopping import Allowance
 from ...comparison.comparison import Comparison
 from ...comparison.trees import Side, Trees
 from ...errors import CannotRun
@@ -61,6 +62,8 @@ def time_benchmarks(comparison: Comparison) -> dict[str, Timed]:
 
     # The time that was saved on the others buys a longer look for rare costs.
     stretch = 0.25 if trees.request.glance_pairs else min(_MOST_STRETCH, len(patch.plan.benchmarks) / len(new))
+    if trees.request.deadline:
+        stretch = min(1, stretch)
     allowance = Allowance(stretch=stretch, most_visits=trees.request.glance_pairs, settles_for_a_bound=may_settle)
 
     def trackers(names: Iterable[str], *, is_old_version: bool = False) -> list[PlacedTracker]:
@@ -116,7 +119,7 @@ def _declared(own: CaseRecord, on_patch: events.Benchmark | None, *, own_version
 
 def _cores_for_pairs(trees: Trees) -> list[int]:
     peak = max((ending.peak_bytes for ending in trees.launcher.endings), default=0)
-    return system.idle_cores()[: min(_MOST_PAIRS_AT_ONCE, 1 + _BYTES_FOR_MORE_PAIRS // (2 * peak))] if peak else []
+    return cores.idle()[: min(_MOST_PAIRS_AT_ONCE, 1 + _BYTES_FOR_MORE_PAIRS // (2 * peak))] if peak else []
 
 
 class _Timer:
@@ -126,6 +129,7 @@ class _Timer:
 
     def time(self, old: Checkout, new: Checkout, trackers: list[PlacedTracker]) -> None:
         trees, parent, patch = self.trees, self.parent, self.patch
+        waiting = len(self.every) - len(self.timed)
         self.timed |= {tracker.id: Timed(old, new, tracker) for tracker in trackers}
         try:
             Replication(
@@ -136,6 +140,7 @@ class _Timer:
                 lambda: trees.request.progress.advance(*share_done(self.every)),
                 native.libraries_in(old.folder, new.folder),
                 _cores_for_pairs(trees) if any(one.placement.self_contained for one in trackers) else (),
+                system.seconds() + trees.request.seconds_left() * len(trackers) / waiting,
             ).run(trackers)
         except StartFailed as failure:
             if (old, new) == (trees.parent, trees.patch) or any(tracker.visits for tracker in trackers):

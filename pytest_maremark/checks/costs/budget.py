@@ -6,8 +6,11 @@ _LEAST_SECONDS, _SHARE_OF_THE_TESTS_TIME = 10, 0.2
 
 
 class Budget:
-    def __init__(self, given: float | None, seconds_of_the_tests: float) -> None:
-        self.seconds = given or max(_LEAST_SECONDS, _SHARE_OF_THE_TESTS_TIME * seconds_of_the_tests)
+    def __init__(self, given: float | None, seconds_of_the_tests: float, before_the_deadline: float) -> None:
+        wanted = given or max(_LEAST_SECONDS, _SHARE_OF_THE_TESTS_TIME * seconds_of_the_tests)
+        # Half is kept back, since a suspect is measured to the end.
+        self.seconds = max(0.1, min(wanted, before_the_deadline / 2))
+        self.was_cut = self.seconds < wanted
         self.starting_seconds = 0.0
         """Of each tree's first session, with its database. That may take longer than the whole budget."""
         self._began = system.seconds()

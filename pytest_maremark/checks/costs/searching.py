@@ -32,7 +32,8 @@ _NO_VERSION_PASSES = "no version of its tests passes alone on both trees"
 def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
     trees, parent, patch = comparison.trees, comparison.parent, comparison.patch
     trees.request.progress.stage("weighing the tests' costs")
-    budget, passed = Budget(trees.settings.costs, comparison.tests.journals[0].wall_seconds), comparison.tests.passed
+    budget = Budget(trees.settings.costs, comparison.tests.journals[0].wall_seconds, trees.request.seconds_left())
+    passed = comparison.tests.passed
     tests = [test for test in patch.plan.tests if test in passed]
     search = _Search(comparison, changed, budget, Chooser(comparison, changed, tests))
     # Both trees run the same version of each test: the patch's, or else the parent's.
@@ -155,7 +156,8 @@ class _Search:
         for name in sorted(self._changed.targets.keys() - self.weighed):
             if tests := self.chooser.by_change.get(name):
                 was_tried = name not in self._called and not (set(tests) - self.unfit.keys()).isdisjoint(self._screened)
-                why = next((self.unfit[test] for test in tests if test in self.unfit), "the budget was spent")
+                spent = events.OUT_OF_TIME if self._budget.was_cut else "the budget was spent"
+                why = next((self.unfit[test] for test in tests if test in self.unfit), spent)
                 reasons[name] = "it runs only in fixtures, or only after other tests" if was_tried else why
         return reasons
 

@@ -79,6 +79,7 @@ class Rerun:
 
     datasets = 1
     isolates = False
+    setup = None
 
     def __init__(self, attempt: Attempt, case: events.Case, name: str) -> None:
         self.attempt, self.case, self.name = attempt, case, name

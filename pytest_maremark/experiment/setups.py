@@ -1,0 +1,66 @@
+"""A setup that is to come before each call, as asv's does, and the evidence on which a costly one is left out."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .. import system
+from ..analysis.work import first_difference
+from ..record.events import Outline
+from .loop import Runner
+from .outcomes import WorkerFailed
+from .outlines import Outliner
+from .public_data import Reader
+from .subprocesses import Child
+from .yardsticks import lines_run_by
+
+_COSTLY_FROM_S = 0.001
+_COLD_CACHES_NS = 200_000
+"""By about this much, any call is slower after other work than after itself."""
+_OUTLINED_VALUES = 100_000
+
+
+@dataclass
+class Setup:
+    redo: Callable[[], object]
+    """Does nothing the first time, since the first call has had its setup."""
+    call: "functools.partial[Any]"
+    is_asked_for: bool = False
+    """The benchmark says that each call needs it."""
+    is_left_out: bool = False
+
+    def __call__(self) -> None:
+        if not self.is_left_out:
+            self.redo()
+
+    def can_be_left_out(self, runner: Runner) -> bool:
+        """Whether it is costly, and a call after a call is seen to do what a call after the setup does."""
+        if self.is_asked_for or not system.CAN_FORK:
+            return False
+        began = system.seconds()
+        batch = runner.run(1)
+        call_s = batch.elapsed_ns / 1e9
+        if system.seconds() - began - call_s < max(_COSTLY_FROM_S, call_s / 2):
+            return False
+        self.redo()
+        # In a fork, since a call that lacks its setup may raise or hang.
+        job = functools.partial(self._time_without_it, runner)
+        with contextlib.closing(Child(job, 3 + 50 * call_s)) as child, contextlib.suppress(WorkerFailed):
+            return bool(child.ask(None) >= max(1, 0.7 * (batch.elapsed_ns - batch.preempted_ns) - _COLD_CACHES_NS))
+        return False
+
+    def _time_without_it(self, runner: Runner, _: None) -> int:
+        """Returns 0 if a call changes the data, touches a file, or runs other lines the second time."""
+        self.is_left_out, before, system_calls = True, self._outline(), system.reads_and_writes()
+        lines = lines_run_by(self.call)
+        # Asking is two reads itself.
+        if system.reads_and_writes() - system_calls > 2 or first_difference([before], [self._outline()]):
+            return 0
+        return min(runner.run(1).elapsed_ns for _ in range(2)) if lines_run_by(self.call) == lines else 0
+
+    def _outline(self) -> Outline:
+        """Of the arguments, and of all that the setup left on the instance, also under private names."""
+        made = getattr(getattr(self.call.func, "__self__", None), "__dict__", {})
+        return Outliner(Reader("\0"), _OUTLINED_VALUES).add("", [self.call.args, made], "value").outline

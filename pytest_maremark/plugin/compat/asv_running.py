@@ -1,0 +1,109 @@
+"""Running one case of an asv benchmark, between its `setup` and its `teardown`."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+import numbers
+import pickle
+import statistics
+import timeit
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+
+from ...costs.metric import line_for
+from ...experiment.implementations import as_implementation
+from ...experiment.setups import Setup
+from ...experiment.study import BenchmarkCall
+from ...record import events
+from ...record.events import Rise
+from ...record.text import clip, show
+from ..attempts import Attempt, attempt_of
+from ..benchmarks import describe, lone_call, run_benchmark
+from . import asv_private
+from .asv_caches import Cache
+from .asv_private import Found
+
+_ASVS_FACTOR = Rise(1.1)
+"""From which `asv continuous` calls a rise a regression."""
+
+
+def run(item: pytest.Item, found: Found, values: tuple[Any, ...], cache: Cache) -> None:
+    __tracebackhide__ = True
+    attempt, case = attempt_of(item), found.case(values, pickle.loads(cache.pickled))
+    with contextlib.chdir(cache.folder):
+        if case.do_setup():
+            with contextlib.suppress(Exception):  # it may look for what the setup did not get to make
+                case.do_teardown()
+            pytest.skip("its setup is not implemented for these parameters, or asv is told to skip them")
+        try:
+            if found.kind in ("time", "timeraw", "peakmem"):
+                run_benchmark(attempt, _call_for(found, case))
+            else:
+                _record_its_value(attempt, found, case)
+        except asv_private.SkipNotImplemented as error:
+            pytest.skip(str(error))
+        finally:
+            case.do_teardown()
+
+
+def _call_for(found: Found, case: Any) -> BenchmarkCall:
+    if found.kind == "timeraw":
+        clock = _RawClock(asv_private.raw_timer(case), case.number or 1)
+        return BenchmarkCall(implementations={found.name: as_implementation(clock.run)}, lone=True, timer=clock.read)
+    arguments, timer = asv_private.arguments_of(case), getattr(case, "timer", timeit.default_timer)
+    asked = lone_call(case.func, arguments, {})
+    if asv_private.has_a_setup(case):
+        # The call must get the very objects that its setup got, so they are not passed as arguments, which we copy.
+        call = functools.partial(case.func, *arguments)
+        setup = Setup(case.redo_setup, call, is_asked_for=getattr(case, "number", 1) == 1)
+        asked = BenchmarkCall(implementations={found.name: as_implementation(call)}, lone=True, setup=setup)
+    return dataclasses.replace(asked, timer=None if timer is timeit.default_timer else timer)
+
+
+class _RawClock:
+    """Advances by what a fresh interpreter measures for the code, without its own start."""
+
+    def __init__(self, seconds_for: Callable[[int], float], number: int) -> None:
+        self._seconds_for, self._number, self._seconds = seconds_for, number, 0.0
+
+    def read(self) -> float:
+        return self._seconds
+
+    def run(self) -> None:
+        self._seconds += self._seconds_for(self._number) / self._number
+
+
+@dataclass
+class _Returned:
+    """The metric of a `mem_` or `track_` benchmark, which is what asv_runner returns for it."""
+
+    name: str
+    unit: str
+    listed_from: Rise = _ASVS_FACTOR
+    blocks_from: Rise | None = _ASVS_FACTOR
+
+    def measure(self, call: Callable[[], object]) -> float:
+        value = call()
+        if isinstance(value, dict) and value.get("samples"):
+            value = statistics.median(value["samples"])
+        if value is None or (isinstance(value, numbers.Real) and math.isnan(value)):
+            pytest.skip("it has no value")
+        if not isinstance(value, numbers.Real) or not abs(float(value)) <= 1e30:
+            raise TypeError(f"it must return a finite number; got {show(value)}")
+        return float(value)
+
+
+def _record_its_value(attempt: Attempt, found: Found, case: Any) -> None:
+    __tracebackhide__ = True
+    attempt.making_inputs.close()
+    metric = _Returned("size", "B") if found.kind == "mem" else _Returned("value", clip(str(case.unit), 40))
+    name, value = attempt.item.nodeid, metric.measure(case.do_run)
+    attempt.lines += [
+        describe(attempt, implementations=[found.name], timed=False),
+        events.Validation(case=name, implementation=found.name, status="valid"),
+        line_for(metric, name, found.name, 0, value),
+    ]
