@@ -90,6 +90,8 @@ class Tracker:
         self.seems_moved = False
         """At some look, its time or its first call's seemed to have changed."""
         self.rare_costs = self.work_differs = False
+        self.owes_a_long_window = True
+        """Rare costs have not been looked for yet, or the patch seemed to have some when it ran alone."""
         self._standings: dict[str, _Standing] = {}
 
     def close(self, side: int, closing: Benchmark) -> None:
@@ -108,11 +110,18 @@ class Tracker:
             (look - self.visits for look in (*looks, self.allowance.most_visits or 0) if look > self.visits), default=1
         )
 
+    def next_window(self) -> Window:
+        is_long, self.owes_a_long_window = self.owes_a_long_window or self.rare_costs, False
+        return self.long_window if is_long else self.short_window
+
     @property
-    def window(self) -> Window:
-        if self.visits == 0 or self.rare_costs:
-            seconds = self.protocol.first_pair_ms / 1000 * self.allowance.stretch
-            return Window([(seconds, 4)], round(RARE_CALLS * self.allowance.stretch), _LONG_WINDOW_STRETCH * seconds)
+    def long_window(self) -> Window:
+        """It meets rare costs."""
+        seconds = self.protocol.first_pair_ms / 1000 * self.allowance.stretch
+        return Window([(seconds, 4)], round(RARE_CALLS * self.allowance.stretch), _LONG_WINDOW_STRETCH * seconds)
+
+    @property
+    def short_window(self) -> Window:
         # Once most have dropped out, a process costs more to start than to use.
         steps = (1, 2, 4) if self.visits < EARLY_LOOK else (1, 2, 4, 8, 16)
         seconds = max(

@@ -10,6 +10,7 @@ from ..experiment.loop import Batch, Runner, RunnerFailed
 from ..experiment.outcomes import Outcome
 from ..experiment.probing import Nature, probe
 from ..experiment.profiling import profile
+from ..experiment.rare_costs import share_in_spikes
 from ..experiment.study import Subject
 from . import messages
 from .channel import Channel
@@ -54,6 +55,8 @@ class BatchServer:
                 batch = self._runners[name].run(iterations)
                 self.times_us.append((batch.elapsed_ns - batch.preempted_ns) / iterations / 1000)
                 return messages.Timed(*batch)
+            case messages.RunAlone(name, iterations, look):
+                return messages.RanAlone(share_in_spikes(self._runners[name], iterations, look))
             case messages.Profile(name, seconds):
                 return messages.Profiled(profile(self._runners[name], seconds, self.tree))
             case messages.Scatter():

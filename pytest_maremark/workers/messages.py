@@ -4,7 +4,7 @@ A worker begins with `Collected`. Then the controller asks, and it answers:
 
     RunItem  -> Finished; or, for a benchmark that is to be timed, Ready, and then
         Open -> Opened, Probe -> Probed, RunBatch -> Timed, Scatter -> Scatter, Profile -> Profiled,
-        in any order after an Open
+        RunAlone -> RanAlone, in any order after an Open
         Release -> Finished
     TearDown -> TearDown
     Fork     -> Fork; a fork of the worker then answers in its place, until Join -> Join
@@ -17,6 +17,7 @@ A worker begins with `Collected`. Then the controller asks, and it answers:
 import msgspec
 from msgspec import Struct
 
+from ..experiment.loop import Look
 from ..experiment.probing import Nature
 from ..properties.items import Inquiry
 from ..reach.tracing import Trace
@@ -120,6 +121,14 @@ class RunBatch(Message):
     iterations: int
 
 
+class RunAlone(Message):
+    """Does it have rare costs?"""
+
+    name: str
+    iterations: int
+    look: Look
+
+
 class Scatter(Message):
     """Move the heap. The answer is the same message."""
 
@@ -198,6 +207,10 @@ class Timed(Message):
     preempted_ns: int
 
 
+class RanAlone(Message):
+    share_in_spikes: float
+
+
 class Profiled(Message):
     calls: list[Calls]
 
@@ -225,7 +238,9 @@ class Crashed(Message):
     error: str
 
 
-WhileTiming = Open | Probe | RunBatch | Scatter | Profile
+WhileTiming = Open | Probe | RunBatch | RunAlone | Scatter | Profile
 ToWorker = RunItem | WhileTiming | Release | TearDown | Fork | Join | Finish
 _Echoes = Scatter | TearDown | Fork | Join
-ToController = _Echoes | Collected | Ready | Opened | Probed | Profiled | Timed | Failed | Finished | Bye | Crashed
+ToController = (
+    _Echoes | Collected | Ready | Opened | Probed | Profiled | Timed | RanAlone | Failed | Finished | Bye | Crashed
+)

@@ -9,6 +9,7 @@ from .. import system
 from ..analysis.samples import counterpart
 from ..analysis.verdicts import is_precise
 from ..experiment.loop import Batch, Look, Measure, RunnerFailed, Schedule, Trial, observed_alone
+from ..experiment.probing import AT_ONCE_FROM_S
 from ..experiment.seeds import Seeds
 from ..record.events import (
     TIMED_STATUSES,
@@ -69,6 +70,9 @@ class Visit:
         self.first = self.tracker.visits == 0
         self.timed: list[list[Event]] = [[] for _ in self.workers]
         self._scattered = 0.0
+        self._window = self.tracker.next_window()
+        self._patch_looks_alone = False
+        """For rare costs, which takes half as long as a long window on both sides. That follows if it meets any."""
 
     def run(self, next_id: str | None, start_s: float) -> None:
         finished = None if self.tracker.placement.apart else self._together(next_id, start_s)
@@ -263,6 +267,8 @@ class Visit:
         self.tracker.placement.leaves_setup_out = not any(nature.needs_its_setup for nature in natures.values())
         # Native code opens files unseen.
         self.tracker.placement.self_contained &= not any(nature.reads_or_writes for nature in natures.values())
+        if len(ready) == 2 and all(nature.alone.elapsed_ns < AT_ONCE_FROM_S * 1e9 for nature in natures.values()):
+            self._window, self._patch_looks_alone = self.tracker.short_window, True
         if self.tracker.placement.pinned and len(ready) == 2:
             for members in self._trials(ready, list(ready), 0):
                 if len(members) == 2 and all(natures[one].can_share_a_core for one in members):
@@ -294,7 +300,7 @@ class Visit:
         number: int,
         datasets: int,
     ) -> None:
-        protocol, window, share = self.tracker.protocol, self.tracker.window, 1 / min(datasets, 3)
+        protocol, window, share = self.tracker.protocol, self._window, 1 / min(datasets, 3)
         judged = members[-1][1]
         at_once = self.tracker.placement.at_once.get(judged, ()) if len(members) == len(self.workers) == 2 else ()
         if self.repetition % 2:
@@ -341,6 +347,19 @@ class Visit:
                 between_cycles=lambda: self._scatter({side for side, _ in members}),
             )
         )
+        if self._patch_looks_alone and judged not in once[1]:
+            self._look_alone(judged, share)
+
+    def _look_alone(self, name: str, share: float) -> None:
+        window, patch = self.tracker.long_window, self.workers[1]
+        sizes = [1, *(line.iterations for line in self.timed[1] if isinstance(line, Observation))]
+        seconds, blocks = window.looks[0]
+        patch.send(
+            messages.RunAlone(name, sizes[-1], Look(seconds * share, blocks, window.calls, window.limit_s * share))
+        )
+        if not isinstance(reply := patch.receive(), messages.RanAlone):
+            raise RunnerFailed(name, "it failed in its worker")
+        self.tracker.owes_a_long_window |= reply.share_in_spikes > self.tracker.rules.margin
 
     def _scatter(self, sides: set[int]) -> None:
         if system.seconds() - self._scattered > SCATTER_INTERVAL_S:

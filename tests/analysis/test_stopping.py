@@ -22,7 +22,7 @@ def simulate(seed, *, call_s=0.01, ratio=1.0, between=0.01, within=0.01, rare=(1
         side.add(Case(case="b", implementations=["f"]))
     tracker.undecided = {"f"}
     while tracker.open:
-        window, bias = tracker.window, rng.gauss(0, between)
+        window, bias = tracker.next_window(), rng.gauss(0, between)
         seconds, blocks = window.looks[0]
         for block in range(
             max(1, min(max(blocks, window.calls, math.ceil(seconds / call_s)), int(window.limit_s / call_s)))
