@@ -10,8 +10,12 @@ PAIR_LOOKS = (8, 10, 14, 20, 34, 54)
 EARLY_LOOK = 6
 """One more, before those, at which a slowdown can only be ruled out."""
 EVERY_LOOK = (EARLY_LOOK, *PAIR_LOOKS)
-OF_A_SECOND_OPINION = SUITE_ERROR_RATE
-"""For fresh processes that check a difference which one process has shown, and so is not shared out again."""
+LOOKS_OF_A_SECOND_OPINION = 4
+OF_A_SECOND_OPINION = 2 * SUITE_ERROR_RATE * len(PAIR_LOOKS) / LOOKS_OF_A_SECOND_OPINION
+"""Fresh processes check a difference that one process has shown, so the suite's whole rate goes to that one direction.
+
+This is the comparison's rate which `of_look` turns into that.
+"""
 
 
 def of_benchmark(suite_benchmarks: int) -> float:

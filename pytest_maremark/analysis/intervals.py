@@ -74,25 +74,34 @@ def bootstrap_median(values: ArrayLike, error_rate: float) -> Interval | None:
 
 
 def signed_rank(values: ArrayLike, error_rate: float) -> Interval | None:
-    """The Hodges-Lehmann estimate with its exact interval, or None if the sample is too small."""
-    sample = as_sample(values)
+    """The Hodges-Lehmann estimate with an exact interval, or None if the sample is too small.
+
+    Each end is the nearer of the signed-rank test's and the sign test's. The first is tight where the values
+    scatter evenly, and the second where a few lie far out, as processes with an odd memory layout do.
+    """
+    sample = np.sort(as_sample(values))
     if sample.size < samples_needed(error_rate):
         return None
-    if sample.size > 500:  # far past any run of ours; the pairwise means would grow as the square
+    if sample.size > 100:  # far past any run of ours; the pairwise means would grow as the square
         return bootstrap_median(sample, error_rate)
     first, second = np.triu_indices(sample.size)
     means = np.sort((sample[first] + sample[second]) / 2)
-    rank = max(1, int(np.count_nonzero(_signed_rank_cdf(sample.size) <= error_rate / 2)))
-    return Interval(float(np.median(means)), float(means[rank - 1]), float(means[-rank]))
+    count, rank_sum = _most_on_one_side(sample.size, error_rate / 2)
+    low, high = sorted((max(sample[count], means[rank_sum]), min(sample[-1 - count], means[-1 - rank_sum])))
+    return Interval(float(np.clip(np.median(means), low, high)), float(low), float(high))
 
 
-@functools.lru_cache(maxsize=64)
-def _signed_rank_cdf(size: int) -> Floats:
-    mass = np.zeros(size * (size + 1) // 2 + 1)
-    mass[0] = 1
+@functools.lru_cache(maxsize=256)
+def _most_on_one_side(size: int, chance: float) -> tuple[int, int]:
+    """Returns a count and a sum of ranks. At most with this chance, the values on one side stay within either."""
+    mass = np.zeros((size + 1, size * (size + 1) // 2 + 1))
+    mass[0, 0] = 1
     for rank in range(1, size + 1):
-        mass = (mass + np.roll(mass, rank)) / 2
-    return np.cumsum(mass)
+        mass = (mass + np.roll(mass, (1, rank), axis=(0, 1))) / 2
+    by_count = np.cumsum(mass.sum(axis=1))
+    count = max(0, int(np.count_nonzero(by_count <= 0.9 * chance)) - 1)
+    by_either = by_count[count] + np.cumsum(mass[count + 1 :].sum(axis=0))
+    return count, max(0, int(np.count_nonzero(by_either <= chance)) - 1)
 
 
 def ratio_of_totals(baseline: ArrayLike, other: ArrayLike, error_rate: float) -> Interval | None:

@@ -49,6 +49,8 @@ class Allowance:
     stretch: float = 1
     """How many times as long the look for rare costs may be, where few benchmarks are timed."""
     most_visits: int | None = None
+    only_confirms: bool = False
+    """It is timed to check a difference, and no further once none is apparent."""
     settles_for_a_bound: Callable[[], bool] = lambda: False
     """Whether `inconclusive` will do, once a slowdown of twice the margin is ruled out and none is apparent."""
 
@@ -90,7 +92,7 @@ class Tracker:
         self.seems_moved = False
         """At some look, its time or its first call's seemed to have changed."""
         self.rare_costs = self.work_differs = False
-        self.owes_a_long_window = True
+        self.owes_a_long_window = not self.allowance.only_confirms
         """Rare costs have not been looked for yet, or the patch seemed to have some when it ran alone."""
         self._standings: dict[str, _Standing] = {}
 
@@ -246,6 +248,8 @@ class Tracker:
             if is_bounded and is_late and not judgement.seems_faster and self.allowance.settles_for_a_bound():
                 return "bounded"
             if self.visits >= EARLY_LOOK:
+                if self.allowance.only_confirms and abs((judgement.ratio or 1) - 1) <= matchup.rules.margin:
+                    return "bounded"
                 standing.spread = spread_over_processes(matchup.baseline, matchup.other)
             standing.is_worrying = seems_slower or is_undecided(judgement, matchup.rules.margin)
             last = PAIR_LOOKS[-1 if standing.is_worrying else -2]

@@ -12,7 +12,7 @@ import pytest
 
 from .. import system
 from ..analysis.comparisons import Rules
-from ..analysis.error_rates import OF_A_SECOND_OPINION, PAIR_LOOKS
+from ..analysis.error_rates import LOOKS_OF_A_SECOND_OPINION, OF_A_SECOND_OPINION, PAIR_LOOKS
 from ..analysis.forecasts import share_done
 from ..analysis.stopping import Allowance
 from ..cli.console import Progress
@@ -34,6 +34,7 @@ from .context import Context, loop_of
 from .kinds import Options, options_of
 from .local_timing import add_profiles, finish
 
+_CONFIRMING = Allowance(most_visits=PAIR_LOOKS[LOOKS_OF_A_SECOND_OPINION - 1], only_confirms=True)
 _LEAST_SECONDS, _TIMES_THE_RUN = 60, 5
 """For second opinions, which set each fixture up again in every process."""
 
@@ -42,7 +43,7 @@ def _time(
     context: Context, pins: Pins, items: Sequence[pytest.Item], error_rate: float, deadline: float = math.inf
 ) -> tuple[dict[str, PlacedTracker], list[events.Audit]]:
     settings, invocation, trackers = context.settings, context.invocation, {}
-    allowance = Allowance() if settings.processes else Allowance(stretch=0, most_visits=PAIR_LOOKS[3])
+    allowance = Allowance() if settings.processes else _CONFIRMING
     for item in items:
         options = Options()
         with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -51,11 +52,17 @@ def test_bootstrap_agrees_with_resampling():
     assert intervals.bootstrap_median(sample, 0.05)[1:] == pytest.approx(resampled, abs=0.015)
 
 
-def test_signed_rank_inverts_the_wilcoxon_test():
-    sample = np.random.default_rng(0).normal(size=16)
-    _, low, high = intervals.signed_rank(sample, 0.01)
-    for edge, outward in ((low, -1e-9), (high, 1e-9)):
-        assert stats.wilcoxon(sample - edge - outward).pvalue <= 0.01 < stats.wilcoxon(sample - edge + outward).pvalue
+@pytest.mark.parametrize("error_rate", [0.05, 0.01])
+def test_the_interval_over_processes_is_exact_over_all_patterns_of_signs(error_rate):
+    sizes = np.random.default_rng(0).exponential(size=12)
+    found = [intervals.signed_rank(sizes * signs, error_rate) for signs in itertools.product((-1, 1), repeat=12)]
+    assert 0.8 * error_rate < np.mean([not low <= 0 <= high for _, low, high in found]) <= error_rate
+
+
+def test_a_few_odd_processes_do_not_widen_it():
+    usual = np.random.default_rng(0).normal(size=17)
+    _, low, high = intervals.signed_rank([*usual, -50, -60, -70], 0.01)
+    assert usual.min() <= low < 0 < high <= usual.max()
 
 
 @given(st.lists(st.floats(-10, 10), min_size=6, max_size=60), st.randoms())

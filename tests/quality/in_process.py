@@ -91,7 +91,7 @@ def comparisons(root, label, percent, options):
     share_inputs = not percent and not options.own_data
     source = COMPARISONS.format(planted=dict.fromkeys(names, percent), names=names, share_inputs=share_inputs)
     harness.write(root, {"test_work.py": source + THEIR_COMPARISONS.format(names=names)})
-    verdicts, seconds, misses = Counter(), [], Counter()
+    verdicts, seconds, misses, checking = Counter(), [], Counter(), 0
     while verdicts.total() < options.comparisons:  # a new process and a new seed for each suite of 15
         run, cases = record(root, "test_work.py::test_work", "--durations=0", "-vv", f"--maremark-seeds={len(seconds)}")
         verdicts.update(case.comparisons[0].verdict for case in cases)
@@ -101,6 +101,7 @@ def comparisons(root, label, percent, options):
             if (case.comparisons[0].verdict in ("slower", "faster")) != bool(percent)
         )
         seconds += [float(line.split("s")[0]) / 2 for line in run.output.splitlines() if "s call " in line]
+        checking += run.seconds - run.stamps.get("checking small differences in fresh processes", run.seconds)
     total = verdicts.total()
     if percent:
         met = verdicts["slower"] >= 0.95 * total
@@ -112,6 +113,10 @@ def comparisons(root, label, percent, options):
     slow = statistics.quantiles(seconds, n=100)[94]
     text = f"mean {statistics.mean(seconds):.2f} s, 95th percentile {slow:.2f} s, longest {max(seconds):.2f} s"
     figure(f"{label}: per implementation", text, "0.3 s", slow <= 0.3)
+    mean = statistics.mean(seconds) + checking / total / 2
+    figure(f"{label}: with the check in fresh processes", f"mean {mean:.2f} s", "0.3 s", mean <= 0.3)
+    if options.own_data:
+        return
     run, medians = their_medians(root, "test_work.py::test_theirs")
     ratios = [second / first for first, second in zip(medians[::2], medians[1::2], strict=True)]
     flagged = sum(ratio > 1.02 or (not percent and ratio < 0.98) for ratio in ratios)
@@ -127,8 +132,9 @@ def main():
     options = parser.parse_args()
     with harness.folder() as root, harness.load(options.busy) as label:
         harness.commit(root, {"pytest.ini": "[pytest]\n", "workloads.py": gate_suite.WORKLOADS})
-        empty_function(root, label)
-        for percent in (0, 5):
+        if not options.own_data:
+            empty_function(root, label)
+        for percent in (0,) if options.own_data else (0, 5):
             comparisons(root, label, percent, options)
 
 
