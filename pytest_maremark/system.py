@@ -142,11 +142,11 @@ class WaitsForACore:
             return 0
 
 
-def reads_and_writes() -> int:
+def reads_and_writes(*, counts_reads: bool = True) -> int:
     """How many such system calls this thread has made."""
     with contextlib.suppress(OSError):
         fields = Path("/proc/thread-self/io").read_bytes().split()
-        return int(fields[5]) + int(fields[7])
+        return int(fields[5]) * counts_reads + int(fields[7])
     return time.perf_counter_ns()  # not known, so never the same twice
 
 

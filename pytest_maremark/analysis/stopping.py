@@ -16,6 +16,7 @@ from .error_rates import EARLY_LOOK, EVERY_LOOK, PAIR_LOOKS
 from .samples import timed_seconds
 from .verdicts import (
     GROSS_SAMPLES,
+    Judgement,
     first_usable_look,
     hides_cost,
     is_undecided,
@@ -31,6 +32,8 @@ _PRECISION = 0.5
 _USUAL_VISITS = PAIR_LOOKS[2]
 _SHARE_OF_SETUP = 0.1
 """Where a process is costly to set up, each side is timed for this share of that, so that few are needed."""
+_SHARE_FOR_SETUPS = 0.05
+"""Of the budget, for a setup that must come before each call."""
 
 
 class Window(NamedTuple):
@@ -89,6 +92,7 @@ class Tracker:
         """Of each visit, with its share of starting the processes."""
         self.setup_s = 0.0
         """Its share of starting a process, with its fixtures."""
+        self.setup_of_a_call_s = 0.0
         self.seems_moved = False
         """At some look, its time or its first call's seemed to have changed."""
         self.rare_costs = self.work_differs = False
@@ -251,6 +255,8 @@ class Tracker:
                 if self.allowance.only_confirms and abs((judgement.ratio or 1) - 1) <= matchup.rules.margin:
                     return "bounded"
                 standing.spread = spread_over_processes(matchup.baseline, matchup.other)
+            if self._setups_cost_too_much(matchup, judgement):
+                return "out_of_budget"
             standing.is_worrying = seems_slower or is_undecided(judgement, matchup.rules.margin)
             last = PAIR_LOOKS[-1 if standing.is_worrying else -2]
             needed = samples_for_a_verdict(judgement, matchup.rules.margin) or _USUAL_VISITS
@@ -265,3 +271,11 @@ class Tracker:
         if not worrying:  # a finer verdict is not worth much time in setups either
             needed = max(needed, sum(self.seconds) / self.protocol.pair_budget_s)
         return "out_of_budget" if needed >= (PATIENCE if worrying else 1) else None
+
+    def _setups_cost_too_much(self, matchup: Matchup, judgement: Judgement) -> bool:
+        """A call after its own setup is a noisy sample at a high price, so ruling out a large slowdown will do."""
+        if is_undecided(judgement, matchup.rules.margin) or (judgement.low or 1) > 1:
+            return False
+        spent_s = 2 * calls_in(matchup.other) * self.setup_of_a_call_s
+        patience = PATIENCE if (judgement.ratio or 1) > 1 + 2 * matchup.rules.margin else 1
+        return spent_s >= patience * _SHARE_FOR_SETUPS * self.protocol.pair_budget_s

@@ -1,5 +1,6 @@
 """What one call alone shows about how an implementation may be timed."""
 
+import functools
 from typing import NamedTuple
 
 from .. import system
@@ -17,8 +18,9 @@ class Nature(NamedTuple):
     only_computes: bool
     """It never sleeps or waits, so its thread's CPU time is its time."""
     reads_or_writes: bool
-    needs_its_setup: bool = True
-    """Where it has one that is to come before each call."""
+    setup_s: float = 0
+    """Of a setup that must come before each call."""
+    leaves_setup_out: bool = False
 
     @property
     def can_share_a_core(self) -> bool:
@@ -26,16 +28,21 @@ class Nature(NamedTuple):
         return is_slow and self.only_computes and not self.uses_other_cores and system.can_see_preemption()
 
 
-def probe(runner: Runner) -> Nature:
-    system_calls, helpers, start = system.reads_and_writes(), system.helper_cpu_ns(), system.seconds()
+def probe(runner: Runner, *, has_a_setup: bool = False) -> Nature:
+    """Such a setup may read its data from files."""
+    system_calls = functools.partial(system.reads_and_writes, counts_reads=not has_a_setup)
+    calls_before, helpers, start = system_calls(), system.helper_cpu_ns(), system.seconds()
     while True:
-        computed = system.Clocks.thread_ns()
+        computed, began = system.Clocks.thread_ns(), system.seconds()
         batch = runner.run(1)
-        computed = system.Clocks.thread_ns() - computed
-        if system.seconds() - start >= PROBE_S:
+        computed, ended = system.Clocks.thread_ns() - computed, system.seconds()
+        if ended - start >= PROBE_S:
             break
     uses_other_cores = (system.helper_cpu_ns() - helpers) / 1e9 > (system.seconds() - start) / 10
     only_computes = batch.preempted_ns > 0 and batch.elapsed_ns - batch.preempted_ns <= 1.02 * computed
     only_computes |= batch.elapsed_ns <= 1.001 * computed
     # Asking is two reads itself.
-    return Nature(batch, uses_other_cores, only_computes, system.reads_and_writes() - system_calls > 2)
+    touches_files = system_calls() - calls_before > (0 if has_a_setup else 2)
+    if has_a_setup:  # its own work would lie between the calls that share a core
+        return Nature(batch, uses_other_cores, False, touches_files, max(1e-9, ended - began - batch.elapsed_ns / 1e9))
+    return Nature(batch, uses_other_cores, only_computes, touches_files)

@@ -16,7 +16,7 @@ from .public_data import Reader
 from .subprocesses import Child
 from .yardsticks import lines_run_by
 
-_COSTLY_FROM_S = 0.001
+_COSTLY_FROM_S, _QUICK_S = 0.001, 0.05
 _COLD_CACHES_NS = 200_000
 """By about this much, any call is slower after other work than after itself."""
 _OUTLINED_VALUES = 100_000
@@ -42,23 +42,27 @@ class Setup:
         began = system.seconds()
         batch = runner.run(1)
         call_s = batch.elapsed_ns / 1e9
-        if system.seconds() - began - call_s < max(_COSTLY_FROM_S, call_s / 2):
+        if (setup_s := system.seconds() - began - call_s) < max(_COSTLY_FROM_S, call_s / 2):
             return False
+        batches = [batch, *(runner.run(1) for _ in range(2 if setup_s < _QUICK_S else 0))]
+        least_ns = min(batch.elapsed_ns - batch.preempted_ns for batch in batches)
         self.redo()
         # In a fork, since a call that lacks its setup may raise or hang.
         job = functools.partial(self._time_without_it, runner)
         with contextlib.closing(Child(job, 3 + 50 * call_s)) as child, contextlib.suppress(WorkerFailed):
-            return bool(child.ask(None) >= max(1, 0.7 * (batch.elapsed_ns - batch.preempted_ns) - _COLD_CACHES_NS))
+            return bool(child.ask(None) >= max(1, 0.7 * least_ns - _COLD_CACHES_NS))
         return False
 
     def _time_without_it(self, runner: Runner, _: None) -> int:
         """Returns 0 if a call changes the data, touches a file, or runs other lines the second time."""
         self.is_left_out, before, system_calls = True, self._outline(), system.reads_and_writes()
-        lines = lines_run_by(self.call)
+        runs_the_same_lines = lines_run_by(self.call) == lines_run_by(self.call)
         # Asking is two reads itself.
-        if system.reads_and_writes() - system_calls > 2 or first_difference([before], [self._outline()]):
+        if not runs_the_same_lines or system.reads_and_writes() - system_calls > 2:
             return 0
-        return min(runner.run(1).elapsed_ns for _ in range(2)) if lines_run_by(self.call) == lines else 0
+        if first_difference([before], [self._outline()]):
+            return 0
+        return min(runner.run(1).elapsed_ns for _ in range(2))
 
     def _outline(self) -> Outline:
         """Of the arguments, and of all that the setup left on the instance, also under private names."""

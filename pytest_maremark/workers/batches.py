@@ -73,9 +73,7 @@ class BatchServer:
             first.elapsed_ns > 1e9 and (uses_other_cores or first.computed_ns < first.own_ns / 2)
         ):
             return Nature(Batch(first.elapsed_ns), uses_other_cores, False, True)
-        if self.subject.setup and self.subject.setup.can_be_left_out(runner):
-            self.subject.setup.is_left_out = True
-            return probe(runner)._replace(needs_its_setup=False)
-        # A setup's own work would lie between the calls that share a core.
-        nature = probe(runner)
-        return nature._replace(only_computes=False) if self.subject.setup else nature
+        if setup := self.subject.setup:
+            setup.is_left_out = setup.can_be_left_out(runner)
+        nature = probe(runner, has_a_setup=bool(setup and not setup.is_left_out))
+        return nature._replace(leaves_setup_out=bool(setup and setup.is_left_out))

@@ -264,7 +264,8 @@ class Visit:
                     raise RunnerFailed(name, "it failed in its worker")
                 natures[side, name] = probed.nature
         self.tracker.placement.pinned = not any(nature.uses_other_cores for nature in natures.values())
-        self.tracker.placement.leaves_setup_out = not any(nature.needs_its_setup for nature in natures.values())
+        self.tracker.placement.leaves_setup_out = all(nature.leaves_setup_out for nature in natures.values())
+        self.tracker.setup_of_a_call_s = max((nature.setup_s for nature in natures.values()), default=0)
         # Native code opens files unseen.
         self.tracker.placement.self_contained &= not any(nature.reads_or_writes for nature in natures.values())
         if len(ready) == 2 and all(nature.alone.elapsed_ns < AT_ONCE_FROM_S * 1e9 for nature in natures.values()):
