@@ -14,6 +14,7 @@ from .screening import Screened, is_slow
 from .search import Asking, Survey, ask_in_groups, in_turns
 
 _MOST_TESTS, _MOST_CALLS, _MOST_BODIES = 8, 12, 2
+_MOST_NEEDED, _NEEDED_BELOW_MICROSECONDS = 4, 400_000
 _MOST_SEEN = 3000
 _QUICK_MICROSECONDS = 3000
 _TELLING_SIZE = 300
@@ -113,9 +114,16 @@ class _Keeping(NamedTuple):
 def keep_calls(survey: Survey) -> Asking[dict[Spot, frozenset[str]]]:
     """Returns those that both trees have kept, each with the targets that it ran."""
     tests = _best_to_keep_calls_of(survey)
+    # Without a kept call, two metrics would have nothing to go by.
+    firsts = tests[: min(_MOST_NEEDED, len(survey.changed.targets))]
+    needed = {test for test in firsts if survey.screened[test].patch.reading.times.body < _NEEDED_BELOW_MICROSECONDS}
     meters = _Looking(None), _Looking(survey.changed.on_both_trees)
     looks = yield from ask_in_groups(
-        {(test, meter): [Run(test, meter, only_on_the_patch=True)] for test in tests for meter in meters}
+        {
+            (test, meter): [Run(test, meter, is_needed=test in needed, only_on_the_patch=True)]
+            for test in tests
+            for meter in meters
+        }
     )
     by_function: dict[str, dict[Spot, _Seen]] = defaultdict(dict)
     for (test, meter), (pair,) in looks.items():
@@ -131,7 +139,7 @@ def keep_calls(survey: Survey) -> Asking[dict[Spot, frozenset[str]]]:
         Spot(test, "", 0, True): frozenset(survey.screened[test].patch.reading.calls) for test in tests[:_MOST_BODIES]
     }
     runs = {
-        (test, meter.functions is None): [Run(test, _Keeping(meter.functions, spots))]
+        (test, meter.functions is None): [Run(test, _Keeping(meter.functions, spots), is_needed=test in needed)]
         for test in tests
         for meter in meters
         if (

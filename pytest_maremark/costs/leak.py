@@ -1,6 +1,7 @@
 """The metric `leak`: the bytes that stay behind each time that one of a test's calls is made again.
 
 A cache with a bound fills up and then stays level, so a suspect is repeated for long enough to see that.
+What a changed function leaves behind may be for its caller to clear away, so the whole test must leave it too.
 """
 
 import collections
@@ -15,28 +16,29 @@ import sys
 import tracemalloc
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from ..record.decision import CostFinding
 from ..record.events import Cause, Rise, Weighing
 from ..weighing.kept_calls import Call
-from ..weighing.runs import Instruments
+from ..weighing.runs import Instruments, Run
 from . import judging
 from .causes import suspected
 from .enlarging.slots import fields_of
-from .search import KeptCall, Limits, SearchedMetric, Survey
+from .search import KeptCall, Limits, SearchedMetric, Survey, passed
 
-_SHARE_OF_THE_BUDGET = 0.06
-_CHECKPOINTS = 16
+_SHARE_OF_THE_BUDGET = 0.1
+_CHECKPOINTS, _LEAST_STEP, _RUNS_OF_A_TEST = 16, 3, 5
 _NOISE_BYTES = 512
-_FRAMES, _DEPTH_OF_AN_ARGUMENT = 30, 4
+_FRAMES, _DEPTH_OF_AN_ARGUMENT = 20, 4
 _KEEPS_FOR_NOW = re.compile(
     r"[/\\](_pytest|mock|unittest|test|testing|tests|\w*_mock|responses|respx|aioresponses|locmem"
     r"|concurrent|queue|asyncio|django.db.backends|sqlalchemy.orm.session)\b"
 )
 """Libraries that keep what a test wants to look at, or work that waits for a thread, a loop or a commit."""
+_OWN_FILES = (__file__, tracemalloc.__file__, collections.__file__)
 _CACHE = type(functools.cache(abs))
 
 
@@ -49,21 +51,23 @@ class Leak(SearchedMetric):
         limits = survey.limits_of(self.name, self.limits)
         if not (least := limits.listed_from or limits.blocks_from):
             return
-        stop_at, explained = max(0, survey.seconds_left() - _SHARE_OF_THE_BUDGET * survey.seconds), set[str]()
-        calls = [call for call in survey.calls if call.is_an_entry_point]
-        firsts = list({call.function or call.test: call for call in reversed(calls)}.values())[::-1]
-        for number, call in enumerate(dict.fromkeys([*firsts, *calls])):
-            if (number and survey.seconds_left() < stop_at) or call.changed <= explained:
+        stop_at, explained = survey.seconds_left() - _SHARE_OF_THE_BUDGET * survey.seconds, set[str]()
+        calls = sorted(survey.calls, key=lambda call: call.is_an_entry_point)  # an inner one is quicker
+        firsts = sorted({call.function or call.test: call for call in reversed(calls)}.values(), key=calls.index)
+        for call in dict.fromkeys([*firsts, *calls]):
+            if survey.seconds_left() < (stop_at if call in firsts else max(0, stop_at)) or call.changed <= explained:
                 continue
-            is_a_suspect = _is_worse(_stays(call, _Repeating(most_calls=512, seconds=0.04)), least)
-            if is_a_suspect and self._follow(survey, call, limits, least):
+            suspect = _worst(call, _Repeating(most_calls=512, seconds=0.03), least)
+            if suspect and self._follow(survey, call, suspect.file, limits, least):
                 explained |= call.changed
 
-    def _follow(self, survey: Survey, call: KeptCall, limits: Limits, least: Rise) -> bool:
-        ((blame,),) = call.try_on([1], [_Blaming()], 20)
+    def _follow(self, survey: Survey, call: KeptCall, file: str, limits: Limits, least: Rise) -> bool:
+        ((blame,),) = call.try_on([1], [_Blaming(file)], 20)
         if not isinstance(blame, _Blame) or not blame.is_the_projects:
             return False
-        if not _is_worse(stays := _stays(call, _Repeating(most_calls=40_000, seconds=4, is_thorough=True)), least):
+        if not call.is_an_entry_point and not _outlives_its_test(survey, call.test, (file, blame.innermost_line)):
+            return False
+        if not (stays := _worst(call, _Repeating(most_calls=40_000, seconds=4, is_thorough=True), least, file)):
             return False
         path, line = blame.allocated_at
         function = survey.processes.function_at(path, line)
@@ -76,8 +80,8 @@ class Leak(SearchedMetric):
                 metric=self.name,
                 unit="B a call",
                 function=call.function,
-                parent=stays[0],
-                patch=stays[1],
+                parent=stays.parent,
+                patch=stays.patch,
                 causes=[Cause(function=function, line=line), *changes],
                 evidence=evidence,
                 **limits._asdict(),
@@ -89,14 +93,46 @@ class Leak(SearchedMetric):
         return judging.of_counts(line)
 
 
-def _stays(call: KeptCall, trial: "_Repeating") -> list[list[float]]:
-    """Returns nothing unless both trees could repeat the call."""
-    results = [own[0] for own in call.try_on([0, 1], [trial], 3 * trial.seconds + 1)]
-    return results if all(isinstance(result, list) for result in results) else []
+class _Stays(NamedTuple):
+    """The bytes for each call, of those that one file's code allocates."""
+
+    file: str
+    parent: list[float]
+    patch: list[float]
 
 
-def _is_worse(stays: list[list[float]], limit: Rise) -> bool:
-    return bool(stays) and all(map(limit.lies_between, *stays))
+def _worst(call: KeptCall, trial: "_Repeating", limit: Rise, only: str = "") -> _Stays | None:
+    """Files are compared one by one, since a test's client may keep much on both trees. What only moved is no leak."""
+    before, after = (own[0] for own in call.try_on([0, 1], [trial], 3 * trial.seconds + 1))
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return None
+    each = (_Stays(file, before.get(file, [0.0] * 3), own) for file, own in after.items() if only in ("", file))
+    risen = [stays for stays in each if all(map(limit.lies_between, stays.parent, stays.patch))]
+    if not (worst := max(risen, key=lambda stays: min(stays.patch), default=None)):
+        return None
+    in_all = sum(map(sum, after.values())) - sum(map(sum, before.values()))
+    return worst if in_all >= (sum(worst.patch) - sum(worst.parent)) / 2 else None
+
+
+def _outlives_its_test(survey: Survey, test: str, place: tuple[str, int]) -> bool:
+    run = Run(test, _LeftByEarlierRuns(place), is_needed=True, only_on_the_patch=True)
+    levels = [pair.patch.reading for pair in passed(survey.processes.in_fresh_ones([run] * _RUNS_OF_A_TEST))]
+    return len(levels) == _RUNS_OF_A_TEST and all(later > earlier for earlier, later in itertools.pairwise(levels))
+
+
+class _LeftByEarlierRuns(NamedTuple):
+    """Reads the bytes from one line that are still there when a test begins."""
+
+    place: tuple[str, int]
+    functions: Collection[str] | None = ()
+    counts_lines: bool = False
+
+    @contextlib.contextmanager
+    def reading(self, instruments: Instruments) -> Iterator[int]:
+        tracemalloc.start()  # it goes on until this session ends
+        gc.collect()
+        lines = ((one.traceback[0], one.size) for one in tracemalloc.take_snapshot().statistics("lineno"))
+        yield sum(size for at, size in lines if (_name_of(at.filename, instruments), at.lineno) == self.place)
 
 
 def _as_outside_a_test(call: Call, instruments: Instruments) -> Callable[[], object]:
@@ -144,8 +180,8 @@ class _Repeating(NamedTuple):
     is_thorough: bool = False
     needs_a_fresh_fork: bool = True
 
-    def run(self, call: Call, instruments: Instruments) -> list[float] | None:
-        """Returns the bytes that stay for each call, in each of the last three quarters of the repeats."""
+    def run(self, call: Call, instruments: Instruments) -> dict[str, list[float]] | None:
+        """Returns by file the bytes that stay for each call, in each of the last three quarters of the repeats."""
         if call.is_cached or call.has_helpers:
             return None
         again, clock = _as_outside_a_test(call, instruments), instruments.clock
@@ -153,30 +189,48 @@ class _Repeating(NamedTuple):
         checkpoints = _CHECKPOINTS if self.is_thorough else 4
         gc.enable()
         tracemalloc.start()
-        levels, step, stop_at = [0] * checkpoints, 0, clock.start() + 1e6 * self.seconds / checkpoints
-        while step < self.most_calls // checkpoints and (step < 2 or clock.stop() < stop_at):
+        levels, step, stop_at = list[Counter[str]](), 0, clock.start() + 1e6 * self.seconds / checkpoints
+        while step < self.most_calls // checkpoints and (step < _LEAST_STEP or clock.stop() < stop_at):
             again()
             step += 1
         for number in range(checkpoints):
             for _ in range(step if number else 0):
                 again()
             _settle(forgetters)
-            levels[number] = tracemalloc.get_traced_memory()[0]
-        if any(later < earlier - _NOISE_BYTES for earlier, later in itertools.pairwise(levels)):
-            return [0.0] * 3  # something empties it
-        quarter = checkpoints // 4
-        rises = (later - earlier for earlier, later in itertools.pairwise(levels[quarter - 1 :: quarter]))
-        return [rise / (quarter * step) if rise > _NOISE_BYTES else 0.0 for rise in rises]
+            levels.append(_bytes_by_file(instruments))
+        return {file: _rates([level[file] for level in levels], step) for file in levels[-1]}
+
+
+def _bytes_by_file(instruments: Instruments) -> Counter[str]:
+    files = ((one.traceback[0].filename, one.size) for one in tracemalloc.take_snapshot().statistics("filename"))
+    return Counter({_name_of(file, instruments): size for file, size in files if file not in _OWN_FILES})
+
+
+def _name_of(file: str, instruments: Instruments) -> str:
+    """The same on both trees."""
+    return instruments.places.of(file)[1] or file.rpartition("-packages")[2]
+
+
+def _rates(levels: list[int], step: int) -> list[float]:
+    if any(later < earlier - _NOISE_BYTES for earlier, later in itertools.pairwise(levels)):
+        return [0.0] * 3  # something empties it
+    quarter = len(levels) // 4
+    rises = (later - earlier for earlier, later in itertools.pairwise(levels[quarter - 1 :: quarter]))
+    return [rise / (quarter * step) if rise > _NOISE_BYTES else 0.0 for rise in rises]
 
 
 class _Blame(NamedTuple):
     allocated_at: tuple[str, int]
+    innermost_line: int
+    """Of the file whose code allocates it, which may be a library's."""
     kept_by: str
     is_the_projects: bool
     """It is not only a test's own list, or a library that keeps it for now."""
 
 
 class _Blaming(NamedTuple):
+    file: str
+    """Whose code allocates more on the patch."""
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> _Blame | None:
@@ -185,7 +239,7 @@ class _Blaming(NamedTuple):
         held = _items_held_by(call)
         tracemalloc.start(_FRAMES)
         calls, stop_at = 0, clock.start() + 1.5e6
-        while calls < 16 or (calls < 400 and clock.stop() < stop_at):
+        while calls < 12 or (calls < 400 and clock.stop() < stop_at):
             again()
             calls += 1
         _settle(forgetters)
@@ -193,17 +247,17 @@ class _Blaming(NamedTuple):
         tracemalloc.stop()
         if _items_held_by(call) >= held + calls:  # as when a decorator is applied again. That goes with the argument
             return None
-        allocated: Counter[tuple[str, int]] = Counter()
+        allocated: Counter[tuple[str, int] | None] = Counter()
         keepers: Counter[tuple[str, int] | None] = Counter()
-        others = 0
+        lines = Counter({0: 0})
         for (traceback, size), count in blocks.items():
             place = _place_of(traceback, instruments)
-            if place:
+            if _name_of(traceback[-1].filename, instruments) == self.file:
                 allocated[place] += size * count
-            else:
-                others += size * count
+                lines[traceback[-1].lineno] += size * count
             if count < 3 and size >= 6 * calls:  # one block that has room for something of each call
                 keepers[place] += size
+        others = allocated.pop(None, 0)
         grown = [cache for cache, size in caches.items() if cache.cache_info().currsize >= size + calls / 2]
         own = next((place for place, _ in keepers.most_common() if place), None)
         if cache := next(iter(grown), None):
@@ -220,6 +274,7 @@ class _Blaming(NamedTuple):
         )
         return _Blame(
             where,
+            lines.most_common(1)[0][0],
             kept_by,
             is_the_projects=bool(own) or (others < 7 * calls + 10 * _NOISE_BYTES and None not in keepers),
         )

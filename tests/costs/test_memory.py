@@ -90,3 +90,21 @@ def test_a_leak_names_its_line_and_what_is_bounded_or_the_tests_own_is_none(weig
         "what stays is allocated at lib.py:5",
         "it is kept by the cache of Request.keys (lib.py:6)",
     ]
+
+
+def test_a_leak_below_a_call_that_cannot_be_repeated_counts_only_if_it_outlives_the_test(weigh):
+    library = """
+        import socket
+        KEPT, STACK = [], []
+        def remember(): pass  # kept
+        def push(): pass  # pushed
+        def serve():
+            socket.socket().close()
+            remember(), push(), STACK.clear()
+    """
+    edits = [
+        ("lib.py", f"pass  # {how}", f"{to}.append(bytearray(200))")
+        for how, to in (("kept", "KEPT"), ("pushed", "STACK"))
+    ]
+    files = {"lib.py": library, "conftest.py": "", "test_a.py": "import lib\ndef test_serve(): lib.serve()"}
+    assert costs_in(weigh(["leak"], files, edits)) == [("remember", "leak", "blocks")]
