@@ -44,7 +44,7 @@ class Outputs:
         if self.junitxml:
             self._write_junit(decision, Path(os.path.expandvars(self.junitxml)).expanduser())
         if self.report:
-            reports.write_report(self.report, patch, parent, decision)
+            reports.write_report(self.report, patch, parent, decision, self.decision)
         if self.decision:
             _write_decision(decision, Path(self.decision))
         return decision.exit_code

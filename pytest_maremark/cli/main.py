@@ -128,7 +128,9 @@ def _report(options: argparse.Namespace) -> int:
     else:
         scorer = Scorer(options.contract, options.ticket, strict=options.strict)
         parent, patch = read_record(options.parent), _read(options.record)
-        write_report(options.out, patch, parent, scorer.of_records(parent, patch).decision)
+        beside = Path(options.parent).with_name("decision.json")
+        decision = scorer.of_records(parent, patch).decision
+        write_report(options.out, patch, parent, decision, str(beside) if beside.is_file() else None)
     return 0
 
 

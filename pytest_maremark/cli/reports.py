@@ -22,7 +22,14 @@ def format_of(output: str) -> str:
     return suffix
 
 
-def write_report(output: str, record: Record, parent: Record | None = None, decision: Decision | None = None) -> None:
+def write_report(
+    output: str,
+    record: Record,
+    parent: Record | None = None,
+    decision: Decision | None = None,
+    saved_as: str | None = None,
+) -> None:
+    """`saved_as` is the decision's file, if it has one."""
     from ..report.document import build_document
     from ..report.markdown import as_markdown
 
@@ -32,11 +39,11 @@ def write_report(output: str, record: Record, parent: Record | None = None, deci
     if suffix == ".json":
         text = documents.as_json(document)
     elif suffix == ".md":
-        text = as_markdown(document)
+        text = as_markdown(document, saved_as)
     else:
         from ..report import page  # Matplotlib
 
-        text = page.as_html(document) if suffix == ".html" else page.as_svg(document)
+        text = page.as_html(document, saved_as) if suffix == ".html" else page.as_svg(document)
     _write(output, text)
 
 

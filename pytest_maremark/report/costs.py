@@ -35,7 +35,7 @@ def describe(finding: CostFinding, check: str) -> str:
             f", and in {units.count(len(finding.also_in), 'more test')}" if finding.also_in else ""
         )
     if finding.low and finding.parent >= 1 and finding.patch >= 1 and not finding.curve:
-        text += "  " + "  ".join(units.change(finding.ratio, finding.low, finding.high))
+        text += "  " + "  ".join(units.change(finding.ratio, finding.low, finding.high, is_a_time=finding.unit == "µs"))
     return text
 
 

@@ -1,5 +1,6 @@
 """The versioned document that every report format is made from."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -49,6 +50,8 @@ class Document(Struct, kw_only=True):
     flames: list[Flame] = []
     unfinished: list[str] = []
     """The benchmarks and properties that a partial run had planned, and has no result for."""
+    cut_off: list[str] = []
+    """Those of them that had begun."""
 
 
 def build_document(record: Record, parent: Record | None = None, decision: Decision | None = None) -> Document:
@@ -57,6 +60,7 @@ def build_document(record: Record, parent: Record | None = None, decision: Decis
     renamed = {one.renamed_from: one.id for one in (decision.properties if decision else ()) if one.renamed_from}
     environment = record.runs[0].environment if record.runs else None
     before = parent.runs[0].environment if parent and parent.runs else None
+    unfinished = decision.not_judged if decision else _unfinished(record)
     return Document(
         partial=record.partial or bool(parent and parent.partial),
         decision=decision,
@@ -81,8 +85,16 @@ def build_document(record: Record, parent: Record | None = None, decision: Decis
             *_case_plots(record, parent),
         ],
         flames=list(_flames(record)),
-        unfinished=decision.not_judged if decision else _unfinished(record),
+        unfinished=unfinished,
+        cut_off=_begun(record, unfinished),
     )
+
+
+def _begun(record: Record, checks: list[str]) -> list[str]:
+    begun = {line.item for line in record.lines.all(events.Started)} | record.cases.keys()
+    begun |= {line.property_id for line in record.lines.all(events.Property)}
+    begun |= {re.sub(r"\[seed=\d+\]$|-seed=\d+(?=\]$)", "", item) for item in begun}
+    return [check for check in checks if check in begun]
 
 
 def _unfinished(record: Record) -> list[str]:
@@ -117,11 +129,12 @@ def summary(document: Document) -> str:
     if document.problems:
         parts.append(units.count(len(document.problems), "failed test"))
     if ran := document.properties.count - document.properties.skipped:
-        parts.append(f"{document.properties.failing or 'none'} of {units.count(ran, 'property', 'properties')} failed")
+        parts.append(_passing(ran, document.properties.failing))
     if document.properties.skipped:
         parts.append(f"{units.count(document.properties.skipped, 'property', 'properties')} skipped")
     if verdicts := Counter(one.verdict.replace("_", " ") for one in document.comparisons if one.verdict != "invalid"):
-        parts.append(", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common()))
+        counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
+        parts.append(f"implementations against their baseline: {counts}")
     elif timed := sum(any(timing.time_us for timing in case.timings) for case in document.cases):
         parts.append(f"{units.count(timed, 'benchmark')} timed")
     if document.tunings:
@@ -132,6 +145,11 @@ def summary(document: Document) -> str:
         missing = f", without {units.count(len(document.unfinished), 'check')}" if document.unfinished else ""
         text = f"a partial run{missing}: {text}"
     return text[0].upper() + text[1:]
+
+
+def _passing(ran: int, failing: int) -> str:
+    properties = units.count(ran, "property", "properties")
+    return f"{failing:,} of {properties} failed" if failing else f"{properties} passed"
 
 
 def winners(document: Document) -> Iterator[tuple[str, str]]:

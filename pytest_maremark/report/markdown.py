@@ -23,15 +23,15 @@ def code(text: str, limit: int = 600) -> str:
     return f"<code>{_ACTIVE.sub(lambda found: f'&#{ord(found[0])};', escaped)}</code>" if text else ""
 
 
-def as_markdown(document: Document) -> str:
+def as_markdown(document: Document, saved_as: str | None = None) -> str:
     decision = document.decision
     answer = verdict.headline(decision).replace("  ", ": ") if decision else summary(document)
     lines = [f"## {answer}", f"<!-- {document.schema_version} -->", ""]
     if document.partial:
         lines += ["**Partial:** the run did not finish.", ""]
-    closing = ["", "  \n".join(map(code, verdict.review_note(decision)))] if decision else []
+    closing = _review_note(decision) if decision else []
     room = MAX_BYTES - len("\n".join(lines + closing).encode())
-    body = _gate(decision) if decision else _results(document)
+    body = _gate(decision, saved_as) if decision else _results(document)
     for line in body:
         room -= len(line.encode()) + 1
         if room < 0:
@@ -39,6 +39,10 @@ def as_markdown(document: Document) -> str:
             break
         lines.append(line)
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines + closing)).rstrip() + "\n"
+
+
+def _review_note(decision: Decision) -> list[str]:
+    return ["", "  \n".join([verdict.review_note_title(decision), *map(code, verdict.review_note(decision))])]
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
@@ -49,11 +53,11 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
     yield ""
 
 
-def _gate(decision: Decision) -> Iterator[str]:
+def _gate(decision: Decision, saved_as: str | None) -> Iterator[str]:
     yield from (f"- {code(line)}" for line in (*decision.incomplete, *verdict.remarks(decision)))
     yield from ("", verdict.routine_summary(decision), "")
-    advice, command = verdict.next_step(decision, "decision.json")
-    yield from [f"{advice} {code(command)}, with the run's records beside that file."] if command else []
+    advice, command = verdict.next_step(decision, saved_as)
+    yield f"{advice} {code(command)}. {verdict.IF_DOWNLOADED}" if command else advice
     yield from _table(("Finding", "Test", "Detail"), map(_finding, verdict.rows(decision)))
     for row in [row for row in verdict.rows(decision) if row.accounts][:MAX_ACCOUNTS]:
         for label, text in row.accounts:

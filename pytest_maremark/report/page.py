@@ -18,6 +18,7 @@ from .drawing import WIDE, WIDTH, draw, forest_scale, forest_ticks
 from .plots import Plot
 
 MAX_PLOTTED_CASES = MAX_FINDINGS = 1000
+MAX_OTHER_CHECKS = 50_000
 
 
 def _asset(name: str) -> str:
@@ -54,7 +55,7 @@ def picture(canvas: Canvas, prefix: str, title: str) -> Markup:
     return Markup(ElementTree.tostring(svg, encoding="unicode"))
 
 
-def as_html(document: Document) -> str:
+def as_html(document: Document, saved_as: str | None = None) -> str:
     figures: dict[str, list[tuple[Plot, Markup]]] = defaultdict(list)
     unplotted = {case.case for case in document.cases[MAX_PLOTTED_CASES:]}
     with own_settings():
@@ -72,8 +73,14 @@ def as_html(document: Document) -> str:
     forest = next((plot for plot in document.plots if plot.kind == "forest"), None)
     scale = forest and forest_scale(forest, 0, 100)
     detailed = {*(case.case for case in document.cases), *(row.id for row in document.properties.rows)}
+    linked = detailed | {row.finding.id for row in rows}
+    others = [own[0] for name, own in every_row.items() if name not in linked]
     return render(
         "page.html",
+        saved_as=saved_as,
+        others=others[:MAX_OTHER_CHECKS],
+        others_left_out=len(others[MAX_OTHER_CHECKS:]),
+        unfinished=dict.fromkeys(document.unfinished, "did not run") | dict.fromkeys(document.cut_off, "was cut off"),
         document=document,
         decision=decision,
         summary=summary(document),
@@ -83,7 +90,7 @@ def as_html(document: Document) -> str:
         first_rows={row.finding.id: row for row in reversed(rows)},
         rows_by_id=every_row,
         detailed=detailed,
-        linked=detailed | {row.finding.id for row in rows},
+        linked=linked,
         words=_words(document, every_row),
         names=units.short_names(case.case for case in document.cases),
         figures=figures,
@@ -95,7 +102,7 @@ def as_html(document: Document) -> str:
 
 
 def _words(document: Document, rows: Mapping[str, list[verdict.Row]]) -> dict[str, str]:
-    """By check, all that the filter finds it by, so that a finding and its details come and go together."""
+    """By check, what the filter finds it by beside its own text, so that a finding and its details stay together."""
     words: dict[str, list[str]] = defaultdict(list)
     for name, own in rows.items():
         words[name] += [text for row in own for text in (row.label, row.name, row.text, *dict(row.details).values())]

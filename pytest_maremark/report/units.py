@@ -46,12 +46,15 @@ def needs_factors(ratios: Iterable[float | None]) -> bool:
     return any(ratio and not 0.5 < ratio < 2 for ratio in ratios)
 
 
-def change(ratio: float, low: float | None, high: float | None, as_factor: bool = False) -> tuple[str, str]:
+def change(
+    ratio: float, low: float | None, high: float | None, as_factor: bool = False, *, is_a_time: bool = True
+) -> tuple[str, str]:
     """A ratio and its interval: as a signed percentage, or as a factor from two times on."""
     if 0.5 < ratio < 2 and not as_factor:
         bounds = "" if low is None or high is None else f"[{(low - 1) * 100:+.1f}, {(high - 1) * 100:+.1f}]"
         return f"{ratio - 1:+.1%}", bounds
-    word, power = (" slower", 1) if ratio > 1 else (" faster", -1)
+    more, less = (" slower", " faster") if is_a_time else (" as much", " less")
+    word, power = (more, 1) if ratio > 1 else (less, -1)
     if 0.5 < ratio < 2 and (low is None or high is None or low <= 1 <= high):  # neither is known
         word, power = "", 1
     ends = sorted(max(end, 1e-300) ** power for end in (low, high) if end is not None)

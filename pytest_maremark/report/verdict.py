@@ -36,6 +36,8 @@ _ROUTINE = {
     "not_run": ("check is skipped", "checks are skipped"),
     "unaffected": ("check cannot be affected", "checks cannot be affected"),
 }
+_NEWS = {"faster": ("benchmark became faster", "benchmarks became faster"), "costs_less": ("cost fell", "costs fell")}
+IF_DOWNLOADED = "If you have downloaded the run's folder, name the decision.json in it."
 _WHY_A_PERSON = {
     "spec_review": "What is tested, or its answer, changed.",
     "propose_freeze": "Both sides fail alike. This is a request for review, unless you can fix it.",
@@ -95,6 +97,9 @@ def headline(decision: Decision) -> str:
         person = "needs a person" if blocking == 1 else "need a person"
         outcome = {"reject": "failed", "incomplete": "could not be judged"}.get(decision.decision, person)
         text += f"  {blocking} of {counted} {outcome}" if blocking else f"  {counted}"
+    counts = Counter[str](finding.reason for finding in decision.findings)
+    if not decision.exit_code:
+        text += "".join(f"; {units.count(counts[reason], *words)}" for reason, words in _NEWS.items() if counts[reason])
     timed = [one for one in decision.benchmarks if one.verdict not in (None, "unaffected")]
     if unjudged := sum(one.reason in ("inconclusive", "unpaired", "undecided") for one in timed):
         text += f"; speed not judged for {unjudged} of {len(timed)}"
@@ -204,10 +209,15 @@ def describe(finding: Finding, as_factor: bool) -> str:
     return text
 
 
+def change_of(finding: BenchmarkFinding, as_factor: bool) -> tuple[str, str]:
+    is_a_time = finding.reason != "more_memory"
+    return units.change(finding.ratio or 1, finding.low, finding.high, as_factor, is_a_time=is_a_time)
+
+
 def _times(finding: BenchmarkFinding, as_factor: bool) -> list[str]:
     if finding.ratio is None:
         return []
-    change = list(units.change(finding.ratio, finding.low, finding.high, as_factor))
+    change = list(change_of(finding, as_factor))
     if finding.reason == "inconclusive" and finding.high is not None:
         change = [f"at most {units.ceiling(finding.high)}", f"(estimated {change[0]})"]
     both = (
@@ -281,15 +291,24 @@ def edit_title(edit: SpecEdit) -> str:
     return f"{edit.part}{f' (line {edit.line})' if edit.line else ''} changed, which bears on {names}"
 
 
+def review_note_title(decision: Decision) -> str:
+    if decision.ticket and decision.ticket.granted:
+        return f"The exit code is 0, because a ticket covers all that led to `{decision.decision}`. For the review:"
+    return "For the review (the contract is a digest of the two trees and their tests):"
+
+
 def review_note(decision: Decision) -> list[str]:
+    """Its last line counts the results in the records. A property has one for each seed, on each tree."""
     counts = decision.line_counts
+    kinds = ((decision.tests, "test"), (decision.benchmarks, "benchmark"))
+    results = " and ".join(units.count(len({one.id for one in own}), noun) for own, noun in kinds if own)
     return [
         f"contract: {decision.contract_hash}",
         f"decision: {decision.decision}",
         f"reasons: {', '.join(decision.reasons) or 'none'}",
         f"lines: parent {counts['parent']}, patch {counts['patch']}"
         if any(counts.values())
-        else "lines: no property was run on its seeds",
+        else f"lines: the results of {results or 'no check'}",
     ]
 
 
@@ -332,7 +351,8 @@ def verdict_lines(
         advice,
         command and f"  {command}",
     )
-    return [*lines, *(f"  {printable(line)}" for line in closing if line), "", *review_note(decision)]
+    lines += [f"  {printable(line)}" for line in closing if line]
+    return [*lines, "", review_note_title(decision), *review_note(decision)]
 
 
 def _cells(listed: list[Row], verbose: bool) -> Iterator[list[str]]:

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from pytest_maremark.record import events
+from tests.projects import FAKE_CLOCK
 from tests.records import benchmark_lines, side
 from tests.report.test_report import odd_side, report, rich_record
 
@@ -50,13 +51,9 @@ def open_page(browser, tmp_path):
         viewport={"width": 390, "height": 700}, permissions=["clipboard-read", "clipboard-write"]
     )
 
-    def opened(lines=None):
-        report(
-            tmp_path,
-            lines or gate_side("patch", 12, ".A.."),
-            "html",
-            None if lines else gate_side("parent", 10, "...."),
-        )
+    def opened(lines=None, parent=None):
+        parent = parent if lines else gate_side("parent", 10, "....")
+        report(tmp_path, lines or gate_side("patch", 12, ".A.."), "html", parent)
         page = context.new_page()
         page.goto((tmp_path / "out.html").as_uri())
         return page
@@ -65,7 +62,12 @@ def open_page(browser, tmp_path):
     context.close()
 
 
-@pytest.mark.parametrize("lines", [None, rich_record(), odd_side("patch", 20, ".A")], ids=["gate", "plain", "odd"])
+FAR_APART = [
+    side("patch", {}, benchmark_lines("t.py::test_far", {"a": 1, "b": time, "c": 0.9})) for time in (1030, 10_300, 2.03)
+]
+
+
+@pytest.mark.parametrize("lines", [None, rich_record(), odd_side("patch", 20, ".A"), *FAR_APART])
 def test_every_link_arrives_and_nothing_lies_outside_a_phones_screen(open_page, lines):
     page = open_page(lines)
     page.evaluate("document.querySelectorAll('details').forEach((one) => (one.open = true))")
@@ -76,6 +78,7 @@ def test_every_link_arrives_and_nothing_lies_outside_a_phones_screen(open_page, 
     assert (
         page.evaluate(f"[...document.querySelectorAll('body *')].filter({outside}).map((one) => one.outerHTML)") == []
     )
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_a_forest_row_leads_to_its_details_below_the_filter(open_page):
@@ -108,3 +111,46 @@ def test_a_command_is_copied_as_it_runs(open_page):
     page.get_by_text("Copied").wait_for()
     assert page.evaluate("navigator.clipboard.readText()").endswith(f"--maremark-all '{SLOW}'")
     assert "parent: skipped; patch: skipped" in page.inner_text("body")
+
+
+def test_a_filter_brings_its_matches_into_sight_and_a_link_works_twice(open_page):
+    page = open_page()
+    link = page.locator("header a", has_text="test_p").last
+    link.click()
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    page.fill("[type=search]", "test_same")
+    assert 0 < page.locator("[data-name]:visible").first.bounding_box()["y"] < 700
+    link.click()
+    assert 0 < page.locator(".finding:visible", has_text="xs=[0, 41]").bounding_box()["y"] < 700
+
+
+@pytest.mark.parametrize(
+    ("words", "shown"), [("overtakes", "test_sort"), ("crossover", "test_sort"), ("shrink path", "test_wrong")]
+)
+def test_the_filter_finds_any_word_that_is_shown(open_page, words, shown):
+    page = open_page(rich_record())
+    page.fill("[type=search]", words)
+    assert shown in page.locator("article:visible").inner_text()
+
+
+def test_an_accepted_run_names_what_became_faster_and_finds_a_test_that_passed(project, open_page):
+    tests = "import lib\ndef test_speed(bench): bench(lambda: spend(lib.time()))\ndef test_plain(): pass"
+    tests += "\ndef test_elsewhere(bench): bench(lambda: spend(5))"
+    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "def time(): return 300"})
+    project.write({"lib.py": "def time(): return 100"})
+    page = open_page()
+    assert project.against(f"--maremark-report={project.outputs / 'page.html'}").code == 0
+    page.goto((project.outputs / "page.html").as_uri())
+    assert page.inner_text("h1") == "ACCEPT: 3 checks; 1 benchmark became faster"
+    assert "faster: test_speed" in page.inner_text("header")
+    for name, reason in (("test_plain", "passed"), ("test_elsewhere", "unaffected")):
+        page.fill("[type=search]", name)
+        assert page.locator("[data-name]:visible").all_inner_texts() == [f"{reason} test_a.py::{name}"]
+
+
+def test_what_was_cut_off_needs_attention(open_page):
+    lines = side("patch", {}, [*benchmark_lines("t.py::test_a", {"f": 5}), *benchmark_lines("t.py::test_b", {"f": 5})])
+    page = open_page(lines[: max(n for n, line in enumerate(lines) if isinstance(line, events.Benchmark))])
+    page.check("[type=checkbox]")
+    assert "test_b was cut off" in page.locator("article:visible").inner_text()
+    assert page.locator(".finding:visible").inner_text().split() == ["was", "cut", "off", "t.py::test_b"]
