@@ -36,6 +36,10 @@ class SessionTracer:
         if changes.functions:
             self._tracer.note_calls()
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(self) -> None:
+        self._tracer.forget_what_plugins_opened()
+
     def end_collection(self) -> Trace:
         self._tracer.stop_noting_calls()
         collection = self._tracer.take()

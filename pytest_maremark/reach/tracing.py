@@ -6,7 +6,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -88,6 +88,12 @@ class Tracer:
         for code in seen or ():
             self._note_call(code)
         return True
+
+    def forget_what_plugins_opened(self) -> None:
+        """As it loads, pytest-benchmark has git read every file. That is nothing to the project if it has not begun."""
+        files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType)
+        if not any(isinstance(file, str) and self._in_tree(file) for file in files):
+            self._opens.take()
 
     def forget_processes(self) -> None:
         self._trace.is_partial = False

@@ -1,6 +1,8 @@
 """Published projects that have no benchmark, as `corpus.json` lists them, and the gate on a clone of each.
 
 CLONES is a folder with a clone of each project under its name, and beside it `env-NAME`, in which it is installed.
+The settings modules `linkding_quick` and `todo_quick` lie in those environments. Each takes the project's own settings
+for tests, and makes them quick, as with MD5 for passwords.
 """
 
 import contextlib
@@ -115,8 +117,8 @@ class Project:
             return self.gate(arguments=[*self.arguments, *arguments])
 
 
-def projects(clones, names=()):
-    listed = json.loads(Path(__file__).with_name("corpus.json").read_text(encoding="utf-8"))
+def projects(clones, names=(), listing="corpus.json"):
+    listed = json.loads(Path(__file__).with_name(listing).read_text(encoding="utf-8"))
     return [Project(name, clones, **fields) for name, fields in listed.items() if name in names or not names]
 
 

@@ -2,8 +2,8 @@
 
 python -m tests.quality.costs CLONES BENCHMARK [PROJECT ...]
 
-BENCHMARK is slowdowns, speedups, commits, busy_commits, eager_loads, queryguard, leaks, peaks, develop, held_out
-or growth.
+BENCHMARK is slowdowns, speedups, commits, busy_commits, unseen, eager_loads, queryguard, leaks, peaks, develop,
+held_out or growth.
 """
 
 import json
@@ -186,13 +186,15 @@ def growth(projects):
     figure("planted growth rejected", f"{found} of {len(growing.PLANTED)}", "13", found >= 13)
 
 
-def commits(projects, is_busy=False):
+def commits(projects, is_busy=False, count=20):
     def work(project):
-        log = git(project.root, "log", "--first-parent", "--reverse", "--format=%h %s", "-20", project.last)
-        for line in log.splitlines():
+        log = git(project.root, "log", "--first-parent", "--reverse", "--format=%h %s", f"-{count}", project.last)
+        plain = 0
+        for number, line in enumerate(log.splitlines()):
             with project.at(line.split()[0]):
                 judged = project.gate("HEAD~1")
-                plain = 0 if is_busy else project.pytest().seconds  # its bytecode is cached by now
+                if not is_busy and number % 5 == 0:  # it changes slowly
+                    plain = project.pytest().seconds  # its bytecode is cached by now
             was_searched = "weighing the tests' costs" in judged.output
             costs = judged.decision.get("costs", [])
             print(
@@ -213,10 +215,16 @@ def commits(projects, is_busy=False):
             figure(f"beyond 1.25 times plain pytest, {label}", text, "10 s", statistics.median(extra) <= 10)
 
 
+def unseen(projects):
+    """These projects had no part in the work on the gate."""
+    commits(projects, count=25)
+
+
 def busy_commits(projects):
     commits(projects, is_busy=True)
 
 
 if __name__ == "__main__":
     clones, benchmark, *names = sys.argv[1:]
-    globals()[benchmark](corpus.projects(Path(clones).resolve(), names))
+    listing = "unseen.json" if benchmark == "unseen" else "corpus.json"
+    globals()[benchmark](corpus.projects(Path(clones).resolve(), names, listing))

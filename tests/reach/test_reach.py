@@ -166,6 +166,14 @@ def test_a_document_is_reached_by_what_opens_it_on_any_seed(project, opened):
     assert project.against("--maremark-seeds=1,2").reasons() == {"test_reads": "regression", "test_other": "unaffected"}
 
 
+def test_what_a_plugin_has_read_before_the_project_began_is_not_met(project):
+    project.plugin_folder = project.outputs
+    (project.outputs / "asks_git.py").write_text("import subprocess\nsubprocess.run(['cat', 'ci.yml'])")
+    project.commit({"test_a.py": "def test_seed(maremark_seed): pass", "ci.yml": "old"})
+    project.write({"ci.yml": "new"})
+    assert project.against(plugins="asks_git").reasons() == {"test_seed": "unaffected"}
+
+
 def test_a_moved_benchmark_is_also_timed_as_it_was(project, checks_alone):
     fixture = "import pytest\n@pytest.fixture\ndef size(): return 100\n"
     test = "import lib\ndef test_work(bench, size): bench(lib.work, size)"
