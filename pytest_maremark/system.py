@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -317,14 +317,14 @@ def connections() -> int:
     return count
 
 
-def named_sockets() -> int:
-    """How many of this process's sockets have an address, or a peer that has one. Linux only."""
+def named_sockets(but: Container[int] = ()) -> int:
+    """How many of this process's sockets have an address, or a peer that has one, but for these inodes. Linux only."""
     import _socket  # a test may have forbidden `socket`
 
     count = 0
     for name in os.listdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
-            if os.readlink(f"/proc/self/fd/{name}").startswith("socket:"):
+            if os.readlink(f"/proc/self/fd/{name}").startswith("socket:") and os.fstat(int(name)).st_ino not in but:
                 with contextlib.closing(_socket.socket(fileno=os.dup(int(name)))) as duplicate:
                     count += bool(duplicate.getsockname() or duplicate.getpeername())
     return count

@@ -1,4 +1,4 @@
-"""Make a throwaway repository, slow one function down among harmless edits, and let the gate judge the patch."""
+"""Make a throwaway shop with three ordinary tests, patch it so that they still pass, and let the gate judge that."""
 
 import subprocess
 import sys
@@ -6,57 +6,77 @@ import tempfile
 from pathlib import Path
 
 CODE = """\
-def parse_header(line):
-    name, _, value = line.partition(":")
-    return name.strip().lower(), value.strip()
+import functools
 
 
-def parse_body(lines):
-    return sorted(word for line in lines for word in line.split())
+def list_orders(db):
+    return db.execute("select item, name from orders join customers on customers.id = customer").fetchall()
 
 
-def parse(text):
-    head, _, body = text.partition("\\n\\n")
-    return dict(map(parse_header, head.splitlines())), parse_body(body.splitlines())
+def dedupe(items):
+    return list(dict.fromkeys(items))
 
 
-def dump(headers):
-    return "\\n".join(f"{name}: {value}" for name, value in headers.items())
+@functools.cache
+def tax_table():
+    return {cents: round(cents * 0.19) for cents in range(5000)}
+
+
+def with_tax(cents):
+    return cents + tax_table()[cents]
 """
 PATCH = {
-    "def parse_header": "import re\n\n\ndef parse_header",
-    'name, _, value = line.partition(":")': 'name, value = re.compile(":").split(line, 1)',
-    "word for line in lines for word in": "one for line in lines for one in",
-    'head, _, body = text.partition("\\n\\n")': 'head, body = text.split("\\n\\n", 1)',
-    "headers.items()": "sorted(headers.items())",
+    'return db.execute("select item, name from orders join customers on customers.id = customer").fetchall()': """\
+orders = db.execute("select item, customer from orders").fetchall()
+    query = "select name from customers where id = ?"
+    return [(item, db.execute(query, [customer]).fetchone()[0]) for item, customer in orders]""",
+    "list(dict.fromkeys(items))": "[item for place, item in enumerate(items) if item not in items[:place]]",
+    "@functools.cache\n": "",
 }
-TESTS = """\
-import message
+TESTS = '''\
+import sqlite3
+
+import pytest
+import shop
 
 
-def test_parse(bench):
-    head = "".join(f"Header-{n}: value\\n" for n in range(40))
-    bench(message.parse, head + "\\n" + "a few words\\n" * 100)
+@pytest.fixture
+def db():
+    db = sqlite3.connect(":memory:")
+    db.executescript("""
+        create table customers (id, name); insert into customers values (1, 'Ann'), (2, 'Bo');
+        create table orders (item, customer); insert into orders values ('tea', 1), ('jam', 2), ('rye', 1), ('oil', 2);
+    """)
+    yield db
+    db.close()
 
 
-def test_headers_have_no_case():
-    assert message.parse("To: me\\n\\nhello")[0] == {"to": "me"}
-"""
+def test_list(db):
+    assert ("jam", "Bo") in shop.list_orders(db)
+
+
+def test_dedupe():
+    assert shop.dedupe(["tea", "jam", "tea"]) == ["tea", "jam"]
+
+
+def test_tax():
+    assert shop.with_tax(100) == 119
+'''
 
 
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder, code = Path(name), CODE
-        (folder / "message.py").write_text(code, encoding="utf-8")
-        (folder / "test_message.py").write_text(TESTS, encoding="utf-8")
+        (folder / "shop.py").write_text(code, encoding="utf-8")
+        (folder / "test_shop.py").write_text(TESTS, encoding="utf-8")
         settings = ["-c", "user.name=example", "-c", "user.email=example@example.com", "-c", "commit.gpgsign=false"]
-        for command in (["init", "-q", "-b", "main"], ["add", "."], ["commit", "-qm", "Parse messages"]):
+        for command in (["init", "-q", "-b", "main"], ["add", "."], ["commit", "-qm", "Open the shop"]):
             subprocess.run(["git", *settings, *command], cwd=folder, check=True)
         for old, new in PATCH.items():
             code = code.replace(old, new)
-        (folder / "message.py").write_text(code, encoding="utf-8")
+        (folder / "shop.py").write_text(code, encoding="utf-8")
         gate = subprocess.run([sys.executable, "-m", "pytest", "--maremark-against=main"], cwd=folder, check=False)
-    print(f"\nThe gate's exit code was {gate.returncode}; 1 is reject, which this patch deserves.")
+    print(f"\nThe gate's exit code was {gate.returncode}. The code 1 means reject, which this patch deserves.")
     return gate.returncode != 1
 
 

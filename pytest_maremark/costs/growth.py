@@ -24,6 +24,8 @@ from .judging import ratio_of
 from .search import KeptCall, Limits, SearchedMetric, Survey
 from .time import Time
 
+_LEAST_SHARE = 0.1
+"""Of the budget. It gets this even if the other metrics have spent all."""
 _SHARE_OF_THE_BUDGET, _SHARE_LEFT_OVER = 0.5, 0.2
 _LARGEST_SIZE = 2**18
 """In characters or items."""
@@ -69,7 +71,8 @@ class _Search:
         self._explained: set[str] = set()
         self._constant_factors: list[tuple[KeptCall, Weighing]] = []
         share, left = _SHARE_OF_THE_BUDGET / (4 if survey.has_found_a_block else 1), survey.seconds_left()
-        self._stop_at = max(left - share * survey.seconds, min(_SHARE_LEFT_OVER * survey.seconds, left / 3), 0)
+        stop_at = max(left - share * survey.seconds, min(_SHARE_LEFT_OVER * survey.seconds, left / 3), 0)
+        self._stop_at = min(stop_at, left - _LEAST_SHARE * survey.seconds)
 
     @property
     def _has_time(self) -> bool:

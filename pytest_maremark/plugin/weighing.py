@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import os
 import random
 import sys
 import tempfile
@@ -38,6 +39,8 @@ class Weighing:
         self._entry_points: dict[str, set[str]] = {}
         self._have_run: set[str] = set()
         self._may_clash, self._outlives_a_test = not system.LINUX, True
+        self._on_any_free_port: set[int] = set()
+        """The inodes of such servers, as pytest-rerunfailures has one."""
         self._private = (tempfile.gettempdir(), job.tree)
         self._instruments: Instruments | None = None
         _seed(job.seed)  # for what is chosen at import
@@ -46,13 +49,16 @@ class Weighing:
             kept_calls.confine_before_other_fork_hooks()
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "socket.bind" and not sharing.may_clash(event, arguments, ""):
+            self._on_any_free_port.add(os.fstat(arguments[0].fileno()).st_ino)
         if self._outlives_a_test and event in sharing.EVENTS and event != "fcntl.flock":
             self._may_clash |= all(sharing.may_clash(event, arguments, folder) for folder in self._private)
 
     def _look_for_what_it_holds(self) -> None:
         own_line = int(self._instruments is not None)
         if not self._may_clash:
-            self._may_clash = bool(system.descendants()) or system.named_sockets() > own_line or system.holds_a_lock()
+            has_a_socket = system.named_sockets(but=self._on_any_free_port) > own_line
+            self._may_clash = bool(system.descendants()) or has_a_socket or system.holds_a_lock()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:

@@ -149,6 +149,8 @@ class Rerun(Struct, frozen=True):
 
 
 class Run(Event, tag="run", kw_only=True, frozen=True):
+    """The header: version marks, seeds, settings, environment, source tree, and the plan of what will run."""
+
     artifact_version: str = ARTIFACT_VERSION
     protocol_version: str = PROTOCOL_VERSION
     run_id: str
@@ -212,6 +214,8 @@ class Failure(Struct, kw_only=True):
 
 
 class Property(Event, tag="property", kw_only=True, gc=False, frozen=True):
+    """One seed's status, its witness, and a digest of the inputs drawn."""
+
     property_id: str
     seed: int
     status: Literal["pass", "fail"]
@@ -227,7 +231,11 @@ class Property(Event, tag="property", kw_only=True, gc=False, frozen=True):
 
 
 class Part(Struct, array_like=True, frozen=True):
-    """One value of an outline, or all its values at like places. `docs/record.md` says how parts compare."""
+    """One value of an outline, or all its values at like places, such as `result[*].id`.
+
+    It holds a size, digests of its exact values in order and in any order, a weighted sum of its floats with the slack
+    that rounding allows, and a text that only tells its shape. A digest stands for the keys of a mapping.
+    """
 
     size: Count = 1
     ordered: str = ""
@@ -260,6 +268,8 @@ class Drawn(Event, tag="drawn", kw_only=True, frozen=True):
 
 
 class Skip(Event, tag="skip", kw_only=True, gc=False, frozen=True):
+    """A skipped or xfailed seed."""
+
     property_id: str
     seed: int
     kind: Literal["skipped", "xfailed"]
@@ -340,6 +350,8 @@ class Change(Struct, kw_only=True, omit_defaults=True):
 
 
 class Changes(Event, tag="changes", kw_only=True, frozen=True):
+    """Each function, statement, file or dependency that differs between the trees."""
+
     changes: list[Change]
 
 
@@ -418,6 +430,8 @@ class Calls(Struct, array_like=True, frozen=True):
 
 
 class Profile(Event, tag="profile", kw_only=True, frozen=True):
+    """Who calls whom in one benchmark of a plain run."""
+
     check: str
     implementation: str
     calls: list[Calls]
@@ -445,6 +459,8 @@ class Explanation(Event, tag="explanation", kw_only=True, frozen=True):
 
 
 class CollectionError(Event, tag="collection_error", kw_only=True, frozen=True):
+    """A module that did not collect."""
+
     module: str
     message: str = ""
     account: str = ""
@@ -538,6 +554,8 @@ class Case(CaseEvent, tag="case", kw_only=True, frozen=True):
 
 
 class Validation(CaseEvent, tag="validation", kw_only=True, frozen=True):
+    """One implementation's outcome on one dataset."""
+
     implementation: str
     dataset_id: int = 0
     status: ValidationStatus
@@ -547,6 +565,8 @@ class Validation(CaseEvent, tag="validation", kw_only=True, frozen=True):
 
 
 class ValidationFailure(CaseEvent, tag="validation_failure", kw_only=True, frozen=True):
+    """What was expected and what came, the smallest input that fails, and the command to replay it."""
+
     implementation: str = ""
     dataset_id: int = 0
     oracle: str = ""
@@ -586,6 +606,8 @@ def command_of(failure: Failure | ValidationFailure | None) -> str:
 
 
 class Calibration(CaseEvent, tag="calibration", kw_only=True, frozen=True):
+    """The batch size that was fixed."""
+
     implementation: str
     dataset_id: int = 0
     repetition_id: int = 0
@@ -595,7 +617,12 @@ class Calibration(CaseEvent, tag="calibration", kw_only=True, frozen=True):
 
 
 class Observation(CaseEvent, tag="observation", kw_only=True, gc=False, frozen=True):
-    """One timed batch."""
+    """One timed batch.
+
+    `elapsed_us` is the time of one call, and `preempted_us` the part of it in which another process had the core.
+    Observations pair by `dataset_id`, `repetition_id` (the fresh process, from 1) and `block_id`. One that is not
+    `valid`, or whose `batch_sink` is not `kept`, never becomes a number. An `exploratory` one never enters a verdict.
+    """
 
     artifact_version: str = ARTIFACT_VERSION
     case: str
@@ -642,6 +669,8 @@ class Yardstick(CaseEvent, tag="yardstick", kw_only=True, frozen=True):
 
 
 class FirstCall(CaseEvent, tag="first_call", kw_only=True, frozen=True):
+    """The time of an implementation's first call in one process."""
+
     implementation: str
     repetition_id: Count = 0
     elapsed_us: Microseconds
@@ -656,6 +685,8 @@ class Counted(CaseEvent, tag="counted", kw_only=True, frozen=True):
 
 
 class Memory(CaseEvent, tag="memory", kw_only=True, frozen=True):
+    """The peak allocation of one call."""
+
     implementation: str
     dataset_id: int = 0
     peak_bytes: Count
@@ -774,6 +805,8 @@ class Confirmation(Struct, kw_only=True):
 
 
 class Tuning(CaseEvent, tag="tuning", kw_only=True, frozen=True):
+    """The result of a tuning, with its policy."""
+
     default: str
     choice: str
     """The candidate that was frozen for confirmation."""
@@ -813,10 +846,14 @@ class Audit(Event, tag="audit", kw_only=True, frozen=True):
 
 
 class Note(Event, tag="note", kw_only=True, frozen=True):
+    """A remark for the verdict."""
+
     text: str
 
 
 class Summary(Event, tag="summary", kw_only=True, frozen=True):
+    """Closes the run, with a count of its lines by type."""
+
     run_id: str = ""
     complete: bool = True
     reason: str = ""

@@ -23,10 +23,10 @@ REASONS = {
     "new_property_failed": Reason("reject", "It is new, and fails."),
     "regression": Reason("reject", "It fails on the patch, and never did on the parent."),
     "witness_mismatch": Reason(
-        "reject", "Both trees fail, but the patch also fails in a way that the parent does not."
+        "reject", "Both sides fail, but the patch also fails in a way that the parent does not."
     ),
-    "stable_miss": Reason("reject", "It fails on every seed, on both trees."),
-    "failure_rate_increased": Reason("reject", "Both trees fail alike, and the patch more often."),
+    "stable_miss": Reason("reject", "It fails on every seed, on both sides."),
+    "failure_rate_increased": Reason("reject", "Both sides fail alike, and the patch more often."),
     "new_test_failed": Reason("reject", "It is new, and fails."),
     "collection_failed": Reason("reject", "The module does not load."),
     "session_failed": Reason(
@@ -34,13 +34,15 @@ REASONS = {
     ),
     "slower": Reason("reject", "It takes longer on the patch, by more than the margin.", "up_to_a_ratio"),
     "more_memory": Reason("reject", "Its peak allocation grew by more than the margin for memory.", "up_to_a_ratio"),
-    "costs_more": Reason("reject", "The same call costs more on the patch.", "up_to_a_ratio"),
+    "costs_more": Reason(
+        "reject", "The same call costs more on the patch. A rise below the limit is only listed.", "up_to_a_ratio"
+    ),
     "undecided": Reason("incomplete", "The time allowed did not rule out a large slowdown."),
     "not_compared": Reason("spec_review", "The parent gave no time that this one can be held against."),
     "benchmark_removed": Reason("spec_review", "The parent has it, and the patch does not."),
     "benchmark_skipped": Reason("spec_review", "It ran on the parent, and is skipped now."),
     "newly_unsupported": Reason("spec_review", "An implementation that ran on the parent is now excused."),
-    "inputs_changed": Reason("spec_review", "The two trees give it different inputs."),
+    "inputs_changed": Reason("spec_review", "The two sides give it different inputs."),
     "result_changed": Reason("spec_review", "It returns something else on the patch."),
     "spec_changed": Reason("spec_review", "The test, or something that it checks with, was edited."),
     "property_removed": Reason("spec_review", "It ran on the parent, and now it does not, or only in part."),
@@ -48,9 +50,7 @@ REASONS = {
         "spec_review", "The module does not load on the parent, so its checks cannot be compared."
     ),
     "settings_changed": Reason("spec_review", "A setting that decides what passes was changed."),
-    "pins_not_tested": Reason(
-        "spec_review", "The patch asks for other packages, and the parent could not be given its own."
-    ),
+    "pins_not_tested": Reason("spec_review", "The patch changes a pin that the gate cannot install for either side."),
     "dependency_dropped": Reason(
         "spec_review", "The patch no longer asks for this package, and its code still imports it."
     ),
@@ -58,7 +58,7 @@ REASONS = {
         "spec_review", "The patch's code left a file outside its tree, and the parent's side reads it."
     ),
     "shared_variant": Reason(
-        "propose_freeze", "Both trees sometimes fail alike, and the patch may bear on it.", "same_witnesses"
+        "propose_freeze", "Both sides sometimes fail alike, and the patch may bear on it.", "same_witnesses"
     ),
     "already_failing": Reason(
         "propose_freeze",
@@ -71,7 +71,7 @@ REASONS = {
     "values_kept": Reason("accept", "It is not timed, and the value that it returns did not rise by enough to block."),
     "unaffected": Reason("accept", "It passed, and provably meets nothing that the patch changed."),
     "new_benchmark": Reason("accept", "It cannot run on the parent, so there is nothing to compare."),
-    "both_pass": Reason("accept", "It passes on both trees."),
+    "both_pass": Reason("accept", "It passes on both sides."),
     "new_property": Reason("accept", "It is new, and passes."),
     "parent_fail_cleared": Reason("accept", "It fails on the parent, and passes now."),
     "passed": Reason("accept", "It passes."),
@@ -87,9 +87,11 @@ REASONS = {
         None, "It was edited and passes. Its old version passes on the parent, and fails on the patch."
     ),
     "flaky": Reason(
-        None, "Both trees pass and fail alike, and it runs nothing that changed; or both need a retry to pass."
+        None, "It sometimes fails on both sides and runs nothing that changed, or both sides need a retry."
     ),
-    "test_skipped": Reason(None, "It ran on the parent, and is skipped now."),
+    "test_skipped": Reason(
+        None, "It ran on the parent, and is skipped now. It needs a review unless an edit to its module explains that."
+    ),
     "test_removed": Reason(None, "The parent has it, and the patch does not."),
 }
 

@@ -12,7 +12,8 @@ def why_nothing_is_timed(
 ) -> str:
     counted = count(collected, "item was", "items were")
     parts = [
-        f"nothing was timed: {counted} collected, {f'{benchmarks} of them benchmarks' if benchmarks else NO_BENCHMARKS}"
+        f"no benchmark was timed: {counted} collected, "
+        f"{f'{benchmarks} of them benchmarks' if benchmarks else NO_BENCHMARKS}"
     ]
     if deselected > 0 and (filters or benchmarks):
         parts.append(f"{deselected:,} were deselected by {', '.join(filters) or 'a hook or a plugin'}")

@@ -332,7 +332,8 @@ def verdict_lines(
 ) -> list[str]:
     lines = [headline(decision)]
     lines += [f"  {printable(line)}" for problem in decision.incomplete for line in problem.splitlines()]
-    listed = rows(decision, routine=verbose)
+    # Under -v, pytest itself has named each test that passed.
+    listed = [row for row in rows(decision, routine=verbose) if row.finding.reason != "passed"]
     lines += aligned(list(_cells(listed if verbose else listed[:MAX_TERMINAL_ROWS], verbose)), indent="  ")
     if not verbose and len(listed) > MAX_TERMINAL_ROWS:
         lines.append(f"  and {len(listed) - MAX_TERMINAL_ROWS:,} more; -v lists them all")

@@ -12,7 +12,7 @@ class Budget:
         self.seconds = max(0.1, min(wanted, before_the_deadline / 2))
         self.was_cut = self.seconds < wanted
         self.starting_seconds = 0.0
-        """Of each tree's first session, with its database. That may take longer than the whole budget."""
+        """Of the sessions that search, with their databases. That may take longer than the whole budget."""
         self._began = system.seconds()
 
     @property

@@ -15,6 +15,8 @@ from ...record.text import digest
 from ...trees.roles import is_native_product, is_native_source
 
 _CACHE = re.compile(r"cache|memo(i[sz]|$)", re.IGNORECASE)
+_DIFFERS_BETWEEN_PYTHONS = re.compile(r"\w+=\[\]|ctx=Load\(\)|, ")
+"""In the dump of a syntax tree. Without these, one ticket covers a matrix."""
 _MOST_USERS = 40
 """Of the changed statements. A name that more functions have says little."""
 
@@ -59,7 +61,7 @@ def changed_code(comparison: Comparison) -> ChangedCode:
     units = [(edit.id, [[unit.texts[:2] for unit in side] for side in (edit.old, edit.new)]) for edit in edits]
     old, new = (_literals([unit for edit in edits for unit in getattr(edit, side)]) for side in ("old", "new"))
     changed.literals = sorted(set(new) - set(old)) + sorted(set(old) - set(new))
-    changed.digest = digest(ascii([files, units]))
+    changed.digest = digest(_DIFFERS_BETWEEN_PYTHONS.sub("", ascii([files, units])))
     return changed
 
 

@@ -33,7 +33,7 @@ class _Side:
         self.tree, self.is_the_patch = tree, is_the_patch
         self.waiting: Standby | None = None
         self.session: tuple[Running, Line] | None = None
-        self.has_started = self.has_worked = self.cannot_start = self.may_clash = False
+        self.has_worked = self.cannot_start = self.may_clash = False
         self.seconds: dict[str, float] = {}
         """The longest run of each test that has passed."""
         self.failed: set[str] = set()
@@ -54,6 +54,7 @@ class Scales:
         self._gate = Address(self._server.getsockname()[1], secrets.token_hex(16).encode())
         self._callers: dict[object, list[Line]] = defaultdict(list)
         self._generation = self._turn = 0
+        self._is_confirming = False
 
     @property
     def failed_on_the_patch_alone(self) -> set[str]:
@@ -74,9 +75,10 @@ class Scales:
         self.end_sessions()
         self._generation += 1
         before, self.modules = self.modules, sorted({module_of(run.test) for run in runs})
+        self._is_confirming = True
         pairs = self.weigh(runs)
         self.end_sessions()
-        self.modules = before
+        self.modules, self._is_confirming = before, False
         return pairs
 
     def weigh(self, runs: Sequence[Run], share: float = 1) -> list[Pair | None]:
@@ -184,8 +186,8 @@ class Scales:
                 self._end(side)
         else:
             sessions.finish(running)
-        self._budget.starting_seconds += 0 if side.has_started else system.seconds() - began
-        side.has_started = True
+        # One that has to start again for each turn would otherwise use up its round before the first run.
+        self._budget.starting_seconds += 0 if self._is_confirming else system.seconds() - began
 
     def caller(self, label: object, is_expected: Callable[[], bool]) -> Line | None:
         """Returns the line to the process that has called with this label."""

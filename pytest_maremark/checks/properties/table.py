@@ -210,7 +210,7 @@ def _old_spec(old: OldSpec) -> str:
     if old.failed:
         return f"the old oracle fails on the patch's code, on {old.failed} of {seeds} seeds: {old.detail}"
     if old.passed:
-        return f"the old oracle still holds on the patch's code, on {seeds} seeds"
+        return "the old oracle still holds on the patch's code, on every seed"
     return f"the old oracle cannot run on the patch's code: {old.detail}"
 
 

@@ -1,0 +1,24 @@
+"""The manual's table of reasons. Run this module to print it."""
+
+from ..record.reasons import REASONS
+
+_HEADINGS = {
+    "reject": "These reject the patch",
+    "incomplete": "This leaves the run incomplete",
+    "spec_review": "These ask for a review",
+    "propose_freeze": "These ask a person to tolerate an old failure",
+    None: "These are only listed",
+    "accept": "These accept",
+}
+
+
+def reasons_page() -> str:
+    lines = ["# Reasons", "", "Each finding has one of these reasons. This page is generated from the code."]
+    for ruling, heading in _HEADINGS.items():
+        lines += ["", f"## {heading}", "", "| Reason | Meaning |", "|---|---|"]
+        lines += [f"| `{name}` | {reason.meaning} |" for name, reason in REASONS.items() if reason.ruling == ruling]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    print(reasons_page(), end="")
