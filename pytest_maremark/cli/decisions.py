@@ -10,7 +10,7 @@ from ..errors import MaremarkError
 from ..gate.scorer import score
 from ..gate.scoring import Scored
 from ..record import documents
-from ..record.decision import Decision
+from ..record.decision import TICKET_FOLDER, Decision
 from ..record.reader import read_record
 from ..report.junit import added_to_junit, junit
 from ..report.verdict import verdict_lines
@@ -41,6 +41,8 @@ class Outputs:
         """Returns the exit code."""
         parent, patch, decision = scored
         say(verdict_lines(decision, verbose=self.verbose, saved_as=self.decision, follows_pytest=self.follows_pytest))
+        if decision.exit_code and decision.signable and not decision.ticket and any(Path(TICKET_FOLDER).glob("*.yaml")):
+            say([f"The tickets in {TICKET_FOLDER}/ count only with --maremark-ticket={TICKET_FOLDER}"])
         if self.junitxml:
             self._write_junit(decision, Path(os.path.expandvars(self.junitxml)).expanduser())
         if self.report:

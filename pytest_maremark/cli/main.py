@@ -77,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     sign = commands.add_parser("sign", help="sign a ticket for a decision")
     sign.add_argument("decision", nargs="?", help="by default, the latest under .maremark/")
     sign.add_argument("--by", metavar="NAME", help="by default, git's user.name")
-    sign.add_argument("--reason", default="reviewed", metavar="CODE")
+    sign.add_argument("--reason", default="reviewed", metavar="CODE", help="a word for why; by default, reviewed")
     sign.add_argument("--expires", metavar="DATE", help=f"YYYY-MM-DD; in {USUAL_TICKET_DAYS} days, and at most 30")
     sign.add_argument("--max-ratio", type=float, metavar="RATIO", help="the ceiling for a slowdown")
     sign.add_argument("-o", "--output", metavar="TICKET", help=f"by default, a new file in {TICKET_FOLDER}/")

@@ -51,10 +51,11 @@ def sign(options: argparse.Namespace) -> int:
         max_ratio=options.max_ratio,
     )
     output = options.output or str(_ticket_folder() / f"{today}-{digest(ticket)[:8]}.yaml")
-    documents.write_text(output, documents.as_yaml(ticket), mode="x")
+    if options.output or not Path(output).exists():  # its name stands for its content
+        documents.write_text(output, documents.as_yaml(ticket), mode="x")
     say([f"signed {printable(output)}, until {ticket.expires}. It covers:"])
     for cover in ticket.covers:
-        ceiling = f", up to a ratio of {cover.max_ratio}" if cover.max_ratio else ""
+        ceiling = f", up to {cover.max_ratio:g} times the parent's" if cover.max_ratio else ""
         say([printable(f"  {cover.reason} of {cover.id}{ceiling}")])
     say([printable(f"Commit it, and give the gate --maremark-ticket={Path(output).parent.as_posix()}")])
     return 0

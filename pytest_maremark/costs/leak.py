@@ -51,21 +51,26 @@ class Leak(SearchedMetric):
         limits = survey.limits_of(self.name, self.limits)
         if not (least := limits.listed_from or limits.blocks_from):
             return
-        stop_at, explained = survey.seconds_left() - _SHARE_OF_THE_BUDGET * survey.seconds, set[str]()
+        stop_at = max(0, survey.seconds_left() - _SHARE_OF_THE_BUDGET * survey.seconds)
         calls = sorted(survey.calls, key=lambda call: call.is_an_entry_point)  # an inner one is quicker
         firsts = sorted({call.function or call.test: call for call in reversed(calls)}.values(), key=calls.index)
+        tried, explained = set[str](), set[str]()
         for call in dict.fromkeys([*firsts, *calls]):
-            if survey.seconds_left() < (stop_at if call in firsts else max(0, stop_at)) or call.changed <= explained:
+            # Each changed function gets one try, however little time is left.
+            if (survey.seconds_left() < stop_at and call.changed <= tried) or call.changed <= explained:
                 continue
+            tried |= call.changed
             suspect = _worst(call, _Repeating(most_calls=512, seconds=0.03), least)
-            if suspect and self._follow(survey, call, suspect.file, limits, least):
+            if suspect and self._follow(survey, call, suspect, limits, least):
                 explained |= call.changed
 
-    def _follow(self, survey: Survey, call: KeptCall, file: str, limits: Limits, least: Rise) -> bool:
+    def _follow(self, survey: Survey, call: KeptCall, suspect: "_Stays", limits: Limits, least: Rise) -> bool:
+        file = suspect.file
         ((blame,),) = call.try_on([1], [_Blaming(file)], 20)
         if not isinstance(blame, _Blame) or not blame.is_the_projects:
             return False
-        if not call.is_an_entry_point and not _outlives_its_test(survey, call.test, (file, blame.innermost_line)):
+        is_plain = call.is_an_entry_point and suspect.is_new and not blame.fills_an_argument
+        if not is_plain and not _outlives_its_test(survey, call.test, (file, blame.innermost_line)):
             return False
         if not (stays := _worst(call, _Repeating(most_calls=40_000, seconds=4, is_thorough=True), least, file)):
             return False
@@ -99,6 +104,8 @@ class _Stays(NamedTuple):
     file: str
     parent: list[float]
     patch: list[float]
+    is_new: bool = True
+    """The project's other files do not keep about as much on the parent, as for a list that the call is to fill."""
 
 
 def _worst(call: KeptCall, trial: "_Repeating", limit: Rise, only: str = "") -> _Stays | None:
@@ -111,7 +118,13 @@ def _worst(call: KeptCall, trial: "_Repeating", limit: Rise, only: str = "") -> 
     if not (worst := max(risen, key=lambda stays: min(stays.patch), default=None)):
         return None
     in_all = sum(map(sum, after.values())) - sum(map(sum, before.values()))
-    return worst if in_all >= (sum(worst.patch) - sum(worst.parent)) / 2 else None
+    if in_all < (sum(worst.patch) - sum(worst.parent)) / 2:
+        return None
+    own = (
+        sum(min(rates) for file, rates in side.items() if file == worst.file or file[0] != "/")
+        for side in (before, after)
+    )
+    return worst._replace(is_new=limit.lies_between(*own))
 
 
 def _outlives_its_test(survey: Survey, test: str, place: tuple[str, int]) -> bool:
@@ -207,8 +220,8 @@ def _bytes_by_file(instruments: Instruments) -> Counter[str]:
 
 
 def _name_of(file: str, instruments: Instruments) -> str:
-    """The same on both trees."""
-    return instruments.places.of(file)[1] or file.rpartition("-packages")[2]
+    """The same on both trees. A library's begins with a slash."""
+    return instruments.places.of(file)[1] or "/" + file.rpartition("-packages")[2]
 
 
 def _rates(levels: list[int], step: int) -> list[float]:
@@ -226,6 +239,8 @@ class _Blame(NamedTuple):
     kept_by: str
     is_the_projects: bool
     """It is not only a test's own list, or a library that keeps it for now."""
+    fills_an_argument: bool
+    """As when a decorator is applied again. What stays may then go with that argument."""
 
 
 class _Blaming(NamedTuple):
@@ -245,8 +260,6 @@ class _Blaming(NamedTuple):
         _settle(forgetters)
         blocks = Counter((trace.traceback, trace.size) for trace in tracemalloc.take_snapshot().traces)
         tracemalloc.stop()
-        if _items_held_by(call) >= held + calls:  # as when a decorator is applied again. That goes with the argument
-            return None
         allocated: Counter[tuple[str, int] | None] = Counter()
         keepers: Counter[tuple[str, int] | None] = Counter()
         lines = Counter({0: 0})
@@ -277,6 +290,7 @@ class _Blaming(NamedTuple):
             lines.most_common(1)[0][0],
             kept_by,
             is_the_projects=bool(own) or (others < 7 * calls + 10 * _NOISE_BYTES and None not in keepers),
+            fills_an_argument=_items_held_by(call) >= held + calls,
         )
 
 

@@ -147,7 +147,9 @@ class Outliner:
         is_own = not isinstance(data, Text | Float) and self._reader.is_under_test(type(value))
         if is_own:
             place = place._replace(owner=type(value).__name__)
-        elif place.owner and not place.depth and type(value) is int:  # it may say how much work there is
+        elif (
+            place.owner and place.depth <= 1 and "[*]" not in place.column and type(value) is int
+        ):  # it may say how much work there is
             self._amounts[place.owner] += round(8 * math.log2(1 + abs(value)))
         if isinstance(data, Text):
             self._text(place, data)

@@ -189,7 +189,7 @@ class Reader:
             return Keyed(dict(sorted(values.items(), key=lambda item: item[0])), label, order)
         if issubclass(kind, Set):
             return Items(sorted(itertools.islice(value, MAX_ITEMS), key=_key), f"{label}a set of ")
-        if issubclass(kind, Sequence) or (issubclass(kind, Collection) and not _attributes(value, public=True)):
+        if issubclass(kind, Sequence) or (issubclass(kind, Collection) and not attributes_of(value)):
             if kind in (list, tuple):
                 return Items(value)
             return None if _has_no_bottom(value) else Items(list(itertools.islice(value, MAX_ITEMS)), label)
@@ -200,7 +200,7 @@ class Reader:
 
     def _object(self, value: Any) -> Data:
         kind = type(value)
-        attributes = _attributes(value, public=True)
+        attributes = attributes_of(value)
         if isinstance(value, BaseException):
             attributes["args"] = value.args
         if self.runs_code and issubclass(kind, Sized) and (issubclass(kind, Iterable) or hasattr(kind, "keys")):
@@ -224,7 +224,7 @@ class Reader:
             text = self.steady(repr(value))
             return Text(text) if self.is_result or _is_standard(kind) else Attributes({"repr": text}, _name(kind), "")
         if not attributes and self.is_result:  # all that there is to go by
-            attributes = _attributes(value, public=False)
+            attributes = attributes_of(value, public=False)
         return Attributes(attributes, _name(kind), _name(kind) if self.is_result else "")
 
 
@@ -277,7 +277,7 @@ def _key(value: object) -> str:
     return repr(value) if type(value) in (str, bytes) else f"{value:.9g}" if type(value) is float else show(value)
 
 
-def _attributes(value: object, *, public: bool) -> dict[str, object]:
+def attributes_of(value: object, *, public: bool = True) -> dict[str, object]:
     """No property is called. `_size` counts as public where the class has a `size`."""
     kind = type(value)
     stored = dict(object.__getattribute__(value, "__dict__")) if kind.__dictoffset__ else {}

@@ -1,9 +1,12 @@
 """A setup that is to come before each call, as asv's does, and the evidence on which a costly one is left out."""
 
+import array
 import contextlib
 import functools
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .. import system
@@ -19,7 +22,8 @@ from .yardsticks import lines_run_by
 _COSTLY_FROM_S, _QUICK_S = 0.001, 0.05
 _COLD_CACHES_NS = 200_000
 """By about this much, any call is slower after other work than after itself."""
-_OUTLINED_VALUES = 100_000
+_OUTLINED_VALUES, _MOST_REFERENCES = 100_000, 50_000_000
+_CODE, _FLAT = (type, ModuleType, FunctionType), (str, bytes, bytearray, array.array, dict)
 
 
 @dataclass
@@ -50,19 +54,32 @@ class Setup:
         # In a fork, since a call that lacks its setup may raise or hang.
         job = functools.partial(self._time_without_it, runner)
         with contextlib.closing(Child(job, 3 + 50 * call_s)) as child, contextlib.suppress(WorkerFailed):
-            return bool(child.ask(None) >= max(1, 0.7 * least_ns - _COLD_CACHES_NS))
+            return bool(child.ask(None) >= max(1, least_ns / 10, 0.7 * least_ns - _COLD_CACHES_NS))
         return False
 
     def _time_without_it(self, runner: Runner, _: None) -> int:
         """Returns 0 if a call changes the data, touches a file, or runs other lines the second time."""
         self.is_left_out, before, system_calls = True, self._outline(), system.reads_and_writes()
-        runs_the_same_lines = lines_run_by(self.call) == lines_run_by(self.call)
-        # Asking is two reads itself.
-        if not runs_the_same_lines or system.reads_and_writes() - system_calls > 2:
+        held = self._count_held()
+        first, second = ((lines_run_by(self.call), self._count_held()) for _ in range(2))
+        # A call may fill a cache, but not use anything up. Asking is two reads itself.
+        if first != second or first[1] < held or system.reads_and_writes() - system_calls > 2:
             return 0
         if first_difference([before], [self._outline()]):
             return 0
         return min(runner.run(1).elapsed_ns for _ in range(2))
+
+    def _count_held(self) -> int:
+        """Counts the references and bytes in all that the setup may have made, under any name and in its module too."""
+        level: list[Any] = [self.call.args, getattr(self.call.func, "__self__", None)]
+        level += [value for name, value in getattr(self.call.func, "__globals__", {}).items() if name[:2] != "__"]
+        seen, count = set[int](), 0
+        while level and count < _MOST_REFERENCES:
+            new = {id(thing): thing for thing in level if id(thing) not in seen and not isinstance(thing, _CODE)}
+            seen.update(new)
+            level = gc.get_referents(*new.values())
+            count += len(level) + sum(len(thing) for thing in new.values() if type(thing) in _FLAT)
+        return count
 
     def _outline(self) -> Outline:
         """Of the arguments, and of all that the setup left on the instance, also under private names."""

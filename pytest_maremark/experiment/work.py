@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import re
 import types
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from ..record.events import AMOUNT, LAZY, Outline, Part
 from ..session.calls import Calls
 from ..session.codes import codes_in
 from .outlines import Outliner
-from .public_data import Reader
+from .public_data import Reader, attributes_of
 
 
 @dataclass
@@ -28,9 +29,13 @@ class Observer:
     traces: bool = False
     """Whether to note the code that each call runs, too."""
     _before: Outline = field(default_factory=dict)
+    _attributes_before: list[tuple[object, dict[str, object]]] = field(default_factory=list)
 
     def inputs(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outline:
+        functions = list(functions)
         self._before = self._outline(functions, args, kwargs)
+        inputs = self._named(functions, args, kwargs).values()
+        self._attributes_before = [(value, attributes_of(value)) for value in inputs if not inspect.isclass(value)]
         return self._before
 
     def _outline(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outline:
@@ -45,11 +50,21 @@ class Observer:
         """`lazy` says that the value was drained from an iterator."""
         outline = Outliner(Reader(self.tree, is_result=True)).add("result", value).outline
         if value is None:  # its result is then what it made of its inputs
+            assigned = self._assigned_anew()
             for name, part in self._outline([function], args, kwargs).items():
                 if not name.startswith(AMOUNT):
-                    own = part.own and part == self._before.get(name)  # what the call wrote is its answer
+                    # What the call wrote is its answer, also if an earlier call had written the same.
+                    own = (
+                        part.own
+                        and part == self._before.get(name)
+                        and assigned.isdisjoint(re.findall(r"\.(\w+)", name))
+                    )
                     outline[f"after the call, {name}"] = msgspec.structs.replace(part, optional=True, own=own)
         return outline | {LAZY: Part(text=LAZY, optional=True)} if lazy else outline
+
+    def _assigned_anew(self) -> set[str]:
+        both = ((before, attributes_of(value)) for value, before in self._attributes_before)
+        return {name for before, after in both for name in after if before.get(name) is not after[name]}
 
     def _named(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         named = {f"argument {number}": value for number, value in enumerate(args, start=1)} | dict(kwargs)

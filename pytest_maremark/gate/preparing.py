@@ -33,7 +33,7 @@ def prepare(old: str, new: str | None, request: Request, folder: Path, fetcher: 
             "there is no patch: the parent is HEAD itself, and nothing is uncommitted. To judge the last commit, "
             "use --maremark-against=HEAD~1; on a push, name the commit that came before it"
         )
-    request.progress.stage(f"checking out the parent, {old[:12]}, and {new[:12] if new else 'the working tree'}")
+    request.progress.stage(f"copying the parent, {old[:12]}, and {new[:12] if new else 'the working tree'}")
     parent = _check_out(old, "parent", folder / "a", request, fetcher)
     patch = _check_out(new, "patch", folder / "b", request, fetcher)
     settings, patchs_own = (

@@ -30,7 +30,8 @@ REASONS = {
     "new_test_failed": Reason("reject", "It is new, and fails."),
     "collection_failed": Reason("reject", "The module does not load."),
     "session_failed": Reason(
-        "reject", "pytest failed for a cause that is no test's failure, such as a floor on coverage."
+        "reject",
+        "No test failed but pytest did, as below a floor on coverage. If the parent does too, a person is asked.",
     ),
     "slower": Reason("reject", "It takes longer on the patch, by more than the margin.", "up_to_a_ratio"),
     "more_memory": Reason("reject", "Its peak allocation grew by more than the margin for memory.", "up_to_a_ratio"),
@@ -69,7 +70,7 @@ REASONS = {
     "equivalent": Reason("accept", "Its time moved by less than the margin, either way."),
     "not_slower": Reason("accept", "A slowdown past the margin is ruled out. It may be faster."),
     "values_kept": Reason("accept", "It is not timed, and the value that it returns did not rise by enough to block."),
-    "unaffected": Reason("accept", "It passed, and provably meets nothing that the patch changed."),
+    "unaffected": Reason("accept", "It passed, and provably runs or reads nothing that the patch changed."),
     "new_benchmark": Reason("accept", "It cannot run on the parent, so there is nothing to compare."),
     "both_pass": Reason("accept", "It passes on both sides."),
     "new_property": Reason("accept", "It is new, and passes."),
@@ -92,7 +93,7 @@ REASONS = {
     "test_skipped": Reason(
         None, "It ran on the parent, and is skipped now. It needs a review unless an edit to its module explains that."
     ),
-    "test_removed": Reason(None, "The parent has it, and the patch does not."),
+    "test_removed": Reason(None, "An edit to its module has removed it."),
 }
 
 

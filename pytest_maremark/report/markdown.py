@@ -42,7 +42,7 @@ def as_markdown(document: Document, saved_as: str | None = None) -> str:
 
 
 def _review_note(decision: Decision) -> list[str]:
-    return ["", "  \n".join([verdict.review_note_title(decision), *map(code, verdict.review_note(decision))])]
+    return ["", "  \n".join([verdict.REVIEW_NOTE_TITLE, *map(code, verdict.review_note(decision))])]
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:

@@ -37,6 +37,7 @@ _ROUTINE = {
     "unaffected": ("check cannot be affected", "checks cannot be affected"),
 }
 _NEWS = {"faster": ("benchmark became faster", "benchmarks became faster"), "costs_less": ("cost fell", "costs fell")}
+REVIEW_NOTE_TITLE = "To paste into a review (the contract is a digest of what was compared):"
 IF_DOWNLOADED = "If you have downloaded the run's folder, name the decision.json in it."
 _WHY_A_PERSON = {
     "spec_review": "What is tested, or its answer, changed.",
@@ -291,20 +292,14 @@ def edit_title(edit: SpecEdit) -> str:
     return f"{edit.part}{f' (line {edit.line})' if edit.line else ''} changed, which bears on {names}"
 
 
-def review_note_title(decision: Decision) -> str:
-    if decision.ticket and decision.ticket.granted:
-        return f"The exit code is 0, because a ticket covers all that led to `{decision.decision}`. For the review:"
-    return "For the review (the contract is a digest of the two trees and their tests):"
-
-
 def review_note(decision: Decision) -> list[str]:
     """Its last line counts the results in the records. A property has one for each seed, on each tree."""
-    counts = decision.line_counts
+    counts, is_allowed = decision.line_counts, decision.ticket and decision.ticket.granted
     kinds = ((decision.tests, "test"), (decision.benchmarks, "benchmark"))
     results = " and ".join(units.count(len({one.id for one in own}), noun) for own, noun in kinds if own)
     return [
         f"contract: {decision.contract_hash}",
-        f"decision: {decision.decision}",
+        f"decision: {decision.decision}{', which a ticket allows, so it may merge' if is_allowed else ''}",
         f"reasons: {', '.join(decision.reasons) or 'none'}",
         f"lines: parent {counts['parent']}, patch {counts['patch']}"
         if any(counts.values())
@@ -353,7 +348,7 @@ def verdict_lines(
         command and f"  {command}",
     )
     lines += [f"  {printable(line)}" for line in closing if line]
-    return [*lines, "", review_note_title(decision), *review_note(decision)]
+    return [*lines, "", REVIEW_NOTE_TITLE, *review_note(decision)]
 
 
 def _cells(listed: list[Row], verbose: bool) -> Iterator[list[str]]:

@@ -78,6 +78,8 @@ class Visit:
         finished = None if self.tracker.placement.apart else self._together(next_id, start_s)
         if finished is None or self._sides_clash(finished):
             self.timed = [[] for _ in self.workers]
+            if self._patch_looks_alone:
+                self._window, self._patch_looks_alone = self.tracker.long_window, False
             finished = self._apart() if self.tracker.placement.apart else self._together(next_id, start_s)
         assert finished is not None
         self._finished = finished

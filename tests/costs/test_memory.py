@@ -108,3 +108,25 @@ def test_a_leak_below_a_call_that_cannot_be_repeated_counts_only_if_it_outlives_
     ]
     files = {"lib.py": library, "conftest.py": "", "test_a.py": "import lib\ndef test_serve(): lib.serve()"}
     assert costs_in(weigh(["leak"], files, edits)) == [("remember", "leak", "blocks")]
+
+
+def test_a_list_that_the_call_is_to_fill_is_no_leak_and_a_filled_argument_hides_none(weigh):
+    library = """
+        import labels
+        SEEN = []
+        class Cart:
+            def __init__(self): self.lines = []
+            def add(self, price): self.lines.append(dict(price=price, notes=bytearray(200)))
+        def render(out): out.write("text")
+    """
+    tests = """
+        import io, lib
+        def test_add(): lib.Cart().add(300)
+        def test_render(tmp_path): (tmp_path / "file").write_text(""); lib.render(io.StringIO())
+    """
+    files = {"lib.py": library, "labels.py": "def of(price): return f'{price} cents'", "test_a.py": tests}
+    edits = [
+        ("lib.py", "notes=", "label=labels.of(price), notes="),
+        ("lib.py", '"text")', '"text"); SEEN.append(bytearray(5000))'),
+    ]
+    assert costs_in(weigh(["leak"], {**files, "conftest.py": ""}, edits)) == [("render", "leak", "blocks")]

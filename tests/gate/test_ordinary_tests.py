@@ -172,6 +172,19 @@ def test_always_polluted(): assert not seen
     }
 
 
+def test_a_case_that_a_new_one_has_renumbered_is_not_gone(project):
+    tests = """
+        import lib, pytest
+        @pytest.mark.parametrize(("name", "value"), [(name, object()) for name in lib.NAMES])
+        def test_each(name, value): pass
+    """
+    project.commit({"test_a.py": tests, "lib.py": "NAMES = 'bcd'"})
+    project.write({"lib.py": "NAMES = 'abc'"})
+    assert [name for name, reason in project.against().reasons().items() if reason == "test_skipped"] == [
+        "test_each[d-value2]"
+    ]
+
+
 def test_removed_and_newly_skipped_tests_are_listed_and_an_edit_is_no_spec_change(project):
     suite(
         project, "def test_a(): assert lib.one()\ndef test_b(): assert lib.one()\ndef test_c(): assert lib.one() == 1\n"

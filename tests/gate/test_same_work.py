@@ -149,6 +149,10 @@ def test_the_projects_own_object_may_gain_or_change_what_it_holds_but_not_lose_i
             def parse(self, text): return spend(50) or text.split()
             def check(self): spend(50)
             def finish(self): spend(50); self.text = ENDING
+            def render(self): spend(50); self.html = "<p>" + ENDING
+        class Grid:
+            def __init__(self): self.shape = (len(SAMPLE), 2)
+            def cells(self): return spend(50) or 1
         NAMES, VERSION, SAMPLE, ENDING = ["emphasis", "link"], "1.0", "word " * 50, "done"
     """
     tests = """
@@ -157,6 +161,8 @@ def test_the_projects_own_object_may_gain_or_change_what_it_holds_but_not_lose_i
         def test_argument(bench): bench(lib.Parser.parse, lib.Parser(), "a b")
         def test_without_a_result(bench): bench(lib.Parser().check)
         def test_in_place(bench): bench(lib.Parser().finish)
+        def test_warmed_up(bench): parser = lib.Parser(); parser.render(); bench(parser.render)
+        def test_shape(bench): bench(lib.Grid().cells)
         def test_holds_its_input(bench): bench(lib.Parser(lib.SAMPLE).parse, "a b")
     """
     project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library, "test_a.py": tests})
@@ -166,5 +172,7 @@ def test_the_projects_own_object_may_gain_or_change_what_it_holds_but_not_lose_i
         '["br", "emphasis", "link"], "1.1", "word", "oops"',
     )
     result = project.against()
-    assert blocked(result) == {"test_holds_its_input": "inputs_changed", "test_in_place": "result_changed"}
+    assert blocked(result) == dict.fromkeys(["test_holds_its_input", "test_shape"], "inputs_changed") | dict.fromkeys(
+        ["test_in_place", "test_warmed_up"], "result_changed"
+    )
     assert "Parser.text holds less than on the parent" in result.output

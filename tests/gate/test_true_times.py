@@ -24,6 +24,7 @@ def test_lazy_results_rare_costs_own_timers_changed_objects_and_first_calls(proj
         async def async_items():
             for n in range(5): yield spend(20 * WORK)
         def rare(): spend(100 + (WORK - 1) * 100_000 * (next(calls) % 1000 == 0))
+        def bursts(): spend(100 + (WORK - 1) * 250 * (next(calls) % 1000 >= 900))
         @dataclasses.dataclass
         class Job:
             done: bool = False
@@ -40,6 +41,7 @@ def test_lazy_results_rare_costs_own_timers_changed_objects_and_first_calls(proj
         def test_generator(benchmark): assert len(list(benchmark(lib.items))) == 5
         def test_async_generator(bench): bench(lib.async_items)
         def test_rare(bench): bench(lib.rare)
+        def test_bursts(bench): bench(lib.bursts)
         def test_object(benchmark): benchmark(lib.finish, lib.Job())
         @pytest.mark.benchmark(timer=lib.clock)
         def test_timer(benchmark): benchmark.pedantic(lib.launch, rounds=1)
@@ -51,6 +53,7 @@ def test_lazy_results_rare_costs_own_timers_changed_objects_and_first_calls(proj
     result = project.against()
     found = slower(result)
     assert found.pop("test_cached")["first_call"]
+    assert found.pop("test_bursts")["ratio"] > 1.2
     assert [one["id"] for one in result.decision["benchmarks"] if one["reason"] == "trade"] == ["test_a.py::test_trade"]
     assert {name: round(one["ratio"]) for name, one in found.items() if name != "test_rare"} == dict.fromkeys(
         ["test_generator", "test_async_generator", "test_object", "test_timer"], 3

@@ -126,7 +126,7 @@ COSTLY = """
         def setup_cache(self): note("cache")
         def setup(self):
             time.sleep(0.003)
-            self._items, self.is_cold = [0], True
+            self._items, self.is_cold, self.stack = [0], True, lib.Stack()
             lib.MEMO.clear()
 
     class Pure(Costly):
@@ -134,6 +134,8 @@ COSTLY = """
         def time_it(self): spend(lib.TIME)
     class Pops(Costly):
         def time_it(self): self._items.pop(); spend(lib.TIME)
+    class PopsInside(Costly):
+        def time_it(self): self.stack.pop(); spend(lib.TIME)
     class Memoises(Costly):
         def time_it(self): lib.memoised()
     class NewlyMemoises(Costly):
@@ -141,6 +143,9 @@ COSTLY = """
 """
 MEMOISING = """
     TIME, MEMO = {}, set()
+    class Stack:
+        def __init__(self): self._items = [0] * 9
+        def pop(self): self._items.pop()
     def memoised():
         if not MEMO:
             MEMO.add(spend(TIME))
@@ -155,11 +160,11 @@ def test_a_costly_setup_is_left_out_only_where_neither_side_needs_it(project):
     project.commit({**FILES, "conftest.py": clock, "speed/suite.py": COSTLY, "lib.py": MEMOISING.format(100)})
     project.write({"lib.py": MEMOISING.format(300)})
     result = project.against(env={"NOTES": str(notes)})
-    assert [(one["reason"], round(one["ratio"], 1)) for one in result.decision["benchmarks"]] == [("slower", 3)] * 4
+    assert [(one["reason"], round(one["ratio"], 1)) for one in result.decision["benchmarks"]] == [("slower", 3)] * 5
     written = notes.read_text().split()
     calls = next(one["calls"] for one in result.decision["benchmarks"] if "Pure" in one["id"])
     assert written.count("pure") < 25 < calls
-    assert written.count("cache") <= 4 * 3  # for each class: the first pass, and each side's first process
+    assert written.count("cache") <= 5 * 3  # for each class: the first pass, and each side's first process
 
 
 @pytest.mark.parametrize(("edit", "code", "reason"), [("unused", 0, "not_run"), ("total", 10, "already_failing")])

@@ -40,7 +40,7 @@ class Judged(NamedTuple):
         start = next(
             (number for number, line in enumerate(lines) if line.startswith(headlines)), max(0, len(lines) - 9)
         )
-        noise = ("reproduce:", "maremark sign", "worth paying", "For the review")
+        noise = ("reproduce:", "maremark sign", "worth paying", "To paste into")
         kept = (line for line in lines[start:] if line.strip() and not any(text in line for text in noise))
         return "\n".join(f"      {' '.join(line.split())[:230]}" for line in list(kept)[:12])
 

@@ -49,4 +49,4 @@ def test_a_slowdown_comes_back_and_is_signed(project):
     assert (project.shell(reproduce, {}), project.shell(sign, {})) == (1, 0)
     signed = project.against("-k", "speed", "--maremark-ticket=maremark-tickets")
     assert "MAY MERGE" in signed.output
-    assert "The exit code is 0, because a ticket covers all that led to `reject`" in signed.output
+    assert "decision: reject, which a ticket allows, so it may merge" in signed.output

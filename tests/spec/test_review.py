@@ -143,9 +143,9 @@ def test_each_weakening_in_a_test_or_outside_it_reaches_review_and_nothing_else_
     }
     assert result.code == 11
     details = {one["id"].split("::")[1]: one.get("detail", "") for one in result.decision["properties"]}
-    assert "the old oracle fails on the patch's code, on 2 of 2 seeds" in details["test_bound"]
+    assert "the old version fails on the patch's code, on 2 of 2 seeds" in details["test_bound"]
     for name in ("test_strategy", "test_removed", "test_skipped", "test_deselected"):
-        assert "the old oracle still holds" in details[name]
+        assert "the old version still passes" in details[name]
 
 
 def test_a_benchmark_may_change_but_not_to_hide_a_break(project):

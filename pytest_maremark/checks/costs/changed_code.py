@@ -53,6 +53,9 @@ def changed_code(comparison: Comparison) -> ChangedCode:
         )
         target = Target(Cause(function=edit.id, line=edit.new[0].node.lineno if edit.new else None), lines)
         changed.targets.setdefault(unit.id, target).literals += _literals([unit, *edit.old, *edit.new])
+    # A file that no test meets, such as a changelog, bears on no cost, and so does not void a ticket.
+    others = {cause.function for cause in changed.others}
+    edits = [edit for edit in edits if not edit.is_file or edit.id in others or edit.path.endswith(".py")]
     files = [
         (edit.id, [tree.entries.get(edit.path) for tree in (trees.parent, trees.patch)])
         for edit in edits

@@ -3,6 +3,8 @@
 `pytest.importorskip` turns a module that the patch broke into a skip, at times of a whole file of tests.
 """
 
+import re
+from collections import Counter
 from collections.abc import Callable
 
 from ...comparison.comparison import Comparison
@@ -20,6 +22,8 @@ def ask_about_absent_tests(comparison: Comparison) -> None:
     errors, present = patch.recording.record.lines.all(events.CollectionError), set(patch.collected.plan.tests)
     gone = [test for test in parent.plan.tests if test not in present and not is_edited(test)]
     gone = [test for test in gone if not any(error.hides(test) for error in errors)]
+    fewer = Counter(map(_unnumbered, parent.plan.tests)) - Counter(map(_unnumbered, present)) if gone else ()
+    gone = [test for test in gone if _unnumbered(test) in fewer]
     skipped = [test for test in skipped_for_an_unknown_cause(tests) if test in on_parent]
     if tests.own and tests.in_copy and tests.in_copy.listed:
         skipped += sorted(tests.passed.intersection(on_parent).difference(tests.in_copy.planned))
@@ -33,6 +37,12 @@ def ask_about_absent_tests(comparison: Comparison) -> None:
         parent.emit(events.Test(id=line.id, status=line.status if is_evidence else "skip", reason=line.reason))
     for test in (test for test in silenced if test not in of_the_copies):
         patch.emit(events.Silenced(check=test))
+
+
+def _unnumbered(test: str) -> str:
+    """pytest names a case of objects by its place, as in `[backend7]`, so a new case renames those after it."""
+    name, bracket, case = test.partition("[")
+    return name + bracket + re.sub(r"(?<=[^\W\d])\d+(?=[-\]])", "", case)
 
 
 def _edited_tests(trees: Trees) -> Callable[[str], bool]:

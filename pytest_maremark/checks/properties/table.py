@@ -208,10 +208,10 @@ def _old_spec(old: OldSpec) -> str:
         outcome = f"fails on {old.failed} of {seeds} seeds: {old.detail}" if seeds else "does not run"
         return f"with the parent's {', '.join(old.predicates)}, it {outcome}"
     if old.failed:
-        return f"the old oracle fails on the patch's code, on {old.failed} of {seeds} seeds: {old.detail}"
+        return f"the old version fails on the patch's code, on {old.failed} of {seeds} seeds: {old.detail}"
     if old.passed:
-        return "the old oracle still holds on the patch's code, on every seed"
-    return f"the old oracle cannot run on the patch's code: {old.detail}"
+        return "the old version still passes on the patch's code, on every seed"
+    return f"the old version cannot run on the patch's code: {old.detail}"
 
 
 def missing_lines(side: RecordedSide) -> Iterator[str]:
