@@ -300,4 +300,4 @@ def test_only_warning_filters_that_pass_more_go_to_review(before, after, decisio
 
 def test_a_report_does_not_count_a_skipped_property_as_one_that_did_not_fail():
     document = build_document(load(side("run", {"ran": "..", "skipped": "ss"})))
-    assert summary(document) == "None of 1 property failed; 1 property skipped"
+    assert summary(document) == "1 property passed; 1 property skipped"
