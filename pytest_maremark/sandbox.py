@@ -142,7 +142,8 @@ if sys.platform == "linux":
         if flags & posix.O_WRONLY or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
             return posix.open("/dev/null", posix.O_RDWR)
         if flags & posix.O_RDWR and size <= _LARGEST_COPIED_FILE:
-            posix.write(own := posix.memfd_create("copy"), _read(path))
+            # From the C library, since Pythons that are built for old systems, as conda's are, lack this call.
+            posix.write(own := _library().memfd_create(b"copy", 0), _read(path))
         else:
             own = posix.open(path, posix.O_RDONLY)
         with contextlib.suppress(OSError):

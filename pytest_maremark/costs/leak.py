@@ -110,7 +110,7 @@ class _Stays(NamedTuple):
 
 def _worst(call: KeptCall, trial: "_Repeating", limit: Rise, only: str = "") -> _Stays | None:
     """Files are compared one by one, since a test's client may keep much on both trees. What only moved is no leak."""
-    before, after = (own[0] for own in call.try_on([0, 1], [trial], 3 * trial.seconds + 1))
+    before, after = (own[0] for own in call.try_on([0, 1], [trial], 2 + 20 * trial.seconds))
     if not (isinstance(before, dict) and isinstance(after, dict)):
         return None
     each = (_Stays(file, before.get(file, [0.0] * 3), own) for file, own in after.items() if only in ("", file))
@@ -202,7 +202,8 @@ class _Repeating(NamedTuple):
         checkpoints = _CHECKPOINTS if self.is_thorough else 4
         gc.enable()
         tracemalloc.start()
-        levels, step, stop_at = list[Counter[str]](), 0, clock.start() + 1e6 * self.seconds / checkpoints
+        quarters, totals = list[Counter[str]](), list[int]()
+        step, stop_at = 0, clock.start() + 1e6 * self.seconds / checkpoints
         while step < self.most_calls // checkpoints and (step < _LEAST_STEP or clock.stop() < stop_at):
             again()
             step += 1
@@ -210,8 +211,13 @@ class _Repeating(NamedTuple):
             for _ in range(step if number else 0):
                 again()
             _settle(forgetters)
-            levels.append(_bytes_by_file(instruments))
-        return {file: _rates([level[file] for level in levels], step) for file in levels[-1]}
+            totals.append(tracemalloc.get_traced_memory()[0])
+            if (number + 1) % (checkpoints // 4) == 0:
+                quarters.append(_bytes_by_file(instruments))
+        usual_rise = max(_NOISE_BYTES, (totals[-1] - totals[0]) / checkpoints)
+        if self.is_thorough and any(later < earlier - usual_rise for earlier, later in itertools.pairwise(totals)):
+            return {}  # something empties it
+        return {file: _rates([level[file] for level in quarters], step * checkpoints // 4) for file in quarters[-1]}
 
 
 def _bytes_by_file(instruments: Instruments) -> Counter[str]:
@@ -224,12 +230,9 @@ def _name_of(file: str, instruments: Instruments) -> str:
     return instruments.places.of(file)[1] or "/" + file.rpartition("-packages")[2]
 
 
-def _rates(levels: list[int], step: int) -> list[float]:
-    if any(later < earlier - _NOISE_BYTES for earlier, later in itertools.pairwise(levels)):
-        return [0.0] * 3  # something empties it
-    quarter = len(levels) // 4
-    rises = (later - earlier for earlier, later in itertools.pairwise(levels[quarter - 1 :: quarter]))
-    return [rise / (quarter * step) if rise > _NOISE_BYTES else 0.0 for rise in rises]
+def _rates(levels: list[int], calls: int) -> list[float]:
+    rises = (later - earlier for earlier, later in itertools.pairwise(levels))
+    return [rise / calls if rise > _NOISE_BYTES else 0.0 for rise in rises]
 
 
 class _Blame(NamedTuple):

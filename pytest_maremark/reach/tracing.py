@@ -139,7 +139,7 @@ class Tracer:
             trace.may_clash = not self._is_done_by_a_tool(frame)
         if event in STARTS_A_PROCESS:
             # Libraries ask `uname` or `ldconfig` a question as they are imported.
-            is_a_question = self._is_collecting and "fork" not in event and "python" not in str(arguments[:2])
+            is_a_question = self._is_collecting and "os.fork" not in event and "python" not in str(arguments[:2])
             trace.is_partial |= not is_a_question or bool(self._in_tree(_caller_of(frame)))
         elif event in _OPENS | _LISTS and (path := self._path_of(arguments[0] or ".")):
             if event in _LISTS:

@@ -19,6 +19,7 @@ else:
     from .probes import FunctionWatch
 
 STARTS_A_PROCESS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system", "os.exec", "os.spawn"}
+STARTS_A_PROCESS |= {"_posixsubprocess.fork_exec"}  # as multiprocessing does by default from Python 3.14
 _NOT_THE_PROJECT = (os.path.dirname(__file__), "<frozen importlib")
 IMPORTED = "import "
 """Before the path of a changed module that was imported."""
