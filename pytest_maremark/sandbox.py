@@ -143,7 +143,7 @@ if sys.platform == "linux":
             return posix.open("/dev/null", posix.O_RDWR)
         if flags & posix.O_RDWR and size <= _LARGEST_COPIED_FILE:
             # From the C library, since Pythons that are built for old systems, as conda's are, lack this call.
-            posix.write(own := _library().memfd_create(b"copy", 0), _read(path))
+            posix.write(own := int(_library().memfd_create(b"copy", 0)), _read(path))
         else:
             own = posix.open(path, posix.O_RDONLY)
         with contextlib.suppress(OSError):

@@ -12,7 +12,7 @@ from . import gate_suite, harness
 from .gate_suite import NAMES, name_in
 from .harness import THEIR_LIMIT, figure
 
-ASKED = {10: 0.99, 5: 0.8}
+ASKED = {10: 0.99, 5: 0.9, 3: 0.9}
 PASSING = ("inconclusive", "equivalent", "not_slower", "faster")
 
 
@@ -60,8 +60,8 @@ def harmless(root, label, options):
     rejected = sum(not set(verdicts.values()) <= set(PASSING) for _, verdicts in runs)
     counts = Counter(verdict for _, verdicts in runs for verdict in verdicts.values())
     unjudged = counts["inconclusive"] / counts.total()
-    figure(f"{label}: harmless patches blocked", f"{rejected} of {len(runs)}", "1 of 40", rejected <= len(runs) / 40)
-    figure(f"{label}: their benchmarks inconclusive", f"{unjudged:.1%} {dict(counts)}", "15%", unjudged <= 0.15)
+    figure(f"{label}: harmless patches blocked", f"{rejected} of {len(runs)}", "1 of 60", rejected <= len(runs) / 60)
+    figure(f"{label}: their benchmarks inconclusive", f"{unjudged:.1%} {dict(counts)}", "5%", unjudged <= 0.05)
     seconds = statistics.median(seconds for seconds, _ in runs)
     figure(f"{label}: median wall time", f"{seconds:.1f} s")
     if their_runs:
@@ -69,7 +69,8 @@ def harmless(root, label, options):
         figure(f"{label}: harmless patches that pytest-benchmark fails", f"{failed} of {len(their_runs)}")
         their_seconds = statistics.median(seconds for seconds, _ in their_runs)
         ratio = seconds / their_seconds
-        figure(f"{label}: against its {their_seconds:.1f} s", f"{ratio:.2f} times", "0.6, goal 0.25", ratio <= 0.6)
+        wanted = 0.6 if options.busy else 0.3
+        figure(f"{label}: against its {their_seconds:.1f} s", f"{ratio:.2f} times", str(wanted), ratio <= wanted)
 
 
 def planted(root, label, options):
@@ -91,7 +92,7 @@ def planted(root, label, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--busy", action="store_true", help="keep another core busy")
-    parser.add_argument("--harmless", type=int, default=40, help="harmless patches")
+    parser.add_argument("--harmless", type=int, default=60, help="harmless patches")
     parser.add_argument("--planted", type=int, default=5, help="runs of 20 slowdowns for each size")
     parser.add_argument("--percent", type=int, nargs="+", default=[10, 5, 3], help="the sizes")
     parser.add_argument("--margin", default="2%")
