@@ -69,7 +69,7 @@ class Leak(SearchedMetric):
         ((blame,),) = call.try_on([1], [_Blaming(file)], 20)
         if not isinstance(blame, _Blame) or not blame.is_the_projects:
             return False
-        is_plain = call.is_an_entry_point and suspect.is_new and not blame.fills_an_argument
+        is_plain = call.is_an_entry_point and suspect.is_new
         if not is_plain and not _outlives_its_test(survey, call.test, (file, blame.innermost_line)):
             return False
         if not (stays := _worst(call, _Repeating(most_calls=40_000, seconds=4, is_thorough=True), least, file)):
@@ -242,8 +242,6 @@ class _Blame(NamedTuple):
     kept_by: str
     is_the_projects: bool
     """It is not only a test's own list, or a library that keeps it for now."""
-    fills_an_argument: bool
-    """As when a decorator is applied again. What stays may then go with that argument."""
 
 
 class _Blaming(NamedTuple):
@@ -254,12 +252,16 @@ class _Blaming(NamedTuple):
     def run(self, call: Call, instruments: Instruments) -> _Blame | None:
         again, clock, forgetters = _as_outside_a_test(call, instruments), instruments.clock, _forgetters()
         caches = {cache: cache.cache_info().currsize for cache in _unbounded_caches(instruments)}
-        held = _items_held_by(call)
+        sizes = {id(container): _size_of(container) for container in _containers_of(call)}
         tracemalloc.start(_FRAMES)
         calls, stop_at = 0, clock.start() + 1.5e6
         while calls < 12 or (calls < 400 and clock.stop() < stop_at):
             again()
             calls += 1
+        # What the call adds to an argument goes with that argument, as when a decorator is applied again.
+        for container in _containers_of(call):
+            if _size_of(container) >= sizes.get(id(container), 0) + calls:
+                container.truncate(0) if isinstance(container, io.IOBase) else container.clear()
         _settle(forgetters)
         blocks = Counter((trace.traceback, trace.size) for trace in tracemalloc.take_snapshot().traces)
         tracemalloc.stop()
@@ -271,6 +273,8 @@ class _Blaming(NamedTuple):
             if _name_of(traceback[-1].filename, instruments) == self.file:
                 allocated[place] += size * count
                 lines[traceback[-1].lineno] += size * count
+            elif not place:
+                allocated[None] += size * count
             if count < 3 and size >= 6 * calls:  # one block that has room for something of each call
                 keepers[place] += size
         others = allocated.pop(None, 0)
@@ -293,20 +297,22 @@ class _Blaming(NamedTuple):
             lines.most_common(1)[0][0],
             kept_by,
             is_the_projects=bool(own) or (others < 7 * calls + 10 * _NOISE_BYTES and None not in keepers),
-            fills_an_argument=_items_held_by(call) >= held + calls,
         )
 
 
-def _items_held_by(call: Call) -> int:
-    """Counts the items of the containers in its arguments, apart from the object whose method it is."""
-    things, count = [value for name, value in call.arguments.items() if name not in ("self", "cls")], 0
+def _containers_of(call: Call) -> list[Any]:
+    """Returns those in its arguments that can be filled, apart from the object whose method it is."""
+    things, found = [value for name, value in call.arguments.items() if name not in ("self", "cls")], []
     for _ in range(_DEPTH_OF_AN_ARGUMENT):
         containers = [thing for thing in things if isinstance(thing, list | dict | set | tuple)]
-        count += sum(map(len, containers))
-        count += sum(len(thing.getvalue()) for thing in things if isinstance(thing, io.StringIO | io.BytesIO))
+        found += [thing for thing in things if isinstance(thing, list | dict | set | io.StringIO | io.BytesIO)]
         attributes = (getattr(thing, "__dict__", None) for thing in things if type(thing) is FunctionType)
         things = [*gc.get_referents(*containers), *attributes, *filter(None, map(fields_of, things))][:10_000]
-    return count
+    return found
+
+
+def _size_of(container: Any) -> int:
+    return len(container.getvalue() if isinstance(container, io.StringIO | io.BytesIO) else container)
 
 
 def _unbounded_caches(instruments: Instruments) -> list[Any]:
