@@ -14,7 +14,6 @@ from .screening import Screened, is_slow
 from .search import Asking, Survey, ask_in_groups, in_turns
 
 _MOST_TESTS, _MOST_CALLS, _MOST_BODIES = 8, 12, 2
-_NEEDED_BELOW_MICROSECONDS = 400_000
 _MOST_SEEN = 3000
 _QUICK_MICROSECONDS = 3000
 _TELLING_SIZE = 300
@@ -114,13 +113,7 @@ class _Keeping(NamedTuple):
 def keep_calls(survey: Survey) -> Asking[dict[Spot, frozenset[str]]]:
     """Returns those that both trees have kept, each with the targets that it ran."""
     tests = _best_to_keep_calls_of(survey)
-    # Without a kept call, two metrics would have nothing to go by.
-    firsts = enumerate(tests[: len(survey.changed.targets)])
-    needed = {
-        test
-        for number, test in firsts
-        if survey.screened[test].patch.reading.times.body < _NEEDED_BELOW_MICROSECONDS / max(1, number - 2)
-    }
+    needed = survey.must_be_tried(tests)
     meters = _Looking(None), _Looking(survey.changed.on_both_trees)
     looks = yield from ask_in_groups(
         {

@@ -11,6 +11,7 @@ import gc
 import io
 import itertools
 import logging
+import queue
 import re
 import sys
 import tracemalloc
@@ -163,7 +164,7 @@ def _as_outside_a_test(call: Call, instruments: Instruments) -> Callable[[], obj
 
 
 def _forgetters() -> list[Callable[[], object]]:
-    """Returns a function for each mock and each bounded cache, which empties it."""
+    """Returns a function for each mock, queue and bounded cache, which empties it."""
     gc.unfreeze()
     mocks = getattr(sys.modules.get("unittest.mock"), "NonCallableMock", ())
     found: list[Callable[[], object]] = [re.purge]
@@ -173,6 +174,8 @@ def _forgetters() -> list[Callable[[], object]]:
             found.append(thing.cache_clear)
         elif kind is collections.deque and thing.maxlen:
             found.append(thing.clear)
+        elif issubclass(kind, queue.Queue):  # a test may not have started the thread that takes from it
+            found.append(thing.queue.clear)
         elif issubclass(kind, mocks):
             found.append(thing.reset_mock)
     gc.freeze()

@@ -13,6 +13,7 @@ from . import judging
 from .causes import MOST_FUNCTIONS, causes_among, suspected
 from .judging import CONSTRUCTORS
 from .metric import Metric, cost_of
+from .screening import best_for_each_change
 from .search import Asking, Limits, SearchedMetric, Survey, ask_in_groups, has_moved
 
 _MOST_CALLS = 100
@@ -131,8 +132,13 @@ class PerCall(SearchedMetric):
             metrics = {test: pairs[0].parent.reading for test, pairs in names.items()}
         elif self._metric and any(survey.limits_of(self.name, self.limits)):
             metrics = {test: [self._metric] for test in survey.chosen}
+        needed = survey.must_be_tried(best_for_each_change(survey))
         looks = yield from ask_in_groups(
-            {(test, one): [Run(test, Measuring(one))] for test in metrics for one in metrics[test]}
+            {
+                (test, one): [Run(test, Measuring(one), is_needed=test in needed)]
+                for test in metrics
+                for one in metrics[test]
+            }
         )
         every = [
             suspect

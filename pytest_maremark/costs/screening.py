@@ -9,7 +9,7 @@ from ..session.sends import Counts
 from ..weighing.runs import Instruments, Pair
 from ..weighing.stopwatch import Stopwatch, Times
 from .judging import ratio_of
-from .search import Survey
+from .search import Survey, in_turns
 
 SLOW_MICROSECONDS = 1e6
 """A test that takes this long is run again only to confirm that it is much slower."""
@@ -83,3 +83,12 @@ def best_tests(survey: Survey) -> list[str]:
     return list(
         dict.fromkeys([*chosen, *sorted(screened, key=lambda test: seconds[test] > _QUICK[1] * survey.seconds)])
     )[: min(_MOST_TESTS, max(len(chosen), wanted))]
+
+
+def best_for_each_change(survey: Survey) -> list[str]:
+    """Returns the first of the chosen tests that runs each changed function."""
+    callers = (
+        [test for test in survey.chosen if name in survey.screened[test].patch.reading.calls][:1]
+        for name in survey.changed.targets
+    )
+    return in_turns(callers)

@@ -13,6 +13,7 @@ from ..weighing.runs import Pair, Run
 if TYPE_CHECKING:
     from ..weighing.kept_calls import Trial
 
+_QUICK_MICROSECONDS = 400_000
 T = TypeVar("T")
 H = TypeVar("H", bound=Hashable)
 Asking = Generator[list[Run], list[Pair | None], T]
@@ -141,6 +142,12 @@ class Survey:
     forbidden: set[str] = field(default_factory=set)
     """The functions whose calls the sandbox has refused."""
     calls: list[KeptCall] = field(default_factory=list)
+
+    def must_be_tried(self, tests: Sequence[str]) -> set[str]:
+        """Returns the first of these for each change, if it is quick. The budget would leave some metrics no run."""
+        firsts = enumerate(tests[: len(self.changed.targets)])
+        limits = ((test, _QUICK_MICROSECONDS / max(1, number - 2)) for number, test in firsts)
+        return {test for test, limit in limits if self.screened[test].patch.reading.times.body < limit}
 
     def limits_of(self, name: str, defaults: Limits) -> Limits:
         given = {key: Rise(ratio, amount) if ratio else None for key, ratio, amount in self.settings}

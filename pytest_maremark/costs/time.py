@@ -17,7 +17,7 @@ from ..weighing.stopwatch import Stopwatch
 from . import judging
 from .causes import MOST_FUNCTIONS, causes_among, suspected
 from .judging import ratio_of
-from .screening import is_slow
+from .screening import best_for_each_change, is_slow
 from .search import Asking, Limits, SearchedMetric, Survey, ask_in_groups, has_moved, passed
 from .time_parts import ENTRY_POINTS, WHOLE_BODY, Part, Sample, parts_of, sample_of
 
@@ -107,8 +107,7 @@ class _Search:
         parts = [(before.body, after.body), *((before.of(name), after.of(name)) for _, name in after.spans)]
         is_needed = any(self._is_gross(old + 50, new) for old, new in parts) and test in self._survey.chosen[:3]
         # A first run does not show a lost cache, so each change gets later runs of its best test, if that is quick.
-        is_the_best = test in self._survey.chosen[: min(_MOST_NEEDED, len(self._survey.changed.targets))]
-        is_needed |= is_the_best and after.body < _QUICK_MICROSECONDS
+        is_needed |= test in best_for_each_change(self._survey)[:_MOST_NEEDED] and after.body < _QUICK_MICROSECONDS
         return [Run(test, meter, is_needed=is_needed)] * _QUICK_PAIRS
 
     def _is_gross(self, before: float, after: float) -> bool:
