@@ -61,6 +61,9 @@ class Imports(SearchedMetric):
         for number in range(_PAIRS_OF_A_GROSS_RISE if after > 3 * before else _PAIRS):
             if (blocks or survey.seconds_left() > survey.seconds / 4) and (look := pair(first=number % 2)):
                 samples.append([time for time, _ in look])
+                # Noise only adds time, so it was noise if the quickest imports so far are alike.
+                if not has_moved(limits, *map(min, zip(*looks, *samples, strict=True))):
+                    return
         if len(samples) < _PAIRS_OF_A_GROSS_RISE or not (accounts := pair("lines")):
             return
         parent, patch = map(list, zip(*samples, strict=True))
