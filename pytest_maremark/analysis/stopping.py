@@ -30,9 +30,9 @@ PATIENCE = 5
 _LONG_WINDOW_STRETCH = 3.5
 _PRECISION = 0.5
 _USUAL_VISITS = PAIR_LOOKS[2]
-_SHARE_OF_SETUP = 0.1
+_WINDOW_TO_START_UP = 0.1
 """Where a process is costly to set up, each side is timed for this share of that, so that few are needed."""
-_SHARE_FOR_SETUPS = 0.05
+_BUDGET_FOR_SETUPS_OF_CALLS = 0.05
 """Of the budget, for a setup that must come before each call."""
 
 
@@ -131,7 +131,7 @@ class Tracker:
         # Once most have dropped out, a process costs more to start than to use.
         steps = (1, 2, 4) if self.visits < EARLY_LOOK else (1, 2, 4, 8, 16)
         seconds = max(
-            self.protocol.pair_ms / 1000, min(self.setup_s * _SHARE_OF_SETUP / 4, self.protocol.pair_budget_s / 200)
+            self.protocol.pair_ms / 1000, min(self.setup_s * _WINDOW_TO_START_UP / 4, self.protocol.pair_budget_s / 200)
         )
         return Window([(seconds * step, 4 * 2**n) for n, step in enumerate(steps)], 0, seconds * (2 * steps[-1] + 4))
 
@@ -278,4 +278,4 @@ class Tracker:
             return False
         spent_s = 2 * calls_in(matchup.other) * self.setup_of_a_call_s
         patience = PATIENCE if (judgement.ratio or 1) > 1 + 2 * matchup.rules.margin else 1
-        return spent_s >= patience * _SHARE_FOR_SETUPS * self.protocol.pair_budget_s
+        return spent_s >= patience * _BUDGET_FOR_SETUPS_OF_CALLS * self.protocol.pair_budget_s

@@ -247,11 +247,11 @@ def _from_interval(
 ) -> Judgement:
     ratio, low, high = interval.exp()
     verdict = verdict_of(low, high, margin)
-    needs = ""
-    if verdict == "inconclusive":
-        # An interval narrows with the square root of the sample.
-        shrink = (interval.high - interval.low) / 2 / max(abs(interval.estimate - math.log1p(margin)), 1e-3)
-        needs = f"a verdict would need about {math.ceil(samples * max(shrink**2, 1.5))} {unit}; it had {samples}"
-        if shrink > 4:
-            needs = f"too close to the margin for {samples} {unit}; a verdict needs a wider margin, or steadier code"
-    return Judgement(verdict=verdict, ratio=ratio, low=low, high=high, samples=samples, basis=basis, needs=needs)
+    judgement = Judgement(verdict=verdict, ratio=ratio, low=low, high=high, samples=samples, basis=basis)
+    if verdict != "inconclusive":
+        return judgement
+    needed = max(samples_for_a_verdict(judgement, margin) or 0, 1.5 * samples)
+    needs = f"a verdict would need about {math.ceil(needed)} {unit}; it had {samples}"
+    if needed > 16 * samples:
+        needs = f"too close to the margin for {samples} {unit}; a verdict needs a wider margin, or steadier code"
+    return structs.replace(judgement, needs=needs)

@@ -27,7 +27,8 @@ class Spot(NamedTuple):
     function: str
     """Empty for the test's own body."""
     number: int
-    is_an_entry_point: bool
+    among_changed: bool
+    """Its number counts the outermost calls of changed functions, and otherwise the entry points."""
 
 
 class _Seen(NamedTuple):
@@ -110,11 +111,17 @@ class _Keeping(NamedTuple):
             yield kept
 
 
-def keep_calls(survey: Survey) -> Asking[dict[Spot, frozenset[str]]]:
-    """Returns those that both trees have kept, each with the targets that it ran."""
+class Found(NamedTuple):
+    changed: frozenset[str]
+    """The targets that the call ran."""
+    is_an_entry_point: bool
+
+
+def keep_calls(survey: Survey) -> Asking[dict[Spot, Found]]:
+    """Returns those that both trees have kept."""
     tests = _best_to_keep_calls_of(survey)
     needed = survey.must_be_tried(tests)
-    meters = _Looking(None), _Looking(survey.changed.on_both_trees)
+    meters = _Looking(survey.changed.on_both_trees), _Looking(None)
     looks = yield from ask_in_groups(
         {
             (test, meter): [Run(test, meter, is_needed=test in needed, only_on_the_patch=True)]
@@ -123,31 +130,30 @@ def keep_calls(survey: Survey) -> Asking[dict[Spot, frozenset[str]]]:
         }
     )
     by_function: dict[str, dict[Spot, _Seen]] = defaultdict(dict)
+    entry_points = set()
     for (test, meter), (pair,) in looks.items():
         best = {seen.function: seen for seen in sorted(pair.patch.reading, key=_promise)}
         for seen in best.values():
-            spot = Spot(test, seen.function, seen.number, meter.functions is None)
-            if spot._replace(is_an_entry_point=True) not in by_function[seen.function]:
-                by_function[seen.function][spot] = seen
+            spot = Spot(test, seen.function, seen.number, meter.functions is not None)
+            # What the test calls itself on one tree may be inside a decorator on the other.
+            spot = twin if (twin := spot._replace(among_changed=True)) in by_function[seen.function] else spot
+            by_function[seen.function].setdefault(spot, seen)
+            entry_points |= {spot} if meter.functions is None else set()
     ranked = [sorted(own.items(), key=lambda item: _promise(item[1]), reverse=True)[:4] for own in by_function.values()]
     ranked.sort(key=lambda own: _promise(own[0][1]), reverse=True)
-    chosen = {spot: seen.changed for spot, seen in in_turns(ranked)[:_MOST_CALLS]}
-    chosen |= {
-        Spot(test, "", 0, True): frozenset(survey.screened[test].patch.reading.calls) for test in tests[:_MOST_BODIES]
-    }
+    chosen = {spot: Found(seen.changed, spot in entry_points) for spot, seen in in_turns(ranked)[:_MOST_CALLS]}
+    for test in tests[:_MOST_BODIES]:
+        chosen[Spot(test, "", 0, False)] = Found(frozenset(survey.screened[test].patch.reading.calls), True)
+    groups = defaultdict[tuple[str, bool], list[Spot]](list)
+    for spot in chosen:
+        groups[spot.test, spot.among_changed].append(spot)
     runs = {
-        (test, meter.functions is None): [Run(test, _Keeping(meter.functions, spots), is_needed=test in needed)]
-        for test in tests
-        for meter in meters
-        if (
-            spots := [
-                spot for spot in chosen if spot.test == test and spot.is_an_entry_point == (meter.functions is None)
-            ]
-        )
+        (test, among): [Run(test, _Keeping(meters[not among].functions, spots), is_needed=test in needed)]
+        for (test, among), spots in groups.items()
     }
     results = yield from ask_in_groups(runs)
     kept = {spot for (pair,) in results.values() for spot in pair.patch.reading if spot in pair.parent.reading}
-    return {spot: changed for spot, changed in chosen.items() if spot in kept}
+    return {spot: found for spot, found in chosen.items() if spot in kept}
 
 
 def _best_to_keep_calls_of(survey: Survey) -> list[str]:

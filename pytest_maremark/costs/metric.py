@@ -4,7 +4,6 @@ import numbers
 from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
-from ..record.contents import CaseRecord
 from ..record.events import Cost, Rise
 
 
@@ -36,9 +35,3 @@ def line_for(metric: Metric, case: str, implementation: str, dataset: int, value
     limits = {"listed_from": metric.listed_from, "blocks_from": metric.blocks_from}
     place = {"case": case, "implementation": implementation, "dataset_id": dataset}
     return Cost(metric=metric.name, unit=metric.unit, value=value, **limits, **place)  # type: ignore[arg-type]
-
-
-def highest(case: CaseRecord, implementation: str) -> dict[str, Cost]:
-    """Returns for each metric the line of the dataset on which this implementation costs most."""
-    lines = (line for line in case.all(Cost) if line.implementation == implementation)
-    return {line.metric: line for line in sorted(lines, key=lambda line: (line.metric, line.value))}

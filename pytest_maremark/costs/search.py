@@ -55,6 +55,8 @@ class Target:
     literals: list[str] = field(default_factory=list)
     """The strings in both versions, and in the changed statements that it names."""
     lost_its_cache: bool = False
+    words: frozenset[str] = frozenset()
+    """The names in the patch's version."""
 
     @property
     def is_on_both_trees(self) -> bool:
@@ -143,10 +145,10 @@ class Survey:
     """The functions whose calls the sandbox has refused."""
     calls: list[KeptCall] = field(default_factory=list)
 
-    def must_be_tried(self, tests: Sequence[str]) -> set[str]:
+    def must_be_tried(self, tests: Sequence[str], runs: int = 1) -> set[str]:
         """Returns the first of these for each change, if it is quick. The budget would leave some metrics no run."""
         firsts = enumerate(tests[: len(self.changed.targets)])
-        limits = ((test, _QUICK_MICROSECONDS / max(1, number - 2)) for number, test in firsts)
+        limits = ((test, _QUICK_MICROSECONDS / runs / max(1, number - 2)) for number, test in firsts)
         return {test for test, limit in limits if self.screened[test].patch.reading.times.body < limit}
 
     def limits_of(self, name: str, defaults: Limits) -> Limits:

@@ -24,7 +24,7 @@ from .time_parts import ENTRY_POINTS, WHOLE_BODY, Part, Sample, parts_of, sample
 _QUICK_PAIRS, _PAIRS = 2, 9
 _LEAST_PROCESSES, _MOST_PROCESSES = 3, 9
 _MOST_CAUSES = 10
-_MOST_NEEDED, _QUICK_MICROSECONDS, _LONG_MICROSECONDS = 8, 5e4, 2e5
+_LONG_MICROSECONDS = 2e5
 _SHARE_THAT_MATTERS = 0.05
 """A function that the test does not call itself blocks only if it adds this much to the entry points around it."""
 
@@ -69,6 +69,7 @@ class _Search:
     def __init__(self, survey: Survey, limits: Limits) -> None:
         self._survey, self._limits = survey, limits
         self._changed = Stopwatch(survey.changed.on_both_trees)
+        self._must_be_tried = survey.must_be_tried(best_for_each_change(survey), runs=2 * _QUICK_PAIRS)
         self._looks: dict[tuple[str, Stopwatch], list[Pair]] = {}
 
     def run(self) -> Asking[None]:
@@ -106,8 +107,7 @@ class _Search:
         before, after = (side.reading.times for side in self._survey.screened[test])
         parts = [(before.body, after.body), *((before.of(name), after.of(name)) for _, name in after.spans)]
         is_needed = any(self._is_gross(old + 50, new) for old, new in parts) and test in self._survey.chosen[:3]
-        # A first run does not show a lost cache, so each change gets later runs of its best test, if that is quick.
-        is_needed |= test in best_for_each_change(self._survey)[:_MOST_NEEDED] and after.body < _QUICK_MICROSECONDS
+        is_needed |= test in self._must_be_tried  # a first run does not show a lost cache
         return [Run(test, meter, is_needed=is_needed)] * _QUICK_PAIRS
 
     def _is_gross(self, before: float, after: float) -> bool:

@@ -172,6 +172,11 @@ class Session:
             has_checks=self._has_checks or any(map(stand_ins.reads_their_flags, plugins)),
             imported=list(sys.modules),
             met=[*self._met(), *(self._watch.imported_modules if self._watch else ())],
+            parameters={
+                test.partition("[")[0]: list(item.callspec.params)
+                for item, test in self._ids.items()
+                if hasattr(item, "callspec")
+            },
         )
         self._journal.write(listed)
 

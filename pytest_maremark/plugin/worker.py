@@ -147,7 +147,9 @@ class WorkerSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        self._collection = self._traces.end_collection() if self._traces else Trace()
+        if self._traces:
+            self._collection = self._traces.end_collection()
+            _ = context_of(session.config).layout  # it asks git, which an item's trace would take for its own child
         items = {item.nodeid: item for item in session.items if self._is_named(item)}
         self.channel.send(self._collected(session.config, list(items.values())))
         self._serving = True

@@ -111,18 +111,30 @@ class Unit:
     @functools.cached_property
     def texts(self) -> Texts:
         if self.is_docstring:
-            return Texts("", "", "", ast.dump(self.node))
-        header = "\n".join(map(ast.dump, self.header_nodes))
+            return Texts("", "", "", _dump(self.node))
+        header = "\n".join(map(_dump, self.header_nodes))
         if not isinstance(self.node, Function):
             return Texts(header, "", "", "")
         bare = copy.deepcopy(self.node)
-        annotations, docs = [ast.dump(one) for one in _annotations(bare)], ast.get_docstring(bare, clean=False) or ""
+        annotations, docs = [_dump(one) for one in _annotations(bare)], ast.get_docstring(bare, clean=False) or ""
         bare.returns = None
         for argument in ast.walk(bare.args):
             if isinstance(argument, ast.arg):
                 argument.annotation = None
         bare.body = [_without_local_annotations(one) for one in bare.body[bool(docs) :]]
-        return Texts(header + (docs if self.has_own_decorator else ""), ast.dump(bare), "\n".join(annotations), docs)
+        return Texts(header + (docs if self.has_own_decorator else ""), _dump(bare), "\n".join(annotations), docs)
+
+
+def _dump(node: object) -> str:
+    """Unlike `ast.dump`, it is the same on every Python, so that one ticket covers a matrix."""
+    if isinstance(node, list):
+        return f"[{', '.join(map(_dump, node))}]"
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    fields = (
+        f"{name}={_dump(value)}" for name, value in ast.iter_fields(node) if name != "ctx" and value not in (None, [])
+    )
+    return f"{type(node).__name__}({', '.join(fields)})"
 
 
 def _annotations(function: Function) -> list[ast.expr]:

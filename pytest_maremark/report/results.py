@@ -11,8 +11,8 @@ from ..analysis.crossover import Crossover, crossovers
 from ..analysis.first_calls import notable_time
 from ..analysis.samples import Summary, outliers, summarize, without_outliers
 from ..analysis.tuning import pareto
+from ..analysis.values import values_by_metric
 from ..costs.memory import peak_of
-from ..costs.metric import highest
 from ..record import events
 from ..record.contents import CaseRecord, Record
 from ..record.events import Calls, Candidate, Case, Confirmation, Observation
@@ -157,6 +157,7 @@ def _timing(case: CaseRecord, name: str, lines: list[Observation] | None, policy
     described = case.description
     timing = Timing(implementation=name, version=described.versions.get(name), status="untimed")
     validations = [line for line in case.all(events.Validation) if line.implementation == name]
+    costs = [max(own, key=lambda line: line.value) for own in values_by_metric(case, name).values()]
     if lines:
         times = np.array([line.own_us for line in lines])
         timing.status = "timed"
@@ -166,7 +167,7 @@ def _timing(case: CaseRecord, name: str, lines: list[Observation] | None, policy
         timing.first_call_us = notable_time(case, name, lines)
         remarks = [f"first call {units.duration(timing.first_call_us)}"] if timing.first_call_us else []
         remarks += ["its result is endless, so only the first items were timed"] if described.endless else []
-        remarks += [f"{cost.metric}: {units.cost(cost.value, cost.unit)}" for cost in highest(case, name).values()]
+        remarks += [f"{cost.metric}: {units.cost(cost.value, cost.unit)}" for cost in costs]
         timing.reason = "; ".join(remarks)
         timing.peak_bytes = peak_of(case, name)
     elif name in case.wrong or case.status in ("fail", "timeout"):
@@ -174,9 +175,7 @@ def _timing(case: CaseRecord, name: str, lines: list[Observation] | None, policy
         failures = [line.reason for line in case.all(events.ValidationFailure) if line.implementation == name]
         timing.reason = failures[0] if failures else "the test failed"
     elif not described.timed:
-        timing.reason = "; ".join(
-            f"{one.metric} {units.cost(one.value, one.unit)}" for one in highest(case, name).values()
-        )
+        timing.reason = "; ".join(f"{one.metric} {units.cost(one.value, one.unit)}" for one in costs)
     if excused := [line for line in validations if line.status in ("unsupported", "expected_difference")]:
         if timing.status == "untimed":
             timing.status, timing.reason = excused[0].status, excused[0].reason

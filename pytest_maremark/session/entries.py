@@ -36,6 +36,8 @@ class Listed(NamedTuple):
     imported: list[str]
     met: list[str]
     """The changes that were run or read up to here."""
+    parameters: dict[str, list[str]]
+    """Their names, for each test function that has cases."""
 
 
 class LoadFailed(NamedTuple):

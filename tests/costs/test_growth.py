@@ -64,6 +64,42 @@ def test_larger_inputs_show_new_growth_and_not_the_old(project, weigh):
     assert not project.leftovers()
 
 
+@needs_a_sandbox
+def test_a_number_a_graph_an_attribute_and_a_composed_pattern_are_each_enlarged(weigh):
+    library = """
+        import functools, re
+        def through(function): return functools.wraps(function)(lambda *arguments: function(*arguments))
+        def build(size): spend(size)
+        def parts_in(graph): return len({frozenset([node, *graph[node]]) for node in graph}) if is_whole(graph) else 0
+        def is_whole(graph): return all(node in graph[other] for node in graph for other in graph[node])
+        @through
+        def components(graph): spend(parts_in(graph)); return [1]
+        class Table(dict):
+            def __init__(self): self.inner = type("Inner", (), {})(); self.inner._rows = [1]
+            def show(self): spend(len(self.inner._rows))
+        START, END = "<q", "-r"
+        PATTERN = re.compile(START + END + "z>")
+        def check(text): spend(len(text) + len(PATTERN.pattern) + hardness(text))
+        def hardness(text): return text.count("z") ** 2 / 100 * ("+" in PATTERN.pattern and START + END in text)
+    """
+    tests = """
+        import lib
+        def test_build(): lib.build(3)
+        def test_components(): list(lib.components({"a": {"b": 1}, "b": {"a": 1}}))
+        def test_show(): lib.Table().show()
+        def test_check(): lib.check("a b")
+    """
+    edits = [
+        ("lib.py", "spend(size)", "spend(size * size / 100)"),
+        ("lib.py", "spend(parts_in(graph)); return [1]", "spend(parts_in(graph) ** 2 / 10); yield 1"),
+        ("lib.py", "spend(len(self.inner._rows))", "spend(len(self.inner._rows) ** 2 / 100)"),
+        ("lib.py", '"z>"', '"(z+)+>"'),
+    ]
+    result = weigh(["growth"], {"lib.py": library, "test_a.py": tests}, edits)
+    assert costs_in(result) == [(name, "growth", "blocks") for name in ("PATTERN", "Table.show", "build", "components")]
+    assert "bench(build, " in cost_of(result, "build")["benchmark"]
+
+
 EFFECTS = """
     import contextlib, ctypes, os, signal, socket, sqlite3, subprocess
     def f(items, world):
@@ -210,7 +246,7 @@ def test_each_kind_of_collection_is_enlarged_in_its_own_kind():
 @pytest.mark.parametrize("text", ["", "key = [1, 2]\n[table]\n", b"GET /\xff%d", "'\"\\ é"])
 def test_the_expression_for_a_text_makes_that_text(text):
     slots = slots_in({"text": text})
-    proposer = Proposer(slots, [r"^(a|\w+[^x]*)+$"], 0, has_an_object=False)
+    proposer = Proposer(slots, [r"^(a|\w+[^x]*)+$"], [], 0, has_an_object=False)
     for recipe in itertools.islice(proposer.recipes(), 400):
         for own in filter(None, (recipe, proposer.variant_of(recipe))):
             expression = expression_of(own.parts[0][1], 3, is_bytes=isinstance(text, bytes), most=999)

@@ -177,11 +177,14 @@ def test_a_case_that_a_new_one_has_renumbered_is_not_gone(project):
         import lib, pytest
         @pytest.mark.parametrize(("name", "value"), [(name, object()) for name in lib.NAMES])
         def test_each(name, value): pass
+        @pytest.mark.parametrize("name", [lib.HASH])
+        def test_hash(name): pass
     """
-    project.commit({"test_a.py": tests, "lib.py": "NAMES = 'bcd'"})
-    project.write({"lib.py": "NAMES = 'abc'"})
+    project.commit({"test_a.py": tests, "lib.py": "NAMES, HASH = 'bcd', 'sha1'"})
+    project.write({"lib.py": "NAMES, HASH = 'abc', 'sha256'"})
     assert [name for name, reason in project.against().reasons().items() if reason == "test_skipped"] == [
-        "test_each[d-value2]"
+        "test_each[d-value2]",
+        "test_hash[sha1]",
     ]
 
 

@@ -68,6 +68,10 @@ def test_both_sides_draw_the_same_inputs_even_if_one_ends_early_and_the_command_
                 @settings(max_examples=200)
                 @given(st.integers(100_000, 999_999))
                 def test_double(x): assert lib.double(x) == x + x
+                @given(st.booleans())
+                def test_first_of_its_worker(flag): pass
+                @given(st.booleans())
+                def test_first_of_the_other(flag): pass
                 @given(st.data())
                 def test_ends_early(data):
                     assert lib.is_fine()
@@ -86,6 +90,8 @@ def test_both_sides_draw_the_same_inputs_even_if_one_ends_early_and_the_command_
     )
     assert result.reasons() == {
         "test_double": "regression",
+        "test_first_of_its_worker": "unaffected",
+        "test_first_of_the_other": "unaffected",
         "test_ends_early": "regression",
         "test_passes": "both_pass",
         "test_other": "unaffected",

@@ -1,8 +1,8 @@
 """Published projects that have no benchmark, as `corpus.json` lists them, and the gate on a clone of each.
 
 CLONES is a folder with a clone of each project under its name, and beside it `env-NAME`, in which it is installed.
-The settings modules `linkding_quick` and `todo_quick` lie in those environments. Each takes the project's own settings
-for tests, and makes them quick, as with MD5 for passwords.
+The settings module `linkding_quick` lies in that project's environment. It takes the project's own settings for tests,
+and makes them quick, as with MD5 for passwords. django-organizations needs Django 5.0 for all of its commits.
 """
 
 import contextlib

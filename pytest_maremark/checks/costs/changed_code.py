@@ -15,8 +15,6 @@ from ...record.text import digest
 from ...trees.roles import is_native_product, is_native_source
 
 _CACHE = re.compile(r"cache|memo(i[sz]|$)", re.IGNORECASE)
-_DIFFERS_BETWEEN_PYTHONS = re.compile(r"\w+=\[\]|ctx=Load\(\)|, ")
-"""In the dump of a syntax tree. Without these, one ticket covers a matrix."""
 _MOST_USERS = 40
 """Of the changed statements. A name that more functions have says little."""
 
@@ -51,7 +49,8 @@ def changed_code(comparison: Comparison) -> ChangedCode:
             frozenset[int](),
             frozenset(node.lineno for node in ast.walk(unit.node) if isinstance(node, ast.expr) and _names(node, edit)),
         )
-        target = Target(Cause(function=edit.id, line=edit.new[0].node.lineno if edit.new else None), lines)
+        cause = Cause(function=edit.id, line=edit.new[0].node.lineno if edit.new else None)
+        target = Target(cause, lines, words=frozenset(unit.words))
         changed.targets.setdefault(unit.id, target).literals += _literals([unit, *edit.old, *edit.new])
     # A file that no test meets, such as a changelog, bears on no cost, and so does not void a ticket.
     others = {cause.function for cause in changed.others}
@@ -64,7 +63,7 @@ def changed_code(comparison: Comparison) -> ChangedCode:
     units = [(edit.id, [[unit.texts[:2] for unit in side] for side in (edit.old, edit.new)]) for edit in edits]
     old, new = (_literals([unit for edit in edits for unit in getattr(edit, side)]) for side in ("old", "new"))
     changed.literals = sorted(set(new) - set(old)) + sorted(set(old) - set(new))
-    changed.digest = digest(_DIFFERS_BETWEEN_PYTHONS.sub("", ascii([files, units])))
+    changed.digest = digest(ascii([files, units]))
     return changed
 
 
@@ -84,7 +83,8 @@ def _target(comparison: Comparison, edit: Edit, cause: Cause) -> Target:
     had, has = (any(_CACHE.search(word) for unit in side for word in unit.words) for side in (edit.old, edit.new))
     was_a_function = any(unit.kind == "function" for unit in edit.old)
     sides = frozenset(lines[0]) if was_a_function else None, frozenset(lines[1])
-    return Target(cause, sides, _literals([*edit.old, *edit.new]), lost_its_cache=had and not has)
+    words = frozenset(word for unit in edit.new for word in unit.words)
+    return Target(cause, sides, _literals([*edit.old, *edit.new]), lost_its_cache=had and not has, words=words)
 
 
 def _literals(units: Sequence[Unit]) -> list[str]:
@@ -114,12 +114,14 @@ def _users_of(comparison: Comparison, edits: list[Edit]) -> Iterator[tuple[Unit,
         names = _bound_by(edit)
         for unit in index.units(edit.path) if not is_private else ():
             names |= set(unit.binds) if unit.kind == "statement" and not names.isdisjoint(unit.words) else set()
+        owners = {unit.owner.name for unit in (*edit.old, *edit.new) if unit.owner}
         for path in [edit.path, *(() if is_private else comparison.trees.layout.code)] if names else ():
-            if any(name.encode() in index.source(path) for name in names):
-                for unit in index.units(path):
-                    if (
-                        unit.kind == "function"
-                        and not names.isdisjoint(unit.words)
-                        and (found := found + 1) <= _MOST_USERS
-                    ):
-                        yield unit, edit
+            units = index.units(path) if any(name.encode() in index.source(path) for name in names) else []
+            # Another class may have an attribute of the same name, as each rule of a parser has its pattern.
+            with_their_own = {
+                unit.owner for unit in units if unit.owner and unit.owner.name not in owners and names & {*unit.binds}
+            }
+            for unit in units:
+                is_a_user = unit.kind == "function" and not names.isdisjoint(unit.words)
+                if is_a_user and not (owners and unit.owner in with_their_own) and (found := found + 1) <= _MOST_USERS:
+                    yield unit, edit

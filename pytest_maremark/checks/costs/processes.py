@@ -11,7 +11,7 @@ from typing import Any
 
 from ... import system
 from ...comparison.sessions import Sessions
-from ...costs.keeping import Spot
+from ...costs.keeping import Found, Spot
 from ...weighing import importing_alone
 from ...weighing.kept_calls import DIED, Trial
 from ...weighing.lines import Line
@@ -79,8 +79,10 @@ class Processes:
         units = self._sessions.trees.index.units(path)
         return next((unit.id for unit in units if unit.kind == "function" and line in unit.lines), path)
 
-    def kept(self, spot: Spot, changed: frozenset[str]) -> Kept | None:
+    def kept(self, spot: Spot, found: Found) -> Kept | None:
         limit = system.seconds() + _CALLING_S
         labels = ((str(tree.folder), spot) for tree in self._scales.trees)
         lines = [line for label in labels if (line := self._scales.caller(label, lambda: system.seconds() < limit))]
-        return Kept(spot.test, spot.function, spot.is_an_entry_point, changed, lines) if len(lines) == 2 else None
+        return (
+            Kept(spot.test, spot.function, found.is_an_entry_point, found.changed, lines) if len(lines) == 2 else None
+        )

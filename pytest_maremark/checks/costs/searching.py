@@ -37,10 +37,10 @@ def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
     tests = [test for test in patch.plan.tests if test in passed]
     search = _Search(comparison, changed, budget, Chooser(comparison, changed, tests))
     # Both trees run the same version of each test: the patch's, or else the parent's.
-    search.weigh([trees.overlay(parent, patch), trees.patch], search.chooser.in_order(budget.seconds))
+    survey = search.weigh([trees.overlay(parent, patch), trees.patch], search.chooser.in_order(budget.seconds))
     # An edited test may need the patch's code, as for a new argument.
     edited = [test for test in parent.plan.tests if test in search.unfit and trees.edit_of_test(test)]
-    if edited and not search.has_found_a_block and budget.seconds_left() > 0:
+    if edited and not survey.has_found_a_block and budget.seconds_left() > 0:
         search.weigh([trees.parent, trees.overlay(patch, parent)], edited)
     patch.emit(events.Weighed(functions=sorted(search.weighed), left_out=search.not_weighed()))
     confirm_failures(comparison, search.failed_on_the_patch)
@@ -52,11 +52,10 @@ class _Search:
         self.weighed: set[str] = set()
         self.unfit: dict[str, str] = {}
         self.failed_on_the_patch: set[str] = set()
-        self.has_found_a_block = False
         self._screened: list[str] = []
         self._called: set[str] = set()
 
-    def weigh(self, trees: Sequence[Checkout], tests: list[str]) -> None:
+    def weigh(self, trees: Sequence[Checkout], tests: list[str]) -> Survey:
         comparison, is_the_patchs_spec = self._comparison, trees[1] is self._comparison.trees.patch
         closings = [closed for journal in comparison.tests.journals for closed in journal.closings]
         modules = {name: path for closed in closings for name, path in closed.own_modules.items() if is_the_patchs_spec}
@@ -83,6 +82,7 @@ class _Search:
             self.failed_on_the_patch |= scales.failed_on_the_patch_alone if is_the_patchs_spec else set()
             if processes.imported:
                 self.weighed |= comparison.tests.met_outside_tests & self._changed.targets.keys()
+        return survey
 
     def _screen(self, survey: Survey, scales: Scales, tests: list[str]) -> None:
         scales.modules = list(dict.fromkeys(map(module_of, tests)))[: max(_MOST_MODULES, len(self._changed.targets))]
@@ -121,7 +121,7 @@ class _Search:
     def _run_the_metrics(self, survey: Survey, scales: Scales, processes: Processes) -> None:
         def keep() -> Asking[None]:
             kept = yield from keep_calls(survey)
-            survey.calls = [call for spot, changed in kept.items() if (call := processes.kept(spot, changed))]
+            survey.calls = [call for spot, found in kept.items() if (call := processes.kept(spot, found))]
 
         searches = [metric.search(survey) for metric in METRICS]
         if any(any(survey.limits_of(metric.name, metric.limits)) for metric in METRICS if metric.needs_calls):
@@ -147,8 +147,7 @@ class _Search:
         shown_by = "" if line.check in self._screened else next(iter(self._screened), "")
         self._comparison.patch.emit(structs.replace(line, code=self._changed.digest, shown_by=shown_by))
         finding = metric_called(line.metric).judge(line)
-        self.has_found_a_block |= finding is not None and finding.blocks
-        survey.has_found_a_block = self.has_found_a_block
+        survey.has_found_a_block |= finding is not None and finding.blocks
 
     def not_weighed(self) -> dict[str, str]:
         """Returns the changed functions that a test runs and that were not weighed, each with the reason."""

@@ -3,9 +3,10 @@
 `pytest.importorskip` turns a module that the patch broke into a skip, at times of a whole file of tests.
 """
 
+import functools
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ...comparison.comparison import Comparison
 from ...comparison.patch_tests import PatchTests, skipped_for_an_unknown_cause
@@ -22,8 +23,10 @@ def ask_about_absent_tests(comparison: Comparison) -> None:
     errors, present = patch.recording.record.lines.all(events.CollectionError), set(patch.collected.plan.tests)
     gone = [test for test in parent.plan.tests if test not in present and not is_edited(test)]
     gone = [test for test in gone if not any(error.hides(test) for error in errors)]
-    fewer = Counter(map(_unnumbered, parent.plan.tests)) - Counter(map(_unnumbered, present)) if gone else ()
-    gone = [test for test in gone if _unnumbered(test) in fewer]
+    listed = next((journal.listed for journal in tests.journals if journal.listed), None)
+    unnumbered = functools.partial(_unnumbered, listed.parameters if listed else {})
+    fewer = Counter(map(unnumbered, parent.plan.tests)) - Counter(map(unnumbered, present)) if gone else ()
+    gone = [test for test in gone if unnumbered(test) in fewer]
     skipped = [test for test in skipped_for_an_unknown_cause(tests) if test in on_parent]
     if tests.own and tests.in_copy and tests.in_copy.listed:
         skipped += sorted(tests.passed.intersection(on_parent).difference(tests.in_copy.planned))
@@ -39,10 +42,15 @@ def ask_about_absent_tests(comparison: Comparison) -> None:
         patch.emit(events.Silenced(check=test))
 
 
-def _unnumbered(test: str) -> str:
-    """pytest names a case of objects by its place, as in `[backend7]`, so a new case renames those after it."""
-    name, bracket, case = test.partition("[")
-    return name + bracket + re.sub(r"(?<=[^\W\d])\d+(?=[-\]])", "", case)
+def _unnumbered(parameters: Mapping[str, list[str]], test: str) -> str:
+    """pytest names a case of objects by its parameter and its place, as in `[backend7]`.
+
+    So a new case renames those after it.
+    """
+    function, bracket, case = test.partition("[")
+    for name in parameters.get(function, ()):
+        case = re.sub(rf"(?<![^-]){re.escape(name)}\d+(?=[-\]])", name, case)
+    return function + bracket + case
 
 
 def _edited_tests(trees: Trees) -> Callable[[str], bool]:

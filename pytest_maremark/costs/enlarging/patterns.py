@@ -12,13 +12,13 @@ _CATEGORIES = {"DIGIT": "0", "SPACE": " ", "WORD": "a", "NOT_DIGIT": "a", "NOT_S
 _MOST_CHARACTERS = 2000
 
 
-def pumps_for(pattern: str) -> list[tuple[str, str]]:
+def pumps_for(pattern: str, flags: int | None = None) -> list[tuple[str, str]]:
     """Returns pairs of a beginning and a part to repeat after it. A text that is no pattern has none."""
     found: list[tuple[str, str]] = []
     if len(pattern) <= _MOST_CHARACTERS and re.search(r"[*+]|\{\d*,", pattern):
-        for flags in (re.VERBOSE, 0) if "\n" in pattern else (0,):
+        for own in (flags & re.VERBOSE,) if flags is not None else (re.VERBOSE, 0) if "\n" in pattern else (0,):
             with contextlib.suppress(re.error, RecursionError, OverflowError), warnings.catch_warnings(action="ignore"):
-                found += _pumps(list(_parser.parse(pattern, flags)), "")
+                found += _pumps(list(_parser.parse(pattern, own)), "")
     return list(dict.fromkeys(pair for pair in found if pair[1]))
 
 

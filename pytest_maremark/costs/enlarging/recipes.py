@@ -11,14 +11,15 @@ import itertools
 import pathlib
 import random
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from .slots import COLLECTIONS, Path, Slot, fields_of, is_an_array, label_of, value_at, with_value_at
 
 NUMBER = "\ue000"
 """In a repeated piece of text, this stands for the number of the repeat."""
-Items = Literal["distinct", "distinct in their first field", "equal", "reversed", "shuffled", "nested"]
+Items = Literal["distinct", "distinct in their first field", "equal", "reversed", "shuffled", "nested", "larger"]
+"""The last is for a number, which may be a size."""
 _STRIDE = 100
 """Between the numbers of one copy of a collection's items and those of the next."""
 _MOST_SHOWN = 60
@@ -44,6 +45,10 @@ class Recipe(NamedTuple):
         """How many characters or items one more repeat adds."""
         texts = (how for _, how in self.parts if not isinstance(how, str))
         return max((sum(len(piece.text) for piece in text if piece.repeats) for text in texts), default=0) or self.items
+
+    @property
+    def has_a_number(self) -> bool:
+        return any(how == "larger" for _, how in self.parts)
 
     @property
     def only_replaces_texts(self) -> bool:
@@ -80,6 +85,11 @@ def _text(old: Any, pieces: Text, count: int) -> Any:
 
 
 def _collection(old: Any, how: Items, count: int) -> Any:
+    if how == "larger":
+        return count
+    if isinstance(old, range):
+        longer = range(old.start, old.start + old.step * max(1, len(old)) * count, old.step)
+        return longer[::-1] if how == "reversed" else longer
     if is_an_array(old):
         return _array(old, how, count)
     if how == "nested":
@@ -87,11 +97,12 @@ def _collection(old: Any, how: Items, count: int) -> Any:
     is_a_mapping = isinstance(old, dict)
     given: list[Any] = list(old.items() if is_a_mapping else old) or [("x", "x") if is_a_mapping else "x"]
     items: list[Any] = []
+    names = old.keys() if is_a_mapping else ()
     for number, item in itertools.product(range(count), given):
         if is_a_mapping and how in ("equal", "distinct in their first field"):
             items.append((variant(item[0], number), item[1]))
         else:
-            items.append(item if how == "equal" else variant(item, number, only_first=how.endswith("field")))
+            items.append(item if how == "equal" else variant(item, number, names, only_first=how.endswith("field")))
     if how == "reversed":
         items.reverse()
     elif how == "shuffled":
@@ -134,8 +145,11 @@ def _nested(old: Any, depth: int) -> Any:
     return new
 
 
-def variant(value: Any, number: int, *, only_first: bool = False, depth: int = 4) -> Any:
-    """Returns a like value that differs for each number. For 0 it is the value itself."""
+def variant(value: Any, number: int, names: Container[str] = (), *, only_first: bool = False, depth: int = 4) -> Any:
+    """Returns a like value that differs for each number. For 0 it is the value itself.
+
+    The keys of a record stay, unless they are among these names, as a node's neighbours are among a graph's nodes.
+    """
     kind = type(value)
     if not number or not depth or kind is bool:
         return value
@@ -152,10 +166,10 @@ def variant(value: Any, number: int, *, only_first: bool = False, depth: int = 4
 
     def varied(items: Any) -> list[Any]:
         numbers = itertools.chain([number], itertools.repeat(0 if only_first else number))
-        return [variant(item, own, depth=depth - 1) for item, own in zip(items, numbers, strict=False)]
+        return [variant(item, own, names, depth=depth - 1) for item, own in zip(items, numbers, strict=False)]
 
     if issubclass(kind, dict):
-        keys = value if all(type(key) is str for key in value) else varied(value)  # those of a record stay
+        keys = value if all(type(key) is str and key not in names for key in value) else varied(value)
         return _like(value, list(zip(keys, varied(value.values()), strict=True)))
     if issubclass(kind, COLLECTIONS):
         return _like(value, varied(value))
@@ -171,13 +185,12 @@ def variant(value: Any, number: int, *, only_first: bool = False, depth: int = 4
 def in_words(recipe: Recipe, count: int, slots: Mapping[Path, Slot]) -> Iterator[str]:
     """Yields a short expression for each argument, or a description where there is none."""
     for path, how in recipe.parts:
-        if isinstance(how, str):
-            what = (
-                f"nested {count:,} deep"
-                if how == "nested"
-                else f"with {count * max(1, slots[path].length):,} items, {how}"
-            )
-            yield f"{label_of(path)} {what}"
+        if how == "larger":
+            yield f"{label_of(path)} = {count}"
+        elif how == "nested":
+            yield f"{label_of(path)} nested {count:,} deep"
+        elif isinstance(how, str):
+            yield f"{label_of(path)} with {count * max(1, slots[path].length):,} items, {how}"
         else:
             yield f"{label_of(path)} = {expression_of(how, count, is_bytes=slots[path].is_bytes, most=_MOST_SHOWN)}"
     if recipe.calls:

@@ -1,4 +1,4 @@
-"""The places in a call's arguments that can be made larger: texts and collections, also inside records."""
+"""The places in a call's arguments that can be made larger: texts, collections and numbers, also inside records."""
 
 import array
 import collections
@@ -6,7 +6,7 @@ import enum
 import io
 import itertools
 import types
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 Step = tuple[bool, Any]
@@ -14,16 +14,19 @@ Step = tuple[bool, Any]
 Path = tuple[Step, ...]
 TEXTS = (str, bytes, bytearray, io.StringIO, io.BytesIO)
 COLLECTIONS = (list, tuple, dict, set, frozenset, collections.deque, array.array)
-_MOST_SLOTS, _MOST_DEPTH, _MOST_FIELDS, _MOST_CHARACTERS = 24, 3, 24, 1500
+_MOST_SLOTS, _MOST_DEPTH, _MOST_FIELDS, _MOST_CHARACTERS = 24, 4, 24, 1500
 _NO_RECORDS = (type, enum.Enum, types.ModuleType, types.FunctionType, types.MethodType, BaseException)
 
 
 class Slot(NamedTuple):
     path: Path
     text: str | None
-    """None for a collection. Bytes are read as Latin-1."""
+    """None for a collection or a number. Bytes are read as Latin-1."""
     length: int
     is_bytes: bool = False
+    is_a_number: bool = False
+    is_near: bool = True
+    """It is an argument, or the changed code has its name. A parser's tables, say, are neither."""
 
 
 def label_of(path: Path) -> str:
@@ -47,8 +50,11 @@ def fields_of(value: Any) -> dict[str, Any]:
     return found
 
 
-def slots_in(arguments: dict[str, Any]) -> list[Slot]:
-    """Returns the shallowest first, and among those the arguments before the object whose method is called."""
+def slots_in(arguments: dict[str, Any], words: Container[str] = ()) -> list[Slot]:
+    """Returns the near ones first, then the shallowest, then arguments before the object whose method is called.
+
+    `words` are those of the changed code, without the underscores around them.
+    """
     names = sorted(arguments, key=lambda name: name == "self")
     places: list[tuple[Path, Any]] = [(((False, name),), arguments[name]) for name in names]
     found, seen = [], set()
@@ -57,10 +63,17 @@ def slots_in(arguments: dict[str, Any]) -> list[Slot]:
             continue
         seen.add(id(value))
         if slot := _slot_at(path, value):
-            found.append(slot)
+            found.append(slot._replace(is_near=_is_near(path, words)))
         if len(path) < _MOST_DEPTH and len(places) < 50 * _MOST_SLOTS:
             places += (((*path, step), inner) for step, inner in itertools.islice(_inside(value), _MOST_FIELDS))
-    return sorted(found, key=lambda slot: (not slot.length and len(slot.path) > 1, len(slot.path)))[:_MOST_SLOTS]
+    found.sort(key=lambda slot: (not slot.length and len(slot.path) > 1, not slot.is_near, len(slot.path)))
+    return found[:_MOST_SLOTS]
+
+
+def _is_near(path: Path, words: Container[str]) -> bool:
+    if attributes := [name for is_attribute, name in path if is_attribute]:
+        return attributes[-1].strip("_") in words or (len(path) == 2 and path[0][1] != "self")
+    return len(path) < 3 or path[0][1] != "self"
 
 
 def _slot_at(path: Path, value: Any) -> Slot | None:
@@ -71,7 +84,10 @@ def _slot_at(path: Path, value: Any) -> Slot | None:
         return Slot(path, text[:_MOST_CHARACTERS], len(text), not isinstance(content, str))
     if (issubclass(kind, COLLECTIONS) and not hasattr(kind, "_fields")) or is_an_array(value):
         return Slot(path, None, len(value))
-    return None
+    if kind is range and not value[_MOST_CHARACTERS:]:
+        return Slot(path, None, len(value))
+    is_an_argument = len(path) == 1 or (len(path) == 2 and path[0][1] in ("args", "kwargs"))
+    return Slot(path, None, 1, is_a_number=True) if kind is int and value > 1 and is_an_argument else None
 
 
 def _inside(value: Any) -> Iterator[tuple[Step, Any]]:
@@ -82,7 +98,7 @@ def _inside(value: Any) -> Iterator[tuple[Step, Any]]:
     elif issubclass(kind, list | tuple):
         first_few = itertools.islice(value, 4 if issubclass(kind, tuple) else 1)
         yield from (((False, index), item) for index, item in enumerate(first_few))
-    elif kind not in TEXTS:
+    if kind not in TEXTS:  # a collection of the project's own may keep its items in an attribute too
         yield from (((True, name), item) for name, item in fields_of(value).items())
 
 

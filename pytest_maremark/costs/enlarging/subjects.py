@@ -1,20 +1,19 @@
 """What the search of growth knows of one call, and of each recipe that it has tried on it."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..search import KeptCall
 from .proposals import Proposer
 from .recipes import Recipe
 from .slots import Slot
-from .trials import Outcome
+from .trials import Outcome, Trying
 
-TRIAL_S = 0.15
-MOST_FOLLOWED = 10
-"""Recipes, for each call."""
-_FIRST_SIZE = 600
-"""In characters or items."""
+TRIAL_S, STEP_S = 0.15, 2.5
+_MOST_WAITING, _MOST_BEST = 40, 3
+_FIRST_CHARACTERS, _FIRST_ITEMS = 600, 300
 
 
 class Tried(NamedTuple):
@@ -22,19 +21,32 @@ class Tried(NamedTuple):
     parent: Outcome
     patch: Outcome | None
     """None if it took too long."""
+    usual_lines: int = 0
+    """How often the call came to a changed line as the test made it."""
 
     @property
     def lead(self) -> float:
-        """The microseconds by which the patch is behind, if it is behind by a good share."""
+        """The microseconds by which the patch is behind, if it is behind by a good share.
+
+        It also seems to be where each repeat of a part of the input runs more changed lines than the whole input did.
+        """
         old, new = self.parent, self.patch or Outcome(1e6 * TRIAL_S, 0, 0, "")
         parts = (old.microseconds, new.microseconds), (old.in_changed_code, new.in_changed_code)
-        return max((after - before for before, after in parts if after > 1.5 * before + 100), default=0)
+        is_busier = new.lines > 3 * first_count(self.recipe) * (self.usual_lines + 1)
+        leads = (after - before for before, after in parts if after > 1.5 * before + 100)
+        return max(leads, default=new.in_changed_code / 4 if is_busier and new.lines > 1.5 * old.lines else 0)
 
     @property
     def promise(self) -> float:
         """Work inside C counts no line, and may show only at a large size. So a busy recipe has some promise too."""
         busy = self.patch.in_changed_code + self.patch.lines if self.patch and self.patch.lines else 0
-        return 20 * self.lead + busy
+        return 20 * self.lead + busy / (10 if self.recipe.calls else 1)  # many calls are always busy
+
+    @property
+    def kind(self) -> Hashable:
+        """Recipes of one kind seem to take one way through the code."""
+        parts = tuple((path, how if isinstance(how, str) else "") for path, how in self.recipe.parts)
+        return parts, self.patch and (self.patch.raised, self.patch.lines.bit_length()), bool(self.lead)
 
 
 @dataclass(eq=False)
@@ -47,23 +59,38 @@ class Subject:
     """None once there is no more to try."""
     seen: set[Recipe] = field(default_factory=set)
     waiting: list[Tried] = field(default_factory=list)
-    """Those that have not been followed to larger sizes, the most promising last."""
+    """Those that have not been followed to larger sizes."""
     best: list[Tried] = field(default_factory=list)
+    """The most promising last."""
     seconds: float = 0
-    followed: int = 0
+    followed: Counter[Hashable] = field(default_factory=Counter)
+    """By kind."""
     has_raised: bool = False
     is_slower: bool = False
 
+    def promise_of(self, tried: Tried) -> float:
+        return float(tried.promise / 4 ** self.followed[tried.kind] / 1.3 ** self.followed.total())
+
     @property
-    def promise(self) -> float:
-        return self.waiting[-1].promise / 2**self.followed if self.waiting and self.followed < MOST_FOLLOWED else 0
+    def next_to_follow(self) -> Tried | None:
+        """None once all that is left has little promise."""
+        tried = max(self.waiting, key=self.promise_of, default=None)
+        return tried if tried and self.promise_of(tried) > tried.promise / 300 else None
+
+    def add(self, batch: list[Tried]) -> None:
+        self.waiting = sorted([*self.waiting, *batch], key=self.promise_of)[-_MOST_WAITING:]
+        self.best = sorted([*self.best, *batch], key=lambda tried: tried.promise)[-_MOST_BEST:]
+
+    def pair(self, recipe: Recipe, count: int, functions: frozenset[str] | None, seconds: float = STEP_S) -> list[Any]:
+        """Returns the parent's result and the patch's."""
+        return [own[0] for own in self.call.try_on([0, 1], [Trying(self.names, recipe, count, functions)], seconds)]
 
 
 def first_count(recipe: Recipe) -> int:
-    if recipe.calls or any(how == "nested" for _, how in recipe.parts):
+    if recipe.calls or recipe.has_a_number or any(how == "nested" for _, how in recipe.parts):
         return 64
     is_a_text = not isinstance(recipe.parts[0][1], str)
-    return max(20 if is_a_text else 2, _FIRST_SIZE // recipe.width)
+    return max(20, _FIRST_CHARACTERS // recipe.width) if is_a_text else max(2, _FIRST_ITEMS // recipe.width)
 
 
 def size_of(recipe: Recipe, count: int) -> int:

@@ -8,15 +8,19 @@ from ...weighing.stopwatch import Stopwatch
 from .recipes import Recipe, enlarged, expression_of
 from .slots import Slot, slots_in
 
+FORBIDDEN = ("PermissionError", "OSError", "OperationalError")
+"""The sandbox may cause these."""
+
 
 class Describing(NamedTuple):
+    words: frozenset[str]
     names: tuple[str, ...] = ()
     """Those of the patch's parameters, by which both trees know them."""
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> tuple[tuple[str, ...], list[Slot]]:
         arguments = {name: call.arguments[own] for own, name in call.with_names(self.names).items()}
-        return tuple(arguments), slots_in(arguments)
+        return tuple(arguments), slots_in(arguments, self.words)
 
 
 class Outcome(NamedTuple):
@@ -25,6 +29,8 @@ class Outcome(NamedTuple):
     lines: int
     """How often it came to a changed line."""
     raised: str
+    preparing: float = 0
+    """The microseconds that it took to make the input."""
 
 
 class Trying(NamedTuple):
@@ -37,13 +43,13 @@ class Trying(NamedTuple):
 
     def run(self, call: Call, instruments: Instruments) -> Outcome | None:
         """Returns None if the recipe does not fit the arguments."""
-        names = call.with_names(self.names)
+        names, began = call.with_names(self.names), instruments.clock.start()
         try:
             each = enlarged({name: call.arguments[own] for own, name in names.items()}, self.recipe, self.repeats)
             calls = [call.ready({own: arguments[name] for own, name in names.items()}) for arguments in each]
         except Exception:
             return None
-        spans, raised = instruments.spans, ""
+        spans, raised, preparing = instruments.spans, "", instruments.clock.stop() - began
         if self.functions is not None:
             spans.choose(self.functions, {})
         lines = sum(spans.lines.values())
@@ -53,7 +59,7 @@ class Trying(NamedTuple):
                     again()
             except BaseException as error:
                 raised = type(error).__name__
-        return Outcome(times.body, times.total, sum(spans.lines.values()) - lines, raised)
+        return Outcome(times.body, times.total, sum(spans.lines.values()) - lines, raised, preparing)
 
 
 class Writing(NamedTuple):
@@ -69,7 +75,9 @@ class Writing(NamedTuple):
         sources = {parameter: _source_of(value) for parameter, value in call.arguments.items()}
         for ((_, parameter),), how in self.recipe.parts:
             old = call.arguments[parameter]
-            if isinstance(how, str):
+            if how == "larger":
+                sources[parameter] = str(self.repeats)
+            elif isinstance(how, str):
                 sources[parameter] = _source_of_items(old, how, self.repeats * len(old))
             elif type(old) in (str, bytes):
                 sources[parameter] = expression_of(how, self.repeats, is_bytes=type(old) is bytes, most=10**4)

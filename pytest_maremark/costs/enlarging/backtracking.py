@@ -1,0 +1,88 @@
+"""The texts on which the patch's regular expressions are slow, found by trying the compiled patterns by themselves.
+
+That takes microseconds for each text, where a call of the project takes milliseconds.
+"""
+
+import collections
+import gc
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ...weighing.kept_calls import TIMED_OUT, Call
+from ...weighing.runs import Instruments
+from ..search import KeptCall, in_turns
+from .patterns import pumps_for
+
+_MOST_PATTERNS, _MOST_TEXTS, _MOST_TIMEOUTS = 12, 6, 3
+_SIZE, _SLOW_MICROSECONDS, _TRIAL_S = 500, 120, 0.05
+"""One pass over so many characters takes a tenth of that."""
+_TAILS = ("\0", "", "\n")
+
+
+class Pattern(NamedTuple):
+    source: str
+    """Bytes are read as Latin-1."""
+    flags: int
+
+
+class SlowText(NamedTuple):
+    before: str
+    repeated: str
+    tail: str
+
+
+def slow_texts(call: KeptCall, literals: Sequence[str], mask: Callable[[str], str]) -> list[SlowText]:
+    """For the patterns that only the patch has, and those that its changed code spells out."""
+    (before,), (after,) = call.try_on([0, 1], [_Listing()], 2)
+    if not (isinstance(before, set) and isinstance(after, set)):
+        return []
+    patterns = sorted(after - before) + sorted(one for one in after & before if one.source in literals)
+    patterns.sort(key=lambda one: not any(text.strip()[:8] in one.source for text in literals if len(text) > 2))
+    public = [one for one in patterns if mask(one.source) == one.source]
+    return in_turns(_slowest_for(call, pattern) for pattern in public[:_MOST_PATTERNS])[:_MOST_TEXTS]
+
+
+def _slowest_for(call: KeptCall, pattern: Pattern) -> list[SlowText]:
+    """Returns one for each beginning and repeated part."""
+    pumps = pumps_for(*pattern)[:150]
+    left, times = [SlowText(*pump, tail) for tail in _TAILS for pump in pumps], dict[SlowText, float]()
+    for _ in range(_MOST_TIMEOUTS):
+        if left:
+            (results,) = call.try_on([1], [_Matching(pattern, text) for text in left], _TRIAL_S)
+            for text, result in zip(left, results, strict=False):
+                times[text] = 1e6 * _TRIAL_S if result == TIMED_OUT else result if isinstance(result, float) else 0
+            left = [text for text in left[len(results) :] if text[:2] != left[len(results) - 1][:2]]
+    slow = sorted((text for text in times if times[text] > _SLOW_MICROSECONDS), key=times.__getitem__)
+    return sorted({text[:2]: text for text in slow}.values(), key=times.__getitem__, reverse=True)
+
+
+class _Listing(NamedTuple):
+    needs_a_fresh_fork: bool = True
+
+    def run(self, call: Call, instruments: Instruments) -> set[Pattern]:
+        gc.unfreeze()
+        compiled = (thing for thing in gc.get_objects() if type(thing) is re.Pattern)
+        return {
+            Pattern(one.pattern.decode("latin-1") if isinstance(one.pattern, bytes) else one.pattern, one.flags)
+            for one in compiled
+        }
+
+
+class _Matching(NamedTuple):
+    pattern: Pattern
+    text: SlowText
+    needs_a_fresh_fork: bool = False
+
+    def run(self, call: Call, instruments: Instruments) -> float:
+        """Returns the microseconds of the quicker of two tries, where the first is slow."""
+        compiled, clock = re.compile(self.pattern.source, self.pattern.flags & ~re.LOCALE), instruments.clock
+        text = self.text.before + self.text.repeated * max(25, _SIZE // len(self.text.repeated)) + self.text.tail
+
+        def time() -> float:
+            began = clock.start()
+            collections.deque(compiled.finditer(text), maxlen=0)
+            compiled.fullmatch(text)
+            return float(clock.stop() - began)
+
+        return min(first, time()) if _SLOW_MICROSECONDS < (first := time()) < 10 * _SLOW_MICROSECONDS else first
