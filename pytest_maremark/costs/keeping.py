@@ -15,7 +15,7 @@ from .search import Asking, Survey, ask_in_groups, in_turns
 
 _MOST_TESTS, _MOST_CALLS, _MOST_BODIES = 8, 12, 2
 _MOST_SEEN = 3000
-_QUICK_MICROSECONDS = 3000
+_QUICK_MICROSECONDS, _AFFORDABLE_MICROSECONDS = 3000, 400_000
 _TELLING_SIZE = 300
 """A larger argument is no better as a start."""
 
@@ -120,7 +120,7 @@ class Found(NamedTuple):
 def keep_calls(survey: Survey) -> Asking[dict[Spot, Found]]:
     """Returns those that both trees have kept."""
     tests = _best_to_keep_calls_of(survey)
-    needed = survey.must_be_tried(tests)
+    needed = survey.must_be_tried(tests, _AFFORDABLE_MICROSECONDS)
     meters = _Looking(survey.changed.on_both_trees), _Looking(None)
     looks = yield from ask_in_groups(
         {

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ..record.decision import CostFinding
 from ..record.events import Weighing
 from ..weighing.runs import Instruments, Pair, Run
@@ -13,7 +15,7 @@ from . import judging
 from .causes import MOST_FUNCTIONS, causes_among, suspected
 from .judging import CONSTRUCTORS
 from .metric import Metric, cost_of
-from .screening import best_for_each_change
+from .screening import SLOW_MICROSECONDS, best_for_each_change
 from .search import Asking, Limits, SearchedMetric, Survey, ask_in_groups, has_moved
 
 _MOST_CALLS = 100
@@ -110,6 +112,12 @@ class _Suspect(NamedTuple):
         limit = self.limits.blocks_from
         return limit is not None and self.after >= 0.9 * max(limit.ratio * self.before, self.before + limit.amount)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it has risen by enough that a changed function inside it may block."""
+        limit = self.limits.blocks_from
+        return limit is not None and self.after >= 0.9 * (self.before + limit.amount)
+
     def elsewhere_in(self, pair: Pair) -> float:
         before, after = (side.reading.apart_from(self.statement, self.function) for side in pair)
         return float(after - before)
@@ -132,7 +140,7 @@ class PerCall(SearchedMetric):
             metrics = {test: pairs[0].parent.reading for test, pairs in names.items()}
         elif self._metric and any(survey.limits_of(self.name, self.limits)):
             metrics = {test: [self._metric] for test in survey.chosen}
-        needed = survey.must_be_tried(best_for_each_change(survey))
+        needed = survey.must_be_tried(best_for_each_change(survey), SLOW_MICROSECONDS)
         looks = yield from ask_in_groups(
             {
                 (test, one): [Run(test, Measuring(one), is_needed=test in needed)]
@@ -149,34 +157,43 @@ class PerCall(SearchedMetric):
         suspects = list({(one.metric, one.function): one for one in reversed(every)}.values())[::-1][:_MOST_SUSPECTS]
         runs: dict[tuple[_Suspect, str], list[Run]] = {}
         for suspect in suspects:
-            run = Run(suspect.test, Measuring(suspect.metric, with_fixtures=True), is_needed=suspect.may_block)
+            run = Run(suspect.test, Measuring(suspect.metric, with_fixtures=True), is_needed=suspect.is_large)
             runs[suspect, ""] = [run] * _PAIRS
-            for name in names_run if len(names_run := self._functions_run_by(survey, suspect.test)) > 1 else ():
-                runs[suspect, name] = [run._replace(meter=Measuring(suspect.metric, {name}))]
+            names_run = self._functions_run_by(survey, suspect.test)
+            may_block_inside = suspect.is_large and not suspect.may_block
+            for name in names_run if len(names_run) > 1 or may_block_inside else ():
+                runs[suspect, name] = [run._replace(meter=Measuring(suspect.metric, {name}))] * (1 + may_block_inside)
         results = yield from ask_in_groups(runs)
         for suspect in (suspect for suspect in suspects if (suspect, "") in results):
-            alone = {
-                name: suspect.values_in(pairs[0]) for (own, name), pairs in results.items() if own is suspect and name
-            }
-            ran = self._functions_run_by(survey, suspect.test)
-            parent, patch = map(list, zip(*map(suspect.values_in, results[suspect, ""]), strict=True))
+            alone = {name: pairs for (own, name), pairs in results.items() if own is suspect and name}
             others = {one.test for one in every if (one.metric, one.function) == (suspect.metric, suspect.function)}
-            survey.report(
-                Weighing(
-                    check=suspect.test,
-                    metric=suspect.metric if isinstance(suspect.metric, str) else self.name,
-                    unit=suspect.unit,
-                    function=suspect.function,
-                    parent=parent,
-                    patch=patch,
-                    elsewhere=list(map(suspect.elsewhere_in, results[suspect, ""])),
-                    causes=causes_among(survey.changed, alone, suspect.after - suspect.before)
-                    if alone
-                    else suspected(survey.changed, ran),
-                    also_in=sorted(others - {suspect.test}),
-                    **suspect.limits._asdict(),
-                )
+            line = self._line(survey, suspect, results[suspect, ""], alone)
+            survey.report(structs.replace(line, also_in=sorted(others - {suspect.test})))
+
+    def _line(self, survey: Survey, suspect: _Suspect, pairs: list[Pair], alone: dict[str, list[Pair]]) -> Weighing:
+        """Where the entry point is only listed, a changed function that has caused its rise may block by itself."""
+        costs = {name: suspect.values_in(own[0]) for name, own in alone.items()}
+        causes = causes_among(survey.changed, costs, suspect.after - suspect.before) if costs else []
+
+        def line_of(function: str, own: list[Pair]) -> Weighing:
+            parent, patch = map(list, zip(*map(suspect.values_in, own), strict=True))
+            return Weighing(
+                check=suspect.test,
+                metric=suspect.metric if isinstance(suspect.metric, str) else self.name,
+                unit=suspect.unit,
+                function=function,
+                parent=parent,
+                patch=patch,
+                elsewhere=list(map(suspect.elsewhere_in, pairs)),
+                causes=causes or suspected(survey.changed, self._functions_run_by(survey, suspect.test)),
+                **suspect.limits._asdict(),
             )
+
+        on_both_trees = (name for name in alone if name in survey.changed.on_both_trees and costs[name][0])
+        lines = [line_of(suspect.function, pairs), *(line_of(name, alone[name]) for name in on_both_trees)]
+        findings = list(map(self.judge, lines))
+        blocking = (line for line, finding in zip(lines, findings, strict=True) if finding and finding.blocks)
+        return next(blocking, lines[0]) if findings[0] else lines[0]
 
     def _functions_run_by(self, survey: Survey, test: str) -> list[str]:
         return list(survey.screened[test].patch.reading.calls)[:MOST_FUNCTIONS]

@@ -13,7 +13,6 @@ from ..weighing.runs import Pair, Run
 if TYPE_CHECKING:
     from ..weighing.kept_calls import Trial
 
-_QUICK_MICROSECONDS = 400_000
 T = TypeVar("T")
 H = TypeVar("H", bound=Hashable)
 Asking = Generator[list[Run], list[Pair | None], T]
@@ -145,10 +144,10 @@ class Survey:
     """The functions whose calls the sandbox has refused."""
     calls: list[KeptCall] = field(default_factory=list)
 
-    def must_be_tried(self, tests: Sequence[str], runs: int = 1) -> set[str]:
-        """Returns the first of these for each change, if it is quick. The budget would leave some metrics no run."""
+    def must_be_tried(self, tests: Sequence[str], microseconds: float) -> set[str]:
+        """Returns the first of these for each change, if it is so quick. The budget would leave a metric no run."""
         firsts = enumerate(tests[: len(self.changed.targets)])
-        limits = ((test, _QUICK_MICROSECONDS / runs / max(1, number - 2)) for number, test in firsts)
+        limits = ((test, microseconds / max(1, number - 2)) for number, test in firsts)
         return {test for test, limit in limits if self.screened[test].patch.reading.times.body < limit}
 
     def limits_of(self, name: str, defaults: Limits) -> Limits:

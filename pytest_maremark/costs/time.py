@@ -69,7 +69,7 @@ class _Search:
     def __init__(self, survey: Survey, limits: Limits) -> None:
         self._survey, self._limits = survey, limits
         self._changed = Stopwatch(survey.changed.on_both_trees)
-        self._must_be_tried = survey.must_be_tried(best_for_each_change(survey), runs=2 * _QUICK_PAIRS)
+        self._must_be_tried = survey.must_be_tried(best_for_each_change(survey), _LONG_MICROSECONDS / 2)
         self._looks: dict[tuple[str, Stopwatch], list[Pair]] = {}
 
     def run(self) -> Asking[None]:

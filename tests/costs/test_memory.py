@@ -7,6 +7,8 @@ from tests.costs.test_metrics import EXAMPLE
 def test_a_doubled_peak_blocks_and_one_that_moved_out_of_a_fixture_does_not(weigh):
     library = """
         def export(): return len(bytearray(3_000_000))
+        def report(): return bytearray(1_000_000), rows()
+        def rows(): return bytearray(2_000_000)
         def small(): return len(bytearray(200_000))
         def load():
             for _ in range(1): open(__file__).close()
@@ -19,12 +21,14 @@ def test_a_doubled_peak_blocks_and_one_that_moved_out_of_a_fixture_does_not(weig
         @pytest.fixture
         def index(): return lib.Index()
         def test_export(): bytearray(50_000_000); lib.export()
+        def test_report(): lib.report()
         def test_small(): lib.small()
         def test_load(): lib.load()
         def test_index(index): index.get()
     """
     edits = [
         ("lib.py", "bytearray(3_000_000)", "bytes(bytearray(3_000_000))"),
+        ("lib.py", "2_000_000", "4_000_000"),
         ("lib.py", "200_000", "600_000"),
         ("lib.py", "range(1)", "range(5)"),
         ("lib.py", "self.table = bytearray(5_000_000)", "self.table = None"),
@@ -34,6 +38,7 @@ def test_a_doubled_peak_blocks_and_one_that_moved_out_of_a_fixture_does_not(weig
     assert costs_in(result) == [
         ("export", "memory", "blocks"),
         ("load", "opened", "blocks"),
+        ("rows", "memory", "blocks"),
         ("small", "memory", "listed"),
     ]
     assert "3.00 MB -> 6.00 MB in test_export" in result.output

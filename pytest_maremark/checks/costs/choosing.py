@@ -12,6 +12,8 @@ from ...session.job import module_of
 _MOST_FOR_EACH_CHANGE = 500
 _QUICK = 0.01
 """Of the budget, for one test."""
+_MANY_ROWS, _FOR_MANY_ROWS = 5, 0.2
+"""The latter is a share of the budget."""
 _MOST_STEPS = 4
 """By name, from a change to a test."""
 
@@ -27,6 +29,8 @@ class Chooser:
         self._definitions: dict[str, dict[str, Unit]] = {}
         self.by_change: dict[str, list[str]] = defaultdict(list)
         """The tests that ran each."""
+        self.with_many_rows: list[str] = []
+        """Those that are tried whatever the budget, once the order is known."""
         for test in (test for test in self._tests if test in self._reaches):
             for change in self._reaches[test].ran:
                 self.by_change[change].append(test)
@@ -57,10 +61,27 @@ class Chooser:
         # The patch may be why a test is slow.
         slowest = sorted(met, key=seconds.__getitem__, reverse=True)
         affordable = [test for test in slowest if seconds[test] < 4 * _QUICK * budget][:2]
-        start = 4 * len(lists)
+        first, second = quick[: len(lists)], quick[: 4 * len(lists)]
+        self.with_many_rows = self._with_many_rows(met or near[:8], budget)
         return list(
-            dict.fromkeys([*quick[: len(lists)], *only_slow, *quick[:start], *affordable, *quick, *slowest[:2]])
+            dict.fromkeys([*first, *self.with_many_rows, *only_slow, *second, *affordable, *quick, *slowest[:2]])
         )
+
+    def _with_many_rows(self, tests: list[str], budget: float) -> list[str]:
+        """Returns the quickest test for each line that sent one kind of thing often enough for an N+1.
+
+        Such tests are slow for their rows, and the budget would leave them out.
+        """
+        repeated = [(count, line, test) for test in tests for line, count in self._repeats.get(test, {}).items()]
+        repeated.sort(key=lambda one: (-min(one[0], _MANY_ROWS), self.seconds.get(one[2], 0)))
+        chosen, covered, seconds = list[str](), set[str](), 0.0
+        for count, line, test in repeated:
+            cost = self.seconds.get(test, 0)
+            if count > 2 and line not in covered and (not chosen or seconds + cost < _FOR_MANY_ROWS * budget):
+                chosen.append(test)
+                covered |= {own for own, times in self._repeats[test].items() if times > 2}
+                seconds += cost
+        return chosen
 
     def _for_one_change(self, change: str, tests: list[str]) -> list[str]:
         """Those that name it, in turns with the others."""

@@ -87,7 +87,11 @@ class _Search:
     def _screen(self, survey: Survey, scales: Scales, tests: list[str]) -> None:
         scales.modules = list(dict.fromkeys(map(module_of, tests)))[: max(_MOST_MODULES, len(self._changed.targets))]
         screen = Screen(frozenset(self._changed.targets))
-        runs = {test: Run(test, screen, is_warm=False) for test in tests if module_of(test) in scales.modules}
+        runs = {
+            test: Run(test, screen, is_warm=False, is_needed=test in self.chooser.with_many_rows)
+            for test in tests
+            if module_of(test) in scales.modules
+        }
 
         def screen_all(tests: list[str], share: float) -> None:
             pairs = scales.weigh([runs[test] for test in tests], share)

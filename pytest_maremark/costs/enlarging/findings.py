@@ -6,7 +6,6 @@ from msgspec import structs
 
 from ...record.events import Rise, Weighing
 from ..causes import MOST_FUNCTIONS, causes_among, suspected
-from ..judging import ratio_of
 from ..search import KeptCall, Limits, SearchedMetric, Survey
 from ..time import Time
 from .curves import Curve
@@ -34,16 +33,14 @@ class Findings:
             if self.explained.isdisjoint(call.changed) and not self._survey.has_found_a_block:
                 self._survey.report(line)
 
-    def note_a_constant_factor(self, subject: Subject, recipe: Recipe, curve: Curve) -> None:
+    def note_a_constant_factor(self, subject: Subject, recipe: Recipe, count: int) -> None:
         """A test's own input may be too small to show it. It is only listed, since no test has this input."""
-        listed_from, ratios = (
-            self._survey.limits_of(Time.name, Time.limits).listed_from,
-            [ratio_of(*own[1:]) for own in curve[-2:]],
-        )
-        if not (listed_from and len(ratios) == 2 and min(ratios) > _PROCESS_BIAS * listed_from.ratio):
+        if not (listed_from := self._survey.limits_of(Time.name, Time.limits).listed_from):
             return
-        call, count, subject.is_slower = subject.call, curve[-1][0], True
-        if samples := self._samples(subject, recipe, count, _PAIRS):
+        call, limit = subject.call, Rise(_PROCESS_BIAS * listed_from.ratio, listed_from.amount)
+        looks = (self._samples(subject, recipe, count, 1) for _ in range(2))
+        subject.is_slower = all(look and limit.lies_between(*look[0]) for look in looks)
+        if subject.is_slower and (samples := self._samples(subject, recipe, count, _PAIRS)):
             parent, patch = map(list, zip(*samples, strict=True))
             line = Weighing(
                 check=call.test, metric=Time.name, unit="µs", function=call.function, parent=parent, patch=patch
@@ -52,7 +49,6 @@ class Findings:
                 self._about(subject, recipe, count)["evidence"],
                 suspected(self._survey.changed, call.changed),
             )
-            limit = Rise(_PROCESS_BIAS * listed_from.ratio, listed_from.amount)
             self._constant_factors.append(
                 (call, structs.replace(line, listed_from=limit, causes=causes, evidence=evidence))
             )

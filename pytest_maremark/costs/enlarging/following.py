@@ -15,12 +15,15 @@ _LARGEST_SIZE = 2**19
 """In characters or items."""
 _MOST_STEPS, _MOST_ATTEMPTS = 40, 2
 _QUICK_MICROSECONDS = 2000
+_BUSIEST = 3
+"""So many recipes of a call get a closer look without a lead."""
 
 
 def follow(subject: Subject, tried: Tried, findings: Findings, has_time: Callable[[], bool]) -> None:
     """Where the time rises so steeply that doubling would take too long, it takes smaller steps."""
     whole, inner, recipe, attempts = Curve(), Curve(), tried.recipe, 0
     count, most, seconds = 2 * first_count(recipe) if tried.patch else 2, 2.0, STEP_S / 5
+    may_be_slower = bool(tried.lead) or subject.followed.total() <= _BUSIEST
     while count * recipe.width <= _LARGEST_SIZE and len(whole) < _MOST_STEPS and attempts < _MOST_ATTEMPTS:
         # Counting the changed lines slows them, so it ends once the whole call tells enough.
         is_clear = bool(whole) and ratio_of(*whole[-1][1:]) > 1.5
@@ -44,8 +47,10 @@ def follow(subject: Subject, tried: Tried, findings: Findings, has_time: Callabl
             attempts += 1
             if findings.confirm(subject, recipe, whole):
                 return
-        if 2000 < new.microseconds < 40_000 and old.raised == new.raised and not (is_steeper or subject.is_slower):
-            findings.note_a_constant_factor(subject, recipe, whole)
+        may_be_slower = may_be_slower and not (is_steeper or subject.is_slower)
+        if may_be_slower and _QUICK_MICROSECONDS < new.microseconds < 40_000 and old.raised == new.raised:
+            may_be_slower = False
+            findings.note_a_constant_factor(subject, recipe, count)
         spent, patience = new.microseconds + new.preparing / 3, _patience(whole, inner, subject.followed.total())
         if spent > patience or not (has_time() or patience > 500_000):
             return
@@ -70,4 +75,4 @@ def _patience(whole: Curve, inner: Curve, followed: int) -> float:
         before, after = exponents(inner)
         if after > max(1.25, before + 0.25):
             return 400_000 if after > SUPERLINEAR else 100_000
-    return 30_000 if followed < 3 else 10_000
+    return 30_000 if followed <= _BUSIEST else 10_000
