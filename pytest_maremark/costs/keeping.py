@@ -92,13 +92,13 @@ class _Keeping(NamedTuple):
     counts_lines: bool = False
 
     @contextlib.contextmanager
-    def reading(self, instruments: Instruments) -> Iterator[list[Spot]]:
-        kept, numbers = list[Spot](), Counter[str]()
+    def reading(self, instruments: Instruments) -> Iterator[dict[Spot, bool]]:
+        """Yields for each call that was made whether a process in the sandbox now holds it."""
+        kept, numbers = dict[Spot, bool](), Counter[str]()
         wanted = {(spot.function, spot.number): spot for spot in self.spots}
 
         def keep(call: Call, spot: Spot) -> None:
-            if kept_calls.keep(call, (instruments.places.tree, spot), instruments):
-                kept.append(spot)
+            kept[spot] = kept_calls.keep(call, (instruments.places.tree, spot), instruments)
 
         def opened(function: str) -> None:
             numbers[function] += 1
@@ -152,7 +152,9 @@ def keep_calls(survey: Survey) -> Asking[dict[Spot, Found]]:
         for (test, among), spots in groups.items()
     }
     results = yield from ask_in_groups(runs)
-    kept = {spot for (pair,) in results.values() for spot in pair.patch.reading if spot in pair.parent.reading}
+    readings = [[side.reading for side in pair] for (pair,) in results.values()]
+    survey.sandbox_has_failed = not all(held for sides in readings for side in sides for held in side.values())
+    kept = {spot for before, after in readings for spot in after if after[spot] and before.get(spot)}
     return {spot: found for spot, found in chosen.items() if spot in kept}
 
 

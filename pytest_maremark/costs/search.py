@@ -142,6 +142,7 @@ class Survey:
     """The tests that best drive the changes, or that look dearer or cheaper."""
     forbidden: set[str] = field(default_factory=set)
     """The functions whose calls the sandbox has refused."""
+    sandbox_has_failed: bool = False
     calls: list[KeptCall] = field(default_factory=list)
 
     def must_be_tried(self, tests: Sequence[str], microseconds: float) -> set[str]:

@@ -192,12 +192,19 @@ def test_a_steady_slowdown_that_only_a_larger_input_shows_is_listed(weigh):
     assert cost_of(result, "f")["evidence"][0].startswith("input of f: items with")
 
 
-def test_without_a_sandbox_nothing_is_searched_and_the_verdict_says_so(project, weigh):
+@pytest.mark.parametrize(
+    ("fault", "note"),
+    [
+        ("why_there_is_none = lambda: 'it is absent'", "looked for, since it is absent"),
+        pytest.param("confine = None", "since the system refused their sandbox", marks=needs_a_sandbox),
+    ],
+)
+def test_without_a_sandbox_nothing_is_searched_and_the_verdict_says_so(project, weigh, fault, note):
     with (project.plugin_folder / "child_setup.py").open("a") as file:
-        file.write("from pytest_maremark import sandbox\nsandbox.why_there_is_none = lambda: 'it is absent'\n")
+        file.write(f"from pytest_maremark import sandbox\nsandbox.{fault}\n")
     files = {"lib.py": "def f(items): spend(len(items))", "test_a.py": "import lib\ndef test_f(): lib.f([1])"}
     result = weigh(["growth"], files, [("lib.py", "len(items)", "len(items) ** 2")])
-    assert (result.code, "leaks and growth were not looked for, since it is absent" in result.output) == (0, True)
+    assert (result.code, note in result.output) == (0, True)
 
 
 @pytest.mark.parametrize(

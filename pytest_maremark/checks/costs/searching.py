@@ -143,6 +143,9 @@ class _Search:
         scales.end_sessions()
         for metric in METRICS:
             metric.follow_up(survey)
+        if survey.sandbox_has_failed:
+            text = "leaks and growth were not looked for in some calls, since the system refused their sandbox"
+            self._comparison.patch.emit(events.Note(text=text))
         if names := ", ".join(sorted(survey.forbidden)[:4]):
             text = f"leaks and growth were not looked for in calls that need a socket or write a file: {names}"
             self._comparison.patch.emit(events.Note(text=text))
