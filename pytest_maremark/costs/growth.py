@@ -114,10 +114,7 @@ class _Search:
 
     @functools.cached_property
     def _slow_texts(self) -> list[SlowText]:
-        """The call that was kept last has seen the most patterns compiled."""
-        changed = self._survey.changed
-        literals = [*changed.literals, *(text for target in changed.targets.values() for text in target.literals)]
-        return slow_texts(self._survey.calls[-1], literals, self._survey.mask)
+        return slow_texts(self._survey, (self._survey.seconds_left() - self._stop_at) / 4)
 
     def _try_a_batch(self, subject: Subject) -> bool:
         """Returns whether there is more to try."""
@@ -150,4 +147,4 @@ class _Search:
         subject.add(batch)
         # A change that no larger input makes busier is given up early.
         is_idle = len(subject.seen) > 10 * _BATCH and all(tried.promise < 100 for tried in subject.best)
-        return bool(fresh and recipes) and len(subject.seen) < _MOST_RECIPES and not is_idle
+        return bool((fresh and recipes) or recipes[done:]) and len(subject.seen) < _MOST_RECIPES and not is_idle

@@ -121,7 +121,8 @@ def keep_calls(survey: Survey) -> Asking[dict[Spot, Found]]:
     """Returns those that both trees have kept."""
     tests = _best_to_keep_calls_of(survey)
     needed = survey.must_be_tried(tests, _AFFORDABLE_MICROSECONDS)
-    meters = _Looking(survey.changed.on_both_trees), _Looking(None)
+    changed = survey.changed.on_both_trees
+    meters = _Looking(changed), _Looking(None)
     looks = yield from ask_in_groups(
         {
             (test, meter): [Run(test, meter, is_needed=test in needed, only_on_the_patch=True)]
@@ -148,7 +149,7 @@ def keep_calls(survey: Survey) -> Asking[dict[Spot, Found]]:
     for spot in chosen:
         groups[spot.test, spot.among_changed].append(spot)
     runs = {
-        (test, among): [Run(test, _Keeping(meters[not among].functions, spots), is_needed=test in needed)]
+        (test, among): [Run(test, _Keeping(changed if among else None, spots), is_needed=test in needed)]
         for (test, among), spots in groups.items()
     }
     results = yield from ask_in_groups(runs)

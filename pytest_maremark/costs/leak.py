@@ -17,6 +17,8 @@ from .search import KeptCall, Limits, SearchedMetric, Survey, passed
 
 _SHARE_OF_THE_BUDGET = 0.1
 _RUNS_OF_A_TEST = 5
+_FIRST_LOOK = Repeating(most_calls=512, seconds=0.03)
+_THOROUGH_LOOK = Repeating(most_calls=40_000, seconds=4, is_thorough=True)
 
 
 class Leak(SearchedMetric):
@@ -37,7 +39,7 @@ class Leak(SearchedMetric):
             if (survey.seconds_left() < stop_at and call.changed <= tried) or call.changed <= explained:
                 continue
             tried |= call.changed
-            suspect = _worst(call, Repeating(most_calls=512, seconds=0.03), least)
+            suspect = _worst(call, _FIRST_LOOK, least)
             if suspect and self._follow(survey, call, suspect, limits, least):
                 explained |= call.changed
 
@@ -49,7 +51,7 @@ class Leak(SearchedMetric):
         is_plain = call.is_an_entry_point and suspect.is_new
         if not is_plain and not _outlives_its_test(survey, call.test, (file, blame.innermost_line)):
             return False
-        if not (stays := _worst(call, Repeating(most_calls=40_000, seconds=4, is_thorough=True), least, file)):
+        if not (stays := _worst(call, _THOROUGH_LOOK, least, file)):
             return False
         path, line = blame.allocated_at
         function = survey.processes.function_at(path, line)

@@ -189,8 +189,11 @@ class PerCall(SearchedMetric):
                 **suspect.limits._asdict(),
             )
 
-        on_both_trees = (name for name in alone if name in survey.changed.on_both_trees and costs[name][0])
-        lines = [line_of(suspect.function, pairs), *(line_of(name, alone[name]) for name in on_both_trees)]
+        blamed = {cause.function for cause in causes} & survey.changed.on_both_trees
+        lines = [
+            line_of(suspect.function, pairs),
+            *(line_of(name, alone[name]) for name in alone if name in blamed and costs[name][0]),
+        ]
         findings = list(map(self.judge, lines))
         blocking = (line for line, finding in zip(lines, findings, strict=True) if finding and finding.blocks)
         return next(blocking, lines[0]) if findings[0] else lines[0]

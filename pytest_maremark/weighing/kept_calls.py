@@ -156,7 +156,9 @@ if sys.platform == "linux":
 
     def _serve(line: Line, call: Call, instruments: Instruments) -> None:
         sys.dont_write_bytecode = True
-        sys.stdout = sys.stderr = io.TextIOWrapper(_Nowhere(), errors="ignore")
+        sys.stdout = sys.stderr = io.TextIOWrapper(
+            _Nowhere(), errors="ignore", write_through=True
+        )  # a buffer would look like a leak
         spans = instruments.spans
         spans.listener = None
         spans.open.clear()

@@ -100,6 +100,25 @@ def test_a_number_a_graph_an_attribute_and_a_composed_pattern_are_each_enlarged(
     assert "bench(build, " in cost_of(result, "build")["benchmark"]
 
 
+@needs_a_sandbox
+def test_a_loop_for_a_recursion_a_power_and_a_range_are_no_growth_and_a_costly_body_hides_none(weigh):
+    library = """
+        def factorial(n): spend(n); return n * factorial(n - 1) if n else 1
+        def delay(attempt): spend(1)
+        def allows(ports): spend(2)
+        def dedupe(items): spend(len(items))
+    """
+    tests = "import lib\ndef test_all(): lib.factorial(3), lib.delay(2), lib.allows(range(5, 9)), lib.dedupe([1, 2])"
+    edits = [
+        ("lib.py", "spend(n); return n * factorial(n - 1) if n else 1", "spend(n * n / 2)"),
+        ("lib.py", "spend(1)", "spend(1 + attempt**2 / 1000)"),
+        ("lib.py", "spend(2)", "spend(len(ports))"),
+        ("lib.py", "spend(len(items))", "spend(5 * len(items) ** 2)"),
+    ]
+    result = weigh(["growth"], {"lib.py": library, "test_a.py": tests}, edits)
+    assert costs_in(result) == [("dedupe", "growth", "blocks")]
+
+
 EFFECTS = """
     import contextlib, ctypes, os, signal, socket, sqlite3, subprocess
     def f(items, world):

@@ -1,7 +1,19 @@
 """Peaks, leaks and a project's own metric, under ordinary tests."""
 
+import pytest
+
 from tests.costs.conftest import cost_of, costs_in
 from tests.costs.test_metrics import EXAMPLE
+
+
+@pytest.fixture(autouse=True)
+def few_repeats(in_the_controller):
+    """No bound in these tests needs more."""
+    in_the_controller("""
+        from pytest_maremark.costs import leak
+        leak._THOROUGH_LOOK = leak._THOROUGH_LOOK._replace(most_calls=1600, seconds=60)
+        leak._FIRST_LOOK = leak._FIRST_LOOK._replace(most_calls=128, seconds=60)
+    """)
 
 
 def test_a_doubled_peak_blocks_and_one_that_moved_out_of_a_fixture_does_not(weigh):
@@ -86,7 +98,7 @@ def test_a_leak_names_its_line_and_what_is_bounded_or_the_tests_own_is_none(weig
         ("lib.py", "    def bounded", "    @functools.lru_cache(10**6)\n    def bounded"),
         ("lib.py", "pass  # harmless", "; ".join(harmless[:3])),
     ]
-    files = {"lib.py": LIBRARY + "    def mailed(mailer):\n        pass  # mailed", "conftest.py": ""}
+    files = {"lib.py": LIBRARY + "    def mailed(mailer):\n        pass  # mailed"}
     files["test_a.py"] = TESTS + "    def test_mailed(): lib.mailed(Mailer())"
     result = weigh(["leak"], files, [*edits, ("lib.py", "pass  # mailed", harmless[3])])
     assert costs_in(result) == [("Request.__init__", "leak", "blocks"), ("logged", "leak", "blocks")]

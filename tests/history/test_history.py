@@ -17,7 +17,7 @@ def library(time, answer=42, late=True):
     return f"ANSWER = {answer}\ndef work(): spend({time})\n" + (f"def late(): spend({time / 2})\n" if late else "")
 
 
-def test_steps_breaks_and_commits_that_cannot_run(project):
+def test_steps_breaks_and_commits_that_cannot_run(project, long_batches):
     old = project.commit({"lib.py": library(100, late=False)})
     slower = project.commit({"lib.py": library(1000)}, "Do more")
     project.git("tag", "v1")

@@ -16,6 +16,13 @@ TESTS = """
     @given(st.integers())
     def test_property(number): assert lib.size(number) >= 0
 """
+SETTINGS = """
+maremark_seeds = 1
+maremark_explain = off
+maremark_costs = off
+maremark_protocol = quick
+maremark_rerun_budget = 0.001
+"""
 LIBRARY = "TIME = {}\ndef size(number): return {}"
 
 
@@ -25,7 +32,7 @@ def offered_on(page):
 
 
 def begin(project, *patch):
-    project.configure("maremark_seeds = 1\nmaremark_explain = off\nmaremark_costs = off\nmaremark_rerun_budget = 0.001")
+    project.configure(SETTINGS)
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": TESTS, "lib.py": LIBRARY.format(100, "abs(number)")})
     project.write({"lib.py": LIBRARY.format(*patch)})
     return project.outputs / "page.html"

@@ -6,17 +6,19 @@ That takes microseconds for each text, where a call of the project takes millise
 import collections
 import gc
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ...weighing.kept_calls import TIMED_OUT, Call
 from ...weighing.runs import Instruments
-from ..search import KeptCall, in_turns
+from ..search import KeptCall, Survey, in_turns
 from .patterns import pumps_for
 
-_MOST_PATTERNS, _MOST_TEXTS, _MOST_TIMEOUTS = 12, 6, 3
-_SIZE, _SLOW_MICROSECONDS, _TRIAL_S = 500, 120, 0.05
-"""One pass over so many characters takes a tenth of that."""
+_MOST_PATTERNS, _MOST_TEXTS, _BATCH = 12, 6, 40
+_SIZE = 500
+"""In characters."""
+_SLOW_MICROSECONDS, _VERY_SLOW_MICROSECONDS, _TRIAL_S = 120, 3000, 0.03
+"""One pass over a text of that size takes about 10 µs."""
 _TAILS = ("\0", "", "\n")
 
 
@@ -32,27 +34,35 @@ class SlowText(NamedTuple):
     tail: str
 
 
-def slow_texts(call: KeptCall, literals: Sequence[str], mask: Callable[[str], str]) -> list[SlowText]:
+def slow_texts(survey: Survey, seconds: float) -> list[SlowText]:
     """For the patterns that only the patch has, and those that its changed code spells out."""
+    call, changed = survey.calls[-1], survey.changed  # the call that was kept last has seen the most patterns compiled
     (before,), (after,) = call.try_on([0, 1], [_Listing()], 2)
     if not (isinstance(before, set) and isinstance(after, set)):
         return []
+    literals = {*changed.literals, *(text for target in changed.targets.values() for text in target.literals)}
+    beginnings = {text.strip()[:8] for text in literals if len(text.strip()) > 2}
     patterns = sorted(after - before) + sorted(one for one in after & before if one.source in literals)
-    patterns.sort(key=lambda one: not any(text.strip()[:8] in one.source for text in literals if len(text) > 2))
-    public = [one for one in patterns if mask(one.source) == one.source]
-    return in_turns(_slowest_for(call, pattern) for pattern in public[:_MOST_PATTERNS])[:_MOST_TEXTS]
+    patterns.sort(key=lambda one: not any(text in one.source for text in beginnings))
+    stop_at, found = survey.seconds_left() - seconds, []
+    for pattern in patterns[:_MOST_PATTERNS]:
+        pumps = pumps_for(*pattern)[:150]
+        # A recipe cuts a text into pieces, and those of a secret would no longer be masked.
+        if all(survey.mask(text) == text for text in (pattern.source, *map("".join, pumps))):
+            found.append(_slowest_for(call, pattern, pumps, lambda: survey.seconds_left() > stop_at))
+    return in_turns(found)[:_MOST_TEXTS]
 
 
-def _slowest_for(call: KeptCall, pattern: Pattern) -> list[SlowText]:
+def _slowest_for(
+    call: KeptCall, pattern: Pattern, pumps: list[tuple[str, str]], has_time: Callable[[], bool]
+) -> list[SlowText]:
     """Returns one for each beginning and repeated part."""
-    pumps = pumps_for(*pattern)[:150]
     left, times = [SlowText(*pump, tail) for tail in _TAILS for pump in pumps], dict[SlowText, float]()
-    for _ in range(_MOST_TIMEOUTS):
-        if left:
-            (results,) = call.try_on([1], [_Matching(pattern, text) for text in left], _TRIAL_S)
-            for text, result in zip(left, results, strict=False):
-                times[text] = 1e6 * _TRIAL_S if result == TIMED_OUT else result if isinstance(result, float) else 0
-            left = [text for text in left[len(results) :] if text[:2] != left[len(results) - 1][:2]]
+    while left and has_time() and sum(time > _VERY_SLOW_MICROSECONDS for time in times.values()) < 3:
+        (results,) = call.try_on([1], [_Matching(pattern, text) for text in left[:_BATCH]], _TRIAL_S)
+        for text, result in zip(left, results, strict=False):
+            times[text] = 1e6 * _TRIAL_S if result == TIMED_OUT else result if isinstance(result, float) else 0
+        left = left[len(results) :]
     slow = sorted((text for text in times if times[text] > _SLOW_MICROSECONDS), key=times.__getitem__)
     return sorted({text[:2]: text for text in slow}.values(), key=times.__getitem__, reverse=True)
 

@@ -61,8 +61,8 @@ class Proposer:
             yield Recipe(((slot.path, self._random_text(slot.text or "")),))
 
     def _likely_for(self, slots: list[Slot]) -> list[Recipe]:
-        collections = [slot for slot in slots if slot.text is None and not slot.is_a_number]
-        numbers: list[tuple[Path, Items]] = [(slot.path, "larger") for slot in slots if slot.is_a_number]
+        collections = [slot for slot in slots if slot.text is None and not slot.as_a_number]
+        numbers: list[tuple[Path, Items]] = [(slot.path, "larger") for slot in slots if slot.as_a_number]
         of_numbers = [Recipe(own) for own in (*zip(numbers), (*numbers,)) if own]
         of_texts = in_turns(map(self._of_a_text, [slot for slot in slots if slot.text is not None][:6]))
         return in_turns([self._of_collections(collections), of_texts, of_numbers])
@@ -76,7 +76,7 @@ class Proposer:
             items = 1 if how == "nested" else max(1, *(slot.length for slot in chosen))
             return Recipe(tuple((slot.path, how) for slot in chosen), items=items)
 
-        every = (slot for slot in self._slots if slot.text is None and not slot.is_a_number)
+        every = (slot for slot in self._slots if slot.text is None and not slot.as_a_number)
         filled = [slot for slot in every if slot.length and slot.path[0][1] not in ("args", "kwargs")]
         shallow = [slot for slot in filled if len(slot.path) == 1 + (slot.path[0][1] == "self")]
         # An object's collections often belong together, as a graph's nodes and edges do.

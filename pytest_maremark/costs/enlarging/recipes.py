@@ -19,7 +19,7 @@ from .slots import COLLECTIONS, Path, Slot, fields_of, is_an_array, label_of, va
 NUMBER = "\ue000"
 """In a repeated piece of text, this stands for the number of the repeat."""
 Items = Literal["distinct", "distinct in their first field", "equal", "reversed", "shuffled", "nested", "larger"]
-"""The last is for a number, which may be a size."""
+"""The last is for a range, or a number that may be a size."""
 _STRIDE = 100
 """Between the numbers of one copy of a collection's items and those of the next."""
 _MOST_SHOWN = 60
@@ -86,10 +86,7 @@ def _text(old: Any, pieces: Text, count: int) -> Any:
 
 def _collection(old: Any, how: Items, count: int) -> Any:
     if how == "larger":
-        return count
-    if isinstance(old, range):
-        longer = range(old.start, old.start + old.step * max(1, len(old)) * count, old.step)
-        return longer[::-1] if how == "reversed" else longer
+        return range(count) if isinstance(old, range) else count
     if is_an_array(old):
         return _array(old, how, count)
     if how == "nested":
@@ -186,7 +183,7 @@ def in_words(recipe: Recipe, count: int, slots: Mapping[Path, Slot]) -> Iterator
     """Yields a short expression for each argument, or a description where there is none."""
     for path, how in recipe.parts:
         if how == "larger":
-            yield f"{label_of(path)} = {count}"
+            yield f"{label_of(path)} = {slots[path].as_a_number.format(count)}"
         elif how == "nested":
             yield f"{label_of(path)} nested {count:,} deep"
         elif isinstance(how, str):

@@ -24,7 +24,8 @@ class Slot(NamedTuple):
     """None for a collection or a number. Bytes are read as Latin-1."""
     length: int
     is_bytes: bool = False
-    is_a_number: bool = False
+    as_a_number: str = ""
+    """For a whole number or a range, which one number sets: its source, with braces for that number."""
     is_near: bool = True
     """It is an argument, or the changed code has its name. A parser's tables, say, are neither."""
 
@@ -84,10 +85,10 @@ def _slot_at(path: Path, value: Any) -> Slot | None:
         return Slot(path, text[:_MOST_CHARACTERS], len(text), not isinstance(content, str))
     if (issubclass(kind, COLLECTIONS) and not hasattr(kind, "_fields")) or is_an_array(value):
         return Slot(path, None, len(value))
-    if kind is range and not value[_MOST_CHARACTERS:]:
-        return Slot(path, None, len(value))
+    if kind is range:
+        return Slot(path, None, 1, as_a_number="range({})")
     is_an_argument = len(path) == 1 or (len(path) == 2 and path[0][1] in ("args", "kwargs"))
-    return Slot(path, None, 1, is_a_number=True) if kind is int and value > 1 and is_an_argument else None
+    return Slot(path, None, 1, as_a_number="{}") if kind is int and value > 1 and is_an_argument else None
 
 
 def _inside(value: Any) -> Iterator[tuple[Step, Any]]:

@@ -26,9 +26,10 @@ class Tried(NamedTuple):
 
     @property
     def lead(self) -> float:
-        """The microseconds by which the patch is behind, if it is behind by a good share.
+        """The microseconds by which the patch is behind, if that is a good share.
 
-        It also seems to be where each repeat of a part of the input runs more changed lines than the whole input did.
+        Times are noisy at this size, so there is also a lead where the patch runs far too many changed lines:
+        more for each repeat of a part of the input than for the test's whole input.
         """
         old, new = self.parent, self.patch or Outcome(1e6 * TRIAL_S, 0, 0, "")
         parts = (old.microseconds, new.microseconds), (old.in_changed_code, new.in_changed_code)

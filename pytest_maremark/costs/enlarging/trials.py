@@ -76,7 +76,7 @@ class Writing(NamedTuple):
         for ((_, parameter),), how in self.recipe.parts:
             old = call.arguments[parameter]
             if how == "larger":
-                sources[parameter] = str(self.repeats)
+                sources[parameter] = f"range({self.repeats})" if type(old) is range else str(self.repeats)
             elif isinstance(how, str):
                 sources[parameter] = _source_of_items(old, how, self.repeats * len(old))
             elif type(old) in (str, bytes):
