@@ -90,7 +90,8 @@ def compare_pins(
         own |= {name: _with_its_source(name, pin, [pair[side] for pair in declared]) for name, pin in own.items()}
     found.pins, found.given = pins, list(forced.lists[""])
     dropped = _dropped(declared, pins[1], set(map(canonicalize_name, patch.pins().projects)))
-    found.dropped = {name: path for name, path in dropped.items() if name not in found.given}
+    from_elsewhere = {canonicalize_name(name) for _, new in declared for name in new.opaque.values()}
+    found.dropped = {name: path for name, path in dropped.items() if name not in {*found.given, *from_elsewhere}}
     found.bumps = list(_bumps(found, parent, patch))
     return found
 

@@ -167,8 +167,7 @@ def test_a_document_is_reached_by_what_opens_it_on_any_seed(project, opened):
 
 
 def test_what_a_plugin_has_read_before_the_project_began_is_not_met(project):
-    project.plugin_folder = project.outputs
-    (project.outputs / "asks_git.py").write_text("import subprocess\nsubprocess.run(['cat', 'ci.yml'])")
+    (project.plugin_folder / "asks_git.py").write_text("import subprocess\nsubprocess.run(['cat', 'ci.yml'])")
     project.commit({"test_a.py": "def test_seed(maremark_seed): pass", "ci.yml": "old"})
     project.write({"ci.yml": "new"})
     assert project.against(plugins="asks_git").reasons() == {"test_seed": "unaffected"}

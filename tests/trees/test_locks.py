@@ -172,3 +172,8 @@ def test_a_setup_script_that_the_patch_breaks_is_named_and_a_template_is_not(pro
 def test_what_a_dropped_package_brought_along_is_dropped_too(project):
     found, _ = compared(project, {"requirements.txt": "Jinja2"}, {"requirements.txt": ""})
     assert sorted(found.dropped) == ["jinja2", "markupsafe"]
+
+
+def test_a_package_that_now_comes_from_a_folder_outside_is_not_tested_and_not_dropped(project):
+    found, _ = compared(project, {"requirements.txt": "MarkupSafe"}, {"requirements.txt": "MarkupSafe @ file:///else"})
+    assert (found.dropped, found.untested) == ({}, {"requirements.txt": ["MarkupSafe"]})

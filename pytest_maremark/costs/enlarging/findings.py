@@ -16,6 +16,8 @@ from .trials import Outcome, Trying, Writing
 _PAIRS = 6
 _PROCESS_BIAS = 1.1
 """All trials of one tree are forks of one process, and share the luck of its memory."""
+_SMALL_COUNT = 8
+"""What fails with fewer repeats than this has the wrong shape, as a version of five numbers has."""
 _TELLING_SIZE = 2**14
 """At which the parent's own rate shows."""
 _ORDERS = ("distinct in their first field", "reversed", "shuffled")
@@ -130,9 +132,9 @@ class Findings:
         def errors_at(size: int) -> list[str]:
             return [getattr(outcome, "raised", "?") for outcome in subject.pair(recipe, size, frozenset())]
 
-        if subject.has_raised:
+        if subject.has_raised or count <= _SMALL_COUNT:
             return
-        passes, fails, subject.has_raised = 2, count, True
+        passes, fails, subject.has_raised = _SMALL_COUNT, count, True
         if (errors_at(passes), errors_at(fails)) != (["", ""], ["", error]):
             return
         while fails > passes * 1.1 + 1:
