@@ -248,7 +248,7 @@ class Tracker:
             if judgement.is_final:
                 return "decided"
             is_bounded = not seems_slower and (judgement.high or math.inf) <= 1 + 2 * matchup.rules.margin
-            is_late = self.visits >= PAIR_LOOKS[1]
+            is_late = self.visits >= PAIR_LOOKS[2]
             if is_bounded and is_late and not judgement.seems_faster and self.allowance.settles_for_a_bound():
                 return "bounded"
             if self.visits >= EARLY_LOOK:

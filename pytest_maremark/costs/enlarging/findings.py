@@ -122,7 +122,7 @@ class Findings:
         ((source,),) = call.try_on([1], [Writing(recipe, count)], STEP_S)
         if not str(source).startswith("from "):
             lines = [f"def test_{name.rpartition('.')[2].strip('_')}_growth(bench):", f"bench({name}, ...)"]
-            lines.insert(1, f"# as {call.test.rpartition('::')[2]} calls it, but with {words}")
+            lines.insert(1, f"# as {call.test.rstrip(':').rpartition('::')[2]} calls it, but with {words}")
             source = "\n    ".join(lines)
         return {"evidence": [f"input of {name}: {words}"], "benchmark": source}
 

@@ -46,7 +46,7 @@ def follow(subject: Subject, tried: Tried, findings: Findings, has_time: Callabl
             attempts += 1
             if findings.confirm(subject, recipe, whole):
                 return
-        may_be_slower = may_be_slower and not (is_steeper or subject.is_slower or is_rising(whole))
+        may_be_slower = may_be_slower and not (is_steeper or subject.is_slower)
         if may_be_slower and _QUICK_MICROSECONDS < new.microseconds < 40_000 and old.raised == new.raised:
             may_be_slower = False
             findings.note_a_constant_factor(subject, recipe, count)
