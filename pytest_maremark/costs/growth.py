@@ -14,7 +14,7 @@ from . import judging
 from .enlarging.backtracking import SlowText, slow_texts
 from .enlarging.curves import exponent, exponents, is_rising, rate_of
 from .enlarging.findings import Findings
-from .enlarging.following import follow, is_a_new_failure
+from .enlarging.following import Following, is_a_new_failure
 from .enlarging.proposals import Proposer
 from .enlarging.recipes import Recipe
 from .enlarging.subjects import STEP_S, TRIAL_S, Subject, Tried, first_count
@@ -22,7 +22,9 @@ from .enlarging.trials import FORBIDDEN, Describing, Outcome, Trying
 from .search import KeptCall, Limits, SearchedMetric, Survey
 
 _LEAST_SHARE, _MOST_SHARE = 0.25, 0.6
-"""Of the budget. It gets the least even if the other metrics have spent all, unless they have found a block."""
+"""Of the budget. The search gets the least share even if the other metrics have spent all."""
+_AFTER_A_BLOCK = 0.25
+"""Of its time. Once the patch is rejected anyway, more findings only add to the report."""
 _BATCH, _MOST_RECIPES = 12, 1500
 """For each call."""
 
@@ -54,7 +56,7 @@ class _Search:
     def __init__(self, survey: Survey, findings: Findings) -> None:
         self._survey, self._findings, left = survey, findings, survey.seconds_left()
         seconds = min(max(left, _LEAST_SHARE * survey.seconds), _MOST_SHARE * survey.seconds)
-        self._stop_at = left - seconds / (4 if survey.has_found_a_block else 1)
+        self._stop_at = left - seconds * (_AFTER_A_BLOCK if survey.has_found_a_block else 1)
 
     def _has_time(self) -> bool:
         return self._survey.seconds_left() > self._stop_at
@@ -72,7 +74,7 @@ class _Search:
                 subject, tried = best
                 subject.waiting.remove(tried)
                 subject.followed[tried.kind] += 1
-                follow(subject, tried, self._findings, self._has_time)
+                Following(subject, tried, self._findings).run(self._has_time)
                 following += began - survey.seconds_left()
             elif untried:
                 # A call that has shown a lead gets more of the time.

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...comparison.comparison import Comparison
+from ...comparison.trees import Trees
 from ...costs.search import ChangedCode, Target
 from ...reach.changes import Edit, is_only_the_body
 from ...reach.units import Unit
@@ -30,12 +31,11 @@ def changed_code(comparison: Comparison) -> ChangedCode:
     edits = [edit for edit in edits if edit.is_file or edit.aspects & {"header", "body"}]
     is_unseen = not comparison.tests.sessions.is_watched or trees.builds_differ
     for edit in edits:
-        cause = Cause(function=edit.id, line=edit.new[0].node.lineno if edit.new else None)
         if edit.is_function:
-            changed.targets[edit.id] = _target(comparison, edit, cause)
+            changed.targets[edit.id] = _target(trees, edit)
             changed.bears_on_imports |= not is_only_the_body(edit) or listed[edit.id].for_every_test
         elif edit.id in met or (is_unseen and (is_native_source(edit.path) or is_native_product(edit.path))):
-            changed.others.append(cause)
+            changed.others.append(_as_a_cause(edit))
             changed.has_a_dependency |= edit.dependency is not None
             changed.bears_on_imports = True
         for unit in (unit for unit in edit.new if unit.kind != "function"):
@@ -45,13 +45,15 @@ def changed_code(comparison: Comparison) -> ChangedCode:
     if not (changed.others or met.intersection(changed.targets) or comparison.tests.started_processes):
         return ChangedCode()
     for unit, edit in _users_of(comparison, [edit for edit in edits if edit.id in met and not edit.is_function]):
-        lines = (
-            frozenset[int](),
-            frozenset(node.lineno for node in ast.walk(unit.node) if isinstance(node, ast.expr) and _names(node, edit)),
-        )
-        cause = Cause(function=edit.id, line=edit.new[0].node.lineno if edit.new else None)
-        target = Target(cause, lines, words=frozenset(unit.words))
+        naming = (node.lineno for node in ast.walk(unit.node) if isinstance(node, ast.expr) and _names(node, edit))
+        target = Target(_as_a_cause(edit), (frozenset(), frozenset(naming)), words=frozenset(unit.words))
         changed.targets.setdefault(unit.id, target).literals += _literals([unit, *edit.old, *edit.new])
+    _summarise(changed, edits, trees)
+    return changed
+
+
+def _summarise(changed: ChangedCode, edits: list[Edit], trees: Trees) -> None:
+    """Notes the strings that came or went, and the digest to which a ticket is bound."""
     # A file that no test meets, such as a changelog, bears on no cost, and so does not void a ticket.
     others = {cause.function for cause in changed.others}
     edits = [edit for edit in edits if not edit.is_file or edit.id in others or edit.path.endswith(".py")]
@@ -64,11 +66,13 @@ def changed_code(comparison: Comparison) -> ChangedCode:
     old, new = (_literals([unit for edit in edits for unit in getattr(edit, side)]) for side in ("old", "new"))
     changed.literals = sorted(set(new) - set(old)) + sorted(set(old) - set(new))
     changed.digest = digest(ascii([files, units]))
-    return changed
 
 
-def _target(comparison: Comparison, edit: Edit, cause: Cause) -> Target:
-    trees = comparison.trees
+def _as_a_cause(edit: Edit) -> Cause:
+    return Cause(function=edit.id, line=edit.new[0].node.lineno if edit.new else None)
+
+
+def _target(trees: Trees, edit: Edit) -> Target:
     sources = [
         (tree.folder / edit.path).read_bytes().splitlines() if side else []
         for tree, side in ((trees.parent, edit.old), (trees.patch, edit.new))
@@ -84,7 +88,8 @@ def _target(comparison: Comparison, edit: Edit, cause: Cause) -> Target:
     was_a_function = any(unit.kind == "function" for unit in edit.old)
     sides = frozenset(lines[0]) if was_a_function else None, frozenset(lines[1])
     words = frozenset(word for unit in edit.new for word in unit.words)
-    return Target(cause, sides, _literals([*edit.old, *edit.new]), lost_its_cache=had and not has, words=words)
+    literals = _literals([*edit.old, *edit.new])
+    return Target(_as_a_cause(edit), sides, literals, lost_its_cache=had and not has, words=words)
 
 
 def _literals(units: Sequence[Unit]) -> list[str]:
@@ -101,9 +106,8 @@ def _bound_by(edit: Edit) -> set[str]:
 
 
 def _names(node: ast.AST, edit: Edit) -> bool:
-    return isinstance(node, ast.Name | ast.Attribute) and getattr(node, "id", getattr(node, "attr", "")) in _bound_by(
-        edit
-    )
+    name = node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
+    return name is not None and name in _bound_by(edit)
 
 
 def _users_of(comparison: Comparison, edits: list[Edit]) -> Iterator[tuple[Unit, Edit]]:

@@ -19,9 +19,9 @@ _MOST_STEPS = 4
 
 
 class Chooser:
-    def __init__(self, comparison: Comparison, changed: ChangedCode, tests: Iterable[str]) -> None:
+    def __init__(self, comparison: Comparison, changed: ChangedCode, tests: Iterable[str], budget: float) -> None:
         self._trees, self._changed, self._reaches = comparison.trees, changed, comparison.first.reaches
-        self._tests = list(tests)
+        self._tests, self._budget = list(tests), budget
         self._started_processes = comparison.tests.started_processes
         self._is_watched = comparison.tests.sessions.is_watched
         self.seconds = {test: seconds for one in comparison.tests.journals for test, seconds in one.seconds.items()}
@@ -29,26 +29,23 @@ class Chooser:
         self._definitions: dict[str, dict[str, Unit]] = {}
         self.by_change: dict[str, list[str]] = defaultdict(list)
         """The tests that ran each."""
-        self.with_many_rows: list[str] = []
-        """Those that are tried whatever the budget, once the order is known."""
         for test in (test for test in self._tests if test in self._reaches):
             for change in self._reaches[test].ran:
                 self.by_change[change].append(test)
-
-    def in_order(self, budget: float) -> list[str]:
-        """Each change and each repeated query gets a test before any gets a second. Slow tests come last."""
-        changed = self._changed
         causes = (*(target.change for target in changed.targets.values()), *changed.others)
-        changes = list(dict.fromkeys(cause.function for cause in causes))
-        drivers = [
-            self._for_one_change(change, self.by_change[change]) for change in changes if change in self.by_change
-        ]
-        met = in_turns(self.by_change.get(change, ()) for change in changes)
+        self._changes = list(dict.fromkeys(cause.function for cause in causes))
+        self._met = in_turns(self.by_change.get(change, ()) for change in self._changes)
         # No test is known to meet a statement, or what runs at import or in a shared fixture, so any may.
-        is_anywhere = changed.bears_on_imports or not self._is_watched or len(met) < 3
-        near = (
-            self._near([change for change in changes if change not in self.by_change] or changes) if is_anywhere else []
-        )
+        is_anywhere = changed.bears_on_imports or not self._is_watched or len(self._met) < 3
+        unmet = [change for change in self._changes if change not in self.by_change]
+        self._nearest = self._near(unmet or self._changes) if is_anywhere else []
+        self.with_many_rows = self._with_many_rows(self._met or self._nearest[:8])
+        """Those that are tried whatever the budget."""
+
+    def in_order(self) -> list[str]:
+        """Each change and each repeated query gets a test before any gets a second. Slow tests come last."""
+        changed, met, near, budget = self._changed, self._met, self._nearest, self._budget
+        drivers = [self._for_one_change(change) for change in self._changes if change in self.by_change]
         lists = [
             *drivers,
             self._varied(near)[: _MOST_FOR_EACH_CHANGE if changed.others or not met else 8],
@@ -62,12 +59,11 @@ class Chooser:
         slowest = sorted(met, key=seconds.__getitem__, reverse=True)
         affordable = [test for test in slowest if seconds[test] < 4 * _QUICK * budget][:2]
         first, second = quick[: len(lists)], quick[: 4 * len(lists)]
-        self.with_many_rows = self._with_many_rows(met or near[:8], budget)
         return list(
             dict.fromkeys([*first, *self.with_many_rows, *only_slow, *second, *affordable, *quick, *slowest[:2]])
         )
 
-    def _with_many_rows(self, tests: list[str], budget: float) -> list[str]:
+    def _with_many_rows(self, tests: list[str]) -> list[str]:
         """Returns the quickest test for each line that sent one kind of thing often enough for an N+1.
 
         Such tests are slow for their rows, and the budget would leave them out.
@@ -77,14 +73,15 @@ class Chooser:
         chosen, covered, seconds = list[str](), set[str](), 0.0
         for count, line, test in repeated:
             cost = self.seconds.get(test, 0)
-            if count > 2 and line not in covered and (not chosen or seconds + cost < _FOR_MANY_ROWS * budget):
+            if count > 2 and line not in covered and (not chosen or seconds + cost < _FOR_MANY_ROWS * self._budget):
                 chosen.append(test)
                 covered |= {own for own, times in self._repeats[test].items() if times > 2}
                 seconds += cost
         return chosen
 
-    def _for_one_change(self, change: str, tests: list[str]) -> list[str]:
-        """Those that name it, in turns with the others."""
+    def _for_one_change(self, change: str) -> list[str]:
+        """Returns the tests that ran it: those that name it, in turns with the others."""
+        tests = self.by_change[change]
         name = change.rpartition("::")[2].removesuffix(".__init__").rpartition(".")[2]
         naming = {test for test in tests if name in self._words_of(test)}
         by_time = sorted(tests, key=lambda test: -self.seconds.get(test, 0))

@@ -35,9 +35,9 @@ def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
     budget = Budget(trees.settings.costs, comparison.tests.journals[0].wall_seconds, trees.request.seconds_left())
     passed = comparison.tests.passed
     tests = [test for test in patch.plan.tests if test in passed]
-    search = _Search(comparison, changed, budget, Chooser(comparison, changed, tests))
+    search = _Search(comparison, changed, budget, Chooser(comparison, changed, tests, budget.seconds))
     # Both trees run the same version of each test: the patch's, or else the parent's.
-    survey = search.weigh([trees.overlay(parent, patch), trees.patch], search.chooser.in_order(budget.seconds))
+    survey = search.weigh([trees.overlay(parent, patch), trees.patch], search.chooser.in_order())
     # An edited test may need the patch's code, as for a new argument.
     edited = [test for test in parent.plan.tests if test in search.unfit and trees.edit_of_test(test)]
     if edited and not survey.has_found_a_block and budget.seconds_left() > 0:

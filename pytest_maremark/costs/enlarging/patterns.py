@@ -12,14 +12,18 @@ _CATEGORIES = {"DIGIT": "0", "SPACE": " ", "WORD": "a", "NOT_DIGIT": "a", "NOT_S
 _MOST_CHARACTERS = 2000
 
 
-def pumps_for(pattern: str, flags: int | None = None) -> list[tuple[str, str]]:
+def pumps_for(pattern: str, flags: int = 0) -> list[tuple[str, str]]:
     """Returns pairs of a beginning and a part to repeat after it. A text that is no pattern has none."""
     found: list[tuple[str, str]] = []
     if len(pattern) <= _MOST_CHARACTERS and re.search(r"[*+]|\{\d*,", pattern):
-        for own in (flags & re.VERBOSE,) if flags is not None else (re.VERBOSE, 0) if "\n" in pattern else (0,):
-            with contextlib.suppress(re.error, RecursionError, OverflowError), warnings.catch_warnings(action="ignore"):
-                found += _pumps(list(_parser.parse(pattern, own)), "")
+        with contextlib.suppress(re.error, RecursionError, OverflowError), warnings.catch_warnings(action="ignore"):
+            found += _pumps(list(_parser.parse(pattern, flags & re.VERBOSE)), "")
     return list(dict.fromkeys(pair for pair in found if pair[1]))
+
+
+def pumps_in_literal(text: str) -> list[tuple[str, str]]:
+    """A string in the source may be a part of a pattern, or one that no test has compiled. Its flags are unknown."""
+    return list(dict.fromkeys([*(pumps_for(text, re.VERBOSE) if "\n" in text else ()), *pumps_for(text)]))
 
 
 def _pumps(nodes: list[Any], before: str) -> Iterator[tuple[str, str]]:

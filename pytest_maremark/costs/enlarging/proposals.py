@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ..search import in_turns
 from .backtracking import SlowText
-from .patterns import pumps_for
+from .patterns import pumps_in_literal
 from .recipes import NUMBER, Items, Piece, Recipe, Text
 from .slots import Path, Slot
 
@@ -36,7 +36,7 @@ class Proposer:
         self._slots, self._random, self._has_an_object = slots, random.Random(seed), has_an_object
         self._slow = slow
         self._texts = [slot for slot in slots if slot.text is not None]
-        self._pumps = in_turns(map(pumps_for, literals))[:150]
+        self._pumps = in_turns(map(pumps_in_literal, literals))[:150]
         words = [text for text in literals if not (len(text) > 4 and text.isidentifier())]
         words += [part for pump in self._pumps for part in pump]
         self._words = [word for word in dict.fromkeys(words) if 0 < len(word) <= _LONGEST_WORD]
