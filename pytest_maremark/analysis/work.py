@@ -48,7 +48,7 @@ def first_difference(
 
 def _is_no_smaller(before: Part, after: Part) -> bool:
     """The project's own object may gain or change what it holds. Less of it may be a smaller input."""
-    return after.size >= before.size
+    return after.size >= before.size - before.slack
 
 
 def _in_words(name: str, before: Part, after: Part) -> str:

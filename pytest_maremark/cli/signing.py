@@ -55,8 +55,8 @@ def sign(options: argparse.Namespace) -> int:
         documents.write_text(output, documents.as_yaml(ticket), mode="x")
     say([f"signed {printable(output)}, until {ticket.expires}. It covers:"])
     for cover in ticket.covers:
-        ceiling = f", up to {cover.max_ratio:g} times the parent's" if cover.max_ratio else ""
-        say([printable(f"  {cover.reason} of {cover.id}{ceiling}")])
+        ceiling = f", for as long as it stays below {cover.max_ratio:g} times the parent's" if cover.max_ratio else ""
+        say([printable(f"  {cover.id} ({cover.reason}){ceiling}")])
     say([printable(f"Commit it, and give the gate --maremark-ticket={Path(output).parent.as_posix()}")])
     return 0
 

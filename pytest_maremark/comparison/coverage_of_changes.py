@@ -58,7 +58,7 @@ def changes_for_every_test(trees: Trees, tests: PatchTests, edits: list[Edit]) -
             return edit.dependency.is_laid
         if edit.is_file:
             return is_native_source(edit.path) or (edit.id in met and not edit.path.endswith(".py"))
-        if not edit.aspects & {"header", "body"} or (edit.is_function and edit.id not in watched):
+        if not edit.changes_code or (edit.is_function and edit.id not in watched):
             return False
         return not tests.sessions.is_watched or (edit.id if edit.is_function else IMPORTED + edit.path) in met
 

@@ -188,8 +188,8 @@ class FirstPass:
         traces = self.proof.collection, self.traces.get(check) or self._without_a_trace
         return not any(trace.is_partial or trace.may_clash for trace in traces)
 
-    def record(self) -> None:
-        """Writes the changes, what each check meets of them, and which checks are set aside."""
+    def set_aside_the_unaffected(self) -> None:
+        """Also writes the changes, and what each check meets of them."""
         trees, tests, patch = self._trees, self._tests, self._patch
         ran = changes_run_by_tests(trees, tests)
         self.reaches = {check: self._reach_of(check, ran.get(check, ())) for check in self._kinds}

@@ -178,7 +178,7 @@ class Trees:
 
     @functools.cached_property
     def _edited_functions(self) -> set[str]:
-        return {edit.id for edit in self.edits if edit.is_function and edit.aspects & {"header", "body"}}
+        return {edit.id for edit in self.edits if edit.is_function and edit.changes_code}
 
     def until(self, deadline: float) -> "Trees":
         """The same, with workers that are given up at that time."""

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from ..record.events import AMOUNT, Outline, Part
 from ..record.text import clip
-from .public_data import Attributes, Float, Items, Keyed, Reader, Text
+from .public_data import Attributes, Float, Items, Keyed, Reader, Text, private_sizes
 
 MAX_VALUES = 500_000
 """Containers and their items. A flat run of numbers or strings is one, however long."""
@@ -106,6 +106,7 @@ class Outliner:
         self._shown: Outline = {}
         self._columns: dict[str, _Column] = {}
         self._amounts: Counter[str] = Counter()
+        self._private_amounts: Counter[str] = Counter()
 
     def add(self, name: str, value: object, column: str = "") -> "Outliner":
         seen: dict[int, object] = {}
@@ -140,16 +141,18 @@ class Outliner:
         amounts = self._amounts.copy()
         for column in self._columns.values():
             amounts[column.owner] += column.size
-        return parts | {AMOUNT + owner: Part(size) for owner, size in amounts.items() if owner}
+        parts |= {AMOUNT + owner: Part(size) for owner, size in amounts.items() if owner}
+        # How an object keeps its data may change freely, so only a loss of most of it counts.
+        private = self._private_amounts.items()
+        return parts | {AMOUNT + name: Part(size, slack=max(size / 2, _RECORD_ITEMS)) for name, size in private}
 
     def _read(self, place: _Place, value: object) -> Iterator[tuple[_Place, object]] | None:
         data = self._reader.read(value)
         is_own = not isinstance(data, Text | Float) and self._reader.is_under_test(type(value))
         if is_own:
             place = place._replace(owner=type(value).__name__)
-        elif (
-            place.owner and place.depth <= 1 and "[*]" not in place.column and type(value) is int
-        ):  # it may say how much work there is
+            self._private_amounts.update({f"{place.owner}.{name}": size for name, size in private_sizes(value)})
+        elif place.owner and "[*]" not in place.column and type(value) is int:  # it may say how much work there is
             self._amounts[place.owner] += round(8 * math.log2(1 + abs(value)))
         if isinstance(data, Text):
             self._text(place, data)

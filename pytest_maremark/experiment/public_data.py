@@ -26,7 +26,7 @@ from collections.abc import (
     Sized,
 )
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..record.events import LAZY
 from ..record.text import show, without_addresses
@@ -198,9 +198,13 @@ class Reader:
     def _is_the_projects(self, kind: type) -> bool:
         return not _is_standard(kind) and "-packages" not in _file_of(kind)
 
+    def _is_a_tests_own(self, kind: type) -> bool:
+        """All that such an object holds is an input, under whatever name."""
+        return all(self._is_the_projects(base) and self.is_test_code(_file_of(base)) for base in kind.__mro__[:-1])
+
     def _object(self, value: Any) -> Data:
         kind = type(value)
-        attributes = attributes_of(value)
+        attributes = attributes_of(value, public=self.is_result or not self._is_a_tests_own(kind))
         if isinstance(value, BaseException):
             attributes["args"] = value.args
         if self.runs_code and issubclass(kind, Sized) and (issubclass(kind, Iterable) or hasattr(kind, "keys")):
@@ -275,6 +279,13 @@ def _key(value: object) -> str:
     if type(value).__module__ == "numpy" and hasattr(value, "item"):
         value = value.item()
     return repr(value) if type(value) in (str, bytes) else f"{value:.9g}" if type(value) is float else show(value)
+
+
+def private_sizes(value: object) -> Iterator[tuple[str, int]]:
+    """Of the plain containers in its private attributes, which can be told without running or walking anything."""
+    for name, held in attributes_of(value, public=False).items():
+        if name.startswith("_") and (type(held) in (*_PLAIN, str, bytes, bytearray) or is_array(held)):
+            yield name, int(getattr(held, "size", 0)) if is_array(held) else len(cast("Sized", held))
 
 
 def attributes_of(value: object, *, public: bool = True) -> dict[str, object]:

@@ -20,6 +20,10 @@ from .subprocesses import Child
 from .yardsticks import lines_run_by
 
 _COSTLY_FROM_S, _QUICK_S = 0.001, 0.05
+_DWARFS_THE_CALL = 10
+"""After a setup that takes this many times as long, a call is mostly the filling of the processor's caches."""
+_WARM_CALL_NS = 1000
+"""A call that takes about this long can be many times slower from cold caches alone."""
 _COLD_CACHES_NS = 200_000
 """By about this much, any call is slower after other work than after itself."""
 _OUTLINED_VALUES, _MOST_REFERENCES = 100_000, 50_000_000
@@ -46,7 +50,8 @@ class Setup:
         began = system.seconds()
         batch = runner.run(1)
         call_s = batch.elapsed_ns / 1e9
-        if (setup_s := system.seconds() - began - call_s) < max(_COSTLY_FROM_S, call_s / 2):
+        setup_s = system.seconds() - began - call_s
+        if setup_s < min(max(_COSTLY_FROM_S, call_s / 2), _DWARFS_THE_CALL * call_s):
             return False
         batches = [batch, *(runner.run(1) for _ in range(2 if setup_s < _QUICK_S else 0))]
         least_ns = min(batch.elapsed_ns - batch.preempted_ns for batch in batches)
@@ -54,7 +59,7 @@ class Setup:
         # In a fork, since a call that lacks its setup may raise or hang.
         job = functools.partial(self._time_without_it, runner)
         with contextlib.closing(Child(job, 3 + 50 * call_s)) as child, contextlib.suppress(WorkerFailed):
-            return bool(child.ask(None) >= max(1, least_ns / 10, 0.7 * least_ns - _COLD_CACHES_NS))
+            return bool(child.ask(None) >= max(1, least_ns / 10 - _WARM_CALL_NS, 0.7 * least_ns - _COLD_CACHES_NS))
         return False
 
     def _time_without_it(self, runner: Runner, _: None) -> int:

@@ -4,13 +4,13 @@ import ast
 import contextlib
 import importlib.util
 import sys
-import warnings
 from collections.abc import Iterator
 
 from ..comparison.dependencies import sources_of
 from ..comparison.trees import Side, Trees
 from ..errors import TreeFailed
 from ..record import events
+from ..session.codes import NOT_PYTHON, syntax_of
 from ..trees.environment import THE_SAME_ON_BOTH_SIDES, installed, modules_of, with_all_they_need
 
 
@@ -58,8 +58,8 @@ def _lies_in(module: str, packages: set[str]) -> bool:
 def _certain_imports(source: bytes) -> Iterator[tuple[str, int]]:
     """With their lines. Each name of a `from` import counts as a module, which it may be."""
     pending: list[ast.AST] = []
-    with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
-        pending.append(ast.parse(source))
+    with contextlib.suppress(*NOT_PYTHON):
+        pending.append(syntax_of(source))
     for node in pending:
         match node:
             case ast.Import(names):

@@ -32,7 +32,7 @@ def judge(trees: Trees, sessions: Sessions, records: Records, own: Journal | Non
         record_plans(trees, parent, patch)
         comparison.tests.record(patch)
         find_dropped_imports(trees, patch)
-        comparison.first.record()
+        comparison.first.set_aside_the_unaffected()
         for kind in reversed(kinds):  # the quickest verdicts come first
             kind.run(comparison)
         for kind in kinds:

@@ -55,7 +55,7 @@ def make_plan(context: Context, items: Sequence[pytest.Item], *, with_code_diges
         else:
             source = source_of(context, item)
             planned = PlannedBenchmark(id=item.nodeid, **_hashes(source, *index.closures(source)))
-            planned.asv = hasattr(item.obj, "maremark_is_asvs")
+            planned.asv = hasattr(item.obj, "maremark_found_by_asv")
             with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
                 planned.margin, planned.protocol = options_of(item)[:2]
             if digests:

@@ -44,7 +44,7 @@ from .pytest_private import OWN_MODULES, tear_down
 from .traces import SessionTracer, imported_modules
 from .uncollected import TALLY
 
-_OWN_PLUGINS = ("entry", "startup", "collection", "properties", "compat.fixture", "compat.flags")
+_OWN_PLUGINS = ("entry", "startup", "modes", "collection", "properties", "compat.fixture", "compat.flags")
 PRELOADED = (
     *(f"{__package__}.{name}" for name in _OWN_PLUGINS),
     *OWN_MODULES,

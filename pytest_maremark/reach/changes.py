@@ -34,6 +34,11 @@ class Edit:
         return not (self.old or self.new)
 
     @property
+    def changes_code(self) -> bool:
+        """It changes what a unit does, and not only its text or its place."""
+        return not self.aspects.isdisjoint({"header", "body"})
+
+    @property
     def is_function(self) -> bool:
         return any(unit.kind == "function" for unit in self.new)
 
@@ -75,7 +80,7 @@ def to_be_watched(edits: Sequence[Edit], parent: Checkout, patch: Checkout, layo
     files = [edit.path for edit in edits if edit.is_file]
     functions: dict[str, dict[int, str]] = {path: {} for path in files if path.endswith(".py")}
     for edit in edits:
-        if edit.is_function and edit.aspects & {"header", "body"} and not layout.is_test_module(edit.path):
+        if edit.is_function and edit.changes_code and not layout.is_test_module(edit.path):
             functions[edit.path] |= {unit.lines[0]: edit.id for unit in edit.new if unit.kind == "function"}
     one_sided = {}
     for path in files:

@@ -54,7 +54,7 @@ class Proof:
         return {edit.id for edit in self.edits if self._was_run(edit, trace) or self._may_be_met(edit, trace)}
 
     def _was_run(self, edit: Edit, trace: Trace) -> bool:
-        if edit.is_file or edit.aspects & {"header", "body"}:
+        if edit.is_file or edit.changes_code:
             lines = trace.functions.get(edit.path, set())
             return edit.id in trace.met or any(unit.lines[0] in lines for unit in edit.new if unit.kind == "function")
         return False
@@ -105,6 +105,8 @@ class Proof:
     def _only_adds_a_function(self, edit: Edit) -> bool:
         """Whether it defines one under a name that no code of the parent knows, and runs nothing as it does."""
         if edit.old or not all(unit.kind == "function" and not unit.has_own_decorator for unit in edit.new):
+            return False
+        if any(unit.owner and _may_read_its_members(unit.owner) for unit in edit.new):
             return False
         name = edit.new[0].binds[0]
         nodes = (node for unit in edit.new for part in unit.header_nodes for node in ast.walk(part))
@@ -183,7 +185,7 @@ class Proof:
     def changes(self, run_by_tests: set[str], for_every_test: set[str]) -> Iterator[Change]:
         """Yields the record's list, once every check has been asked about. Text that nothing reads is no change."""
         for edit in self.edits:
-            is_text = edit.path.endswith(".py") if edit.is_file else not edit.aspects & {"header", "body"}
+            is_text = edit.path.endswith(".py") if edit.is_file else not edit.changes_code
             if edit.id in self._reached or edit.id in run_by_tests or not is_text:
                 yield Change(
                     id=edit.id,
@@ -193,6 +195,11 @@ class Proof:
                     at_import=edit.is_function and self._was_run(edit, self.collection),
                     for_every_test=edit.id in for_every_test,
                 )
+
+
+def _may_read_its_members(owner: Unit) -> bool:
+    """Whether a base, a metaclass or a decorator gets to see what the class defines, as `Protocol` does."""
+    return any(getattr(owner.node, part, None) for part in ("bases", "keywords", "decorator_list"))
 
 
 def _kind_of(edit: Edit) -> ChangeKind:

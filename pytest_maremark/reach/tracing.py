@@ -61,7 +61,7 @@ class Tracer:
 
     def __init__(self, tree: str, packages: dict[str, str], changes: Changes) -> None:
         self.words: set[str] = set()
-        """The names and strings in the project's code whose calls were noted since the last `take`."""
+        """The names and strings in the project's code whose calls were noted. The caller clears it for each item."""
         self._tree, self._changes, self._trace = tree + os.sep, changes, Trace()
         self._calls: Calls | None = None
         self._is_collecting = True
@@ -71,8 +71,10 @@ class Tracer:
         self._others = {self._tree + path: path for path in changes.files if not path.endswith(".py")}
         self._opens = system.FileOpens(self._others)
         self._opened_by_a_tool: set[str] = set()
+        self._sought = {path: path for path in self._others.values()} | changes.added_or_removed
+        """The files that differ to one who only asks whether they are there, or for their size or mode."""
         sys.addaudithook(self._audit)
-        if changes.added_or_removed:
+        if self._sought:
             self._note_searches()
 
     def note_calls(self) -> None:
@@ -163,7 +165,7 @@ class Tracer:
         return path if path and "__pycache__" not in path else None
 
     def _note_searches(self) -> None:
-        """A file that only one tree has matters to whoever asks whether it is there, and Python audits no such call."""
+        """Python audits none of these calls."""
         for name in ("stat", "lstat", "access"):
             original = getattr(os, name)
             setattr(os, name, noting := self._noting(original))
@@ -180,9 +182,12 @@ class Tracer:
         return noting
 
     def _note_search(self, path: str, frame: FrameType, *, is_listing: bool) -> None:
+        # A listing tells which files there are. Code that gets its entries can also ask them for their sizes, unseen.
+        sees_entries = self._in_tree(frame.f_code.co_filename)
+        sought = self._sought if sees_entries or not is_listing else self._changes.added_or_removed
         found = {
             changed
-            for changed, top in self._changes.added_or_removed.items()
+            for changed, top in sought.items()
             if f"{path}/".startswith(f"{top}/") or (is_listing and path == (top.rpartition("/")[0] or "."))
         }
         if found and not self._is_done_by_a_tool(frame):
@@ -207,9 +212,9 @@ class Tracer:
             if file.endswith(("warnings.py", "traceback.py")) or file == __file__:
                 return True
             frame = frame.f_back
-        return frame is None or (
-            not self._in_tree(frame.f_code.co_filename) and bool(_TOOLS.search(frame.f_code.co_filename))
-        )
+        # A thread with none but Python's own frames, as in a pool, may well work for the project.
+        caller = frame.f_code.co_filename if frame else ""
+        return not self._in_tree(caller) and bool(_TOOLS.search(caller))
 
 
 def _is_standard(file: str) -> bool:

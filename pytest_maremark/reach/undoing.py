@@ -2,17 +2,16 @@
 
 import ast
 import copy
-import warnings
 from collections.abc import Iterator, Sequence
 
+from ..session.codes import syntax_of
 from .changes import Edit
 from .units import Unit
 
 
 def without(edit: Edit, others: Sequence[Edit], old_source: bytes, new_source: bytes) -> str:
     """What the old text needs, and the patch removed, comes back with it."""
-    with warnings.catch_warnings(action="ignore"):
-        old, new = ast.parse(old_source), ast.parse(new_source)
+    old, new = syntax_of(old_source), syntax_of(new_source)
     restored = [(unit, _whole(unit, old)) for unit in edit.old if not edit.new]
     removed = [unit for one in others if one.path == edit.path and not one.new and one is not edit for unit in one.old]
     for node in (texts := [unit.node for unit in edit.old]):

@@ -4,10 +4,11 @@ import ast
 import copy
 import functools
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from ..session.codes import NOT_PYTHON, syntax_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Kind = Literal["function", "class", "import", "statement"]
@@ -156,9 +157,8 @@ def _without_local_annotations(statement: ast.stmt) -> ast.stmt:
 def units_of(path: str, source: bytes) -> list[Unit] | None:
     """In their order. None if the source is not Python."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return list(_units(path, ast.parse(source).body, None, ()))
-    except (SyntaxError, ValueError, RecursionError):
+        return list(_units(path, syntax_of(source).body, None, ()))
+    except NOT_PYTHON:
         return None
 
 

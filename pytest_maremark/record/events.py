@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from ..session.job import dealt_to
 from ..settings import MARGIN, MARGIN_MEMORY, Outliers, SpecReview
 from .environment import Environment
 from .policy import Parameters, Policy
@@ -135,9 +136,8 @@ class Shard(Struct, frozen=True):
     count: Annotated[int, Meta(ge=1, le=10_000)] = 1
 
     def part_of(self, places: Mapping[T, Any]) -> set[T]:
-        """Dealt out in the order of their places, so that every machine agrees. Those with one place stay together."""
-        mine = set(sorted(set(places.values()))[self.index - 1 :: self.count])
-        return {one for one, place in places.items() if place in mine}
+        """Those with one place stay together."""
+        return set(dealt_to(self.index, self.count, places))
 
 
 class Rerun(Struct, frozen=True):
@@ -249,7 +249,7 @@ class Part(Struct, array_like=True, frozen=True):
 
 
 AMOUNT = "the amount in "
-"""Begins the name of a part that has only the size of such an input's attribute."""
+"""Begins the name of a part that has only the size of such an input's attribute, and the slack by which it may fall."""
 Outline = dict[str, Part]
 
 

@@ -20,7 +20,8 @@ def title_of(finding: CostFinding, check: str) -> str:
 def describe(finding: CostFinding, check: str) -> str:
     values = finding.parent, finding.patch
     if finding.unit == "µs":
-        text = units.before_and_after(*values)
+        # The parent did not run the function at all, as when it has the answer in a cache.
+        text = units.before_and_after(*values) if finding.parent else f"not run -> {units.duration(finding.patch)}"
     elif finding.unit.split()[:1] == ["B"]:
         text = f"{units.quantity(round(finding.parent), 'B')} -> {units.quantity(round(finding.patch), finding.unit)}"
     else:
@@ -36,7 +37,7 @@ def describe(finding: CostFinding, check: str) -> str:
         )
     if finding.low and finding.parent >= 1 and finding.patch >= 1 and not finding.curve:
         text += "  " + "  ".join(units.change(finding.ratio, finding.low, finding.high, is_a_time=finding.unit == "µs"))
-    return text
+    return f"{text}  (does not block)" if finding.reason == "costs_more" and not finding.blocks else text
 
 
 def details_of(finding: CostFinding) -> list[tuple[str, str]]:

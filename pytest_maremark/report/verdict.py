@@ -34,7 +34,7 @@ _ROUTINE = {
     "not_slower": ("benchmark is not slower", "benchmarks are not slower"),
     "values_kept": ("tracked value holds", "tracked values hold"),
     "not_run": ("check is skipped", "checks are skipped"),
-    "unaffected": ("check cannot be affected", "checks cannot be affected"),
+    "unaffected": ("check runs no changed code", "checks run no changed code"),
 }
 _NEWS = {"faster": ("benchmark became faster", "benchmarks became faster"), "costs_less": ("cost fell", "costs fell")}
 REVIEW_NOTE_TITLE = "To paste into a review (the contract is a digest of what was compared):"
@@ -94,10 +94,12 @@ def headline(decision: Decision) -> str:
         text += f"  {risen}; {routine_summary(decision)}".removesuffix("; ")
     elif checks:
         deciding = [one for one in decision.blocking if one.decision == decision.decision]
-        blocking = _count_checks(deciding or decision.blocking)
+        blocking = _count_checks(deciding)
         person = "needs a person" if blocking == 1 else "need a person"
         outcome = {"reject": "failed", "incomplete": "could not be judged"}.get(decision.decision, person)
         text += f"  {blocking} of {counted} {outcome}" if blocking else f"  {counted}"
+    if decision.decision == "incomplete" and (failed := [one for one in decision.blocking if one.decision == "reject"]):
+        text += f"; {_count_checks(failed)} failed"
     counts = Counter[str](finding.reason for finding in decision.findings)
     if not decision.exit_code:
         text += "".join(f"; {units.count(counts[reason], *words)}" for reason, words in _NEWS.items() if counts[reason])
@@ -248,8 +250,8 @@ def unchecked_lines(decision: Decision) -> list[str]:
     groups = {
         "Each side ran on its own version": [one.id for one in bumps if one.reached_by],
         "No check reaches": [one.id for one in bumps if not one.reached_by],
-        "No check runs": [one.id for one in decision.changes if one.is_unchecked],
-        "No benchmark runs": [one.id for one in untimed] if decision.benchmarks else [],
+        "Changed, but run by no check": [one.id for one in decision.changes if one.is_unchecked],
+        "Changed, but run by no benchmark": [one.id for one in untimed] if decision.benchmarks else [],
     }
     for change in (one for one in decision.changes if one.is_code and one.weighed is False and not one.is_unchecked):
         groups.setdefault(f"Not weighed, since {change.not_weighed_since or 'no test calls it'}", []).append(change.id)

@@ -1,13 +1,17 @@
-"""Finding code: its objects, and the file of a module."""
+"""Finding code: its syntax, its objects, and the file of a module."""
 
+import ast
 import gc
 import inspect
 import io
 import os
+import warnings
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 
 _ONLY_LOOK = (os.path.dirname(os.path.dirname(__file__)) + os.sep, inspect.__file__)
+NOT_PYTHON = (SyntaxError, ValueError, RecursionError)
+"""What parsing a source, or walking its syntax, may raise."""
 
 
 class _Real:
@@ -23,6 +27,12 @@ def read_file(file: str) -> bytes:
             return stream.read()
     except (OSError, ValueError):
         return b""
+
+
+def syntax_of(source: str | bytes) -> ast.Module:
+    """Its warnings are the project's to see when it is imported, and its filters may make errors of them."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(source)
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:

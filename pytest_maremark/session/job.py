@@ -2,11 +2,12 @@
 
 import os
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+T = TypeVar("T")
 FLAG = "--maremark-session"
 """Names the job's folder. It is an argument and not a variable, so pytest-xdist passes it on and tests do not."""
 
@@ -90,10 +91,8 @@ class Job:
         return job
 
     def part_of(self, tests: Sequence[str]) -> list[str]:
-        """This shard's. Modules are dealt out in the order of their names, so that every machine agrees."""
-        index, count = self.shard
-        mine = set(sorted({module_of(test) for test in tests})[index - 1 :: count])
-        return [test for test in tests if module_of(test) in mine]
+        """This shard's, by whole modules."""
+        return dealt_to(*self.shard, {test: module_of(test) for test in tests})
 
     def paths_for(self, file: str) -> Iterator[str]:
         """The places in the tree that a file may stand for: its own, or those of which it is an installed copy."""
@@ -105,3 +104,9 @@ class Job:
             start = -1
             while (start := file.find(installed, start + 1)) >= 0:
                 yield f"{place}/{file[start + len(installed) :]}".removesuffix("/")
+
+
+def dealt_to(index: int, count: int, places: Mapping[T, Any]) -> list[T]:
+    """Returns one shard's part. Places are dealt out in their order, so that every machine agrees."""
+    mine = set(sorted(set(places.values()))[index - 1 :: count])
+    return [one for one, place in places.items() if place in mine]

@@ -6,7 +6,6 @@ This runs inside the user's tests, so it calls nothing that a test may have repl
 import ast
 import contextlib
 import sys
-import warnings
 from _thread import get_ident
 from collections.abc import Callable, Iterator
 from os import sep
@@ -14,7 +13,7 @@ from posixpath import normpath
 from types import CodeType, FrameType
 from typing import Any, Literal, NamedTuple
 
-from .codes import read_file
+from .codes import NOT_PYTHON, read_file, syntax_of
 from .job import Job
 
 Role = Literal["code", "spec", "library"]
@@ -148,8 +147,8 @@ def _awaiting(coroutine: Any) -> Iterator[FrameType]:
 
 def _statements_by_line(source: bytes) -> dict[int, ast.stmt]:
     found: dict[int, ast.stmt] = {}
-    with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
-        for node in ast.walk(ast.parse(source)):  # the outer ones come first
+    with contextlib.suppress(*NOT_PYTHON):
+        for node in ast.walk(syntax_of(source)):  # the outer ones come first
             if isinstance(node, ast.stmt):
                 found |= dict.fromkeys(range(node.lineno, (node.end_lineno or node.lineno) + 1), node)
     return found

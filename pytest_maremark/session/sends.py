@@ -6,13 +6,12 @@ import functools
 import inspect
 import itertools
 import sys
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
-from .codes import file_of, read_file
+from .codes import NOT_PYTHON, file_of, read_file, syntax_of
 from .importing import AfterImport
 from .places import Places, function_id, serves_a_request
 
@@ -112,8 +111,8 @@ class Tally:
 @functools.cache
 def _strings_in(file: str) -> list[str]:
     """Returns those of its code, without its docstrings."""
-    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
-        nodes = list(ast.walk(ast.parse(read_file(file))))
+    with contextlib.suppress(*NOT_PYTHON):
+        nodes = list(ast.walk(syntax_of(read_file(file))))
         prose = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
         values = (node.value for node in nodes if isinstance(node, ast.Constant) and id(node) not in prose)
         return [value for value in values if isinstance(value, str)]

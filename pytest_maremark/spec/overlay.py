@@ -2,10 +2,10 @@
 
 import ast
 import traceback
-import warnings
 from pathlib import Path
 
 from ..record.text import show_error
+from ..session.codes import NOT_PYTHON, syntax_of
 
 _FAILED = "_maremark_failed"
 
@@ -17,9 +17,8 @@ def tolerate_missing_code(module: Path) -> None:
     an input unseen.
     """
     try:
-        with warnings.catch_warnings(action="ignore"):
-            parsed = ast.parse(module.read_bytes())
-    except (OSError, SyntaxError, ValueError):
+        parsed = syntax_of(module.read_bytes())
+    except (OSError, *NOT_PYTHON):
         return
     parsed.body = [guarded for statement in parsed.body for guarded in _guarded(statement)]
     module.unlink()  # it may be a link

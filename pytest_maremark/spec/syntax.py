@@ -4,11 +4,12 @@ import ast
 import copy
 import functools
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from ..session.codes import NOT_PYTHON, syntax_of
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -43,9 +44,8 @@ class _Normaliser(ast.NodeTransformer):
 def parse(source: bytes) -> ast.Module | None:
     """Without docstrings and assertion messages."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return _Normaliser().visit(ast.parse(source))  # type: ignore[no-any-return]
-    except (SyntaxError, ValueError, RecursionError):
+        return _Normaliser().visit(syntax_of(source))  # type: ignore[no-any-return]
+    except NOT_PYTHON:
         return None
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from ..session.codes import codes_in, read_file
+from ..session.codes import codes_in, read_file, syntax_of
 
 SPANS = "__maremark_spans__"
 """The name of a built-in, through which the new code finds its `Spans`."""
@@ -46,8 +46,7 @@ def rewritten(file: str, unit: str, flags: int, spans: frozenset[str], counted_l
 @functools.cache
 def _definitions_in(file: str) -> dict[str, list[tuple[Sequence[ast.ClassDef], _Function]]]:
     found: dict[str, list[tuple[Sequence[ast.ClassDef], _Function]]] = {}
-    with warnings.catch_warnings(action="ignore"):
-        module = ast.parse(read_file(file))
+    module = syntax_of(read_file(file))
     for owners, function in _definitions(module.body, ()):
         found.setdefault(".".join(node.name for node in (*owners, function)), []).append((owners, function))
     return found

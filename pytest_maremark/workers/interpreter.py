@@ -23,13 +23,15 @@ from .messages import JOB_FILE, Job
 PROGRAM = (sys.executable, "-P", "-m", __spec__.name)
 # The one part of a worker that knows pytest.
 _SESSION = "pytest_maremark.plugin.worker"
+_WORTH_PRELOADING = ("numpy.random", "execnet", "asv_runner.discovery")
+"""A worker seeds NumPy's generator wherever NumPy is loaded, and pytest-xdist loads execnet."""
 _THREAD_SETTINGS = {name: value for name, value in os.environ.items() if name.endswith("_THREADS")}
 
 
 def safe_preloads() -> list[str]:
     """Libraries that this suite imports anyway, unless it sets them up first."""
     unchanged = {name: value for name, value in os.environ.items() if name.endswith("_THREADS")} == _THREAD_SETTINGS
-    return [name for name in ("numpy", "numpy.random", "asv_runner.discovery") if name in sys.modules and unchanged]
+    return [name for name in _WORTH_PRELOADING if name.partition(".")[0] in sys.modules and unchanged]
 
 
 def _work(job: Job, index: int) -> None:

@@ -90,6 +90,7 @@ class Standby:
             streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
             started = system.started([*python, "-m", _STANDBY], cwd=assignment.folder, env=environment, **streams)
             self._process = self._stack.enter_context(started)
+        self._stack.callback(self.ask_to_stop)  # on the way out, it has a moment for its teardown
         self._send(to_compile)
 
     def _send(self, words: Sequence[str]) -> None:
@@ -111,11 +112,7 @@ class Standby:
 
     def wait(self, journal: Journal, timeout: float) -> None:
         with self._stack:
-            try:
-                follow(self._process.pid, self._process.poll, journal, timeout)
-            except KeyboardInterrupt:
-                self.ask_to_stop()  # on the way out, it has a moment for its teardown
-                raise
+            follow(self._process.pid, self._process.poll, journal, timeout)
 
     def close(self) -> None:
         self._stack.close()

@@ -119,7 +119,7 @@ def test_like_is_compared_with_like_and_work_that_moved_is_no_slowdown(weigh):
     dearer = [cost for cost in costs_in(result) if cost[2] != "cheaper"]
     assert (result.code, dearer) == (0, [("a_little", "time", "listed")])
     assert ("better", "time", "cheaper") in costs_in(result)
-    assert "9 of 10 changed functions were weighed\n  No check runs: lib.py::untested" in result.output
+    assert "9 of 10 changed functions were weighed\n  Changed, but run by no check: lib.py::untested" in result.output
 
 
 def test_a_first_run_counts_where_later_ones_cannot_and_the_sides_never_hold_a_fixture_at_once(project, weigh):

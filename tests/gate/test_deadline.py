@@ -70,6 +70,33 @@ def test_what_fits_is_settled_and_what_does_not_is_named(project, clock):
     assert project.freeze(result.parent, result).decision["benchmarks"] == result.decision["benchmarks"]
 
 
+LIBRARY = {"lib.py": "def size(): return 1", "test_a.py": "import lib\ndef test_a(): assert lib.size()"}
+
+
+def test_costs_for_which_no_time_is_left_are_named_and_the_rest_stands(project, clock):
+    project.commit(LIBRARY | {"conftest.py": "import clock\ndef pytest_sessionfinish(): clock.jump(990)"})
+    project.edit("lib.py", "1", "2")
+    result = project.against("--maremark-costs=10")
+    assert result.decision["incomplete"] == [
+        "the costs of lib.py::size were not weighed, since --maremark-deadline left no time"
+    ]
+    assert (result.code, result.reasons()) == (12, {"test_a": "passed"})
+
+
+def test_a_session_that_is_still_starting_is_told_to_stop_and_not_waited_for(project, clock):
+    told = project.fresh()
+    conftest = f"""
+        import sys, time, clock
+        def pytest_collection():
+            if "pytest_maremark.plugin.weighing" in sys.modules:
+                try: clock.jump(1000); time.sleep(200)
+                except KeyboardInterrupt: open({str(told)!r}, "w").close(); raise
+    """
+    project.commit(LIBRARY | {"conftest.py": conftest})
+    project.edit("lib.py", "1", "2")
+    assert (project.against("--maremark-costs=10").code, told.exists(), project.leftovers()) == (12, True, [])
+
+
 def tracker(name, *seconds):
     one = Tracker(name, 2, Rules(0.02, 0.05), PROTOCOLS["default"])
     one.seconds, one.visits = list(seconds), len(seconds)

@@ -153,6 +153,13 @@ def test_the_projects_own_object_may_gain_or_change_what_it_holds_but_not_lose_i
         class Grid:
             def __init__(self): self.shape = (len(SAMPLE), 2)
             def cells(self): return spend(50) or 1
+        class Hidden:
+            def __init__(self): self._rows = list(SAMPLE)
+            def run(self): return spend(50) or 1
+        class Job(Hidden):
+            def __init__(self): self.options = {"limits": {"steps": len(SAMPLE)}}
+        class Compacted(Hidden):
+            def __init__(self): self._rows, self._few = [0] * (500 + len(SAMPLE)), [0] * (5 - len(NAMES))
         NAMES, VERSION, SAMPLE, ENDING = ["emphasis", "link"], "1.0", "word " * 50, "done"
     """
     tests = """
@@ -164,6 +171,13 @@ def test_the_projects_own_object_may_gain_or_change_what_it_holds_but_not_lose_i
         def test_warmed_up(bench): parser = lib.Parser(); parser.render(); bench(parser.render)
         def test_shape(bench): bench(lib.Grid().cells)
         def test_holds_its_input(bench): bench(lib.Parser(lib.SAMPLE).parse, "a b")
+        def test_hidden(bench): bench(lib.Hidden().run)
+        def test_nested_count(bench): bench(lib.Job().run)
+        def test_compacted(bench): bench(lib.Compacted().run)
+        class Holder:
+            def __init__(self): self._text = lib.ENDING
+            def run(self): return spend(50) or 1
+        def test_its_own_holder(bench): bench(Holder().run)
     """
     project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library, "test_a.py": tests})
     project.edit(
@@ -172,7 +186,8 @@ def test_the_projects_own_object_may_gain_or_change_what_it_holds_but_not_lose_i
         '["br", "emphasis", "link"], "1.1", "word", "oops"',
     )
     result = project.against()
-    assert blocked(result) == dict.fromkeys(["test_holds_its_input", "test_shape"], "inputs_changed") | dict.fromkeys(
+    smaller = ["test_holds_its_input", "test_shape", "test_hidden", "test_nested_count", "test_its_own_holder"]
+    assert blocked(result) == dict.fromkeys(smaller, "inputs_changed") | dict.fromkeys(
         ["test_in_place", "test_warmed_up"], "result_changed"
     )
     assert "Parser.text holds less than on the parent" in result.output

@@ -79,6 +79,7 @@ def test_a_plain_run_collects_what_asv_would_and_plain_pytest_does_not(project):
     assert {line["metric"]: round(line["value"], -1) // 10 for line in result.lines("cost")} == {
         "value": 1,
         "size": pytest.approx(80_000, abs=20),
+        "peak with setup": pytest.approx(10_000, rel=0.2),
     }
 
 
@@ -114,6 +115,45 @@ def test_a_value_that_varies_blocks_only_by_an_interval(project):
     }
     pairs = [line["case"].rpartition("::")[2] for line in result.lines("cost")]
     assert (pairs.count("track_risen"), pairs.count("track_negative")) == (8, 3)
+
+
+def test_a_value_is_measured_where_no_other_benchmark_has_run(project):
+    library = """
+        import functools
+        READS, SIZE = [], 1
+        @functools.cache
+        def model(): READS.extend([1] * SIZE); return bytes(10**6 * SIZE)
+        class Index:
+            def __init__(self): self.slots = iter(bytes(10**6 * SIZE))
+    """
+    suite = """
+        import lib
+        def time_first(): lib.model(); spend(10)
+        def track_reads(): before = len(lib.READS); lib.model(); return len(lib.READS) - before
+        def peakmem_lazy(): lib.model(); spend(10)
+        def track_broken(): lib.model(); return float("inf")
+        def track_skipped(): lib.model()
+        class Built:
+            params, param_names = [1], ["pytestconfig"]
+            def setup(self, _): self.index = lib.Index()
+            def peakmem_it(self, _): spend(10)
+    """
+    project.commit({**FILES, "speed/suite.py": suite, "lib.py": library})
+    project.edit("lib.py", "[], 1", "[], 3")
+    result = project.against()
+    assert {
+        name: round(value, -5 if value > 9 else 0) for name, value in by_name(result.decision["costs"], "patch").items()
+    } == {
+        "track_reads": 3,
+        "peakmem_lazy": 3_000_000,
+        "peakmem_it[1]": 3_000_000,
+    }
+    assert (result.code, result.reasons()["track_broken"], result.reasons()["track_skipped"]) == (
+        1,
+        "already_failing",
+        "not_run",
+    )
+    assert project.leftovers() == []
 
 
 COSTLY = """

@@ -187,6 +187,8 @@ def growth(projects):
 
 
 def commits(projects, is_busy=False, count=20):
+    skipped = []
+
     def work(project):
         log = git(project.root, "log", "--first-parent", "--reverse", "--format=%h %s", f"-{count}", project.last)
         plain = 0
@@ -202,11 +204,14 @@ def commits(projects, is_busy=False, count=20):
                 flush=True,
             )
             print(judged.verdict + "\n" if judged.code or costs else "", end="", flush=True)
+            checks = [one for kind in ("benchmarks", "properties") for one in judged.decision.get(kind, [])]
+            skipped.extend(one["reason"] == "unaffected" for one in checks)
             yield any(cost["blocks"] for cost in costs), judged.seconds, plain, was_searched
 
     with harness.load(is_busy and corpus.LANES == 1):
         results = for_each([project for project in projects if project.last], work)
     figure("blocked for a cost", f"{sum(blocks for blocks, *_ in results)} of {len(results)}")
+    figure("benchmarks and properties skipped as unaffected", f"{sum(skipped)} of {len(skipped)}")
     for label, kinds in (
         {"all": (True, False), "searched": (True,), "not searched": (False,)}.items() if not is_busy else ()
     ):

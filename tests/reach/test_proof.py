@@ -30,10 +30,18 @@ except ImportError:
     "pkg/data/rates.txt": "10",
     "pkg/data/native.txt": "11",
     "pkg/data/flag": "",
+    "pkg/data/pooled.txt": "21",
+    "pkg/sizes/asked.txt": "22",
+    "pkg/sizes/scanned/one.txt": "23",
     "pkg/core.py": '''
-import functools, importlib, pathlib
+import concurrent.futures, functools, importlib, pathlib, typing
 DATA = pathlib.Path(__file__).with_name("data")
 CONFIG = {key.lower(): value for key, value in vars(importlib.import_module("pkg.settings")).items() if key.isupper()}
+with concurrent.futures.ThreadPoolExecutor(1) as POOL:
+    (POOLED,) = POOL.map(pathlib.Path.read_text, [DATA / "pooled.txt"])
+@typing.runtime_checkable
+class Flat(typing.Protocol):
+    def area(self): ...
 def make_table():
     return list(range(12))
 TABLE = make_table()
@@ -78,6 +86,10 @@ CHECKS = {
     "uses_that_file": "pkg.rates()",
     "reads_from_c": "os.read(ctypes.CDLL(None).open(bytes(pkg.DATA / 'native.txt'), 0), 9)",
     "asks_for_a_file": "(pkg.DATA / 'flag').exists()",
+    "asks_for_a_size": "os.path.getsize('pkg/sizes/asked.txt')",
+    "scans_sizes": "[entry.stat().st_size for entry in os.scandir('pkg/sizes/scanned')]",
+    "pooled": "pkg.POOLED",
+    "protocol": "isinstance(pkg.SHAPE, pkg.Flat)",
     "lists_modules": "[module.name for module in pkgutil.iter_modules(['pkg/plugins'])]",
     "imports_late": "importlib.import_module('pkg.lazy').late()",
     "members": "[name for name in vars(pkg.Shape) if name[0] != '_']",
@@ -169,3 +181,19 @@ def test_what_is_met(tmp_path, path, old, new, expected):
     assert old in PACKAGE.get(path, "")
     patch = write_tree(tmp_path / "b", PACKAGE | {path: PACKAGE.get(path, "").replace(old, new)})
     assert judged(write_tree(tmp_path / "a", PACKAGE), patch, QUIET) == set(expected)
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "check"),
+    [
+        (CORE, "    def area(self): ...", "    def area(self): ...\n    def girth(self): ...", "test_protocol"),
+        ("pkg/data/pooled.txt", "21", "0", "test_pooled"),
+        ("pkg/sizes/asked.txt", "22", "0", "test_asks_for_a_size"),
+        ("pkg/sizes/scanned/one.txt", "23", "0", "test_scans_sizes"),
+    ],
+)
+def test_a_change_is_met_although_the_check_neither_calls_nor_opens_it(tmp_path, path, old, new, check):
+    parent = write_tree(tmp_path / "a", PACKAGE)
+    patch = write_tree(tmp_path / "b", PACKAGE | {path: PACKAGE[path].replace(old, new)})
+    assert behaviour(parent, [check]) != behaviour(patch, [check])
+    assert judged(parent, patch, [check]) == {check}

@@ -81,7 +81,7 @@ def test_a_cache_a_fixture_a_thread_and_a_later_call_hide_nothing_beside_coverag
         "lib.py::in_thread": (1, 0),
         "lib.py::compact": (1, 0),
     }
-    assert "No check runs: lib.py::unused" in result.output
+    assert "Changed, but run by no check: lib.py::unused" in result.output
     assert project.freeze(result.parent, result).decision["changes"] == result.decision["changes"]
     assert project.freeze(result.parent, result, "--strict").code == 12
 
@@ -93,7 +93,7 @@ def test_comments_layout_and_documents_reach_nothing_and_a_missing_line_is_no_pa
     result = project.against()
     assert (result.code, judged(result)) == (0, set())
     assert len(result.lines("unaffected")) == len(result.parent.lines("unaffected")) == 6
-    assert "6 checks cannot be affected" in result.output
+    assert "6 checks run no changed code" in result.output
     lines = result.record.read_text().splitlines(keepends=True)
     lines.remove(next(line for line in lines if '"type":"unaffected"' in line))
     result.record.write_text("".join(lines))

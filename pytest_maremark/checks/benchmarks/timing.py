@@ -28,6 +28,7 @@ _MOST_STRETCH = 3
 _MOST_INCONCLUSIVE = 0.15
 _MOST_PAIRS_AT_ONCE = 4
 _BYTES_FOR_MORE_PAIRS = 2**30
+_SHARE_KEPT_BACK, _MOST_SECONDS_KEPT_BACK = 0.2, 20
 
 
 class Timed(NamedTuple):
@@ -122,6 +123,12 @@ def _cores_for_pairs(trees: Trees) -> list[int]:
     return cores.idle()[: min(_MOST_PAIRS_AT_ONCE, 1 + _BYTES_FOR_MORE_PAIRS // (2 * peak))] if peak else []
 
 
+def _seconds_for_timing(trees: Trees) -> float:
+    """Before a deadline, noisy benchmarks must not take all the time from the search of costs, which follows."""
+    left = trees.request.seconds_left()
+    return left if trees.settings.costs == 0 else left - min(_SHARE_KEPT_BACK * left, _MOST_SECONDS_KEPT_BACK)
+
+
 class _Timer:
     def __init__(self, trees: Trees, parent: Side, patch: Side, every: list[PlacedTracker]) -> None:
         self.trees, self.parent, self.patch, self.every = trees, parent, patch, every
@@ -140,7 +147,7 @@ class _Timer:
                 lambda: trees.request.progress.advance(*share_done(self.every)),
                 native.libraries_in(old.folder, new.folder),
                 _cores_for_pairs(trees) if any(one.placement.self_contained for one in trackers) else (),
-                system.seconds() + trees.request.seconds_left() * len(trackers) / waiting,
+                system.seconds() + _seconds_for_timing(trees) * len(trackers) / waiting,
             ).run(trackers)
         except StartFailed as failure:
             if (old, new) == (trees.parent, trees.patch) or any(tracker.visits for tracker in trackers):

@@ -3,6 +3,7 @@
 from ... import system
 
 _LEAST_SECONDS, _SHARE_OF_THE_TESTS_TIME = 10, 0.2
+_SECONDS_TO_START = 2
 
 
 class Budget:
@@ -11,6 +12,7 @@ class Budget:
         # Half is kept back, since a suspect is measured to the end.
         self.seconds = max(0.1, min(wanted, before_the_deadline / 2))
         self.was_cut = self.seconds < wanted
+        self.is_too_late = before_the_deadline < _SECONDS_TO_START
         self.starting_seconds = 0.0
         """Of the sessions that search, with their databases. That may take longer than the whole budget."""
         self._began = system.seconds()

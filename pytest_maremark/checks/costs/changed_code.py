@@ -28,7 +28,7 @@ def changed_code(comparison: Comparison) -> ChangedCode:
     met = {name for reach in comparison.first.reaches.values() for name in reach.ran}
     met |= {name for name, change in listed.items() if change.for_every_test}
     edits = [edit for edit in comparison.first.edits if edit.id in listed and not listed[edit.id].in_spec]
-    edits = [edit for edit in edits if edit.is_file or edit.aspects & {"header", "body"}]
+    edits = [edit for edit in edits if edit.is_file or edit.changes_code]
     is_unseen = not comparison.tests.sessions.is_watched or trees.builds_differ
     for edit in edits:
         if edit.is_function:

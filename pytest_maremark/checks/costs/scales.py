@@ -61,11 +61,7 @@ class Scales:
         return self._sides[1].failed - self._sides[0].failed
 
     def close(self) -> None:
-        """A session that is still at work, as after Ctrl-C, gets a moment for its teardown."""
-        with self._stack:
-            for side in self._sides:
-                if side.session:
-                    side.session[0].process.ask_to_stop()
+        self._stack.close()
 
     def end_sessions(self) -> None:
         for side in self._sides:

@@ -33,6 +33,10 @@ def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
     trees, parent, patch = comparison.trees, comparison.parent, comparison.patch
     trees.request.progress.stage("weighing the tests' costs")
     budget = Budget(trees.settings.costs, comparison.tests.journals[0].wall_seconds, trees.request.seconds_left())
+    if budget.is_too_late:
+        causes = (*(target.change for target in changed.targets.values()), *changed.others)
+        patch.emit(events.Weighed(functions=[], left_out={one.function: events.OUT_OF_TIME for one in causes}))
+        return
     passed = comparison.tests.passed
     tests = [test for test in patch.plan.tests if test in passed]
     search = _Search(comparison, changed, budget, Chooser(comparison, changed, tests, budget.seconds))

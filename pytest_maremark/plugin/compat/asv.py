@@ -1,5 +1,6 @@
 """Collecting an asv suite, unchanged. Each module is collected through a stand-in whose tests run its benchmarks."""
 
+import functools
 import importlib
 import inspect
 import keyword
@@ -12,12 +13,17 @@ from typing import Any
 
 import pytest
 
+from ... import system
+from ..attempts import attempt_of
+from ..kinds import seed_of
 from . import asv_private
+from .asv_alone import UNTOUCHED, Measuring, Untouched
 from .asv_caches import cache_fixture
 from .asv_private import Found
-from .asv_running import run
+from .asv_running import has_a_value, run, value_of
 
 _OF_THE_MODULE = ("setup", "teardown", "setup_cache", "params", "param_names", "number", "timer")
+_FIXTURES = ("self", "request", "benchmark", "bench", "pytestconfig", "tmp_path_factory")
 
 
 class AsvSuite:
@@ -59,6 +65,26 @@ class AsvSuite:
         module.add_marker(pytest.mark.filterwarnings("ignore"))
         return module
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        attempt, stash = attempt_of(item), item.config.stash
+        if UNTOUCHED in stash or not (attempt.task.timing and system.CAN_FORK):
+            return
+        jobs = {one.nodeid: job for one in item.session.items if (job := _measuring_of(one))}
+        stash[UNTOUCHED] = untouched = (
+            Untouched(jobs, seed_of(item), attempt.context.settings.timeout) if jobs else None
+        )
+        if untouched:
+            item.config.add_cleanup(untouched.close)
+
+
+def _measuring_of(item: pytest.Item) -> Measuring | None:
+    found = getattr(getattr(item, "function", None), "maremark_found_by_asv", None)
+    if not (found and has_a_value(found)):
+        return None
+    given = getattr(getattr(item, "callspec", None), "params", {})
+    return functools.partial(value_of, found, tuple(given[name] for name in _usable(found.param_names)))
+
 
 class AsvModule(pytest.Module):
     module_name: str
@@ -93,7 +119,7 @@ def _as_test(found: Found, stand_in: types.ModuleType) -> Callable[..., None]:
         [inspect.Parameter(one, inspect.Parameter.POSITIONAL_OR_KEYWORD) for one in parameters]
     )
     shared = [name for name in vars(found.module) if name.lower() in _OF_THE_MODULE]
-    vars(test).update(__signature__=signature, __test__=True, maremark_spec_names=shared, maremark_is_asvs=True)
+    vars(test).update(__signature__=signature, __test__=True, maremark_spec_names=shared, maremark_found_by_asv=found)
     test.__name__ = found.name
     marked: Callable[..., None] = pytest.mark.maremark(memory=found.kind == "peakmem")(test)
     return pytest.mark.parametrize(names, cases)(marked) if names else marked
@@ -103,6 +129,6 @@ def _usable(given: Sequence[str]) -> list[str]:
     """Returns the names of the parameters as a test can take them."""
     names: list[str] = []
     for number, name in enumerate((re.sub(r"\W|^(?=\d)", "_", name) for name in given), start=1):
-        is_taken = keyword.iskeyword(name) or name in (*names, "self", "request", "benchmark", "bench")
+        is_taken = keyword.iskeyword(name) or name in (*names, *_FIXTURES)
         names.append(name if name.isidentifier() and not is_taken else f"param{number}")
     return names

@@ -3,17 +3,19 @@
 import contextlib
 import dataclasses
 import functools
+import gc
 import math
 import numbers
 import pickle
 import statistics
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import pytest
 
+from ...costs.memory import PeakMemory
 from ...costs.metric import line_for
 from ...experiment.implementations import as_implementation
 from ...experiment.setups import Setup
@@ -21,9 +23,10 @@ from ...experiment.study import BenchmarkCall
 from ...record import events
 from ...record.events import Rise
 from ...record.text import clip, show
-from ..attempts import Attempt, attempt_of
+from ..attempts import attempt_of
 from ..benchmarks import describe, lone_call, run_benchmark
 from . import asv_private
+from .asv_alone import UNTOUCHED
 from .asv_caches import Cache
 from .asv_private import Found
 
@@ -33,17 +36,51 @@ _ASVS_FACTOR = Rise(1.1)
 
 def run(item: pytest.Item, found: Found, values: tuple[Any, ...], cache: Cache) -> None:
     __tracebackhide__ = True
-    attempt, case = attempt_of(item), found.case(values, pickle.loads(cache.pickled))
+    attempt, name, untouched = attempt_of(item), item.nodeid, item.config.stash.get(UNTOUCHED, None)
+    if found.kind in ("time", "timeraw", "peakmem"):
+        with _set_up(found, values, cache) as case:
+            run_benchmark(attempt, _call_for(found, case))
+        if found.kind == "peakmem" and untouched and attempt.task.known is None:
+            attempt.lines.append(line_for(_FirstPeak(), name, found.name, 0, untouched.measure(attempt, cache)))
+        return
+    # A run that is only traced has to take place in this process, and its value is not used.
+    value = untouched.measure(attempt, cache) if untouched else value_of(found, values, cache)
+    attempt.lines += [
+        describe(attempt, implementations=[found.name], timed=False),
+        events.Validation(case=name, implementation=found.name, status="valid"),
+        line_for(_metric_of(found), name, found.name, 0, value),
+    ]
+
+
+def has_a_value(found: Found) -> bool:
+    return found.kind not in ("time", "timeraw")
+
+
+def value_of(found: Found, values: tuple[Any, ...], cache: Cache) -> float:
+    __tracebackhide__ = True
+
+    def call_once() -> None:
+        with _set_up(found, values, cache) as case:
+            case.func(*asv_private.arguments_of(case))
+
+    if found.kind == "peakmem":
+        gc.collect()
+        return _FirstPeak().measure(call_once)
+    with _set_up(found, values, cache) as case:
+        return _metric_of(found).measure(case.do_run)
+
+
+@contextlib.contextmanager
+def _set_up(found: Found, values: tuple[Any, ...], cache: Cache) -> Iterator[Any]:
+    __tracebackhide__ = True
+    case = found.case(values, pickle.loads(cache.pickled))
     with contextlib.chdir(cache.folder):
         if case.do_setup():
             with contextlib.suppress(Exception):  # it may look for what the setup did not get to make
                 case.do_teardown()
             pytest.skip("its setup is not implemented for these parameters, or asv is told to skip them")
         try:
-            if found.kind in ("time", "timeraw", "peakmem"):
-                run_benchmark(attempt, _call_for(found, case))
-            else:
-                _record_its_value(attempt, found, case)
+            yield case
         except asv_private.SkipNotImplemented as error:
             pytest.skip(str(error))
         finally:
@@ -97,13 +134,13 @@ class _Returned:
         return float(value)
 
 
-def _record_its_value(attempt: Attempt, found: Found, case: Any) -> None:
-    __tracebackhide__ = True
-    attempt.making_inputs.close()
-    metric = _Returned("size", "B") if found.kind == "mem" else _Returned("value", clip(str(case.unit), 40))
-    name, value = attempt.item.nodeid, metric.measure(case.do_run)
-    attempt.lines += [
-        describe(attempt, implementations=[found.name], timed=False),
-        events.Validation(case=name, implementation=found.name, status="valid"),
-        line_for(metric, name, found.name, 0, value),
-    ]
+def _metric_of(found: Found) -> _Returned:
+    return _Returned("size", "B") if found.kind == "mem" else _Returned("value", clip(str(found.sample.unit), 40))
+
+
+class _FirstPeak(PeakMemory):
+    """What asv's `peakmem_` counts and a later call does not: the setup, and all that the first call loads."""
+
+    name = "peak with setup"
+    listed_from = Rise(_ASVS_FACTOR.ratio, 100_000)
+    blocks_from: Rise | None = listed_from

@@ -2,16 +2,16 @@
 
 import ast
 import re
-import warnings
 from collections import Counter, defaultdict
+
+from ...session.codes import syntax_of
 
 Values = dict[str, list[ast.expr]]
 
 
 def requirements_in(source: str) -> tuple[list[str], list[str]]:
     """Its own, and those of its extras."""
-    with warnings.catch_warnings(action="ignore"):
-        module = ast.parse(source)
+    module = syntax_of(source)
     values: Values = defaultdict(list)
     for node in ast.walk(module):
         match node:
