@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import tomllib
 from pathlib import Path
 from typing import get_args
 
@@ -12,7 +13,7 @@ from pytest_maremark.report.reasons_page import reasons_page
 from pytest_maremark.settings import OPTIONS
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {path: path.read_text(encoding="utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 
 
 BLOCK = r"```{}\n(.*?)```"
@@ -88,6 +89,11 @@ def test_every_option_and_line_type_is_listed():
     listed = set(re.findall(r"^\| `--maremark-([\w-]+)` ", PAGES[ROOT / "docs/options.md"], re.MULTILINE))
     assert listed == {name.rstrip("_").replace("_", "-") for name in OPTIONS}
     assert all(json.loads(schema())["$defs"][kind.__name__]["description"] for kind in get_args(AnyEvent))
+
+
+def test_the_changelog_has_this_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    assert f"\n## {version}\n" in PAGES[ROOT / "CHANGELOG.md"]
 
 
 def test_links_lead_somewhere():
