@@ -84,11 +84,11 @@ class Reader:
     """An input's class is the code under test, and may change freely. A result's class is part of the answer."""
     runs_code: bool = True
     """Whether a class's own `__iter__` or `__repr__` may be called."""
-    is_test_code: Callable[[str], bool] = lambda file: True
-    """By file. A class from any other file of the project is under test."""
+    is_test_code: Callable[[str], bool] | None = None
+    """By file. A class from any other file of the project is under test. Without it, all classes are read alike."""
 
     def is_under_test(self, kind: type) -> bool:
-        return self._is_the_projects(kind) and not self.is_test_code(_file_of(kind))
+        return self.is_test_code is not None and self._is_the_projects(kind) and not self.is_test_code(_file_of(kind))
 
     def steady(self, text: str) -> str:
         text = text.replace(self.tree, "<tree>").replace(tempfile.gettempdir() + os.sep, "<temporary>" + os.sep)
@@ -200,11 +200,12 @@ class Reader:
 
     def _is_a_tests_own(self, kind: type) -> bool:
         """All that such an object holds is an input, under whatever name."""
-        return all(self._is_the_projects(base) and self.is_test_code(_file_of(base)) for base in kind.__mro__[:-1])
+        is_the_tests = (self._is_the_projects(base) and not self.is_under_test(base) for base in kind.__mro__[:-1])
+        return self.is_test_code is not None and all(is_the_tests)
 
     def _object(self, value: Any) -> Data:
         kind = type(value)
-        attributes = attributes_of(value, public=self.is_result or not self._is_a_tests_own(kind))
+        attributes = attributes_of(value, public=not self._is_a_tests_own(kind))
         if isinstance(value, BaseException):
             attributes["args"] = value.args
         if self.runs_code and issubclass(kind, Sized) and (issubclass(kind, Iterable) or hasattr(kind, "keys")):

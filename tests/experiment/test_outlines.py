@@ -181,3 +181,12 @@ class Row:
 def test_a_value_whose_items_never_end_leaves_room_for_what_follows(make):
     assert Outliner(Reader("/tree"), 1000).add("value", make("ab")).room > 900
     assert difference(make("ab"), make("ac"))
+
+
+def test_private_attributes_are_read_only_in_an_object_that_is_known_to_be_the_tests_own():
+    class Holder:
+        def __init__(self):
+            self.shown, self._hidden = 1, 2
+
+    readers = (Reader("\0"), Reader("\0", is_test_code=lambda _: False), Reader("\0", is_test_code=lambda _: True))
+    assert ["_hidden" in reader.read(Holder()).values for reader in readers] == [False, False, True]
