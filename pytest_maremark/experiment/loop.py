@@ -15,6 +15,8 @@ from .seeds import Seeds
 SLOW_CALL_S = 1.0
 # Untimed setup may stretch a batch to this many times its target, and no further.
 MAX_STRETCH = 8
+_MOST_DELAY = 5
+"""How many times as long other processes may make a look for rare costs."""
 
 
 class Batch(NamedTuple):
@@ -58,6 +60,14 @@ class Look(NamedTuple):
     calls: int = 0
     """Wanted too, so that a rare cost is met, but for no longer than `seconds_for_calls`."""
     seconds_for_calls: float = 0
+
+    def fits(self, call_s: float) -> bool:
+        return self.calls * call_s <= self.seconds_for_calls
+
+    def lacks_calls(self, made: int, seconds: float, call_s: float) -> bool:
+        """Calls that would fit in that time by themselves are finished on a busy machine too, if they are well on."""
+        is_delayed = self.fits(call_s) and made * _MOST_DELAY >= self.calls
+        return made < self.calls and seconds < self.seconds_for_calls * (_MOST_DELAY if is_delayed else 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,12 +196,19 @@ class _Loop:
         # Slow calls reach a look inside a long cycle; quick ones finish the cycle first.
         mid_cycle = sum(self.call_s) * 2 * self.count > trial.schedule.budget_s / 10
 
-        def reached() -> bool:
-            seconds = (trial.clock() - start) / self.count
-            met_rare_calls = blocks * min(self.sizes) >= look.calls or seconds >= look.seconds_for_calls
-            return blocks >= look.blocks and seconds >= look.seconds and met_rare_calls
+        def seconds() -> float:
+            return (trial.clock() - start) / self.count
 
-        while not reached() and not self._out_of_time():
+        def lacks_calls() -> bool:
+            return look.lacks_calls(blocks * min(self.sizes), seconds(), max(self.call_s))
+
+        def reached() -> bool:
+            return blocks >= look.blocks and seconds() >= look.seconds and not lacks_calls()
+
+        def is_late() -> bool:
+            return self._out_of_time() and not (look.fits(max(self.call_s)) and lacks_calls())
+
+        while not reached() and not is_late():
             trial.between_cycles()
             for block_id, cycle_id, order in self._cycle():
                 batches = (self._all_at_once(order) if self.at_once else None) or self._in_turns(order)
@@ -199,7 +216,7 @@ class _Loop:
                     self._observe(index, batch, phase, block_id, cycle_id, position)
                 blocks += 1
                 self.confirmed += phase == "confirmatory"
-                if self._out_of_time() or (mid_cycle and reached()):
+                if is_late() or (mid_cycle and reached()):
                     return
 
     def _in_turns(self, order: list[int]) -> list[Batch]:

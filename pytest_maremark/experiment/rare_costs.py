@@ -1,5 +1,6 @@
 """Looking for costs that come too seldom for a short comparison to meet them."""
 
+import math
 import statistics
 
 from .. import system
@@ -13,12 +14,13 @@ def share_in_spikes(runner: Runner, iterations: int, look: Look) -> float:
 
     A machine whose speed drifts can look the same. That only costs a longer look in pairs.
     """
-    times, start = list[int](), system.seconds()
-    while (seconds := system.seconds() - start) < look.seconds or (
-        len(times) * iterations < look.calls and seconds < look.seconds_for_calls
+    times, start, call_s = list[int](), system.seconds(), math.inf
+    while (seconds := system.seconds() - start) < look.seconds or look.lacks_calls(
+        len(times) * iterations, seconds, call_s
     ):
         batch = runner.run(iterations)
         times.append(batch.elapsed_ns - batch.preempted_ns)
+        call_s = min(call_s, times[-1] / iterations / 1e9)
     usual = statistics.median(times)
     excess = sum(time - usual for time in times if time > _STANDS_OUT * usual)
     return excess / max(1, usual * len(times))

@@ -1,6 +1,7 @@
 """Tracing a worker's session: its collection, each item, and the fixtures that items share."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import pytest
 
 from .. import system
-from ..experiment.loop import RunnerFailed
+from ..experiment.loop import Look, Runner, RunnerFailed
 from ..experiment.study import Subject
 from ..reach.tracing import Trace, Tracer
 from ..record.protocol import RARE_CALLS, Protocol
@@ -90,24 +91,28 @@ class SessionTracer:
         self._tracer.stop_noting_calls()
         self._item.add(self._tracer.take())
         is_near = not self._tracer.words.isdisjoint(request.callers)
-        window = protocol.first_pair_ms / 1000 if is_near else _LEAST_SECONDS
+        window = protocol.first_pair_ms / 1000
+        look = Look(window, _LEAST_CALLS, RARE_CALLS, _MOST_WINDOWS * window) if is_near else Look(_LEAST_SECONDS, 0)
         for dataset in range(subject.datasets if request.callers and not self._item.met else 0):
             try:
                 with subject.runners(dataset) as runners:
                     for runner in runners:
-                        began, calls = system.seconds(), 0
-                        while (spent := system.seconds() - began) < window or (
-                            is_near and _wants_more(calls, spent / window)
-                        ):
-                            runner.run(size := max(1, calls // 2))
-                            calls += size
+                        _keep_calling(runner, look)
             except RunnerFailed as failure:
                 subject.reject(failure.name, dataset, failure.fault)
         self._was_called_again = True
 
 
-def _wants_more(calls: int, windows: float) -> bool:
-    return calls < _LEAST_CALLS or (calls < RARE_CALLS and windows < _MOST_WINDOWS)
+def _keep_calling(runner: Runner, look: Look) -> None:
+    """Each call counts as a block of the look."""
+    began, calls, call_s = system.seconds(), 0, math.inf
+    while (
+        (spent := system.seconds() - began) < look.seconds
+        or calls < look.blocks
+        or look.lacks_calls(calls, spent, call_s)
+    ):
+        batch = runner.run(size := max(1, calls // 2))
+        calls, call_s = calls + size, min(call_s, (batch.elapsed_ns - batch.preempted_ns) / size / 1e9)
 
 
 def imported_modules() -> dict[str, str]:

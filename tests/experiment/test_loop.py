@@ -14,12 +14,12 @@ from pytest_maremark.experiment.loop import Batch, RunnerFailed, Trial, measure,
 from pytest_maremark.experiment.seeds import Seeds
 from pytest_maremark.experiment.study import BenchmarkCall, Study
 from pytest_maremark.record.events import Observation
-from pytest_maremark.record.protocol import PROTOCOLS
+from pytest_maremark.record.protocol import PROTOCOLS, RARE_CALLS
 
 
 class Machine:
-    def __init__(self):
-        self.now = 0.0
+    def __init__(self, load=1):
+        self.now, self.load = 0.0, load
         self.calls = Counter()
 
     def measure(self, seconds, protocol="default", **fields):
@@ -47,7 +47,7 @@ class FakeRunner:
         self.machine, self.name, self.seconds = machine, name, seconds
 
     def run(self, iterations):
-        self.machine.now += self.seconds * iterations + 1e-6
+        self.machine.now += self.seconds * iterations * self.machine.load + 1e-6
         self.machine.calls[self.name] += iterations
         return Batch(int(self.seconds * iterations * 1e9))
 
@@ -69,6 +69,15 @@ def test_blocks_are_balanced_and_batches_fixed():
     sizes = {(line.implementation, line.iterations) for line in lines}
     assert dict(sizes) == pytest.approx({"a": 250, "b": 25, "c": 3}, abs=1)
     assert len(sizes) == 3
+
+
+@pytest.mark.parametrize(
+    ("call_s", "load", "meets_them"), [(1e-4, 1, True), (1e-4, 4, True), (1e-4, 50, False), (1e-3, 1, False)]
+)
+def test_rare_calls_that_fit_the_time_are_met_on_a_busy_machine_too(call_s, load, meets_them):
+    machine = Machine(load)
+    machine.measure({"a": call_s, "b": call_s}, decided=lambda: True)
+    assert (machine.calls["a"] >= RARE_CALLS, machine.now < 1.2) == (meets_them, True)
 
 
 def test_close_rivals_share_a_batch_size():
