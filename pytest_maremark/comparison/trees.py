@@ -176,6 +176,22 @@ class Trees:
         own = f"{posixpath.normpath(posixpath.join(self.patch.project, module))}::{name.replace('::', '.')}"
         return own if own in self._edited_functions else None
 
+    def is_an_edited_doctest(self, test: str) -> bool:
+        """It lies among the code, so no overlay can give both trees the same version of it."""
+        module, _, name = test.partition("::")
+        path = posixpath.normpath(posixpath.join(self.patch.project, module))
+        return not self.layout.is_spec(path) and name.endswith(self._edited_texts.get(path, ()))
+
+    @functools.cached_property
+    def _edited_texts(self) -> dict[str, tuple[str, ...]]:
+        """By file, the names of what has another docstring. An empty name stands for the whole file."""
+        found: dict[str, tuple[str, ...]] = {}
+        for edit in self.edits:
+            if "docs" in edit.aspects or not edit.path.endswith(".py"):
+                name = edit.id.partition("::")[2].removesuffix("__doc__").removesuffix(".")
+                found[edit.path] = (*found.get(edit.path, ()), name)
+        return found
+
     @functools.cached_property
     def _edited_functions(self) -> set[str]:
         return {edit.id for edit in self.edits if edit.is_function and edit.changes_code}

@@ -226,3 +226,30 @@ def test_shards_join_their_findings_and_a_history_finds_the_commit(project, weig
         [("time", slower)],
     )
     assert "rose at " + slower[:8] + " Spend more" in history.output
+
+
+def test_a_doctest_that_gains_examples_is_not_compared_with_its_old_self(weigh):
+    library = '''
+        def in_a_document(): spend(100 * 1)
+        def in_a_docstring():
+            """
+            >>> in_a_docstring()
+            """
+            spend(100 * 1)
+        def slowed():
+            """
+            >>> slowed()
+            """
+            spend(200)
+    '''
+    files = {"lib.py": library, "guide.rst": ">>> import lib\n>>> lib.in_a_document()"}
+    edits = [
+        ("lib.py", "in_a_document(): spend(100 * 1)", "in_a_document(): spend(100)"),
+        ("lib.py", "spend(100 * 1)", "spend(100)"),
+        ("lib.py", ">>> in_a_docstring()", ">>> for _ in range(5): in_a_docstring()"),
+        ("guide.rst", ">>> lib.in_a_document()", ">>> for _ in range(5): lib.in_a_document()"),
+        ("lib.py", "spend(200)", "spend(900)"),
+    ]
+    result = weigh(["time"], files, edits, "--doctest-modules", "--doctest-glob=*.rst")
+    assert [(cost["subject"], cost["blocks"]) for cost in result.decision["costs"]] == [("lib.py::slowed", True)]
+    assert "since the patch edits its doctests: lib.py::in_a_docstring, lib.py::in_a_document" in result.output

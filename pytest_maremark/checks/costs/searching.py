@@ -41,7 +41,9 @@ def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
     tests = [test for test in patch.plan.tests if test in passed]
     search = _Search(comparison, changed, budget, Chooser(comparison, changed, tests, budget.seconds))
     # Both trees run the same version of each test: the patch's, or else the parent's.
-    survey = search.weigh([trees.overlay(parent, patch), trees.patch], search.chooser.in_order())
+    search.unfit |= dict.fromkeys(filter(trees.is_an_edited_doctest, tests), "the patch edits its doctests")
+    in_order = [test for test in search.chooser.in_order() if test not in search.unfit]
+    survey = search.weigh([trees.overlay(parent, patch), trees.patch], in_order)
     # An edited test may need the patch's code, as for a new argument.
     edited = [test for test in parent.plan.tests if test in search.unfit and trees.edit_of_test(test)]
     if edited and not survey.has_found_a_block and budget.seconds_left() > 0:
