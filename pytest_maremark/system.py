@@ -330,6 +330,19 @@ def named_sockets(but: Container[int] = ()) -> int:
     return count
 
 
+def open_connections() -> list[tuple[Any, Any]]:
+    """Both addresses of each socket whose peer has one. Empty where the system does not tell."""
+    import _socket  # a test may have forbidden `socket`
+
+    found = []
+    for name in os.listdir("/proc/self/fd") if LINUX else ():
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/self/fd/{name}").startswith("socket:"):
+                with contextlib.closing(_socket.socket(fileno=os.dup(int(name)))) as duplicate:
+                    found.append((duplicate.getsockname(), duplicate.getpeername()))
+    return [(own, peer) for own, peer in found if peer]
+
+
 def holds_a_lock() -> bool:
     """On any file. Linux only."""
     with contextlib.suppress(OSError):

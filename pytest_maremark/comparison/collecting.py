@@ -50,7 +50,7 @@ def _sides(
     trees: Trees, tests: PatchTests, before: Collected, after: Collected, recordings: Sequence[Recording]
 ) -> tuple[Side, Side]:
     if before.preload and after.preload:
-        laid = trees.assignment(trees.parent).pins.laid | trees.assignment(trees.patch).pins.laid
+        laid = trees.parent.pins().laid | trees.patch.pins().laid
         shared = (name for name in before.preload if name in after.preload)
         trees.launcher.preload += [name for name in shared if name.partition(".")[0] not in laid]
     changed_spec, old_names = _changed_spec(trees, before, after), renames(before.plan.checks, after.plan.checks)
@@ -91,13 +91,17 @@ def record_plans(trees: Trees, parent: Side, patch: Side) -> None:
 
 def _survey(trees: Trees, stack: contextlib.ExitStack) -> tuple[Collected, Collected, WorkerController | None]:
     """Both trees at once. After any failure each starts alone, since both may have wanted one port."""
-    assignments = [trees.assignment(trees.parent), trees.traced_assignment(trees.patch)]
-    trees.restore()
-    with contextlib.suppress(StartFailed), contextlib.ExitStack() as both:
-        old, new = both.enter_context(trees.launcher.group(assignments))
-        if not (old.collected.errors or new.collected.errors):
-            stack.enter_context(both.pop_all())
-            return old.collected, new.collected, new
+    assignments = [
+        trees.assignment(trees.parent, trees.clearance([trees.parent], None)),
+        trees.assignment(trees.patch, trees.clearance([trees.patch], None), traced=True),
+    ]
+    if not trees.launcher.runs.uses_shared_things(()):  # as a conftest.py may, before any test
+        trees.restore()
+        with contextlib.suppress(StartFailed), contextlib.ExitStack() as both:
+            old, new = both.enter_context(trees.launcher.group(assignments))
+            if not (old.collected.errors or new.collected.errors):
+                stack.enter_context(both.pop_all())
+                return old.collected, new.collected, new
     with contextlib.ExitStack() as alone:
         before = _start_alone(trees, assignments[0], alone)
     after = _start_alone(trees, assignments[1], stack)

@@ -25,23 +25,34 @@ def failures_on_other_code(trees: Trees, code: Side, spec: Side, items: list[Run
         return {}
     trees.request.progress.stage("running new and edited tests on the other tree's code")
     trees = trees.until(system.seconds() + max(trees.settings.rerun_budget, _LEAST_SECONDS))
+    found: dict[str, str] = {}
     with contextlib.suppress(CannotRun, WorkerLost):
         overlay = trees.overlay(code, spec)
-        # A first run of all together finds the few that are worth a process of their own.
-        causes = _causes(trees, overlay, items)
-        alone = [structs.replace(item, state=item.id) for item in items if item.kind == "test" and causes.get(item.id)]
-        if len(items) > 1:
-            causes |= dict.fromkeys((item.id for item in alone), "") | _causes(trees, overlay, alone)
-        at_home = _causes(trees, spec.checkout, [item for item in alone if causes[item.id]])
-        unproven = {item.id for item in alone if at_home.get(item.id) != ""}
-        return {check: cause for check, cause in causes.items() if cause and check not in unproven}
-    return {}
+        runs, notes = trees.launcher.runs, trees.launcher.runs.notes_by_test()
+        groups: dict[bool, list[RunItem]] = {True: [], False: []}
+        for item in items:
+            may_have_effects = overlay.is_in_step([item.check]) and not runs.why_not_to_repeat(notes[item.check])
+            groups[not may_have_effects].append(item)
+        for confined, group in groups.items():
+            found |= _failures(trees, overlay, spec.checkout, group, confined=confined)
+    return found
 
 
-def _causes(trees: Trees, tree: Checkout, items: list[RunItem]) -> dict[str, str]:
+def _failures(trees: Trees, overlay: Checkout, home: Checkout, items: list[RunItem], confined: bool) -> dict[str, str]:
+    # A first run of all together finds the few that are worth a process of their own.
+    causes = _causes(trees, overlay, items, confined)
+    alone = [structs.replace(item, state=item.id) for item in items if item.kind == "test" and causes.get(item.id)]
+    if len(items) > 1:
+        causes |= dict.fromkeys((item.id for item in alone), "") | _causes(trees, overlay, alone, confined)
+    at_home = _causes(trees, home, [item for item in alone if causes[item.id]], confined)
+    unproven = {item.id for item in alone if at_home.get(item.id) != ""}
+    return {check: cause for check, cause in causes.items() if cause and check not in unproven}
+
+
+def _causes(trees: Trees, tree: Checkout, items: list[RunItem], confined: bool) -> dict[str, str]:
     """Returns for each check that ran the first line of its failure, or nothing if it passed."""
     causes: dict[str, str] = {}
-    record = trees.run(tree, items)
+    record = trees.run(tree, items, confined=confined)
     results: list[Test | Property] = [*record.lines.all(Test), *record.lines.all(Property)]
     # A worker that is given up at the deadline looks like one that hangs.
     for line in (line for line in results if line.status != "skip" and line.witness != "Timeout"):

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec import structs
 
+from ..effects.permits import CONFINED
+from ..effects.runs import Run
 from ..reach.changes import is_only_the_body
 from ..record.events import Audit
 from ..session.job import Job, Repeat
@@ -30,6 +32,7 @@ class Running(NamedTuple):
     tree: Checkout
     process: Standby
     journal: Journal
+    run: Run
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Sessions:
     xdist_workers: int = 0
     random_seed: int | None = None
     """Both as in the user's run."""
+    longest_test_seconds: float = 0
     _for_the_parent: Standby | None = None
 
     def new_folder(self) -> Path:
@@ -71,6 +75,7 @@ class Sessions:
 
     def follow_the_lead_of(self, own: Journal) -> None:
         self.xdist_workers, self.random_seed = own.workers, own.opened.random_seed if own.opened else None
+        self.longest_test_seconds = max(own.seconds.values(), default=0)
         # Our workers are not pytest-xdist's, so they run at once only where nothing depends on that.
         is_directed = any(closed.directs_workers for closed in own.closings)
         self.trees.request = replace(self.trees.request, parallel=1 if is_directed else max(1, own.workers))
@@ -82,7 +87,7 @@ class Sessions:
         is_mild = all(is_document(edit.path) or is_only_the_body(edit) for edit in edits)
         if (self.trees.changes.added_or_removed or not is_mild) and not trees.dependencies.bumps:
             modules = [str(trees.parent.folder / path) for path in trees.parent.entries if layout.is_test_module(path)]
-            self._for_the_parent = Standby(trees.assignment(trees.parent), self.new_folder(), modules)
+            self._for_the_parent = Standby(trees.command_in(trees.parent), self.new_folder(), modules)
 
     def close(self) -> None:
         if self._for_the_parent:
@@ -101,10 +106,15 @@ class Sessions:
             process, self._for_the_parent = self._for_the_parent, None
         else:
             process = self.standby(tree, variables or {})
-        return self.finish(self.start(tree, repeat, process, *arguments, watched=watched))
+        running = self.start(tree, repeat, process, *arguments, watched=watched)
+        journal = self.finish(running)
+        if refusals := running.run.refusals:
+            self.trees.launcher.runs.refused |= dict.fromkeys(journal.failed, refusals[0])
+            journal.discount_failures(refusals[0].as_a_reason)
+        return journal
 
     def standby(self, tree: Checkout, variables: Mapping[str, str]) -> Standby:
-        assignment = self.trees.assignment(tree)
+        assignment = self.trees.command_in(tree)
         environment = {**assignment.environment, **variables}
         return Standby(structs.replace(assignment, environment=environment), self.new_folder())
 
@@ -112,7 +122,7 @@ class Sessions:
         self, tree: Checkout, repeat: Repeat, process: Standby, *arguments: str, watched: bool = False, seed: int = 0
     ) -> Running:
         """`seed` is added to the first of the run's seeds."""
-        trees, assignment = self.trees, self.trees.assignment(tree)
+        trees, assignment = self.trees, self.trees.command_in(tree)
         job = self.job(tree.folder, process.folder, watched=watched)
         job.shard = job.shard if repeat.sequences is None and not repeat.weighs_for else (1, 1)
         job.seed += seed
@@ -125,12 +135,13 @@ class Sessions:
             pins=msgspec.json.encode(assignment.pins).decode(),
             outputs_since=trees.own_run_began,
         )
-        process.start([job.save(), *arguments, *assignment.arguments])
-        return Running(tree, process, Journal(process.folder, trees.replay_test))
+        clearance = CONFINED if repeat.is_confined else trees.clearance([tree], repeat.tests)
+        run = process.start(trees.launcher.runs, clearance, job, [*arguments, *assignment.arguments])
+        return Running(tree, process, Journal(process.folder, trees.replay_test), run)
 
     def finish(self, running: Running) -> Journal:
-        trees, (tree, process, journal) = self.trees, running
-        process.wait(journal, trees.settings.timeout)
+        trees, (tree, process, journal, _) = self.trees, running
+        process.wait(journal, max(trees.settings.timeout, self.longest_test_seconds))
         for closed in journal.closings:
             trees.launcher.endings.append(Ending(str(tree.folder), msgspec.json.decode(closed.audit, type=Audit)))
         for message in {line.failure.message for line in journal.lines if line.failure}:

@@ -7,7 +7,8 @@ import os
 import posixpath
 import shlex
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
@@ -15,9 +16,11 @@ from pathlib import Path
 from msgspec import structs
 
 from ..analysis.sides import RecordedSide
+from ..effects.permits import CONFINED, Clearance
 from ..properties.items import Seeded, replay
 from ..reach.changes import Edit, edits_between, to_be_watched
 from ..reach.index import Index
+from ..reach.spec_changes import SpecChanges
 from ..record import events
 from ..record.contents import Record
 from ..record.events import Event, Plan, PlannedProperty
@@ -63,8 +66,17 @@ class Trees:
     _tolerant_overlays: dict[str, Checkout] = field(default_factory=dict)
     _assignments: dict[Path, Assignment] = field(default_factory=dict)
 
-    def assignment(self, checkout: Checkout) -> Assignment:
-        """The user's own command, as if typed in this tree."""
+    def clearance(self, checkouts: Iterable[Checkout], checks: Collection[str] | None) -> Clearance:
+        """For running these checks in these trees. Trees that are compared must run under the same conditions."""
+        is_in_step = all(checkout.is_in_step(checks) for checkout in checkouts)
+        return self.launcher.runs.clearance(checks, is_in_step=is_in_step)
+
+    def assignment(self, checkout: Checkout, clearance: Clearance, *, traced: bool = False) -> Assignment:
+        changes = (self.changes if checkout is self.patch else Changes()) if traced else None
+        return structs.replace(self.command_in(checkout), clearance=clearance, changes=changes)
+
+    def command_in(self, checkout: Checkout) -> Assignment:
+        """The user's own command, as if typed in this tree. Until it is given another clearance, it is confined."""
         if checkout.folder not in self._assignments:
             self._pristine  # noqa: B018  # it is taken before anything runs in a copy
             invocation, here = self.request.invocation, self.request.invocation.folder
@@ -85,6 +97,7 @@ class Trees:
                 arguments=[*arguments, f"--rootdir={checkout.folder / checkout.project}"],
                 pins=pins.with_own_interpreter(),
                 settings=self.settings,
+                clearance=CONFINED,
                 pool_file=str(self.pool.file),
                 environment={
                     name: own
@@ -127,30 +140,43 @@ class Trees:
         collector: WorkerController | None = None,
         parallel: bool = False,
         may_fork: bool = True,
+        confined: bool = False,
     ) -> Record:
-        """Runs items in workers of any tree, without timing them, and returns their lines."""
-        record = Record()
+        """Runs items in workers of any tree, without timing them, and returns their lines.
+
+        An item that is not in step with the tree's code is confined, and with `confined` every item is.
+        """
+        record, runs = Record(), self.launcher.runs
 
         def keep(item: RunItem, answer: Finished) -> None:
             for line in answer.events:
                 record.emit(line)
             finished(item, answer)
 
-        if items:
-            Pool(
+        groups: dict[bool, list[RunItem]] = defaultdict(list)
+        for item in items:
+            groups[confined or not tree.is_in_step([item.check, *item.after])].append(item)
+        for is_confined, group in groups.items():
+            checks = {check for item in group for check in (item.check, *item.after)}
+            pool = Pool(
                 self.launcher,
-                self.traced_assignment(tree) if traced else self.assignment(tree),
+                self.assignment(tree, CONFINED if is_confined else self.clearance([tree], checks), traced=traced),
                 lambda item: replay(item.id, item.kind, self.request.invocation, self.settings),
                 lambda item: started(events.Started(item=item.id)),
                 keep,
                 may_fork,
                 self.restore,
                 spoils,
-            ).run(items, self.request.parallel if parallel else 1, collector)
+            )
+            is_fit = collector is not None and collector.run.permit.clearance.is_confined == is_confined
+            pool.run(group, self.request.parallel if parallel else 1, collector if is_fit else None)
+            runs.have_observed(() if is_confined else checks)
         return record
 
-    def traced_assignment(self, tree: Checkout) -> Assignment:
-        return structs.replace(self.assignment(tree), changes=self.changes if tree is self.patch else Changes())
+    def spec_changes(self, changed_spec: Iterable[str]) -> SpecChanges:
+        old = Index(self.parent.folder)
+        versions = {path: (old.source(path), self.index.source(path)) for path in changed_spec}
+        return SpecChanges(versions, self.index, self.layout, self.patch.project)
 
     @functools.cached_property
     def index(self) -> Index:
@@ -245,14 +271,17 @@ class Trees:
         if not items and code.checkout.side in self._tolerant_overlays:
             return self._tolerant_overlays[code.checkout.side]
         copy_of_code = code.checkout.with_files_of(spec.checkout, paths, chr(ord("c") + len(self.overlays)))
+        if code.checkout.is_in_step(None):  # in a history it has another commit's spec already
+            copy_of_code.is_in_step = self.spec_changes(paths).are_in_step
         self.overlays.append(copy_of_code)
         roots = [
             read_list(configuration_of(one.checkout, self.request.invocation), "pythonpath") for one in (code, spec)
         ]
         if roots[0] != roots[1]:  # the code may have moved, as to `src`
-            self.assignment(copy_of_code).arguments += ["-o", f"pythonpath={shlex.join([*roots[0], *roots[1]])}"]
+            self.command_in(copy_of_code).arguments += ["-o", f"pythonpath={shlex.join([*roots[0], *roots[1]])}"]
         if items:
-            trial = structs.replace(self.assignment(copy_of_code), only=list(items))
+            trial = self.assignment(copy_of_code, self.clearance([copy_of_code], items))
+            trial.only = list(items)
             with contextlib.suppress(StartFailed), self.launcher.group([trial]) as (worker,):
                 if not worker.collected.errors:
                     return copy_of_code
@@ -305,7 +334,11 @@ class Side:
 
     def note_its_imports(self, trees: Trees) -> None:
         own = {str(one.folder) for one in (self.checkout, *trees.overlays) if one.side == self.checkout.side}
-        self.emit(merged([one.audit for one in trees.launcher.endings if one.tree in own]))
+        audits = [one.audit for one in trees.launcher.endings if one.tree in own]
+        if self.checkout is trees.parent:  # it is this side that such a file gives the wrong version
+            read = trees.launcher.runs.read_from_the_checkout()
+            audits.append(events.Audit(foreign=[f"{path}, which is read from your checkout" for path in read]))
+        self.emit(merged(audits))
 
 
 def configuration_of(checkout: Checkout, invocation: Invocation) -> Path | None:

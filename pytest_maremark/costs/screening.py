@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .. import system
 from ..session.sends import Counts
 from ..weighing.runs import Instruments, Pair
 from ..weighing.stopwatch import Stopwatch, Times
@@ -26,6 +27,7 @@ class Screened:
     lines: dict[str, int] = field(default_factory=dict)
     """Both by target, as `Spans` counts them."""
     in_fixtures: set[str] = field(default_factory=set)
+    processor_microseconds: float = 0
 
 
 class Screen(NamedTuple):
@@ -38,11 +40,13 @@ class Screen(NamedTuple):
         in_fixtures = set(spans.calls)
         spans.calls.clear()
         spans.lines.clear()
+        began = system.Clocks.process_ns()
         with (
             instruments.tally.counting() as counts,
             Stopwatch(self.functions, counts_lines=True).reading(instruments) as times,
         ):
             yield (screened := Screened(times, counts, in_fixtures=in_fixtures))
+        screened.processor_microseconds = (system.Clocks.process_ns() - began) / 1e3
         screened.calls, screened.lines = dict(spans.calls), dict(spans.lines)
 
 

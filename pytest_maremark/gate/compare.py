@@ -52,7 +52,9 @@ def _judge(trees: Trees, records: Records, *, watched: bool) -> None:
         sessions.get_ready_for_the_parent()
         importlib.import_module(".stages", __package__)
 
-    with contextlib.closing(Sessions(trees, is_watched=watched)) as sessions:
+    with contextlib.ExitStack() as stack:
+        stack.callback(trees.launcher.runs.put_back_the_users_outputs)
+        sessions = stack.enter_context(contextlib.closing(Sessions(trees, is_watched=watched)))
         own = run_own_tests(trees, sessions, records, meanwhile)
         from .stages import judge
 

@@ -1,6 +1,6 @@
 """The user's own run: plain pytest in the checkout, with its results written to the patch's record as they come."""
 
-import contextlib
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -8,13 +8,15 @@ from pathlib import Path
 
 from ..comparison.request import Request
 from ..comparison.sessions import Sessions
-from ..comparison.trees import Trees
+from ..comparison.trees import Trees, configuration_of
+from ..effects.runs import Runs
 from ..errors import MaremarkError
 from ..record.events import WHOLE_TREE, Failure, NotReached
 from ..session.entries import Opened
 from ..session.job import Job, Repeat
 from ..settings import resolve
-from ..trees.scratch import remove, require_room
+from ..spec.configuration import read_gate_settings
+from ..trees.scratch import require_room
 from ..workers.journal import USAGE_ERROR, Journal
 from .records import Records
 
@@ -36,7 +38,9 @@ def run_own_tests(
     request.progress.clear()
     request.progress.current_stage = "running the tests"
     trees.own_run_began = time.time() - 1
-    request.own_run(job, journal, trees.settings.timeout, meanwhile)
+    with trees.launcher.runs.the_users_run(Path(job.folder)):
+        request.own_run(job, journal, _timeout_of(trees), meanwhile)
+    trees.launcher.runs.have_observed(line.id for line in journal.lines if line.status != "skip")
     if journal.was_signalled:
         records.begin(trees)[1].emit(NotReached(tests=journal.not_reached, reason="the run stopped early"))
         raise KeyboardInterrupt
@@ -45,18 +49,14 @@ def run_own_tests(
     for line in journal.lines:
         if line.failure and line.status == "fail":
             require_room(trees.launcher.folder, line.failure.message)
-    if journal.exit_code == 0 and journal.main and journal.main.closed and journal.main.closed.temporary_folder:
-        _remove_temporary_files(Path(journal.main.closed.temporary_folder))
     return journal
 
 
-def _remove_temporary_files(folder: Path) -> None:
-    """pytest keeps them for a look at a failure, and there was none."""
-    remove(folder)
-    with contextlib.suppress(OSError):
-        if not (latest := folder.with_name("pytest-current")).exists():
-            latest.unlink(missing_ok=True)
-        folder.parent.rmdir()
+def _timeout_of(trees: Trees) -> float:
+    """Plain pytest waits for a test however long it takes. So does the gate, unless the user has set a limit."""
+    invocation = trees.request.invocation
+    given = read_gate_settings(configuration_of(trees.parent, invocation)) | invocation.settings
+    return trees.settings.timeout if "timeout" in given else math.inf
 
 
 def _refuse_wrong_use(trees: Trees, sessions: Sessions, journal: Journal) -> None:
@@ -73,4 +73,6 @@ def run_unjudged(request: Request, folder: Path) -> None:
     if request.own_run and settings.tests:
         job = Job(folder=tempfile.mkdtemp(dir=folder), tree=str(request.source.repository), packages={}, seed=1)
         request.progress.clear()
-        request.own_run(job, Journal(Path(job.folder), lambda test: Failure()), settings.timeout, lambda: None)
+        timeout = settings.timeout if "timeout" in request.invocation.settings else math.inf
+        with Runs(folder, request.source.repository).the_users_run(Path(job.folder)):
+            request.own_run(job, Journal(Path(job.folder), lambda test: Failure()), timeout, lambda: None)

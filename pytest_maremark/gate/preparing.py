@@ -8,7 +8,10 @@ from pathlib import Path
 from ..comparison.constants import place_pool
 from ..comparison.request import Request
 from ..comparison.trees import Trees, configuration_of
+from ..effects.runs import Runs
 from ..errors import MaremarkError
+from ..reach.index import Index
+from ..reach.spec_changes import SpecChanges
 from ..record.events import Side
 from ..settings import Invocation, resolve
 from ..spec.configuration import read_gate_settings, read_list
@@ -55,7 +58,8 @@ def prepare(old: str, new: str | None, request: Request, folder: Path, fetcher: 
     builds_differ = builds.complete(parent, patch, settings.build, layout.is_spec)
     _require_paths(parent, patch, request.invocation)
     dependencies = compare_pins(parent, patch, settings.pins or patchs_own.pins, settings.with_, Installer(folder))
-    launcher = Launcher(folder, settings.timeout, keep_logs=request.debug)
+    runs = Runs(folder, source.repository, parent.differing(patch))
+    launcher = Launcher(folder, settings.timeout, runs, keep_logs=request.debug)
     for text in (*request.invocation.arguments, *os.environ.values()):
         patch.with_own_paths(text)  # so that it is known what the checkout had before the user's run
     return Trees(request, settings, parent, patch, pool, launcher, dependencies, builds_differ, layout)
@@ -86,7 +90,21 @@ def _check_out(commit: str | None, side: Side, folder: Path, request: Request, f
     # A commit keeps its own configuration, which says where its code lies.
     files = {path: entry for path, entry in newest.items() if path in spec or _CONFIGURATION.fullmatch(path)}
     checkout = check_out(source, commit, side, folder, fetcher, files | {path: own[path] for path in own.keys() - spec})
+    checkout.is_in_step = _changes_of_the_spec(checkout, commit, own, layout, fetcher).are_in_step
     for path in spec & newest.keys():
         if path.endswith(".py"):
             tolerate_missing_code(folder / path)
     return checkout
+
+
+def _changes_of_the_spec(
+    checkout: Checkout, commit: str, own: git.Entries, layout: Layout, fetcher: Fetcher
+) -> SpecChanges:
+    """Returns how the spec that a history has laid over a commit differs from that commit's own."""
+    repository, index = checkout.source.repository, Index(checkout.folder)
+    paths = {path for path, _ in own.items() ^ checkout.entries.items()}
+    modules = [path for path in paths if path in own and path.endswith(".py")]
+    fetcher.get_files(repository, commit, {own[path][1] for path in modules})
+    own_texts = dict(git.read_files(repository, own, modules))
+    versions = {path: (own_texts.get(path, b""), index.source(path)) for path in paths}
+    return SpecChanges(versions, index, layout, checkout.project)

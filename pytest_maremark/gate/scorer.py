@@ -199,12 +199,13 @@ def _dropped_imports(patch: RecordedSide) -> Iterator[SuiteFinding]:
 
 
 def _shared_files(patch: RecordedSide) -> Iterator[SuiteFinding]:
-    for path, check in sorted({one.path: one.check for one in patch.record.lines.all(events.Leftover)}.items()):
-        detail = (
-            f"the patch's code created it, and {check} reads it on the parent too. Delete it, and have the tests keep "
-            "it in the tree or the temporary folder"
-        )
-        yield SuiteFinding(id=path, reason="shared_file", decision="spec_review", detail=detail)
+    lines = {line.path or f"the server of {line.check}": line for line in patch.record.lines.all(events.Leftover)}
+    for name, line in sorted(lines.items()):
+        if line.path:
+            detail = f"the patch's code wrote it, and {line.check} reads it on both sides. Keep it under tmp_path"
+        else:
+            detail = "it kept a result of your run, so changed code did not run again. Have a fixture empty it"
+        yield SuiteFinding(id=name, reason="shared_file", decision="spec_review", detail=detail)
 
 
 def _notes(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:

@@ -16,6 +16,7 @@ from ..record.decision import Finding
 from ..record.text import show_error
 from ..workers.journal import Journal
 from .dropped import find_dropped_imports
+from .effects import note_refusals, note_shared_state
 from .records import Records
 from .scorer import findings_of_checks
 
@@ -28,7 +29,9 @@ def judge(trees: Trees, sessions: Sessions, records: Records, own: Journal | Non
     def findings() -> list[Finding]:
         return findings_of_checks(parent.so_far(), patch.so_far()).findings
 
-    with trees.request.with_hooks(trees.patch, patch.collected.hook_files):
+    # The controller cannot be confined, so it never imports one commit's conftest.py beside another's code.
+    hook_files = patch.collected.hook_files if trees.patch.is_in_step(()) else []
+    with trees.request.with_hooks(trees.patch, hook_files):
         record_plans(trees, parent, patch)
         comparison.tests.record(patch)
         find_dropped_imports(trees, patch)
@@ -37,10 +40,12 @@ def judge(trees: Trees, sessions: Sessions, records: Records, own: Journal | Non
             kind.run(comparison)
         for kind in kinds:
             kind.follow_up(comparison, findings)
+        note_shared_state(comparison)
         for side in (parent, patch):
             side.note_its_imports(trees)
         for kind in kinds:
             _explain(kind, comparison)
+        note_refusals(comparison)
         # Outlines are stored without their values, so only this process can say what changed.
         for finding in findings() if patch.plan.checks else ():
             if finding.reason in ("inputs_changed", "result_changed"):

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from ..analysis.comparisons import Rules, matchups
 from ..analysis.verdicts import ratios_by_process
+from ..effects.notes import DID_NOT_COUNT
 from ..gate.scoring import Scored
 from ..record import events
 from ..record.contents import Record
@@ -51,6 +52,14 @@ class Reading:
         if closing is None:  # where the newer commit lacks it, the older one is not asked
             return "" if check in {one.id for one in record.runs[0].plan.benchmarks} else "it is not collected"
         return "" if closing.status in ("pass", "absent") else closing.reason or closing.status
+
+    @property
+    def lacks_a_check(self) -> bool:
+        """Whether a benchmark or a property did not count on the older commit, since it needs what is refused."""
+        record = self.scored.parent
+        closings = [line for case in record.cases.values() for line in case.all(events.Benchmark)]
+        lines: list[events.Benchmark | events.Skip] = [*closings, *record.lines.all(events.Skip)]
+        return any(DID_NOT_COUNT in line.reason for line in lines)
 
     def findings(self, check: str) -> list[Finding]:
         return [one for one in self.scored.decision.findings if one.id == check]

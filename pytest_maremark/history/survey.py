@@ -44,6 +44,8 @@ class _Survey:
         decision = ends.scored.decision
         self._note_specs(ends)
         self._note_gaps(ends)
+        if ends.lacks_a_check:
+            self.rulings.add("spec_review")
         benchmarks = dict.fromkeys(one.id for one in decision.benchmarks if one.reason not in ("invalid", "not_run"))
         searches: list[tuple[str, Asking[None]]] = [
             (name, self._of_benchmark(name, start, ends)) for name in benchmarks

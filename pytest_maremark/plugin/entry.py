@@ -94,6 +94,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "maremark(margin, protocol, scale, timer, memory): a benchmark's options; makes any other test a property",
     )
+    config.addinivalue_line("markers", "maremark_once: the gate never runs this test again, as to weigh its costs")
     stand_ins.configure(config, ours=bool(mode_of(config.option) or config.option.maremark_session))
     if _is_asked_for(config.option) or any("seed=" in argument for argument in config.args):
         from . import startup

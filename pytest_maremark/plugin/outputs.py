@@ -29,6 +29,9 @@ _MOST_FILES = 5000
 def keep_out_of_the_users_way(config: pytest.Config, tree: str, workspace: str, since: float) -> None:
     """Any option or setting that names a file or a folder which the user's run wrote to gets a copy of it."""
     vars(config.option).update(_SWITCHED_OFF)
+    if getattr(config.option, "reuse_db", False):
+        # pytest-django keeps the user's test database. It adds this variable to the name of ours.
+        config.option.reuse_db, os.environ["TOX_PARALLEL_ENV"] = False, f"maremark{os.getpid()}"
     if not since:
         return
     places = Path(tree), Path(workspace)

@@ -195,12 +195,3 @@ def body_of(item: pytest.Item) -> Callable[[], object] | None:
     if type(item) is not pytest.Function:
         return None
     return functools.partial(item.obj, **{name: item.funcargs[name] for name in argument_names(item)})
-
-
-def default_temporary_folder(config: pytest.Config) -> str:
-    """Where `tmp_path` lay in this run, unless the user has said where that is to be, or how long it is kept."""
-    folder = getattr(getattr(config, "_tmp_path_factory", None), "_basetemp", None)
-    if not folder or config.option.basetemp:
-        return ""
-    retention = [str(config.getini(f"tmp_path_retention_{what}")) for what in ("policy", "count")]
-    return str(folder) if retention == ["all", "3"] else ""

@@ -9,6 +9,7 @@ import pytest
 from .. import system
 from ..session.job import Job, Repeat
 from .naming import Named
+from .observing import skip_if_marked_once
 from .outputs import keep_out_of_the_users_way
 
 
@@ -33,10 +34,9 @@ class Repeating:
         repeat, options = self._repeat, config.option
         basetemp = options.basetemp if hasattr(config, "workerinput") else None
         keep_out_of_the_users_way(config, self._job.tree, self._job.folder, repeat.outputs_since)
-        options.basetemp, options.continue_on_collection_errors = basetemp, True
-        if getattr(options, "reuse_db", False):
-            # pytest-django keeps the user's test database. It adds this variable to the name of ours.
-            options.reuse_db, os.environ["TOX_PARALLEL_ENV"] = False, f"maremark{os.getpid()}"
+        # In its usual place, pytest would delete the oldest folders of `tmp_path`, and soon those of the user's run.
+        options.basetemp = basetemp or os.path.join(self._job.folder, "p")
+        options.continue_on_collection_errors = True
         if repeat.is_brief:
             options.tbstyle = "no"
         if repeat.random_seed is not None:
@@ -70,6 +70,10 @@ class Repeating:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        skip_if_marked_once(item)
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport | pytest.CollectReport) -> None:

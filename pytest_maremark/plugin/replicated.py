@@ -16,6 +16,8 @@ from ..analysis.error_rates import LOOKS_OF_A_SECOND_OPINION, OF_A_SECOND_OPINIO
 from ..analysis.forecasts import share_done
 from ..analysis.stopping import Allowance
 from ..cli.console import Progress
+from ..effects.permits import Clearance
+from ..effects.runs import Runs
 from ..errors import MaremarkError
 from ..experiment.study import Subject
 from ..record import events
@@ -56,6 +58,7 @@ def _time(
         arguments=invocation.arguments,
         pins=pins,
         settings=dataclasses.replace(settings, memory=False),
+        clearance=Clearance("in step", shares_the_temporary_folder=True, is_timed=True),
         folder_on_path=invocation.folder_on_path,
     )
     progress, every = Progress(), list(trackers.values())
@@ -63,7 +66,8 @@ def _time(
         "timing in fresh processes" if settings.processes else "checking small differences in fresh processes"
     )
     with scratch(context.root, keep=bool(context.config.option.debug)) as folder:
-        launcher = Launcher(folder, settings.timeout, safe_preloads(), keep_logs=bool(context.config.option.debug))
+        runs, keeps_logs = Runs(folder, context.root), bool(context.config.option.debug)
+        launcher = Launcher(folder, settings.timeout, runs, safe_preloads(), keep_logs=keeps_logs)
         Replication(
             launcher,
             [assignment],

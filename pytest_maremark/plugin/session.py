@@ -16,6 +16,8 @@ from typing import Any
 import pytest
 
 from .. import system
+from ..effects import entering
+from ..effects.permits import Permit
 from ..properties.first_seed import FirstSeed
 from ..record.text import clip, show_error
 from ..session import entries
@@ -28,6 +30,7 @@ from .compat import stand_ins
 from .failures import account_of, alike_in_both_trees, as_account, load_error_in
 from .hookspecs import files_with_our_hooks
 from .naming import SteadyNames, filters_of
+from .observing import Observing
 from .outcomes import Outcome
 from .repeating import Repeating
 
@@ -72,7 +75,7 @@ class Session:
         self._current: Outcome | None = None
         self._elsewhere: dict[str, Outcome] = {}
         self._failed_reports = 0
-        self._cause = self._account = self._temporary_folder = ""
+        self._cause = self._account = ""
         self._met_between_tests: set[str] = set()
         self._repeating = Repeating(config, job, job.repeat) if job.repeat else None
         if self._repeating:
@@ -88,6 +91,9 @@ class Session:
 
             config.pluginmanager.register(Weighing(job, job.repeat.weighs_for, self._ids))
         self._watch = Watch(job, job.changes) if job.changes else None
+        if observer := entering.observe(Permit.load_from(job.folder)):
+            config.add_cleanup(entering.stop_observing)
+            config.pluginmanager.register(Observing(observer, lambda item: self._ids.get(item, "")))
 
     def _met(self) -> list[str]:
         return self._watch.take() if self._watch else []
@@ -244,7 +250,7 @@ class Session:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         __tracebackhide__ = True
-        status, self._temporary_folder = session.exitstatus, pytest_private.default_temporary_folder(self._config)
+        status = session.exitstatus
         for outcome in self._elsewhere.values():
             self._journal.write(outcome.entry([]))
         if self._repeating and self._repeating.forgives_tests:
@@ -294,7 +300,6 @@ class Session:
             has_own_metrics=bool(hooks.pytest_maremark_metrics.get_hookimpls()),
             directs_workers=any(one.plugin_name.endswith("conftest.py") for one in configuring)
             or getattr(self._config.option, "dist", "no") not in ("no", "load", "worksteal"),
-            temporary_folder=self._temporary_folder,
             audit=self._repeating.audit() if self._repeating else "",
         )
         if watch:

@@ -13,6 +13,8 @@ import sys
 import threading
 import warnings
 
+from ..effects import entering
+from ..effects.permits import Permit
 from .pytest_private import OWN_MODULES
 
 _OURS = [f"pytest_maremark.{name}" for name in ("plugin.entry", "plugin.session", "trees.imports")]
@@ -33,7 +35,8 @@ def main() -> None:
     waiting.join()
     if command[0]:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        sys.argv[1:] = json.loads(command[0])
+        folder, *sys.argv[1:] = json.loads(command[0])
+        entering.enter(Permit.load_from(folder))
         runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 
 

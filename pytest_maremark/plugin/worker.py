@@ -9,7 +9,6 @@ import itertools
 import os
 import socket
 import sys
-import tempfile
 import traceback
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ from typing import NoReturn
 import pytest
 
 from .. import system
+from ..effects import entering
 from ..experiment.heap import Heap
 from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
@@ -38,6 +38,7 @@ from .hookspecs import WORKER, files_with_our_hooks
 from .kinds import SEEDED, kind_of
 from .local_timing import compare_here, finish
 from .naming import Named
+from .observing import ObservingInAWorker, skip_if_marked_once
 from .outputs import keep_out_of_the_users_way
 from .planning import capture_environment, collection_error, make_plan, relative, source_of
 from .pytest_private import OWN_MODULES, tear_down
@@ -66,14 +67,17 @@ def work(job: Job, index: int) -> NoReturn:
             lane, count = assignment.lane
             os.environ.update(PYTEST_XDIST_WORKER=f"gw{lane}", PYTEST_XDIST_WORKER_COUNT=str(count))
         system.accept_stop_signal()
-        tempfile.tempdir = os.environ["TMPDIR"] = assignment.workspace
+        assert assignment.permit is not None
+        entering.enter(assignment.permit)
         if sys.dont_write_bytecode:  # the next process starts much sooner with it
             sys.dont_write_bytecode, sys.pycache_prefix = False, assignment.bytecode
         sys.argv = ["pytest", *assignment.arguments]
         sys.path[:0] = [assignment.folder] * assignment.folder_on_path
         with assignment.pins.applied():
             worker.heap.shift()
-            code = int(pytest.main(assignment.arguments, plugins=[worker, *worker.start_tracing()]))
+            code = int(
+                pytest.main(assignment.arguments, plugins=[worker, *worker.start_tracing(), *worker.observers()])
+            )
             if worker.finishing:
                 atexit._run_exitfuncs()
                 worker.channel.send(messages.Bye(assignment.pins.audit(), code, system.peak_memory_bytes()))
@@ -110,6 +114,14 @@ class WorkerSession:
             return []
         self._traces = SessionTracer(self.assignment.pins, self.assignment.changes)
         return [self._traces]
+
+    def observers(self) -> list[ObservingInAWorker]:
+        return [ObservingInAWorker(entering.observer, lambda item: self.request.check)] if entering.observer else []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if kind_of(item) == "test":
+            skip_if_marked_once(item)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
@@ -242,6 +254,8 @@ class WorkerSession:
         context, pins = context_of(config), self.assignment.pins
         collected = messages.Collected(errors=self._errors, audit=pins.audit())
         collected.can_fork = can_be_forked(self.assignment.workspace)
+        if self.assignment.clearance.shares_the_temporary_folder and entering.observer:
+            collected.can_fork &= not entering.observer.has_made_temporary_files
         if self.assignment.only is None:
             collected.trace = self._collection
             collected.imported = imported_modules()

@@ -325,10 +325,11 @@ class Silenced(Event, tag="silenced", kw_only=True, frozen=True):
 
 
 class Leftover(Event, tag="leftover", kw_only=True, frozen=True):
-    """A check read a file that the patch's code had created outside its tree. Only older records have this line."""
+    """A check was handed state that the patch's code had left outside its tree."""
 
     check: str
     path: str
+    """Empty where the state lies in a server."""
 
 
 class FailsOnParent(Event, tag="fails_on_parent", kw_only=True, frozen=True):

@@ -56,7 +56,7 @@ REASONS = {
         "spec_review", "The patch no longer asks for this package, and its code still imports it."
     ),
     "shared_file": Reason(
-        "spec_review", "The patch's code left a file outside its tree, and the parent's side reads it."
+        "spec_review", "The patch's code left state outside its tree, in a file or a server, and both sides read it."
     ),
     "shared_variant": Reason(
         "propose_freeze", "Both sides sometimes fail alike, and the patch may bear on it.", "same_witnesses"

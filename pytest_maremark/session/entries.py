@@ -100,8 +100,6 @@ class Closed(NamedTuple):
     has_own_metrics: bool
     directs_workers: bool
     """pytest-xdist keeps certain tests together, or a conftest.py hands values to its workers."""
-    temporary_folder: str
-    """That of `tmp_path`, where nobody asked for it to be kept."""
     audit: str
 
 

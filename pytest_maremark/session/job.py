@@ -60,8 +60,17 @@ class Repeat:
     """As JSON, for the audit of where the project was imported from."""
     outputs_since: float = 0
     """When the user's run began. A file that it wrote must not be written again."""
+    is_confined: bool = False
+    """Even where its tests are in step with the tree."""
     weighs_for: Address | None = None
     """The session runs only the tests that it is then asked for, without coverage."""
+    asked_for: list[str] | None = None
+    """Those are among these."""
+
+    @property
+    def tests(self) -> list[str] | None:
+        """None where it may run any."""
+        return self.asked_for if self.sequences is None else [test for sequence in self.sequences for test in sequence]
 
 
 @dataclass(kw_only=True)

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,17 @@ from ..record.events import Side, Tree
 from . import copies, git, identity
 from .imports import Pins, pins_for
 from .objects import Fetcher
+
+InStep = Callable[[Collection[str] | None], bool]
+"""Says whether these tests of a tree, or with None all of them, were written for its code."""
+
+
+def always_in_step(tests: Collection[str] | None) -> bool:
+    return True
+
+
+def never_in_step(tests: Collection[str] | None) -> bool:
+    return False
 
 
 @dataclass
@@ -43,6 +54,7 @@ class Checkout:
     """Its name is one letter: the length of a path moves memory, and with it times."""
     entries: git.Entries
     tree: Tree
+    is_in_step: InStep = always_in_step
 
     @property
     def project(self) -> str:
@@ -82,8 +94,11 @@ class Checkout:
     def with_files_of(
         self, other: "Checkout", paths: Sequence[str], letter: str, *, with_bytecode: bool = False
     ) -> "Checkout":
-        """A copy, build products and all, with these files as the other tree has them, or lacks them."""
-        copy = replace(self, folder=self.folder.with_name(letter))
+        """A copy, build products and all, with these files as the other tree has them, or lacks them.
+
+        Nobody has ever run that mixture, so all its runs are confined unless the caller can show that they are safe.
+        """
+        copy = replace(self, folder=self.folder.with_name(letter), is_in_step=never_in_step)
         copies.copy_between_trees(self.folder, copy.folder, with_bytecode=with_bytecode)
         copy.take_files_of(other, paths)
         return copy

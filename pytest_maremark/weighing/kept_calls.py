@@ -20,7 +20,7 @@ from multiprocessing.connection import Connection
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, Protocol
 
-from .. import sandbox
+from ..effects import sandbox
 from ..session.job import Address
 from . import lines
 from .clock import Clock

@@ -1,6 +1,7 @@
 """The controller's end of the conversation with one worker."""
 
 import contextlib
+import math
 import select
 import threading
 import time
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from .. import system
+from ..effects.notes import Note
+from ..effects.runs import Run
 from ..errors import CannotRun
 from ..record.events import Benchmark, Event, Property, Test
 from ..trees.scratch import require_room, tail
@@ -18,6 +21,8 @@ from .messages import Collected, Message
 
 M = TypeVar("M", bound=Message)
 POLL_S = 0.25
+SECONDS_AFTER_A_REFUSAL = 2
+"""For a test to end by itself. Its run no longer counts, and it may go on waiting for its database for minutes."""
 
 
 class WorkerLost(Exception):
@@ -42,6 +47,7 @@ class WorkerController:
     def __init__(
         self,
         channel: Channel[messages.ToController],
+        run: Run,
         workspace: Path,
         timeout: float,
         deadline: float,
@@ -53,11 +59,20 @@ class WorkerController:
         self.timeout = timeout
         self._deadline = deadline
         self.lost: WorkerLost | None = None
-        self.ran_items = False
+        self.ran_items = self.has_collected = False
+        self.run = run
+        self.refusal_at_its_start: Note | None = None
+        self._refusals_told = 0
         channel.connection.settimeout(POLL_S)
 
     def fileno(self) -> int:
         return self._channel.connection.fileno()
+
+    def new_refusal(self) -> Note | None:
+        """Returns the first of those that its run has met since this was last asked."""
+        refusals = self.run.refusals
+        new, self._refusals_told = refusals[self._refusals_told :], len(refusals)
+        return next(iter(new), None)
 
     def send(self, message: Message) -> None:
         with contextlib.suppress(OSError):  # a dead worker shows when its answer is due
@@ -66,6 +81,7 @@ class WorkerController:
     def receive(self, timeout: float | None = None) -> Message:
         limit = timeout or self.timeout
         deadline = min(system.seconds() + limit, self._deadline)
+        refused_at = math.inf
         while self.lost is None:
             if self.interrupted.is_set():
                 self.lost = WorkerLost("an interruption")
@@ -74,8 +90,12 @@ class WorkerController:
                 return self._checked(self._channel.receive())
             except TimeoutError:
                 # A child of a crashed worker may hold the socket open.
+                if self.has_collected and (refusals := self.run.refusals[self._refusals_told :]):
+                    refused_at = min(refused_at, system.seconds())
                 if status := self._exit_status(wait=0):
                     self.lost = WorkerLost(status)
+                elif system.seconds() > refused_at + SECONDS_AFTER_A_REFUSAL:
+                    self.lost = WorkerLost(refusals[0].as_a_reason)
                 elif system.seconds() > deadline:
                     self.lost = WorkerLost(f"no result within {limit:g} s", timed_out=True)
             except (EOFError, OSError):

@@ -142,6 +142,11 @@ class Journal:
                 crash = Failed([f"Crash#{cause}"], "", f"its process ended with {cause}", "")
                 self._end(Ended(process.running, "fail", [], failure=crash), process)
 
+    def discount_failures(self, reason: str) -> None:
+        """In a confined session that was refused something, any failure may be due to that."""
+        self.lines = [Test(id=line.id, status="skip", reason=reason) if line.failure else line for line in self.lines]
+        self.errors = {module: events.CollectionError(module=module, message=reason) for module in self.errors}
+
     def add(self, later: "Journal") -> None:
         """A session that ran what this one did not get to."""
         self.lines += later.lines

@@ -18,6 +18,8 @@ import msgspec
 from msgspec import structs
 
 from .. import system
+from ..effects.notes import Note
+from ..effects.runs import Run, Runs
 from ..errors import CannotRun
 from ..record.events import Audit
 from ..record.text import clip
@@ -32,22 +34,25 @@ from .messages import JOB_FILE, Assignment, Collected, Job
 
 # Collection may be slow where tests are quick; its limit is never below this.
 MIN_START_TIMEOUT_S = 300
+_FILES_OF_A_CI_STEP = {"GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE"}
+"""A test appends to these to tell the job something, which only the user's own run is to do."""
 
 
 class StartFailed(CannotRun):
-    def __init__(self, index: int, lost: WorkerLost, output: str, tree: str) -> None:
+    def __init__(self, index: int, lost: WorkerLost, output: str, tree: str, refusal: Note | None) -> None:
         super().__init__(f"pytest did not start ({lost.cause}):\n{output}")
-        self.index = index
+        self.index, self.refusal = index, refusal
         lines = [re.sub(r"^(INTERNALERROR>|E )", "", line).strip() for line in output.splitlines()] or [lost.cause]
         named = [line for line in lines if "while loading conftest" in line][:1]
         last = next((line for line in reversed(lines) if re.match(r"[\w.]+: ", line)), lines[-1])
-        self.cause = clip(" ".join([*named, last]).replace(tree + os.sep, ""), 300)
+        self.cause = refusal.as_a_reason if refusal else clip(" ".join([*named, last]).replace(tree + os.sep, ""), 300)
 
 
 def plain_environment() -> dict[str, str]:
     """For a process that runs in a copy: the user's variables, without those that would lead it to their outputs."""
-    dropped = (VARIABLE, "GITHUB_STEP_SUMMARY", "COVERAGE_PROCESS_", "COVERAGE_FILE", "COVERAGE_RUN")
+    dropped = (VARIABLE, "COVERAGE_PROCESS_", "COVERAGE_FILE", "COVERAGE_RUN")
     environment = {name: value for name, value in git.plain_environment().items() if not name.startswith(dropped)}
+    environment |= dict.fromkeys(environment.keys() & _FILES_OF_A_CI_STEP, os.devnull)
     entries = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     return environment | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries))}
 
@@ -73,6 +78,7 @@ class Launcher:
 
     folder: Path
     timeout: float
+    runs: Runs
     preload: list[str] = field(default_factory=list)
     keep_logs: bool = False
     deadline: float = math.inf
@@ -100,26 +106,29 @@ class Launcher:
     ) -> Iterator[list[WorkerController]]:
         """Workers that have collected. They end with their interpreter, and so does all that they started."""
         with contextlib.ExitStack() as stack:
+            permits = stack.enter_context(contextlib.ExitStack())  # they outlast the workers' teardown
             process, home = interpreter or stack.enter_context(self.interpreter(assignments[0].settings.hash_seed))
-            assignments = [
-                structs.replace(one, workspace=str(home / str(index)), bytecode=str(self.folder / "bytecode"))
-                for index, one in enumerate(assignments)
-            ]
-            for assignment in assignments:
-                os.makedirs(assignment.workspace)
             server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            job = Job(port=server.getsockname()[1], token=secrets.token_hex(16), assignments=assignments)
+            job = Job(port=server.getsockname()[1], token=secrets.token_hex(16), assignments=[])
+            runs = []
+            for index, assignment in enumerate(assignments):
+                (workspace := home / str(index)).mkdir()
+                runs.append(run := permits.enter_context(self.runs.begin(assignment.clearance, workspace, (job.port,))))
+                places = {"workspace": str(workspace), "bytecode": str(self.folder / "bytecode")}
+                job.assignments.append(structs.replace(assignment, permit=run.permit, **places))
             (home / JOB_FILE).write_bytes(msgspec.json.encode(job))
             assert process.stdin is not None
             with contextlib.suppress(OSError):  # an interpreter that has died shows when nothing connects
                 os.write(process.stdin.fileno(), b"\n")
-            workers = self._connect(server, job, Interpreter(process, home), stack)
+            workers = self._connect(server, job, runs, Interpreter(process, home), stack)
             trees = [one.pins.tree for one in assignments]
             for index, worker in enumerate(workers):
                 try:
                     worker.collected = worker.expect(Collected, max(self.timeout, MIN_START_TIMEOUT_S))
                 except WorkerLost as lost:
-                    raise StartFailed(index, lost, worker.output, trees[index]) from None
+                    raise StartFailed(index, lost, worker.output, trees[index], worker.new_refusal()) from None
+                worker.refusal_at_its_start = worker.new_refusal()
+                worker.has_collected = True
                 self.endings.append(Ending(trees[index], worker.collected.audit))
             yield workers
             for worker in workers:
@@ -127,7 +136,7 @@ class Launcher:
             self.endings += [_ending(one, tree) for one, tree in zip(workers, trees, strict=True) if not one.lost]
 
     def _connect(
-        self, server: socket.socket, job: Job, interpreter: Interpreter, stack: contextlib.ExitStack
+        self, server: socket.socket, job: Job, runs: list[Run], interpreter: Interpreter, stack: contextlib.ExitStack
     ) -> list[WorkerController]:
         server.settimeout(POLL_S)
         greetings = {f"{job.token}{index:04}".encode(): index for index in range(len(job.assignments))}
@@ -148,7 +157,9 @@ class Launcher:
             if index is not None:
                 workspace = Path(job.assignments[index].workspace)
                 channel = Channel[messages.ToController](connection, messages.ToController)
-                workers[index] = WorkerController(channel, workspace, self.timeout, self.deadline, self.interrupted)
+                workers[index] = WorkerController(
+                    channel, runs[index], workspace, self.timeout, self.deadline, self.interrupted
+                )
         return [workers[index] for index in sorted(workers)]
 
 

@@ -17,6 +17,7 @@ A worker begins with `Collected`. Then the controller asks, and it answers:
 import msgspec
 from msgspec import Struct
 
+from ..effects.permits import Clearance, Permit
 from ..experiment.loop import Look
 from ..experiment.probing import Nature
 from ..properties.items import Inquiry
@@ -40,6 +41,7 @@ class Assignment(Struct, kw_only=True):
     arguments: list[str]
     pins: Pins
     settings: Settings
+    clearance: Clearance
     environment: dict[str, str] = {}
     """Variables that lead into the user's checkout, as they lead into this tree."""
     only: list[str] | None = None
@@ -61,6 +63,8 @@ class Assignment(Struct, kw_only=True):
     """Where to keep it, if the user's own Python writes none."""
     workspace: str = ""
     """For its log, exit status and temporary files."""
+    permit: Permit | None = None
+    """The launcher gets it for the clearance."""
 
 
 class Job(Struct, kw_only=True):

@@ -11,11 +11,13 @@ from typing import assert_never
 from msgspec import structs
 
 from .. import system
+from ..effects.notes import Note
 from ..record.events import AnyEvent, Audit, Failure, Property, Test
 from .controller import WorkerController, WorkerLost
 from .lanes import Lanes
-from .launcher import Ending, Launcher
+from .launcher import Ending, Launcher, StartFailed
 from .messages import Assignment, Finished, Fork, Join, RunItem
+from .refusals import has_passed, not_counted
 
 
 @dataclass
@@ -65,13 +67,21 @@ class Pool:
         while item is not None and not self._lanes.interrupted:
             if assignment.lane[1] == 1 and not worker:
                 self.before_a_process()
-            with contextlib.nullcontext([worker]) if worker else self._lanes.launcher.group([assignment]) as (own,):
+            with contextlib.ExitStack() as stack:
+                try:
+                    own = worker or stack.enter_context(self._lanes.launcher.group([assignment]))[0]
+                except StartFailed as failure:
+                    if failure.refusal is None:
+                        raise
+                    for refused in (item, *iter(self._take, None)):
+                        self._finish_uncounted(refused, failure.refusal)
+                    return
                 own.interrupted, worker = self._lanes.launcher.interrupted, None
                 while (
                     item
                     and self.may_fork
                     and own.collected.can_fork
-                    and (self.spoils or item.state != self._last_state)
+                    and (self.spoils or item.state != self._last_state or assignment.clearance.is_confined)
                 ):
                     item = self._in_a_fork(own, item)
                     if item and self.spoils and assignment.lane[1] == 1:
@@ -89,6 +99,7 @@ class Pool:
         with contextlib.suppress(WorkerLost):
             worker.send(Join())
             self.launcher.endings.append(Ending(self.assignment.pins.tree, worker.expect(Join).audit or Audit()))
+        worker.new_refusal()  # of that fork's teardown, which is no concern of the next item
         return following
 
     def _drive(self, worker: WorkerController, item: RunItem | None) -> RunItem | None:
@@ -103,12 +114,22 @@ class Pool:
                 answer = worker.expect(Finished)
             except WorkerLost as lost:
                 answer = Finished([self._line_for(item, lost)])
-            self._lanes.later(self.finished, item, answer)
-            is_spoiled = self.spoils and self.spoils(item, answer)
+            # Libraries try things as they are imported, and do without them. That matters only if the item fails.
+            new_refusal = worker.new_refusal()
+            if refusal := new_refusal or (None if has_passed(answer) else worker.refusal_at_its_start):
+                self._finish_uncounted(item, refusal)
+            else:
+                self._lanes.later(self.finished, item, answer)
+            # A shared fixture that was refused something would fail the next items too, and silently.
+            is_spoiled = new_refusal or (self.spoils and self.spoils(item, answer))
             item = following
             if worker.lost or is_spoiled:
                 break
         return item
+
+    def _finish_uncounted(self, item: RunItem, refusal: Note) -> None:
+        self.launcher.runs.refused[item.check] = refusal
+        self._lanes.later(self.finished, item, not_counted(item, refusal))
 
     def _line_for(self, item: RunItem, lost: WorkerLost) -> AnyEvent:
         failure = structs.replace(self.replay(item), message=lost.cause)

@@ -9,6 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import system
+from ..effects.permits import Clearance
+from ..effects.runs import Run, Runs
+from ..session.job import Job
 from .journal import Journal
 from .launcher import MIN_START_TIMEOUT_S, plain_environment
 from .messages import Assignment
@@ -72,10 +75,9 @@ def python_in_a_copy(*, folder_on_path: bool) -> list[str]:
 
 
 def environment_in_a_copy(assignment: Assignment, folder: Path) -> dict[str, str]:
-    """`folder` takes the process's temporary files."""
-    (folder / "t").mkdir(exist_ok=True)
+    """`folder` takes its data of coverage."""
     environment = plain_environment() | assignment.environment
-    own = {"PWD": assignment.folder, "TMPDIR": str(folder / "t"), "COVERAGE_FILE": str(folder / "coverage")}
+    own = {"PWD": assignment.folder, "COVERAGE_FILE": str(folder / "coverage")}
     return environment | assignment.pins.environment(environment) | own
 
 
@@ -84,6 +86,7 @@ class Standby:
 
     def __init__(self, assignment: Assignment, folder: Path, to_compile: Sequence[str] = ()) -> None:
         self.folder, self._stack = folder, contextlib.ExitStack()
+        self._permits = self._stack.enter_context(contextlib.ExitStack())  # they outlast the process
         environment = environment_in_a_copy(assignment, folder)
         python = python_in_a_copy(folder_on_path=assignment.folder_on_path)
         with (folder / "log").open("wb") as log:
@@ -99,8 +102,13 @@ class Standby:
             self._process.stdin.write(json.dumps(words).encode() + b"\n")
             self._process.stdin.flush()
 
-    def start(self, arguments: Sequence[str]) -> None:
-        self._send(arguments)
+    def start(self, runs: Runs, clearance: Clearance, job: Job, arguments: Sequence[str]) -> Run:
+        (temporary := self.folder / "t").mkdir()
+        gate = job.repeat.weighs_for if job.repeat else None
+        run = self._permits.enter_context(runs.begin(clearance, temporary, (gate.port,) if gate else ()))
+        run.permit.save_in(self.folder)
+        self._send([str(self.folder), job.save(), *arguments])
+        return run
 
     @property
     def is_alive(self) -> bool:

@@ -7,17 +7,17 @@ import re
 
 import pytest
 
-from pytest_maremark import sandbox
 from pytest_maremark.costs.enlarging.patterns import pumps_for
 from pytest_maremark.costs.enlarging.proposals import Proposer
 from pytest_maremark.costs.enlarging.recipes import Recipe, enlarged, expression_of
 from pytest_maremark.costs.enlarging.slots import label_of, slots_in
 from pytest_maremark.costs.growth import Growth
+from pytest_maremark.effects import seccomp
 from pytest_maremark.record.events import Weighing
 from tests.costs.conftest import cost_of, costs_in
 from tests.projects import cli
 
-needs_a_sandbox = pytest.mark.skipif(bool(sandbox.why_there_is_none()), reason=sandbox.why_there_is_none())
+needs_a_sandbox = pytest.mark.skipif(bool(seccomp.why_there_is_none()), reason=seccomp.why_there_is_none())
 
 
 @needs_a_sandbox
@@ -214,13 +214,13 @@ def test_a_steady_slowdown_that_only_a_larger_input_shows_is_listed(weigh):
 @pytest.mark.parametrize(
     ("fault", "note"),
     [
-        ("why_there_is_none = lambda: 'it is absent'", "looked for, since it is absent"),
-        pytest.param("confine = None", "since the system refused their sandbox", marks=needs_a_sandbox),
+        ("seccomp.why_there_is_none = lambda *level: 'it is absent'", "looked for, since it is absent"),
+        pytest.param("sandbox.confine = None", "since the system refused their sandbox", marks=needs_a_sandbox),
     ],
 )
 def test_without_a_sandbox_nothing_is_searched_and_the_verdict_says_so(project, weigh, fault, note):
     with (project.plugin_folder / "child_setup.py").open("a") as file:
-        file.write(f"from pytest_maremark import sandbox\nsandbox.{fault}\n")
+        file.write(f"from pytest_maremark.effects import sandbox, seccomp\n{fault}\n")
     files = {"lib.py": "def f(items): spend(len(items))", "test_a.py": "import lib\ndef test_f(): lib.f([1])"}
     result = weigh(["growth"], files, [("lib.py", "len(items)", "len(items) ** 2")])
     assert (result.code, note in result.output) == (0, True)

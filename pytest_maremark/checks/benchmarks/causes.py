@@ -1,7 +1,7 @@
 """For each benchmark that became slower or faster: the change that did it, found by undoing one at a time."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import structs
@@ -130,8 +130,9 @@ class _Search:
     def _group(self, checkouts: list[Checkout], questions: list[_Question]) -> Iterator[list[WorkerController]]:
         self._groups += 1
         only = [one.timed.tracker.item for one in questions]
+        clearance = self.trees.clearance(checkouts, only)._replace(is_timed=True)
         assignments = [
-            structs.replace(self.trees.assignment(one), only=only, heap_seed=100 * self._groups + index)
+            structs.replace(self.trees.assignment(one, clearance), only=only, heap_seed=100 * self._groups + index)
             for index, one in enumerate(checkouts)
         ]
         launcher = self.trees.launcher
@@ -155,9 +156,18 @@ class _Search:
             for question, next_id in self._lineups(questions):
                 if system.seconds() < deadline:
                     lineup = Lineup(workers, question.timed.tracker, question.implementation, next_id)
-                    question.profiles = lineup.profiles()
+                    profiles = lineup.profiles()
+                    if self._was_refused(question, workers):
+                        continue
+                    question.profiles = profiles
                     self._same_results |= set() if _results_differ(lineup, 1) else {question.finding.name}
                     self._rank(question)
+
+    def _was_refused(self, question: _Question, workers: Sequence[WorkerController]) -> bool:
+        refusals = [refusal for worker in workers if (refusal := worker.new_refusal())]
+        if refusals:
+            self.trees.launcher.runs.refused[question.finding.id] = refusals[0]
+        return bool(refusals)
 
     def _rank(self, question: _Question) -> None:
         """Functions whose time moved; then what has no time of its own; then the other functions."""
@@ -197,6 +207,9 @@ class _Search:
             [patch, *map(undone.__getitem__, names)], question.timed.tracker, question.implementation, next_id
         )
         ratios = lineup.ratios(suspects.ratio, first_call=question.finding.first_call)
+        if self._was_refused(question, lineup.workers):
+            suspects.untestable.update(names)
+            return
         for index, (name, ratio) in enumerate(zip(names, ratios, strict=True), start=1):
             # Half of a change may give another answer, and sooner.
             is_wrong = question.finding.name in self._same_results and _results_differ(lineup, index)

@@ -14,6 +14,7 @@ from ...analysis.separate_runs import judge_separately
 from ...analysis.sides import RecordedSide, command_to_judge, renames
 from ...analysis.verdicts import Judgement, is_undecided, largest_tolerable
 from ...costs import memory
+from ...effects.notes import DID_NOT_COUNT
 from ...record import events
 from ...record.contents import CaseRecord
 from ...record.decision import BenchmarkFinding, BenchmarkReason, CostFinding
@@ -99,7 +100,8 @@ class _Benchmark:
                 if not any(one.decision == "spec_review" for one in found):
                     found.append(self._finding("spec_changed"))
                 reviewed = next(one for one in found if one.decision == "spec_review")
-                failure = f"its old version fails on the patch's code: {declared.fails_on_patch}"
+                what = "was not timed" if declared.fails_on_patch.startswith(DID_NOT_COUNT) else "fails"
+                failure = f"its old version {what} on the patch's code: {declared.fails_on_patch}"
                 reviewed.detail = "; ".join(filter(None, (reviewed.detail, failure)))
             yield from found
 

@@ -3,6 +3,7 @@
 Each tree times its own version. One that is new or changed is laid over the parent, and its old version over the patch.
 """
 
+import contextlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from ...analysis.forecasts import share_done
 from ...analysis.stopping import Allowance
 from ...comparison.comparison import Comparison
 from ...comparison.trees import Side, Trees
+from ...effects.notes import DID_NOT_COUNT, Note
+from ...effects.permits import CONFINED, Clearance
 from ...errors import CannotRun
 from ...record import events
 from ...record.contents import CaseRecord
@@ -67,6 +70,8 @@ def time_benchmarks(comparison: Comparison) -> dict[str, Timed]:
         stretch = min(1, stretch)
     allowance = Allowance(stretch=stretch, most_visits=trees.request.glance_pairs, settles_for_a_bound=may_settle)
 
+    notes = trees.launcher.runs.notes_by_test()
+
     def trackers(names: Iterable[str], *, is_old_version: bool = False) -> list[PlacedTracker]:
         headers = parent.recording.record.runs[0], patch.recording.record.runs[0]
         return [
@@ -77,7 +82,7 @@ def time_benchmarks(comparison: Comparison) -> dict[str, Timed]:
                 protocol_for(trees.settings, twins.get(name, new[name]).protocol),
                 allowance,
                 events.old_version_id(name) if is_old_version else name,
-                Placement(self_contained=first.is_self_contained(name)),
+                _placement_of(name, comparison, notes[name]),
             )
             for name in names
         ]
@@ -100,6 +105,14 @@ def time_benchmarks(comparison: Comparison) -> dict[str, Timed]:
     for name in rewritten:
         parent.emit(_declared(before[name], on_patch.get(name), own_versions=name in own_versions))
     return timer.timed
+
+
+def _placement_of(name: str, comparison: Comparison, notes: list[Note]) -> Placement:
+    effects = {note.effect for note in notes}
+    # A server that it did not start has one state for both trees, so they use it one at a time.
+    shares_a_server = not effects.isdisjoint({"server", "machine"}) and "process" not in effects
+    is_self_contained = comparison.first.is_self_contained(name) and effects <= {"read"}
+    return Placement(self_contained=is_self_contained, apart=shares_a_server, tried_apart=shares_a_server)
 
 
 def _validate(trees: Trees, side: Side, names: list[str]) -> dict[str, CaseRecord]:
@@ -135,13 +148,33 @@ class _Timer:
         self.timed: dict[str, Timed] = {}
 
     def time(self, old: Checkout, new: Checkout, trackers: list[PlacedTracker]) -> None:
+        in_step = [one for one in trackers if old.is_in_step([one.item]) and new.is_in_step([one.item])]
+        confined = self._that_can_be_confined(old, new, [one for one in trackers if one not in in_step])
+        if in_step:
+            self._time(old, new, in_step, self.trees.clearance([old, new], [one.item for one in in_step]))
+        if confined:
+            self._time(old, new, confined, CONFINED._replace(was_tried=True))
+
+    def _that_can_be_confined(self, old: Checkout, new: Checkout, trackers: list[PlacedTracker]) -> list[PlacedTracker]:
+        """Both sides are confined, so that both pay its small cost. Each runs once, untimed, to show what it needs."""
+        for tree in (old, new):
+            cases = {}
+            with contextlib.suppress(StartFailed):  # that shows again when they are timed
+                cases = self.trees.run(tree, [RunItem(id=one.item) for one in trackers], confined=True).cases
+            closings = {name: case.one(events.Benchmark) for name, case in cases.items()}
+            reasons = {name: line.reason for name, line in closings.items() if line and DID_NOT_COUNT in line.reason}
+            self._give_up(old, new, {one: reasons[one.item] for one in trackers if one.item in reasons})
+            trackers = [one for one in trackers if one.item not in reasons]
+        return trackers
+
+    def _time(self, old: Checkout, new: Checkout, trackers: list[PlacedTracker], clearance: Clearance) -> None:
         trees, parent, patch = self.trees, self.parent, self.patch
-        waiting = len(self.every) - len(self.timed)
+        waiting, clearance = len(self.every) - len(self.timed), clearance._replace(is_timed=True)
         self.timed |= {tracker.id: Timed(old, new, tracker) for tracker in trackers}
         try:
             Replication(
                 trees.launcher,
-                [trees.assignment(old), trees.assignment(new)],
+                [trees.assignment(old, clearance), trees.assignment(new, clearance)],
                 [parent.emit, patch.emit],
                 trees.request.measure,
                 lambda: trees.request.progress.advance(*share_done(self.every)),
@@ -154,10 +187,16 @@ class _Timer:
                 raise CannotRun(f"while benchmarks were timed, {failure}") from None
             # Both trees started when they were collected, so it is the overlay that cannot. That is for a reviewer.
             reason = f"one tree's spec does not start on the other's code: {failure.cause}"
-            for tracker in trackers:
-                tracker.closing = [events.Benchmark(case=tracker.id, status="fail", reason=reason)] * 2
-                for side in (parent,) if new is trees.patch else (parent, patch):
-                    side.emit(tracker.closing[0])
-            if new is trees.patch:
-                items = [RunItem(id=tracker.item) for tracker in trackers]
-                trees.run(new, items, finished=lambda item, answer: patch.emit_all(answer.events))
+            self._give_up(old, new, dict.fromkeys(trackers, reason))
+
+    def _give_up(self, old: Checkout, new: Checkout, reasons: dict[PlacedTracker, str]) -> None:
+        """They get no time. The patch's own version is still validated."""
+        trees, parent, patch = self.trees, self.parent, self.patch
+        for tracker, reason in reasons.items():
+            self.timed[tracker.id] = Timed(old, new, tracker)
+            tracker.closing = [events.Benchmark(case=tracker.id, status="fail", reason=reason)] * 2
+            for side in (parent,) if new is trees.patch else (parent, patch):
+                side.emit(tracker.closing[0])
+        if new is trees.patch:
+            items = [RunItem(id=tracker.item) for tracker in reasons]
+            trees.run(new, items, finished=lambda item, answer: patch.emit_all(answer.events))

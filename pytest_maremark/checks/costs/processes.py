@@ -1,9 +1,9 @@
 """The processes that metrics may use beside the scales: fresh imports, and the calls that were kept."""
 
 import ast
-import contextlib
 import functools
 import subprocess
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Any
 from ... import system
 from ...comparison.sessions import Sessions
 from ...costs.keeping import Found, Spot
+from ...effects import program
+from ...effects.permits import CONFINED
 from ...weighing import importing_alone
 from ...weighing.kept_calls import DIED, Trial
 from ...weighing.lines import Line
@@ -20,6 +22,7 @@ from ...workers.sessions import environment_in_a_copy, python_in_a_copy
 from .scales import Scales
 
 _CALLING_S = 5
+_POLL_S = 0.01
 
 
 @dataclass(eq=False)
@@ -59,13 +62,21 @@ class Processes:
         tree, trees, answer = self._scales.trees[side], self._sessions.trees, self._folder / "answer"
         depth = module.count(".") + self._modules[module].endswith("__init__.py")
         root = (tree.folder / self._modules[module]).parents[depth]
-        assignment, words = trees.assignment(tree), [module, str(root), str(tree.folder), purpose, str(answer)]
+        assignment, words = trees.command_in(tree), [module, str(root), str(tree.folder), purpose, str(answer)]
         answer.unlink(missing_ok=True)
-        command = [*python_in_a_copy(folder_on_path=False), importing_alone.__file__, *words]
         options = {"cwd": assignment.folder, "env": environment_in_a_copy(assignment, self._folder)}
-        started = system.started(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
-        with started as process, contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(trees.settings.timeout)
+        # No conftest.py has pointed it to the tests' database, so what it does at import is not known to be safe.
+        with trees.launcher.runs.begin(CONFINED._replace(is_timed=True), self._folder) as run:
+            run.permit.save_in(self._folder)
+            words = ["-c", program.START, str(self._folder), importing_alone.__file__, *words]
+            command = [*python_in_a_copy(folder_on_path=False), *words]
+            with system.started(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as process:
+                limit = system.seconds() + trees.settings.timeout
+                while process.poll() is None and not run.refusals and system.seconds() < limit:
+                    time.sleep(_POLL_S)
+        if run.refusals:
+            trees.launcher.runs.refused[f"import {module}"] = run.refusals[0]
+            return None
         if not answer.exists():
             return None
         self.imported |= {module} if side else set()

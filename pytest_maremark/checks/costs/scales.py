@@ -1,6 +1,7 @@
 """The scales: a session of each tree, which take turns at the same runs.
 
 Only one of them works at a time. One that holds a port, a database or a child process is ended before the other's turn.
+Confined scales may repeat any test. Others run a test once on each tree, unless it is a lead.
 """
 
 import contextlib
@@ -16,11 +17,13 @@ from ...comparison.patch_tests import PatchTests
 from ...comparison.sessions import Running
 from ...costs.screening import Screened
 from ...costs.search import ChangedCode
+from ...effects.notes import Note
 from ...session.job import Address, Repeat, module_of
 from ...trees.checkouts import Checkout
 from ...weighing import lines
 from ...weighing.lines import Line
 from ...weighing.runs import Pair, Result, Run
+from ...workers.controller import POLL_S, SECONDS_AFTER_A_REFUSAL
 from ...workers.launcher import MIN_START_TIMEOUT_S
 from ...workers.sessions import Standby, limit_for_a_test
 from .budget import Budget
@@ -37,11 +40,21 @@ class _Side:
         self.seconds: dict[str, float] = {}
         """The longest run of each test that has passed."""
         self.failed: set[str] = set()
+        self.has_run: set[str] = set()
+        self.refusal_for_all: Note | None = None
+        """It could not start, or a test would not end, without this."""
 
 
 class Scales:
-    def __init__(self, tests: PatchTests, trees: Sequence[Checkout], changed: ChangedCode, budget: Budget) -> None:
+    def __init__(
+        self, tests: PatchTests, trees: Sequence[Checkout], changed: ChangedCode, budget: Budget, *, is_confined: bool
+    ) -> None:
         self.trees, self._sessions, self._changed, self._budget = trees, tests.sessions, changed, budget
+        self.is_confined = is_confined
+        self.leads: set[str] = set()
+        self.refused: dict[str, Note] = {}
+        """The tests that need what a confined run is refused."""
+        self._tests: list[str] = []
         self._users_run = tests.journals[0]
         self.modules: list[str] = []
         """Those of the tests that new sessions collect."""
@@ -80,6 +93,7 @@ class Scales:
     def weigh(self, runs: Sequence[Run], share: float = 1) -> list[Pair | None]:
         """Once this share of what is left of the budget is spent, it makes only the runs that are needed."""
         budget, results = self._budget, (dict[int, Result](), dict[int, Result]())
+        self._tests = sorted({*self._tests, *(run.test for run in runs)})
         wanted, first_turn = set(range(len(runs))), self._turn + 100
         limit = system.seconds() - budget.starting_seconds + share * budget.seconds_left()
 
@@ -88,6 +102,7 @@ class Scales:
             if number not in wanted or number in results[own] or (run.only_on_the_patch and not own):
                 return
             is_unfit = run.test in self.unfit or (run.is_warm and run.test in self.run_only_once)
+            is_unfit |= not (self.is_confined or run.test in self.leads) and run.test in self._sides[own].has_run
             has_time = system.seconds() - budget.starting_seconds < limit
             if is_unfit or not (has_time or run.is_needed or number in results[1 - own]):
                 wanted.discard(number)
@@ -110,8 +125,12 @@ class Scales:
         return [Pair(old, new) if old and new and old.status == new.status == "pass" else None for old, new in pairs]
 
     def _run(self, side: _Side, run: Run) -> Result:
-        result = self._ask(side, run)
-        side.may_clash = result.may_clash
+        result, refusal = self._ask_and_look_for_a_refusal(side, run)
+        side.has_run.add(run.test)
+        if refusal:
+            self.refused[run.test], self.unfit[run.test] = refusal, f"its tests need {refusal.in_words}"
+            return Result("refused")
+        side.may_clash = result.may_clash or not self.is_confined  # each tree may expect the database to be its own
         if result.status == "pass":
             side.seconds[run.test] = max(side.seconds.get(run.test, 0), result.microseconds / 1e6)
         elif result.status == "fail":
@@ -127,16 +146,24 @@ class Scales:
             self.unfit.setdefault(run.test, reasons.get(result.status, f"its tests do not pass alone on {tree}"))
         return result
 
-    def _ask(self, side: _Side, run: Run) -> Result:
+    def _ask_and_look_for_a_refusal(self, side: _Side, run: Run) -> tuple[Result, Note | None]:
         if not (side.session or side.cannot_start):
             self._start(side)
         if not side.session:
             side.cannot_start = True
-            return Result("no session")
+            return Result("no session"), side.refusal_for_all
         running, line = side.session
+        earlier = len(running.run.refusals)
+        result = self._ask(side, run, running, line)
+        # A shared fixture that was refused something fails later tests too, with no refusal of their own.
+        refusals = running.run.refusals[earlier:] or ([] if result.status == "pass" else running.run.refusals)
+        if refusals and result.status == "late":
+            side.cannot_start, side.refusal_for_all = True, refusals[0]
+        return result, _most_telling(refusals)
+
+    def _ask(self, side: _Side, run: Run, running: Running, line: Line) -> Result:
         try:
-            line.send(run)
-            if line.poll(self._seconds_for(side, run)):
+            if _is_answered(run, line, running, self._seconds_for(side, run)):
                 result: Result = line.recv()
                 if not side.has_worked and isinstance(result.reading, Screened) and not side.seconds:
                     self._budget.starting_seconds += (result.microseconds - result.reading.times.body) / 1e6
@@ -169,7 +196,8 @@ class Scales:
             self._stack.callback(own.waiting.close)
         process, side.waiting = side.waiting, None
         assert process is not None
-        repeat = Repeat(modules=self.modules, is_brief=True, weighs_for=self._gate)
+        repeat = Repeat(modules=self.modules, is_brief=True, weighs_for=self._gate, is_confined=self.is_confined)
+        repeat.asked_for = self._tests
         running = sessions.start(side.tree, repeat, process, seed=self._generation)
         limit = began + max(sessions.trees.settings.timeout, MIN_START_TIMEOUT_S)
         if line := self.caller("a session", lambda: process.is_alive and system.seconds() < limit):
@@ -182,6 +210,8 @@ class Scales:
                 self._end(side)
         else:
             sessions.finish(running)
+        if not side.session:
+            side.refusal_for_all = _most_telling(running.run.refusals)
         # One that has to start again for each turn would otherwise use up its round before the first run.
         self._budget.starting_seconds += 0 if self._is_confirming else system.seconds() - began
 
@@ -202,3 +232,19 @@ class Scales:
                 line.send(None)
             self._sessions.finish(running)
             side.session = None
+
+
+def _is_answered(run: Run, line: Line, running: Running, seconds: float) -> bool:
+    limit, earlier = system.seconds() + seconds, len(running.run.refusals)
+    line.send(run)
+    while not line.poll(min(POLL_S, max(0, limit - system.seconds()))):
+        if system.seconds() >= limit:
+            return False
+        if len(running.run.refusals) > earlier:
+            limit = min(limit, system.seconds() + SECONDS_AFTER_A_REFUSAL)
+    return True
+
+
+def _most_telling(refusals: list[Note]) -> Note | None:
+    """One that rules out any run with effects comes before one that does not."""
+    return min(refusals, key=lambda note: note.effect not in ("machine", "output"), default=None)

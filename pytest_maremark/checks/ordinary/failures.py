@@ -14,6 +14,7 @@ from ...comparison.comparison import Comparison
 from ...comparison.patch_tests import PatchTests
 from ...comparison.sessions import WatchingChangedAnOutcome
 from ...comparison.trees import Side, Trees
+from ...effects.notes import ONLY_ONCE
 from ...record import events
 from ...record.decision import Finding, TestFinding
 from ...record.events import Test
@@ -52,7 +53,10 @@ def repeat_failed_checks(comparison: Comparison, findings: Callable[[], Sequence
 def _repeat(trees: Trees, parent: Side, patch: Side, tests: PatchTests, failed: list[str]) -> None:
     if not failed or trees.request.glance_pairs:
         return
-    on_parent = set(parent.plan.tests)
+    on_parent, notes = set(parent.plan.tests), trees.launcher.runs.notes_by_test()
+    once = [test for test in failed if any(note.effect == "once" for note in notes[test])]
+    parent.emit_all(Test(id=test, status="skip", reason=ONLY_ONCE) for test in once if test in on_parent)
+    failed = [test for test in failed if test not in once]
     shared, new = ([test for test in failed if (test in on_parent) == is_shared] for is_shared in (True, False))
     trees.request.progress.stage("running the failed tests on both trees")
     _rule_out_watching(tests, new, ("alone", "in_order"))

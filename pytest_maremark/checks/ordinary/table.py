@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...analysis.sides import RecordedSide, credit, in_words, witnesses_of
+from ...effects.notes import DID_NOT_COUNT, ONLY_ONCE
 from ...record import events
 from ...record.decision import Finding, PropertyFinding, TestFinding, TestReason
 from ...record.events import Test
@@ -97,6 +98,8 @@ def _of_failure(test: str, reason: TestReason, repeats: Repeats, culprit: events
     remarks = ["it passed only on a retry"] if repeats.passed_on_retry else []
     remarks += ["with the patch's own build and dependencies"] if first.in_copy else []
     remarks += ["it passed in your run, and failed when it was run again to be weighed"] if first.when_weighed else []
+    not_asked = (line.reason for line in repeats.every_parent if line.reason.startswith((ONLY_ONCE, DID_NOT_COUNT)))
+    remarks += [f"the parent has no result: {reason}" for reason in dict.fromkeys(not_asked)]
     ended_it = events.ended_its_process(shown.witness)
     remarks.append(
         shown.failure.message if shown.failure and ended_it else in_words(shown.witness or "", shown.failure)

@@ -12,6 +12,7 @@ from ...comparison.comparison import Comparison
 from ...comparison.first_pass import FirstPass
 from ...comparison.trees import Side
 from ...comparison.undoing import tree_without
+from ...effects.notes import DID_NOT_COUNT
 from ...record import events
 from ...record.contents import Record
 from ...record.events import PlannedProperty
@@ -41,12 +42,15 @@ def ask_old_predicates(comparison: Comparison) -> None:
         for one in properties:
             lines = [line for line in record.lines.all(events.Property) if line.property_id == one.id]
             failures = [line.failure for line in lines if line.failure and _refutes(line.failure, is_predicate)]
-            if failures or (is_predicate and not lines):
+            skips = [line for line in record.lines.all(events.Skip) if line.property_id == one.id]
+            refusal = next((line.reason for line in skips if DID_NOT_COUNT in line.reason), "")
+            lines = [] if refusal and not failures else lines
+            if failures or refusal or (is_predicate and not lines):
                 old = events.OldSpec(
                     property_id=old_names[one.id],
                     passed=len(lines) - len(failures),
                     failed=len(failures),
-                    detail=failures[0].message.partition("\n")[0] if failures else "",
+                    detail=failures[0].message.partition("\n")[0] if failures else refusal,
                     predicates=[name],
                 )
                 patch.emit(old)

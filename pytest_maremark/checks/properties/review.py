@@ -8,6 +8,7 @@ from ...analysis.sides import PropertyRun
 from ...comparison.comparison import Comparison
 from ...comparison.crossing import failures_on_other_code
 from ...comparison.trees import Side
+from ...effects.notes import DID_NOT_COUNT
 from ...record import events
 from ...record.contents import Record
 from ...record.events import PlannedProperty
@@ -41,14 +42,19 @@ def review_specs(comparison: Comparison) -> None:
     for drawn in record.lines.all(events.Drawn):
         runs[drawn.property_id].drawn.append(drawn)
     draw_again(trees, parent, runs)
+    refused = {line.property_id: line.reason for line in record.lines.all(events.Skip) if DID_NOT_COUNT in line.reason}
     on_parent = parent.so_far().properties
     for name, run in runs.items():
+        if name in refused and not run.failures:  # the seeds that are missing may be those that fail
+            run.results.clear()
         messages = [line.failure.message.partition("\n")[0] for line in run.failures if line.failure]
         line_of_old = events.OldSpec(
             property_id=name,
             passed=len(run.results) - len(run.failures),
             failed=len(run.failures),
-            detail=next(iter(messages), "") if run.results else "it was not collected, or was skipped",
+            detail=next(iter(messages), "")
+            if run.results
+            else refused.get(name, "it was not collected, or was skipped"),
             strengthened=name in stricter,
             other_inputs=changed_draws(on_parent[name], run),
         )

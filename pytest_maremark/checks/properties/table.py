@@ -205,8 +205,8 @@ def _explain(finding: PropertyFinding, parent: PropertyRun, patch: PropertyRun, 
 def _old_spec(old: OldSpec) -> str:
     seeds = old.passed + old.failed
     if old.predicates:
-        outcome = f"fails on {old.failed} of {seeds} seeds: {old.detail}" if seeds else "does not run"
-        return f"with the parent's {', '.join(old.predicates)}, it {outcome}"
+        outcome = f"fails on {old.failed} of {seeds} seeds: {old.detail}" if seeds else f"does not run: {old.detail}"
+        return f"with the parent's {', '.join(old.predicates)}, it {outcome.removesuffix(': ')}"
     if old.failed:
         return f"the old version fails on the patch's code, on {old.failed} of {seeds} seeds: {old.detail}"
     if old.passed:

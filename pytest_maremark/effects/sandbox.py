@@ -1,4 +1,4 @@
-"""Making a process unable to have any effect outside itself, with Linux's seccomp.
+"""Making a fork unable to have any effect outside itself, with Linux's seccomp.
 
 The process is a fork of a running test, whose mocks are still in place, so this uses `posix` and not `os`.
 """
@@ -9,20 +9,19 @@ import errno
 import functools
 import stat
 import sys
-from collections.abc import Iterable
-from typing import Any
+
+from . import seccomp
+from .seccomp import ALLOW, ERROR, Rule, has_bits
 
 if sys.platform == "linux":
     import fcntl
     import posix
     import resource
 
-_ALLOW, _ERROR = 0x7FFF0000, 0x00050000
-_MASKED_EQUAL = 7
 _WRITING = 0o1 | 0o2 | 0o100 | 0o1000 | 0o2000
 """O_WRONLY, O_RDWR, O_CREAT, O_TRUNC and O_APPEND."""
 _CLONE_THREAD = 0x10000
-_ALL_BITS = 2**64 - 1
+_ALL_BITS, _INT_BITS = 2**64 - 1, 2**32 - 1
 _MORE_MEMORY = 2**30
 _LARGEST_COPIED_FILE = 2**24
 _HARMLESS = """
@@ -37,59 +36,18 @@ _HARMLESS = """
 """
 _FOR_ITS_OWN_FORKS = ("kill", "wait4", "fork", "vfork")
 
-Rule = tuple[str, int, tuple[int, int, int] | None]
-"""A system call, what becomes of it, and the argument, mask and value for which that holds."""
-
-
-class _Condition(ctypes.Structure):
-    _fields_ = [("argument", ctypes.c_uint), ("operator", ctypes.c_int)]
-    _fields_ += [("mask", ctypes.c_uint64), ("value", ctypes.c_uint64)]
-
-
-@functools.cache
-def _library() -> Any:
-    library = ctypes.CDLL("libseccomp.so.2")
-    library.seccomp_init.restype = ctypes.c_void_p
-    return library
-
-
-def why_there_is_none() -> str:
-    """Returns an empty text where a process can be confined."""
-    if sys.platform != "linux":
-        return "only Linux can keep a call from having effects"
-    try:
-        return "" if _library().seccomp_api_get() > 1 else "this kernel has no seccomp"
-    except (OSError, AttributeError):
-        return "libseccomp2 is not installed"
-
-
-def _filter(otherwise: int, rules: Iterable[Rule]) -> ctypes.c_void_p:
-    library = _library()
-    context = ctypes.c_void_p(library.seccomp_init(ctypes.c_uint32(otherwise)))
-    for name, action, when in rules:
-        if (number := library.seccomp_syscall_resolve_name(name.encode())) >= 0:  # else this processor lacks it
-            condition = ctypes.byref(_Condition(when[0], _MASKED_EQUAL, *when[1:])) if when else None
-            if library.seccomp_rule_add_array(context, ctypes.c_uint32(action), number, int(bool(when)), condition):
-                raise OSError(f"seccomp refuses a rule for {name}")
-    return context
-
-
-def _load(context: ctypes.c_void_p) -> None:
-    if _library().seccomp_load(context):
-        raise OSError("seccomp refuses the filter")
-
 
 @functools.cache
 def _filter_for_forks() -> ctypes.c_void_p:
-    refused = _ERROR | errno.EPERM
-    rules: list[Rule] = [(name, refused, None) for name in _FOR_ITS_OWN_FORKS]
-    return _filter(_ALLOW, [*rules, ("clone", refused, (0, _CLONE_THREAD, 0))])
+    refused = ERROR | errno.EPERM
+    rules = [Rule(name, refused) for name in _FOR_ITS_OWN_FORKS]
+    return seccomp.build(ALLOW, [*rules, Rule("clone", refused, has_bits(0, _CLONE_THREAD, 0))])
 
 
 def confine(keep_open: int) -> None:
     """From now on, this process can read files, compute and fork. Raises OSError if that cannot be had."""
     if sys.platform != "linux":
-        raise OSError(why_there_is_none())
+        raise OSError(seccomp.why_there_is_none())
     _detach_files(keep_open)
     _protect_shared_memory()
     pages = int(_read("/proc/self/statm").split()[0])
@@ -97,23 +55,25 @@ def confine(keep_open: int) -> None:
     for limit, value in (limits | {resource.RLIMIT_FSIZE: 4 * _LARGEST_COPIED_FILE}).items():
         with contextlib.suppress(ValueError):  # it is lower already
             resource.setrlimit(limit, (value, value))
-    rules: list[Rule] = [(name, _ALLOW, None) for name in (*_HARMLESS.split(), *_FOR_ITS_OWN_FORKS, "clone")]
-    rules += [("open", _ALLOW, (1, _WRITING, 0)), ("openat", _ALLOW, (2, _WRITING, 0))]
-    rules += [("sendto", _ALLOW, (4, _ALL_BITS, 0)), ("prlimit64", _ALLOW, (2, _ALL_BITS, 0))]
-    rules += [("ioctl", _ALLOW, (1, 2**32 - 1, request)) for request in (0x5421, 0x5451)]  # FIONBIO and FIOCLEX
+    rules = [Rule(name, ALLOW) for name in (*_HARMLESS.split(), *_FOR_ITS_OWN_FORKS, "clone")]
+    rules += [Rule("open", ALLOW, has_bits(1, _WRITING, 0)), Rule("openat", ALLOW, has_bits(2, _WRITING, 0))]
+    rules += [Rule("sendto", ALLOW, has_bits(4, _ALL_BITS, 0)), Rule("prlimit64", ALLOW, has_bits(2, _ALL_BITS, 0))]
+    for request in (0x5421, 0x5451):  # FIONBIO and FIOCLEX
+        rules.append(Rule("ioctl", ALLOW, has_bits(1, _INT_BITS, request)))
     for command in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL, fcntl.F_DUPFD_CLOEXEC):
-        rules.append(("fcntl", _ALLOW, (1, 2**32 - 1, command)))
-    rules.append(("fcntl", _ERROR, (1, 2**32 - 1, fcntl.F_SETLK)))  # it seems to succeed, so that SQLite can read
-    rules.append(("clone3", _ERROR | errno.ENOSYS, None))  # its flags cannot be read, and the C library has another way
+        rules.append(Rule("fcntl", ALLOW, has_bits(1, _INT_BITS, command)))
+    # This seems to succeed, so that SQLite can read.
+    rules.append(Rule("fcntl", ERROR, has_bits(1, _INT_BITS, fcntl.F_SETLK)))
+    rules.append(Rule("clone3", ERROR | errno.ENOSYS))  # its flags cannot be read, and the C library has another way
     _filter_for_forks()
-    _load(_filter(_ERROR | errno.EPERM, rules))
+    seccomp.load(seccomp.build(ERROR | errno.EPERM, rules))
 
 
 def forbid_processes() -> None:
     """For a fork of a confined process, before it runs the project's code. It ends when its parent does."""
     set_parent_death_signal, kill = 1, 9
-    _library().prctl(set_parent_death_signal, kill, 0, 0, 0)
-    _load(_filter_for_forks())
+    seccomp.library().prctl(set_parent_death_signal, kill, 0, 0, 0)
+    seccomp.load(_filter_for_forks())
 
 
 if sys.platform == "linux":
@@ -143,7 +103,7 @@ if sys.platform == "linux":
             return posix.open("/dev/null", posix.O_RDWR)
         if flags & posix.O_RDWR and size <= _LARGEST_COPIED_FILE:
             # From the C library, since Pythons that are built for old systems, as conda's are, lack this call.
-            posix.write(own := int(_library().memfd_create(b"copy", 0)), _read(path))
+            posix.write(own := int(seccomp.library().memfd_create(b"copy", 0)), _read(path))
         else:
             own = posix.open(path, posix.O_RDONLY)
         with contextlib.suppress(OSError):
@@ -156,5 +116,5 @@ if sys.platform == "linux":
             span, access = line.split()[:2]
             if access[1:2] == b"w" and access.endswith(b"s"):
                 start, end = (int(address, 16) for address in span.split(b"-"))
-                if _library().mprotect(ctypes.c_void_p(start), ctypes.c_size_t(end - start), 1):
+                if seccomp.library().mprotect(ctypes.c_void_p(start), ctypes.c_size_t(end - start), 1):
                     raise OSError("shared memory cannot be protected")

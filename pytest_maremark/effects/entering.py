@@ -1,0 +1,66 @@
+"""The first thing that a run's process does, before it imports any of the project: it takes up its permit."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .observer import Observer
+from .permits import Permit
+
+observer: Observer | None = None
+"""This process's, unless its run is timed."""
+
+
+def enter(permit: Permit) -> None:
+    """Raises PermissionError, with a note in the run's log, if it has to be confined and cannot be."""
+    if permit.private_temporary_folder:
+        os.environ["TMPDIR"] = permit.private_temporary_folder
+        tempfile.tempdir = None
+    if permit.clearance.is_confined:
+        _confine(permit)
+    observe(permit)
+
+
+def observe(permit: Permit) -> Observer | None:
+    """The user's run needs only this, and so does a worker of pytest-xdist, which has inherited the rest."""
+    global observer
+    if observer is None and not permit.clearance.is_timed:
+        observer = Observer(permit)
+        _listen(observer.handlers, may_raise=False)
+    return observer
+
+
+def stop_observing() -> None:
+    global observer
+    if observer is not None:
+        observer.handlers.clear()  # an audit hook cannot be removed
+        observer = None
+
+
+def _confine(permit: Permit) -> None:
+    if permit.supervisor:
+        from . import kernel
+
+        has_landlock = kernel.restrict_writes(permit.own_folders)
+        asks_about_writes = not (has_landlock and permit.clearance.was_tried)
+        if kernel.submit_to_the_supervisor(permit, asks_about_writes=asks_about_writes):
+            return
+    from .guard import Guard
+
+    guard = Guard(permit)
+    guard.close_other_ways()
+    _listen(guard.handlers, may_raise=True)
+
+
+def _listen(handlers: Mapping[str, Callable[[str, tuple[Any, ...]], None]], *, may_raise: bool) -> None:
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in handlers:
+            try:
+                handlers[event](event, arguments)
+            except Exception:
+                if may_raise:
+                    raise
+
+    sys.addaudithook(hook)
