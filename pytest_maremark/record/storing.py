@@ -1,15 +1,20 @@
-"""A line as it may be stored: outlines without their values, commands without unknown values, and text masked."""
+"""A line as it may be stored. Every output is made from stored lines, so this is where values are kept out of all.
+
+Known secrets are masked in every text. Beyond that, a field holds a message unless it is listed here, and a message
+shows only public values (`public.py`). Outlines lose their values, and commands their unknown ones.
+"""
 
 import functools
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Struct, structs
 
 from .events import LAZY, Event, Outline, Part
+from .public import PublicText
 from .text import without_logins
 
 _OUR_OWN_WORDS = {
@@ -21,6 +26,22 @@ _DIGESTS = {
     *("run_id", "pairing", "contract_hash", "suite_hash", "spec_hash", "fixture_hash", "code", "helpers", "trail"),
     *("pool", "inputs", "timed_spec", "fingerprints", "original_fingerprint", "minimal_fingerprint"),
 }
+_IDS = {"id", "tests", "item", "case", "check", "property_id", "implementation", "implementations"}
+"""pytest prints these as it runs, and messages may quote them."""
+_NAMES = {
+    # Of checks, and of their failures
+    *("after", "also_in", "checks", "properties", "shown_by", "witness", "other_witnesses", "choices"),
+    # Of the source
+    *("function", "functions", "predicates", "caller", "callee", "where", "ran", "reached", "left_out", "part"),
+    *("path", "file", "module", "root", "diff", "assertion", "assertions", "foreign", "borrowed_native"),
+    *("package", "packages", "bumps"),
+    # Of the run and its settings
+    *("selection", "settings", "pytest_settings", "name", "provenance"),
+    # Of what a benchmark or a tuning declares
+    *("parameters", "scale", "versions", "timer", "max_ratio", "work", "metric", "unit"),
+    *("default", "choice", "best", "candidate", "unexportable"),
+}
+"""Lines are matched by these, so they must stay whole."""
 _COMMANDS = {"replay_arguments", "reproduce", "options"}
 _SHAPE = re.compile(rf"([\w (),]* )?\d+ (items|keys)|None|True|False|{LAZY}")
 _FROM_A_KEY_ON = re.compile(r"\[(?![\d:*]*\]|#[0-9a-f]{8}\]$).*", re.DOTALL)
@@ -60,29 +81,58 @@ class Censor:
     mask: Callable[[str], str]
     is_public: Callable[[str], bool]
     """Whether the project's own files hold this text, or are named by it."""
+    public: PublicText = field(default_factory=PublicText)
+    add_variables: Callable[[Mapping[str, str]], None] = lambda variables: None
+    """From now on, `mask` knows these too."""
 
     def __call__(self, event: Event) -> Event:
         stored: Event = self._stored(event, "")
         return stored
 
-    def _stored(self, value: Any, field: str) -> Any:
+    def note_printed(self, *texts: str) -> None:
+        """The user has seen these in pytest's own output."""
+        self.public.add(*map(self.mask, texts))
+
+    def _stored(self, value: Any, name: str) -> Any:
         if isinstance(value, str):
-            return value if field in _DIGESTS else self.mask(without_logins(value) if field == "diff" else value)
+            return self._text(value, name)
         if isinstance(value, Struct):
-            fields = ((name, getattr(value, name)) for name in value.__struct_fields__ if name not in _OUR_OWN_WORDS)
-            changed = {name: new for name, old in fields if old and (new := self._stored(old, name)) != old}
-            return structs.replace(value, **changed) if changed else value
+            return self._struct(value)
         if isinstance(value, dict):
-            if isinstance(next(iter(value.values()), None), Part):
-                return _without_values(value)
-            return {
-                self._stored(key, field): item if key == "time" and field == "provenance" else self._stored(item, field)
-                for key, item in value.items()
-            }
+            return self._mapping(value, name)
         if isinstance(value, list | tuple):
-            kept = self._command(value) if field in _COMMANDS else value
-            return type(value)(self._stored(one, field) for one in kept)
+            kept = self._command(value) if name in _COMMANDS else value
+            return type(value)(self._stored(item, name) for item in kept)
         return value
+
+    def _text(self, text: str, name: str) -> str:
+        if name in _DIGESTS:
+            return text
+        text = self.mask(without_logins(text) if name == "diff" else text)
+        if name in _IDS:
+            self.public.add(text)
+        if name in _IDS or name in _NAMES or name in _COMMANDS:
+            return text
+        return self.public.shown(text)
+
+    def _struct(self, struct: Struct) -> Struct:
+        changed = {}
+        for name in struct.__struct_fields__:
+            old = getattr(struct, name)
+            if old and name not in _OUR_OWN_WORDS:
+                new = self._stored(old, name)
+                if new != old:
+                    changed[name] = new
+        return structs.replace(struct, **changed) if changed else struct
+
+    def _mapping(self, mapping: dict[str, Any], name: str) -> dict[str, Any]:
+        if isinstance(next(iter(mapping.values()), None), Part):
+            return _without_values(mapping)
+        stored = {}
+        for key, item in mapping.items():
+            is_the_runs_time = (name, key) == ("provenance", "time")
+            stored[self._stored(key, name)] = item if is_the_runs_time else self._stored(item, name)
+        return stored
 
     def _command(self, words: Sequence[str]) -> Iterator[str]:
         for option, values in options_in(words):

@@ -1,4 +1,7 @@
-"""Where a run's secrets may lie: its environment, its command line, and the files that git ignores."""
+"""Where a run's public text lies, which is in the project's own files, and where its secrets may lie.
+
+That is in its environment, its command line, and the files that git ignores.
+"""
 
 import contextlib
 import functools
@@ -6,9 +9,11 @@ import itertools
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from ..record.corpus import Corpus
+from ..record.public import PublicText
 from ..record.storing import Censor, options_in
 from ..record.text import without_logins
 from ..session.masking import Secrets, variables_of
@@ -20,7 +25,6 @@ _MAX_FILES_IN_A_FOLDER = 100
 _MAX_VALUES_IN_A_FILE = 1000
 """A file with more holds data, and no settings."""
 _MAX_VALUES = 20_000
-_SCANS_BEFORE_AN_INDEX = 20
 _MAX_PUBLIC_FILE_BYTES = 2**20
 # What tools write holds the words of earlier failures, and would have them masked.
 _WRITTEN_BY_A_TOOL = re.compile(
@@ -40,7 +44,7 @@ _VALUE = re.compile(
 
 def censor_for(root: Path, arguments: Sequence[str]) -> Censor:
     """What the project's own files hold is no secret: whoever can read a record can read those."""
-    public = _Public(root)
+    tracked = Corpus(lambda: texts_of(root, _own_files(root)))
     words = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *arguments]
     given = [
         (option[0].partition("=")[0] if option[0].startswith("--") else option[0][:2], value)
@@ -49,46 +53,48 @@ def censor_for(root: Path, arguments: Sequence[str]) -> Censor:
         if not option[0].startswith(("-k", "--deselect", "--ignore")) and not os.path.exists(value.partition("::")[0])
     ]
     variables = (one for one in variables_of(os.environ) if one[0] not in ("$PYTEST_ADDOPTS", "$MAREMARK_ARGUMENTS"))
-    secrets = Secrets([*itertools.islice(_ignored_values(root), _MAX_VALUES), *given, *variables], public.holds)
-    return Censor(functools.lru_cache(maxsize=1000)(secrets.mask), public.has_word)
+    secrets = Secrets([*itertools.islice(_ignored_values(root), _MAX_VALUES), *given, *variables], tracked.holds)
+    added: dict[str, str] = {}
+
+    def add_variables(environment: Mapping[str, str]) -> None:
+        if not environment.items() <= added.items():
+            added.update(environment)
+            secrets.add(variables_of(environment))
+
+    return Censor(
+        mask=secrets.mask,
+        is_public=functools.partial(_is_a_public_argument, tracked),
+        public=PublicText(tracked),
+        add_variables=add_variables,
+    )
 
 
-class _Public:
-    def __init__(self, root: Path) -> None:
-        self._root, self._scans = root, 0
+def _own_files(root: Path) -> list[str]:
+    """A new module is part of the patch before it is added to git."""
+    try:
+        modules = [path for path in git.files(root) if path.endswith(".py")]
+        return list(dict.fromkeys(git.tracked(root) + modules))
+    except (git.GitError, git.NoGit):
+        return []
 
-    @functools.cached_property
-    def _text(self) -> str:
-        texts: list[str] = []
-        paths: list[str] = []
-        with contextlib.suppress(git.GitError, git.NoGit):
-            paths = git.tracked(self._root) + [path for path in git.files(self._root) if path.endswith(".py")]
-        for file in (self._root / path for path in dict.fromkeys(paths)):
-            if (
-                file.is_file()
-                and file.stat().st_size <= _MAX_PUBLIC_FILE_BYTES
-                and b"\0" not in (data := file.read_bytes())
-            ):
-                texts.append(data.decode(errors="replace"))
-        return "\n".join([*paths, *(without_logins(text) if "://" in text else text for text in texts)])
 
-    def holds(self, text: str) -> bool:
-        self._scans += 1
-        is_possible = self._scans < _SCANS_BEFORE_AN_INDEX or self._words.issuperset(re.findall(r"\w+", text))
-        return is_possible and any(map(self._stands_alone, re.finditer(re.escape(text), self._text)))
+def texts_of(root: Path, paths: Iterable[str]) -> Iterator[str]:
+    """Yields each path, and the text of its file. Git tracks a link, and not the file that it leads to."""
+    for path in paths:
+        yield path
+        file = root / path
+        if file.is_symlink() or not file.is_file() or file.stat().st_size > _MAX_PUBLIC_FILE_BYTES:
+            continue
+        data = file.read_bytes()
+        if b"\0" not in data:
+            text = data.decode(errors="replace")
+            yield without_logins(text) if "://" in text else text
 
-    def _stands_alone(self, found: re.Match[str]) -> bool:
-        around = self._text[found.start() - 1 : found.start()] + self._text[found.end() : found.end() + 1]
-        return not re.search(r"\w", around)
 
-    @functools.cached_property
-    def _words(self) -> set[str]:
-        return set(re.findall(r"\w+", self._text))
-
-    def has_word(self, text: str) -> bool:
-        """Or each of its parts, as with `key=value`."""
-        parts = (part for part in re.split(r"[=,\s]", text) if not re.fullmatch(r"[\d.]{0,5}|python3?", part))
-        return os.path.exists(text) or all(map(self.holds, parts))
+def _is_a_public_argument(tracked: Corpus, text: str) -> bool:
+    """Or each of its parts, as with `key=value`."""
+    parts = (part for part in re.split(r"[=,\s]", text) if not re.fullmatch(r"[\d.]{0,5}|python3?", part))
+    return os.path.exists(text) or all(map(tracked.holds, parts))
 
 
 def _ignored_values(root: Path) -> Iterator[tuple[str, str]]:
