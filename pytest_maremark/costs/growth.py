@@ -99,20 +99,16 @@ class _Search:
         (_, before), (names, after) = parent, patch
         alike = {(slot.path, slot.text, slot.length) for slot in before}
         slots = [slot for slot in after if (slot.path, slot.text, slot.length) in alike]
-        # A recipe cuts a text into pieces, and those of a secret would no longer be masked.
-        slots = [
-            slot._replace(text="a") if slot.text and self._survey.mask(slot.text) != slot.text else slot
-            for slot in slots
-        ]
         own = (text for name in sorted(call.changed) for text in changed.targets[name].literals)
+        slow = self._slow_texts if any(slot.text is not None for slot in slots) else []
         proposer = Proposer(
             slots,
             list(dict.fromkeys([*changed.literals, *own])),
-            self._slow_texts if any(slot.text is not None for slot in slots) else [],
+            slow,
             len(call.test),
             has_an_object=any(slot.path[0][1] == "self" for slot in after),
         )
-        return Subject(call, names, slots, proposer, proposer.recipes())
+        return Subject(call, names, slots, proposer, proposer.recipes(), slow)
 
     @functools.cached_property
     def _slow_texts(self) -> list[SlowText]:

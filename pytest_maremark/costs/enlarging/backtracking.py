@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ...record.corpus import WORD
+from ...record.public import PublicText
 from ...weighing.kept_calls import TIMED_OUT, Call
 from ...weighing.runs import Instruments
 from ..search import KeptCall, Survey, in_turns
@@ -20,6 +22,7 @@ _SIZE = 500
 _SLOW_MICROSECONDS, _VERY_SLOW_MICROSECONDS, _TRIAL_S = 120, 3000, 0.03
 """One pass over a text of that size takes about 10 µs."""
 _TAILS = ("\0", "", "\n")
+_ESCAPE = re.compile(r"\\.")
 
 
 class Pattern(NamedTuple):
@@ -32,6 +35,8 @@ class SlowText(NamedTuple):
     before: str
     repeated: str
     tail: str
+    is_made_up: bool
+    """Its pattern is public. One that is put together at run time may hold a secret, and then so does this."""
 
 
 def slow_texts(survey: Survey, seconds: float) -> list[SlowText]:
@@ -46,18 +51,22 @@ def slow_texts(survey: Survey, seconds: float) -> list[SlowText]:
     patterns.sort(key=lambda one: not any(text in one.source for text in beginnings))
     stop_at, found = survey.seconds_left() - seconds, []
     for pattern in patterns[:_MOST_PATTERNS]:
-        pumps = pumps_for(*pattern)[:150]
-        # A recipe cuts a text into pieces, and those of a secret would no longer be masked.
-        if all(survey.mask(text) == text for text in (pattern.source, *map("".join, pumps))):
-            found.append(_slowest_for(call, pattern, pumps, lambda: survey.seconds_left() > stop_at))
+        is_public = _is_public(pattern, survey.public)
+        found.append(_slowest_for(call, pattern, lambda: survey.seconds_left() > stop_at, is_public=is_public))
     return in_turns(found)[:_MOST_TEXTS]
 
 
-def _slowest_for(
-    call: KeptCall, pattern: Pattern, pumps: list[tuple[str, str]], has_time: Callable[[], bool]
-) -> list[SlowText]:
+def _is_public(pattern: Pattern, public: PublicText) -> bool:
+    """Word by word, since a pattern is often joined from several literals."""
+    source = _ESCAPE.sub(" ", pattern.source)
+    return public.holds(pattern.source) or all(map(public.holds, WORD.findall(source)))
+
+
+def _slowest_for(call: KeptCall, pattern: Pattern, has_time: Callable[[], bool], *, is_public: bool) -> list[SlowText]:
     """Returns one for each beginning and repeated part."""
-    left, times = [SlowText(*pump, tail) for tail in _TAILS for pump in pumps], dict[SlowText, float]()
+    pumps = pumps_for(*pattern)[:150]
+    left = [SlowText(*pump, tail, is_public) for tail in _TAILS for pump in pumps]
+    times: dict[SlowText, float] = {}
     while left and has_time() and sum(time > _VERY_SLOW_MICROSECONDS for time in times.values()) < 3:
         (results,) = call.try_on([1], [_Matching(pattern, text) for text in left[:_BATCH]], _TRIAL_S)
         for text, result in zip(left, results, strict=False):

@@ -5,11 +5,14 @@ from typing import Any
 from msgspec import structs
 
 from ...record.events import Rise, Weighing
+from ...record.public import PublicText
 from ..causes import MOST_FUNCTIONS, causes_among, suspected
 from ..search import KeptCall, Limits, SearchedMetric, Survey
 from ..time import Time
 from .curves import Curve
-from .recipes import Piece, Recipe, in_words
+from .proposals import FILLERS
+from .recipes import MOST_IN_SOURCE, Piece, Recipe, expression_of, in_words
+from .slots import Slot
 from .subjects import STEP_S, Subject, size_of
 from .trials import Outcome, Trying, Writing
 
@@ -118,6 +121,7 @@ class Findings:
 
     def _about(self, subject: Subject, recipe: Recipe, count: int) -> dict[str, Any]:
         call, slots = subject.call, {slot.path: slot for slot in subject.slots}
+        self._declare_made_up_texts(subject, recipe, count)
         name, words = call.function.partition("::")[2], "; ".join(in_words(recipe, count, slots))
         ((source,),) = call.try_on([1], [Writing(recipe, count)], STEP_S)
         if not str(source).startswith("from "):
@@ -125,6 +129,17 @@ class Findings:
             lines.insert(1, f"# as {call.test.rstrip(':').rpartition('::')[2]} calls it, but with {words}")
             source = "\n    ".join(lines)
         return {"evidence": [f"input of {name}: {words}"], "benchmark": source}
+
+    def _declare_made_up_texts(self, subject: Subject, recipe: Recipe, count: int) -> None:
+        """A recipe's pieces are cut from the test's own text, and from texts for patterns, so they are as public."""
+        public, slots = self._survey.public, {slot.path: slot for slot in subject.slots}
+        public.add(*FILLERS, str(count))
+        if not all(slow.is_made_up for slow in subject.slow_texts):
+            return
+        for path, pieces in recipe.parts:
+            slot = slots[path]
+            if not isinstance(pieces, str) and _is_public(slot, public):
+                public.add(expression_of(pieces, count, is_bytes=slot.is_bytes, most=MOST_IN_SOURCE))
 
     def note_failure(self, subject: Subject, recipe: Recipe, count: int, error: str) -> None:
         """It is of the input's size only if a small form of the same input passes."""
@@ -149,3 +164,10 @@ class Findings:
         self._survey.report(
             structs.replace(line, causes=suspected(self._survey.changed, call.changed), evidence=evidence)
         )
+
+
+def _is_public(slot: Slot, public: PublicText) -> bool:
+    """Line by line, since tests often join their texts from lines. The last of a long text may have been cut."""
+    text = slot.text or ""
+    ending = "..." if len(text) < slot.length else ""
+    return all(map(public.holds, (text + ending).splitlines()))

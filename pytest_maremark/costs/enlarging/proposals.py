@@ -17,7 +17,7 @@ _WORD = re.compile(r"[^\W\d]\w*")
 _BRACKETS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _WAYS: tuple[Items, ...] = ("distinct", "equal", "distinct in their first field", "reversed", "shuffled", "nested")
 _FAILING_TAILS = ("", "\0", "!")
-_FILLERS = ("a", " ", "\n", "1", "a ")
+FILLERS = ("a", " ", "\n", "1", "a ")
 _LONGEST_PART, _LONGEST_WORD = 200, 12
 _NEAR_FOR_EACH_FAR = 5
 
@@ -111,7 +111,7 @@ class Proposer:
             [(Piece(form, True),) for span in lines for form in (text[slice(*span)], _numbered(text[slice(*span)]))],
             [_in_place(text, *span) for span in tokens.values()],
             [(Piece(text[:start]), Piece(text[start:end], True), Piece("\0")) for start, end in tokens.values()],
-            [(Piece(part + filler, True),) for filler in ("", *_FILLERS[:2]) for part in (*self._words, *marks)],
+            [(Piece(part + filler, True),) for filler in ("", *FILLERS[:2]) for part in (*self._words, *marks)],
             [(Piece(before), Piece(part, True), Piece(tail)) for tail in ("\0", "") for before, part in self._pumps],
             [
                 (Piece(_as_far_as(text, before) + before), Piece(part, True), Piece("\0"))
@@ -127,7 +127,7 @@ class Proposer:
             start = choose.randrange(len(tokens))
             return "".join(tokens[start : start + choose.choice((1, 2, 2, 3, 3, 4, 6, 9))])
         marks = [token for token in tokens if not token.isalnum()] or tokens
-        sources = (self._words or marks, marks, _FILLERS)
+        sources = (self._words or marks, marks, FILLERS)
         return "".join(choose.choice(choose.choice(sources)) for _ in range(choose.randint(1, 3)))
 
     def _random_text(self, text: str) -> Text:
@@ -152,7 +152,7 @@ class Proposer:
                 Piece(text[last:]),
             )
         if form < 0.3:
-            return before, repeated, Piece(choose.choice(("", *_FILLERS))), Piece(self._part(text), True)
+            return before, repeated, Piece(choose.choice(("", *FILLERS))), Piece(self._part(text), True)
         return before, repeated, Piece(choose.choice((*_FAILING_TAILS, text[end:], text[end:], self._part(text))))
 
     def _with_numbers(self, part: str) -> str:
@@ -185,7 +185,7 @@ def _numbered(part: str, *names: str) -> str:
 
 def _around(slow: SlowText, text: str) -> list[Text]:
     """Returns it alone, and at places in the test's text, which knows the way to the pattern."""
-    before, part, tail = slow
+    before, part, tail, _ = slow
     cuts = [found.start() for found in _TOKEN.finditer(text[: 2 * _LONGEST_PART])] + [len(text)]
     # Where the text has the repeated part already, the pattern may well be at work.
     cuts.sort(key=lambda cut: not text.startswith(part[:1], cut))

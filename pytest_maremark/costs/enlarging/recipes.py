@@ -23,6 +23,8 @@ Items = Literal["distinct", "distinct in their first field", "equal", "reversed"
 _STRIDE = 100
 """Between the numbers of one copy of a collection's items and those of the next."""
 _MOST_SHOWN = 60
+MOST_IN_SOURCE = 10**4
+"""Characters of one piece in a benchmark to paste. That is more than any piece has, so none is cut."""
 
 
 class Piece(NamedTuple):

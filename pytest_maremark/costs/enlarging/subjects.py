@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..search import KeptCall
+from .backtracking import SlowText
 from .proposals import Proposer
 from .recipes import Recipe
 from .slots import Slot
@@ -58,6 +59,8 @@ class Subject:
     proposer: Proposer
     recipes: Iterator[Recipe] | None
     """None once there is no more to try."""
+    slow_texts: list[SlowText]
+    """Its recipes may hold these."""
     seen: set[Recipe] = field(default_factory=set)
     waiting: list[Tried] = field(default_factory=list)
     """Those that have not been followed to larger sizes."""

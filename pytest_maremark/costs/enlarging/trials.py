@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ...weighing.kept_calls import Call
 from ...weighing.runs import Instruments
 from ...weighing.stopwatch import Stopwatch
-from .recipes import Recipe, enlarged, expression_of
+from .recipes import MOST_IN_SOURCE, Recipe, enlarged, expression_of
 from .slots import Slot, slots_in
 
 FORBIDDEN = ("PermissionError", "OSError", "OperationalError")
@@ -80,7 +80,7 @@ class Writing(NamedTuple):
             elif isinstance(how, str):
                 sources[parameter] = _source_of_items(old, how, self.repeats * len(old))
             elif type(old) in (str, bytes):
-                sources[parameter] = expression_of(how, self.repeats, is_bytes=type(old) is bytes, most=10**4)
+                sources[parameter] = expression_of(how, self.repeats, is_bytes=type(old) is bytes, most=MOST_IN_SOURCE)
         positional = code.co_varnames[: code.co_argcount]
         keywords = code.co_varnames[len(positional) : len(positional) + code.co_kwonlyargcount]
         has_more = any(call.arguments[other] for other in call.arguments.keys() - {*positional, *keywords})
