@@ -100,6 +100,7 @@ def _blame(survey: Survey, before: Lines, after: Lines) -> tuple[list[Cause], li
     shown = new[:1] + [
         name for name in others if not f"{new[0]}.".startswith(f"{name}.") and name.rpartition(".")[0] not in new
     ]
+    survey.public.add(*shown)  # a library's modules are no test's data
     more = f"; {len(new):,} modules are new" if len(new) > 1 else ""
     what = f"now imports {', '.join(shown[:_MOST_NAMED_MODULES])}{more}" if new else "now takes longer"
     return [Cause(function=statements.get(place, path), line=line)], [f"{path}:{line} {what}"]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from ..record.decision import CostFinding
 from ..record.events import Cause, Rise, Weighing
+from ..record.public import PublicText
 from ..settings import Limit
 from ..weighing.runs import Pair, Run
 
@@ -133,8 +134,8 @@ class Survey:
     has_own_metrics: bool
     run_only_once: set[str]
     """The tests that have failed on a second run in one process."""
-    mask: Callable[[str], str]
-    """Returns the text without the secrets in it."""
+    public: PublicText
+    """A line shows only the texts that this holds, so a metric adds those that it makes up."""
     has_found_a_block: bool = False
     screened: dict[str, Pair] = field(default_factory=dict)
     """The first run of each test, with the readings of `screening.py`."""

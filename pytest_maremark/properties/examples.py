@@ -1,15 +1,21 @@
 """From what Hypothesis prints about a failing example to its input as text, and an `@example` to paste."""
 
 import ast
+import base64
 import re
-from collections.abc import Collection, Sequence
+import zlib
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..record.events import Example
+from ..record.public import LITERAL, value_of
 from ..record.text import clip
 from .items import Inquiry, Seeded
 from .witness import witnesses
+
+_MOST_LETTERS_OF_A_SHRUNK_TEXT = 5
+"""Different ones, as in `0@A.com`. A text may be built from several draws, and shrinking leaves it this plain."""
 
 
 class Execution(NamedTuple):
@@ -68,3 +74,23 @@ def _described(execution: Execution) -> tuple[str, str]:
     return "\n".join(
         filter(None, [arguments, *([] if is_whole else steps)])
     ), f"@example({arguments})" if is_whole else ""
+
+
+def made_up_in(example: Example) -> Iterator[str]:
+    """Yields the numbers and texts that Hypothesis made up. A strategy may also hand on a value that it was given."""
+    yield from re.findall(r"\b\d+\b", LITERAL.sub("", example.input))
+    drawn = _drawn_bytes(example.choices)
+    for literal in LITERAL.findall(example.input):
+        text = value_of(literal)
+        encoded = text.encode("latin-1" if literal.startswith("b") else "utf-8", "replace")
+        if encoded in drawn or len(set(filter(str.isalnum, text))) <= _MOST_LETTERS_OF_A_SHRUNK_TEXT:
+            yield literal
+
+
+def _drawn_bytes(choices: str) -> bytes:
+    """Hypothesis's blob holds each drawn text as it is. Its first byte says whether the rest is compressed."""
+    try:
+        blob = base64.b64decode(choices.partition(":")[2])
+        return zlib.decompress(blob[1:]) if blob.startswith(b"\1") else blob
+    except (ValueError, zlib.error):
+        return b""

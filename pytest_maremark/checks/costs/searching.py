@@ -71,7 +71,7 @@ class _Search:
                 changed=self._changed,
                 processes=processes,
                 report=lambda line: self._report(line, survey),
-                benchmark_for=lambda test, *call: benchmark_from(self.chooser.definition_of(test), *call),
+                benchmark_for=self._benchmark_for,
                 settings=comparison.trees.settings.cost_limits,
                 seconds=self._budget.seconds,
                 seconds_left=self._budget.seconds_left,
@@ -80,7 +80,7 @@ class _Search:
                 start_processes=comparison.tests.started_processes,
                 has_own_metrics=any(closed.has_own_metrics for closed in closings),
                 run_only_once=scales.run_only_once,
-                mask=comparison.trees.request.censor.mask,
+                public=comparison.trees.request.censor.public,
             )
             self._screen(survey, scales, tests)
             self._run_the_metrics(survey, scales, processes)
@@ -89,6 +89,11 @@ class _Search:
             if processes.imported:
                 self.weighed |= comparison.tests.met_outside_tests & self._changed.targets.keys()
         return survey
+
+    def _benchmark_for(self, test: str, statement: str, function: str) -> str:
+        source = benchmark_from(self.chooser.definition_of(test), statement, function)
+        self._comparison.trees.request.censor.public.add(source)  # it is the test's own source, written anew
+        return source
 
     def _screen(self, survey: Survey, scales: Scales, tests: list[str]) -> None:
         scales.modules = list(dict.fromkeys(map(module_of, tests)))[: max(_MOST_MODULES, len(self._changed.targets))]

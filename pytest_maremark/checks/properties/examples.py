@@ -8,6 +8,7 @@ from msgspec import structs
 from ... import system
 from ...comparison.comparison import Comparison
 from ...comparison.trees import Trees
+from ...properties.examples import made_up_in
 from ...properties.items import Inquiry
 from ...record import events
 from ...trees.checkouts import Checkout
@@ -53,6 +54,7 @@ def find_examples(comparison: Comparison, deadline: float) -> None:
         failures = [sum(bool(one.message) for one in side[:runs]) for side in repeats[name]]
         shown = next((one for one in repeats[name][1] if one.message), line)
         text = next((one for one in (shown, *repeats[name][1]) if one.input), line)
+        trees.request.censor.public.add(*made_up_in(text))
         patch.emit(
             structs.replace(
                 shown,
