@@ -51,6 +51,8 @@ class Request:
     censor: Censor
     own_run: OwnRun | None = None
     """Without one, ordinary tests run in the patch's copy."""
+    prints_accounts: bool = True
+    """The user's run prints each failure's traceback and captured output."""
     invocation_with: Callable[[list[str]], Invocation] | None = None
     """The invocation, once a session has told which of its arguments are paths."""
     with_hooks: Callable[[Checkout, Sequence[str]], AbstractContextManager[None]] = _without_hooks

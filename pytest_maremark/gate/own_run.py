@@ -10,7 +10,7 @@ from ..comparison.request import Request
 from ..comparison.sessions import Sessions
 from ..comparison.trees import Trees
 from ..errors import MaremarkError
-from ..record.events import WHOLE_TREE, Failure, NotReached
+from ..record.events import WHOLE_TREE, CollectionError, Event, Failure, NotReached, SessionFailure, Test
 from ..session.entries import Opened
 from ..session.job import Job, Repeat
 from ..settings import resolve
@@ -31,12 +31,24 @@ def run_own_tests(
         if request.invocation_with:
             trees.learn_invocation(request.invocation_with(opened.paths))
 
+    def note_printed(failure: Failure | CollectionError | SessionFailure) -> None:
+        request.censor.note_printed(failure.message, failure.account if request.prints_accounts else "")
+
+    def record(line: Event) -> None:
+        if journal.listed:
+            request.censor.add_variables(journal.listed.variables)
+        if isinstance(line, Test) and line.failure and line.status == "fail":
+            note_printed(line.failure)
+        records.begin(trees)[1].emit(line)
+
     job = sessions.job(request.source.repository, sessions.new_folder(), watched=sessions.is_watched)
-    journal = Journal(Path(job.folder), trees.replay_test, lambda line: records.begin(trees)[1].emit(line), learn_paths)
+    journal = Journal(Path(job.folder), trees.replay_test, record, learn_paths)
     request.progress.clear()
     request.progress.current_stage = "running the tests"
     trees.own_run_began = time.time() - 1
     request.own_run(job, journal, trees.settings.timeout, meanwhile)
+    for error in filter(None, (*journal.errors.values(), journal.session_failure)):
+        note_printed(error)
     if journal.was_signalled:
         records.begin(trees)[1].emit(NotReached(tests=journal.not_reached, reason="the run stopped early"))
         raise KeyboardInterrupt

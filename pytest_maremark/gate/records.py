@@ -12,6 +12,7 @@ from ..record.events import WHOLE_TREE, CollectionError, Plan
 from ..record.recording import Recording, make_ignored_folder
 from ..record.text import clip
 from ..settings import resolve
+from ..trees.secrets import texts_of
 
 
 class Records:
@@ -34,6 +35,10 @@ class Records:
     def begin(self, trees: Trees) -> list[Recording]:
         """The parent's and the patch's, with their headers written if they were not yet."""
         if not self._open:
+            # The censor has read the working tree, which lacks what the patch removes.
+            changed = trees.parent.differing(trees.patch)
+            for checkout in (trees.parent, trees.patch):
+                self._request.censor.public.add(*texts_of(checkout.folder, changed))
             pairing, contract = secrets.token_hex(8), self._request.contract
             for checkout, recording in zip((trees.parent, trees.patch), self._opened(), strict=True):
                 recording.begin(
@@ -56,6 +61,8 @@ class Records:
         if self._has_ended:
             return
         self._has_ended = True
+        if not self._open:  # no test has run, so this is git's or a build's account, and holds no test's data
+            self._request.censor.note_printed(stopped_by, clip(stopped_by))
         for side, recording in zip(("parent", "patch"), self._opened(), strict=True):
             if not recording.record.runs:
                 recording.begin(resolve({}, self._request.invocation.settings), plan=Plan())

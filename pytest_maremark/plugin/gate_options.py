@@ -142,11 +142,17 @@ def _request(config: pytest.Config, source: Source, out: Path, scorer: Scorer, p
         contract=scorer.contract,
         progress=progress,
         censor=censor_for(source.repository, list(map(str, config.invocation_params.args))),
+        prints_accounts=_prints_accounts(config),
         parallel=_parallel(config),
         measure=loop_of(config),
         listener=config.stash[CONTROL].plugins.hear,
         debug=bool(config.option.debug),
     )
+
+
+def _prints_accounts(config: pytest.Config) -> bool:
+    shows_tracebacks = config.getoption("tbstyle", "no") not in ("no", "line")
+    return shows_tracebacks and config.getoption("showcapture", "no") == "all"
 
 
 def _looks_like_a_path(config: pytest.Config, word: str) -> bool:

@@ -174,6 +174,7 @@ class Recorder:
                 else make_plan(context, session.items, with_code_digests=True),
             )
         for error in self.collection_errors.values():
+            self.recording.censor.note_printed(error.message)
             self.emit(error)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -237,6 +238,8 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self.recording and report.failed:
+            self.recording.censor.note_printed(report.longreprtext)
         for event in events_in(report):
             if isinstance(event, events.Benchmark):
                 self._close_or_hold_back(event)

@@ -21,6 +21,7 @@ from ..record.text import clip, show_error
 from ..session import entries
 from ..session.codes import file_of
 from ..session.job import Job
+from ..session.masking import own_variables
 from ..session.places import Places
 from ..session.watch import Watch
 from . import pytest_private
@@ -177,6 +178,7 @@ class Session:
                 for item, test in self._ids.items()
                 if hasattr(item, "callspec")
             },
+            variables=own_variables(),
         )
         self._journal.write(listed)
 

@@ -38,6 +38,8 @@ class Listed(NamedTuple):
     """The changes that were run or read up to here."""
     parameters: dict[str, list[str]]
     """Their names, for each test function that has cases."""
+    variables: dict[str, str]
+    """What the project has put into the environment, so that the gate can mask it."""
 
 
 class LoadFailed(NamedTuple):
