@@ -54,6 +54,10 @@ def censor_for(root: Path, arguments: Sequence[str]) -> Censor:
     ]
     variables = (one for one in variables_of(os.environ) if one[0] not in ("$PYTEST_ADDOPTS", "$MAREMARK_ARGUMENTS"))
     secrets = Secrets([*itertools.islice(_ignored_values(root), _MAX_VALUES), *given, *variables], tracked.holds)
+    public = PublicText(tracked)
+    for option, values in options_in(words):
+        if not values:  # our own messages quote such options, as with the pins of `--maremark-with`
+            public.add(*map(without_logins, option))
     added: dict[str, str] = {}
 
     def add_variables(environment: Mapping[str, str]) -> None:
@@ -64,7 +68,7 @@ def censor_for(root: Path, arguments: Sequence[str]) -> Censor:
     return Censor(
         mask=secrets.mask,
         is_public=functools.partial(_is_a_public_argument, tracked),
-        public=PublicText(tracked),
+        public=public,
         add_variables=add_variables,
     )
 
