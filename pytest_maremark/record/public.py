@@ -20,7 +20,7 @@ from . import vocabulary
 from .corpus import WORD, Corpus
 
 LITERAL = re.compile(r"""(?<!\w)b?(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?!\w)""")
-_STAND_IN = re.compile(r"<(?:\$\w+|[^\s<>]+ [0-9a-f]{10}|login|temporary)>")
+_STAND_IN = re.compile(r"<(?:\$\w+|[^\s<>]+[ ][0-9a-f]{10}|login|temporary)>")
 """What stands in place of a known secret, or of the temporary folder."""
 _PART_OF_A_MESSAGE = re.compile(
     rf"""(?P<literal>{LITERAL.pattern})

@@ -166,6 +166,8 @@ class Secrets:
     def _longest_at(self, text: str, place: int, windows: list[_Window], *, is_decoded: bool) -> _Found | None:
         matches = []
         for spelling, start, label in windows[:_MOST_CANDIDATES]:
+            if start and place and text[place - 1] == spelling[start - 1]:
+                continue  # the rest of a longer match, which was found to be harmless
             shared = _common_start(spelling[start:], text[place : place + len(spelling)])
             end = place + len(shared)
             # Elsewhere a short part may be a word by chance, and a part of an address may be any address's.

@@ -207,7 +207,7 @@ TRACKED = """
         "4 times: SELECT ... FROM shop_orderitem T3 INNER JOIN users ON T3.shop_id = ? LIMIT ?",
         "4 times: GET api.example.com/users/?",
         "the parent's result[12500:18750] was 123,456,789 or 0.30000000000000004; the patch's got SIGSEGV",
-        "'<$API_TOKEN>' and '<.env 0123456789>' in <temporary>/shop",
+        "'<$API_TOKEN>' and '<.env 0123456789>' in <temporary>/shop, or <$SHOP_PASSWORD 1c70699172>",
     ],
 )
 def test_what_is_public_is_shown(message):
@@ -297,12 +297,16 @@ def test_a_known_secret_is_masked_in_its_usual_encodings(secret, encoding):
         ("assert 'ghp_a1b2c3d4...y8z9k7m6' == ''", "assert '<T>...<T>' == ''"),
         ("production, localhost and /usr/lib", "production, localhost and /usr/lib"),
         ("tests/ghp_a1b2c3d4.py::test[ghp_a1b2c3d4]", "tests/ghp_a1b2c3d4.py::test[<T>]"),
+        ("GET api.example.invalid", "GET api.example.invalid"),
         ("redis://:pw@host", "redis://<login>@host"),
     ],
 )
 def test_what_is_masked(text, expected):
     values = [("T", "ghp_a1b2c3d4e5f6y8z9k7m6"), ("M", "production"), ("P", "/usr/lib"), ("S", "local")]
-    assert re.sub(r" \w{10}>", ">", Secrets(values, "production".__eq__).mask(text)) == expected
+    values.append(("E", "me@example.invalid"))
+    assert (
+        re.sub(r" \w{10}>", ">", Secrets(values, {"production", "example.invalid"}.__contains__).mask(text)) == expected
+    )
 
 
 @pytest.mark.parametrize(
