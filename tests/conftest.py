@@ -6,6 +6,7 @@ import pytest
 import pytest_maremark.report.history_page  # noqa: F401
 
 from .projects import NO_TESTS, Project
+from .servers import NO_POSTGRES, find_initdb, running_inbox, running_postgres
 
 # Collections among pytest's own objects are a sixth of a short process's time.
 SETUP = """
@@ -52,3 +53,18 @@ def long_batches(in_the_controller):
         from pytest_maremark.record.protocol import PROTOCOLS
         PROTOCOLS["quick"] = replace(PROTOCOLS["quick"], batch_us=2500)
     """)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The address of a server of our own."""
+    if not find_initdb():
+        pytest.skip(NO_POSTGRES)
+    with running_postgres() as address:
+        yield address
+
+
+@pytest.fixture
+def inbox():
+    with running_inbox() as inbox:
+        yield inbox

@@ -1,11 +1,6 @@
 """Queries, requests and commands: each library is counted once, by the project's line, and without values."""
 
-import os
-import shutil
-import subprocess
-import tempfile
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -157,26 +152,6 @@ def test_a_lazy_load_in_django_names_the_line_or_the_template_that_touched_it(we
     )
     assert "queries  names (shop/views.py:8)" in result.output
     assert "queries  shop/templates/shop/order_list.html:2" in result.output
-
-
-@pytest.fixture
-def postgres():
-    """The address of a server of our own, which listens on a socket in its folder."""
-    found = [shutil.which("initdb"), *Path("/usr/lib/postgresql").glob("*/bin/initdb")]
-    if not (initdb := next(filter(None, found), None)):
-        pytest.skip("PostgreSQL is not installed; Debian and conda-forge have it as `postgresql`")
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        options = {"user": "nobody"} if os.getuid() == 0 else {}  # it refuses to run as root
-        if options:
-            shutil.chown(folder, "nobody")
-        options |= {"cwd": folder, "check": True, "stdout": subprocess.DEVNULL}
-        control = [Path(initdb).with_name("pg_ctl"), "-D", f"{folder}/data", "-w"]
-        subprocess.run([initdb, "-D", f"{folder}/data", "-U", "test", "--no-sync", "-A", "trust"], **options)
-        subprocess.run([*control, "-o", f"-k {folder} -c listen_addresses=", "start"], **options)
-        try:
-            yield f"host={folder} user=test dbname=postgres"
-        finally:
-            subprocess.run([*control, "-m", "immediate", "stop"], **options)
 
 
 def test_psycopg_on_a_real_server(weigh, postgres):
