@@ -7,6 +7,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable
+from stat import S_ISREG
 from typing import Any, NamedTuple
 
 from .boundary import Change, change_of_open, is_loopback
@@ -53,6 +54,10 @@ class Real:
         except OSError:
             return False
         return True
+
+    @staticmethod
+    def is_file(path: str) -> bool:
+        return Real.exists(path) and S_ISREG(Real.stat(path).st_mode)
 
 
 class FileUse(NamedTuple):

@@ -16,6 +16,7 @@ Effect = Literal[
     "read",  # a file outside its own folders
     "checkout",  # a file of the user's checkout that the patch changes, read from a copy
     "native",  # compiled code, or a call of the system, that cannot be looked into
+    "saved",  # a file of the user's, of which a copy was made before the run changed it
     "once",  # whatever made its author mark it `maremark_once`
 ]
 

@@ -8,6 +8,7 @@ It sees what Python itself does. What compiled code and child processes do shows
 
 import io
 import json
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +21,8 @@ from .permits import Briefing, Permit
 
 _TAKES_A_LOCK = ("fcntl.flock", "fcntl.lockf", "msvcrt.locking")
 _NOT_FILES = ("/dev", "/proc", "/sys")
-_PYTESTS_TEMPORARY_FOLDER = "pytest-of-"
+_KEPT_BY_PYTEST = re.compile(r".*[/\\]pytest-of-[^/\\]+(?P<session>[/\\][^/\\]+)?([/\\]\.lock)?")
+"""The folder of each session's `tmp_path`, with its lock, and the one that holds them all."""
 _CHUNK_BYTES = 2**20
 _SHOWS_SOURCE = ("linecache.py", "tokenize.py")
 """These read a module's text for a traceback, and do not run it."""
@@ -44,9 +46,11 @@ class Observer:
         self._said: set[Note] = set()
         self._read: set[str] = set()
         self._written: set[str] = set()
+        self._is_saving = False
         self._libraries = [sys.prefix, sys.base_prefix]
-        briefing = _read_briefing(permit.briefing)
-        self._outputs, self._changed_in_the_checkout = briefing.outputs, set(briefing.changed_in_the_checkout)
+        self._briefing = _read_briefing(permit.briefing)
+        self._outputs = set(self._briefing.outputs)
+        self._changed_in_the_checkout = set(self._briefing.changed_in_the_checkout)
         self.handlers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
             **dict.fromkeys(USES_A_FILE, self._on_file),
             **dict.fromkeys(SENDS, self._on_send),
@@ -97,13 +101,7 @@ class Observer:
         """Whether no other run knows of this path."""
         if is_inside(path, self.own_folders) or is_bytecode(path):
             return True
-        if not path.startswith(self._temporary):
-            return False
-        name = path[len(self._temporary) :].partition(Real.separator)[0]
-        return name.startswith(_PYTESTS_TEMPORARY_FOLDER) or self._is_in_a_random_name(path)
-
-    def _is_in_a_random_name(self, path: str) -> bool:
-        while len(path) > len(self._temporary):
+        while path.startswith(self._temporary):
             if path in self._random_names:
                 return True
             path = path.rpartition(Real.separator)[0]
@@ -113,13 +111,17 @@ class Observer:
         for use in files_used_by(event, arguments):
             if self._is_private(use.path) or _is_done_by("tempfile.py"):
                 continue
+            if pytests := _KEPT_BY_PYTEST.fullmatch(use.path):
+                if pytests["session"] and event == "os.mkdir":
+                    self.own_folders.append(use.path)
+                continue
             if use.change is None or event == "sqlite3.connect":
                 self._on_read(use.path)
             if use.change is not None:
                 self._on_write(event, use)
 
     def _on_read(self, path: str) -> None:
-        if is_inside(path, self._libraries) or path in self._written:
+        if is_inside(path, self._libraries) or path in self._written or self._is_saving:
             return
         self._read.add(path)
         if path in self._changed_in_the_checkout:
@@ -133,7 +135,8 @@ class Observer:
         exists = Real.exists(path)
         if exists if change == "create" else (change in ("remove", "touch") and not exists):
             return  # the call fails
-        self._save_outputs_at(path, is_a_folder=change == "remove")
+        if self._is_in_a_copy:
+            self._save_the_users_files_at(path, may_be_a_folder=change == "remove")
         if change == "remove" and path.startswith(self._temporary):
             self.note("lock")  # some locks are a file or a folder that exists for as long as they are held
         is_new_text = change == "replace" or (event == "open" and not exists)
@@ -141,15 +144,25 @@ class Observer:
             self._written.add(path)
         self.note("output" if path in self._written else "store", path)
 
-    def _save_outputs_at(self, path: str, *, is_a_folder: bool) -> None:
-        inside = [output for output in self._outputs if is_inside(output, [path])] if is_a_folder else [path]
-        for output in inside:
-            place = self._outputs.pop(output, None)
-            if place and not Real.exists(place) and Real.exists(output):
-                self._written.add(output)  # the copying passes through this hook, and is no read of the run's
-                with self._open(output) as source, self._open(place, "w") as copy:
+    def _save_the_users_files_at(self, path: str, *, may_be_a_folder: bool) -> None:
+        if path in self._outputs or is_inside(path, [self._briefing.checkout]):
+            self._save(path)
+        if may_be_a_folder:
+            for output in self._outputs:
+                if is_inside(output, [path]):
+                    self._save(output)
+
+    def _save(self, path: str) -> None:
+        place = self._briefing.place_for_saving(path)
+        if Real.is_file(path) and not Real.exists(place):
+            self._is_saving = True  # the copying passes through this hook too, and is no read of the run's
+            try:
+                with self._open(path) as source, self._open(place, "w") as copy:
                     while chunk := source.read(_CHUNK_BYTES):
                         copy.write(chunk)
+            finally:
+                self._is_saving = False
+            self.note("saved", path)
 
 
 def _is_done_by(*files: str) -> bool:
@@ -162,6 +175,6 @@ def _is_done_by(*files: str) -> bool:
 
 def _read_briefing(file: str) -> Briefing:
     if not file:
-        return Briefing({}, [])
+        return Briefing("", [], [], "")
     with open(file, "rb") as stream:
         return Briefing(*json.load(stream))

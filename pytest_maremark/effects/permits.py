@@ -1,5 +1,6 @@
 """What a run may do, as the controller decides it and as the run's process is told."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -52,7 +53,12 @@ class Permit(NamedTuple):
 class Briefing(NamedTuple):
     """What the observer of a run in a copy must know. It can be long, so it is written once for all runs."""
 
-    outputs: dict[str, str]
-    """Each file that the user's run produced outside the checkout, with the place where it is to be saved."""
+    checkout: str
     changed_in_the_checkout: list[str]
-    """The checkout's files that differ between the trees."""
+    """Its files that differ between the trees."""
+    outputs: list[str]
+    """The files that the user's run produced outside it."""
+    folder_for_saving: str
+
+    def place_for_saving(self, path: str) -> str:
+        return f"{self.folder_for_saving}/{hashlib.sha256(path.encode(errors='surrogateescape')).hexdigest()}"

@@ -51,7 +51,8 @@ class Runs:
         self._runs: list[Run] = []
         self._observed: set[str] = set()
         self._has_the_users_run = False
-        self._briefing = Briefing({}, [str(checkout / path) for path in changed_paths])
+        changed = [str(checkout / path) for path in changed_paths]
+        self._briefing = Briefing(str(checkout), changed, [], str(self._folder))
         self._write_briefing()
 
     def clearance(self, checks: Collection[str] | None, *, is_in_step: bool) -> Clearance:
@@ -95,8 +96,7 @@ class Runs:
             yield
         self._has_the_users_run = True
         outputs = sorted({note.target for note in run.notes if note.effect == "output" and os.path.isfile(note.target)})
-        places = {path: str(self._folder / f"{next(self._numbers)}.saved") for path in outputs}
-        self._briefing = self._briefing._replace(outputs=places)
+        self._briefing = self._briefing._replace(outputs=outputs)
         self._write_briefing()
 
     def _write_briefing(self) -> None:
@@ -104,8 +104,9 @@ class Runs:
 
     def put_back_the_users_outputs(self) -> None:
         """Only a file that one of our runs was about to change has been saved."""
-        for path, saved in self._briefing.outputs.items():
-            if os.path.isfile(saved) and not (os.path.isfile(path) and filecmp.cmp(saved, path, shallow=False)):
+        for path in self._targets_of("saved"):
+            saved = self._briefing.place_for_saving(path)
+            if not (os.path.isfile(path) and filecmp.cmp(saved, path, shallow=False)):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 shutil.copyfile(saved, path)
 
@@ -147,5 +148,8 @@ class Runs:
 
     def read_from_the_checkout(self) -> list[str]:
         """Returns the changed files that a run in a copy has read there, and so in the patch's version."""
-        targets = {note.target for run in self._runs for note in run.notes if note.effect == "checkout"}
-        return sorted(Path(target).relative_to(self._checkout).as_posix() for target in targets)
+        return sorted(Path(path).relative_to(self._checkout).as_posix() for path in self._targets_of("checkout"))
+
+    def _targets_of(self, effect: Effect) -> set[str]:
+        """In the runs that could have effects, and the confined ones that were observed."""
+        return {note.target for run in self._runs for note in run.notes if note.effect == effect}
