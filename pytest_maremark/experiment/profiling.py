@@ -3,13 +3,13 @@
 import cProfile
 import os
 import re
-import sys
 from collections import defaultdict
 from types import CodeType
 
 from .. import system
 from ..record.events import BENCHMARK_ITSELF, Calls
 from ..record.text import clip
+from ..session.codes import module_files
 from .loop import Runner
 
 MAX_CALLS = 300
@@ -49,8 +49,7 @@ def profile(runner: Runner, seconds: float, tree: str) -> list[Calls]:
 class _Namer:
     def __init__(self, tree: str) -> None:
         self._tree = tree + os.sep
-        modules = ((name, one) for name, one in sys.modules.copy().items() if type(one) is type(sys))
-        self._modules = {vars(module).get("__file__"): name for name, module in modules}
+        self._modules = {file: name for name, file in module_files().items()}
 
     def name(self, code: CodeType | str) -> str:
         """The project's functions are named as changes are. Ours have no name."""

@@ -30,6 +30,7 @@ from typing import Any, NamedTuple, cast
 
 from ..record.events import LAZY
 from ..record.text import show, without_addresses
+from ..session.codes import file_of
 from .snapshot import is_array, is_sparse
 
 MAX_ITEMS = 10_000_000
@@ -247,7 +248,7 @@ def _has_no_bottom(value: Any) -> bool:
 
 
 def _file_of(kind: type) -> str:
-    return getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    return file_of(sys.modules.get(kind.__module__)) or ""
 
 
 def _is_standard(kind: type) -> bool:

@@ -14,7 +14,7 @@ import msgspec
 
 from ..record.events import AMOUNT, LAZY, Outline, Part
 from ..session.calls import Calls
-from ..session.codes import codes_in
+from ..session.codes import codes_in, namespace_of
 from .outlines import Outliner
 from .public_data import Reader, attributes_of
 
@@ -98,9 +98,10 @@ class Observer:
             for name in sorted(names & function.__globals__.keys()):
                 value = function.__globals__[name]
                 if isinstance(value, types.ModuleType):  # as in `lib.SAMPLE`
-                    for inner in sorted(names & vars(value).keys()):
-                        if isinstance(vars(value)[inner], Collection):
-                            yield f"{name}.{inner}", vars(value)[inner]
+                    namespace = namespace_of(value)
+                    for inner in sorted(names & namespace.keys()):
+                        if issubclass(type(namespace[inner]), Collection):
+                            yield f"{name}.{inner}", namespace[inner]
                 # A number beside a function of the module is a part of its code.
                 elif is_nested(code) or not isinstance(value, int | float):
                     yield name, value

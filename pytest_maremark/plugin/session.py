@@ -19,7 +19,7 @@ from .. import system
 from ..properties.first_seed import FirstSeed
 from ..record.text import clip, show_error
 from ..session import entries
-from ..session.codes import file_of
+from ..session.codes import file_of, loaded_modules, module_files
 from ..session.job import Job
 from ..session.places import Places
 from ..session.watch import Watch
@@ -170,7 +170,7 @@ class Session:
             collected=len(self._ids),
             modules=[str(self._config.rootpath / own if own else path) for path, own in self._modules.items()],
             has_checks=self._has_checks or any(map(stand_ins.reads_their_flags, plugins)),
-            imported=list(sys.modules),
+            imported=list(loaded_modules()),
             met=[*self._met(), *(self._watch.imported_modules if self._watch else ())],
             parameters={
                 test.partition("[")[0]: list(item.callspec.params)
@@ -265,14 +265,18 @@ class Session:
         return file is not None and ("-packages" in file or not Path(file).resolve().is_relative_to(self._root))
 
     def _own_modules(self) -> dict[str, str]:
-        modules = sys.modules.copy() if self._job.code_files else {}
-        # A namespace package has no file, so what lies in it is at the top.
-        tops = {name for name in modules if not file_of(modules.get(name.rpartition(".")[0]))}
-        places = {name: self._places.of(file_of(module) or "") for name, module in modules.items()}
+        if not self._job.code_files:
+            return {}
+        files = module_files()
         edited = self._job.changes.functions if self._job.changes else ()
-        return {
-            name: path for name, (role, path) in places.items() if role == "code" and (name in tops or path in edited)
-        }
+        own = {}
+        for name, file in files.items():
+            role, path = self._places.of(file)
+            # A namespace package has no file, so what lies in it is at the top.
+            is_at_the_top = name.rpartition(".")[0] not in files
+            if role == "code" and (is_at_the_top or path in edited):
+                own[name] = path
+        return own
 
     def close(self) -> None:
         watch, hooks = self._watch, self._config.hook
@@ -284,7 +288,7 @@ class Session:
             was_interrupted=self._was_interrupted,
             threads=[one.name for one in threading.enumerate() if not one.daemon and one != threading.main_thread()],
             imported=sorted(
-                {name.partition(".")[0] for name in list(sys.modules)} | (watch.imported_names if watch else set())
+                {name.partition(".")[0] for name in loaded_modules()} | (watch.imported_names if watch else set())
             ),
             own_modules=self._own_modules(),
             met=met,

@@ -4,6 +4,8 @@ import random
 import sys
 from typing import Any
 
+from ..session.codes import namespace_of
+
 
 class FirstSeed:
     def __init__(self, seed: int) -> None:
@@ -12,12 +14,10 @@ class FirstSeed:
     def before_test(self) -> None:
         """Hypothesis is never imported for this."""
         self._streams = 0
-        if not self._is_installed and (core := sys.modules.get("hypothesis.core")):
+        if not self._is_installed and (core := namespace_of(sys.modules.get("hypothesis.core"))):
             self._is_installed = True
-            if choose := getattr(core, "get_random_for_wrapped_test", None):
-                vars(core)["get_random_for_wrapped_test"] = lambda test, wrapped: self._of(
-                    choose(test, wrapped), wrapped
-                )
+            if choose := core.get("get_random_for_wrapped_test"):
+                core["get_random_for_wrapped_test"] = lambda test, wrapped: self._of(choose(test, wrapped), wrapped)
 
     def _of(self, chosen: random.Random, test: Any) -> random.Random:
         """Where the user has fixed the draws, as with `@seed` or `derandomize`, they are the ones that count."""

@@ -6,13 +6,14 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from .. import system
 from ..session.calls import Calls
+from ..session.codes import module_files
 from ..session.entries import RAN_ANOTHER_VERSION
 from ..session.job import Changes, Job
 from ..session.watch import IMPORTED, STARTS_A_PROCESS, Watch
@@ -93,8 +94,7 @@ class Tracer:
 
     def forget_what_plugins_opened(self) -> None:
         """As it loads, pytest-benchmark has git read every file. That is nothing to the project if it has not begun."""
-        files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType)
-        if not any(isinstance(file, str) and self._in_tree(file) for file in files):
+        if not any(self._in_tree(file) for file in module_files().values()):
             self._opens.take()
 
     def forget_processes(self) -> None:

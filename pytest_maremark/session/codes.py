@@ -5,13 +5,17 @@ import gc
 import inspect
 import io
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
 _ONLY_LOOK = (os.path.dirname(os.path.dirname(__file__)) + os.sep, inspect.__file__)
 NOT_PYTHON = (SyntaxError, ValueError, RecursionError)
 """What parsing a source, or walking its syntax, may raise."""
+_NAMESPACE_OF_A_MODULE = vars(ModuleType)["__dict__"]
+"""The interpreter's own descriptor, which no subclass of a module can override."""
 
 
 class _Real:
@@ -48,10 +52,38 @@ def live_functions() -> list[tuple[FunctionType, CodeType]]:
     return [(found, found.__code__) for found in gc.get_objects() if type(found) is FunctionType]
 
 
+def loaded_modules() -> dict[str, object]:
+    """Returns a copy of `sys.modules` without the keys that are no names.
+
+    A value may be anything: None, a lazy module, a proxy, or cffi's `Lib`. Read it with `namespace_of` alone.
+    """
+    return {name: module for name, module in sys.modules.copy().items() if type(name) is str}
+
+
+def namespace_of(module: object) -> dict[str, Any]:
+    """Returns a module's globals, and an empty dictionary for anything else. It runs none of the object's code.
+
+    A lazy module imports itself when it is asked for anything, and `isinstance` believes a proxy's `__class__`.
+    """
+    if not issubclass(type(module), ModuleType):
+        return {}
+    namespace: dict[str, Any] = _NAMESPACE_OF_A_MODULE.__get__(module)
+    return namespace
+
+
 def file_of(module: object) -> str | None:
-    """Read through `__dict__`, since a lazy module imports itself when it is asked for anything."""
-    file = object.__getattribute__(module, "__dict__").get("__file__") if isinstance(module, ModuleType) else None
-    return file if isinstance(file, str) else None
+    file = namespace_of(module).get("__file__")
+    return file if issubclass(type(file), str) else None
+
+
+def module_files() -> dict[str, str]:
+    """Returns the file of each loaded module that has one, by the module's name."""
+    files = {}
+    for name, module in loaded_modules().items():
+        file = file_of(module)
+        if file is not None:
+            files[name] = file
+    return files
 
 
 def only_looks(reader: CodeType) -> bool:

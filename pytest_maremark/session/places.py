@@ -13,7 +13,7 @@ from posixpath import normpath
 from types import CodeType, FrameType
 from typing import Any, Literal, NamedTuple
 
-from .codes import NOT_PYTHON, read_file, syntax_of
+from .codes import NOT_PYTHON, namespace_of, read_file, syntax_of
 from .job import Job
 
 Role = Literal["code", "spec", "library"]
@@ -64,7 +64,8 @@ class Places:
     def _frames(self) -> Iterator[FrameType]:
         """A greenlet, a task or a thread has a stack of its own, so the stack of whoever waits for it follows."""
         tops: list[FrameType | None] = [_frame(1)]
-        greenlet = sys.modules["greenlet"].getcurrent() if "greenlet._greenlet" in sys.modules else None
+        current_greenlet = namespace_of(sys.modules.get("greenlet._greenlet")).get("getcurrent")
+        greenlet = current_greenlet() if current_greenlet else None
         while greenlet is not None and (greenlet := greenlet.parent) is not None:
             tops.append(greenlet.gr_frame)
         roles: set[Role] = set()
@@ -96,13 +97,15 @@ class Places:
     def _stack_from(self, frame: FrameType | None) -> Iterator[FrameType]:
         while frame is not None:
             if frame.f_code.co_name == "_run_once" and frame.f_code.co_qualname == "BaseEventLoop._run_once":
-                yield from self._waiting_in(frame.f_locals["self"])
+                yield from self._waiting_in(frame)
             yield frame
             frame = frame.f_back
 
-    def _waiting_in(self, loop: Any) -> list[FrameType]:
+    def _waiting_in(self, loops_frame: FrameType) -> list[FrameType]:
         """Returns the frames of the task that most likely waits for the others, unless it is the one that runs."""
-        tasks = sorted(sys.modules["asyncio"].all_tasks(loop), key=lambda task: task.get_name().rjust(40))[:50]
+        # The loop's own globals have `asyncio.tasks`, whatever a test has put into `sys.modules`.
+        all_tasks = loops_frame.f_globals["tasks"].all_tasks(loops_frame.f_locals["self"])
+        tasks = sorted(all_tasks, key=lambda task: task.get_name().rjust(40))[:50]
         chains = [(task.get_coro(), list(_awaiting(task.get_coro()))) for task in tasks]
         for fits in (self._is_a_tests, serves_a_request, self._is_the_projects):
             for coroutine, frames in chains:

@@ -8,7 +8,7 @@ import itertools
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from .codes import NOT_PYTHON, file_of, read_file, syntax_of
@@ -137,8 +137,10 @@ def listen(hooks: Hooks) -> None:
             hooks[module.__name__](module)
 
     AfterImport(hooks.__contains__, hook)
-    for name in hooks.keys() & sys.modules.keys():
-        hook(sys.modules[name])
+    for name in hooks:
+        module = sys.modules.get(name)
+        if type(module) is ModuleType:  # a lazy one would import itself at our touch
+            hook(module)
 
 
 def call_before(owner: Any, name: str, first: Callable[..., object]) -> None:

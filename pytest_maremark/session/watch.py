@@ -9,7 +9,7 @@ from collections import defaultdict
 from types import CodeType
 from typing import Any
 
-from .codes import file_of, read_file
+from .codes import file_of, loaded_modules, read_file
 from .entries import RAN_ANOTHER_VERSION, STARTED_A_PROCESS
 from .job import Changes, Job
 
@@ -52,7 +52,7 @@ class Watch:
             "import": self._on_import,
             **(self._functions.handlers if self._functions else {}),
         }
-        for name, module in sys.modules.copy().items():
+        for name, module in loaded_modules().items():
             self.imported_names.add(name.partition(".")[0])
             if (file := file_of(module)) and (own := self._note_module(file)):
                 self._met.update(changes.functions[own].values())  # what it has run so far is not known

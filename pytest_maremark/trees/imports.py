@@ -23,7 +23,7 @@ import msgspec
 
 from ..record.events import Audit
 from ..record.text import clip
-from ..session.codes import file_of
+from ..session.codes import module_files, namespace_of
 from . import git, interpreters
 from .bootstrap.sitecustomize import TreeFinder, is_inside
 from .roles import is_auxiliary
@@ -103,16 +103,15 @@ class Pins(msgspec.Struct, kw_only=True):
         borrowed = {
             name: file
             for one in sys.meta_path
-            if hasattr(one, "maremark_finder")
+            if hasattr(type(one), "maremark_finder")
             for name, file in one.borrowed.items()  # type: ignore[attr-defined]
             if name in sys.modules
         }
         native = sorted(name for name, file in borrowed.items() if file.endswith(tuple(EXTENSION_SUFFIXES)))
         checked, foreign, laid = 0, [], self.laid - startup_helpers([str(Path(self.tree, SITE))])
-        for name, module in sorted(sys.modules.copy().items()):
-            file = file_of(module)
+        for name, file in sorted(module_files().items()):
             standard = name.partition(".")[0] in sys.stdlib_module_names
-            if not isinstance(file, str) or standard or name in ("__main__", "sitecustomize"):
+            if standard or name in ("__main__", "sitecustomize"):
                 continue
             if name.partition(".")[0] in laid:  # a namespace is shared with other distributions
                 own = Path(self.tree, SITE, *name.split("."))
@@ -148,7 +147,7 @@ def startup_helpers(folders: Iterable[str]) -> set[str]:
 def _is_alias(name: str, file: str) -> bool:
     """Such as `requests.packages.urllib3`: another library, listed under the project's name."""
     top = name.partition(".")[0]
-    own_name = getattr(sys.modules[name], "__name__", name)
+    own_name = str(namespace_of(sys.modules.get(name)).get("__name__", name))
     return own_name.partition(".")[0] != top or (top == "pytest_maremark" and "pytest_maremark" in file)
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from types import FrameType
+from types import FrameType, ModuleType
 
 TYPE_CHECKING = False  # importing `typing` here would hide that the project does
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _by_line(tree: str, lines: "dict[tuple[str, int], tuple[float, list[str]]]")
                 spent += (time.perf_counter_ns() - since) / 1e3
                 new = [name for name in sys.modules if name not in known] if len(sys.modules) != len(known) else []
                 known.update(new)
-                lines[path, line] = spent, loaded + new
+                lines[path, line] = spent, loaded + [name for name in new if type(name) is str]
             line, since = frame.f_lineno, time.perf_counter_ns()
             return on_line
 
@@ -57,8 +57,11 @@ def main(name: str, root: str, tree: str, purpose: str, answer: str) -> None:
     if purpose == "compile" and sys.dont_write_bytecode:  # the tree is our own copy
         import compileall
 
+        # As `module_files` does, which this program cannot import: no object is asked for anything.
+        namespace_of = vars(ModuleType)["__dict__"].__get__
         for module in list(sys.modules.values()):
-            if str(source := object.__getattribute__(module or sys, "__dict__").get("__file__")).startswith(tree):
+            source = namespace_of(module).get("__file__") if issubclass(type(module), ModuleType) else None
+            if type(source) is str and source.startswith(tree):
                 compileall.compile_file(source, quiet=2)
     os._exit(0)
 
