@@ -18,13 +18,13 @@ from ..reach.index import Index
 from ..record import environment
 from ..record.events import CollectionError, Plan, PlannedBenchmark, PlannedProperty
 from ..record.text import clip, digest, show
+from ..session.codes import module_files
 from ..spec.closures import Closure, Effort, SpecIndex, SpecSource
 from ..trees import git
 from . import pytest_private
 from .context import Context
 from .failures import load_error_in
 from .kinds import SEEDED, is_benchmark, is_hypothesis, kind_of, options_of
-from .traces import imported_modules
 
 
 def relative(context: Context, path: Path | str) -> str:
@@ -93,7 +93,7 @@ def _fixtures_of(context: Context, item: pytest.Function) -> list[tuple[str, str
 def _code_digests(context: Context) -> Digests | None:
     if git.top_level(context.root) != context.root:
         return None
-    files = (file for file in imported_modules().values() if file.startswith(str(context.root)))
+    files = (file for file in module_files().values() if file.startswith(str(context.root)))
     imported = {relative(context, file) for file in files if file.endswith(".py") and "-packages" not in file}
     others = git.digest_of(
         git.working_entries(context.root), lambda path: path not in imported and not path.endswith((".md", ".rst"))

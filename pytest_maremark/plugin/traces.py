@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import sys
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -13,7 +12,6 @@ from ..experiment.loop import Look, Runner, RunnerFailed
 from ..experiment.study import Subject
 from ..reach.tracing import Trace, Tracer
 from ..record.protocol import RARE_CALLS, Protocol
-from ..session.codes import file_of
 from ..session.job import Changes
 from ..trees.imports import Pins
 from ..workers.messages import RunItem
@@ -113,8 +111,3 @@ def _keep_calling(runner: Runner, look: Look) -> None:
     ):
         batch = runner.run(size := max(1, calls // 2))
         calls, call_s = calls + size, min(call_s, (batch.elapsed_ns - batch.preempted_ns) / size / 1e9)
-
-
-def imported_modules() -> dict[str, str]:
-    """Returns each with its file."""
-    return {name: file for name, module in sys.modules.copy().items() if (file := file_of(module)) is not None}

@@ -24,6 +24,7 @@ from ..experiment.timer import undisturbed
 from ..reach.tracing import Trace
 from ..record import events
 from ..record.text import show_error
+from ..session.codes import module_files
 from ..session.job import module_of
 from ..spec.configuration import read_deciding_settings, read_gate_settings, read_whole_configuration
 from ..workers import messages
@@ -41,7 +42,7 @@ from .naming import Named
 from .outputs import keep_out_of_the_users_way
 from .planning import capture_environment, collection_error, make_plan, relative, source_of
 from .pytest_private import OWN_MODULES, tear_down
-from .traces import SessionTracer, imported_modules
+from .traces import SessionTracer
 from .uncollected import TALLY
 
 _OWN_PLUGINS = ("entry", "startup", "modes", "collection", "properties", "compat.fixture", "compat.flags")
@@ -244,7 +245,7 @@ class WorkerSession:
         collected.can_fork = can_be_forked(self.assignment.workspace)
         if self.assignment.only is None:
             collected.trace = self._collection
-            collected.imported = imported_modules()
+            collected.imported = module_files()
             collected.order = list(self._first_pass(items))
             collected.whole_configuration = read_whole_configuration(config.inipath)
             collected.hook_files = files_with_our_hooks(config, pins.tree)
