@@ -2,12 +2,13 @@
 
 import functools
 import re
-import sys
-from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
-from ..session.sends import Hooks, InPlaceOf, Tally, call_before, note
+from ..session.sends import Hooks, Tally, barrier, call_before, note
+from ..session.unmocked import REAL_BUILTINS
+
+__builtins__ = REAL_BUILTINS
+
 
 NAME = "queries"
 _MAPPERS = ("django.db.backends", "sqlalchemy.")
@@ -54,24 +55,22 @@ def _sent(statement: object, counted_by: tuple[str, ...] = ()) -> None:
             note(NAME, lambda _: shape_of(text[:_MOST_CHARACTERS]), may_block=is_read, counted_by=counted_by)
 
 
-def _hook_django(signals: Any) -> None:
-    def counted(execute: Callable[..., Any], statement: object, *rest: Any) -> Any:
-        __tracebackhide__ = True
-        _sent(statement)
-        return execute(statement, *rest)
+def _count_in_django(cursor: object, sql: object, *_: object, **__: object) -> None:
+    _sent(sql)
 
-    def add_to(connection: Any, **_: object) -> None:
-        if counted not in connection.execute_wrappers:
-            connection.execute_wrappers.insert(0, counted)  # Django takes the user's own off the end
 
-    signals.connection_created.connect(add_to, weak=False)
+def _hook_django(utils: Any) -> None:
+    for name in ("execute", "executemany"):
+        call_before(utils.CursorWrapper, name, _count_in_django)
 
 
 def _hook_sqlalchemy(sqlalchemy: Any) -> None:
+    @barrier
     def before(connection: object, cursor: object, statement: str, *_: object) -> None:
         _sent(statement)
         _under_way[id(cursor)] = statement
 
+    @barrier
     def after(connection: object, cursor: object, *_: object) -> None:
         _under_way.pop(id(cursor), None)
 
@@ -79,51 +78,31 @@ def _hook_sqlalchemy(sqlalchemy: Any) -> None:
     sqlalchemy.event.listen(sqlalchemy.engine.Engine, "after_cursor_execute", after)
 
 
-@functools.cache
-def _counting(base: type, count: Callable[..., object]) -> type:
-    """Returns a subclass of a driver's connection or cursor, which is written in C and cannot be changed."""
-    subclass = type(base.__name__, (base,), {"__module__": base.__module__})
-    for name in ("execute", "executemany", "executescript"):
-        # A connection's own method in Python goes through a cursor, which counts it.
-        if hasattr(base, name) and not (hasattr(base, "cursor") and isinstance(getattr(base, name), FunctionType)):
-            call_before(subclass, name, count)
-    return subclass
-
-
 def _count_in_sqlite(owner: object, statement: str, *_: object, **__: object) -> None:
-    if statement not in list(_under_way.values()):
+    if isinstance(statement, str) and statement not in list(_under_way.values()):
         _sent(statement, _MAPPERS)
 
 
 def _hook_sqlite(sqlite3: Any) -> None:
-    """Its own trace callback can deadlock threads that share a connection, and copies every value."""
-    connect, place_of_the_factory = sqlite3.connect, 5
+    """Its trace callback is the project's to use. That can also deadlock threads, and copies every value."""
+    _hook_sqlite_classes(sqlite3.Connection, sqlite3.Cursor)
 
-    @functools.cache
-    def counting(base: Any) -> type:
-        def cursor(connection: Any, *given: Any, **named: Any) -> Any:
-            factory = next(iter((*given, *named.values())), sqlite3.Cursor)
-            return base.cursor(
-                connection, _counting(factory, _count_in_sqlite) if isinstance(factory, type) else factory
-            )
 
-        subclass: Any = _counting(base, _count_in_sqlite)
-        subclass.cursor = cursor if base.cursor is sqlite3.Connection.cursor else base.cursor
-        return subclass  # type: ignore[no-any-return]
-
-    def connect_and_count(*arguments: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        is_a_mappers = str(sys._getframe(2).f_globals.get("__name__")).startswith(_MAPPERS)
-        factory = options.get("factory", sqlite3.Connection)
-        if not is_a_mappers and isinstance(factory, type) and len(arguments) <= place_of_the_factory:
-            options["factory"] = counting(factory)
-        return connect(*arguments, **options)
-
-    sqlite3.connect = sqlite3.dbapi2.connect = InPlaceOf(connect, connect_and_count)
+@functools.cache  # the classes outlive their module, which a test may import again
+def _hook_sqlite_classes(connection: type, cursor: type) -> None:
+    for name in ("execute", "executemany"):
+        call_before(connection, name, _count_in_sqlite)
+        call_before(cursor, name, _count_in_sqlite)
+    call_before(cursor, "executescript", _count_in_sqlite)  # a connection's goes through this one
 
 
 def _count_in_psycopg(cursor: Any, query: Any, *_: object, **__: object) -> None:
-    _sent(query.as_string(cursor) if hasattr(query, "as_string") else query, _MAPPERS)
+    if hasattr(query, "as_string"):
+        try:
+            query = query.as_string(cursor)
+        except cursor.connection.Error:  # the driver is about to raise the same, and sends nothing
+            return
+    _sent(query, _MAPPERS)
 
 
 def _hook_psycopg(psycopg: Any) -> None:
@@ -133,21 +112,18 @@ def _hook_psycopg(psycopg: Any) -> None:
 
 
 def _hook_psycopg2(psycopg2: Any) -> None:
-    class Connection(psycopg2.extensions.connection):  # type: ignore[misc]
-        def cursor(self, name: Any = None, cursor_factory: Any = None, *rest: Any, **options: Any) -> Any:
-            base = cursor_factory or self.cursor_factory or psycopg2.extensions.cursor
-            return super().cursor(
-                name, _counting(base, _count_in_psycopg) if isinstance(base, type) else base, *rest, **options
-            )
+    _hook_psycopg2_cursor(psycopg2.extensions.cursor)
 
-    connect = psycopg2._connect
-    psycopg2._connect = lambda address, connection_factory=None, **options: connect(
-        address, connection_factory=connection_factory or Connection, **options
-    )
+
+@functools.cache
+def _hook_psycopg2_cursor(cursor: type) -> None:
+    """Whatever the factories of a connection and its cursors, each cursor derives from this class."""
+    for name in ("execute", "executemany"):
+        call_before(cursor, name, _count_in_psycopg)
 
 
 HOOKS: Hooks = {
-    "django.db.backends.signals": _hook_django,
+    "django.db.backends.utils": _hook_django,
     "sqlalchemy": _hook_sqlalchemy,
     "sqlite3": _hook_sqlite,
     "psycopg": _hook_psycopg,

@@ -40,6 +40,7 @@ def run_own_tests(
     if journal.was_signalled:
         records.begin(trees)[1].emit(NotReached(tests=journal.not_reached, reason="the run stopped early"))
         raise KeyboardInterrupt
+    journal.require_no_fault()
     sessions.follow_the_lead_of(journal)
     _refuse_wrong_use(trees, sessions, journal)
     for line in journal.lines:

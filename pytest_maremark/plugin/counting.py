@@ -3,6 +3,7 @@
 That tells the gate which tests to weigh. It decides nothing.
 """
 
+import contextlib
 from collections.abc import Callable, Generator
 
 import pytest
@@ -10,8 +11,15 @@ import pytest
 from ..costs import processes, queries, requests
 from ..session.job import Job
 from ..session.places import Places
-from ..session.sends import Tally, listen
+from ..session.sends import Counts, Tally, barrier, listen
+from ..session.unmocked import REAL_BUILTINS
 from .outcomes import Outcome
+
+__builtins__ = REAL_BUILTINS
+
+
+_MOST_LINES = 8
+"""For each test, which keeps its entry in the journal short."""
 
 
 def count_what_is_sent(config: pytest.Config, job: Job, places: Places, running: Callable[[], Outcome | None]) -> None:
@@ -25,10 +33,24 @@ class _Counting:
         self._tally, self._running = tally, running
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self) -> Generator[None]:
+    def pytest_runtest_call(self) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        with self._tally.counting() as counts:
-            yield
-        if counts.total and (outcome := self._running()):
-            repeated = [(send, count) for send, count in counts.in_one_call.most_common(8) if count > 1]
-            outcome.repeats = {f"{send.function}:{send.line} {send.shape}": count for send, count in repeated}
+        counting = contextlib.ExitStack()
+        counts: Counts | None = None
+        with barrier:
+            counts = counting.enter_context(self._tally.counting())
+        try:
+            return (yield)
+        finally:
+            with barrier:
+                counting.close()
+                self._note_repeats(counts)
+
+    def _note_repeats(self, counts: Counts | None) -> None:
+        outcome = self._running()
+        if not (outcome and counts and counts.total):
+            return
+        outcome.repeats = {}
+        for send, count in counts.in_one_call.most_common(_MOST_LINES):
+            if count > 1:
+                outcome.repeats[f"{send.function}:{send.line} {send.shape}"] = count

@@ -10,9 +10,19 @@ import pytest
 from ..properties.witness import Witness, witnesses
 from ..record.text import clip, without_addresses
 from ..session.masking import masked
+from ..session.unmocked import REAL_BUILTINS
+
+__builtins__ = REAL_BUILTINS
+
 
 MAX_ACCOUNT = 6000
 _PYTESTS_FOLDER = re.compile(r"(?<=<temporary>.)pytest(-of-[^/\\]+.pytest-\d+)?(.popen-gw\d+)?")
+
+
+class _Real:
+    """A class attribute, because a fixture's mock may last for the whole session."""
+
+    temporary_folder = staticmethod(tempfile.gettempdir)
 
 
 def witnesses_in(error: BaseException, item: pytest.Item, root: Path) -> list[Witness]:
@@ -20,7 +30,7 @@ def witnesses_in(error: BaseException, item: pytest.Item, root: Path) -> list[Wi
 
 
 def alike_in_both_trees(text: str, root: Path) -> str:
-    text = without_addresses(text).replace(f"{root}{os.sep}", "").replace(tempfile.gettempdir(), "<temporary>")
+    text = without_addresses(text).replace(f"{root}{os.sep}", "").replace(_Real.temporary_folder(), "<temporary>")
     return masked(_PYTESTS_FOLDER.sub("pytest", text))
 
 

@@ -1,14 +1,19 @@
 """How one test of a real session ended, from the reports that pytest and its plugins make of it."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from ..record.text import clip, show_error
 from ..session.entries import SUBTEST, Ended, Failed
+from ..session.unmocked import REAL_BUILTINS
 from . import pytest_private
 from .failures import account_of, alike_in_both_trees, witnesses_in
+
+__builtins__ = REAL_BUILTINS
 
 
 class Outcome:
@@ -22,6 +27,7 @@ class Outcome:
         self._subtest_skip: str | None = None
         self._failure: Failed | None = None
         self._subtests: list[str] = []
+        self._postponed: list[Callable[[], None]] = []
         self._seconds = 0.0
         self.repeats: dict[str, int] | None = None
 
@@ -35,15 +41,28 @@ class Outcome:
             )
             self._is_declared = is_marked and self._markers == len(item.own_markers) and not _has_late_condition(item)
         else:
-            self._add(self._described(error or AssertionError(report.longreprtext), item, report))
+            self._now_or_later(partial(self._add_raised, error, item, report))
 
-    def _described(self, error: BaseException, item: pytest.Item, report: pytest.TestReport) -> Failed:
+    def _now_or_later(self, step: Callable[[], None]) -> None:
+        """The test's mocks are still in place, and may break a step. It is then taken again once they are gone.
+
+        Now is better, since the variables that hold the test's secrets are still set, and its files still there.
+        """
+        if self._postponed:
+            self._postponed.append(step)
+            return
         try:
-            found = witnesses_in(error, item, self._root)
-            message = alike_in_both_trees(found[0].message, self._root)
-            return Failed([one.key for one in found], clip(found[0].where), message, account_of(report, self._root))
-        except Exception:  # the test's mocks are still in place, and must not make us end the session
-            return Failed([type(error).__qualname__], "", "", "")
+            step()
+        except Exception:
+            self._postponed.append(step)
+
+    def _add_raised(self, error: BaseException | None, item: pytest.Item, report: pytest.TestReport) -> None:
+        if error is None:
+            error = AssertionError(report.longreprtext)
+        found = witnesses_in(error, item, self._root)
+        message = alike_in_both_trees(found[0].message, self._root)
+        keys = [witness.key for witness in found]
+        self._add(Failed(keys, clip(found[0].where), message, account_of(report, self._root)))
 
     def _add(self, failure: Failed) -> None:
         if self._failure is None:
@@ -73,12 +92,19 @@ class Outcome:
         else:
             self._failed |= report.failed  # other outcomes, such as "rerun", are attempts that do not count
             if is_subtest:
-                label = str(report.head_line).removeprefix(report.location[2]).strip()
-                self._subtests.append(clip(alike_in_both_trees(label, self._root), 200))
-            if self._failure is None:  # another process made this report
-                crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "") or "Failure"
-                message = clip(alike_in_both_trees(crash, self._root), 300)
-                self._add(Failed([message.partition(":")[0][:80]], "", message, account_of(report, self._root)))
+                self._now_or_later(partial(self._add_subtest, report))
+            self._now_or_later(partial(self._add_if_made_elsewhere, report))
+
+    def _add_subtest(self, report: pytest.TestReport) -> None:
+        label = str(report.head_line).removeprefix(report.location[2]).strip()
+        self._subtests.append(clip(alike_in_both_trees(label, self._root), 200))
+
+    def _add_if_made_elsewhere(self, report: pytest.TestReport) -> None:
+        """Of a report that another process made, there is only the text."""
+        if self._failure is None:
+            crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "") or "Failure"
+            message = clip(alike_in_both_trees(crash, self._root), 300)
+            self._add(Failed([message.partition(":")[0][:80]], "", message, account_of(report, self._root)))
 
     def stopped_by(self, error: BaseException, account: str) -> None:
         """The test ended the session, as with `pytest.exit`."""
@@ -87,6 +113,8 @@ class Outcome:
         self._add(Failed([type(error).__qualname__], "", message, account))
 
     def entry(self, met: list[str]) -> Ended:
+        while self._postponed:
+            self._postponed.pop(0)()
         failure = self._failure
         if failure and self._subtests:
             # A test goes on after a subtest fails, so an old failure must not stand for a new one.
@@ -98,7 +126,7 @@ class Outcome:
         if self._skip is None and self._subtest_skip is not None and not self._a_subtest_passed:
             self._skip = f"every subtest is skipped: {self._subtest_skip}"
         if self._skip is not None or not self._ran:
-            reason = "its body never ran" if self._skip is None else alike_in_both_trees(self._skip, self._root)
+            reason = "its body never ran" if self._skip is None else alike_in_both_trees(str(self._skip), self._root)
             return Ended(self.test, "skip", met, clip(reason or "skipped", 200), self._is_declared)
         return Ended(self.test, "pass", met, failure=failure, seconds=self._seconds, repeats=self.repeats)
 

@@ -1,6 +1,7 @@
 """Our part in a real pytest session: it writes a journal of what happens, and changes nothing.
 
-It loads no library that plain pytest would not have loaded.
+It loads no library that plain pytest would not have loaded. Each hook does its work behind the barrier of
+`session/faults.py`, and a wrapper's `yield` stays outside it, since what comes from there is the project's.
 """
 
 import contextlib
@@ -18,10 +19,11 @@ import pytest
 from .. import system
 from ..properties.first_seed import FirstSeed
 from ..record.text import clip, show_error
-from ..session import entries
+from ..session import entries, faults
 from ..session.codes import file_of, loaded_modules, module_files
 from ..session.job import Job
 from ..session.places import Places
+from ..session.unmocked import REAL_BUILTINS
 from ..session.watch import Watch
 from . import pytest_private
 from .compat import stand_ins
@@ -31,26 +33,45 @@ from .naming import SteadyNames, filters_of
 from .outcomes import Outcome
 from .repeating import Repeating
 
+__builtins__ = REAL_BUILTINS
+
+
 _STARTS_THE_GATE = re.compile(r"""--maremark-(against|history|with)(=|\s+)("[^"]*"|'[^']*'|\S+)""")
 _CHECK_NAMES = {"bench", "benchmark", "codspeed_benchmark", "maremark_seed", "maremark"}
 """Of the fixtures and markers that make a benchmark or a property."""
+_barrier = faults.Barrier(may_miss=False)
+"""A journal with a gap would blame the project: a test that never ended reads as a crash."""
 
 
 @contextlib.contextmanager
 def starting_session(config: pytest.Config, folder: str) -> Iterator[None]:
     """Around the loading of conftest.py files."""
-    stand_ins.replace_plugins(config)
-    _keep_the_gate_from_children()
-    session = Session(config, Job.load(folder))
-    config.pluginmanager.register(session, "maremark-session")
-    config.add_cleanup(session.close)
+    config.add_cleanup(faults.report_to(folder))
+    job: Job | None = None
+    session: Session | None = None
+    with _barrier:
+        job = Job.load(folder)
+        stand_ins.replace_plugins(config)
+        _keep_the_gate_from_children()
+        session = Session(config, job)
+        config.add_cleanup(session.close)
+        config.pluginmanager.register(session, "maremark-session")
+    if job:
+        _end_a_repeat_after_a_fault(job)
     try:
         yield
     except pytest.UsageError:
         raise
     except BaseException as error:
-        session.note_failed_start(error)
+        if session:
+            session.note_failed_start(error)
         raise
+
+
+def _end_a_repeat_after_a_fault(job: Job) -> None:
+    """Only the user's own run goes on. A repeat might run tests that nobody asked for, or overwrite their outputs."""
+    if job.repeat and faults.has_happened():
+        pytest.exit("maremark itself failed")
 
 
 def _keep_the_gate_from_children() -> None:
@@ -92,6 +113,7 @@ class Session:
     def _met(self) -> list[str]:
         return self._watch.take() if self._watch else []
 
+    @_barrier
     def note_failed_start(self, error: BaseException) -> None:
         self._was_interrupted = isinstance(error, KeyboardInterrupt)
         is_conftest = isinstance(error, pytest_private.ConftestImportFailure)
@@ -105,21 +127,27 @@ class Session:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self) -> Generator[None]:
+        __tracebackhide__ = True
+        self._note_opening()
+        return (yield)
+
+    @_barrier
+    def _note_opening(self) -> None:
         config = self._config
+        self._runs_tests = not config.pluginmanager.has_plugin("dsession")
         worker = getattr(config, "workerinput", {}).get("workerid", "")
         seed = getattr(config.option, "randomly_seed", None)
         entry = entries.Opened(
             pid=os.getpid(),
             worker=worker,
-            paths=config.option.file_or_dir,
+            paths=list(map(str, config.option.file_or_dir)),
             test_patterns=list(config.getini("python_files")),
             filters=filters_of(config),
             random_seed=seed if isinstance(seed, int) else None,
         )
         self._journal.write(entry)
-        self._runs_tests = not config.pluginmanager.has_plugin("dsession")
-        return (yield)
 
+    @_barrier
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._failed_reports += 1
@@ -128,6 +156,7 @@ class Session:
             )
             self._journal.write(entry)
 
+    @_barrier
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         """Ids are given here, before a plugin shuffles the items or adds to their names."""
         if item not in self._ids:
@@ -150,6 +179,11 @@ class Session:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if sys.exception() or not self._runs_tests:  # pytest also comes here on its way out of a usage error
             return
+        self._choose_and_list(session)
+        _end_a_repeat_after_a_fault(self._job)
+
+    @_barrier
+    def _choose_and_list(self, session: pytest.Session) -> None:
         for item in session.items:
             self.pytest_itemcollected(item)
         if self._repeating:
@@ -183,18 +217,32 @@ class Session:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        outcome = self._current = Outcome(self._ids.get(item) or clip(item.nodeid), self._root, len(item.own_markers))
-        self._seed.before_test()
-        self._met_between_tests.update(self._met())
-        self._journal.write(entries.Began(outcome.test))
+        self._begin_test(item)
         try:
             return (yield)
         except (KeyboardInterrupt, pytest.exit.Exception) as error:
-            self._was_stopped_by_a_test = True
-            outcome.stopped_by(error, self._traceback_of(error))
+            self._note_stop(error)
             raise
         finally:
-            self._current = None
+            self._end_test()
+
+    @_barrier
+    def _begin_test(self, item: pytest.Item) -> None:
+        self._seed.before_test()
+        self._current = Outcome(self._ids.get(item) or clip(item.nodeid), self._root, len(item.own_markers))
+        self._met_between_tests.update(self._met())
+        self._journal.write(entries.Began(self._current.test))
+
+    @_barrier
+    def _note_stop(self, error: BaseException) -> None:
+        self._was_stopped_by_a_test = True
+        if self._current:
+            self._current.stopped_by(error, self._traceback_of(error))
+
+    @_barrier
+    def _end_test(self) -> None:
+        outcome, self._current = self._current, None
+        if outcome:
             self._journal.write(outcome.entry(self._met()))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -203,10 +251,12 @@ class Session:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         __tracebackhide__ = True
         report = yield
-        if report.outcome != "passed" or hasattr(report, "wasxfail"):
-            (self._current or self._outcome_of(item.nodeid)).made(item, call, report)
+        with _barrier:
+            if report.outcome != "passed" or hasattr(report, "wasxfail"):
+                (self._current or self._outcome_of(item.nodeid)).made(item, call, report)
         return report
 
+    @_barrier
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.outcome == "failed" and not hasattr(report, "wasxfail"):
             self._failed_reports += 1
@@ -224,6 +274,7 @@ class Session:
         return self._elsewhere[nodeid]
 
     @pytest.hookimpl(optionalhook=True)
+    @_barrier
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if error:
             self._journal.write(entries.WorkerDied(node.gateway.id))
@@ -233,9 +284,11 @@ class Session:
             self._cause = clip(alike_in_both_trees(text, self._root), 300)
             self._account = self._traceback_of(error) if error else ""
 
+    @_barrier
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._note_cause(f"pytest failed outside any test: {show_error(excinfo.value)}", excinfo.value)
 
+    @_barrier
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[Any]) -> None:
         self._was_interrupted = excinfo.type is KeyboardInterrupt
         if isinstance(excinfo.value, pytest.exit.Exception) and not self._was_stopped_by_a_test:
@@ -244,21 +297,28 @@ class Session:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         __tracebackhide__ = True
-        status, self._temporary_folder = session.exitstatus, pytest_private.default_temporary_folder(self._config)
+        status = session.exitstatus
+        self._note_finish(session)
+        try:
+            yield
+        except BaseException as error:
+            with _barrier:
+                if getattr(error, "returncode", None) != 0:
+                    self._note_cause(f"pytest_sessionfinish raised {show_error(error)}", error)
+            raise
+        with _barrier:
+            if session.exitstatus not in (status, 0):
+                self._note_cause(f"pytest_sessionfinish set the exit status {int(session.exitstatus)}")
+
+    @_barrier
+    def _note_finish(self, session: pytest.Session) -> None:
+        self._temporary_folder = pytest_private.default_temporary_folder(self._config)
         for outcome in self._elsewhere.values():
             self._journal.write(outcome.entry([]))
         if self._repeating and self._repeating.forgives_tests:
             self._failed_reports = 0
         if session.testsfailed > self._failed_reports and not hasattr(self._config, "workerinput"):
             self._note_cause(_below_the_floor(self._config) or "a plugin or a hook counted a failure of its own")
-        try:
-            yield
-        except BaseException as error:
-            if getattr(error, "returncode", None) != 0:
-                self._note_cause(f"pytest_sessionfinish raised {show_error(error)}", error)
-            raise
-        if session.exitstatus not in (status, 0):
-            self._note_cause(f"pytest_sessionfinish set the exit status {int(session.exitstatus)}")
 
     def _is_installed_elsewhere(self, package: str) -> bool:
         file = file_of(sys.modules.get(package))
@@ -279,6 +339,14 @@ class Session:
         return own
 
     def close(self) -> None:
+        with _barrier:
+            self._write_closing()
+        with _barrier:
+            self._journal.close()
+            if self._watch:
+                self._watch.stop()
+
+    def _write_closing(self) -> None:
         watch, hooks = self._watch, self._config.hook
         met = [*self._met(), *self._met_between_tests, *(watch.imported_modules if watch else ())]
         configuring = hooks.pytest_configure_node.get_hookimpls() if hasattr(hooks, "pytest_configure_node") else []
@@ -301,10 +369,7 @@ class Session:
             temporary_folder=self._temporary_folder,
             audit=self._repeating.audit() if self._repeating else "",
         )
-        if watch:
-            watch.stop()
         self._journal.write(entry)
-        self._journal.close()
 
 
 def _is_plainly_a_check(item: pytest.Item) -> bool:

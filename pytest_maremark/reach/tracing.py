@@ -1,5 +1,6 @@
 """Noting what a process meets of a patch, and what else it runs and reads."""
 
+import functools
 import os
 import re
 import sys
@@ -15,6 +16,7 @@ from .. import system
 from ..session.calls import Calls
 from ..session.codes import module_files
 from ..session.entries import RAN_ANOTHER_VERSION
+from ..session.faults import Barrier
 from ..session.job import Changes, Job
 from ..session.watch import IMPORTED, STARTS_A_PROCESS, Watch
 from . import sharing
@@ -74,7 +76,8 @@ class Tracer:
         self._opened_by_a_tool: set[str] = set()
         self._sought = {path: path for path in self._others.values()} | changes.added_or_removed
         """The files that differ to one who only asks whether they are there, or for their size or mode."""
-        sys.addaudithook(self._audit)
+        self._barrier = Barrier()
+        self._barrier.add_audit_hook({event: functools.partial(self._audit, event) for event in _AUDITED})
         if self._sought:
             self._note_searches()
 
@@ -110,6 +113,9 @@ class Tracer:
         trace.met |= (met & self._changes.function_ids) | {name for name in met if name.startswith(IMPORTED)}
         trace.met.update(self._watch.unseen)
         trace.is_partial |= RAN_ANOTHER_VERSION in met or bool(system.descendants())
+        if self._barrier.take_missed():  # as when a test's mock of `os.path` raised
+            trace.is_partial = trace.may_clash = True
+            trace.met.update(self._changed)
         if trace.is_partial:  # the system tells of a child's opens, but not of its searches
             trace.met.update(self._changes.added_or_removed, () if self._opens.is_working else self._others.values())
         if was_noting:
@@ -134,9 +140,7 @@ class Tracer:
         return os.path.normpath(file[len(self._tree) :]).replace(os.sep, "/")
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _AUDITED:
-            return
-        trace, frame = self._trace, sys._getframe(1)
+        trace, frame = self._trace, sys._getframe(2)
         if event in sharing.EVENTS and not trace.may_clash and sharing.may_clash(event, arguments, self._temporary):
             trace.may_clash = not self._is_done_by_a_tool(frame)
         if event in STARTS_A_PROCESS:
@@ -175,8 +179,9 @@ class Tracer:
 
     def _noting(self, original: Callable[..., Any]) -> Callable[..., Any]:
         def noting(path: object, *arguments: Any, **options: Any) -> Any:
-            if inside := self._path_of(path):
-                self._note_search(inside, sys._getframe(1), is_listing=False)
+            with self._barrier:
+                if inside := self._path_of(path):
+                    self._note_search(inside, sys._getframe(1), is_listing=False)
             return original(path, *arguments, **options)
 
         return noting
@@ -195,6 +200,10 @@ class Tracer:
 
     def find_spec(self, name: str, *_: object) -> None:
         """As a finder that finds nothing, it learns of each import of a module that the patch has removed."""
+        with self._barrier:
+            self._note_import(name)
+
+    def _note_import(self, name: str) -> None:
         for path, top in self._changes.added_or_removed.items():
             names = {
                 part.partition(".")[0]

@@ -11,6 +11,11 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from .unmocked import REAL_BUILTINS
+
+__builtins__ = REAL_BUILTINS
+
+
 _ONLY_LOOK = (os.path.dirname(os.path.dirname(__file__)) + os.sep, inspect.__file__)
 NOT_PYTHON = (SyntaxError, ValueError, RecursionError)
 """What parsing a source, or walking its syntax, may raise."""
@@ -19,9 +24,10 @@ _NAMESPACE_OF_A_MODULE = vars(ModuleType)["__dict__"]
 
 
 class _Real:
-    """A class attribute, because pyfakefs and mocks replace what a module holds by name."""
+    """Class attributes, because pyfakefs and mocks replace what a module holds by name."""
 
     file = io.FileIO
+    frame = staticmethod(sys._getframe)
 
 
 def read_file(file: str) -> bytes:
@@ -86,6 +92,12 @@ def module_files() -> dict[str, str]:
     return files
 
 
-def only_looks(reader: CodeType) -> bool:
+def source_of_the_event() -> CodeType | None:
+    """For the handler of an audit event: the code that raised the event, unless only C code is running."""
+    reader = _Real.frame(2).f_back
+    return reader.f_code if reader else None
+
+
+def only_looks(reader: CodeType | None) -> bool:
     """Whether this code, which has read a function's own, is known not to run it by other means."""
-    return reader.co_filename.startswith(_ONLY_LOOK)
+    return reader is not None and reader.co_filename.startswith(_ONLY_LOOK)

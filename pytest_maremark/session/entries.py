@@ -2,13 +2,18 @@
 
     Opened, Listed, then Began and Ended for each test, then Closed
 
-The process that controls pytest-xdist's workers writes no `Listed`, and nothing about tests.
+The process that controls pytest-xdist's workers writes no `Listed`, and nothing about tests. A fault of ours has a
+file of its own; see `faults.py`.
 """
 
 import io
 import json
 import os
 from typing import NamedTuple
+
+from .unmocked import REAL_BUILTINS
+
+__builtins__ = REAL_BUILTINS
 
 
 class Opened(NamedTuple):
@@ -129,9 +134,9 @@ class Writer:
         try:
             while line:
                 line = line[self._file.write(line) :]
-        except (OSError, ValueError):
-            # A full disk must not end the user's run. The gate will miss the lines that follow.
-            self._file.close()
+        except OSError:
+            self._file.close()  # as for a full disk. Nothing may follow half a line
+            raise
 
     def close(self) -> None:
         self._file.close()

@@ -5,10 +5,14 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from .codes import codes_in, live_functions, only_looks
+from .codes import codes_in, live_functions, only_looks, source_of_the_event
+from .faults import Barrier
+from .unmocked import REAL_BUILTINS
+
+__builtins__ = REAL_BUILTINS
+
 
 _monitoring: Any = getattr(sys, "monitoring", None)
-_frame = sys._getframe
 _LEAST_WANTED_FIRST = (5, 3, 4)
 """0 to 2 belong to debuggers, coverage and profilers. 5 is kept for an optimiser, so no library takes it."""
 
@@ -22,8 +26,11 @@ def claim_tool_id() -> int | None:
 
 
 class FunctionWatch:
-    def __init__(self, met: set[str], functions_in: Callable[[str], tuple[bytes, dict[int, str]]]) -> None:
+    def __init__(
+        self, met: set[str], functions_in: Callable[[str], tuple[bytes, dict[int, str]]], barrier: Barrier
+    ) -> None:
         self.handlers = {"object.__getattr__": self._on_read}
+        self._barrier = barrier
         self.watched: set[str] = set()
         self._met, self._functions_in = met, functions_in
         self._names: dict[int, tuple[str, CodeType]] = {}
@@ -53,13 +60,14 @@ class FunctionWatch:
 
     def _on_call(self, code: CodeType, offset: int) -> None:
         """Switching this one function off leaves other tools alone, which `restart_events` would not."""
-        self._met.add(self._names[id(code)][0])
-        self._disarmed.append(code)
-        _monitoring.set_local_events(self._tool, code, 0)
+        with self._barrier:
+            self._met.add(self._names[id(code)][0])
+            self._disarmed.append(code)
+            _monitoring.set_local_events(self._tool, code, 0)
 
     def _on_read(self, arguments: tuple[Any, ...]) -> None:
         """A compiler such as Numba reads a function's code, and then runs it unseen."""
-        if arguments[1] == "__code__" and not only_looks(_frame(2).f_code):  # noqa: SIM102
+        if arguments[1] == "__code__" and not only_looks(source_of_the_event()):  # noqa: SIM102
             if known := self._names.get(id(arguments[0].__code__)):
                 self._met.add(known[0])
 

@@ -15,6 +15,10 @@ from typing import Any, Literal, NamedTuple
 
 from .codes import NOT_PYTHON, namespace_of, read_file, syntax_of
 from .job import Job
+from .unmocked import REAL_BUILTINS
+
+__builtins__ = REAL_BUILTINS
+
 
 Role = Literal["code", "spec", "library"]
 _frame, _frames_by_thread = sys._getframe, sys._current_frames

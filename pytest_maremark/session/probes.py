@@ -13,7 +13,12 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from .codes import codes_in, live_functions, only_looks
+from .codes import NOT_PYTHON, codes_in, live_functions, only_looks, source_of_the_event
+from .faults import Barrier
+from .unmocked import REAL_BUILTINS
+
+__builtins__ = REAL_BUILTINS
+
 
 # Reading a function's code raises an audit event, in any thread, and needs no name that a test could replace.
 _PROBE = "(lambda: 0).__code__"
@@ -28,7 +33,9 @@ class _Probed(NamedTuple):
 
 
 class FunctionWatch:
-    def __init__(self, met: set[str], functions_in: Callable[[str], tuple[bytes, dict[int, str]]]) -> None:
+    def __init__(
+        self, met: set[str], functions_in: Callable[[str], tuple[bytes, dict[int, str]]], barrier: Barrier
+    ) -> None:
         self.handlers = {"object.__getattr__": self._on_read}
         self.watched: set[str] = set()
         self._met, self._functions_in = met, functions_in
@@ -42,12 +49,15 @@ class FunctionWatch:
         self._has_new_functions = False
         self._get_code = get_code = SourceFileLoader.get_code
 
-        def get_probed_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        def get_probed_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
             __tracebackhide__ = True
-            code = get_code(loader, name)
-            # Whoever else asks may mean to store the code, or to read it.
-            is_import = _frame(1).f_code.co_name == "exec_module"
-            return self._with_probes(code, self._probes_for(code.co_filename)) if code and is_import else code
+            code = get_code(loader, fullname)
+            with barrier:
+                # Whoever else asks may mean to store the code, or to read it.
+                is_import = _frame(1).f_code.co_name == "exec_module"
+                if code and is_import:
+                    return self._with_probes(code, self._probes_for(code.co_filename))
+            return code
 
         SourceFileLoader.get_code = get_probed_code  # type: ignore[method-assign, assignment]
 
@@ -55,8 +65,8 @@ class FunctionWatch:
         if file not in self._by_plain:
             source, names = self._functions_in(file)
             self._by_plain[file] = {}
-            # The import must go on whatever happens here. Python 3.11's parser can fail while another thread uses it.
-            with contextlib.suppress(Exception):
+            # Python 3.11's parser can fail while another thread uses it. The functions then count as unseen.
+            with contextlib.suppress(*NOT_PYTHON, SystemError):
                 plain, probed = (_functions_of(source, file, names, probe) if names else {} for probe in (False, True))
                 for key, code in plain.items():
                     probe = _Probed(names[key[0]], code, probed[key])
@@ -85,7 +95,7 @@ class FunctionWatch:
             self._met.update(self._functions_in(module.co_filename)[1].values())
 
     def _on_read(self, arguments: tuple[Any, ...]) -> None:
-        if arguments[1] != "__code__" or only_looks(reader := _frame(2).f_code):
+        if arguments[1] != "__code__" or only_looks(reader := source_of_the_event()):
             return
         if read := self._by_probed.get(id(arguments[0].__code__)):
             self._disarm(read, [arguments[0]])  # it may now be called unseen, so it counts as called

@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import functools
-import inspect
+import gc
 import itertools
 import sys
 from collections import Counter
@@ -12,8 +12,14 @@ from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from .codes import NOT_PYTHON, file_of, read_file, syntax_of
+from .faults import Barrier
 from .importing import AfterImport
+from .like_importlib_bootstrap import with_a_listener
 from .places import Places, function_id, serves_a_request
+from .unmocked import REAL_BUILTINS
+
+__builtins__ = REAL_BUILTINS
+
 
 Shape = Callable[[Iterable[str]], str]
 """Returns what is sent, without its values. It is given the strings of the project's modules that led here."""
@@ -21,6 +27,13 @@ Hooks = Mapping[str, Callable[[Any], object]]
 """By the name of a library's module, what makes that library call `note`."""
 _MOST_IN_THE_USERS_RUN = 500
 """For each test. That is enough to tell that it repeats itself, and keeps a busy test as quick as it was."""
+_NEAREST_FRAMES = 12
+"""A mapper that calls its driver is this near: about seven of the frames are ours, and a few may be another tool's."""
+_MALFORMED = (AttributeError, IndexError, TypeError, ValueError)
+"""What reading a call's arguments raises when they are mocks, or such that the library will refuse them."""
+_frame = sys._getframe
+barrier = Barrier()
+"""Around all counting. Nobody makes up for a missed count, since that only leaves the count one lower."""
 
 
 class Send(NamedTuple):
@@ -63,9 +76,10 @@ class Tally:
             self._sent.clear()
 
     def add(self, metric: str, shape: Shape, may_block: bool, counted_by: tuple[str, ...], by_way: bool) -> None:
-        self._noted += may_block
-        if self.is_paused or not (self._is_exact or (may_block and self._noted <= _MOST_IN_THE_USERS_RUN)):
+        has_room = self._is_exact or (may_block and self._noted < _MOST_IN_THE_USERS_RUN)
+        if self.is_paused or not has_room or (counted_by and _is_called_by(counted_by)):
             return
+        self._noted += 1
         callers = self._places.callers()
         if counted_by and any(str(frame.f_globals.get("__name__")).startswith(counted_by) for frame, *_ in callers):
             return
@@ -79,7 +93,7 @@ class Tally:
         statement = next((self._places.statement_at(frame) for frame, role, _ in outside if role == "spec"), "")
         way = frozenset((frame.f_code.co_filename, frame.f_lineno) for frame, role, _ in callers if role == "code")
         strings = (text for file, _ in way for text in _strings_in(file))
-        send = Send(metric, shape(strings), may_block, *(own[0][1] if own else ("", 0)), statement)
+        send = Send(metric, _shape_or_unknown(shape, strings), may_block, *(own[0][1] if own else ("", 0)), statement)
         self._sent[send, (call if self._is_exact else id(call), by_way and way)] += 1
 
     def _place_of(self, frame: FrameType, role: str, path: str) -> tuple[str, int] | None:
@@ -89,7 +103,7 @@ class Tally:
                 return path, template.get_corresponding_lineno(frame.f_lineno)
             return function_id(path, frame.f_code), frame.f_lineno
         if frame.f_code.co_name == "render_annotated":
-            node = frame.f_locals["self"]
+            node: Any = frame.f_locals.get("self")
             role, path = self._places.of(str(getattr(getattr(node, "origin", None), "name", "")))
             return (path, node.token.lineno) if role == "code" else None
         return None
@@ -106,6 +120,25 @@ class Tally:
         kind = type(values.get("self"))
         role, path = self._places.of(file_of(sys.modules.get(kind.__module__)) or "")
         return (f"{path}::{kind.__qualname__}", 0) if role == "code" else None
+
+
+def _is_called_by(modules: tuple[str, ...]) -> bool:
+    """A quick look at the nearest frames, which spares most of a mapper's queries a second walk of every stack."""
+    frame: FrameType | None = _frame()
+    for _ in range(_NEAREST_FRAMES):
+        if frame is None:
+            break
+        if str(frame.f_globals.get("__name__")).startswith(modules):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _shape_or_unknown(shape: Shape, strings: Iterable[str]) -> str:
+    try:
+        return shape(strings)
+    except _MALFORMED:  # such as an empty command, or an address that does not parse
+        return "?"
 
 
 @functools.cache
@@ -127,53 +160,51 @@ def note(
     With `by_way`, it repeats only if it comes through the same lines. That is for a shape that cannot tell kinds apart.
     """
     if tally := Tally.running:
-        with contextlib.suppress(Exception):  # counting must not change a test's outcome
+        with barrier:
             tally.add(metric, shape, may_block, counted_by, by_way)
 
 
 def listen(hooks: Hooks) -> None:
-    def hook(module: Any) -> None:
-        with contextlib.suppress(Exception):  # another version, or a stand-in, may lack what we need
-            hooks[module.__name__](module)
+    def hook(name: str, module: ModuleType) -> None:
+        with contextlib.suppress(AttributeError):  # another version, or a stand-in, may lack what we need
+            hooks[name](module)
 
     AfterImport(hooks.__contains__, hook)
     for name in hooks:
         module = sys.modules.get(name)
         if type(module) is ModuleType:  # a lazy one would import itself at our touch
-            hook(module)
+            with barrier:
+                hook(name, module)
 
 
-def call_before(owner: Any, name: str, first: Callable[..., object]) -> None:
-    """From now on, `first` gets the arguments of each call of this method."""
-    method = getattr(owner, name)
+def call_before(owner: type, name: str, first: Callable[..., object]) -> None:
+    """From now on, `first` gets the arguments of each call of this method.
 
-    def before(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+    The method is replaced on the library's own class. So the project's objects keep their real types, and its
+    subclasses and patches come on top of ours as they would on top of the library's.
+    """
+
+    def listener(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
         if Tally.running:
-            with contextlib.suppress(Exception):
-                first(*arguments, **options)
+            with barrier:
+                try:
+                    first(*arguments, **options)
+                except _MALFORMED:
+                    return
 
-    def plain(*arguments: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        before(arguments, options)
-        return method(*arguments, **options)
-
-    async def awaited(*arguments: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        before(arguments, options)
-        return await method(*arguments, **options)
-
-    setattr(owner, name, functools.wraps(method)(awaited if inspect.iscoroutinefunction(method) else plain))
+    method = with_a_listener(getattr(owner, name), listener)
+    try:
+        setattr(owner, name, method)
+    except TypeError:
+        _set_on_a_compiled_class(owner, name, method)
 
 
-class InPlaceOf:
-    """Stands for a built-in function, which does not become a method when a class holds it."""
-
-    def __init__(self, function: Callable[..., Any], call: Callable[..., Any]) -> None:
-        self.__wrapped__, self._call = function, call
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        return self._call(*arguments, **options)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "__wrapped__"), name)
+def _set_on_a_compiled_class(owner: type, name: str, method: object) -> None:
+    """Python shows such a class's namespace only through a read-only view, but the collector sees what is behind it."""
+    (namespace,) = gc.get_referents(vars(owner))
+    namespace[name] = method
+    # The interpreter remembers where it found each method.
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()

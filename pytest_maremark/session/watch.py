@@ -1,6 +1,7 @@
 """Noting which changes a session meets, without slowing it or showing to its tests.
 
-The audit hook calls nothing that a test could have replaced with a mock.
+The audit hook calls nothing that a test could have replaced with a mock. Where it is cut short, as at the end of
+the stack, the test counts as having met every change.
 """
 
 import os
@@ -11,7 +12,12 @@ from typing import Any
 
 from .codes import file_of, loaded_modules, read_file
 from .entries import RAN_ANOTHER_VERSION, STARTED_A_PROCESS
+from .faults import Barrier
 from .job import Changes, Job
+from .unmocked import REAL_BUILTINS
+
+__builtins__ = REAL_BUILTINS
+
 
 if sys.version_info >= (3, 12):
     from .monitoring import FunctionWatch
@@ -42,9 +48,12 @@ class Watch:
         for path in changes.files:
             self._by_name[path.rpartition("/")[2]].append(path)
         self._sources = {path: read_file(f"{job.tree}/{path}") for path in changes.functions}
-        self._functions = FunctionWatch(self._met, self._functions_in) if any(changes.functions.values()) else None
+        self._barrier = Barrier()
+        self._functions: FunctionWatch | None = None
+        if any(changes.functions.values()):
+            self._functions = FunctionWatch(self._met, self._functions_in, self._barrier)
         self._loaded: set[str] = set()
-        self._handlers = {
+        handlers = {
             **dict.fromkeys(STARTS_A_PROCESS, self._on_process),
             **dict.fromkeys(("os.listdir", "os.scandir"), self._on_listing),
             **dict.fromkeys(("open", "sqlite3.connect", "ctypes.dlopen"), self._on_open),
@@ -52,22 +61,24 @@ class Watch:
             "import": self._on_import,
             **(self._functions.handlers if self._functions else {}),
         }
+        self._note_loaded_modules()
+        self._stop_auditing = self._barrier.add_audit_hook(handlers)
+
+    def _note_loaded_modules(self) -> None:
+        """For those that were imported unwatched. What they have run so far is not known."""
         for name, module in loaded_modules().items():
             self.imported_names.add(name.partition(".")[0])
             if (file := file_of(module)) and (own := self._note_module(file)):
-                self._met.update(changes.functions[own].values())  # what it has run so far is not known
-        handlers = self._handlers
-
-        def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in handlers:
-                handlers[event](arguments)
-
-        sys.addaudithook(audit)
+                self._met.update(self._changes.functions[own].values())
 
     def take(self) -> list[str]:
         """What was met since this was last asked."""
-        if self._functions:
-            self._functions.arm()
+        with self._barrier:
+            if self._functions:
+                self._functions.arm()
+        if self._barrier.take_missed():
+            self._met.update(self._changes.function_ids, self._changes.files, [STARTED_A_PROCESS])
+            self._note_loaded_modules()
         if not self._met:
             return []
         met = list(self._met)
@@ -81,7 +92,7 @@ class Watch:
         return [name for path in self._loaded for name in self._changes.functions[path].values() if name not in watched]
 
     def stop(self) -> None:
-        self._handlers.clear()  # an audit hook cannot be removed
+        self._stop_auditing()
         if self._functions:
             self._functions.stop()
 

@@ -47,7 +47,7 @@ class Spans:
         self._modules: set[str] = set()
         self.tests_thread = get_ident()
         setattr(builtins, SPANS, self)
-        AfterImport(lambda name: name.rpartition(".")[2] in self._modules, lambda _: self._give_new_code())
+        AfterImport(lambda name: name.rpartition(".")[2] in self._modules, lambda *_: self._give_new_code())
         gc.unfreeze()
 
     def choose(self, functions: Collection[str], counted: Mapping[str, frozenset[int]]) -> None:

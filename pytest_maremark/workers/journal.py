@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import system
+from ..errors import CannotRun
 from ..record import events
 from ..record.events import Event, Failure, Test
-from ..session import entries
+from ..session import entries, faults
 from ..session.entries import Began, Closed, Ended, Failed, Listed, LoadFailed, Opened, WorkerDied
 
 USAGE_ERROR, NO_TESTS_COLLECTED = 4, 5
@@ -56,12 +57,22 @@ class Journal:
     was_signalled: bool = False
     crashed_in_a_test: bool = False
     dead_workers: list[str] = field(default_factory=list)
+    fault: str = ""
+    """Where our own code failed in the session. The rest of the journal may then have gaps."""
 
     def read(self) -> None:
         for file in sorted(os.scandir(self.folder), key=lambda file: file.name):
             if file.name.endswith(entries.SUFFIX):
                 pid = int(file.name.removesuffix(entries.SUFFIX))
                 self._read_one(file.path, self.processes.setdefault(file.name, Process(pid)))
+            elif file.name.endswith(faults.SUFFIX):
+                self.fault = Path(file.path).read_text("utf-8", "replace") or "there was no room to say where"
+
+    def require_no_fault(self) -> None:
+        if self.fault:
+            raise CannotRun(
+                f"maremark itself failed while it watched the tests, which says nothing about the code: {self.fault}"
+            )
 
     def _read_one(self, path: str, process: Process) -> None:
         with open(path, "rb") as stream:
@@ -134,6 +145,8 @@ class Journal:
         self.exit_code, self.wall_seconds = exit_code, system.seconds() - self.began
         self.read()
         self.was_signalled |= not self.hang and any(closed.was_interrupted for closed in self.closings)
+        if self.fault:  # a test may have ended without our writing that down
+            return
         for process in self.processes.values():
             is_hung = process.running == self.hung_test
             if process.running and not self.was_signalled and (is_hung or not (self.hang and self.is_alive(process))):

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from pytest_maremark.session.codes import file_of, module_files, namespace_of
-from tests.gate.conftest import project  # noqa: F401  # with few plugins
 from tests.projects import FAKE_CLOCK
 
 STRANGERS = """
@@ -50,7 +49,7 @@ def test_no_object_is_asked_for_anything():
     assert not strangers["touched"]
 
 
-def test_the_gate_runs_beside_them(project):  # noqa: F811
+def test_the_gate_runs_beside_them(project):
     tests = """
         import lib, strangers
         def test_a(): assert lib.work() == 2 and not strangers.touched
@@ -59,6 +58,6 @@ def test_the_gate_runs_beside_them(project):  # noqa: F811
     project.write({project.plugin_folder / "strangers.py": STRANGERS + "sys.modules.update(ENTRIES)"})
     project.commit({"conftest.py": FAKE_CLOCK, "lib.py": "def work(): return 2", "test_a.py": tests})
     project.write({"lib.py": "def work(): return 1 + 1", "test_b.py": "def test_b(): pass"})
-    project.costs = 60
+    project.costs = 5
     result = project.against("--maremark-cost-limits=time=off,growth=off,import=off", plugins="strangers")
     assert result.code == 0
