@@ -131,6 +131,7 @@ class Sessions:
     def finish(self, running: Running) -> Journal:
         trees, (tree, process, journal) = self.trees, running
         process.wait(journal, trees.settings.timeout)
+        journal.require_no_fault()
         for closed in journal.closings:
             trees.launcher.endings.append(Ending(str(tree.folder), msgspec.json.decode(closed.audit, type=Audit)))
         for message in {line.failure.message for line in journal.lines if line.failure}:
