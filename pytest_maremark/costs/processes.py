@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from os import fsdecode
 from typing import Any
 
-from ..session.sends import Hooks, note
+from ..session.sends import Hooks, barrier, note
 
 NAME = "processes"
 _PLACE_OF_THE_COMMAND = {"subprocess.Popen": 1, "os.posix_spawn": 1, "os.spawn": 2, "os.system": 0}
@@ -27,9 +27,12 @@ def shape_of(command: Any, strings: Iterable[str]) -> str:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _PLACE_OF_THE_COMMAND:
-        shape = functools.partial(shape_of, arguments[_PLACE_OF_THE_COMMAND[event]])
-        note(NAME, shape, counted_by=("subprocess",) if event == "os.posix_spawn" else ())
+    shape = functools.partial(shape_of, arguments[_PLACE_OF_THE_COMMAND[event]])
+    note(NAME, shape, counted_by=("subprocess",) if event == "os.posix_spawn" else ())
 
 
-HOOKS: Hooks = {"sys": lambda sys: sys.addaudithook(_audit)}
+def _hook_sys(_: object) -> None:
+    barrier.add_audit_hook({event: functools.partial(_audit, event) for event in _PLACE_OF_THE_COMMAND})
+
+
+HOOKS: Hooks = {"sys": _hook_sys}

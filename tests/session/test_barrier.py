@@ -61,7 +61,7 @@ POINTS = [
     "session.sends.Tally.counting",
     "session.places.Places.callers",
     "costs.queries.call_before",
-    "costs.processes.shape_of",
+    "costs.processes.note",
     "properties.first_seed.namespace_of",
     "plugin.session._is_plainly_a_check",
     "plugin.session.module_files",
