@@ -142,6 +142,7 @@ class Sessions:
     def finish(self, running: Running) -> Journal:
         trees, (tree, process, journal, _) = self.trees, running
         process.wait(journal, max(trees.settings.timeout, self.longest_test_seconds))
+        journal.require_no_fault()
         for closed in journal.closings:
             trees.launcher.endings.append(Ending(str(tree.folder), msgspec.json.decode(closed.audit, type=Audit)))
         for message in {line.failure.message for line in journal.lines if line.failure}:

@@ -10,8 +10,11 @@ from collections.abc import Callable
 from stat import S_ISREG
 from typing import Any, NamedTuple
 
+from ..session.unmocked import REAL_BUILTINS
 from .boundary import Change, change_of_open, is_loopback
 from .notes import Effect
+
+__builtins__ = REAL_BUILTINS
 
 STARTS_A_PROGRAM = {"subprocess.Popen", "os.posix_spawn", "os.system", "os.exec", "os.spawn", "os.startfile"}
 STARTS_A_PROGRAM |= {"_posixsubprocess.fork_exec", "_winapi.CreateProcess"}
@@ -51,7 +54,7 @@ class Real:
     def exists(path: str) -> bool:
         try:
             Real.stat(path)
-        except OSError:
+        except (OSError, ValueError):
             return False
         return True
 
@@ -79,7 +82,10 @@ def files_used_by(event: str, arguments: tuple[Any, ...]) -> list[FileUse]:
             for place, folder, change in _PATHS_IN[event]
             if folder is None or arguments[folder] in _NO_FOLDER or _is_absolute(_as_text(arguments[place]))
         ]
-    return [FileUse(absolute(text), change) for name, change in named if (text := _as_text(name))]
+    try:
+        return [FileUse(absolute(text), change) for name, change in named if (text := _as_text(name))]
+    except (FileNotFoundError, TypeError):  # the working folder is gone, or the name is none, so the call fails too
+        return []
 
 
 def _as_text(name: object) -> str:
@@ -119,7 +125,7 @@ class OwnServers:
             self._bound.append(weakref.ref(socket))
 
     def effect_of_sending_to(self, address: Any) -> Effect | None:
-        if address is None:  # the socket is connected already
+        if not address:  # the socket is connected already
             return None
         if isinstance(address, tuple) and not is_loopback(_as_text(address[0])):
             return "machine"
@@ -129,9 +135,14 @@ class OwnServers:
         return "server"
 
     def _places(self) -> list[object]:
-        sockets = [reference() for reference in self._bound]
-        return [_port_or_path(socket.getsockname()) for socket in sockets if socket and socket.fileno() >= 0]
+        places = []
+        for socket in filter(None, [reference() for reference in self._bound]):
+            try:
+                places.append(_port_or_path(socket.getsockname()))
+            except OSError:  # it is closed
+                continue
+        return places
 
 
 def _port_or_path(address: Any) -> object:
-    return address[1] if isinstance(address, tuple) else _as_text(address)
+    return address[1] if isinstance(address, tuple) and len(address) > 1 else _as_text(address)

@@ -6,7 +6,10 @@ import stat
 from collections.abc import Sequence
 from typing import Literal
 
+from ..session.unmocked import REAL_BUILTINS
 from .notes import Note
+
+__builtins__ = REAL_BUILTINS
 
 Change = Literal[
     "create",  # makes a new name, and fails if that exists
@@ -22,10 +25,11 @@ SHARED_MEMORY = "/dev/shm"
 """`multiprocessing` keeps its locks here."""
 _LOOPBACK_NAMES = ("", "localhost", "0.0.0.0", "::", "::1")
 DNS_PORT = 53
+_SEPARATOR = os.sep  # a test may replace it
 
 
 def is_inside(path: str, folders: Sequence[str]) -> bool:
-    return any(path == folder or path.startswith(folder + os.sep) for folder in folders)
+    return any(path == folder or path.startswith(folder + _SEPARATOR) for folder in folders)
 
 
 def is_loopback(host: str) -> bool:

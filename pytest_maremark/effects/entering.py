@@ -1,10 +1,7 @@
 """The first thing that a run's process does, before it imports any of the project: it takes up its permit."""
 
 import os
-import sys
 import tempfile
-from collections.abc import Callable, Mapping
-from typing import Any
 
 from .observer import Observer
 from .permits import Permit
@@ -28,14 +25,13 @@ def observe(permit: Permit) -> Observer | None:
     global observer
     if observer is None and not permit.clearance.is_timed:
         observer = Observer(permit)
-        _listen(observer.handlers, may_raise=False)
     return observer
 
 
 def stop_observing() -> None:
     global observer
     if observer is not None:
-        observer.handlers.clear()  # an audit hook cannot be removed
+        observer.stop()
         observer = None
 
 
@@ -50,17 +46,4 @@ def _confine(permit: Permit) -> None:
     from .guard import Guard
 
     guard = Guard(permit)
-    guard.close_other_ways()
-    _listen(guard.handlers, may_raise=True)
-
-
-def _listen(handlers: Mapping[str, Callable[[str, tuple[Any, ...]], None]], *, may_raise: bool) -> None:
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in handlers:
-            try:
-                handlers[event](event, arguments)
-            except Exception:
-                if may_raise:
-                    raise
-
-    sys.addaudithook(hook)
+    guard.start()

@@ -13,11 +13,14 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import FrameType
 from typing import Any, NoReturn
 
-from ..session.codes import file_of
+from ..session.codes import module_files
+from ..session.unmocked import REAL_BUILTINS
 from .actions import LOOKS_UP_A_HOST, SENDS, STARTS_A_PROGRAM, USES_A_FILE, OwnServers, Real, absolute, files_used_by
 from .boundary import Boundary, Change, fails_anyway, is_bytecode, is_loopback
 from .notes import Effect, Log, Note
 from .permits import Permit
+
+__builtins__ = REAL_BUILTINS
 
 _COMPUTING_PACKAGES = {
     *("numpy", "scipy", "pandas", "matplotlib", "contourpy", "kiwisolver", "regex", "orjson", "ujson", "rpds"),
@@ -30,7 +33,7 @@ _CALLS_THE_SYSTEM = ("syslog.syslog", "winreg.CreateKey", "winreg.SetValue", "wi
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _ASKS_GIT = os.path.join(_PACKAGE, "trees", "git.py")
-_HOOKS = (__file__, os.path.join(_PACKAGE, "effects", "entering.py"), "maremark_escapes.py")
+_HOOKS = (__file__, "maremark_escapes.py")
 
 
 class Guard:
@@ -40,7 +43,7 @@ class Guard:
         self._servers = OwnServers(permit.gate_ports)
         self._pid = os.getpid()
         self._resolve: Callable[[str], str] = os.path.realpath  # a test may replace it
-        self.handlers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
+        self._handlers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
             **dict.fromkeys(USES_A_FILE, self._on_file),
             **dict.fromkeys(SENDS, self._on_send),
             **dict.fromkeys(LOOKS_UP_A_HOST, self._on_look_up),
@@ -52,10 +55,10 @@ class Guard:
             "import": self._on_import,
         }
 
-    def close_other_ways(self) -> None:
+    def start(self) -> None:
         """Raises PermissionError if the process already holds compiled code that could get past the hooks."""
-        for name, module in sys.modules.copy().items():
-            self._on_import("import", (name, file_of(module)))
+        for name, file in module_files().items():
+            self._on_import("import", (name, file))
         if starter := sys.modules.get("_posixsubprocess") or _import_if_there("_posixsubprocess"):
             # `multiprocessing` starts Python through this, which raises no event before Python 3.14.
             start = starter.fork_exec
@@ -65,6 +68,14 @@ class Guard:
                 return start(*arguments)
 
             vars(starter)["fork_exec"] = audited
+        handlers = self._handlers
+
+        def audit(event: str, arguments: tuple[Any, ...]) -> None:
+            """A fault in here stops the call too, which is the safe way to be wrong."""
+            if event in handlers:
+                handlers[event](event, arguments)
+
+        sys.addaudithook(audit)
 
     def _refuse(self, effect: Effect, target: str = "") -> NoReturn:
         self._raise(Note(effect, target, was_refused=True))

@@ -11,13 +11,18 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .. import system
+from ..session.faults import Barrier
+from ..session.unmocked import REAL_BUILTINS
 from .actions import SENDS, STARTS_A_PROGRAM, USES_A_FILE, FileUse, OwnServers, Real, absolute, files_used_by
 from .boundary import is_bytecode, is_inside
 from .notes import Effect, Log, Note
 from .permits import Briefing, Permit
+
+__builtins__ = REAL_BUILTINS
 
 _TAKES_A_LOCK = ("fcntl.flock", "fcntl.lockf", "msvcrt.locking")
 _NOT_FILES = ("/dev", "/proc", "/sys")
@@ -44,6 +49,7 @@ class Observer:
         self._random_names: set[str] = set()
         self._servers = OwnServers(permit.gate_ports)
         self._said: set[Note] = set()
+        self._unwritten: list[Note] = []
         self._read: set[str] = set()
         self._written: set[str] = set()
         self._is_saving = False
@@ -51,7 +57,7 @@ class Observer:
         self._briefing = _read_briefing(permit.briefing)
         self._outputs = set(self._briefing.outputs)
         self._changed_in_the_checkout = set(self._briefing.changed_in_the_checkout)
-        self.handlers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
+        handlers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
             **dict.fromkeys(USES_A_FILE, self._on_file),
             **dict.fromkeys(SENDS, self._on_send),
             **dict.fromkeys(STARTS_A_PROGRAM, self._on_program),
@@ -59,13 +65,32 @@ class Observer:
             **dict.fromkeys(("tempfile.mkstemp", "tempfile.mkdtemp"), self._on_random_name),
             "socket.bind": self._on_bind,
         }
+        self.barrier = Barrier()
+        self.stop = self.barrier.add_audit_hook({event: partial(handlers[event], event) for event in handlers})
 
     def note(self, effect: Effect, target: str = "") -> None:
         note = Note(effect, target, self.test)
         self.noted.add((effect, target))
         if note not in self._said:
             self._said.add(note)
-            self._log.add(note)
+            self._unwritten.append(note)
+        self._write_notes()
+
+    def _write_notes(self) -> None:
+        try:
+            while self._unwritten:
+                self._log.add(self._unwritten[0])
+                del self._unwritten[:1]
+        except OSError:  # a test has used up its handles, or has dropped its rights; they are written after it
+            return
+
+    def end_test(self) -> None:
+        if (
+            self.barrier.take_missed()
+        ):  # a hook that was cut short, as at the end of the stack, may have missed anything
+            self.note("machine")
+        self._write_notes()
+        self.test = ""
 
     def note_connections(self) -> None:
         """Notes those that are open now, since a driver such as libpq connects without an audit event."""
@@ -168,7 +193,7 @@ class Observer:
 def _is_done_by(*files: str) -> bool:
     """Whether the code that raised the audit event lies in a file with one of these names."""
     frame = Real.frame(1)
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and frame.f_globals.get("__name__") in (__name__, Barrier.__module__):
         frame = frame.f_back
     return frame.f_code.co_filename.rpartition(Real.separator)[2] in files
 

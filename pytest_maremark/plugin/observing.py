@@ -6,6 +6,9 @@ import pytest
 
 from ..effects.notes import ONLY_ONCE, Effect
 from ..effects.observer import Observer
+from ..session.unmocked import REAL_BUILTINS
+
+__builtins__ = REAL_BUILTINS
 
 _ONCE = "maremark_once"
 
@@ -17,12 +20,22 @@ class Observing:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        if basetemp := session.config.option.basetemp:
-            self._observer.own_folders.append(str(session.config.invocation_params.dir / basetemp))
+        with self._observer.barrier:
+            if basetemp := session.config.option.basetemp:
+                self._observer.own_folders.append(str(session.config.invocation_params.dir / basetemp))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
+        with self._observer.barrier:
+            self._begin_test(item)
+        try:
+            return (yield)
+        finally:
+            with self._observer.barrier:
+                self._observer.end_test()
+
+    def _begin_test(self, item: pytest.Item) -> None:
         observer = self._observer
         observer.test = self._name_of(item)
         if item.get_closest_marker(_ONCE):
@@ -31,10 +44,6 @@ class Observing:
         for name in self._by_fixture.keys() & getattr(item, "fixturenames", ()):
             for effect, target in self._by_fixture[name]:
                 observer.note(effect, target)
-        try:
-            return (yield)
-        finally:
-            observer.test = ""
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[object]") -> Generator[None, object, object]:
@@ -55,7 +64,8 @@ class ObservingInAWorker(Observing):
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self) -> None:
-        self._observer.note_connections()
+        with self._observer.barrier:
+            self._observer.note_connections()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None]:
@@ -63,7 +73,8 @@ class ObservingInAWorker(Observing):
         try:
             return (yield)
         finally:
-            self._observer.note_connections()
+            with self._observer.barrier:
+                self._observer.note_connections()
 
 
 def skip_if_marked_once(item: pytest.Item) -> None:

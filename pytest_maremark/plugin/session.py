@@ -1,6 +1,7 @@
 """Our part in a real pytest session: it writes a journal of what happens, and changes nothing.
 
-It loads no library that plain pytest would not have loaded.
+It loads no library that plain pytest would not have loaded. Each hook does its work behind the barrier of
+`session/faults.py`, and a wrapper's `yield` stays outside it, since what comes from there is the project's.
 """
 
 import contextlib
@@ -20,11 +21,12 @@ from ..effects import entering
 from ..effects.permits import Permit
 from ..properties.first_seed import FirstSeed
 from ..record.text import clip, show_error
-from ..session import entries
-from ..session.codes import file_of
+from ..session import entries, faults
+from ..session.codes import file_of, loaded_modules, module_files
 from ..session.job import Job
 from ..session.masking import own_variables
 from ..session.places import Places
+from ..session.unmocked import REAL_BUILTINS
 from ..session.watch import Watch
 from . import pytest_private
 from .compat import stand_ins
@@ -35,26 +37,45 @@ from .observing import Observing
 from .outcomes import Outcome
 from .repeating import Repeating
 
+__builtins__ = REAL_BUILTINS
+
+
 _STARTS_THE_GATE = re.compile(r"""--maremark-(against|history|with)(=|\s+)("[^"]*"|'[^']*'|\S+)""")
 _CHECK_NAMES = {"bench", "benchmark", "codspeed_benchmark", "maremark_seed", "maremark"}
 """Of the fixtures and markers that make a benchmark or a property."""
+_barrier = faults.Barrier(may_miss=False)
+"""A journal with a gap would blame the project: a test that never ended reads as a crash."""
 
 
 @contextlib.contextmanager
 def starting_session(config: pytest.Config, folder: str) -> Iterator[None]:
     """Around the loading of conftest.py files."""
-    stand_ins.replace_plugins(config)
-    _keep_the_gate_from_children()
-    session = Session(config, Job.load(folder))
-    config.pluginmanager.register(session, "maremark-session")
-    config.add_cleanup(session.close)
+    config.add_cleanup(faults.report_to(folder))
+    job: Job | None = None
+    session: Session | None = None
+    with _barrier:
+        job = Job.load(folder)
+        stand_ins.replace_plugins(config)
+        _keep_the_gate_from_children()
+        session = Session(config, job)
+        config.add_cleanup(session.close)
+        config.pluginmanager.register(session, "maremark-session")
+    if job:
+        _end_a_repeat_after_a_fault(job)
     try:
         yield
     except pytest.UsageError:
         raise
     except BaseException as error:
-        session.note_failed_start(error)
+        if session:
+            session.note_failed_start(error)
         raise
+
+
+def _end_a_repeat_after_a_fault(job: Job) -> None:
+    """Only the user's own run goes on. A repeat might run tests that nobody asked for, or overwrite their outputs."""
+    if job.repeat and faults.has_happened():
+        pytest.exit("maremark itself failed")
 
 
 def _keep_the_gate_from_children() -> None:
@@ -99,6 +120,7 @@ class Session:
     def _met(self) -> list[str]:
         return self._watch.take() if self._watch else []
 
+    @_barrier
     def note_failed_start(self, error: BaseException) -> None:
         self._was_interrupted = isinstance(error, KeyboardInterrupt)
         is_conftest = isinstance(error, pytest_private.ConftestImportFailure)
@@ -112,21 +134,27 @@ class Session:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self) -> Generator[None]:
+        __tracebackhide__ = True
+        self._note_opening()
+        return (yield)
+
+    @_barrier
+    def _note_opening(self) -> None:
         config = self._config
+        self._runs_tests = not config.pluginmanager.has_plugin("dsession")
         worker = getattr(config, "workerinput", {}).get("workerid", "")
         seed = getattr(config.option, "randomly_seed", None)
         entry = entries.Opened(
             pid=os.getpid(),
             worker=worker,
-            paths=config.option.file_or_dir,
+            paths=list(map(str, config.option.file_or_dir)),
             test_patterns=list(config.getini("python_files")),
             filters=filters_of(config),
             random_seed=seed if isinstance(seed, int) else None,
         )
         self._journal.write(entry)
-        self._runs_tests = not config.pluginmanager.has_plugin("dsession")
-        return (yield)
 
+    @_barrier
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._failed_reports += 1
@@ -135,6 +163,7 @@ class Session:
             )
             self._journal.write(entry)
 
+    @_barrier
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         """Ids are given here, before a plugin shuffles the items or adds to their names."""
         if item not in self._ids:
@@ -157,6 +186,11 @@ class Session:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if sys.exception() or not self._runs_tests:  # pytest also comes here on its way out of a usage error
             return
+        self._choose_and_list(session)
+        _end_a_repeat_after_a_fault(self._job)
+
+    @_barrier
+    def _choose_and_list(self, session: pytest.Session) -> None:
         for item in session.items:
             self.pytest_itemcollected(item)
         if self._repeating:
@@ -177,7 +211,7 @@ class Session:
             collected=len(self._ids),
             modules=[str(self._config.rootpath / own if own else path) for path, own in self._modules.items()],
             has_checks=self._has_checks or any(map(stand_ins.reads_their_flags, plugins)),
-            imported=list(sys.modules),
+            imported=list(loaded_modules()),
             met=[*self._met(), *(self._watch.imported_modules if self._watch else ())],
             parameters={
                 test.partition("[")[0]: list(item.callspec.params)
@@ -191,18 +225,32 @@ class Session:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        outcome = self._current = Outcome(self._ids.get(item) or clip(item.nodeid), self._root, len(item.own_markers))
-        self._seed.before_test()
-        self._met_between_tests.update(self._met())
-        self._journal.write(entries.Began(outcome.test))
+        self._begin_test(item)
         try:
             return (yield)
         except (KeyboardInterrupt, pytest.exit.Exception) as error:
-            self._was_stopped_by_a_test = True
-            outcome.stopped_by(error, self._traceback_of(error))
+            self._note_stop(error)
             raise
         finally:
-            self._current = None
+            self._end_test()
+
+    @_barrier
+    def _begin_test(self, item: pytest.Item) -> None:
+        self._seed.before_test()
+        self._current = Outcome(self._ids.get(item) or clip(item.nodeid), self._root, len(item.own_markers))
+        self._met_between_tests.update(self._met())
+        self._journal.write(entries.Began(self._current.test))
+
+    @_barrier
+    def _note_stop(self, error: BaseException) -> None:
+        self._was_stopped_by_a_test = True
+        if self._current:
+            self._current.stopped_by(error, self._traceback_of(error))
+
+    @_barrier
+    def _end_test(self) -> None:
+        outcome, self._current = self._current, None
+        if outcome:
             self._journal.write(outcome.entry(self._met()))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -211,10 +259,12 @@ class Session:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         __tracebackhide__ = True
         report = yield
-        if report.outcome != "passed" or hasattr(report, "wasxfail"):
-            (self._current or self._outcome_of(item.nodeid)).made(item, call, report)
+        with _barrier:
+            if report.outcome != "passed" or hasattr(report, "wasxfail"):
+                (self._current or self._outcome_of(item.nodeid)).made(item, call, report)
         return report
 
+    @_barrier
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.outcome == "failed" and not hasattr(report, "wasxfail"):
             self._failed_reports += 1
@@ -232,6 +282,7 @@ class Session:
         return self._elsewhere[nodeid]
 
     @pytest.hookimpl(optionalhook=True)
+    @_barrier
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if error:
             self._journal.write(entries.WorkerDied(node.gateway.id))
@@ -241,9 +292,11 @@ class Session:
             self._cause = clip(alike_in_both_trees(text, self._root), 300)
             self._account = self._traceback_of(error) if error else ""
 
+    @_barrier
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._note_cause(f"pytest failed outside any test: {show_error(excinfo.value)}", excinfo.value)
 
+    @_barrier
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[Any]) -> None:
         self._was_interrupted = excinfo.type is KeyboardInterrupt
         if isinstance(excinfo.value, pytest.exit.Exception) and not self._was_stopped_by_a_test:
@@ -253,36 +306,54 @@ class Session:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         __tracebackhide__ = True
         status = session.exitstatus
+        self._note_finish(session)
+        try:
+            yield
+        except BaseException as error:
+            with _barrier:
+                if getattr(error, "returncode", None) != 0:
+                    self._note_cause(f"pytest_sessionfinish raised {show_error(error)}", error)
+            raise
+        with _barrier:
+            if session.exitstatus not in (status, 0):
+                self._note_cause(f"pytest_sessionfinish set the exit status {int(session.exitstatus)}")
+
+    @_barrier
+    def _note_finish(self, session: pytest.Session) -> None:
         for outcome in self._elsewhere.values():
             self._journal.write(outcome.entry([]))
         if self._repeating and self._repeating.forgives_tests:
             self._failed_reports = 0
         if session.testsfailed > self._failed_reports and not hasattr(self._config, "workerinput"):
             self._note_cause(_below_the_floor(self._config) or "a plugin or a hook counted a failure of its own")
-        try:
-            yield
-        except BaseException as error:
-            if getattr(error, "returncode", None) != 0:
-                self._note_cause(f"pytest_sessionfinish raised {show_error(error)}", error)
-            raise
-        if session.exitstatus not in (status, 0):
-            self._note_cause(f"pytest_sessionfinish set the exit status {int(session.exitstatus)}")
 
     def _is_installed_elsewhere(self, package: str) -> bool:
         file = file_of(sys.modules.get(package))
         return file is not None and ("-packages" in file or not Path(file).resolve().is_relative_to(self._root))
 
     def _own_modules(self) -> dict[str, str]:
-        modules = sys.modules.copy() if self._job.code_files else {}
-        # A namespace package has no file, so what lies in it is at the top.
-        tops = {name for name in modules if not file_of(modules.get(name.rpartition(".")[0]))}
-        places = {name: self._places.of(file_of(module) or "") for name, module in modules.items()}
+        if not self._job.code_files:
+            return {}
+        files = module_files()
         edited = self._job.changes.functions if self._job.changes else ()
-        return {
-            name: path for name, (role, path) in places.items() if role == "code" and (name in tops or path in edited)
-        }
+        own = {}
+        for name, file in files.items():
+            role, path = self._places.of(file)
+            # A namespace package has no file, so what lies in it is at the top.
+            is_at_the_top = name.rpartition(".")[0] not in files
+            if role == "code" and (is_at_the_top or path in edited):
+                own[name] = path
+        return own
 
     def close(self) -> None:
+        with _barrier:
+            self._write_closing()
+        with _barrier:
+            self._journal.close()
+            if self._watch:
+                self._watch.stop()
+
+    def _write_closing(self) -> None:
         watch, hooks = self._watch, self._config.hook
         met = [*self._met(), *self._met_between_tests, *(watch.imported_modules if watch else ())]
         configuring = hooks.pytest_configure_node.get_hookimpls() if hasattr(hooks, "pytest_configure_node") else []
@@ -292,7 +363,7 @@ class Session:
             was_interrupted=self._was_interrupted,
             threads=[one.name for one in threading.enumerate() if not one.daemon and one != threading.main_thread()],
             imported=sorted(
-                {name.partition(".")[0] for name in list(sys.modules)} | (watch.imported_names if watch else set())
+                {name.partition(".")[0] for name in loaded_modules()} | (watch.imported_names if watch else set())
             ),
             own_modules=self._own_modules(),
             met=met,
@@ -304,10 +375,7 @@ class Session:
             or getattr(self._config.option, "dist", "no") not in ("no", "load", "worksteal"),
             audit=self._repeating.audit() if self._repeating else "",
         )
-        if watch:
-            watch.stop()
         self._journal.write(entry)
-        self._journal.close()
 
 
 def _is_plainly_a_check(item: pytest.Item) -> bool:
