@@ -9,9 +9,10 @@ from .. import system
 from ..errors import CannotRun, NeedsABuild, TreeFailed
 from . import copies, git
 from .checkouts import Checkout
-from .generated import stale_caches, stale_product
+from .compiling import bears_on_compiled_code
+from .generated import Origins
 from .ignored import Sources, ignored_files, supply
-from .roles import is_auxiliary, is_native_product
+from .roles import is_native_product
 from .scratch import require_room, tail
 
 
@@ -22,17 +23,16 @@ def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec:
     sources = Sources(repository, list(working))
     ignored = ignored_files(repository, working, sources)
     packages = list(patch.pins().packages.values())
-    if parent.tree.native != patch.tree.native:
-        compiled = [path for path in ignored if is_native_product(path)]
-        needed = [path for path in compiled if not is_auxiliary(path.rpartition("/")[0]) or sources.names(path)]
-        if needed and not command:
-            raise NeedsABuild(
-                f"the native sources differ between the trees, so {needed[0]} cannot serve both. Set maremark_build "
-                "to a command that builds in place, such as `python setup.py build_ext --inplace`"
-            )
-        ignored = [path for path in ignored if not is_native_product(path)]
+    before = Sources(parent.folder, list(parent.entries))
     changed = [path for path in parent.differing(patch) if not is_spec(path)]
-    caches = stale_caches(ignored, changed, sources, packages)
+    origins = Origins(before, sources, changed, packages)
+    if parent.tree.native != patch.tree.native:
+        if command:
+            ignored = [path for path in ignored if not is_native_product(path)]
+        else:
+            compiled = [path for path in ignored if is_native_product(path) and origins.is_used(path)]
+            _refuse_to_share(compiled, parent, patch, before, sources)
+    caches = {path for path in ignored if origins.is_stale_cache(path)}
     ignored = [path for path in ignored if path not in caches]
     # A build may need ignored data. It must not find an earlier build's products, and take them for its own.
     inside = tuple(f"{place}/" for place in packages)
@@ -47,12 +47,32 @@ def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec:
     if shared:
         for tree in trees:
             copies.redirect_links(repository, tree)
-    if stale := stale_product(shared, changed, sources, packages, is_built=bool(command)):
-        raise CannotRun(
-            f"{stale[0]} is git-ignored, and the patch changes {stale[1]}, from which it may be generated; one copy "
-            "cannot serve both trees. Set maremark_build to a command that generates it"
+    for product in shared:
+        if source := origins.changed_source(product):
+            raise CannotRun(
+                f"{product} is git-ignored, and the patch changes {source}, from which it is generated; one copy "
+                "cannot serve both trees. Set maremark_build to a command that generates it"
+            )
+    if doubtful := next(filter(origins.is_of_unknown_origin, shared), None):
+        patch.notes.append(
+            f"both trees ran your copy of {doubtful}, which is git-ignored and generated. "
+            "If the patch changes what it is made from, set maremark_build to a command that generates it"
         )
     return bool(caches) or (bool(command) and _products(parent) != _products(patch))
+
+
+def _refuse_to_share(compiled: list[str], parent: Checkout, patch: Checkout, before: Sources, after: Sources) -> None:
+    """Raises if the patch changes what these files are compiled from."""
+    if not compiled:
+        return
+    for path in parent.differing(patch):
+        mode, _ = patch.entries.get(path) or parent.entries[path]
+        # A submodule may hold native sources, which only its commit tells apart.
+        if mode == git.SUBMODULE or bears_on_compiled_code(path, before, after, compiled):
+            raise NeedsABuild(
+                f"the native sources differ between the trees, as in {path}, so {compiled[0]} cannot serve both. Set "
+                "maremark_build to a command that builds in place, such as `python setup.py build_ext --inplace`"
+            )
 
 
 def _products(tree: Checkout) -> dict[str, object]:

@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..record.events import Side, Tree
@@ -43,6 +43,8 @@ class Checkout:
     """Its name is one letter: the length of a path moves memory, and with it times."""
     entries: git.Entries
     tree: Tree
+    notes: list[str] = field(default_factory=list)
+    """What the verdict should say of how this copy was made."""
 
     @property
     def project(self) -> str:

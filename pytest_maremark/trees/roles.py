@@ -29,8 +29,11 @@ def is_auxiliary(folder: str) -> bool:
 
 
 def is_native_source(path: str) -> bool:
-    name = PurePosixPath(path)
-    return name.suffix.lower() in _NATIVE_SOURCES or name.name in _NATIVE_BUILD
+    return PurePosixPath(path).suffix.lower() in _NATIVE_SOURCES or is_native_build_file(path)
+
+
+def is_native_build_file(path: str) -> bool:
+    return PurePosixPath(path).name in _NATIVE_BUILD
 
 
 def is_native_product(path: str) -> bool:
