@@ -86,6 +86,8 @@ def record_plans(trees: Trees, parent: Side, patch: Side) -> None:
     if not patch.collected.errors:
         for text in patch.collected.notes:
             patch.emit(events.Note(text=text))
+    for text in trees.patch.notes:
+        patch.emit(events.Note(text=text))
     note_what_stays(trees, patch)
 
 
