@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .locks.pins import Index, PinFile, Source
+from .locks.pins import Index, Pin, PinFile, Source
 from .locks.projects import Table
 
 _INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
@@ -27,6 +27,9 @@ _DROPPED_VARIABLES = {
     *("UV_OVERRIDE", "UV_CONSTRAINT", "UV_EXCLUDE", "UV_NO_VERIFY_HASHES", "UV_REQUIRE_HASHES", "UV_NO_SOURCES"),
     *("UV_NO_SOURCES_PACKAGE", "UV_NO_CONFIG", "UV_CONFIG_FILE", "UV_PROJECT", "UV_WORKING_DIR"),
 }
+# uv's strategies where several indexes have a name. pip takes the best version that suits this Python from any of them.
+_AS_PIP_CHOOSES = "unsafe-best-match"
+_FIRST_THAT_HAS_IT = "unsafe-first-match"
 
 
 class Settings(NamedTuple):
@@ -51,12 +54,13 @@ class Settings(NamedTuple):
         return [self.table, *map(self.environment.get, _INDEX_VARIABLES), *map(_settings_in, _machines_files())]
 
 
-def settings_for(name: str, source: Source, project: PinFile, empty_folder: Path) -> Settings:
+def settings_for(name: str, pin: Pin, project: PinFile, empty_folder: Path) -> Settings:
     """`project` is the side's `pyproject.toml`. With a source that replaces them, no other index is asked."""
-    table = _projects_settings(project)
+    source, table = pin.source, _projects_settings(project)
     environment = {key: value for key, value in os.environ.items() if key not in _DROPPED_VARIABLES}
     indexes = list(map(_as_entry, source.indexes))
-    if not (any(map(environment.get, _INDEX_VARIABLES)) or _has_an_index(table)):
+    uv_has_indexes = any(map(environment.get, _INDEX_VARIABLES)) or _has_an_index(table)
+    if not uv_has_indexes:
         table = _pips_settings() | table
     if source.role == "instead":
         environment = {key: value for key, value in environment.items() if key not in _INDEX_VARIABLES}
@@ -69,7 +73,9 @@ def settings_for(name: str, source: Source, project: PinFile, empty_folder: Path
         indexes[0].setdefault("name", "maremark")
         taken = {one.get("name") for one in indexes}
         table["index"] = [*indexes, *(one for one in table.get("index", ()) if one.get("name", "") not in taken)]
-        table["index-strategy"] = "unsafe-first-match"  # several indexes may have the name, as pip allows
+        # uv, Poetry and PDM rank their indexes, which keeps a stranger's higher version out of a range.
+        is_ranked = any(index.name for index in source.indexes) or (uv_has_indexes and source.role == "beside")
+        table["index-strategy"] = _FIRST_THAT_HAS_IT if is_ranked and not pin.version else _AS_PIP_CHOOSES
         environment |= dict(_poetrys_logins(source))
     if name and (source.role == "only" or (source.role == "instead" and len(indexes) == 1)):
         table["sources"] = {name: {"index": indexes[0]["name"] if indexes else "none"}}
@@ -155,7 +161,7 @@ def _pips_settings() -> Table:
 
     indexes = [_as_entry(Index(url, is_flat=True)) for url in addresses("find-links")]
     table: Table = {
-        "index-strategy": "unsafe-first-match",
+        "index-strategy": _AS_PIP_CHOOSES,
         "allow-insecure-host": given.get("trusted-host", "").split(),
     }
     if given.get("no-index", "").lower() in ("1", "true", "yes", "on"):

@@ -34,7 +34,7 @@ class Installer:
         """`name` is empty for an address alone. `afresh` is for a range that asks for the latest."""
         (empty := self.scratch / "no-index").mkdir(exist_ok=True)
         project = PinFile(tree.folder, tree.source.repository, Path(tree.project, "pyproject.toml").as_posix())
-        settings = settings_for("" if pin.url or pin.file else name, pin.source, project, empty)
+        settings = settings_for("" if pin.url or pin.file else name, pin, project, empty)
         python = [sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sysconfig.get_platform()]
         key = repr([python, name, pin[:2], sorted(pin.hashes), pin.file, settings.places]).replace(empty.as_uri(), "")
         may_move = afresh or self.scratch.as_uri() in key or (pin.url and not (pin.hashes or _COMMIT.search(pin.url)))

@@ -13,7 +13,7 @@ from pytest_maremark.errors import TreeFailed
 from pytest_maremark.trees import indexes
 from tests.trees.test_locks import compared
 from tests.trees.write_locks import INDEXES, SAMPLES, TOOLS
-from tests.wheels import publish, publish_two_indexes, served
+from tests.wheels import build_wheel, publish, publish_two_indexes, served
 
 
 @pytest.fixture
@@ -101,6 +101,20 @@ def test_pips_settings_count_as_pip_reads_them(project, top, monkeypatch):
     (top / "pip.conf").write_text(f"[global]\nindex-url = {top}/public\n[install]\nindex_url = {top.as_uri()}/private")
     monkeypatch.setenv("PIP_CONFIG_FILE", str(top / "pip.conf"))
     assert origin(project, {"requirements.txt": "codec==1"}) == "private 1"
+
+
+@pytest.mark.parametrize("where", ["settings", "requirements"])
+@pytest.mark.parametrize(("wanted", "expected"), [("codec==1", "public 1"), ("codec<3", "public 2")])
+def test_the_best_wheel_for_this_python_is_taken_from_any_place(project, top, monkeypatch, where, wanted, expected):
+    build_wheel(top / "links", "codec", "0.5", "ORIGIN = 'links 0.5'")
+    build_wheel(top / "links", "codec", "1", "").rename(top / "links/codec-1-cp38-cp38-win_amd64.whl")
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    monkeypatch.setenv("PIP_INDEX_URL", (top / "public").as_uri())
+    if where == "settings":
+        monkeypatch.setenv("PIP_FIND_LINKS", str(top / "links"))
+    else:
+        wanted = f"-f ../outputs/links\n{wanted}"
+    assert origin(project, {"requirements.txt": wanted}) == expected
 
 
 def test_what_the_machines_override_installs_instead_is_refused(project, top):
