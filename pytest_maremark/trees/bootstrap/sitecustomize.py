@@ -15,6 +15,7 @@ ATTRIBUTE = "maremark_pins"
 CALLS_VARIABLE = "MAREMARK_CALLS"
 _STRAYS = "maremark_strays"
 _real_folders: dict[str, str] = {}
+_open_questions: set[tuple[int, str]] = set()
 
 
 def is_inside(path: str, folder: str) -> bool:
@@ -57,6 +58,9 @@ class TreeFinder:
                 sys.path[index] = moved
         first_site = next((i for i, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
         sys.path[first_site:first_site] = [root for root in self.roots if root not in sys.path[:first_site]]
+        for site in self.roots:
+            if site.endswith("-packages"):
+                self._put_before_installed_versions(site)
         for name in self.hidden:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
         if self.pythons and not hasattr(sys, _STRAYS):
@@ -66,6 +70,17 @@ class TreeFinder:
             assert spec.loader is not None
             spec.loader.exec_module(escapes := module_from_spec(spec))
             escapes.close_all(strays)
+
+    def _put_before_installed_versions(self, site: str) -> None:
+        """`site` has the tree's own dependencies. The user's may lie in any folder, as after `pip install --target`."""
+        own = {name.partition(".")[0] for name in _names_in(site) if not name.startswith(("__", "."))}
+        own -= sys.stdlib_module_names
+        for index, entry in enumerate(sys.path[: sys.path.index(site)]):
+            is_outside = not is_inside(os.path.abspath(entry), self.tree)
+            if is_outside and any(name.partition(".")[0] in own for name in _names_in(entry)):
+                sys.path.remove(site)
+                sys.path.insert(index, site)
+                return
 
     @property
     def strays(self) -> list[str]:
@@ -100,13 +115,14 @@ class TreeFinder:
                 log.write(f"{name}\n")
         if name in self.packages:
             place = os.path.join(self.tree, self.packages[name])
-            return spec_from_file_location(name, place if place.endswith(".py") else os.path.join(place, "__init__.py"))
-        finders = sys.meta_path[sys.meta_path.index(self) + 1 :]  # type: ignore[arg-type]
+            return self._spec_of(name, place if place.endswith(".py") else os.path.join(place, "__init__.py"))
         package = self.package_of(name)
         spec = PathFinder.find_spec(name, path) if package else None
+        if spec and spec.origin:
+            spec = self._hooked(name, spec.origin, path) or spec
         if spec is None:
-            for finder in finders:
-                if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+            for finder in self._later_finders():
+                if spec := _ask(finder, name, path, target):
                     break
         if spec is None and package:
             spec = self._installed(name, package)
@@ -114,7 +130,7 @@ class TreeFinder:
             return spec
         wanted = self.counterpart(spec.origin)
         if wanted and os.path.exists(wanted):
-            return spec_from_file_location(name, wanted)
+            return self._spec_of(name, wanted)
         if not wanted and package and path and not is_inside(os.path.realpath(spec.origin), self.tree):
             wanted = os.path.join(next(iter(path)), os.path.basename(spec.origin))
         if wanted:
@@ -122,6 +138,27 @@ class TreeFinder:
                 raise ModuleNotFoundError(f"No module named {name!r} in this tree", name=name)
             self.borrowed[name] = spec.origin
         return spec
+
+    def _later_finders(self) -> list[object]:
+        finders: list[object] = list(sys.meta_path)
+        return finders[finders.index(self) + 1 :]
+
+    def _spec_of(self, name: str, file: str) -> ModuleSpec | None:
+        place = os.path.dirname(file) if os.path.basename(file) == "__init__.py" else file
+        return self._hooked(name, file, [os.path.dirname(place)]) or spec_from_file_location(name, file)
+
+    def _hooked(self, name: str, file: str, path: list[str] | None) -> ModuleSpec | None:
+        """We only choose the file. Its loader is whichever the other finders and the path hooks would give it.
+
+        That is how beartype, typeguard and pytest rewrite a module, and each loader keeps its own bytecode.
+        """
+        for finder in self._later_finders():
+            # That of an editable install leads to the checkout, and may start a build there when it is asked.
+            if "editable" not in getattr(finder, "__module__", ""):
+                spec = _ask(finder, name, path, None)
+                if spec and spec.origin and os.path.realpath(spec.origin) == os.path.realpath(file):
+                    return spec
+        return None
 
     def package_of(self, name: str) -> str | None:
         while name and name not in self.packages:
@@ -147,6 +184,26 @@ class TreeFinder:
             return subprocess.call(command, cwd=self.tree, stderr=subprocess.DEVNULL) == 0
         except OSError:
             return False
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _ask(finder: object, name: str, path: list[str] | None, target: None) -> ModuleSpec | None:
+    """A hook may ask all other finders in turn, and so come back to us. It is then not asked a second time."""
+    question = (id(finder), name)
+    if question in _open_questions or not hasattr(finder, "find_spec"):
+        return None
+    _open_questions.add(question)
+    try:
+        spec: ModuleSpec | None = finder.find_spec(name, path, target)
+        return spec
+    finally:
+        _open_questions.discard(question)
 
 
 def _log_calls(log: str, functions: dict[str, dict[str, str]]) -> None:
