@@ -71,6 +71,7 @@ class Sessions:
 
     def follow_the_lead_of(self, own: Journal) -> None:
         self.xdist_workers, self.random_seed = own.workers, own.opened.random_seed if own.opened else None
+        self.trees.wanted[:] = own.listed.tests if own.listed else []
         # Our workers are not pytest-xdist's, so they run at once only where nothing depends on that.
         is_directed = any(closed.directs_workers for closed in own.closings)
         self.trees.request = replace(self.trees.request, parallel=1 if is_directed else max(1, own.workers))
@@ -120,6 +121,7 @@ class Sessions:
             self._tell_code_from_spec(job)
         job.repeat = replace(
             repeat,
+            wanted=[*repeat.wanted, *trees.wanted],
             uses_xdist=bool(self.xdist_workers) and not repeat.weighs_for,
             random_seed=job.seed if repeat.weighs_for else self.random_seed,
             pins=msgspec.json.encode(assignment.pins).decode(),

@@ -61,6 +61,8 @@ class Trees:
     """For a property that needs the state which they leave."""
     overlays: list[Checkout] = field(default_factory=list)
     _tolerant_overlays: dict[str, Checkout] = field(default_factory=dict)
+    wanted: list[str] = field(default_factory=list)
+    """The tests of this job, whatever a plugin would choose in a copy. The assignments share this list."""
     _assignments: dict[Path, Assignment] = field(default_factory=dict)
 
     def assignment(self, checkout: Checkout) -> Assignment:
@@ -94,6 +96,7 @@ class Trees:
                 tolerant=checkout is not self.patch or self.request.only is not None,
                 folder_on_path=invocation.folder_on_path,
                 outputs_since=self.own_run_began,
+                wanted=self.wanted,
             )
         return self._assignments[checkout.folder]
 

@@ -9,6 +9,7 @@ import pytest
 from .. import system
 from ..session.job import Job, Repeat
 from .naming import Named
+from .other_jobs import OtherJobs
 from .outputs import keep_out_of_the_users_way
 
 
@@ -56,6 +57,12 @@ class Repeating:
             self._named = Named(config, [str(config.rootpath / module) for module in modules])
         elif self._repeat.tolerant and not config.option.pyargs:
             self._named = Named(config, config.args)
+
+    def other_jobs(self, ids: Mapping[pytest.Item, str]) -> OtherJobs:
+        anywhere = set(self._repeat.wanted_anywhere)
+        return OtherJobs(
+            self._config, self._job.tree, ids.__getitem__, self._repeat.wanted, lambda item: ids[item] in anywhere
+        )
 
     def named(self, items: Sequence[pytest.Item]) -> list[pytest.Item]:
         return [item for item in items if not self._named or self._named.selects(item)]

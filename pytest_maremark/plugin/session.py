@@ -77,6 +77,7 @@ class Session:
         self._repeating = Repeating(config, job, job.repeat) if job.repeat else None
         if self._repeating:
             config.pluginmanager.register(self._repeating)
+            config.pluginmanager.register(self._repeating.other_jobs(self._ids))
         config.add_cleanup(system.accept_stop_signal())
         self._places = Places(job)
         if job.code_files:

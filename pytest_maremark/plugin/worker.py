@@ -38,6 +38,7 @@ from .hookspecs import WORKER, files_with_our_hooks
 from .kinds import SEEDED, kind_of
 from .local_timing import compare_here, finish
 from .naming import Named
+from .other_jobs import OtherJobs
 from .outputs import keep_out_of_the_users_way
 from .planning import capture_environment, collection_error, make_plan, relative, source_of
 from .pytest_private import OWN_MODULES, tear_down
@@ -130,6 +131,18 @@ class WorkerSession:
             self._named = Named(config, [str(config.rootpath / module_of(name)) for name in assignment.only])
         elif assignment.tolerant and not config.option.pyargs:
             self._named = Named(config, config.args)
+        config.pluginmanager.register(self._other_jobs(config))
+
+    def _other_jobs(self, config: pytest.Config) -> OtherJobs:
+        """Seeds are items here, and shift all positions. So each job has every check that was split by position."""
+
+        def without_seed(item: pytest.Item) -> str:
+            return item.stash.get(SEEDED, (item.nodeid,))[0]
+
+        def is_wanted_anywhere(item: pytest.Item) -> bool:
+            return kind_of(item) != "test"
+
+        return OtherJobs(config, self.assignment.pins.tree, without_seed, self.assignment.wanted, is_wanted_anywhere)
 
     def _is_named(self, item: pytest.Item) -> bool:
         return not self._named or self._named.selects(item, item.stash.get(SEEDED, (item.nodeid,))[0])

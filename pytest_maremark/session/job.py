@@ -47,6 +47,10 @@ class Repeat:
     """For each process, the tests to run in their order. None runs whatever pytest collects."""
     modules: list[str] | None = None
     """Collect only these."""
+    wanted: Sequence[str] = ()
+    """These count as selected, even if a plugin would leave them to another job."""
+    wanted_anywhere: Sequence[str] = ()
+    """So do these, but only if they were left out for their position among the other tests."""
     tolerant: bool = True
     """The command may name files and tests that this tree lacks."""
     forgives_tests: bool = False

@@ -45,6 +45,8 @@ class Assignment(Struct, kw_only=True):
     only: list[str] | None = None
     """The items that it will be asked to run. It collects just their files, unless it `collects_all`."""
     collects_all: bool = False
+    wanted: list[str] = []
+    """These count as selected, even if a plugin would leave them to another job."""
     lane: tuple[int, int] = (0, 1)
     """Which of how many workers this is, for fixtures that name their databases after pytest-xdist's workers."""
     outputs_since: float = 0
