@@ -1,10 +1,12 @@
 """Each tree's tests, as a real session lists them. The parent is not asked where it is proven to have the patch's."""
 
+import ast
 import os
 import re
 from pathlib import Path
 
 from ..errors import TreeFailed
+from ..reach.units import Unit
 from ..record import environment, events
 from ..record.events import Audit, CollectionError, Plan
 from ..report.untimed import why_nothing_is_timed
@@ -22,6 +24,7 @@ from .trees import Trees, configuration_of
 _MAY_HIDE_A_CHECK = re.compile(
     rb"""(import|from) +hypothesis|["'](bench|benchmark|maremark_seed)["']|benchmark.only|codspeed"""
 )
+_MARKS = re.compile(r"^\s*@|mark")
 
 
 def list_tests(trees: Trees, tests: PatchTests, own: Journal) -> tuple[Collected, Collected]:
@@ -39,12 +42,65 @@ def list_tests(trees: Trees, tests: PatchTests, own: Journal) -> tuple[Collected
         before.plan = Plan()  # nothing was removed from a patch that does not start
     elif any(error.module not in own.errors for error in before.errors):
         _forgive_the_copies(trees, tests, before, after, own)
+    if elsewhere := _left_to_other_jobs(trees, tests, before, after, own):
+        before.plan.tests = [test for test in before.plan.tests if test not in elsewhere]
     return before, after
 
 
 def _listing(tests: PatchTests, tree: Checkout, to_run: list[str]) -> Journal:
     repeat = Repeat(sequences=[to_run] if to_run else [], is_brief=True)
     return tests.sessions.run(tree, repeat, *[] if to_run else ["--assert=plain"])
+
+
+def _left_to_other_jobs(trees: Trees, tests: PatchTests, before: Collected, after: Collected, own: Journal) -> set[str]:
+    """The parent's tests that the patch still has, and that a plugin such as a splitter kept from the user's run."""
+    if not own.listed or own.errors:
+        return set()
+    absent = set(before.plan.tests).difference(own.listed.tests)
+    if own.listed.collected == len(own.listed.tests):
+        # Nothing was deselected, so a plugin can only have passed over whole modules.
+        unread = trees.patch.entries.keys() - set(after.modules)
+        absent = {test for test in absent if Path(trees.patch.project, module_of(test)).as_posix() in unread}
+    if not absent:
+        return set()
+    trees.request.progress.stage("looking for the tests that were left to other jobs")
+    is_reconfigured = before.whole_configuration != after.whole_configuration
+    doubtful = absent if is_reconfigured else _may_be_singled_out(trees, absent)
+    repeat = Repeat(sequences=[], is_brief=True, wanted=sorted(absent - doubtful), wanted_anywhere=sorted(doubtful))
+    listed = tests.sessions.run(trees.patch, repeat, "--assert=plain").listed
+    # If the user's run had other code than the copy, and collected other tests, that may be why it lacks them.
+    had_other_code = trees.builds_differ or any(closed.ran_an_installed_copy for closed in own.closings)
+    if not listed or (had_other_code and listed.collected != own.listed.collected):
+        return set()
+    elsewhere = absent.intersection(listed.tests)
+    trees.wanted += sorted(elsewhere)
+    return elsewhere
+
+
+def _may_be_singled_out(trees: Trees, absent: set[str]) -> set[str]:
+    """Those that the patch may have told an installed plugin to drop, by a marker or in a list of tests."""
+    doubtful: set[str] = set()
+    for edit in trees.edits:
+        if edit.is_file and not edit.path.endswith(".py"):
+            files = [tree.folder / edit.path for tree in (trees.parent, trees.patch)]
+            texts = [file.read_text("utf-8", "replace") for file in files if file.is_file()]
+            words = set(re.findall(r"\w+", " ".join(texts)))
+            doubtful.update(test for test in absent if _function_of(test) in words)
+        elif _markers_in(edit.old) != _markers_in(edit.new) and trees.layout.is_spec(edit.path):
+            if not trees.layout.is_test_module(edit.path):
+                return absent
+            if edit.is_function and not edit.old:
+                continue  # a new test's markers are its own
+            doubtful.update(test for test in absent if module_of(test) == trees.id_of(edit.path))
+    return doubtful
+
+
+def _function_of(test: str) -> str:
+    return test.partition("[")[0].rpartition("::")[2]
+
+
+def _markers_in(units: list[Unit]) -> list[str]:
+    return [line for unit in units for line in ast.unparse(unit.node).splitlines() if _MARKS.search(line)]
 
 
 def _forgive_the_copies(trees: Trees, tests: PatchTests, before: Collected, after: Collected, own: Journal) -> None:
