@@ -12,6 +12,7 @@ from typing import Any
 from ..record.events import Outline
 from ..record.text import show_error
 from .awaiting import EventLoop
+from .held import HeldBy
 from .implementations import Declaration, Implementation, Stateful, Steps
 from .inputs import Inputs
 from .lazy import Drained, is_async_lazy, is_lazy
@@ -65,14 +66,22 @@ class Caller:
     keep_results: bool = True
     """Copy each result, which may live in a buffer that the next call reuses."""
     observer: Observer | None = None
+    held: dict[int, HeldBy] = field(default_factory=dict)
+    """By the id of an implementation, the state that it reaches without its arguments."""
 
     def call(self, implementation: Implementation, inputs: Inputs) -> Call:
         """The call may change `inputs`."""
         if reason := declared(implementation.unsupported, inputs):
             return Call(Outcome("unsupported", detail=reason))
+        held = self.held.get(id(implementation))
+        if held:
+            held.put_back()
         if implementation.isolation_timeout is None:
-            return self._here(implementation, inputs)
-        job = _IsolatedCall(replace(self, loop=EventLoop()), implementation, inputs)
+            call = self._here(implementation, inputs)
+            if held:
+                held.note_call(has_a_result=call.outcome.value is not None)
+            return call
+        job = _IsolatedCall(replace(self, loop=EventLoop(), held={}), implementation, inputs)
         with contextlib.closing(Child(job, implementation.isolation_timeout)) as child:
             try:
                 return pickle.loads(child.ask(None))  # type: ignore[no-any-return]

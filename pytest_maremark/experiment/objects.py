@@ -24,7 +24,7 @@ class ObjectGuard:
             if argument.needs_guard and not all(map(callable, shared_objects(argument.data))):
                 with contextlib.suppress(Exception):  # a lock, a connection or a file cannot be copied
                     state = deep_state(argument.data)
-                    self._before[index] = copy.deepcopy(argument.data), _outline(argument.data), state
+                    self._before[index] = copy.deepcopy(argument.data), outline_of(argument.data), state
 
     def changed(self, *, works_in_place: bool) -> dict[int, Any]:
         """By position, the copies of those that changed. A cache filled on the way to a result is no change."""
@@ -33,9 +33,9 @@ class ObjectGuard:
             index: pristine
             for index, (pristine, outline, state) in self._before.items()
             if (works_in_place and deep_state(data[index]) != state)
-            or first_difference([outline], [_outline(data[index])])
+            or first_difference([outline], [outline_of(data[index])])
         }
 
 
-def _outline(value: object) -> Outline:
+def outline_of(value: object) -> Outline:
     return Outliner(Reader("\0"), _OUTLINED_VALUES).add("", value, "value").outline

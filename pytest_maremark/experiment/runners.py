@@ -12,6 +12,7 @@ from ..costs.metric import Metric, cost_of
 from . import lazy
 from .awaiting import EventLoop
 from .calling import Call
+from .held import HeldBy
 from .inputs import Inputs
 from .loop import Batch, RunnerFailed
 from .oracles import Fault
@@ -41,6 +42,10 @@ class CallRunner:
     """A clock of the user's. Whatever it reads stands."""
     setup: Setup | None = None
     """Comes before each call, untimed. Only for a function without arguments."""
+    held_state: HeldBy | None = None
+    """What the function reaches without its arguments."""
+    was_called_here: bool = True
+    """Its first call was made in this process, and not in one that has ended."""
     repeatable: bool = True
     _outputs: list[Any] = field(default_factory=list)
 
@@ -71,18 +76,42 @@ class CallRunner:
         self._elapsed = self._preempted = 0
 
     def run(self, iterations: int) -> Batch:
+        self._settle()
+        has_held_input = bool(self.held_state and self.held_state.has_input)
+        batch = self._batch(iterations, one_by_one=has_held_input or bool(self.setup and not self.setup.is_left_out))
+        if self.held_state:
+            self.held_state.note_batch((batch.elapsed_ns - batch.preempted_ns) / iterations)
+        return batch
+
+    def set_up_for_good(self) -> None:
+        """The next call is the last, and has nothing come before it."""
+        self._settle()
+        self._redo_setup()
+        self.setup = self.held_state = None
+
+    def _settle(self) -> None:
+        def call_as_things_are() -> bool:
+            try:
+                self._batch(1, one_by_one=False)
+            except RunnerFailed:
+                return False
+            return True
+
+        if self.held_state:
+            has_a_result = self.first.outcome.value is not None
+            self.held_state.settle(call_as_things_are, has_a_result=has_a_result, was_called_here=self.was_called_here)
+
+    def _batch(self, iterations: int, *, one_by_one: bool) -> Batch:
         self._elapsed = self._preempted = 0
         with self._set_up(self._each_batch):
-            if self.setup and not self.setup.is_left_out:
+            if one_by_one or self._bracketed:
                 for _ in range(iterations):
-                    self._redo_setup()
-                    self._time([None])
-            elif not self._each_call:
-                self._time(itertools.repeat(None, iterations))
-            elif self._bracketed:
-                for _ in range(iterations):
+                    if one_by_one:
+                        self._redo_setup()
                     with self._set_up(self._each_call):
                         self._time([[self._values[index] for index in self._each_call]])
+            elif not self._each_call:
+                self._time(itertools.repeat(None, iterations))
             else:
                 clones = [self.inputs.arguments[index].clone for index in self._each_call]
                 for done in range(0, iterations, self._ahead):
@@ -91,6 +120,7 @@ class CallRunner:
 
     def measure(self, metric: Metric) -> float:
         """Returns the least cost of three calls, without that of setting up their arguments."""
+        self._settle()
         costs = []
         for _ in range(1 if self.first.elapsed_ns > 1e9 else 3):
             self._redo_setup()
@@ -104,6 +134,8 @@ class CallRunner:
         try:
             if self.setup:
                 self.setup()
+            if self.held_state:
+                self.held_state.put_back()
         except (Exception, SystemExit) as error:
             outcome = outcome_of(error)
             raise RunnerFailed(self.name, Fault("", f"when it was set up again: {outcome}", outcome)) from error

@@ -13,6 +13,7 @@ from ..record.text import clip, show
 from . import shrinking
 from .awaiting import EventLoop
 from .calling import Call, Caller, ChangesObjects, arguments_as_result
+from .held import HeldState, Sources
 from .implementations import DEFAULT_TIMEOUT_S, Command, Implementation, Stateful, Steps
 from .inputs import Inputs
 from .lazy import is_lazy
@@ -81,6 +82,8 @@ class BenchmarkCall:
     setup: Setup | None = None
     known: Case | None = None
     """What an earlier process found, so that this one need not look again."""
+    sources: Sources | None = None
+    """With these, the state that a function reaches without its arguments is kept fresh too."""
 
     @property
     def workloads(self) -> list[Workload]:
@@ -112,6 +115,21 @@ class Study:
         )
         self._observer = observer
         self._oracles = Oracles(asked.implementations, caller, asked.oracle, asked.check, asked.relation)
+        self._held = HeldState(asked.sources) if asked.sources and self._may_change_held_state() else None
+        for implementation in filter(None, (asked.oracle, *asked.implementations.values())):
+            self._watch(implementation)
+
+    def _may_change_held_state(self) -> bool:
+        """Not where the test has steps of its own between the calls, whose work we would undo."""
+        asked = self.asked
+        if asked.setup or any(workload.prepare or workload.reset for workload in asked.workloads):
+            return False
+        return asked.known is None or asked.known.copied_arguments or self.isolates
+
+    def _watch(self, implementation: Implementation) -> None:
+        if self._held:
+            arguments = [*self.asked.args, *self.asked.kwargs.values()]
+            self._oracles.caller.held[id(implementation)] = self._held.watch(implementation.function, arguments)
 
     def close(self) -> None:
         self._loop.close()
@@ -142,6 +160,8 @@ class Study:
         """On the first dataset, whose inputs and results the other side of the gate is held to."""
         if self.asked.setup:
             self.asked.setup()
+        for held in self._oracles.caller.held.values():  # the observer is about to read it
+            held.put_back()
         observer, functions = self._observer, [one.function for one in self.asked.implementations.values()]
         given = observer.inputs(functions, *inputs.split(inputs.data)) if observer and only is None else {}
         self._oracles.caller.observer = observer
@@ -190,9 +210,7 @@ class Study:
         with contextlib.suppress(RunnerFailed), self.runners(0, quick) as runners:
             for runner in runners:
                 if isinstance(runner, CallRunner):
-                    if runner.setup:  # its lines are not the call's
-                        runner.setup()
-                        runner.setup = None
+                    runner.set_up_for_good()  # the lines of that are not the call's
                     lines = lines_run_by(functools.partial(runner.run, 1))
                     self.emit(events.Counted(case=self.case, implementation=runner.name, lines=lines))
 
@@ -204,6 +222,7 @@ class Study:
     def admit(self, name: str, implementation: Implementation) -> Fault | None:
         """Validate one more implementation against the references that `validate` kept."""
         self.asked.implementations[name] = implementation
+        self._watch(implementation)
         for inputs, seen in zip(self.inputs, self.seen, strict=True):
             call = seen.calls[name] = self._oracles.caller.call(implementation, inputs.private_copy())
             if fault := self._oracles.fault(seen, call):
@@ -213,7 +232,9 @@ class Study:
         return None
 
     def dismiss(self, name: str) -> None:
-        del self.asked.implementations[name]
+        held = self._oracles.caller.held.pop(id(self.asked.implementations.pop(name)), None)
+        if held:
+            held.forget()
         for seen in self.seen:
             seen.calls.pop(name, None)
 
@@ -256,6 +277,8 @@ class Study:
                     functools.partial(self._inspect, name, seen) if self.asked.validate == "batch" else None,
                     self.asked.timer,
                     self.asked.setup,
+                    held_state=self._oracles.caller.held.get(id(implementation)),
+                    was_called_here=implementation.isolation_timeout is None,
                 )
                 if forked:
                     recheck = functools.partial(self._fault_now, name, dataset)
@@ -308,7 +331,8 @@ class Study:
             if self.asked.setup
             else ", ".join(sorted({one.policy for one in workloads if one.policy})) or None,
             "time_setup": any(one.time_setup for one in workloads),
-            "copied_arguments": any(one.copied for inputs in self.inputs for one in inputs.arguments),
+            "copied_arguments": any(one.copied for inputs in self.inputs for one in inputs.arguments)
+            or bool(self._held and self._held.was_changed),
             "endless": any(call.endless for call in self.seen[0].calls.values()),
             "timer": self.asked.timer and clip(str(getattr(self.asked.timer, "__name__", "its own")), 200),
             "fingerprints": [inputs.fingerprint for inputs in self.inputs],

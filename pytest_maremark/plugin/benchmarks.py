@@ -9,10 +9,12 @@ import numbers
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pytest
 
+from ..experiment.held import Sources
 from ..experiment.implementations import as_implementation
 from ..experiment.lazy import is_lazy
 from ..experiment.seeds import Seeds
@@ -37,9 +39,17 @@ def seeds_for(attempt: Attempt) -> Seeds:
     return Seeds(attempt.context.settings.seeds[0], suite, case)
 
 
+def sources_for(attempt: Attempt) -> Sources:
+    return Sources(str(attempt.item.path), _top_level_names(attempt.context.root))
+
+
+@functools.cache
+def _top_level_names(root: Path) -> frozenset[str]:
+    return frozenset(file.parent.name for layout in ("*", "src/*") for file in root.glob(f"{layout}/__init__.py"))
+
+
 def observer_for(attempt: Attempt) -> Observer | None:
-    def is_test_code(file: str) -> bool:
-        return file == str(attempt.item.path) or file.endswith("conftest.py")
+    is_test_code = Sources(str(attempt.item.path)).is_test_code
 
     @functools.cache
     def is_spec(file: str) -> bool:
@@ -131,6 +141,8 @@ def run_benchmark(attempt: Attempt, asked: BenchmarkCall, seeds: Seeds | None = 
     __tracebackhide__ = True
     attempt.making_inputs.close()
     asked = dataclasses.replace(asked, timer=asked.timer or timer_of(attempt.item), known=attempt.task.known)
+    if attempt.context.recording or not asked.lone:  # or else there is only one call
+        asked.sources = sources_for(attempt)
     study = Study(attempt.item.nodeid, asked, seeds or seeds_for(attempt), attempt.emit, observer_for(attempt))
     with contextlib.closing(study):
         already = len(attempt.lines)

@@ -16,7 +16,7 @@ from ..record.policy import Policy, fallback, scale_key
 from ..record.protocol import PROTOCOLS
 from ..record.text import as_plain, printable
 from .attempts import Attempt
-from .benchmarks import describe, run_benchmark, seeds_for
+from .benchmarks import describe, run_benchmark, seeds_for, sources_for
 from .context import loop_of
 
 DEFAULT = "default"
@@ -115,6 +115,7 @@ class _Datasets:
                 args=[argument],
                 oracle=as_implementation(self.request.oracle or self.default),
                 check=self.request.check,
+                sources=sources_for(self.attempt),
             )
             seeds = seeds._replace(case=f"{seeds.case} {purpose} {key}")
             study = Study(self.attempt.item.nodeid, asked, seeds, lambda event: None)

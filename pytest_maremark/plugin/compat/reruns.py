@@ -8,7 +8,7 @@ import contextlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
@@ -16,6 +16,8 @@ import pytest
 from ...costs.metric import Metric, cost_of
 from ...experiment.awaiting import EventLoop
 from ...experiment.calling import Call
+from ...experiment.held import HeldBy, HeldState
+from ...experiment.images import CannotBePutBack
 from ...experiment.lazy import Drained, is_async_lazy, is_lazy
 from ...experiment.loop import Batch, RunnerFailed
 from ...experiment.outcomes import Outcome
@@ -27,7 +29,7 @@ from ...record import events
 from ...record.protocol import is_notable
 from .. import pytest_private
 from ..attempts import Attempt
-from ..benchmarks import describe, name_of, note_first_call, note_timed_spec, observer_for
+from ..benchmarks import describe, name_of, note_first_call, note_timed_spec, observer_for, sources_for
 from ..kinds import takes, timer_of
 
 
@@ -89,6 +91,8 @@ class Rerun:
         self._last = Batch(0)
         self._first = Call(Outcome("value"))
         self._earlier: list[Any] = []
+        self._held: HeldBy | None = None
+        """What the last run's target reached without its arguments. It is dropped if the call leaves that alone."""
         self._spent = self._wants_a_first_call = False
         self._timer = timer_of(attempt.item)
         self._endless = bool(attempt.task.known and attempt.task.known.endless)
@@ -102,8 +106,15 @@ class Rerun:
         batches: list[Batch] = []
         # An iterator that every round shares is spent after the first.
         rounds = 1 if plan.iterators else plan.warmup_rounds + plan.rounds
+        timed_rounds = plan.rounds
+        held = self._watch(plan)
+        if held and self.repeating and not plan.iterators:  # its input is put back between any two calls
+            rounds, timed_rounds = rounds * plan.iterations, timed_rounds * plan.iterations
+            plan = replace(plan, iterations=1)
         with contextlib.closing(loop), kept_open(sys.stdout, sys.stderr):
             for _ in range(rounds):
+                if held:
+                    held.put_back()
                 with plan.arguments() as (args, kwargs):
                     before = state(plan.used)
                     self._spent |= any(mine is theirs for mine in plan.used for theirs in self._earlier)
@@ -111,12 +122,28 @@ class Rerun:
                     result, batch = play(plan, args, kwargs, loop)
                     changed = [] if state(plan.used) == before else [one for one in plan.used if _is_changeable(one)]
                 batches.append(batch)
+                if held:
+                    held.note_call(has_a_result=result is not None)
+        self._held = held if held and held.has_input else None
         self._earlier = [*plan.iterators, *([] if plan.setup or plan.teardown else changed)]
-        timed = batches[-plan.rounds :]
+        timed = batches[-timed_rounds:]
         self._last = Batch(*(sum(part) // len(timed) for part in zip(*timed, strict=True)))
         self.times_us = [batch.elapsed_ns / 1000 for batch in timed]
         self._wants_a_first_call = plan.rounds == 1 and not (plan.warmup_rounds or plan.is_whole_test)
         return result.again() if isinstance(result, Drained) else result
+
+    def _watch(self, plan: Rounds) -> HeldBy | None:
+        """A new run of the test makes most of its data anew, but not a global or a fixture of wider scope."""
+        if plan.setup or plan.teardown or plan.is_whole_test or (self.repeating and not self._held):
+            return None
+        arguments = [*plan.args, *plan.kwargs.values()]
+        if self._held:
+            try:
+                self._held.put_back_for(plan.target, arguments)
+            except CannotBePutBack:
+                self._spent = True
+                return None
+        return HeldState(sources_for(self.attempt)).watch(plan.target, arguments)
 
     def _first_round(
         self, plan: Rounds, args: Sequence[Any], kwargs: Mapping[str, Any], loop: EventLoop
