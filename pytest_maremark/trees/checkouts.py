@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..record.events import Side, Tree
@@ -55,6 +55,8 @@ class Checkout:
     entries: git.Entries
     tree: Tree
     is_in_step: InStep = always_in_step
+    notes: list[str] = field(default_factory=list)
+    """What the verdict should say of how this copy was made."""
 
     @property
     def project(self) -> str:
