@@ -1,6 +1,5 @@
 """While we count, the project has the libraries' own objects, and they behave as in plain pytest."""
 
-from tests.costs.test_sends import postgres  # noqa: F401
 
 
 def repeats_in(journal):
@@ -66,7 +65,7 @@ def test_sqlite(project, watched):
     assert repeats_in(journal) == {f"test_{name}": [3] for name in names}
 
 
-def test_psycopg2(project, watched, postgres):  # noqa: F811
+def test_psycopg2(project, watched, postgres):
     library = """
         def thrice(cursor, query="select 1"):
             for n in range(3): cursor.execute(query)
