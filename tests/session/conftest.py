@@ -1,10 +1,12 @@
 """Watched sessions without a gate around them, which take a fraction of its time."""
 
 import ast
+import os
 from pathlib import Path
 
 import pytest
 
+from pytest_maremark.effects.permits import Clearance, Permit
 from pytest_maremark.record.events import Failure
 from pytest_maremark.session.job import Changes, Job
 from pytest_maremark.workers.journal import Journal
@@ -15,6 +17,8 @@ def job_for(project, **more):  # noqa: F811
     """Returns a job in which every function of lib.py has changed."""
     folder = project.fresh()
     folder.mkdir()
+    own_folders = [str(project.path), str(folder)]
+    Permit(Clearance("the user's own"), str(folder / "effects"), own_folders, os.environ["TMPDIR"]).save_in(folder)
     functions = {}
     for node in ast.parse((project.path / "lib.py").read_text()).body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):

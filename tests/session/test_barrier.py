@@ -60,6 +60,8 @@ POINTS = [
     "session.watch.FunctionWatch._on_read",
     "session.sends.Tally.counting",
     "session.places.Places.callers",
+    "effects.observer.files_used_by",
+    "effects.observer.Observer.end_test",
     "costs.queries.call_before",
     "costs.processes.note",
     "properties.first_seed.namespace_of",
