@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .costs.metric import Metric
     from .experiment.implementations import Unsupported, command, implementation, isolated, stateful
+    from .experiment.metric import Metric
     from .experiment.workload import Workload
     from .plugin.bench import Bench
     from .record.events import Rise

@@ -188,7 +188,7 @@ class Settings:
     costs: float | None = _setting(
         None,
         "SECONDS",
-        "for weighing the tests' costs (10, or a fifth of their time); or off",
+        "at most, for weighing the tests' costs (auto: no limit); or off",
         _seconds_auto_or_off,
         _COMPARING,
     )

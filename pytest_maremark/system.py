@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -317,19 +317,6 @@ def connections() -> int:
     return count
 
 
-def named_sockets(but: Container[int] = ()) -> int:
-    """How many of this process's sockets have an address, or a peer that has one, but for these inodes. Linux only."""
-    import _socket  # a test may have forbidden `socket`
-
-    count = 0
-    for name in os.listdir("/proc/self/fd"):
-        with contextlib.suppress(OSError):
-            if os.readlink(f"/proc/self/fd/{name}").startswith("socket:") and os.fstat(int(name)).st_ino not in but:
-                with contextlib.closing(_socket.socket(fileno=os.dup(int(name)))) as duplicate:
-                    count += bool(duplicate.getsockname() or duplicate.getpeername())
-    return count
-
-
 def open_connections() -> list[tuple[Any, Any]]:
     """Both addresses of each socket whose peer has one. Empty where the system does not tell."""
     import _socket  # a test may have forbidden `socket`
@@ -341,15 +328,6 @@ def open_connections() -> list[tuple[Any, Any]]:
                 with contextlib.closing(_socket.socket(fileno=os.dup(int(name)))) as duplicate:
                     found.append((duplicate.getsockname(), duplicate.getpeername()))
     return [(own, peer) for own, peer in found if peer]
-
-
-def holds_a_lock() -> bool:
-    """On any file. Linux only."""
-    with contextlib.suppress(OSError):
-        return any(
-            str(os.getpid()) in line.split()[4:5] for line in Path("/proc/locks").read_text("ascii").splitlines()
-        )
-    return False
 
 
 def end_as(code: int) -> NoReturn:

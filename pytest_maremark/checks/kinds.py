@@ -1,8 +1,8 @@
 """The kinds of check that the gate knows."""
 
+from ..comparison.kind import Kind
+from ..costs.kind import Costs
 from .benchmarks.kind import Benchmarks
-from .costs.kind import Costs
-from .kind import Kind
 from .ordinary.kind import OrdinaryTests
 from .properties.kind import Properties
 

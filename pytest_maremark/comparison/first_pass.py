@@ -19,7 +19,6 @@ from ..reach.tracing import Trace
 from ..record import events
 from ..record.events import Event
 from ..session.entries import STARTED_A_PROCESS
-from ..session.job import module_of
 from ..trees import roles
 from ..trees.environment import THE_SAME_ON_BOTH_SIDES
 from ..workers.controller import WorkerController
@@ -167,7 +166,7 @@ class FirstPass:
         return {check.id for check in self._patch.plan.checks if old.get(check.id) == check}
 
     def _reach_of(self, check: str, also_ran: Sequence[str] = ()) -> events.Reach:
-        module = posixpath.normpath(posixpath.join(self._trees.patch.project, module_of(check)))
+        module = self._trees.path_of(check)
         own = self.traces.get(check) or self._without_a_trace
         return self.proof.reach_of(check, module, self._kinds[check], own, self._earlier[check], also_ran)
 

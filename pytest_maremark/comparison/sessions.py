@@ -61,6 +61,7 @@ class Sessions:
         )
         if watched and self.trees.settings.costs != 0 and self._may_change_code:
             self._tell_code_from_spec(job)
+            job.changed_statements = self.trees.changed_statements
         return job
 
     @functools.cached_property

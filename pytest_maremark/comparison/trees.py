@@ -18,14 +18,14 @@ from msgspec import structs
 from ..analysis.sides import RecordedSide
 from ..effects.permits import CONFINED, Clearance
 from ..properties.items import Seeded, replay
-from ..reach.changes import Edit, edits_between, to_be_watched
+from ..reach.changes import Edit, changed_statements, edits_between, to_be_watched
 from ..reach.index import Index
 from ..reach.spec_changes import SpecChanges
 from ..record import events
 from ..record.contents import Record
 from ..record.events import Event, Plan, PlannedProperty
 from ..record.recording import Recording
-from ..session.job import Changes
+from ..session.job import Changes, module_of
 from ..settings import Invocation, Settings
 from ..spec.configuration import find_configuration, read_list
 from ..spec.layout import Layout
@@ -193,6 +193,15 @@ class Trees:
     def changes(self) -> Changes:
         return to_be_watched(self.edits, self.parent, self.patch, self.layout)
 
+    @functools.cached_property
+    def changed_statements(self) -> dict[str, dict[int, str]]:
+        """For each module of the code, the lines whose runs the user's run counts, each with its function's id."""
+        found: dict[str, dict[int, str]] = defaultdict(dict)
+        for edit in self.edits:
+            if edit.is_function and edit.changes_code and not self.layout.is_spec(edit.path):
+                found[edit.path] |= dict.fromkeys(changed_statements(edit, self.parent, self.patch), edit.id)
+        return dict(found)
+
     def replay_test(self, test: str) -> events.Failure:
         return replay(test, "test", self.request.invocation, self.settings)
 
@@ -200,15 +209,18 @@ class Trees:
         """A file of the tree, as the ids of tests name it."""
         return posixpath.relpath(f"/{path}", f"/{self.patch.project}")
 
+    def path_of(self, test: str) -> str:
+        """Returns the file of a test, or of a module's id, as a path in the tree."""
+        return posixpath.normpath(posixpath.join(self.patch.project, module_of(test)))
+
     def edit_of_test(self, test: str) -> str | None:
-        module, _, name = test.partition("[")[0].partition("::")
-        own = f"{posixpath.normpath(posixpath.join(self.patch.project, module))}::{name.replace('::', '.')}"
+        name = test.partition("[")[0].partition("::")[2]
+        own = f"{self.path_of(test)}::{name.replace('::', '.')}"
         return own if own in self._edited_functions else None
 
     def is_an_edited_doctest(self, test: str) -> bool:
         """It lies among the code, so no overlay can give both trees the same version of it."""
-        module, _, name = test.partition("::")
-        path = posixpath.normpath(posixpath.join(self.patch.project, module))
+        path, name = self.path_of(test), test.partition("::")[2]
         return not self.layout.is_spec(path) and name.endswith(self._edited_texts.get(path, ()))
 
     @functools.cached_property
@@ -264,14 +276,14 @@ class Trees:
         self.launcher.preload.clear()
         self.pool.file.unlink(missing_ok=True)
 
-    def overlay(self, code: "Side", spec: "Side", items: Sequence[str] = ()) -> Checkout:
+    def overlay(self, code: "Side", spec: "Side", items: Sequence[str] = (), test_data: Sequence[str] = ()) -> Checkout:
         """One tree's code under the other's spec, and with the data files that only the other has.
 
         Unless these items are seen to load there, the spec is rewritten so that a missing name fails only its tests.
         """
-        if not (paths := sorted({*spec.changed_spec, *spec.own_data(code)})):
+        if not (paths := sorted({*spec.changed_spec, *spec.own_data(code), *test_data})):
             return code.checkout
-        if not items and code.checkout.side in self._tolerant_overlays:
+        if not (items or test_data) and code.checkout.side in self._tolerant_overlays:
             return self._tolerant_overlays[code.checkout.side]
         copy_of_code = code.checkout.with_files_of(spec.checkout, paths, chr(ord("c") + len(self.overlays)))
         if code.checkout.is_in_step(None):  # in a history it has another commit's spec already

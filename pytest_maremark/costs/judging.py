@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 from ..analysis.signs import sign_test
 from ..record.decision import CostFinding
 from ..record.events import Rise, Weighing
+from .thresholds import LEAST_PAIRS_OF_TIMES, LEAST_TIME
 
 CONSTRUCTORS = (".__init__", ".__new__", ".__post_init__")
-_LEAST_PAIRS_OF_TIMES = 3
-_LEAST_MICROSECONDS = 1.0
-"""A call that a cache answers takes no time that we can see."""
 
 
 class Spread(NamedTuple):
@@ -29,13 +27,13 @@ def spread_of(values: list[float]) -> Spread:
 
 
 def ratio_of(before: float, after: float) -> float:
-    return max(after, _LEAST_MICROSECONDS) / max(before, _LEAST_MICROSECONDS)
+    return max(after, LEAST_TIME) / max(before, LEAST_TIME)
 
 
 def has_risen(before: list[float], after: list[float], rise: Rise | None) -> bool:
     """For times. The median is past the limit, and the whole interval is at least halfway there."""
     pairs = list(zip(before, after, strict=False))
-    if rise is None or len(pairs) < _LEAST_PAIRS_OF_TIMES:
+    if rise is None or len(pairs) < LEAST_PAIRS_OF_TIMES:
         return False
     ratio = spread_of([ratio_of(*pair) for pair in pairs])
     added = statistics.median(new - old for old, new in pairs)
@@ -62,7 +60,7 @@ def of_times(line: Weighing, *, may_block: bool = True, **fields: Any) -> CostFi
     ratio = spread_of(list(map(ratio_of, line.parent, line.patch)))
     blocks = has_passed_the_limit and may_block
     finding = finding_of(line, is_dearer=is_dearer, blocks=blocks, low=ratio.low, high=ratio.high, **fields)
-    if min(finding.parent, finding.patch) >= _LEAST_MICROSECONDS:  # so that the two times have the pairs' ratio
+    if min(finding.parent, finding.patch) >= LEAST_TIME:  # so that the two times have the pairs' ratio
         finding.patch = finding.parent * ratio.median
     return finding
 

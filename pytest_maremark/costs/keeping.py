@@ -1,179 +1,209 @@
-"""Choosing the calls that ran changed code, and having both trees keep them for `leak.py` and `growth.py`."""
+"""Choosing the calls that ran changed code, and having both trees keep them for leaks and growth."""
 
-import contextlib
-import sys
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sized
-from types import FrameType
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from ..weighing import kept_calls
-from ..weighing.kept_calls import Call
-from ..weighing.runs import Instruments, Run
-from .screening import Screened, is_slow
-from .search import Asking, Survey, ask_in_groups, in_turns
+from .. import system
+from ..effects import seccomp
+from . import thresholds
+from .choosing import in_turns
+from .comparing import Compared
+from .inside.keeping import Keeping, Looking, Seen, Spot
+from .inside.kept_calls import DIED, Trial
+from .inside.lines import Line
+from .leads import Search
 
-_MOST_TESTS, _MOST_CALLS, _MOST_BODIES = 8, 12, 2
-_MOST_SEEN = 3000
-_QUICK_MICROSECONDS, _AFFORDABLE_MICROSECONDS = 3000, 400_000
-_TELLING_SIZE = 300
-"""A larger argument is no better as a start."""
+_SECONDS_TO_CALL_IN = 10
+_TOO_MANY = "the patch changes more functions than are called with other inputs"
+_NOT_KEPT = "its tests do not pass a second time, or while their calls are kept"
 
 
-class Spot(NamedTuple):
-    """One call of a test, named so that both trees mean the same one."""
+@dataclass(eq=False)
+class KeptCall:
+    """One call of a test, which a process on each tree can make again."""
 
-    test: str
+    compared: Compared
     function: str
     """Empty for the test's own body."""
-    number: int
-    among_changed: bool
-    """Its number counts the outermost calls of changed functions, and otherwise the entry points."""
-
-
-class _Seen(NamedTuple):
-    function: str
-    number: int
-    changed: frozenset[str]
-    lines: int
-    size: int
-    microseconds: float
-
-
-class _Looking(NamedTuple):
-    functions: Collection[str] | None
-    counts_lines: bool = True
-
-    @contextlib.contextmanager
-    def reading(self, instruments: Instruments) -> Iterator[list[_Seen]]:
-        spans, seen, numbers = instruments.spans, list[_Seen](), Counter[str]()
-
-        def opened(function: str) -> Callable[[], None] | None:
-            numbers[function] += 1
-            if numbers.total() > _MOST_SEEN or not (frame := _starting()):
-                return None
-            number, calls, lines = numbers[function], dict(spans.calls), dict(spans.lines)
-            values = [value for value in frame.f_locals.values() if type(value).__module__ in ("builtins", "numpy")]
-            size = sum(
-                len(value) for value in values if isinstance(value, Sized) and getattr(value, "shape", None) != ()
-            )
-            began = instruments.clock.start()
-
-            def close() -> None:
-                if changed := frozenset(
-                    name
-                    for name, count in spans.calls.items()
-                    if (count, spans.lines.get(name)) != (calls.get(name), lines.get(name))
-                ):
-                    spent = instruments.clock.stop() - began
-                    seen.append(
-                        _Seen(function, number, changed, sum(spans.lines.values()) - sum(lines.values()), size, spent)
-                    )
-
-            return close
-
-        with spans.heard_by(opened):
-            yield seen
-
-
-def _starting() -> FrameType | None:
-    """Returns the frame whose span has just opened, unless that is a generator which has run before."""
-    frame = sys._getframe(3)
-    return (
-        frame.f_back
-        if frame.f_code.co_name == "__enter__" and frame.f_back and frame.f_back.f_code.co_name != "__next__"
-        else None
-    )
-
-
-class _Keeping(NamedTuple):
-    functions: Collection[str] | None
-    spots: list[Spot]
-    counts_lines: bool = False
-
-    @contextlib.contextmanager
-    def reading(self, instruments: Instruments) -> Iterator[dict[Spot, bool]]:
-        """Yields for each call that was made whether a process in the sandbox now holds it."""
-        kept, numbers = dict[Spot, bool](), Counter[str]()
-        wanted = {(spot.function, spot.number): spot for spot in self.spots}
-
-        def keep(call: Call, spot: Spot) -> None:
-            kept[spot] = kept_calls.keep(call, (instruments.places.tree, spot), instruments)
-
-        def opened(function: str) -> None:
-            numbers[function] += 1
-            if (spot := wanted.get((function, numbers[function]))) and (frame := _starting()):
-                keep(Call.running_in(frame, instruments), spot)
-
-        if (spot := wanted.get(("", 0))) and instruments.test_body:
-            keep(Call(instruments.test_body, None, {}), spot)
-        with instruments.spans.heard_by(opened):
-            yield kept
-
-
-class Found(NamedTuple):
-    changed: frozenset[str]
-    """The targets that the call ran."""
     is_an_entry_point: bool
+    changed: frozenset[str]
+    """The targets that it ran."""
+    lines: list[Line]
+
+    @property
+    def test(self) -> str:
+        return self.compared.test
+
+    @property
+    def inner_calls(self) -> float:
+        """On average, which tells how long it takes in a way that repeats."""
+        usage = self.compared.patch.of(self.function)
+        return usage.inner_calls / max(1, usage.calls)
+
+    def try_on(self, sides: Sequence[int], trials: Sequence[Trial], seconds: float) -> list[list[Any]]:
+        """Returns each side's results, which end early after a trial that takes longer than this.
+
+        Both sides work at once, which is safe since neither can have an effect.
+        """
+        try:
+            for side in sides:
+                self.lines[side].send((trials, seconds))
+            return [self.lines[side].recv() for side in sides]
+        except (EOFError, OSError):
+            for line in self.lines:
+                line.close()
+            return [[DIED] for _ in sides]
 
 
-def keep_calls(survey: Survey) -> Asking[dict[Spot, Found]]:
-    """Returns those that both trees have kept."""
-    tests = _best_to_keep_calls_of(survey)
-    needed = survey.must_be_tried(tests, _AFFORDABLE_MICROSECONDS)
-    changed = survey.changed.on_both_trees
-    meters = _Looking(changed), _Looking(None)
-    looks = yield from ask_in_groups(
-        {
-            (test, meter): [Run(test, meter, is_needed=test in needed, only_on_the_patch=True)]
-            for test in tests
-            for meter in meters
-        }
-    )
-    by_function: dict[str, dict[Spot, _Seen]] = defaultdict(dict)
-    entry_points = set()
-    for (test, meter), (pair,) in looks.items():
-        best = {seen.function: seen for seen in sorted(pair.patch.reading, key=_promise)}
+class _Candidate(NamedTuple):
+    compared: Compared
+    spot: Spot
+    changed: frozenset[str]
+    is_an_entry_point: bool
+    promise: tuple[float, ...] = ()
+
+
+def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
+    """Notes for these metrics why a changed function that was compared is in no kept call."""
+    profiled = [compared for compared in search.compared if compared.is_profiled]
+    called = {name for compared in profiled for name in _targets_run_by(search, compared)}
+    if why := seccomp.why_there_is_none():
+        search.account.note_gap(called, why, *metrics)
+        return []
+    kept = [call for compared in profiled for call in _kept_in_the_first_run(search, compared)]
+    tests = _best_tests(search, [compared for compared in profiled if not compared.has_effects])
+    candidates = _best_candidates(search, [one for compared in tests for one in _candidates_in(search, compared)])
+    for compared in tests[: thresholds.KEPT_TESTS]:
+        changed = frozenset(_targets_run_by(search, compared))
+        candidates.append(_Candidate(compared, Spot(compared.test, "", 0, False), changed, True))
+    groups: dict[tuple[Compared, bool], list[_Candidate]] = defaultdict(list)
+    for candidate in candidates:
+        groups[candidate.compared, candidate.spot.among_changed].append(candidate)
+    for (compared, among_changed), group in groups.items():
+        kept += _keep(search, compared, group, among_changed, metrics)
+    if search.cap.is_reached:
+        search.account.note_gap(called, search.cap.reason, *metrics)
+    tried = {name for compared in tests for name in _targets_run_by(search, compared)}
+    search.account.note_gap(tried, _NOT_KEPT, *metrics)
+    with_effects = {name for one in profiled if one.has_effects for name in _targets_run_by(search, one)}
+    search.account.note_gap(with_effects, "its tests have effects, so each ran only once on each tree", *metrics)
+    search.account.note_gap(called, _TOO_MANY, *metrics)
+    order = {candidate.spot[:2]: place for place, candidate in reversed(list(enumerate(candidates)))}
+    return sorted(kept, key=lambda call: order.get((call.test, call.function), -1))
+
+
+def _targets_run_by(search: Search, compared: Compared) -> list[str]:
+    seen = compared.patch.functions.keys() | (compared.counted.changes if compared.patch.is_cut else set())
+    return sorted(seen & search.changed.targets.keys())
+
+
+def _best_tests(search: Search, candidates: list[Compared]) -> list[Compared]:
+    """Returns for each target the quick tests that come to its changed lines. Those whose calls rose come first."""
+    by_target: dict[str, list[Compared]] = defaultdict(list)
+    for compared in candidates:
+        for name in _targets_run_by(search, compared):
+            by_target[name].append(compared)
+
+    def rank(name: str, compared: Compared) -> tuple[bool, bool, int]:
+        comes_to_a_changed_line = any(hit.startswith(f"{name}:") for hit in compared.counted.hits)
+        is_large = compared.patch.profiled_calls > thresholds.MOST_PROFILED_CALLS / thresholds.LEAST_TESTS
+        return not comes_to_a_changed_line, is_large, compared.patch.profiled_calls if is_large else 0
+
+    def has_more_calls(name: str) -> bool:
+        counts = ((one.parent.of(name).inner_calls, one.patch.of(name).inner_calls) for one in by_target[name])
+        return any(thresholds.MORE_CALLS.lies_between(*pair) for pair in counts)
+
+    names = sorted(by_target, key=lambda name: not has_more_calls(name))
+    ranked = [sorted(by_target[name], key=lambda compared: rank(name, compared)) for name in names]
+    count = min(max(thresholds.LEAST_TESTS_TO_KEEP_CALLS_OF, len(names)), thresholds.MOST_KEPT_CALLS)
+    firsts = {tests[0] for tests in ranked}
+    # A test too large to profile is worth its time only where a function has no other.
+    return [compared for compared in in_turns(ranked) if compared in firsts or not compared.patch.is_cut][:count]
+
+
+def _candidates_in(search: Search, compared: Compared) -> list[_Candidate]:
+    """Returns the most promising call of each changed function, and of each entry point."""
+    candidates: dict[tuple[str, int], _Candidate] = {}
+    for among_changed in (True, False):
+        functions = _functions_for(search, compared, among_changed)
+        is_the_same_look = not among_changed and functions <= search.changed.on_both_trees
+        if is_the_same_look:
+            return [one._replace(is_an_entry_point=one.spot.function in functions) for one in candidates.values()]
+        if search.cap.is_reached or not functions:
+            continue
+        result = compared.sessions.on_one_tree(1, compared.test, Looking(functions, thresholds.MOST_CALLS_SEEN))
+        best = {seen.function: seen for seen in sorted(result.reading if result else (), key=_promise)}
         for seen in best.values():
-            spot = Spot(test, seen.function, seen.number, meter.functions is not None)
+            spot = Spot(compared.test, seen.function, seen.number, among_changed)
+            new = _Candidate(compared, spot, seen.changed, not among_changed, _promise(seen))
             # What the test calls itself on one tree may be inside a decorator on the other.
-            spot = twin if (twin := spot._replace(among_changed=True)) in by_function[seen.function] else spot
-            by_function[seen.function].setdefault(spot, seen)
-            entry_points |= {spot} if meter.functions is None else set()
-    ranked = [sorted(own.items(), key=lambda item: _promise(item[1]), reverse=True)[:4] for own in by_function.values()]
-    ranked.sort(key=lambda own: _promise(own[0][1]), reverse=True)
-    chosen = {spot: Found(seen.changed, spot in entry_points) for spot, seen in in_turns(ranked)[:_MOST_CALLS]}
-    for test in tests[:_MOST_BODIES]:
-        chosen[Spot(test, "", 0, False)] = Found(frozenset(survey.screened[test].patch.reading.calls), True)
-    groups = defaultdict[tuple[str, bool], list[Spot]](list)
-    for spot in chosen:
-        groups[spot.test, spot.among_changed].append(spot)
-    runs = {
-        (test, among): [Run(test, _Keeping(changed if among else None, spots), is_needed=test in needed)]
-        for (test, among), spots in groups.items()
-    }
-    results = yield from ask_in_groups(runs)
-    readings = [[side.reading for side in pair] for (pair,) in results.values()]
-    survey.sandbox_has_failed = not all(held for sides in readings for side in sides for held in side.values())
-    kept = {spot for before, after in readings for spot in after if after[spot] and before.get(spot)}
-    return {spot: found for spot, found in chosen.items() if spot in kept}
+            twin = candidates.get((seen.function, seen.number))
+            candidates[seen.function, seen.number] = twin._replace(is_an_entry_point=True) if twin else new
+    return list(candidates.values())
 
 
-def _best_to_keep_calls_of(survey: Survey) -> list[str]:
-    """Returns for each target the tests that come to its changed lines most often, of those that are quick."""
-    readings: dict[str, Screened] = {
-        test: pair.patch.reading for test, pair in survey.screened.items() if not is_slow(pair)
-    }
-
-    def for_one(name: str) -> list[str]:
-        def promise(test: str) -> tuple[bool, float, int]:
-            lines = readings[test].lines.get(name, 0)
-            return lines > 0, -max(readings[test].times.body, 3 * _QUICK_MICROSECONDS), min(lines, 10)
-
-        return sorted((test for test in readings if name in readings[test].calls), key=promise, reverse=True)
-
-    return in_turns(map(for_one, survey.changed.targets))[:_MOST_TESTS]
+def _functions_for(search: Search, compared: Compared, among_changed: bool) -> frozenset[str]:
+    if among_changed:
+        return search.changed.on_both_trees.intersection(_targets_run_by(search, compared))
+    return compared.entry_points
 
 
-def _promise(seen: _Seen) -> tuple[bool, float, int, int]:
-    return seen.lines > 0, -max(seen.microseconds, _QUICK_MICROSECONDS), min(seen.size, _TELLING_SIZE), seen.lines
+def _promise(seen: Seen) -> tuple[float, ...]:
+    slowness = int(seen.microseconds / thresholds.QUICK_CALL).bit_length()
+    return seen.lines > 0, -slowness, min(seen.size, thresholds.TELLING_SIZE), seen.lines
+
+
+def _best_candidates(search: Search, candidates: list[_Candidate]) -> list[_Candidate]:
+    """Each changed function is in one call before any function has a second."""
+    by_function: dict[str, list[_Candidate]] = defaultdict(list)
+    for candidate in sorted(candidates, key=lambda candidate: candidate.promise, reverse=True):
+        by_function[candidate.spot.function].append(candidate)
+    ranked = in_turns(own[: thresholds.KEPT_CALLS_OF_A_FUNCTION] for own in by_function.values())
+    needed, covered = [], set[str]()
+    for candidate in ranked:
+        if not candidate.changed <= covered:
+            needed.append(candidate)
+            covered |= candidate.changed
+    count = min(max(thresholds.LEAST_KEPT_CALLS, len(needed)), thresholds.MOST_KEPT_CALLS)
+    return list(dict.fromkeys([*needed, *ranked]))[:count]
+
+
+def _keep(
+    search: Search, compared: Compared, group: list[_Candidate], among_changed: bool, metrics: Sequence[str]
+) -> list[KeptCall]:
+    if search.cap.is_reached:
+        return []
+    meter = Keeping(_functions_for(search, compared, among_changed), [candidate.spot for candidate in group])
+    kept = []
+    for pair in compared.sessions.repeat(compared.test, meter, 1, at_once=not compared.counted.starts_a_process):
+        for candidate in group:
+            held = [side.reading.get(candidate.spot) for side in pair]
+            if False in held:
+                search.account.note_gap(candidate.changed, "the system refused the sandbox for its calls", *metrics)
+            elif None in held:
+                search.account.note_gap(candidate.changed, "its tests make other calls on the parent", *metrics)
+            else:
+                kept += _connected(candidate)
+    return kept
+
+
+def _kept_in_the_first_run(search: Search, compared: Compared) -> list[KeptCall]:
+    kept = []
+    for spot, is_held in compared.patch.kept_calls.items():
+        if is_held and compared.parent.kept_calls.get(spot):
+            is_an_entry_point = spot.function in compared.entry_points
+            kept += _connected(_Candidate(compared, spot, frozenset([spot.function]), is_an_entry_point))
+    return kept
+
+
+def _connected(candidate: _Candidate) -> list[KeptCall]:
+    """Returns the call, unless one of its two processes has not called in."""
+    sessions, limit = candidate.compared.sessions, system.seconds() + _SECONDS_TO_CALL_IN
+    labels = [(str(tree.folder), candidate.spot) for tree in sessions.trees]
+    parent, patch = (sessions.caller(label, lambda: system.seconds() < limit) for label in labels)
+    if not (parent and patch):
+        return []
+    function = candidate.spot.function
+    return [KeptCall(candidate.compared, function, candidate.is_an_entry_point, candidate.changed, [parent, patch])]

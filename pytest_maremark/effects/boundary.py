@@ -55,10 +55,10 @@ def change_of_open(flags: int) -> Change | None:
 class Boundary:
     def __init__(self, own_folders: Sequence[str]) -> None:
         self._own = [*own_folders, *DEVICES, os.path.abspath(os.devnull)]
-        self._own_shared_memory: set[str] = set()
+        self._own_shared_memory: list[str] = []
 
     def holds(self, path: str) -> bool:
-        return is_inside(path, self._own) or path in self._own_shared_memory
+        return is_inside(path, self._own) or is_inside(path, self._own_shared_memory)
 
     def refusal_to_write(self, path: str, change: Change) -> Note | None:
         """Returns None where the call may go on. `path` has no link in it."""
@@ -69,7 +69,7 @@ class Boundary:
         except OSError:
             status = None
         if status is None and os.path.dirname(path) == SHARED_MEMORY:
-            self._own_shared_memory.add(path)
+            self._own_shared_memory.append(path)
             return None
         overwrites = status is not None and stat.S_ISREG(status.st_mode) and status.st_size > 0 and change != "update"
         return Note("output" if overwrites else "store", path, was_refused=True)

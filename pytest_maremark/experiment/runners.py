@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .. import system
-from ..costs.metric import Metric, cost_of
 from . import lazy
 from .awaiting import EventLoop
 from .calling import Call
 from .held import HeldBy
 from .inputs import Inputs
 from .loop import Batch, RunnerFailed
+from .metric import Metric, cost_of
 from .oracles import Fault
 from .outcomes import WorkerFailed, outcome_of
 from .setups import Setup

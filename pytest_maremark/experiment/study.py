@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from ..costs.metric import Metric
 from ..record import events
 from ..record.events import Case, Event
 from ..record.text import clip, show
@@ -18,6 +17,7 @@ from .implementations import DEFAULT_TIMEOUT_S, Command, Implementation, Statefu
 from .inputs import Inputs
 from .lazy import is_lazy
 from .loop import Runner, RunnerFailed
+from .metric import Metric
 from .objects import ObjectGuard
 from .oracles import Examination, Fault, Oracles
 from .outcomes import Outcome

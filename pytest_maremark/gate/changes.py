@@ -34,11 +34,9 @@ def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
         counts[name]["test"] = len(tests)
         checks[name] = list(dict.fromkeys([*checks[name], *tests[:MAX_NAMED_CHECKS]]))
     searches = patch.record.lines.all(events.Weighed)
-    weighed = {name for search in searches for name in search.functions}
-    weighed |= {name for name in counts if counts[name]["benchmark"]}
-    left_out = dict(sorted(item for search in searches for item in search.left_out.items()))
-    return [
-        ChangeSummary(
+    summaries = []
+    for name, change in sorted(changes.items()):
+        summary = ChangeSummary(
             id=name,
             benchmarks=counts[name]["benchmark"],
             properties=counts[name]["property"],
@@ -47,11 +45,27 @@ def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
             line=change.line,
             in_spec=change.in_spec,
             reached_by=checks[name][:MAX_NAMED_CHECKS],
-            weighed=name in weighed if searches and change.kind == "function" else None,
-            not_weighed_since="" if name in weighed else left_out.get(name, ""),
         )
-        for name, change in sorted(changes.items())
-    ]
+        _add_its_account(summary, searches)
+        summaries.append(summary)
+    return summaries
+
+
+def _add_its_account(summary: ChangeSummary, searches: list[events.Weighed]) -> None:
+    """Each shard has a search of its own. What any of them has done is done."""
+    name = summary.id
+    for search in searches:
+        summary.done = search.done.get(name, {}) | summary.done
+        summary.gaps = search.gaps.get(name, {}) | summary.gaps
+    summary.gaps = {metric: why for metric, why in summary.gaps.items() if metric not in summary.done}
+    if any(search.done for search in searches):
+        is_weighed = bool(summary.done) and not summary.gaps
+    else:  # a record of 0.2 has no metrics, and counts a benchmark as a weighing
+        is_weighed = bool(summary.benchmarks) or any(name in search.functions for search in searches)
+    if searches and summary.kind == "function":
+        summary.weighed = is_weighed
+    reasons = [*summary.gaps.values(), *sorted(search.left_out[name] for search in searches if name in search.left_out)]
+    summary.not_weighed_since = "" if is_weighed else next(iter(reasons), "")
 
 
 def name_breaking_bumps(decision: Decision, patch: RecordedSide) -> None:

@@ -122,7 +122,9 @@ def _unjudged(decision: Decision, strict: bool, one_shard: bool) -> Iterator[str
     left_out = [one.id for one in decision.changes if one.is_code and one.weighed is False and not one.is_unchecked]
     if strict and not one_shard and left_out:
         yield f"the costs of {', '.join(left_out[:5])} were not weighed, which --maremark-strict does not allow"
-    if late := [one.id for one in decision.changes if one.not_weighed_since == events.OUT_OF_TIME]:
+    if late := [
+        one.id for one in decision.changes if events.OUT_OF_TIME in (one.not_weighed_since, *one.gaps.values())
+    ]:
         yield f"the costs of {', '.join(late[:5])} were not weighed, since {events.OUT_OF_TIME}"
     # A benchmark whose speed stays open was still validated on both sides.
     judged = (one for one in decision.findings if one.decision or one.reason in ("flaky", "old_test_fails"))
@@ -209,7 +211,7 @@ def _shared_files(patch: RecordedSide) -> Iterator[SuiteFinding]:
 
 
 def _notes(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
-    was_weighed = any(line.functions for line in patch.record.lines.all(events.Weighed))
+    was_weighed = any(line.functions or line.done for line in patch.record.lines.all(events.Weighed))
     for side in (parent, patch):
         texts = (note.text for note in side.record.lines.all(events.Note))
         yield from (text for text in texts if not (was_weighed and text.endswith(NO_BENCHMARKS)))

@@ -2,12 +2,12 @@
 
 import traceback
 
-from ..checks.kind import Kind
 from ..checks.kinds import every_kind
 from ..comparison.collecting import collect, record_plans
 from ..comparison.comparison import Comparison
 from ..comparison.dependencies import imported_dependencies, lay_dependencies, missing_dependencies
 from ..comparison.first_pass import FirstPass
+from ..comparison.kind import Kind
 from ..comparison.patch_tests import PatchTests
 from ..comparison.sessions import Sessions
 from ..comparison.trees import Trees

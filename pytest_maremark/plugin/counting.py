@@ -8,18 +8,14 @@ from collections.abc import Callable, Generator
 
 import pytest
 
-from ..costs import processes, queries, requests
+from ..costs.inside import processes, queries, requests
+from ..costs.inside.tally import Counts, Tally, barrier, listen
 from ..session.job import Job
 from ..session.places import Places
-from ..session.sends import Counts, Tally, barrier, listen
 from ..session.unmocked import REAL_BUILTINS
 from .outcomes import Outcome
 
 __builtins__ = REAL_BUILTINS
-
-
-_MOST_LINES = 8
-"""For each test, which keeps its entry in the journal short."""
 
 
 def count_what_is_sent(config: pytest.Config, job: Job, places: Places, running: Callable[[], Outcome | None]) -> None:
@@ -51,6 +47,6 @@ class _Counting:
         if not (outcome and counts and counts.total):
             return
         outcome.repeats = {}
-        for send, count in counts.in_one_call.most_common(_MOST_LINES):
+        for send, count in counts.in_one_call.items():
             if count > 1:
                 outcome.repeats[f"{send.function}:{send.line} {send.shape}"] = count

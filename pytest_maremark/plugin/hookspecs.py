@@ -8,8 +8,8 @@ import pytest
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from ..costs.metric import Metric
     from ..experiment.loop import Trial
+    from ..experiment.metric import Metric
     from ..record.environment import Environment
     from ..record.events import Event
 

@@ -3,9 +3,9 @@
 import contextlib
 import statistics
 
-from ..costs import memory
-from ..costs.metric import line_for
+from ..analysis import peaks
 from ..experiment.loop import RunnerFailed
+from ..experiment.metric import line_for
 from ..experiment.profiling import profile
 from ..experiment.study import Subject
 from ..experiment.timer import undisturbed
@@ -48,7 +48,7 @@ def finish(attempt: Attempt, subject: Subject, settings: Settings) -> None:
         except RunnerFailed as failure:
             subject.reject(failure.name, 0, failure.fault)
         else:
-            attempt.lines += map(memory.as_stored, lines)
+            attempt.lines += map(peaks.as_stored, lines)
             del pending[0]
 
 

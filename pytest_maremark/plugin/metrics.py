@@ -2,8 +2,7 @@
 
 import pytest
 
-from ..costs import memory
-from ..costs.metric import Metric
+from ..experiment.metric import MEMORY, Metric
 from ..record.events import Rise
 from ..settings import OUR_METRICS, Settings
 from .kinds import options_of
@@ -11,7 +10,7 @@ from .kinds import options_of
 
 def metrics_for(item: pytest.Item, settings: Settings) -> list[Metric]:
     wants_memory = settings.memory or options_of(item).memory
-    return [*[memory.MEMORY] * wants_memory, *own_metrics(item)]
+    return [*[MEMORY] * wants_memory, *own_metrics(item)]
 
 
 def own_metrics(item: pytest.Item) -> list[Metric]:

@@ -13,6 +13,8 @@ from .observing import skip_if_marked_once
 from .other_jobs import OtherJobs
 from .outputs import keep_out_of_the_users_way
 
+_WITHOUT_TYPE_CHECKS = {"typeguard_packages": None, "beartype_packages": None}
+
 
 class Repeating:
     def __init__(self, config: pytest.Config, job: Job, repeat: Repeat) -> None:
@@ -24,8 +26,9 @@ class Repeating:
         options.cov_report = {}  # coverage still runs, since its speed and its floor are part of the session
         if repeat.sequences is not None:
             options.cov_fail_under = 0
-        if repeat.weighs_for:
+        if repeat.weighs_for:  # these tools make each line or call dear, and production has none of them
             options.cov_source = []
+            vars(options).update(_WITHOUT_TYPE_CHECKS)
         if repeat.sequences == []:
             options.cov_source = []
             gc.disable()  # it only lists, and collections would take a third of that time
@@ -38,6 +41,8 @@ class Repeating:
         # In its usual place, pytest would delete the oldest folders of `tmp_path`, and soon those of the user's run.
         options.basetemp = basetemp or os.path.join(self._job.folder, "p")
         options.continue_on_collection_errors = True
+        if repeat.weighs_for:
+            vars(options).update(_WITHOUT_TYPE_CHECKS)
         if repeat.is_brief:
             options.tbstyle = "no"
         if repeat.random_seed is not None:

@@ -252,7 +252,8 @@ class Session:
     def _end_test(self) -> None:
         outcome, self._current = self._current, None
         if outcome:
-            self._journal.write(outcome.entry(self._met()))
+            hits = self._watch.take_hits() if self._watch else None
+            self._journal.write(outcome.entry(self._met())._replace(hits=hits))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -335,14 +336,10 @@ class Session:
     def _own_modules(self) -> dict[str, str]:
         if not self._job.code_files:
             return {}
-        files = module_files()
-        edited = self._job.changes.functions if self._job.changes else ()
         own = {}
-        for name, file in files.items():
+        for name, file in module_files().items():
             role, path = self._places.of(file)
-            # A namespace package has no file, so what lies in it is at the top.
-            is_at_the_top = name.rpartition(".")[0] not in files
-            if role == "code" and (is_at_the_top or path in edited):
+            if role == "code":
                 own[name] = path
         return own
 

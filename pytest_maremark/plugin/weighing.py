@@ -3,25 +3,20 @@
 import contextlib
 import functools
 import gc
-import os
 import random
 import sys
-import tempfile
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any
 
 import pytest
 
-from .. import system
-from ..reach import sharing
+from ..costs.inside import kept_calls, lines
+from ..costs.inside.clock import Clock
+from ..costs.inside.runs import FixtureMeter, Instruments, Result, Run
+from ..costs.inside.spans import Spans
+from ..costs.inside.tally import Tally
 from ..session.job import Address, Job
 from ..session.places import Places
-from ..session.sends import Tally
-from ..weighing import kept_calls, lines
-from ..weighing.clock import Clock
-from ..weighing.entry_points import finding_entry_points
-from ..weighing.runs import FixtureMeter, Instruments, Result, Run
-from ..weighing.spans import Spans
 from . import pytest_private
 from .metrics import own_metrics
 
@@ -36,38 +31,17 @@ class Weighing:
         self._microseconds, self._is_timing = 0.0, False
         self._readings: list[Any] = []
         self._outcomes: set[str] = set()
-        self._entry_points: dict[str, set[str]] = {}
-        self._have_run: set[str] = set()
-        self._may_clash, self._outlives_a_test = not system.LINUX, True
-        self._on_any_free_port: set[int] = set()
-        """The inodes of such servers, as pytest-rerunfailures has one."""
-        self._private = (tempfile.gettempdir(), job.tree)
         self._instruments: Instruments | None = None
         _seed(job.seed)  # for what is chosen at import
-        sys.addaudithook(self._audit)
         if sys.platform == "linux":
             kept_calls.confine_before_other_fork_hooks()
-
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "socket.bind" and not sharing.may_clash(event, arguments, ""):
-            self._on_any_free_port.add(os.fstat(arguments[0].fileno()).st_ino)
-        if self._outlives_a_test and event in sharing.EVENTS and event != "fcntl.flock":
-            self._may_clash |= all(sharing.may_clash(event, arguments, folder) for folder in self._private)
-
-    def _look_for_what_it_holds(self) -> None:
-        own_line = int(self._instruments is not None)
-        if not self._may_clash:
-            has_a_socket = system.named_sockets(but=self._on_any_free_port) > own_line
-            self._may_clash = bool(system.descendants()) or has_a_socket or system.holds_a_lock()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items = {self._ids[item]: item for item in session.items}
-        self._look_for_what_it_holds()
-        self._outlives_a_test = False
         places = Places(self._job)
         with lines.call(self._gate) as line, contextlib.ExitStack() as stack, contextlib.suppress(EOFError):
-            line.send("a session")
+            line.send(self._job.tree)
             tools = places, Spans(places), Tally(places, is_exact=True), Clock()
             self._instruments = instruments = Instruments(*tools, line.recv(), self._gate)
             if "hypothesis" in sys.modules:  # it would draw each tree's own literals
@@ -77,36 +51,15 @@ class Weighing:
             instruments.clock.leave_out_imports()
             instruments.spans.find_new_functions()
             gc.freeze()
-            line.send(Result("ready", may_clash=self._may_clash))
             while run := line.recv():
-                result = self._weigh(items[run.test], run, instruments) if run.test in items else Result("absent")
-                self._look_for_what_it_holds()
-                line.send(result._replace(may_clash=self._may_clash))
+                line.send(self._weigh(items[run.test], run, instruments) if run.test in items else Result("absent"))
         pytest_private.tear_down(session, keeping_for=None)
         return True
 
     def _weigh(self, item: pytest.Item, run: Run, instruments: Instruments) -> Result:
         instruments.own_metrics = functools.partial(own_metrics, item)
-        functions, spans = run.meter.functions, instruments.spans
-        if run.test not in (self._entry_points if functions is None else self._have_run) and run.is_warm:
-            spans.choose((), {})
-            found = self._run(
-                item, run._replace(seed=run.seed + 1), instruments, lambda: finding_entry_points(instruments.places)
-            )
-            if found.status != "pass":
-                return found._replace(reading=None)
-            self._entry_points[run.test] = found.reading
-        counted = instruments.changed_lines if run.meter.counts_lines else {}
-        spans.choose(self._entry_points[run.test] if functions is None else functions, counted)
-        with self._setting_up:
-            if isinstance(run.meter, FixtureMeter):
-                self._setting_up.enter_context(run.meter.setting_up(instruments))
-            return self._run(item, run, instruments, lambda: run.meter.reading(instruments))
-
-    def _run(self, item: pytest.Item, run: Run, instruments: Instruments, window: Window) -> Result:
-        is_first = run.test not in self._have_run
-        self._have_run.add(run.test)
-        self._window, self._readings, self._outcomes = window, [], set()
+        instruments.spans.choose(run.meter.functions, instruments.changed_lines if run.meter.counts_lines else {})
+        self._window, self._readings, self._outcomes = lambda: run.meter.reading(instruments), [], set()
         pytest_private.tear_down(item.session, keeping_for=item)
         # A full collection would take longer than most tests, and would fall into one of them by chance.
         gc.collect()
@@ -114,11 +67,13 @@ class Weighing:
         gc.freeze()
         _seed(run.seed)
         self._microseconds = 0.0
-        with pytest_private.able_to_run_again(item):
+        with self._setting_up, pytest_private.able_to_run_again(item):
+            if isinstance(run.meter, FixtureMeter):
+                self._setting_up.enter_context(run.meter.setting_up(instruments))
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         if self._outcomes != {"passed"} or len(self._readings) != 1:
-            return Result("skip" if self._outcomes <= {"passed", "skipped"} else "fail", is_first=is_first)
-        return Result("pass", self._readings[0], self._microseconds, is_first)
+            return Result("skip" if self._outcomes <= {"passed", "skipped"} else "fail")
+        return Result("pass", self._readings[0], self._microseconds)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         is_skipped_subtest = report.skipped and hasattr(report, "context")
@@ -163,21 +118,18 @@ class Weighing:
             yield
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[object]") -> Generator[None, object, object]:
+    def pytest_fixture_setup(self) -> Generator[None, object, object]:
         """A test may also ask for one as it runs."""
         __tracebackhide__ = True
         assert self._instruments is not None
         spans, tally = self._instruments.spans, self._instruments.tally
-        before = spans.is_paused, tally.is_paused, self._outlives_a_test
+        before = spans.is_paused, tally.is_paused
         spans.is_paused = tally.is_paused = True
-        self._outlives_a_test |= fixturedef.scope != "function"
         try:
-            with self._timed():
+            with self._timed(), self._instruments.clock.unprofiled():
                 return (yield)
         finally:
-            if self._outlives_a_test:
-                self._look_for_what_it_holds()
-            spans.is_paused, tally.is_paused, self._outlives_a_test = before
+            spans.is_paused, tally.is_paused = before
 
 
 def _seed(seed: int) -> None:

@@ -16,6 +16,7 @@ from .index import Index
 from .units import Function, Unit, units_of
 
 Aspect = Literal["header", "body", "annotations", "docs", "place"]
+_BLOCKS = ("body", "orelse", "finalbody")
 
 
 @dataclass
@@ -88,6 +89,50 @@ def to_be_watched(edits: Sequence[Edit], parent: Checkout, patch: Checkout, layo
             ways = (way.as_posix() for way in (*reversed(Path(path).parents), Path(path)))
             one_sided[path] = next((way for way in ways if not (tree.folder / way).exists()), path)
     return Changes(functions=functions, files=files, added_or_removed=one_sided)
+
+
+def changed_lines(edit: Edit, parent: Checkout, patch: Checkout) -> tuple[set[int], set[int]]:
+    """Returns those of a function on each tree. For lines that only the other tree has, it is the line after them."""
+    numbers = [[line for unit in side for line in unit.lines] for side in (edit.old, edit.new)]
+    texts = []
+    for tree, own in zip((parent, patch), numbers, strict=True):
+        source = (tree.folder / edit.path).read_bytes().splitlines() if own else []
+        texts.append([source[line - 1].strip() for line in own])
+    lines: tuple[set[int], set[int]] = set(), set()
+    for kind, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, *texts).get_opcodes():
+        if kind != "equal":
+            lines[0].update(numbers[0][old_start : max(old_end, old_start + 1)])
+            lines[1].update(numbers[1][new_start : max(new_end, new_start + 1)])
+    return lines
+
+
+def changed_statements(edit: Edit, parent: Checkout, patch: Checkout) -> set[int]:
+    """Returns the line of the first changed statement in each block of the patch's function.
+
+    A function inside it counts as one statement, since its code may outlive any watching.
+    """
+    lines, found = changed_lines(edit, parent, patch)[1], set()
+    blocks = [unit.node.body for unit in edit.new if isinstance(unit.node, Function)]
+    for block in blocks:
+        changed = [statement for statement in block if _does_something(statement) and lines & _head_of(statement)]
+        found.update(statement.lineno for statement in changed[:1])
+        for statement in (one for one in block if not isinstance(one, Function | ast.ClassDef)):
+            holders = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+            blocks += filter(None, (getattr(one, part, None) for one in holders for part in _BLOCKS))
+    return found
+
+
+def _does_something(statement: ast.stmt) -> bool:
+    is_a_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return not (is_a_docstring or isinstance(statement, ast.Global | ast.Nonlocal | ast.Pass))
+
+
+def _head_of(statement: ast.stmt) -> set[int]:
+    """Returns its lines, without those of its blocks."""
+    last = statement.end_lineno or statement.lineno
+    if not isinstance(statement, Function | ast.ClassDef) and (body := getattr(statement, "body", None)):
+        last = max(statement.lineno, body[0].lineno - 1)
+    return set(range(statement.lineno, last + 1))
 
 
 def edits_of_module(old: Sequence[Unit], new: Sequence[Unit]) -> Iterator[Edit]:

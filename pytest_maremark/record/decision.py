@@ -137,8 +137,12 @@ class ChangeSummary(Struct, kw_only=True):
     reached_by: list[str] = []
     """The first of those checks, benchmarks before properties and tests."""
     weighed: bool | None = None
-    """Whether the costs of this function were compared. None where no costs were searched."""
+    """Whether the costs of this function were compared by every metric. None where no costs were searched."""
     not_weighed_since: str = ""
+    """The reason for its first gap."""
+    done: dict[str, str] = {}
+    gaps: dict[str, str] = {}
+    """By metric, what was done for it, and why nothing was."""
 
     @property
     def is_unchecked(self) -> bool:

@@ -765,9 +765,13 @@ class Weighed(Event, tag="weighed", kw_only=True, frozen=True):
     """Closes the search of costs."""
 
     functions: list[str]
-    """The changed ones that were weighed."""
+    """The changed ones that were weighed by every metric."""
+    done: dict[str, dict[str, str]] = {}
+    """For each changed function, what was done, by metric."""
+    gaps: dict[str, dict[str, str]] = {}
+    """For each that lacks a metric, why nothing was done, by metric."""
     left_out: dict[str, str] = {}
-    """The others that a test runs, each with the reason."""
+    """Any other changes that were not weighed at all, each with the reason."""
 
 
 class Declared(CaseEvent, tag="declared", kw_only=True, frozen=True):

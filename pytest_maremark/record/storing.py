@@ -33,6 +33,7 @@ _NAMES = {
     *("after", "also_in", "checks", "properties", "shown_by", "witness", "other_witnesses", "choices"),
     # Of the source
     *("function", "functions", "predicates", "caller", "callee", "where", "ran", "reached", "left_out", "part"),
+    *("done", "gaps"),
     *("path", "file", "module", "root", "diff", "assertion", "assertions", "foreign", "borrowed_native"),
     *("package", "packages", "bumps"),
     # Of the run and its settings

@@ -52,4 +52,34 @@ def how_many_were_weighed(changes: list[ChangeSummary]) -> str:
         return ""
     weighed = sum(bool(change.weighed) for change in functions)
     verb = "was" if 1 in (weighed, len(functions)) else "were"
-    return f"{weighed} of {units.count(len(functions), 'changed function')} {verb} weighed"
+    in_part = sum(not change.weighed and _was_compared(change) for change in functions)
+    text = f"{weighed} of {units.count(len(functions), 'changed function')} {verb} weighed"
+    return f"{text}, and {in_part} in part" if in_part else text
+
+
+def _was_compared(change: ChangeSummary) -> bool:
+    """It takes no run to tell that a function does not run at import."""
+    return bool(change.done.keys() - {"import"})
+
+
+def gaps_of(change: ChangeSummary) -> list[str]:
+    """Returns a sentence for each reason why a metric has left this function out."""
+    by_reason: dict[str, list[str]] = {}
+    for metric, why in change.gaps.items():
+        by_reason.setdefault(why, []).append(metric)
+    if len(by_reason) <= 1 and not _was_compared(change):
+        return [f"Not weighed, since {change.not_weighed_since or 'no test calls it'}"]
+    return [f"Not weighed for {_in_a_row(metrics)}, since {why}" for why, metrics in by_reason.items()]
+
+
+def account_of(change: ChangeSummary) -> list[str]:
+    """Returns what was done for a function, and then what was not."""
+    by_deed: dict[str, list[str]] = {}
+    for metric, what in change.done.items():
+        by_deed.setdefault(what, []).append(metric)
+    done = [f"{_in_a_row(metrics)}: {what}" for what, metrics in by_deed.items()]
+    return done + (gaps_of(change) if change.weighed is False else [])
+
+
+def _in_a_row(words: list[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else words[0]

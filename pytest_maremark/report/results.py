@@ -9,10 +9,10 @@ from msgspec import Struct, structs
 from ..analysis.comparisons import Comparison, compare
 from ..analysis.crossover import Crossover, crossovers
 from ..analysis.first_calls import notable_time
+from ..analysis.peaks import peak_of
 from ..analysis.samples import Summary, outliers, summarize, without_outliers
 from ..analysis.tuning import pareto
 from ..analysis.values import values_by_metric
-from ..costs.memory import peak_of
 from ..record import events
 from ..record.contents import CaseRecord, Record
 from ..record.events import Calls, Candidate, Case, Confirmation, Observation

@@ -254,7 +254,8 @@ def unchecked_lines(decision: Decision) -> list[str]:
         "Changed, but run by no benchmark": [one.id for one in untimed] if decision.benchmarks else [],
     }
     for change in (one for one in decision.changes if one.is_code and one.weighed is False and not one.is_unchecked):
-        groups.setdefault(f"Not weighed, since {change.not_weighed_since or 'no test calls it'}", []).append(change.id)
+        for gap in costs.gaps_of(change):
+            groups.setdefault(gap, []).append(change.id)
     lines = (f"{label}: {_first_few(names)}" for label, names in groups.items() if names)
     return list(filter(None, (costs.how_many_were_weighed(decision.changes), *lines)))
 

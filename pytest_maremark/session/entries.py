@@ -79,6 +79,8 @@ class Ended(NamedTuple):
     """Without its fixtures."""
     repeats: dict[str, int] | None = None
     """For each line that sent one kind of query, request or command several times, how often it did."""
+    hits: dict[str, int] | None = None
+    """How often it came to each changed function, and to each changed line, which is named `function:line`."""
 
 
 class WorkerDied(NamedTuple):
@@ -95,7 +97,7 @@ class Closed(NamedTuple):
     imported: list[str]
     """Top-level names, also of imports that failed."""
     own_modules: dict[str, str]
-    """The project's top-level and edited modules that were imported, each with its file in the tree."""
+    """The project's modules that were imported, each with its file in the tree."""
     met: list[str]
     """The changes that were run or read outside any test, and the changed modules that were imported at any time."""
     unseen: list[str]

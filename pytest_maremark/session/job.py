@@ -92,6 +92,8 @@ class Job:
     code_files: frozenset[str] = frozenset()
     spec_files: frozenset[str] = frozenset()
     """With these two, the session counts the queries, requests and commands of the project's code."""
+    changed_statements: dict[str, dict[int, str]] = field(default_factory=dict)
+    """For each module, the lines whose runs it counts for each test, with the ids of their functions."""
 
     def save(self) -> str:
         """Returns the argument that makes pytest carry the job out."""

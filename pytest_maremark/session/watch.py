@@ -51,7 +51,7 @@ class Watch:
         self._barrier = Barrier()
         self._functions: FunctionWatch | None = None
         if any(changes.functions.values()):
-            self._functions = FunctionWatch(self._met, self._functions_in, self._barrier)
+            self._functions = FunctionWatch(self._met, self._functions_in, self._statements_in, self._barrier)
         self._loaded: set[str] = set()
         handlers = {
             **dict.fromkeys(STARTS_A_PROCESS, self._on_process),
@@ -85,6 +85,13 @@ class Watch:
         self._met.difference_update(met)
         return met
 
+    def take_hits(self) -> dict[str, int] | None:
+        """How often each changed function and line was come to since `take`, which must follow this."""
+        with self._barrier:
+            if self._functions and self._job.changed_statements:
+                return self._functions.hits() or None
+        return None
+
     @property
     def unseen(self) -> list[str]:
         """Changed functions of imported modules, whose calls could not be noted."""
@@ -109,6 +116,9 @@ class Watch:
     def _functions_in(self, file: str) -> tuple[bytes, dict[int, str]]:
         path = self._changed_module(file)
         return (self._sources[path], self._changes.functions[path]) if path else (b"", {})
+
+    def _statements_in(self, file: str) -> dict[int, str]:
+        return self._job.changed_statements.get(self._changed_module(file) or "", {})
 
     def _note_module(self, file: str) -> str | None:
         if path := self._changed_module(file):

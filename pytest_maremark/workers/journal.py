@@ -44,7 +44,8 @@ class Journal:
     """By test, for those that met anything."""
     seconds: dict[str, float] = field(default_factory=dict)
     repeats: dict[str, dict[str, int]] = field(default_factory=dict)
-    """Both by test, as `Ended` has them."""
+    hits: dict[str, dict[str, int]] = field(default_factory=dict)
+    """All three by test, as `Ended` has them."""
     met_while_collecting: set[str] = field(default_factory=set)
     declared_skips: set[str] = field(default_factory=set)
     last_heard: float = field(default_factory=system.seconds)
@@ -127,6 +128,8 @@ class Journal:
         self.seconds[entry.test] = entry.seconds
         if entry.repeats:
             self.repeats[entry.test] = entry.repeats
+        if entry.hits:
+            self.hits[entry.test] = entry.hits
         if entry.is_declared:
             self.declared_skips.add(entry.test)
         self.lines.append(line := self._line(entry, failure))
@@ -166,6 +169,7 @@ class Journal:
         self.met |= later.met
         self.seconds |= later.seconds
         self.repeats |= later.repeats
+        self.hits |= later.hits
         self.processes |= later.processes
 
     @property

@@ -9,7 +9,7 @@ METRICS = ("time", "import", "queries", "requests", "processes", "memory", "leak
 # As a conftest.py, this lets time pass only when the code says so, in the forks that hold calls too.
 FAKE_CLOCK = """
 import builtins
-from pytest_maremark.weighing.clock import Clock
+from pytest_maremark.costs.inside.clock import Clock
 
 now = [0]
 def spend(microseconds): now[0] += microseconds

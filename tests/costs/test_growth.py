@@ -11,7 +11,7 @@ from pytest_maremark.costs.enlarging.patterns import pumps_for
 from pytest_maremark.costs.enlarging.proposals import Proposer
 from pytest_maremark.costs.enlarging.recipes import Recipe, enlarged, expression_of
 from pytest_maremark.costs.enlarging.slots import label_of, slots_in
-from pytest_maremark.costs.growth import Growth
+from pytest_maremark.costs.metrics.growth import Growth
 from pytest_maremark.effects import seccomp
 from pytest_maremark.record.events import Weighing
 from tests.costs.conftest import cost_of, costs_in

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from pytest_maremark.costs import processes, queries, requests
-from pytest_maremark.costs.sends import Sends
-from pytest_maremark.session.sends import Counts, Send
+from pytest_maremark.costs.inside import processes, queries, requests
+from pytest_maremark.costs.inside.tally import Counts, Send
+from pytest_maremark.costs.metrics.sends import Sends
 from tests.costs.conftest import cost_of, costs_in
 
 MORE = ("lib.py", "ROWS = 1", "ROWS = 4")

@@ -8,12 +8,12 @@ import types
 
 import pytest
 
+from pytest_maremark.costs.inside import rewriting, spans
 from pytest_maremark.costs.judging import spread_of
 from pytest_maremark.errors import MaremarkError
 from pytest_maremark.session.job import Job
 from pytest_maremark.session.places import Places
 from pytest_maremark.settings import resolve
-from pytest_maremark.weighing import rewriting, spans
 
 SOURCE = '''
 from __future__ import annotations

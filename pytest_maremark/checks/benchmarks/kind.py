@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from ... import system
 from ...analysis.sides import RecordedSide
 from ...comparison.comparison import Comparison
+from ...comparison.kind import Kind
 from ...record.decision import BenchmarkFinding, CostFinding, Decision, Finding
-from ..kind import Kind
 
 if TYPE_CHECKING:
     from .timing import Timed

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ...analysis import first_calls, values, work
+from ...analysis import first_calls, peaks, values, work
 from ...analysis.comparisons import Matchup, matchups, rules_between_trees
 from ...analysis.error_rates import PAIR_LOOKS
 from ...analysis.samples import counterpart, median_us, timed_seconds
 from ...analysis.separate_runs import judge_separately
 from ...analysis.sides import RecordedSide, command_to_judge, renames
 from ...analysis.verdicts import Judgement, is_undecided, largest_tolerable
-from ...costs import memory
 from ...effects.notes import DID_NOT_COUNT
 from ...record import events
 from ...record.contents import CaseRecord
@@ -313,8 +312,8 @@ class _Benchmark:
 
     def _costs(self, name: str) -> Iterator[Found]:
         sides, which = ((self.before, self._matchups[name].rival), (self.after, name)), self._which(name)
-        before, after = (memory.peak_of(*side) for side in sides)
-        for fields in memory.growth(before, after, self.parent.header.memory_margin):
+        before, after = (peaks.peak_of(*side) for side in sides)
+        for fields in peaks.growth(before, after, self.parent.header.memory_margin):
             yield self._finding("more_memory", **fields, **which)
         yield from values.compare(
             self.name, which["implementation"], *(values.values_by_metric(*side) for side in sides)

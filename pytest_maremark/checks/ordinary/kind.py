@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ...analysis.sides import RecordedSide
 from ...comparison.comparison import Comparison
+from ...comparison.kind import Kind
 from ...comparison.patch_tests import run_tests_in_the_copy
 from ...record.decision import Decision, Finding, TestFinding
-from ..kind import Kind
 from . import table
 from .absences import ask_about_absent_tests
 from .breaking_bumps import name_breaking_bumps

@@ -6,9 +6,9 @@ from ... import system
 from ...analysis.sides import RecordedSide
 from ...comparison.comparison import Comparison
 from ...comparison.constants import write_pool
+from ...comparison.kind import Kind
 from ...comparison.trees import Side, Trees
 from ...record.decision import Decision, Finding, PropertyFinding
-from ..kind import Kind
 from . import table
 from .examples import find_examples
 from .predicates import ask_old_predicates

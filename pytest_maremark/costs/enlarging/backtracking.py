@@ -6,17 +6,19 @@ That takes microseconds for each text, where a call of the project takes millise
 import collections
 import gc
 import re
-from collections.abc import Callable
 from typing import NamedTuple
 
 from ...record.corpus import WORD
 from ...record.public import PublicText
-from ...weighing.kept_calls import TIMED_OUT, Call
-from ...weighing.runs import Instruments
-from ..search import KeptCall, Survey, in_turns
+from .. import thresholds
+from ..choosing import in_turns
+from ..inside.kept_calls import TIMED_OUT, Call
+from ..inside.runs import Instruments
+from ..keeping import KeptCall
+from ..leads import Search
 from .patterns import pumps_for
 
-_MOST_PATTERNS, _MOST_TEXTS, _BATCH = 12, 6, 40
+_MOST_TEXTS, _BATCH = 6, 40
 _SIZE = 500
 """In characters."""
 _SLOW_MICROSECONDS, _VERY_SLOW_MICROSECONDS, _TRIAL_S = 120, 3000, 0.03
@@ -39,9 +41,9 @@ class SlowText(NamedTuple):
     """Its pattern is public. One that is put together at run time may hold a secret, and then so does this."""
 
 
-def slow_texts(survey: Survey, seconds: float) -> list[SlowText]:
+def slow_texts(search: Search) -> list[SlowText]:
     """For the patterns that only the patch has, and those that its changed code spells out."""
-    call, changed = survey.calls[-1], survey.changed  # the call that was kept last has seen the most patterns compiled
+    call, changed = search.kept_calls[-1], search.changed  # a whole test has seen the most patterns compiled
     (before,), (after,) = call.try_on([0, 1], [_Listing()], 2)
     if not (isinstance(before, set) and isinstance(after, set)):
         return []
@@ -49,10 +51,10 @@ def slow_texts(survey: Survey, seconds: float) -> list[SlowText]:
     beginnings = {text.strip()[:8] for text in literals if len(text.strip()) > 2}
     patterns = sorted(after - before) + sorted(one for one in after & before if one.source in literals)
     patterns.sort(key=lambda one: not any(text in one.source for text in beginnings))
-    stop_at, found = survey.seconds_left() - seconds, []
-    for pattern in patterns[:_MOST_PATTERNS]:
-        is_public = _is_public(pattern, survey.public)
-        found.append(_slowest_for(call, pattern, lambda: survey.seconds_left() > stop_at, is_public=is_public))
+    found = []
+    for pattern in patterns[: thresholds.MOST_PATTERNS]:
+        is_public = _is_public(pattern, search.public)
+        found.append(_slowest_for(call, pattern, is_public=is_public))
     return in_turns(found)[:_MOST_TEXTS]
 
 
@@ -62,12 +64,14 @@ def _is_public(pattern: Pattern, public: PublicText) -> bool:
     return public.holds(pattern.source) or all(map(public.holds, WORD.findall(source)))
 
 
-def _slowest_for(call: KeptCall, pattern: Pattern, has_time: Callable[[], bool], *, is_public: bool) -> list[SlowText]:
+def _slowest_for(call: KeptCall, pattern: Pattern, *, is_public: bool) -> list[SlowText]:
     """Returns one for each beginning and repeated part."""
     pumps = pumps_for(*pattern)[:150]
     left = [SlowText(*pump, tail, is_public) for tail in _TAILS for pump in pumps]
     times: dict[SlowText, float] = {}
-    while left and has_time() and sum(time > _VERY_SLOW_MICROSECONDS for time in times.values()) < 3:
+    for _ in range(thresholds.BATCHES_FOR_A_PATTERN):
+        if not left or sum(time > _VERY_SLOW_MICROSECONDS for time in times.values()) >= 3:
+            break
         (results,) = call.try_on([1], [_Matching(pattern, text) for text in left[:_BATCH]], _TRIAL_S)
         for text, result in zip(left, results, strict=False):
             times[text] = 1e6 * _TRIAL_S if result == TIMED_OUT else result if isinstance(result, float) else 0

@@ -1,24 +1,27 @@
 """From a recipe that seems to part the trees to a line of the record: fresh samples, the cause, and a short input."""
 
+import functools
 from typing import Any
 
 from msgspec import structs
 
 from ...record.events import Rise, Weighing
 from ...record.public import PublicText
-from ..causes import MOST_FUNCTIONS, causes_among, suspected
-from ..search import KeptCall, Limits, SearchedMetric, Survey
-from ..time import Time
-from .curves import Curve
+from .. import thresholds
+from ..blaming import blame
+from ..confirming import Sample
+from ..keeping import KeptCall
+from ..leads import Lead, Search, SearchedMetric, first_line, limits_of
+from ..metrics.time import Time
+from ..thresholds import STEP_SECONDS, Limits
+from .curves import Curve, is_rising
 from .proposals import FILLERS
 from .recipes import MOST_IN_SOURCE, Piece, Recipe, expression_of, in_words
 from .slots import Slot
-from .subjects import STEP_S, Subject, size_of
+from .subjects import Subject, size_of
 from .trials import Outcome, Trying, Writing
 
-_PAIRS = 6
-_PROCESS_BIAS = 1.1
-"""All trials of one tree are forks of one process, and share the luck of its memory."""
+_POINTS_OF_A_CURVE, _PAIRS_OF_A_POINT = 4, 2
 _SMALL_COUNT = 8
 """What fails with fewer repeats than this has the wrong shape, as a version of five numbers has."""
 _TELLING_SIZE = 2**14
@@ -27,77 +30,85 @@ _ORDERS = ("distinct in their first field", "reversed", "shuffled")
 
 
 class Findings:
-    def __init__(self, metric: SearchedMetric, survey: Survey, limits: Limits, least: Rise) -> None:
-        self._metric, self._survey, self._limits, self.least = metric, survey, limits, least
+    def __init__(self, metric: SearchedMetric, search: Search, limits: Limits, least: Rise) -> None:
+        self._metric, self._search, self._limits, self.least = metric, search, limits, least
         self.explained: set[str] = set()
         """The changed functions that have a finding."""
         self._constant_factors: list[tuple[KeptCall, Weighing]] = []
 
     def report_constant_factors(self) -> None:
+        """Those of a change that blocks for another reason would only say the same again."""
+        search = self._search
         for call, line in self._constant_factors:
-            if self.explained.isdisjoint(call.changed) and not self._survey.has_found_a_block:
-                self._survey.report(line)
+            changes = {search.changed.targets[name].change.function for name in call.changed}
+            if self.explained.isdisjoint(call.changed) and search.blocked_for.isdisjoint(changes):
+                search.report(Time(), line)
 
-    def note_a_constant_factor(self, subject: Subject, recipe: Recipe, count: int) -> None:
+    def note_a_constant_factor(self, subject: Subject, recipe: Recipe, point: tuple[int, float, float]) -> None:
         """A test's own input may be too small to show it. It is only listed, since no test has this input."""
-        if not (listed_from := self._survey.limits_of(Time.name, Time.limits).listed_from):
+        listed_from = limits_of(Time.name, Time.limits, self._search.settings).listed_from
+        if not listed_from:
             return
-        call, limit = subject.call, Rise(_PROCESS_BIAS * listed_from.ratio, listed_from.amount)
-        looks = (self._samples(subject, recipe, count, 1) for _ in range(2))
-        subject.is_slower = all(look and limit.lies_between(*look[0]) for look in looks)
-        if subject.is_slower and (samples := self._samples(subject, recipe, count, _PAIRS)):
-            parent, patch = map(list, zip(*samples, strict=True))
-            line = Weighing(
-                check=call.test, metric=Time.name, unit="µs", function=call.function, parent=parent, patch=patch
-            )
-            evidence, causes = (
-                self._about(subject, recipe, count)["evidence"],
-                suspected(self._survey.changed, call.changed),
-            )
-            self._constant_factors.append(
-                (call, structs.replace(line, listed_from=limit, causes=causes, evidence=evidence))
-            )
+        limit, (count, before, after) = Rise(thresholds.PROCESS_BIAS * listed_from.ratio, listed_from.amount), point
+        if not limit.lies_between(before, after):
+            return
+        lead = self._lead(Time.name, subject, recipe, point, Limits(limit, None))
+        line = self._search.follow(Time(), lead)
+        if line and min(line.patch) > min(line.parent):
+            subject.is_slower = True
+            evidence = self._about(subject, recipe, count)["evidence"]
+            self._constant_factors.append((subject.call, structs.replace(line, evidence=evidence)))
 
     def confirm(self, subject: Subject, recipe: Recipe, found: Curve) -> bool:
-        """With fresh samples, since the search chose this recipe for what its own said."""
-        count = found[-1][0]
-        samples = {own: self._samples(subject, recipe, own, _PAIRS if own == count else 2) for own, *_ in found[-4:]}
-        if not all(samples.values()):
+        """The curve is taken anew too, since the search chose this recipe for what its own samples said."""
+        curve = []
+        for count, _, _ in found[-_POINTS_OF_A_CURVE:]:
+            if not (samples := self._samples(subject, recipe, count, _PAIRS_OF_A_POINT)):
+                return False
+            curve.append(
+                (size_of(recipe, count), min(one.parent for one in samples), min(one.patch for one in samples))
+            )
+        lead = self._lead(self._metric.name, subject, recipe, found[-1], self._limits)
+        lead.line = structs.replace(lead.line, curve=curve)
+        lead.complete = functools.partial(self._completed, subject, recipe, found[-1][0])
+        if not (is_rising(curve) and (line := self._search.follow(self._metric, lead))):
             return False
-        call, changed, (parent, patch) = (
-            subject.call,
-            self._survey.changed,
-            map(list, zip(*samples[count], strict=True)),
-        )
-        curve = [(size_of(recipe, own), *map(min, zip(*pairs, strict=True))) for own, pairs in samples.items()]
-        line = Weighing(
-            check=call.test, metric=self._metric.name, unit="µs", function=call.function, parent=parent, patch=patch
-        )
-        line = structs.replace(line, curve=curve, **self._limits._asdict())
-        if not self._metric.judge(line):
-            return False
-        recipe, names = self._shortest(subject, recipe, count, min(patch)), sorted(call.changed)[:MOST_FUNCTIONS]
-        alone = {name: subject.pair(recipe, count, frozenset([name])) for name in names if len(names) > 1}
-        costs = {
-            name: (old.in_changed_code, new.in_changed_code)
-            for name, (old, new) in alone.items()
-            if isinstance(old, Outcome) and isinstance(new, Outcome)
-        }
-        causes = causes_among(changed, costs, min(patch) - min(parent)) if costs else suspected(changed, names)
-        larger = max(4 * count, _TELLING_SIZE // recipe.width)
-        ((far,),) = call.try_on([0], [Trying(subject.names, recipe, larger, frozenset())], STEP_S / 3)
-        further = (size_of(recipe, larger), far.microseconds) if isinstance(far, Outcome) and not far.raised else None
-        self._survey.report(
-            structs.replace(line, causes=causes, parent_further=further, **self._about(subject, recipe, count))
-        )
-        blamed = {cause.function for cause in causes}
-        self.explained |= {name for name in names if changed.targets[name].change.function in blamed} or set(names)
+        self._search.report(self._metric, line)
+        blamed, targets = {cause.function for cause in line.causes}, self._search.changed.targets
+        named = {name for name in subject.call.changed if targets[name].change.function in blamed}
+        self.explained |= named or subject.call.changed
         return True
 
-    def _samples(self, subject: Subject, recipe: Recipe, count: int, pairs: int) -> list[tuple[float, float]]:
+    def _lead(
+        self, metric: str, subject: Subject, recipe: Recipe, point: tuple[int, float, float], limits: Limits
+    ) -> Lead:
+        call, (count, before, after) = subject.call, point
+
+        def cost_under(function: str) -> Sample | None:
+            old, new = subject.pair(recipe, count, frozenset([function]))
+            is_whole = isinstance(old, Outcome) and isinstance(new, Outcome)
+            return Sample(old.in_changed_code, new.in_changed_code) if is_whole else None
+
+        return Lead(
+            line=first_line(metric, call.test, before, after, limits, unit="µs", function=call.function),
+            take=functools.partial(self._samples, subject, recipe, count),
+            is_timed=True,
+            may_block=limits.blocks_from is not None,
+            suspects=sorted(call.changed),
+            cost_under=cost_under,
+        )
+
+    def _completed(self, subject: Subject, recipe: Recipe, count: int, line: Weighing) -> Weighing:
+        recipe = self._shortest(subject, recipe, count, min(line.patch))
+        larger = max(4 * count, _TELLING_SIZE // recipe.width)
+        ((far,),) = subject.call.try_on([0], [Trying(subject.names, recipe, larger, frozenset())], STEP_SECONDS / 3)
+        further = (size_of(recipe, larger), far.microseconds) if isinstance(far, Outcome) and not far.raised else None
+        return structs.replace(line, parent_further=further, **self._about(subject, recipe, count))
+
+    def _samples(self, subject: Subject, recipe: Recipe, count: int, pairs: int) -> list[Sample]:
         results = [subject.pair(recipe, count, frozenset()) for _ in range(pairs)]
         is_whole = all(isinstance(result, Outcome) for pair in results for result in pair)
-        return [(old.microseconds, new.microseconds) for old, new in results] if is_whole else []
+        return [Sample(old.microseconds, new.microseconds) for old, new in results] if is_whole else []
 
     def _shortest(self, subject: Subject, recipe: Recipe, count: int, microseconds: float) -> Recipe:
         """Leaves out the pieces of a text, or the order of items, where they make no difference."""
@@ -117,13 +128,13 @@ class Findings:
 
     def _shows_the_same(self, subject: Subject, recipe: Recipe, count: int, microseconds: float) -> bool:
         pairs = self._samples(subject, recipe, count, 1)
-        return any(0.7 < pair[1] / microseconds < 1.5 and self.least.lies_between(*pair) for pair in pairs)
+        return any(0.7 < pair[1] / microseconds < 1.5 and self.least.lies_between(*pair[:2]) for pair in pairs)
 
     def _about(self, subject: Subject, recipe: Recipe, count: int) -> dict[str, Any]:
         call, slots = subject.call, {slot.path: slot for slot in subject.slots}
         self._declare_made_up_texts(subject, recipe, count)
         name, words = call.function.partition("::")[2], "; ".join(in_words(recipe, count, slots))
-        ((source,),) = call.try_on([1], [Writing(recipe, count)], STEP_S)
+        ((source,),) = call.try_on([1], [Writing(recipe, count)], STEP_SECONDS)
         if not str(source).startswith("from "):
             lines = [f"def test_{name.rpartition('.')[2].strip('_')}_growth(bench):", f"bench({name}, ...)"]
             lines.insert(1, f"# as {call.test.rstrip(':').rpartition('::')[2]} calls it, but with {words}")
@@ -132,7 +143,7 @@ class Findings:
 
     def _declare_made_up_texts(self, subject: Subject, recipe: Recipe, count: int) -> None:
         """A recipe's pieces are cut from the test's own text, and from texts for patterns, so they are as public."""
-        public, slots = self._survey.public, {slot.path: slot for slot in subject.slots}
+        public, slots = self._search.public, {slot.path: slot for slot in subject.slots}
         public.add(*FILLERS, str(count))
         if not all(slow.is_made_up for slow in subject.slow_texts):
             return
@@ -161,9 +172,8 @@ class Findings:
             *self._about(subject, recipe, count)["evidence"],
         ]
         line = Weighing(check=call.test, metric=self._metric.name, function=call.function, parent=parent, patch=patch)
-        self._survey.report(
-            structs.replace(line, causes=suspected(self._survey.changed, call.changed), evidence=evidence)
-        )
+        causes = blame(self._search.changed, sorted(call.changed), 0, None)
+        self._search.report(self._metric, structs.replace(line, causes=causes, evidence=evidence))
 
 
 def _is_public(slot: Slot, public: PublicText) -> bool:

@@ -2,18 +2,16 @@
 
 import enum
 import math
-from collections.abc import Callable
 
-from ...weighing.kept_calls import TIMED_OUT
+from ..inside.kept_calls import TIMED_OUT
 from ..judging import ratio_of
+from ..thresholds import LARGEST_SIZE, STEP_SECONDS
 from .curves import SUPERLINEAR, Curve, exponents, is_rising
 from .findings import Findings
 from .recipes import Recipe
-from .subjects import STEP_S, Subject, Tried, first_count
+from .subjects import Subject, Tried, first_count
 from .trials import FORBIDDEN, Outcome
 
-_LARGEST_SIZE = 2**19
-"""In characters or items."""
 _MOST_STEPS, _MOST_ATTEMPTS = 40, 2
 _QUICK_MICROSECONDS, _LONG_MICROSECONDS = 2000, 40_000
 """A constant factor is measured on a trial between these."""
@@ -34,21 +32,20 @@ class _Patience(enum.IntEnum):
     WHOLE_CALL_RISES = 150_000
     CHANGED_CODE_IS_SUPERLINEAR = 400_000
     SUSPECT = 600_000
-    """It is followed past the budget."""
 
 
 class Following:
     def __init__(self, subject: Subject, tried: Tried, findings: Findings) -> None:
         self._subject, self._tried, self._recipe, self._findings = subject, tried, tried.recipe, findings
         self._whole, self._changed_code = Curve(), Curve()
-        self._count, self._step, self._limit_s = _start_of(tried), _USUAL_STEP, STEP_S / 5
+        self._count, self._step, self._limit_s = _start_of(tried), _USUAL_STEP, STEP_SECONDS / 5
         self._attempts = 0
         self._is_among_the_busiest = subject.followed.total() <= _BUSIEST
         self._may_be_a_constant_factor = bool(tried.lead) or self._is_among_the_busiest
 
-    def run(self, has_time: Callable[[], bool]) -> None:
+    def run(self) -> None:
         whole = self._whole
-        while self._count * self._recipe.width <= _LARGEST_SIZE and len(whole) < _MOST_STEPS:
+        while self._count * self._recipe.width <= LARGEST_SIZE and len(whole) < _MOST_STEPS:
             is_clear = bool(whole) and ratio_of(*whole[-1][1:]) > _CLEARLY_BEHIND
             old, new = self._subject.pair(self._recipe, self._count, frozenset() if is_clear else None, self._limit_s)
             if new == TIMED_OUT and isinstance(old, Outcome) and self._step_back():
@@ -58,7 +55,7 @@ class Following:
             whole.append((self._count, old.microseconds, new.microseconds))
             self._changed_code += [] if is_clear else [(self._count, old.in_changed_code, new.in_changed_code)]
             spent = new.microseconds + new.preparing / 3
-            if self._is_settled_by(old, new) or not self._is_worth_more(spent, has_time):
+            if self._is_settled_by(old, new) or not self._is_worth_more(spent):
                 return
             self._step_up(new.microseconds, spent, may_leap=bool(self._tried.patch) and not is_clear)
 
@@ -79,13 +76,13 @@ class Following:
             and _QUICK_MICROSECONDS < new.microseconds < _LONG_MICROSECONDS
         ):
             self._may_be_a_constant_factor = False
-            findings.note_a_constant_factor(subject, recipe, self._count)
+            findings.note_a_constant_factor(subject, recipe, self._whole[-1])
         return False
 
-    def _is_worth_more(self, spent: float, has_time: Callable[[], bool]) -> bool:
+    def _is_worth_more(self, spent: float) -> bool:
         if (patience := self._patience()) is _Patience.SUSPECT:
             return spent <= patience or len(self._whole) < _POINTS_OF_A_CURVE
-        return spent <= patience and has_time()
+        return spent <= patience
 
     def _patience(self) -> _Patience:
         """The changed code may part from the parent's long before the whole call does."""
@@ -112,7 +109,7 @@ class Following:
             self._step = min(self._step, 8 ** (1 / exponent))
         leaps = may_leap and self._step == _USUAL_STEP and spent < _QUICK_MICROSECONDS
         self._count = math.ceil(self._count * (_LONG_STEP if leaps else self._step))
-        self._limit_s = min(STEP_S, 0.4 + 20 * spent / 1e6)
+        self._limit_s = min(STEP_SECONDS, 0.4 + 20 * spent / 1e6)
 
 
 def _start_of(tried: Tried) -> int:

@@ -5,14 +5,15 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..search import KeptCall
+from .. import thresholds
+from ..keeping import KeptCall
+from ..thresholds import STEP_SECONDS, TRIAL_SECONDS
 from .backtracking import SlowText
 from .proposals import Proposer
 from .recipes import Recipe
 from .slots import Slot
 from .trials import Outcome, Trying
 
-TRIAL_S, STEP_S = 0.15, 2.5
 _MOST_WAITING, _MOST_BEST = 40, 3
 _FIRST_CHARACTERS, _FIRST_ITEMS = 600, 300
 
@@ -32,7 +33,7 @@ class Tried(NamedTuple):
         Times are noisy at this size, so there is also a lead where the patch runs far too many changed lines:
         more for each repeat of a part of the input than for the test's whole input.
         """
-        old, new = self.parent, self.patch or Outcome(1e6 * TRIAL_S, 0, 0, "")
+        old, new = self.parent, self.patch or Outcome(1e6 * TRIAL_SECONDS, 0, 0, "")
         parts = (old.microseconds, new.microseconds), (old.in_changed_code, new.in_changed_code)
         is_busier = new.lines > 3 * first_count(self.recipe) * (self.usual_lines + 1)
         leads = (after - before for before, after in parts if after > 1.5 * before + 100)
@@ -66,11 +67,21 @@ class Subject:
     """Those that have not been followed to larger sizes."""
     best: list[Tried] = field(default_factory=list)
     """The most promising last."""
-    seconds: float = 0
+    effort: float = 0
+    """The batches that it has had, by their weight."""
     followed: Counter[Hashable] = field(default_factory=Counter)
     """By kind."""
     has_raised: bool = False
     is_slower: bool = False
+
+    @property
+    def weight(self) -> float:
+        """For how many steps of effort one step counts. It is from a count, so it is the same on every run."""
+        return 1 + self.call.inner_calls / thresholds.CALLS_IN_A_SMALL_CALL
+
+    @property
+    def has_a_lead(self) -> bool:
+        return bool(self.best and self.best[-1].lead)
 
     def promise_of(self, tried: Tried) -> float:
         return float(tried.promise / 4 ** self.followed[tried.kind] / 1.3 ** self.followed.total())
@@ -85,7 +96,9 @@ class Subject:
         self.waiting = sorted([*self.waiting, *batch], key=self.promise_of)[-_MOST_WAITING:]
         self.best = sorted([*self.best, *batch], key=lambda tried: tried.promise)[-_MOST_BEST:]
 
-    def pair(self, recipe: Recipe, count: int, functions: frozenset[str] | None, seconds: float = STEP_S) -> list[Any]:
+    def pair(
+        self, recipe: Recipe, count: int, functions: frozenset[str] | None, seconds: float = STEP_SECONDS
+    ) -> list[Any]:
         """Returns the parent's result and the patch's."""
         return [own[0] for own in self.call.try_on([0, 1], [Trying(self.names, recipe, count, functions)], seconds)]
 

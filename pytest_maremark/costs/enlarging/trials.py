@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from ...weighing.kept_calls import Call
-from ...weighing.runs import Instruments
-from ...weighing.stopwatch import Stopwatch
+from ..inside.kept_calls import Call
+from ..inside.runs import Instruments
+from ..inside.stopwatch import Stopwatch
 from .recipes import MOST_IN_SOURCE, Recipe, enlarged, expression_of
 from .slots import Slot, slots_in
 
@@ -53,7 +53,7 @@ class Trying(NamedTuple):
         if self.functions is not None:
             spans.choose(self.functions, {})
         lines = sum(spans.lines.values())
-        with Stopwatch(()).reading(instruments) as times:
+        with Stopwatch().reading(instruments) as times:
             try:
                 for again in calls:
                     again()

@@ -15,9 +15,8 @@ from typing import Any
 
 import pytest
 
-from ...costs.memory import PeakMemory
-from ...costs.metric import line_for
 from ...experiment.implementations import as_implementation
+from ...experiment.metric import PeakMemory, line_for
 from ...experiment.setups import Setup
 from ...experiment.study import BenchmarkCall
 from ...record import events

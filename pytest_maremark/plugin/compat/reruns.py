@@ -13,13 +13,13 @@ from typing import Any
 
 import pytest
 
-from ...costs.metric import Metric, cost_of
 from ...experiment.awaiting import EventLoop
 from ...experiment.calling import Call
 from ...experiment.held import HeldBy, HeldState
 from ...experiment.images import CannotBePutBack
 from ...experiment.lazy import Drained, is_async_lazy, is_lazy
 from ...experiment.loop import Batch, RunnerFailed
+from ...experiment.metric import Metric, cost_of
 from ...experiment.outcomes import Outcome
 from ...experiment.snapshot import fresh_copy, state
 from ...experiment.streams import kept_open

@@ -1,1 +1,0 @@
-"""The search of costs: what the project's code costs under its tests, on both trees."""

@@ -1,0 +1,37 @@
+"""The costs of tests, as a kind of check. Its modules are imported only where a patch changes code."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ..analysis.sides import RecordedSide
+from ..comparison.comparison import Comparison
+from ..comparison.kind import Kind
+from ..record import events
+from ..record.decision import CostFinding, Decision, Finding
+from ..record.reasons import cover_for
+from .changed_code import changed_code
+
+
+class Costs(Kind):
+    def follow_up(self, comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
+        trees = comparison.trees
+        if trees.settings.costs == 0 or trees.request.glance_pairs or not comparison.tests.journals:
+            return
+        changed = changed_code(comparison)
+        if not (changed.targets or changed.others) or comparison.patch.collected.errors:
+            return
+        if not any(finding.decision == "reject" and not cover_for(finding) for finding in findings()):
+            from ..checks.costs.searching import search_costs
+
+            search_costs(comparison, changed)
+
+    def missing_lines(self, parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
+        return iter(())  # a search promises no line
+
+    def judge(self, parent: RecordedSide, patch: RecordedSide, decision: Decision) -> None:
+        if patch.record.lines.all(events.Weighing):
+            from .table import judge_costs
+
+            decision.costs += judge_costs(parent, patch)
+
+    def finished(self, parent: RecordedSide, patch: RecordedSide, finding: Finding) -> bool:
+        return isinstance(finding, CostFinding) and bool(finding.subject)

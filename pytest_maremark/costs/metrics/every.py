@@ -1,0 +1,28 @@
+"""The metrics by which the gate searches the costs of tests."""
+
+from ..inside import processes, queries, requests
+from ..leads import SearchedMetric
+from .growth import Growth
+from .imports import Imports
+from .leak import Leak
+from .per_call import Memory, ProjectsOwn
+from .sends import Sends
+from .time import Time
+
+METRICS: list[SearchedMetric] = [
+    Sends(queries.NAME),
+    Sends(requests.NAME),
+    Sends(processes.NAME),
+    Time(),
+    Memory(),
+    Imports(),
+    Leak(),
+    Growth(),
+]
+"""The cheapest come first, in case a cap cuts the search short."""
+THE_PROJECTS_OWN = ProjectsOwn()
+"""It stands for all that `pytest_maremark_metrics` returns."""
+
+
+def metric_called(name: str) -> SearchedMetric:
+    return next((metric for metric in METRICS if metric.name == name), THE_PROJECTS_OWN)

@@ -1,0 +1,287 @@
+"""The metric `time`: how long the project's code takes under a test, with its waiting.
+
+Each call from the test is timed by itself, so that a total cannot hide it. Only such a call can block. A changed
+function inside it is listed, since its users feel only the whole call.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import structs
+
+from ...record.decision import CostFinding
+from ...record.events import Rise, Weighing
+from .. import judging, thresholds
+from ..comparing import Compared
+from ..confirming import Sample, halfway_to, may_block
+from ..inside.first_run import FirstRun
+from ..inside.profile import Usage
+from ..inside.runs import Pair
+from ..inside.stopwatch import Stopwatch
+from ..judging import ratio_of
+from ..leads import Lead, Search, SearchedMetric, first_line, has_moved
+from ..thresholds import Limits
+from .time_parts import Part, calls_from_the_test
+
+
+class Time(SearchedMetric):
+    name = "time"
+    limits = thresholds.TIME
+
+    def look(self, search: Search, limits: Limits) -> None:
+        leads = []
+        for compared in (compared for compared in search.compared if compared.is_profiled):
+            leads += _Test(search, compared, limits).leads()
+        leads.sort(key=_severity, reverse=True)
+        search.follow_each(self, leads)
+
+    def judge(self, line: Weighing) -> CostFinding | None:
+        matters = judging.added_in(line) >= thresholds.SHARE_THAT_MATTERS * (line.within or 0)
+        return None if judging.has_only_moved(line) else judging.of_times(line, may_block=matters)
+
+
+def _severity(lead: Lead) -> tuple[bool, bool, float]:
+    """A call comes before the whole body around it. A ratio of small times is mostly noise, so it is damped."""
+    damping = thresholds.TIME_OF_ONE_LOOK.amount
+    ratio = ratio_of(lead.line.parent[0] + damping, lead.line.patch[0] + damping)
+    return lead.is_a_rise, bool(lead.line.function), max(ratio, 1 / ratio)
+
+
+class _Test:
+    def __init__(self, search: Search, compared: Compared, limits: Limits) -> None:
+        self._search, self._compared, self._limits = search, compared, limits
+        self._meter = Stopwatch(compared.entry_points, by_statement=True)
+        self._called = sorted(compared.patch.functions.keys() & search.changed.targets.keys())
+        # The user's run saw these run, and the profiler did not: a compiler or another process runs them.
+        self._unseen = sorted(compared.counted.changes.intersection(search.changed.targets).difference(self._called))
+        self._pairs: dict[Stopwatch, list[Pair]] = {}
+
+    def leads(self) -> list[Lead]:
+        compared, account = self._compared, self._search.account
+        functions = [*self._called, *(self._unseen if self._runs_out_of_sight else ())]
+        if compared.is_a_benchmark:
+            account.note_done(functions, Time.name, "a benchmark times it")
+            return []
+        parts = list(self._parts())
+        is_slow = compared.counted.seconds > thresholds.SLOW_TEST_SECONDS
+        if compared.has_effects or is_slow:
+            account.note_done(functions, Time.name, "its calls and its time were compared in one run")
+            return self._leads_of_one_run(parts, is_warm=not is_slow)
+        if not any(self._is_worth_a_look(part) for part, _ in parts):
+            account.note_done(functions, Time.name, "its calls were counted, and are too short to block")
+            return self._leads_of_functions()
+        if self._search.cap.is_reached:
+            account.note_gap(functions, self._search.cap.reason, Time.name)
+            return []
+        looks = compared.sessions.repeat(compared.test, self._meter, 1)
+        if not looks:  # it passes only once in a process
+            account.note_done(functions, Time.name, "its calls and its time were compared in one run")
+            return self._leads_of_one_run(parts, is_warm=False)
+        account.note_done(functions, Time.name, "its calls were counted and timed")
+        leads = [lead for part, function in parts for lead in self._leads_of(part, function, looks[0])]
+        return leads + self._leads_of_functions()
+
+    @property
+    def _runs_out_of_sight(self) -> bool:
+        """Otherwise a changed function that the profiler did not see ran in a fixture."""
+        compared = self._compared
+        return compared.patch.is_cut or compared.counted.starts_a_process or compared.patch.body.calls > 0
+
+    def _parts(self) -> Iterator[tuple[Part, str]]:
+        compared, changed = self._compared, self._search.changed
+        yield from calls_from_the_test(compared, self._meter)
+        # No span holds C code, a child process or a template, nor what a new method has replaced.
+        statements = [{statement for statement, _ in side.entries} for side in (compared.parent, compared.patch)]
+        may_lie_outside = changed.others or self._unseen or compared.counted.starts_a_process or compared.patch.is_cut
+        # A dependency may be the test's own.
+        if statements[0] != statements[1] or (may_lie_outside and not changed.has_a_dependency):
+            yield Part(self._meter), ""
+
+    def _usages(self, part: Part) -> tuple[Usage, Usage]:
+        return part.usage_in(self._compared.parent), part.usage_in(self._compared.patch)
+
+    def _is_worth_a_look(self, part: Part) -> bool:
+        """A first run under the profiler is the slowest there can be, so a short one rules a blocking time out."""
+        before, after = self._usages(part)
+        limit = self._limits.blocks_from
+        is_long = limit is not None and after.microseconds + after.foreign_microseconds >= halfway_to(limit).amount
+        has_lost_a_cache = any(self._search.changed.targets[name].lost_its_cache for name in after.changed)
+        return is_long or has_lost_a_cache or _has_moved_in_the_profile(before, after)
+
+    def _leads_of(self, part: Part, function: str, look: Pair) -> Iterator[Lead]:
+        before, after = self._usages(part)
+        if part.is_mostly_our_own_work(look):
+            part = Part(self._meter)
+        ways = [part, part._replace(only_the_longest_call=True)] if part.calls_in(look.patch) > 1 else [part]
+        for way in ways if not part.is_the_body else [part]:
+            old, new = way.time_in(look.parent), way.time_in(look.patch)
+            limits = _for_so_many_calls(self._limits, way.calls_in(look.patch))
+            # One look can be disturbed, so counts that rose make a lead by themselves.
+            blocks = may_block(limits, old, new) or self._may_block_by_its_calls(before, after, limits, new)
+            has_other_calls = has_moved(thresholds.MORE_CALLS, before.inner_calls, after.inner_calls)
+            is_listed = has_moved(limits.listed_from if has_other_calls else thresholds.TIME_OF_ONE_LOOK, old, new)
+            is_quick = look.patch.microseconds < thresholds.LONGEST_TEST_TO_LIST or has_other_calls
+            if blocks or (is_listed and is_quick and not way.only_the_longest_call):
+                yield self._lead(way, function, Sample(old, new), limits, blocks=blocks)
+                if blocks:
+                    return
+        is_cached_later = thresholds.SLOWER_FIRST_RUN.ratio * part.time_in(look.patch) < after.microseconds
+        if is_cached_later and self._is_slower_at_first(before, after):
+            yield self._lead(part, function, _times_of(before, after), self._limits, blocks=True, is_warm=False)
+
+    def _may_block_by_its_calls(self, before: Usage, after: Usage, limits: Limits, microseconds: float) -> bool:
+        is_long = limits.blocks_from is not None and microseconds >= limits.blocks_from.amount
+        return is_long and thresholds.MANY_MORE_CALLS.lies_between(before.inner_calls, after.inner_calls)
+
+    def _is_slower_at_first(self, before: Usage, after: Usage) -> bool:
+        return self._limits.blocks_from is not None and thresholds.SLOWER_FIRST_RUN.lies_between(
+            *_times_of(before, after)[:2]
+        )
+
+    def _leads_of_one_run(self, parts: Sequence[tuple[Part, str]], *, is_warm: bool) -> list[Lead]:
+        """For a test that is repeated only for a good reason: its effects are real, or it takes long."""
+        compared, leads = self._compared, []
+        added_work = compared.patch.processor_microseconds - compared.parent.processor_microseconds
+        for part, function in parts:
+            before, after = self._usages(part)
+            old, new, _ = _times_of(before, after)
+            is_work = added_work > (new - old) / 2 or not compared.has_effects
+            is_slower = (thresholds.SLOWER_FIRST_RUN if is_work else thresholds.LONGER_WAIT).lies_between(old, new)
+            has_many_more_calls = thresholds.MANY_MORE_CALLS.lies_between(before.inner_calls, after.inner_calls)
+            # Past the end of a profile, times are true ones.
+            is_plainly_slower = compared.patch.is_cut and not compared.has_effects
+            if may_block(self._limits, old, new) and (is_slower or has_many_more_calls or is_plainly_slower):
+                limits = _for_so_many_calls(self._limits, max(1, _calls_of(part, compared)))
+                leads.append(self._lead(part, function, Sample(old, new), limits, blocks=True, is_warm=is_warm))
+        return leads
+
+    def _leads_of_functions(self) -> list[Lead]:
+        compared, leads = self._compared, []
+        if compared.patch.body.microseconds > thresholds.LONGEST_TEST_TO_LIST * thresholds.SHORT_SPAN:
+            return []
+        for name in self._search.changed.on_both_trees.intersection(self._called) - compared.entry_points:
+            before, after = compared.parent.of(name), compared.patch.of(name)
+            if self._limits.listed_from and before.calls and _has_moved_in_the_profile(before, after):
+                part, limits = Part(Stopwatch(frozenset([name])), None, name), self._limits._replace(blocks_from=None)
+                leads.append(self._lead(part, name, _times_of(before, after), limits, blocks=False))
+        return sorted(leads, key=lambda lead: lead.line.function)
+
+    def _lead(
+        self, part: Part, function: str, look: Sample, limits: Limits, *, blocks: bool, is_warm: bool = True
+    ) -> Lead:
+        compared, (before, after) = self._compared, self._usages(part)
+        suspects = self._suspects_in(part, after)
+        lead = Lead(
+            line=first_line(Time.name, compared.test, look.parent, look.patch, limits, unit="µs", function=function),
+            take=self._taker(part, limits, is_warm=is_warm),
+            is_timed=True,
+            may_block=blocks,
+            suspects=suspects,
+            cost_under=self._timed_alone if blocks and is_warm and not compared.has_effects else self._as_profiled,
+            complete=lambda line: self._completed(line, part),
+        )
+        if is_warm and not thresholds.MANY_MORE_CALLS.lies_between(before.inner_calls, after.inner_calls):
+            lead.take_in_new_processes = lambda count: [
+                part.sample_of(pair)
+                for pair in compared.sessions.in_new_processes(compared.test, part.meter, count, is_warm=True)
+            ]
+        return lead
+
+    def _suspects_in(self, part: Part, usage: Usage) -> list[str]:
+        if part.is_the_body:
+            names = self._called or self._unseen
+        else:
+            names = sorted(usage.changed) if part.meter.by_statement else [part.function or ""]
+
+        def added(name: str) -> float:
+            before, after, _ = self._as_profiled(name)
+            return abs(after - before)
+
+        return sorted(names or self._unseen, key=added, reverse=True)
+
+    def _taker(self, part: Part, limits: Limits, *, is_warm: bool) -> Callable[[int], list[Sample]]:
+        """The parts of one test share their pairs, since one run times them all."""
+        sessions, test, taken = self._compared.sessions, self._compared.test, 0
+        pairs = self._pairs.setdefault(part.meter, []) if is_warm else []
+        shares: list[float] | None = None
+
+        def take(count: int) -> list[Sample]:
+            nonlocal taken, shares
+            shares = shares or self._shares_of_the_project(part, limits, is_warm=is_warm)
+            if not shares:
+                return []
+            if (missing := taken + count - len(pairs)) > 0:
+                pairs.extend(
+                    sessions.repeat(test, part.meter, missing)
+                    if is_warm
+                    else sessions.in_new_processes(test, part.meter, missing, is_warm=False)
+                )
+            samples = [part.sample_of(pair) for pair in pairs[taken : taken + count]]
+            taken += count
+            return [one._replace(parent=one.parent * shares[0], patch=one.patch * shares[1]) for one in samples]
+
+        return take
+
+    def _shares_of_the_project(self, part: Part, limits: Limits, *, is_warm: bool) -> list[float] | None:
+        """Returns for each tree what is left of a time without mocks, fakes and log handlers.
+
+        Only the profiler can tell those apart. Returns None if it shows that the project's own time has not moved.
+        """
+        usages = list(self._usages(part))
+        if max(usage.foreign_microseconds for usage in usages) < thresholds.FOREIGN_TIME_THAT_MATTERS:
+            return [1, 1]
+        compared, meter = self._compared, FirstRun(self._compared.test, thresholds.MOST_PROFILED_CALLS, 0)
+        pairs = compared.sessions.repeat(compared.test, meter, thresholds.PAIRS_FOR_A_SUSPECT) if is_warm else []
+        for side, results in enumerate(zip(*pairs, strict=True)):
+            usages[side] = min((part.usage_in(one.reading) for one in results), key=lambda usage: usage.microseconds)
+        before, after = usages
+        if not any(has_moved(halfway_to(limit), before.microseconds, after.microseconds) for limit in limits if limit):
+            return None
+        return [one.microseconds / (one.microseconds + one.foreign_microseconds or 1) or 1 for one in usages]
+
+    def _as_profiled(self, function: str) -> Sample:
+        return _times_of(self._compared.parent.of(function), self._compared.patch.of(function))
+
+    def _timed_alone(self, function: str) -> Sample | None:
+        compared, meter = self._compared, Stopwatch(frozenset([function]))
+        is_long = compared.counted.seconds * 1e6 > thresholds.LONG_SAMPLE
+        pairs = compared.sessions.repeat(compared.test, meter, 1 if is_long else thresholds.PAIRS_FOR_A_SUSPECT)
+        if not pairs:
+            return None
+        return Sample(min(pair.parent.reading.total for pair in pairs), min(pair.patch.reading.total for pair in pairs))
+
+    def _completed(self, line: Weighing, part: Part) -> Weighing:
+        if judging.added_in(line) <= 0:
+            return line
+        benchmark = self._search.benchmark_for(line.check, part.statement or "", line.function)
+        return structs.replace(line, evidence=list(self._evidence_for(line)), benchmark=benchmark)
+
+    def _evidence_for(self, line: Weighing) -> Iterator[str]:
+        parent, patch, targets = self._compared.parent, self._compared.patch, self._search.changed.targets
+        for name in self._called:
+            if targets[name].lost_its_cache:
+                yield f"the cache of {name.partition('::')[2]} was removed"
+        # The patch may have left this function alone, and only call it more often.
+        counts = {name: (parent.of(name).calls, usage.calls) for name, usage in sorted(patch.functions.items())}
+        risen = [name for name, pair in counts.items() if pair[0] and Rise(2, 1).lies_between(*pair)]
+        if risen and not patch.is_cut:
+            name = max(risen, key=lambda name: patch.of(name).inner_calls - parent.of(name).inner_calls)
+            yield f"{name.partition('::')[2]} runs {counts[name][1]:,} times, and ran {counts[name][0]:,} on the parent"
+
+
+def _times_of(before: Usage, after: Usage) -> Sample:
+    return Sample(before.microseconds, after.microseconds)
+
+
+def _has_moved_in_the_profile(before: Usage, after: Usage) -> bool:
+    has_other_calls = has_moved(thresholds.MORE_CALLS, before.inner_calls, after.inner_calls)
+    return has_other_calls or has_moved(thresholds.TIME_OF_ONE_LOOK, before.microseconds, after.microseconds)
+
+
+def _calls_of(part: Part, compared: Compared) -> int:
+    return max((usage.calls for key, usage in compared.patch.entries.items() if part.has(key)), default=0)
+
+
+def _for_so_many_calls(limits: Limits, calls: int) -> Limits:
+    """The limit is for one call, so a test's loop cannot add a small overhead up to it."""
+    limit = limits.blocks_from
+    return limits._replace(blocks_from=limit and Rise(limit.ratio, limit.amount * calls))
