@@ -192,7 +192,7 @@ class Replay:
 
     def run_both(self, commit, records, gate_options):
         """Returns plain pytest's run and the state after it, then the gate's."""
-        arguments = ["-q", "-p", "offline_settings", *self.application.arguments]
+        arguments = ["-p", "offline_settings", *self.application.arguments]
         self.check_out(commit)
         self.install_requirements()
         with servers.postgres() as server:
@@ -221,6 +221,8 @@ class Replay:
         harness.write(results, {"pytest.txt": plain.output, "gate.txt": gate.output})
         print(f"    pytest  exit {plain.code:2} {plain.seconds:6.1f} s  {plain.last_line}")
         print(f"    gate    exit {gate.code:2} {gate.seconds:6.1f} s  {gate.headline}")
+        for line in gate.unweighed():
+            print(f"    note: {line}")
 
         troubles = {
             "crashed or incomplete": gate.faults(plain),

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import tempfile
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -13,10 +14,13 @@ from . import harness
 
 THIS_CHECKOUT = Path(__file__).parents[2]
 HEADLINES = ("ACCEPT", "REJECT", "SPEC REVIEW", "PROPOSE FREEZE", "INCOMPLETE")
+SESSION_START = "test session starts"
 FINDING_KINDS = ("suite", "properties", "tests", "benchmarks", "costs")
 LONGEST_TEXT = 200
 """Characters of one line of a report. The saved output has the rest."""
 EXAMPLES_SHOWN = 4
+HUNG_SECONDS = 600
+"""A run is ended after this long. The slowest one that works takes about two minutes."""
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 # Other people's tests may name real hosts, as when they send mail to smtp.example.com. Python loads this module
@@ -54,6 +58,11 @@ class Run:
                 return line[:LONGEST_TEXT]
         return f"no verdict: {self.last_line}"
 
+    def unweighed(self):
+        """Returns the verdict's lines on changed functions whose costs were not compared."""
+        lines = [line.strip() for line in self.output.splitlines()]
+        return [line[:LONGEST_TEXT] for line in lines if line.startswith("Not weighed")]
+
     def blocking_findings(self):
         findings = []
         for kind in FINDING_KINDS:
@@ -66,6 +75,8 @@ class Run:
         for sign in ("INTERNALERROR", "Traceback (most recent call last)", "Fatal Python error"):
             if sign in self.output and sign not in plain.output:
                 faults.append(f"the gate printed {sign!r}")
+        if self.output.count(SESSION_START) > plain.output.count(SESSION_START):
+            faults.append("the gate ran the user's whole command again")
         if self.decision is None:
             return [*faults, "the gate wrote no decision"]
         for cause in self.decision["incomplete"]:
@@ -80,18 +91,17 @@ def describe(finding):
 
 def run_program(command, cwd, variables):
     began = time.perf_counter()
-    process = subprocess.run(
-        command,
-        cwd=cwd,
-        env=variables,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    )
-    return Run(process.returncode, time.perf_counter() - began, process.stdout)
+    # With a pipe we would also wait for any process that the run leaves behind.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        with subprocess.Popen(command, cwd=cwd, env=variables, **streams) as process:
+            try:
+                process.wait(HUNG_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.terminate()
+        seconds = time.perf_counter() - began
+        output.seek(0)
+        return Run(process.returncode, seconds, output.read())
 
 
 def uv(*arguments, cwd=None):
