@@ -24,6 +24,7 @@ from .environments import Environment, describe, differences, numbered
 from .harness import figure, git
 
 COMMITS_EACH = 5
+LONGEST_SUBJECT = 80
 DATABASE = "app"
 
 # What a developer keeps on the same server. With it, the dumps are not empty even where a suite drops all its tables.
@@ -266,7 +267,7 @@ def main():
             replay = Replay(by_name[name], options.cache.resolve(), wheel)
             for commit, subject in replay.commits():
                 if commit.startswith(options.commit):
-                    print(f"{name} {commit[:8]} {subject}")
+                    print(f"{name} {commit[:8]} {subject[:LONGEST_SUBJECT]}")
                     troubles.update(replay.judge(commit, gate_options))
                     replayed += 1
     if not replayed:

@@ -20,7 +20,7 @@ LONGEST_TEXT = 200
 """Characters of one line of a report. The saved output has the rest."""
 EXAMPLES_SHOWN = 4
 HUNG_SECONDS = 600
-"""A run is ended after this long. The slowest one that works takes about two minutes."""
+"""A run is ended after this long. The slowest one that works took 261 s, on a very busy machine."""
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 # Other people's tests may name real hosts, as when they send mail to smtp.example.com. Python loads this module
