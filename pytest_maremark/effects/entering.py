@@ -8,16 +8,37 @@ from .permits import Permit
 
 observer: Observer | None = None
 """This process's, unless its run is timed."""
+_private_folder = ""
+
+
+class _Real:
+    """A class attribute, because a fixture's mock may last for the whole session."""
+
+    temporary_folder = staticmethod(tempfile.gettempdir)
 
 
 def enter(permit: Permit) -> None:
     """Raises PermissionError, with a note in the run's log, if it has to be confined and cannot be."""
-    if permit.private_temporary_folder:
-        os.environ["TMPDIR"] = permit.private_temporary_folder
+    global _private_folder
+    _private_folder = permit.private_folder
+    if not permit.clearance.shares_the_temporary_folder:
+        os.environ["TMPDIR"] = permit.private_folder
         tempfile.tempdir = None
     if permit.clearance.is_confined:
         _confine(permit)
     observe(permit)
+
+
+def private_folder() -> str:
+    """Where this process keeps files that no other run sees."""
+    return _private_folder or _Real.temporary_folder()
+
+
+def without_temporary_folders(text: str) -> str:
+    """Their paths differ from run to run."""
+    for folder in (private_folder(), _Real.temporary_folder()):
+        text = text.replace(folder + os.sep, "<temporary>" + os.sep)
+    return text
 
 
 def observe(permit: Permit) -> Observer | None:

@@ -32,8 +32,8 @@ class Permit(NamedTuple):
     """The file that takes its notes."""
     own_folders: list[str]
     real_temporary_folder: str
-    private_temporary_folder: str = ""
-    """Empty where it keeps the real one."""
+    private_folder: str = ""
+    """No other run uses it. It holds `tmp_path`, and is the temporary folder unless the real one is shared."""
     gate_ports: tuple[int, ...] = ()
     """On the loopback interface, where the gate itself listens."""
     supervisor: str = ""

@@ -74,7 +74,7 @@ class Runs:
             log=str(log),
             own_folders=[str(self._scratch), *([str(self._checkout)] if is_in_the_checkout else [])],
             real_temporary_folder=self._temporary,
-            private_temporary_folder="" if clearance.shares_the_temporary_folder else str(private_folder),
+            private_folder=str(private_folder),
             gate_ports=gate_ports,
             briefing="" if is_in_the_checkout else str(self._folder / "briefing"),
         )

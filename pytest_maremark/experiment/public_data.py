@@ -11,7 +11,6 @@ import numbers
 import os
 import re
 import sys
-import tempfile
 import types
 from collections.abc import (
     AsyncIterator,
@@ -28,6 +27,7 @@ from collections.abc import (
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
+from ..effects import entering
 from ..record.events import LAZY
 from ..record.text import show, without_addresses
 from ..session.codes import file_of
@@ -92,7 +92,7 @@ class Reader:
         return self.is_test_code is not None and self._is_the_projects(kind) and not self.is_test_code(_file_of(kind))
 
     def steady(self, text: str) -> str:
-        text = text.replace(self.tree, "<tree>").replace(tempfile.gettempdir() + os.sep, "<temporary>" + os.sep)
+        text = entering.without_temporary_folders(text.replace(self.tree, "<tree>"))
         return _OWN_FOLDER.sub("/pytest", without_addresses(text))
 
     def read(self, value: Any) -> Data:

@@ -2,11 +2,11 @@
 
 import os
 import re
-import tempfile
 from pathlib import Path
 
 import pytest
 
+from ..effects.entering import without_temporary_folders
 from ..properties.witness import Witness, witnesses
 from ..record.text import clip, without_addresses
 from ..session.masking import masked
@@ -19,18 +19,12 @@ MAX_ACCOUNT = 6000
 _PYTESTS_FOLDER = re.compile(r"(?<=<temporary>.)pytest(-of-[^/\\]+.pytest-\d+)?(.popen-gw\d+)?")
 
 
-class _Real:
-    """A class attribute, because a fixture's mock may last for the whole session."""
-
-    temporary_folder = staticmethod(tempfile.gettempdir)
-
-
 def witnesses_in(error: BaseException, item: pytest.Item, root: Path) -> list[Witness]:
     return witnesses(error, root, getattr(item, "originalname", item.name))
 
 
 def alike_in_both_trees(text: str, root: Path) -> str:
-    text = without_addresses(text).replace(f"{root}{os.sep}", "").replace(_Real.temporary_folder(), "<temporary>")
+    text = without_temporary_folders(without_addresses(text).replace(f"{root}{os.sep}", ""))
     return masked(_PYTESTS_FOLDER.sub("pytest", text))
 
 

@@ -6,13 +6,13 @@ import gc
 import os
 import random
 import sys
-import tempfile
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any
 
 import pytest
 
 from .. import system
+from ..effects import entering
 from ..reach import sharing
 from ..session.job import Address, Job
 from ..session.places import Places
@@ -41,7 +41,7 @@ class Weighing:
         self._may_clash, self._outlives_a_test = not system.LINUX, True
         self._on_any_free_port: set[int] = set()
         """The inodes of such servers, as pytest-rerunfailures has one."""
-        self._private = (tempfile.gettempdir(), job.tree)
+        self._private = (entering.private_folder(), job.tree)
         self._instruments: Instruments | None = None
         _seed(job.seed)  # for what is chosen at import
         sys.addaudithook(self._audit)

@@ -5,7 +5,6 @@ import os
 import re
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, Literal
@@ -13,6 +12,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from .. import system
+from ..effects import entering
 from ..session.calls import Calls
 from ..session.codes import module_files
 from ..session.entries import RAN_ANOTHER_VERSION
@@ -68,7 +68,7 @@ class Tracer:
         self._tree, self._changes, self._trace = tree + os.sep, changes, Trace()
         self._calls: Calls | None = None
         self._is_collecting = True
-        self._temporary = tempfile.gettempdir()  # asked from the audit hook, it could wait for its own lock
+        self._temporary = entering.private_folder()  # asked from the audit hook, it could wait for its own lock
         self._watch = Watch(Job(tree=tree, packages=packages, seed=0), changes)
         self._changed = set(changes.files)
         self._others = {self._tree + path: path for path in changes.files if not path.endswith(".py")}

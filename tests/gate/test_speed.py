@@ -132,8 +132,8 @@ def test_threads_keep_their_cores(project):
                 from concurrent.futures import ThreadPoolExecutor
                 data = bytes(100_000)
                 def note(name):
-                    with open(os.path.join({str(project.outputs)!r}, name), "w") as file:
-                        file.write(str(len(os.sched_getaffinity(0))))
+                    with open(os.path.join({str(project.outputs)!r}, name), "a") as file:
+                        print(len(os.sched_getaffinity(0)), file=file)
                 def alone(): [hashlib.md5(data) for _ in range(lib.WORK)]; note("alone")
                 def test_alone(bench): bench(alone)
                 def test_threads(bench):
@@ -143,9 +143,12 @@ def test_threads_keep_their_cores(project):
         }
     )
     project.write({"lib.py": "WORK = 50"})
+    alone, threads = (project.outputs / name for name in ("alone", "threads"))
+    for log in (alone, threads):
+        log.touch()  # the gate would put back a file that the user's run has made
     project.against()
-    assert (project.outputs / "alone").read_text() == "1"
-    assert int((project.outputs / "threads").read_text()) == len(usable_cores())
+    assert statistics.mode(alone.read_text().split()) == "1"
+    assert statistics.mode(threads.read_text().split()) == str(len(usable_cores()))
 
 
 def test_memory_growth_and_max_ratio_reject(project):

@@ -204,7 +204,7 @@ def test_a_costly_setup_is_left_out_only_where_neither_side_needs_it(project):
     written = notes.read_text().split()
     calls = next(one["calls"] for one in result.decision["benchmarks"] if "Pure" in one["id"])
     assert written.count("pure") < 25 < calls
-    assert written.count("cache") <= 5 * 3  # for each class: the first pass, and each side's first process
+    assert written.count("cache") <= 5 * 4  # for each class: two untimed passes, and each side's first process
 
 
 @pytest.mark.parametrize(("edit", "code", "reason"), [("unused", 0, "not_run"), ("total", 10, "already_failing")])

@@ -1,7 +1,6 @@
 """While we count, the project has the libraries' own objects, and they behave as in plain pytest."""
 
 
-
 def repeats_in(journal):
     """By test, how often its one statement was counted."""
     return {test.partition("::")[2]: list(lines.values()) for test, lines in journal.repeats.items()}
