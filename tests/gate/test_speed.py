@@ -1,6 +1,7 @@
 """`--maremark-against` and `--maremark-processes` on benchmarks, with a fake clock in every worker."""
 
 import re
+import statistics
 
 import pytest
 
