@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 
 from ..comparison.comparison import Comparison
 from ..comparison.trees import Trees
-from ..reach.changes import Edit, is_only_the_body
+from ..reach.changes import Edit, changed_lines, is_only_the_body
 from ..reach.units import Unit
 from ..record import events
 from ..record.events import Cause
 from ..record.text import digest
-from ..trees.roles import is_native_product, is_native_source
+from ..trees.roles import is_document, is_native_product, is_native_source
+from . import thresholds
 
 _CACHE = re.compile(r"cache|memo(i[sz]|$)", re.IGNORECASE)
 

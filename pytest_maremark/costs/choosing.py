@@ -66,9 +66,9 @@ def needs_of(counted: Sequence[Counted]) -> Needs:
             if may_be_affected and count >= thresholds.LEAST_REPEATS_OF_A_PLACE:
                 add(Need("place", place), test, count)
     by_name = {test.test: test for test in counted}
-    for test in _varied(_nearest(counted))[: thresholds.TESTS_NEAR_A_CHANGE]:
-        add(Need("nearness", test), by_name[test], 1)
-    needs = {}
+    for name in _varied(_nearest(counted))[: thresholds.TESTS_NEAR_A_CHANGE]:
+        add(Need("nearness", name), by_name[name], 1)
+    needs: dict[Need, dict[str, int]] = {}
     for kind in ("change", "line", "direct call", "nearness", "process"):
         needs |= {need: _ranked(amounts, by_name) for need, amounts in by_kind[kind].items()}
     places = sorted(by_kind["place"].items(), key=lambda item: _remoteness(item[1], by_name))

@@ -10,7 +10,9 @@ from .nearness import Nearness
 def counts_of(comparison: Comparison, changed: ChangedCode, nearness: Nearness) -> list[Counted]:
     """Returns them for the tests that passed, in the order of their ids."""
     tests, reaches = comparison.tests, comparison.first.reaches
-    seconds, hits, repeats = {}, {}, {}
+    seconds: dict[str, float] = {}
+    hits: dict[str, dict[str, int]] = {}
+    repeats: dict[str, dict[str, int]] = {}
     for journal in tests.journals:
         seconds |= journal.seconds
         hits |= journal.hits

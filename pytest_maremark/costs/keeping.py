@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import system
 from ..effects import seccomp
@@ -11,50 +10,12 @@ from . import thresholds
 from .choosing import in_turns
 from .comparing import Compared
 from .inside.keeping import Keeping, Looking, Seen, Spot
-from .inside.kept_calls import DIED, Trial
-from .inside.lines import Line
+from .kept import KeptCall
 from .leads import Search
 
 _SECONDS_TO_CALL_IN = 10
 _TOO_MANY = "the patch changes more functions than are called with other inputs"
 _NOT_KEPT = "its tests do not pass a second time, or while their calls are kept"
-
-
-@dataclass(eq=False)
-class KeptCall:
-    """One call of a test, which a process on each tree can make again."""
-
-    compared: Compared
-    function: str
-    """Empty for the test's own body."""
-    is_an_entry_point: bool
-    changed: frozenset[str]
-    """The targets that it ran."""
-    lines: list[Line]
-
-    @property
-    def test(self) -> str:
-        return self.compared.test
-
-    @property
-    def inner_calls(self) -> float:
-        """On average, which tells how long it takes in a way that repeats."""
-        usage = self.compared.patch.of(self.function)
-        return usage.inner_calls / max(1, usage.calls)
-
-    def try_on(self, sides: Sequence[int], trials: Sequence[Trial], seconds: float) -> list[list[Any]]:
-        """Returns each side's results, which end early after a trial that takes longer than this.
-
-        Both sides work at once, which is safe since neither can have an effect.
-        """
-        try:
-            for side in sides:
-                self.lines[side].send((trials, seconds))
-            return [self.lines[side].recv() for side in sides]
-        except (EOFError, OSError):
-            for line in self.lines:
-                line.close()
-            return [[DIED] for _ in sides]
 
 
 class _Candidate(NamedTuple):
@@ -108,7 +69,7 @@ def _best_tests(search: Search, candidates: list[Compared]) -> list[Compared]:
 
     def rank(name: str, compared: Compared) -> tuple[bool, bool, int]:
         comes_to_a_changed_line = any(hit.startswith(f"{name}:") for hit in compared.counted.hits)
-        is_large = compared.patch.profiled_calls > thresholds.MOST_PROFILED_CALLS / thresholds.LEAST_TESTS
+        is_large = compared.patch.profiled_calls > thresholds.CALLS_OF_A_LARGE_TEST
         return not comes_to_a_changed_line, is_large, compared.patch.profiled_calls if is_large else 0
 
     def has_more_calls(name: str) -> bool:
@@ -181,7 +142,7 @@ def _keep(
         for candidate in group:
             held = [side.reading.get(candidate.spot) for side in pair]
             if False in held:
-                search.account.note_gap(candidate.changed, "the system refused the sandbox for its calls", *metrics)
+                search.account.note_gap(candidate.changed, "no sandboxed fork of its tests could be made", *metrics)
             elif None in held:
                 search.account.note_gap(candidate.changed, "its tests make other calls on the parent", *metrics)
             else:

@@ -7,7 +7,6 @@ from ..comparison.comparison import Comparison
 from ..comparison.kind import Kind
 from ..record import events
 from ..record.decision import CostFinding, Decision, Finding
-from ..record.reasons import cover_for
 from .changed_code import changed_code
 
 
@@ -17,10 +16,8 @@ class Costs(Kind):
         if trees.settings.costs == 0 or trees.request.glance_pairs or not comparison.tests.journals:
             return
         changed = changed_code(comparison)
-        if not (changed.targets or changed.others) or comparison.patch.collected.errors:
-            return
-        if not any(finding.decision == "reject" and not cover_for(finding) for finding in findings()):
-            from ..checks.costs.searching import search_costs
+        if changed.targets or changed.others:
+            from .search import search_costs
 
             search_costs(comparison, changed)
 

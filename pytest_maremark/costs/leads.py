@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from msgspec import structs
 
@@ -15,14 +15,12 @@ from .account import Account
 from .blaming import CostUnder, blame
 from .cap import Cap
 from .changed_code import ChangedCode
+from .comparing import Compared
 from .confirming import Take, confirm_counts, confirm_times
+from .importing import Importer
 from .judging import added_in
+from .kept import KeptCall
 from .thresholds import Limits
-
-if TYPE_CHECKING:
-    from .comparing import Compared
-    from .importing import Importer
-    from .keeping import KeptCall
 
 _TOO_MANY_LEADS = "it has more leads than are followed"
 
@@ -63,11 +61,11 @@ class Lead:
 @dataclass
 class Search:
     changed: ChangedCode
-    compared: list["Compared"]
+    compared: list[Compared]
     account: Account
     cap: Cap
     settings: Sequence[Limit]
-    importer: "Importer"
+    importer: Importer
     public: PublicText
     """A text that a metric makes up must be added here, or no output shows it."""
     benchmark_for: Callable[[str, str, str], str]
@@ -76,7 +74,7 @@ class Search:
     """Given a path and a line, returns the id of the patch's function there, or else the path."""
     emit: Callable[[Weighing], None]
     has_own_metrics: bool = False
-    kept_calls: list["KeptCall"] = field(default_factory=list)
+    kept_calls: list[KeptCall] = field(default_factory=list)
     blocked_for: set[str] = field(default_factory=set)
     """The changes that a blocking finding has named."""
 

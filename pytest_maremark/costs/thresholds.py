@@ -89,8 +89,10 @@ SHORT_SPAN = 5
 """Opening a span takes a good part of one so short."""
 MOST_BLOCKING_LEADS, MOST_LISTED_LEADS = 20, 6
 """For each metric. A reviewer reads no more."""
-LONGEST_TEST_TO_LIST = 100_000
-"""A rise that cannot block is not worth repeating a longer test for."""
+LONGEST_TEST_TO_LIST, LONGEST_PROFILE_TO_LIST = 100_000, 500_000
+"""A rise that cannot block is not worth repeating a longer test for. The second is as the profiler sees it."""
+CALLS_WORTH_TELLING = Rise(2, 1)
+"""A finding names a function that now runs this much more often."""
 
 # Confirming
 
@@ -124,8 +126,12 @@ LEAST_SHARE_OF_A_CAUSE, NEARLY_THE_LARGEST_SHARE = 0.3, 0.6
 
 LEAST_TESTS_TO_KEEP_CALLS_OF, LEAST_KEPT_CALLS, MOST_KEPT_CALLS = 6, 10, 24
 """A patch of many functions gets one call for each, up to the last number. Each is a process on both trees."""
+CALLS_OF_A_LARGE_TEST = 25_000
+"""Keeping a call takes three more runs of its test, so a smaller test is preferred."""
 KEPT_CALLS_OF_A_FUNCTION, KEPT_TESTS = 4, 2
 """Whole tests are kept too, for a leak that no single call shows."""
+SECONDS_TO_FORK = 2
+"""Two forks of a process of several gigabytes take a tenth of this. One that takes so long is stuck."""
 MOST_CALLS_SEEN = 3_000
 """In one test, as candidates."""
 QUICK_CALL, TELLING_SIZE = 3_000, 300

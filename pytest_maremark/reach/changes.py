@@ -99,7 +99,8 @@ def changed_lines(edit: Edit, parent: Checkout, patch: Checkout) -> tuple[set[in
         source = (tree.folder / edit.path).read_bytes().splitlines() if own else []
         texts.append([source[line - 1].strip() for line in own])
     lines: tuple[set[int], set[int]] = set(), set()
-    for kind, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, *texts).get_opcodes():
+    matcher = difflib.SequenceMatcher(None, texts[0], texts[1])
+    for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         if kind != "equal":
             lines[0].update(numbers[0][old_start : max(old_end, old_start + 1)])
             lines[1].update(numbers[1][new_start : max(new_end, new_start + 1)])
@@ -111,7 +112,7 @@ def changed_statements(edit: Edit, parent: Checkout, patch: Checkout) -> set[int
 
     A function inside it counts as one statement, since its code may outlive any watching.
     """
-    lines, found = changed_lines(edit, parent, patch)[1], set()
+    lines, found = changed_lines(edit, parent, patch)[1], set[int]()
     blocks = [unit.node.body for unit in edit.new if isinstance(unit.node, Function)]
     for block in blocks:
         changed = [statement for statement in block if _does_something(statement) and lines & _head_of(statement)]

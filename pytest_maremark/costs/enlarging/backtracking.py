@@ -14,7 +14,7 @@ from .. import thresholds
 from ..choosing import in_turns
 from ..inside.kept_calls import TIMED_OUT, Call
 from ..inside.runs import Instruments
-from ..keeping import KeptCall
+from ..kept import KeptCall
 from ..leads import Search
 from .patterns import pumps_for
 

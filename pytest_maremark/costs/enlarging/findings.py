@@ -10,9 +10,8 @@ from ...record.public import PublicText
 from .. import thresholds
 from ..blaming import blame
 from ..confirming import Sample
-from ..keeping import KeptCall
+from ..kept import KeptCall
 from ..leads import Lead, Search, SearchedMetric, first_line, limits_of
-from ..metrics.time import Time
 from ..thresholds import STEP_SECONDS, Limits
 from .curves import Curve, is_rising
 from .proposals import FILLERS
@@ -30,8 +29,10 @@ _ORDERS = ("distinct in their first field", "reversed", "shuffled")
 
 
 class Findings:
-    def __init__(self, metric: SearchedMetric, search: Search, limits: Limits, least: Rise) -> None:
-        self._metric, self._search, self._limits, self.least = metric, search, limits, least
+    def __init__(self, metric: SearchedMetric, time: SearchedMetric, search: Search, limits: Limits) -> None:
+        """`time` is the metric that gets a slowdown which does not grow."""
+        self._metric, self._time, self._search, self._limits = metric, time, search, limits
+        self.least = limits.listed_from or limits.blocks_from or Rise()
         self.explained: set[str] = set()
         """The changed functions that have a finding."""
         self._constant_factors: list[tuple[KeptCall, Weighing]] = []
@@ -42,18 +43,18 @@ class Findings:
         for call, line in self._constant_factors:
             changes = {search.changed.targets[name].change.function for name in call.changed}
             if self.explained.isdisjoint(call.changed) and search.blocked_for.isdisjoint(changes):
-                search.report(Time(), line)
+                search.report(self._time, line)
 
     def note_a_constant_factor(self, subject: Subject, recipe: Recipe, point: tuple[int, float, float]) -> None:
         """A test's own input may be too small to show it. It is only listed, since no test has this input."""
-        listed_from = limits_of(Time.name, Time.limits, self._search.settings).listed_from
+        listed_from = limits_of(self._time.name, self._time.limits, self._search.settings).listed_from
         if not listed_from:
             return
         limit, (count, before, after) = Rise(thresholds.PROCESS_BIAS * listed_from.ratio, listed_from.amount), point
         if not limit.lies_between(before, after):
             return
-        lead = self._lead(Time.name, subject, recipe, point, Limits(limit, None))
-        line = self._search.follow(Time(), lead)
+        lead = self._lead(self._time.name, subject, recipe, point, Limits(limit, None))
+        line = self._search.follow(self._time, lead)
         if line and min(line.patch) > min(line.parent):
             subject.is_slower = True
             evidence = self._about(subject, recipe, count)["evidence"]

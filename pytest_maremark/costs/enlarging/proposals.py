@@ -5,7 +5,7 @@ import random
 import re
 from collections.abc import Iterator, Sequence
 
-from ..search import in_turns
+from ..choosing import in_turns
 from .backtracking import SlowText
 from .patterns import pumps_in_literal
 from .recipes import NUMBER, Items, Piece, Recipe, Text

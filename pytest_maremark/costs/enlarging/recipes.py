@@ -14,7 +14,8 @@ import uuid
 from collections.abc import Container, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from .slots import COLLECTIONS, Path, Slot, fields_of, is_an_array, label_of, value_at, with_value_at
+from ..inside.fields import fields_of
+from .slots import COLLECTIONS, Path, Slot, is_an_array, label_of, value_at, with_value_at
 
 NUMBER = "\ue000"
 """In a repeated piece of text, this stands for the number of the repeat."""

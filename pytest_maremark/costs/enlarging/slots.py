@@ -2,12 +2,12 @@
 
 import array
 import collections
-import enum
 import io
 import itertools
-import types
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
+
+from ..inside.fields import fields_of
 
 Step = tuple[bool, Any]
 """Whether it is an attribute, and its name; or else the key or the index."""
@@ -15,7 +15,6 @@ Path = tuple[Step, ...]
 TEXTS = (str, bytes, bytearray, io.StringIO, io.BytesIO)
 COLLECTIONS = (list, tuple, dict, set, frozenset, collections.deque, array.array)
 _MOST_SLOTS, _MOST_DEPTH, _MOST_FIELDS, _MOST_CHARACTERS = 24, 4, 24, 1500
-_NO_RECORDS = (type, enum.Enum, types.ModuleType, types.FunctionType, types.MethodType, BaseException)
 
 
 class Slot(NamedTuple):
@@ -36,19 +35,6 @@ def label_of(path: Path) -> str:
 
 def is_an_array(value: Any) -> bool:
     return type(value).__name__ == "ndarray" and value.ndim > 0 and len(value) > 0
-
-
-def fields_of(value: Any) -> dict[str, Any]:
-    """Returns an object's own attributes, without running any of its code."""
-    kind = type(value)
-    if issubclass(kind, _NO_RECORDS) or kind.__module__.partition(".")[0] in ("unittest", "_pytest", "logging"):
-        return {}
-    found = dict(object.__getattribute__(value, "__dict__")) if kind.__dictoffset__ else {}
-    for base in kind.__mro__ if hasattr(kind, "__slots__") else ():
-        for name, member in vars(base).items():
-            if type(member) is types.MemberDescriptorType and not name.startswith("__") and hasattr(value, name):
-                found[name] = member.__get__(value)
-    return found
 
 
 def slots_in(arguments: dict[str, Any], words: Container[str] = ()) -> list[Slot]:

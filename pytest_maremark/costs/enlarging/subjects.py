@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .. import thresholds
-from ..keeping import KeptCall
+from ..kept import KeptCall
 from ..thresholds import STEP_SECONDS, TRIAL_SECONDS
 from .backtracking import SlowText
 from .proposals import Proposer

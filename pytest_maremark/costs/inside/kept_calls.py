@@ -23,6 +23,7 @@ from typing import Any, Protocol
 
 from ...effects import sandbox
 from ...session.job import Address
+from .. import thresholds
 from . import lines
 from .clock import Clock
 from .lines import Line
@@ -33,6 +34,7 @@ if sys.platform == "linux":
 
 TIMED_OUT, DIED = "timed out", "died"
 _LEAST_WAIT_SECONDS = 0.005
+_SIGKILL = 9
 _MOST_STEPS = 2**19
 """Of a generator, which may have no end."""
 
@@ -121,6 +123,7 @@ class _Nowhere(io.RawIOBase):
 if sys.platform == "linux":
     _confining: list[Address] = []
     _lines: list[Line] = []
+    _has_hung: list[int] = []
 
     def confine_before_other_fork_hooks() -> None:
         """Hooks run in the order in which they were registered, so this must come before the project is imported."""
@@ -142,13 +145,15 @@ if sys.platform == "linux":
 
     def keep(call: Call, label: object, instruments: Instruments) -> bool:
         """Returns whether a process now holds the call. It has called the gate, and sent it the label."""
+        if _has_hung:
+            return False
         call.has_helpers = instruments.places.other_threads_run_the_project()
         _confining.append(instruments.gate)
         with warnings.catch_warnings(action="ignore"):  # about threads, which the fork does without
             child = posix.fork()
         _confining.clear()
         if child:
-            return posix.waitpid(child, 0)[1] == 0
+            return _has_handed_over(child)
         try:
             line = _lines.pop()
             if not posix.fork():  # so that the session has no child
@@ -157,6 +162,16 @@ if sys.platform == "linux":
             posix._exit(0)
         finally:
             posix._exit(1)
+
+    def _has_handed_over(child: int) -> bool:
+        """A library's fork handlers may wait in the child for threads that it lacks, as gRPC's do."""
+        with contextlib.closing(io.FileIO(posix.pidfd_open(child))) as process:
+            waiting = select.poll()
+            waiting.register(process, select.POLLIN)
+            if not _wait(waiting, child, thresholds.SECONDS_TO_FORK):
+                _has_hung.append(child)
+                posix.kill(child, _SIGKILL)
+        return posix.waitpid(child, 0)[1] == 0
 
     def _serve(line: Line, call: Call, instruments: Instruments) -> None:
         sys.dont_write_bytecode = True
@@ -227,5 +242,5 @@ if sys.platform == "linux":
         finally:
             reading.close()
             with contextlib.suppress(OSError):
-                posix.kill(child, 9)
+                posix.kill(child, _SIGKILL)
                 posix.waitpid(child, 0)

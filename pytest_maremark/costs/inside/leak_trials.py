@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Iterator
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from ..enlarging.slots import fields_of
+from .fields import fields_of
 from .kept_calls import Call
 from .runs import Instruments
 

@@ -15,8 +15,8 @@ from typing import Any
 
 from ...session.codes import codes_in, read_file, syntax_of
 
-SPANS = "__maremark_spans__"
-"""The name of a built-in, through which the new code finds its `Spans`."""
+_SPANS = "maremark puts its spans here"
+"""Holds the place of a constant. A name would be missing where the code is pickled for another process."""
 _SPAN = "__maremark_span__"
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _FUTURE_ANNOTATIONS = 0x1000000
@@ -25,10 +25,12 @@ Codes = dict[tuple[str, int], CodeType]
 
 
 @functools.cache
-def rewritten(file: str, unit: str, flags: int, spans: frozenset[str], counted_lines: frozenset[int] | None) -> Codes:
+def rewritten(
+    hearer: object, file: str, unit: str, flags: int, spans: frozenset[str], counted_lines: frozenset[int] | None
+) -> Codes:
     """Returns new code for the functions with this id, and for those inside them. Those named in `spans` get one.
 
-    With `counted_lines`, all get one, and it also counts its calls and how often it comes to those lines.
+    The code calls on `hearer`, which is a `Spans`. With `counted_lines`, all get one, and it also counts its calls and how often it comes to those lines.
     """
     found: Codes = {}
     for owners, function in _definitions_in(file).get(unit.partition("::")[2], ()):
@@ -39,8 +41,19 @@ def rewritten(file: str, unit: str, flags: int, spans: frozenset[str], counted_l
         module = ast.fix_missing_locations(ast.Module([node], []))
         with warnings.catch_warnings(action="ignore"):
             compiled = compile(module, file, "exec", flags & _FUTURE_ANNOTATIONS, dont_inherit=True)
-        found |= {(code.co_qualname, code.co_firstlineno): code for code in codes_in(compiled)}
+        found |= {
+            (code.co_qualname, code.co_firstlineno): code for code in codes_in(_with_its_hearer(compiled, hearer))
+        }
     return found
+
+
+def _with_its_hearer(code: CodeType, hearer: object) -> CodeType:
+    constants = []
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            constant = _with_its_hearer(constant, hearer)
+        constants.append(hearer if type(constant) is str and constant == _SPANS else constant)
+    return code.replace(co_consts=tuple(constants))
 
 
 @functools.cache
@@ -84,7 +97,7 @@ class _Rewriter(ast.NodeTransformer):
         if self._counted_lines is not None:
             block.body.insert(0, self._count("calls", function.body[-1], by=0 if is_nested else 1))
         method = "waiting" if visited.yields or isinstance(function, ast.AsyncFunctionDef) else "around"
-        span = _call(SPANS, method, ast.Constant(name), ast.Constant(self._unit))
+        span = _call(ast.Constant(_SPANS), method, ast.Constant(name), ast.Constant(self._unit))
         block.items = [ast.withitem(span, ast.Name(_SPAN, ast.Store()) if visited.yields else None)]
         function.body[start:] = [ast.copy_location(block, function.body[-1])] if visited.has_a_span else block.body
         return function
@@ -107,8 +120,9 @@ class _Rewriter(ast.NodeTransformer):
         if not self._inside[-1].has_a_span:
             return node
         self._inside[-1].yields = True
-        heard = type(node)(_call(_SPAN, method, copy.deepcopy(node.value) or ast.Constant(None)))
-        return ast.IfExp(ast.Name(_SPAN, ast.Load()), _call(_SPAN, "resume", heard), node)
+        span = ast.Name(_SPAN, ast.Load())
+        heard = type(node)(_call(span, method, copy.deepcopy(node.value) or ast.Constant(None)))
+        return ast.IfExp(span, _call(span, "resume", heard), node)
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         super().generic_visit(node)
@@ -126,10 +140,10 @@ class _Rewriter(ast.NodeTransformer):
         return any(line in (self._counted_lines or ()) for line in range(first, max(first, last) + 1))
 
     def _count(self, what: str, like: ast.stmt, by: int = 1) -> ast.stmt:
-        counts = ast.Attribute(ast.Name(SPANS, ast.Load()), what, ast.Load())
+        counts = ast.Attribute(ast.Constant(_SPANS), what, ast.Load())
         target = ast.Subscript(counts, ast.Constant(self._unit), ast.Store())
         return ast.copy_location(ast.AugAssign(target, ast.Add(), ast.Constant(by)), like)
 
 
-def _call(owner: str, method: str, *arguments: Any) -> ast.Call:
-    return ast.Call(ast.Attribute(ast.Name(owner, ast.Load()), method, ast.Load()), list(arguments), [])
+def _call(owner: ast.expr, method: str, *arguments: Any) -> ast.Call:
+    return ast.Call(ast.Attribute(owner, method, ast.Load()), list(arguments), [])

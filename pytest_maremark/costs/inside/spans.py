@@ -1,6 +1,5 @@
 """Spans: the stretches of time in which one of some chosen functions is the outermost of them that runs."""
 
-import builtins
 import contextlib
 import gc
 import weakref
@@ -14,7 +13,7 @@ from typing import Any
 from ...session.codes import live_functions
 from ...session.importing import AfterImport
 from ...session.places import Places, function_id
-from .rewriting import SPANS, rewritten
+from .rewriting import rewritten
 
 Listener = Callable[[str], Callable[[], object] | None]
 """It is given the function's id as a span opens, and returns what to call when that closes."""
@@ -48,9 +47,12 @@ class Spans:
         """The functions with their new code."""
         self._modules: set[str] = set()
         self.tests_thread = get_ident()
-        setattr(builtins, SPANS, self)
         AfterImport(lambda name: name.rpartition(".")[2] in self._modules, lambda *_: self._give_new_code())
         gc.unfreeze()
+
+    def __reduce__(self) -> tuple[type["_Deaf"], tuple[()]]:
+        """A nested function may be sent to another process with its code, as joblib does."""
+        return _Deaf, ()
 
     def choose(self, functions: Collection[str], counted: Mapping[str, frozenset[int]]) -> None:
         """`counted` holds the changed lines of each function whose calls and lines are to be counted."""
@@ -82,7 +84,7 @@ class Spans:
                 name = span_id(unit.partition("::")[0], plain)
                 spans = frozenset({name, *(chosen for chosen in self._chosen if chosen.startswith(f"{unit}."))})
                 with contextlib.suppress(SyntaxError, ValueError, RecursionError, KeyError):
-                    codes = rewritten(plain.co_filename, unit, plain.co_flags, spans, self._counted.get(unit))
+                    codes = rewritten(self, plain.co_filename, unit, plain.co_flags, spans, self._counted.get(unit))
                     if (code := codes[plain.co_qualname, plain.co_firstlineno]).co_freevars == plain.co_freevars:
                         function.__code__, self._plain[function] = code, plain
                         self._by_name[name].append((function, code))
@@ -122,6 +124,18 @@ class Spans:
     def waiting(self, name: str, unit: str) -> "Span | contextlib.nullcontext[None]":
         """For a coroutine or a generator. Others may want to be heard while it waits."""
         return self.around(name, unit, waits=True)
+
+
+class _Deaf:
+    """Stands for `Spans` in a process that nobody listens to."""
+
+    def __init__(self) -> None:
+        self.calls = self.lines = Counter[str]()
+
+    def around(self, *_: str) -> "contextlib.nullcontext[None]":
+        return _NOTHING
+
+    waiting = around
 
 
 class Span:

@@ -8,7 +8,7 @@ import functools
 import itertools
 
 from ...record.decision import CostFinding
-from ...record.events import Rise, Weighing
+from ...record.events import Weighing
 from .. import judging, thresholds
 from ..enlarging.backtracking import SlowText, slow_texts
 from ..enlarging.curves import exponent, exponents, is_rising, rate_of
@@ -19,9 +19,10 @@ from ..enlarging.recipes import Recipe
 from ..enlarging.subjects import Subject, Tried, first_count
 from ..enlarging.trials import FORBIDDEN, Describing, Outcome, Trying
 from ..inside.kept_calls import TIMED_OUT
-from ..keeping import KeptCall
+from ..kept import KeptCall
 from ..leads import Search, SearchedMetric
 from ..thresholds import RECIPES_IN_A_BATCH, STEP_SECONDS, TRIAL_SECONDS, Limits
+from .time import Time
 
 _CANNOT_BE_REPEATED = "its calls cannot be repeated in the sandbox"
 
@@ -31,7 +32,7 @@ class Growth(SearchedMetric):
     limits = thresholds.GROWTH
 
     def look(self, search: Search, limits: Limits) -> None:
-        _Enlarging(search, Findings(self, search, limits, limits.listed_from or limits.blocks_from or Rise())).run()
+        _Enlarging(search, Findings(self, Time(), search, limits)).run()
 
     def judge(self, line: Weighing) -> CostFinding | None:
         if not line.curve:

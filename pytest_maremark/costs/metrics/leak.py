@@ -14,7 +14,7 @@ from ...record.events import Cause, Rise, Weighing
 from .. import judging, thresholds
 from ..confirming import Sample
 from ..inside.leak_trials import Blame, Blaming, LeftByEarlierRuns, Repeating
-from ..keeping import KeptCall
+from ..kept import KeptCall
 from ..leads import Lead, Search, SearchedMetric, first_line
 from ..thresholds import Limits
 

@@ -57,12 +57,15 @@ class _Test:
 
     def leads(self) -> list[Lead]:
         compared, account = self._compared, self._search.account
-        functions = [*self._called, *(self._unseen if self._runs_out_of_sight else ())]
+        out_of_sight = compared.patch.is_cut or compared.counted.starts_a_process
+        # No probe fires in a function that a compiler has read. Any other that the profiler missed ran in a fixture.
+        compiled = [name for name in self._unseen if name not in compared.counted.hits and compared.patch.entries]
+        functions = [*self._called, *(self._unseen if out_of_sight else compiled)]
         if compared.is_a_benchmark:
             account.note_done(functions, Time.name, "a benchmark times it")
             return []
         parts = list(self._parts())
-        is_slow = compared.counted.seconds > thresholds.SLOW_TEST_SECONDS
+        is_slow = compared.counted.seconds > thresholds.SLOW_TEST_SECONDS and not compiled  # or only at first
         if compared.has_effects or is_slow:
             account.note_done(functions, Time.name, "its calls and its time were compared in one run")
             return self._leads_of_one_run(parts, is_warm=not is_slow)
@@ -79,12 +82,6 @@ class _Test:
         account.note_done(functions, Time.name, "its calls were counted and timed")
         leads = [lead for part, function in parts for lead in self._leads_of(part, function, looks[0])]
         return leads + self._leads_of_functions()
-
-    @property
-    def _runs_out_of_sight(self) -> bool:
-        """Otherwise a changed function that the profiler did not see ran in a fixture."""
-        compared = self._compared
-        return compared.patch.is_cut or compared.counted.starts_a_process or compared.patch.body.calls > 0
 
     def _parts(self) -> Iterator[tuple[Part, str]]:
         compared, changed = self._compared, self._search.changed
@@ -156,7 +153,7 @@ class _Test:
 
     def _leads_of_functions(self) -> list[Lead]:
         compared, leads = self._compared, []
-        if compared.patch.body.microseconds > thresholds.LONGEST_TEST_TO_LIST * thresholds.SHORT_SPAN:
+        if compared.patch.body.microseconds > thresholds.LONGEST_PROFILE_TO_LIST:
             return []
         for name in self._search.changed.on_both_trees.intersection(self._called) - compared.entry_points:
             before, after = compared.parent.of(name), compared.patch.of(name)
@@ -262,7 +259,9 @@ class _Test:
                 yield f"the cache of {name.partition('::')[2]} was removed"
         # The patch may have left this function alone, and only call it more often.
         counts = {name: (parent.of(name).calls, usage.calls) for name, usage in sorted(patch.functions.items())}
-        risen = [name for name, pair in counts.items() if pair[0] and Rise(2, 1).lies_between(*pair)]
+        risen = [
+            name for name, pair in counts.items() if pair[0] and thresholds.CALLS_WORTH_TELLING.lies_between(*pair)
+        ]
         if risen and not patch.is_cut:
             name = max(risen, key=lambda name: patch.of(name).inner_calls - parent.of(name).inner_calls)
             yield f"{name.partition('::')[2]} runs {counts[name][1]:,} times, and ran {counts[name][0]:,} on the parent"
