@@ -3,7 +3,9 @@
 import collections
 import dataclasses
 import itertools
+import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -172,7 +174,7 @@ def test_the_search_leaves_no_trace_of_code_that_writes_deletes_connects_and_spa
     import sqlite3
     import subprocess
 
-    (folder := project.outputs / "world").mkdir()
+    (folder := Path(os.environ["TMPDIR"], "world")).mkdir()
     for name in ("old", "mapped"):
         (folder / name).write_text("as it was")
     with contextlib.closing(sqlite3.connect(folder / "db")) as database:

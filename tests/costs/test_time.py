@@ -122,7 +122,8 @@ def test_like_is_compared_with_like_and_work_that_moved_is_no_slowdown(weigh):
     assert "9 of 10 changed functions were weighed\n  Changed, but run by no check: lib.py::untested" in result.output
 
 
-def test_a_first_run_counts_where_later_ones_cannot_and_the_sides_never_hold_a_fixture_at_once(project, weigh):
+def test_a_first_run_counts_where_later_ones_cannot_and_the_sides_never_hold_a_fixture_at_once(weigh):
+    temporary = Path(os.environ["TMPDIR"])
     library = """
         NAMES, MEMO = set(), {}
         def register(name):
