@@ -19,7 +19,7 @@ def dedupe(items):
 
 @functools.cache
 def tax_table():
-    return {cents: round(cents * 0.19) for cents in range(5000)}
+    return {cents: round(cents * 0.19) for cents in range(50_000)}
 
 
 def with_tax(cents):

@@ -216,8 +216,8 @@ def test_a_steady_slowdown_that_only_a_larger_input_shows_is_listed(weigh):
 @pytest.mark.parametrize(
     ("fault", "note"),
     [
-        ("seccomp.why_there_is_none = lambda *level: 'it is absent'", "looked for, since it is absent"),
-        pytest.param("sandbox.confine = None", "since the system refused their sandbox", marks=needs_a_sandbox),
+        ("seccomp.why_there_is_none = lambda *level: 'it is absent'", "since it is absent"),
+        pytest.param("sandbox.confine = None", "since no sandboxed fork", marks=needs_a_sandbox),
     ],
 )
 def test_without_a_sandbox_nothing_is_searched_and_the_verdict_says_so(project, weigh, fault, note):

@@ -10,9 +10,9 @@ from tests.costs.test_metrics import EXAMPLE
 def few_repeats(in_the_controller):
     """No bound in these tests needs more."""
     in_the_controller("""
-        from pytest_maremark.costs.metrics import leak
-        leak._THOROUGH_LOOK = leak._THOROUGH_LOOK._replace(most_calls=1600, seconds=60)
-        leak._FIRST_LOOK = leak._FIRST_LOOK._replace(most_calls=128, seconds=60)
+        from pytest_maremark.costs import thresholds
+        thresholds.THOROUGH_REPEATS, thresholds.THOROUGH_REPEATS_SECONDS = 1600, 60
+        thresholds.FIRST_REPEATS, thresholds.FIRST_REPEATS_SECONDS = 128, 60
     """)
 
 

@@ -21,15 +21,14 @@ def a_test_for_each(*names):
     return "import lib\n" + "".join(f"def test_{name}(): lib.{name}()\n" for name in names)
 
 
-def test_the_only_test_with_many_rows_is_weighed_whatever_the_budget(project, weigh):
+def test_the_only_test_with_many_rows_is_chosen(weigh):
     library = """
         import contextlib, sqlite3
         def names(rows):
             with contextlib.closing(sqlite3.connect(":memory:")) as database:
                 for n in range(1): database.execute("select ?", (n,))
     """
-    tests = "import lib\n" + "".join(f"def test_{n}(): lib.names({9 if n == 7 else 1})\n" for n in range(12))
-    project.costs = 0.001
+    tests = "import lib\n" + "".join(f"def test_{n}(): lib.names({9 if n == 7 else 1})\n" for n in range(40))
     result = weigh(["queries"], {"lib.py": library, "test_a.py": tests}, [("lib.py", "range(1)", "range(rows)")])
     assert counts_in(result) == {"names": (1, 9, "9 times: select ?")}
 

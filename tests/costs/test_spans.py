@@ -1,14 +1,13 @@
 """Rewritten functions do what they did, and limits are read as they are typed."""
 
 import asyncio
-import builtins
 import collections
 import contextlib
 import types
 
 import pytest
 
-from pytest_maremark.costs.inside import rewriting, spans
+from pytest_maremark.costs.inside import spans
 from pytest_maremark.costs.judging import spread_of
 from pytest_maremark.errors import MaremarkError
 from pytest_maremark.session.job import Job
@@ -55,7 +54,6 @@ def spans_of(source, folder, monkeypatch):
     (file := folder / "lib.py").write_text(source)
     exec(compile(source, file, "exec"), vars(module := types.ModuleType("lib")))
     monkeypatch.setattr(spans, "AfterImport", lambda *_: None)
-    monkeypatch.setattr(builtins, rewriting.SPANS, None, raising=False)
     return spans.Spans(Places(Job(tree=str(folder), packages={}, seed=0, code_files=frozenset(["lib.py"])))), module
 
 

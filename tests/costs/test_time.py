@@ -1,25 +1,27 @@
 """The time of the project's code under ordinary tests, and of its imports."""
 
 import json
+import os
 import shlex
+from pathlib import Path
 
 from tests.costs.conftest import FAKE_CLOCK, cost_of, costs_in, only
 from tests.projects import FEWEST_REPEATS, cli
 
 SLOWED = """
     import asyncio, functools
-    ROUNDS = 100
-    def large(): spend(90_000)
-    def small(): spend(101)
-    def handle(): spend(10); return parse()
-    def parse(): spend(102)
+    ROUNDS = 1000
+    def large(): spend(900000)
+    def small(): spend(1010)
+    def handle(): spend(100); return parse()
+    def parse(): spend(1020)
     def rows():
         for _ in range(3):
-            spend(103)
+            spend(1030)
             yield
-    async def fetch(): await asyncio.sleep(0); spend(104)
+    async def fetch(): await asyncio.sleep(0); spend(1040)
     @functools.lru_cache
-    def table(): spend(500)
+    def table(): spend(5000)
     def hashed(): spend(ROUNDS)
     class Table(dict): pass
 """
@@ -28,13 +30,13 @@ TESTS = """
     @pytest.fixture
     def slow(): lib.large()
     def test_total(slow):
-        spend(50_000)
+        spend(500000)
         lib.large()
         lib.small()
     @pytest.mark.parametrize("case", range(3))
     def test_handle(case): lib.handle()
     def test_rows():
-        for _ in lib.rows(): spend(9000)
+        for _ in lib.rows(): spend(90000)
     def test_fetch(): asyncio.run(lib.fetch())
     def test_table(): lib.table()
     def test_new_method(): lib.Table()["a"] = 1
@@ -45,20 +47,20 @@ TESTS = """
 
 
 def test_nothing_around_a_call_hides_that_it_is_slower(project, weigh):
-    edits = [("lib.py", f"spend({time})", f"spend({time} * 5)") for time in range(101, 105)]
-    edits += [("lib.py", "@functools.lru_cache\n", ""), ("lib.py", "ROUNDS = 100", "ROUNDS = 900")]
-    edits += [("lib.py", "spend(10); return", "spend(5 + 5); return")]
-    edits += [("lib.py", "(dict): pass", "(dict):\n    def __setitem__(self, *_): spend(900)")]
+    edits = [("lib.py", f"spend({time})", f"spend({time} * 5)") for time in range(1010, 1050, 10)]
+    edits += [("lib.py", "@functools.lru_cache\n", ""), ("lib.py", "ROUNDS = 1000", "ROUNDS = 9000")]
+    edits += [("lib.py", "spend(100); return", "spend(50 + 50); return")]
+    edits += [("lib.py", "(dict): pass", "(dict):\n    def __setitem__(self, *_): spend(9000)")]
     result = weigh(["time"], {"lib.py": SLOWED, "test_a.py": TESTS}, edits, f"--junitxml={project.outputs}/junit.xml")
     names = ["ROUNDS", "Table.__setitem__", "fetch", "parse", "rows", "small", "table"]
     assert (result.code, costs_in(result)) == (1, [(name, "time", "blocks") for name in names])
     assert "REJECT  7 costs rose; 9 tests pass" in result.output
-    assert "101 -> 505 µs in test_total  5.00x slower  [5.00, 5.00]" in result.output
+    assert "1.01 -> 5.05 ms in test_total  5.00x slower  [5.00, 5.00]" in result.output
     assert "7 of 7 changed functions were weighed" in result.output
     assert len(cost_of(result, "parse")["also_in"]) >= 1
     assert cost_of(result, "table")["evidence"] == ["the cache of table was removed"]
     assert cost_of(result, "small")["benchmark"].endswith(
-        "slow, bench):\n    spend(50000)\n    lib.large()\n    bench(lib.small)"
+        "slow, bench):\n    spend(500000)\n    lib.large()\n    bench(lib.small)"
     )
     assert (project.outputs / "junit.xml").read_text().count("<failure") == 7
     assert project.freeze(result.parent, result).decision["costs"] == result.decision["costs"]
@@ -70,16 +72,16 @@ def test_nothing_around_a_call_hides_that_it_is_slower(project, weigh):
 
 HARMLESS = """
     class Index:
-        def __init__(self): spend(5000); self.is_built = True
-        def get(self): spend(10)
+        def __init__(self): spend(50000); self.is_built = True
+        def get(self): spend(100)
     def work(n): spend(n)
-    def outer(): spend(1000); inner()
-    def inner(): spend(11)
-    def a_little(): spend(1001)
+    def outer(): spend(10000); inner()
+    def inner(): spend(110)
+    def a_little(): spend(10010)
     def tiny(): spend(2)
-    def better(): spend(1002)
+    def better(): spend(10020)
     def untested(): return 1
-    def ordered(items): spend(1 if items == sorted(items) else 1003); items.sort()
+    def ordered(items): spend(10 if items == sorted(items) else 10030); items.sort()
 """
 HARMLESS_TESTS = """
     import random, pytest, lib
@@ -103,15 +105,15 @@ HARMLESS_TESTS = """
 
 def test_like_is_compared_with_like_and_work_that_moved_is_no_slowdown(weigh):
     edits = [
-        ("lib.py", "spend(5000); self.is_built = True", "self.is_built = False"),
-        ("lib.py", "spend(10)\n", "spend(10 if self.is_built else 5010)\n"),
+        ("lib.py", "spend(50000); self.is_built = True", "self.is_built = False"),
+        ("lib.py", "spend(100)\n", "spend(100 if self.is_built else 50100)\n"),
         ("lib.py", "spend(n)", "spend(n + 0)"),
         ("test_a.py", "work(100)", "work(90_000)"),
-        ("lib.py", "spend(1000); inner()", "inner()"),
-        ("lib.py", "spend(11)", "spend(1011)"),
-        ("lib.py", "spend(1001)", "spend(1500)"),
+        ("lib.py", "spend(10000); inner()", "inner()"),
+        ("lib.py", "spend(110)", "spend(10110)"),
+        ("lib.py", "spend(10010)", "spend(15000)"),
         ("lib.py", "spend(2)", "spend(8)"),
-        ("lib.py", "spend(1002)", "spend(100)"),
+        ("lib.py", "spend(10020)", "spend(1000)"),
         ("lib.py", "return 1", "return 2"),
         ("lib.py", "items.sort()", "sorted(items)"),
     ]
@@ -128,28 +130,28 @@ def test_a_first_run_counts_where_later_ones_cannot_and_the_sides_never_hold_a_f
         NAMES, MEMO = set(), {}
         def register(name):
             assert name not in NAMES
-            NAMES.add(name); spend(1001)
+            NAMES.add(name); spend(10010)
         def compiled():
-            if not MEMO: MEMO[0] = spend(1002)
+            if not MEMO: MEMO[0] = spend(10020)
     """
     tests = f"""
         import os, pytest, lib
         @pytest.fixture(scope="session", autouse=True)
         def lock():
-            try: os.mkdir({str(project.outputs / "lock")!r})
-            except OSError: os.mkdir({str(project.outputs / "clash")!r})
+            try: os.mkdir({str(temporary / "lock")!r})
+            except OSError: os.mkdir({str(temporary / "clash")!r})
             yield
-            os.rmdir({str(project.outputs / "lock")!r})
+            os.rmdir({str(temporary / "lock")!r})
         def test_register(): lib.register("a")
         def test_compiled(): lib.compiled()
     """
     result = weigh(["time"], {"lib.py": library, "test_a.py": tests}, [("lib.py", "spend(100", "spend(900")])
     assert costs_in(result) == [("compiled", "time", "blocks"), ("register", "time", "blocks")]
-    assert not {"lock", "clash"} & {path.name for path in project.outputs.iterdir()}
+    assert not {"lock", "clash"} & {path.name for path in temporary.iterdir()}
 
 
 def test_a_ticket_holds_for_the_same_change_alone_and_the_command_reproduces_it(project, weigh):
-    files = {"lib.py": "def f(): spend(100)", "test_a.py": "import lib\ndef test_f(): lib.f()", "other.py": "A = 1"}
+    files = {"lib.py": "def f(): spend(1000)", "test_a.py": "import lib\ndef test_f(): lib.f()", "other.py": "A = 1"}
     project.costs = "auto"
     result = weigh(["time"], files, [("lib.py", "100", "900")])
     ticket, command = project.fresh(".yaml"), shlex.split(cost_of(result, "f")["reproduce"])
@@ -212,9 +214,9 @@ def test_a_patch_that_changes_no_code_pays_nothing(weigh):
 
 def test_shards_join_their_findings_and_a_history_finds_the_commit(project, weigh):
     tests = {f"test_{name}.py": "import lib\ndef test_f(): lib.f()" for name in "ab"}
-    first = project.commit({"conftest.py": FAKE_CLOCK, "lib.py": "def f(): spend(100)", **tests})
-    slower = project.commit({"lib.py": "def f(): spend(900)"}, "Spend more")
-    project.commit({"lib.py": "def f(): spend(900 + 0)"})
+    first = project.commit({"conftest.py": FAKE_CLOCK, "lib.py": "def f(): spend(1000)", **tests})
+    slower = project.commit({"lib.py": "def f(): spend(9000)"}, "Spend more")
+    project.commit({"lib.py": "def f(): spend(9000 + 0)"})
     shards = [project.against(only("time"), f"--maremark-shard={number}/2", ref=first) for number in (1, 2)]
     joined = [project.fresh(".jsonl") for _ in range(2)]
     for file, side in zip(joined, ("parent", "patch"), strict=True):
@@ -231,25 +233,25 @@ def test_shards_join_their_findings_and_a_history_finds_the_commit(project, weig
 
 def test_a_doctest_that_gains_examples_is_not_compared_with_its_old_self(weigh):
     library = '''
-        def in_a_document(): spend(100 * 1)
+        def in_a_document(): spend(1000 * 1)
         def in_a_docstring():
             """
             >>> in_a_docstring()
             """
-            spend(100 * 1)
+            spend(1000 * 1)
         def slowed():
             """
             >>> slowed()
             """
-            spend(200)
+            spend(2000)
     '''
     files = {"lib.py": library, "guide.rst": ">>> import lib\n>>> lib.in_a_document()"}
     edits = [
-        ("lib.py", "in_a_document(): spend(100 * 1)", "in_a_document(): spend(100)"),
-        ("lib.py", "spend(100 * 1)", "spend(100)"),
+        ("lib.py", "in_a_document(): spend(1000 * 1)", "in_a_document(): spend(1000)"),
+        ("lib.py", "spend(1000 * 1)", "spend(1000)"),
         ("lib.py", ">>> in_a_docstring()", ">>> for _ in range(5): in_a_docstring()"),
         ("guide.rst", ">>> lib.in_a_document()", ">>> for _ in range(5): lib.in_a_document()"),
-        ("lib.py", "spend(200)", "spend(900)"),
+        ("lib.py", "spend(2000)", "spend(9000)"),
     ]
     result = weigh(["time"], files, edits, "--doctest-modules", "--doctest-glob=*.rst")
     assert [(cost["subject"], cost["blocks"]) for cost in result.decision["costs"]] == [("lib.py::slowed", True)]

@@ -30,7 +30,8 @@ def rewritten(
 ) -> Codes:
     """Returns new code for the functions with this id, and for those inside them. Those named in `spans` get one.
 
-    The code calls on `hearer`, which is a `Spans`. With `counted_lines`, all get one, and it also counts its calls and how often it comes to those lines.
+    The code calls on `hearer`, which is a `Spans`.
+    With `counted_lines`, all get one, and it also counts its calls and how often it comes to those lines.
     """
     found: Codes = {}
     for owners, function in _definitions_in(file).get(unit.partition("::")[2], ()):
