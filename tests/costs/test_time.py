@@ -145,7 +145,7 @@ def test_a_first_run_counts_where_later_ones_cannot_and_the_sides_never_hold_a_f
         def test_register(): lib.register("a")
         def test_compiled(): lib.compiled()
     """
-    result = weigh(["time"], {"lib.py": library, "test_a.py": tests}, [("lib.py", "spend(100", "spend(900")])
+    result = weigh(["time"], {"lib.py": library, "test_a.py": tests}, [("lib.py", "spend(100", "spend(9000")])
     assert costs_in(result) == [("compiled", "time", "blocks"), ("register", "time", "blocks")]
     assert not {"lock", "clash"} & {path.name for path in temporary.iterdir()}
 

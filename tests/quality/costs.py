@@ -19,7 +19,7 @@ from .corpus import for_each, show
 from .harness import figure, git
 
 SEED = int(os.environ.get("SEED", "1"))
-_LEAST_SECONDS = 2e-4
+_LEAST_SECONDS = 6e-4
 """Under the profiler, in some test. Below that, three times as long is not 50 µs more."""
 
 

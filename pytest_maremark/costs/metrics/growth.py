@@ -84,7 +84,8 @@ class _Enlarging:
         hopes = [(subject, tried) for subject in self._open_subjects if (tried := subject.next_to_follow)]
         if self._followed >= thresholds.FOLLOWED_RECIPES:
             has_room = self._followed_leads < thresholds.MOST_FOLLOWED_LEADS
-            hopes = [(subject, tried) for subject, tried in hopes if tried.lead and has_room]
+            # Every call gets its best recipe followed, however much the others have taken.
+            hopes = [(subject, tried) for subject, tried in hopes if (tried.lead and has_room) or not subject.followed]
         if not hopes:
             return False
         subject, tried = max(hopes, key=lambda hope: hope[0].promise_of(hope[1]))

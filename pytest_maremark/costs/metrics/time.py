@@ -115,7 +115,7 @@ class _Test:
             # One look can be disturbed, so counts that rose make a lead by themselves.
             blocks = may_block(limits, old, new) or self._may_block_by_its_calls(before, after, limits, new)
             has_other_calls = has_moved(thresholds.MORE_CALLS, before.inner_calls, after.inner_calls)
-            is_listed = has_moved(limits.listed_from if has_other_calls else thresholds.TIME_OF_ONE_LOOK, old, new)
+            is_listed = has_moved(limits.listed_from, old, new)
             is_quick = look.patch.microseconds < thresholds.LONGEST_TEST_TO_LIST or has_other_calls
             if blocks or (is_listed and is_quick and not way.only_the_longest_call):
                 yield self._lead(way, function, Sample(old, new), limits, blocks=blocks)
@@ -149,6 +149,8 @@ class _Test:
             if may_block(self._limits, old, new) and (is_slower or has_many_more_calls or is_plainly_slower):
                 limits = _for_so_many_calls(self._limits, max(1, _calls_of(part, compared)))
                 leads.append(self._lead(part, function, Sample(old, new), limits, blocks=True, is_warm=is_warm))
+                if is_warm and is_slower:  # a cache may hide it from later runs, or the test may pass only once
+                    leads.append(self._lead(part, function, Sample(old, new), limits, blocks=True, is_warm=False))
         return leads
 
     def _leads_of_functions(self) -> list[Lead]:

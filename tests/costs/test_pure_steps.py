@@ -1,0 +1,120 @@
+"""Choosing, confirming, blaming and the account, in this process and with seeded noise."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_maremark.costs import thresholds
+from pytest_maremark.costs.account import Account
+from pytest_maremark.costs.blaming import blame
+from pytest_maremark.costs.changed_code import ChangedCode, Target
+from pytest_maremark.costs.choosing import Counted, choose, needs_of
+from pytest_maremark.costs.confirming import Sample, confirm_counts, confirm_times
+from pytest_maremark.costs.judging import has_risen
+from pytest_maremark.record.events import Cause
+
+F, G, H = "lib.py::f", "lib.py::g", "lib.py::h"
+SEEDS = range(200)
+
+
+def counted(test, hits, **fields):
+    return Counted(test, frozenset(name for name in hits if name in (F, G, H)), hits=hits, **fields)
+
+
+def chosen_among(tests, unfit=()):
+    return set(choose(needs_of(tests), (), unfit))
+
+
+def test_each_changed_function_and_line_gets_its_busiest_test():
+    light = [counted(f"light{number}", {F: 1}) for number in range(50)]
+    tests = [*light, counted("busy", {F: 90}), counted("rare_line", {F: 1, f"{F}:7": 1}), counted("other", {G: 1})]
+    assert chosen_among(tests) == {"busy", "rare_line", "other"}
+    assert chosen_among(tests, unfit={"busy"}) == {"light0", "rare_line", "other"}
+
+
+def test_a_place_that_repeats_a_query_gets_the_test_with_most_rows():
+    tests = [
+        counted("busy", {F: 90}, repeats={"models.py:3": 3}),
+        counted("many_rows", {F: 1}, repeats={"models.py:3": 7000}),
+        counted("far_from_the_patch", {}, repeats={"other.py:9": 500}),
+    ]
+    assert chosen_among(tests) == {"busy", "many_rows"}
+
+
+@settings(derandomize=True, max_examples=50)
+@given(st.lists(st.dictionaries(st.sampled_from([F, G, H]), st.integers(1, 100)), max_size=12), st.randoms())
+def test_the_choice_covers_every_change_whatever_the_noise_in_quick_tests(hits, noise):
+    def with_noise():
+        longest = thresholds.QUICK_TEST_SECONDS
+        return [counted(f"t{place}", own, seconds=noise.uniform(0, longest)) for place, own in enumerate(hits)]
+
+    tests = with_noise()
+    chosen = chosen_among(tests)
+    assert chosen == chosen_among(with_noise())
+    assert {name for test in tests if test.test in chosen for name in test.changes} == set().union(*hits)
+
+
+def noisy(parent, patch, seed):
+    """One reading in ten is disturbed, to as much as five times."""
+    noise = random.Random(seed)
+
+    def reading(true):
+        disturbance = noise.uniform(1, 5) if noise.random() < 0.1 else 1
+        return true * noise.lognormvariate(0, 0.1) * disturbance
+
+    return lambda count: [Sample(reading(parent), reading(patch)) for _ in range(count)]
+
+
+def blocks(take, take_in_new_processes=None):
+    samples = confirm_times(take, thresholds.TIME, take_in_new_processes)
+    return has_risen([one.parent for one in samples], [one.patch for one in samples], thresholds.TIME.blocks_from)
+
+
+@pytest.mark.parametrize(("parent", "patch"), [(5000, 5000), (5000, 6500), (20, 200)])
+def test_noise_never_blocks_what_is_below_the_limit(parent, patch):
+    assert not any(blocks(noisy(parent, patch, seed)) for seed in SEEDS)
+
+
+def test_a_slowdown_past_the_limit_is_confirmed_through_noise():
+    assert sum(blocks(noisy(5000, 20_000, seed)) for seed in SEEDS) >= 0.97 * len(SEEDS)
+
+
+def test_one_unlucky_process_does_not_block():
+    assert not blocks(noisy(5000, 20_000, 1), noisy(5000, 5000, 2))
+    assert blocks(noisy(5000, 20_000, 1), noisy(5000, 20_000, 2))
+
+
+def test_counts_must_move_the_same_way_in_every_fresh_pair():
+    assert confirm_counts(lambda count: [Sample(1, 9)] * count) == [Sample(1, 9)] * 2
+    assert confirm_counts(lambda _: [Sample(1, 9), Sample(9, 9)]) == []
+    assert confirm_counts(lambda _: [Sample(1, 9)]) == []  # the second run failed
+
+
+def changed(*names):
+    return ChangedCode({name: Target(Cause(function=name), (frozenset(), frozenset())) for name in names})
+
+
+def test_the_innermost_function_that_holds_the_rise_is_blamed():
+    caller, culprit, bystander = F, G, H
+    true_costs = {caller: (3000, 12_000), culprit: (1000, 10_000), bystander: (500, 500)}
+    for seed in SEEDS:
+        noise = random.Random(seed)
+        costs = {name: Sample(*(cost * noise.gauss(1, 0.03) for cost in pair)) for name, pair in true_costs.items()}
+        causes = blame(changed(F, G, H), [caller, bystander, culprit], 9000, costs.get)
+        assert [cause.function for cause in causes] == [culprit]
+
+
+def test_no_function_is_blamed_if_none_holds_the_rise():
+    assert blame(changed(F, G), [F, G], 9000, lambda _: Sample(100, 150)) == []
+
+
+def test_a_function_is_weighed_only_if_every_metric_says_so():
+    account = Account([F, G, H], ["time", "leak"])
+    account.note_done([F, G, H], "time", "it was timed")
+    account.note_done([F, H], "leak", "its call was repeated")
+    account.note_gap([F, G], "there is no sandbox", "leak")
+    account.take_back([H], "a lead was left", "time")
+    line = account.close()
+    assert (line.functions, line.gaps) == ([F], {G: {"leak": "there is no sandbox"}, H: {"time": "a lead was left"}})
