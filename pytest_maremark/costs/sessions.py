@@ -220,7 +220,7 @@ class SessionPair:
             weighs_for=self._gate,
             asked_for=sorted(self._tests),
         )
-        side.running = self._sessions.start(side.tree, repeat, process, seed=self._generation + 1)
+        side.running = self._sessions.start(side.tree, repeat, process, seed=self._generation)
 
     def _greet(self, side: _Side) -> None:
         running = side.running
