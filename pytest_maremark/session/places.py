@@ -21,6 +21,7 @@ __builtins__ = REAL_BUILTINS
 
 
 Role = Literal["code", "spec", "library"]
+_INSTRUCTION_BYTES = 2
 _frame, _frames_by_thread = sys._getframe, sys._current_frames
 
 
@@ -40,8 +41,9 @@ class Places:
         self.tree = job.tree
         self._job, self._tree = job, job.tree.replace(sep, "/") + "/"
         self._known: dict[str, tuple[Role, str]] = {}
-        self._statements: dict[str, dict[int, ast.stmt]] = {}
-        self._texts: dict[ast.stmt, str] = {}
+        self._statements: dict[str, dict[int, list[ast.stmt]]] = {}
+        self._texts: dict[tuple[str, CodeType, int], str] = {}
+        """By the file, the code and the offset in it."""
         self._tests_thread = get_ident()
 
     def of(self, file: str) -> tuple[Role, str]:
@@ -123,14 +125,21 @@ class Places:
 
     def statement_at(self, frame: FrameType) -> str:
         """Returns the test's statement that is running. Unlike its line, that is the same in a rewritten module."""
-        file = frame.f_code.co_filename
+        place = frame.f_code.co_filename, frame.f_code, frame.f_lasti
+        if place not in self._texts:
+            statement = self._innermost_statement(frame)
+            self._texts[place] = ast.unparse(statement).partition("\n")[0] if statement else ""
+        return self._texts[place]
+
+    def _innermost_statement(self, frame: FrameType) -> ast.stmt | None:
+        """One line may hold several, which an overlay writes on lines of their own."""
+        file, line = frame.f_code.co_filename, frame.f_lineno
         if file not in self._statements:
             self._statements[file] = _statements_by_line(read_file(file))
-        if (statement := self._statements[file].get(frame.f_lineno)) is None:
-            return ""
-        if statement not in self._texts:
-            self._texts[statement] = ast.unparse(statement).partition("\n")[0]
-        return self._texts[statement]
+        statements = self._statements[file].get(line, [])
+        column = list(frame.f_code.co_positions())[frame.f_lasti // _INSTRUCTION_BYTES][2] or 0
+        begun = [statement for statement in statements if (statement.lineno, statement.col_offset) <= (line, column)]
+        return (begun or statements)[-1] if statements else None
 
     def statement_of_the_test(self) -> str:
         tests = (frame for frame in self._frames() if self.of(frame.f_code.co_filename)[0] == "spec")
@@ -152,10 +161,11 @@ def _awaiting(coroutine: Any) -> Iterator[FrameType]:
         coroutine = coroutine.cr_await
 
 
-def _statements_by_line(source: bytes) -> dict[int, ast.stmt]:
-    found: dict[int, ast.stmt] = {}
+def _statements_by_line(source: bytes) -> dict[int, list[ast.stmt]]:
+    found: dict[int, list[ast.stmt]] = {}
     with contextlib.suppress(*NOT_PYTHON):
         for node in ast.walk(syntax_of(source)):  # the outer ones come first
             if isinstance(node, ast.stmt):
-                found |= dict.fromkeys(range(node.lineno, (node.end_lineno or node.lineno) + 1), node)
+                for line in range(node.lineno, (node.end_lineno or node.lineno) + 1):
+                    found.setdefault(line, []).append(node)
     return found
