@@ -14,6 +14,7 @@ the journal, since the journal's writer may be what is broken.
 """
 
 import functools
+import importlib
 import io
 import os
 import signal
@@ -42,7 +43,9 @@ class _Real:
 
     file, separator = io.FileIO, os.sep
     process_id = staticmethod(os.getpid)
-    signals, handler_of = signal.valid_signals(), staticmethod(signal.getsignal)
+    signals = signal.valid_signals()
+    handler_of = importlib.import_module("_signal").getsignal
+    """The wrapper in `signal` calls built-ins, which a test may have replaced."""
 
 
 class _State:

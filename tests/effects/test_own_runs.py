@@ -39,7 +39,7 @@ def test_a_test_with_effects_runs_once_on_each_tree_and_some_never_again(project
     project.edit("lib.py", "range(1)", "[0]")
     result = project.against("--strict-markers", only("requests", "memory"))
     assert (result.code, sorted(inbox.messages)) == (0, ["/fixture", "/once", *["/server"] * 3, "/writes"])
-    assert "ran once on each tree" in result.output
+    assert "1 of 1 changed function was weighed" in result.output
 
 
 def test_a_lead_is_followed_although_the_patch_adds_a_test(project, inbox):

@@ -61,7 +61,7 @@ def test_a_slower_dependency_shows_under_an_ordinary_test(project, wheels):
     library, tests = "import codec\ndef encode(): codec.work()", "import lib\ndef test_encode(): lib.encode()"
     project.commit({"conftest.py": costs.FAKE_CLOCK, "lib.py": library, "test_a.py": tests})
     project.edit("requirements.txt", "codec==1", "codec==2")
-    result = project.against(f"--maremark-costs={costs.AMPLE}", costs.only("time"))
+    result = project.against(f"--maremark-costs={costs.AMPLE}", costs.only("time") + ",time=2x 50us")
     assert (result.code, costs.costs_in(result)) == (1, [("codec 1 -> 2", "time", "blocks")])
 
 
