@@ -13,6 +13,8 @@ from ..inside.runs import Pair
 from ..leads import Lead, Search, SearchedMetric, first_line, has_moved
 from ..thresholds import Limits
 
+_PAST_THE_PROFILE = "its tests are too long to profile to their end, and were not run again"
+
 
 class _PerCall(SearchedMetric):
     def judge(self, line: Weighing) -> CostFinding | None:
@@ -34,6 +36,8 @@ class Memory(_PerCall):
             else:
                 leads += test.leads_of_the_profile(limits)
             search.account.note_done(called, self.name, "its peak was compared")
+            if compared.patch.is_cut:
+                search.account.note_gap(compared.counted.changes, _PAST_THE_PROFILE, self.name)
         search.follow_each(self, sorted(leads, key=lambda lead: judging.added_in(lead.line), reverse=True))
 
 
