@@ -305,6 +305,11 @@ def signals_passed_to(pid: int) -> Iterator[list[int]]:
             process.communicate()
 
 
+def threads() -> int:
+    """How many this process has, with those of compiled code. Returns 0 where the system does not tell."""
+    return len(os.listdir("/proc/self/task")) if LINUX else 0
+
+
 def connections() -> int:
     """How many of this process's sockets are connected. Linux only."""
     count = 0

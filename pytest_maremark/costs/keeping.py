@@ -15,6 +15,7 @@ from .leads import Search
 
 _SECONDS_TO_CALL_IN = 10
 _TOO_MANY = "the patch changes more functions than are called with other inputs"
+_RAN_ONCE = "its tests have effects, so each ran only once on each tree"
 _NOT_KEPT = "its tests do not pass a second time, or while their calls are kept"
 
 
@@ -44,13 +45,14 @@ def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
         groups[candidate.compared, candidate.spot.among_changed].append(candidate)
     for (compared, among_changed), group in groups.items():
         kept += _keep(search, compared, group, among_changed, metrics)
+    left = called.difference(*(call.changed for call in kept))  # of the others, each metric gives its own account
     if search.cap.is_reached:
-        search.account.note_gap(called, search.cap.reason, *metrics)
+        search.account.note_gap(left, search.cap.reason, *metrics)
     tried = {name for compared in tests for name in _targets_run_by(search, compared)}
-    search.account.note_gap(tried, _NOT_KEPT, *metrics)
+    search.account.note_gap(left & tried, _NOT_KEPT, *metrics)
     with_effects = {name for one in profiled if one.has_effects for name in _targets_run_by(search, one)}
-    search.account.note_gap(with_effects, "its tests have effects, so each ran only once on each tree", *metrics)
-    search.account.note_gap(called, _TOO_MANY, *metrics)
+    search.account.note_gap(left & with_effects, _RAN_ONCE, *metrics)
+    search.account.note_gap(left, _TOO_MANY, *metrics)
     order = {candidate.spot[:2]: place for place, candidate in reversed(list(enumerate(candidates)))}
     return sorted(kept, key=lambda call: order.get((call.test, call.function), -1))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 import threading
 import warnings
@@ -20,7 +21,22 @@ def can_be_forked(workspace: str) -> bool:
         return False
     # pytest-rerunfailures keeps a thread for pytest-xdist's workers, of which there are none here.
     homes = (getattr(getattr(thread, "_target", None), "__module__", "") for thread in threading.enumerate())
-    return sum(home != "pytest_rerunfailures" for home in homes) == 1 and set(os.listdir(workspace)) <= _OWN_FILES
+    if sum(home != "pytest_rerunfailures" for home in homes) != 1 or not set(os.listdir(workspace)) <= _OWN_FILES:
+        return False
+    return not _has_threads_that_a_fork_would_lack()
+
+
+def _has_threads_that_a_fork_would_lack() -> bool:
+    """A library that is ready for forks, such as OpenBLAS, ends its threads before one. Polars, say, does not."""
+    if system.threads() <= threading.active_count():
+        return False
+    with warnings.catch_warnings(action="ignore"):
+        pid = os.fork()
+    if pid == 0:
+        os._exit(0)
+    os.kill(pid, signal.SIGKILL)  # it may be stuck in such a library's own handler
+    os.waitpid(pid, 0)
+    return system.threads() > threading.active_count()
 
 
 @contextlib.contextmanager

@@ -132,3 +132,20 @@ def test_a_malformed_expression_is_wrong_use(project):
     result = project.against("-k", "a and")
     assert (result.code, result.record.exists()) == (4, False)
     assert "wrong expression passed to -k" in result.output
+
+
+def test_a_worker_with_a_compiled_librarys_thread_is_not_forked(project):
+    # Like Polars' pool, this thread is unknown to `threading`, and a fork would wait for it for ever.
+    library = """
+        import _thread, queue
+        asked, answers = queue.SimpleQueue(), queue.SimpleQueue()
+        def serve():
+            while True: answers.put(asked.get())
+        _thread.start_new_thread(serve, ())
+        def double(number): asked.put(number * 2); return answers.get(timeout=5)
+    """
+    test = "import lib\ndef test_{0}(bench): assert bench(lambda: spend(100) or lib.double(0)) == 0\n"
+    project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library, "test_a.py": test.format("a") + test.format("b")})
+    project.edit("lib.py", "number * 2", "number + number")
+    result = project.against()
+    assert (result.code, result.reasons()) == (0, {"test_a": "equivalent", "test_b": "equivalent"})

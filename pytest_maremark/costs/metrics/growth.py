@@ -57,7 +57,12 @@ class _Enlarging:
     def run(self) -> None:
         """Batches of new recipes alternate with following the most promising one so far."""
         search = self._search
-        for call in (call for call in search.kept_calls if call.function):
+        calls = [call for call in search.kept_calls if call.function]
+        only_in_whole_tests = {name for call in search.kept_calls for name in call.changed}.difference(
+            *(call.changed for call in calls)
+        )
+        search.account.note_gap(only_in_whole_tests, "no single call of it could be kept", Growth.name)
+        for call in calls:
             if search.cap.is_reached:
                 search.account.note_gap(call.changed, search.cap.reason, Growth.name)
             elif subject := self._subject_of(call):
