@@ -1,6 +1,8 @@
 """Every call that differs between operating systems, each with portable behaviour elsewhere."""
 
+import _thread
 import contextlib
+import io
 import functools
 import os
 import platform
@@ -140,6 +142,19 @@ class WaitsForACore:
             return int(self._read().split()[1])
         except (OSError, IndexError, ValueError):  # a test has closed the file
             return 0
+
+
+def waits_of_other_threads() -> dict[str, int]:
+    """Returns for each of them the nanoseconds in which it was ready to run while others had the cores. Linux only."""
+    waits = {}
+    if sys.platform == "linux":
+        import posix  # a test may have replaced parts of `os`
+
+        with contextlib.suppress(OSError):  # a thread has just ended
+            for thread in set(posix.listdir("/proc/self/task")) - {str(_thread.get_native_id())}:
+                with io.FileIO(f"/proc/self/task/{thread}/schedstat") as file:
+                    waits[thread] = int(file.readall().split()[1])
+    return waits
 
 
 def reads_and_writes(*, counts_reads: bool = True) -> int:

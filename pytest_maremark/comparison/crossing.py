@@ -1,61 +1,33 @@
-"""Running one tree's version of a check on the other tree's code.
+"""The rules for running one tree's version of a check on the other tree's code, which is called crossing it."""
 
-The test of a fix fails on the parent. The old version of a test whose answer the patch changes fails on the patch.
-Neither blocks, so both are looked for only within `maremark_rerun_budget`.
-"""
-
-import contextlib
-
-from msgspec import structs
+from collections import defaultdict
+from collections.abc import Iterable
 
 from .. import system
-from ..errors import CannotRun
-from ..record.events import Property, Test
 from ..trees.checkouts import Checkout
-from ..workers.controller import WorkerLost
-from ..workers.messages import RunItem
 from .trees import Side, Trees
 
 _LEAST_SECONDS = 20
+"""A test's fixtures may need this long, however small `maremark_rerun_budget` is."""
 
 
-def failures_on_other_code(trees: Trees, code: Side, spec: Side, items: list[RunItem]) -> dict[str, str]:
-    """Returns, with its cause, each of `spec`'s checks that passes alone on its own code and fails on the other's."""
-    if not (items and spec.changed_spec and set(trees.parent.differing(trees.patch)) - set(spec.changed_spec)):
-        return {}
-    trees.request.progress.stage("running new and edited tests on the other tree's code")
-    trees = trees.until(system.seconds() + max(trees.settings.rerun_budget, _LEAST_SECONDS))
-    found: dict[str, str] = {}
-    with contextlib.suppress(CannotRun, WorkerLost):
-        overlay = trees.overlay(code, spec)
-        runs, notes = trees.launcher.runs, trees.launcher.runs.notes_by_test()
-        groups: dict[bool, list[RunItem]] = {True: [], False: []}
-        for item in items:
-            may_have_effects = overlay.is_in_step([item.check]) and not runs.why_not_to_repeat(notes[item.check])
-            groups[not may_have_effects].append(item)
-        for confined, group in groups.items():
-            found |= _failures(trees, overlay, spec.checkout, group, confined=confined)
-    return found
+def has_changed_spec_and_code(trees: Trees, side: Side) -> bool:
+    """Otherwise a crossed check would only repeat a run that one of the trees has made."""
+    changed_code = set(trees.parent.differing(trees.patch)) - set(side.changed_spec)
+    return bool(side.changed_spec and changed_code)
 
 
-def _failures(trees: Trees, overlay: Checkout, home: Checkout, items: list[RunItem], confined: bool) -> dict[str, str]:
-    # A first run of all together finds the few that are worth a process of their own.
-    causes = _causes(trees, overlay, items, confined)
-    alone = [structs.replace(item, state=item.id) for item in items if item.kind == "test" and causes.get(item.id)]
-    if len(items) > 1:
-        causes |= dict.fromkeys((item.id for item in alone), "") | _causes(trees, overlay, alone, confined)
-    at_home = _causes(trees, home, [item for item in alone if causes[item.id]], confined)
-    unproven = {item.id for item in alone if at_home.get(item.id) != ""}
-    return {check: cause for check, cause in causes.items() if cause and check not in unproven}
+def end_of_a_crossing(trees: Trees) -> float:
+    """Returns the time at which to give up one that begins now. What it finds never blocks."""
+    return system.seconds() + max(trees.settings.rerun_budget, _LEAST_SECONDS)
 
 
-def _causes(trees: Trees, tree: Checkout, items: list[RunItem], confined: bool) -> dict[str, str]:
-    """Returns for each check that ran the first line of its failure, or nothing if it passed."""
-    causes: dict[str, str] = {}
-    record = trees.run(tree, items, confined=confined)
-    results: list[Test | Property] = [*record.lines.all(Test), *record.lines.all(Property)]
-    # A worker that is given up at the deadline looks like one that hangs.
-    for line in (line for line in results if line.status != "skip" and line.witness != "Timeout"):
-        check = line.id if isinstance(line, Test) else line.property_id
-        causes[check] = causes.get(check) or (line.failure.message.partition("\n")[0] if line.failure else "")
-    return causes
+def split_by_confinement(trees: Trees, overlay: Checkout, checks: Iterable[str]) -> dict[bool, list[str]]:
+    """Returns under True those that must be confined in this overlay, and the others under False."""
+    runs = trees.launcher.runs
+    notes = runs.notes_by_test()
+    groups: dict[bool, list[str]] = defaultdict(list)
+    for check in checks:
+        may_have_effects = overlay.is_in_step([check]) and not runs.why_not_to_repeat(notes[check])
+        groups[not may_have_effects].append(check)
+    return groups

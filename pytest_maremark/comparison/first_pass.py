@@ -19,6 +19,7 @@ from ..reach.tracing import Trace
 from ..record import events
 from ..record.events import Event
 from ..session.entries import STARTED_A_PROCESS
+from ..session.job import Repeat, module_of
 from ..trees import roles
 from ..trees.environment import THE_SAME_ON_BOTH_SIDES
 from ..workers.controller import WorkerController
@@ -107,9 +108,29 @@ class FirstPass:
         failed = [test for test in self._tests.failed if test not in self._patch.checks]
         self._kinds |= dict.fromkeys(failed, "test")
         traceable = [test for test in failed if test not in self._tests.crashed_or_hung][:_MOST_TRACED_FAILURES]
+        # Those that met a change in the user's run come last, so that they leave nothing in a cache for the others.
+        waiting = sorted(traceable, key=self._tests.met_a_change)
+        ends_at = system.seconds() + _LEAST_SECONDS_FOR_NEW_PROCESSES
         with contextlib.suppress(CannotRun):
-            items = [RunItem(id=test, kind="test", notes_calls=True) for test in traceable]
-            self._trees.run(self._trees.patch, items, traced=True, finished=self._note, spoils=self._spoils_its_process)
+            while waiting:
+                in_doubt = self._trace_in_one_session(waiting)
+                is_worth_more = len(in_doubt) < len(waiting) and system.seconds() < ends_at
+                waiting = in_doubt if is_worth_more else []
+
+    def _trace_in_one_session(self, tests: list[str]) -> list[str]:
+        """Returns those that met no change themselves, but may have found in a cache what an earlier one met."""
+        modules = sorted(set(map(module_of, tests)))
+        repeat = Repeat(sequences=[tests], modules=modules, is_brief=True, traces=self._trees.changes)
+        traces = self._tests.sessions.run(self._trees.patch, repeat).traces
+        met_by_collection = self.proof.met_in(traces[0].earlier) if traces else set()
+        in_doubt = []
+        for traced in traces:
+            self.traces[traced.test] = traced.trace
+            self._earlier[traced.test] = traced.earlier
+            follows_a_change = bool(self.proof.met_in(traced.earlier) - met_by_collection)
+            if follows_a_change and not (self.proof.met_in(traced.trace) or self._tests.met_a_change(traced.test)):
+                in_doubt.append(traced.test)
+        return in_doubt
 
     def _note(self, item: RunItem, answer: Finished) -> None:
         self._kinds[item.check] = item.kind

@@ -1,6 +1,7 @@
 """Real pytest sessions in the copies: the user's command and plugins, on the tests that a stage asks for."""
 
 import functools
+import math
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -102,14 +103,16 @@ class Sessions:
         *arguments: str,
         watched: bool = False,
         variables: Mapping[str, str] | None = None,
+        ends_at: float = math.inf,
     ) -> Journal:
+        """A session that still runs at `ends_at` is ended like one that hangs."""
         self.trees.restore()
         if tree is self.trees.parent and self._for_the_parent:
             process, self._for_the_parent = self._for_the_parent, None
         else:
             process = self.standby(tree, variables or {})
         running = self.start(tree, repeat, process, *arguments, watched=watched)
-        journal = self.finish(running)
+        journal = self.finish(running, ends_at)
         if refusals := running.run.refusals:
             self.trees.launcher.runs.refused |= dict.fromkeys(journal.failed, refusals[0])
             journal.discount_failures(refusals[0].as_a_reason)
@@ -142,9 +145,10 @@ class Sessions:
         run = process.start(trees.launcher.runs, clearance, job, [*arguments, *assignment.arguments])
         return Running(tree, process, Journal(process.folder, trees.replay_test), run)
 
-    def finish(self, running: Running) -> Journal:
+    def finish(self, running: Running, ends_at: float = math.inf) -> Journal:
         trees, (tree, process, journal, _) = self.trees, running
-        process.wait(journal, max(trees.settings.timeout, self.longest_test_seconds))
+        process.wait(journal, max(trees.settings.timeout, self.longest_test_seconds), ends_at)
+        journal.read_traces()
         journal.require_no_fault()
         for closed in journal.closings:
             trees.launcher.endings.append(Ending(str(tree.folder), msgspec.json.decode(closed.audit, type=Audit)))

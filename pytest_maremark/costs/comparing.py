@@ -50,6 +50,12 @@ class Compared:
         return not self.sessions.is_confined
 
     @property
+    def is_a_long_loop(self) -> bool:
+        """Whether it calls the project so often that a meter on each call would take far longer than the test."""
+        calls = sum(usage.calls for usage in self.patch.entries.values())
+        return self.patch.is_cut and calls > thresholds.CALLS_OF_A_LONG_LOOP
+
+    @property
     def entry_points(self) -> frozenset[str]:
         """On either tree. Past the end of a profile, the changed functions have to stand for them."""
         found = {function for profile in (self.parent, self.patch) for _, function in profile.entries}

@@ -53,7 +53,7 @@ def halfway_to(limit: Rise) -> Rise:
 
 def may_block(limits: Limits, before: float, after: float) -> bool:
     """Whether one noisy pair of readings is near enough to the limit that the truth may be past it."""
-    return limits.blocks_from is not None and halfway_to(limits.blocks_from).lies_between(before, after)
+    return any(halfway_to(limit).lies_between(before, after) for limit in limits.blocking)
 
 
 def _has_moved_halfway(sample: Sample, limits: Limits) -> bool:
@@ -68,7 +68,9 @@ def _is_nothing(samples: list[Sample], limits: Limits) -> bool:
 
 
 def _blocks(samples: list[Sample], limits: Limits) -> bool:
-    return has_risen([one.parent for one in samples], [one.patch for one in samples], limits.blocks_from)
+    before = [sample.parent for sample in samples]
+    after = [sample.patch for sample in samples]
+    return any(has_risen(before, after, limit) for limit in limits.blocking)
 
 
 def _is_settled(samples: list[Sample], limits: Limits) -> bool:

@@ -53,7 +53,8 @@ def has_only_moved(line: Weighing) -> bool:
 
 
 def of_times(line: Weighing, *, may_block: bool = True, **fields: Any) -> CostFinding | None:
-    has_passed_the_limit = has_risen(line.parent, line.patch, line.blocks_from)
+    limits = line.blocks_from, line.also_blocks_from
+    has_passed_the_limit = any(has_risen(line.parent, line.patch, limit) for limit in limits)
     is_dearer = has_passed_the_limit or has_risen(line.parent, line.patch, line.listed_from)
     if not (is_dearer or has_risen(line.patch, line.parent, line.listed_from)):
         return None

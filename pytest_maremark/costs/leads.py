@@ -114,7 +114,7 @@ class Search:
     def follow(self, metric: SearchedMetric, lead: Lead) -> Weighing | None:
         """Confirms it, and names its cause. Returns its line, if it makes a finding."""
         if lead.is_timed:
-            limits = Limits(lead.line.listed_from, lead.line.blocks_from)
+            limits = Limits(lead.line.listed_from, lead.line.blocks_from, lead.line.also_blocks_from)
             samples = confirm_times(lead.take, limits, lead.take_in_new_processes)
         else:
             samples = confirm_counts(lead.take)
@@ -149,4 +149,4 @@ def has_moved(limit: Rise | None, before: float, after: float) -> bool:
 def first_line(metric: str, test: str, before: float, after: float, limits: Limits, **fields: str) -> Weighing:
     """Returns the line of a lead."""
     line = Weighing(check=test, metric=metric, parent=[before], patch=[after])
-    return structs.replace(line, listed_from=limits.listed_from, blocks_from=limits.blocks_from, **fields)
+    return structs.replace(line, **limits._asdict(), **fields)

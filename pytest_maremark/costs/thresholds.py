@@ -8,12 +8,21 @@ from ..record.events import Rise
 class Limits(NamedTuple):
     listed_from: Rise | None
     blocks_from: Rise | None
+    also_blocks_from: Rise | None = None
+    """A far larger ratio, for which a smaller amount is enough."""
+
+    @property
+    def blocking(self) -> list[Rise]:
+        return [limit for limit in (self.blocks_from, self.also_blocks_from) if limit]
 
 
 # What is listed, and what blocks. `maremark_cost_limits` moves these.
 
 TIME = Limits(Rise(1.2, 10), Rise(2, 1_000))
 """For one call. A check or a log line can double a short call, and adds far less than a millisecond."""
+GROSS_TIMES_THE_RATIO, GROSS_SHARE_OF_THE_AMOUNT = 20, 0.15
+"""A call that takes 40 times as long blocks from 150 µs more, which is still several log lines or checks. What takes
+a millisecond on one machine takes a fifth of it on another, and such a slowdown should block on both."""
 IMPORT = Limits(Rise(1.1, 5_000), Rise(1.5, 20_000))
 """Users of a command begin to feel 20 ms."""
 SENDS = Limits(Rise(1, 1), Rise(2, 3))
@@ -58,6 +67,8 @@ EFFORT, EFFORT_FOR_EACH_TEST = 3_000_000, 3_000
 """In profiled calls, for all chosen tests together. It grows with the suite, whose own time grows too."""
 EFFORT_OF_A_RUN = 10_000
 """pytest's own work and a test's fixtures take about as long as this many profiled calls."""
+CALLS_OF_A_LONG_LOOP = 3_000
+"""From a test, within its profile. Each then has under 100 calls below it, and a meter takes as long as those."""
 MOST_PEAKS_OF_A_FUNCTION = 100
 """A changed function's own peak is read on this many calls in one test. Reading one is slower than most calls."""
 PATIENCE, LEAST_PATIENCE_SECONDS = 30, 60

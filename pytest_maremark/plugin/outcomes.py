@@ -60,7 +60,12 @@ class Outcome:
         if error is None:
             error = AssertionError(report.longreprtext)
         found = witnesses_in(error, item, self._root)
-        message = alike_in_both_trees(found[0].message, self._root)
+        message = found[0].message
+        if isinstance(error, NameError):
+            from ..spec.overlay import why_a_name_is_missing
+
+            message += why_a_name_is_missing(error)
+        message = alike_in_both_trees(message, self._root)
         keys = [witness.key for witness in found]
         self._add(Failed(keys, clip(found[0].where), message, account_of(report, self._root)))
 

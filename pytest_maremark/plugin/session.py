@@ -113,6 +113,10 @@ class Session:
             from .weighing import Weighing
 
             config.pluginmanager.register(Weighing(job, job.repeat.weighs_for, self._ids))
+        if job.repeat and job.repeat.traces:
+            from .tracing_tests import TracingTests
+
+            config.pluginmanager.register(TracingTests(config, job, job.repeat.traces, self._ids))
         self._watch = Watch(job, job.changes) if job.changes else None
         if observer := entering.observe(Permit.load_from(job.folder)):
             config.add_cleanup(entering.stop_observing)

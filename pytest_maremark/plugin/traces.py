@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import pytest
@@ -13,7 +13,6 @@ from ..experiment.study import Subject
 from ..reach.tracing import Trace, Tracer
 from ..record.protocol import RARE_CALLS, Protocol
 from ..session.job import Changes
-from ..trees.imports import Pins
 from ..workers.messages import RunItem
 from .references import hidden_in
 
@@ -24,10 +23,10 @@ _MOST_WINDOWS = 3.5
 
 
 class SessionTracer:
-    def __init__(self, pins: Pins, changes: Changes) -> None:
+    def __init__(self, tree: str, packages: dict[str, str], changes: Changes) -> None:
         self.earlier = Trace()
         """All that this process has met so far."""
-        self._tracer, self._has_changes = Tracer(pins.tree, pins.packages, changes), bool(changes.files)
+        self._tracer, self._has_changes = Tracer(tree, packages, changes), bool(changes.files)
         self._fixtures: dict[str, Trace] = {}
         self._item = Trace()
         self._set_up: list[str] = []
@@ -53,13 +52,13 @@ class SessionTracer:
         )
 
     @contextlib.contextmanager
-    def of_item(self, item: pytest.Item, request: RunItem) -> Iterator[Trace]:
-        """The trace is whole on the way out."""
+    def of_item(self, item: pytest.Item, *, notes_calls: bool, callers: Sequence[str] = ()) -> Iterator[Trace]:
+        """The trace is whole on the way out. The two options are as in `RunItem`."""
         self._tracer.forget_processes()  # between items, it is the worker itself that forks and asks git
         self._remember(self._tracer.take())
         self._item, self._set_up, self._was_called_again = Trace(), [], False
         self._tracer.words.clear()
-        if request.notes_calls:
+        if notes_calls:
             self._tracer.note_calls()
         yield self._item
         self._tracer.stop_noting_calls()
@@ -67,7 +66,7 @@ class SessionTracer:
         fetched = hidden_in(item).fixtures if isinstance(item, pytest.Function) else ()
         for name in {*getattr(item, "fixturenames", ()), *fetched, *self._set_up}:
             self._item.add(self._fixtures.get(name, Trace()))
-        self._item.is_partial |= not self._was_called_again and not self._tracer.words.isdisjoint(request.callers)
+        self._item.is_partial |= not self._was_called_again and not self._tracer.words.isdisjoint(callers)
         self._remember(self._item)
 
     @pytest.hookimpl(wrapper=True)

@@ -114,7 +114,7 @@ class WorkerSession:
     def start_tracing(self) -> list[SessionTracer]:
         if self.assignment.changes is None:
             return []
-        self._traces = SessionTracer(self.assignment.pins, self.assignment.changes)
+        self._traces = SessionTracer(self.assignment.pins.tree, self.assignment.pins.packages, self.assignment.changes)
         return [self._traces]
 
     def observers(self) -> list[ObservingInAWorker]:
@@ -225,7 +225,7 @@ class WorkerSession:
         self._events = []
         if item:
             tear_down(session, keeping_for=item)  # the item that was announced may have been decided since
-            with self._traces.of_item(item, request) if self._traces else contextlib.nullcontext() as trace:
+            with self._tracing(item, request) as trace:
                 met_earlier = self._traces.earlier if self._traces else met_earlier
                 self._run(request, item, items.get(request.next_id or ""))
         elif request.kind == "benchmark":
@@ -233,6 +233,11 @@ class WorkerSession:
             reason = errors[0] if errors else "it is not collected there"
             self._events.append(events.Benchmark(case=request.id, status="fail", reason=reason))
         return messages.Finished(self._events, trace, met_earlier)
+
+    def _tracing(self, item: pytest.Item, request: messages.RunItem) -> contextlib.AbstractContextManager[Trace | None]:
+        if self._traces is None:
+            return contextlib.nullcontext()
+        return self._traces.of_item(item, notes_calls=request.notes_calls, callers=request.callers)
 
     def _run(self, request: messages.RunItem, item: pytest.Item, following: pytest.Item | None) -> None:
         self.request, (index, count) = request, self.assignment.lane

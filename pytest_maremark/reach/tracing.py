@@ -59,6 +59,17 @@ class Trace(Struct, kw_only=True, omit_defaults=True):
         self.may_clash |= other.may_clash
 
 
+TRACES_FILE = "traces"
+"""In the folder of a session that traces its tests. Each line is a `TracedTest` as JSON."""
+
+
+class TracedTest(Struct):
+    test: str
+    trace: Trace
+    earlier: Trace
+    """What its process had met before it."""
+
+
 class Tracer:
     """It sees changed functions and files for as long as the process lives, and other calls only on request."""
 

@@ -739,6 +739,8 @@ class Weighing(Event, tag="weighing", kw_only=True, frozen=True, omit_defaults=T
     patch: Samples
     listed_from: Rise | None = None
     blocks_from: Rise | None = None
+    also_blocks_from: Rise | None = None
+    """A far larger ratio, for which a smaller amount is enough."""
     elsewhere: list[Number] = []
     """For each pair, how much longer the rest of the test took on the patch, with its fixtures and constructors."""
     within: Amount | None = None

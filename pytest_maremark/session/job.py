@@ -66,6 +66,8 @@ class Repeat:
     """When the user's run began. A file that it wrote must not be written again."""
     is_confined: bool = False
     """Even where its tests are in step with the tree."""
+    traces: Changes | None = None
+    """With these, it notes for each test all that it runs, and which of them it meets."""
     weighs_for: Address | None = None
     """The session runs only the tests that it is then asked for, without coverage."""
     asked_for: list[str] | None = None

@@ -5,6 +5,7 @@ from typing import assert_never
 
 from .. import system
 from ..experiment.calling import Call
+from ..experiment.full_collections import run_without_full_collections
 from ..experiment.heap import Heap
 from ..experiment.loop import Batch, Runner, RunnerFailed
 from ..experiment.outcomes import Outcome
@@ -51,8 +52,9 @@ class BatchServer:
                 return messages.Opened([runner.name for runner in runners if not runner.repeatable])
             case messages.Probe(name):
                 return messages.Probed(self._nature(name))
-            case messages.RunBatch(name, iterations):
-                batch = self._runners[name].run(iterations)
+            case messages.RunBatch(name, iterations, shares_a_core):
+                runner = self._runners[name]
+                batch = run_without_full_collections(runner, iterations) if shares_a_core else runner.run(iterations)
                 self.times_us.append((batch.elapsed_ns - batch.preempted_ns) / iterations / 1000)
                 return messages.Timed(*batch)
             case messages.RunAlone(name, iterations, look):

@@ -5,8 +5,11 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from .. import system
 from ..errors import CannotRun
+from ..reach.tracing import TRACES_FILE, TracedTest
 from ..record import events
 from ..record.events import Event, Failure, Test
 from ..session import entries, faults
@@ -46,6 +49,8 @@ class Journal:
     repeats: dict[str, dict[str, int]] = field(default_factory=dict)
     hits: dict[str, dict[str, int]] = field(default_factory=dict)
     """All three by test, as `Ended` has them."""
+    traces: list[TracedTest] = field(default_factory=list)
+    """Of a session that was asked for them."""
     met_while_collecting: set[str] = field(default_factory=set)
     declared_skips: set[str] = field(default_factory=set)
     last_heard: float = field(default_factory=system.seconds)
@@ -68,6 +73,11 @@ class Journal:
                 self._read_one(file.path, self.processes.setdefault(file.name, Process(pid)))
             elif file.name.endswith(faults.SUFFIX):
                 self.fault = Path(file.path).read_text("utf-8", "replace") or "there was no room to say where"
+
+    def read_traces(self) -> None:
+        file = self.folder / TRACES_FILE
+        *lines, _ = (file.read_bytes() if file.exists() else b"").split(b"\n")
+        self.traces = [msgspec.json.decode(line, type=TracedTest) for line in lines]
 
     def require_no_fault(self) -> None:
         if self.fault:

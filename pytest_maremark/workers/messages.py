@@ -125,6 +125,8 @@ class Probe(Message):
 class RunBatch(Message):
     name: str
     iterations: int
+    shares_a_core: bool = False
+    """The other side makes its slow call at the same time."""
 
 
 class RunAlone(Message):

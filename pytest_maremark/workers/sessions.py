@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import subprocess
 import sys
 import time
@@ -28,7 +29,12 @@ def limit_for_a_test(timeout: float) -> float:
 
 
 def follow(
-    pid: int, poll: Callable[[], int | None], journal: Journal, timeout: float, signals: Sequence[int] = ()
+    pid: int,
+    poll: Callable[[], int | None],
+    journal: Journal,
+    timeout: float,
+    signals: Sequence[int] = (),
+    ends_at: float = math.inf,
 ) -> None:
     """Until the process has ended. One that hangs is interrupted as by Ctrl-C, and killed if that does not help."""
     limit, kill_at = limit_for_a_test(timeout), float("inf")
@@ -36,7 +42,7 @@ def follow(
     while (code := poll()) is None:
         time.sleep(_POLL_S)
         journal.read()
-        if not journal.hang and (hung := _find_hang(journal, limit, pid)):
+        if not journal.hang and (hung := _find_hang(journal, limit, pid) or _find_lateness(journal, ends_at, pid)):
             has_closed = journal.main and journal.main.closed
             kill_at = system.seconds() + (0 if has_closed else min(limit, _MOST_WAIT_S))
             system.ask_to_stop(hung)
@@ -63,6 +69,15 @@ def _find_hang(journal: Journal, limit: float, main: int) -> int | None:
     elif not running and silence > (limit if journal.listed else max(limit, MIN_START_TIMEOUT_S)):
         journal.hang = f"pytest hung outside any test, for {silence:.0f} s; raise maremark_timeout if it needs longer"
     return main if journal.hang else None
+
+
+def _find_lateness(journal: Journal, ends_at: float, main: int) -> int | None:
+    """Notes it in the journal as a hang, and returns the process to stop."""
+    if system.seconds() <= ends_at:
+        return None
+    journal.hang = "its time was up"
+    journal.hung_test = next((process.running for process in journal.processes.values() if process.running), None)
+    return main
 
 
 def python_command(*, folder_on_path: bool) -> list[str]:
@@ -120,9 +135,9 @@ class Standby:
         if self.is_alive:
             system.ask_to_stop(self._process.pid)
 
-    def wait(self, journal: Journal, timeout: float) -> None:
+    def wait(self, journal: Journal, timeout: float, ends_at: float = math.inf) -> None:
         with self._stack:
-            follow(self._process.pid, self._process.poll, journal, timeout)
+            follow(self._process.pid, self._process.poll, journal, timeout, ends_at=ends_at)
 
     def close(self) -> None:
         self._stack.close()

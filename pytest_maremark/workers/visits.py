@@ -43,11 +43,11 @@ class RemoteRunner:
     implementation: str
 
     def run(self, iterations: int) -> Batch:
-        self.start(iterations)
+        self.worker.send(messages.RunBatch(self.implementation, iterations))
         return self.finish()
 
     def start(self, iterations: int) -> None:
-        self.worker.send(messages.RunBatch(self.implementation, iterations))
+        self.worker.send(messages.RunBatch(self.implementation, iterations, shares_a_core=True))
 
     def finish(self) -> Batch:
         with contextlib.suppress(WorkerLost):  # it is raised again when the worker is released

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from ...analysis.sides import PropertyRun
 from ...comparison.comparison import Comparison
-from ...comparison.crossing import failures_on_other_code
+from ...comparison.crossing import end_of_a_crossing, has_changed_spec_and_code, split_by_confinement
 from ...comparison.trees import Side
 from ...effects.notes import DID_NOT_COUNT
+from ...errors import CannotRun
 from ...record import events
 from ...record.contents import Record
 from ...record.events import PlannedProperty
@@ -18,6 +19,7 @@ from ...spec.layout import Layout
 from ...spec.parts import Part, as_written, short_diff
 from ...spec.strengthening import only_strengthens
 from ...trees.files import list_files
+from ...workers.controller import WorkerLost
 from ...workers.launcher import StartFailed
 from .seeds import draw_again
 from .table import changed_draws, changed_helpers
@@ -127,7 +129,20 @@ def try_new_properties_on_the_parent(comparison: Comparison) -> None:
     """The property of a fix fails on the parent's code, which is worth saying."""
     trees, parent, patch = comparison.trees, comparison.parent, comparison.patch
     old, runs = {planned.hashes for planned in parent.plan.properties}, patch.so_far().properties
-    new = (planned for planned in patch.plan.properties if planned.hashes not in old and not runs[planned.id].failures)
-    seeds = [item for planned in new for item in trees.seeds_of(planned)]
-    for check, cause in failures_on_other_code(trees, parent, patch, seeds).items():
-        parent.emit(events.FailsOnParent(check=check, cause=cause))
+    new = {planned.id: planned for planned in patch.plan.properties if planned.hashes not in old}
+    passing = [name for name in new if not runs[name].failures]
+    if not (passing and has_changed_spec_and_code(trees, patch)):
+        return
+    trees.request.progress.stage("running new properties on the parent's code")
+    trees = trees.until(end_of_a_crossing(trees))
+    causes: dict[str, str] = {}
+    with contextlib.suppress(CannotRun, WorkerLost):
+        overlay = trees.overlay(parent, patch)
+        for is_confined, names in split_by_confinement(trees, overlay, passing).items():
+            seeds = [item for name in names for item in trees.seeds_of(new[name])]
+            for line in trees.run(overlay, seeds, confined=is_confined).lines.all(events.Property):
+                # A worker that is given up for lack of time looks like one that hangs.
+                if line.failure and line.witness != "Timeout":
+                    causes.setdefault(line.property_id, line.failure.message.partition("\n")[0])
+    for name, cause in causes.items():
+        parent.emit(events.FailsOnParent(check=name, cause=cause))

@@ -1,7 +1,7 @@
 """A clock that runs while code works or waits. It stands still while it waits for a core, or imports a module."""
 
 import importlib
-from _thread import get_ident
+from _thread import _count, get_ident
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -15,7 +15,10 @@ _STALE_NS = 200_000
 class Clock:
     def __init__(self) -> None:
         self._waits = system.WaitsForACore()
-        self._waited, self._asked_at, self._importing = self._waits.total_ns(), 0, 0.0
+        self._own_wait = self._waited = self._waits.total_ns()
+        self._asked_at, self._importing = 0, 0.0
+        self._thread, self._computed = get_ident(), 0
+        self._waits_of_others: dict[str, int] = {}
         self.unprofiled: Callable[[], AbstractContextManager[None]] = nullcontext
         """Pauses the profiler, while one runs."""
 
@@ -27,8 +30,25 @@ class Clock:
     def stop(self) -> float:
         now = system.Clocks.wall_ns()
         if now - self._asked_at > _STALE_NS:
-            self._waited, self._asked_at = self._waits.total_ns(), now
+            self._catch_up(now)
         return (now - self._waited) / 1e3 - self._importing
+
+    def _catch_up(self, now: int) -> None:
+        own_wait = self._waits.total_ns()
+        waited = own_wait - self._own_wait
+        if get_ident() == self._thread:
+            computed = system.Clocks.thread_ns()
+            asleep = (now - self._asked_at) - (computed - self._computed) - waited
+            # While this thread slept, as for a pool's answer, the thread that it waited for may have lacked a core.
+            if _count() and asleep > _STALE_NS:
+                waited += min(asleep, self._new_waits_of_others())
+            self._computed = computed
+        self._waited += waited
+        self._own_wait, self._asked_at = own_wait, now
+
+    def _new_waits_of_others(self) -> int:
+        before, self._waits_of_others = self._waits_of_others, system.waits_of_other_threads()
+        return sum(wait - before.get(thread, 0) for thread, wait in self._waits_of_others.items())
 
     def leave_out_imports(self) -> None:
         """An import that a patch puts off until it is needed does not make that first call slower."""

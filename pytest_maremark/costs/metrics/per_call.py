@@ -30,7 +30,7 @@ class Memory(_PerCall):
         for compared in (compared for compared in search.compared if compared.is_profiled):
             called = compared.patch.functions.keys() & search.changed.targets.keys()
             test = _Test(search, compared, MEMORY)
-            if compared.patch.is_cut and not (compared.has_effects or search.cap.is_reached):
+            if compared.patch.is_cut and not (compared.has_effects or compared.is_a_long_loop or search.cap.is_reached):
                 leads += test.leads_of_a_look(limits)
                 called |= compared.counted.changes if test.was_measured else set()
             else:

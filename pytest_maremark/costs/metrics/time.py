@@ -28,6 +28,7 @@ class Time(SearchedMetric):
     limits = thresholds.TIME
 
     def look(self, search: Search, limits: Limits) -> None:
+        limits = _with_a_gross_limit(limits)
         leads = []
         for compared in (compared for compared in search.compared if compared.is_profiled):
             leads += _Test(search, compared, limits).leads()
@@ -37,6 +38,14 @@ class Time(SearchedMetric):
     def judge(self, line: Weighing) -> CostFinding | None:
         matters = judging.added_in(line) >= thresholds.SHARE_THAT_MATTERS * (line.within or 0)
         return None if judging.has_only_moved(line) else judging.of_times(line, may_block=matters)
+
+
+def _with_a_gross_limit(limits: Limits) -> Limits:
+    if limits.blocks_from is None:
+        return limits
+    ratio = thresholds.GROSS_TIMES_THE_RATIO * limits.blocks_from.ratio
+    amount = thresholds.GROSS_SHARE_OF_THE_AMOUNT * limits.blocks_from.amount
+    return limits._replace(also_blocks_from=Rise(ratio, amount))
 
 
 def _severity(lead: Lead) -> tuple[bool, bool, float]:
@@ -66,7 +75,7 @@ class _Test:
             return []
         parts = list(self._parts())
         is_slow = compared.counted.seconds > thresholds.SLOW_TEST_SECONDS and not compiled  # or only at first
-        if compared.has_effects or is_slow:
+        if compared.has_effects or is_slow or compared.is_a_long_loop:
             account.note_done(functions, Time.name, "its calls and its time were compared in one run")
             return self._leads_of_one_run(parts, is_warm=not is_slow)
         if not any(self._is_worth_a_look(part) for part, _ in parts):
@@ -146,8 +155,8 @@ class _Test:
             has_many_more_calls = thresholds.MANY_MORE_CALLS.lies_between(before.inner_calls, after.inner_calls)
             # Past the end of a profile, times are true ones.
             is_plainly_slower = compared.patch.is_cut and not compared.has_effects
-            if may_block(self._limits, old, new) and (is_slower or has_many_more_calls or is_plainly_slower):
-                limits = _for_so_many_calls(self._limits, max(1, _calls_of(part, compared)))
+            limits = _for_so_many_calls(self._limits, max(1, _calls_of(part, compared)))
+            if may_block(limits, old, new) and (is_slower or has_many_more_calls or is_plainly_slower):
                 leads.append(self._lead(part, function, Sample(old, new), limits, blocks=True, is_warm=is_warm))
                 if is_warm and is_slower:  # a cache may hide it from later runs, or the test may pass only once
                     leads.append(self._lead(part, function, Sample(old, new), limits, blocks=True, is_warm=False))
@@ -160,7 +169,7 @@ class _Test:
         for name in self._search.changed.on_both_trees.intersection(self._called) - compared.entry_points:
             before, after = compared.parent.of(name), compared.patch.of(name)
             if self._limits.listed_from and before.calls and _has_moved_in_the_profile(before, after):
-                part, limits = Part(Stopwatch(frozenset([name])), None, name), self._limits._replace(blocks_from=None)
+                part, limits = Part(Stopwatch(frozenset([name])), None, name), Limits(self._limits.listed_from, None)
                 leads.append(self._lead(part, name, _times_of(before, after), limits, blocks=False))
         return sorted(leads, key=lambda lead: lead.line.function)
 
@@ -284,5 +293,5 @@ def _calls_of(part: Part, compared: Compared) -> int:
 
 def _for_so_many_calls(limits: Limits, calls: int) -> Limits:
     """The limit is for one call, so a test's loop cannot add a small overhead up to it."""
-    limit = limits.blocks_from
-    return limits._replace(blocks_from=limit and Rise(limit.ratio, limit.amount * calls))
+    scaled = [Rise(limit.ratio, limit.amount * calls) for limit in limits.blocking]
+    return Limits(limits.listed_from, *scaled) if scaled else limits
