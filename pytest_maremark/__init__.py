@@ -35,7 +35,7 @@ __all__ = [
 
 # pytest imports this package on every start, so each name is loaded only when it is asked for.
 _HOMES = {
-    "costs.metric": ("Metric",),
+    "experiment.metric": ("Metric",),
     "record.events": ("Rise",),
     "experiment.implementations": ("Unsupported", "command", "implementation", "isolated", "stateful"),
     "experiment.workload": ("Workload",),

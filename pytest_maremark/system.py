@@ -2,8 +2,8 @@
 
 import _thread
 import contextlib
-import io
 import functools
+import io
 import os
 import platform
 import signal

@@ -31,8 +31,12 @@ class Counted(NamedTuple):
     """By name, from the changes that no test is seen to run. None where there are none."""
 
     @property
+    def is_slow(self) -> bool:
+        return self.seconds > thresholds.SLOW_TEST_SECONDS
+
+    @property
     def slowness(self) -> int:
-        return (self.seconds > thresholds.QUICK_TEST_SECONDS) + (self.seconds > thresholds.SLOW_TEST_SECONDS)
+        return (self.seconds > thresholds.QUICK_TEST_SECONDS) + self.is_slow
 
 
 class Need(NamedTuple):
@@ -42,7 +46,6 @@ class Need(NamedTuple):
 
 Needs = Mapping[Need, Mapping[str, int]]
 """For each need, the tests that serve it, the best first, with how much each does."""
-_SLOW = 2
 
 
 def needs_of(counted: Sequence[Counted]) -> Needs:
@@ -76,7 +79,7 @@ def needs_of(counted: Sequence[Counted]) -> Needs:
 
 
 def _nearest(counted: Sequence[Counted]) -> list[str]:
-    near = [test for test in counted if test.distance is not None and test.slowness < _SLOW]
+    near = [test for test in counted if test.distance is not None and not test.is_slow]
     return [test.test for test in sorted(near, key=lambda test: (test.distance, not test.is_unedited, test.slowness))]
 
 
@@ -90,7 +93,7 @@ def _ranked(amounts: Mapping[str, int], by_name: Mapping[str, Counted]) -> dict[
 
     def rank(name: str) -> tuple[bool, bool, int, int, str]:
         test = by_name[name]
-        return test.slowness == _SLOW, not test.is_unedited, -amounts[name].bit_length(), test.slowness, name
+        return test.is_slow, not test.is_unedited, -amounts[name].bit_length(), test.slowness, name
 
     return {name: amounts[name] for name in sorted(amounts, key=rank)}
 

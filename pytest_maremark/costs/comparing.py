@@ -50,6 +50,11 @@ class Compared:
         return not self.sessions.is_confined
 
     @property
+    def runs_once(self) -> bool:
+        """Unless it shows a lead: its effects are real, or it takes long."""
+        return self.has_effects or self.counted.is_slow
+
+    @property
     def is_a_long_loop(self) -> bool:
         """Whether it calls the project so often that a meter on each call would take far longer than the test."""
         calls = sum(usage.calls for usage in self.patch.entries.values())
@@ -160,8 +165,8 @@ class Comparing:
 
     def _meter_for(self, test: str, need: Need | None, sessions: SessionPair) -> FirstRun:
         most_calls = 0 if need and need.kind == "place" else thresholds.MOST_PROFILED_CALLS
-        # A test with effects runs only once, so that run must also keep its calls for leaks and growth.
-        keeps_calls = most_calls and not sessions.is_confined
+        # A test that runs only once must also keep its calls for leaks and growth in that run.
+        keeps_calls = most_calls and (self._counted[test].is_slow or not sessions.is_confined)
         to_keep = self._counted[test].changes & self._changed.on_both_trees if keeps_calls else frozenset()
         return FirstRun(test, most_calls, thresholds.MOST_PEAKS_OF_A_FUNCTION, to_keep)
 

@@ -15,7 +15,7 @@ from .leads import Search
 
 _SECONDS_TO_CALL_IN = 10
 _TOO_MANY = "the patch changes more functions than are called with other inputs"
-_RAN_ONCE = "its tests have effects, so each ran only once on each tree"
+_RAN_ONCE = "its tests have effects or take long, so each ran only once on each tree"
 _NOT_KEPT = "its tests do not pass a second time, or while their calls are kept"
 
 
@@ -35,7 +35,7 @@ def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
         search.account.note_gap(called, why, *metrics)
         return []
     kept = [call for compared in profiled for call in _kept_in_the_first_run(search, compared)]
-    tests = _best_tests(search, [compared for compared in profiled if not compared.has_effects])
+    tests = _best_tests(search, [compared for compared in profiled if not compared.runs_once])
     candidates = _best_candidates(search, [one for compared in tests for one in _candidates_in(search, compared)])
     for compared in tests[: thresholds.KEPT_TESTS]:
         changed = frozenset(_targets_run_by(search, compared))
@@ -50,8 +50,8 @@ def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
         search.account.note_gap(left, search.cap.reason, *metrics)
     tried = {name for compared in tests for name in _targets_run_by(search, compared)}
     search.account.note_gap(left & tried, _NOT_KEPT, *metrics)
-    with_effects = {name for one in profiled if one.has_effects for name in _targets_run_by(search, one)}
-    search.account.note_gap(left & with_effects, _RAN_ONCE, *metrics)
+    ran_once = {name for one in profiled if one.runs_once for name in _targets_run_by(search, one)}
+    search.account.note_gap(left & ran_once, _RAN_ONCE, *metrics)
     search.account.note_gap(left, _TOO_MANY, *metrics)
     order = {candidate.spot[:2]: place for place, candidate in reversed(list(enumerate(candidates)))}
     return sorted(kept, key=lambda call: order.get((call.test, call.function), -1))

@@ -36,7 +36,8 @@ class _Side:
         self.running: Running | None = None
         self.line: Line | None = None
         self.has_run: set[str] = set()
-        """In its present process."""
+        self.has_answered = False
+        """Both in its present process."""
         self.refusals_before = 0
         self.cannot_start = False
         self.refusal_for_all: Note | None = None
@@ -180,8 +181,9 @@ class SessionPair:
 
     def _wait_for(self, side: _Side, run: Run, running: Running, line: Line) -> Result:
         seconds = thresholds.PATIENCE * self._seconds.get(run.test, 0) + thresholds.LEAST_PATIENCE_SECONDS
-        if len(side.has_run) == 1:  # the first test also sets up what all share, such as a database
+        if not side.has_answered:  # the first run also sets up what all tests share, such as a database
             seconds += MIN_START_TIMEOUT_S
+        side.has_answered = True
         limit = system.seconds() + seconds
         try:
             while not line.poll(POLL_S):
@@ -256,6 +258,7 @@ class SessionPair:
         if running := side.running:
             side.running = None
             side.has_run.clear()
+            side.has_answered = False
             self._sessions.finish(running)
 
 

@@ -5,6 +5,7 @@ import random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.account import Account
@@ -13,6 +14,8 @@ from pytest_maremark.costs.changed_code import ChangedCode, Target
 from pytest_maremark.costs.choosing import Counted, choose, needs_of
 from pytest_maremark.costs.confirming import Sample, confirm_counts, confirm_times
 from pytest_maremark.costs.judging import has_risen
+from pytest_maremark.costs.leads import first_line
+from pytest_maremark.costs.metrics.time import Time, with_a_gross_limit
 from pytest_maremark.record.events import Cause
 
 F, G, H = "lib.py::f", "lib.py::g", "lib.py::h"
@@ -118,3 +121,12 @@ def test_a_function_is_weighed_only_if_every_metric_says_so():
     account.take_back([H], "a lead was left", "time")
     line = account.close()
     assert (line.functions, line.gaps) == ([F], {G: {"leak": "there is no sandbox"}, H: {"time": "a lead was left"}})
+
+
+@pytest.mark.parametrize(("parent", "patch", "is_blocked"), [(2, 250, True), (2, 100, False), (20, 250, False)])
+def test_a_gross_slowdown_of_a_short_call_blocks_from_a_smaller_amount(parent, patch, is_blocked):
+    limits = with_a_gross_limit(thresholds.TIME)
+    samples = confirm_times(noisy(parent, patch, seed=1), limits)
+    line = first_line("time", "test", parent, patch, limits)
+    line = structs.replace(line, parent=[one.parent for one in samples], patch=[one.patch for one in samples])
+    assert Time().judge(line).blocks == is_blocked

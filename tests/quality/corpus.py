@@ -49,6 +49,7 @@ class Judged(NamedTuple):
 class Project:
     name: str
     clones: Path
+    listing: str
     repository: str
     code: list = field(default_factory=list)
     options: list = field(default_factory=list)
@@ -119,7 +120,7 @@ class Project:
 
 def projects(clones, names=(), listing="corpus.json"):
     listed = json.loads(Path(__file__).with_name(listing).read_text(encoding="utf-8"))
-    return [Project(name, clones, **fields) for name, fields in listed.items() if name in names or not names]
+    return [Project(name, clones, listing, **fields) for name, fields in listed.items() if name in names or not names]
 
 
 def for_each(chosen, work):

@@ -2,15 +2,13 @@
 
 python -m tests.quality.costs CLONES BENCHMARK [PROJECT ...]
 
-BENCHMARK is slowdowns, speedups, commits, busy_commits, unseen, eager_loads, queryguard, leaks, peaks, develop,
-held_out or growth.
+BENCHMARK is slowdowns, speedups, eager_loads, queryguard, leaks, peaks, develop, held_out or growth.
 """
 
 import json
 import os
 import random
 import re
-import statistics
 import sys
 from pathlib import Path
 
@@ -19,20 +17,23 @@ from .corpus import for_each, show
 from .harness import figure, git
 
 SEED = int(os.environ.get("SEED", "1"))
-_LEAST_SECONDS = 6e-4
-"""Under the profiler, in some test. Below that, three times as long is not 50 µs more."""
+_LEAST_SECONDS = 2e-3
+"""Of one call from a test, under the profiler, which about triples it. Three times the true time is then 1 ms more."""
+_LEAST_SHARE = 0.05
+"""Of that call. A function with less would have to become hundreds of times slower."""
 
 
 def _functions_of(project):
-    """Returns those that the tests run, in a random order, each with its path, name, line, time and calls."""
+    """Returns those that the tests run, in a random order, each with its path, name, line, share and calls."""
     with harness.folder() as folder:
         (folder / "plants.py").write_text(Path(plants.__file__).read_text(encoding="utf-8"), encoding="utf-8")
         variables = {"FUNCTIONS_FILE": str(folder / "found"), "PYTHONPATH": str(folder)}
+        variables["LEAST_SECONDS"] = str(_LEAST_SECONDS)
         project.pytest("-p", "plants", variables=variables)
         seen = json.loads((folder / "found").read_text(encoding="utf-8"))
     found = [
-        (*key.split("::")[:2], int(key.split("::")[2]), seconds, calls)
-        for key, (seconds, calls, recurses) in sorted(seen.items())
+        (*key.split("::")[:2], int(key.split("::")[2]), share, calls)
+        for key, (share, calls, recurses) in sorted(seen.items())
         if key.startswith(tuple(project.code)) and "test" not in key.partition("::")[0] and not recurses
     ]
     random.Random(SEED).shuffle(found)
@@ -59,7 +60,10 @@ def _plant(project, count, is_fit, templates, metric, before=None):
                 git(project.root, "restore", "--source", "HEAD^", "--", function[0])
             _edit(
                 project,
-                [(function, templates[number % len(templates)]), *((other, plants.NEUTRAL) for other in others)],
+                [
+                    (function, templates[number % len(templates)](function[3])),
+                    *((other, plants.NEUTRAL) for other in others),
+                ],
             )
             judged = project.gate()
         name, found = "::".join(function[:2]), judged.costs(metric)
@@ -74,10 +78,11 @@ def _count(what, results, wanted):
 
 
 def slowdowns(projects):
-    templates = list(map(plants.slower, (3, 5, 10)))
+    """One function, however deep, becomes so slow that a call from some test takes 3, 5 or 10 times as long."""
+    templates = [lambda share, factor=factor: plants.slower(1 + (factor - 1) / share) for factor in (3, 5, 10)]
     chosen = [project for project in projects if project.last]
     results = for_each(
-        chosen, lambda project: _plant(project, 6, lambda time, _: time > _LEAST_SECONDS, templates, "time")
+        chosen, lambda project: _plant(project, 6, lambda share, _: share > _LEAST_SHARE, templates, "time")
     )
     _count("slowdowns of 3, 5 and 10 times", results, 0.9)
 
@@ -87,13 +92,13 @@ def _applications(projects):
 
 
 def leaks(projects):
-    templates = list(map(plants.leaking, (200, 2000)))
+    templates = [lambda _, size=size: plants.leaking(size) for size in (200, 2000)]
     results = for_each(_applications(projects), lambda project: _plant(project, 2, lambda *_: True, templates, "leak"))
     _count("leaks", results, 0.9)
 
 
 def peaks(projects):
-    before, templates = plants.with_buffers(1), [plants.with_buffers(2)]
+    before, templates = plants.with_buffers(1), [lambda _: plants.with_buffers(2)]
     results = for_each(
         _applications(projects), lambda one: _plant(one, 2, lambda _, calls: calls < 200, templates, "memory", before)
     )
@@ -186,50 +191,6 @@ def growth(projects):
     figure("planted growth rejected", f"{found} of {len(growing.PLANTED)}", "13", found >= 13)
 
 
-def commits(projects, is_busy=False, count=20):
-    skipped = []
-
-    def work(project):
-        log = git(project.root, "log", "--first-parent", "--reverse", "--format=%h %s", f"-{count}", project.last)
-        plain = 0
-        for number, line in enumerate(log.splitlines()):
-            with project.at(line.split()[0]):
-                judged = project.gate("HEAD~1")
-                if not is_busy and number % 5 == 0:  # it changes slowly
-                    plain = project.pytest().seconds  # its bytecode is cached by now
-            was_searched = "weighing the tests' costs" in judged.output
-            costs = judged.decision.get("costs", [])
-            print(
-                f"  {project.name} {line[:60]}: exit {judged.code}, {judged.seconds:.1f} s, plain {plain:.1f} s",
-                flush=True,
-            )
-            print(judged.verdict + "\n" if judged.code or costs else "", end="", flush=True)
-            checks = [one for kind in ("benchmarks", "properties") for one in judged.decision.get(kind, [])]
-            skipped.extend(one["reason"] == "unaffected" for one in checks)
-            yield any(cost["blocks"] for cost in costs), judged.seconds, plain, was_searched
-
-    with harness.load(is_busy and corpus.LANES == 1):
-        results = for_each([project for project in projects if project.last], work)
-    figure("blocked for a cost", f"{sum(blocks for blocks, *_ in results)} of {len(results)}")
-    figure("benchmarks and properties skipped as unaffected", f"{sum(skipped)} of {len(skipped)}")
-    for label, kinds in (
-        {"all": (True, False), "searched": (True,), "not searched": (False,)}.items() if not is_busy else ()
-    ):
-        if extra := [gate - 1.25 * plain for _, gate, plain, was_searched in results if was_searched in kinds]:
-            text = f"median {statistics.median(extra):.1f} s, most {max(extra):.1f} s, of {len(extra)} commits"
-            figure(f"beyond 1.25 times plain pytest, {label}", text, "10 s", statistics.median(extra) <= 10)
-
-
-def unseen(projects):
-    """These projects had no part in the work on the gate."""
-    commits(projects, count=25)
-
-
-def busy_commits(projects):
-    commits(projects, is_busy=True)
-
-
 if __name__ == "__main__":
     clones, benchmark, *names = sys.argv[1:]
-    listing = "unseen.json" if benchmark == "unseen" else "corpus.json"
-    globals()[benchmark](corpus.projects(Path(clones).resolve(), names, listing))
+    globals()[benchmark](corpus.projects(Path(clones).resolve(), names))

@@ -12,25 +12,45 @@ import pytest
 _seen = {}
 
 
+def _is_the_projects(code):
+    return code.co_filename.startswith(os.getcwd()) and "test" not in os.path.relpath(code.co_filename)
+
+
+def _calls_from_the_test(entries):
+    """Returns the seconds and the number of the calls that test modules make into the project."""
+    seconds = count = 0
+    for entry in entries:
+        if entry.code.co_filename.startswith(os.getcwd()) and not _is_the_projects(entry.code):
+            calls = [call for call in entry.calls or () if _is_the_projects(call.code)]
+            seconds += sum(call.totaltime for call in calls)
+            count += sum(call.callcount for call in calls)
+    return seconds, count
+
+
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call():
-    """Notes each function's longest time and most calls in any one test, and whether it ever recurses."""
-    with cProfile.Profile(builtins=False, subcalls=False) as profile:
+    """Notes each function's largest share of a test's long calls, its most calls, and whether it ever recurses."""
+    with cProfile.Profile(builtins=False) as profile:
         result = yield
-    for entry in profile.getstats():
+    entries = profile.getstats()
+    seconds, count = _calls_from_the_test(entries)
+    are_long = count and seconds / count > float(os.environ["LEAST_SECONDS"])
+    for entry in entries:
         code = entry.code
         is_plain = not code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
         is_function = code.co_flags & inspect.CO_OPTIMIZED and "<" not in code.co_qualname
-        if is_plain and is_function and code.co_filename.startswith(os.getcwd()):
+        if is_plain and is_function and _is_the_projects(code):
             key = f"{os.path.relpath(code.co_filename)}::{code.co_qualname}::{code.co_firstlineno}"
-            times, calls, recurses = _seen.get(key, ([], 0, False))
-            _seen[key] = [*times, entry.totaltime], max(calls, entry.callcount), recurses or bool(entry.reccallcount)
+            share, calls, recurses = _seen.get(key, (0, 0, False))
+            if are_long and entry.totaltime <= seconds:  # otherwise the test's `setUp` runs it too
+                share = max(share, entry.totaltime / seconds)
+            _seen[key] = share, max(calls, entry.callcount), recurses or bool(entry.reccallcount)
     return result
 
 
 def pytest_sessionfinish():
     with open(os.environ["FUNCTIONS_FILE"], "w", encoding="utf-8") as file:
-        json.dump({key: (max(times), calls, recurses) for key, (times, calls, recurses) in _seen.items()}, file)
+        json.dump(_seen, file)
 
 
 def around(source, line, template):

@@ -71,6 +71,8 @@ class Subject:
     """The batches that it has had, by their weight."""
     followed: Counter[Hashable] = field(default_factory=Counter)
     """By kind."""
+    too_slow: set[Hashable] = field(default_factory=set)
+    """The collections that even the parent cannot handle in time at the first size, or that take too long to make."""
     has_raised: bool = False
     is_slower: bool = False
 
@@ -91,6 +93,14 @@ class Subject:
         """None once all that is left has little promise."""
         tried = max(self.waiting, key=self.promise_of, default=None)
         return tried if tried and self.promise_of(tried) > tried.promise / 300 else None
+
+    def is_worth_trying(self, recipe: Recipe) -> bool:
+        return recipe not in self.seen and self.too_slow.isdisjoint(path for path, _ in recipe.parts)
+
+    def give_up_on(self, recipe: Recipe) -> None:
+        """After it took too long on the parent. Another order of the same items would too, but not another text."""
+        if len(recipe.parts) == 1 and not recipe.only_replaces_texts:
+            self.too_slow.add(recipe.parts[0][0])
 
     def add(self, batch: list[Tried]) -> None:
         self.waiting = sorted([*self.waiting, *batch], key=self.promise_of)[-_MOST_WAITING:]

@@ -123,7 +123,8 @@ class _Nowhere(io.RawIOBase):
 if sys.platform == "linux":
     _confining: list[Address] = []
     _lines: list[Line] = []
-    _has_hung: list[int] = []
+    _has_hung = False
+    """A fork did, so the next one would too."""
 
     def confine_before_other_fork_hooks() -> None:
         """Hooks run in the order in which they were registered, so this must come before the project is imported."""
@@ -165,11 +166,12 @@ if sys.platform == "linux":
 
     def _has_handed_over(child: int) -> bool:
         """A library's fork handlers may wait in the child for threads that it lacks, as gRPC's do."""
+        global _has_hung
         with contextlib.closing(io.FileIO(posix.pidfd_open(child))) as process:
             waiting = select.poll()
             waiting.register(process, select.POLLIN)
             if not _wait(waiting, child, thresholds.SECONDS_TO_FORK):
-                _has_hung.append(child)
+                _has_hung = True
                 posix.kill(child, _SIGKILL)
         return posix.waitpid(child, 0)[1] == 0
 

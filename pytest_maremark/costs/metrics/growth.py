@@ -147,7 +147,7 @@ class _Enlarging:
         best = subject.best if len(subject.seen) > thresholds.BATCHES_BEFORE_VARIANTS * RECIPES_IN_A_BATCH else []
         recipes = [recipe for tried in best for _ in range(2) if (recipe := subject.proposer.variant_of(tried.recipe))]
         recipes += (fresh := list(itertools.islice(subject.recipes or (), RECIPES_IN_A_BATCH - len(recipes))))
-        recipes = [recipe for recipe in dict.fromkeys(recipes) if recipe not in subject.seen]
+        recipes = [recipe for recipe in dict.fromkeys(recipes) if subject.is_worth_trying(recipe)]
         recipes.sort(key=lambda recipe: (not recipe.only_replaces_texts, recipe.calls))
         trials = [Trying(subject.names, one, first_count(one), None, not one.only_replaces_texts) for one in recipes]
         # The first call in a fork pays for the pages that it touches.
@@ -165,6 +165,8 @@ class _Enlarging:
         done = min(len(olds), len(news))  # a trial that takes too long ends its batch
         subject.seen.update(recipes[:done])
         subject.recipes = itertools.chain(recipes[done:], subject.recipes or ())
+        if olds and olds[-1] == TIMED_OUT:
+            subject.give_up_on(recipes[len(olds) - 1])
         batch = [
             Tried(recipe, old, None if new == TIMED_OUT else new, after.lines)
             for recipe, old, new in zip(recipes, olds, news, strict=False)
@@ -177,4 +179,5 @@ class _Enlarging:
         # A change that no larger input makes busier is given up early.
         has_had_its_chance = len(subject.seen) > thresholds.BATCHES_BEFORE_GIVING_UP * RECIPES_IN_A_BATCH
         is_idle = has_had_its_chance and all(tried.promise < thresholds.LEAST_PROMISE for tried in subject.best)
-        return bool((fresh and recipes) or recipes[done:]) and not is_idle
+        has_more = (fresh and (recipes or subject.too_slow)) or recipes[done:]
+        return bool(has_more) and not is_idle

@@ -28,7 +28,7 @@ class Time(SearchedMetric):
     limits = thresholds.TIME
 
     def look(self, search: Search, limits: Limits) -> None:
-        limits = _with_a_gross_limit(limits)
+        limits = with_a_gross_limit(limits)
         leads = []
         for compared in (compared for compared in search.compared if compared.is_profiled):
             leads += _Test(search, compared, limits).leads()
@@ -40,7 +40,7 @@ class Time(SearchedMetric):
         return None if judging.has_only_moved(line) else judging.of_times(line, may_block=matters)
 
 
-def _with_a_gross_limit(limits: Limits) -> Limits:
+def with_a_gross_limit(limits: Limits) -> Limits:
     if limits.blocks_from is None:
         return limits
     ratio = thresholds.GROSS_TIMES_THE_RATIO * limits.blocks_from.ratio
@@ -74,7 +74,7 @@ class _Test:
             account.note_done(functions, Time.name, "a benchmark times it")
             return []
         parts = list(self._parts())
-        is_slow = compared.counted.seconds > thresholds.SLOW_TEST_SECONDS and not compiled  # or only at first
+        is_slow = compared.counted.is_slow and not compiled  # or only at first
         if compared.has_effects or is_slow or compared.is_a_long_loop:
             account.note_done(functions, Time.name, "its calls and its time were compared in one run")
             return self._leads_of_one_run(parts, is_warm=not is_slow)
