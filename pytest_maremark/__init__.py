@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .experiment.implementations import Unsupported, command, implementation, isolated, stateful
-    from .experiment.metric import Metric
-    from .experiment.workload import Workload
-    from .plugin.bench import Bench
+    from .benchmarks.fixture.bench import Bench
+    from .benchmarks.implementations import Unsupported, command, implementation, isolated, stateful
+    from .measuring.timing.metric import Metric
+    from .measuring.values.workload import Workload
     from .record.events import Rise
     from .record.policy import Policy, load_policy
     from .record.sinks import JsonlSink, MemorySink, StreamSink, TeeSink
@@ -35,11 +35,11 @@ __all__ = [
 
 # pytest imports this package on every start, so each name is loaded only when it is asked for.
 _HOMES = {
-    "experiment.metric": ("Metric",),
+    "measuring.timing.metric": ("Metric",),
     "record.events": ("Rise",),
-    "experiment.implementations": ("Unsupported", "command", "implementation", "isolated", "stateful"),
-    "experiment.workload": ("Workload",),
-    "plugin.bench": ("Bench",),
+    "benchmarks.implementations": ("Unsupported", "command", "implementation", "isolated", "stateful"),
+    "measuring.values.workload": ("Workload",),
+    "benchmarks.fixture.bench": ("Bench",),
     "record.policy": ("Policy", "load_policy"),
     "record.sinks": ("JsonlSink", "MemorySink", "StreamSink", "TeeSink"),
 }

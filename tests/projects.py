@@ -27,7 +27,8 @@ import builtins
 import random
 
 from pytest_maremark import system
-from pytest_maremark.experiment import probing, runners, timer
+from pytest_maremark.benchmarks.study import runners
+from pytest_maremark.measuring.timing import probing, timer
 
 now, noise = [0], random.Random(0)
 

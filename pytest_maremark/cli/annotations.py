@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..reach.units import units_of
-from ..record.decision import BenchmarkFinding, CostFinding, Decision
-from ..record.text import clip, printable
-from ..report import verdict
+from pytest_maremark.record.decision import BenchmarkFinding, CostFinding, Decision
+from pytest_maremark.record.text import clip, printable
+from pytest_maremark.report import verdict
+from pytest_maremark.source.reach.units import units_of
 
 
 def annotations(decision: Decision, repository: Path, project: str) -> Iterator[str]:

@@ -6,16 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import MaremarkError
-from ..gate.scorer import score
-from ..gate.scoring import Scored
-from ..record import documents
-from ..record.decision import TICKET_FOLDER, Decision
-from ..record.reader import read_record
-from ..report.junit import added_to_junit, junit
-from ..report.verdict import verdict_lines
+from pytest_maremark.errors import MaremarkError
+from pytest_maremark.gate.scorer import score
+from pytest_maremark.gate.scoring import Scored
+from pytest_maremark.record import documents
+from pytest_maremark.record.decision import TICKET_FOLDER, Decision
+from pytest_maremark.record.reader import read_record
+from pytest_maremark.report.junit import added_to_junit, junit
+from pytest_maremark.report.verdict import verdict_lines
+from pytest_maremark.runner.console import say
+
 from . import reports
-from .console import say
 
 
 @dataclass(kw_only=True)

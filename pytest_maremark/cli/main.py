@@ -7,20 +7,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from ..errors import MaremarkError, own_faults_as_incomplete
-from ..gate.scoring import Scorer
-from ..record import documents
-from ..record.contents import Record
-from ..record.decision import TICKET_FOLDER, USUAL_TICKET_DAYS
-from ..record.events import Tuning
-from ..record.reader import read_record, read_stream, require_readable
-from ..record.text import printable
-from ..settings import resolve
-from ..spec.configuration import find_configuration, read_gate_settings
-from ..spec.contract import make_contract
-from ..trees import git
+from pytest_maremark.errors import MaremarkError, own_faults_as_incomplete
+from pytest_maremark.gate.scoring import Scorer
+from pytest_maremark.record import documents
+from pytest_maremark.record.contents import Record
+from pytest_maremark.record.decision import TICKET_FOLDER, USUAL_TICKET_DAYS
+from pytest_maremark.record.events import Tuning
+from pytest_maremark.record.reader import read_record, read_stream, require_readable
+from pytest_maremark.record.text import printable
+from pytest_maremark.runner.console import say
+from pytest_maremark.settings import resolve
+from pytest_maremark.source.spec.configuration import find_configuration, read_gate_settings
+from pytest_maremark.source.spec.contract import make_contract
+from pytest_maremark.source.trees import git
+
 from . import signing
-from .console import say
 from .decisions import Outputs
 from .replay import replay
 from .reports import format_of, write_history, write_report

@@ -4,11 +4,11 @@ import shlex
 import sys
 from typing import NamedTuple
 
-from ..experiment.subprocesses import run_program
-from ..record import events
-from ..record.contents import Record
-from ..record.text import printable
-from .console import say
+from pytest_maremark.measuring.timing.subprocesses import run_program
+from pytest_maremark.record import events
+from pytest_maremark.record.contents import Record
+from pytest_maremark.record.text import printable
+from pytest_maremark.runner.console import say
 
 CAME_BACK, GONE, NOT_RUN = 1, 0, 4
 DEFAULT_TIMEOUT_MS = 300_000

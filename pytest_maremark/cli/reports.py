@@ -4,11 +4,11 @@ import os
 import sys
 from pathlib import Path
 
-from ..errors import MaremarkError
-from ..record import documents
-from ..record.contents import Record
-from ..record.decision import Decision
-from ..record.history import History
+from pytest_maremark.errors import MaremarkError
+from pytest_maremark.record import documents
+from pytest_maremark.record.contents import Record
+from pytest_maremark.record.decision import Decision
+from pytest_maremark.record.history import History
 
 FORMATS = (".json", ".md", ".html", ".svg")
 
@@ -30,8 +30,8 @@ def write_report(
     saved_as: str | None = None,
 ) -> None:
     """`saved_as` is the decision's file, if it has one."""
-    from ..report.document import build_document
-    from ..report.markdown import as_markdown
+    from pytest_maremark.report.document import build_document
+    from pytest_maremark.report.markdown import as_markdown
 
     suffix = format_of(output)
     documents.refuse_to_overwrite(output)
@@ -41,7 +41,7 @@ def write_report(
     elif suffix == ".md":
         text = as_markdown(document, saved_as)
     else:
-        from ..report import page  # Matplotlib
+        from pytest_maremark.report import page  # Matplotlib
 
         text = page.as_html(document, saved_as) if suffix == ".html" else page.as_svg(document)
     _write(output, text)
@@ -54,7 +54,7 @@ def check_history_output(output: str) -> None:
 
 
 def write_history(output: str, history: History) -> None:
-    from ..report.history_page import as_html  # Matplotlib
+    from pytest_maremark.report.history_page import as_html  # Matplotlib
 
     check_history_output(output)
     _write(output, as_html(history))

@@ -6,13 +6,14 @@ import datetime
 import os
 from pathlib import Path
 
-from ..errors import MaremarkError
-from ..gate import tickets
-from ..record import documents
-from ..record.decision import TICKET_FOLDER, USUAL_TICKET_DAYS
-from ..record.text import digest, printable
-from ..trees import git
-from .console import say
+from pytest_maremark.errors import MaremarkError
+from pytest_maremark.gate import tickets
+from pytest_maremark.record import documents
+from pytest_maremark.record.decision import TICKET_FOLDER, USUAL_TICKET_DAYS
+from pytest_maremark.record.text import digest, printable
+from pytest_maremark.runner.console import say
+from pytest_maremark.source.trees import git
+
 from .decisions import rescore
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from ..record.events import Weighed
+from pytest_maremark.record.events import Weighed
 
 _NO_REASON_GIVEN = "no test that was compared calls it"
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
-from ..record.events import Cause
+from pytest_maremark.record.events import Cause
+
 from . import thresholds
 from .changed_code import ChangedCode
 from .confirming import Sample

@@ -2,8 +2,8 @@
 
 import math
 
-from .. import system
-from ..record.events import OUT_OF_TIME
+from pytest_maremark import system
+from pytest_maremark.record.events import OUT_OF_TIME
 
 _SHARE_BEFORE_A_DEADLINE = 0.5
 """The rest is kept back, since a lead that may block is followed to its end."""

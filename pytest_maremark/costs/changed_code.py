@@ -7,14 +7,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ..comparison.comparison import Comparison
-from ..comparison.trees import Trees
-from ..reach.changes import Edit, changed_lines, is_only_the_body
-from ..reach.units import Unit
-from ..record import events
-from ..record.events import Cause
-from ..record.text import digest
-from ..trees.roles import is_document, is_native_product, is_native_source
+from pytest_maremark.record import events
+from pytest_maremark.record.events import Cause
+from pytest_maremark.record.text import digest
+from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.runner.comparison.trees import Trees
+from pytest_maremark.source.reach.changes import Edit, changed_lines, is_only_the_body
+from pytest_maremark.source.reach.units import Unit
+from pytest_maremark.source.trees.roles import is_document, is_native_product, is_native_source
+
 from . import thresholds
 
 _CACHE = re.compile(r"cache|memo(i[sz]|$)", re.IGNORECASE)

@@ -12,17 +12,18 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..comparison.comparison import Comparison
-from ..reach.spec_changes import SpecChanges
-from ..trees.checkouts import Checkout
+from pytest_maremark.costs.inside.first_run import FirstRun
+from pytest_maremark.costs.inside.profile import Profile
+from pytest_maremark.costs.inside.runs import Run
+from pytest_maremark.costs.inside.stopwatch import Stopwatch
+from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.source.reach.spec_changes import SpecChanges
+from pytest_maremark.source.trees.checkouts import Checkout
+
 from . import thresholds
 from .cap import Cap
 from .changed_code import ChangedCode
 from .choosing import Counted, Need, Needs, choose, more_of_the_same, needs_of, slowest
-from .inside.first_run import FirstRun
-from .inside.profile import Profile
-from .inside.runs import Run
-from .inside.stopwatch import Stopwatch
 from .sessions import SessionPair
 
 _EFFORT_IS_SPENT = "the patch changes more than the search compares"

@@ -7,7 +7,8 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..record.events import Rise
+from pytest_maremark.record.events import Rise
+
 from . import thresholds
 from .judging import has_risen, ratio_of
 from .thresholds import Limits

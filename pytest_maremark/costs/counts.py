@@ -1,7 +1,8 @@
 """What the user's own run has counted of each test, and how near each is to the changes that no test is seen to run."""
 
-from ..comparison.comparison import Comparison
-from ..session.entries import STARTED_A_PROCESS
+from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.session.entries import STARTED_A_PROCESS
+
 from .changed_code import ChangedCode
 from .choosing import Counted
 from .nearness import Nearness

@@ -7,11 +7,11 @@ from collections.abc import Collection
 
 from msgspec import structs
 
-from .. import system
-from ..comparison.comparison import Comparison
-from ..session.job import Repeat, module_of
-from ..trees.checkouts import Checkout
-from ..workers.journal import Journal
+from pytest_maremark import system
+from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.runner.workers.journal import Journal
+from pytest_maremark.session.job import Repeat, module_of
+from pytest_maremark.source.trees.checkouts import Checkout
 
 _MOST_TESTS, _MOST_SESSIONS = 3, 8
 

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import system
-from ..comparison.comparison import Comparison
-from ..effects import program
-from ..effects.notes import Note
-from ..effects.permits import CONFINED
-from ..effects.runs import Run
-from ..workers.sessions import environment_in_a_copy, python_in_a_copy
+from pytest_maremark import system
+from pytest_maremark.effects import program
+from pytest_maremark.effects.notes import Note
+from pytest_maremark.effects.permits import CONFINED
+from pytest_maremark.effects.runs import Run
+from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.runner.workers.sessions import environment_in_a_copy, python_in_a_copy
+
 from .inside import importing_alone
 
 _POLL_S = 0.005

@@ -4,9 +4,10 @@ import math
 import statistics
 from typing import Any, NamedTuple
 
-from ..analysis.signs import sign_test
-from ..record.decision import CostFinding
-from ..record.events import Rise, Weighing
+from pytest_maremark.measuring.statistics.signs import sign_test
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.events import Rise, Weighing
+
 from .thresholds import LEAST_PAIRS_OF_TIMES, LEAST_TIME
 
 CONSTRUCTORS = (".__init__", ".__new__", ".__post_init__")

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .. import system
-from ..effects import seccomp
+from pytest_maremark import system
+from pytest_maremark.costs.inside.keeping import Keeping, Looking, Seen, Spot
+from pytest_maremark.effects import seccomp
+
 from . import thresholds
 from .choosing import in_turns
 from .comparing import Compared
-from .inside.keeping import Keeping, Looking, Seen, Spot
 from .kept import KeptCall
 from .leads import Search
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_maremark.costs.inside.kept_calls import DIED, Trial
+from pytest_maremark.costs.inside.lines import Line
+
 from .comparing import Compared
-from .inside.kept_calls import DIED, Trial
-from .inside.lines import Line
 
 
 @dataclass(eq=False)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ..analysis.sides import RecordedSide
-from ..comparison.comparison import Comparison
-from ..comparison.kind import Kind
-from ..record import events
-from ..record.decision import CostFinding, Decision, Finding
+from pytest_maremark.record import events
+from pytest_maremark.record.decision import CostFinding, Decision, Finding
+from pytest_maremark.record.sides import RecordedSide
+from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.runner.comparison.kind import Kind
+
 from .changed_code import changed_code
 
 

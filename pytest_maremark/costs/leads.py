@@ -6,10 +6,11 @@ from typing import Protocol
 
 from msgspec import structs
 
-from ..record.decision import CostFinding
-from ..record.events import Rise, Weighing
-from ..record.public import PublicText
-from ..settings import Limit
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.events import Rise, Weighing
+from pytest_maremark.record.public import PublicText
+from pytest_maremark.settings import Limit
+
 from . import thresholds
 from .account import Account
 from .blaming import CostUnder, blame

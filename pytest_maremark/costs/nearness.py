@@ -3,9 +3,10 @@
 import posixpath
 from collections.abc import Collection, Iterable
 
-from ..comparison.trees import Trees
-from ..reach.units import Unit
-from ..session.job import module_of
+from pytest_maremark.runner.comparison.trees import Trees
+from pytest_maremark.session.job import module_of
+from pytest_maremark.source.reach.units import Unit
+
 from . import thresholds
 from .changed_code import ChangedCode
 

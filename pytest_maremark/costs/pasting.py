@@ -3,7 +3,7 @@
 import ast
 import copy
 
-from ..reach.units import Function, Unit
+from pytest_maremark.source.reach.units import Function, Unit
 
 _MOST_LINES = 10
 _WITH_VARIABLES_OF_THEIR_OWN = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)

@@ -6,8 +6,10 @@ from collections import defaultdict
 
 from msgspec import structs
 
-from ..comparison.comparison import Comparison
-from ..record import events
+from pytest_maremark.costs.metrics.every import METRICS, THE_PROJECTS_OWN
+from pytest_maremark.record import events
+from pytest_maremark.runner.comparison.comparison import Comparison
+
 from .account import Account
 from .cap import Cap
 from .changed_code import ChangedCode
@@ -17,7 +19,6 @@ from .failures import confirm_failures
 from .importing import Importer
 from .keeping import keep_calls
 from .leads import Search, limits_of
-from .metrics.every import METRICS, THE_PROJECTS_OWN
 from .nearness import Nearness
 from .pasting import benchmark_from
 

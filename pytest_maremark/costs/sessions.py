@@ -12,19 +12,20 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from .. import system
-from ..comparison.sessions import Running, Sessions
-from ..effects.notes import Note
-from ..session.job import Address, Repeat, module_of
-from ..trees.checkouts import Checkout
-from ..workers.controller import POLL_S, SECONDS_AFTER_A_REFUSAL
-from ..workers.launcher import MIN_START_TIMEOUT_S
+from pytest_maremark import system
+from pytest_maremark.costs.inside.lines import Line
+from pytest_maremark.costs.inside.runs import Meter, Pair, Result, Run
+from pytest_maremark.costs.inside.stopwatch import Stopwatch
+from pytest_maremark.effects.notes import Note
+from pytest_maremark.runner.comparison.sessions import Running, Sessions
+from pytest_maremark.runner.workers.controller import POLL_S, SECONDS_AFTER_A_REFUSAL
+from pytest_maremark.runner.workers.launcher import MIN_START_TIMEOUT_S
+from pytest_maremark.session.job import Address, Repeat, module_of
+from pytest_maremark.source.trees.checkouts import Checkout
+
 from . import thresholds
 from .changed_code import ChangedCode
 from .inside import lines
-from .inside.lines import Line
-from .inside.runs import Meter, Pair, Result, Run
-from .inside.stopwatch import Stopwatch
 
 _GREETING_SECONDS = 10
 _WARMING_UP = Stopwatch()

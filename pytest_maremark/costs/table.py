@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..analysis.sides import RecordedSide, command_to_judge
-from ..record import events
-from ..record.decision import CostFinding
-from .metrics.every import metric_called
+from pytest_maremark.costs.metrics.every import metric_called
+from pytest_maremark.record import events
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.sides import RecordedSide, command_to_judge
 
 
 def judge_costs(parent: RecordedSide, patch: RecordedSide) -> Iterator[CostFinding]:

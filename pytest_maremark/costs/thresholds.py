@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..record.events import Rise
+from pytest_maremark.record.events import Rise
 
 
 class Limits(NamedTuple):

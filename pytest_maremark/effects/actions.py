@@ -10,7 +10,8 @@ from collections.abc import Callable
 from stat import S_ISREG
 from typing import Any, NamedTuple
 
-from ..session.unmocked import REAL_BUILTINS
+from pytest_maremark.session.unmocked import REAL_BUILTINS
+
 from .boundary import Change, change_of_open, is_loopback
 from .notes import Effect
 

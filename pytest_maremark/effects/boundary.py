@@ -6,7 +6,8 @@ import stat
 from collections.abc import Sequence
 from typing import Literal
 
-from ..session.unmocked import REAL_BUILTINS
+from pytest_maremark.session.unmocked import REAL_BUILTINS
+
 from .notes import Note
 
 __builtins__ = REAL_BUILTINS

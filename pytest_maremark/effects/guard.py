@@ -13,8 +13,9 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import FrameType
 from typing import Any, NoReturn
 
-from ..session.codes import module_files
-from ..session.unmocked import REAL_BUILTINS
+from pytest_maremark.session.codes import module_files
+from pytest_maremark.session.unmocked import REAL_BUILTINS
+
 from .actions import LOOKS_UP_A_HOST, SENDS, STARTS_A_PROGRAM, USES_A_FILE, OwnServers, Real, absolute, files_used_by
 from .boundary import Boundary, Change, fails_anyway, is_bytecode, is_loopback
 from .notes import Effect, Log, Note

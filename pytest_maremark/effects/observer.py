@@ -14,9 +14,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .. import system
-from ..session.faults import Barrier
-from ..session.unmocked import REAL_BUILTINS
+from pytest_maremark import system
+from pytest_maremark.session.faults import Barrier
+from pytest_maremark.session.unmocked import REAL_BUILTINS
+
 from .actions import SENDS, STARTS_A_PROGRAM, USES_A_FILE, FileUse, OwnServers, Real, absolute, files_used_by
 from .boundary import is_bytecode, is_inside
 from .notes import Effect, Log, Note

@@ -12,7 +12,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from .. import system
+from pytest_maremark import system
+
 from .boundary import is_inside
 from .notes import Effect, Log, Note
 from .permits import CONFINED, Briefing, Clearance, Permit

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from ..analysis.sides import RecordedSide
-from ..record import events
-from ..record.decision import ChangeSummary, Decision
+from pytest_maremark.record import events
+from pytest_maremark.record.decision import ChangeSummary, Decision
+from pytest_maremark.record.sides import RecordedSide
 
 MAX_NAMED_CHECKS = 8
 

@@ -4,17 +4,18 @@ import contextlib
 import importlib
 from pathlib import Path
 
-from ..comparison.request import Request
-from ..comparison.sessions import Sessions, WatchingChangedAnOutcome
-from ..comparison.trees import Trees
-from ..errors import CannotRun, NeedsABuild
-from ..trees.objects import Fetcher, fetching
-from ..trees.scratch import scratch
+from pytest_maremark.errors import CannotRun, NeedsABuild
+from pytest_maremark.runner.comparison.request import Request
+from pytest_maremark.runner.comparison.sessions import Sessions, WatchingChangedAnOutcome
+from pytest_maremark.runner.comparison.trees import Trees
+from pytest_maremark.source.trees.objects import Fetcher, fetching
+from pytest_maremark.source.trees.scratch import scratch
+
 from .deadline import interrupted_at
-from .own_run import run_own_tests, run_unjudged
 from .preparing import prepare
 from .records import Records
 from .scoring import Scored, Scorer
+from .user_run import run_the_users_tests, run_unjudged
 
 
 def compare(old: str, new: str | None, request: Request, scorer: Scorer) -> Scored:
@@ -55,7 +56,7 @@ def _judge(trees: Trees, records: Records, *, watched: bool) -> None:
     with contextlib.ExitStack() as stack:
         stack.callback(trees.launcher.runs.put_back_the_users_outputs)
         sessions = stack.enter_context(contextlib.closing(Sessions(trees, is_watched=watched)))
-        own = run_own_tests(trees, sessions, records, meanwhile)
+        own = run_the_users_tests(trees, sessions, records, meanwhile)
         from .stages import judge
 
         judge(trees, sessions, records, own)

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from ..analysis.sides import RecordedSide
-from ..checks.kinds import every_kind
-from ..record import events
-from ..record.decision import Contract
-from ..record.events import Run
+from pytest_maremark.record import events
+from pytest_maremark.record.decision import Contract
+from pytest_maremark.record.events import Run
+from pytest_maremark.record.sides import RecordedSide
+
+from .kinds import every_kind
 
 _MUST_AGREE: dict[str, Callable[[Run], object]] = {
     "seeds": lambda run: sorted(run.seeds),

@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Iterator
 
-from .. import system
+from pytest_maremark import system
 
 
 @contextlib.contextmanager

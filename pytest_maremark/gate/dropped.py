@@ -6,12 +6,12 @@ import importlib.util
 import sys
 from collections.abc import Iterator
 
-from ..comparison.dependencies import sources_of
-from ..comparison.trees import Side, Trees
-from ..errors import TreeFailed
-from ..record import events
-from ..session.codes import NOT_PYTHON, syntax_of
-from ..trees.environment import THE_SAME_ON_BOTH_SIDES, installed, modules_of, with_all_they_need
+from pytest_maremark.errors import TreeFailed
+from pytest_maremark.record import events
+from pytest_maremark.runner.comparison.dependencies import sources_of
+from pytest_maremark.runner.comparison.trees import Side, Trees
+from pytest_maremark.session.codes import NOT_PYTHON, syntax_of
+from pytest_maremark.source.trees.environment import THE_SAME_ON_BOTH_SIDES, installed, modules_of, with_all_they_need
 
 
 def find_dropped_imports(trees: Trees, patch: Side) -> None:

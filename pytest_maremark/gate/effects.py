@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..comparison.comparison import Comparison
-from ..effects.notes import DID_NOT_COUNT, Note
-from ..record import events
-from ..workers.messages import RunItem
+from pytest_maremark.effects.notes import DID_NOT_COUNT, Note
+from pytest_maremark.record import events
+from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.runner.workers.messages import RunItem
 
 _MOST_NAMES = 3
 

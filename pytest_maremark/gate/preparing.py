@@ -5,25 +5,25 @@ import os
 import re
 from pathlib import Path
 
-from ..comparison.constants import place_pool
-from ..comparison.request import Request
-from ..comparison.trees import Trees, configuration_of
-from ..effects.runs import Runs
-from ..errors import MaremarkError
-from ..reach.index import Index
-from ..reach.spec_changes import SpecChanges
-from ..record.events import Side
-from ..settings import Invocation, resolve
-from ..spec.configuration import read_gate_settings, read_list
-from ..spec.contract import settings_under, side_under
-from ..spec.layout import Layout, rules_of
-from ..spec.overlay import tolerate_missing_code
-from ..trees import builds, git
-from ..trees.checkouts import Checkout, check_out
-from ..trees.dependencies import compare_pins
-from ..trees.installing import Installer
-from ..trees.objects import Fetcher
-from ..workers.launcher import Launcher
+from pytest_maremark.effects.runs import Runs
+from pytest_maremark.errors import MaremarkError
+from pytest_maremark.record.events import Side
+from pytest_maremark.runner.comparison.constants import place_pool
+from pytest_maremark.runner.comparison.request import Request
+from pytest_maremark.runner.comparison.trees import Trees, configuration_of
+from pytest_maremark.runner.workers.launcher import Launcher
+from pytest_maremark.settings import Invocation, resolve
+from pytest_maremark.source.reach.index import Index
+from pytest_maremark.source.reach.spec_changes import SpecChanges
+from pytest_maremark.source.spec.configuration import read_gate_settings, read_list
+from pytest_maremark.source.spec.contract import settings_under, side_under
+from pytest_maremark.source.spec.layout import Layout, rules_of
+from pytest_maremark.source.spec.overlay import tolerate_missing_code
+from pytest_maremark.source.trees import builds, git
+from pytest_maremark.source.trees.checkouts import Checkout, check_out
+from pytest_maremark.source.trees.dependencies import compare_pins
+from pytest_maremark.source.trees.installing import Installer
+from pytest_maremark.source.trees.objects import Fetcher
 
 _CONFIGURATION = re.compile(r"(.*/)?\.?pytest\.(ini|toml)")
 

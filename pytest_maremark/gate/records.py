@@ -4,15 +4,15 @@ import contextlib
 import secrets
 from collections.abc import Iterator
 
-from .. import system
-from ..comparison.request import Request
-from ..comparison.trees import Trees
-from ..errors import CannotRun, MaremarkError, TreeFailed, own_faults_as_incomplete
-from ..record.events import WHOLE_TREE, CollectionError, Plan
-from ..record.recording import Recording, make_ignored_folder
-from ..record.text import clip
-from ..settings import resolve
-from ..trees.secrets import texts_of
+from pytest_maremark import system
+from pytest_maremark.errors import CannotRun, MaremarkError, TreeFailed, own_faults_as_incomplete
+from pytest_maremark.record.events import WHOLE_TREE, CollectionError, Plan
+from pytest_maremark.record.recording import Recording, make_ignored_folder
+from pytest_maremark.record.text import clip
+from pytest_maremark.runner.comparison.request import Request
+from pytest_maremark.runner.comparison.trees import Trees
+from pytest_maremark.settings import resolve
+from pytest_maremark.source.trees.secrets import texts_of
 
 
 class Records:

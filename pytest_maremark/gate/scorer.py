@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-from ..analysis.sides import RecordedSide
-from ..checks.kinds import every_kind
-from ..record import events
-from ..record.contents import Record
-from ..record.decision import Binding, Contract, Decision, RecordReference, Ruling, SuiteFinding, worst_of
-from ..record.reasons import cover_for
-from ..record.text import digest
-from ..report.untimed import NO_BENCHMARKS
+from pytest_maremark.record import events
+from pytest_maremark.record.contents import Record
+from pytest_maremark.record.decision import Binding, Contract, Decision, RecordReference, Ruling, SuiteFinding, worst_of
+from pytest_maremark.record.reasons import cover_for
+from pytest_maremark.record.sides import RecordedSide
+from pytest_maremark.record.text import digest
+from pytest_maremark.report.untimed import NO_BENCHMARKS
+
 from . import completeness, tickets
 from .changes import name_breaking_bumps, name_suspects, summarize_changes
+from .kinds import every_kind
 
 MAX_LISTED_PROBLEMS = 20
 

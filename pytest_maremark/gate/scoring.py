@@ -4,11 +4,12 @@ import gc
 from pathlib import Path
 from typing import NamedTuple
 
-from ..record import documents
-from ..record.contents import Record
-from ..record.decision import Decision
-from ..record.reader import read_record
-from ..spec.contract import read_contract
+from pytest_maremark.record import documents
+from pytest_maremark.record.contents import Record
+from pytest_maremark.record.decision import Decision
+from pytest_maremark.record.reader import read_record
+from pytest_maremark.source.spec.contract import read_contract
+
 from .scorer import score
 from .tickets import review
 

@@ -2,21 +2,26 @@
 
 import traceback
 
-from ..checks.kinds import every_kind
-from ..comparison.collecting import collect, record_plans
-from ..comparison.comparison import Comparison
-from ..comparison.dependencies import imported_dependencies, lay_dependencies, missing_dependencies
-from ..comparison.first_pass import FirstPass
-from ..comparison.kind import Kind
-from ..comparison.patch_tests import PatchTests
-from ..comparison.sessions import Sessions
-from ..comparison.trees import Trees
-from ..record import events
-from ..record.decision import Finding
-from ..record.text import show_error
-from ..workers.journal import Journal
+from pytest_maremark.record import events
+from pytest_maremark.record.decision import Finding
+from pytest_maremark.record.text import show_error
+from pytest_maremark.runner.comparison.collecting import collect, record_plans
+from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.runner.comparison.dependencies import (
+    imported_dependencies,
+    install_dependencies,
+    missing_dependencies,
+)
+from pytest_maremark.runner.comparison.kind import Kind
+from pytest_maremark.runner.comparison.patch_tests import PatchTests
+from pytest_maremark.runner.comparison.sessions import Sessions
+from pytest_maremark.runner.comparison.tracing_pass import TracingPass
+from pytest_maremark.runner.comparison.trees import Trees
+from pytest_maremark.runner.workers.journal import Journal
+
 from .dropped import find_dropped_imports
 from .effects import note_refusals, note_shared_state
+from .kinds import every_kind
 from .records import Records
 from .scorer import findings_of_checks
 
@@ -66,11 +71,11 @@ def _collect_and_trace(
     bumps = list(missing_dependencies(trees))
     bumps += [bump for bump in imported_dependencies(trees, imported) if bump not in bumps]
     while True:
-        lay_dependencies(trees, bumps)
+        install_dependencies(trees, bumps)
         tests = PatchTests(trees, sessions, own)
         with collect(trees, tests, records.begin(trees)) as (parent, patch, collector):
             imported |= {*parent.collected.imported, *patch.collected.imported}
-            comparison = Comparison(trees, parent, patch, tests, FirstPass(trees, parent, patch, tests))
+            comparison = Comparison(trees, parent, patch, tests, TracingPass(trees, parent, patch, tests))
             if not (bumps := imported_dependencies(trees, imported)):
                 for kind in kinds:
                     kind.prepare(trees, parent, patch)

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 
 from msgspec import structs
 
-from ..analysis.sides import RecordedSide
-from ..errors import MaremarkError
-from ..record.decision import (
+from pytest_maremark.errors import MaremarkError
+from pytest_maremark.record.decision import (
     MAX_TICKET_DAYS,
     BenchmarkFinding,
     CostFinding,
@@ -19,9 +18,10 @@ from ..record.decision import (
     Ticket,
     TicketReview,
 )
-from ..record.events import OldSpec
-from ..record.reasons import cover_for
-from ..record.text import digest
+from pytest_maremark.record.events import OldSpec
+from pytest_maremark.record.reasons import cover_for
+from pytest_maremark.record.sides import RecordedSide
+from pytest_maremark.record.text import digest
 
 
 def bind(decision: Decision, parent: RecordedSide, patch: RecordedSide) -> None:

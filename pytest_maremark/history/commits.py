@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import MaremarkError
-from ..record.history import Commit
-from ..record.text import clip
-from ..trees import git
+from pytest_maremark.errors import MaremarkError
+from pytest_maremark.record.history import Commit
+from pytest_maremark.record.text import clip
+from pytest_maremark.source.trees import git
 
 MAX_COMMITS = 100_000
 

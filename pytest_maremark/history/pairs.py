@@ -9,13 +9,14 @@ from pathlib import Path
 
 import msgspec
 
-from .. import system
-from ..comparison.request import Request
-from ..errors import CannotRun
-from ..gate.compare import compare
-from ..gate.scoring import Scorer
-from ..record import documents, events
-from ..record.text import digest
+from pytest_maremark import system
+from pytest_maremark.errors import CannotRun
+from pytest_maremark.gate.compare import compare
+from pytest_maremark.gate.scoring import Scorer
+from pytest_maremark.record import documents, events
+from pytest_maremark.record.text import digest
+from pytest_maremark.runner.comparison.request import Request
+
 from .commits import Line
 from .readings import Question, Reading
 

@@ -5,14 +5,14 @@ import statistics
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..analysis.comparisons import Rules, matchups
-from ..analysis.verdicts import ratios_by_process
-from ..effects.notes import DID_NOT_COUNT
-from ..gate.scoring import Scored
-from ..record import events
-from ..record.contents import Record
-from ..record.decision import BenchmarkFinding, CostFinding, Finding
-from ..record.history import Series
+from pytest_maremark.effects.notes import DID_NOT_COUNT
+from pytest_maremark.gate.scoring import Scored
+from pytest_maremark.measuring.statistics.comparisons import Rules, matchups
+from pytest_maremark.measuring.statistics.verdicts import ratios_by_process
+from pytest_maremark.record import events
+from pytest_maremark.record.contents import Record
+from pytest_maremark.record.decision import BenchmarkFinding, CostFinding, Finding
+from pytest_maremark.record.history import Series
 
 Depth = Literal["glance", "whole", "explained", "costs"]
 """A few pairs, which steer the search and make no verdict; the gate's full run; that with its explanations;

@@ -9,10 +9,11 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ..record.decision import CostFinding
-from ..record.history import Break, CostStep, Point, Step, Total
-from ..report import costs
-from ..trees.roles import is_document
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.history import Break, CostStep, Point, Step, Total
+from pytest_maremark.report import costs
+from pytest_maremark.source.trees.roles import is_document
+
 from .commits import Line
 from .readings import Depth, Move, Question, Reading
 

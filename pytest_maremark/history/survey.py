@@ -4,16 +4,25 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ..comparison.request import Request
-from ..errors import CannotRun
-from ..record import events
-from ..record.decision import EXIT_CODES, BenchmarkFinding, CostFinding, Finding, PropertyFinding, Ruling, worst_of
-from ..record.history import Break, CostStep, History, Skipped, Step, Total
-from ..record.recording import make_ignored_folder
-from ..record.text import digest
-from ..report.costs import describe, title_of
-from ..spec.layout import Layout
-from ..trees import git
+from pytest_maremark.errors import CannotRun
+from pytest_maremark.record import events
+from pytest_maremark.record.decision import (
+    EXIT_CODES,
+    BenchmarkFinding,
+    CostFinding,
+    Finding,
+    PropertyFinding,
+    Ruling,
+    worst_of,
+)
+from pytest_maremark.record.history import Break, CostStep, History, Skipped, Step, Total
+from pytest_maremark.record.recording import make_ignored_folder
+from pytest_maremark.record.text import digest
+from pytest_maremark.report.costs import describe, title_of
+from pytest_maremark.runner.comparison.request import Request
+from pytest_maremark.source.spec.layout import Layout
+from pytest_maremark.source.trees import git
+
 from .commits import Line
 from .pairs import Pairs
 from .readings import Question, Reading

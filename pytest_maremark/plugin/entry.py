@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..settings import OPTIONS, flag_of, mode_of
-from . import hookspecs
-from .compat import stand_ins
-from .hookspecs import WORKER
+from pytest_maremark.benchmarks.compat import stand_ins
+from pytest_maremark.runner.items import hookspecs
+from pytest_maremark.runner.items.hookspecs import WORKER
+from pytest_maremark.settings import OPTIONS, flag_of, mode_of
 
 if TYPE_CHECKING:
-    from .bench import Bench
+    from pytest_maremark.benchmarks.fixture.bench import Bench
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -55,7 +55,7 @@ def pytest_load_initial_conftests(
     stand_ins.stand_in_for_modules(early_config)
     options, starting = early_config.known_args_namespace, contextlib.ExitStack()
     if _is_asked_for(options) and mode_of(options) != "maremark" and not early_config.pluginmanager.has_plugin(WORKER):
-        from .controlling import take_control
+        from pytest_maremark.plugin.controller.controlling import take_control
 
         starting.enter_context(take_control(early_config, parser, args))  # in a fork, this makes it a session
     elif _is_asked_for(options):
@@ -63,7 +63,7 @@ def pytest_load_initial_conftests(
 
         startup.prepare(early_config)
     if options.maremark_session:
-        from .session import starting_session
+        from pytest_maremark.plugin.journaling.session import starting_session
 
         starting.enter_context(starting_session(early_config, options.maremark_session))
     with starting:
@@ -107,8 +107,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     """Also under plain pytest, a test that asks for a seed or a `Workload` gets them."""
     __tracebackhide__ = True
     if item.config.pluginmanager.has_plugin("maremark-items") or _opts_in(item):
-        from .compat.fixture import timing_whole_test
-        from .properties import seeding
+        from pytest_maremark.benchmarks.compat.fixture import timing_whole_test
+        from pytest_maremark.properties.inside.seeding import seeding
 
         with timing_whole_test(item), seeding(item):
             return (yield)
@@ -117,7 +117,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
 
 def _opts_in(item: pytest.Item) -> bool:
     values = getattr(item, "funcargs", None) or {}
-    workload = sys.modules.get("pytest_maremark.experiment.workload")
+    workload = sys.modules.get("pytest_maremark.measuring.values.workload")
     return (
         "maremark_seed" in values
         or item.get_closest_marker("maremark") is not None
@@ -128,7 +128,7 @@ def _opts_in(item: pytest.Item) -> bool:
 @pytest.fixture
 def bench(request: pytest.FixtureRequest) -> "Bench":
     """`bench(fn, *args)` and `bench.compare(...)`: validated always, and timed under --maremark."""
-    from .bench import Bench
+    from pytest_maremark.benchmarks.fixture.bench import Bench
 
     return Bench(request.node)
 
@@ -136,6 +136,6 @@ def bench(request: pytest.FixtureRequest) -> "Bench":
 @pytest.fixture
 def maremark_seed(request: pytest.FixtureRequest) -> int:
     """This item's seed. Under --maremark, a test that takes it runs once for each seed."""
-    from .kinds import seed_of
+    from pytest_maremark.runner.items.kinds import seed_of
 
     return seed_of(request.node)

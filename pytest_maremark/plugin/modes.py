@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from ..errors import MaremarkError, own_faults_as_incomplete
-from ..settings import OPTIONS, Mode, flag_of, mode_of
-from .compat import stand_ins
-from .context import command_line, settings_of
-from .controlling import CONTROL
-from .hookspecs import WORKER
+from pytest_maremark.benchmarks.compat import stand_ins
+from pytest_maremark.errors import MaremarkError, own_faults_as_incomplete
+from pytest_maremark.plugin.controller.controlling import CONTROL
+from pytest_maremark.runner.items.context import command_line, settings_of
+from pytest_maremark.runner.items.hookspecs import WORKER
+from pytest_maremark.settings import OPTIONS, Mode, flag_of, mode_of
 
 
 def main(config: pytest.Config) -> int | None:
@@ -25,7 +25,7 @@ def main(config: pytest.Config) -> int | None:
         return None
     try:
         with own_faults_as_incomplete(show_traceback=bool(config.option.debug)):
-            from . import gate_options
+            from .controller import gate_options
 
             code = gate_options.RUNS[mode](config)
     except MaremarkError as error:

@@ -7,19 +7,26 @@ import sys
 import msgspec
 import pytest
 
-from .. import system
-from ..settings import Settings
-from ..spec.contract import read_contract, settings_under
-from ..trees.files import list_files, tree_root
-from ..trees.imports import Pins, pins_for
-from .compat import stand_ins
-from .compat.flags import BenchmarkFlags
-from .context import CONTEXT, Context, as_usage_error, context_of, invocation_of, settings_of
-from .controlling import is_the_program
-from .hookspecs import WORKER
-from .uncollected import TALLY, Tally
+from pytest_maremark import system
+from pytest_maremark.benchmarks.compat import stand_ins
+from pytest_maremark.benchmarks.compat.flags import BenchmarkFlags
+from pytest_maremark.plugin.controller.controlling import is_the_program
+from pytest_maremark.plugin.recording.uncollected import TALLY, Tally
+from pytest_maremark.runner.items.context import (
+    CONTEXT,
+    Context,
+    as_usage_error,
+    context_of,
+    invocation_of,
+    settings_of,
+)
+from pytest_maremark.runner.items.hookspecs import WORKER
+from pytest_maremark.settings import Settings
+from pytest_maremark.source.spec.contract import read_contract, settings_under
+from pytest_maremark.source.trees.files import list_files, tree_root
+from pytest_maremark.source.trees.imports import ImportPins, pins_for
 
-PINS = pytest.StashKey[Pins]()
+PINS = pytest.StashKey[ImportPins]()
 FLAGS = pytest.StashKey[BenchmarkFlags]()
 _RESTARTED = "MAREMARK_RESTARTED"
 
@@ -60,8 +67,8 @@ def _settings(config: pytest.Config, contract_path: str | None) -> Settings:
 
 
 def configure(config: pytest.Config, *, recording: bool) -> None:
-    from .attempts import Items
-    from .collection import Seeding
+    from pytest_maremark.plugin.recording.collection import Seeding
+    from pytest_maremark.plugin.recording.running_items import Items
 
     plugins = config.pluginmanager
     with as_usage_error():
@@ -84,10 +91,10 @@ def configure(config: pytest.Config, *, recording: bool) -> None:
         plugins.register(config.stash[FLAGS])
         plugins.register(config.stash.setdefault(TALLY, Tally(context)))
         if folder := context.spec_rules.asv_folder:
-            from .compat.asv import AsvSuite
+            from pytest_maremark.benchmarks.compat.asv import AsvSuite
 
             plugins.register(AsvSuite(config, (context.root / folder).resolve()))
         if not worker:
-            from .recording import register_recorder
+            from pytest_maremark.plugin.recording.recorder import register_recorder
 
             register_recorder(context, config.stash[PINS])

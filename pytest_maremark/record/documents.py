@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..errors import MaremarkError, cannot_write
-from ..record.decision import TICKET_FOLDER, Decision, Ticket
-from ..record.history import History
-from ..record.small_files import check_version, read_bytes
-from ..record.text import clip
+from pytest_maremark.errors import MaremarkError, cannot_write
+
+from .decision import TICKET_FOLDER, Decision, Ticket
+from .history import History
+from .small_files import check_version, read_bytes
+from .text import clip
 
 T = TypeVar("T", bound=msgspec.Struct)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from .. import system
+from pytest_maremark import system
 
 
 class Environment(msgspec.Struct, kw_only=True):

@@ -7,7 +7,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from ..errors import MaremarkError
+from pytest_maremark.errors import MaremarkError
+
 from . import environment
 from .protocol import ARTIFACT_VERSION
 from .small_files import check_version, read_bytes

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from ..settings import Settings
+from pytest_maremark.settings import Settings
 
 PROTOCOL_VERSION = "mmkp_1"
 ARTIFACT_VERSION = "mmka_1"

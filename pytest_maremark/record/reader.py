@@ -7,7 +7,8 @@ from typing import IO, Any, get_args
 
 import msgspec
 
-from ..errors import MaremarkError
+from pytest_maremark.errors import MaremarkError
+
 from .contents import Record
 from .events import AnyEvent, Event
 from .protocol import ARTIFACT_VERSION, PROTOCOL_VERSION

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..errors import cannot_write
-from ..settings import Settings
+from pytest_maremark.errors import cannot_write
+from pytest_maremark.settings import Settings
+
 from .contents import Record
 from .events import Event, Planning, Run, Shard
 from .protocol import protocol_for

@@ -6,7 +6,8 @@ from typing import IO, Protocol
 
 import msgspec
 
-from ..errors import CannotRun, MaremarkError, cannot_write
+from pytest_maremark.errors import CannotRun, MaremarkError, cannot_write
+
 from .events import Event, Summary
 
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..errors import MaremarkError
+from pytest_maremark.errors import MaremarkError
+
 from .protocol import ARTIFACT_VERSION
 
 

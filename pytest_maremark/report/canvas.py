@@ -22,7 +22,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import IdentityTransform
 
-from ..record.text import printable
+from pytest_maremark.record.text import printable
 
 COLOURS = ("ink", "muted", "grid", "paper", "bad", "good", "c0", "c1", "c2", "c3", "c4", "c5")
 """Each is drawn as a placeholder, and becomes the CSS variable of its name."""

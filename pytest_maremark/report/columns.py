@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..record.text import printable
+from pytest_maremark.record.text import printable
 
 MAX_ALIGNED = 60
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from ..record import events
-from ..record.contents import Record
+from pytest_maremark.record import events
+from pytest_maremark.record.contents import Record
 
 MAX_GRID_PROPERTIES = 500
 MAX_GRID_SEEDS = 32

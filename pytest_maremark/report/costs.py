@@ -1,7 +1,8 @@
 """A finding of the search of costs, in words."""
 
-from ..record.decision import ChangeSummary, CostFinding
-from ..record.events import Cause
+from pytest_maremark.record.decision import ChangeSummary, CostFinding
+from pytest_maremark.record.events import Cause
+
 from . import units
 
 

@@ -7,14 +7,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..analysis.comparisons import Comparison
-from ..analysis.crossover import Crossover, series_name
-from ..analysis.sides import RecordedSide
-from ..record import events
-from ..record.contents import CaseRecord, Record
-from ..record.decision import Decision
-from ..record.environment import Environment, differences
-from ..record.protocol import DOCUMENT_VERSION
+from pytest_maremark.measuring.statistics.comparisons import Comparison
+from pytest_maremark.measuring.statistics.crossover import Crossover, series_name
+from pytest_maremark.record import events
+from pytest_maremark.record.contents import CaseRecord, Record
+from pytest_maremark.record.decision import Decision
+from pytest_maremark.record.environment import Environment, differences
+from pytest_maremark.record.protocol import DOCUMENT_VERSION
+from pytest_maremark.record.sides import RecordedSide
+
 from . import correctness, plots, units
 from .flames import Frame, flame
 from .plots import Plot, Series

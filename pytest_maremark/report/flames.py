@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from ..record.events import BENCHMARK_ITSELF, Calls
+from pytest_maremark.record.events import BENCHMARK_ITSELF, Calls
 
 MAX_DEPTH = 14
 LEAST_SHARE = 0.01

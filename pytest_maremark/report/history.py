@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from ..record.history import Break, History, Series, Step, Total
-from ..record.text import printable
+from pytest_maremark.record.history import Break, History, Series, Step, Total
+from pytest_maremark.record.text import printable
+
 from . import units
 from .columns import aligned
 from .verdict import MAX_TERMINAL_ROWS, cause_text

@@ -1,7 +1,8 @@
 """A history as one offline page: for each benchmark, its ratio over the commits."""
 
-from ..record.history import History, Total
-from ..record.protocol import DOCUMENT_VERSION
+from pytest_maremark.record.history import History, Total
+from pytest_maremark.record.protocol import DOCUMENT_VERSION
+
 from . import history as words
 from .canvas import Canvas, Scale, fitted, own_settings, text_width
 from .drawing import LEFT, RIGHT, forest_ticks

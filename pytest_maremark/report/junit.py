@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from xml.etree import ElementTree
 
-from ..record.decision import Decision
-from ..record.protocol import ARTIFACT_VERSION
-from ..record.text import printable
+from pytest_maremark.record.decision import Decision
+from pytest_maremark.record.protocol import ARTIFACT_VERSION
+from pytest_maremark.record.text import printable
+
 from .verdict import Row, rows
 
 

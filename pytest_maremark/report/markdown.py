@@ -4,9 +4,10 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..record.decision import Decision
-from ..record.events import command_of
-from ..record.text import clip, printable
+from pytest_maremark.record.decision import Decision
+from pytest_maremark.record.events import command_of
+from pytest_maremark.record.text import clip, printable
+
 from . import terminal, units, verdict
 from .document import Document, summary
 

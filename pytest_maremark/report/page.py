@@ -8,9 +8,10 @@ from xml.etree import ElementTree
 import jinja2
 from markupsafe import Markup
 
-from ..record.events import command_of
-from ..record.reasons import REASONS
-from ..record.text import clip, digest, printable
+from pytest_maremark.record.events import command_of
+from pytest_maremark.record.reasons import REASONS
+from pytest_maremark.record.text import clip, digest, printable
+
 from . import terminal, units, verdict
 from .canvas import Canvas, fitted, own_settings
 from .document import Document, by_test, summary, winners

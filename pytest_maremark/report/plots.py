@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, structs
 
-from ..analysis.crossover import Crossover, series_name
-from ..analysis.intervals import Floats
-from ..analysis.samples import outliers
-from ..record.decision import CostFinding
-from ..record.events import Observation
+from pytest_maremark.measuring.statistics.crossover import Crossover, series_name
+from pytest_maremark.measuring.statistics.intervals import Floats
+from pytest_maremark.measuring.statistics.samples import outliers
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.events import Observation
+
 from .results import CaseResult, Timing, TuningResult
 
 MAX_SERIES = 12

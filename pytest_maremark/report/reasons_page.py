@@ -1,6 +1,6 @@
 """The manual's table of reasons. Run this module to print it."""
 
-from ..record.reasons import REASONS
+from pytest_maremark.record.reasons import REASONS
 
 _HEADINGS = {
     "reject": "These reject the patch",

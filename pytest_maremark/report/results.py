@@ -6,17 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct, structs
 
-from ..analysis.comparisons import Comparison, compare
-from ..analysis.crossover import Crossover, crossovers
-from ..analysis.first_calls import notable_time
-from ..analysis.peaks import peak_of
-from ..analysis.samples import Summary, outliers, summarize, without_outliers
-from ..analysis.tuning import pareto
-from ..analysis.values import values_by_metric
-from ..record import events
-from ..record.contents import CaseRecord, Record
-from ..record.events import Calls, Candidate, Case, Confirmation, Observation
-from ..record.policy import Parameters, Policy
+from pytest_maremark.measuring.statistics.comparisons import Comparison, compare
+from pytest_maremark.measuring.statistics.crossover import Crossover, crossovers
+from pytest_maremark.measuring.statistics.first_calls import notable_time
+from pytest_maremark.measuring.statistics.peaks import peak_of
+from pytest_maremark.measuring.statistics.samples import Summary, outliers, summarize, without_outliers
+from pytest_maremark.measuring.statistics.tuning import pareto
+from pytest_maremark.measuring.statistics.values import values_by_metric
+from pytest_maremark.record import events
+from pytest_maremark.record.contents import CaseRecord, Record
+from pytest_maremark.record.events import Calls, Candidate, Case, Confirmation, Observation
+from pytest_maremark.record.policy import Parameters, Policy
+
 from . import units
 
 

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..analysis.causes import own_times
-from ..analysis.comparisons import Comparison
-from ..analysis.crossover import Crossover
-from ..record.events import Confirmation
-from ..record.policy import Parameters
-from ..record.text import clip, printable
+from pytest_maremark.measuring.statistics.causes import own_times
+from pytest_maremark.measuring.statistics.comparisons import Comparison
+from pytest_maremark.measuring.statistics.crossover import Crossover
+from pytest_maremark.record.events import Confirmation
+from pytest_maremark.record.policy import Parameters
+from pytest_maremark.record.text import clip, printable
+
 from . import units
 from .columns import aligned
 from .results import CaseResult, Results, Timing, TuningResult

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeGuard
 
-from ..record.decision import (
+from pytest_maremark.record.decision import (
     EXIT_CODES,
     BenchmarkFinding,
     ChangeSummary,
@@ -17,8 +17,9 @@ from ..record.decision import (
     SuiteFinding,
     TestFinding,
 )
-from ..record.events import Cause, SpecEdit
-from ..record.text import clip, printable
+from pytest_maremark.record.events import Cause, SpecEdit
+from pytest_maremark.record.text import clip, printable
+
 from . import costs, units
 from .columns import aligned
 

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_maremark import Rise
-from pytest_maremark.analysis.values import compare
+from pytest_maremark.measuring.statistics.values import compare
 from pytest_maremark.record.events import Cost
 from tests.projects import FAKE_CLOCK, cli
 from tests.test_docs import ROOT

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pytest_maremark.reach.index import Index
-from pytest_maremark.reach.spec_changes import SpecChanges
-from pytest_maremark.spec.layout import Layout, SpecRules
+from pytest_maremark.source.reach.index import Index
+from pytest_maremark.source.reach.spec_changes import SpecChanges
+from pytest_maremark.source.spec.layout import Layout, SpecRules
 
 SPEC = {
     "tests/conftest.py": """

@@ -4,12 +4,13 @@ import os
 
 import pytest
 
-from pytest_maremark import cores, system
-from pytest_maremark.analysis.comparisons import Rules
-from pytest_maremark.analysis.forecasts import share_done, worth_the_time
-from pytest_maremark.analysis.stopping import Tracker
-from pytest_maremark.cli.console import Progress
+from pytest_maremark import system
+from pytest_maremark.measuring.statistics.comparisons import Rules
+from pytest_maremark.measuring.statistics.forecasts import share_done, worth_the_time
+from pytest_maremark.measuring.statistics.stopping import StoppingRule
 from pytest_maremark.record.protocol import PROTOCOLS
+from pytest_maremark.runner.console import Progress
+from pytest_maremark.system import cores
 from tests.projects import FAKE_CLOCK
 
 # The gate's clock jumps when a worker says so, and the timer of the deadline is looked at by that clock too.
@@ -90,7 +91,7 @@ def test_a_session_that_is_still_starting_is_told_to_stop_and_not_waited_for(pro
     conftest = """
         import pathlib, sys, time
         def pytest_collection():
-            if "pytest_maremark.plugin.weighing" in sys.modules:
+            if "pytest_maremark.costs.inside.weighing" in sys.modules:
                 # The session is confined, so it can write only in the gate's folder.
                 folder = next(one for one in pathlib.Path.cwd().parents if one.name.startswith("maremark-run"))
                 (folder / "jumps").write_text("x" * 1000)
@@ -102,8 +103,8 @@ def test_a_session_that_is_still_starting_is_told_to_stop_and_not_waited_for(pro
 
 
 def tracker(name, *seconds):
-    one = Tracker(name, 2, Rules(0.02, 0.05), PROTOCOLS["default"])
-    one.seconds, one.visits = list(seconds), len(seconds)
+    one = StoppingRule(name, 2, Rules(0.02, 0.05), PROTOCOLS["default"])
+    one.seconds, one.repetitions = list(seconds), len(seconds)
     return one
 
 

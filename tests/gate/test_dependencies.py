@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_maremark.checks.ordinary.breaking_bumps import fewest
+from pytest_maremark.ordinary_tests.breaking_bumps import fewest
 from tests.costs import conftest as costs
 from tests.projects import FAKE_CLOCK, FEWEST_REPEATS, NO_TESTS
 from tests.wheels import build_wheel, install

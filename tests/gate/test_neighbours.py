@@ -50,7 +50,7 @@ def test_a_wrong_result_in_a_later_turn_apart_stands(project):
     """
     with socket.create_server(("127.0.0.1", 0)) as free:
         tests = tests.format(free.getsockname()[1])
-    every_turn = "from pytest_maremark.workers import visits\nvisits.APART_S, visits.MOST_TURNS_APART = 60, 3\n"
+    every_turn = "from pytest_maremark.benchmarks.pairs import repetition as r\nr.APART_S, r.MOST_TURNS_APART = 60, 3\n"
     every_turn += "def pytest_maremark_event(): pass  # so that the controller loads this file\n"
     library = "def work(): spend(300)\ndef answer(setups): pass"
     project.commit({"conftest.py": FAKE_CLOCK + every_turn, "test_a.py": tests, "lib.py": library})

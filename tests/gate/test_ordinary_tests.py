@@ -149,7 +149,7 @@ def test_newly_cold(): tries.append(2); assert lib.one() or tries.count(2) > 1
 
 
 def test_a_failure_that_needs_the_tests_before_it_is_reproduced_with_them(project, in_the_controller):
-    in_the_controller("from pytest_maremark.checks.ordinary import culprits; culprits._LEAST_SECONDS = 200")
+    in_the_controller("from pytest_maremark.ordinary_tests import culprits; culprits._LEAST_SECONDS = 200")
     suite(
         project,
         """

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from pytest_maremark.gate.scorer import score
-from pytest_maremark.properties.examples import made_up_in
+from pytest_maremark.properties.inside.examples import made_up_in
 from pytest_maremark.record.contents import Record
 from pytest_maremark.record.corpus import Corpus
 from pytest_maremark.record.events import AnyEvent, Example, Failure, Note
@@ -18,7 +18,7 @@ from pytest_maremark.record.public import PublicText
 from pytest_maremark.record.reader import read_record
 from pytest_maremark.record.storing import Censor
 from pytest_maremark.session.masking import Secrets
-from pytest_maremark.trees.secrets import texts_of
+from pytest_maremark.source.trees.secrets import texts_of
 from tests.projects import FAKE_CLOCK, FEWEST_REPEATS, HYPOTHESIS
 from tests.record.test_samples import SAMPLES
 

@@ -5,9 +5,9 @@ import statistics
 
 import pytest
 
-from pytest_maremark.analysis.comparisons import Rules
-from pytest_maremark.analysis.error_rates import EARLY_LOOK
-from pytest_maremark.analysis.stopping import Tracker
+from pytest_maremark.measuring.statistics.comparisons import Rules
+from pytest_maremark.measuring.statistics.error_rates import EARLY_CHECKPOINT
+from pytest_maremark.measuring.statistics.stopping import StoppingRule
 from pytest_maremark.record.events import Case
 from pytest_maremark.record.protocol import PROTOCOLS, SUITE_ERROR_RATE
 from pytest_maremark.settings import MARGIN
@@ -104,16 +104,16 @@ def test_a_hang_or_a_crash_on_the_patch_rejects_and_the_rest_still_run(project, 
 
 def test_a_slow_fixture_is_not_charged_to_the_budget():
     protocol = PROTOCOLS["quick"]
-    tracker = Tracker("b", 2, Rules(MARGIN, SUITE_ERROR_RATE), protocol)
+    tracker = StoppingRule("b", 2, Rules(MARGIN, SUITE_ERROR_RATE), protocol)
     tracker.undecided, tracker.setup_s = {"f"}, 100 * protocol.pair_budget_s
     for side in tracker.lines:
         side.add(Case(case="b", implementations=["f"]))
     while tracker.open:
         for seed, side in enumerate(tracker.lines):
-            for line in observations("b", "f", 100, pairs=tracker.visits + 1, seed=seed)[-40:]:
+            for line in observations("b", "f", 100, pairs=tracker.repetitions + 1, seed=seed)[-40:]:
                 side.add(line)
         tracker.review()
-    assert (tracker.stopped, tracker.visits) == ("decided", EARLY_LOOK)
+    assert (tracker.stopped, tracker.repetitions) == ("decided", EARLY_CHECKPOINT)
 
 
 def test_a_call_too_slow_for_the_budget_is_incomplete_until_the_named_flag_is_given(project):

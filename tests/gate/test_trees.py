@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_maremark.trees import native
+from pytest_maremark.source.trees import native
 from tests.cli.test_freeze import IMPORTS, install
 from tests.projects import FAKE_CLOCK, HYPOTHESIS, NO_TESTS, XDIST, wait_until
 
@@ -334,13 +334,13 @@ def test_any_two_commits_are_compared_without_the_plugin(project):
     project.write({"lib.py": "the working tree plays no part"})
     script = f"""
         import pathlib, sys
-        from pytest_maremark.cli.console import Progress
+        from pytest_maremark.runner.console import Progress
         from pytest_maremark.gate.compare import compare
-        from pytest_maremark.comparison.request import Request
+        from pytest_maremark.runner.comparison.request import Request
         from pytest_maremark.gate.scoring import Scorer
         from pytest_maremark.settings import Invocation
-        from pytest_maremark.trees.checkouts import Source
-        from pytest_maremark.trees.secrets import censor_for
+        from pytest_maremark.source.trees.checkouts import Source
+        from pytest_maremark.source.trees.secrets import censor_for
         here, out = pathlib.Path.cwd(), pathlib.Path({str(project.fresh())!r})
         invocation = Invocation(here, here, [{ONE!r}, "--maremark"], [], {{"seeds": "1"}}, [], None, None, False)
         helpers = dict(progress=Progress(), censor=censor_for(here, []))

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from pytest_maremark.errors import MaremarkError
-from pytest_maremark.properties import hypothesis_private
+from pytest_maremark.properties.inside import hypothesis_private
 from tests.projects import QUICK
 
 EVERY_KIND = """

@@ -1,6 +1,6 @@
 """What the gate adds to a suite of ordinary tests, beside plain pytest in turns.
 
-python -m tests.quality.own_run [passing] [failing]
+python -m tests.quality.user_run [passing] [failing]
 
 The tests do almost nothing, which is the hardest case for a limit that is a share of pytest's own time.
 """

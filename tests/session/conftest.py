@@ -8,8 +8,8 @@ import pytest
 
 from pytest_maremark.effects.permits import Clearance, Permit
 from pytest_maremark.record.events import Failure
+from pytest_maremark.runner.workers.journal import Journal
 from pytest_maremark.session.job import Changes, Job
-from pytest_maremark.workers.journal import Journal
 from tests.gate.conftest import project  # noqa: F401  # with few plugins
 
 

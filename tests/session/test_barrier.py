@@ -33,7 +33,7 @@ SUITE = {
 }
 # It imports pytest once, and forks for each run. A run's first word names the function that is to fail.
 RUN_EACH = """
-import json, os, pkgutil, sys, pytest, pytest_maremark.plugin.counting, pytest_maremark.plugin.session
+import json, os, pkgutil, sys, pytest, pytest_maremark.costs.inside.counting, pytest_maremark.plugin.journaling.session
 
 def fail(*arguments, **options):
     raise RuntimeError("hunter2")
@@ -64,11 +64,11 @@ POINTS = [
     "effects.observer.Observer.end_test",
     "costs.inside.queries.call_before",
     "costs.inside.processes.note",
-    "properties.first_seed.namespace_of",
-    "plugin.session._is_plainly_a_check",
-    "plugin.session.module_files",
-    "plugin.outcomes.witnesses_in",
-    "plugin.outcomes.Outcome.logged",
+    "properties.inside.first_seed.namespace_of",
+    "plugin.journaling.session._is_plainly_a_check",
+    "plugin.journaling.session.module_files",
+    "runner.items.outcomes.witnesses_in",
+    "runner.items.outcomes.Outcome.logged",
 ]
 
 
@@ -99,7 +99,7 @@ def test_pytest_reports_the_same_wherever_our_code_fails(project):
 
 def test_a_repeat_runs_no_test_after_a_fault(project):
     project.write(SUITE)
-    points = ["plugin.session.Repeating", "plugin.repeating.Repeating.in_order"]
+    points = ["plugin.journaling.session.Repeating", "plugin.journaling.repeating.Repeating.in_order"]
     jobs = [job_for(project, repeat=Repeat(sequences=[["test_a.py::test_skips"]])) for _ in points]
     texts = run_each(project, [[point, job.save()] for point, job in zip(points, jobs, strict=True)])
     assert not any("passed" in text for text in texts)
@@ -107,7 +107,7 @@ def test_a_repeat_runs_no_test_after_a_fault(project):
 
 
 def test_the_verdict_says_that_the_fault_is_ours(project):
-    conftest = "from pytest_maremark.plugin import outcomes\noutcomes.Outcome.entry = lambda *_: 1 / 0"
+    conftest = "from pytest_maremark.runner.items import outcomes\noutcomes.Outcome.entry = lambda *_: 1 / 0"
     tests = "import lib\ndef test_a(): assert lib.work()"
     project.commit({"conftest.py": conftest, "lib.py": "def work(): return 1", "test_a.py": tests})
     project.edit("lib.py", "1", "2")
@@ -115,7 +115,7 @@ def test_the_verdict_says_that_the_fault_is_ours(project):
     assert (result.code, "1 passed" in result.output, "Traceback" in result.output) == (12, True, False)
     (sentence,) = result.decision["incomplete"]
     assert "maremark itself failed" in sentence
-    assert "ZeroDivisionError in maremark's Session._end_test (plugin/session.py:" in sentence
+    assert "ZeroDivisionError in maremark's Session._end_test (plugin/journaling/session.py:" in sentence
     assert not result.decision["tests"]
 
 

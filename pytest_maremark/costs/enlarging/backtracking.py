@@ -8,14 +8,15 @@ import gc
 import re
 from typing import NamedTuple
 
-from ...record.corpus import WORD
-from ...record.public import PublicText
-from .. import thresholds
-from ..choosing import in_turns
-from ..inside.kept_calls import TIMED_OUT, Call
-from ..inside.runs import Instruments
-from ..kept import KeptCall
-from ..leads import Search
+from pytest_maremark.costs import thresholds
+from pytest_maremark.costs.choosing import in_turns
+from pytest_maremark.costs.inside.kept_calls import TIMED_OUT, Call
+from pytest_maremark.costs.inside.runs import Instruments
+from pytest_maremark.costs.kept import KeptCall
+from pytest_maremark.costs.leads import Search
+from pytest_maremark.record.corpus import WORD
+from pytest_maremark.record.public import PublicText
+
 from .patterns import pumps_for
 
 _MOST_TEXTS, _BATCH = 6, 40

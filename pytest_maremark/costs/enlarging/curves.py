@@ -3,7 +3,7 @@
 import itertools
 import math
 
-from ..judging import ratio_of
+from pytest_maremark.costs.judging import ratio_of
 
 SUPERLINEAR = 1.5
 Curve = list[tuple[int, float, float]]

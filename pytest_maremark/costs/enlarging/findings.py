@@ -5,14 +5,15 @@ from typing import Any
 
 from msgspec import structs
 
-from ...record.events import Rise, Weighing
-from ...record.public import PublicText
-from .. import thresholds
-from ..blaming import blame
-from ..confirming import Sample
-from ..kept import KeptCall
-from ..leads import Lead, Search, SearchedMetric, first_line, limits_of
-from ..thresholds import STEP_SECONDS, Limits
+from pytest_maremark.costs import thresholds
+from pytest_maremark.costs.blaming import blame
+from pytest_maremark.costs.confirming import Sample
+from pytest_maremark.costs.kept import KeptCall
+from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line, limits_of
+from pytest_maremark.costs.thresholds import STEP_SECONDS, Limits
+from pytest_maremark.record.events import Rise, Weighing
+from pytest_maremark.record.public import PublicText
+
 from .curves import Curve, is_rising
 from .proposals import FILLERS
 from .recipes import MOST_IN_SOURCE, Piece, Recipe, expression_of, in_words

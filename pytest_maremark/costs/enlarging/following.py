@@ -3,9 +3,10 @@
 import enum
 import math
 
-from ..inside.kept_calls import TIMED_OUT
-from ..judging import ratio_of
-from ..thresholds import LARGEST_SIZE, STEP_SECONDS
+from pytest_maremark.costs.inside.kept_calls import TIMED_OUT
+from pytest_maremark.costs.judging import ratio_of
+from pytest_maremark.costs.thresholds import LARGEST_SIZE, STEP_SECONDS
+
 from .curves import SUPERLINEAR, Curve, exponents, is_rising
 from .findings import Findings
 from .recipes import Recipe

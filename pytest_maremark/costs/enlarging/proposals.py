@@ -5,7 +5,8 @@ import random
 import re
 from collections.abc import Iterator, Sequence
 
-from ..choosing import in_turns
+from pytest_maremark.costs.choosing import in_turns
+
 from .backtracking import SlowText
 from .patterns import pumps_in_literal
 from .recipes import NUMBER, Items, Piece, Recipe, Text

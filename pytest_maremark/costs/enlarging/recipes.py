@@ -14,7 +14,8 @@ import uuid
 from collections.abc import Container, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from ..inside.fields import fields_of
+from pytest_maremark.costs.inside.fields import fields_of
+
 from .slots import COLLECTIONS, Path, Slot, is_an_array, label_of, value_at, with_value_at
 
 NUMBER = "\ue000"

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
-from ..inside.fields import fields_of
+from pytest_maremark.costs.inside.fields import fields_of
 
 Step = tuple[bool, Any]
 """Whether it is an attribute, and its name; or else the key or the index."""

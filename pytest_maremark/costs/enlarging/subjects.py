@@ -5,9 +5,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .. import thresholds
-from ..kept import KeptCall
-from ..thresholds import STEP_SECONDS, TRIAL_SECONDS
+from pytest_maremark.costs import thresholds
+from pytest_maremark.costs.kept import KeptCall
+from pytest_maremark.costs.thresholds import STEP_SECONDS, TRIAL_SECONDS
+
 from .backtracking import SlowText
 from .proposals import Proposer
 from .recipes import Recipe

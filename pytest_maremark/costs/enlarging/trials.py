@@ -2,9 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from ..inside.kept_calls import Call
-from ..inside.runs import Instruments
-from ..inside.stopwatch import Stopwatch
+from pytest_maremark.costs.inside.kept_calls import Call
+from pytest_maremark.costs.inside.runs import Instruments
+from pytest_maremark.costs.inside.stopwatch import Stopwatch
+
 from .recipes import MOST_IN_SOURCE, Recipe, enlarged, expression_of
 from .slots import Slot, slots_in
 

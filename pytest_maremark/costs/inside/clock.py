@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from ... import system
+from pytest_maremark import system
 
 _STALE_NS = 200_000
 """Asking the system takes microseconds, and no other process gets a core for less than this."""

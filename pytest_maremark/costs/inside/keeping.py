@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Iterator, Sized
 from types import FrameType
 from typing import NamedTuple
 
-from ...effects import seccomp
+from pytest_maremark.effects import seccomp
+
 from . import kept_calls
 from .kept_calls import Call
 from .runs import Instruments

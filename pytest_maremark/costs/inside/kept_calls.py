@@ -21,9 +21,10 @@ from multiprocessing.connection import Connection
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, Protocol
 
-from ...effects import sandbox
-from ...session.job import Address
-from .. import thresholds
+from pytest_maremark.costs import thresholds
+from pytest_maremark.effects import sandbox
+from pytest_maremark.session.job import Address
+
 from . import lines
 from .clock import Clock
 from .lines import Line

@@ -5,7 +5,7 @@ import socket
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any
 
-from ...session.job import Address
+from pytest_maremark.session.job import Address
 
 if TYPE_CHECKING:
     Line = Connection[Any, Any]

@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...experiment.metric import Metric, cost_of
-from ...record.events import Rise
+from pytest_maremark.measuring.timing.metric import Metric, cost_of
+from pytest_maremark.record.events import Rise
+
 from .runs import Instruments
 
 _MOST_CALLS = 100

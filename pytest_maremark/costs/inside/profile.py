@@ -18,9 +18,10 @@ from inspect import CO_COROUTINE, CO_OPTIMIZED
 from types import CodeType, FrameType
 from typing import Any, Literal, NamedTuple
 
-from ... import system
-from ...session.places import function_id
-from ...session.unmocked import REAL_BUILTINS
+from pytest_maremark import system
+from pytest_maremark.session.places import function_id
+from pytest_maremark.session.unmocked import REAL_BUILTINS
+
 from .runs import Instruments
 from .spans import span_id
 from .stopwatch import Key

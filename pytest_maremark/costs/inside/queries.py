@@ -4,7 +4,8 @@ import functools
 import re
 from typing import Any
 
-from ...session.unmocked import REAL_BUILTINS
+from pytest_maremark.session.unmocked import REAL_BUILTINS
+
 from .tally import Hooks, Tally, barrier, call_before, note
 
 __builtins__ = REAL_BUILTINS

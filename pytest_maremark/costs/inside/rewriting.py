@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from ...session.codes import codes_in, read_file, syntax_of
+from pytest_maremark.session.codes import codes_in, read_file, syntax_of
 
 _SPANS = "maremark puts its spans here"
 """Holds the place of a constant. A name would be missing where the code is pickled for another process."""

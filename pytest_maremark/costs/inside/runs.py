@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from ...session.job import Address
-from ...session.places import Places
+from pytest_maremark.session.job import Address
+from pytest_maremark.session.places import Places
+
 from .clock import Clock
 from .spans import Spans
 from .tally import Tally

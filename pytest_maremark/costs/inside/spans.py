@@ -10,9 +10,10 @@ from contextvars import ContextVar
 from types import CodeType, FunctionType
 from typing import Any
 
-from ...session.codes import live_functions
-from ...session.importing import AfterImport
-from ...session.places import Places, function_id
+from pytest_maremark.session.codes import live_functions
+from pytest_maremark.session.importing import AfterImport
+from pytest_maremark.session.places import Places, function_id
+
 from .rewriting import rewritten
 
 Listener = Callable[[str], Callable[[], object] | None]

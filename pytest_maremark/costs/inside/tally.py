@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
-from ...session.codes import NOT_PYTHON, file_of, read_file, syntax_of
-from ...session.faults import Barrier
-from ...session.importing import AfterImport
-from ...session.like_importlib_bootstrap import with_a_listener
-from ...session.places import Places, function_id, serves_a_request
-from ...session.unmocked import REAL_BUILTINS
+from pytest_maremark.session.codes import NOT_PYTHON, file_of, read_file, syntax_of
+from pytest_maremark.session.faults import Barrier
+from pytest_maremark.session.importing import AfterImport
+from pytest_maremark.session.like_importlib_bootstrap import with_a_listener
+from pytest_maremark.session.places import Places, function_id, serves_a_request
+from pytest_maremark.session.unmocked import REAL_BUILTINS
 
 __builtins__ = REAL_BUILTINS
 

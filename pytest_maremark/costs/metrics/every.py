@@ -1,7 +1,8 @@
 """The metrics by which the gate searches the costs of tests."""
 
-from ..inside import processes, queries, requests
-from ..leads import SearchedMetric
+from pytest_maremark.costs.inside import processes, queries, requests
+from pytest_maremark.costs.leads import SearchedMetric
+
 from .growth import Growth
 from .imports import Imports
 from .leak import Leak

@@ -7,21 +7,22 @@ it follows the recipe to larger sizes.
 import functools
 import itertools
 
-from ...record.decision import CostFinding
-from ...record.events import Weighing
-from .. import judging, thresholds
-from ..enlarging.backtracking import SlowText, slow_texts
-from ..enlarging.curves import exponent, exponents, is_rising, rate_of
-from ..enlarging.findings import Findings
-from ..enlarging.following import Following, is_a_new_failure
-from ..enlarging.proposals import Proposer
-from ..enlarging.recipes import Recipe
-from ..enlarging.subjects import Subject, Tried, first_count
-from ..enlarging.trials import FORBIDDEN, Describing, Outcome, Trying
-from ..inside.kept_calls import TIMED_OUT
-from ..kept import KeptCall
-from ..leads import Search, SearchedMetric
-from ..thresholds import RECIPES_IN_A_BATCH, STEP_SECONDS, TRIAL_SECONDS, Limits
+from pytest_maremark.costs import judging, thresholds
+from pytest_maremark.costs.enlarging.backtracking import SlowText, slow_texts
+from pytest_maremark.costs.enlarging.curves import exponent, exponents, is_rising, rate_of
+from pytest_maremark.costs.enlarging.findings import Findings
+from pytest_maremark.costs.enlarging.following import Following, is_a_new_failure
+from pytest_maremark.costs.enlarging.proposals import Proposer
+from pytest_maremark.costs.enlarging.recipes import Recipe
+from pytest_maremark.costs.enlarging.subjects import Subject, Tried, first_count
+from pytest_maremark.costs.enlarging.trials import FORBIDDEN, Describing, Outcome, Trying
+from pytest_maremark.costs.inside.kept_calls import TIMED_OUT
+from pytest_maremark.costs.kept import KeptCall
+from pytest_maremark.costs.leads import Search, SearchedMetric
+from pytest_maremark.costs.thresholds import RECIPES_IN_A_BATCH, STEP_SECONDS, TRIAL_SECONDS, Limits
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.events import Weighing
+
 from .time import Time
 
 _CANNOT_BE_REPEATED = "its calls cannot be repeated in the sandbox"

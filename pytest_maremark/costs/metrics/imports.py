@@ -8,13 +8,13 @@ from collections import defaultdict
 
 from msgspec import structs
 
-from ...record.decision import CostFinding
-from ...record.events import Cause, Weighing
-from .. import judging, thresholds
-from ..confirming import Sample, may_block
-from ..importing import Importer, Lines
-from ..leads import Lead, Search, SearchedMetric, first_line, has_moved
-from ..thresholds import Limits
+from pytest_maremark.costs import judging, thresholds
+from pytest_maremark.costs.confirming import Sample, may_block
+from pytest_maremark.costs.importing import Importer, Lines
+from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line, has_moved
+from pytest_maremark.costs.thresholds import Limits
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.events import Cause, Weighing
 
 _MOST_NAMED_MODULES = 6
 

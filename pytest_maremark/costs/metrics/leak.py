@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from ...record.decision import CostFinding
-from ...record.events import Cause, Rise, Weighing
-from .. import judging, thresholds
-from ..confirming import Sample
-from ..inside.leak_trials import Blame, Blaming, LeftByEarlierRuns, Repeating
-from ..kept import KeptCall
-from ..leads import Lead, Search, SearchedMetric, first_line
-from ..thresholds import Limits
+from pytest_maremark.costs import judging, thresholds
+from pytest_maremark.costs.confirming import Sample
+from pytest_maremark.costs.inside.leak_trials import Blame, Blaming, LeftByEarlierRuns, Repeating
+from pytest_maremark.costs.kept import KeptCall
+from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
+from pytest_maremark.costs.thresholds import Limits
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.events import Cause, Rise, Weighing
 
 _PATIENCE = 20
 """A trial is given up after this many times the seconds that it means to take."""

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from ...experiment.metric import MEMORY, Metric
-from ...record.decision import CostFinding
-from ...record.events import Weighing
-from .. import judging, thresholds
-from ..comparing import Compared
-from ..confirming import Sample, Take, may_block
-from ..inside.measuring import Costs, Measuring, NamingMetrics
-from ..inside.runs import Pair
-from ..leads import Lead, Search, SearchedMetric, first_line, has_moved
-from ..thresholds import Limits
+from pytest_maremark.costs import judging, thresholds
+from pytest_maremark.costs.comparing import Compared
+from pytest_maremark.costs.confirming import Sample, Take, may_block
+from pytest_maremark.costs.inside.measuring import Costs, Measuring, NamingMetrics
+from pytest_maremark.costs.inside.runs import Pair
+from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line, has_moved
+from pytest_maremark.costs.thresholds import Limits
+from pytest_maremark.measuring.timing.metric import MEMORY, Metric
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.events import Weighing
 
 _PAST_THE_PROFILE = "its tests are too long to profile to their end, and were not run again"
 

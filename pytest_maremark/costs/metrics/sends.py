@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from ...record.decision import CostFinding
-from ...record.events import Cause, Weighing
-from .. import judging, thresholds
-from ..comparing import Compared
-from ..confirming import Sample
-from ..inside.first_run import FirstRun
-from ..inside.tally import Counts, Send
-from ..leads import Lead, Search, SearchedMetric, first_line
-from ..thresholds import Limits
+from pytest_maremark.costs import judging, thresholds
+from pytest_maremark.costs.comparing import Compared
+from pytest_maremark.costs.confirming import Sample
+from pytest_maremark.costs.inside.first_run import FirstRun
+from pytest_maremark.costs.inside.tally import Counts, Send
+from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
+from pytest_maremark.costs.thresholds import Limits
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.events import Cause, Weighing
 
 
 class _Move(NamedTuple):

@@ -8,18 +8,19 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import structs
 
-from ...record.decision import CostFinding
-from ...record.events import Rise, Weighing
-from .. import judging, thresholds
-from ..comparing import Compared
-from ..confirming import Sample, halfway_to, may_block
-from ..inside.first_run import FirstRun
-from ..inside.profile import Usage
-from ..inside.runs import Pair
-from ..inside.stopwatch import Stopwatch
-from ..judging import ratio_of
-from ..leads import Lead, Search, SearchedMetric, first_line, has_moved
-from ..thresholds import Limits
+from pytest_maremark.costs import judging, thresholds
+from pytest_maremark.costs.comparing import Compared
+from pytest_maremark.costs.confirming import Sample, halfway_to, may_block
+from pytest_maremark.costs.inside.first_run import FirstRun
+from pytest_maremark.costs.inside.profile import Usage
+from pytest_maremark.costs.inside.runs import Pair
+from pytest_maremark.costs.inside.stopwatch import Stopwatch
+from pytest_maremark.costs.judging import ratio_of
+from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line, has_moved
+from pytest_maremark.costs.thresholds import Limits
+from pytest_maremark.record.decision import CostFinding
+from pytest_maremark.record.events import Rise, Weighing
+
 from .time_parts import Part, calls_from_the_test
 
 

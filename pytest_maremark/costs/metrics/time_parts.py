@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .. import thresholds
-from ..comparing import Compared
-from ..confirming import Sample
-from ..inside.profile import Profile, Usage
-from ..inside.runs import Pair, Result
-from ..inside.stopwatch import Key, Stopwatch, Times
-from ..judging import CONSTRUCTORS
+from pytest_maremark.costs import thresholds
+from pytest_maremark.costs.comparing import Compared
+from pytest_maremark.costs.confirming import Sample
+from pytest_maremark.costs.inside.profile import Profile, Usage
+from pytest_maremark.costs.inside.runs import Pair, Result
+from pytest_maremark.costs.inside.stopwatch import Key, Stopwatch, Times
+from pytest_maremark.costs.judging import CONSTRUCTORS
 
 
 class Part(NamedTuple):

@@ -1,0 +1,47 @@
+"""Ordinary tests, as a kind of check. The user's own run has already run them on the patch."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from pytest_maremark.record.decision import Decision, Finding, TestFinding
+from pytest_maremark.record.sides import RecordedSide
+from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.runner.comparison.kind import Kind
+from pytest_maremark.runner.comparison.patch_tests import run_tests_in_the_copy
+
+from . import table
+from .absences import ask_about_absent_tests
+from .breaking_bumps import name_breaking_bumps
+from .culprits import name_earlier_tests
+from .edited import compare_edited_tests
+from .failures import repeat_failed_checks, repeat_failed_tests, repeat_later_failures
+from .whole_session import ask_about_the_session
+
+
+class OrdinaryTests(Kind):
+    def trace(self, comparison: Comparison) -> None:
+        run_tests_in_the_copy(comparison.trees, comparison.patch, comparison.tests)
+        comparison.first.trace_failures()
+
+    def run(self, comparison: Comparison) -> None:
+        ask_about_absent_tests(comparison)
+        repeat_failed_tests(comparison)
+        compare_edited_tests(comparison)
+
+    def follow_up(self, comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
+        repeat_failed_checks(comparison, findings)
+        repeat_later_failures(comparison)
+        ask_about_the_session(comparison)
+
+    def explain(self, comparison: Comparison, seconds: float) -> None:
+        """These two have budgets of their own, and are not switched off with the other explanations."""
+        name_earlier_tests(comparison)
+        name_breaking_bumps(comparison)
+
+    def missing_lines(self, parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
+        return iter(()) if parent.record.partial or patch.record.partial else table.missing_lines(parent, patch)
+
+    def judge(self, parent: RecordedSide, patch: RecordedSide, decision: Decision) -> None:
+        decision.tests = list(table.judge_tests(parent, patch, decision.findings))
+
+    def finished(self, parent: RecordedSide, patch: RecordedSide, finding: Finding) -> bool:
+        return isinstance(finding, TestFinding) and (finding.reason == "passed" or sum(finding.parent.values()) > 3)

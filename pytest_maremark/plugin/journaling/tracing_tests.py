@@ -1,0 +1,33 @@
+"""A session in a copy that traces each of its tests, so that the gate can tell whether a failure met a change."""
+
+from collections.abc import Generator, Mapping
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from pytest_maremark.session.job import Changes, Job
+from pytest_maremark.source.reach.tracing import TRACES_FILE, TracedTest
+
+from .traces import SessionTracer
+
+
+class TracingTests:
+    def __init__(self, config: pytest.Config, job: Job, changes: Changes, ids: Mapping[pytest.Item, str]) -> None:
+        self._ids = ids
+        self._file = Path(job.folder, TRACES_FILE)
+        self._tracer = SessionTracer(job.tree, job.packages, changes)
+        config.pluginmanager.register(self._tracer)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self) -> None:
+        self._tracer.end_collection()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        with self._tracer.of_item(item, notes_calls=True) as trace:
+            earlier = self._tracer.earlier
+            result = yield
+        with self._file.open("ab") as file:
+            file.write(msgspec.json.encode(TracedTest(self._ids[item], trace, earlier)) + b"\n")
+        return result

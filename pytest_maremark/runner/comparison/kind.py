@@ -1,0 +1,45 @@
+"""What the gate asks of a kind of check. Its stages and its scorer call these methods, and name no kind."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
+
+from pytest_maremark.record.decision import Decision, Finding
+from pytest_maremark.record.sides import RecordedSide
+
+from .comparison import Comparison
+from .trees import Side, Trees
+
+
+class Kind(Protocol):
+    """The methods stand in the order in which they are called. A kind that inherits from this may leave some out."""
+
+    def prepare(self, trees: Trees, parent: Side, patch: Side) -> None:
+        """Does what must be done before any check runs in a copy."""
+        return
+
+    def trace(self, comparison: Comparison) -> None:
+        """Runs on the patch whatever else it takes to prove that a check meets no change."""
+        return
+
+    def run(self, comparison: Comparison) -> None:
+        """Runs the checks that were not set aside, and writes their lines to both records."""
+        return
+
+    def follow_up(self, comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
+        """Runs what depends on the findings of other kinds."""
+        return
+
+    def explain(self, comparison: Comparison, seconds: float) -> None:
+        """Looks for causes. Nothing that it writes may change the decision."""
+        return
+
+    # The rest are pure functions of the two records.
+
+    def missing_lines(self, parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
+        """Yields a sentence for each line that the plans promise and the records lack."""
+
+    def judge(self, parent: RecordedSide, patch: RecordedSide, decision: Decision) -> None:
+        """Adds its findings to the decision, which holds those of the kinds before it."""
+
+    def finished(self, parent: RecordedSide, patch: RecordedSide, finding: Finding) -> bool:
+        """Says whether a run that ended early got far enough for this finding of its own to stand."""

@@ -1,0 +1,29 @@
+"""A confined run that needs what is refused does not count. Its result gives way to a skip that says why."""
+
+from typing import assert_never
+
+from pytest_maremark.effects.notes import Note
+from pytest_maremark.record.events import AnyEvent, Benchmark, Property, Skip, Test
+
+from .messages import Finished, RunItem
+
+
+def has_passed(answer: Finished) -> bool:
+    statuses = {line.status for line in answer.events if isinstance(line, Benchmark | Property | Test)}
+    return statuses == {"pass"}
+
+
+def not_counted(item: RunItem, refusal: Note) -> Finished:
+    return Finished([_skip_of(item, refusal.as_a_reason)])
+
+
+def _skip_of(item: RunItem, reason: str) -> AnyEvent:
+    match item.kind:
+        case "benchmark":
+            return Benchmark(case=item.id, status="skipped", reason=reason)
+        case "property":
+            return Skip(property_id=item.check, seed=item.seed, kind="skipped", reason=reason)
+        case "test":
+            return Test(id=item.id, status="skip", reason=reason)
+        case _:
+            assert_never(item.kind)
