@@ -132,6 +132,20 @@ def slowest(counted: Sequence[Counted], taken: Container[str]) -> list[str]:
     return [test.test for test in slow[: thresholds.SLOWEST_TESTS] if test.test not in taken]
 
 
+def densest(counted: Sequence[Counted], function: str, taken: Container[str]) -> list[str]:
+    """Returns the tests of whose time this function is likely to have the largest share.
+
+    A function that became slower blocks only through a call that it doubles, which the busiest test may not have.
+    """
+    candidates = []
+    for test in counted:
+        is_long_enough = test.seconds >= thresholds.LEAST_SECONDS_OF_A_DENSE_TEST
+        if function in test.hits and is_long_enough and not test.is_slow and test.test not in taken:
+            candidates.append(test)
+    candidates.sort(key=lambda test: test.hits[function] / test.seconds, reverse=True)
+    return _varied(test.test for test in candidates)[: thresholds.DENSEST_TESTS]
+
+
 def _varied(tests: Iterable[str]) -> list[str]:
     """Returns one case of each test function before the second of any."""
     by_function: dict[str, list[str]] = defaultdict(list)

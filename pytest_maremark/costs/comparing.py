@@ -23,7 +23,7 @@ from pytest_maremark.source.trees.checkouts import Checkout
 from . import thresholds
 from .cap import Cap
 from .changed_code import ChangedCode
-from .choosing import Counted, Need, Needs, choose, more_of_the_same, needs_of, slowest
+from .choosing import Counted, Need, Needs, choose, densest, more_of_the_same, needs_of, slowest
 from .sessions import SessionPair
 
 _EFFORT_IS_SPENT = "the patch changes more than the search compares"
@@ -112,6 +112,14 @@ class Comparing:
             chosen = choose(self.needs, self.compared, self.unfit)
             chosen = {test: need for test, need in chosen.items() if need.kind != "place" or self._lost_its_test(need)}
         self._compare_old_versions()
+
+    def compare_the_densest(self, function: str) -> list[Compared]:
+        """Compares the tests in which this changed function counts most, and returns those that passed."""
+        tests = densest(list(self._counted.values()), function, {*self.compared, *self.unfit})
+        if tests:
+            self._confined.expect(tests)
+            self._compare_confined(self._confined, tests, {})
+        return [self.compared[test] for test in tests if test in self.compared]
 
     def _may_fail(self, test: str) -> bool:
         return not self._counted[test].is_unedited

@@ -73,14 +73,19 @@ class Search:
     """Given a test, its statement and the function that this calls, returns the source of a benchmark."""
     function_at: Callable[[str, int], str]
     """Given a path and a line, returns the id of the patch's function there, or else the path."""
+    compare_the_densest: Callable[[str], list[Compared]]
+    """Given a changed function, compares more tests: those in which it counts most."""
     emit: Callable[[Weighing], None]
     has_own_metrics: bool = False
     kept_calls: list[KeptCall] = field(default_factory=list)
     blocked_for: set[str] = field(default_factory=set)
     """The changes that a blocking finding has named."""
 
-    def follow_each(self, metric: SearchedMetric, leads: Iterable[Lead]) -> None:
-        """`leads` come with the worst first. One whose suspects all have a finding is only added to that finding."""
+    def follow_each(self, metric: SearchedMetric, leads: Iterable[Lead]) -> list[Weighing]:
+        """Returns the lines that it has reported.
+
+        `leads` come with the worst first. One whose suspects all have a finding is only added to that finding.
+        """
         found: list[tuple[Lead, Weighing]] = []
         followed = {True: 0, False: 0}
         for lead in sorted(leads, key=lambda lead: not lead.may_block):
@@ -97,6 +102,7 @@ class Search:
                 found.append((lead, line))
         for _, line in found:
             self.report(metric, line)
+        return [line for _, line in found]
 
     def _add_to_a_finding(self, metric: SearchedMetric, lead: Lead, found: list[tuple[Lead, Weighing]]) -> bool:
         changes = {self.changed.targets[name].change.function for name in lead.suspects}

@@ -75,6 +75,7 @@ def _search_of(
         public=public,
         benchmark_for=benchmark_for,
         function_at=functools.partial(_function_at, comparison),
+        compare_the_densest=comparing.compare_the_densest,
         emit=emit,
         has_own_metrics=any(closed.has_own_metrics for closed in closings),
     )

@@ -58,6 +58,10 @@ ROUNDS_OF_CHOOSING = 3
 """A chosen test may not pass on the parent. If three for one need do not, the rest seldom do."""
 SLOWEST_TESTS, SUSPICIOUS_SECONDS = 2, 0.2
 """So many of the slowest tests that ran a change are tried on the parent, since the patch may be why they are slow."""
+DENSEST_TESTS = 6
+"""So many more are compared for a changed function that became far slower, and doubled no call so far."""
+LEAST_SECONDS_OF_A_DENSE_TEST = 0.0015
+"""A shorter test cannot hold a call that gained a millisecond."""
 
 # Comparing
 

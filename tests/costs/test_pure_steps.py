@@ -11,7 +11,7 @@ from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.account import Account
 from pytest_maremark.costs.blaming import blame
 from pytest_maremark.costs.changed_code import ChangedCode, Target
-from pytest_maremark.costs.choosing import Counted, choose, needs_of
+from pytest_maremark.costs.choosing import Counted, choose, densest, needs_of
 from pytest_maremark.costs.confirming import Sample, confirm_counts, confirm_times
 from pytest_maremark.costs.judging import has_risen
 from pytest_maremark.costs.leads import first_line
@@ -57,6 +57,17 @@ def test_the_choice_covers_every_change_whatever_the_noise_in_quick_tests(hits, 
     chosen = chosen_among(tests)
     assert chosen == chosen_among(with_noise())
     assert {name for test in tests if test.test in chosen for name in test.changes} == set().union(*hits)
+
+
+def test_a_slower_function_gets_the_tests_in_which_it_counts_most():
+    tests = [
+        counted("busy_but_long", {F: 900}, seconds=0.9),
+        counted("dense", {F: 100}, seconds=0.004),
+        counted("too_short_to_block", {F: 100}, seconds=0.0005),
+        counted("compared", {F: 500}, seconds=0.004),
+        counted("other", {G: 500}, seconds=0.004),
+    ]
+    assert densest(tests, F, taken={"compared"}) == ["dense", "busy_but_long"]
 
 
 def noisy(parent, patch, seed):

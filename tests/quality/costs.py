@@ -24,7 +24,7 @@ _LEAST_SHARE = 0.05
 
 
 def _functions_of(project):
-    """Returns those that the tests run, in a random order, each with its path, name, line, share and calls."""
+    """Returns those that the tests run, in a random order, each with its path, name, line, share, calls and test."""
     with harness.folder() as folder:
         (folder / "plants.py").write_text(Path(plants.__file__).read_text(encoding="utf-8"), encoding="utf-8")
         variables = {"FUNCTIONS_FILE": str(folder / "found"), "PYTHONPATH": str(folder)}
@@ -32,8 +32,8 @@ def _functions_of(project):
         project.pytest("-p", "plants", variables=variables)
         seen = json.loads((folder / "found").read_text(encoding="utf-8"))
     found = [
-        (*key.split("::")[:2], int(key.split("::")[2]), share, calls)
-        for key, (share, calls, recurses) in sorted(seen.items())
+        (*key.split("::")[:2], int(key.split("::")[2]), share, calls, test)
+        for key, (share, calls, recurses, test) in sorted(seen.items())
         if key.startswith(tuple(project.code)) and "test" not in key.partition("::")[0] and not recurses
     ]
     random.Random(SEED).shuffle(found)
@@ -47,11 +47,31 @@ def _edit(project, edits):
         file.write_text(plants.around(file.read_text(encoding="utf-8"), line, template), encoding="utf-8")
 
 
+def _is_past_the_limit(project, function, template):
+    """Without the gate: whether the function's test takes twice as long with the plant, and 1 ms more."""
+
+    def seconds():
+        with harness.folder() as folder:
+            (folder / "repeats.py").write_text(plants.REPEATING, encoding="utf-8")
+            run = project.pytest("-p", "repeats", arguments=[function[5]], variables={"PYTHONPATH": str(folder)})
+        return min(map(float, re.findall(r"its call took (\S+)", run.output)))
+
+    with project.at(project.head or project.last):
+        before = seconds()
+        _edit(project, [(function, template)])
+        after = seconds()
+    return after >= 2 * before and after - before >= 1e-3
+
+
 def _plant(project, count, is_fit, templates, metric, before=None):
     """Three other functions get a neutral edit each time. Yields whether it blocks, and whether the cause is right."""
     with project.at(project.head or project.last):
         functions = _functions_of(project)
-    for number, function in enumerate([function for function in functions if is_fit(*function[3:])][:count]):
+    for number, function in enumerate([function for function in functions if is_fit(*function[3:5])][:count]):
+        template = templates[number % len(templates)](function[3])
+        if metric == "time" and not _is_past_the_limit(project, function, template):
+            print(f"  left out, as below the limit: {project.name}: {function[1]}", flush=True)
+            continue
         others = random.Random(number).sample([other for other in functions if other != function], 3)
         with project.at(project.head or project.last):
             if before:
@@ -61,7 +81,7 @@ def _plant(project, count, is_fit, templates, metric, before=None):
             _edit(
                 project,
                 [
-                    (function, templates[number % len(templates)](function[3])),
+                    (function, template),
                     *((other, plants.NEUTRAL) for other in others),
                 ],
             )

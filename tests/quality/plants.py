@@ -28,8 +28,8 @@ def _calls_from_the_test(entries):
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
-def pytest_runtest_call():
-    """Notes each function's largest share of a test's long calls, its most calls, and whether it ever recurses."""
+def pytest_runtest_call(item):
+    """Notes each function's largest share of a test's long calls, its most calls, if it recurses, and that test."""
     with cProfile.Profile(builtins=False) as profile:
         result = yield
     entries = profile.getstats()
@@ -41,10 +41,10 @@ def pytest_runtest_call():
         is_function = code.co_flags & inspect.CO_OPTIMIZED and "<" not in code.co_qualname
         if is_plain and is_function and _is_the_projects(code):
             key = f"{os.path.relpath(code.co_filename)}::{code.co_qualname}::{code.co_firstlineno}"
-            share, calls, recurses = _seen.get(key, (0, 0, False))
-            if are_long and entry.totaltime <= seconds:  # otherwise the test's `setUp` runs it too
-                share = max(share, entry.totaltime / seconds)
-            _seen[key] = share, max(calls, entry.callcount), recurses or bool(entry.reccallcount)
+            share, calls, recurses, test = _seen.get(key, (0, 0, False, None))
+            if are_long and share < entry.totaltime / seconds <= 1:  # past 1, the test's `setUp` runs it too
+                share, test = entry.totaltime / seconds, item.nodeid
+            _seen[key] = share, max(calls, entry.callcount), recurses or bool(entry.reccallcount), test
     return result
 
 
@@ -93,3 +93,21 @@ def leaking(size):
 
 def with_buffers(count):
     return f"_buffers = [bytes(3_000_000) for _ in range({count})]\nBODY"
+
+
+# As a plugin, this runs each test five times, and prints how long each call took.
+REPEATING = """
+from _pytest.runner import runtestprotocol
+
+seconds = []
+
+def pytest_runtest_protocol(item):
+    for _ in range(5):
+        reports = runtestprotocol(item, log=False, nextitem=item.parent)
+        seconds.extend(report.duration for report in reports if report.when == "call")
+    return True
+
+def pytest_terminal_summary(terminalreporter):
+    for each in seconds:
+        terminalreporter.write_line(f"its call took {each}")
+"""

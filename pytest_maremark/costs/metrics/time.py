@@ -30,15 +30,34 @@ class Time(SearchedMetric):
 
     def look(self, search: Search, limits: Limits) -> None:
         limits = with_a_gross_limit(limits)
-        leads = []
-        for compared in (compared for compared in search.compared if compared.is_profiled):
-            leads += _Test(search, compared, limits).leads()
-        leads.sort(key=_severity, reverse=True)
-        search.follow_each(self, leads)
+        lines = search.follow_each(self, _leads_in(search, search.compared, limits))
+        for function in _far_slower_but_not_blocked(search, lines, limits):
+            leads = _leads_in(search, search.compare_the_densest(function), limits)
+            search.follow_each(self, [lead for lead in leads if lead.may_block])
 
     def judge(self, line: Weighing) -> CostFinding | None:
         matters = judging.added_in(line) >= thresholds.SHARE_THAT_MATTERS * (line.within or 0)
         return None if judging.has_only_moved(line) else judging.of_times(line, may_block=matters)
+
+
+def _leads_in(search: Search, tests: Sequence[Compared], limits: Limits) -> list[Lead]:
+    """Returns them with the worst first."""
+    leads = []
+    for compared in tests:
+        if compared.is_profiled:
+            leads += _Test(search, compared, limits).leads()
+    return sorted(leads, key=_severity, reverse=True)
+
+
+def _far_slower_but_not_blocked(search: Search, lines: Sequence[Weighing], limits: Limits) -> list[str]:
+    """Returns the changed functions that were named for a rise which has the ratio to block."""
+    if limits.blocks_from is None:
+        return []
+    functions = set()
+    for line in lines:
+        if judging.has_risen(line.parent, line.patch, Rise(limits.blocks_from.ratio)):
+            functions.update(cause.function for cause in line.causes)
+    return sorted((functions & search.changed.functions) - search.blocked_for)
 
 
 def with_a_gross_limit(limits: Limits) -> Limits:
