@@ -53,7 +53,7 @@ def _far_slower_but_not_blocked(search: Search, lines: Sequence[Weighing], limit
     """Returns the changed functions that were named for a rise which has the ratio to block."""
     if limits.blocks_from is None:
         return []
-    functions = set()
+    functions: set[str] = set()
     for line in lines:
         if judging.has_risen(line.parent, line.patch, Rise(limits.blocks_from.ratio)):
             functions.update(cause.function for cause in line.causes)
