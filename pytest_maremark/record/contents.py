@@ -1,4 +1,4 @@
-"""A record in memory, sorted by what each line is about. Nothing here depends on the order of lines."""
+"""A record in memory, with its lines sorted by what they are about. Nothing here depends on the order of the lines."""
 
 import sys
 from collections import Counter, defaultdict
@@ -12,27 +12,34 @@ from . import events
 from .events import TIMED_STATUSES, Benchmark, Case, CaseEvent, Event, Observation
 
 E = TypeVar("E", bound=Event)
-_REPEATED_TEXTS: dict[type, tuple[str, ...]] = {
+
+_INTERNED_FIELDS: dict[type, tuple[str, ...]] = {
     Observation: ("case", "implementation", "artifact_version", "batch_sink"),
     events.Property: ("property_id",),
 }
+"""These fields repeat from line to line. Interning them keeps a record of a million lines to one copy of each text."""
 
 
-class _ByType:
+class _LinesByType:
+    """A collection of lines, from which those of one type can be taken."""
+
     def __init__(self) -> None:
-        self._events: dict[type, list[Event]] = defaultdict(list)
+        self._lines_by_type: dict[type, list[Event]] = defaultdict(list)
 
     def add(self, event: Event) -> None:
-        self._events[type(event)].append(event)
+        self._lines_by_type[type(event)].append(event)
 
     def all(self, kind: type[E]) -> list[E]:
-        return self._events.get(kind, [])  # type: ignore[return-value]
+        """Returns the lines of exactly this type, in the order in which they were added. The list is not a copy."""
+        return self._lines_by_type.get(kind, [])  # type: ignore[return-value]
 
     def one(self, kind: type[E]) -> E | None:
-        return next(iter(self.all(kind)), None)
+        """Returns the first line of this type, or None if there is none."""
+        lines = self.all(kind)
+        return lines[0] if lines else None
 
 
-class CaseRecord(_ByType):
+class CaseRecord(_LinesByType):
     """The lines of one benchmark."""
 
     def __init__(self, case_id: str, lines: Iterable[Event] = ()) -> None:
@@ -43,33 +50,41 @@ class CaseRecord(_ByType):
 
     @property
     def description(self) -> Case:
-        """The `case` line; for a file from another harness, what the other lines tell."""
-        if described := self.one(Case):
-            return described
+        """The benchmark's `case` line. A file from another harness may lack it, so it is then made from the others."""
+        case_line = self.one(Case)
+        if case_line is not None:
+            return case_line
         names = [line.implementation for line in self.all(Observation)]
         names += [line.implementation for line in self.all(events.ValidationFailure)]
-        return Case(case=self.id, implementations=list(dict.fromkeys(names)))
+        distinct_names = list(dict.fromkeys(names))
+        return Case(case=self.id, implementations=distinct_names)
 
     @property
     def status(self) -> events.BenchmarkStatus | None:
-        result = self.one(Benchmark)
-        return result.status if result else None
+        """How the benchmark ended, or None if it has no closing line."""
+        closing_line = self.one(Benchmark)
+        return closing_line.status if closing_line else None
 
     @property
     def stopped(self) -> events.StopReason | None:
-        result = self.one(Benchmark)
-        return result.stopped if result else None
+        """Why the benchmark was timed in no more fresh processes, if its closing line tells."""
+        closing_line = self.one(Benchmark)
+        return closing_line.stopped if closing_line else None
 
     @property
     def wrong(self) -> set[str]:
+        """The names of the implementations that failed their validation."""
         return {failure.implementation for failure in self.all(events.ValidationFailure)}
 
     def declared(self, status: events.ValidationStatus) -> set[str]:
-        """The implementations that have this validation status on some dataset."""
+        """Returns the names of the implementations that have this validation status on some dataset."""
         return {line.implementation for line in self.all(events.Validation) if line.status == status}
 
     def times(self, phase: str = "confirmatory") -> dict[str, list[Observation]]:
-        """The observations that may become a number, by implementation."""
+        """Returns the observations of one phase that may become a number, by implementation.
+
+        A benchmark that failed has none, and neither has an implementation that gave a wrong result.
+        """
         if self.status is not None and self.status not in TIMED_STATUSES:
             return {}
         wrong = self.wrong
@@ -80,31 +95,42 @@ class CaseRecord(_ByType):
         return dict(usable)
 
     def times_alone(self) -> dict[str, list[Observation]]:
-        """As `times`, but for showing: of calls that had their core to themselves, where there are any."""
-        explored = self.times("exploratory")
-        return {
-            name: [line for line in lines if not line.at_once] or explored.get(name, lines)
-            for name, lines in self.times().items()
-        }
+        """Returns the observations from which to show each implementation's time. Verdicts use `times`.
+
+        Calls that ran at once on one core also shared its caches. So the first choice is the confirmatory calls that
+        had the core to themselves, the second the exploratory ones, and only the last those that shared it.
+        """
+        exploratory = self.times("exploratory")
+        to_show = {}
+        for implementation, confirmatory in self.times().items():
+            alone = [line for line in confirmatory if not line.at_once]
+            to_show[implementation] = alone or exploratory.get(implementation, confirmatory)
+        return to_show
 
 
 @dataclass
 class Record:
+    """All lines of one record. It may hold several runs, as when the files of shards were joined."""
+
     source: str = ""
+    """The name of the file that it was read from."""
     digest: str = ""
+    """A digest of the lines that were read."""
     problems: list[str] = field(default_factory=list)
-    """Why lines could not be read, each with file and line."""
+    """Why lines could not be read, each with its file and line number."""
     torn_tail: bool = False
     """The only problem is a last line that was cut short, as a killed run leaves it."""
     counts: Counter[str] = field(default_factory=Counter)
+    """The number of lines of each type, also of the types that are not kept."""
     cases: dict[str, CaseRecord] = field(default_factory=dict)
-    lines: _ByType = field(default_factory=_ByType)
+    """The lines of each benchmark, by its id."""
+    lines: _LinesByType = field(default_factory=_LinesByType)
     """The lines that belong to no benchmark."""
 
     def emit(self, event: Event) -> None:
+        """Adds one line. A `started` line is only counted."""
         self.counts[event.type] += 1
-        # Interning keeps a record of a million lines to one copy of each id.
-        for name in _REPEATED_TEXTS.get(type(event), ()):
+        for name in _INTERNED_FIELDS.get(type(event), ()):
             structs.force_setattr(event, name, sys.intern(getattr(event, name)))
         if isinstance(event, CaseEvent):
             if event.case not in self.cases:
@@ -115,12 +141,19 @@ class Record:
 
     @property
     def runs(self) -> list[events.Run]:
-        """The headers, each completed by its `plan` line."""
-        plans = {line.run_id: structs.asdict(line) for line in self.lines.all(events.Planning)}
-        runs = (structs.replace(run, **plans.get(run.run_id, {})) for run in self.lines.all(events.Run))
-        return sorted(runs, key=lambda run: (run.shard.index, run.run_id))
+        """The header of each run, completed by its `plan` line, in the order of the shards."""
+        late_fields_by_run = {line.run_id: structs.asdict(line) for line in self.lines.all(events.Planning)}
+        headers = []
+        for header in self.lines.all(events.Run):
+            late_fields = late_fields_by_run.get(header.run_id, {})
+            headers.append(structs.replace(header, **late_fields))
+        return sorted(headers, key=lambda header: (header.shard.index, header.run_id))
 
     @property
     def partial(self) -> bool:
-        closed = [summary for summary in self.lines.all(events.Summary) if summary.complete]
-        return bool(self.problems) or len(closed) < max(1, len(self.runs))
+        """Whether a line could not be read, or some run did not get to its end."""
+        if self.problems:
+            return True
+        complete_runs = [summary for summary in self.lines.all(events.Summary) if summary.complete]
+        expected_runs = max(1, len(self.runs))
+        return len(complete_runs) < expected_runs

@@ -1,4 +1,9 @@
-"""The gate's documents: the contract that goes in, the decision that comes out, and the ticket."""
+"""The gate's documents: the contract that goes in, the decision that comes out, and the ticket that a person signs.
+
+A decision lists findings. Each finding is about one check or one cost, and has a reason and a ruling. The worst of
+those rulings is the ruling of the whole decision. `reasons.py` says what each reason means, and `documents.py` reads
+and writes the files.
+"""
 
 import datetime
 from collections.abc import Callable, Container
@@ -11,6 +16,7 @@ from .protocol import ARTIFACT_VERSION
 from .text import digest
 
 Ruling = Literal["incomplete", "reject", "spec_review", "propose_freeze", "accept"]
+
 EXIT_CODES: dict[Ruling, int] = {
     "incomplete": 12,
     "reject": 1,
@@ -18,32 +24,74 @@ EXIT_CODES: dict[Ruling, int] = {
     "propose_freeze": 10,
     "accept": 0,
 }
-"""In order of precedence."""
+"""The exit code of each ruling. They are listed in their order of precedence."""
 
 
 def worst_of(rulings: Container[Ruling | None]) -> Ruling:
-    """Of findings. One benchmark that stayed undecided takes nothing from the evidence of a break."""
-    precedence: tuple[Ruling, ...] = ("reject", *EXIT_CODES)
-    return next((ruling for ruling in precedence if ruling in rulings), "accept")
+    """Returns the ruling that decides, among those of some findings. Without any, it is `accept`.
+
+    Here `reject` comes even before `incomplete`, because a benchmark that stayed undecided takes nothing from the
+    evidence that something else broke.
+    """
+    if "reject" in rulings:
+        return "reject"
+    for ruling in EXIT_CODES:
+        if ruling in rulings:
+            return ruling
+    return "accept"
 
 
-PropertyReason = (
-    Literal["not_run", "new_property", "new_property_failed", "property_removed", "spec_changed", "inputs_changed"]
-    | Literal["both_pass", "regression", "parent_fail_cleared", "witness_mismatch", "stable_miss"]
-    | Literal["failure_rate_increased", "shared_variant", "unaffected"]
-)
+PropertyReason = Literal[
+    "not_run",
+    "new_property",
+    "new_property_failed",
+    "property_removed",
+    "spec_changed",
+    "inputs_changed",
+    "both_pass",
+    "regression",
+    "parent_fail_cleared",
+    "witness_mismatch",
+    "stable_miss",
+    "failure_rate_increased",
+    "shared_variant",
+    "unaffected",
+]
 Verdict = Literal["faster", "slower", "equivalent", "not_slower", "inconclusive", "invalid", "unpaired", "unaffected"]
-BenchmarkReason = (
-    Verdict
-    | Literal["undecided", "over_max_ratio", "more_memory", "new_benchmark", "not_run", "not_compared", "spec_changed"]
-    | Literal["benchmark_removed", "benchmark_skipped", "newly_unsupported", "inputs_changed", "result_changed"]
-    | Literal["trade", "already_failing", "values_kept"]
-)
-TestReason = (
-    Literal["passed", "fails_on_parent", "not_run", "test_skipped", "test_removed", "already_failing", "flaky"]
-    | Literal["regression", "witness_mismatch", "new_test_failed", "shared_variant", "failure_rate_increased"]
-    | Literal["old_test_fails"]
-)
+"""What a comparison of two times showed. Each verdict can also be the reason of a benchmark's finding."""
+BenchmarkReason = Literal[
+    Verdict,
+    "undecided",
+    "over_max_ratio",
+    "more_memory",
+    "new_benchmark",
+    "not_run",
+    "not_compared",
+    "spec_changed",
+    "benchmark_removed",
+    "benchmark_skipped",
+    "newly_unsupported",
+    "inputs_changed",
+    "result_changed",
+    "trade",
+    "already_failing",
+    "values_kept",
+]
+TestReason = Literal[
+    "passed",
+    "fails_on_parent",
+    "not_run",
+    "test_skipped",
+    "test_removed",
+    "already_failing",
+    "flaky",
+    "regression",
+    "witness_mismatch",
+    "new_test_failed",
+    "shared_variant",
+    "failure_rate_increased",
+    "old_test_fails",
+]
 SuiteReason = Literal[
     "collection_failed",
     "parent_collection_failed",
@@ -55,11 +103,16 @@ SuiteReason = Literal[
 ]
 
 TICKET_FOLDER = "maremark-tickets"
+"""The name of the folder in which a project keeps its tickets."""
 MAX_TICKET_DAYS = 30
+"""A ticket is valid for at most this many days, so that no exception becomes permanent."""
 USUAL_TICKET_DAYS = 14
+"""A ticket is valid for this many days, unless its signer names a date."""
 
 
 class Contract(Struct, kw_only=True):
+    """What two separate runs agree on beforehand, so that they draw the same inputs and each is bound to its commit."""
+
     contract_version: int
     parent_sha: str
     patch_sha: str
@@ -70,38 +123,50 @@ class Contract(Struct, kw_only=True):
 
     @property
     def hash(self) -> str:
+        """The digest by which a record names the contract that it was made under."""
         return digest(self)
 
 
 class _Finding(Struct, kw_only=True):
+    """What all findings share. Each kind adds its `reason`, and its ruling in a field named `decision`."""
+
     id: str
     bound_to: str = ""
-    """Where it blocks, a digest of what it is about. A ticket holds for as long as this does."""
+    """If the finding blocks, a digest of what it is about. A ticket for it holds for as long as this stays the same."""
     covered: bool = False
+    """A ticket covers the finding."""
     suspects: list[str] = []
-    """Where it rejects, the changes to the code that it ran; or else those that it reaches."""
+    """If the finding rejects, the changes to the code that its check ran, or else those that the check reaches."""
 
     @property
     def name(self) -> str:
-        """By which a ticket knows it."""
+        """The name by which a ticket refers to this finding."""
         return self.id
 
 
 class PropertyFinding(_Finding, kw_only=True, omit_defaults=True):
+    """The judgement of one property, over all of its seeds."""
+
     reason: PropertyReason
     decision: Ruling | None
-    """None for a property that did not run, which has no effect."""
+    """This is None for a property that did not run, which has no effect on the decision."""
     parent: dict[str, int]
+    """How many seeds passed and failed on the parent, under the keys `pass` and `fail`."""
     patch: dict[str, int]
+    """The same counts for the patch."""
     renamed_from: str | None = None
     witnesses: list[str] = []
     patch_only_seeds: list[int] = []
+    """The seeds that fail only on the patch."""
     no_longer_runs: list[str] = []
+    """The functions that the property ran on the parent, and does not run on the patch."""
     example: str = ""
     """The smallest input found that fails."""
     paste: str = ""
+    """An `@example` line with that input, to paste above the test."""
     assertion: str = ""
     repeats: str = ""
+    """How that input fared when it was run again on both trees, in words."""
     detail: str = ""
     account: str = ""
     """pytest's own account of the failure."""
@@ -109,58 +174,37 @@ class PropertyFinding(_Finding, kw_only=True, omit_defaults=True):
 
 
 class TestFinding(_Finding, kw_only=True, omit_defaults=True):
-    __test__ = False
+    """The judgement of one ordinary test."""
+
+    __test__ = False  # pytest must not collect this class, despite its name.
+
     reason: TestReason
     decision: Ruling | None
     parent: dict[str, int] = {}
+    """For a test that failed in the user's run, how many runs on the parent passed and failed."""
     patch: dict[str, int] = {}
-    """Runs that passed and failed, for a test that failed in the user's run."""
+    """The same counts for the patch."""
     witnesses: list[str] = []
     detail: str = ""
     account: str = ""
     """pytest's own account of the failure on the patch."""
     parent_account: str = ""
-    """Only where the parent fails differently."""
+    """pytest's own account of the failure on the parent, but only if the test fails differently there."""
     was_printed: bool = False
-    """pytest has shown `account` in the user's run."""
+    """pytest has already shown `account` in the user's run."""
     reproduce: list[str] = []
 
 
-class ChangeSummary(Struct, kw_only=True):
-    id: str
-    benchmarks: int
-    properties: int
-    tests: int
-    kind: ChangeKind
-    line: int | None = None
-    in_spec: bool = False
-    reached_by: list[str] = []
-    """The first of those checks, benchmarks before properties and tests."""
-    weighed: bool | None = None
-    """Whether the costs of this function were compared by every metric. None where no costs were searched."""
-    not_weighed_since: str = ""
-    """The reason for its first gap."""
-    done: dict[str, str] = {}
-    gaps: dict[str, str] = {}
-    """By metric, what was done for it, and why nothing was."""
-
-    @property
-    def is_unchecked(self) -> bool:
-        return self.is_code and not (self.benchmarks or self.properties or self.tests)
-
-    @property
-    def is_code(self) -> bool:
-        """A function of the code under test."""
-        return self.kind == "function" and not self.in_spec
-
-
 class BenchmarkFinding(_Finding, kw_only=True):
+    """The judgement of one benchmark, or of one of its implementations."""
+
     implementation: str | None = None
-    """Set when the benchmark has several."""
+    """This is set if the benchmark has several implementations."""
     reason: BenchmarkReason
     decision: Ruling | None
     verdict: Verdict | None = None
     ratio: float | None = None
+    """The patch's time as a multiple of the parent's. `low` and `high` are the ends of its interval."""
     low: float | None = None
     high: float | None = None
     margin: float | None = None
@@ -171,14 +215,14 @@ class BenchmarkFinding(_Finding, kw_only=True):
     parent_us: float | None = None
     patch_us: float | None = None
     parent_first_us: float | None = None
+    """The times of the first calls are given if a first call is many times slower than later ones."""
     patch_first_us: float | None = None
-    """Where the first call is many times slower than later ones."""
     old_version: bool = False
     """This finding is about the parent's version of a changed benchmark."""
     renamed_from: str | None = None
     detail: str = ""
     explained: bool = False
-    """A cause was looked for."""
+    """A cause was looked for, even if `causes` is empty."""
     causes: list[Cause] = []
     reproduce: str = ""
 
@@ -188,7 +232,7 @@ class BenchmarkFinding(_Finding, kw_only=True):
 
 
 class CostFinding(_Finding, kw_only=True):
-    """A cost of a test, or one of a benchmark beside its time and memory, that moved by enough to be listed."""
+    """A cost that moved by enough to be listed. It is a test's, or a benchmark's beside its time and memory."""
 
     implementation: str | None = None
     reason: Literal["costs_more", "costs_less"]
@@ -202,14 +246,15 @@ class CostFinding(_Finding, kw_only=True):
     detail: str = ""
     reproduce: str = ""
     low: float | None = None
+    """For a time, `low` and `high` are the ends of the interval of its ratio."""
     high: float | None = None
-    """For a time, the interval of its ratio."""
     subject: str = ""
-    """Where the search of costs found it: its cause, or else what was weighed. Each has one finding."""
+    """If the search of costs found this: its cause, or else what was weighed. Each subject has one finding."""
     weighed: str = ""
     """The entry point, or the changed function, whose cost this is."""
     curve: list[tuple[int, float, float]] = []
-    """For each size of the input that the search made, the time on the parent and on the patch."""
+    """Each size of the input that the search made, with its time on the parent and on the patch."""
+    # These four come from the `weighing` line, and `events.Weighing` describes them.
     also_in: list[str] = []
     evidence: list[str] = []
     benchmark: str = ""
@@ -217,16 +262,23 @@ class CostFinding(_Finding, kw_only=True):
 
     @property
     def name(self) -> str:
-        """Another search may find the same cause through another test."""
-        return " ".join(filter(None, (self.subject or self.id, self.implementation, self.metric)))
+        """The name by which a ticket refers to this finding.
+
+        It prefers the subject to the test's id, because another search may find the same cause through another test.
+        """
+        parts = (self.subject or self.id, self.implementation, self.metric)
+        return " ".join(part for part in parts if part)
 
     @property
     def ratio(self) -> float:
-        return 1 + (self.patch - self.parent) / abs(self.parent) if self.parent < 0 else self.patch / (self.parent or 1)
+        """The patch's cost as a multiple of the parent's. It is above 1 for a rise, also from a negative cost."""
+        if self.parent < 0:
+            return 1 + (self.patch - self.parent) / abs(self.parent)
+        return self.patch / (self.parent or 1)  # A cost of 0 on the parent counts as 1.
 
 
 class SuiteFinding(_Finding, kw_only=True):
-    """About a module that does not collect, or about the gate's settings."""
+    """A finding that belongs to no one check, such as a module that does not collect, or a changed setting."""
 
     reason: SuiteReason
     decision: Ruling
@@ -237,30 +289,70 @@ class SuiteFinding(_Finding, kw_only=True):
 Finding = PropertyFinding | TestFinding | BenchmarkFinding | CostFinding | SuiteFinding
 
 
+class ChangeSummary(Struct, kw_only=True):
+    """One change of the patch, with the number of checks of each kind that ran it, and how far it was weighed."""
+
+    id: str
+    benchmarks: int
+    properties: int
+    tests: int
+    kind: ChangeKind
+    line: int | None = None
+    in_spec: bool = False
+    reached_by: list[str] = []
+    """The ids of the first few of those checks, with benchmarks before properties and tests."""
+    weighed: bool | None = None
+    """Whether the costs of this function were compared by every metric. It is None if no costs were searched."""
+    not_weighed_since: str = ""
+    """If it was not weighed, the reason for the first gap."""
+    done: dict[str, str] = {}
+    """What was done to weigh it, by metric."""
+    gaps: dict[str, str] = {}
+    """Why nothing was done, by metric."""
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether this is a function of the code under test that no check ran."""
+        return self.is_code and not (self.benchmarks or self.properties or self.tests)
+
+    @property
+    def is_code(self) -> bool:
+        """Whether this is a function of the code under test."""
+        return self.kind == "function" and not self.in_spec
+
+
 class RecordReference(Struct, kw_only=True):
+    """One of the records that a decision was worked out from."""
+
     path: str
     digest: str
 
 
 class Binding(Struct, kw_only=True, frozen=True):
-    """The one change that a decision or a ticket is about."""
+    """The one patch that a decision or a ticket is about: its parent commit, and a digest of its files."""
 
     parent_sha: str = ""
     patch_content: str = ""
 
 
 class TicketReview(Struct, kw_only=True):
+    """Whether the tickets that were given let a blocked patch pass, with remarks on them."""
+
     granted: bool
     notes: list[str]
 
 
 class Decision(Struct, kw_only=True):
+    """The gate's answer about one patch, with all findings that it rests on."""
+
     artifact_version: str = ARTIFACT_VERSION
     decision: Ruling
     contract_hash: str
     line_counts: dict[str, int]
+    """The number of `property` lines in each side's record."""
     reasons: list[str] = []
     incomplete: list[str] = []
+    """Why the decision is incomplete, if it is."""
     properties: list[PropertyFinding] = []
     benchmarks: list[BenchmarkFinding] = []
     tests: list[TestFinding] = []
@@ -283,30 +375,40 @@ class Decision(Struct, kw_only=True):
         return [*self.suite, *self.properties, *self.tests, *self.benchmarks, *self.costs]
 
     def keep_only(self, is_kept: Callable[[Finding], bool]) -> None:
+        """Removes the findings that do not pass `is_kept`, in place."""
         for findings in (self.suite, self.properties, self.tests, self.benchmarks, self.costs):
             findings[:] = [finding for finding in findings if is_kept(finding)]  # type: ignore[misc]
 
     @property
     def blocking(self) -> list[Finding]:
+        """The findings that stand in the way of `accept`, whether or not a ticket covers them."""
         return [finding for finding in self.findings if finding.decision not in (None, "accept")]
 
     @property
     def exit_code(self) -> int:
-        return 0 if self.ticket and self.ticket.granted else EXIT_CODES[self.decision]
+        """The exit code of the ruling, or 0 if a ticket lets the patch pass."""
+        if self.ticket and self.ticket.granted:
+            return 0
+        return EXIT_CODES[self.decision]
 
 
 class Cover(Struct, kw_only=True, omit_defaults=True):
     """One finding that a ticket accepts."""
 
     id: str
+    """The finding's `name`."""
     reason: str
     bound_to: str = ""
-    """Without this, it holds for the ticket's own parent and patch alone."""
+    """The finding's `bound_to`. Without it, the cover holds only for the ticket's own parent and patch."""
     witnesses: list[str] = []
+    """For a check that fails, the failures that are accepted."""
     max_ratio: Annotated[float, Meta(gt=0, le=1e30)] | None = None
+    """For a time or a cost that rose, the largest ratio that is accepted."""
 
 
 class Ticket(Struct, kw_only=True):
+    """A person's signed acceptance of findings that would otherwise block, until it expires."""
+
     artifact_version: str = ARTIFACT_VERSION
     signed_by: str
     reason: str

@@ -1,23 +1,45 @@
-"""The one table of reasons: what each decides, what it means in plain words, and how a ticket may cover it."""
+"""The one table of reasons: what each decides, what it means in plain words, and how a ticket may cover it.
+
+docs/reasons.md is made from this table, with `python -m pytest_maremark.report.reasons_page`.
+"""
 
 from typing import Literal, NamedTuple
 
 from .decision import Cover, Finding, Ruling
 
 _HEADROOM = 1.03
-"""A ticket allows this much above the signed interval, so that a rerun of the same slowdown stays covered."""
+"""A ticket allows this factor above the signed interval, so that a rerun of the same slowdown stays covered."""
+
 _HEADROOM_OF_A_SEARCH = 4
-"""The next search of costs may come upon another test or input. Its ticket is bound to all of the patch's code."""
+"""A ticket for what the search of costs found allows this factor, since the next may come upon another test or input.
+
+Such a ticket is bound to all of the patch's code.
+"""
+
+_MAX_COVERED_RATIO = 1e30
+"""A ticket with a larger `max_ratio` could not be read back."""
+
+_RATIO_DECIMALS = 3
+"""A ticket's `max_ratio` is rounded to this many places, since people read it."""
 
 
 class Reason(NamedTuple):
+    """One row of the table."""
+
     ruling: Ruling | None
-    """None has no effect on the decision. A kind's own table may rule otherwise for a case that it can tell apart."""
+    """None has no effect on the decision. The table of a kind of check may rule otherwise in a case that it knows."""
     meaning: str
     ticket: Literal["up_to_a_ratio", "same_witnesses", "if_it_asks_a_person"] = "if_it_asks_a_person"
+    """How a ticket may cover a finding with this reason.
+
+    up_to_a_ratio          whatever its ruling, for as long as the rise stays within the ratio that was signed
+    if_it_asks_a_person    only if its ruling is `spec_review` or `propose_freeze`
+    same_witnesses         likewise, and only for as long as the check fails in the ways that were signed
+    """
 
 
 REASONS = {
+    # These reasons reject the patch.
     "invalid": Reason("reject", "It failed, or gave a wrong result, so it has no time."),
     "over_max_ratio": Reason("reject", "One implementation is past the limit that the test sets for it."),
     "new_property_failed": Reason("reject", "It is new, and fails."),
@@ -38,7 +60,9 @@ REASONS = {
     "costs_more": Reason(
         "reject", "The same call costs more on the patch. A rise below the limit is only listed.", "up_to_a_ratio"
     ),
+    # This reason leaves the decision incomplete.
     "undecided": Reason("incomplete", "The time allowed did not rule out a large slowdown."),
+    # These reasons ask a person to review the patch.
     "not_compared": Reason("spec_review", "The parent gave no time that this one can be held against."),
     "benchmark_removed": Reason("spec_review", "The parent has it, and the patch does not."),
     "benchmark_skipped": Reason("spec_review", "It ran on the parent, and is skipped now."),
@@ -58,6 +82,7 @@ REASONS = {
     "shared_file": Reason(
         "spec_review", "The patch's code left state outside its tree, in a file or a server, and both sides read it."
     ),
+    # These reasons ask a person to accept a failure that both sides have.
     "shared_variant": Reason(
         "propose_freeze", "Both sides sometimes fail alike, and the patch may bear on it.", "same_witnesses"
     ),
@@ -66,6 +91,7 @@ REASONS = {
         "It fails here, and always alike on the parent. So it cannot be judged, and a person is asked.",
         "same_witnesses",
     ),
+    # These reasons accept the patch.
     "faster": Reason("accept", "It takes less time on the patch, by more than the margin."),
     "equivalent": Reason("accept", "Its time moved by less than the margin, either way."),
     "not_slower": Reason("accept", "A slowdown past the margin is ruled out. It may be faster."),
@@ -77,6 +103,7 @@ REASONS = {
     "parent_fail_cleared": Reason("accept", "It fails on the parent, and passes now."),
     "passed": Reason("accept", "It passes."),
     "fails_on_parent": Reason("accept", "It passes here and fails on the parent's code, as the test of a fix should."),
+    # These reasons are only listed.
     "inconclusive": Reason(None, "A large slowdown is ruled out, but one just past the margin is not."),
     "unpaired": Reason(
         None, "The two times were not taken side by side, so the machine's drift may be all that differs."
@@ -99,15 +126,22 @@ REASONS = {
 
 def cover_for(finding: Finding) -> Cover | None:
     """Returns what a ticket would say of this finding, or None if no ticket may cover it."""
-    cover, rule = (
-        Cover(id=finding.name, reason=finding.reason, bound_to=finding.bound_to),
-        REASONS[finding.reason].ticket,
-    )
+    cover = Cover(id=finding.name, reason=finding.reason, bound_to=finding.bound_to)
+    rule = REASONS[finding.reason].ticket
     if rule == "up_to_a_ratio":
-        ratio = getattr(finding, "high", None) or getattr(finding, "ratio", None)
-        headroom = _HEADROOM_OF_A_SEARCH if getattr(finding, "subject", "") else _HEADROOM
-        cover.max_ratio = ratio and round(min(ratio * headroom, 1e30), 3)
-        return cover if ratio else None
+        cover.max_ratio = _ratio_to_allow(finding)
+        return None if cover.max_ratio is None else cover
     if rule == "same_witnesses":
         cover.witnesses = getattr(finding, "witnesses", [])
-    return cover if finding.decision in ("spec_review", "propose_freeze") else None
+    asks_a_person = finding.decision in ("spec_review", "propose_freeze")
+    return cover if asks_a_person else None
+
+
+def _ratio_to_allow(finding: Finding) -> float | None:
+    """Returns the upper end of the finding's interval, or else its ratio, with headroom. It is None without either."""
+    measured_ratio: float | None = getattr(finding, "high", None) or getattr(finding, "ratio", None)
+    if not measured_ratio:
+        return None
+    comes_from_the_search_of_costs = bool(getattr(finding, "subject", ""))
+    headroom = _HEADROOM_OF_A_SEARCH if comes_from_the_search_of_costs else _HEADROOM
+    return round(min(measured_ratio * headroom, _MAX_COVERED_RATIO), _RATIO_DECIMALS)

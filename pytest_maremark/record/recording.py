@@ -15,14 +15,23 @@ from .protocol import protocol_for
 from .sinks import JsonlSink
 from .storing import Censor
 
+_RANDOM_BYTES_IN_A_NAME = 2
+"""These tell apart the names of runs that begin in the same second."""
+
+_RANDOM_BYTES_IN_A_RUN_ID = 8
+"""These tell apart the runs whose records are joined into one file."""
+
 
 def new_name(root: Path) -> Path:
-    """An unused name under `.maremark/`, which ignores itself in git."""
-    make_ignored_folder(root / ".maremark")
-    return root / ".maremark" / f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
+    """Returns an unused path in the folder `.maremark` under `root`, and makes that folder if it is missing."""
+    folder = root / ".maremark"
+    make_ignored_folder(folder)
+    timestamp = f"{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    return folder / f"{timestamp}-{os.urandom(_RANDOM_BYTES_IN_A_NAME).hex()}"
 
 
 def make_ignored_folder(folder: Path) -> None:
+    """Makes a folder that tells git to ignore all that is in it. A folder that exists is left as it is."""
     try:
         if not folder.is_dir():
             folder.mkdir(parents=True, exist_ok=True)
@@ -32,19 +41,26 @@ def make_ignored_folder(folder: Path) -> None:
 
 
 class Recording:
-    """From its header to its summary. `record` holds what has been written, or with `keeps_all` what was given."""
+    """Writes one record to a new file, from its header to its summary.
+
+    The file and the listener get each line as the censor leaves it. So does `record`, which holds the lines in memory,
+    unless `keeps_all` is set: then it gets each line as it was made, with all its values.
+    """
 
     def __init__(
         self, path: Path, listener: Callable[[Event], object], censor: Censor, *, keeps_all: bool = False
     ) -> None:
-        self.censor, self._keeps_all = censor, keeps_all
         self.path = path
+        self.censor = censor
         self.record = Record()
-        self._file = JsonlSink(path)
-        self._run_id = os.urandom(8).hex()  # `secrets` is seeded while pytest collects
+        self._keeps_all = keeps_all
         self._listener = listener
+        self._file = JsonlSink(path)
+        # The module `secrets` would not do, since it is seeded while pytest collects.
+        self._run_id = os.urandom(_RANDOM_BYTES_IN_A_RUN_ID).hex()
 
     def begin(self, options: Settings, **fields: Any) -> None:
+        """Writes the header. `fields` are those of `Run` that do not come from the settings."""
         header = Run(
             run_id=self._run_id,
             seeds=options.seeds,
@@ -60,14 +76,17 @@ class Recording:
         self.emit(header)
 
     def plan(self, **fields: Any) -> None:
+        """Writes the part of the header that was not known at the beginning. `fields` are those of `Planning`."""
         self.emit(Planning(run_id=self._run_id, **fields))
 
     def emit(self, event: Event) -> None:
-        self._file.emit(stored := self.censor(event))
-        self.record.emit(event if self._keeps_all else stored)
-        self._listener(stored)
+        censored = self.censor(event)
+        self._file.emit(censored)
+        self.record.emit(event if self._keeps_all else censored)
+        self._listener(censored)
 
     def end(self, stopped_by: str = "") -> None:
+        """Writes the summary and closes the file. If the run did not finish, `stopped_by` says why."""
         try:
             self.emit(self._file.summary(self._run_id, stopped_by))
         finally:

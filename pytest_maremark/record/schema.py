@@ -1,4 +1,4 @@
-"""The JSON Schema of one line of a record. Run this module to print it."""
+"""The JSON Schema of one line of a record. Running this module prints it, as docs/record.schema.json has it."""
 
 import json
 
@@ -8,8 +8,10 @@ from .events import AnyEvent
 
 
 def schema() -> str:
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "One line of a maremark record"}
-    return json.dumps(dialect | msgspec.json.schema(AnyEvent), indent=1, sort_keys=True) + "\n"
+    """Returns the schema as JSON text. Its descriptions are the docstrings of the classes."""
+    heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "One line of a maremark record"}
+    document = heading | msgspec.json.schema(AnyEvent)
+    return json.dumps(document, indent=1, sort_keys=True) + "\n"
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Places for events to go. `JsonlSink` is the one writer of record files."""
+"""Places for events to go. `JsonlSink` is the one writer of record files, and users may use any of them in a hook."""
 
 from collections import Counter
 from pathlib import Path
@@ -12,14 +12,18 @@ from .events import Event, Summary
 
 
 class Sink(Protocol):
+    """Anything that takes events, one at a time."""
+
     def emit(self, event: Event) -> None: ...
 
 
-def _line(event: Event) -> bytes:
+def _as_json_line(event: Event) -> bytes:
     return msgspec.json.encode(event) + b"\n"
 
 
 class MemorySink:
+    """Keeps the events in the list `events`."""
+
     def __init__(self) -> None:
         self.events: list[Event] = []
 
@@ -28,17 +32,19 @@ class MemorySink:
 
 
 class StreamSink:
-    """One line of JSON for each event, to an open text stream."""
+    """Writes each event as one line of JSON to an open text stream, and flushes it."""
 
     def __init__(self, stream: IO[str]) -> None:
         self._stream = stream
 
     def emit(self, event: Event) -> None:
-        self._stream.write(_line(event).decode())
+        self._stream.write(_as_json_line(event).decode())
         self._stream.flush()
 
 
 class TeeSink:
+    """Passes each event on to several sinks, in the order in which they are given."""
+
     def __init__(self, *sinks: Sink) -> None:
         self._sinks = sinks
 
@@ -48,11 +54,12 @@ class TeeSink:
 
 
 class JsonlSink:
-    """Appends to a new file, unbuffered, so that a killed run keeps every line."""
+    """Writes each event as one line of JSON to a new file. Nothing is buffered, so a killed run keeps every line."""
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self.counts: Counter[str] = Counter()
+        """How many lines of each type have been written."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self.path.open("xb", buffering=0)
@@ -62,16 +69,17 @@ class JsonlSink:
             raise cannot_write(path, error) from None
 
     def emit(self, event: Event) -> None:
-        unwritten = _line(event)
+        unwritten = _as_json_line(event)
         try:
-            while unwritten:
-                unwritten = unwritten[self._file.write(unwritten) :]
+            while unwritten:  # An unbuffered file may take only a part of what it is given.
+                written_bytes = self._file.write(unwritten)
+                unwritten = unwritten[written_bytes:]
         except OSError as error:
             raise CannotRun(f"{self.path}: cannot be written: {error.strerror}") from None
         self.counts[event.type] += 1
 
     def summary(self, run_id: str, stopped_by: str = "") -> Summary:
-        """The line that closes what was written so far."""
+        """Returns the line that closes what was written so far. If the run did not finish, `stopped_by` says why."""
         return Summary(run_id=run_id, complete=not stopped_by, reason=stopped_by, counts=dict(self.counts))
 
     def close(self) -> None:
