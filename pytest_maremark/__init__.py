@@ -1,5 +1,8 @@
 """Is this change right, and is it slower?
 
+This module holds the names that users import. pytest imports it on every start, so each name is loaded only when it is
+asked for. pytest's own way in is `plugin/entry.py`, and docs/architecture.md describes the folders.
+
 PYTEST_DONT_REWRITE: worker processes import this package before pytest starts.
 """
 
@@ -33,8 +36,7 @@ __all__ = [
     "stateful",
 ]
 
-# pytest imports this package on every start, so each name is loaded only when it is asked for.
-_HOMES = {
+_NAMES_BY_MODULE = {
     "measuring.timing.metric": ("Metric",),
     "record.events": ("Rise",),
     "benchmarks.implementations": ("Unsupported", "command", "implementation", "isolated", "stateful"),
@@ -46,7 +48,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
+    """Imports the module that defines a public name, and returns what it defines."""
+    for module_name, public_names in _NAMES_BY_MODULE.items():
+        if name in public_names:
+            module = import_module(f"{__name__}.{module_name}")
+            return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
