@@ -1,4 +1,9 @@
-"""Which benchmarks each group of processes is to time, where several groups run at once."""
+"""Which benchmarks each group of processes is to time, where several groups run at once.
+
+A driver thread first gets a list from `promise`, and starts a group that collects those benchmarks. It then calls
+`take` for one benchmark after another, and ends each repetition inside `reviewing`. When the group ends, `give_back`
+returns what is left of the list.
+"""
 
 import contextlib
 import math
@@ -14,58 +19,81 @@ from pytest_maremark.runner.workers.controller import POLL_S
 
 from .placement import TimedBenchmark
 
+_STOPPING_POINTS = (1, GROSS_SAMPLES, *EVERY_CHECKPOINT)
+"""After each of these numbers of repetitions, a benchmark is reviewed before any further repetition begins."""
+
 
 class PairSchedule:
-    """A tracker has its first visit alone, and never more at once than its next look needs."""
+    """A benchmark has its first repetition alone, and never more repetitions at once than its next checkpoint needs."""
 
-    def __init__(self, trackers: Sequence[TimedBenchmark], interrupted: threading.Event, deadline: float) -> None:
-        self._trackers, self._interrupted, self._deadline = trackers, interrupted, deadline
+    def __init__(self, benchmarks: Sequence[TimedBenchmark], interrupted: threading.Event, deadline: float) -> None:
+        self._benchmarks = benchmarks
+        self._interrupted = interrupted
+        self._deadline = deadline
         self._changed = threading.Condition()
         self._promised: Counter[str] = Counter()
+        """By benchmark, this many groups have been started for it and have not finished timing it."""
         self._under_way: Counter[str] = Counter()
+        """By benchmark, this many groups are timing it."""
 
-    def _open(self) -> list[TimedBenchmark]:
-        still_open = [] if self._interrupted.is_set() else [one for one in self._trackers if one.open]
-        return (
-            still_open if self._deadline == math.inf else worth_the_time(still_open, self._deadline - system.seconds())
-        )
-
-    def _admits(self, lane: int) -> bool:
-        return lane == 0 or all(one.placement.can_run_beside_others for one in self._open())
-
-    def promise(self, lane: int) -> list[TimedBenchmark]:
-        """Waits for work that is worth starting a group. Empty once all is decided."""
+    def promise(self, thread: int) -> list[TimedBenchmark]:
+        """Waits until it is worth starting a group, and returns its benchmarks. The list is empty once none is left."""
         with self._changed:
-            while still_open := self._open():
-                is_wanted = any(self._promised[one.id] < one.repetitions_until(EVERY_CHECKPOINT) for one in still_open)
-                if is_wanted and self._admits(lane):
-                    self._promised.update(one.id for one in still_open)
-                    return still_open
+            while benchmarks := self._still_to_time():
+                if any(map(self._needs_another_group, benchmarks)) and self._may_run(thread):
+                    self._promised.update(benchmark.id for benchmark in benchmarks)
+                    return benchmarks
                 self._changed.wait(POLL_S)
         return []
 
-    def give_back(self, promised: list[TimedBenchmark]) -> None:
-        with self._changed:
-            self._promised.subtract(one.id for one in promised)
-            self._changed.notify_all()
+    def take(self, promised: list[TimedBenchmark], thread: int) -> TimedBenchmark | None:
+        """Waits for one of these benchmarks to need a repetition, and removes it from the list.
 
-    def take(self, promised: list[TimedBenchmark], lane: int) -> TimedBenchmark | None:
-        """Waits for one of these to need a visit, and removes it from the list."""
+        Returns None if the thread's group has nothing more to do.
+        """
         with self._changed:
-            while self._admits(lane) and (still_open := list(filter(set(self._open()).__contains__, promised))):
-                for one in still_open:
-                    if self._under_way[one.id] < one.repetitions_until((1, GROSS_SAMPLES, *EVERY_CHECKPOINT)):
-                        self._under_way[one.id] += 1
-                        promised.remove(one)
-                        return one
+            while self._may_run(thread):
+                still_to_time = set(self._still_to_time())
+                candidates = [benchmark for benchmark in promised if benchmark in still_to_time]
+                if not candidates:
+                    break
+                for benchmark in candidates:
+                    if self._under_way[benchmark.id] < benchmark.repetitions_until(_STOPPING_POINTS):
+                        self._under_way[benchmark.id] += 1
+                        promised.remove(benchmark)
+                        return benchmark
                 self._changed.wait(POLL_S)
         return None
 
     @contextlib.contextmanager
-    def reviewing(self, tracker: TimedBenchmark) -> Iterator[bool]:
-        """Ends a visit, one at a time. Tells whether it was the only one under way."""
+    def reviewing(self, benchmark: TimedBenchmark) -> Iterator[bool]:
+        """Ends a repetition, and keeps other threads out meanwhile. Yields whether it was the only one under way."""
         with self._changed:
-            self._under_way[tracker.id] -= 1
-            self._promised[tracker.id] -= 1
-            yield not self._under_way[tracker.id]
+            self._under_way[benchmark.id] -= 1
+            self._promised[benchmark.id] -= 1
+            yield self._under_way[benchmark.id] == 0
             self._changed.notify_all()
+
+    def give_back(self, promised: list[TimedBenchmark]) -> None:
+        """Notes that a group has ended without taking these benchmarks."""
+        with self._changed:
+            self._promised.subtract(benchmark.id for benchmark in promised)
+            self._changed.notify_all()
+
+    def _still_to_time(self) -> list[TimedBenchmark]:
+        """Returns the open benchmarks. Before a deadline, it returns only those that are worth the time left."""
+        if self._interrupted.is_set():
+            return []
+        open_benchmarks = [benchmark for benchmark in self._benchmarks if benchmark.open]
+        if self._deadline == math.inf:
+            return open_benchmarks
+        return worth_the_time(open_benchmarks, self._deadline - system.seconds())
+
+    def _needs_another_group(self, benchmark: TimedBenchmark) -> bool:
+        return self._promised[benchmark.id] < benchmark.repetitions_until(EVERY_CHECKPOINT)
+
+    def _may_run(self, thread: int) -> bool:
+        """The first thread may always run. The others wait while any benchmark needs the machine to itself."""
+        if thread == 0:
+            return True
+        return all(benchmark.placement.can_run_beside_others for benchmark in self._still_to_time())
