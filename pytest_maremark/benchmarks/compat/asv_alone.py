@@ -1,4 +1,8 @@
-"""asv measures a value in a process of its own, where no other benchmark has filled a cache or used up a parameter."""
+"""Measuring each value of an asv suite in a process of its own, as asv does.
+
+No other benchmark may have filled a cache or used up a parameter in that process. So the pytest process forks once,
+before any benchmark has run. That fork runs no benchmark itself, and forks again for each value that is asked of it.
+"""
 
 import contextlib
 import functools
@@ -15,27 +19,38 @@ from pytest_maremark.runner.items.attempts import Attempt, seed_globals
 
 from .asv_caches import Cache
 
-Measuring = Callable[[Cache], float]
+ValueJob = Callable[[Cache], float]
+"""Such a function measures the value of one case of a benchmark."""
+
+_OUTER_TIMEOUT_FACTOR = 2
+"""The first fork gets this many times as long as a fork of its own, so that it can report when that one times out."""
+_LONGEST_ERROR = 300
+"""The message of a failure is cut to this many characters."""
 
 
 class _Answer(NamedTuple):
+    """A value, or the reason why there is none."""
+
     value: float = 0
-    skipped: str | None = None
+    skip_reason: str | None = None
     failure: str = ""
 
 
-class Untouched:
+class PristineFork:
     """A fork that was made before any benchmark ran. It forks again for each value."""
 
-    def __init__(self, jobs: Mapping[str, Measuring], seed: int, timeout: float) -> None:
-        self._jobs, self._seed, self._timeout = jobs, seed, timeout
-        self._child = Child(self._serve, 2 * timeout)
+    def __init__(self, jobs_by_test: Mapping[str, ValueJob], seed: int, timeout: float) -> None:
+        self._jobs_by_test = jobs_by_test
+        self._seed = seed
+        self._timeout = timeout
+        self._child = Child(self._fork_for_job, _OUTER_TIMEOUT_FACTOR * timeout)
 
     def measure(self, attempt: Attempt, cache: Cache) -> float:
+        """Returns the value of the attempt's benchmark. If that is skipped or fails, so is the test."""
         __tracebackhide__ = True
         answer: _Answer = self._child.ask((attempt.item.nodeid, cache))
-        if answer.skipped is not None:
-            pytest.skip(answer.skipped)
+        if answer.skip_reason is not None:
+            pytest.skip(answer.skip_reason)
         if answer.failure:
             attempt.fail("fail", answer.failure)
         return answer.value
@@ -43,25 +58,28 @@ class Untouched:
     def close(self) -> None:
         self._child.close()
 
-    def _serve(self, request: tuple[str, Cache]) -> _Answer:
-        name, cache = request
-        with contextlib.closing(Child(functools.partial(self._answer, self._jobs[name]), self._timeout)) as child:
+    def _fork_for_job(self, request: tuple[str, Cache]) -> _Answer:
+        """Answers one request. This runs in the first fork."""
+        test, cache = request
+        run_job = functools.partial(self._run_job, self._jobs_by_test[test])
+        with contextlib.closing(Child(run_job, self._timeout)) as child:
             try:
                 answer: _Answer = child.ask(cache)
             except WorkerFailed as failure:
                 return _Answer(failure=str(failure.outcome))
         return answer
 
-    def _answer(self, job: Measuring, cache: Cache) -> _Answer:
+    def _run_job(self, job: ValueJob, cache: Cache) -> _Answer:
+        """Measures one value. This runs in a fork that serves for nothing else."""
         seed_globals(self._seed)
         try:
             with seeded_entropy(self._seed):
-                return _Answer(job(cache))
+                return _Answer(value=job(cache))
         except pytest.skip.Exception as skipped:
-            return _Answer(skipped=skipped.msg or "")
+            return _Answer(skip_reason=skipped.msg or "")
         except (Exception, SystemExit, pytest.fail.Exception) as error:
-            return _Answer(failure=show_error(error, 300))
+            return _Answer(failure=show_error(error, _LONGEST_ERROR))
 
 
-UNTOUCHED = pytest.StashKey[Untouched | None]()
-"""None where no value is to be measured. It is absent until a benchmark is timed."""
+PRISTINE_FORK = pytest.StashKey[PristineFork | None]()
+"""The config's stash lacks this until a benchmark is to be timed. It is None if the run has no value to measure."""

@@ -1,4 +1,7 @@
-"""Every use of asv_runner, which is how asv itself finds and sets up a benchmark, and has no public interface."""
+"""Every use of asv_runner, which is how asv itself finds and sets up a benchmark, and has no public interface.
+
+A `case` in this file is asv_runner's object for one benchmark, set to one combination of its parameters.
+"""
 
 import functools
 import inspect
@@ -14,58 +17,79 @@ from asv_runner.benchmarks.mark import SkipNotImplemented as SkipNotImplemented
 
 @functools.cache
 def make_importable(folder: Path) -> None:
+    """Makes a suite's folder importable as a package, as asv does. It does so once for each folder."""
     discovery.update_sys_path(str(folder))
 
 
-class Found:
-    """One benchmark of a module, with all its cases."""
+class AsvBenchmark:
+    """One function or method of a suite's module, with all its cases. For a function, `class_name` is empty."""
 
     def __init__(self, module: types.ModuleType, class_name: str, name: str) -> None:
-        self.module, self.class_name, self.name = module, class_name, name
-        self.sample = self.anew()
+        self.module = module
+        self.class_name = class_name
+        self.name = name
+        self.prototype = self.instantiate()
+        """This object is only asked about the benchmark, and never run. It is None if the function is no benchmark."""
 
-    def anew(self) -> Any:
+    def instantiate(self) -> Any:
         """Returns asv_runner's object for it, on a new instance of its class, or None if it is no benchmark."""
         owner = getattr(self.module, self.class_name) if self.class_name else None
-        return discovery._get_benchmark(self.name, self.module, owner, getattr(owner or self.module, self.name))
+        function = getattr(owner or self.module, self.name)
+        return discovery._get_benchmark(self.name, self.module, owner, function)
 
-    def case(self, values: tuple[Any, ...], cache: Any) -> Any:
-        benchmark = self.anew()
-        benchmark._current_params = values
-        benchmark.set_cache(cache)
-        return benchmark
+    def case(self, parameters: tuple[Any, ...], cached_value: Any) -> Any:
+        """Returns a new case with these parameters, and with what `setup_cache` has returned."""
+        case = self.instantiate()
+        case._current_params = parameters
+        case.set_cache(cached_value)
+        return case
 
     @property
     def kind(self) -> str:
-        """Such as `time`, `timeraw`, `peakmem`, `mem` or `track`."""
-        return type(self.sample).__name__.removesuffix("Benchmark").lower()
+        """The prefix of its name, such as `time`, `timeraw`, `peakmem`, `mem` or `track`."""
+        return type(self.prototype).__name__.removesuffix("Benchmark").lower()
 
     @property
     def param_names(self) -> list[str]:
-        return list(self.sample.param_names)
+        return list(self.prototype.param_names)
 
     @property
-    def cases(self) -> list[tuple[Any, ...]]:
-        return list(itertools.product(*self.sample._params))
+    def parameter_combinations(self) -> list[tuple[Any, ...]]:
+        return list(itertools.product(*self.prototype._params))
 
     @property
     def cache_name(self) -> str:
-        return str(getattr(self.sample._setup_cache, "__name__", "")) + self.name * hasattr(
-            self.sample.func, "setup_cache"
-        )
+        """This is the same for the benchmarks of a class that share a `setup_cache`, and is empty without one."""
+        name = str(getattr(self.prototype._setup_cache, "__name__", ""))
+        has_its_own_cache = hasattr(self.prototype.func, "setup_cache")
+        return name + self.name if has_its_own_cache else name
 
 
-def benchmarks_in(module: types.ModuleType) -> Iterator[Found]:
+def benchmarks_in(module: types.ModuleType) -> Iterator[AsvBenchmark]:
+    """Yields the benchmarks among a module's public functions, and among the methods of its public classes."""
     for name, value in list(vars(module).items()):
-        places = [("", name)] if inspect.isfunction(value) else []
-        if inspect.isclass(value) and not inspect.isabstract(value):
-            members = inspect.getmembers(value, lambda one: inspect.isfunction(one) or inspect.ismethod(one))
-            places = [(name, member) for member, _ in members]
-        found = (Found(module, *place) for place in places if not name.startswith("_"))
-        yield from (one for one in found if one.sample)
+        if name.startswith("_"):
+            continue
+        for candidate in _candidates_in(module, name, value):
+            if candidate.prototype:
+                yield candidate
+
+
+def _candidates_in(module: types.ModuleType, name: str, value: object) -> Iterator[AsvBenchmark]:
+    """Yields one attribute of a module if it is a function, or each of its methods if it is a concrete class."""
+    if inspect.isfunction(value):
+        yield AsvBenchmark(module, "", name)
+    elif inspect.isclass(value) and not inspect.isabstract(value):
+        for method_name, _ in inspect.getmembers(value, _is_function_or_method):
+            yield AsvBenchmark(module, name, method_name)
+
+
+def _is_function_or_method(value: object) -> bool:
+    return inspect.isfunction(value) or inspect.ismethod(value)
 
 
 def arguments_of(case: Any) -> tuple[Any, ...]:
+    """Returns the arguments of the benchmark's function, which are any cached value and the parameters."""
     return tuple(case._build_params())
 
 
@@ -75,4 +99,5 @@ def has_a_setup(case: Any) -> bool:
 
 def raw_timer(case: Any) -> Callable[[int], float]:
     """Returns a function that runs the code so many times in a fresh interpreter, and tells how long that took."""
-    return case._get_timer(*arguments_of(case)).timeit  # type: ignore[no-any-return]
+    timer = case._get_timer(*arguments_of(case))
+    return timer.timeit  # type: ignore[no-any-return]

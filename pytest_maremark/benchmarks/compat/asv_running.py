@@ -1,4 +1,8 @@
-"""Running one case of an asv benchmark, between its `setup` and its `teardown`."""
+"""Running one case of an asv benchmark, between its `setup` and its `teardown`.
+
+A `time_` or `timeraw_` benchmark is timed like any of ours. A `mem_` or `track_` benchmark is not timed, and gives a
+value. A `peakmem_` benchmark is timed and gives a value too, which is the peak of its setup with its first call.
+"""
 
 import contextlib
 import dataclasses
@@ -15,7 +19,8 @@ from typing import Any
 
 import pytest
 
-from pytest_maremark.benchmarks.fixture.running import describe, lone_call, run_benchmark
+from pytest_maremark.benchmarks.fixture.describing import LARGEST_NUMBER, describe
+from pytest_maremark.benchmarks.fixture.running import lone_call, run_benchmark
 from pytest_maremark.benchmarks.implementations import as_implementation
 from pytest_maremark.benchmarks.study.study import BenchmarkCall
 from pytest_maremark.measuring.timing.metric import PeakMemory, line_for
@@ -26,57 +31,70 @@ from pytest_maremark.record.text import clip, show
 from pytest_maremark.runner.items.attempts import attempt_of
 
 from . import asv_private
-from .asv_alone import UNTOUCHED
+from .asv_alone import PRISTINE_FORK
 from .asv_caches import Cache
-from .asv_private import Found
+from .asv_private import AsvBenchmark
 
-_ASVS_FACTOR = Rise(1.1)
-"""From which `asv continuous` calls a rise a regression."""
+_ASV_REGRESSION = Rise(1.1)
+"""From this factor on, `asv continuous` calls a rise a regression."""
+_LEAST_RISE_OF_A_PEAK_BYTES = 100_000
+"""A first peak must also rise by this much, so that a tenth of a small peak does not block."""
+_LONGEST_UNIT = 40
+"""The record keeps this many characters of a tracked value's unit."""
 
 
-def run(item: pytest.Item, found: Found, values: tuple[Any, ...], cache: Cache) -> None:
+def run_case(item: pytest.Item, benchmark: AsvBenchmark, parameters: tuple[Any, ...], cache: Cache) -> None:
+    """Runs the benchmark with these parameters, as the body of the item's test."""
     __tracebackhide__ = True
-    attempt, name, untouched = attempt_of(item), item.nodeid, item.config.stash.get(UNTOUCHED, None)
-    if found.kind in ("time", "timeraw", "peakmem"):
-        with _set_up(found, values, cache) as case:
-            run_benchmark(attempt, _call_for(found, case))
-        if found.kind == "peakmem" and untouched and attempt.task.known is None:
-            attempt.lines.append(line_for(_FirstPeak(), name, found.name, 0, untouched.measure(attempt, cache)))
+    attempt = attempt_of(item)
+    fork = item.config.stash.get(PRISTINE_FORK, None)
+    if benchmark.kind in ("time", "timeraw", "peakmem"):
+        with _set_up(benchmark, parameters, cache) as case:
+            run_benchmark(attempt, _call_for(benchmark, case))
+        is_first_process = attempt.task.known is None
+        if benchmark.kind == "peakmem" and fork and is_first_process:
+            peak = fork.measure(attempt, cache)
+            attempt.lines.append(line_for(_FirstPeak(), item.nodeid, benchmark.name, 0, peak))
         return
-    # A run that is only traced has to take place in this process, and its value is not used.
-    value = untouched.measure(attempt, cache) if untouched else value_of(found, values, cache)
+
+    # A run that is only traced has no fork. It has to take place in this process, and its value is not used.
+    value = fork.measure(attempt, cache) if fork else value_of(benchmark, parameters, cache)
     attempt.lines += [
-        describe(attempt, implementations=[found.name], timed=False),
-        events.Validation(case=name, implementation=found.name, status="valid"),
-        line_for(_metric_of(found), name, found.name, 0, value),
+        describe(attempt, implementations=[benchmark.name], timed=False),
+        events.Validation(case=item.nodeid, implementation=benchmark.name, status="valid"),
+        line_for(_metric_of(benchmark), item.nodeid, benchmark.name, 0, value),
     ]
 
 
-def has_a_value(found: Found) -> bool:
-    return found.kind not in ("time", "timeraw")
+def has_a_value(benchmark: AsvBenchmark) -> bool:
+    """Returns whether the benchmark measures anything besides time."""
+    return benchmark.kind not in ("time", "timeraw")
 
 
-def value_of(found: Found, values: tuple[Any, ...], cache: Cache) -> float:
+def value_of(benchmark: AsvBenchmark, parameters: tuple[Any, ...], cache: Cache) -> float:
+    """Measures the benchmark's value in this process."""
     __tracebackhide__ = True
 
-    def call_once() -> None:
-        with _set_up(found, values, cache) as case:
+    def set_up_and_call() -> None:
+        with _set_up(benchmark, parameters, cache) as case:
             case.func(*asv_private.arguments_of(case))
 
-    if found.kind == "peakmem":
+    if benchmark.kind == "peakmem":
         gc.collect()
-        return _FirstPeak().measure(call_once)
-    with _set_up(found, values, cache) as case:
-        return _metric_of(found).measure(case.do_run)
+        return _FirstPeak().measure(set_up_and_call)
+    with _set_up(benchmark, parameters, cache) as case:
+        return _metric_of(benchmark).measure(case.do_run)
 
 
 @contextlib.contextmanager
-def _set_up(found: Found, values: tuple[Any, ...], cache: Cache) -> Iterator[Any]:
+def _set_up(benchmark: AsvBenchmark, parameters: tuple[Any, ...], cache: Cache) -> Iterator[Any]:
+    """Yields asv_runner's object for one case, set up in the cache's folder. It skips the test where asv would."""
     __tracebackhide__ = True
-    case = found.case(values, pickle.loads(cache.pickled))
+    case = benchmark.case(parameters, pickle.loads(cache.pickled))
     with contextlib.chdir(cache.folder):
-        if case.do_setup():
-            with contextlib.suppress(Exception):  # it may look for what the setup did not get to make
+        is_to_be_skipped = case.do_setup()
+        if is_to_be_skipped:
+            with contextlib.suppress(Exception):  # The teardown may look for what the setup did not get to make.
                 case.do_teardown()
             pytest.skip("its setup is not implemented for these parameters, or asv is told to skip them")
         try:
@@ -87,60 +105,73 @@ def _set_up(found: Found, values: tuple[Any, ...], cache: Cache) -> Iterator[Any
             case.do_teardown()
 
 
-def _call_for(found: Found, case: Any) -> BenchmarkCall:
-    if found.kind == "timeraw":
+def _call_for(benchmark: AsvBenchmark, case: Any) -> BenchmarkCall:
+    """Returns the call that is to be timed for a case which has been set up."""
+    if benchmark.kind == "timeraw":
         clock = _RawClock(asv_private.raw_timer(case), case.number or 1)
-        return BenchmarkCall(implementations={found.name: as_implementation(clock.run)}, lone=True, timer=clock.read)
-    arguments, timer = asv_private.arguments_of(case), getattr(case, "timer", timeit.default_timer)
-    asked = lone_call(case.func, arguments, {})
+        implementations = {benchmark.name: as_implementation(clock.run)}
+        return BenchmarkCall(implementations=implementations, lone=True, timer=clock.read)
+
+    arguments = asv_private.arguments_of(case)
     if asv_private.has_a_setup(case):
         # The call must get the very objects that its setup got, so they are not passed as arguments, which we copy.
-        call = functools.partial(case.func, *arguments)
-        setup = Setup(case.redo_setup, call, is_asked_for=getattr(case, "number", 1) == 1)
-        asked = BenchmarkCall(implementations={found.name: as_implementation(call)}, lone=True, setup=setup)
-    return dataclasses.replace(asked, timer=None if timer is timeit.default_timer else timer)
+        function = functools.partial(case.func, *arguments)
+        setup = Setup(case.redo_setup, function, is_asked_for=getattr(case, "number", 1) == 1)
+        call = BenchmarkCall(implementations={benchmark.name: as_implementation(function)}, lone=True, setup=setup)
+    else:
+        call = lone_call(case.func, arguments, {})
+    timer = getattr(case, "timer", timeit.default_timer)
+    return dataclasses.replace(call, timer=None if timer is timeit.default_timer else timer)
 
 
 class _RawClock:
-    """Advances by what a fresh interpreter measures for the code, without its own start."""
+    """The clock of a `timeraw_` benchmark. It advances by what a fresh interpreter measures, without its own start."""
 
-    def __init__(self, seconds_for: Callable[[int], float], number: int) -> None:
-        self._seconds_for, self._number, self._seconds = seconds_for, number, 0.0
+    def __init__(self, time_in_fresh_interpreter: Callable[[int], float], runs_per_interpreter: int) -> None:
+        self._time_in_fresh_interpreter = time_in_fresh_interpreter
+        self._runs_per_interpreter = runs_per_interpreter
+        self._seconds = 0.0
 
     def read(self) -> float:
+        """Returns the clock's seconds. The record stores this method's name as that of the timer."""
         return self._seconds
 
     def run(self) -> None:
-        self._seconds += self._seconds_for(self._number) / self._number
+        """Runs the benchmark's code in a fresh interpreter, and advances the clock by the time of one run."""
+        total_s = self._time_in_fresh_interpreter(self._runs_per_interpreter)
+        self._seconds += total_s / self._runs_per_interpreter
 
 
 @dataclass
-class _Returned:
+class _ReturnedValue:
     """The metric of a `mem_` or `track_` benchmark, which is what asv_runner returns for it."""
 
     name: str
     unit: str
-    listed_from: Rise = _ASVS_FACTOR
-    blocks_from: Rise | None = _ASVS_FACTOR
+    listed_from: Rise = _ASV_REGRESSION
+    blocks_from: Rise | None = _ASV_REGRESSION
 
     def measure(self, call: Callable[[], object]) -> float:
         value = call()
         if isinstance(value, dict) and value.get("samples"):
             value = statistics.median(value["samples"])
-        if value is None or (isinstance(value, numbers.Real) and math.isnan(value)):
+        is_nan = isinstance(value, numbers.Real) and math.isnan(value)
+        if value is None or is_nan:
             pytest.skip("it has no value")
-        if not isinstance(value, numbers.Real) or not abs(float(value)) <= 1e30:
+        if not isinstance(value, numbers.Real) or abs(float(value)) > LARGEST_NUMBER:
             raise TypeError(f"it must return a finite number; got {show(value)}")
         return float(value)
 
 
-def _metric_of(found: Found) -> _Returned:
-    return _Returned("size", "B") if found.kind == "mem" else _Returned("value", clip(str(found.sample.unit), 40))
+def _metric_of(benchmark: AsvBenchmark) -> _ReturnedValue:
+    if benchmark.kind == "mem":
+        return _ReturnedValue(name="size", unit="B")
+    return _ReturnedValue(name="value", unit=clip(str(benchmark.prototype.unit), _LONGEST_UNIT))
 
 
 class _FirstPeak(PeakMemory):
-    """What asv's `peakmem_` counts and a later call does not: the setup, and all that the first call loads."""
+    """This counts what asv's `peakmem_` does and a later call does not: the setup, and all that a first call loads."""
 
     name = "peak with setup"
-    listed_from = Rise(_ASVS_FACTOR.ratio, 100_000)
+    listed_from = Rise(_ASV_REGRESSION.ratio, _LEAST_RISE_OF_A_PEAK_BYTES)
     blocks_from: Rise | None = listed_from

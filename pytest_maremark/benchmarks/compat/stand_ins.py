@@ -1,6 +1,9 @@
 """Stand-ins for pytest-benchmark and pytest-codspeed, where a suite names them and they are absent.
 
-This is loaded on every start of pytest, so it stays small. PYTEST_DONT_REWRITE
+A suite may use their flags, hooks, markers and fixtures, and import their modules. Each of these gets a stand-in
+here, unless the real plugin supplies it. Under our own flags the real plugins are unregistered, so all of them do.
+
+This is loaded on every start of pytest, so it stays small and imports little. PYTEST_DONT_REWRITE
 """
 
 import argparse
@@ -16,71 +19,147 @@ import pytest
 from pytest_maremark.runner.items.hookspecs import REPLACED
 from pytest_maremark.runner.items.pytest_private import declared_flags
 
-PLUGINS = {"benchmark": "pytest_benchmark.plugin", "codspeed": "pytest_codspeed.plugin"}
-_SWITCHES = "autosave disable disable-gc enable only quiet save-data skip verbose"
-_VALUES = (
+_PLUGIN_MODULES = {"benchmark": "pytest_benchmark.plugin", "codspeed": "pytest_codspeed.plugin"}
+_IMPORTED_BY_SUITES = ("pytest_benchmark", "pytest_benchmark.fixture", "pytest_codspeed", "pytest_codspeed.plugin")
+
+# These are the words that follow `--codspeed-` or `--benchmark-` in their flags.
+_CODSPEED_WITH_A_VALUE = "mode warmup-time max-time max-rounds"
+_BENCHMARK_SWITCHES = "autosave disable disable-gc enable only quiet save-data skip verbose"
+_BENCHMARK_WITH_A_VALUE = (
     "calibration-precision columns compare-fail confidence cprofile cprofile-dump cprofile-loops cprofile-top "
     "group-by json max-time min-rounds min-time name precision save sort storage time-unit timer warmup-iterations"
 )
-_OPTIONAL_VALUES = "compare histogram netrc warmup"
-_MODULES = ("pytest_benchmark", "pytest_benchmark.fixture", "pytest_codspeed", "pytest_codspeed.plugin")
+_BENCHMARK_WITH_AN_OPTIONAL_VALUE = "compare histogram netrc warmup"
+
 _NEVER_HONOURED = (
-    *(f"--benchmark-{name}" for name in ("compare-fail", "compare", "histogram", "cprofile", "cprofile-dump")),
+    "--benchmark-compare-fail",
+    "--benchmark-compare",
+    "--benchmark-histogram",
+    "--benchmark-cprofile",
+    "--benchmark-cprofile-dump",
     "--codspeed",
 )
-_HONOURED_IF_MEASURING = tuple(f"--benchmark-{name}" for name in ("json", "save", "autosave", "enable"))
-_STOOD_IN = pytest.StashKey[set[str]]()
+_HONOURED_IF_MEASURING = ("--benchmark-json", "--benchmark-save", "--benchmark-autosave", "--benchmark-enable")
+
+_FLAGS_DECLARED_BY_US = pytest.StashKey[set[str]]()
 
 
-def loaded(config: pytest.Config, tool: str) -> object | None:
-    module = sys.modules.get(PLUGINS[tool])
-    return module if config.pluginmanager.is_registered(module) and module else None
+def _registered_plugin(config: pytest.Config, tool: str) -> ModuleType | None:
+    """Returns the real plugin of "benchmark" or "codspeed", if this run of pytest has it."""
+    module = sys.modules.get(_PLUGIN_MODULES[tool])
+    if module is not None and config.pluginmanager.is_registered(module):
+        return module
+    return None
 
 
 def replace_plugins(config: pytest.Config) -> None:
-    """Under our flags, timing is ours."""
-    for tool in PLUGINS:
-        if plugin := loaded(config, tool):
+    """Unregisters the real plugins, since under our flags the timing is ours."""
+    for tool in _PLUGIN_MODULES:
+        plugin = _registered_plugin(config, tool)
+        if plugin:
             config.pluginmanager.unregister(plugin)
             config.stash[REPLACED] = True
 
 
 def reads_their_flags(plugin: object) -> bool:
-    """Whether it is a file of the project that may choose tests by `--benchmark-only` or `--codspeed`."""
-    file = getattr(plugin, "__file__", None) if isinstance(plugin, ModuleType) else None
-    return bool(file and "-packages" not in file and re.search(rb"benchmark.only|codspeed", Path(file).read_bytes()))
+    """Returns whether a plugin is a file of the project that may choose tests by `--benchmark-only` or `--codspeed`."""
+    if not isinstance(plugin, ModuleType):
+        return False
+    file = getattr(plugin, "__file__", None)
+    if not file or "-packages" in file:
+        return False
+    return re.search(rb"benchmark.only|codspeed", Path(file).read_bytes()) is not None
 
 
 def declare_missing(config: pytest.Config, parser: pytest.Parser) -> None:
-    """Declaring a flag twice breaks start-up, so this comes after plugins and conftest.py have had their say."""
-    flags: dict[str, dict[str, Any]] = {"--codspeed": {"action": "store_true"}}
-    flags |= {f"--codspeed-{name}": {} for name in ("mode", "warmup-time", "max-time", "max-rounds")}
-    flags |= {f"--benchmark-{name}": {"action": "store_true"} for name in _SWITCHES.split()}
-    flags |= {f"--benchmark-{name}": {} for name in _VALUES.split()}
-    flags |= {f"--benchmark-{name}": {"nargs": "?", "const": True} for name in _OPTIONAL_VALUES.split()}
-    group, declared = parser.getgroup("maremark"), declared_flags(parser)
-    for flag, form in flags.items():
+    """Declares each of their flags that nobody else has, and lets a `conftest.py` implement their hooks.
+
+    Declaring a flag twice breaks start-up, so this must come after the plugins and `conftest.py` have had their say.
+    """
+    flags = _their_flags()
+    group = parser.getgroup("maremark")
+    declared = declared_flags(parser)
+    for flag, argparse_options in flags.items():
         if flag not in declared:
-            group.addoption(flag, help=argparse.SUPPRESS, **form)
-    config.stash[_STOOD_IN] = flags.keys() - declared
+            group.addoption(flag, help=argparse.SUPPRESS, **argparse_options)
+    config.stash[_FLAGS_DECLARED_BY_US] = flags.keys() - declared
     config.pluginmanager.register(_OptionalHooks())
 
 
+def _their_flags() -> dict[str, dict[str, Any]]:
+    """Returns each flag of the two plugins, with what argparse needs to parse it."""
+    flags: dict[str, dict[str, Any]] = {"--codspeed": {"action": "store_true"}}
+    for name in _CODSPEED_WITH_A_VALUE.split():
+        flags[f"--codspeed-{name}"] = {}
+    for name in _BENCHMARK_SWITCHES.split():
+        flags[f"--benchmark-{name}"] = {"action": "store_true"}
+    for name in _BENCHMARK_WITH_A_VALUE.split():
+        flags[f"--benchmark-{name}"] = {}
+    for name in _BENCHMARK_WITH_AN_OPTIONAL_VALUE.split():
+        flags[f"--benchmark-{name}"] = {"nargs": "?", "const": True}
+    return flags
+
+
+def _is_declared_by_us(config: pytest.Config, flag: str) -> bool:
+    return flag in config.stash.get(_FLAGS_DECLARED_BY_US, ())
+
+
 def refuse_unhonoured(config: pytest.Config, *, measures: bool, ours: bool) -> None:
-    """These flags promise a file or a check, so that silence would be taken for success."""
-    refused = [*_NEVER_HONOURED, *(() if measures else _HONOURED_IF_MEASURING)]
-    if "://" in str(config.getoption("benchmark_storage", "")).removeprefix("file://"):
-        refused.append("--benchmark-storage")
-    for flag in refused:
-        if (ours or flag in config.stash.get(_STOOD_IN, ())) and config.getoption(flag[2:].replace("-", "_"), None):
-            state = "cannot be used with maremark's flags" if ours else "needs a plugin that is not loaded"
+    """Raises a usage error for a flag that promises a file or a check which nobody will make.
+
+    Silence would be taken for success. `ours` says that one of maremark's flags was given, so that no real plugin
+    acts on theirs. `measures` says that this run of ours times the benchmarks.
+    """
+    unhonoured = list(_NEVER_HONOURED)
+    if not measures:
+        unhonoured += _HONOURED_IF_MEASURING
+    storage = str(config.getoption("benchmark_storage", "")).removeprefix("file://")
+    is_remote = "://" in storage
+    if is_remote:
+        unhonoured.append("--benchmark-storage")
+
+    for flag in unhonoured:
+        is_left_to_us = ours or _is_declared_by_us(config, flag)
+        option_name = flag.removeprefix("--").replace("-", "_")
+        if is_left_to_us and config.getoption(option_name, None):
+            problem = "cannot be used with maremark's flags" if ours else "needs a plugin that is not loaded"
             raise pytest.UsageError(
-                f"{flag} {state}, and would do nothing. --maremark-against=REF compares, and --maremark times and "
+                f"{flag} {problem}, and would do nothing. --maremark-against=REF compares, and --maremark times and "
                 "saves. Leave it out, of addopts too"
             )
 
 
+def configure(config: pytest.Config, *, ours: bool) -> None:
+    """Registers the markers and fixtures that no real plugin supplies. `ours` says that one of our flags was given."""
+    if not ours and _is_declared_by_us(config, "--benchmark-only") and config.option.benchmark_only:
+        config.pluginmanager.register(_OnlyBenchmarks())
+    benchmark_plugin = _registered_plugin(config, "benchmark")
+    codspeed_plugin = _registered_plugin(config, "codspeed")
+    # Either plugin registers the `benchmark` marker, and either may supply the `benchmark` fixture.
+    if not benchmark_plugin and not codspeed_plugin:
+        config.addinivalue_line("markers", "benchmark: a benchmark written for pytest-benchmark or CodSpeed")
+    if not hasattr(benchmark_plugin, "benchmark") and not hasattr(codspeed_plugin, "benchmark"):
+        config.pluginmanager.register(_BenchmarkFixturePlugin())
+    if not codspeed_plugin:
+        config.addinivalue_line("markers", "codspeed_benchmark: a benchmark written for CodSpeed")
+        config.pluginmanager.register(_CodspeedFixturePlugin())
+
+
+def stand_in_for_modules(config: pytest.Config) -> None:
+    """Makes their modules importable for the length of this run, where they are not installed."""
+    finder: Any = _StandInFinder()
+    sys.meta_path.append(finder)
+
+    def remove_finder() -> None:
+        if finder in sys.meta_path:
+            sys.meta_path.remove(finder)
+
+    config.add_cleanup(remove_finder)
+
+
 class _OnlyBenchmarks:
+    """A plugin that does what `--benchmark-only` asks, in a plain run without pytest-benchmark."""
+
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         from pytest_maremark.runner.items.kinds import is_benchmark
 
@@ -90,6 +169,8 @@ class _OnlyBenchmarks:
 
 
 class _OptionalHooks:
+    """A plugin that marks pytest-benchmark's hooks as optional where they have no spec, which pytest would refuse."""
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_plugin_registered(self, plugin: object, manager: pytest.PytestPluginManager) -> None:
         for hook in manager.get_hookcallers(plugin) or ():
@@ -98,55 +179,41 @@ class _OptionalHooks:
                     implementation.optionalhook = True  # type: ignore[misc]
 
 
-def configure(config: pytest.Config, *, ours: bool) -> None:
-    if not ours and "--benchmark-only" in config.stash.get(_STOOD_IN, ()) and config.option.benchmark_only:
-        config.pluginmanager.register(_OnlyBenchmarks())
-    present = {tool for tool in PLUGINS if loaded(config, tool)}
-    if not present:
-        config.addinivalue_line("markers", "benchmark: a benchmark written for pytest-benchmark or CodSpeed")
-    if not any(hasattr(loaded(config, tool), "benchmark") for tool in present):
-        config.pluginmanager.register(_Benchmark())
-    if "codspeed" not in present:
-        config.addinivalue_line("markers", "codspeed_benchmark: a benchmark written for CodSpeed")
-        config.pluginmanager.register(_Codspeed())
+class _BenchmarkFixturePlugin:
+    @pytest.fixture
+    def benchmark(self, request: pytest.FixtureRequest) -> Any:
+        """pytest-benchmark's fixture: called once under plain pytest, and timed under --maremark."""
+        return _make_fixture(request)
 
 
-def _fixture(request: pytest.FixtureRequest) -> Any:
+class _CodspeedFixturePlugin:
+    @pytest.fixture
+    def codspeed_benchmark(self, request: pytest.FixtureRequest) -> Any:
+        """CodSpeed's fixture: called once under plain pytest, and timed under --maremark."""
+        return _make_fixture(request)
+
+
+def _make_fixture(request: pytest.FixtureRequest) -> Any:
     from .fixture import BenchmarkFixture
 
     return BenchmarkFixture(request.node)
 
 
-class _Benchmark:
-    @pytest.fixture
-    def benchmark(self, request: pytest.FixtureRequest) -> Any:
-        """pytest-benchmark's fixture: called once under plain pytest, and timed under --maremark."""
-        return _fixture(request)
+class _StandInFinder:
+    """Finds and loads their modules, from which suites import `BenchmarkFixture` for their annotations.
 
-
-class _Codspeed:
-    @pytest.fixture
-    def codspeed_benchmark(self, request: pytest.FixtureRequest) -> Any:
-        """CodSpeed's fixture: called once under plain pytest, and timed under --maremark."""
-        return _fixture(request)
-
-
-class _LastResort:
-    """Suites import `BenchmarkFixture` for their annotations. This finder comes after all others."""
+    It comes after all other finders, so an installed plugin is found first.
+    """
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if name in _MODULES else None  # type: ignore[arg-type]
+        if name not in _IMPORTED_BY_SUITES:
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
-        return None
+        """Leaves it to the import system to make an ordinary module."""
 
     def exec_module(self, module: ModuleType) -> None:
         from .fixture import BenchmarkFixture
 
         vars(module)["BenchmarkFixture"] = BenchmarkFixture
-
-
-def stand_in_for_modules(config: pytest.Config) -> None:
-    finder: Any = _LastResort()
-    sys.meta_path.append(finder)
-    config.add_cleanup(lambda: sys.meta_path.remove(finder) if finder in sys.meta_path else None)
