@@ -10,12 +10,17 @@ from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.runner.comparison.kind import Kind
 
 if TYPE_CHECKING:
-    from .timing import Timed
+    from .timer import TimedInTrees
+
+_SHARE_OF_TIME_TO_EXPLAIN = 0.5
+"""The search for the causes of benchmarks may take this share of the time that the gate offers for explanations."""
 
 
 class Benchmarks(Kind):
+    """Times, explains and judges the benchmarks. `Kind` says when the gate calls each method."""
+
     def __init__(self) -> None:
-        self._timed: dict[str, Timed] = {}
+        self._timed: dict[str, TimedInTrees] = {}
 
     def run(self, comparison: Comparison) -> None:
         if comparison.parent.plan.benchmarks or comparison.patch.plan.benchmarks:
@@ -27,27 +32,39 @@ class Benchmarks(Kind):
         if self._timed and seconds:
             from .causes import find_causes
 
-            find_causes(comparison, self._timed, system.seconds() + seconds / 2)
+            deadline = system.seconds() + seconds * _SHARE_OF_TIME_TO_EXPLAIN
+            find_causes(comparison, self._timed, deadline)
 
     def missing_lines(self, parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
-        for side in (side for side in (parent, patch) if _has_any(side)):
-            from .table import missing_lines
+        for side in (parent, patch):
+            if _has_benchmarks(side):
+                from .table.completeness import missing_lines
 
-            yield from (f"{side.record.source}: {gap}" for gap in missing_lines(side))
+                for problem in missing_lines(side):
+                    yield f"{side.record.source}: {problem}"
 
     def judge(self, parent: RecordedSide, patch: RecordedSide, decision: Decision) -> None:
-        if _has_any(parent) or _has_any(patch):
-            from .table import judge_benchmarks
+        if _has_benchmarks(parent) or _has_benchmarks(patch):
+            from .table.findings import judge_benchmarks
 
             findings = list(judge_benchmarks(parent, patch))
             decision.benchmarks = [finding for finding in findings if isinstance(finding, BenchmarkFinding)]
             decision.costs += [finding for finding in findings if isinstance(finding, CostFinding)]
 
     def finished(self, parent: RecordedSide, patch: RecordedSide, finding: Finding) -> bool:
-        cases = [side.record.cases.get(finding.id) for side in (parent, patch)]
-        is_whole = finding.id in patch.benchmarks and all(case and case.status is not None for case in cases)
-        return isinstance(finding, BenchmarkFinding | CostFinding) and (is_whole or finding.id in patch.unaffected)
+        if not isinstance(finding, BenchmarkFinding | CostFinding):
+            return False
+        if finding.id in patch.unaffected:
+            return True
+        is_closed_on_both_sides = _has_closing_line(parent, finding.id) and _has_closing_line(patch, finding.id)
+        return finding.id in patch.benchmarks and is_closed_on_both_sides
 
 
-def _has_any(side: RecordedSide) -> bool:
+def _has_benchmarks(side: RecordedSide) -> bool:
+    """Returns whether the side planned any benchmark, or has lines of one."""
     return bool(side.benchmarks or side.record.cases)
+
+
+def _has_closing_line(side: RecordedSide, name: str) -> bool:
+    case = side.record.cases.get(name)
+    return case is not None and case.status is not None

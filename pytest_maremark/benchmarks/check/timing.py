@@ -1,205 +1,220 @@
-"""The stage that times benchmarks.
+"""The stage that times benchmarks. This file decides which version of each one runs in which trees.
 
-Each tree times its own version. One that is new or changed is laid over the parent, and its old version over the patch.
+- Normally each tree runs its own version.
+- If the benchmark is new or rewritten, or the parent's version does not pass, both sides run the patch's version.
+  The parent's side is then an overlay: the parent's code under the patch's spec.
+- The exception is a rewritten benchmark whose timed code is itself part of the spec, and has changed. Each tree runs
+  its own version of that.
+- Where the patch's plan asks for it, the old version of a rewritten benchmark is timed on both sides as well. The
+  patch's side is then the overlay.
 """
 
-import contextlib
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from pytest_maremark import system
-from pytest_maremark.benchmarks.pairs.placement import Placement, TimedBenchmark
-from pytest_maremark.benchmarks.pairs.replication import Replication
-from pytest_maremark.effects.notes import DID_NOT_COUNT, Note
-from pytest_maremark.effects.permits import CONFINED, Clearance
-from pytest_maremark.errors import CannotRun
+from pytest_maremark.benchmarks.pairs.placement import PATCH, Placement, TimedBenchmark
 from pytest_maremark.measuring.statistics.comparisons import rules_between_trees
-from pytest_maremark.measuring.statistics.forecasts import share_done
 from pytest_maremark.measuring.statistics.stopping import Allowance
 from pytest_maremark.record import events
 from pytest_maremark.record.contents import CaseRecord
-from pytest_maremark.record.events import TIMED_STATUSES
+from pytest_maremark.record.events import TIMED_STATUSES, PlannedBenchmark
 from pytest_maremark.record.protocol import protocol_for
 from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.runner.comparison.trees import Side, Trees
-from pytest_maremark.runner.workers.launcher import StartFailed
 from pytest_maremark.runner.workers.messages import RunItem
-from pytest_maremark.source.trees import native
-from pytest_maremark.source.trees.checkouts import Checkout
-from pytest_maremark.system import cores
+
+from .timer import TimedInTrees, Timer
 
 _MOST_STRETCH = 3
-_MOST_INCONCLUSIVE = 0.15
-_MOST_PAIRS_AT_ONCE = 4
-_BYTES_FOR_MORE_PAIRS = 2**30
-_SHARE_KEPT_BACK, _MOST_SECONDS_KEPT_BACK = 0.2, 20
+"""Where only some benchmarks are timed, the search for rare costs takes up to this many times its usual length."""
+_STRETCH_OF_A_GLANCE = 0.25
+"""A glance only steers a search of history, so it gives rare costs this share of their usual time."""
+_MOST_INCONCLUSIVE_SHARE = 0.15
+"""This share of the benchmarks, and at least one, may stop without a verdict once a large slowdown is ruled out.
+
+A few noisy ones would keep the run going for twice as long, and seldom change the decision.
+"""
 
 
-class Timed(NamedTuple):
-    old: Checkout
-    new: Checkout
-    tracker: TimedBenchmark
+class _Versions(NamedTuple):
+    """How the patch's benchmarks relate to the parent's versions of them."""
+
+    rewritten: list[str]
+    """The spec of these differs between the trees."""
+    validated_on_parent: dict[str, CaseRecord]
+    """These are the lines of an untimed run of the parent's own version. Every rewritten benchmark has them."""
+    each_tree_its_own: set[str]
+    """These are rewritten, and the timed code is itself spec and has changed. An overlay would hide that change."""
+    needing_an_overlay: set[str]
+    """The patch's version of these is timed on both sides."""
 
 
-def time_benchmarks(comparison: Comparison) -> dict[str, Timed]:
-    trees, parent, patch, first = comparison.trees, comparison.parent, comparison.patch, comparison.first
-    old, new = (
-        {one.id: one for one in side.plan.benchmarks if one.id not in first.unaffected} for side in (parent, patch)
-    )
-    for name in old.keys() - new.keys():
+def time_benchmarks(comparison: Comparison) -> dict[str, TimedInTrees]:
+    """Times every benchmark that the patch can affect, and writes the lines to both records.
+
+    Returns each benchmark with its two trees, by the id under which its lines are recorded.
+    """
+    trees = comparison.trees
+    parent = comparison.parent
+    patch = comparison.patch
+    on_parent = _affected_benchmarks(parent, comparison)
+    on_patch = _affected_benchmarks(patch, comparison)
+    for name in on_parent.keys() - on_patch.keys():
         parent.emit(events.Benchmark(case=name, status="absent"))
-    if not new:
+    if not on_patch:
         return {}
+
     trees.request.progress.stage("timing benchmarks")
-    twins = {name: twin for name in new if (twin := old.get(patch.old_names.get(name, name)))}
-    rewritten = [name for name in new if name in old and old[name].hashes != new[name].hashes]
-    # The parent may lack a file that its own version needs to run.
-    doubtful = [name for name in new if name in old] if patch.own_data(parent) else rewritten
-    before, after = _validate(trees, parent, doubtful), _validate(trees, patch, rewritten)
-    own_versions = {name for name in rewritten if _timed_spec_differs(before[name], after[name])}
-    unrunnable = {name for name, case in before.items() if case.status != "pass"}
-    laid_over = {*rewritten, *unrunnable, *(new.keys() - old.keys())} - own_versions
+    versions = _compare_versions(comparison, on_parent, on_patch)
+    maker = _BenchmarkMaker(comparison, on_parent, on_patch)
+    in_own_trees = [maker.make(name) for name in on_patch if name not in versions.needing_an_overlay]
+    new_versions = [maker.make(name) for name in on_patch if name in versions.needing_an_overlay]
+    old_versions = [maker.make(name, is_old_version=True) for name in on_patch if on_patch[name].old_version]
+    for benchmark in in_own_trees + new_versions:
+        _keep_failure_of_tracing_pass(benchmark, comparison)
 
-    def may_settle() -> bool:
-        """A few noisy ones would keep the run going for twice as long, and seldom change the decision."""
-        settled = sum(one.stopped == "bounded" for one in timer.every)
-        return not trees.settings.strict and settled < max(1, int(_MOST_INCONCLUSIVE * len(timer.every)))
+    timer = Timer(trees, parent, patch, maker.made)
+    if in_own_trees:
+        timer.time(parent.checkout, patch.checkout, in_own_trees)
+    if new_versions:
+        overlay_of_parent = trees.overlay(parent, patch, [benchmark.item for benchmark in new_versions])
+        timer.time(overlay_of_parent, patch.checkout, new_versions)
+    if old_versions:
+        overlay_of_patch = trees.overlay(patch, parent, [benchmark.item for benchmark in old_versions])
+        timer.time(parent.checkout, overlay_of_patch, old_versions)
 
-    # The time that was saved on the others buys a longer look for rare costs.
-    stretch = 0.25 if trees.request.glance_pairs else min(_MOST_STRETCH, len(patch.plan.benchmarks) / len(new))
-    if trees.request.deadline:
-        stretch = min(1, stretch)
-    allowance = Allowance(stretch=stretch, most_repetitions=trees.request.glance_pairs, settles_for_a_bound=may_settle)
-
-    notes = trees.launcher.runs.notes_by_test()
-
-    def trackers(names: Iterable[str], *, is_old_version: bool = False) -> list[TimedBenchmark]:
-        headers = parent.recording.record.runs[0], patch.recording.record.runs[0]
-        return [
-            TimedBenchmark(
-                twins[name].id if is_old_version else name,
-                2,
-                rules_between_trees(*headers, twins.get(name), first.unaffected),
-                protocol_for(trees.settings, twins.get(name, new[name]).protocol),
-                allowance,
-                events.old_version_id(name) if is_old_version else name,
-                _placement_of(name, comparison, notes[name]),
-            )
-            for name in names
-        ]
-
-    own = trackers(name for name in new if name not in laid_over)
-    news = trackers(name for name in new if name in laid_over)
-    olds = trackers((name for name in new if new[name].old_version), is_old_version=True)
-    for tracker in own + news:  # a failure in the first pass stands
-        for line in first.lines.get(tracker.item, ()):
-            if isinstance(line, events.Benchmark) and line.status in ("fail", "timeout", "invalid"):
-                tracker.close(1, line)
-    timer = _Timer(trees, parent, patch, own + news + olds)
-    if own:
-        timer.time(parent.checkout, patch.checkout, own)
-    if news:
-        timer.time(trees.overlay(parent, patch, [one.item for one in news]), patch.checkout, news)
-    if olds:
-        timer.time(parent.checkout, trees.overlay(patch, parent, [one.item for one in olds]), olds)
-    on_patch = {tracker.item: tracker.closing[1] for tracker in olds}
-    for name in rewritten:
-        parent.emit(_declared(before[name], on_patch.get(name), own_versions=name in own_versions))
+    closings_on_patch = {benchmark.item: benchmark.closing[PATCH] for benchmark in old_versions}
+    for name in versions.rewritten:
+        validated = versions.validated_on_parent[name]
+        own_versions = name in versions.each_tree_its_own
+        parent.emit(_declared_line(validated, closings_on_patch.get(name), own_versions=own_versions))
     return timer.timed
 
 
-def _placement_of(name: str, comparison: Comparison, notes: list[Note]) -> Placement:
-    effects = {note.effect for note in notes}
-    # A server that it did not start has one state for both trees, so they use it one at a time.
-    shares_a_server = not effects.isdisjoint({"server", "machine"}) and "process" not in effects
-    is_self_contained = comparison.first.is_self_contained(name) and effects <= {"read"}
-    return Placement(self_contained=is_self_contained, apart=shares_a_server, tried_apart=shares_a_server)
+def _affected_benchmarks(side: Side, comparison: Comparison) -> dict[str, PlannedBenchmark]:
+    unaffected = comparison.first.unaffected
+    return {planned.id: planned for planned in side.plan.benchmarks if planned.id not in unaffected}
+
+
+def _compare_versions(
+    comparison: Comparison, on_parent: dict[str, PlannedBenchmark], on_patch: dict[str, PlannedBenchmark]
+) -> _Versions:
+    """Sorts the benchmarks by which version is to be timed. Those that are in doubt run once, untimed, to show it."""
+    on_both = [name for name in on_patch if name in on_parent]
+    rewritten = [name for name in on_both if on_parent[name].hashes != on_patch[name].hashes]
+    # If the patch adds data files, the parent may lack one that its own version of any benchmark needs to run.
+    doubtful = on_both if comparison.patch.own_data(comparison.parent) else rewritten
+    before = _validate(comparison.trees, comparison.parent, doubtful)
+    after = _validate(comparison.trees, comparison.patch, rewritten)
+
+    each_tree_its_own = {name for name in rewritten if _timed_spec_differs(before[name], after[name])}
+    unrunnable_on_parent = {name for name, case in before.items() if case.status != "pass"}
+    added = on_patch.keys() - on_parent.keys()
+    return _Versions(
+        rewritten=rewritten,
+        validated_on_parent=before,
+        each_tree_its_own=each_tree_its_own,
+        needing_an_overlay={*rewritten, *unrunnable_on_parent, *added} - each_tree_its_own,
+    )
 
 
 def _validate(trees: Trees, side: Side, names: list[str]) -> dict[str, CaseRecord]:
-    return trees.run(side.checkout, [RunItem(id=name, outlines_work=True, traces_spec=True) for name in names]).cases
+    """Runs a side's own version of these benchmarks once, untimed, and returns their lines."""
+    items = [RunItem(id=name, outlines_work=True, traces_spec=True) for name in names]
+    return trees.run(side.checkout, items).cases
 
 
 def _timed_spec_differs(before: CaseRecord, after: CaseRecord) -> bool:
+    """Returns whether the code of the spec that the timed call runs differs between the two versions."""
     both_ran = before.status in TIMED_STATUSES and after.status in TIMED_STATUSES
     return both_ran and before.description.timed_spec != after.description.timed_spec
 
 
-def _declared(own: CaseRecord, on_patch: events.Benchmark | None, *, own_versions: bool) -> events.Declared:
-    """So that a new skip, a dropped implementation or a dropped oracle shows."""
-    valid = own.declared("valid") - own.declared("unsupported") - own.declared("expected_difference")
-    broke = on_patch.reason or on_patch.status if on_patch and own.status == "pass" != on_patch.status else ""
-    return events.Declared(case=own.id, implementations=sorted(valid), fails_on_patch=broke, own_versions=own_versions)
+class _BenchmarkMaker:
+    """Makes the stopping rule and the first placement of each benchmark. All of them share one allowance."""
+
+    def __init__(
+        self, comparison: Comparison, on_parent: dict[str, PlannedBenchmark], on_patch: dict[str, PlannedBenchmark]
+    ) -> None:
+        self.made: list[TimedBenchmark] = []
+        self._comparison = comparison
+        self._on_patch = on_patch
+        self._parent_versions: dict[str, PlannedBenchmark] = {}
+        """This has the parent's version of each benchmark that has one, by the name that it has on the patch."""
+        for name in on_patch:
+            old_name = comparison.patch.old_names.get(name, name)
+            if old_name in on_parent:
+                self._parent_versions[name] = on_parent[old_name]
+        self._allowance = Allowance(
+            stretch=self._stretch_for_rare_costs(),
+            most_repetitions=comparison.trees.request.glance_pairs,
+            settles_for_a_bound=self._may_another_stay_inconclusive,
+        )
+        self._notes = comparison.trees.launcher.runs.notes_by_test()
+        self._parent_header = comparison.parent.recording.record.runs[0]
+        self._patch_header = comparison.patch.recording.record.runs[0]
+
+    def make(self, name: str, *, is_old_version: bool = False) -> TimedBenchmark:
+        """Returns a benchmark to be timed. Its margin and protocol are the parent's, so a patch cannot loosen them."""
+        comparison = self._comparison
+        item = self._parent_versions[name].id if is_old_version else name
+        recorded_as = events.old_version_id(name) if is_old_version else name
+        sides = 2
+        parent_version = self._parent_versions.get(name)
+        rules = rules_between_trees(
+            self._parent_header, self._patch_header, parent_version, comparison.first.unaffected
+        )
+        planned = parent_version or self._on_patch[name]
+        protocol = protocol_for(comparison.trees.settings, planned.protocol)
+        benchmark = TimedBenchmark(item, sides, rules, protocol, self._allowance, recorded_as, self._placement_of(name))
+        self.made.append(benchmark)
+        return benchmark
+
+    def _stretch_for_rare_costs(self) -> float:
+        """Returns how many times its usual length the search for rare costs may take."""
+        request = self._comparison.trees.request
+        if request.glance_pairs:
+            stretch = _STRETCH_OF_A_GLANCE
+        else:
+            # The time that was saved on the unaffected benchmarks buys a longer search.
+            planned_count = len(self._comparison.patch.plan.benchmarks)
+            stretch = min(_MOST_STRETCH, planned_count / len(self._on_patch))
+        return min(1, stretch) if request.deadline else stretch
+
+    def _may_another_stay_inconclusive(self) -> bool:
+        if self._comparison.trees.settings.strict:
+            return False
+        inconclusive = [benchmark for benchmark in self.made if benchmark.stopped == "bounded"]
+        return len(inconclusive) < max(1, int(_MOST_INCONCLUSIVE_SHARE * len(self.made)))
+
+    def _placement_of(self, name: str) -> Placement:
+        """Returns the placement that follows from the effects which the benchmark's earlier runs were seen to have."""
+        effects = {note.effect for note in self._notes[name]}
+        # A server that the benchmark did not start has one state for both trees, so they use it one at a time.
+        uses_a_server = "server" in effects or "machine" in effects
+        shares_a_server = uses_a_server and "process" not in effects
+        is_self_contained = self._comparison.first.is_self_contained(name) and effects <= {"read"}
+        return Placement(self_contained=is_self_contained, apart=shares_a_server, tried_apart=shares_a_server)
 
 
-def _cores_for_pairs(trees: Trees) -> list[int]:
-    peak = max((ending.peak_bytes for ending in trees.launcher.endings), default=0)
-    return cores.idle()[: min(_MOST_PAIRS_AT_ONCE, 1 + _BYTES_FOR_MORE_PAIRS // (2 * peak))] if peak else []
+def _keep_failure_of_tracing_pass(benchmark: TimedBenchmark, comparison: Comparison) -> None:
+    """Makes a failure in the tracing pass stand, even if the benchmark passes in every process that times it."""
+    for line in comparison.first.lines.get(benchmark.item, ()):
+        if isinstance(line, events.Benchmark) and line.status in ("fail", "timeout", "invalid"):
+            benchmark.close(PATCH, line)
 
 
-def _seconds_for_timing(trees: Trees) -> float:
-    """Before a deadline, noisy benchmarks must not take all the time from the search of costs, which follows."""
-    left = trees.request.seconds_left()
-    return left if trees.settings.costs == 0 else left - min(_SHARE_KEPT_BACK * left, _MOST_SECONDS_KEPT_BACK)
+def _declared_line(
+    on_parent: CaseRecord, closing_on_patch: events.Benchmark | None, *, own_versions: bool
+) -> events.Declared:
+    """Returns a line about the parent's version of a rewritten benchmark.
 
-
-class _Timer:
-    def __init__(self, trees: Trees, parent: Side, patch: Side, every: list[TimedBenchmark]) -> None:
-        self.trees, self.parent, self.patch, self.every = trees, parent, patch, every
-        self.timed: dict[str, Timed] = {}
-
-    def time(self, old: Checkout, new: Checkout, trackers: list[TimedBenchmark]) -> None:
-        in_step = [one for one in trackers if old.is_in_step([one.item]) and new.is_in_step([one.item])]
-        confined = self._that_can_be_confined(old, new, [one for one in trackers if one not in in_step])
-        if in_step:
-            self._time(old, new, in_step, self.trees.clearance([old, new], [one.item for one in in_step]))
-        if confined:
-            self._time(old, new, confined, CONFINED._replace(was_tried=True))
-
-    def _that_can_be_confined(
-        self, old: Checkout, new: Checkout, trackers: list[TimedBenchmark]
-    ) -> list[TimedBenchmark]:
-        """Both sides are confined, so that both pay its small cost. Each runs once, untimed, to show what it needs."""
-        for tree in (old, new):
-            cases = {}
-            with contextlib.suppress(StartFailed):  # that shows again when they are timed
-                cases = self.trees.run(tree, [RunItem(id=one.item) for one in trackers], confined=True).cases
-            closings = {name: case.one(events.Benchmark) for name, case in cases.items()}
-            reasons = {name: line.reason for name, line in closings.items() if line and DID_NOT_COUNT in line.reason}
-            self._give_up(old, new, {one: reasons[one.item] for one in trackers if one.item in reasons})
-            trackers = [one for one in trackers if one.item not in reasons]
-        return trackers
-
-    def _time(self, old: Checkout, new: Checkout, trackers: list[TimedBenchmark], clearance: Clearance) -> None:
-        trees, parent, patch = self.trees, self.parent, self.patch
-        waiting, clearance = len(self.every) - len(self.timed), clearance._replace(is_timed=True)
-        self.timed |= {tracker.id: Timed(old, new, tracker) for tracker in trackers}
-        try:
-            Replication(
-                trees.launcher,
-                [trees.assignment(old, clearance), trees.assignment(new, clearance)],
-                [parent.emit, patch.emit],
-                trees.request.measure,
-                lambda: trees.request.progress.advance(*share_done(self.every)),
-                native.libraries_in(old.folder, new.folder),
-                _cores_for_pairs(trees) if any(one.placement.self_contained for one in trackers) else (),
-                system.seconds() + _seconds_for_timing(trees) * len(trackers) / waiting,
-            ).run(trackers)
-        except StartFailed as failure:
-            if (old, new) == (trees.parent, trees.patch) or any(tracker.repetitions for tracker in trackers):
-                raise CannotRun(f"while benchmarks were timed, {failure}") from None
-            # Both trees started when they were collected, so it is the overlay that cannot. That is for a reviewer.
-            reason = f"one tree's spec does not start on the other's code: {failure.cause}"
-            self._give_up(old, new, dict.fromkeys(trackers, reason))
-
-    def _give_up(self, old: Checkout, new: Checkout, reasons: dict[TimedBenchmark, str]) -> None:
-        """They get no time. The patch's own version is still validated."""
-        trees, parent, patch = self.trees, self.parent, self.patch
-        for tracker, reason in reasons.items():
-            self.timed[tracker.id] = Timed(old, new, tracker)
-            tracker.closing = [events.Benchmark(case=tracker.id, status="fail", reason=reason)] * 2
-            for side in (parent,) if new is trees.patch else (parent, patch):
-                side.emit(tracker.closing[0])
-        if new is trees.patch:
-            items = [RunItem(id=tracker.item) for tracker in reasons]
-            trees.run(new, items, finished=lambda item, answer: patch.emit_all(answer.events))
+    It says what that version validates, and how it fails on the patch's code. From that, the table sees a new skip,
+    a dropped implementation or a dropped oracle.
+    """
+    valid = on_parent.declared("valid") - on_parent.declared("unsupported") - on_parent.declared("expected_difference")
+    failure = ""
+    if closing_on_patch and on_parent.status == "pass" and closing_on_patch.status != "pass":
+        failure = closing_on_patch.reason or closing_on_patch.status
+    return events.Declared(
+        case=on_parent.id, implementations=sorted(valid), fails_on_patch=failure, own_versions=own_versions
+    )
