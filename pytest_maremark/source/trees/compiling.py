@@ -1,43 +1,65 @@
-"""Whether a changed file can bear on the project's compiled code. A name such as `setup.py` does not show that."""
+"""Decides whether a changed file can affect the project's compiled code.
+
+A name alone does not show that. A `setup.py` may change only in its version, and a C file may be a mere sample.
+"""
 
 import ast
 import posixpath
 import re
 from collections.abc import Sequence
 
-from .ignored import Sources
-from .recipes import parse
 from .roles import is_native_build_file, is_native_source
+from .scripts import parse
+from .source_texts import SourceTexts
 
-_SHOWS_OR_TESTS = re.compile(r"(docs?|examples?|samples?|tests?|testing|benchmarks?)/")
-# The arguments of `setup()` that describe a distribution, and that no compiler sees.
-_METADATA = re.compile(
+_FOLDER_OF_SAMPLES_OR_TESTS = re.compile(r"(docs?|examples?|samples?|tests?|testing|benchmarks?)/")
+
+# These arguments of `setup()` describe a distribution, and no compiler sees them.
+_METADATA_ARGUMENT = re.compile(
     r"version|(long_)?description\w*|(author|maintainer)\w*|\w*urls?|license\w*|keywords|classifiers"
     r"|(install|python)_requires|(extras|tests)_require|entry_points|scripts"
 )
 
 
-def bears_on_compiled_code(path: str, before: Sources, after: Sources, compiled: Sequence[str]) -> bool:
-    """`compiled` are the compiled files that the project uses."""
+def affects_compiled_code(path: str, before: SourceTexts, after: SourceTexts, compiled: Sequence[str]) -> bool:
+    """Returns whether the change to `path` may affect `compiled`, the compiled files that the project uses."""
     if not is_native_source(path):
         return False
-    if posixpath.basename(path) == "setup.py" and _without_metadata(before, path) == _without_metadata(after, path):
+    is_setup_script = posixpath.basename(path) == "setup.py"
+    if is_setup_script and _without_metadata(before, path) == _without_metadata(after, path):
         return False
-    folder = _SHOWS_OR_TESTS.match(path)
-    if not folder or any(product.startswith(folder[0]) for product in compiled):
+
+    match = _FOLDER_OF_SAMPLES_OR_TESTS.match(path)
+    if not match:
         return True
-    # A sample in the manual, or a test's data, counts only if a build names its folder.
-    named = re.compile(rf"\b{folder[1]}\b")
-    for file, text in after.texts.items():
-        is_a_build = is_native_build_file(file) and not file.startswith(folder[0])
-        if is_a_build and named.search(_without_metadata(after, file) if file.endswith(".py") else text):
+    # A sample in the manual, or a test's data, counts only if a compiled file lies in its folder or a build names that.
+    folder = match[1]
+    if any(product.startswith(f"{folder}/") for product in compiled):
+        return True
+    return _is_named_by_a_build(folder, after)
+
+
+def _is_named_by_a_build(folder: str, sources: SourceTexts) -> bool:
+    """Returns whether a build file outside this top-level folder has the folder's name in it."""
+    folder_name = re.compile(rf"\b{folder}\b")
+    for path, text in sources.texts.items():
+        if not is_native_build_file(path) or path.startswith(f"{folder}/"):
+            continue
+        build_text = _without_metadata(sources, path) if path.endswith(".py") else text
+        if folder_name.search(build_text):
             return True
     return False
 
 
-def _without_metadata(sources: Sources, path: str) -> str:
+def _without_metadata(sources: SourceTexts, path: str) -> str:
+    """Returns a setup script without its comments and the metadata in `setup()`, or as it is if it does not parse."""
     script = parse(sources.text(path))
-    for call in ast.walk(script):
-        if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == "setup":
-            call.keywords = [keyword for keyword in call.keywords if not _METADATA.fullmatch(keyword.arg or "")]
+    for node in ast.walk(script):
+        if not isinstance(node, ast.Call):
+            continue
+        function_name = ast.unparse(node.func).rpartition(".")[2]
+        if function_name == "setup":
+            node.keywords = [
+                keyword for keyword in node.keywords if not _METADATA_ARGUMENT.fullmatch(keyword.arg or "")
+            ]
     return ast.unparse(script) or sources.text(path)

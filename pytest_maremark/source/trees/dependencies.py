@@ -1,286 +1,355 @@
-"""Which distributions the two trees pin differently, and what each side then needs."""
+"""Finds the distributions that the two trees pin differently, and what each side then needs.
+
+`compare_pins` reads each file of dependency pins in both trees. `pin_choice.py` reduces those to one pin for each
+distribution on each side, and `dropping.py` finds what the patch no longer installs. A difference becomes a `Bump`
+unless the installed version serves both sides. No bump is installed here: that waits until a check imports it.
+"""
 
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from packaging.utils import NormalizedName, canonicalize_name
+from packaging.utils import canonicalize_name
 
 from pytest_maremark.errors import MaremarkError
 from pytest_maremark.record.text import digest, without_logins
-from pytest_maremark.source.trees.locks.pins import ANYWHERE, Declared, Pin, PinFile, Source
+from pytest_maremark.source.trees.locks.pins import MAIN_LIST, Declared, Pin, PinFile
 from pytest_maremark.source.trees.locks.reading import may_pin, only_pins, read_pins
 
 from .checkouts import Checkout
-from .environment import THE_SAME_ON_BOTH_SIDES, closure, installed, installed_version
+from .dropping import dropped_distributions, needed_by_the_rest
+from .environment import installed, installed_version
 from .installing import Installer
-from .roles import is_auxiliary
+from .pin_choice import FileVersions, choose_pins, with_sources
 
-Pair = tuple[Declared, Declared]
-"""One file, in the parent and in the patch."""
+_ARCHIVE_SUFFIXES = (".whl", ".zip", ".tgz", ".gz", ".bz2", ".xz")
+
+# The group is the name of the distribution, as `shop` is in `wheels/shop-1.0-py3-none-any.whl`.
+_PATH_OF_AN_ARCHIVE = re.compile(r"(?:.*/)?([^/]+?)-\d[^/]*\.(whl|zip|tar\.\w+)")
+
+# A message tells two addresses apart by this many hexadecimal digits of their digests.
+_ADDRESS_DIGEST_DIGITS = 7
 
 
 @dataclass
 class Bump:
+    """A distribution of which at least one side needs something other than the installed version."""
+
     name: str
     pins: list[Pin | None]
-    """Of the parent and the patch. None where the installed version serves, or where there is none to be had."""
+    """What the parent and the patch must fetch. It is None where the installed version serves, or there is none."""
     versions: list[str]
+    """What to call the parent's and the patch's version in a message."""
     is_dropped: bool = False
-    """The patch's side must do without the installed version."""
+    """Whether the patch's side must do without the installed version."""
     files: set[str] = field(default_factory=set)
-    """What was laid into either tree for it."""
+    """The paths that were written into either tree to install or to hide it."""
     is_private: bool = False
-    """It is not, until a check imports it."""
+    """Whether the trees have their own versions yet. They get them once a check imports the distribution."""
 
     @property
     def id(self) -> str:
-        return f"{self.name} {self.versions[0]} -> {self.versions[1]}"
+        parent_version, patch_version = self.versions
+        return f"{self.name} {parent_version} -> {patch_version}"
 
     @property
     def differs_from_the_environment(self) -> bool:
-        """On the patch's side, so that the user's own run did not have what the patch asks for."""
-        return bool(self.pins[1]) or self.is_dropped
+        """Whether the patch asks for something that is not installed, so that the user's run did not have it."""
+        _parent_pin, patch_pin = self.pins
+        return patch_pin is not None or self.is_dropped
 
 
 @dataclass
 class Dependencies:
+    """How the dependencies of the two sides differ."""
+
     installer: Installer
     bumps: list[Bump] = field(default_factory=list)
     pins: Sequence[Mapping[str, Pin]] = ({}, {})
-    """All that each side pins."""
+    """All that the parent pins, and all that the patch pins, by distribution."""
     given: Sequence[str] = ()
-    """Those that `--maremark-with` names."""
+    """The distributions that `--maremark-with` names."""
     dropped: dict[str, str] = field(default_factory=dict)
-    """What a fresh installation of the parent has and one of the patch has not, with the file that had it."""
+    """What a fresh installation of the parent has and one of the patch has not, each with the file that had it."""
     untested: dict[str, list[str]] = field(default_factory=dict)
-    """By file, the entries that changed and that no side can be given."""
+    """For each file, the entries that changed and that no side can be given."""
     unread: list[str] = field(default_factory=list)
-    """Files of pins that changed, and that do not count."""
+    """The files of pins that changed, and that are not among those which count."""
 
 
 def compare_pins(
     parent: Checkout, patch: Checkout, named: Sequence[str] | None, given: Sequence[str], installer: Installer
 ) -> Dependencies:
-    """`named` are the only files that speak. `given` are requirements for the patch's side."""
-    trees, known, differing = (parent, patch), parent.entries | patch.entries, parent.differing(patch)
-    files = [posixpath.normpath(posixpath.join(patch.project, path)) for path in named or ()]
-    if missing := [path for path in files if path not in known]:
-        raise MaremarkError(f"maremark_pins: neither tree has {missing[0]}")
-    files = files or [path for path in sorted(known) if may_pin(path) and _is_near_the_top(path, patch.project)]
-    found = Dependencies(installer, unread=[one for one in differing if only_pins(one) and one not in files])
-    if not (given or _may_differ(files, differing)):
-        return found
-    declared = [(_read(parent, path), _read(patch, path)) for path in files]
-    for old, new in declared:
-        for text in new.wrong.keys() - old.wrong.keys():
-            raise MaremarkError(without_logins(new.wrong[text]))
-    forced = Declared(PinFile(patch.folder, patch.source.repository, posixpath.join(patch.project, "pyproject.toml")))
-    for text in given:
-        forced.add_requirement(text, "--maremark-with")
-    for problem in (*forced.wrong.values(), *(f"--maremark-with: {one} is a folder" for one in forced.opaque.values())):
-        raise MaremarkError(without_logins(problem))
-    for pair in declared:
-        _name_changed_addresses(pair, trees, installer)
-        if entries := _not_understood(*pair):
-            found.untested[pair[1].file.path] = entries
-    pins = _spoken(declared)
-    pins[1] |= forced.lists[""]
-    for side, own in enumerate(pins):
-        own |= {name: _with_its_source(name, pin, [pair[side] for pair in declared]) for name, pin in own.items()}
-    found.pins, found.given = pins, list(forced.lists[""])
-    dropped = _dropped(declared, pins[1], set(map(canonicalize_name, patch.pins().projects)))
-    from_elsewhere = {canonicalize_name(name) for _, new in declared for name in new.opaque.values()}
-    found.dropped = {name: path for name, path in dropped.items() if name not in {*found.given, *from_elsewhere}}
-    found.bumps = list(_bumps(found, parent, patch))
-    return found
+    """Compares the dependency pins of the two trees.
+
+    `named` are the only files to read, if `maremark_pins` names any. `given` are the requirements of `--maremark-with`,
+    which override the patch's own pins.
+    """
+    changed_paths = parent.differing(patch)
+    paths = _paths_to_read(parent, patch, named)
+    unread = [path for path in changed_paths if only_pins(path) and path not in paths]
+    if not given and not _pins_may_differ(paths, changed_paths):
+        return Dependencies(installer, unread=unread)
+
+    files = [FileVersions(_read(parent, path), _read(patch, path)) for path in paths]
+    _refuse_new_mistakes(files)
+    given_pins = _read_given_requirements(given, patch)
+
+    untested = {}
+    for file in files:
+        _name_changed_addresses(file, parent, patch, installer)
+        entries = _untestable_changes(file)
+        if entries:
+            untested[file.patch.file.path] = entries
+
+    parent_pins, patch_pins = choose_pins(files)
+    parent_pins = with_sources(parent_pins, [file.parent for file in files])
+    patch_pins = with_sources(patch_pins | given_pins, [file.patch for file in files])
+
+    projects = {canonicalize_name(name) for name in patch.pins().projects}
+    dropped = dropped_distributions(files, patch_pins, projects)
+    # The patch still has what the command line gives it, and what it takes from a source that we cannot fetch from.
+    still_wanted = set(given_pins)
+    for file in files:
+        still_wanted.update(canonicalize_name(name) for name in file.patch.opaque.values())
+
+    dependencies = Dependencies(
+        installer,
+        pins=[parent_pins, patch_pins],
+        given=list(given_pins),
+        dropped={name: path for name, path in dropped.items() if name not in still_wanted},
+        untested=untested,
+        unread=unread,
+    )
+    dependencies.bumps = list(_bumps(dependencies, parent, patch))
+    return dependencies
+
+
+# Reading the files
+
+
+def _paths_to_read(parent: Checkout, patch: Checkout, named: Sequence[str] | None) -> list[str]:
+    """Returns the files whose pins count: the named ones, or else those near the top of the project."""
+    known_paths = parent.entries.keys() | patch.entries.keys()
+    if not named:
+        return [path for path in sorted(known_paths) if may_pin(path) and _is_near_the_top(path, patch.project)]
+
+    paths = [posixpath.normpath(posixpath.join(patch.project, path)) for path in named]
+    for path in paths:
+        if path not in known_paths:
+            raise MaremarkError(f"maremark_pins: neither tree has {path}")
+    return paths
+
+
+def _is_near_the_top(path: str, project: str) -> bool:
+    """Returns whether a file lies where a project keeps its own pins. Further down lie samples, and other projects."""
+    is_in_or_above_the_project = f"{project}/".startswith(f"{posixpath.dirname(path)}/")
+    folders = path.removeprefix(f"{project}/").split("/")[:-1]
+    is_at_most_one_folder_down = len(folders) <= 1
+    is_in_a_folder_of_requirements = any(folder in ("requirements", "constraints") for folder in folders[:2])
+    return is_in_or_above_the_project or is_at_most_one_folder_down or is_in_a_folder_of_requirements
+
+
+def _pins_may_differ(paths: list[str], changed_paths: list[str]) -> bool:
+    """Returns whether the patch could change what these files pin. If it cannot, they need not be read."""
+    if not set(paths).isdisjoint(changed_paths):
+        return True
+    # A pin may name an archive in the repository, whose content can change under the same name.
+    if any(path.endswith(_ARCHIVE_SUFFIXES) for path in changed_paths):
+        return True
+    # A requirements file may include any other file.
+    has_requirements_files = any(only_pins(path) and not path.endswith((".lock", ".toml")) for path in paths)
+    may_change_an_included_file = any(not path.endswith((".py", ".md", ".rst")) for path in changed_paths)
+    return has_requirements_files and may_change_an_included_file
 
 
 def _read(tree: Checkout, path: str) -> Declared:
     return read_pins(PinFile(tree.folder, tree.source.repository, path))
 
 
-def _may_differ(files: list[str], differing: list[str]) -> bool:
-    """A requirements file may include any other file, and name an archive."""
-    has_lists = any(only_pins(path) and not path.endswith((".lock", ".toml")) for path in files)
-    others = [path for path in differing if not path.endswith((".py", ".md", ".rst"))]
-    archives = (path for path in others if path.endswith((".whl", ".zip", ".tgz", ".gz", ".bz2", ".xz")))
-    return not set(files).isdisjoint(differing) or (has_lists and bool(others)) or any(archives)
+def _refuse_new_mistakes(files: Sequence[FileVersions]) -> None:
+    """Raises if the patch puts something into a file that its format does not allow. The parent's mistakes pass."""
+    for file in files:
+        for text in file.patch.wrong.keys() - file.parent.wrong.keys():
+            raise MaremarkError(without_logins(file.patch.wrong[text]))
 
 
-def _is_near_the_top(path: str, project: str) -> bool:
-    """Further down lie samples, and other projects."""
-    folders = path.removeprefix(f"{project}/").split("/")[:-1]
-    is_above = f"{project}/".startswith(f"{posixpath.dirname(path)}/")
-    return is_above or len(folders) <= 1 or not {"requirements", "constraints"}.isdisjoint(folders[:2])
+def _read_given_requirements(requirements: Sequence[str], patch: Checkout) -> dict[str, Pin]:
+    """Returns the pins of `--maremark-with`. They are read as if they stood in the patch's `pyproject.toml`."""
+    pyproject = PinFile(patch.folder, patch.source.repository, posixpath.join(patch.project, "pyproject.toml"))
+    declared = Declared(pyproject)
+    for requirement in requirements:
+        declared.add_requirement(requirement, "--maremark-with")
+
+    problems = list(declared.wrong.values())
+    problems += [f"--maremark-with: {name} is a folder" for name in declared.opaque.values()]
+    if problems:
+        raise MaremarkError(without_logins(problems[0]))
+    return declared.lists[MAIN_LIST]
 
 
-def _not_understood(old: Declared, new: Declared) -> list[str]:
-    changed = {(old.opaque | new.opaque)[text] for text in old.opaque.keys() ^ new.opaque.keys()}
-    if old.folders - new.folders and new.folders - old.folders:  # one may have taken another's place
-        changed |= new.folders - old.folders
-    was_unreadable = old.wrong.keys() - new.wrong.keys() and (new.file.tree / new.file.path).exists()
-    return sorted(changed | ({"what cannot be read in the parent's file"} if was_unreadable else set()))
+def _untestable_changes(file: FileVersions) -> list[str]:
+    """Returns what to call each entry that the patch changes in a file, and that no side can be given."""
+    old, new = file
+    opaque = old.opaque | new.opaque
+    changes = {opaque[text] for text in old.opaque.keys() ^ new.opaque.keys()}
+
+    # Where one folder goes and another comes, the new one may have taken the old one's place.
+    if old.folders - new.folders:
+        changes |= new.folders - old.folders
+
+    repaired_mistakes = old.wrong.keys() - new.wrong.keys()
+    if repaired_mistakes and (new.file.tree / new.file.path).exists():
+        changes.add("what cannot be read in the parent's file")
+    return sorted(changes)
 
 
-def _name_changed_addresses(pair: Pair, trees: Sequence[Checkout], installer: Installer) -> None:
-    for side, declared in enumerate(pair):
-        for pin in declared.nameless:
-            others = ((other, pin) if side else (pin, other) for other in pair[1 - side].nameless)
-            if not any(_are_alike(old, new, *trees) for old, new in others):
-                declared.add(installer.get(trees[side], "", pin).name, pin)
+def _name_changed_addresses(file: FileVersions, parent: Checkout, patch: Checkout, installer: Installer) -> None:
+    """Fetches each bare address that only one side has, to learn its distribution's name, and pins it under that."""
+    for old in file.parent.nameless:
+        if not any(_are_alike(old, new, parent, patch) for new in file.patch.nameless):
+            file.parent.add(installer.get(parent, "", old).name, old)
+    for new in file.patch.nameless:
+        if not any(_are_alike(old, new, parent, patch) for old in file.parent.nameless):
+            file.patch.add(installer.get(patch, "", new).name, new)
+
+
+# Comparing two pins
 
 
 def _are_alike(old: Pin, new: Pin, parent: Checkout, patch: Checkout) -> bool:
-    if old.specifier != new.specifier or old.url.partition("#")[2] != new.url.partition("#")[2]:
+    """Returns whether the parent's pin and the patch's pin would install the same thing."""
+    if old.specifier != new.specifier:
         return False
-    if old.file and new.file and old.file.rpartition("/")[2] != new.file.rpartition("/")[2]:
+    # The fragment of an address may choose a folder in a repository or an archive.
+    if old.url.partition("#")[2] != new.url.partition("#")[2]:
+        return False
+    if old.file and new.file and posixpath.basename(old.file) != posixpath.basename(new.file):
         return False
     if old.hashes and new.hashes:
         return not old.hashes.isdisjoint(new.hashes)
-
-    def origin(pin: Pin, tree: Checkout) -> str:
-        replaces = pin.version and pin.source.role != "beside"
-        return (pin.url or (str([one.url for one in pin.source.indexes[-1:]]) if replaces else "")).replace(
-            tree.folder.as_uri(), ""
-        )
-
-    return origin(old, parent) == origin(new, patch)
+    return _origin_of(old, parent) == _origin_of(new, patch)
 
 
-def _spoken(files: Sequence[Pair]) -> list[dict[str, Pin]]:
-    """For each distribution one list speaks: the one that the installed environment was most likely made from."""
-
-    def is_installed(name: str, pins: Sequence[Pin | None]) -> bool:
-        return any(pin and pin.version and pin._replace(url="").allows(installed_version(name)) for pin in pins)
-
-    entries: dict[str, list[tuple[tuple[object, ...], list[Pin | None]]]] = {}
-    for pair in files:
-        labels = dict.fromkeys(label for side in pair for label in side.lists)
-        own = [
-            (label, name, [side.lists.get(label, {}).get(name) for side in pair])
-            for label in labels
-            for name in {name for side in pair for name in side.lists.get(label, ())}
-        ]
-        exact = {name for _, name, pins in own if any(pin and pin.version for pin in pins)}
-        fit = len({name for _, name, pins in own if is_installed(name, pins)}) / (len(exact) + 1)
-        for label, name, pins in own:
-            is_changed = len({pin and (pin.specifier, pin.url, pin.hashes) for pin in pins}) > 1
-            is_exact = any(pin and (pin.version or pin.url) for pin in pins)
-            # Of two that both match, the one that the patch changed, or its bump would go untested.
-            rank = (
-                is_installed(name, pins),
-                is_exact,
-                is_installed(name, pins) and is_changed,
-                fit,
-                not label,
-                is_changed,
-            )
-            entries.setdefault(name, []).append((rank, pins))
-    spoken: list[dict[str, Pin]] = [{}, {}]
-    for name, candidates in entries.items():
-        # Where only one side has that list, the next speaks for the other.
-        candidates.reverse()  # of equals, the first
-        for _, pins in sorted(candidates, key=lambda candidate: candidate[0]):
-            for own_pins, pin in zip(spoken, pins, strict=True):
-                own_pins |= {name: pin} if pin else {}
-    return spoken
+def _origin_of(pin: Pin, tree: Checkout) -> str:
+    """Returns a text for where a pin comes from, which is empty if any index will do. The tree's path is taken out."""
+    if pin.url:
+        origin = pin.url
+    elif pin.version and pin.source.role != "beside":
+        # The main index is the last one. The list is empty under a bare `--no-index`.
+        origin = str([index.url for index in pin.source.indexes[-1:]])
+    else:
+        origin = ""
+    return origin.replace(tree.folder.as_uri(), "")
 
 
-def _with_its_source(name: str, pin: Pin, files: Sequence[Declared]) -> Pin:
-    """A pin that says less may stand beside a file that says more, as a constraint or an export does."""
-    named = [pins[name] for declared in files for pins in declared.lists.values() if name in pins]
-    if pin.version and not (pin.hashes or pin.url or pin.file):
-        pin = next((one for one in named if one.version == pin.version and (one.hashes or one.url or one.file)), pin)
-    is_open = pin.source == ANYWHERE and not (pin.url or pin.file)
-    return pin._replace(source=max((one.source for one in (pin, *named)), key=_strictness)) if is_open else pin
+# Finding the bumps
 
 
-def _strictness(source: Source) -> tuple[int, int]:
-    return ("beside", "instead", "only").index(source.role), len(source.indexes)
+def _bumps(dependencies: Dependencies, parent: Checkout, patch: Checkout) -> Iterator[Bump]:
+    """Yields a bump for each distribution that differs between the sides, unless the installed version serves both."""
+    parent_pins, patch_pins = dependencies.pins
+    dropped = dependencies.dropped
+    part_of_parent = _names_of_the_project(parent)
+    part_of_patch = _names_of_the_project(patch)
+    changed_archives = _distributions_of_changed_archives(parent, patch)
+    still_needed = needed_by_the_rest(dropped, patch_pins, part_of_patch) if dropped else set()
 
-
-def _dropped(files: Sequence[Pair], pinned: Mapping[str, Pin], projects: set[NormalizedName]) -> dict[str, str]:
-    """What pytest and this plugin bring along does not count, since the project's users need not have them."""
-    wanted: list[dict[str, frozenset[str]]] = [{}, {}]
-    named_in: dict[str, str] = {}
-    for pair in files:
-        folder = posixpath.dirname(pair[0].file.path)
-        for extras, declared in (
-            zip(wanted, pair, strict=True) if folder.startswith("test") or not is_auxiliary(folder) else ()
-        ):
-            for name, pin in (entry for pins in declared.lists.values() for entry in pins.items()):
-                if not pin.is_constraint:
-                    extras[name], named_in[name] = pin.extras | extras.get(name, frozenset()), declared.file.path
-
-    def has_known_needs(name: str) -> bool:
-        """The installed metadata of the project itself, or of another version, may be the parent's."""
-        is_the_patchs = name not in pinned or pinned[name]._replace(url="").allows(installed_version(name))
-        return is_the_patchs and name not in THE_SAME_ON_BOTH_SIDES and name not in projects
-
-    lost = {
-        name: extras
-        for name, extras in wanted[0].items()
-        if not extras <= wanted[1].get(name, set()) or name not in wanted[1]
-    }
-    kept = closure(wanted[1], has_known_needs) | THE_SAME_ON_BOTH_SIDES if lost else set()
-    dropped = {need: named_in[name] for name in lost for need in closure({name: lost[name]}, has_known_needs) - kept}
-    return {name: named_in.get(name, path) for name, path in dropped.items() if name not in projects}
-
-
-def _bumps(found: Dependencies, parent: Checkout, patch: Checkout) -> Iterator[Bump]:
-    own = [set(map(canonicalize_name, (*tree.pins().packages, *tree.pins().projects))) for tree in (parent, patch)]
-    archives = {_name_of_an_archive(path) for path in parent.differing(patch) if path in parent.entries}
-    needed_by_others = _needed_by_others(found, own[1]) if found.dropped else set()
-    for name in sorted({*found.pins[0], *found.pins[1], *found.dropped} - (own[0] & own[1])):
-        old, new = found.pins[0].get(name), None if name in found.dropped else found.pins[1].get(name)
-        is_rebuilt = name in archives and patch.folder.as_uri() in repr(new)
-        if old and new and _are_alike(old, new, parent, patch) and name not in found.given and not is_rebuilt:
+    names = {*parent_pins, *patch_pins, *dropped} - (part_of_parent & part_of_patch)
+    for name in sorted(names):
+        old = parent_pins.get(name)
+        new = None if name in dropped else patch_pins.get(name)
+        is_given = name in dependencies.given
+        # The patch changes an archive of this name, and some address in the pin leads into the patch's tree.
+        is_rebuilt = name in changed_archives and patch.folder.as_uri() in repr(new)
+        is_unchanged = old is not None and new is not None and _are_alike(old, new, parent, patch)
+        if is_unchanged and not is_given and not is_rebuilt:
             continue
-        needed = [
-            None if pin is None or _is_served(name, pin, other) else pin for pin, other in ((old, new), (new, old))
-        ]
-        if name in own[0] | own[1]:  # it moved into the repository, or out of it
-            needed = [None, new] if name in own[0] else [old, None]
-        elif new and name in found.given:
-            needed = [
-                old if old and not old.allows(installed_version(name)) else None,
-                needed[1] if new.version else new,
-            ]
-        is_dropped = (
-            name in found.dropped and name in installed() and name not in own[1] and name not in needed_by_others
-        )
-        if needed[0] or needed[1] or is_dropped:
-            versions = [_label(pin) if pin else installed_version(name) or "none" for pin in needed]
-            if versions[0] == versions[1]:
-                versions[1] += " from another source"
-            yield Bump(name, needed, [versions[0], "none" if is_dropped else versions[1]], is_dropped)
+
+        if name in part_of_parent:  # The distribution moved out of the repository.
+            to_fetch = [None, new]
+        elif name in part_of_patch:  # The distribution moved into the repository.
+            to_fetch = [old, None]
+        elif new and is_given:
+            to_fetch = _pins_to_fetch_when_given(name, old, new)
+        else:
+            to_fetch = [_unless_installed(name, old, new), _unless_installed(name, new, old)]
+
+        is_of_use_to_the_patch = name in part_of_patch or name in still_needed
+        must_be_hidden = name in dropped and name in installed() and not is_of_use_to_the_patch
+        if any(to_fetch) or must_be_hidden:
+            yield _make_bump(name, to_fetch, is_dropped=must_be_hidden)
 
 
-def _name_of_an_archive(path: str) -> str | None:
-    found = re.fullmatch(r"(?:.*/)?([^/]+?)-\d[^/]*\.(whl|zip|tar\.\w+)", path)
-    return canonicalize_name(found[1]) if found else None
+def _names_of_the_project(tree: Checkout) -> set[str]:
+    """Returns the names of a tree's own packages and distributions, spelled as those of distributions are."""
+    import_pins = tree.pins()
+    return {canonicalize_name(name) for name in (*import_pins.packages, *import_pins.projects)}
 
 
-def _needed_by_others(found: Dependencies, own: set[NormalizedName]) -> set[str]:
-    """By what the patch's side keeps as it is installed, such as this plugin. Those cannot be taken away."""
-    replaced = {name for name, pin in found.pins[1].items() if not pin.allows(installed_version(name))}
-    gone = found.dropped.keys() | replaced | own
-    return closure(dict.fromkeys(installed().keys() - gone), lambda name: name in found.dropped or name not in gone)
+def _distributions_of_changed_archives(parent: Checkout, patch: Checkout) -> set[str]:
+    """Returns the distributions of which the parent has an archive that the patch changes or removes."""
+    names: set[str] = set()
+    for path in parent.differing(patch):
+        if path in parent.entries:
+            match = _PATH_OF_AN_ARCHIVE.fullmatch(path)
+            if match:
+                names.add(canonicalize_name(match[1]))
+    return names
 
 
-def _is_served(name: str, pin: Pin, other: Pin | None) -> bool:
-    """By what is installed. A version tells too little where the other side has the same from another source."""
-    if not pin.allows(installed_version(name)):
+def _pins_to_fetch_when_given(name: str, old: Pin | None, new: Pin) -> list[Pin | None]:
+    """Returns what the parent and the patch must fetch, where `new` comes from `--maremark-with`."""
+    for_the_parent = None
+    if old and not old.allows(installed_version(name)):
+        for_the_parent = old
+    # A range on the command line asks for the latest version, even if it allows the installed one.
+    for_the_patch = _unless_installed(name, new, old) if new.version else new
+    return [for_the_parent, for_the_patch]
+
+
+def _unless_installed(name: str, pin: Pin | None, other_sides_pin: Pin | None) -> Pin | None:
+    """Returns the pin if its side must fetch it, and None if there is no pin or the installed version serves."""
+    if pin is None or _is_served_by_the_environment(name, pin, other_sides_pin):
+        return None
+    return pin
+
+
+def _is_served_by_the_environment(name: str, pin: Pin, other_sides_pin: Pin | None) -> bool:
+    """Returns whether the installed distribution is what a pin asks for.
+
+    Its version tells too little where the other side may have the same version from another source.
+    """
+    version = installed_version(name)
+    if not pin.allows(version):
         return False
-    if other and other.url:
-        return not (pin.version or installed()[name].read_text("direct_url.json"))
-    # `==2.0` also allows 2.0+cpu.
-    return not (other and pin.version and other.version in (pin.version, installed_version(name)))
+    if other_sides_pin is None:
+        return True
+    if other_sides_pin.url:
+        # Only a range is served, and only by a release from an index, which has no `direct_url.json`.
+        return not pin.version and not installed()[name].read_text("direct_url.json")
+    if not pin.version:
+        return True
+    # `==2.0` also allows 2.0+cpu, which may be exactly what the other side pins.
+    return other_sides_pin.version not in (pin.version, version)
 
 
-def _label(pin: Pin) -> str:
-    """An address may hold a credential, and stays out of the record."""
-    mark = digest(sorted(pin.hashes) or pin.url)[:7]
-    return f"{pin.version or 'source'} ({mark})" if pin.url else pin.version or pin.specifier or "latest"
+def _make_bump(name: str, to_fetch: list[Pin | None], *, is_dropped: bool) -> Bump:
+    parent_version, patch_version = (_version_label(name, pin) for pin in to_fetch)
+    if is_dropped:
+        patch_version = "none"
+    elif patch_version == parent_version:
+        patch_version += " from another source"
+    return Bump(name, to_fetch, [parent_version, patch_version], is_dropped)
+
+
+def _version_label(name: str, pin: Pin | None) -> str:
+    """Returns what to call the version that a side gets. Without a pin, that is the installed one."""
+    if pin is None:
+        return installed_version(name) or "none"
+    if not pin.url:
+        return pin.version or pin.specifier or "latest"
+    # An address may hold a credential, so the record gets only a digest.
+    mark = digest(sorted(pin.hashes) or pin.url)[:_ADDRESS_DIGEST_DIGITS]
+    return f"{pin.version or 'source'} ({mark})"

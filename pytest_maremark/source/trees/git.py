@@ -1,4 +1,9 @@
-"""Questions to git. None of them writes to the user's checkout, index, stash or object store."""
+"""Questions to git. None of them writes to the user's checkout, index, stash or object store.
+
+Every command goes through `run`, which switches off hooks and the settings with side effects. A question that needs
+git to write an index gets a temporary one from `private_index`. The files of a commit and those of the working tree
+are both described as `Entries`, so that any two versions can be compared without making a commit.
+"""
 
 import contextlib
 import hashlib
@@ -10,68 +15,95 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_maremark.errors import CannotRun, MaremarkError
 from pytest_maremark.record.decision import TICKET_FOLDER
 
+from .outputs import CACHES, is_output
+
 Entries = dict[str, tuple[str, str]]
-"""By path: mode and object id."""
+"""Maps each path to its mode and object id. The pairs must stay plain tuples, since `digest_of` hashes their repr."""
 
 SUBMODULE = "160000"
+"""The mode of a submodule's entry. If the submodule has uncommitted edits, its id is `commit+digest`."""
+
+# A record lists this many of a commit's ancestors, so that two records can be put in order without the repository.
 ANCESTORS_KEPT = 1000
-CACHES = {
-    "__pycache__",
-    ".hypothesis",
-    ".pytest_cache",
-    ".benchmarks",
-    ".codspeed",
-    ".maremark",
-    ".coverage",
-}
-_OUR_FILE = re.compile(rb"mmk[as]_\d|^contract_version:", re.MULTILINE)
-_POLICY = re.compile(rb'"kind":\s*"(global|piecewise|lookup|fallback)"')  # ours too, but the code loads it
-# Set inside a git hook, where they would point every command at the user's own index.
+
+# A commit id is cut to this many hexadecimal digits in a list of ancestors and in a message.
+SHORT_ID_DIGITS = 12
+
+# The digest of a tree is cut to this many hexadecimal digits. Records store it, so the length must not change.
+_DIGEST_DIGITS = 32
+
+# git sets these inside a hook, where they would point every command at the user's own index.
 _LOCATION_VARIABLES = (
-    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR"),
-    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_PREFIX",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_QUARANTINE_PATH",
 )
-# Each of these would run a program, write beside the user's index, hide an edit, or refuse a file.
+
+# Each of these settings would run a program, write beside the user's index, hide an edit, or refuse a file.
 _SWITCHED_OFF = ("core.splitIndex", "core.fsmonitor", "core.ignoreStat", "core.safecrlf", "index.sparse")
 
+# `git ls-files -v` marks with these letters the files whose edits git has been told to overlook.
+_ASSUME_UNCHANGED = "h"
+SKIP_WORKTREE = "S"
+_SKIP_WORKTREE_AND_ASSUME_UNCHANGED = "s"
+
 diverted: dict[Path, str] = {}
-"""By repository, a folder of ours into which git puts whatever it fetches."""
+"""Maps a repository to the folder of ours into which git puts whatever it fetches for it. `objects.py` fills it."""
 
 
 class GitError(CannotRun):
-    pass
+    """A git command failed."""
 
 
 class NoGit(MaremarkError):
-    pass
+    """The git program could not be started."""
+
+
+class IndexRow(NamedTuple):
+    """One file of an index, as `git ls-files --stage -v` lists it."""
+
+    flag: str
+    path: str
+    entry: tuple[str, str]
+    """The file's mode and object id."""
+
+
+# Running git
 
 
 def plain_environment() -> dict[str, str]:
+    """Returns this process's environment without the variables that tie git to one repository."""
     return {name: value for name, value in os.environ.items() if name not in _LOCATION_VARIABLES}
 
 
 def run(where: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
-    settings = [f"core.hooksPath={os.devnull}", *(f"{name}=false" for name in _SWITCHED_OFF)]
-    objects = {"GIT_OBJECT_DIRECTORY": diverted[where]} if where in diverted else {}
+    """Runs git in the folder `where`, with the variables of `env` added, and returns its output."""
+    command = ["git", "-c", f"core.hooksPath={os.devnull}"]
+    for setting in _SWITCHED_OFF:
+        command += ["-c", f"{setting}=false"]
+    command += args
+
+    environment = plain_environment()
+    environment["GIT_OPTIONAL_LOCKS"] = "0"
+    environment["LANGUAGE"] = "C"  # `top_level` reads git's messages.
+    if where in diverted:
+        environment["GIT_OBJECT_DIRECTORY"] = diverted[where]
+    if env:
+        environment.update(env)
+
+    # The guard of a confined run recognises our git commands by the file that starts them, so this call stays here.
     try:
-        finished = subprocess.run(
-            ["git", *(word for setting in settings for word in ("-c", setting)), *args],
-            cwd=where,
-            input=stdin,
-            capture_output=True,
-            env={
-                **plain_environment(),
-                "GIT_OPTIONAL_LOCKS": "0",
-                "LANGUAGE": "C",
-                **objects,
-                **(env or {}),
-            },
-            check=False,
-        )
+        finished = subprocess.run(command, cwd=where, input=stdin, capture_output=True, env=environment, check=False)
     except OSError as error:
         raise NoGit(f"git cannot be run ({error.strerror}); install it") from None
     if finished.returncode:
@@ -80,15 +112,28 @@ def run(where: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | No
 
 
 def text(where: Path, *args: str, env: Mapping[str, str] | None = None) -> str:
+    """Runs git, and returns its output as text without the final newline."""
     return os.fsdecode(run(where, *args, env=env)).rstrip("\n")
 
 
-def _list(where: Path, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
-    return text(where, args[0], "-z", *args[1:], env=env).split("\0")[:-1]
+def _list(where: Path, command: str, *options: str, env: Mapping[str, str] | None = None) -> list[str]:
+    """Returns the rows that a command lists. With `-z`, git ends each row with a NUL and quotes no path."""
+    return text(where, command, "-z", *options, env=env).split("\0")[:-1]
+
+
+def nul_separated(paths: list[str]) -> bytes:
+    """Returns the paths as the input of a command that is given `-z --stdin`."""
+    return b"\0".join(os.fsencode(path) for path in paths)
+
+
+# Repositories and commits
 
 
 def top_level(inside: Path) -> Path | None:
-    """None outside a repository. One that git refuses to read, as for `safe.directory`, is an error."""
+    """Returns the root of the repository that holds a folder, or None outside a repository or without git.
+
+    A repository that git refuses to read, as it does under `safe.directory`, is an error.
+    """
     try:
         return Path(text(inside, "rev-parse", "--show-toplevel")).resolve()
     except NoGit:
@@ -99,238 +144,252 @@ def top_level(inside: Path) -> Path | None:
         raise MaremarkError(str(error)) from None
 
 
-def commit_of(root: Path, revision: str) -> str | None:
+def checkouts(root: Path) -> list[Path]:
+    """Returns every checkout of the repository: this one, the main one and each worktree."""
+    listing = text(root, "-c", "core.quotePath=false", "worktree", "list", "--porcelain")
+    worktrees = []
+    for line in listing.splitlines():
+        if line.startswith("worktree "):
+            worktrees.append(Path(line.removeprefix("worktree ")))
+
+    # For a submodule or a separate git directory, git lists that directory in place of the main checkout.
+    main = worktrees[0]
     with contextlib.suppress(GitError):
+        worktrees.append(main / text(main, "config", "--local", "core.worktree"))
+
+    existing = [folder.resolve() for folder in (root, *worktrees) if (folder / ".git").exists()]
+    return list(dict.fromkeys(existing))
+
+
+def commit_of(root: Path, revision: str) -> str | None:
+    """Returns the id of the commit that a revision names, or None if git knows no such commit."""
+    try:
         return text(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-    return None
+    except GitError:
+        return None
 
 
 def require_commit(root: Path, revision: str) -> str:
-    if commit := commit_of(root, revision):
+    """Returns the id of the commit that a revision names, or raises an error that says how to get it."""
+    commit = commit_of(root, revision)
+    if commit:
         return commit
     if commit_of(root, f"origin/{revision}"):
         raise MaremarkError(f"git knows no {revision!r} here, but it knows 'origin/{revision}'; use that")
-    raise MaremarkError(
-        f"git knows no revision {revision!r}. Check the name, or fetch it{_if_shallow(root) or ': git fetch origin'}"
-    )
+    advice = _advice_if_shallow(root) or ": git fetch origin"
+    raise MaremarkError(f"git knows no revision {revision!r}. Check the name, or fetch it{advice}")
 
 
-def _if_shallow(root: Path) -> str:
+def _advice_if_shallow(root: Path) -> str:
+    """Returns the end of a message about missing history, or an empty text if the clone is not shallow."""
     if text(root, "rev-parse", "--is-shallow-repository") != "true":
         return ""
     return ". This clone is shallow: run `git fetch --unshallow`, or check out with fetch-depth: 0"
 
 
 def merge_base(root: Path, revision: str) -> str:
+    """Returns the parent: the commit at which the working tree branched off from a revision."""
     if commit_of(root, "HEAD") is None:
         raise MaremarkError("this repository has no commit yet, so there is no parent; commit first")
     commit = require_commit(root, revision)
+
+    heads = ["HEAD"]
     # In the middle of a merge, the working tree already holds what is being merged.
-    heads = ["HEAD", *filter(None, [commit_of(root, "MERGE_HEAD")])]
+    being_merged = commit_of(root, "MERGE_HEAD")
+    if being_merged:
+        heads.append(being_merged)
+
     try:
         return text(root, "merge-base", commit, *heads)
     except GitError:
-        advice = _if_shallow(root) or ". Name the branch that this one started from"
+        advice = _advice_if_shallow(root) or ". Name the branch that this one started from"
         raise MaremarkError(f"{revision!r} and HEAD have no common ancestor, so there is no parent{advice}") from None
 
 
-def merge_base_of(root: Path, one: str, other: str) -> str | None:
-    with contextlib.suppress(GitError):
-        return text(root, "merge-base", one, other)
-    return None
+def merge_base_of(root: Path, first: str, second: str) -> str | None:
+    """Returns the best common ancestor of two commits, or None if they have none."""
+    try:
+        return text(root, "merge-base", first, second)
+    except GitError:
+        return None
 
 
 def parents(root: Path, commit: str) -> list[str]:
-    """Also where a shallow clone lacks them."""
+    """Returns the ids of a commit's parents. They are read from its header, since a shallow clone may lack them."""
     header = text(root, "cat-file", "commit", commit).partition("\n\n")[0]
     return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
 
 
 def ancestors(root: Path, commit: str) -> list[str]:
-    return [sha[:12] for sha in text(root, "rev-list", f"--max-count={ANCESTORS_KEPT + 1}", commit).split()[1:]]
+    """Returns the short ids of a commit's latest ancestors, without the commit itself."""
+    history = text(root, "rev-list", f"--max-count={ANCESTORS_KEPT + 1}", commit).split()
+    return [ancestor[:SHORT_ID_DIGITS] for ancestor in history[1:]]
 
 
-def checkouts(root: Path) -> list[Path]:
-    """This checkout, the main one and every worktree."""
-    lines = text(root, "-c", "core.quotePath=false", "worktree", "list", "--porcelain").splitlines()
-    listed = [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
-    # For a submodule or a separate git directory, git lists that directory in place of the main checkout.
-    with contextlib.suppress(GitError):
-        listed.append(listed[0] / text(listed[0], "config", "--local", "core.worktree"))
-    return list(dict.fromkeys(path.resolve() for path in (root, *listed) if (path / ".git").exists()))
+# The paths in a checkout
 
 
 def files(root: Path) -> list[str]:
-    """Tracked and untracked files that exist, without ignored ones."""
-    return sorted({path for path in tracked(root) + _untracked(root) if (root / path).is_file()})
+    """Returns the tracked and untracked files that exist, without the ignored ones."""
+    paths = tracked(root) + _untracked(root)
+    return sorted({path for path in paths if (root / path).is_file()})
 
 
 def tracked(root: Path) -> list[str]:
+    """Returns the paths in the index, whether or not their files exist."""
     return _list(root, "ls-files")
 
 
 def ignored(root: Path) -> list[str]:
-    """Ignored files and nested repositories; a folder is listed once, with a slash."""
-    others = ("ls-files", "--others", "--exclude-standard")
-    return _list(root, *others, "--ignored", "--directory") + [one for one in _list(root, *others) if one[-1] == "/"]
+    """Returns the ignored files and the nested repositories. A folder is listed once, with a final slash."""
+    ignored_paths = _list(root, "ls-files", "--others", "--exclude-standard", "--ignored", "--directory")
+    untracked_paths = _list(root, "ls-files", "--others", "--exclude-standard")
+    nested_repositories = [path for path in untracked_paths if path.endswith("/")]
+    return ignored_paths + nested_repositories
 
 
 def _untracked(root: Path) -> list[str]:
-    """Without what is no one's patch: caches, environments, nested repositories, temporary files and our outputs."""
-    found = _list(root, "ls-files", "--others", "--exclude-standard")
-    environments = tuple(path.removesuffix("pyvenv.cfg") for path in found if path.endswith("/pyvenv.cfg"))
-    environments += (f"{Path(os.path.relpath(os.path.realpath(tempfile.gettempdir()), root)).as_posix()}/",)
-    return [
-        path
-        for path in found
-        if CACHES.isdisjoint(path.split("/"))
-        and not path.endswith("/")
-        and not path.startswith(environments)
-        and not is_output(root / path)
-    ]
+    """Returns the untracked files that may be part of a patch.
+
+    Caches, virtual environments, nested repositories, temporary files and our own outputs are nobody's patch.
+    """
+    candidates = _list(root, "ls-files", "--others", "--exclude-standard")
+    environments = [path.removesuffix("pyvenv.cfg") for path in candidates if path.endswith("/pyvenv.cfg")]
+    temporary_folder = Path(os.path.relpath(os.path.realpath(tempfile.gettempdir()), root))
+    excluded_folders = (*environments, f"{temporary_folder.as_posix()}/")
+
+    paths = []
+    for path in candidates:
+        is_in_a_cache = not CACHES.isdisjoint(path.split("/"))
+        is_nested_repository = path.endswith("/")
+        if is_in_a_cache or is_nested_repository or path.startswith(excluded_folders):
+            continue
+        if not is_output(root / path):
+            paths.append(path)
+    return paths
 
 
-def is_output(path: Path) -> bool:
-    if path.suffix not in (".jsonl", ".json", ".yaml", ".yml", ".html", ".md", ".xml", ".svg"):
-        return False
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        head = file.read(400)
-        return bool(_OUR_FILE.search(head) and not _POLICY.search(head)) or (not head and path.suffix == ".jsonl")
-    return False
+# Indexes
 
 
 @contextlib.contextmanager
-def _private_index() -> Iterator[dict[str, str]]:
+def private_index() -> Iterator[dict[str, str]]:
+    """Yields the variables under which git uses a temporary index, which starts out empty, in place of the user's."""
     with tempfile.TemporaryDirectory(prefix="maremark-index-") as folder:
         yield {"GIT_INDEX_FILE": str(Path(folder, "index"))}
 
 
-def _stage(root: Path, listed: Entries, env: Mapping[str, str] | None = None) -> None:
-    """Entries without flags or times, so that git has to look at each file."""
-    rows = (f"{mode} {name.partition('+')[0]}\t{path}\0" for path, (mode, name) in listed.items())
+def stage(root: Path, listed: Entries, env: Mapping[str, str] | None = None) -> None:
+    """Puts entries into an index of ours. They get no flags or times, so git has to look at each file."""
+    rows = [f"{mode} {without_edits(object_id)}\t{path}\0" for path, (mode, object_id) in listed.items()]
     run(root, "update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)), env=env)
 
 
-def _staged(root: Path, env: Mapping[str, str]) -> Iterator[tuple[str, str, tuple[str, str]]]:
+def index_rows(root: Path, env: Mapping[str, str] | None = None) -> Iterator[IndexRow]:
     for row in _list(root, "ls-files", "--stage", "-v", env=env):
         fields, path = row.split("\t", 1)
-        flag, mode, name, _ = fields.split()
-        yield flag, path, (mode, name)
+        flag, mode, object_id, _merge_stage = fields.split()
+        yield IndexRow(flag, path, (mode, object_id))
 
 
-def _is_sparse(root: Path) -> bool:
+def is_sparse(root: Path) -> bool:
     return text(root, "config", "--type=bool", "--default=false", "core.sparseCheckout") == "true"
 
 
-def left_out(root: Path, listed: Entries) -> set[str]:
-    """Those that a sparse checkout does not have, by its own patterns, which git applies in an empty repository."""
-    if not _is_sparse(root):
-        return set()
-    with tempfile.TemporaryDirectory(prefix="maremark-index-") as name:
-        make_repository(folder := Path(name), root, require_commit(root, "HEAD"), listed)
-        with contextlib.suppress(FileNotFoundError):
-            patterns = root / text(root, "rev-parse", "--git-path", "info/sparse-checkout")
-            shutil.copyfile(patterns, folder / ".git/info/sparse-checkout")
-        run(
-            folder,
-            "-c",
-            "core.sparseCheckout=true",
-            "-c",
-            "core.sparseCheckoutCone=false",
-            "sparse-checkout",
-            "reapply",
-        )
-        return {path for flag, path, _ in _staged(folder, {}) if flag == "S" and not os.path.lexists(root / path)}
-
-
-def working_entries(root: Path) -> Entries:
-    """The working tree as it stands, whatever the index is told to overlook. No object is stored."""
-    with _private_index() as env:
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copy2(root / text(root, "rev-parse", "--git-path", "index"), env["GIT_INDEX_FILE"])
-        is_sparse = _is_sparse(root)
-        overlooked = {
-            path: entry
-            for flag, path, entry in _staged(root, env)
-            # What a sparse checkout leaves out was not deleted.
-            if flag in "hSs" and not (is_sparse and flag != "h" and not os.path.lexists(root / path))
-        }
-        _stage(root, overlooked, env)
-        untracked = _untracked(root)
-        links = tuple(f"{path}/" for path in untracked if (root / path).is_symlink())
-        modified = [path for path in _list(root, "ls-files", "--modified", env=env) if not path.startswith(links)]
-        changed = b"\0".join(map(os.fsencode, dict.fromkeys(modified + untracked)))
-        run(
-            root,
-            "update-index",
-            "--add",
-            "--remove",
-            "--replace",
-            "--info-only",
-            "-z",
-            "--stdin",
-            stdin=changed,
-            env=env,
-        )
-        listed = {path: entry for _, path, entry in _staged(root, env)}
-    for path, (mode, name) in listed.items():
-        # A submodule's commit says nothing of its uncommitted edits.
-        if mode == SUBMODULE and (root / path / ".git").exists():
-            inner = working_entries(root / path)
-            if inner != entries(root / path, name):
-                listed[path] = mode, f"{name}+{digest_of(inner)}"
-    return listed
+# Entries
 
 
 def entries(root: Path, commit: str) -> Entries:
-    rows = (row.split("\t", 1) for row in _list(root, "ls-tree", "-r", "--full-tree", commit))
-    return {path: (fields.split()[0], fields.split()[2]) for fields, path in rows}
+    """Returns the entries of a commit's files and submodules."""
+    listed: Entries = {}
+    for row in _list(root, "ls-tree", "-r", "--full-tree", commit):
+        fields, path = row.split("\t", 1)
+        mode, _object_type, object_id = fields.split()
+        listed[path] = (mode, object_id)
+    return listed
+
+
+def working_entries(root: Path) -> Entries:
+    """Returns the entries of the working tree as it stands, whatever the index has been told to overlook.
+
+    The work is done in a copy of the user's index, and no object is stored.
+    """
+    with private_index() as env:
+        with contextlib.suppress(FileNotFoundError):
+            users_index = root / text(root, "rev-parse", "--git-path", "index")
+            shutil.copy2(users_index, env["GIT_INDEX_FILE"])
+        stage(root, _overlooked_entries(root, env), env)
+        _stage_changed_files(root, env)
+        listed = {row.path: row.entry for row in index_rows(root, env)}
+
+    # A submodule's commit says nothing of its uncommitted edits, so their digest is added to its id.
+    for path, (mode, object_id) in listed.items():
+        if mode == SUBMODULE and (root / path / ".git").exists():
+            submodule_entries = working_entries(root / path)
+            if submodule_entries != entries(root / path, object_id):
+                listed[path] = (mode, f"{object_id}+{digest_of(submodule_entries)}")
+    return listed
+
+
+def without_edits(object_id: str) -> str:
+    """Returns an id that git knows, without the digest that `working_entries` adds for an edited submodule."""
+    return object_id.partition("+")[0]
+
+
+def _overlooked_entries(root: Path, env: Mapping[str, str]) -> Entries:
+    """Returns the entries whose flags would keep git from seeing that their files were edited or deleted."""
+    checkout_is_sparse = is_sparse(root)
+    overlooked: Entries = {}
+    for row in index_rows(root, env):
+        if row.flag == _ASSUME_UNCHANGED:
+            overlooked[row.path] = row.entry
+        elif row.flag in (SKIP_WORKTREE, _SKIP_WORKTREE_AND_ASSUME_UNCHANGED):
+            # A file that a sparse checkout leaves out was not deleted, so it keeps its flag.
+            is_left_out = checkout_is_sparse and not os.path.lexists(root / row.path)
+            if not is_left_out:
+                overlooked[row.path] = row.entry
+    return overlooked
+
+
+def _stage_changed_files(root: Path, env: Mapping[str, str]) -> None:
+    """Updates the private index of `env` with the edited, deleted and untracked files, and stores none of them."""
+    untracked = _untracked(root)
+    # Where a link has replaced a folder, git refuses the paths that lead through it. `--replace` drops their entries.
+    links = tuple(f"{path}/" for path in untracked if (root / path).is_symlink())
+    modified = [path for path in _list(root, "ls-files", "--modified", env=env) if not path.startswith(links)]
+    changed = list(dict.fromkeys(modified + untracked))
+
+    options = ("--add", "--remove", "--replace", "--info-only", "-z", "--stdin")
+    run(root, "update-index", *options, stdin=nul_separated(changed), env=env)
 
 
 def digest_of(listed: Entries, keep: Callable[[str], bool] = lambda path: True) -> str:
-    """Tickets are left out, so that committing one does not change the patch that it is bound to."""
-    kept = sorted(item for item in listed.items() if keep(item[0]) and TICKET_FOLDER not in item[0].split("/")[:-1])
-    return hashlib.sha256(ascii(kept).encode()).hexdigest()[:32]
+    """Returns a digest of the entries whose paths `keep` accepts.
+
+    Tickets are left out, so that committing one does not change the patch that it is bound to.
+    """
+    kept = []
+    for path, entry in listed.items():
+        folders = path.split("/")[:-1]
+        if keep(path) and TICKET_FOLDER not in folders:
+            kept.append((path, entry))
+    kept.sort()
+    return hashlib.sha256(ascii(kept).encode()).hexdigest()[:_DIGEST_DIGITS]
 
 
 def read_files(root: Path, listed: Entries, paths: list[str]) -> Iterator[tuple[str, bytes]]:
-    request = "".join(f"{listed[path][1]}\n" for path in paths).encode()
-    output = io.BytesIO(run(root, "cat-file", "--batch", stdin=request))
+    """Yields each of the paths with the content that git stores for its entry."""
+    request = []
     for path in paths:
-        header = output.readline().split()
-        if len(header) != 3:
-            raise GitError(f"git lacks the content of {path}; fetch it")
-        yield path, output.read(int(header[2]) + 1)[:-1]
+        _mode, object_id = listed[path]
+        request.append(f"{object_id}\n")
+    output = io.BytesIO(run(root, "cat-file", "--batch", stdin="".join(request).encode()))
 
-
-def export(repository: Path, listed: Entries, paths: list[str], target: Path) -> None:
-    """Write these files into a folder of ours. git runs in the user's repository, where its filters work."""
-    if paths:
-        with _private_index() as env:
-            _stage(repository, listed, env)
-            wanted = b"\0".join(map(os.fsencode, paths))
-            run(repository, "checkout-index", "--force", f"--prefix={target}/", "-z", "--stdin", stdin=wanted, env=env)
-
-
-def make_repository(folder: Path, origin: Path, head: str, listed: Entries) -> None:
-    """For tests and builds that ask git about their tree. It borrows the origin's objects, and writes to its own."""
-    questions = ("objects", "shallow", "info/exclude")
-    answers = text(origin, "rev-parse", "--show-object-format", *(w for q in questions for w in ("--git-path", q)))
-    object_format, objects, *kept = answers.splitlines()
-    run(
-        folder,
-        "init",
-        "--quiet",
-        "--template=",
-        f"--object-format={object_format}",
-        env={"GIT_DEFAULT_REF_FORMAT": "files"},
-    )
-    home = folder / ".git"
-    (home / "objects/info/alternates").write_bytes(os.fsencode((origin / objects).resolve()) + b"\n")
-    (home / "info").mkdir(exist_ok=True)
-    for name, place in zip(questions[1:], kept, strict=True):
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copyfile(origin / place, home / name)
-    (home / "packed-refs").write_bytes(run(origin, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"))
-    (home / "HEAD").write_text(f"{head}\n", encoding="ascii")
-    _stage(folder, listed)
+    # git answers each id with a line `ID TYPE SIZE`, the content and a newline, or with the line `ID missing`.
+    for path in paths:
+        match output.readline().split():
+            case [_, _, size]:
+                content_and_newline = output.read(int(size) + 1)
+                yield path, content_and_newline[:-1]
+            case _:
+                raise GitError(f"git lacks the content of {path}; fetch it")

@@ -1,6 +1,5 @@
-"""What a record says about the source that ran."""
+"""Describes the source that ran, for the record: its commit, its ancestors, and digests of its files."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from pytest_maremark.record.events import Tree
@@ -10,24 +9,30 @@ from .roles import is_document, is_native_source
 
 
 def of_working_tree(root: Path) -> Tree:
-    """Empty outside git, and before the first commit."""
-    head = git.commit_of(root, "HEAD") if git.top_level(root) else None
-    return Tree() if head is None else describe(root, head, git.working_entries(root))
+    """Describes the working tree as it stands. The description is empty outside git, and before the first commit."""
+    if not git.top_level(root):
+        return Tree()
+    head = git.commit_of(root, "HEAD")
+    if head is None:
+        return Tree()
+    return describe(root, head, git.working_entries(root))
 
 
 def describe(repository: Path, commit: str, listed: git.Entries) -> Tree:
-    """`listed` are the files that ran, which stem from `commit`."""
+    """Describes the listed files, which are those that ran, and which stem from `commit`."""
+
+    def may_be_compiled(path: str) -> bool:
+        # A submodule may hold native sources, which only its commit tells apart.
+        mode, _object_id = listed[path]
+        return is_native_source(path) or mode == git.SUBMODULE
+
     content = git.digest_of(listed)
+    committed_content = git.digest_of(git.entries(repository, commit))
     return Tree(
         revision=commit,
-        dirty=content != git.digest_of(git.entries(repository, commit)),
+        dirty=content != committed_content,
         ancestors=git.ancestors(repository, commit),
         content=content,
         code=git.digest_of(listed, lambda path: not is_document(path)),
-        native=git.digest_of(listed, _native(listed)),
+        native=git.digest_of(listed, may_be_compiled),
     )
-
-
-def _native(listed: git.Entries) -> Callable[[str], bool]:
-    # A submodule may hold native sources, which only its commit tells apart.
-    return lambda path: is_native_source(path) or listed[path][0] == git.SUBMODULE

@@ -1,4 +1,12 @@
-"""The settings under which uv fetches one distribution: the side's own, the machine's, and the source of its pin."""
+"""Works out the settings under which uv fetches one distribution, and above all which indexes it may ask.
+
+They are put together in layers:
+
+1. The side's own settings for uv come first. uv reads those of the machine by itself.
+2. Where neither gives uv an index, pip's settings supply them.
+3. The source of the dependency pin adds its indexes in front. If it replaces the others, they are shut out, so that a
+   stranger's package of the same name is never fetched.
+"""
 
 import ast
 import functools
@@ -7,16 +15,17 @@ import re
 import subprocess
 import sys
 import tomllib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_maremark.source.trees.locks.entries import Table
 from pytest_maremark.source.trees.locks.pins import Index, Pin, PinFile, Source
-from pytest_maremark.source.trees.locks.projects import Table
 
 _INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
 _INDEX_KEYS = {"index", "index-url", "extra-index-url", "find-links", "no-index"}
-# Any other setting could change what is installed, as an override does, or describes a project that is not there.
+
+# Only these of uv's settings are passed on. Any other could change what is installed, as an override does, or describes
+# a project that is not there. The same goes for the variables that are dropped.
 _KEPT_KEYS = _INDEX_KEYS | {
     *("index-strategy", "keyring-provider", "allow-insecure-host", "native-tls", "system-certs", "offline"),
     *("http-proxy", "https-proxy", "no-proxy", "no-build", "no-build-isolation", "no-build-isolation-package"),
@@ -27,144 +36,238 @@ _DROPPED_VARIABLES = {
     *("UV_OVERRIDE", "UV_CONSTRAINT", "UV_EXCLUDE", "UV_NO_VERIFY_HASHES", "UV_REQUIRE_HASHES", "UV_NO_SOURCES"),
     *("UV_NO_SOURCES_PACKAGE", "UV_NO_CONFIG", "UV_CONFIG_FILE", "UV_PROJECT", "UV_WORKING_DIR"),
 }
-# uv's strategies where several indexes have a name. pip takes the best version that suits this Python from any of them.
+
+# These are uv's strategies for a name that several indexes have. pip takes the best version that suits this Python from
+# any of them.
 _AS_PIP_CHOOSES = "unsafe-best-match"
 _FIRST_THAT_HAS_IT = "unsafe-first-match"
 
+# A setting in a later one of these sections of pip's configuration overrides one in an earlier section.
+_PIP_SECTIONS = ("global", "install", ":env:")
+_PIP_SETTING = re.compile(r"(?m)^(global|install|:env:)\.([\w-]+)=(.*)$")
+
 
 class Settings(NamedTuple):
+    """The settings and the environment for one run of uv."""
+
     table: Table
-    """For `[tool.uv]`."""
+    """The content of `[tool.uv]`."""
     environment: dict[str, str]
 
     @property
     def usable_table(self) -> Table:
-        """pip passes over a folder of links that is not there, and uv does not."""
-        tied = [source["index"] for source in self.table.get("sources", {}).values()]
-        indexes = [
-            one
-            for one in self.table.get("index", ())
-            if _exists(one["url"]) or one.get("name") in tied or one.get("default")
-        ]
-        return self.table | {"index": indexes, "find-links": list(filter(_exists, self.table.get("find-links", ())))}
+        """The table without the local folders that do not exist. pip passes over such a folder, and uv does not.
+
+        An index stays if it is the default or the distribution is tied to it, since no other may take its place.
+        """
+        tied_names = [source["index"] for source in self.table.get("sources", {}).values()]
+        indexes = []
+        for index in self.table.get("index", ()):
+            if not _is_a_missing_folder(index["url"]) or index.get("name") in tied_names or index.get("default"):
+                indexes.append(index)
+        links = [url for url in self.table.get("find-links", ()) if not _is_a_missing_folder(url)]
+        return self.table | {"index": indexes, "find-links": links}
 
     @property
     def places(self) -> list[object]:
-        """All that decides where a distribution comes from."""
-        return [self.table, *map(self.environment.get, _INDEX_VARIABLES), *map(_settings_in, _machines_files())]
+        """All that decides where a distribution comes from, for the key of the cache."""
+        variables = [self.environment.get(name) for name in _INDEX_VARIABLES]
+        return [self.table, *variables, *_machines_settings()]
 
 
-def settings_for(name: str, pin: Pin, project: PinFile, empty_folder: Path) -> Settings:
-    """`project` is the side's `pyproject.toml`. With a source that replaces them, no other index is asked."""
-    source, table = pin.source, _projects_settings(project)
+def settings_for(name: str, pin: Pin, pyproject: PinFile, empty_folder: Path) -> Settings:
+    """Returns the settings under which uv is to fetch a pin of the side that `pyproject` belongs to.
+
+    `name` is empty if the pin has an address, and so needs no index for itself. `empty_folder` serves as an index that
+    has nothing.
+    """
+    source = pin.source
+    table = _projects_settings(pyproject)
     environment = {key: value for key, value in os.environ.items() if key not in _DROPPED_VARIABLES}
-    indexes = list(map(_as_entry, source.indexes))
-    uv_has_indexes = any(map(environment.get, _INDEX_VARIABLES)) or _has_an_index(table)
+
+    uv_has_indexes = any(environment.get(key) for key in _INDEX_VARIABLES) or _has_an_index(table)
     if not uv_has_indexes:
         table = _pips_settings() | table
+
     if source.role == "instead":
         environment = {key: value for key, value in environment.items() if key not in _INDEX_VARIABLES}
-        # The first are kept for their passwords.
-        kept = [one | {"explicit": True, "default": False} for one in table.get("index", ()) if "name" in one]
-        kept += [{"url": empty_folder.as_uri(), "format": "flat", "default": True}]
-        kept += [one for one in table.get("index", ()) if not source.indexes and one.get("format") == "flat"]
-        table = {key: value for key, value in table.items() if key not in _INDEX_KEYS} | {"index": kept}
-    if indexes:
-        indexes[0].setdefault("name", "maremark")
-        taken = {one.get("name") for one in indexes}
-        table["index"] = [*indexes, *(one for one in table.get("index", ()) if one.get("name", "") not in taken)]
-        # uv, Poetry and PDM rank their indexes, which keeps a stranger's higher version out of a range.
-        is_ranked = any(index.name for index in source.indexes) or (uv_has_indexes and source.role == "beside")
-        table["index-strategy"] = _FIRST_THAT_HAS_IT if is_ranked and not pin.version else _AS_PIP_CHOOSES
-        environment |= dict(_poetrys_logins(source))
-    if name and (source.role == "only" or (source.role == "instead" and len(indexes) == 1)):
-        table["sources"] = {name: {"index": indexes[0]["name"] if indexes else "none"}}
+        table = _with_indexes_shut_out(table, source, empty_folder)
+
+    first_index_name = "none"  # No index has this name, so a distribution that is tied to it cannot be fetched.
+    if source.indexes:
+        indexes = [_as_entry(index) for index in source.indexes]
+        first_index_name = indexes[0].setdefault("name", "maremark")
+        taken_names = {index.get("name") for index in indexes}
+        other_indexes = [index for index in table.get("index", ()) if index.get("name", "") not in taken_names]
+        table["index"] = indexes + other_indexes
+        table["index-strategy"] = _strategy_for(pin, uv_has_indexes=uv_has_indexes)
+        environment |= _poetrys_logins(source)
+
+    has_a_single_index = source.role == "only" or (source.role == "instead" and len(source.indexes) == 1)
+    if name and has_a_single_index:
+        table["sources"] = {name: {"index": first_index_name}}
         table.pop("no-index", None)
     return Settings(table, environment)
 
 
-def _exists(url: str) -> bool:
+def _with_indexes_shut_out(table: Table, source: Source, empty_folder: Path) -> Table:
+    """Returns the table with none of its indexes open to a search, and with an empty folder in the place of PyPI."""
+    configured = table.get("index", ())
+    # The named indexes are kept for their passwords. uv searches an explicit index only for what is tied to it.
+    indexes = [index | {"explicit": True, "default": False} for index in configured if "name" in index]
+    indexes.append({"url": empty_folder.as_uri(), "format": "flat", "default": True})
+    if not source.indexes:
+        # A bare `--no-index` leaves the folders of links in use.
+        indexes += [index for index in configured if index.get("format") == "flat"]
+    other_settings = {key: value for key, value in table.items() if key not in _INDEX_KEYS}
+    return other_settings | {"index": indexes}
+
+
+def _strategy_for(pin: Pin, *, uv_has_indexes: bool) -> str:
+    """Returns how uv is to choose among the indexes, which is as the tool does that the pin was written for.
+
+    uv, Poetry and PDM rank their indexes, which keeps a stranger's higher version out of a range. An index with a name
+    comes from one of these tools.
+    """
+    has_named_indexes = any(index.name for index in pin.source.indexes)
+    is_beside_uvs_indexes = uv_has_indexes and pin.source.role == "beside"
+    is_ranked = has_named_indexes or is_beside_uvs_indexes
+    if is_ranked and not pin.version:
+        return _FIRST_THAT_HAS_IT
+    return _AS_PIP_CHOOSES
+
+
+def _is_a_missing_folder(url: str) -> bool:
     from urllib.request import url2pathname
 
-    return not url.startswith("file://") or os.path.exists(url2pathname(url.removeprefix("file://")))
+    return url.startswith("file://") and not os.path.exists(url2pathname(url.removeprefix("file://")))
 
 
 def _as_entry(index: Index) -> Table:
+    """Returns an index as an entry of `[[tool.uv.index]]`."""
     entry = {"url": index.url, "format": "flat" if index.is_flat else "simple"}
-    return entry | {"name": re.sub(r"[^\w-]", "-", index.name)} if index.name else entry
+    if index.name:
+        entry["name"] = re.sub(r"[^\w-]", "-", index.name)
+    return entry
 
 
-def _poetrys_logins(source: Source) -> Iterator[tuple[str, str]]:
-    for name in (re.sub(r"\W", "_", index.name).upper() for index in source.indexes):
+def _poetrys_logins(source: Source) -> dict[str, str]:
+    """Returns the logins that Poetry's variables hold for a source's indexes, under the names that uv reads."""
+    variables = {}
+    for index in source.indexes:
+        name = re.sub(r"\W", "_", index.name).upper()
         for part in ("USERNAME", "PASSWORD"):
-            if value := os.environ.get(f"POETRY_HTTP_BASIC_{name}_{part}"):
-                yield f"UV_INDEX_{name}_{part}", value
+            value = os.environ.get(f"POETRY_HTTP_BASIC_{name}_{part}")
+            if value:
+                variables[f"UV_INDEX_{name}_{part}"] = value
+    return variables
+
+
+# uv's own settings
 
 
 def _settings_in(file: Path) -> Table:
-    """With those for `uv pip` in place of the general ones."""
+    """Returns the kept settings of a `uv.toml` or `pyproject.toml`. Those for `uv pip` override the general ones."""
     if not file.is_file():
         return {}
     table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    table = table.get("tool", {}).get("uv", {}) if file.name == "pyproject.toml" else table
-    return {key: value for key, value in (table | table.get("pip", {})).items() if key in _KEPT_KEYS}
+    if file.name == "pyproject.toml":
+        table = table.get("tool", {}).get("uv", {})
+    table = table | table.get("pip", {})
+    return {key: value for key, value in table.items() if key in _KEPT_KEYS}
 
 
-def _projects_settings(project: PinFile) -> Table:
-    """As uv finds them: in the nearest folder that has any. They are used elsewhere, so paths become addresses."""
-    folders = [Path(project.path).parent, *Path(project.path).parent.parents]
-    paths = [(folder / name).as_posix() for folder in folders for name in ("uv.toml", "pyproject.toml")]
-    if named := os.environ.get("UV_CONFIG_FILE"):
-        paths = [os.path.abspath(named)]
-    for file in (project._replace(path=path) for path in paths):
-        if table := _settings_in(file.tree / file.path):
-            return {key: _placed(value, file) if key in _INDEX_KEYS else value for key, value in table.items()}
+def _projects_settings(pyproject: PinFile) -> Table:
+    """Returns the settings of the first of a side's files that has any.
+
+    uv runs in another folder, so the paths of indexes are turned into addresses.
+    """
+    for path in _paths_of_settings(pyproject):
+        file = pyproject._replace(path=path)
+        table = _settings_in(file.tree / file.path)
+        if table:
+            return {key: _with_addresses(value, file) if key in _INDEX_KEYS else value for key, value in table.items()}
     return {}
 
 
-def _placed(value: Any, file: PinFile) -> Any:
+def _paths_of_settings(pyproject: PinFile) -> list[str]:
+    """Returns the files in which uv would look for a project's settings, the nearest first."""
+    named_file = os.environ.get("UV_CONFIG_FILE")
+    if named_file:
+        return [os.path.abspath(named_file)]
+    paths = []
+    for folder in Path(pyproject.path).parents:
+        paths.append((folder / "uv.toml").as_posix())
+        paths.append((folder / "pyproject.toml").as_posix())
+    return paths
+
+
+def _with_addresses(value: Any, file: PinFile) -> Any:
+    """Returns the value of a setting about indexes, with each path in it as an address that holds in any folder."""
     if isinstance(value, dict):
         return value | {"url": file.address(value["url"])}
     if isinstance(value, list):
-        return [_placed(one, file) for one in value]
-    return file.address(value) if isinstance(value, str) else value
+        return [_with_addresses(item, file) for item in value]
+    if isinstance(value, str):
+        return file.address(value)
+    return value
 
 
-def _machines_files() -> list[Path]:
-    home = os.environ.get("XDG_CONFIG_HOME") or os.environ.get("APPDATA") or Path.home() / ".config"
-    return [Path(folder, "uv", "uv.toml") for folder in (home, "/etc/xdg", "/etc")]
+def _machines_settings() -> list[Table]:
+    """Returns the settings of each `uv.toml` that the user or the system may have."""
+    users_folder = os.environ.get("XDG_CONFIG_HOME") or os.environ.get("APPDATA") or Path.home() / ".config"
+    return [_settings_in(Path(folder, "uv", "uv.toml")) for folder in (users_folder, "/etc/xdg", "/etc")]
 
 
-def _has_an_index(table: Table) -> bool:
-    tables = (table, *map(_settings_in, _machines_files()))
-    general = (one for table in tables for one in table.get("index", ()) if not one.get("explicit"))
-    return any(general) or any(key in table for table in tables for key in _INDEX_KEYS - {"index"})
+def _has_an_index(projects_table: Table) -> bool:
+    """Returns whether the project or the machine tells uv where to search. An explicit index is not searched."""
+    for table in (projects_table, *_machines_settings()):
+        searched_indexes = [index for index in table.get("index", ()) if not index.get("explicit")]
+        if any(searched_indexes) or not table.keys().isdisjoint(_INDEX_KEYS - {"index"}):
+            return True
+    return False
+
+
+# pip's settings
 
 
 @functools.cache
 def _asked_of_pip() -> dict[str, str]:
+    """Returns the settings that `pip install` would use, from all of pip's files and variables."""
     command = [sys.executable, "-P", "-m", "pip", "config", "list"]
-    said = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True).stdout
-    lines = re.findall(r"(?m)^(global|install|:env:)\.([\w-]+)=(.*)$", said)
-    lines.sort(key=lambda line: ("global", "install", ":env:").index(line[0]))
-    return {key: ast.literal_eval(value) for _, key, value in lines}
+    output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True).stdout
+    listed = _PIP_SETTING.findall(output)
+    settings = {}
+    for wanted_section in _PIP_SECTIONS:
+        for section, key, quoted_value in listed:
+            if section == wanted_section:
+                settings[key] = ast.literal_eval(quoted_value)
+    return settings
 
 
 def _pips_settings() -> Table:
-    """uv does not read them. They count where uv has no index of its own."""
-    given = _asked_of_pip()
-
-    def addresses(key: str) -> list[str]:
-        return [
-            one if "://" in one else Path(one).expanduser().absolute().as_uri() for one in given.get(key, "").split()
-        ]
-
-    indexes = [_as_entry(Index(url, is_flat=True)) for url in addresses("find-links")]
+    """Returns pip's settings about indexes as a table for uv, which does not read them by itself."""
+    settings = _asked_of_pip()
+    links = _addresses_in(settings.get("find-links", ""))
     table: Table = {
         "index-strategy": _AS_PIP_CHOOSES,
-        "allow-insecure-host": given.get("trusted-host", "").split(),
+        "allow-insecure-host": settings.get("trusted-host", "").split(),
     }
-    if given.get("no-index", "").lower() in ("1", "true", "yes", "on"):
-        return table | {"no-index": True, "find-links": [one["url"] for one in indexes]}
-    indexes += [{"url": url} for url in addresses("extra-index-url")]
-    return table | {"index": indexes + [{"url": url, "default": True} for url in addresses("index-url")]}
+    if settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
+        return table | {"no-index": True, "find-links": links}
+
+    indexes = [_as_entry(Index(url, is_flat=True)) for url in links]
+    indexes += [{"url": url} for url in _addresses_in(settings.get("extra-index-url", ""))]
+    indexes += [{"url": url, "default": True} for url in _addresses_in(settings.get("index-url", ""))]
+    return table | {"index": indexes}
+
+
+def _addresses_in(setting: str) -> list[str]:
+    """Returns the URLs and paths in the value of one of pip's settings, all as URLs."""
+    addresses = []
+    for word in setting.split():
+        if "://" in word:
+            addresses.append(word)
+        else:
+            addresses.append(Path(word).expanduser().absolute().as_uri())
+    return addresses

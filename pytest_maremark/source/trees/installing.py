@@ -1,4 +1,9 @@
-"""Fetching one distribution with uv, exactly as a pin has it, into a cache of ours."""
+"""Fetches one distribution with uv, exactly as a dependency pin has it, into a cache of ours.
+
+Each distribution gets a folder of its own, whose name is a digest of all that decides its content. The folder appears
+only once the content has been verified. A pin that may mean something else in a later run is cached in the scratch
+folder, for this run alone.
+"""
 
 import contextlib
 import json
@@ -18,76 +23,137 @@ from pytest_maremark.errors import TreeFailed
 from pytest_maremark.record.text import digest, printable
 from pytest_maremark.source.trees.locks.pins import Pin, PinFile
 
-from . import uv
+from . import git, uv
 from .checkouts import Checkout
 from .indexes import Settings, settings_for
 
+# This lies in the user's cache folder. Any package beside it was fetched by name alone, and is never used.
 _CACHE = "maremark/verified"
-"""What lies beside it was fetched by name alone, and is never used."""
-_COMMIT = re.compile(r"@([0-9a-f]{40,64})(#|$)")
+
+# This finds the full id of a commit at the end of a repository's address.
+_COMMIT_IN_AN_ADDRESS = re.compile(r"@([0-9a-f]{40,64})(#|$)")
 
 
 @dataclass
 class Installer:
+    """Fetches distributions for one run. It changes neither a tree nor the user's environment."""
+
     scratch: Path
 
     def get(self, tree: Checkout, name: str, pin: Pin, *, afresh: bool = False) -> metadata.Distribution:
-        """`name` is empty for an address alone. `afresh` is for a range that asks for the latest."""
-        (empty := self.scratch / "no-index").mkdir(exist_ok=True)
-        project = PinFile(tree.folder, tree.source.repository, Path(tree.project, "pyproject.toml").as_posix())
-        settings = settings_for("" if pin.url or pin.file else name, pin, project, empty)
-        python = [sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sysconfig.get_platform()]
-        key = repr([python, name, pin[:2], sorted(pin.hashes), pin.file, settings.places]).replace(empty.as_uri(), "")
-        may_move = afresh or self.scratch.as_uri() in key or (pin.url and not (pin.hashes or _COMMIT.search(pin.url)))
+        """Returns the distribution that a pin of this tree asks for, without its dependencies.
+
+        `name` is empty for a pin that is an address alone. `afresh` passes over what earlier runs have cached, for a
+        range that asks for the latest version.
+        """
+        empty_index = self.scratch / "no-index"
+        empty_index.mkdir(exist_ok=True)
+        pyproject = PinFile(tree.folder, tree.source.repository, Path(tree.project, "pyproject.toml").as_posix())
+        name_to_look_up = "" if pin.url or pin.file else name
+        settings = settings_for(name_to_look_up, pin, pyproject, empty_index)
+
+        # The empty index has another path in every run, which must not spoil the key.
+        key = _cache_key(name, pin, settings).replace(empty_index.as_uri(), "")
+        comes_from_a_tree = self.scratch.as_uri() in key
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", _CACHE)
-        folder = (self.scratch if may_move else cache) / digest(key)
+        if afresh or comes_from_a_tree or _is_a_moving_address(pin):
+            folder = self.scratch / digest(key)
+        else:
+            folder = cache / digest(key)
+
         try:
             if not folder.is_dir():
                 self._install(name, pin, settings, folder)
-            return _verified(folder, name, pin)
+            return _verified_distribution(folder, name, pin)
         except uv.Refused as error:
-            print(*map(printable, str(error).splitlines()), sep="\n", file=sys.stderr)
+            # uv's words and the address may name an index, so they stay out of the error, which goes into the record.
+            lines = [printable(line) for line in str(error).splitlines()]
+            print("\n".join(lines), file=sys.stderr)
             wanted = f"{name or 'a package'} from its address" if pin.url else f"{name}{pin.specifier}"
             raise TreeFailed(f"the {tree.side} needs {wanted}, which uv could not install", tree.side) from None
 
     def _install(self, name: str, pin: Pin, settings: Settings, folder: Path) -> None:
-        """In a project of its own. Addresses go in files, since any user can read a process's arguments."""
-        import tomli_w
-
+        """Has uv install the pin, verifies the result, and only then moves it to `folder`."""
         folder.parent.mkdir(parents=True, exist_ok=True)
         with (
             tempfile.TemporaryDirectory(dir=self.scratch) as project,
             tempfile.TemporaryDirectory(dir=folder.parent) as unfinished,
         ):
-            own = {"name": "maremark-side", "version": "0", "dependencies": list(settings.table.get("sources", ()))}
-            table = {"project": own, "tool": {"uv": settings.usable_table}}
-            Path(project, "pyproject.toml").write_text(tomli_w.dumps(table), encoding="utf-8")
-            hashes = [] if pin.url.startswith("git+") else [f"--hash={one}" for one in sorted(pin.hashes)]
-            Path(project, "pin.txt").write_text(" ".join([pin.requirement(name), *hashes]), encoding="utf-8")
+            _write_project(Path(project), name, pin, settings)
             target = Path(unfinished, "site")
-            command = ["pip", "install", "--quiet", "--no-deps", "--link-mode=copy", f"--target={target}"]
-            if not (settings.environment.get("UV_OFFLINE") or settings.table.get("offline")) and name:
-                command.append(f"--refresh-package={name}")  # uv's own cache may not know a new release
-            uv.run([*command, "-r", "pyproject.toml", "-r", "pin.txt"], Path(project), settings.environment)
-            _verified(target, name, pin)
-            for note in target.glob("*.dist-info/direct_url.json"):
-                _check_commit(json.loads(note.read_bytes()), pin)
-                note.unlink()  # it holds the address
-            with contextlib.suppress(OSError):  # another run was quicker
+            uv.run(_install_arguments(name, settings, target), Path(project), settings.environment)
+
+            _verified_distribution(target, name, pin)
+            for direct_url_file in target.glob("*.dist-info/direct_url.json"):
+                _check_commit(json.loads(direct_url_file.read_bytes()), pin)
+                direct_url_file.unlink()  # It holds the address, which may have a credential in it.
+
+            with contextlib.suppress(OSError):  # Another run may have been quicker.
                 target.rename(folder)
 
 
-def _verified(folder: Path, name: str, pin: Pin) -> metadata.Distribution:
-    """A setting of the machine, such as an override, can make uv install something else without a word."""
-    found = list(metadata.distributions(path=[str(folder)]))
-    # A repository's version may be made from its tags or the date.
-    allowed = SpecifierSet("" if pin.url.startswith("git+") else pin.specifier)
-    if len(found) == 1 and name in ("", canonicalize_name(found[0].name)):  # noqa: SIM102
-        if allowed.contains(found[0].version, prereleases=True):
-            return found[0]
-    raise uv.Refused(f"uv installed {', '.join(f'{one.name} {one.version}' for one in found) or 'nothing'} instead")
+def _cache_key(name: str, pin: Pin, settings: Settings) -> str:
+    """Returns a text with all that decides which files get installed."""
+    python = [sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sysconfig.get_platform()]
+    return repr([python, name, (pin.specifier, pin.url), sorted(pin.hashes), pin.file, settings.places])
 
 
-def _check_commit(note: dict[str, dict[str, str]], pin: Pin) -> None:
-    if (wanted := _COMMIT.search(pin.url)) and note.get("vcs_info", {}).get("commit_id") != wanted[1]:
-        raise uv.Refused(f"uv installed another commit than {wanted[1][:12]}")
+def _is_a_moving_address(pin: Pin) -> bool:
+    """Returns whether the pin is an address, such as a branch, whose content no hash or commit holds fixed."""
+    return bool(pin.url) and not pin.hashes and not _COMMIT_IN_AN_ADDRESS.search(pin.url)
+
+
+def _write_project(folder: Path, name: str, pin: Pin, settings: Settings) -> None:
+    """Writes a project that tells uv what to install and where to look.
+
+    Addresses go into these files and not on the command line, since any user can read a process's arguments.
+    """
+    import tomli_w
+
+    tied_to_an_index = list(settings.table.get("sources", ()))
+    pyproject = {
+        "project": {"name": "maremark-side", "version": "0", "dependencies": tied_to_an_index},
+        "tool": {"uv": settings.usable_table},
+    }
+    (folder / "pyproject.toml").write_text(tomli_w.dumps(pyproject), encoding="utf-8")
+
+    words = [pin.requirement(name)]
+    if not pin.is_from_git:
+        words += [f"--hash={file_hash}" for file_hash in sorted(pin.hashes)]
+    (folder / "pin.txt").write_text(" ".join(words), encoding="utf-8")
+
+
+def _install_arguments(name: str, settings: Settings, target: Path) -> list[str]:
+    """Returns uv's arguments for installing the project of `_write_project` into `target`."""
+    arguments = ["pip", "install", "--quiet", "--no-deps", "--link-mode=copy", f"--target={target}"]
+    is_offline = settings.environment.get("UV_OFFLINE") or settings.table.get("offline")
+    if name and not is_offline:
+        arguments.append(f"--refresh-package={name}")  # uv's own cache may not know a new release.
+    return [*arguments, "-r", "pyproject.toml", "-r", "pin.txt"]
+
+
+def _verified_distribution(folder: Path, name: str, pin: Pin) -> metadata.Distribution:
+    """Returns the one distribution in a folder, or raises if that is not what the pin asks for.
+
+    A setting of the machine, such as an override, can make uv install something else without a word.
+    """
+    distributions = list(metadata.distributions(path=[str(folder)]))
+    # A repository's version may be made from its tags or from the date, so any version is accepted there.
+    allowed_versions = SpecifierSet("" if pin.is_from_git else pin.specifier)
+    if len(distributions) == 1:
+        distribution = distributions[0]
+        has_the_name = name in ("", canonicalize_name(distribution.name))
+        if has_the_name and allowed_versions.contains(distribution.version, prereleases=True):
+            return distribution
+    installed = ", ".join(f"{distribution.name} {distribution.version}" for distribution in distributions)
+    raise uv.Refused(f"uv installed {installed or 'nothing'} instead")
+
+
+def _check_commit(direct_url: dict[str, dict[str, str]], pin: Pin) -> None:
+    """Raises if the pin names a commit, and the distribution's `direct_url.json` names another."""
+    match = _COMMIT_IN_AN_ADDRESS.search(pin.url)
+    if not match:
+        return
+    wanted_commit = match[1]
+    if direct_url.get("vcs_info", {}).get("commit_id") != wanted_commit:
+        raise uv.Refused(f"uv installed another commit than {wanted_commit[: git.SHORT_ID_DIGITS]}")

@@ -1,4 +1,8 @@
-"""`--maremark-against=auto`: the commit that a CI event is to be judged against."""
+"""Finds the parent: the commit that a patch is judged against.
+
+With `--maremark-against=auto`, the CI event names a revision. That is the target of a pull or merge request, or the
+commit before a push. Where CI names none, the default branch serves.
+"""
 
 import contextlib
 import json
@@ -10,85 +14,136 @@ from pytest_maremark.errors import MaremarkError
 
 from . import git
 
+# The names of the events of GitHub and GitLab that come with a proposed change begin with these.
+_EVENTS_WITH_A_CHANGE = ("pull_request", "merge_", "external_pull_request", "issue_comment")
+
 
 def find_parent(root: Path, revision: str, environment: Mapping[str, str]) -> str:
+    """Returns the commit at which the working tree branched off from `revision`, which may be `auto`."""
     if revision == "auto":
         revision = _on_github(root, environment) or _on_gitlab(root, environment) or _default_branch(root)
     return git.merge_base(root, revision)
 
 
 def is_without_a_change(environment: Mapping[str, str]) -> bool:
-    """Whether CI may have started for something else than a change, such as a schedule, a button or a tag."""
-    event = environment.get("GITHUB_EVENT_NAME") or environment.get("CI_PIPELINE_SOURCE")
-    return bool(event) and not str(event).startswith(
-        ("pull_request", "merge_", "external_pull_request", "issue_comment")
-    )
+    """Returns whether CI may have started for something other than a change, such as a schedule, a button or a tag."""
+    event_name = environment.get("GITHUB_EVENT_NAME") or environment.get("CI_PIPELINE_SOURCE")
+    if not event_name:
+        return False
+    return not event_name.startswith(_EVENTS_WITH_A_CHANGE)
 
 
 def _on_github(root: Path, environment: Mapping[str, str]) -> str | None:
-    if not (name := environment.get("GITHUB_EVENT_NAME")):
+    """Returns the revision that GitHub's event is to be judged against, or None if there is no event or it has none."""
+    event_name = environment.get("GITHUB_EVENT_NAME")
+    if not event_name:
         return None
-    event: dict[str, Any] = {}
-    if path := environment.get("GITHUB_EVENT_PATH"):
-        try:
-            event = dict(json.loads(Path(path).read_bytes()))
-        except (OSError, ValueError, TypeError) as error:
-            raise MaremarkError(f"{path}: GitHub's event cannot be read: {error}") from None
-    default = event.get("repository", {}).get("default_branch")
-    if name == "merge_group" and "merge_group" in event:
+    event = _read_github_event(environment)
+    default_branch = event.get("repository", {}).get("default_branch")
+
+    if event_name == "merge_group" and "merge_group" in event:
         return str(event["merge_group"]["base_sha"])
-    if name.startswith("pull_request"):
-        request, parents = event.get("pull_request", {}), git.parents(root, "HEAD")
-        base, head = request.get("base", {}), request.get("head", {}).get("sha")
-        # GitHub's own merge is with the base as it is now, which may be later than the event says.
-        if len(parents) == 2 and (
-            parents[1] == head or (not head and environment.get("GITHUB_REF", "").endswith("/merge"))
-        ):
-            return parents[0]
-        return _branch(root, base.get("ref") or environment.get("GITHUB_BASE_REF"), base.get("sha"))
-    if name == "push":
-        branch = str(event.get("ref") or environment.get("GITHUB_REF", "")).removeprefix("refs/heads/")
-        return _of_push(root, event.get("before"), branch, default)
-    return _branch(root, default) if default else None
+    if event_name.startswith("pull_request"):
+        return _base_of_pull_request(root, event.get("pull_request", {}), environment)
+    if event_name == "push":
+        reference = str(event.get("ref") or environment.get("GITHUB_REF", ""))
+        return _base_of_push(root, event.get("before"), reference.removeprefix("refs/heads/"), default_branch)
+    return _revision_of_branch(root, default_branch)
+
+
+def _read_github_event(environment: Mapping[str, str]) -> dict[str, Any]:
+    path = environment.get("GITHUB_EVENT_PATH")
+    if not path:
+        return {}
+    try:
+        return dict(json.loads(Path(path).read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise MaremarkError(f"{path}: GitHub's event cannot be read: {error}") from None
+
+
+def _base_of_pull_request(root: Path, request: dict[str, Any], environment: Mapping[str, str]) -> str | None:
+    parents = git.parents(root, "HEAD")
+    base = request.get("base", {})
+    head_commit = request.get("head", {}).get("sha")
+
+    # GitHub's own merge is with the base branch as it is now, which may be later than the event says.
+    if len(parents) == 2:
+        merged_into, merged = parents
+        if head_commit:
+            is_githubs_merge = merged == head_commit
+        else:
+            is_githubs_merge = environment.get("GITHUB_REF", "").endswith("/merge")
+        if is_githubs_merge:
+            return merged_into
+
+    base_branch = base.get("ref") or environment.get("GITHUB_BASE_REF")
+    return _revision_of_branch(root, base_branch, base.get("sha"))
 
 
 def _on_gitlab(root: Path, environment: Mapping[str, str]) -> str | None:
-    kind, target = (environment.get(f"CI_MERGE_REQUEST_{name}") for name in ("EVENT_TYPE", "TARGET_BRANCH_SHA"))
-    if kind in ("merged_result", "merge_train") or target:
-        # In a train, the first parent also holds the requests that are ahead of this one.
+    """Returns the revision that GitLab's pipeline is to be judged against, or None if its variables name none."""
+    event_type = environment.get("CI_MERGE_REQUEST_EVENT_TYPE")
+    target_commit = environment.get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA")
+    if event_type in ("merged_result", "merge_train") or target_commit:
         parents = git.parents(root, "HEAD")
-        is_merge = len(parents) == 2 and environment.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA", "") in ("", parents[1])
-        if is_merge or target:
-            return parents[0] if is_merge else target
-    if fork_point := environment.get("CI_MERGE_REQUEST_DIFF_BASE_SHA"):
+        if len(parents) == 2:
+            merged_into, merged = parents
+            source_commit = environment.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA", "")
+            if source_commit in ("", merged):
+                # In a train, the first parent also holds the requests that are ahead of this one.
+                return merged_into
+        if target_commit:
+            return target_commit
+
+    fork_point = environment.get("CI_MERGE_REQUEST_DIFF_BASE_SHA")
+    if fork_point:
         return fork_point
-    if "CI_COMMIT_BEFORE_SHA" in environment or "CI_DEFAULT_BRANCH" in environment:
-        before, branch, default = map(
-            environment.get, ("CI_COMMIT_BEFORE_SHA", "CI_COMMIT_BRANCH", "CI_DEFAULT_BRANCH")
-        )
-        return _of_push(root, before, branch, default)
-    return None
+
+    return _base_of_push(
+        root,
+        before=environment.get("CI_COMMIT_BEFORE_SHA"),
+        branch=environment.get("CI_COMMIT_BRANCH"),
+        default_branch=environment.get("CI_DEFAULT_BRANCH"),
+    )
 
 
-def _of_push(root: Path, before: str | None, branch: str | None, default: str | None) -> str | None:
-    """A side branch is judged as a whole, or its second push would hide a break in its first."""
-    if before and before.strip("0") and (not branch or default in (None, branch)):
+def _base_of_push(root: Path, before: str | None, branch: str | None, default_branch: str | None) -> str | None:
+    """Returns the commit before a push to the default branch, and the default branch for a push to any other.
+
+    A side branch is judged as a whole, or its second push would hide a break in its first.
+    """
+    is_side_branch = bool(branch) and default_branch not in (None, branch)
+    # Where there is no earlier commit, as for a new branch, CI gives an id of zeros.
+    if before and before.strip("0") and not is_side_branch:
         return before
-    return _branch(root, default) if default else None
+    return _revision_of_branch(root, default_branch)
 
 
-def _branch(root: Path, name: str | None, otherwise: str | None = None) -> str | None:
-    candidates = (f"refs/remotes/origin/{name}", otherwise, f"refs/heads/{name}") if name else (otherwise,)
-    known = (one for one in candidates if one and git.commit_of(root, one))
-    return next(known, otherwise or (name and f"origin/{name}"))
+def _revision_of_branch(root: Path, branch: str | None, commit: str | None = None) -> str | None:
+    """Returns the first that git knows of the remote branch, the commit at which CI saw it, and the local branch.
+
+    If git knows none of them, the result is the name that the error should tell the user to fetch.
+    """
+    if branch and git.commit_of(root, f"refs/remotes/origin/{branch}"):
+        return f"refs/remotes/origin/{branch}"
+    if commit and git.commit_of(root, commit):
+        return commit
+    if branch and git.commit_of(root, f"refs/heads/{branch}"):
+        return f"refs/heads/{branch}"
+
+    if commit:
+        return commit
+    return f"origin/{branch}" if branch else None
 
 
 def _default_branch(root: Path) -> str:
+    """Returns the first of the usual default branches that git knows. A remote's comes before a local one."""
     names = ["HEAD", "main", "master", "trunk"]
     with contextlib.suppress(git.GitError):
         names.append(git.text(root, "config", "init.defaultBranch"))
-    for place in ("remotes/origin", "remotes/upstream", "heads"):
+    for namespace in ("remotes/origin", "remotes/upstream", "heads"):
         for name in names:
-            if git.commit_of(root, f"refs/{place}/{name}"):
-                return f"refs/{place}/{name}"
+            reference = f"refs/{namespace}/{name}"
+            if git.commit_of(root, reference):
+                return reference
     raise MaremarkError("--maremark-against=auto finds no default branch here; fetch it, or name the branch")

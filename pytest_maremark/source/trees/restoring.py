@@ -1,57 +1,97 @@
-"""Putting both trees back as they were made, so that no run finds the files that an earlier one left."""
+"""Puts both trees back as they were made, so that no run finds the files that an earlier one left.
+
+No third copy is kept. The trees run one at a time, so a file that both have is restored from the one that did not run.
+A file that differs between the sides cannot be restored in that way, and stays as the run left it.
+"""
 
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from . import copies
 from .checkouts import Checkout
 
-_KEPT = {".git", ".maremark", "__pycache__", "unicode_data"}
-"""Our own, and caches that say nothing of the project."""
-Listing = dict[str, tuple[int, int] | None]
-"""By path, a file's time and size; None for a folder."""
+# These are left alone. They are our own, or caches that say nothing of the project. `unicode_data` is Hypothesis's.
+_NEVER_RESTORED = {".git", ".maremark", "__pycache__", "unicode_data"}
+
+Stamp = tuple[int, int]
+"""A file's time of modification in nanoseconds, and its size. A file whose stamp is the same counts as untouched."""
+
+Listing = dict[str, Stamp | None]
+"""Maps each path in a tree to its stamp, or to None for a folder."""
+
+
+class _TreeState(NamedTuple):
+    """One tree, with what it should hold and what it holds after a run."""
+
+    folder: Path
+    original: Listing
+    current: Listing
 
 
 class TreeRestorer:
-    """The trees run one at a time, so a file that both have is restored from the one that did not run."""
+    """Notes the files of both trees when it is made, and returns them to that state on request."""
 
     def __init__(self, parent: Checkout, patch: Checkout) -> None:
-        self._trees = parent, patch
-        self._listings = [_listing(tree.folder) for tree in self._trees]
+        self._parent = parent
+        self._patch = patch
+        self._parent_listing = _listing(parent.folder)
+        self._patch_listing = _listing(patch.folder)
 
     def restore(self) -> None:
-        now = [_listing(tree.folder) for tree in self._trees]
-        for own, other in ((0, 1), (1, 0)):
-            folder, before = self._trees[own].folder, self._listings[own]
-            for path in sorted(now[own].keys() - before.keys()):
-                if not path.endswith(".hypothesis"):
-                    copies.clear(folder, path)
-            for path in (path for path, stamp in before.items() if stamp and now[own].get(path) != stamp):
-                if self._is_shared(path) and now[other].get(path) == self._listings[other][path]:
-                    copies.clear(folder, path)
-                    (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(self._trees[other].folder / path, folder / path, follow_symlinks=False)
-                    before[path] = self._listings[other][path]
+        """Removes the files that were added to either tree, and puts back those that were changed or removed."""
+        parent = _TreeState(self._parent.folder, self._parent_listing, _listing(self._parent.folder))
+        patch = _TreeState(self._patch.folder, self._patch_listing, _listing(self._patch.folder))
+        for tree, other in ((parent, patch), (patch, parent)):
+            _remove_added_files(tree)
+            self._put_back_changed_files(tree, other)
+
+    def _put_back_changed_files(self, tree: _TreeState, other: _TreeState) -> None:
+        for path, stamp in tree.original.items():
+            is_changed_file = stamp is not None and tree.current.get(path) != stamp
+            if not is_changed_file or not self._is_shared(path):
+                continue
+            other_is_untouched = other.current.get(path) == other.original[path]
+            if other_is_untouched:
+                copies.clear(tree.folder, path)
+                (tree.folder / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(other.folder / path, tree.folder / path, follow_symlinks=False)
+                tree.original[path] = other.original[path]  # The copy has the time of the other tree's file.
 
     def _is_shared(self, path: str) -> bool:
-        """A commit's file that the patch leaves alone, or an ignored one that was copied with its time."""
-        old, new = (tree.entries.get(path) for tree in self._trees)
-        return old == new if old or new else self._listings[0].get(path) == self._listings[1].get(path)
+        """Returns whether both trees were made with the same version of a file."""
+        parent_entry = self._parent.entries.get(path)
+        patch_entry = self._patch.entries.get(path)
+        if parent_entry or patch_entry:
+            return parent_entry == patch_entry
+        # An ignored file has no entry, but it was copied into both trees with its time.
+        return self._parent_listing.get(path) == self._patch_listing.get(path)
+
+
+def _remove_added_files(tree: _TreeState) -> None:
+    for path in sorted(tree.current.keys() - tree.original.keys()):
+        # Hypothesis's folder is only emptied, so that the Unicode tables in it stay.
+        if not path.endswith(".hypothesis"):
+            copies.clear(tree.folder, path)
 
 
 def _listing(folder: Path) -> Listing:
-    return dict(_walk(str(folder), ""))
+    return dict(_walk(str(folder), prefix=""))
 
 
-def _walk(folder: str, prefix: str) -> Iterator[tuple[str, tuple[int, int] | None]]:
+def _walk(folder: str, prefix: str) -> Iterator[tuple[str, Stamp | None]]:
+    """Yields the paths under a folder with their stamps. `prefix` is the folder's own path in the tree."""
     with os.scandir(folder) as entries:
-        for entry in (entry for entry in entries if entry.name not in _KEPT):
+        for entry in entries:
+            if entry.name in _NEVER_RESTORED:
+                continue
+            path = prefix + entry.name
             if entry.is_dir(follow_symlinks=False):
-                yield prefix + entry.name, None
+                yield path, None
                 if os.access(entry.path, os.R_OK | os.X_OK):
-                    yield from _walk(entry.path, f"{prefix}{entry.name}/")
+                    yield from _walk(entry.path, f"{path}/")
             else:
                 status = entry.stat(follow_symlinks=False)
-                yield prefix + entry.name, (status.st_mtime_ns, status.st_size)
+                yield path, (status.st_mtime_ns, status.st_size)

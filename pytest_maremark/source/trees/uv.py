@@ -1,4 +1,4 @@
-"""Running the uv that comes with this plugin."""
+"""Runs the uv that comes with this plugin."""
 
 import os
 import subprocess
@@ -10,10 +10,11 @@ from pytest_maremark.record.text import without_logins
 
 
 class Refused(Exception):
-    """With what uv said, which may name an index and so stays out of the record."""
+    """uv failed, or installed the wrong thing. The message may name an index, so it must stay out of the record."""
 
 
 def run(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> str:
+    """Runs uv in a folder, for the Python of this process, and returns its output."""
     from uv import find_uv_bin
 
     command = [find_uv_bin(), *arguments, f"--python={sys.executable}", "--color=never"]
@@ -21,5 +22,6 @@ def run(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) 
         command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False
     )
     if finished.returncode:
-        raise Refused(without_logins(os.fsdecode(finished.stderr).strip()))
+        message = os.fsdecode(finished.stderr).strip()
+        raise Refused(without_logins(message))
     return os.fsdecode(finished.stdout)
