@@ -1,242 +1,164 @@
-"""What a property checks with that lies outside the spec: the library's own checking helpers, and data files.
+"""Recognises in syntax how a test checks its results: by assertions, by checking helpers, and by predicates.
 
-They are found by name, since a helper may be re-exported, or be a method.
+A *checking helper* fails by itself, as `check_invariants(tree)` does. A *predicate* returns an answer that the test
+asserts, as in `assert is_sorted(result)`. Both are known by their names alone, since nothing is imported.
 """
 
 import ast
-import copy
-import functools
-import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from . import syntax
-from .layout import Layout
-from .neutral import Function, Neutraliser
-from .parts import Part, text_of
+from .syntax import last_name, string_in
 
-_TEST_SUPPORT = re.compile(
-    r"(.*/)?_?(testing|test_?(utils?|tools|helpers?|support)|assert(s|ions)?|pytest_plugin|fixtures)(/.*|\.py)"
-)
-_BESIDE_TESTS = re.compile(r"_?(helpers?|oracles?|strategies)\.py")
-_NO_DATA = re.compile(r".*\.py|[^./]*|(.*/)?(pyproject\.toml|setup\.cfg|(tox|pytest)\.ini|\.git\w*)")
 _CHECKING_NAME = re.compile(r"_*(assert|check|verify|ensure|expect)(?![a-z]).*|.*invariants?")
 _ASSERTING_CALL = re.compile(r"_*assert.*|fail|raises")
-_NO_VERDICT = {"assume", "reject", "event", "note", "target", "print", "skip", "skipTest"}
+_GIVES_NO_VERDICT = {"assume", "reject", "event", "note", "target", "print", "skip", "skipTest"}
+"""A test calls these as statements, but not to check anything."""
+EXPECTS_A_FAILURE = ("raises", "warns", "assertRaises")
+"""These context managers check that their block raises or warns."""
 
 
 class Uses(NamedTuple):
+    """What some code refers to."""
+
     names: set[str]
-    """Names and attributes."""
-    statements: set[str]
-    """Those that are called with no use for their result."""
+    """The names of its variables and attributes."""
+    called_as_statements: set[str]
+    """The names that it calls with no use for the result, as one calls a checking helper."""
     strings: set[str]
 
 
 def uses_in(nodes: list[ast.AST]) -> Uses:
-    return Uses(
-        {name for node in nodes if (name := _last_name(node))},
-        {name for node in nodes if isinstance(node, ast.Expr) and (name := _called(node.value))},
-        {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)},
-    )
+    """Returns what these nodes refer to. It does not look inside them, so pass the result of `ast.walk`."""
+    uses = Uses(names=set(), called_as_statements=set(), strings=set())
+    for node in nodes:
+        if name := last_name(node):
+            uses.names.add(name)
+        if callee := callee_of_statement(node):
+            uses.called_as_statements.add(callee)
+        string = string_in(node)
+        if string is not None:
+            uses.strings.add(string)
+    return uses
 
 
-def _last_name(node: ast.AST) -> str | None:
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
+def _callee(node: ast.AST) -> str:
+    """Returns `f` for `a.f(...)` or `await a.f(...)`, and an empty string for anything but a call."""
+    if isinstance(node, ast.Await):
+        node = node.value
+    return last_name(node.func) if isinstance(node, ast.Call) else ""
 
 
-def _called(node: ast.AST) -> str | None:
-    node = node.value if isinstance(node, ast.Await) else node
-    return _last_name(node.func) if isinstance(node, ast.Call) else None
+def callee_of_statement(node: ast.AST) -> str:
+    """Returns the name that is called if the node is a statement of just one call, and otherwise an empty string."""
+    return _callee(node.value) if isinstance(node, ast.Expr) else ""
 
 
-class Library:
-    def __init__(self, root: Path, layout: Layout) -> None:
-        self.root, self.layout = root, layout
-        self._parsed = functools.cache(lambda path: syntax.parse((root / path).read_bytes()))
-        self._definitions = functools.cache(self._find_definitions)
-
-    def helpers(self, uses: Uses, fixtures: Iterable[tuple[str, str]], *, lists_folders: bool) -> list[Part]:
-        """`fixtures` are the file and name of those that the library defines."""
-        checks: dict[str, dict[str, ast.stmt]] = defaultdict(dict)
-        pending, seen = [uses], set()
-
-        def add(name: str, statements: Iterable[ast.stmt]) -> None:
-            for statement in statements:
-                bare = _without_messages(statement)
-                checks[name][text_of([bare])] = bare
-                pending.append(uses_in(list(ast.walk(statement))))
-
-        for path, name in fixtures:
-            if path in self.layout.code and (module := self._parsed(path)):
-                add(name, syntax.Module(module.body).bindings.get(name, ()))
-        for one in pending:
-            for name in one.names:
-                is_checker = name in one.statements or bool(_CHECKING_NAME.fullmatch(name))
-                if (name, is_checker) not in seen:
-                    seen.add((name, is_checker))
-                    add(name, self._checks_named(name, is_checker))
-                    add(name, self._constants(name) if one is not uses and name.isupper() else ())
-        found = [
-            Part("library", "", name, "\n".join(sorted(own)), [own[text] for text in sorted(own)])
-            for name, own in checks.items()
-        ]
-        for word in {word for string in uses.strings for word in re.split(r"[/\\]", string)}:
-            for path in (*self._data.get(word, ()), *(self._data.get(f"{word}/", ()) if lists_folders else ())):
-                found.append(Part("data", path, "", hashlib.sha256((self.root / path).read_bytes()).hexdigest()))
-        return list({part.label: part for part in found}.values())
-
-    def _checks_named(self, name: str, is_checker: bool) -> Iterator[ast.stmt]:
-        yield from self._support.get(name, ())
-        if is_checker:
-            for function in self._definitions(name):
-                yield from [function] if self._only_checks(function) else _assertions(function)
-
-    def _constants(self, name: str) -> Iterator[ast.stmt]:
-        """Such as a tolerance that a helper imports."""
-        for module in filter(None, map(self._parsed, self._defined_in.get(name.encode(), ()))):
-            yield from syntax.Module(module.body).bindings.get(name, ())
-
-    def _only_checks(self, function: Function, depth: int = 3) -> bool:
-        """It can fail, and does nothing else: it returns no value, and changes nothing."""
-        fails = False
-        for node in ast.walk(function):
-            stores = isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
-            if stores or isinstance(node, ast.Yield | ast.YieldFrom | ast.Global) or _returns_a_value(node):
-                return False
-            if isinstance(node, ast.Expr) and (name := _called(node.value)) and not _is_assertion(node):
-                callees = [one for one in self._definitions(name) if one is not function]
-                if callees and not (depth and all(self._only_checks(one, depth - 1) for one in callees)):
-                    return False
-                if not self._definitions(name) and not _CHECKING_NAME.fullmatch(function.name):
-                    return False
-                fails |= bool(callees)
-            fails |= _is_assertion(node) or (
-                isinstance(node, ast.Raise) and bool(_CHECKING_NAME.fullmatch(function.name))
-            )
-        return fails
-
-    @functools.cached_property
-    def _defined_in(self) -> dict[bytes, list[str]]:
-        found = defaultdict(list)
-        for path in self.layout.code:
-            source = (self.root / path).read_bytes()
-            functions = re.findall(rb"def (\w+)", source) if re.search(rb"assert|raise|fail", source) else []
-            for name in {*functions, *re.findall(rb"(?m)^([A-Z_][A-Z_0-9]*) *[:=]", source)}:
-                found[name].append(path)
-        return found
-
-    def _find_definitions(self, name: str) -> list[Function]:
-        modules = filter(None, map(self._parsed, self._defined_in.get(name.encode(), ())))
-        return [one for module in modules for one in ast.walk(module) if isinstance(one, Function) and one.name == name]
-
-    @functools.cached_property
-    def _support(self) -> dict[str, list[ast.stmt]]:
-        """By name, all that modules such as `pkg/testing.py` define."""
-        found: dict[str, list[ast.stmt]] = defaultdict(list)
-        for path in self.layout.code:
-            if (_TEST_SUPPORT.fullmatch(path) or _BESIDE_TESTS.fullmatch(path)) and (module := self._parsed(path)):
-                for name, statements in syntax.Module(module.body).bindings.items():
-                    found[name] += statements
-        return found
-
-    @functools.cached_property
-    def _data(self) -> dict[str, list[str]]:
-        """By the name of the file, and of each folder above it. What lies in a package is the code's own."""
-        packages = tuple(
-            path.removesuffix("__init__.py") for path in self.layout.files if path.endswith("/__init__.py")
-        )
-        found = defaultdict(list)
-        for path in self.layout.files:
-            if not (_NO_DATA.fullmatch(path) or path.startswith(packages) or self.layout.is_spec(path)):
-                *folders, name = path.split("/")
-                for key in (name, *(f"{folder}/" for folder in folders)):
-                    found[key].append(path)
-        return found
+def has_a_checking_name(name: str) -> bool:
+    """Says whether a function is named like a checking helper, as `check_sorted` and `heap_invariant` are."""
+    return bool(_CHECKING_NAME.fullmatch(name))
 
 
-def _returns_a_value(node: ast.AST) -> bool:
-    return isinstance(node, ast.Return) and node.value is not None and ast.unparse(node.value) not in ("None", "True")
-
-
-def _is_assertion(node: ast.AST) -> bool:
+def is_assertion(node: ast.AST) -> bool:
+    """Says whether the node is an `assert`, raises `AssertionError`, or calls something like `assertEqual`."""
+    if isinstance(node, ast.Assert):
+        return True
     if isinstance(node, ast.Raise):
-        return node.exc is not None and (_called(node.exc) or _last_name(node.exc)) == "AssertionError"
-    is_call = isinstance(node, ast.Expr) and _ASSERTING_CALL.fullmatch(_called(node.value) or "")
-    return isinstance(node, ast.Assert) or bool(is_call)
+        if node.exc is None:
+            return False
+        exception_name = _callee(node.exc) or last_name(node.exc)
+        return exception_name == "AssertionError"
+    return bool(_ASSERTING_CALL.fullmatch(callee_of_statement(node)))
 
 
 def is_check(node: ast.stmt) -> bool:
-    """A statement that a passing test runs for its verdict."""
-    if isinstance(node, ast.With | ast.AsyncWith):
-        return any(_called(one.context_expr) in ("raises", "warns", "assertRaises") for one in node.items)
+    """Says whether a passing test runs this statement for its verdict."""
     match node:
-        case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(ast.Name("self"), name))):  # it may be a helper
-            return name not in _NO_VERDICT
-        case ast.Expr(call):
-            return bool(_CHECKING_NAME.fullmatch(_called(call) or ""))
-    return isinstance(node, ast.Assert) and not isinstance(node.test, ast.Constant)
+        case ast.With(items=items) | ast.AsyncWith(items=items):
+            return any(_callee(item.context_expr) in EXPECTS_A_FAILURE for item in items)
+        case ast.Expr(value=ast.Call(func=ast.Name(id=name) | ast.Attribute(value=ast.Name(id="self"), attr=name))):
+            # A plain function, or a method of the test's class, may be a checking helper under any name.
+            return name not in _GIVES_NO_VERDICT
+        case ast.Expr():
+            return has_a_checking_name(callee_of_statement(node))
+        case ast.Assert(test=condition):
+            # `assert False` marks a line that a passing test never runs.
+            return not isinstance(condition, ast.Constant)
+    return False
 
 
 def predicates_in(nodes: Sequence[ast.AST]) -> set[str]:
-    """Functions whose answer is an assertion's, as in `assert is_sorted(result)`."""
-    answers, values = [answer for node in nodes for answer in _asserted(node)], defaultdict(list)
+    """Returns the names of the functions whose answers these nodes assert, as in `assert is_sorted(result)`.
+
+    It starts from each asserted condition, and works back to the expressions that decide it.
+    """
+    answers = []
+    for node in nodes:
+        condition = _asserted_condition(node)
+        if condition is not None:
+            answers.append(condition)
+
+    assigned_values = _assigned_values(nodes)
+    predicates = set()
+    for answer in answers:  # The list grows as the loop goes.
+        if callee := _callee(answer):
+            predicates.add(callee)
+        match answer:
+            case ast.BoolOp(values=operands) | ast.Call(func=ast.Name(id="all" | "any" | "bool"), args=operands):
+                answers.extend(operands)
+            case ast.Call(func=ast.Name(id="map"), args=[function, *_]):
+                answers.append(ast.Call(function, [], []))
+            case ast.UnaryOp(operand=inner) | ast.NamedExpr(value=inner):
+                answers.append(inner)
+            case ast.GeneratorExp(elt=element) | ast.ListComp(elt=element):
+                answers.append(element)
+            case ast.Compare(left=compared_to_a_boolean, comparators=[ast.Constant(value=bool())]):
+                answers.append(compared_to_a_boolean)
+            case ast.Name(id=variable):
+                # Each variable is followed once, or `ok = ok and ...` would never end.
+                answers.extend(assigned_values.pop(variable, ()))
+            case ast.Attribute(attr=name):
+                # Reading a property, such as `tree.is_balanced`, counts as calling it.
+                answers.append(ast.Call(ast.Name(name), [], []))
+    return predicates
+
+
+def _assigned_values(nodes: Sequence[ast.AST]) -> dict[str, list[ast.expr]]:
+    """Returns, for each variable, the expressions that plain assignments give it."""
+    values = defaultdict(list)
     for node in nodes:
         match node:
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), value=ast.expr() as value):
-                values[name].append(value)
-    for answer in answers:
-        match answer:
-            case ast.BoolOp(values=parts) | ast.Call(ast.Name("all" | "any" | "bool"), parts):
-                answers += parts
-            case ast.Call(ast.Name("map"), [function, *_]):
-                answers.append(ast.Call(function, [], []))
-            case ast.UnaryOp(operand=part) | ast.GeneratorExp(part) | ast.ListComp(part) | ast.NamedExpr(value=part):
-                answers.append(part)
-            case ast.Compare(part, comparators=[ast.Constant(bool())]):
-                answers.append(part)
-            case ast.Name(name):
-                answers += values.pop(name, ())
-            case ast.Attribute(attr=name):  # a property, such as `tree.is_balanced`
-                answers.append(ast.Call(ast.Name(name), [], []))
-    return set(filter(None, map(_called, answers)))
+            case ast.Assign(targets=[ast.Name(id=variable)], value=value):
+                values[variable].append(value)
+            case ast.AnnAssign(target=ast.Name(id=variable), value=ast.expr() as value):
+                values[variable].append(value)
+    return values
 
 
-def _asserted(node: ast.AST) -> list[ast.expr]:
-    """What it takes for true or false."""
-    match node:
-        case ast.Assert(test):
-            return [test]
-        case ast.If(test, body, orelse) if any(map(_is_failure, (*body, *orelse))):
-            return [test]
-        case ast.Call(args=[first, *others]) if _ASSERTING_CALL.fullmatch(name := _called(node) or ""):
-            is_against_a_truth = any(ast.unparse(one) in ("True", "False") for one in others[:1])
-            return [first] if is_against_a_truth or name.lower().endswith(("true", "false", "assert_")) else []
-    return []
+def _asserted_condition(node: ast.AST) -> ast.expr | None:
+    """Returns the expression whose truth decides whether this node fails the test, if it has one."""
+    if isinstance(node, ast.Assert):
+        return node.test
+    if isinstance(node, ast.If) and any(_always_fails(statement) for statement in (*node.body, *node.orelse)):
+        return node.test
+    if isinstance(node, ast.Call) and _asserts_truth_of_first_argument(node):
+        return node.args[0]
+    return None
 
 
-def _is_failure(statement: ast.stmt) -> bool:
+def _asserts_truth_of_first_argument(call: ast.Call) -> bool:
+    """Says whether the call is like `assertTrue(answer)` or `assertIs(answer, True)`."""
+    name = _callee(call)
+    if not call.args or not _ASSERTING_CALL.fullmatch(name):
+        return False
+    compares_to_a_boolean = len(call.args) > 1 and ast.unparse(call.args[1]) in ("True", "False")
+    return compares_to_a_boolean or name.lower().endswith(("true", "false", "assert_"))
+
+
+def _always_fails(statement: ast.stmt) -> bool:
     match statement:
-        case ast.Raise() | ast.Assert(ast.Constant(False)):
+        case ast.Raise() | ast.Assert(test=ast.Constant(value=False)):
             return True
-    return isinstance(statement, ast.Expr) and _called(statement.value) == "fail"
-
-
-def _assertions(function: Function) -> Iterator[ast.stmt]:
-    """Of a function that does work too, each with the `if` that guards it."""
-    for node in ast.walk(function):
-        if isinstance(node, ast.If) and any(isinstance(one, ast.Raise) and _is_assertion(one) for one in node.body):
-            yield ast.Assert(ast.UnaryOp(ast.Not(), node.test))
-        elif isinstance(node, ast.Assert | ast.Expr) and _is_assertion(node):
-            yield node
-
-
-def _without_messages(statement: ast.stmt) -> ast.stmt:
-    statement = Neutraliser(lambda marker: True).visit(copy.deepcopy(statement)) or ast.Pass()
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
-            node.exc = node.exc.func
-    return statement
+    return callee_of_statement(statement) == "fail"
