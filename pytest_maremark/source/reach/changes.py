@@ -1,11 +1,14 @@
-"""What differs between two trees. Comments and layout do not."""
+"""Finds what differs between two trees, as a list of edits. Comments and layout make no difference.
+
+Each file that differs is an edit. In a module, so is each name whose units differ, and the edit's *aspects* say how.
+"""
 
 import ast
 import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_maremark.record.decision import TICKET_FOLDER
 from pytest_maremark.session.job import Changes
@@ -14,98 +17,242 @@ from pytest_maremark.source.trees.checkouts import Checkout
 from pytest_maremark.source.trees.dependencies import Bump
 
 from .index import Index
-from .units import Function, Unit, units_of
+from .units import BLOCK_FIELDS, Function, Unit, is_bare_literal, units_of
 
 Aspect = Literal["header", "body", "annotations", "docs", "place"]
-_BLOCKS = ("body", "orelse", "finalbody")
+"""A way in which units can differ: in one of their `Texts`, or in their place among the other units."""
+_TEXT_ASPECTS: tuple[Aspect, ...] = ("header", "body", "annotations", "docs")
 
 
 @dataclass
 class Edit:
-    """Of a file, or of the units of one name in it."""
+    """A change to a file, to a dependency, or to the units of one name in a module."""
 
     id: str
     path: str
+    """It is empty for a dependency."""
     old: list[Unit] = field(default_factory=list)
+    """The parent's units of this name. There are none if the patch adds it."""
     new: list[Unit] = field(default_factory=list)
+    """The patch's units of this name. There are none if the patch removes it."""
     aspects: set[Aspect] = field(default_factory=set)
     dependency: Bump | None = None
 
     @property
+    def units(self) -> list[Unit]:
+        """The units of both sides."""
+        return [*self.old, *self.new]
+
+    @property
     def is_file(self) -> bool:
+        """Whether it stands for a whole file or a dependency, and so has no units."""
         return not (self.old or self.new)
 
     @property
     def changes_code(self) -> bool:
-        """It changes what a unit does, and not only its text or its place."""
-        return not self.aspects.isdisjoint({"header", "body"})
+        """Whether it changes what a unit does, and not only its annotations, its docstring or its place."""
+        return "header" in self.aspects or "body" in self.aspects
 
     @property
     def is_function(self) -> bool:
+        """Whether the patch has a function of this name."""
         return any(unit.kind == "function" for unit in self.new)
 
 
-def keeps_its_outside(edit: Edit) -> bool:
-    """Whether defining it does the same on both trees, apart from any docstring or annotation."""
-
-    def outside(unit: Unit) -> object:
-        if not isinstance(unit.node, Function):
-            return unit
-        yields = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(unit.node))
-        arguments = [getattr(node, "arg", None) for node in ast.iter_child_nodes(unit.node.args)]
-        kinds = [len(unit.node.args.posonlyargs), len(unit.node.args.kwonlyargs), bool(unit.node.args.vararg)]
-        return type(unit.node), arguments, kinds, yields
-
-    if all(unit.is_docstring and not unit.owner for unit in (*edit.old, *edit.new)):
-        return True
-    return edit.aspects.isdisjoint({"header", "place"}) and list(map(outside, edit.old)) == list(map(outside, edit.new))
-
-
-def is_only_the_body(edit: Edit) -> bool:
-    """Whether nothing about a function has changed that code could see without calling it."""
-    return edit.aspects == {"body"} and keeps_its_outside(edit)
+# Finding the edits
 
 
 def edits_between(parent: Checkout, patch: Checkout, index: Index) -> Iterator[Edit]:
-    """A module comes as a file too, for a check that reads its text."""
+    """Yields the edits from the parent to the patch, whose tree `index` reads.
+
+    A changed module is yielded as a file too, before the edits of its units, since a check may read its text.
+    """
     for path in parent.differing(patch):
         if TICKET_FOLDER in path.split("/"):
             continue
         yield Edit(path, path)
         if path.endswith(".py"):
-            old = units_of(path, (parent.folder / path).read_bytes()) if (parent.folder / path).is_file() else []
-            yield from edits_of_module(old or [], index.units(path))
+            old_file = parent.folder / path
+            old_units = units_of(path, old_file.read_bytes()) if old_file.is_file() else None
+            yield from edits_of_module(old_units or [], index.units(path))
+
+
+def edits_of_module(old: Sequence[Unit], new: Sequence[Unit]) -> Iterator[Edit]:
+    """Yields an edit for each name whose units differ between two versions of a module."""
+    edits: dict[str, Edit] = {}
+
+    def edit_for(unit: Unit) -> Edit:
+        key = _grouping_key(unit)
+        if key not in edits:
+            edits[key] = Edit(id=key.replace("::.", "::"), path=unit.path)
+        return edits[key]
+
+    for unit in old:
+        edit_for(unit).old.append(unit)
+    for unit in new:
+        edit_for(unit).new.append(unit)
+
+    moved_units = _moved_units(old, new)
+    for edit in edits.values():
+        edit.aspects = _differing_aspects(edit, moved_units)
+        if edit.aspects:
+            yield edit
+
+
+def _grouping_key(unit: Unit) -> str:
+    """Returns the key under which old and new units are compared. A docstring's must not depend on its text."""
+    if not unit.is_docstring:
+        return unit.id
+    if unit.owner:
+        return f"{unit.owner.id}.__doc__"
+    return f"{unit.path}::.__doc__"
+
+
+def _differing_aspects(edit: Edit, moved_units: set[Unit]) -> set[Aspect]:
+    aspects: set[Aspect] = set()
+    for aspect in _TEXT_ASPECTS:
+        if _texts_of(edit.old, aspect) != _texts_of(edit.new, aspect):
+            aspects.add(aspect)
+    for unit in moved_units.intersection(edit.new):
+        # What does work as the module is imported may do something else in another place.
+        does_work = unit.has_own_decorator or unit.kind in ("statement", "class")
+        aspects.add("header" if does_work else "place")
+    return aspects
+
+
+def _texts_of(units: list[Unit], aspect: Aspect) -> list[str]:
+    """Returns this aspect of each unit that has it."""
+    texts = [getattr(unit.texts, aspect) for unit in units]
+    return [text for text in texts if text]
+
+
+def _moved_units(old: Sequence[Unit], new: Sequence[Unit]) -> set[Unit]:
+    """Returns those new units that both versions have, and whose place among the others has changed."""
+    shared_ids = {unit.id for unit in old} & {unit.id for unit in new}
+    old_shared = [unit for unit in old if unit.id in shared_ids and not unit.is_docstring]
+    new_shared = [unit for unit in new if unit.id in shared_ids and not unit.is_docstring]
+    old_order = [unit.id for unit in old_shared]
+    new_order = [unit.id for unit in new_shared]
+
+    moved = set(new_shared)
+    for match in difflib.SequenceMatcher(None, old_order, new_order, autojunk=False).get_matching_blocks():
+        moved.difference_update(new_shared[match.b : match.b + match.size])
+    return moved
+
+
+# What an edit does to a function's outside
+
+
+class _Signature(NamedTuple):
+    """What code can see of a function without calling it, apart from its header, annotations and docstring."""
+
+    is_async: bool
+    is_generator: bool
+    parameters: list[str | None]
+    """The names of the parameters, with None for each default value."""
+    positional_only_count: int
+    keyword_only_count: int
+    has_star_args: bool
+
+
+def is_only_the_body(edit: Edit) -> bool:
+    """Says whether the edit changes nothing about a function that code could see without calling it."""
+    return edit.aspects == {"body"} and is_defined_alike(edit)
+
+
+def is_defined_alike(edit: Edit) -> bool:
+    """Says whether defining the edit's units does the same on both trees, apart from docstrings and annotations."""
+    is_the_module_docstring = all(unit.is_docstring and not unit.owner for unit in edit.units)
+    if is_the_module_docstring:
+        return True
+    if "header" in edit.aspects or "place" in edit.aspects:
+        return False
+    if not all(unit.kind == "function" for unit in edit.units):
+        return False
+    return _signatures_of(edit.old) == _signatures_of(edit.new)
+
+
+def _signatures_of(units: list[Unit]) -> list[_Signature]:
+    return [_signature_of(unit.node) for unit in units if isinstance(unit.node, Function)]
+
+
+def _signature_of(function: Function) -> _Signature:
+    arguments = function.args
+    return _Signature(
+        is_async=isinstance(function, ast.AsyncFunctionDef),
+        is_generator=any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function)),
+        parameters=[getattr(node, "arg", None) for node in ast.iter_child_nodes(arguments)],
+        positional_only_count=len(arguments.posonlyargs),
+        keyword_only_count=len(arguments.kwonlyargs),
+        has_star_args=arguments.vararg is not None,
+    )
+
+
+# Where the edits lie, for the processes that watch them
 
 
 def to_be_watched(edits: Sequence[Edit], parent: Checkout, patch: Checkout, layout: Layout) -> Changes:
-    """An edited test is known by its name, so the functions of test modules are left out."""
+    """Returns the edits in the form in which a session watches for them.
+
+    An edited test is known by its name, so the functions of test modules are left out.
+    """
     files = [edit.path for edit in edits if edit.is_file]
+
     functions: dict[str, dict[int, str]] = {path: {} for path in files if path.endswith(".py")}
     for edit in edits:
         if edit.is_function and edit.changes_code and not layout.is_test_module(edit.path):
-            functions[edit.path] |= {unit.lines[0]: edit.id for unit in edit.new if unit.kind == "function"}
-    one_sided = {}
+            for unit in edit.new:
+                if unit.kind == "function":
+                    functions[edit.path][unit.lines[0]] = edit.id
+
+    added_or_removed = {}
     for path in files:
-        for tree in (tree for tree in (parent, patch) if path not in tree.entries):
-            ways = (way.as_posix() for way in (*reversed(Path(path).parents), Path(path)))
-            one_sided[path] = next((way for way in ways if not (tree.folder / way).exists()), path)
-    return Changes(functions=functions, files=files, added_or_removed=one_sided)
+        for tree in (parent, patch):
+            if path not in tree.entries:
+                added_or_removed[path] = _outermost_missing(tree, path)
+    return Changes(functions=functions, files=files, added_or_removed=added_or_removed)
+
+
+def _outermost_missing(tree: Checkout, path: str) -> str:
+    """Returns the outermost folder above `path` that the tree lacks, or `path` itself if it has them all."""
+    for folder in reversed(Path(path).parents):
+        if not (tree.folder / folder).exists():
+            return folder.as_posix()
+    return path
 
 
 def changed_lines(edit: Edit, parent: Checkout, patch: Checkout) -> tuple[set[int], set[int]]:
-    """Returns those of a function on each tree. For lines that only the other tree has, it is the line after them."""
-    numbers = [[line for unit in side for line in unit.lines] for side in (edit.old, edit.new)]
-    texts = []
-    for tree, own in zip((parent, patch), numbers, strict=True):
-        source = (tree.folder / edit.path).read_bytes().splitlines() if own else []
-        texts.append([source[line - 1].strip() for line in own])
-    lines: tuple[set[int], set[int]] = set(), set()
-    matcher = difflib.SequenceMatcher(None, texts[0], texts[1])
-    for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        if kind != "equal":
-            lines[0].update(numbers[0][old_start : max(old_end, old_start + 1)])
-            lines[1].update(numbers[1][new_start : max(new_end, new_start + 1)])
-    return lines
+    """Returns the numbers of a function's changed lines on the parent, and those on the patch.
+
+    Where only the other side has lines, the line that follows their place counts as changed.
+    """
+    old_numbers = _line_numbers_of(edit.old)
+    new_numbers = _line_numbers_of(edit.new)
+    old_lines = _stripped_lines(parent.folder / edit.path, old_numbers)
+    new_lines = _stripped_lines(patch.folder / edit.path, new_numbers)
+
+    old_changed: set[int] = set()
+    new_changed: set[int] = set()
+    matcher = difflib.SequenceMatcher(None, old_lines, new_lines)
+    for operation, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if operation != "equal":
+            old_changed.update(old_numbers[old_start : max(old_end, old_start + 1)])
+            new_changed.update(new_numbers[new_start : max(new_end, new_start + 1)])
+    return old_changed, new_changed
+
+
+def _line_numbers_of(units: list[Unit]) -> list[int]:
+    numbers: list[int] = []
+    for unit in units:
+        numbers.extend(unit.lines)
+    return numbers
+
+
+def _stripped_lines(file: Path, numbers: list[int]) -> list[bytes]:
+    if not numbers:  # This side may not even have the file.
+        return []
+    lines = file.read_bytes().splitlines()
+    return [lines[number - 1].strip() for number in numbers]
 
 
 def changed_statements(edit: Edit, parent: Checkout, patch: Checkout) -> set[int]:
@@ -113,56 +260,39 @@ def changed_statements(edit: Edit, parent: Checkout, patch: Checkout) -> set[int
 
     A function inside it counts as one statement, since its code may outlive any watching.
     """
-    lines, found = changed_lines(edit, parent, patch)[1], set[int]()
+    _, new_changed = changed_lines(edit, parent, patch)
+    first_lines = set()
     blocks = [unit.node.body for unit in edit.new if isinstance(unit.node, Function)]
-    for block in blocks:
-        changed = [statement for statement in block if _does_something(statement) and lines & _head_of(statement)]
-        found.update(statement.lineno for statement in changed[:1])
-        for statement in (one for one in block if not isinstance(one, Function | ast.ClassDef)):
-            holders = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
-            blocks += filter(None, (getattr(one, part, None) for one in holders for part in _BLOCKS))
-    return found
+    for block in blocks:  # The list grows as the loop goes into inner blocks.
+        for statement in block:
+            if _does_something(statement) and not new_changed.isdisjoint(_lines_before_blocks(statement)):
+                first_lines.add(statement.lineno)
+                break
+        for statement in block:
+            blocks.extend(_inner_blocks_of(statement))
+    return first_lines
 
 
 def _does_something(statement: ast.stmt) -> bool:
-    is_a_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return not (is_a_docstring or isinstance(statement, ast.Global | ast.Nonlocal | ast.Pass))
+    return not (is_bare_literal(statement) or isinstance(statement, ast.Global | ast.Nonlocal | ast.Pass))
 
 
-def _head_of(statement: ast.stmt) -> set[int]:
-    """Returns its lines, without those of its blocks."""
-    last = statement.end_lineno or statement.lineno
-    if not isinstance(statement, Function | ast.ClassDef) and (body := getattr(statement, "body", None)):
+def _lines_before_blocks(statement: ast.stmt) -> range:
+    """Returns the statement's lines up to its body, as those of `if ...:`. A definition keeps all its lines."""
+    body = getattr(statement, "body", None)
+    if body and not isinstance(statement, Function | ast.ClassDef):
         last = max(statement.lineno, body[0].lineno - 1)
-    return set(range(statement.lineno, last + 1))
+    else:
+        last = statement.end_lineno or statement.lineno
+    return range(statement.lineno, last + 1)
 
 
-def edits_of_module(old: Sequence[Unit], new: Sequence[Unit]) -> Iterator[Edit]:
-    edits: dict[str, Edit] = {}
-    for units, side in ((old, "old"), (new, "new")):
-        for unit in units:
-            name = unit.id if not unit.is_docstring else f"{unit.owner.id if unit.owner else unit.path + '::'}.__doc__"
-            getattr(edits.setdefault(name, Edit(name.replace("::.", "::"), unit.path)), side).append(unit)
-    moved = _moved(old, new)
-    for edit in edits.values():
-        aspects: tuple[Aspect, ...] = ("header", "body", "annotations", "docs")
-        for aspect in aspects:
-            before, after = (
-                [text for one in side if (text := getattr(one.texts, aspect))] for side in (edit.old, edit.new)
-            )
-            if before != after:
-                edit.aspects.add(aspect)
-        for unit in moved.intersection(edit.new):
-            does_work = unit.has_own_decorator or unit.kind in ("statement", "class")
-            edit.aspects.add("header" if does_work else "place")
-        if edit.aspects:
-            yield edit
-
-
-def _moved(old: Sequence[Unit], new: Sequence[Unit]) -> set[Unit]:
-    """Returns the units that both trees have, and whose place among the others has changed."""
-    shared = {unit.id for unit in old} & {unit.id for unit in new}
-    before, after = ([unit for unit in side if unit.id in shared and not unit.is_docstring] for side in (old, new))
-    first, second = ([unit.id for unit in side] for side in (before, after))
-    blocks = difflib.SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
-    return set(after).difference(*(after[start : start + size] for _, start, size in blocks))
+def _inner_blocks_of(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
+    """Yields the statement's blocks, with those of its `except` and `case` clauses. A definition has none."""
+    if isinstance(statement, Function | ast.ClassDef):
+        return
+    clauses = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+    for clause in clauses:
+        for block_field in BLOCK_FIELDS:
+            if block := getattr(clause, block_field, None):
+                yield block

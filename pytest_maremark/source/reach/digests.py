@@ -1,4 +1,9 @@
-"""A digest of all the code that a benchmark can name, by which two separate records know that it is the same."""
+"""A digest of all the code that a benchmark can name, by which two separate records know that its code is the same.
+
+No trace is at hand in a plain run, so the digest goes by names. It starts from the test, its fixtures and all that
+runs on import, and follows every name in those. A unit that is found so counts in full. Of any other, only the header
+counts, since that runs when its module is imported.
+"""
 
 import functools
 from collections.abc import Iterable
@@ -7,34 +12,59 @@ from pytest_maremark.record.text import digest
 
 from .index import Index
 from .tracing import READERS
+from .units import Unit
 
-_NAMES_CODE_AS_IT_RUNS = {
+_FINDS_CODE_AT_RUN_TIME = {
     *("getattr", "vars", "globals", "dir", "eval", "exec", "importlib", "__import__", "pkgutil", "runpy", "inspect"),
     *("subprocess", "multiprocessing", "concurrent", "system", "fork", "popen"),
 }
+"""Code that has one of these names may run a function without naming it, so then every unit counts in full."""
+
+_Roots = tuple[tuple[str, str], ...]
+"""The file and the top-level name of a benchmark's test, and of each of its fixtures."""
 
 
 class Digests:
-    def __init__(self, index: Index, imported: Iterable[str], other_files: str) -> None:
-        """`other_files` is a digest of all files but the modules that were imported."""
-        self._index, self._other_files = index, other_files
-        self._units = [unit for path in sorted(imported) for unit in index.units(path)]
-        self.of = functools.cache(self._of)
+    """Makes the digests for the benchmarks of one run. `of(roots)` returns that of one benchmark."""
 
-    def _of(self, roots: tuple[tuple[str, str], ...]) -> str:
-        """`roots` are the file and top-level name of the test and of each fixture."""
-        start = (
-            unit
-            for unit in self._units
-            if (unit.kind != "function" and not unit.is_a_test)
-            or unit.has_own_decorator
-            or unit.name.startswith("pytest_")
-            or (unit.path, unit.name.partition(".")[0]) in roots
-            if unit.kind != "import" or unit.words != set(unit.binds)
-        )
-        named = self._index.named_from(start, self._units)
-        words = {word for unit in named for word in unit.words}
-        is_open = not words.isdisjoint(_NAMES_CODE_AS_IT_RUNS)
-        parts = None if any(not words.isdisjoint(names) for names in READERS.values()) else 2
-        texts = [(unit.id, *unit.texts[: parts if is_open or unit in named else 1]) for unit in self._units]
-        return digest([self._other_files, ascii([text for text in texts if any(text[1:])])])
+    def __init__(self, index: Index, imported: Iterable[str], other_files: str) -> None:
+        """`imported` are the project's modules that the run has imported. `other_files` is a digest of the rest."""
+        self._index = index
+        self._other_files = other_files
+        self._units: list[Unit] = []
+        for path in sorted(imported):
+            self._units.extend(index.units(path))
+        self.of = functools.cache(self._make_digest)
+
+    def _make_digest(self, roots: _Roots) -> str:
+        start = [unit for unit in self._units if _is_a_starting_point(unit, roots)]
+        named_units = self._index.named_from(start, self._units)
+        words: set[str] = set()
+        for unit in named_units:
+            words |= unit.words
+        may_run_any_unit = not words.isdisjoint(_FINDS_CODE_AT_RUN_TIME)
+        may_read_docs_or_annotations = any(not words.isdisjoint(readers) for readers in READERS.values())
+
+        entries = []
+        for unit in self._units:
+            may_run = may_run_any_unit or unit in named_units
+            texts: tuple[str, ...]
+            if not may_run:
+                texts = (unit.texts.header,)
+            elif may_read_docs_or_annotations:
+                texts = unit.texts
+            else:
+                texts = unit.texts.code
+            if any(texts):
+                entries.append((unit.id, *texts))
+        return digest([self._other_files, ascii(entries)])
+
+
+def _is_a_starting_point(unit: Unit, roots: _Roots) -> bool:
+    """Says whether the unit is a root, or may run although the benchmark does not name it."""
+    if unit.kind == "import" and unit.words == set(unit.binds):
+        return False  # A plain `import name` only leads on where some other code uses that name.
+    runs_on_import = unit.kind != "function" and not unit.is_a_test
+    may_be_registered = unit.has_own_decorator or unit.name.startswith("pytest_")
+    top_level_name = unit.name.partition(".")[0]
+    return runs_on_import or may_be_registered or (unit.path, top_level_name) in roots

@@ -1,15 +1,21 @@
-"""Which changes a check may have met. It has met none only where what ran proves that.
+"""Says which changes a check may have reached. It has reached none only where its trace proves that.
 
-Both trees do the same until a process first meets something that differs. So a run on the patch that meets nothing
-stands for the parent's run too. A function's body is met when it is called, and a file when it is read or looked for.
-Anything else in a module is met when the module is imported.
+Both trees do the same until a process first reaches something that differs. So a run on the patch that reaches no
+change stands for the parent's run too.
+
+| A change to | Is reached when |
+|---|---|
+| a function's body | the function is called |
+| a file | the file is read or looked for |
+| a docstring or an annotation | the module is imported, and some code that may read such text runs |
+| anything else in a module | the module is imported; `importing.py` has the exceptions |
+
+Where a trace is partial, as after a child process, every change to a module counts as reached.
 """
 
-import ast
 import functools
 import os
 import re
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -21,21 +27,24 @@ from pytest_maremark.source.spec.layout import Layout
 from pytest_maremark.source.trees import roles
 from pytest_maremark.source.trees.checkouts import Checkout
 
-from .changes import Edit, keeps_its_outside
+from .changes import Edit
+from .importing import ImportEffects
 from .index import Index
 from .tracing import Trace
-from .units import Function, Unit
+from .units import Unit
+
+_MATCHES_NOTHING = "(?!)"
 
 
 @dataclass
 class Surroundings:
-    """What the edits' own text does not tell."""
+    """What the proof needs to know of the two trees, beyond the text of the edits."""
 
     parent: Checkout
     patch: Checkout
     layout: Layout
     imported: tuple[list[str], list[str]]
-    """The modules that each tree's collection imported, by name and in their order."""
+    """The names of the modules that collection imported, in their order, on the parent and on the patch."""
     modules: list[str]
     """The files of the project that the patch's collection imported."""
     unseen: set[str]
@@ -43,169 +52,222 @@ class Surroundings:
 
 
 class Proof:
+    """Judges traces of the patch against its edits. A change is known by the id of its edit."""
+
     def __init__(self, edits: Sequence[Edit], index: Index, collection: Trace, around: Surroundings) -> None:
-        """`collection` is what the patch met before any check ran."""
-        self.edits, self.index, self.collection, self.around = edits, index, collection, around
-        self._old_index = Index(around.parent.folder)
-        self._reached: set[str] = set()
-        self._is_met_by_import = functools.cache(self._find_whether_met_by_import)
+        """`index` reads the patch's tree. `collection` is the trace of all that the patch did before any check ran."""
+        self.edits = edits
+        self.index = index
+        self.collection = collection
+        self.around = around
+        self._parent_index = Index(around.parent.folder)
+        self._import_effects = ImportEffects(
+            around.parent, around.patch, around.layout, self._parent_index, around.imported
+        )
+        self._takes_effect_on_import = functools.cache(self._judge_import)
+        self._reached_by_any_check: set[str] = set()
+
+    # What one trace reaches
 
     def met_in(self, trace: Trace) -> set[str]:
-        """Returns the changes after which the two trees may no longer do the same."""
-        return {edit.id for edit in self.edits if self._was_run(edit, trace) or self._may_be_met(edit, trace)}
+        """Returns the changes that the trace may have reached, after which the two trees may no longer do the same."""
+        return {edit.id for edit in self.edits if _was_run(edit, trace) or self._may_be_reached(edit, trace)}
 
-    def _was_run(self, edit: Edit, trace: Trace) -> bool:
-        if edit.is_file or edit.changes_code:
-            lines = trace.functions.get(edit.path, set())
-            return edit.id in trace.met or any(unit.lines[0] in lines for unit in edit.new if unit.kind == "function")
-        return False
-
-    def _may_be_met(self, edit: Edit, trace: Trace) -> bool:
-        if edit.dependency:  # whatever imported it may have passed it on
+    def _may_be_reached(self, edit: Edit, trace: Trace) -> bool:
+        """Says whether the edit may have taken effect in some other way than by a traced call or read."""
+        if edit.dependency:
+            # Whatever imported the package may have passed it on, so no trace can rule it out.
             return edit.dependency.is_private
-        if edit.is_file and edit.path in self._unseen:
+        if edit.is_file and edit.path in self._untraceable_files:
             return True
-        if not edit.path.endswith(".py") or (edit.is_file and not self._differs_as_a_whole(edit.path)):
+        if not edit.path.endswith(".py"):
             return False
-        if trace.is_partial or (not edit.aspects.isdisjoint(trace.reads) and self._was_imported(edit.path, trace)):
+        if edit.is_file and not self._differs_as_a_whole(edit.path):
+            return False  # The edits of the module's units speak for it.
+        if trace.is_partial:
             return True
-        return IMPORTED + edit.path in trace.met and self._is_met_by_import(edit.id)
 
-    @functools.cached_property
-    def _unseen(self) -> set[str]:
-        """Native code may look for a removed file without a trace."""
-        removed = self.around.parent.entries.keys() - self.around.patch.entries.keys()
-        return self.around.unseen | {path for path in removed if not path.endswith(".py") and self.is_named([path])}
-
-    def is_named(self, paths: Sequence[str]) -> bool:
-        """Whether an imported module has a string with the name, the folder or the ending of one of these files."""
-        words = {word for path in paths for word in (*path.split("/")[-2:], PurePosixPath(path).stem) if word}
-        strings = [rf"""["'/]{re.escape(word)}["']|["']{re.escape(word)}/""" for word in words]
-        endings = [rf"""{re.escape(ending)}["']""" for ending in {PurePosixPath(path).suffix for path in paths} - {""}]
-        pattern = re.compile(os.fsencode("|".join([*strings, *endings, "(?!)"])))
-        return any(pattern.search(self.index.source(path)) for path in self.around.modules)
-
-    def _was_imported(self, path: str, trace: Trace) -> bool:
-        return IMPORTED + path in trace.met | self.collection.met
+        import_of_module = IMPORTED + edit.path
+        was_imported_in_trace = import_of_module in trace.met
+        changes_text_that_is_read = not edit.aspects.isdisjoint(trace.reads)
+        if changes_text_that_is_read and (was_imported_in_trace or import_of_module in self.collection.met):
+            return True
+        return was_imported_in_trace and self._takes_effect_on_import(edit.id)
 
     def _differs_as_a_whole(self, path: str) -> bool:
-        """Whether only one tree has the module, or its text is no Python."""
-        trees = (self.around.parent, self._old_index), (self.around.patch, self.index)
-        return any(path not in tree.entries or not index.units(path) for tree, index in trees)
+        """Says whether a module cannot be compared by units, since one tree lacks it or it is empty or not Python."""
+        if path not in self.around.parent.entries or not self._parent_index.units(path):
+            return True
+        return path not in self.around.patch.entries or not self.index.units(path)
+
+    def _judge_import(self, edit_id: str) -> bool:
+        """It takes an id, since an edit cannot be the key of a cache."""
+        return self._import_effects.takes_effect_on_import(self._edits_by_id[edit_id])
 
     @functools.cached_property
-    def _by_id(self) -> dict[str, Edit]:
+    def _edits_by_id(self) -> dict[str, Edit]:
         return {edit.id: edit for edit in self.edits}
 
-    def _find_whether_met_by_import(self, name: str) -> bool:
-        edit = self._by_id[name]
-        if self.around.layout.is_test_module(edit.path):
-            return not all(map(self._stays_in_its_test_module, (*edit.old, *edit.new)))
-        return edit.is_file or not (keeps_its_outside(edit) or self._only_adds_a_function(edit))
-
-    def _only_adds_a_function(self, edit: Edit) -> bool:
-        """Whether it defines one under a name that no code of the parent knows, and runs nothing as it does."""
-        if edit.old or not all(unit.kind == "function" and not unit.has_own_decorator for unit in edit.new):
-            return False
-        if any(unit.owner and _may_read_its_members(unit.owner) for unit in edit.new):
-            return False
-        name = edit.new[0].binds[0]
-        nodes = (node for unit in edit.new for part in unit.header_nodes for node in ast.walk(part))
-        is_plain = not any(isinstance(node, ast.Call) for node in nodes) and "fixture" not in edit.new[0].texts.header
-        modules = (path for path in self.around.parent.entries if path.endswith(".py"))
-        is_known = name.startswith(("__", "pytest_")) or any(
-            name in self._old_index.words(path) for path in modules if name.encode() in self._old_index.source(path)
-        )
-        return is_plain and not is_known
-
-    def _stays_in_its_test_module(self, unit: Unit) -> bool:
-        """Whether it only gives a name its value. A check's own spec hash says if the check uses that name."""
-        if isinstance(unit.node, ast.Import | ast.ImportFrom):
-            top = (getattr(unit.node, "module", None) or unit.node.names[0].name).partition(".")[0]
-            is_loaded = (
-                getattr(unit.node, "level", 0) or top in sys.stdlib_module_names or top in self.around.imported[0]
-            )
-            return bool(is_loaded) and self._imports_alike
-        if unit.is_a_test:
-            return True
-        if isinstance(unit.node, Function | ast.ClassDef):
-            return not (unit.has_own_decorator or getattr(unit.node, "bases", None))
-        return unit.only_binds and not any(isinstance(node, ast.Call) for node in ast.walk(unit.node))
-
     @functools.cached_property
-    def _imports_alike(self) -> bool:
-        """Whether both trees import the same modules of the project, in the same order."""
-        paths = self.around.parent.entries | self.around.patch.entries
-        own = {part.removesuffix(".py") for path in paths if path.endswith(".py") for part in path.split("/")}
-        own -= {*sys.stdlib_module_names, "hypothesis", "numpy", "pytest", "conftest"}
+    def _untraceable_files(self) -> set[str]:
+        """The changed files that may take effect without leaving a trace.
 
-        def of_the_project(names: list[str]) -> list[str]:
-            is_test = self.around.layout.is_test_module
-            return [
-                name for name in names if name.partition(".")[0] in own and not is_test(f"{name.rpartition('.')[2]}.py")
-            ]
+        That includes a removed file which the code names, since native code may look for it unseen.
+        """
+        files = set(self.around.unseen)
+        for removed in self.around.parent.entries.keys() - self.around.patch.entries.keys():
+            if not removed.endswith(".py") and self.is_named([removed]):
+                files.add(removed)
+        return files
 
-        return of_the_project(self.around.imported[0]) == of_the_project(self.around.imported[1])
+    def is_named(self, paths: Sequence[str]) -> bool:
+        """Says whether an imported module has a string with the name, folder or ending of one of these files."""
+        pattern = _pattern_of_strings_naming(paths)
+        return any(pattern.search(self.index.source(module)) for module in self.around.modules)
+
+    # What one check reaches
 
     def reach_of(
-        self, check: str, module: str, kind: CheckKind, own: Trace, earlier: Trace, also_ran: Collection[str] = ()
+        self, check: str, module: str, kind: CheckKind, trace: Trace, earlier: Trace, also_ran: Collection[str] = ()
     ) -> Reach:
-        """`earlier` is what its process had met before it. `also_ran` is what it ran in the user's own run."""
-        ran = [edit.id for edit in self.edits if self._was_run(edit, own) or edit.id in also_ran]
-        met = self.met_in(own) | self.met_in(earlier) | self._met_by_all
-        near = {module, *own.functions}
-        met |= {edit.id for edit in self.edits if edit.path in near and self._is_beside_a_test(edit, kind)}
-        reached = [edit.id for edit in self.edits if edit.id in met and edit.id not in ran]
-        self._reached.update(ran, reached)
-        code = self._digest(own, {*ran, *reached}) if kind != "test" and (ran or reached) else ""
+        """Returns the record's line on which changes a check ran, and which others may affect it.
+
+        `module` is the check's file. `earlier` is the trace of its process before it, which may have left a changed
+        result in a cache. `also_ran` are the changes that the check ran in the user's run.
+        """
+        ran = [edit.id for edit in self.edits if _was_run(edit, trace) or edit.id in also_ran]
+
+        may_affect_it = self.met_in(trace) | self.met_in(earlier) | self._run_during_collection
+        files_in_use = {module, *trace.functions}
+        for edit in self.edits:
+            if edit.path in files_in_use and self._is_beside_a_test(edit, kind):
+                may_affect_it.add(edit.id)
+        reached = [edit.id for edit in self.edits if edit.id in may_affect_it and edit.id not in ran]
+
+        changes = {*ran, *reached}
+        self._reached_by_any_check |= changes
+        code = self._digest_of_code(trace, changes) if changes and kind != "test" else ""
         return Reach(check=check, kind=kind, ran=ran, reached=reached, code=code)
 
     @functools.cached_property
-    def _met_by_all(self) -> set[str]:
-        """Such as a helper of a test module that ran as the module was collected."""
-        return {edit.id for edit in self.edits if self._was_run(edit, Trace(functions=self.collection.functions))}
+    def _run_during_collection(self) -> set[str]:
+        """The changed functions that ran as modules were collected, such as a helper that makes a test's cases."""
+        calls_only = Trace(functions=self.collection.functions)
+        return {edit.id for edit in self.edits if _was_run(edit, calls_only)}
 
     def _is_beside_a_test(self, edit: Edit, kind: CheckKind) -> bool:
-        """Whether it changes a helper or a constant of a test module. The functions of those are not watched."""
-        if edit.is_file or not self.around.layout.is_test_module(edit.path):
-            return edit.is_file and kind == "test" and not edit.path.endswith(".py")
-        return not all(unit.is_a_test or unit.is_docstring for unit in (*edit.old, *edit.new))
+        """Says whether an edit of a file that a check uses counts although no trace shows it.
 
-    def _digest(self, trace: Trace, reached: set[str]) -> str:
-        """A ticket holds for as long as this stays the same."""
-        functions = set(self.index.functions_in(trace))
-        words = {word for unit in functions for word in unit.words}
-        statements = (unit for path in trace.functions for unit in self.index.units(path) if unit.kind == "statement")
-        units = functions | {unit for unit in statements if not words.isdisjoint(unit.binds)}
-        edits = [edit for edit in self.edits if edit.id in reached]
-        paths = sorted(trace.files | {edit.path for edit in edits if edit.is_file})
-        files = [(path, self.around.parent.entries.get(path), self.around.patch.entries.get(path)) for path in paths]
-        changed = [(edit.id, [[unit.texts[:2] for unit in side] for side in (edit.old, edit.new)]) for edit in edits]
-        return digest(ascii([sorted((unit.id, unit.texts[:2]) for unit in units), changed, files]))
+        That holds for the helpers and constants of a test module, whose functions are not watched. It also holds for an
+        ordinary test whose own file is not Python, as a doctest's may be.
+        """
+        if edit.is_file:
+            return kind == "test" and not edit.path.endswith(".py")
+        if not self.around.layout.is_test_module(edit.path):
+            return False
+        return not all(unit.is_a_test or unit.is_docstring for unit in edit.units)
+
+    def _digest_of_code(self, trace: Trace, changes: set[str]) -> str:
+        """Returns a digest of what a check runs and reads, and of both versions of the changes that it reaches.
+
+        A ticket holds for as long as this stays the same, so the form of what is hashed must not change.
+        """
+        code_in_use = sorted((unit.id, unit.texts.code) for unit in self._units_in_use(trace))
+
+        changed_code = []
+        paths = set(trace.files)
+        for edit in self.edits:
+            if edit.id not in changes:
+                continue
+            old_code = [unit.texts.code for unit in edit.old]
+            new_code = [unit.texts.code for unit in edit.new]
+            changed_code.append((edit.id, [old_code, new_code]))
+            if edit.is_file:
+                paths.add(edit.path)
+
+        file_versions = []
+        for path in sorted(paths):
+            file_versions.append((path, self.around.parent.entries.get(path), self.around.patch.entries.get(path)))
+        return digest(ascii([code_in_use, changed_code, file_versions]))
+
+    def _units_in_use(self, trace: Trace) -> set[Unit]:
+        """Returns the functions that ran, and the statements of their modules that bind a name which they use."""
+        units = set(self.index.functions_in(trace))
+        words_of_functions: set[str] = set()
+        for function in units:
+            words_of_functions |= function.words
+        for path in trace.functions:
+            for unit in self.index.units(path):
+                if unit.kind == "statement" and not words_of_functions.isdisjoint(unit.binds):
+                    units.add(unit)
+        return units
+
+    # The record's list of changes
 
     def changes(self, run_by_tests: set[str], for_every_test: set[str]) -> Iterator[Change]:
-        """Yields the record's list, once every check has been asked about. Text that nothing reads is no change."""
+        """Yields the changes for the record. `reach_of` must have been called for every check before.
+
+        An edit of mere text, such as a docstring, is left out unless a check or an ordinary test reached it.
+        """
         for edit in self.edits:
-            is_text = edit.path.endswith(".py") if edit.is_file else not edit.changes_code
-            if edit.id in self._reached or edit.id in run_by_tests or not is_text:
-                yield Change(
-                    id=edit.id,
-                    kind="statement" if is_text and not edit.is_file else _kind_of(edit),
-                    line=edit.new[0].lines[0] if edit.new else None,
-                    in_spec=self.around.layout.is_spec(edit.path),
-                    at_import=edit.is_function and self._was_run(edit, self.collection),
-                    for_every_test=edit.id in for_every_test,
-                )
+            was_reached = edit.id in self._reached_by_any_check or edit.id in run_by_tests
+            if _is_only_text(edit) and not was_reached:
+                continue
+            yield Change(
+                id=edit.id,
+                kind=_kind_of(edit),
+                line=edit.new[0].lines[0] if edit.new else None,
+                in_spec=self.around.layout.is_spec(edit.path),
+                at_import=edit.is_function and _was_run(edit, self.collection),
+                for_every_test=edit.id in for_every_test,
+            )
 
 
-def _may_read_its_members(owner: Unit) -> bool:
-    """Whether a base, a metaclass or a decorator gets to see what the class defines, as `Protocol` does."""
-    return any(getattr(owner.node, part, None) for part in ("bases", "keywords", "decorator_list"))
+def _was_run(edit: Edit, trace: Trace) -> bool:
+    """Says whether the trace shows a call of the changed function, or a read of the changed file."""
+    if not (edit.is_file or edit.changes_code):
+        return False
+    if edit.id in trace.met:
+        return True
+    first_lines = trace.functions.get(edit.path, set())
+    return any(unit.kind == "function" and unit.lines[0] in first_lines for unit in edit.new)
+
+
+def _pattern_of_strings_naming(paths: Sequence[str]) -> re.Pattern[bytes]:
+    """Returns a pattern that finds, in source code, a string literal which may stand for one of these files."""
+    words: set[str] = set()
+    endings = set()
+    for path in paths:
+        folder_and_name = path.split("/")[-2:]
+        words.update(folder_and_name)
+        words.add(PurePosixPath(path).stem)
+        endings.add(PurePosixPath(path).suffix)
+
+    alternatives = []
+    for word in words - {""}:
+        alternatives.append(rf"""["'/]{re.escape(word)}["']""")  # The word is a whole string, or ends a path.
+        alternatives.append(rf"""["']{re.escape(word)}/""")  # The word begins a path.
+    for ending in endings - {""}:
+        alternatives.append(rf"""{re.escape(ending)}["']""")
+    # Without any alternative the pattern would be empty, and match everywhere.
+    alternatives.append(_MATCHES_NOTHING)
+    return re.compile(os.fsencode("|".join(alternatives)))
+
+
+def _is_only_text(edit: Edit) -> bool:
+    """Says whether the edit changes no code: it is a module taken as a file, or a docstring, annotation or move."""
+    if edit.is_file:
+        return edit.path.endswith(".py")
+    return not edit.changes_code
 
 
 def _kind_of(edit: Edit) -> ChangeKind:
-    if not edit.is_file:
-        return "removed" if not edit.new else "function" if edit.is_function else "statement"
-    if roles.is_native_source(edit.path) or roles.is_native_product(edit.path):
-        return "native"
-    return "dependency" if edit.dependency else "file"
+    if edit.is_file:
+        if roles.is_native_source(edit.path) or roles.is_native_product(edit.path):
+            return "native"
+        return "dependency" if edit.dependency else "file"
+    if not edit.changes_code:
+        return "statement"
+    if not edit.new:
+        return "removed"
+    return "function" if edit.is_function else "statement"

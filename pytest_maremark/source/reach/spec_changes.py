@@ -1,163 +1,185 @@
-"""Which tests are the same in two versions of a spec, with all that they use, apart from what they assert.
+"""Says which tests are the same in two versions of a spec, with all that they use, apart from what they assert.
 
-Names are matched by their spelling alone, so a doubt counts as a difference.
+Such a test is *in step* with the code of either version, so it may run there unconfined, and its costs can be compared.
+
+The search starts from the units that differ, and spreads to each unit of the spec that names one of them, until it
+finds no more. Names are matched by their spelling alone, so a doubt counts as a difference.
 """
 
 import ast
-import copy
 import posixpath
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from pytest_maremark.source.spec.layout import Layout
 
-from .changes import edits_of_module
+from .assertions import code_without_assertions
+from .changes import Edit, edits_of_module
 from .index import Index
-from .units import Function, Unit, units_of
+from .units import Unit, has_a_call, units_of
 
-_ONLY_LOOK = {
-    *("len", "abs", "all", "any", "sum", "min", "max", "round", "sorted", "isinstance", "type", "approx"),
-    *("bool", "int", "float", "str", "repr", "list", "tuple", "set", "dict", "range"),
-}
-"""A call of one of these in an assertion runs none of the project's work."""
 _RUNS_UNASKED = ("pytest_", "pytestmark", "setup", "teardown", "load_tests", "collect_ignore")
-"""The beginnings of names that pytest or unittest look for."""
+"""pytest or unittest looks for the names that begin so."""
 
 
 class SpecChanges:
+    """The tests, and the groups of tests, that differ between two versions of a spec."""
+
     def __init__(self, versions: Mapping[str, tuple[bytes, bytes]], index: Index, layout: Layout, project: str) -> None:
-        """`versions` has both texts of each file that differs. `index` reads a tree that has either version."""
-        self._layout, self._project = layout, project
-        self.acts_on_its_own = False
-        """A file of data differs, or something that runs as the spec is imported. Either may bear on any test."""
-        self._folders: set[str] = set()
-        self._modules: set[str] = set()
-        self._tests: set[tuple[str, str]] = set()
-        self._names: set[str] = set()
-        differing = [unit for path, texts in versions.items() for unit in self._differing_units(path, *texts)]
-        self._follow(differing, index)
+        """`versions` has both texts of each file that differs, and `index` reads a tree that has either version.
+
+        `project` is the folder of the tree from which the ids of tests start.
+        """
+        self._layout = layout
+        self._project = project
+        self._may_affect_any_test = False
+        """Whether a data file differs, or something that runs as the spec is imported."""
+        self._differing_folders: set[str] = set()
+        """Every test whose path begins with one of these differs, as under a changed autouse fixture."""
+        self._differing_modules: set[str] = set()
+        """Every test of these modules differs."""
+        self._differing_tests: set[tuple[str, str]] = set()
+        """The file and the name of each top-level test function that differs."""
+        self._differing_names: set[str] = set()
+        """The names of the helpers, fixtures, classes and methods that differ, in whichever module."""
+
+        differing_units = []
+        for path, (old_source, new_source) in versions.items():
+            differing_units.extend(self._compare_file(path, old_source, new_source))
+        self._spread_from(differing_units, index)
 
     def is_alike(self, test: str) -> bool:
-        """Whether its costs on the two trees can be compared, if each runs its own version."""
-        module, *names = test.partition("[")[0].split("::")
+        """Says whether the costs of the test with this id can be compared, if each tree runs its own version of it."""
+        id_without_parameters = test.partition("[")[0]
+        module, *names = id_without_parameters.split("::")
         path = posixpath.normpath(posixpath.join(self._project, module))
-        if path in self._modules or any(path.startswith(folder) for folder in self._folders):
+        if path in self._differing_modules:
             return False
-        return not any(name in self._names or (path, name) in self._tests for name in names)
+        if any(path.startswith(folder) for folder in self._differing_folders):
+            return False
+        return not any(name in self._differing_names or (path, name) in self._differing_tests for name in names)
 
     def are_in_step(self, tests: Collection[str] | None) -> bool:
-        """Whether either version of these is as safe as the other on one tree's code. None stands for every test."""
-        if self.acts_on_its_own or self._folders:
+        """Says whether either version of these tests is as safe as the other on one tree's code. None means all."""
+        if self._may_affect_any_test or self._differing_folders:
             return False
         if tests is None:
-            return not (self._modules or self._tests or self._names)
-        return all(map(self.is_alike, tests))
+            return not (self._differing_modules or self._differing_tests or self._differing_names)
+        return all(self.is_alike(test) for test in tests)
 
-    def _differing_units(self, path: str, old: bytes, new: bytes) -> Iterable[Unit]:
-        before, after = (units_of(path, text) if path.endswith(".py") else None for text in (old, new))
-        if before is None or after is None:
-            self.acts_on_its_own = True
-            return
-        for edit in edits_of_module(before, after):
-            if edit.changes_code and list(map(_without_assertions, edit.old)) != list(
-                map(_without_assertions, edit.new)
-            ):
-                units = [*edit.old, *edit.new]
-                self.acts_on_its_own |= any(map(self._acts_on_import, units))
-                yield from units
+    def _compare_file(self, path: str, old_source: bytes, new_source: bytes) -> list[Unit]:
+        """Returns the units of both versions that differ in more than assertions. It notes if any test may differ."""
+        old_units = new_units = None
+        if path.endswith(".py"):
+            old_units = units_of(path, old_source)
+            new_units = units_of(path, new_source)
+        if old_units is None or new_units is None:
+            self._may_affect_any_test = True
+            return []
+
+        differing_units = []
+        for edit in edits_of_module(old_units, new_units):
+            if _changes_more_than_assertions(edit):
+                differing_units.extend(edit.units)
+        if any(self._acts_on_import(unit) for unit in differing_units):
+            self._may_affect_any_test = True
+        return differing_units
 
     def _acts_on_import(self, unit: Unit) -> bool:
-        if unit.kind == "import":  # it may bring in a fixture or a plugin
-            spec_words = {word for folder in self._layout.spec_folders for word in folder.split("/")} | {"conftest"}
-            is_relative = bool(getattr(unit.node, "level", 0))
-            is_in_a_test_module = self._layout.is_test_module(unit.path)
-            return not is_in_a_test_module or is_relative or not spec_words.isdisjoint(unit.words) or "*" in unit.binds
-        has_a_call = any(isinstance(node, ast.Call) for node in ast.walk(unit.node))
-        return unit.kind == "statement" and (has_a_call or not unit.only_binds)
+        """Says whether importing the unit's module may do more with the unit than bind its names."""
+        if unit.kind == "import":
+            return self._may_load_fixtures(unit)
+        return _is_statement_with_effects(unit)
 
-    def _follow(self, differing: list[Unit], index: Index) -> None:
-        """Notes these units, then those that name one of them, and so on."""
-        seen: set[str] = set()
-        while differing:
-            known = set(self._names)
-            for unit in differing:
-                seen.add(unit.id)
-                self._note(unit)
-            names = self._names - known
-            modules = [path for path in self._layout.spec_files if path.endswith(".py")] if names else []
-            differing = [
-                unit
-                for path in modules
-                if not names.isdisjoint(index.words(path))
-                for unit in index.units(path)
-                if unit.id not in seen and not names.isdisjoint(_uses_of(unit))
-            ]
-            self.acts_on_its_own |= any(unit.kind == "statement" and self._acts_on_import(unit) for unit in differing)
+    def _may_load_fixtures(self, import_unit: Unit) -> bool:
+        """Says whether an import may bring in a fixture or a plugin.
 
-    def _note(self, unit: Unit) -> None:
+        Only a test module's import of a named thing from outside the spec is taken not to.
+        """
+        if not self._layout.is_test_module(import_unit.path):
+            return True
+        is_relative = isinstance(import_unit.node, ast.ImportFrom) and import_unit.node.level > 0
+        if is_relative or "*" in import_unit.binds:
+            return True
+        names_in_the_spec = {"conftest"}
+        for folder in self._layout.spec_folders:
+            names_in_the_spec.update(folder.split("/"))
+        return not names_in_the_spec.isdisjoint(import_unit.words)
+
+    def _spread_from(self, units: list[Unit], index: Index) -> None:
+        """Marks these units as differing, then those that name one of them, and so on."""
+        marked_ids: set[str] = set()
+        while units:
+            known_names = set(self._differing_names)
+            for unit in units:
+                marked_ids.add(unit.id)
+                self._mark(unit)
+            new_names = self._differing_names - known_names
+            if not new_names:
+                return
+
+            modules = [path for path in self._layout.spec_files if path.endswith(".py")]
+            units = []
+            for unit in index.units_of_modules_with(new_names, modules):
+                if unit.id not in marked_ids and not new_names.isdisjoint(_names_used_by(unit)):
+                    units.append(unit)
+            if any(_is_statement_with_effects(unit) for unit in units):
+                self._may_affect_any_test = True
+
+    def _mark(self, unit: Unit) -> None:
+        """Notes which names, tests, modules or folders differ because this unit does."""
         if unit.kind == "function" and unit.is_a_test:
-            if unit.owner:  # a class in any module may inherit it
-                self._names.update(unit.binds)
+            if unit.owner:  # A class in any module may inherit the method.
+                self._differing_names.update(unit.binds)
             else:
-                self._tests.add((unit.path, unit.name))
+                self._differing_tests.add((unit.path, unit.name))
             return
-        self._names.update(unit.binds)
-        self._names.update(_other_names_of(unit))
+        self._differing_names.update(unit.binds)
+        self._differing_names.update(_registered_names_of(unit))
         if unit.owner:
-            self._names.update(unit.owner.binds)
+            self._differing_names.update(unit.owner.binds)
         elif _runs_unasked(unit):
-            if self._layout.is_test_module(unit.path):
-                self._modules.add(unit.path)
-            else:
-                is_a_conftest = posixpath.basename(unit.path) == "conftest.py"
-                self._folders.add(unit.path.removesuffix("conftest.py") if is_a_conftest else "")
+            self._mark_tests_that_load(unit.path)
+
+    def _mark_tests_that_load(self, module: str) -> None:
+        if self._layout.is_test_module(module):
+            self._differing_modules.add(module)
+        elif posixpath.basename(module) == "conftest.py":
+            self._differing_folders.add(module.removesuffix("conftest.py"))
+        else:  # Any test may load a helper or a plugin, and every path begins with the empty string.
+            self._differing_folders.add("")
+
+
+def _changes_more_than_assertions(edit: Edit) -> bool:
+    if not edit.changes_code:
+        return False
+    old_code = [code_without_assertions(unit) for unit in edit.old]
+    new_code = [code_without_assertions(unit) for unit in edit.new]
+    return old_code != new_code
+
+
+def _is_statement_with_effects(unit: Unit) -> bool:
+    return unit.kind == "statement" and (has_a_call(unit.node) or not unit.only_binds)
 
 
 def _runs_unasked(unit: Unit) -> bool:
+    """Says whether a top-level unit may affect tests that do not name it, as a hook or an autouse fixture does."""
     is_looked_for = unit.kind != "import" and any(name.lower().startswith(_RUNS_UNASKED) for name in unit.binds)
     return is_looked_for or "autouse" in unit.texts.header or not unit.only_binds
 
 
-def _other_names_of(unit: Unit) -> list[str]:
-    """A fixture may be registered under another name than its function's."""
-    keywords = [node for part in unit.header_nodes for node in ast.walk(part) if isinstance(node, ast.keyword)]
-    given = [keyword.value for keyword in keywords if keyword.arg == "name" and unit.kind == "function"]
-    return [str(value.value) for value in given if isinstance(value, ast.Constant)]
+def _registered_names_of(unit: Unit) -> list[str]:
+    """Returns the other names under which a function may be a fixture, as with `@pytest.fixture(name="db")`."""
+    if unit.kind != "function":
+        return []
+    names = []
+    for header_node in unit.header_nodes:
+        for node in ast.walk(header_node):
+            if isinstance(node, ast.keyword) and node.arg == "name" and isinstance(node.value, ast.Constant):
+                names.append(str(node.value.value))
+    return names
 
 
-def _uses_of(unit: Unit) -> set[str]:
-    """Also its parameters, which name fixtures."""
-    return unit.words | {node.arg for node in ast.walk(unit.node) if isinstance(node, ast.arg)}
-
-
-def _without_assertions(unit: Unit) -> object:
-    """An assertion in a fixture may be what keeps it from the real database, so only those of a test are left out."""
-    if not (isinstance(unit.node, Function) and unit.is_a_test):
-        return unit.texts.header, unit.texts.body
-    return unit.texts.header, ast.dump(_AssertionRemover().visit(copy.deepcopy(unit.node)))
-
-
-class _AssertionRemover(ast.NodeTransformer):
-    """Leaves of each assertion only the calls in it that may do work."""
-
-    def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
-        return _calls_in(node)
-
-    def visit_Expr(self, node: ast.Expr) -> ast.stmt | list[ast.stmt]:
-        match node.value:
-            case ast.Call(ast.Attribute(ast.Name(), name), arguments, keywords) if name.startswith("assert"):
-                if not name.startswith(("assertRaises", "assertWarns", "assert_raises")):  # these call an argument
-                    return [call for part in (*arguments, *keywords) for call in _calls_in(part)]
-        return node
-
-
-def _calls_in(node: ast.AST) -> list[ast.stmt]:
-    if isinstance(node, ast.Call):
-        name = getattr(node.func, "id", None) or ("approx" if getattr(node.func, "attr", "") == "approx" else "")
-        if name not in _ONLY_LOOK:
-            return [ast.Expr(node)]
-    inner = [call for child in ast.iter_child_nodes(node) for call in _calls_in(child)]
-    # What surrounds a call in these decides whether it is made, or with which values.
-    steers = isinstance(node, ast.BoolOp | ast.IfExp | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp)
-    if isinstance(node, ast.expr) and (isinstance(node, ast.NamedExpr) or (steers and inner)):
-        return [ast.Expr(node)]
-    return inner
+def _names_used_by(unit: Unit) -> set[str]:
+    """Returns the unit's words and the names of its parameters, since those ask for fixtures."""
+    parameters = {node.arg for node in ast.walk(unit.node) if isinstance(node, ast.arg)}
+    return unit.words | parameters

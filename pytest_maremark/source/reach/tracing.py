@@ -1,4 +1,21 @@
-"""Noting what a process meets of a patch, and what else it runs and reads."""
+"""Notes, inside a process of the patch, which changes it reaches, and what else it runs and reads.
+
+A `Tracer` gathers from five sources, and `take` hands over what they saw as a `Trace`.
+
+| Source | It sees |
+|---|---|
+| a `Watch`, as in the user's run | calls of changed functions, and imports of changed modules |
+| `Calls`, on request | every function that runs |
+| an audit hook | opened files, listed folders, new processes, and the use of what others may share |
+| wrappers of `os.stat` and its like, and an import finder | a search for a changed, added or removed file |
+| the system's `FileOpens` | opens of changed files by native code and by child processes |
+
+What *tools* do is left out: pytest, Hypothesis and the import system read files for reasons of their own.
+
+The hook, the wrappers and the finder run in the middle of the project's code, very often and at any depth of the
+stack. So they are not split into more functions than they have. They must also stay in this file, since
+`_is_done_by_a_tool` knows the tracer's frames by `__file__`.
+"""
 
 import functools
 import os
@@ -25,234 +42,345 @@ from . import sharing
 Readable = Literal["docs", "annotations"]
 READERS: dict[Readable, set[str]] = {
     "docs": {"__doc__", "getdoc", "render_doc", "DocTestFinder", "testmod", "help"},
-    "annotations": {"__annotations__", "get_type_hints", "get_annotations", "signature", "getfullargspec"}
-    | {"builds", "from_type", "infer", "singledispatch", "singledispatchmethod"},
+    "annotations": {
+        *("__annotations__", "get_type_hints", "get_annotations", "signature", "getfullargspec"),
+        *("builds", "from_type", "infer", "singledispatch", "singledispatchmethod"),
+    },
 }
 """Python tells nobody when such text is read, so code that has one of these names is taken to read it."""
-_OPENS = {"open", "sqlite3.connect", "ctypes.dlopen", "shutil.copyfile"}
-_LISTS = {"os.listdir", "os.scandir"}
-_AUDITED = _OPENS | _LISTS | STARTS_A_PROCESS | sharing.EVENTS
-_STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
+_STORED_BY_A_BODY = {"__doc__", "__annotations__"}
+"""The body of a module or a class has these names even if it does not read them, since it stores them."""
+_CO_OPTIMIZED = 1
+"""This flag is set on the code of a function, and not on the body of a module or a class."""
+
+_OPENS_A_FILE = {"open", "sqlite3.connect", "ctypes.dlopen", "shutil.copyfile"}
+_LISTS_A_FOLDER = {"os.listdir", "os.scandir"}
+_AUDITED_EVENTS = _OPENS_A_FILE | _LISTS_A_FOLDER | STARTS_A_PROCESS | sharing.EVENTS
+
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 _TOOLS = re.compile(r"pytest_maremark|-packages.(_pytest|pluggy|hypothesis|xdist|coverage|pytest_cov|iniconfig)\b")
+"""Matches the files of the tools that run the tests, ours included."""
+
+TRACES_FILE = "traces"
+"""A session that traces its tests writes this file in its folder. Each line is a `TracedTest` as JSON."""
 
 
 class Trace(Struct, kw_only=True, omit_defaults=True):
+    """What a process did in some span of time, such as one check. Paths start from the tree."""
+
     met: set[str] = set()
-    """The changed functions that were called, the changed modules that were imported, and the changed files that
-    were read or looked for."""
+    """The changes that it reached.
+
+    These are the ids of changed functions that were called, the paths of changed files that were read or looked for,
+    and the paths of changed modules that were imported, each after the prefix `IMPORTED`.
+    """
     functions: dict[str, set[int]] = {}
-    """By file, the first line of each function of the project that ran."""
+    """For each file, the first line of each function of the project that ran."""
     files: set[str] = set()
     """Every file of the tree that was opened."""
     reads: set[Readable] = set()
+    """The kinds of text that the code which ran may have read."""
     is_partial: bool = False
-    """Some code ran unseen, as in a child process."""
+    """Whether some code ran unseen, as in a child process."""
     may_clash: bool = False
-    """It wrote a file, or used a port or a service, that another process may want too."""
+    """Whether it wrote a file, or used a port or a service, that another process may want too."""
 
     def add(self, other: "Trace") -> None:
-        for path, lines in other.functions.items():
-            self.functions.setdefault(path, set()).update(lines)
+        """Merges the other trace into this one."""
+        for path, first_lines in other.functions.items():
+            self.functions.setdefault(path, set()).update(first_lines)
         self.met |= other.met
         self.files |= other.files
         self.reads |= other.reads
-        self.is_partial |= other.is_partial
-        self.may_clash |= other.may_clash
-
-
-TRACES_FILE = "traces"
-"""In the folder of a session that traces its tests. Each line is a `TracedTest` as JSON."""
+        self.is_partial = self.is_partial or other.is_partial
+        self.may_clash = self.may_clash or other.may_clash
 
 
 class TracedTest(Struct):
     test: str
     trace: Trace
     earlier: Trace
-    """What its process had met before it."""
+    """What its process had reached before it."""
 
 
 class Tracer:
-    """It sees changed functions and files for as long as the process lives, and other calls only on request."""
+    """Sees changed functions and files for as long as the process lives, and other calls only on request."""
 
     def __init__(self, tree: str, packages: dict[str, str], changes: Changes) -> None:
+        """Starts tracing at once. `tree` is the folder of the patch's tree."""
         self.words: set[str] = set()
         """The names and strings in the project's code whose calls were noted. The caller clears it for each item."""
-        self._tree, self._changes, self._trace = tree + os.sep, changes, Trace()
+        self._tree_prefix = tree + os.sep
+        self._changes = changes
+        self._trace = Trace()
         self._calls: Calls | None = None
         self._is_collecting = True
-        self._temporary = entering.private_folder()  # asked from the audit hook, it could wait for its own lock
+        # The folder is found in advance, since from the audit hook that call could wait for its own lock.
+        self._temporary_folder = entering.private_folder()
         self._watch = Watch(Job(tree=tree, packages=packages, seed=0), changes)
-        self._changed = set(changes.files)
-        self._others = {self._tree + path: path for path in changes.files if not path.endswith(".py")}
-        self._opens = system.FileOpens(self._others)
+
+        self._changed_files = set(changes.files)
+        self._changed_data = {self._tree_prefix + path: path for path in changes.files if not path.endswith(".py")}
+        """The path of each changed file that is not a module, by its absolute name."""
+        self._system_opens = system.FileOpens(self._changed_data)
         self._opened_by_a_tool: set[str] = set()
-        self._sought = {path: path for path in self._others.values()} | changes.added_or_removed
-        """The files that differ to one who only asks whether they are there, or for their size or mode."""
+        """The changed data whose next report by the system is only the echo of a tool's open."""
+        self._visible_to_searches = {path: path for path in self._changed_data.values()} | changes.added_or_removed
+        """The files that differ even to code that only asks whether they are there, or for their size or mode.
+
+        Each has the outermost folder that was added or removed with it, or else its own path.
+        """
+
         self._barrier = Barrier()
-        self._barrier.add_audit_hook({event: functools.partial(self._audit, event) for event in _AUDITED})
-        if self._sought:
-            self._note_searches()
+        self._barrier.add_audit_hook({event: functools.partial(self._audit, event) for event in _AUDITED_EVENTS})
+        if self._visible_to_searches:
+            self._watch_searches()
 
     def note_calls(self) -> None:
-        self._calls = self._calls or Calls()
+        """Starts to note every function that runs, unless that is being done already."""
+        if self._calls is None:
+            self._calls = Calls()
 
     def stop_noting_calls(self) -> bool:
-        """Returns whether they were being noted."""
-        calls, self._calls = self._calls, None
+        """Puts the calls that were noted into the trace. Returns whether they were being noted."""
+        calls = self._calls
         if calls is None:
             return False
-        seen = calls.stop()
-        self._trace.is_partial |= seen is None
-        for code in seen or ():
-            self._note_call(code)
+        self._calls = None
+        called_code = calls.stop()
+        if called_code is None:  # Another tool took the means by which calls are noted.
+            self._trace.is_partial = True
+        else:
+            for code in called_code:
+                self._note_call(code)
         return True
 
     def forget_what_plugins_opened(self) -> None:
-        """As it loads, pytest-benchmark has git read every file. That is nothing to the project if it has not begun."""
-        if not any(self._in_tree(file) for file in module_files().values()):
-            self._opens.take()
+        """Drops the opens that the system has seen, if none of the project's modules has been imported yet.
+
+        As it loads, pytest-benchmark has git read every file. That cannot affect a project that has not begun.
+        """
+        has_project_begun = any(self._path_in_tree(file) for file in module_files().values())
+        if not has_project_begun:
+            self._system_opens.take()
 
     def forget_processes(self) -> None:
+        """Makes the current trace count as whole again, after the worker has started a process for its own ends."""
         self._trace.is_partial = False
 
     def take(self) -> Trace:
-        """Returns what has happened since this was last asked."""
-        was_noting = self.stop_noting_calls()
-        self._note_opens()
-        trace, self._trace, self._is_collecting = self._trace, Trace(), False
-        met = {*self._watch.take(), *self._watch.imported_modules}
+        """Returns what has happened since this was last asked. The first call marks the end of collection."""
+        was_noting_calls = self.stop_noting_calls()
+        self._note_system_opens()
+        trace = self._trace
+        self._trace = Trace()
+        self._is_collecting = False
+
+        watched = {*self._watch.take(), *self._watch.imported_modules}
         self._watch.imported_modules.clear()
-        trace.met |= (met & self._changes.function_ids) | {name for name in met if name.startswith(IMPORTED)}
-        trace.met.update(self._watch.unseen)
-        trace.is_partial |= RAN_ANOTHER_VERSION in met or bool(system.descendants())
-        if self._barrier.take_missed():  # as when a test's mock of `os.path` raised
-            trace.is_partial = trace.may_clash = True
-            trace.met.update(self._changed)
-        if trace.is_partial:  # the system tells of a child's opens, but not of its searches
-            trace.met.update(self._changes.added_or_removed, () if self._opens.is_working else self._others.values())
-        if was_noting:
+        called_functions = watched & self._changes.function_ids
+        imported_modules = {entry for entry in watched if entry.startswith(IMPORTED)}
+        trace.met.update(called_functions, imported_modules, self._watch.unseen)
+        if RAN_ANOTHER_VERSION in watched or system.descendants():
+            trace.is_partial = True
+
+        if self._barrier.take_missed():
+            # A hook was cut short, as when a test's mock of `os.path` raised, so the worst is assumed.
+            trace.is_partial = True
+            trace.may_clash = True
+            trace.met.update(self._changed_files)
+        if trace.is_partial:
+            # The system tells of a child's opens, but not of its searches.
+            trace.met.update(self._changes.added_or_removed)
+            if not self._system_opens.is_working:
+                trace.met.update(self._changed_data.values())
+
+        if was_noting_calls:
             self.note_calls()
         return trace
 
-    def _note_call(self, code: CodeType) -> None:
-        path = self._in_tree(code.co_filename)
-        is_function = bool(code.co_flags & 1)
-        if path or (is_function and not (_is_standard(code.co_filename) or _TOOLS.search(code.co_filename))):
-            words = {*code.co_names, *(constant for constant in code.co_consts if isinstance(constant, str))}
-            # The body of a module or a class names its own docstring and annotations, since it stores them.
-            own = set() if is_function else {"__doc__", "__annotations__"} - _loaded_as_attributes(code)
-            self._trace.reads.update(kind for kind, names in READERS.items() if not names.isdisjoint(words - own))
-            if path and is_function:
-                self._trace.functions.setdefault(path, set()).add(code.co_firstlineno)
-                self.words |= words
+    # Calls
 
-    def _in_tree(self, file: str) -> str | None:
-        if not (file + os.sep).startswith(self._tree) or "site-packages" in file[len(self._tree) :]:
-            return None
-        return os.path.normpath(file[len(self._tree) :]).replace(os.sep, "/")
+    def _note_call(self, code: CodeType) -> None:
+        """Notes code that ran. Of a library's function, it only notes whether that reads docstrings or annotations."""
+        file = code.co_filename
+        path = self._path_in_tree(file)
+        is_function = bool(code.co_flags & _CO_OPTIMIZED)
+        if not path and (not is_function or _is_standard(file) or _TOOLS.search(file)):
+            return
+
+        strings = [constant for constant in code.co_consts if isinstance(constant, str)]
+        words = {*code.co_names, *strings}
+        words_read = words if is_function else words - _only_stored_by(code)
+        for kind, readers in READERS.items():
+            if not readers.isdisjoint(words_read):
+                self._trace.reads.add(kind)
+
+        if path and is_function:
+            self._trace.functions.setdefault(path, set()).add(code.co_firstlineno)
+            self.words |= words
+
+    # Files and processes
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        trace, frame = self._trace, sys._getframe(2)
-        if event in sharing.EVENTS and not trace.may_clash and sharing.may_clash(event, arguments, self._temporary):
+        """Handles one audit event. The barrier's hook must call it directly, or the frame would be the wrong one."""
+        trace = self._trace
+        frame = sys._getframe(2)  # This is the code that raised the event, two frames up, past the barrier's hook.
+        could_be_first_clash = event in sharing.EVENTS and not trace.may_clash
+        if could_be_first_clash and sharing.may_clash(event, arguments, self._temporary_folder):
             trace.may_clash = not self._is_done_by_a_tool(frame)
-        if event in STARTS_A_PROCESS:
-            # Libraries ask `uname` or `ldconfig` a question as they are imported.
-            is_a_question = self._is_collecting and "os.fork" not in event and "python" not in str(arguments[:2])
-            trace.is_partial |= not is_a_question or bool(self._in_tree(_caller_of(frame)))
-        elif event in _OPENS | _LISTS and (path := self._path_of(arguments[0] or ".")):
-            if event in _LISTS:
-                self._note_search(path, frame, is_listing=True)
-            elif not self._is_done_by_a_tool(frame):
-                trace.files.add(path)
-                trace.met |= {path} & self._changed
-            elif self._tree + path in self._others:
-                self._note_opens()
-                self._opened_by_a_tool.add(path)
 
-    def _note_opens(self) -> None:
-        """The system also sees what native code and child processes open."""
-        self._trace.met |= {self._others[file] for file in self._opens.take()} - self._opened_by_a_tool
+        if event in STARTS_A_PROCESS:
+            # Libraries ask `uname` or `ldconfig` a question as they are imported, which runs none of the project.
+            may_be_a_question = self._is_collecting and "os.fork" not in event and "python" not in str(arguments[:2])
+            if not may_be_a_question or self._path_in_tree(_file_of_caller(frame)):
+                trace.is_partial = True
+            return
+        if event not in _OPENS_A_FILE and event not in _LISTS_A_FOLDER:
+            return
+
+        path = self._path_of_argument(arguments[0] or ".")
+        if not path:
+            return
+        if event in _LISTS_A_FOLDER:
+            self._note_search(path, frame, is_listing=True)
+        elif not self._is_done_by_a_tool(frame):
+            trace.files.add(path)
+            if path in self._changed_files:
+                trace.met.add(path)
+        elif self._tree_prefix + path in self._changed_data:
+            # The system will report the tool's open too. Earlier opens are taken first, so that they still count.
+            self._note_system_opens()
+            self._opened_by_a_tool.add(path)
+
+    def _note_system_opens(self) -> None:
+        """Notes the changed data that the system saw opened, which includes opens by native code and by children."""
+        opened = {self._changed_data[file] for file in self._system_opens.take()}
+        self._trace.met |= opened - self._opened_by_a_tool
         self._opened_by_a_tool.clear()
 
-    def _path_of(self, name: object) -> str | None:
-        if not isinstance(name, str | bytes | os.PathLike):
-            return None
-        path = self._in_tree(os.path.abspath(os.fsdecode(name)))
-        return path if path and "__pycache__" not in path else None
+    # Searches for files
 
-    def _note_searches(self) -> None:
-        """Python audits none of these calls."""
+    def _watch_searches(self) -> None:
+        """Wraps the functions that ask about a file, and joins the import finders. Python audits neither."""
         for name in ("stat", "lstat", "access"):
             original = getattr(os, name)
-            setattr(os, name, noting := self._noting(original))
-            for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
-                abilities |= {noting} if original in abilities else set()
+            wrapper = self._wrap_search(original)
+            setattr(os, name, wrapper)
+            # Code looks a function up in these sets to learn which arguments it takes on this system.
+            for supporting_functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+                if original in supporting_functions:
+                    supporting_functions.add(wrapper)
         sys.meta_path.insert(0, self)
 
-    def _noting(self, original: Callable[..., Any]) -> Callable[..., Any]:
+    def _wrap_search(self, original: Callable[..., Any]) -> Callable[..., Any]:
         def noting(path: object, *arguments: Any, **options: Any) -> Any:
             with self._barrier:
-                if inside := self._path_of(path):
-                    self._note_search(inside, sys._getframe(1), is_listing=False)
+                path_in_tree = self._path_of_argument(path)
+                if path_in_tree:
+                    self._note_search(path_in_tree, sys._getframe(1), is_listing=False)
             return original(path, *arguments, **options)
 
         return noting
 
     def _note_search(self, path: str, frame: FrameType, *, is_listing: bool) -> None:
-        # A listing tells which files there are. Code that gets its entries can also ask them for their sizes, unseen.
-        sees_entries = self._in_tree(frame.f_code.co_filename)
-        sought = self._sought if sees_entries or not is_listing else self._changes.added_or_removed
-        found = {
-            changed
-            for changed, top in sought.items()
-            if f"{path}/".startswith(f"{top}/") or (is_listing and path == (top.rpartition("/")[0] or "."))
-        }
-        if found and not self._is_done_by_a_tool(frame):
-            self._trace.met |= found
+        """Notes the changes that the code in `frame` can see by asking about `path`, or by listing it as a folder."""
+        # A listing only tells which files there are. But where the project's own code gets the entries, it can also
+        # ask them for their sizes, unseen.
+        is_by_the_project = self._path_in_tree(frame.f_code.co_filename)
+        only_sees_names = is_listing and not is_by_the_project
+        visible = self._changes.added_or_removed if only_sees_names else self._visible_to_searches
+
+        seen_changes = set()
+        for changed_file, outermost in visible.items():
+            asks_about_it = f"{path}/".startswith(f"{outermost}/")
+            lists_it = is_listing and path == (outermost.rpartition("/")[0] or ".")
+            if asks_about_it or lists_it:
+                seen_changes.add(changed_file)
+        if seen_changes and not self._is_done_by_a_tool(frame):
+            self._trace.met |= seen_changes
 
     def find_spec(self, name: str, *_: object) -> None:
-        """As a finder that finds nothing, it learns of each import of a module that the patch has removed."""
+        """Makes the tracer an import finder that finds nothing. So it learns of each import of a removed module."""
         with self._barrier:
             self._note_import(name)
 
-    def _note_import(self, name: str) -> None:
-        for path, top in self._changes.added_or_removed.items():
-            names = {
-                part.partition(".")[0]
-                for part in (path.removesuffix("/__init__.py"), top)
-                for part in part.split("/")[-1:]
-            }
-            if name.rpartition(".")[2] in names and not os.path.lexists(self._tree + path):
+    def _note_import(self, dotted_name: str) -> None:
+        """Notes each removed file that the import may have been looking for, going by the last part of its name."""
+        wanted = dotted_name.rpartition(".")[2]
+        for path, outermost in self._changes.added_or_removed.items():
+            module_name = path.removesuffix("/__init__.py").rpartition("/")[2].partition(".")[0]
+            outermost_name = outermost.rpartition("/")[2].partition(".")[0]
+            if wanted in (module_name, outermost_name) and not os.path.lexists(self._tree_prefix + path):
                 self._trace.met.add(path)
 
+    # Whose file, and whose frame
+
+    def _path_in_tree(self, file: str) -> str | None:
+        """Returns the path in the tree for an absolute name, or None if it lies outside or in an installed package."""
+        if not (file + os.sep).startswith(self._tree_prefix):
+            return None
+        relative = file[len(self._tree_prefix) :]
+        if "site-packages" in relative:
+            return None
+        return os.path.normpath(relative).replace(os.sep, "/")
+
+    def _path_of_argument(self, argument: object) -> str | None:
+        """Returns the path in the tree that was given to a call such as `open`. Descriptors and bytecode give None."""
+        if not isinstance(argument, str | bytes | os.PathLike):
+            return None
+        path = self._path_in_tree(os.path.abspath(os.fsdecode(argument)))
+        if not path or "__pycache__" in path:
+            return None
+        return path
+
     def _is_done_by_a_tool(self, frame: FrameType | None) -> bool:
-        """By the import system, by pytest or Hypothesis, or for a traceback or a warning."""
-        while frame is not None and (_is_standard(file := frame.f_code.co_filename) or file == __file__):
-            if "importlib._bootstrap" in file and frame.f_back and "_bootstrap" in frame.f_back.f_code.co_filename:
+        """Says whether the frame works for the import system, a tool, the tracer itself, a traceback or a warning.
+
+        It climbs out of the standard library to the first other caller, and judges that one.
+        """
+        while frame is not None:
+            file = frame.f_code.co_filename
+            if file == __file__:
                 return True
-            if file.endswith(("warnings.py", "traceback.py")) or file == __file__:
+            if not _is_standard(file):
+                return not self._path_in_tree(file) and bool(_TOOLS.search(file))
+            caller = frame.f_back
+            # One frame of importlib alone may be the project's call of a loader, as through `pkgutil.get_data`.
+            if "importlib._bootstrap" in file and caller and "_bootstrap" in caller.f_code.co_filename:
                 return True
-            frame = frame.f_back
+            if file.endswith(("warnings.py", "traceback.py")):
+                return True
+            frame = caller
         # A thread with none but Python's own frames, as in a pool, may well work for the project.
-        caller = frame.f_code.co_filename if frame else ""
-        return not self._in_tree(caller) and bool(_TOOLS.search(caller))
+        return False
 
 
 def _is_standard(file: str) -> bool:
-    return file.startswith(_STANDARD) and "site-packages" not in file
+    return file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
 
 
-def _caller_of(frame: FrameType | None) -> str:
-    """Returns the file of the innermost code that is neither Python's nor ours."""
-    while frame is not None and (_is_standard(file := frame.f_code.co_filename) or "maremark_escapes" in file):
+def _file_of_caller(frame: FrameType | None) -> str:
+    """Returns the file of the innermost code that is neither Python's nor our wrapper of child processes."""
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if not _is_standard(file) and "maremark_escapes" not in file:
+            return file
         frame = frame.f_back
-    return frame.f_code.co_filename if frame else ""
+    return ""
 
 
-def _loaded_as_attributes(code: CodeType) -> set[str]:
+def _only_stored_by(body: CodeType) -> set[str]:
+    """Returns which of `__doc__` and `__annotations__` the body of a module or a class does not read."""
     import dis
 
-    if {"__doc__", "__annotations__"}.isdisjoint(code.co_names):
-        return set()
-    loads = (step for step in dis.get_instructions(code) if step.opname in ("LOAD_ATTR", "LOAD_NAME", "LOAD_METHOD"))
-    return {step.argval for step in loads if (step.opname, step.argval) != ("LOAD_NAME", "__annotations__")}
+    unread = set(_STORED_BY_A_BODY)
+    if unread.isdisjoint(body.co_names):
+        return unread
+    for instruction in dis.get_instructions(body):
+        is_a_load = instruction.opname in ("LOAD_ATTR", "LOAD_NAME", "LOAD_METHOD")
+        # A body loads its own `__annotations__` in order to store each annotation in it.
+        stores_an_annotation = instruction.opname == "LOAD_NAME" and instruction.argval == "__annotations__"
+        if is_a_load and not stores_an_annotation:
+            unread.discard(instruction.argval)
+    return unread
