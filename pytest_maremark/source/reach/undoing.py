@@ -115,7 +115,10 @@ def _replace_new_units(edit: Edit, module: ast.Module) -> None:
 
 
 def _replace_unit(new_unit: Unit, old_units: Sequence[Unit], module: ast.Module) -> None:
-    block, statement = next(_places_of(new_unit, module))
+    place = next(_places_of(new_unit, module), None)
+    if place is None:  # `import a.b, a.c` is two units of one name, and the first has taken both back.
+        return
+    block, statement = place
     replacements = []
     for old_unit in old_units:
         replacement = copy.deepcopy(old_unit.node)

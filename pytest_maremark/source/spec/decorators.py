@@ -80,6 +80,8 @@ def _restore_effort_keywords(old_keywords: list[ast.keyword], new: ast.expr) -> 
         return
     old_by_name = {keyword.arg: keyword for keyword in old_keywords}
     new_by_name = {keyword.arg: keyword for keyword in new.keywords}
+    if len(new_by_name) < len(new.keywords):  # It has several `**options`, which have no name to tell them apart.
+        return
     for name, default in _DEFAULT_EFFORT.items():
         if name not in new_by_name:
             continue

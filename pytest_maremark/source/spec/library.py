@@ -90,14 +90,14 @@ class Library:
             if path in self._layout.code:
                 add(name, self._bindings_in(path).get(name, ()))
 
-        looked_up: set[tuple[str, bool]] = set()
+        looked_up: set[tuple[str, bool, bool]] = set()
         for user in users:  # `add` makes the list grow as the loop goes.
             is_a_helper = user is not uses
             for name in user.names:
                 may_check = name in user.called_as_statements or has_a_checking_name(name)
-                if (name, may_check) in looked_up:
+                if (name, may_check, is_a_helper) in looked_up:
                     continue
-                looked_up.add((name, may_check))
+                looked_up.add((name, may_check, is_a_helper))
                 add(name, self._test_support.get(name, ()))
                 if may_check:
                     add(name, self._checks_in_functions_named(name))

@@ -1,10 +1,12 @@
 """Which edits leave a spec as it was, which only make it stricter, and which change it."""
 
+import ast
 import textwrap
 
 import pytest
 
 from pytest_maremark.source.spec.closures import SpecIndex, SpecSource
+from pytest_maremark.source.spec.decorators import pruned_decorators
 from pytest_maremark.source.spec.layout import Layout, SpecRules
 from pytest_maremark.source.spec.strengthening import only_strengthens
 
@@ -150,3 +152,24 @@ def test_a_move_into_a_class(tmp_path, member, expected):
     head, marker, test = MODULE.partition("@pytest.mark.parametrize")
     inside = textwrap.indent(f"{member}\n{marker}{test}".replace("(j, k", "(self, j, k"), "    ")
     assert judged(tmp_path, f"{head}class TestIt:\n{inside}", CONFTEST, ("TestIt", "test_it")) == expected
+
+
+def test_a_constant_of_a_library_helper_counts_though_the_test_names_it_too(tmp_path):
+    def helpers_with(tolerance):
+        folder = tmp_path / tolerance
+        folder.mkdir()
+        (folder / "lib.py").write_text(f"TOL = {tolerance}\ndef check_close(x):\n    assert abs(x) < TOL\n")
+        (folder / "test_a.py").write_text("from lib import *\ndef test_it():\n    check_close(TOL / 2)\n")
+        index = SpecIndex(folder, Layout(["lib.py", "test_a.py"], SpecRules()), [])
+        test, _ = index.closures(SpecSource("test_a.py", ("test_it",), ()))
+        return test.helpers
+
+    assert helpers_with("1") != helpers_with("100")
+
+
+def test_more_options_for_settings_are_not_taken_for_a_stricter_spec():
+    def decorator(source):
+        return ast.parse(source, mode="eval").body
+
+    (kept,) = pruned_decorators([decorator("settings(**b)")], [decorator("settings(**a, **b)")])
+    assert ast.unparse(kept) == "settings(**a, **b)"

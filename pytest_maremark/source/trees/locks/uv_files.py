@@ -114,8 +114,10 @@ def _address_and_pin(package: Table, file: PinFile) -> tuple[str, Pin]:
     if "git" in source:
         return _git_address(source["git"]), pin
     if "registry" not in source:
-        address_key = next(key for key in _ADDRESS_KEYS if key in source)
-        return with_subdirectory(source[address_key], source), pin
+        for key in _ADDRESS_KEYS:
+            if key in source:
+                return with_subdirectory(source[key], source), pin
+        raise ValueError(f"the source of {package['name']} is of no known kind")
 
     registry = source["registry"]
     if is_pypi(registry):
