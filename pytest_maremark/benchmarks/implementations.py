@@ -1,11 +1,14 @@
-"""The kinds of implementation, and what one can declare about itself."""
+"""The kinds of implementation that a benchmark can time, and what an implementation can declare about itself.
+
+The functions in `__all__` are public. Each returns a callable that a test passes to `bench` in place of a function.
+"""
 
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pytest_maremark.measuring.timing.outcomes import Outcome, Unsupported, WorkerFailed, outcome_of
+from pytest_maremark.measuring.timing.outcomes import Unsupported, WorkerFailed, outcome_of
 from pytest_maremark.measuring.timing.subprocesses import run_program
 from pytest_maremark.measuring.values.plain_data import fresh_copy
 from pytest_maremark.record.text import clip, show_error
@@ -13,26 +16,34 @@ from pytest_maremark.record.text import clip, show_error
 __all__ = ["Implementation", "Unsupported", "command", "implementation", "isolated", "stateful"]
 
 DEFAULT_TIMEOUT_S = 60.0
+"""A program or a subprocess that gives no answer for this many seconds is taken to hang."""
+
 Declaration = str | Callable[..., object] | None
+"""A declaration is a reason that holds for every input, or a function of the arguments that says where it holds."""
 
 
 @dataclass(frozen=True)
 class Implementation:
+    """A function to be timed, with what the test has declared about it."""
+
     function: Callable[..., Any]
     version: str | None = None
     unsupported: Declaration = None
     expected_difference: Declaration = None
     isolation_timeout: float | None = None
-    """Set when it runs in a subprocess of its own."""
+    """This is a number of seconds if the function runs in a subprocess of its own, and None if it does not."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
 
 def as_implementation(given: Callable[..., Any]) -> Implementation:
+    """Wraps a callable in an `Implementation`, unless it already is one."""
     if not callable(given):
         raise TypeError(f"an implementation must be callable, not {type(given).__name__}")
-    return given if isinstance(given, Implementation) else Implementation(given)
+    if isinstance(given, Implementation):
+        return given
+    return Implementation(given)
 
 
 def implementation(
@@ -62,24 +73,28 @@ def isolated(function: Callable[..., Any], *, timeout: float = DEFAULT_TIMEOUT_S
 
 @dataclass(frozen=True)
 class Command:
+    """A program that is called like a function. See `command`."""
+
     argv: tuple[str, ...]
     parse: Callable[[str], Any] | None
     timeout: float
 
     def __call__(self, *args: Any) -> Any:
-        finished = run_program([*self.argv, *map(_argument, args)], self.timeout)
-        if finished.has_value:
+        """Returns the program's output. If there is none to give, `WorkerFailed` says how the program ended."""
+        outcome = run_program([*self.argv, *map(_as_program_argument, args)], self.timeout)
+        if outcome.has_value:
+            output = outcome.value
             try:
-                return self.parse(finished.value) if self.parse else finished.value
+                return self.parse(output) if self.parse else output
             except Exception as error:
-                finished = replace(
-                    finished, kind="parse_failure", detail=show_error(error), stdout=clip(finished.value)
-                )
-        raise WorkerFailed(replace(finished, value=None))
+                outcome = replace(outcome, kind="parse_failure", detail=show_error(error), stdout=clip(output))
+        raise WorkerFailed(replace(outcome, value=None))
 
 
-def _argument(value: object) -> str:
-    return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
+def _as_program_argument(value: object) -> str:
+    if isinstance(value, bytes | os.PathLike):
+        return os.fsdecode(value)
+    return str(value)
 
 
 def command(
@@ -87,40 +102,50 @@ def command(
     parse: Callable[[str], Any] | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
 ) -> Command:
-    """A program, run without a shell. The benchmark's arguments are appended.
+    """Run a program as an implementation, without a shell. The benchmark's arguments are appended.
 
     Its result is its standard output, or `parse` of that. Its time includes its start-up.
     """
-    return Command(tuple(map(_argument, argv)), parse, timeout)
+    return Command(tuple(map(_as_program_argument, argv)), parse, timeout)
 
 
 class Steps(list[Any]):
-    """The result of each step of a `stateful` implementation."""
+    """The result of each step of a `stateful` implementation. The type tells an oracle to compare step by step."""
 
 
 @dataclass(frozen=True)
 class Stateful:
+    """A sequence of operations on one context, which is called like a function. See `stateful`."""
+
     make: Callable[..., Any]
     step: Callable[[Any, Any], Any]
 
     def __call__(self, *args: Any, **kwargs: Any) -> list[Any]:
-        context, step = self.make(*args[:-1], **kwargs), self.step
-        return [step(context, operation) for operation in args[-1]]
+        """Runs every operation. This is the form that is timed, so it does nothing else."""
+        context = self.make(*args[:-1], **kwargs)
+        operations = args[-1]
+        step = self.step
+        return [step(context, operation) for operation in operations]
 
-    def traced(self, *args: Any, **kwargs: Any) -> Steps:
-        """As a call, but each result is copied before the next step can change it."""
-        context, results = self.make(*args[:-1], **kwargs), Steps()
-        for operation in args[-1]:
+    def call_for_validation(self, *args: Any, **kwargs: Any) -> Steps:
+        """Runs every operation, and copies each result before the next step can change it.
+
+        If a step raises, `WorkerFailed` carries its number and the results before it.
+        """
+        context = self.make(*args[:-1], **kwargs)
+        operations = args[-1]
+        results = Steps()
+        for operation in operations:
             try:
                 results.append(fresh_copy(self.step(context, operation)))
             except Exception as error:
-                failed: Outcome = outcome_of(error)
-                raise WorkerFailed(replace(failed, step=len(results), value=results)) from error
+                failure = replace(outcome_of(error), step=len(results), value=results)
+                raise WorkerFailed(failure) from error
         return results
 
 
 def stateful(make: Callable[..., Any], step: Callable[[Any, Any], Any]) -> Stateful:
-    """A context from `make()`, carried through the last argument, a sequence of operations.
+    """Carry a context from `make()` through the last argument, which is a sequence of operations.
 
     Every `step(context, operation)` is checked. Any earlier arguments go to `make`.
     """

@@ -1,4 +1,11 @@
-"""Running a benchmark's coroutines: on a loop of ours, or on the test's own if the test awaits its benchmark."""
+"""Running the coroutines of a benchmark, from code that is not async itself.
+
+Usually they run on an asyncio loop of ours. If the test writes `await bench(...)`, they run on the test's own loop.
+The whole benchmark then runs in a greenlet, which hands each coroutine out to the test's task and waits for its
+result. So the benchmark's code stays ordinary code on the test's thread, and works with any kind of loop.
+
+asyncio and greenlet are imported only when a benchmark needs them.
+"""
 
 import contextvars
 import dis
@@ -9,87 +16,106 @@ from types import FrameType
 from typing import Any
 
 STALL_S = 10
-_AWAIT_IT = "write `await bench(...)`, which runs it on the test's own loop"
+"""A first call that takes this many seconds, while other tasks of the test stand still, is taken to wait for one."""
+
+_ADVICE = "write `await bench(...)`, which runs it on the test's own loop"
 
 
 class EventLoop:
     """One loop for all the calls of a benchmark, opened when the first of them needs it."""
 
     def __init__(self) -> None:
-        self._runner: Any = None
+        self._asyncio_runner: Any = None
 
     def run(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
+        """Runs the coroutine to its end, and returns its result."""
         greenlet = sys.modules.get("greenlet")
         if greenlet and getattr(greenlet.getcurrent(), "is_awaited_benchmark", False):
+            # `_run_on_callers_loop` awaits the coroutine, and switches back to here with its result.
             return greenlet.getcurrent().parent.switch(coroutine)
-        if (trio := sys.modules.get("trio")) and _runs(trio.lowlevel.current_task):
+        trio = sys.modules.get("trio")
+        if trio and _is_in_a_loop(trio.lowlevel.current_task):
             coroutine.close()
-            raise RuntimeError(f"in a trio test, {_AWAIT_IT}")
+            raise RuntimeError(f"in a trio test, {_ADVICE}")
         import asyncio
 
-        if self._runner is None:
-            self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-            if _runs(asyncio.get_running_loop) and len(asyncio.all_tasks()) > 1:
-                coroutine = _unless_it_stalls(coroutine)
-        return _outside_any_loop(self._runner.run, coroutine)
+        if self._asyncio_runner is None:
+            self._asyncio_runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+            test_has_other_tasks = _is_in_a_loop(asyncio.get_running_loop) and len(asyncio.all_tasks()) > 1
+            if test_has_other_tasks:
+                coroutine = _await_unless_it_stalls(coroutine)
+        return _call_outside_any_loop(self._asyncio_runner.run, coroutine)
 
     def close(self) -> None:
-        if self._runner:
-            _outside_any_loop(self._runner.close)
-            self._runner = None
+        if self._asyncio_runner:
+            _call_outside_any_loop(self._asyncio_runner.close)
+            self._asyncio_runner = None
 
 
-def _runs(ask: Callable[[], object]) -> bool:
+def _is_in_a_loop(get_current: Callable[[], object]) -> bool:
+    """Asks a library for its current loop or task, which raises `RuntimeError` if its loop is not running."""
     try:
-        ask()
+        get_current()
     except RuntimeError:
         return False
     return True
 
 
-async def _unless_it_stalls(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """The test's other tasks stand still meanwhile, and the call may be waiting for one."""
+async def _await_unless_it_stalls(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    """Awaits with a timeout. The test's other tasks stand still meanwhile, and the call may be waiting for one."""
     import asyncio
 
     try:
         return await asyncio.wait_for(coroutine, STALL_S)
     except TimeoutError as error:
-        raise TimeoutError(f"it may be waiting for a task of the test; {_AWAIT_IT}") from error
+        raise TimeoutError(f"it may be waiting for a task of the test; {_ADVICE}") from error
 
 
-def _outside_any_loop(function: Any, *args: Any) -> Any:
+def _call_outside_any_loop(function: Any, *args: Any) -> Any:
+    """Calls the function on another thread if the test is async itself, since a thread runs one loop at a time."""
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
-    if not _runs(asyncio.get_running_loop):
+    if not _is_in_a_loop(asyncio.get_running_loop):
         return function(*args)
-    with ThreadPoolExecutor(1) as pool:  # the test is async itself, and a thread runs only one loop at a time
+    with ThreadPoolExecutor(max_workers=1) as pool:
         return pool.submit(function, *args).result()
 
 
 def as_the_caller_expects(caller: FrameType, job: Callable[[], Any]) -> Any:
-    """The job's result; or, where the caller's next step is `await`, a coroutine that does the job."""
+    """Returns the job's result. If the caller is about to await that, it returns a coroutine that does the job."""
     __tracebackhide__ = True
-    if caller.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        later = (one.opname for one in dis.get_instructions(caller.f_code) if one.offset > caller.f_lasti)
-        if next((name for name in later if name != "CALL"), "") == "GET_AWAITABLE":
-            return _on_the_callers_loop(job)
+    if _is_about_to_await(caller):
+        return _run_on_callers_loop(job)
     return job()
 
 
-async def _on_the_callers_loop(job: Callable[[], Any]) -> Any:
-    """The job stays ordinary code on this thread. It hands each coroutine out, and so works with any kind of loop."""
+def _is_about_to_await(frame: FrameType) -> bool:
+    """Says whether the frame's next step, after the call that it is making, is an `await`."""
+    is_async = frame.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
+    if not is_async:
+        return False
+    for instruction in dis.get_instructions(frame.f_code):
+        if instruction.offset > frame.f_lasti and instruction.opname != "CALL":
+            return instruction.opname == "GET_AWAITABLE"
+    return False
+
+
+async def _run_on_callers_loop(job: Callable[[], Any]) -> Any:
+    """Runs the job in a greenlet, and awaits each coroutine that `EventLoop.run` hands out from there."""
     __tracebackhide__ = True
     import greenlet
 
-    inner: Any = greenlet.greenlet(job)
-    inner.is_awaited_benchmark, inner.gr_context = True, contextvars.copy_context()
-    handed = inner.switch()
-    while not inner.dead:
+    job_greenlet: Any = greenlet.greenlet(job)
+    job_greenlet.is_awaited_benchmark = True
+    job_greenlet.gr_context = contextvars.copy_context()
+    # What comes out of the greenlet is a coroutine while it lives, and the job's result when it ends.
+    handed_out = job_greenlet.switch()
+    while not job_greenlet.dead:
         try:
-            value = await handed
+            result = await handed_out
         except BaseException as error:
-            handed = inner.throw(error)
+            handed_out = job_greenlet.throw(error)
         else:
-            handed = inner.switch(value)
-    return handed
+            handed_out = job_greenlet.switch(result)
+    return handed_out

@@ -1,4 +1,8 @@
-"""One untimed call of an implementation, reduced to an outcome and to what the timer must know."""
+"""One untimed call of an implementation.
+
+The call is reduced to a `Call`. That holds its outcome, which the oracles judge, and what a runner must know to time
+it: whether it must be awaited or drained, and which of its arguments it changes.
+"""
 
 import contextlib
 import inspect
@@ -26,105 +30,131 @@ from .awaiting import EventLoop
 
 
 class ChangesObjects(TypeError):
-    """The next implementation would start from this one's result."""
+    """A call changed an object that all copies of its input share, so the next would start from its result."""
 
 
 @dataclass
 class Caller:
+    """Makes the untimed calls of one benchmark."""
+
     loop: EventLoop
     known_endless: bool = False
+    """An earlier process has found that the iterator which a call returns never ends."""
     keep_results: bool = True
-    """Copy each result, which may live in a buffer that the next call reuses."""
+    """Results will be compared, so each is copied. It may live in a buffer that the next call reuses."""
     observer: Observer | None = None
-    held: dict[int, CapturedBy] = field(default_factory=dict)
-    """By the id of an implementation, the state that it reaches without its arguments."""
+    """While this is set, it outlines the result of each call."""
+    captured: dict[int, CapturedBy] = field(default_factory=dict)
+    """By the id of an implementation, this has the state that it reaches without its arguments."""
 
     def call(self, implementation: Implementation, inputs: Inputs) -> Call:
-        """The call may change `inputs`."""
-        if reason := declared(implementation.unsupported, inputs):
+        """Calls the implementation once, unless it declares the inputs unsupported. The call may change `inputs`."""
+        reason = declared_reason(implementation.unsupported, inputs)
+        if reason:
             return Call(Outcome("unsupported", detail=reason))
-        held = self.held.get(id(implementation))
-        if held:
-            held.put_back()
-        if implementation.isolation_timeout is None:
-            call = self._here(implementation, inputs)
-            if held:
-                held.note_call(has_a_result=call.outcome.value is not None)
-            return call
-        job = _IsolatedCall(replace(self, loop=EventLoop(), held={}), implementation, inputs)
-        with contextlib.closing(Child(job, implementation.isolation_timeout)) as child:
+        captured = self.captured.get(id(implementation))
+        if captured:
+            captured.put_back()
+        if implementation.isolation_timeout is not None:
+            return self._call_in_subprocess(implementation, inputs, implementation.isolation_timeout)
+        call = self.call_in_this_process(implementation, inputs)
+        if captured:
+            captured.note_call(has_a_result=call.outcome.value is not None)
+        return call
+
+    def _call_in_subprocess(self, implementation: Implementation, inputs: Inputs, timeout: float) -> Call:
+        caller_in_subprocess = replace(self, loop=EventLoop(), captured={})
+        job = _IsolatedCall(caller_in_subprocess, implementation, inputs)
+        with contextlib.closing(Child(job, timeout)) as child:
             try:
-                return pickle.loads(child.ask(None))  # type: ignore[no-any-return]
+                call: Call = pickle.loads(child.ask(None))
             except WorkerFailed as failure:
                 return Call(failure.outcome)
+            return call
 
-    def _here(self, implementation: Implementation, inputs: Inputs) -> Call:
-        guarded = {i: state(one.data) for i, one in enumerate(inputs.arguments) if one.needs_guard}
-        unprotected = [inputs.arguments[index] for index in guarded if self.keep_results]
-        shared = shared_objects([argument.data for argument in unprotected if not argument.deep])
-        shared_before = deep_state(shared)
+    def call_in_this_process(self, implementation: Implementation, inputs: Inputs) -> Call:
+        """Sets up the arguments, makes the call, resets them, and notes what the call did to them."""
+        data_digests = _digests_of_guarded_data(inputs)
+        shared = _objects_shared_by_copies(inputs) if self.keep_results else []
+        shared_digest = deep_state(shared)
+
         with inputs.prepared() as values:
-            before = deep_state(values) if self.keep_results else None
+            values_digest = deep_state(values) if self.keep_results else None
             call = self._invoke(implementation, inputs, values)
             result = call.outcome.value
             if self.observer and call.outcome.has_value:
-                given = inputs.split(values)
-                call.outline = self.observer.result(result, implementation.function, *given, lazy=call.lazy)
-            call.works_in_place = result is None or any(result is value for value in (*values, *shared))
+                args, kwargs = inputs.as_args_and_kwargs(values)
+                call.outline = self.observer.result(result, implementation.function, args, kwargs, lazy=call.lazy)
+            returns_its_input = any(result is value for value in (*values, *shared))
+            call.works_in_place = result is None or returns_its_input
+            # `Steps` are copies already. Any other result is copied here, before `reset` can undo it.
             if self.keep_results and call.outcome.has_value and not isinstance(result, Steps):
-                is_deep = any(argument.deep for argument in inputs.arguments)
-                call.changed_arguments = call.works_in_place and (is_deep or deep_state(values) != before)
-                keep = deep_copy if call.changed_arguments else fresh_copy
-                call.outcome.value = keep(result)
-                call.returned = call.returned if call.lazy else call.outcome.value
-                call.in_place = keep(arguments_as_result(values)) if result is None else None
-        if call.works_in_place and call.outcome.has_value and deep_state(shared) != shared_before:
+                if call.works_in_place:
+                    call.changed_arguments = inputs.needs_deep_copy or deep_state(values) != values_digest
+                _keep_copy_of_result(call, values)
+
+        if call.works_in_place and call.outcome.has_value and deep_state(shared) != shared_digest:
             raise ChangesObjects(
                 f"an implementation changes its {type(shared[0]).__name__} in place, so the next would start from its "
                 "result, and it cannot be copied; pass a Workload with clone=, or undo the change with reset="
             )
-        call.changed_data = {i for i, digest in guarded.items() if state(inputs.arguments[i].data) != digest}
+        for position, digest in data_digests.items():
+            if state(inputs.arguments[position].data) != digest:
+                call.changed_data.add(position)
         return call
 
     def _invoke(self, implementation: Implementation, inputs: Inputs, values: list[Any]) -> Call:
+        """Calls the function, and awaits or drains what it returns. An exception becomes the call's outcome."""
         function = implementation.function
-        args, kwargs = inputs.split(values)
+        if isinstance(function, Stateful):
+            function = function.call_for_validation
+        args, kwargs = inputs.as_args_and_kwargs(values)
         call = Call(Outcome("value"))
         tracing = noting_code(call.ran) if self.observer and self.observer.traces else contextlib.nullcontext()
-        drained, clock = None, FirstCallClock()
+        drained = None
+        clock = FirstCallClock()
+        # The clock runs and the tracer listens throughout this block, so its steps are not moved into functions.
         with warnings.catch_warnings(record=True) as caught, kept_open(sys.stdout, sys.stderr), tracing, clock:
             try:
-                value: Any = (function.traced if isinstance(function, Stateful) else function)(*args, **kwargs)
+                value: Any = function(*args, **kwargs)
                 if inspect.isawaitable(value):
-                    call.awaited, value = True, self.loop.run(_wait_for(value))
+                    value = self.loop.run(_as_coroutine(value))
+                    call.awaited = True
                 if is_lazy(value):
                     drained = Drained(value, self.known_endless).drain()
                 elif is_async_lazy(value):
-                    call.lazy_async, drained = True, self.loop.run(Drained(value, self.known_endless).drain_async())
-                call.outcome.value = call.returned = value
+                    drained = self.loop.run(Drained(value, self.known_endless).drain_async())
+                    call.lazy_async = True
+                call.outcome.value = value
+                call.returned = value
             except (Exception, SystemExit) as error:
                 call.outcome = outcome_of(error)
         if drained:
-            call.lazy, call.endless = True, drained.endless
-            call.outcome.value, call.returned = drained.compared, drained.again()
-        call.elapsed_ns, call.own_ns = clock.elapsed_ns, clock.own_ns
-        call.computed_ns, call.helper_ns = clock.computed_ns, clock.helper_ns
-        for warning in caught:
-            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
-        if caught and call.outcome.has_value:
-            call.outcome.kind, call.outcome.detail = "flagged", show_error(caught[0].message)  # type: ignore[arg-type]
+            call.lazy = True
+            call.endless = drained.endless
+            call.outcome.value = drained.compared
+            call.returned = drained.again()
+        call.elapsed_ns = clock.elapsed_ns
+        call.own_ns = clock.own_ns
+        call.computed_ns = clock.computed_ns
+        call.helper_ns = clock.helper_ns
+        _pass_on_warnings(caught, call.outcome)
         return call
 
 
 @dataclass
 class _IsolatedCall:
+    """The job of a subprocess that makes one call, and answers with the pickled `Call`."""
+
     caller: Caller
     implementation: Implementation
     inputs: Inputs
 
-    def __call__(self, _: None) -> bytes:
-        call = self.caller._here(self.implementation, self.inputs)
-        call.outcome.error, call.returned = None, iter(call.outcome.value) if call.lazy else call.outcome.value
+    def __call__(self, _request: None) -> bytes:
+        call = self.caller.call_in_this_process(self.implementation, self.inputs)
+        # An exception or a generator may not survive pickling.
+        call.outcome.error = None
+        call.returned = iter(call.outcome.value) if call.lazy else call.outcome.value
         try:
             return pickle.dumps(call)
         except Exception as error:
@@ -132,20 +162,60 @@ class _IsolatedCall:
             return pickle.dumps(Call(Outcome("parse_failure", detail=detail)))
 
 
-def declared(declaration: Declaration, inputs: Inputs) -> str:
-    """The reason, if the declaration applies to these inputs."""
+def _digests_of_guarded_data(inputs: Inputs) -> dict[int, bytes]:
+    """Returns, by position, a digest of each argument that no workload protects from a call's changes."""
+    digests = {}
+    for position, argument in enumerate(inputs.arguments):
+        if argument.needs_guard:
+            digests[position] = state(argument.data)
+    return digests
+
+
+def _objects_shared_by_copies(inputs: Inputs) -> list[Any]:
+    """Returns the ordinary objects in the arguments that neither a workload nor a deep copy protects."""
+    unprotected_data = []
+    for argument in inputs.arguments:
+        if argument.needs_guard and not argument.needs_deep_copy:
+            unprotected_data.append(argument.data)
+    return shared_objects(unprotected_data)
+
+
+def _keep_copy_of_result(call: Call, values: list[Any]) -> None:
+    """Replaces the call's result by a copy. If the result is None, it also copies the arguments, which stand for it."""
+    make_copy = deep_copy if call.changed_arguments else fresh_copy
+    result = call.outcome.value
+    call.outcome.value = make_copy(result)
+    if not call.lazy:
+        call.returned = call.outcome.value
+    if result is None:
+        call.in_place = make_copy(arguments_as_result(values))
+
+
+def _pass_on_warnings(caught: list[warnings.WarningMessage], outcome: Outcome) -> None:
+    """Issues a call's warnings again, so that pytest sees them, and flags its result with the first."""
+    for warning in caught:
+        warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+    if caught and outcome.has_value:
+        outcome.kind = "flagged"
+        outcome.detail = show_error(caught[0].message)  # type: ignore[arg-type]
+
+
+def declared_reason(declaration: Declaration, inputs: Inputs) -> str:
+    """Returns the declaration's reason if it applies to these inputs, and else an empty text."""
     if not callable(declaration):
         return declaration or ""
-    args, kwargs = inputs.split(inputs.data)
+    args, kwargs = inputs.as_args_and_kwargs(inputs.data)
     answer = declaration(*args, **kwargs)
-    return answer if isinstance(answer, str) else "declared for this input" if answer else ""
+    if isinstance(answer, str):
+        return answer
+    return "declared for this input" if answer else ""
 
 
 def arguments_as_result(values: Sequence[Any]) -> Any:
-    """What an in-place function produced: its one mutable argument, or else all of them."""
+    """Returns what a function that works in place has produced: its one mutable argument, or else all of them."""
     mutable = [value for value in values if not isinstance(value, int | float | str | bytes | None)]
     return mutable[0] if len(mutable) == 1 else list(values)
 
 
-async def _wait_for(awaitable: Awaitable[Any]) -> Any:
+async def _as_coroutine(awaitable: Awaitable[Any]) -> Any:
     return await awaitable

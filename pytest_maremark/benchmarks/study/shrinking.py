@@ -1,132 +1,115 @@
-"""A smaller input that fails in the same way: by reducing a given input, or through Hypothesis."""
+"""Finding a small input on which an implementation is wrong.
+
+`shrink` starts from an input that is known to fail, and reduces it. `search_examples` has Hypothesis draw inputs until
+one fails, and shrink that. Both take a smaller input only if it fails in the same way, so that the fault which is
+reported is the one that was found.
+"""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_maremark import system
 from pytest_maremark.benchmarks.inputs.arguments import Argument, Inputs
-from pytest_maremark.measuring.values.plain_data import fresh_copy, is_array
+from pytest_maremark.measuring.values.plain_data import fresh_copy
 
 from .oracles import Fault
+from .reductions import reductions_of
 
 MAX_ATTEMPTS = 2000
+"""`shrink` looks at no more than this many smaller inputs, which bounds its work where the calls are quick."""
+
 MAX_SECONDS = 5.0
+"""Shrinking stops after this many seconds, since the test has failed whatever it finds."""
 
 Shrinker = Callable[[Any], Iterable[Any]]
-Probe = Callable[[Inputs], Fault | None]
+"""A shrinker yields smaller values to try in place of one argument."""
+
+FindFault = Callable[[Inputs], Fault | None]
+"""This tries the implementation in question on an input."""
 
 
 @dataclass
 class Counterexample:
+    """The smallest input so far on which an implementation is wrong."""
+
     inputs: Inputs
     fault: Fault
     original_fingerprint: str
     path: list[str] = field(default_factory=list)
-    """Each smaller input that was taken, in order. Every one fails in the same way."""
+    """This shows each smaller input that was taken, in order. Every one fails in the same way."""
 
-    def take(self, inputs: Inputs, fault: Fault | None) -> bool:
-        if fault is None or fault.way != self.fault.way:
+    @classmethod
+    def starting_at(cls, inputs: Inputs, fault: Fault) -> "Counterexample":
+        return cls(inputs, fault, inputs.fingerprint)
+
+    def take_if_same_failure(self, inputs: Inputs, fault: Fault | None) -> bool:
+        """Moves on to a smaller input if it fails in the same way, and returns whether it did."""
+        if fault is None or fault.failure_mode != self.fault.failure_mode:
             return False
-        self.inputs, self.fault = inputs, fault
+        self.inputs = inputs
+        self.fault = fault
         self.path.append(str(inputs))
         return True
 
 
-def shrink(inputs: Inputs, fault: Fault, probe: Probe, shrinker: Shrinker | None = None) -> Counterexample:
-    smallest = Counterexample(inputs, fault, inputs.fingerprint)
-    deadline, attempts = system.seconds() + MAX_SECONDS, 0
-    tried = {smallest.original_fingerprint}
-    while True:
-        for candidate in _candidates(smallest.inputs, shrinker):
+def shrink(inputs: Inputs, fault: Fault, find_fault: FindFault, shrinker: Shrinker | None = None) -> Counterexample:
+    """Takes the first smaller input that still fails, again and again, until none does or a limit is reached."""
+    smallest = Counterexample.starting_at(inputs, fault)
+    deadline = system.seconds() + MAX_SECONDS
+    attempts = 0
+    tried_fingerprints = {smallest.original_fingerprint}
+    has_shrunk = True
+    while has_shrunk:
+        has_shrunk = False
+        for candidate in _smaller_inputs(smallest.inputs, shrinker):
             attempts += 1
             if attempts > MAX_ATTEMPTS or system.seconds() > deadline:
                 return smallest
-            if (fingerprint := candidate.fingerprint) not in tried:
-                tried.add(fingerprint)
-                # An input that the oracle or `prepare` cannot take is no counterexample.
-                with contextlib.suppress(Exception):
-                    if smallest.take(candidate, probe(candidate)):
-                        break
-        else:
-            return smallest
+            fingerprint = candidate.fingerprint
+            if fingerprint in tried_fingerprints:
+                continue
+            tried_fingerprints.add(fingerprint)
+            # An input that the oracle or `prepare` cannot take is no counterexample.
+            with contextlib.suppress(Exception):
+                has_shrunk = smallest.take_if_same_failure(candidate, find_fault(candidate))
+            if has_shrunk:
+                break
+    return smallest
 
 
-def _candidates(inputs: Inputs, shrinker: Shrinker | None) -> Iterator[Inputs]:
+def _smaller_inputs(inputs: Inputs, shrinker: Shrinker | None) -> Iterator[Inputs]:
+    """Yields the inputs with one argument reduced, by the test's shrinker if it has one."""
     data = inputs.data
     positions = list(range(len(data)))
-    if shrinker:  # the user's is for the workloads, or for the first argument when there is none
-        positions = [index for index in positions if inputs.arguments[index].workload] or positions[:1]
-    for index in positions:
-        for reduced in (shrinker or smaller)(data[index]):
-            yield inputs.with_data([*data[:index], reduced, *data[index + 1 :]])
+    if shrinker:
+        # The test's shrinker is for the workloads, or for the first argument if there is no workload.
+        workload_positions = [position for position in positions if inputs.arguments[position].workload]
+        positions = workload_positions or positions[:1]
+    smaller_values_of = shrinker or reductions_of
+    for position in positions:
+        for smaller_value in smaller_values_of(data[position]):
+            smaller_data = list(data)
+            smaller_data[position] = smaller_value
+            yield inputs.with_data(smaller_data)
 
 
-def smaller(value: Any) -> Iterator[Any]:
-    """Reductions of plain data, boldest first."""
-    kind = type(value)
-    if is_array(value):
-        yield from _smaller_arrays(value)
-    elif kind in (str, bytes, bytearray):
-        # A shortened path names another file, which the implementation might write or delete.
-        if kind is bytearray or len(value) > 4096 or not os.path.lexists(value):
-            yield from (value[:start] + value[stop:] for start, stop in _cuts(len(value)))
-    elif kind in (list, tuple):
-        yield from (value[:start] + value[stop:] for start, stop in _cuts(len(value)))
-        for index, item in enumerate(value):
-            yield from (value[:index] + kind([one]) + value[index + 1 :] for one in smaller(item))
-    elif kind in (dict, set, frozenset):
-        items = list(value.items() if kind is dict else value)
-        yield from (kind(items[:start] + items[stop:]) for start, stop in _cuts(len(items)))
-        if kind is dict:
-            for key, item in value.items():
-                yield from ({**value, key: one} for one in smaller(item))
-    elif kind in (int, float) and value and abs(value) < float("inf"):
-        yield from (kind(one) for one in (0, 1, int(value) // 2, int(value)) if abs(one) < abs(value))
-        if kind is int:
-            yield value - 1 if value > 0 else -value
+def search_examples(strategy: Any, find_fault: FindFault, seed: int, template: Inputs) -> Counterexample | None:
+    """Draws tuples of positional arguments until one fails, and lets Hypothesis shrink it.
 
-
-def _cuts(length: int) -> Iterator[tuple[int, int]]:
-    """Stretches to remove: halves, then quarters, down to single items."""
-    size = (length + 1) // 2
-    while size:
-        yield from ((start, start + size) for start in range(0, length, size))
-        size //= 2
-
-
-def _smaller_arrays(array: Any) -> Iterator[Any]:
-    import numpy as np
-
-    for axis, length in enumerate(array.shape):
-        if length > 1:
-            for start, stop in _cuts(length):
-                yield np.delete(array, slice(start, stop), axis)
-    if array.dtype.kind in "biufc":
-        for start, stop in _cuts(array.size):
-            if array.flat[start:stop].any():
-                zeroed = array.copy()
-                zeroed.flat[start:stop] = 0
-                yield zeroed
-
-
-def search(strategy: Any, probe: Probe, seed: int, template: Inputs) -> Counterexample | None:
-    """Draw argument tuples until one fails, and let Hypothesis shrink it."""
+    `template` is the benchmark's first dataset, which says how the drawn arguments are to be set up.
+    """
     import hypothesis
 
     class StillFails(Exception):
-        pass
+        """This tells Hypothesis that the example fails in the way that is being shrunk."""
 
     class OutOfTime(BaseException):
-        pass
+        """This ends the search. Hypothesis would take an ordinary exception for another failure."""
 
-    found: list[Counterexample] = []
-    deadline = float("inf")
-    workloads = [argument.workload for argument in template.arguments if argument.keyword is None]
-    deep = any(argument.deep for argument in template.arguments)
-    keywords = [argument for argument in template.arguments if argument.keyword is not None]
+    smallest: Counterexample | None = None
+    deadline = float("inf")  # Only the shrinking has a deadline, so it is set at the first failure.
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -139,26 +122,39 @@ def search(strategy: Any, probe: Probe, seed: int, template: Inputs) -> Countere
     )
     @hypothesis.given(strategy)
     def attempt(drawn: Any) -> None:
-        nonlocal deadline
+        nonlocal smallest, deadline
         if not isinstance(drawn, tuple):
             raise TypeError(f"examples= must draw tuples of arguments, as st.tuples(...) does; got {drawn!r}")
         if system.seconds() > deadline:
             raise OutOfTime
-        # Drawn values stand where materialised ones would, so they are prepared and reset too.
-        owners = workloads if len(workloads) == len(drawn) else [None] * len(drawn)
-        inputs = Inputs(
-            [*(Argument(fresh_copy(v), None, w, deep=deep) for v, w in zip(drawn, owners, strict=True)), *keywords]
-        )
-        fault = probe(inputs)
-        if fault and not found:
-            found.append(Counterexample(inputs, fault, inputs.fingerprint))
-            deadline = system.seconds() + MAX_SECONDS
-        elif not fault or fault.way != found[0].fault.way:
+        inputs = _inputs_from_drawn(drawn, template)
+        fault = find_fault(inputs)
+        if fault is None:
             return
-        elif inputs.fingerprint != found[0].inputs.fingerprint:
-            found[0].take(inputs, fault)
+        if smallest is None:
+            smallest = Counterexample.starting_at(inputs, fault)
+            deadline = system.seconds() + MAX_SECONDS
+        elif fault.failure_mode != smallest.fault.failure_mode:
+            return
+        elif inputs.fingerprint != smallest.inputs.fingerprint:
+            smallest.take_if_same_failure(inputs, fault)
         raise StillFails
 
     with contextlib.suppress(StillFails, OutOfTime, hypothesis.errors.Flaky):
         attempt()
-    return found[0] if found else None
+    return smallest
+
+
+def _inputs_from_drawn(drawn: tuple[Any, ...], template: Inputs) -> Inputs:
+    """Returns the template with drawn values as its positional arguments.
+
+    If their number fits, they stand where materialised data would, so the workloads prepare and reset them too.
+    """
+    workloads = [argument.workload for argument in template.arguments if argument.keyword is None]
+    if len(workloads) != len(drawn):
+        workloads = [None] * len(drawn)
+    positional = []
+    for value, workload in zip(drawn, workloads, strict=True):
+        positional.append(Argument(fresh_copy(value), workload=workload, needs_deep_copy=template.needs_deep_copy))
+    with_keywords = [argument for argument in template.arguments if argument.keyword is not None]
+    return Inputs(positional + with_keywords)

@@ -1,4 +1,12 @@
-"""One benchmark, from its inputs to the runners of its valid implementations."""
+"""One benchmark, from what its test asked for to the runners of its valid implementations.
+
+A `Study` is used in this order:
+
+1. `validate` makes each dataset, and calls every implementation on it. A wrong one becomes a failure, with the
+   smallest input that shows it. A tuning then adds and removes its candidates with `admit` and `dismiss`.
+2. `runners` gives a runner for each valid implementation, to whoever times them. One that fails there goes to `reject`.
+3. `recheck`, `measure`, `repeat_work` and `count_work` make the untimed calls that follow the timing.
+"""
 
 import contextlib
 import functools
@@ -6,43 +14,45 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pytest_maremark.benchmarks.implementations import DEFAULT_TIMEOUT_S, Command, Implementation, Stateful, Steps
+from pytest_maremark.benchmarks.implementations import DEFAULT_TIMEOUT_S, Command, Implementation
 from pytest_maremark.benchmarks.inputs.arguments import Inputs
 from pytest_maremark.benchmarks.inputs.captured import CapturedState, Sources
-from pytest_maremark.benchmarks.inputs.objects import ObjectGuard
 from pytest_maremark.measuring.timing.loop import RunnerFailed
 from pytest_maremark.measuring.timing.metric import Metric
-from pytest_maremark.measuring.timing.outcomes import Outcome
 from pytest_maremark.measuring.timing.seeds import Seeds
 from pytest_maremark.measuring.timing.setups import Setup
 from pytest_maremark.measuring.timing.subject import Call
 from pytest_maremark.measuring.timing.yardsticks import MAX_COUNTED_CALL_S, lines_run_by
 from pytest_maremark.measuring.values.lazy import is_lazy
-from pytest_maremark.measuring.values.plain_data import fresh_copy
 from pytest_maremark.measuring.values.work import Observer
 from pytest_maremark.measuring.values.workload import Workload
 from pytest_maremark.record import events
 from pytest_maremark.record.events import Case, Event
-from pytest_maremark.record.text import clip, show
+from pytest_maremark.record.text import clip
 
 from . import shrinking
 from .awaiting import EventLoop
-from .calling import Caller, ChangesObjects, arguments_as_result
+from .calling import Caller
+from .first_calls import ExaminedInputs, FirstCalls
+from .isolated_runner import IsolatedRunner
 from .oracles import Examination, Fault, Oracles
-from .runners import CallRunner, IsolatedRunner
+from .runners import CallRunner
 from .shrinking import Counterexample
+from .validation_lines import failure_line, validation_line
 
-# Past this, a second look at the result is not worth another call.
 MAX_RECHECK_NS = 2e9
-_EXCUSES: dict[str, events.ValidationStatus] = {
-    "unsupported": "unsupported",
-    "expected_difference": "expected_difference",
-}
+"""If one call of each implementation takes longer than this in all, checking the results again is not worth it."""
+
+_FORK_TIMEOUT_IN_CALLS = 100
+"""Beyond the default timeout, a forked runner gets the time of this many first calls, so that a slow one is no hang."""
+
+_MAX_TIMER_NAME_CHARACTERS = 200
+"""The record shows at most this much of the name of a user's clock."""
 
 
 @dataclass(kw_only=True)
 class BenchmarkCall:
-    """What a test asked for."""
+    """What a test asked for. Most fields are the options of `bench.compare`, which `docs/benchmarks.md` describes."""
 
     implementations: dict[str, Implementation]
     args: Sequence[Any] = ()
@@ -56,21 +66,33 @@ class BenchmarkCall:
     fold: Callable[..., Any] | None = None
     synchronize: Callable[[], object] | None = None
     lone: bool = False
-    """`bench(fn)`: the first call is the test's own, on the very arguments that it gave."""
+    """The test wrote `bench(fn)`. The first call is then the test's own, on the very arguments that it gave."""
     timer: Callable[[], float] | None = None
     setup: Setup | None = None
     known: Case | None = None
-    """What an earlier process found, so that this one need not look again."""
+    """An earlier process has found this out about the benchmark, so that this one need not look again."""
     sources: Sources | None = None
-    """With these, the state that a function reaches without its arguments is kept fresh too."""
+    """If these are given, the state that a function reaches without its arguments is kept fresh too."""
+
+    @property
+    def argument_values(self) -> list[Any]:
+        return [*self.args, *self.kwargs.values()]
 
     @property
     def workloads(self) -> list[Workload]:
-        return [value for value in (*self.args, *self.kwargs.values()) if isinstance(value, Workload)]
+        return [value for value in self.argument_values if isinstance(value, Workload)]
+
+    @property
+    def is_known_to_keep_its_input(self) -> bool:
+        """Says whether an earlier process has seen the calls change neither their arguments nor what they capture."""
+        return self.known is not None and not self.known.copied_arguments
 
 
 class Study:
-    """Makes a call's inputs, validates each implementation on them, and gives a runner for each that is right."""
+    """Makes a benchmark's inputs, validates each implementation on them, and gives a runner for each that is right.
+
+    It is a `Subject`. Implementations are known by their names, and datasets by their numbers from 0.
+    """
 
     def __init__(
         self,
@@ -82,328 +104,374 @@ class Study:
     ) -> None:
         for workload in asked.workloads:
             workload.verify()
-        self.case, self.asked, self.seeds, self.emit = case, asked, seeds, emit
+        self.case = case
+        self.asked = asked
+        self.seeds = seeds
+        self.emit = emit
         self.datasets = max((workload.datasets for workload in asked.workloads), default=1)
-        self.isolates = any(one.isolation_timeout is not None for one in asked.implementations.values())
-        self.inputs: list[Inputs] = []
-        self.seen: list[Examination] = []
-        self.failures: dict[str, Counterexample] = {}
-        self._loop = EventLoop()
-        caller = Caller(
-            self._loop, known_endless=bool(asked.known and asked.known.endless), keep_results=not asked.lone
+        self.isolates = any(
+            implementation.isolation_timeout is not None for implementation in asked.implementations.values()
         )
-        self._observer = observer
-        self._oracles = Oracles(asked.implementations, caller, asked.oracle, asked.check, asked.relation)
-        self._held = CapturedState(asked.sources) if asked.sources and self._may_change_held_state() else None
-        for implementation in filter(None, (asked.oracle, *asked.implementations.values())):
-            self._watch(implementation)
+        self.inputs: list[Inputs] = []
+        """`validate` adds the inputs of each dataset."""
+        self.seen: list[Examination] = []
+        """`validate` adds what the calls on each dataset have shown."""
+        self.failures: dict[str, Counterexample] = {}
+        """These implementations are wrong, and get no time on any dataset."""
 
-    def _may_change_held_state(self) -> bool:
-        """Not where the test has steps of its own between the calls, whose work we would undo."""
+        self._observer = observer
+        self._loop = EventLoop()
+        known_endless = bool(asked.known and asked.known.endless)
+        self._caller = Caller(self._loop, known_endless=known_endless, keep_results=not asked.lone)
+        self._oracles = Oracles(asked.implementations, self._caller, asked.oracle, asked.check, asked.relation)
+
+        self._captured_state: CapturedState | None = None
+        if asked.sources and self._should_watch_captured_state():
+            self._captured_state = CapturedState(asked.sources)
+        if asked.oracle:
+            self._watch_captured_state_of(asked.oracle)
+        for implementation in asked.implementations.values():
+            self._watch_captured_state_of(implementation)
+
+    def _should_watch_captured_state(self) -> bool:
         asked = self.asked
         if asked.setup or any(workload.prepare or workload.reset for workload in asked.workloads):
-            return False
-        return asked.known is None or asked.known.copied_arguments or self.isolates
+            return False  # The test has steps of its own between the calls, whose work we would undo.
+        # The earlier process cannot have seen what a call changed in a subprocess.
+        return self.isolates or not asked.is_known_to_keep_its_input
 
-    def _watch(self, implementation: Implementation) -> None:
-        if self._held:
-            arguments = [*self.asked.args, *self.asked.kwargs.values()]
-            self._oracles.caller.held[id(implementation)] = self._held.watch(implementation.function, arguments)
+    def _watch_captured_state_of(self, implementation: Implementation) -> None:
+        if self._captured_state:
+            captured = self._captured_state.watch(implementation.function, self.asked.argument_values)
+            self._caller.captured[id(implementation)] = captured
 
     def close(self) -> None:
         self._loop.close()
 
+    # Validation
+
     def validate(self, *, shrink: bool = True) -> None:
+        """Examines every implementation on every dataset, and then on the test's `examples`.
+
+        Without `shrink`, a fault on a dataset only keeps the implementation out of `valid` there, and is no failure.
+        """
         for dataset in range(self.datasets):
-            inputs = Inputs.materialize(self.asked.args, self.asked.kwargs, self.seeds, dataset)
-            if any(is_lazy(one.data) and one.policy is None for one in inputs.arguments):
+            inputs = self._materialize(dataset)
+            if dataset == 0:
+                inputs, examination = self._examine_first_dataset(inputs)
+            else:
+                inputs, examination = self._examine_later_dataset(inputs)
+            self.inputs.append(inputs)
+            self.seen.append(examination)
+            for name, fault in examination.faults.items():
+                if shrink and name not in self.failures:
+                    self._record_failure(name, dataset, self._smallest_counterexample(name, inputs, fault))
+            for name in examination.calls:
+                self.emit(validation_line(self.case, name, dataset, examination, self._oracles.kind))
+            for call in examination.calls.values():
+                _copy_what_it_changes(call, inputs)
+        if self.asked.examples is not None:
+            self._search_examples()
+
+    def _materialize(self, dataset: int) -> Inputs:
+        inputs = Inputs.materialize(self.asked.args, self.asked.kwargs, self.seeds, dataset)
+        for argument in inputs.arguments:
+            if is_lazy(argument.data) and argument.policy is None:
                 raise TypeError(
                     "an iterator is spent after one call, so it cannot be timed; "
                     "pass Workload(materialize=lambda rng: items, prepare=iter)"
                 )
-            inputs, seen = self._first_calls(inputs) if dataset == 0 else self._later_calls(inputs)
-            self.inputs.append(inputs)
-            self.seen.append(seen)
-            for name, fault in seen.faults.items():
-                if shrink and name not in self.failures:
-                    self._fail(name, dataset, self._shrink(name, inputs, fault))
-            for name in seen.calls:
-                self.emit(self._validation(name, dataset))
-            # One implementation that changes its input gives all of them copies, so that caches are alike.
-            for index in {index for call in seen.calls.values() for index in call.changed_data}:
-                inputs.arguments[index].copied = True
-        if self.asked.examples is not None:
-            self._search()
+        return inputs
 
-    def _first_calls(self, inputs: Inputs, only: Sequence[str] | None = None) -> tuple[Inputs, Examination]:
-        """On the first dataset, whose inputs and results the other side of the gate is held to."""
+    def _examine_first_dataset(self, inputs: Inputs, repeat_of: Sequence[str] | None = None) -> ExaminedInputs:
+        """Examines the dataset whose inputs and results are outlined, so that the other side can be held to them.
+
+        With `repeat_of`, it calls those implementations once more, and outlines only their results.
+        """
+        is_repeat = repeat_of is not None
         if self.asked.setup:
             self.asked.setup()
-        for held in self._oracles.caller.held.values():  # the observer is about to read it
-            held.put_back()
-        observer, functions = self._observer, [one.function for one in self.asked.implementations.values()]
-        given = observer.inputs(functions, *inputs.split(inputs.data)) if observer and only is None else {}
-        self._oracles.caller.observer = observer
+        for captured in self._caller.captured.values():  # The observer is about to read the captured input.
+            captured.put_back()
+        input_outline: events.Outline = {}
+        if self._observer and not is_repeat:
+            functions = [implementation.function for implementation in self.asked.implementations.values()]
+            args, kwargs = inputs.as_args_and_kwargs(inputs.data)
+            input_outline = self._observer.inputs(functions, args, kwargs)
+
+        first_calls = FirstCalls(self._oracles, is_lone=self.asked.lone)
+        self._caller.observer = self._observer
         try:
-            kept, seen = self._guarded(inputs) if only is None else self._examined(inputs, only)
+            if is_repeat or self.asked.is_known_to_keep_its_input:
+                examined = first_calls.examine(inputs, only=repeat_of)
+            else:
+                examined = first_calls.examine_guarding_objects(inputs)
         finally:
-            self._oracles.caller.observer = None
-        if observer:
-            results = {name: seen.calls[name].outline for name in seen.valid}
-            self.emit(events.Work(case=self.case, inputs=given, results=results))
-        return kept, seen
+            self._caller.observer = None
 
-    def _later_calls(self, inputs: Inputs) -> tuple[Inputs, Examination]:
-        changed = {index: inputs.data[index] for index, one in enumerate(self.inputs[0].arguments) if one.deep}
-        inputs = inputs.with_changed_objects(changed)
-        return inputs, self._oracles.examine(inputs)
+        if self._observer:
+            examination = examined.examination
+            result_outlines = {name: examination.calls[name].outline for name in examination.valid}
+            self.emit(events.Work(case=self.case, inputs=input_outline, results=result_outlines))
+        return examined
 
-    def _examined(self, inputs: Inputs, only: Sequence[str] | None = None) -> tuple[Inputs, Examination]:
-        return self._own_call(inputs) if self.asked.lone else (inputs, self._oracles.examine(inputs, only))
+    def _examine_later_dataset(self, inputs: Inputs) -> ExaminedInputs:
+        """Examines a dataset, with deep copies of the arguments that needed them in the first one."""
+        pristine = {}
+        for position, argument in enumerate(self.inputs[0].arguments):
+            if argument.needs_deep_copy:
+                pristine[position] = inputs.arguments[position].data
+        inputs = inputs.with_deep_copies_of(pristine)
+        return ExaminedInputs(inputs, self._oracles.examine(inputs))
 
-    def _guarded(self, inputs: Inputs) -> tuple[Inputs, Examination]:
-        """An object that the first call changes is copied for every later one."""
-        if self.asked.known and not self.asked.known.copied_arguments:
-            return self._examined(inputs)
-        guard = ObjectGuard(inputs)
-        try:
-            kept, seen = self._examined(inputs)
-        except ChangesObjects:
-            if not (pristine := guard.changed(works_in_place=True)):
-                raise
-            return self._examined(inputs.with_changed_objects(pristine))
-        pristine = guard.changed(works_in_place=any(call.works_in_place for call in seen.calls.values()))
-        if not pristine or (self.asked.lone and not seen.valid):
-            return kept, seen
-        copied = kept.with_changed_objects(pristine)
-        if not self.asked.lone:
-            return self._examined(copied)
-        # An object that is known by its identity cannot be stood in for.
-        trial = self._oracles.caller.call(next(iter(self.asked.implementations.values())), copied)
-        return copied if trial.outcome.has_value else kept, seen
+    def _smallest_counterexample(self, name: str, inputs: Inputs, fault: Fault) -> Counterexample:
+        if not self.asked.shrink and not self._can_shrink_unaided(fault):
+            return Counterexample.starting_at(inputs, fault)
 
-    def count_work(self) -> None:
-        quick = [name for name in self.valid(0) if self.seen[0].calls[name].elapsed_ns < MAX_COUNTED_CALL_S * 1e9]
-        if not quick:
-            return
-        with contextlib.suppress(RunnerFailed), self.runners(0, quick) as runners:
-            for runner in runners:
-                if isinstance(runner, CallRunner):
-                    runner.set_up_for_good()  # the lines of that are not the call's
-                    lines = lines_run_by(functools.partial(runner.run, 1))
-                    self.emit(events.Counted(case=self.case, implementation=runner.name, lines=lines))
+        def find_fault(smaller_inputs: Inputs) -> Fault | None:
+            examination = self._oracles.examine(smaller_inputs, only=(fault.partner, name))
+            return examination.faults.get(name)
 
-    def repeat_work(self) -> None:
-        """A run in one process has no other way to show which parts of a result never repeat."""
-        if sum(call.elapsed_ns for call in self.seen[0].calls.values()) < MAX_RECHECK_NS and self.valid(0):
-            self._first_calls(self.inputs[0].private_copy(), self.valid(0))
+        return shrinking.shrink(inputs, fault, find_fault, self.asked.shrink)
+
+    def _can_shrink_unaided(self, fault: Fault) -> bool:
+        """Says whether our own reductions may be tried, where the test has no shrinker."""
+        if self.asked.lone or not fault.oracle:
+            return False  # Only an oracle can say that a smaller input is a fair one.
+        if fault.outcome.kind == "timeout":
+            return False  # Each smaller try of a hang would cost the whole timeout.
+        # A program's arguments are paths and flags.
+        implementations = self.asked.implementations.values()
+        return not any(isinstance(implementation.function, Command) for implementation in implementations)
+
+    def _search_examples(self) -> None:
+        """Seeks faults among drawn inputs. One search serves all implementations, and each wrong one costs another."""
+        while True:
+            remaining = [name for name in self.asked.implementations if name not in self.failures]
+            if not remaining:
+                return
+            finder = _FirstFaultFinder(self._oracles, remaining)
+            seed = self.seeds.derive("examples")
+            counterexample = shrinking.search_examples(self.asked.examples, finder, seed, self.inputs[0])
+            if counterexample is None:
+                return
+            assert finder.blamed_name is not None
+            self._record_failure(finder.blamed_name, 0, counterexample)
+
+    def _record_failure(self, name: str, dataset: int, counterexample: Counterexample) -> None:
+        self.failures[name] = counterexample
+        self.emit(failure_line(self.case, name, dataset, counterexample))
 
     def admit(self, name: str, implementation: Implementation) -> Fault | None:
-        """Validate one more implementation against the references that `validate` kept."""
+        """Adds an implementation, validates it against the references that `validate` kept, and returns any fault."""
         self.asked.implementations[name] = implementation
-        self._watch(implementation)
-        for inputs, seen in zip(self.inputs, self.seen, strict=True):
-            call = seen.calls[name] = self._oracles.caller.call(implementation, inputs.private_copy())
-            if fault := self._oracles.fault(seen, call):
+        self._watch_captured_state_of(implementation)
+        for inputs, examination in zip(self.inputs, self.seen, strict=True):
+            call = self._caller.call(implementation, inputs.private_copy())
+            examination.calls[name] = call
+            fault = self._oracles.fault_against_reference(examination, call)
+            if fault:
                 return fault
-            for index in call.changed_data:
-                inputs.arguments[index].copied = True
+            _copy_what_it_changes(call, inputs)
         return None
 
     def dismiss(self, name: str) -> None:
-        held = self._oracles.caller.held.pop(id(self.asked.implementations.pop(name)), None)
-        if held:
-            held.forget()
-        for seen in self.seen:
-            seen.calls.pop(name, None)
+        """Removes an implementation that was admitted, with its results and its snapshots."""
+        implementation = self.asked.implementations.pop(name)
+        captured = self._caller.captured.pop(id(implementation), None)
+        if captured:
+            captured.forget()
+        for examination in self.seen:
+            examination.calls.pop(name, None)
+
+    # What validation has found
 
     def valid(self, dataset: int) -> list[str]:
+        """Returns the names of the implementations that may be timed on a dataset."""
         return [name for name in self.seen[dataset].valid if name not in self.failures]
+
+    def first_call(self, name: str) -> Call | None:
+        return self.seen[0].calls.get(name)
 
     @property
     def setup(self) -> Setup | None:
         return self.asked.setup
 
-    def first_call(self, name: str) -> Call | None:
-        return self.seen[0].calls.get(name)
+    def describe(self) -> dict[str, Any]:
+        """Returns the fields of the record's `case` line that say what is timed, and how."""
+        versions = {}
+        for name, implementation in self.asked.implementations.items():
+            if implementation.version:
+                versions[name] = implementation.version
+        return {
+            "implementations": list(self.asked.implementations),
+            "versions": versions,
+            "setup": self._setup_description(),
+            "time_setup": any(workload.time_setup for workload in self.asked.workloads),
+            "copied_arguments": self._calls_change_their_input(),
+            "endless": any(call.endless for call in self.seen[0].calls.values()),
+            "timer": self._timer_name(),
+            "fingerprints": [inputs.fingerprint for inputs in self.inputs],
+        }
+
+    def _setup_description(self) -> str | None:
+        if self.asked.setup:
+            return "test"
+        policies = {workload.policy for workload in self.asked.workloads if workload.policy}
+        return ", ".join(sorted(policies)) or None
+
+    def _calls_change_their_input(self) -> bool:
+        for inputs in self.inputs:
+            if any(argument.is_copied for argument in inputs.arguments):
+                return True
+        return bool(self._captured_state and self._captured_state.was_changed)
+
+    def _timer_name(self) -> str | None:
+        if not self.asked.timer:
+            return None
+        name = getattr(self.asked.timer, "__name__", "its own")
+        return clip(str(name), _MAX_TIMER_NAME_CHARACTERS)
+
+    # Timing
 
     @contextlib.contextmanager
     def runners(
         self, dataset: int, names: Sequence[str] = (), *, forked: bool = False
     ) -> Iterator[list[CallRunner | IsolatedRunner]]:
-        inputs, seen = self.inputs[dataset], self.seen[dataset]
-        if any(one.policy not in (None, "call") for one in inputs.arguments):
-            inputs = inputs.private_copy()  # a reused workspace is changed, and `recheck` needs the original
+        """Gives a runner for each of the named implementations, or for all valid ones.
+
+        With `forked`, each runs in a fork of its own, so that they can run at once. At the end, the subprocesses are
+        closed and the arguments are reset.
+        """
+        inputs = self.inputs[dataset]
+        if any(argument.policy not in (None, "call") for argument in inputs.arguments):
+            inputs = inputs.private_copy()  # Data that several calls share is changed, and `recheck` needs it intact.
         with contextlib.ExitStack() as stack:
 
-            def hold(policy: str) -> dict[int, Any]:
-                chosen = ((i, one) for i, one in enumerate(inputs.arguments) if one.policy == policy)
-                return {index: stack.enter_context(argument.prepared()) for index, argument in chosen}
+            def set_up_for_each(policy: Literal["dataset", "implementation"]) -> dict[int, Any]:
+                values = {}
+                for position in inputs.positions_set_up_for_each(policy):
+                    values[position] = stack.enter_context(inputs.arguments[position].prepared())
+                return values
 
-            shared = hold("dataset")
+            dataset_values = set_up_for_each("dataset")
             runners: list[CallRunner | IsolatedRunner] = []
             for name in names or self.valid(dataset):
-                implementation = self.asked.implementations[name]
-                runner = CallRunner(
-                    name,
-                    implementation.function,
-                    inputs,
-                    shared | hold("implementation"),
-                    seen.calls[name],
-                    self._loop,
-                    self.asked.fold,
-                    self.asked.synchronize,
-                    functools.partial(self._inspect, name, seen) if self.asked.validate == "batch" else None,
-                    self.asked.timer,
-                    self.asked.setup,
-                    held_state=self._oracles.caller.held.get(id(implementation)),
-                    was_called_here=implementation.isolation_timeout is None,
-                )
-                if forked:
-                    recheck = functools.partial(self._fault_now, name, dataset)
-                    timeout = DEFAULT_TIMEOUT_S + 100 * seen.calls[name].elapsed_ns / 1e9
-                    runners.append(stack.enter_context(contextlib.closing(IsolatedRunner(runner, timeout, recheck))))
-                elif implementation.isolation_timeout is None:
+                long_lived_values = dataset_values | set_up_for_each("implementation")
+                runner = self._make_runner(name, dataset, inputs, long_lived_values)
+                isolated_runner = self._isolate_if_needed(runner, dataset, forked=forked)
+                if isolated_runner is None:
                     runners.append(runner)
                 else:
-                    isolated = IsolatedRunner(runner, implementation.isolation_timeout)
-                    runners.append(stack.enter_context(contextlib.closing(isolated)))
+                    runners.append(stack.enter_context(contextlib.closing(isolated_runner)))
             yield runners
 
-    def _fault_now(self, name: str, dataset: int) -> Fault | None:
-        call = self._oracles.caller.call(self.asked.implementations[name], self.inputs[dataset].private_copy())
-        return self._oracles.fault(self.seen[dataset], call) or self._oracles.unrelated(self.seen[dataset], name, call)
+    def _make_runner(self, name: str, dataset: int, inputs: Inputs, long_lived_values: dict[int, Any]) -> CallRunner:
+        implementation = self.asked.implementations[name]
+        examination = self.seen[dataset]
+        judge_output = None
+        if self.asked.validate == "batch":
+            judge_output = functools.partial(self._oracles.fault_of_timed_output, examination, name)
+        return CallRunner(
+            name=name,
+            function=implementation.function,
+            inputs=inputs,
+            long_lived_values=long_lived_values,
+            first_call=examination.calls[name],
+            loop=self._loop,
+            fold=self.asked.fold,
+            synchronize=self.asked.synchronize,
+            judge_output=judge_output,
+            timer=self.asked.timer,
+            setup=self.asked.setup,
+            captured=self._caller.captured.get(id(implementation)),
+            was_called_here=implementation.isolation_timeout is None,
+        )
+
+    def _isolate_if_needed(self, runner: CallRunner, dataset: int, *, forked: bool) -> IsolatedRunner | None:
+        """Starts a subprocess for the runner, or returns None if it is to run in this process."""
+        if forked:
+            recheck = functools.partial(self._fault_of_another_call, runner.name, dataset)
+            timeout = DEFAULT_TIMEOUT_S + _FORK_TIMEOUT_IN_CALLS * runner.first_call.elapsed_ns / 1e9
+            return IsolatedRunner(runner, timeout, recheck)
+        isolation_timeout = self.asked.implementations[runner.name].isolation_timeout
+        if isolation_timeout is None:
+            return None
+        return IsolatedRunner(runner, isolation_timeout)
+
+    def _fault_of_another_call(self, name: str, dataset: int) -> Fault | None:
+        call = self._caller.call(self.asked.implementations[name], self.inputs[dataset].private_copy())
+        return self._oracles.fault_of_later_call(self.seen[dataset], name, call)
 
     def reject(self, name: str, dataset: int, fault: object) -> None:
-        """It failed after it had been right, so the input is not to blame, and is not shrunk."""
+        """Records a failure of an implementation that had been right. The input is not to blame, and is not shrunk."""
         assert isinstance(fault, Fault)
-        inputs = self.inputs[dataset]
-        self._fail(name, dataset, Counterexample(inputs, fault, inputs.fingerprint))
+        self._record_failure(name, dataset, Counterexample.starting_at(self.inputs[dataset], fault))
+
+    # After the timing
 
     def recheck(self) -> None:
-        """After timing, validate once more: an implementation may have gone wrong along the way."""
-        seen = self.seen[0]
-        if not self._oracles.kind or sum(call.elapsed_ns for call in seen.calls.values()) > MAX_RECHECK_NS:
+        """Validates once more on the first dataset, since an implementation may have gone wrong while it was timed."""
+        before = self.seen[0]
+        if not self._oracles.kind or before.elapsed_ns > MAX_RECHECK_NS:
             return
-        again = self._oracles.examine(self.inputs[0], self.valid(0))
-        if again.faults and seen.reference_name in again.calls:
+        after = self._oracles.examine(self.inputs[0], self.valid(0))
+        faults = after.faults
+        baseline = before.reference_name
+        if faults and baseline is not None and baseline in after.calls:
             # Without an oracle, the baseline may be the one that changed.
-            leader = str(seen.reference_name)
-            if drift := self._oracles.fault(seen, again.calls[leader]):
-                again.faults = {leader: drift}
-        for name, fault in again.faults.items():
+            baseline_fault = self._oracles.fault_against_reference(before, after.calls[baseline])
+            if baseline_fault:
+                faults = {baseline: baseline_fault}
+        for name, fault in faults.items():
             fault.reason = f"after it was timed: {fault.reason}"
             self.reject(name, 0, fault)
 
     def measure(self, metric: Metric) -> Iterator[tuple[str, int, float]]:
+        """Yields the name of each valid implementation, each dataset, and what one call costs there."""
         for dataset in range(self.datasets):
             with self.runners(dataset) as runners:
-                yield from ((runner.name, dataset, runner.measure(metric)) for runner in runners)
+                for runner in runners:
+                    yield runner.name, dataset, runner.measure(metric)
 
-    def describe(self) -> dict[str, Any]:
-        """The fields of the `case` line that come from the experiment."""
-        workloads = self.asked.workloads
-        return {
-            "implementations": list(self.asked.implementations),
-            "versions": {name: one.version for name, one in self.asked.implementations.items() if one.version},
-            "setup": "test"
-            if self.asked.setup
-            else ", ".join(sorted({one.policy for one in workloads if one.policy})) or None,
-            "time_setup": any(one.time_setup for one in workloads),
-            "copied_arguments": any(one.copied for inputs in self.inputs for one in inputs.arguments)
-            or bool(self._held and self._held.was_changed),
-            "endless": any(call.endless for call in self.seen[0].calls.values()),
-            "timer": self.asked.timer and clip(str(getattr(self.asked.timer, "__name__", "its own")), 200),
-            "fingerprints": [inputs.fingerprint for inputs in self.inputs],
-        }
+    def repeat_work(self) -> None:
+        """Outlines the results again. A run in one process has no other way to show which parts never repeat."""
+        valid_names = self.valid(0)
+        if valid_names and self.seen[0].elapsed_ns < MAX_RECHECK_NS:
+            self._examine_first_dataset(self.inputs[0].private_copy(), repeat_of=valid_names)
 
-    def _own_call(self, inputs: Inputs) -> tuple[Inputs, Examination]:
-        ((name, implementation),) = self.asked.implementations.items()
-        before = inputs.private_copy()
-        call = self._oracles.caller.call(implementation, inputs)
-        seen = Examination(calls={name: call})
-        if call.outcome.kind == "unsupported":
-            seen.excused[name] = call.outcome
-        elif fault := self._oracles.fault(seen, call):
-            seen.faults[name] = fault
-        # Keep the originals wherever they are intact: a copy has another place in memory, and other strides.
-        kept = [
-            before.data[index] if index in call.changed_data or not one.needs_guard else one.data
-            for index, one in enumerate(inputs.arguments)
-        ]
-        return inputs.with_data(kept), seen
+    def count_work(self) -> None:
+        """Records how many lines of Python one call runs, for each implementation that is quick enough to trace."""
+        first_calls = self.seen[0].calls
+        quick_names = [name for name in self.valid(0) if first_calls[name].elapsed_ns < MAX_COUNTED_CALL_S * 1e9]
+        if not quick_names:
+            return
+        with contextlib.suppress(RunnerFailed), self.runners(0, quick_names) as runners:
+            for runner in runners:
+                if isinstance(runner, CallRunner):
+                    runner.prepare_last_call()  # The lines of a setup are not the call's.
+                    line_count = lines_run_by(functools.partial(runner.run, 1))
+                    self.emit(events.Counted(case=self.case, implementation=runner.name, lines=line_count))
 
-    def _shrink(self, name: str, inputs: Inputs, fault: Fault) -> Counterexample:
-        runs_programs = any(isinstance(one.function, Command) for one in self.asked.implementations.values())
-        # Only an oracle can say that a smaller input is a fair one. A program's arguments are
-        # paths and flags, and each smaller try of a hang would cost the whole timeout.
-        blind = self.asked.lone or not fault.oracle or fault.outcome.kind == "timeout" or runs_programs
-        if blind and not self.asked.shrink:
-            return Counterexample(inputs, fault, inputs.fingerprint)
 
-        def probe(smaller: Inputs) -> Fault | None:
-            return self._oracles.examine(smaller, (fault.partner, name)).faults.get(name)
+def _copy_what_it_changes(call: Call, inputs: Inputs) -> None:
+    """Has the arguments that the call changed copied for all implementations, so that their caches are alike."""
+    for position in call.changed_data:
+        inputs.arguments[position].is_copied = True
 
-        return shrinking.shrink(inputs, fault, probe, self.asked.shrink)
 
-    def _search(self) -> None:
-        """One search serves all implementations, and each that it finds wrong costs one more."""
-        while remaining := [name for name in self.asked.implementations if name not in self.failures]:
-            blamed: list[str] = []
+@dataclass
+class _FirstFaultFinder:
+    """Examines several implementations on drawn inputs, and keeps to the first one that it finds wrong."""
 
-            def probe(inputs: Inputs, remaining: list[str] = remaining, blamed: list[str] = blamed) -> Fault | None:
-                faults = self._oracles.examine(inputs, remaining, drawn=True).faults
-                blamed[:] = blamed or list(faults)[:1]
-                return faults.get(blamed[0]) if blamed else None
+    oracles: Oracles
+    names: list[str]
+    blamed_name: str | None = None
 
-            found = shrinking.search(self.asked.examples, probe, self.seeds.derive("examples"), self.inputs[0])
-            if found is None:
-                return
-            self._fail(blamed[0], 0, found)
-
-    def _inspect(self, name: str, seen: Examination, output: Any, values: list[Any]) -> Fault | None:
-        first = seen.calls[name]
-        if isinstance(self.asked.implementations[name].function, Stateful):
-            output = Steps(output)
-        in_place = fresh_copy(arguments_as_result(values)) if output is None else None
-        call = Call(Outcome("value", output), in_place=in_place, changed_arguments=first.changed_arguments)
-        return self._oracles.fault(seen, call) or self._oracles.unrelated(seen, name, call)
-
-    def _validation(self, name: str, dataset: int) -> events.Validation:
-        seen = self.seen[dataset]
-        outcome = seen.excused.get(name) or seen.calls[name].outcome
-        fault = seen.faults.get(name)
-        return events.Validation(
-            case=self.case,
-            implementation=name,
-            dataset_id=dataset,
-            status="invalid" if fault else _EXCUSES[outcome.kind] if name in seen.excused else "valid",
-            oracle=fault.oracle if fault else self._oracles.kind,
-            actual_kind=outcome.kind,
-            reason=clip(fault.reason if fault else outcome.detail),
-        )
-
-    def _fail(self, name: str, dataset: int, found: Counterexample) -> None:
-        self.failures[name] = found
-        fault, outcome = found.fault, found.fault.outcome
-        self.emit(
-            events.ValidationFailure(
-                case=self.case,
-                implementation=name,
-                dataset_id=dataset,
-                oracle=fault.oracle,
-                actual_kind=outcome.kind,
-                reason=clip(fault.reason),
-                expected=fault.expected,
-                actual=show(outcome.value) if outcome.has_value else clip(outcome.detail),
-                step_id=fault.step,
-                exit_code=outcome.exit_code,
-                signal=outcome.signal,
-                stdout=outcome.stdout,
-                stderr=outcome.stderr,
-                original_fingerprint=found.original_fingerprint,
-                minimal_fingerprint=found.inputs.fingerprint,
-                minimal_input=clip(str(found.inputs)),
-                shrink_path=[clip(step, 200) for step in found.path],
-            )
-        )
+    def __call__(self, inputs: Inputs) -> Fault | None:
+        faults = self.oracles.examine(inputs, self.names, drawn=True).faults
+        if not faults:
+            return None
+        if self.blamed_name is None:
+            self.blamed_name = next(iter(faults))
+        return faults.get(self.blamed_name)
