@@ -1,4 +1,8 @@
-"""Where candidates are built, validated and timed, within a budget."""
+"""Where the candidates of a tuning are built, validated and timed, within a budget.
+
+A candidate *enters* the arena when it is built and found valid, and can then be timed until it *leaves*. It may enter
+again, and is then built anew. One that fails is *dropped*: it leaves, and loses its score and its times.
+"""
 
 import math
 import numbers
@@ -9,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import structs
 
 from pytest_maremark import system
-from pytest_maremark.benchmarks.implementations import as_implementation
+from pytest_maremark.benchmarks.implementations import Implementation, as_implementation
 from pytest_maremark.benchmarks.study.oracles import Fault
 from pytest_maremark.benchmarks.study.study import Study
 from pytest_maremark.measuring.timing.loop import Checkpoint, Measure, RunnerFailed, Schedule, Trial, williams
@@ -19,41 +23,67 @@ from pytest_maremark.record.text import as_plain, clip, show, show_error
 
 from .space import Point, Space
 
+_LARGEST_RECORDED_NUMBER = 1e30
+"""The record's format holds no number that is further from zero than this."""
+
+_MAX_REASON_CHARACTERS = 500
+"""A candidate's line shows at most this much of why it was dropped, since a tuning can drop many."""
+
+_SEARCH_WARMUP_DIVISOR = 10
+"""The search runs many short trials, so each gets only one part in this many of the protocol's warm-up."""
+
 Times = dict[str, list[Observation]]
+"""This has the usable observations of one trial, by the candidate's id."""
+
+Phase = Literal["exploratory", "confirmatory"]
 
 
 class TuningDataset(NamedTuple):
-    """One dataset at one scale."""
+    """One dataset at one scale. The datasets of a scale share its study."""
 
     study: Study
     dataset: int
+    """This is its number in the study."""
     scale: str
     number: float | None
+    """This is the scale's value, if the scale is a number."""
     held_out: bool
     id: int
-    """Its `dataset_id` in the record."""
+    """This is its `dataset_id` in the record."""
+
+
+class Remainder(NamedTuple):
+    """What is left of a budget. Either amount can be negative."""
+
+    seconds: float
+    measurements: float
 
 
 @dataclass
 class Budget:
+    """The limits of a tuning, and how much of them it has used. A measurement is one timed batch."""
+
     seconds: float
     measurements: float = math.inf
     candidates: int | None = None
-    began: float = 0
-    used: int = 0
+    began_s: float = 0
+    used_measurements: int = 0
 
     @property
     def spent_s(self) -> float:
-        return system.seconds() - self.began
+        return system.seconds() - self.began_s
 
-    def left(self, share: float) -> tuple[float, float]:
-        """Seconds and measurements, up to this share of the whole."""
-        return self.seconds * share - self.spent_s, self.measurements * share - self.used
+    def left(self, share: float) -> Remainder:
+        """Returns what may still be used before this share of the whole budget is spent."""
+        return Remainder(
+            seconds=self.seconds * share - self.spent_s,
+            measurements=self.measurements * share - self.used_measurements,
+        )
 
 
 @dataclass
 class Candidates:
-    """How a point becomes an implementation, and what it costs."""
+    """How a point becomes an implementation, and what it costs. A cost is the user's own measure, and is no time."""
 
     space: Space
     build: Callable[..., Callable[..., Any]]
@@ -64,22 +94,26 @@ class Candidates:
         if self.cost is None:
             return None
         cost = self.cost(**self.space.parameters(point))
-        if not isinstance(cost, numbers.Real) or not abs(float(cost)) < 1e30:
+        is_recordable = isinstance(cost, numbers.Real) and abs(float(cost)) < _LARGEST_RECORDED_NUMBER
+        if not is_recordable:
             raise ValueError(f"cost must return a finite number; got {show(cost)}")
         return float(cost)
 
-    def affordable(self, cost: float | None) -> bool:
+    def is_within_max_cost(self, cost: float | None) -> bool:
         return cost is None or self.max_cost is None or cost <= self.max_cost
 
     def default(self) -> Point:
+        """Returns the first point that is allowed and does not cost too much."""
         for point in self.space.in_order():
-            if self.affordable(self.cost_of(point)):
+            if self.is_within_max_cost(self.cost_of(point)):
                 return point
         raise ValueError("no point at the start of the space is allowed by where= and max_cost=")
 
 
 @dataclass
 class Arena:
+    """Keeps track of the candidates of one tuning, and of their lines for the record."""
+
     case: str
     candidates: Candidates
     budget: Budget
@@ -88,117 +122,155 @@ class Arena:
     emit: Callable[[Event], None]
     outliers: str = "report"
     tried: dict[Point, Candidate] = field(default_factory=dict)
-    _entered: dict[Point, list[Study]] = field(default_factory=dict)
+    """This has the record's line for each point that has ever tried to enter."""
+    _studies_of_entered: dict[Point, list[Study]] = field(default_factory=dict)
     _observations: list[Observation] = field(default_factory=list)
-    _next_block: int = 0
+    _next_block_id: int = 0
+
+    def has_entered(self, point: Point) -> bool:
+        """Says whether the candidate is in the arena at present."""
+        return point in self._studies_of_entered
 
     def enter(self, point: Point, datasets: Sequence[TuningDataset]) -> bool:
-        """Build the candidate anew, and validate it on these datasets."""
+        """Builds the candidate anew, and validates it on these datasets. Returns False if it was dropped."""
         self.leave(point)
-        space = self.candidates.space
-        parameters = space.parameters(point)
-        if point not in self.tried:
-            plain = {name: as_plain(value) for name, value in parameters.items()}
-            self.tried[point] = Candidate(case=self.case, id=space.id(point), parameters=plain, status="untimed")
-        try:
-            line = self.tried[point] = structs.replace(self.tried[point], cost=self.candidates.cost_of(point))
-            if not self.candidates.affordable(line.cost):
-                return self._drop(point, "over_cost", f"its cost, {line.cost:g}, is past {self.candidates.max_cost:g}")
-            implementation = as_implementation(self.candidates.build(**parameters))
-        except BaseException as error:
-            # `pytest.importorskip` and `sys.exit` end one candidate; Ctrl-C and a test's timeout end all.
-            if not isinstance(error, Exception | SystemExit) and type(error).__name__ != "Skipped":
-                raise
-            return self._drop(point, "build_failed", show_error(error))
-        self._entered[point] = []
-        for data in (one for one in datasets if one.dataset == 0):
-            self._entered[point].append(data.study)
-            if fault := data.study.admit(line.id, implementation):
+        implementation = self._build(point)
+        if implementation is None:
+            return False
+        self._studies_of_entered[point] = []
+        for dataset in _first_of_each_study(datasets):
+            self._studies_of_entered[point].append(dataset.study)
+            fault = dataset.study.admit(self.tried[point].id, implementation)
+            if fault:
                 status: CandidateStatus = "unsupported" if fault.outcome.kind == "unsupported" else "invalid"
-                return self._drop(point, status, f"at {data.scale}: {fault.reason}")
+                self._drop(point, status, f"at {dataset.scale}: {fault.reason}")
+                return False
         return True
 
+    def _build(self, point: Point) -> Implementation | None:
+        """Returns the point's implementation. It drops a point that costs too much or cannot be built."""
+        candidates = self.candidates
+        parameters = candidates.space.parameters(point)
+        if point not in self.tried:
+            plain_parameters = {name: as_plain(value) for name, value in parameters.items()}
+            candidate_id = candidates.space.id(point)
+            self.tried[point] = Candidate(
+                case=self.case, id=candidate_id, parameters=plain_parameters, status="untimed"
+            )
+        try:
+            cost = candidates.cost_of(point)
+            self.tried[point] = structs.replace(self.tried[point], cost=cost)
+            if not candidates.is_within_max_cost(cost):
+                self._drop(point, "over_cost", f"its cost, {cost:g}, is past {candidates.max_cost:g}")
+                return None
+            return as_implementation(candidates.build(**parameters))
+        except BaseException as error:
+            if not _ends_only_one_candidate(error):
+                raise
+            self._drop(point, "build_failed", show_error(error))
+            return None
+
     def leave(self, point: Point) -> None:
-        """Its implementation and results may be large, so only those of a race are kept."""
-        for study in self._entered.pop(point, ()):
+        """Lets go of the candidate's implementation and results. They may be large, so only a race's are kept."""
+        for study in self._studies_of_entered.pop(point, ()):
             study.dismiss(self.tried[point].id)
 
     def recheck(self, point: Point, datasets: Sequence[TuningDataset]) -> bool:
-        """Validate the very implementation that was timed."""
+        """Validates the very implementation that was timed once more. Returns False if it was dropped."""
         name = self.tried[point].id
-        for data in (one for one in datasets if one.dataset == 0):
-            if fault := data.study.admit(name, data.study.asked.implementations[name]):
-                return self._drop(point, "invalid", f"at {data.scale}, after it was timed: {fault.reason}")
+        for dataset in _first_of_each_study(datasets):
+            study = dataset.study
+            fault = study.admit(name, study.asked.implementations[name])
+            if fault:
+                self._drop(point, "invalid", f"at {dataset.scale}, after it was timed: {fault.reason}")
+                return False
         return True
-
-    def is_in(self, point: Point) -> bool:
-        return point in self._entered
 
     def time(
         self,
         points: Sequence[Point],
-        data: TuningDataset,
+        dataset: TuningDataset,
         *,
-        blocks: Sequence[int],
+        checkpoint_blocks: Sequence[int],
         seconds: float,
-        phase: Literal["exploratory", "confirmatory"] = "exploratory",
+        phase: Phase = "exploratory",
         decided: Callable[[Times], bool] = lambda times: False,
     ) -> Times:
-        """One trial of the loop. A candidate that fails in it is out, and the trial gives no times."""
-        by_name = {self.tried[point].id: point for point in points}
-        times: Times = {name: [] for name in by_name}
+        """Times candidates against each other on one dataset, in one trial of the measurement loop.
 
-        def keep(event: Event) -> None:
+        After each number of blocks in `checkpoint_blocks`, `decided` may end the trial. `seconds` is for all the
+        candidates together. If one of them fails, it is dropped, and the trial gives no times.
+        """
+        points_by_id = {self.tried[point].id: point for point in points}
+        times: Times = {name: [] for name in points_by_id}
+
+        def receive(event: Event) -> None:
             if not isinstance(event, Observation):
-                return self.emit(event)
-            self.budget.used += 1
-            self._next_block = max(self._next_block, (event.block_id or 0) + 1)
-            self._observations.append(structs.replace(event, phase=phase))
-            times[event.implementation] += self._observations[-1:] if event.usable else []
+                self.emit(event)
+                return
+            observation = structs.replace(event, phase=phase)
+            self._keep_observation(observation)
+            if event.usable:
+                times[observation.implementation].append(observation)
 
+        warmup_divisor = 1 if phase == "confirmatory" else _SEARCH_WARMUP_DIVISOR
         schedule = Schedule(
-            looks=[Checkpoint(0, count) for count in blocks],
+            looks=[Checkpoint(0, blocks) for blocks in checkpoint_blocks],
             batch_s=self.protocol.batch_us / 1e6,
-            warmup_s=self.protocol.warmup_ms / (1000 if phase == "confirmatory" else 10_000),
+            warmup_s=self.protocol.warmup_ms / (1000 * warmup_divisor),
             budget_s=seconds / len(points),
         )
         try:
-            with data.study.runners(data.dataset, list(by_name)) as runners:
-                self.measure(
-                    Trial(
-                        case=self.case,
-                        runners=runners,
-                        schedule=schedule,
-                        seeds=data.study.seeds,
-                        emit=keep,
-                        dataset_id=data.id,
-                        first_block_id=self._next_block,
-                        decided=lambda: decided(times),
-                    )
+            with dataset.study.runners(dataset.dataset, list(points_by_id)) as runners:
+                trial = Trial(
+                    case=self.case,
+                    runners=runners,
+                    schedule=schedule,
+                    seeds=dataset.study.seeds,
+                    emit=receive,
+                    dataset_id=dataset.id,
+                    first_block_id=self._next_block_id,
+                    decided=lambda: decided(times),
                 )
+                self.measure(trial)
         except RunnerFailed as failure:
             assert isinstance(failure.fault, Fault)
-            self._drop(by_name[failure.name], "invalid", f"at {data.scale}: {failure.fault.reason}")
+            self._drop(points_by_id[failure.name], "invalid", f"at {dataset.scale}: {failure.fault.reason}")
             return {}
         return times
 
-    def _drop(self, point: Point, status: CandidateStatus, reason: str) -> bool:
+    def _keep_observation(self, observation: Observation) -> None:
+        self.budget.used_measurements += 1
+        self._next_block_id = max(self._next_block_id, (observation.block_id or 0) + 1)
+        self._observations.append(observation)
+
+    def _drop(self, point: Point, status: CandidateStatus, reason: str) -> None:
         self.leave(point)
-        line = self.tried[point] = structs.replace(
-            self.tried[point], status=status, reason=clip(reason, 500), score=None
-        )
-        self._observations = [
-            one.discarded("invalid") if one.implementation == line.id else one for one in self._observations
-        ]
-        return False
+        short_reason = clip(reason, _MAX_REASON_CHARACTERS)
+        line = structs.replace(self.tried[point], status=status, reason=short_reason, score=None)
+        self.tried[point] = line
+        for index, observation in enumerate(self._observations):
+            if observation.implementation == line.id:
+                self._observations[index] = observation.discarded("invalid")
 
     def emit_all(self) -> None:
-        """At the end, since a candidate that proves wrong keeps no time."""
-        for line in (*self._observations, *self.tried.values()):
-            self.emit(line)
+        """Emits the observations and the candidates. They wait until the end, since a wrong candidate keeps no time."""
+        for observation in self._observations:
+            self.emit(observation)
+        for candidate in self.tried.values():
+            self.emit(candidate)
 
 
-def whole_cycles(blocks: float, runners: int) -> int:
-    """The most blocks up to this number that keep the order balanced."""
-    cycle = len(williams(runners))
-    return int(blocks // cycle) * cycle
+def _first_of_each_study(datasets: Sequence[TuningDataset]) -> list[TuningDataset]:
+    """Returns one dataset for each study, since a study validates a candidate on all its datasets at once."""
+    return [dataset for dataset in datasets if dataset.dataset == 0]
+
+
+def _ends_only_one_candidate(error: BaseException) -> bool:
+    """Errors, `sys.exit` and `pytest.importorskip` end one candidate. Ctrl-C and a test's timeout end them all."""
+    return isinstance(error, Exception | SystemExit) or type(error).__name__ == "Skipped"
+
+
+def blocks_per_cycle(runners: int) -> int:
+    """Returns how many blocks it takes to balance the order of this many runners. An odd number takes twice its own."""
+    return len(williams(runners))

@@ -1,131 +1,123 @@
-"""A whole tuning: search, freeze the choice, and confirm it on data that played no part in it."""
+"""A whole tuning: it searches, freezes the choice, and confirms it on data that played no part in the search."""
 
 from collections.abc import Sequence
 
 from pytest_maremark import system
-from pytest_maremark.measuring.statistics import error_rates
 from pytest_maremark.measuring.statistics.tuning import Evidence, Proposal, policy_for
 from pytest_maremark.measuring.timing.timer import undisturbed
 from pytest_maremark.record.events import Confirmation, Tuning
 from pytest_maremark.record.policy import environment_here
 from pytest_maremark.record.text import has_plain_form
 
-from .arena import Arena, Times, TuningDataset, whole_cycles
-from .search import Search
-from .space import Point
-
-CONFIRMATION_LOOKS = (32, 96, 288, 864)
-"""In blocks."""
+from .arena import Arena, TuningDataset
+from .confirming import confirm, confirmation_line
+from .search import CandidateSearch, Choice
+from .space import Point, Space
 
 
 class DefaultFailed(Exception):
-    """Without a sound default there is nothing to confirm against, and no fallback."""
+    """The default candidate is not sound, so there is nothing to confirm against, and no fallback."""
 
 
 def tune(
     arena: Arena, default: Point, searched: Sequence[TuningDataset], fresh: Sequence[TuningDataset], margin: float
 ) -> tuple[Tuning, Point]:
-    """Returns the result, and the point whose parameters are its `best`."""
+    """Searches on the `searched` datasets, and confirms on the `fresh` ones.
 
-    def require_default() -> None:
-        if arena.tried[default].status not in ("scored", "untimed"):
-            raise DefaultFailed(f"the default candidate failed: {arena.tried[default].reason}")
-
-    arena.budget.began = system.seconds()
+    Returns the tuning's line for the record, and the point whose parameters are that line's `best`.
+    """
+    arena.budget.began_s = system.seconds()
     with undisturbed():
         arena.enter(default, searched)
-        require_default()
-        search = Search(arena, default, searched, margin, searched[0].study.seeds.derive("search"))
+        _require_sound_default(arena, default)
+        seed = searched[0].study.seeds.derive("search")
+        search = CandidateSearch(arena, default, searched, margin, seed)
         search.run_heats()
-        require_default()
+        _require_sound_default(arena, default)
         finalists = search.run_final([*searched, *fresh])
-        while True:  # again only if a frozen candidate proves wrong
-            require_default()
-            choice, specialists = search.choose(finalists)
-            points = list(dict.fromkeys([default, choice, *specialists.values()]))
-            evidence = _confirm(arena, points, fresh, margin) if len(points) > 1 else []
-            if evidence is not None:
-                break
-            finalists = [point for point in finalists if arena.tried[point].score is not None]
-    lines = arena.tried
+        choice, evidence = _choose_and_confirm(arena, search, default, finalists, fresh, margin)
     arena.emit_all()
-    proposal = Proposal(
-        lines[default].id,
-        lines[choice].id,
-        {scale: lines[point].id for scale, point in specialists.items()},
-        {lines[point].id: lines[point].parameters for point in points},
-    )
+
+    proposal = _proposal_for(arena, default, choice)
     policy = policy_for(proposal, evidence)
     policy.environment = environment_here()
-    if len(search.ranking()) == 1 and not search.exhaustive:
+    if len(search.ranking()) == 1 and not search.is_exhaustive:
         policy.reason = "the budget ended before any other candidate had a score"
-    confirmed = policy.kind != "fallback"
-    best = choice if policy.parameters == lines[choice].parameters else default
-    result = Tuning(
+    policy_uses_choice = policy.parameters == arena.tried[choice.overall].parameters
+    best = choice.overall if policy_uses_choice else default
+    tuning = Tuning(
         case=arena.case,
         default=proposal.default,
         choice=proposal.choice,
-        best=lines[best].parameters,
-        confirmed=confirmed,
+        best=arena.tried[best].parameters,
+        confirmed=policy.kind != "fallback",
         margin=margin,
-        confirmations=[
-            _confirmation(data, one, proposal.default, name)
-            for data, one in zip(fresh, evidence, strict=False)
-            for name in proposal.contestants[1:]
-        ],
+        confirmations=_confirmation_lines(proposal, fresh, evidence),
         policy=policy,
-        unexportable=sorted(
-            {
-                name
-                for point in points
-                for name, value in arena.candidates.space.parameters(point).items()
-                if not has_plain_form(value)
-            }
-        ),
-        exhaustive=search.exhaustive,
-        measurements=arena.budget.used,
+        unexportable=_unexportable_parameters(arena.candidates.space, _contestants(default, choice)),
+        exhaustive=search.is_exhaustive,
+        measurements=arena.budget.used_measurements,
         seconds=round(arena.budget.spent_s, 3),
     )
-    return result, best
+    return tuning, best
 
 
-def _confirm(
-    arena: Arena, points: list[Point], datasets: Sequence[TuningDataset], margin: float
-) -> list[Evidence] | None:
-    """None if one of the points fails."""
-    # Built anew, so that a lucky place in memory does not come along from the search.
-    if not all(arena.enter(point, datasets) for point in points):
-        return None
-    error_rate = error_rates.of_confirmation(len(datasets), len(points))
-    default, *others = (arena.tried[point].id for point in points)
-    evidence = []
-    for index, data in enumerate(datasets):
-        one = Evidence(data.scale, data.number, data.held_out, {}, margin, error_rate, arena.outliers)
-
-        def decided(times: Times, one: Evidence = one) -> bool:
-            one.times = times
-            return all(one.judge(default, name).verdict not in ("inconclusive", "not_slower") for name in others)
-
-        seconds, measurements = (left / (len(datasets) - index) for left in arena.budget.left(1))
-        affordable = whole_cycles(min(measurements / len(points), CONFIRMATION_LOOKS[-1]), len(points))
-        if affordable > 0:
-            looks = sorted({min(look, affordable) for look in CONFIRMATION_LOOKS})
-            one.times = arena.time(points, data, blocks=looks, seconds=seconds, phase="confirmatory", decided=decided)
-        if not all(map(arena.is_in, points)):
-            return None
-        evidence.append(one)
-    return evidence if all(arena.recheck(point, datasets) for point in points) else None
+def _require_sound_default(arena: Arena, default: Point) -> None:
+    candidate = arena.tried[default]
+    if candidate.status not in ("scored", "untimed"):
+        raise DefaultFailed(f"the default candidate failed: {candidate.reason}")
 
 
-def _confirmation(data: TuningDataset, evidence: Evidence, default: str, name: str) -> Confirmation:
-    judgement = evidence.judge(default, name)
-    return Confirmation(
-        scale=data.scale,
-        held_out=data.held_out,
-        dataset_id=data.id,
-        candidate=name,
-        verdict=judgement.verdict if judgement.ratio else "inconclusive",
-        ratio=judgement.ratio,
-        low=judgement.low,
-        high=judgement.high,
-    )
+def _choose_and_confirm(
+    arena: Arena,
+    search: CandidateSearch,
+    default: Point,
+    finalists: list[Point],
+    fresh: Sequence[TuningDataset],
+    margin: float,
+) -> tuple[Choice, list[Evidence]]:
+    """Freezes a choice, and takes the evidence on it. It chooses again only if a frozen candidate proves wrong."""
+    while True:
+        _require_sound_default(arena, default)
+        choice = search.choose(finalists)
+        contestants = _contestants(default, choice)
+        if contestants == [default]:
+            return choice, []
+        evidence = confirm(arena, contestants, fresh, margin)
+        if evidence is not None:
+            return choice, evidence
+        finalists = [point for point in finalists if arena.tried[point].score is not None]
+
+
+def _contestants(default: Point, choice: Choice) -> list[Point]:
+    """Returns each point that a policy could use once, with the default first."""
+    return list(dict.fromkeys([default, choice.overall, *choice.specialists.values()]))
+
+
+def _proposal_for(arena: Arena, default: Point, choice: Choice) -> Proposal:
+    """Restates the choice by the candidates' ids, which is how the record knows them."""
+    tried = arena.tried
+    specialist_ids = {scale: tried[point].id for scale, point in choice.specialists.items()}
+    parameters_by_id = {tried[point].id: tried[point].parameters for point in _contestants(default, choice)}
+    return Proposal(tried[default].id, tried[choice.overall].id, specialist_ids, parameters_by_id)
+
+
+def _confirmation_lines(
+    proposal: Proposal, datasets: Sequence[TuningDataset], all_evidence: list[Evidence]
+) -> list[Confirmation]:
+    _default_id, *other_ids = proposal.contestants
+    lines = []
+    for dataset, evidence in zip(datasets, all_evidence, strict=False):  # There is none if the default was chosen.
+        for candidate_id in other_ids:
+            lines.append(confirmation_line(dataset, evidence, proposal.default, candidate_id))
+    return lines
+
+
+def _unexportable_parameters(space: Space, points: list[Point]) -> list[str]:
+    """Returns the names of the parameters whose value, at one of these points, a policy's JSON cannot hold."""
+    names = set()
+    for point in points:
+        for name, value in space.parameters(point).items():
+            if not has_plain_form(value):
+                names.add(name)
+    return sorted(names)
