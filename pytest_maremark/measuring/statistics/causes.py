@@ -1,4 +1,11 @@
-"""Which change moved a benchmark's time, from the times of the patch with one change undone; and what it does now."""
+"""Which change moved a benchmark's time, and what the changed code does differently.
+
+The patch is timed again with one change undone at a time. A change's *share* is the part of the difference between the
+sides that goes away when it is undone. One process can be lucky, so `Suspects` asks for further rounds until the shares
+are confirmed, and add up to about the whole difference.
+
+The functions below it read the profiles of both sides, to put a cause into words.
+"""
 
 import math
 import statistics
@@ -9,115 +16,236 @@ from dataclasses import dataclass, field
 from pytest_maremark.record.events import Calls
 
 LEAST_SHARE = 0.25
+"""A change is a cause only if it accounts for at least this share of the difference."""
 MOST_ROUNDS = 6
+"""The search of one benchmark ends after this many rounds, whatever it has found."""
+
 _BEYOND_LUCK = math.log(1.25)
-"""No process's memory layout is worth this much, so one round can settle such a change."""
+"""No process's memory layout is worth this log ratio, so one round can confirm a change that moves the time by more."""
+_ENOUGH_READINGS = 2
+"""One unlucky process can hide a cause or feign one, so a change is timed this often before it is judged."""
+_LEAST_TOTAL_SHARE = 0.7
+"""Once the likely causes add up to this share of the difference, no others are sought."""
+_MOST_TOTAL_SHARE = 1.4
+"""Shares that add up to more than this may be inflated by noise, so they are measured again."""
+_ROUNDS_TO_TRUST_AN_EXCESS = MOST_ROUNDS - 2
+"""Shares that still add up to too much after this many rounds are reported all the same."""
+
+_COUNT_TOLERANCE = 0.02
+"""Two counts of calls are alike if they differ by no more than this share. They are averages, and seldom equal."""
+_LEAST_SHARE_BY_COUNT = 0.15
+"""A callee whose count of calls changed is named if it accounts for more than this share of the moved time."""
+_LEAST_SHARE_BY_TIME = 0.5
+"""A callee that is called as often as before is weaker evidence, and must account for more than this share."""
+_DECIMALS = 3
+"""An averaged profile is rounded to this many places, as a single one is."""
+_WHOLE_COUNTS_FROM = 10
+"""From this many calls on, a count is shown without a fraction."""
 
 
 @dataclass
 class Suspects:
-    """Of one benchmark. Each round undoes those that are `open`, each in a fresh process."""
+    """The changes that may have moved one benchmark's time, and what undoing each has shown so far.
+
+    In each round, the caller undoes those that are `open`, each in a fresh process, and passes the times to `note`.
+    """
 
     ratio: float
+    """The patch's time as a multiple of the parent's."""
     ranked: list[str]
+    """The changes, with the likeliest cause first."""
     additions: set[str]
-    """What the parent lacks. Such a change that cannot be undone alone acts through those that use it."""
+    """The changes that add something which the parent lacks.
+
+    If such a change cannot be undone alone, it acts through the changes that use it, and is not blamed itself.
+    """
     shares: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """For each change, its share in each round that timed it."""
     untestable: set[str] = field(default_factory=set)
+    """The changes without which the benchmark could not be timed."""
     rounds: int = 0
 
     def note(self, change: str, against_patch: float | None) -> None:
-        """`against_patch` is the time with this change undone, as a multiple of the patch's."""
+        """Takes the time with this change undone, as a multiple of the patch's, or None if there is no such time."""
         if against_patch is None:
             self.untestable.add(change)
-        else:
-            self.shares[change].append((1 - against_patch) / (1 - 1 / self.ratio))
-
-    def _standing(self) -> dict[str, float]:
-        medians = {name: statistics.median(shares) for name, shares in self.shares.items() if shares}
-        return {name: share for name, share in medians.items() if share >= LEAST_SHARE}
-
-    def _is_confirmed(self, change: str) -> bool:
-        shares = sorted(self.shares[change])
-        enough = len(shares) >= 2 or abs(math.log(self.ratio)) * shares[0] > _BEYOND_LUCK
-        return enough and shares[len(shares) // 4] >= LEAST_SHARE
+            return
+        saved_by_undoing_it = 1 - against_patch
+        saved_by_undoing_all = 1 - 1 / self.ratio
+        self.shares[change].append(saved_by_undoing_it / saved_by_undoing_all)
 
     @property
     def open(self) -> list[str]:
+        """The changes to undo in the next round. The search is over when there are none."""
         if len(self.ranked) < 2 or self.rounds >= MOST_ROUNDS:
             return []
-        standing = self._standing()
-        if standing and not (all(map(self._is_confirmed, standing)) and sum(standing.values()) <= 1.4):
-            return list(standing)
-        if sum(standing.values()) >= 0.7:
+
+        likely = self._likely_causes()
+        total_share = sum(likely.values())
+        are_confirmed = all(self._is_confirmed(change) for change in likely)
+        if not are_confirmed or total_share > _MOST_TOTAL_SHARE:
+            return list(likely)
+        if total_share >= _LEAST_TOTAL_SHARE:
             return []
-        others = [name for name in self.ranked if name not in self.untestable and name not in standing]
-        # One unlucky process can hide the cause, so all get a second look.
-        return sorted((name for name in others if len(self.shares[name]) < 2), key=lambda name: len(self.shares[name]))
+
+        to_time = []
+        for change in self.ranked:
+            if change in self.untestable or change in likely:
+                continue
+            if self._readings(change) < _ENOUGH_READINGS:
+                to_time.append(change)
+        return sorted(to_time, key=self._readings)
 
     @property
     def causes(self) -> dict[str, float]:
-        """With their shares, the largest first."""
-        standing = {name: share for name, share in self._standing().items() if self._is_confirmed(name)}
-        if sum(standing.values()) > 1.4 and self.rounds < MOST_ROUNDS - 2:
+        """The changes that are to blame, with their shares, the largest first."""
+        likely = self._likely_causes()
+        confirmed = {change: share for change, share in likely.items() if self._is_confirmed(change)}
+        if sum(confirmed.values()) > _MOST_TOTAL_SHARE and self.rounds < _ROUNDS_TO_TRUST_AN_EXCESS:
             return {}
-        if standing:
-            return {name: min(1.0, standing[name]) for name in sorted(standing, key=lambda name: -standing[name])}
-        left = [name for name in self.ranked if len(self.shares[name]) < 2 or name in self._standing()]
-        left = [name for name in left if len(self.ranked) == 1 or name not in self.additions & self.untestable]
-        only_one_is_left = len(left) == 1 and (len(self.ranked) == 1 or left[0] in self.untestable)
-        return {left[0]: 1.0} if only_one_is_left else {}
+        if not confirmed:
+            return self._cause_by_elimination(likely)
+        largest_first = sorted(confirmed, key=lambda change: -confirmed[change])
+        return {change: min(1.0, confirmed[change]) for change in largest_first}
+
+    def _cause_by_elimination(self, likely: Mapping[str, float]) -> dict[str, float]:
+        """Blames a change that was not timed, if it is the only suspect or all the others are cleared."""
+        not_cleared = []
+        for change in self.ranked:
+            if self._readings(change) < _ENOUGH_READINGS or change in likely:
+                not_cleared.append(change)
+        if len(self.ranked) == 1:
+            return dict.fromkeys(not_cleared, 1.0)
+
+        acting_through_others = self.additions & self.untestable
+        remaining = [change for change in not_cleared if change not in acting_through_others]
+        if len(remaining) == 1 and remaining[0] in self.untestable:
+            return {remaining[0]: 1.0}
+        return {}
+
+    def _readings(self, change: str) -> int:
+        return len(self.shares[change])
+
+    def _likely_causes(self) -> dict[str, float]:
+        """Returns the changes whose median share is large enough for a cause, with that share."""
+        medians = {change: statistics.median(shares) for change, shares in self.shares.items() if shares}
+        return {change: share for change, share in medians.items() if share >= LEAST_SHARE}
+
+    def _is_confirmed(self, change: str) -> bool:
+        """Whether the change was timed often enough, and its lower readings too are those of a cause."""
+        shares = sorted(self.shares[change])
+        if len(shares) < _ENOUGH_READINGS:
+            is_beyond_luck = abs(math.log(self.ratio)) * shares[0] > _BEYOND_LUCK
+            if not is_beyond_luck:
+                return False
+        lower_quartile = shares[len(shares) // 4]
+        return lower_quartile >= LEAST_SHARE
+
+
+@dataclass
+class _Tally:
+    """A sum of entries of a profile."""
+
+    count: float = 0
+    total_us: float = 0
 
 
 def averaged(profiles: Sequence[Sequence[Calls]]) -> list[Calls]:
-    sums: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0, 0.0])
-    for one in (one for profile in profiles for one in profile):
-        sums[one.caller, one.callee][0] += one.count / len(profiles)
-        sums[one.caller, one.callee][1] += one.total_us / len(profiles)
-    return [Calls(*pair, round(count, 3), round(total_us, 3)) for pair, (count, total_us) in sums.items()]
+    """Returns the mean of several profiles of one benchmark. An entry that a profile lacks counts as zero there."""
+    means: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
+    for profile in profiles:
+        for calls in profile:
+            mean = means[calls.caller, calls.callee]
+            mean.count += calls.count / len(profiles)
+            mean.total_us += calls.total_us / len(profiles)
+    return [
+        Calls(caller, callee, round(mean.count, _DECIMALS), round(mean.total_us, _DECIMALS))
+        for (caller, callee), mean in means.items()
+    ]
 
 
 def time_in(function: str, profile: Iterable[Calls]) -> float:
-    return sum(one.total_us for one in profile if one.callee == function)
+    """Returns the microseconds spent in a function, including all that it calls."""
+    return sum(calls.total_us for calls in profile if calls.callee == function)
 
 
 def own_times(profile: Sequence[Calls]) -> dict[str, float]:
-    """Without the time of what each calls."""
-    times: dict[str, float] = defaultdict(float)
-    for one in profile:
-        times[one.callee] += one.total_us
-        times[one.caller] -= one.total_us
-    return {name: time for name, time in times.items() if time > 0}
+    """Returns the microseconds spent in each function's own lines, without the time of what it calls."""
+    times_us: dict[str, float] = defaultdict(float)
+    for calls in profile:
+        times_us[calls.callee] += calls.total_us
+        times_us[calls.caller] -= calls.total_us
+    return {function: time_us for function, time_us in times_us.items() if time_us > 0}
 
 
 def what_differs(function: str, before: Sequence[Calls], after: Sequence[Calls], ratio: float) -> str:
-    """Among the function's own calls; or, if its time did not move, among all."""
+    """Says what a changed function does differently, by the profiles of both sides. It may have nothing to say.
+
+    If the function's time moved as the benchmark's did, the answer lies among the calls that it makes. If not, as for a
+    changed constant, it is sought among all calls.
+    """
+    # With this sign, a move in the direction of the benchmark's own is positive, for a speed-up too.
     sign = 1 if ratio > 1 else -1
+    moved_us = sign * (time_in(function, after) - time_in(function, before))
+    has_moved = moved_us > 0
 
-    def is_inside(name: str) -> bool:
-        return name == function or name.startswith(f"{function}.")
+    caller = function if has_moved else None
+    old = _tally_by_callee(before, caller)
+    new = _tally_by_callee(after, caller)
+    moved_us_by_callee = {}
+    with_another_count = {}
+    for name in {*old, *new}:
+        moved_us_by_callee[name] = sign * (new[name].total_us - old[name].total_us)
+        if not math.isclose(old[name].count, new[name].count, rel_tol=_COUNT_TOLERANCE):
+            with_another_count[name] = moved_us_by_callee[name]
 
-    def by_callee(profile: Sequence[Calls], *, own: bool) -> Mapping[str, tuple[float, float]]:
-        found: dict[str, tuple[float, float]] = defaultdict(lambda: (0, 0))
-        for one in profile:
-            if not own or (is_inside(one.caller) and not is_inside(one.callee)):
-                found[one.callee] = found[one.callee][0] + one.count, found[one.callee][1] + one.total_us
-        return found
+    callee = _most_moved(with_another_count, above_us=max(0, _LEAST_SHARE_BY_COUNT * moved_us))
+    if callee is not None:
+        counts = _counts_in_words(old[callee].count, new[callee].count)
+        if has_moved:
+            return f"calls {_without_file(callee)} {counts}"
+        return f"{_without_file(callee)} is called {counts}"
+    if not has_moved:
+        return ""
 
-    moved = sign * (time_in(function, after) - time_in(function, before))
-    old, new = (by_callee(profile, own=moved > 0) for profile in (before, after))
-    added = {name: sign * (new[name][1] - old[name][1]) for name in {*old, *new}}
-    recounted = [name for name in added if not math.isclose(old[name][0], new[name][0], rel_tol=0.02)]
-    for names, least in ((recounted, 0.15), (list(added) if moved > 0 else [], 0.5)):
-        callee = max(sorted(names), key=added.__getitem__, default=None)
-        if callee is not None and added[callee] > max(0, least * moved):
-            (was, _), (now, _), short = old[callee], new[callee], callee.rpartition("::")[2]
-            if callee not in recounted:
-                return f"spends {'more' if sign > 0 else 'less'} time in {short}"
-            times = f"{_count(now)} time{'' if now == 1 else 's'}, was {_count(was)}"
-            return f"calls {short} {times}" if moved > 0 else f"{short} is called {times}"
-    return "the time is in its own lines" if moved > 0 else ""
+    callee = _most_moved(moved_us_by_callee, above_us=_LEAST_SHARE_BY_TIME * moved_us)
+    if callee is None:
+        return "the time is in its own lines"
+    direction = "more" if sign > 0 else "less"
+    return f"spends {direction} time in {_without_file(callee)}"
 
 
-def _count(calls: float) -> str:
-    return f"{calls:,.0f}" if calls >= 10 else f"{calls:.2g}"
+def _tally_by_callee(profile: Sequence[Calls], caller: str | None) -> defaultdict[str, _Tally]:
+    """Sums up the calls that lead out of `caller`, or all calls if that is None."""
+    tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
+    for calls in profile:
+        if caller is None or (_is_part_of(caller, calls.caller) and not _is_part_of(caller, calls.callee)):
+            tallies[calls.callee].count += calls.count
+            tallies[calls.callee].total_us += calls.total_us
+    return tallies
+
+
+def _is_part_of(function: str, name: str) -> bool:
+    """Whether `name` is the function itself or is defined inside it, as a comprehension is."""
+    return name == function or name.startswith(f"{function}.")
+
+
+def _most_moved(moved_us: Mapping[str, float], *, above_us: float) -> str | None:
+    """Returns the callee whose time moved most, if it moved by more than `above_us`. The first name wins a tie."""
+    callee = max(sorted(moved_us), key=lambda name: moved_us[name], default=None)
+    if callee is not None and moved_us[callee] > above_us:
+        return callee
+    return None
+
+
+def _without_file(function: str) -> str:
+    return function.rpartition("::")[2]
+
+
+def _counts_in_words(old_count: float, new_count: float) -> str:
+    unit = "time" if new_count == 1 else "times"
+    return f"{_show_count(new_count)} {unit}, was {_show_count(old_count)}"
+
+
+def _show_count(count: float) -> str:
+    return f"{count:,.0f}" if count >= _WHOLE_COUNTS_FROM else f"{count:.2g}"

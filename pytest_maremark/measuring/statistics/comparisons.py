@@ -1,9 +1,9 @@
-"""Who is compared with whom, and by which rules: within one run, or between two trees."""
+"""Which times are held against which, and by what rules: within one run, or between the parent and the patch."""
 
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from pytest_maremark.record.contents import CaseRecord
 from pytest_maremark.record.decision import Verdict
@@ -11,57 +11,97 @@ from pytest_maremark.record.events import Observation, PlannedBenchmark, Run
 
 from . import error_rates
 from .intervals import paired_median_delta
-from .samples import counterpart, pair
+from .samples import all_pairs, counterpart
 from .verdicts import FIRST_CALL_MARGIN, Judgement, beyond_luck, judge
 
 
 class Rules(NamedTuple):
+    """The terms on which one benchmark is judged."""
+
     margin: float
     error_rate: float
-    """For all of one benchmark's comparisons together."""
+    """The rate for all of the benchmark's comparisons together."""
     outliers: str = "report"
 
 
 def rules_between_trees(parent: Run, patch: Run, planned: PlannedBenchmark | None, unaffected: Container[str]) -> Rules:
-    """`planned` is the parent's, as the margin is: a patch cannot widen its own."""
-    margin = parent.margin if planned is None or planned.margin is None else planned.margin
+    """Returns the rules on which the gate judges a benchmark.
+
+    `planned` is the benchmark as the parent has it. The margin is the parent's, so that a patch cannot widen its own.
+    """
+    margin = parent.margin
+    if planned is not None and planned.margin is not None:
+        margin = planned.margin
+
+    timed_in_this_shard = 0
+    for benchmark in patch.plan.benchmarks:
+        if benchmark.id not in unaffected:
+            timed_in_this_shard += 2 if benchmark.old_version else 1
     # A shard knows only how many of its own benchmarks are timed, and has its equal part of the error rate for them.
-    timed = sum(1 + one.old_version for one in patch.plan.benchmarks if one.id not in unaffected) * patch.shard.count
-    return Rules(margin, error_rates.of_benchmark(min(timed, patch.suite_benchmarks)), parent.outliers)
+    sharing_the_rate = min(timed_in_this_shard * patch.shard.count, patch.suite_benchmarks)
+    return Rules(margin, error_rates.of_benchmark(sharing_the_rate), parent.outliers)
 
 
 class Matchup(NamedTuple):
-    """One implementation's times, and those that it is held against. Either may be empty."""
+    """One implementation's times, and those that they are held against. Either list may be empty."""
 
     rival: str
+    """The name of the implementation whose times are the baseline."""
     baseline: list[Observation]
     other: list[Observation]
     rules: Rules
-    """With this comparison's share of the error rate."""
+    """The benchmark's rules, with only this comparison's share of the error rate."""
 
     def judge(self) -> Judgement:
-        return judge(self.baseline, self.other, **self.rules._asdict())
+        rules = self.rules
+        return judge(
+            self.baseline, self.other, margin=rules.margin, error_rate=rules.error_rate, outliers=rules.outliers
+        )
 
 
 def matchups(sides: Sequence[CaseRecord], rules: Rules, *, fresh_only: bool = False) -> dict[str, Matchup]:
-    """Of one side, each implementation against the first. Of two, each against itself on the parent."""
-    theirs, names = sides[0].description.implementations, sides[-1].description.implementations
-    rivals = {name: counterpart(name, names, theirs) or name for name in names}
-    if len(sides) == 1:
-        rivals = dict.fromkeys(names[1:], names[0] if names else "")
+    """Returns the matchup of each implementation that is to be judged, by its name.
+
+    With one side, each implementation is held against the first. With the parent and the patch, each is held against
+    itself on the parent. `fresh_only` leaves out the times of the recording process.
+    """
+    rivals = _rivals(sides)
+    # A call that a process can make only once is always a first call.
     if len(sides) == 2 and any(side.description.one_shot for side in sides):
         rules = rules._replace(margin=max(rules.margin, FIRST_CALL_MARGIN))
     rules = rules._replace(error_rate=error_rates.of_comparison(rules.error_rate, len(rivals)))
-    times = [
-        {name: [line for line in lines if line.repetition_id or not fresh_only] for name, lines in side.times().items()}
-        for side in sides
-    ]
+
+    times_by_side = [_times_by_implementation(side, fresh_only=fresh_only) for side in sides]
+    baseline_times = times_by_side[0]
+    judged_times = times_by_side[-1]
     return {
-        name: Matchup(rival, times[0].get(rival, []), times[-1].get(name, []), rules) for name, rival in rivals.items()
+        name: Matchup(rival, baseline_times.get(rival, []), judged_times.get(name, []), rules)
+        for name, rival in rivals.items()
     }
 
 
+def _rivals(sides: Sequence[CaseRecord]) -> dict[str, str]:
+    """Returns the name of the baseline for each implementation that is to be judged."""
+    names = sides[-1].description.implementations
+    if len(sides) == 1:
+        return dict.fromkeys(names[1:], names[0]) if names else {}
+    parent_names = sides[0].description.implementations
+    return {name: counterpart(name, names, parent_names) or name for name in names}
+
+
+def _times_by_implementation(side: CaseRecord, *, fresh_only: bool) -> dict[str, list[Observation]]:
+    times = side.times()
+    if not fresh_only:
+        return times
+    fresh_times = {}
+    for name, lines in times.items():
+        fresh_times[name] = [line for line in lines if line.repetition_id]
+    return fresh_times
+
+
 class Comparison(Struct, kw_only=True):
+    """The judgement of one implementation against its benchmark's baseline, as a report has it."""
+
     case: str
     baseline: str
     implementation: str
@@ -76,57 +116,84 @@ class Comparison(Struct, kw_only=True):
     """The paired median of the difference in time."""
     margin: float
     max_ratio: float | None = None
+    """The ratio past which the test fails, if the test sets one."""
 
     @property
     def over_limit(self) -> bool:
-        return self.max_ratio is not None and self.low is not None and self.low > self.max_ratio
+        """Whether the whole interval lies above `max_ratio`."""
+        if self.max_ratio is None or self.low is None:
+            return False
+        return self.low > self.max_ratio
 
     @property
     def settled(self) -> bool:
         """Whether more samples could change neither the verdict nor the check against `max_ratio`."""
         if self.verdict in ("inconclusive", "not_slower"):
             return False
-        return self.max_ratio is None or self.high is None or self.over_limit or self.high <= self.max_ratio
+        if self.max_ratio is None or self.high is None:
+            return True
+        return self.over_limit or self.high <= self.max_ratio
 
 
 def compare(case: CaseRecord, outliers: str = "report") -> list[Comparison]:
-    described = case.description
+    """Judges each implementation of one benchmark against the first."""
+    description = case.description
     is_in_one_process = not any(line.repetition_id for line in case.all(Observation))
-    error_rate = error_rates.OF_A_SECOND_OPINION if described.luck and not is_in_one_process else described.error_rate
-    rules, comparisons = Rules(described.margin, error_rate, outliers), []
+    is_second_opinion = bool(description.luck) and not is_in_one_process
+    error_rate = error_rates.OF_A_SECOND_OPINION if is_second_opinion else description.error_rate
+    rules = Rules(description.margin, error_rate, outliers)
+
+    comparisons = []
     for name, matchup in matchups([case], rules).items():
-        judgement, delta = Judgement(verdict="invalid"), None
-        if not (case.wrong & {matchup.rival, name} or case.status in ("fail", "timeout")):
-            if not (matchup.baseline and matchup.other):
-                continue  # unsupported, or an expected difference: counted, and never a result
+        either_is_wrong = bool(case.wrong & {matchup.rival, name})
+        if either_is_wrong or case.status in ("fail", "timeout"):
+            judgement = Judgement(verdict="invalid")
+            delta_us = None
+        elif matchup.baseline and matchup.other:
             judgement = matchup.judge()
             if is_in_one_process:
-                judgement = beyond_luck(judgement, rules.margin, described.luck)
-            if paired := [pairs for one in pair(matchup.baseline, matchup.other).values() for pairs in one.values()]:
-                delta = paired_median_delta(
-                    [time for pairs in paired for time in pairs.baseline],
-                    [time for pairs in paired for time in pairs.other],
-                )
-        fields = structs.asdict(judgement)
-        del fields["seems_faster"]
-        limit = described.max_ratio.get(name)
+                judgement = beyond_luck(judgement, rules.margin, description.luck)
+            delta_us = _median_delta_us(matchup)
+        else:
+            continue  # The input is unsupported, or a difference is expected. That is counted, and is never a result.
         comparisons.append(
             Comparison(
                 case=case.id,
                 baseline=matchup.rival,
                 implementation=name,
-                delta_us=delta,
+                verdict=judgement.verdict,
+                ratio=judgement.ratio,
+                low=judgement.low,
+                high=judgement.high,
+                samples=judgement.samples,
+                basis=judgement.basis,
+                needs=judgement.needs,
+                delta_us=delta_us,
                 margin=rules.margin,
-                max_ratio=limit,
-                **fields,
+                max_ratio=description.max_ratio.get(name),
             )
         )
     return comparisons
 
 
+def _median_delta_us(matchup: Matchup) -> float | None:
+    """Returns the median difference in time over all paired blocks, or None if no block is paired."""
+    baseline_us: list[float] = []
+    other_us: list[float] = []
+    for pairs in all_pairs(matchup.baseline, matchup.other):
+        baseline_us.extend(pairs.baseline)
+        other_us.extend(pairs.other)
+    if not baseline_us:
+        return None
+    return paired_median_delta(baseline_us, other_us)
+
+
 def needs_fresh_processes(case: CaseRecord, outliers: str) -> bool:
-    """Whether an implementation seems to differ, by no more than luck could do."""
-    return bool(case.description.luck) and any(
-        one.verdict == "inconclusive" and one.ratio and abs(one.ratio - 1) > one.margin
-        for one in compare(case, outliers)
-    )
+    """Whether an implementation seems to differ from the baseline, but by no more than memory layout could make it."""
+    if not case.description.luck:
+        return False
+    for comparison in compare(case, outliers):
+        seems_to_differ = comparison.ratio and abs(comparison.ratio - 1) > comparison.margin
+        if seems_to_differ and comparison.verdict == "inconclusive":
+            return True
+    return False

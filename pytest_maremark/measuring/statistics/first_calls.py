@@ -1,4 +1,4 @@
-"""The first call of each process, which may be the only one that does the work."""
+"""Judging the first call of each process. Behind a cache, it may be the only one that does the work."""
 
 import statistics
 from collections.abc import Sequence
@@ -13,40 +13,54 @@ from .verdicts import FIRST_CALL_MARGIN, Judgement
 
 
 def notable_time(case: CaseRecord, name: str, later: Sequence[Observation]) -> float | None:
-    times = [line.elapsed_us for line in case.all(FirstCall) if line.implementation == name]
-    return (
-        statistics.median(times) if times and later and is_notable(statistics.median(times), median_us(later)) else None
-    )
+    """Returns the median microseconds of an implementation's first calls, if that is many times a later call's."""
+    times_us = [line.elapsed_us for line in case.all(FirstCall) if line.implementation == name]
+    if not times_us or not later:
+        return None
+    first_us = statistics.median(times_us)
+    return first_us if is_notable(first_us, median_us(later)) else None
 
 
 def matchup_of(before: CaseRecord, after: CaseRecord, name: str, later: Matchup) -> Matchup | None:
-    """None unless the first call is many times slower than later ones, on either side."""
+    """Returns the matchup of an implementation's first calls, given that of its later calls.
+
+    It returns None unless the first call is many times slower than later ones, on either side.
+    """
     if not (notable_time(before, later.rival, later.baseline) or notable_time(after, name, later.other)):
         return None
-    baseline, other = (
-        [
-            Observation(
-                case="",
-                implementation=own,
-                dataset_id=0,
-                repetition_id=line.repetition_id,
-                block_id=0,
-                elapsed_us=line.elapsed_us,
-                iterations=1,
-            )
-            for line in case.all(FirstCall)
-            if line.implementation == own and line.elapsed_us > 0
-        ]
-        for case, own in ((before, later.rival), (after, name))
-    )
+    baseline = _as_observations(before, later.rival)
+    other = _as_observations(after, name)
+    if not baseline or not other:
+        return None
     rules = later.rules._replace(margin=max(FIRST_CALL_MARGIN, later.rules.margin))
-    return Matchup(later.rival, baseline, other, rules) if baseline and other else None
+    return Matchup(later.rival, baseline, other, rules)
+
+
+def _as_observations(case: CaseRecord, name: str) -> list[Observation]:
+    """Presents each first call as the only block of its repetition, so that it pairs as any other time does."""
+    observations = []
+    for line in case.all(FirstCall):
+        if line.implementation == name and line.elapsed_us > 0:
+            observations.append(
+                Observation(
+                    case="",
+                    implementation=name,
+                    dataset_id=0,
+                    repetition_id=line.repetition_id,
+                    block_id=0,
+                    elapsed_us=line.elapsed_us,
+                    iterations=1,
+                )
+            )
+    return observations
 
 
 def is_trade(later: Judgement) -> bool:
-    """A slower first call is the price of later ones that are faster."""
+    """Whether the later calls are faster, or seem so. A slower first call then counts as their price."""
     return later.verdict == "faster" or later.seems_faster
 
 
 def seems_slower(first: Matchup) -> bool:
-    return (first.judge().ratio or 1) > 1 + first.rules.margin
+    """Whether the estimated ratio of the first calls lies past their margin, whatever its interval."""
+    ratio = first.judge().ratio or 1
+    return ratio > 1 + first.rules.margin

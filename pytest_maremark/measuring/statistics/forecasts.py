@@ -8,44 +8,73 @@ from .stopping import StoppingRule
 
 T = TypeVar("T", bound=StoppingRule)
 
+_RECENT_REPETITIONS = 3
+"""The time of the next repetition is forecast by the mean of this many before it."""
+_FIRST_TO_LATER = 3
+"""The first repetition seeks rare costs, and is taken to last this many times as long as a later one, setup aside."""
 
-def _seconds_of_a_visit(tracker: StoppingRule) -> float:
-    """The first takes longer than the others, since it looks for rare costs."""
-    later = tracker.seconds[1:][-3:]
-    return sum(later) / len(later) if later else min(sum(tracker.seconds), tracker.setup_s + sum(tracker.seconds) / 3)
 
+def share_done(benchmarks: Sequence[StoppingRule]) -> tuple[int, int, float]:
+    """Returns how many benchmarks have stopped, how many there are, and the share of the time that is likely spent.
 
-def share_done(trackers: Sequence[StoppingRule]) -> tuple[int, int, float]:
-    """Returns how many are decided, of how many, and the share of the time that is likely behind.
-
-    That is 0 while some have had no visit, since they may take any time.
+    That share is 0 while some have had no repetition, since those may take any time.
     """
-    still_open = [tracker for tracker in trackers if tracker.open]
-    behind = sum(sum(tracker.seconds) for tracker in trackers)
-    ahead = sum(
-        (tracker.likely_repetitions - tracker.repetitions) * _seconds_of_a_visit(tracker) for tracker in still_open
-    )
-    is_known = behind > 0 and all(tracker.repetitions for tracker in still_open)
-    return len(trackers) - len(still_open), len(trackers), behind / (behind + ahead) if is_known else 0
+    still_open = [benchmark for benchmark in benchmarks if benchmark.open]
+    spent_s = sum(sum(benchmark.seconds) for benchmark in benchmarks)
+    remaining_s = sum(_seconds_to_verdict(benchmark) for benchmark in still_open)
+    can_forecast = spent_s > 0 and all(benchmark.repetitions for benchmark in still_open)
+    share = spent_s / (spent_s + remaining_s) if can_forecast else 0
+    return len(benchmarks) - len(still_open), len(benchmarks), share
 
 
-def worth_the_time(trackers: Sequence[T], seconds: float) -> list[T]:
-    """Returns those that can get to their next look in that time, the most urgent first.
+def worth_the_time(benchmarks: Sequence[T], seconds: float) -> list[T]:
+    """Returns the benchmarks that can together get to their next checkpoints in that time, the most urgent first."""
+    by_urgency = sorted(benchmarks, key=_urgency)
+    chosen = []
+    seconds_left = seconds
+    for benchmark in by_urgency:
+        needed_s = _seconds_to_next_checkpoint(benchmark)
+        if needed_s < seconds_left:
+            chosen.append(benchmark)
+            seconds_left -= needed_s
+    if chosen:
+        return chosen
 
-    Each needs one visit to be validated. Then come apparent slowdowns, and then those where a large one is not ruled
-    out. Among equals, the quickest settle most.
+    # The forecast may be too high, so the time is used all the same if a single repetition fits.
+    for benchmark in by_urgency:
+        if _seconds_of_a_repetition(benchmark) < seconds:
+            return [benchmark]
+    return []
+
+
+def _urgency(benchmark: StoppingRule) -> tuple[bool, bool, bool, float]:
+    """Returns a key that sorts the most urgent benchmark first.
+
+    Each needs one repetition to be validated at all. Then come apparent slowdowns, and then benchmarks in which a large
+    one is not ruled out. Among equals the quickest come first, since more of those can be settled.
     """
-
-    def needs(tracker: StoppingRule) -> float:
-        return tracker.repetitions_until(EVERY_CHECKPOINT) * _seconds_of_a_visit(tracker)
-
-    ordered = sorted(
-        trackers, key=lambda one: (one.repetitions > 0, not one.seems_slower, not one.is_worrying, needs(one))
+    return (
+        benchmark.repetitions > 0,
+        not benchmark.seems_slower,
+        not benchmark.is_worrying,
+        _seconds_to_next_checkpoint(benchmark),
     )
-    chosen, left = [], seconds
-    for tracker in ordered:
-        if needs(tracker) < left:
-            chosen.append(tracker)
-            left -= needs(tracker)
-    # The forecast may be too high, so time that is left over is used all the same.
-    return chosen or [one for one in ordered if _seconds_of_a_visit(one) < seconds][:1]
+
+
+def _seconds_to_verdict(benchmark: StoppingRule) -> float:
+    repetitions_left = benchmark.likely_repetitions - benchmark.repetitions
+    return repetitions_left * _seconds_of_a_repetition(benchmark)
+
+
+def _seconds_to_next_checkpoint(benchmark: StoppingRule) -> float:
+    return benchmark.repetitions_until(EVERY_CHECKPOINT) * _seconds_of_a_repetition(benchmark)
+
+
+def _seconds_of_a_repetition(benchmark: StoppingRule) -> float:
+    """Forecasts the time of the next repetition. It is 0 for a benchmark that has had none."""
+    after_the_first = benchmark.seconds[1:]
+    if after_the_first:
+        recent = after_the_first[-_RECENT_REPETITIONS:]
+        return sum(recent) / len(recent)
+    first_s = sum(benchmark.seconds)
+    return min(first_s, benchmark.setup_s + first_s / _FIRST_TO_LATER)

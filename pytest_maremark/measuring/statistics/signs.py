@@ -2,8 +2,12 @@
 
 
 def sign_test(wins: int, losses: int) -> float:
-    """The exact one-sided probability of at least this many wins, if a win were as likely as a loss."""
-    ways, total = 1, 0
-    for count in range(losses + 1):
-        total, ways = total + ways, ways * (wins + losses - count) // (count + 1)
-    return total / (1 << wins + losses)
+    """Returns the exact one-sided probability of at least this many wins, if a win were as likely as a loss."""
+    trials = wins + losses
+    ways_in_all = 0
+    # This is `math.comb(trials, lost)`. Deriving each from the one before is much quicker where the counts are large.
+    ways = 1
+    for lost in range(losses + 1):
+        ways_in_all += ways
+        ways = ways * (trials - lost) // (lost + 1)
+    return ways_in_all / (1 << trials)
