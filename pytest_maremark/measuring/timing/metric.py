@@ -1,4 +1,4 @@
-"""What a metric is, and the one of ours that measures a single call."""
+"""What a metric is, and peak memory, which is the one metric of ours that measures a single call."""
 
 import numbers
 import tracemalloc
@@ -6,6 +6,9 @@ from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 from pytest_maremark.record.events import Cost, Rise
+
+_LARGEST_VALUE = 1e30
+"""A record holds no larger number."""
 
 
 @runtime_checkable
@@ -25,19 +28,23 @@ class Metric(Protocol):
 
 
 class PeakMemory:
-    name, unit = "memory", "B"
+    """The most memory that a call has allocated at any one moment, by `tracemalloc`."""
 
-    listed_from = Rise(1.2, 100_000)
-    blocks_from: Rise | None = Rise(2, 1_000_000)
+    name = "memory"
+    unit = "B"
+    listed_from = Rise(ratio=1.2, amount=100_000)
+    blocks_from: Rise | None = Rise(ratio=2, amount=1_000_000)
 
     def measure(self, call: Callable[[], object]) -> float:
         was_tracing = tracemalloc.is_tracing()
         tracemalloc.start()
         try:
             tracemalloc.reset_peak()
-            before = tracemalloc.get_traced_memory()[0]
+            # The pair of current size and peak is not unpacked, since a number that stayed alive would be traced too.
+            bytes_before = tracemalloc.get_traced_memory()[0]
             call()
-            return tracemalloc.get_traced_memory()[1] - before
+            peak_bytes = tracemalloc.get_traced_memory()[1]
+            return peak_bytes - bytes_before
         finally:
             if not was_tracing:
                 tracemalloc.stop()
@@ -47,14 +54,23 @@ MEMORY = PeakMemory()
 
 
 def cost_of(call: Callable[[], object], metric: Metric) -> float:
+    """Measures one call. It raises `TypeError` if the metric, which may be a user's, gives no usable number."""
     value = metric.measure(call)
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1e30:
+    is_a_number = not isinstance(value, bool) and isinstance(value, numbers.Real)
+    if not is_a_number or not 0 <= float(value) <= _LARGEST_VALUE:
         raise TypeError(f"the metric {metric.name} must measure a number of 0 or more; got {value!r}")
     return float(value)
 
 
 def line_for(metric: Metric, case: str, implementation: str, dataset: int, value: float) -> Cost:
-    """The limits go into the record, so that it can be scored without the metric's code."""
-    limits = {"listed_from": metric.listed_from, "blocks_from": metric.blocks_from}
-    place = {"case": case, "implementation": implementation, "dataset_id": dataset}
-    return Cost(metric=metric.name, unit=metric.unit, value=value, **limits, **place)  # type: ignore[arg-type]
+    """Returns the record's line for a value. It holds the limits too, so it can be scored without the metric's code."""
+    return Cost(
+        case=case,
+        implementation=implementation,
+        dataset_id=dataset,
+        metric=metric.name,
+        unit=metric.unit,
+        value=value,
+        listed_from=metric.listed_from,
+        blocks_from=metric.blocks_from,
+    )

@@ -1,4 +1,4 @@
-"""What one call came to. A failure keeps its type, and never becomes a number."""
+"""How one call ended: with a value, or with a failure. A failure keeps its kind, and never becomes a number."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +13,17 @@ class Unsupported(Exception):
 
 @dataclass
 class Outcome:
+    """How one call ended. Which of the other fields are set depends on `kind`."""
+
     kind: OutcomeKind
     value: Any = None
     detail: str = ""
+    """What went wrong, in words for the user."""
     error: BaseException | None = None
     error_type: str = ""
+    """The name of the error's class, which can leave a subprocess where the error itself cannot."""
     step: int | None = None
+    """For a stateful implementation, the operation at which it failed."""
     exit_code: int | None = None
     signal: str | None = None
     stdout: str = ""
@@ -26,12 +31,15 @@ class Outcome:
 
     @property
     def has_value(self) -> bool:
+        """Whether the call returned. One that is `flagged` did so with a warning."""
         return self.kind in ("value", "flagged")
 
     @property
     def way(self) -> tuple[object, ...]:
-        """Equal for two outcomes that fail in the same way."""
-        return ("value",) if self.has_value else (self.kind, self.error_type, self.exit_code, self.signal)
+        """A key that is equal for two outcomes that fail in the same way, and for any two that have a value."""
+        if self.has_value:
+            return ("value",)
+        return (self.kind, self.error_type, self.exit_code, self.signal)
 
     def __str__(self) -> str:
         return show(self.value) if self.has_value else f"{self.kind}: {self.detail}"
@@ -46,6 +54,7 @@ class WorkerFailed(Exception):
 
 
 def outcome_of(error: BaseException) -> Outcome:
+    """Returns the outcome of a call that raised this error."""
     if isinstance(error, WorkerFailed):
         return error.outcome
     if isinstance(error, Unsupported):

@@ -1,4 +1,4 @@
-"""Looking for costs that come too seldom for a short comparison to meet them."""
+"""Looking for costs that come too seldom to show in a short comparison."""
 
 import math
 import statistics
@@ -7,21 +7,28 @@ from pytest_maremark import system
 
 from .loop import Checkpoint, Runner
 
-_STANDS_OUT = 1.25
+_SPIKE_RATIO = 1.25
+"""A batch is a spike if it takes more than this many times the median."""
 
 
-def share_in_spikes(runner: Runner, iterations: int, look: Checkpoint) -> float:
-    """Runs it alone, and returns by what share of its usual time it took longer.
+def share_in_spikes(runner: Runner, iterations: int, checkpoint: Checkpoint) -> float:
+    """Runs batches of one runner alone, and returns the time that their spikes added, as a share of the usual time.
 
-    A machine whose speed drifts can look the same. That only costs a longer look in pairs.
+    A machine whose speed drifts can look the same. That costs no more than a longer window for the later repetitions.
     """
-    times, start, call_s = list[int](), system.seconds(), math.inf
-    while (seconds := system.seconds() - start) < look.seconds or look.lacks_calls(
-        len(times) * iterations, seconds, call_s
-    ):
+    times_ns: list[int] = []
+    least_call_s = math.inf
+    start = system.seconds()
+    while True:
+        seconds = system.seconds() - start
+        calls = len(times_ns) * iterations
+        if seconds >= checkpoint.seconds and not checkpoint.lacks_calls(calls, seconds, least_call_s):
+            break
         batch = runner.run(iterations)
-        times.append(batch.elapsed_ns - batch.preempted_ns)
-        call_s = min(call_s, times[-1] / iterations / 1e9)
-    usual = statistics.median(times)
-    excess = sum(time - usual for time in times if time > _STANDS_OUT * usual)
-    return excess / max(1, usual * len(times))
+        batch_ns = batch.elapsed_ns - batch.preempted_ns
+        times_ns.append(batch_ns)
+        least_call_s = min(least_call_s, batch_ns / iterations / 1e9)
+
+    usual_ns = statistics.median(times_ns)
+    excess_ns = sum(time_ns - usual_ns for time_ns in times_ns if time_ns > _SPIKE_RATIO * usual_ns)
+    return excess_ns / max(1, usual_ns * len(times_ns))

@@ -7,9 +7,14 @@ from typing import Any
 
 
 class _Unclosable:
+    """Stands in for a stream, and only flushes it where the stream itself would be closed or detached."""
+
     def __init__(self, stream: Any) -> None:
         self._stream = stream
-        self.write, self.flush, self.close = stream.write, stream.flush, stream.flush
+        # These are the stream's own bound methods, so that a timed call which prints pays for no frame of ours.
+        self.write = stream.write
+        self.flush = stream.flush
+        self.close = stream.flush
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -22,6 +27,7 @@ class _Unclosable:
 
     @functools.cached_property
     def buffer(self) -> "_Unclosable":
+        """The binary stream below, which is protected too, since a wrapper around it would close it."""
         return _Unclosable(self._stream.buffer)
 
     def detach(self) -> "_Unclosable":
@@ -30,6 +36,6 @@ class _Unclosable:
 
 @contextlib.contextmanager
 def kept_open(output: Any, errors: Any) -> Iterator[None]:
-    """These become `sys.stdout` and `sys.stderr`."""
+    """Makes these streams `sys.stdout` and `sys.stderr` for the block, in a form that cannot be closed."""
     with contextlib.redirect_stdout(_Unclosable(output)), contextlib.redirect_stderr(_Unclosable(errors)):
         yield

@@ -1,4 +1,4 @@
-"""Two witnesses for a time that has no partner: how fast the machine was just then, and how much work a call does."""
+"""Evidence for a time that has no partner: how fast the machine was just then, and how much work a call does."""
 
 import statistics
 import sys
@@ -10,8 +10,12 @@ from typing import Any
 from pytest_maremark import system
 
 MAX_COUNTED_CALL_S = 0.25
-"""Counting makes a call about ten times as slow."""
+"""The lines of a longer call are not counted, since counting makes a call about ten times as slow."""
 _INTERVAL_S = 0.002
+"""At least this much time passes between two readings of the yardsticks, to bound their cost."""
+
+# The data and the three functions below are the yardsticks. Their numbers are arbitrary, but their times are compared
+# between records, so any change to their work makes earlier records useless.
 _BYTES = bytes(range(256)) * 16
 _NUMBERS = [number * 7919 % 1009 / 7 for number in range(600)]
 
@@ -32,40 +36,52 @@ def _compute_in_c() -> object:
 
 
 class Yardsticks:
-    """Fixed pieces of work, timed between a benchmark's cycles. Load slows each kind of work by another factor."""
+    """Times fixed pieces of work whenever it is called, which is between a benchmark's cycles.
 
-    _KINDS: tuple[Callable[[], object], ...] = (_interpret, _allocate, _compute_in_c)
+    There are several, because load on the machine slows each kind of work by another factor.
+    """
+
+    _WORKLOADS: tuple[Callable[[], object], ...] = (_interpret, _allocate, _compute_in_c)
 
     def __init__(self) -> None:
-        self._times_ns: list[list[int]] = [[] for _ in self._KINDS]
-        self._due = 0.0
+        self._times_ns: list[list[int]] = [[] for _ in self._WORKLOADS]
+        self._next_due = 0.0
 
     def __call__(self) -> None:
-        if system.seconds() >= self._due:
-            for work, times in zip(self._KINDS, self._times_ns, strict=True):
-                start = system.Clocks.wall_ns()
-                work()
-                times.append(system.Clocks.wall_ns() - start)
-            self._due = system.seconds() + _INTERVAL_S
+        if system.seconds() < self._next_due:
+            return
+        for workload, times_ns in zip(self._WORKLOADS, self._times_ns, strict=True):
+            start_ns = system.Clocks.wall_ns()
+            workload()
+            times_ns.append(system.Clocks.wall_ns() - start_ns)
+        self._next_due = system.seconds() + _INTERVAL_S
 
     @property
     def medians_us(self) -> list[float]:
-        return [max(1, statistics.median(times)) / 1000 for times in self._times_ns if times]
+        """The median time of each piece of work, which is above zero. The list is empty until they have been timed."""
+        return [max(1, statistics.median(times_ns)) / 1000 for times_ns in self._times_ns if times_ns]
 
 
 def lines_run_by(call: Callable[[], object]) -> int:
-    """Lines of Python, in the project and in its libraries. The same on any machine, in any mood."""
+    """Makes a call, and returns how many lines of Python it ran in the project and in its libraries.
+
+    Unlike a time, that count is the same on any machine and under any load.
+    """
     count = 0
 
     def trace(frame: FrameType, event: str, _: object) -> Any:
+        # This runs for every line, so it calls no helper.
         nonlocal count
-        count += event == "line"
-        return None if frame.f_code.co_filename.startswith(system.PACKAGE_FOLDER) else trace
+        if event == "line":
+            count += 1
+        if frame.f_code.co_filename.startswith(system.PACKAGE_FOLDER):
+            return None
+        return trace
 
-    before = sys.gettrace()
+    earlier_trace = sys.gettrace()
     sys.settrace(trace)
     try:
         call()
     finally:
-        sys.settrace(before)
+        sys.settrace(earlier_trace)
     return count
