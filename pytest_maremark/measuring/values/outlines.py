@@ -1,256 +1,321 @@
 """A value as a small outline that another process, with other code, can compare its own against.
 
-An outline holds data and not its form: floats within rounding, sets and dicts without order, objects by their
+An outline holds data and not its form: floats within rounding, sets and dicts without order, and objects by their
 public attributes. It is in parts, so that one which never repeats, such as a clock's reading, can be left out alone.
+
+The `Outliner` walks a value depth first, and makes three kinds of part:
+
+- The first few *single values* each get a part under their exact path, such as `result[0].id`, with a text. These let a
+  message say what a value was, and what it is.
+- Every value goes into a *column* with those at like places, such as `result[*]`. A small container counts as a
+  *record*, whose fields are told apart. The attributes of objects have a column for each class and name.
+- An object of the project's is the thing under test, and may keep its data as it likes. An *amount* tells only how much
+  it holds, so that an input which has shrunk still shows.
 """
 
 import array
-import contextlib
-import hashlib
 import math
-import sys
 import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pytest_maremark.record.events import AMOUNT, Outline, Part
 from pytest_maremark.record.text import clip
 
-from .public_data import Attributes, Float, Items, Keyed, Reader, Text, private_sizes
+from .attributes import private_sizes
+from .columns import Column
+from .data_forms import Attributes, Float, Items, Keyed, Text
+from .public_data import Reader
 
 MAX_VALUES = 500_000
-"""Containers and their items. A flat run of numbers or strings is one, however long."""
-# Shared objects are read wherever they occur, since sharing is no part of the data. A dense graph must still end.
-_MAX_REVISITS = 50_000
-_MAX_PARTS = 400
+"""An outline reads this many containers and items. A flat run of numbers or strings counts as one, however long."""
+_MOST_REVISITS = 50_000
+"""A shared object is read wherever it occurs, since sharing is no part of the data. This bound ends a dense graph."""
+_MOST_COLUMNS = 400
+"""Past this many columns, further values share one, so that an outline stays small."""
 _SHOWN_VALUES = 48
+"""This many single values get a part of their own."""
+
+_RECORD_ITEMS = 8
+"""A sequence of up to this many items is a record. A longer one is a column of like items."""
+_RECORD_KEYS = 32
+"""A mapping with up to this many keys is a record."""
+_RECORD_DEPTH = 3
+"""A container that lies this deep in others is never a record, since the columns multiply with each level."""
+
 _STRETCHES = 16
-# Up to these sizes a container is a record, whose fields are told apart. A larger one is a column of like items.
-_RECORD_ITEMS, _RECORD_KEYS, _RECORD_DEPTH = 8, 32, 3
-_ROUNDING = {2: 1e-2, 4: 1e-5, 8: 1e-9}
-"""Relative, by the bytes of a float."""
-_NEAR_ZERO = 1e-12
-_HUGE = 1e150
+"""A long flat run is cut into up to this many columns, so that a message can say roughly where it differs."""
+_SHORTEST_STRETCH = 64
+"""Such a stretch has at least this many items."""
+_DEEPEST_STRETCHES = 1
+"""A run that lies deeper than this in other containers is not cut up."""
+
+_LONGEST_STEP = 60
+"""One step of a path, such as a key, is cut to this many characters."""
+_LONGEST_COLUMN_NAME = 200
+"""Once a column's name has this many characters, deeper values stay in that column."""
+_LONGEST_TEXT = 80
+"""The text of a single value is cut to this many characters."""
+
+_AMOUNT_PER_DOUBLING = 8
+"""An integer in an object under test may say how much work there is. It adds this to the amount for each doubling."""
+_PRIVATE_LOSS = 0.5
+"""A private container may shrink by this share, or by a record's worth, since its object may keep data in any way."""
+
+_ANY_ITEM = "[*]"
 
 
 class _Place(NamedTuple):
+    """Where a value lies within the value that is outlined."""
+
     path: str
-    """Exact, while values are still being shown."""
+    """Its exact path. This is empty once no more single values are shown."""
     column: str
-    code: int
-    """A checksum of the exact path."""
+    """The name of its column. If this is empty, it goes into none."""
+    checksum: int
+    """A checksum of its exact path, which goes on where `path` is empty."""
     depth: int = 0
+    """The number of containers around it, up to the nearest object."""
     optional: bool = False
+    """Whether the patch may lack it, as it may a private attribute."""
     owner: str = ""
-    """The innermost object of the project's own around it, by its class and attribute."""
+    """The innermost object under test around it, by its class and attribute."""
 
 
-@dataclass
-class _Column:
-    optional: bool
-    owner: str = ""
-    size: int = 0
-    ordered: int = 0
-    unordered: int = 0
-    total: float = 0
-    squared_slack: float = 0
-
-    def add_exact(self, code: int, content: bytes, size: int, in_any_order: bytes | None = None) -> None:
-        self.size += size
-        self.ordered += _number(content, code)
-        self.unordered += _number(content if in_any_order is None else in_any_order, 0)
-
-    def add_floats(self, code: int, values: Any, rounding: float) -> None:
-        """Under pseudo-random weights, rounding errors cancel in the sum, and a real change does not."""
-        if isinstance(values, list):
-            usual = [one if abs(one) < _HUGE else 0.0 for one in values]
-            odd = [(index, f"{one:.9g}") for index, one in enumerate(values) if not abs(one) < _HUGE]
-            self.total += math.fsum(_weight(index, code) * one for index, one in enumerate(usual))
-            squares = math.fsum(one * one for one in usual)
-        else:
-            numpy = sys.modules["numpy"]
-            is_usual = abs(values) < _HUGE
-            odd = [(int(index), f"{values[index]:.9g}") for index in numpy.flatnonzero(~is_usual)]
-            values = numpy.where(is_usual, values, 0)
-            self.total += float((_weight(numpy.arange(values.size, dtype="uint64"), code) * values).sum())
-            squares = float((values * values).sum())
-        self.size += len(values)
-        self.squared_slack += 4 * (rounding**2 * squares + _NEAR_ZERO**2 * len(values))
-        if odd:
-            self.add_exact(code, repr(odd).encode(), 0, b"")
-
-    def part(self, text: str = "") -> Part:
-        ordered, unordered = (f"{one % 2**48:x}" if one else "" for one in (self.ordered, self.unordered))
-        slack = math.sqrt(self.squared_slack)
-        return Part(self.size, ordered, unordered, self.total, slack, text, self.optional, bool(self.owner))
+_Children = Iterator[tuple[_Place, object]]
+"""The values inside a container. Their places are made lazily, since a path depends on what has been shown by then."""
 
 
-def _number(content: bytes, code: int) -> int:
-    return int.from_bytes(hashlib.blake2b(content, digest_size=8, salt=code.to_bytes(4)).digest())
+class _Level(NamedTuple):
+    """A container that the walk is inside of."""
 
-
-def _weight(index: Any, code: int) -> Any:
-    """From 1 to 2, of either sign. The same for an integer and for an array of them."""
-    share = ((index + 1) * (index + 1) * 2654435761 + code) % 2**32 / 2**32
-    return 2 * share - 2 * (share < 0.5)
+    container_id: int
+    children: _Children
 
 
 class Outliner:
-    """Reads values at once, so that they may change afterwards."""
+    """Builds one outline of any number of values. It reads each value at once, so that it may change afterwards."""
 
     def __init__(self, reader: Reader, limit: int = MAX_VALUES) -> None:
         self._reader = reader
         self.room = limit
-        self._shown: Outline = {}
-        self._columns: dict[str, _Column] = {}
-        self._amounts: Counter[str] = Counter()
+        """The number of values that may still be read."""
+        self._single_values: Outline = {}
+        self._columns: dict[str, Column] = {}
+        self._amounts_of_integers: Counter[str] = Counter()
         self._private_amounts: Counter[str] = Counter()
 
     def add(self, name: str, value: object, column: str = "") -> "Outliner":
-        seen: dict[int, object] = {}
-        revisits = 0
-        walks: list[tuple[int, Iterator[tuple[_Place, object]]]] = [
-            (0, iter([(_Place(name, column or name, zlib.crc32(name.encode())), value)]))
-        ]
+        """Adds a value under this name. `column` begins the names of its columns, in place of `name`."""
+        root = _Place(name, column or name, zlib.crc32(name.encode()))
+        # The walk has a stack of its own, since a value may be nested deeper than Python can recurse.
+        stack = [_Level(0, iter([(root, value)]))]
         ancestors: set[int] = set()
+        seen: dict[int, object] = {}  # This keeps each container alive, so that no other object gets its id.
+        revisits = 0
         with warnings.catch_warnings(action="ignore"):
-            while walks and self.room > 0:
-                if (following := next(walks[-1][1], None)) is None:
-                    ancestors.discard(walks.pop()[0])
+            while stack and self.room > 0:
+                child = next(stack[-1].children, None)
+                if child is None:
+                    ancestors.discard(stack.pop().container_id)
                     continue
-                place, value = following
+                place, value = child
                 self.room -= 1
-                revisits += id(value) in seen
-                if id(value) in ancestors or (id(value) in seen and revisits > _MAX_REVISITS):
-                    self._text(place, Text("the same again"))
-                elif (children := self._read(place, value)) is not None:
+
+                was_seen = id(value) in seen
+                if was_seen:
+                    revisits += 1
+                if id(value) in ancestors or (was_seen and revisits > _MOST_REVISITS):
+                    self._add_text(place, Text("the same again"))
+                    continue
+
+                children = self._add_value(place, value)
+                if children is not None:
                     seen[id(value)] = value
                     ancestors.add(id(value))
-                    walks.append((id(value), children))
+                    stack.append(_Level(id(value), children))
         return self
 
     @property
     def outline(self) -> Outline:
-        """Single values first, since a difference in one of them can be shown."""
-        parts = dict(self._shown)
+        """The outline so far. Single values come first, since a difference in one of them can be shown."""
+        parts = dict(self._single_values)
         for name, column in self._columns.items():
-            part = column.part(parts[name].text if name in parts else "")
-            parts[name] = part
-        amounts = self._amounts.copy()
+            # A field of a record is a single value and a column under one name. The column takes over its text.
+            text = parts[name].text if name in parts else ""
+            parts[name] = column.part(text)
+
+        amounts = self._amounts_of_integers.copy()
         for column in self._columns.values():
             amounts[column.owner] += column.size
-        parts |= {AMOUNT + owner: Part(size) for owner, size in amounts.items() if owner}
-        # How an object keeps its data may change freely, so only a loss of most of it counts.
-        private = self._private_amounts.items()
-        return parts | {AMOUNT + name: Part(size, slack=max(size / 2, _RECORD_ITEMS)) for name, size in private}
+        for owner, size in amounts.items():
+            if owner:
+                parts[AMOUNT + owner] = Part(size)
+        for name, size in self._private_amounts.items():
+            parts[AMOUNT + name] = Part(size, slack=max(_PRIVATE_LOSS * size, _RECORD_ITEMS))
+        return parts
 
-    def _read(self, place: _Place, value: object) -> Iterator[tuple[_Place, object]] | None:
+    def _add_value(self, place: _Place, value: object) -> _Children | None:
+        """Adds what can be said of the value itself, and returns the values inside it that are still to be read."""
         data = self._reader.read(value)
-        is_own = not isinstance(data, Text | Float) and self._reader.is_under_test(type(value))
-        if is_own:
+        is_under_test = not isinstance(data, Text | Float) and self._reader.is_under_test(type(value))
+        if is_under_test:
             place = place._replace(owner=type(value).__name__)
-            self._private_amounts.update({f"{place.owner}.{name}": size for name, size in private_sizes(value)})
-        elif place.owner and "[*]" not in place.column and type(value) is int:  # it may say how much work there is
-            self._amounts[place.owner] += round(8 * math.log2(1 + abs(value)))
-        if isinstance(data, Text):
-            self._text(place, data)
-        elif isinstance(data, Items):
-            return self._items(place, data)
-        elif isinstance(data, Keyed):
-            self._text(place, Text(f"{data.kind}{len(data.values)} keys"))
-            self._text(self._step(place, ".keys()", ".keys()"), Text(", ".join(data.values)))
-            if data.order is not None:
-                self._text(self._step(place, " in order", " in order")._replace(optional=True), Text(data.order))
-            is_record = len(data.values) <= _RECORD_KEYS and place.depth < _RECORD_DEPTH
-            steps = ((f"[{key}]", one) for key, one in data.values.items())
-            return ((self._step(place, step, step if is_record else "[*]"), one) for step, one in steps)
-        elif isinstance(data, Attributes):
-            self._text(place, Text(data.label))
-            return ((self._attribute(place, data.kind, name, is_own), one) for name, one in data.values.items())
-        else:
-            self._float(place, data.value, _ROUNDING.get(data.width, _ROUNDING[8]))
-        return None
+            for name, size in private_sizes(value):
+                self._private_amounts[f"{place.owner}.{name}"] += size
+        elif type(value) is int and place.owner and _ANY_ITEM not in place.column:
+            self._amounts_of_integers[place.owner] += round(_AMOUNT_PER_DOUBLING * math.log2(1 + abs(value)))
 
-    def _attribute(self, place: _Place, kind: str, name: str, is_own: bool) -> _Place:
-        inner, column = self._step(place, f".{name}", ""), f"{kind}.{name}"
-        optional = place.optional or name.startswith("_")
-        return _Place(inner.path, column, inner.code, 0, optional, column if is_own else place.owner)
+        if isinstance(data, Text):
+            self._add_text(place, data)
+            return None
+        if isinstance(data, Float):
+            self._add_float(place, data)
+            return None
+        if isinstance(data, Items):
+            return self._add_items(place, data)
+        if isinstance(data, Keyed):
+            return self._add_mapping(place, data)
+        self._add_text(place, Text(data.label))
+        return self._children_of_object(place, data, is_under_test=is_under_test)
+
+    def _add_text(self, place: _Place, data: Text) -> None:
+        content = data.text.encode(errors="replace") if data.content is None else data.content
+        if self._is_to_be_shown(place):
+            single_value = Column(optional=True, owner=place.owner)
+            single_value.add_exact(place.checksum, content, data.size)
+            self._single_values[place.path] = single_value.part(clip(data.text, _LONGEST_TEXT))
+        if place.column:
+            self._column_at(place).add_exact(place.checksum, content, data.size)
+
+    def _add_float(self, place: _Place, data: Float) -> None:
+        if self._is_to_be_shown(place):
+            single_value = Column(optional=True, owner=place.owner)
+            single_value.add_floats(place.checksum, [data.value], data.width)
+            self._single_values[place.path] = single_value.part(clip(repr(data.value), _LONGEST_TEXT))
+        if place.column:
+            self._column_at(place).add_floats(place.checksum, [data.value], data.width)
+
+    def _is_to_be_shown(self, place: _Place) -> bool:
+        has_room = len(self._single_values) < _SHOWN_VALUES
+        return has_room and bool(place.path) and place.path not in self._single_values
+
+    def _add_items(self, place: _Place, data: Items) -> _Children | None:
+        count = len(data.values)
+        self._add_text(place, Text(f"{data.kind}{count} items"))
+        if count > _RECORD_ITEMS:
+            kind, width = self._reader.kind_of_all(data.values)
+            if kind is not None:
+                self._add_flat_run(place, data.values, kind, width)
+                return None
+        is_record = count <= _RECORD_ITEMS and place.depth < _RECORD_DEPTH
+        return self._children_by_key(place, enumerate(data.values), is_record=is_record)
+
+    def _add_mapping(self, place: _Place, data: Keyed) -> _Children:
+        count = len(data.values)
+        self._add_text(place, Text(f"{data.kind}{count} keys"))
+        self._add_text(self._step(place, ".keys()", ".keys()"), Text(", ".join(data.values)))
+        if data.order is not None:
+            place_of_order = self._step(place, " in order", " in order")._replace(optional=True)
+            self._add_text(place_of_order, Text(data.order))
+        is_record = count <= _RECORD_KEYS and place.depth < _RECORD_DEPTH
+        return self._children_by_key(place, iter(data.values.items()), is_record=is_record)
+
+    def _children_by_key(self, place: _Place, items: Iterator[tuple[object, object]], *, is_record: bool) -> _Children:
+        """Yields the items of a sequence or a mapping. Those of a record get a column each, and others share one."""
+        for key, value in items:
+            step = f"[{key}]"
+            yield self._step(place, step, step if is_record else _ANY_ITEM), value
+
+    def _children_of_object(self, place: _Place, data: Attributes, *, is_under_test: bool) -> _Children:
+        """Yields an object's attributes. All objects of one class share their columns, wherever they lie."""
+        for name, value in data.values.items():
+            exact = self._step(place, f".{name}", "")
+            column = f"{data.kind}.{name}"
+            place_of_attribute = _Place(
+                exact.path,
+                column,
+                exact.checksum,
+                depth=0,
+                optional=place.optional or name.startswith("_"),
+                owner=column if is_under_test else place.owner,
+            )
+            yield place_of_attribute, value
+
+    def _add_flat_run(self, place: _Place, values: Any, kind: type, width: int) -> None:
+        """Adds a run of integers, of floats or of strings at the speed of C, without walking its items."""
+        # The first items are shown, but take only half of the room for that. They enter a column with their stretch.
+        shown_count = min(len(values), (_SHOWN_VALUES - len(self._single_values)) // 2)
+        for index in range(shown_count):
+            place_of_item = self._step(place, f"[{index}]", "")._replace(column="")
+            self._add_value(place_of_item, values[index])
+
+        stretch_length = _stretch_length(place, len(values))
+        for start in range(0, len(values), stretch_length):
+            stretch = values[start : start + stretch_length]
+            step = f"[{start}:{start + len(stretch)}]" if stretch_length < len(values) else _ANY_ITEM
+            column = self._column_at(self._step(place, step, step))
+            if kind is float:
+                column.add_floats(place.checksum, _as_floats(stretch), width)
+            elif kind is int:
+                column.add_exact(place.checksum, _as_bytes(stretch), len(stretch), in_any_order=b"")
+            else:
+                text = self._reader.steady("\0".join(stretch))
+                column.add_exact(place.checksum, text.encode(errors="replace"), len(text), in_any_order=b"")
+
+        if kind is str:
+            # A list that was made from a set of strings never repeats its order, so it is compared when sorted too.
+            text = self._reader.steady("\0".join(sorted(values)))
+            column = self._column_at(self._step(place, "", " sorted"))
+            column.add_exact(0, text.encode(errors="replace"), len(text))
 
     def _step(self, place: _Place, step: str, column_step: str) -> _Place:
-        path = place.path + clip(step, 60) if len(self._shown) < _SHOWN_VALUES else ""
-        column = place.column + clip(column_step, 60) if len(place.column) < 200 else place.column
-        code = zlib.crc32(step.encode(errors="replace"), place.code)
-        return _Place(path, column, code, place.depth + 1, place.optional, place.owner)
+        """Returns the place one level further in, by adding `step` to the path and `column_step` to the column."""
+        path = ""
+        if len(self._single_values) < _SHOWN_VALUES:
+            path = place.path + clip(step, _LONGEST_STEP)
+        column = place.column
+        if len(column) < _LONGEST_COLUMN_NAME:
+            column += clip(column_step, _LONGEST_STEP)
+        checksum = zlib.crc32(step.encode(errors="replace"), place.checksum)
+        return _Place(path, column, checksum, place.depth + 1, place.optional, place.owner)
 
-    def _items(self, place: _Place, data: Items) -> Iterator[tuple[_Place, object]] | None:
-        values = data.values
-        self._text(place, Text(f"{data.kind}{len(values)} items"))
-        if len(values) > _RECORD_ITEMS and self._flat(place, values):
-            return None
-        is_record = len(values) <= _RECORD_ITEMS and place.depth < _RECORD_DEPTH
-        steps = ((f"[{index}]", one) for index, one in enumerate(values))
-        return ((self._step(place, step, step if is_record else "[*]"), one) for step, one in steps)
-
-    def _flat(self, place: _Place, values: Any) -> bool:
-        """A run of like numbers or strings is read at the speed of C."""
-        kind, width = self._reader.kind_of_all(values)
-        if kind is None:
-            return False
-        for index in range(min(len(values), (_SHOWN_VALUES - len(self._shown)) // 2)):
-            self._read(self._step(place, f"[{index}]", "")._replace(column=""), values[index])
-        stretch = len(values) if "[*]" in place.column or place.depth > 1 else max(64, -(-len(values) // _STRETCHES))
-        for start in range(0, len(values), stretch):
-            some = values[start : start + stretch]
-            step = f"[{start}:{start + len(some)}]" if stretch < len(values) else "[*]"
-            column = self._column(self._step(place, step, step))
-            if kind is float:
-                floats = list(map(float, some)) if isinstance(some, Sequence) else some.astype(float)
-                column.add_floats(place.code, floats, _ROUNDING.get(width, _ROUNDING[8]))
-            elif kind is int:
-                column.add_exact(place.code, _as_bytes(some), len(some), b"")
+    def _column_at(self, place: _Place) -> Column:
+        """Returns the column for this place, or a shared one for the rest if there are too many."""
+        name = place.column
+        owner = place.owner
+        if name not in self._columns and len(self._columns) >= _MOST_COLUMNS:
+            if owner:
+                name = "the rest of the project's objects"
+                owner = name
             else:
-                texts = self._reader.steady("\0".join(some))
-                column.add_exact(place.code, texts.encode(errors="replace"), len(texts), b"")
-        if kind is str:  # for a list that was made from a set, whose order never repeats
-            texts = self._reader.steady("\0".join(sorted(values)))
-            self._column(self._step(place, "", " sorted")).add_exact(0, texts.encode(errors="replace"), len(texts))
-        return True
-
-    def _column(self, place: _Place) -> _Column:
-        is_full = place.column not in self._columns and len(self._columns) >= _MAX_PARTS
-        name = place.column if not is_full else "the rest of the project's objects" if place.owner else "the rest"
+                name = "the rest"
         if name not in self._columns:
-            self._columns[name] = _Column(place.optional, name if is_full and place.owner else place.owner)
+            self._columns[name] = Column(place.optional, owner)
         return self._columns[name]
 
-    def _text(self, place: _Place, data: Text) -> None:
-        content = data.text.encode(errors="replace") if data.content is None else data.content
-        for column in self._holders(place):
-            column.add_exact(place.code, content, data.size)
-            self._show(place, column, data.text)
 
-    def _float(self, place: _Place, value: float, rounding: float) -> None:
-        for column in self._holders(place):
-            column.add_floats(place.code, [value], rounding)
-            self._show(place, column, repr(value))
+def _stretch_length(place: _Place, run_length: int) -> int:
+    """Returns how many items of a flat run share a column. Only a run near the top, and not one of many, is cut up."""
+    if _ANY_ITEM in place.column or place.depth > _DEEPEST_STRETCHES:
+        return run_length
+    return max(_SHORTEST_STRETCH, math.ceil(run_length / _STRETCHES))
 
-    def _holders(self, place: _Place) -> Iterator[_Column]:
-        if place.path and len(self._shown) < _SHOWN_VALUES:
-            yield _Column(optional=True, owner=place.owner)
-        if place.column:
-            yield self._column(place)
 
-    def _show(self, place: _Place, column: _Column, text: str) -> None:
-        if place.path and len(self._shown) < _SHOWN_VALUES and place.path not in self._shown:
-            self._shown[place.path] = column.part(clip(text, 80))
+def _as_floats(values: Any) -> Any:
+    """Returns a sequence as a list of Python's floats, and an array as one of doubles."""
+    if isinstance(values, Sequence):
+        return list(map(float, values))
+    return values.astype(float)
 
 
 def _as_bytes(integers: Any) -> bytes:
+    """Returns bytes that are the same for a sequence of integers and for an array of them."""
     if not isinstance(integers, Sequence):
         return bytes(integers.astype("int64").tobytes())
-    with contextlib.suppress(OverflowError):
+    try:
         return array.array("q", integers).tobytes()
-    return " ".join(map(hex, integers)).encode()
+    except OverflowError:  # Some need more than 64 bits.
+        return " ".join(map(hex, integers)).encode()

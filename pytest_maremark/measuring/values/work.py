@@ -1,4 +1,9 @@
-"""What a timed call was given, what it gave back, and which code it ran."""
+"""What a timed call was given, what it gave back, and which code it ran.
+
+Two times compare only if both sides did the same work. So an `Observer` outlines a call's inputs before the call, and
+its result afterwards. The inputs are its arguments and its captured input, which is what the test's functions reach
+without arguments.
+"""
 
 import contextlib
 import functools
@@ -16,121 +21,189 @@ from pytest_maremark.record.events import AMOUNT, LAZY, Outline, Part
 from pytest_maremark.session.calls import Calls
 from pytest_maremark.session.codes import codes_in, namespace_of
 
+from .attributes import attributes_of
 from .outlines import Outliner
-from .public_data import Reader, attributes_of
+from .public_data import Reader
+
+_ATTRIBUTE_IN_A_NAME = re.compile(r"\.(\w+)")
+"""Finds each attribute in the name of a part of an outline, such as `self.rows[0].total`."""
 
 
 @dataclass
 class Observer:
+    """Outlines the work of one call after another. `inputs` comes before each call, and `result` after it."""
+
     tree: str
     is_test_code: Callable[[str], bool]
-    """By file. What such a function holds is an input; what a library's function holds is its own affair."""
+    """Tells the test's code by its file. What such a function captures is an input, unlike a library's state."""
     is_spec: Callable[[str], bool]
-    """By file. An object of a class from anywhere else in the project is the thing under test."""
+    """Tells the spec by its file. An object of a class from anywhere else in the project is the thing under test."""
     traces: bool = False
-    """Whether to note the code that each call runs, too."""
-    _before: Outline = field(default_factory=dict)
+    """Whether the code that each call runs is to be noted too."""
+    _outline_before: Outline = field(default_factory=dict)
     _attributes_before: list[tuple[object, dict[str, object]]] = field(default_factory=list)
+    """Each input with its public attributes, as they were before the call."""
 
     def inputs(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outline:
+        """Returns an outline of the arguments and of all that these functions capture, and remembers their state."""
         functions = list(functions)
-        self._before = self._outline(functions, args, kwargs)
-        inputs = self._named(functions, args, kwargs).values()
-        self._attributes_before = [(value, attributes_of(value)) for value in inputs if not inspect.isclass(value)]
-        return self._before
-
-    def _outline(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outline:
-        outliner = Outliner(Reader(self.tree, is_test_code=self.is_spec))
-        for name, value in self._named(functions, args, kwargs).items():
-            outliner.add(name, value)
-        return outliner.outline
+        self._outline_before = self._outline_inputs(functions, args, kwargs)
+        values = self._inputs_by_name(functions, args, kwargs).values()
+        self._attributes_before = [(value, attributes_of(value)) for value in values if not inspect.isclass(value)]
+        return self._outline_before
 
     def result(
         self, value: Any, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], *, lazy: bool = False
     ) -> Outline:
-        """`lazy` says that the value was drained from an iterator."""
+        """Returns an outline of a call's result. `lazy` says that the value was drained from an iterator.
+
+        If the call returned None, its result includes what it made of its inputs.
+        """
         outline = Outliner(Reader(self.tree, is_result=True)).add("result", value).outline
-        if value is None:  # its result is then what it made of its inputs
-            assigned = self._assigned_anew()
-            for name, part in self._outline([function], args, kwargs).items():
-                if not name.startswith(AMOUNT):
-                    # What the call wrote is its answer, also if an earlier call had written the same.
-                    own = (
-                        part.own
-                        and part == self._before.get(name)
-                        and assigned.isdisjoint(re.findall(r"\.(\w+)", name))
-                    )
-                    outline[f"after the call, {name}"] = msgspec.structs.replace(part, optional=True, own=own)
-        return outline | {LAZY: Part(text=LAZY, optional=True)} if lazy else outline
+        if value is None:
+            outline |= self._outline_inputs_after_call(function, args, kwargs)
+        if lazy:
+            outline[LAZY] = Part(text=LAZY, optional=True)
+        return outline
 
-    def _assigned_anew(self) -> set[str]:
-        both = ((before, attributes_of(value)) for value, before in self._attributes_before)
-        return {name for before, after in both for name in after if before.get(name) is not after[name]}
+    def _outline_inputs_after_call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outline:
+        assigned = self._attributes_assigned_by_call()
+        outline = {}
+        for name, part in self._outline_inputs([function], args, kwargs).items():
+            if name.startswith(AMOUNT):
+                continue
+            # A part of the thing under test may differ between the sides, but not if the call wrote it: then it is the
+            # call's answer. That holds also if an earlier call had written the same value.
+            is_unchanged = part == self._outline_before.get(name)
+            may_differ = part.own and is_unchanged and assigned.isdisjoint(_ATTRIBUTE_IN_A_NAME.findall(name))
+            outline[f"after the call, {name}"] = msgspec.structs.replace(part, optional=True, own=may_differ)
+        return outline
 
-    def _named(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        named = {f"argument {number}": value for number, value in enumerate(args, start=1)} | dict(kwargs)
-        pending, seen = [*functions, *filter(inspect.isroutine, named.values())], set()
-        for function in pending:
-            if id(function) not in seen:
-                seen.add(id(function))
-                for name, value in self._held_by(function):
-                    if inspect.isroutine(value) or isinstance(value, functools.partial):
-                        pending.append(value)
-                    else:
-                        named.setdefault(name, value)
-        return named
+    def _attributes_assigned_by_call(self) -> set[str]:
+        """Returns the names of the inputs' attributes that hold another object than before the call."""
+        assigned = set()
+        for value, attributes_before in self._attributes_before:
+            for name, attribute in attributes_of(value).items():
+                if attributes_before.get(name) is not attribute:
+                    assigned.add(name)
+        return assigned
 
-    def _held_by(self, function: Any) -> Iterator[tuple[str, Any]]:
+    def _outline_inputs(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outline:
+        outliner = Outliner(Reader(self.tree, is_test_code=self.is_spec))
+        for name, value in self._inputs_by_name(functions, args, kwargs).items():
+            outliner.add(name, value)
+        return outliner.outline
+
+    def _inputs_by_name(
+        self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Returns the arguments, and what is captured by the functions or by any function that they lead to.
+
+        Of several inputs with one name, the first counts.
+        """
+        inputs = {f"argument {number}": value for number, value in enumerate(args, start=1)}
+        inputs.update(kwargs)
+
+        pending = list(functions)
+        pending += [value for value in inputs.values() if inspect.isroutine(value)]
+        seen = set()
+        for function in pending:  # The list grows as it is walked.
+            if id(function) in seen:
+                continue
+            seen.add(id(function))
+            for name, value in self._captured_by(function):
+                if inspect.isroutine(value) or isinstance(value, functools.partial):
+                    pending.append(value)
+                else:
+                    inputs.setdefault(name, value)
+        return inputs
+
+    def _captured_by(self, function: Any) -> Iterator[tuple[str, Any]]:
+        """Yields the name and value of each thing that a callable reaches without being passed it."""
         if isinstance(function, functools.partial):
-            yield from (("", function.func), ("partial", function.args), *function.keywords.items())
+            yield "", function.func
+            yield "partial", function.args
+            yield from function.keywords.items()
         elif not isinstance(function, types.FunctionType):
-            owner = getattr(function, "__self__", None) if inspect.isroutine(function) else function
-            if owner is not None:
-                yield "self", owner
+            # A method has its instance, and any other callable object is its own.
+            instance = getattr(function, "__self__", None) if inspect.isroutine(function) else function
+            if instance is not None:
+                yield "self", instance
         elif self.is_test_code(function.__code__.co_filename):
-            code = function.__code__
-            for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-                with contextlib.suppress(ValueError):  # not yet assigned
-                    yield name, cell.cell_contents
-            yield from zip(
-                code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False
-            )
-            names = {name for one in codes_in(code) for name in one.co_names}
-            for name in sorted(names & function.__globals__.keys()):
-                value = function.__globals__[name]
-                if isinstance(value, types.ModuleType):  # as in `lib.SAMPLE`
-                    namespace = namespace_of(value)
-                    for inner in sorted(names & namespace.keys()):
-                        if issubclass(type(namespace[inner]), Collection):
-                            yield f"{name}.{inner}", namespace[inner]
-                # A number beside a function of the module is a part of its code.
-                elif is_nested(code) or not isinstance(value, int | float):
-                    yield name, value
+            yield from _closure_of(function)
+            yield from _defaults_of(function)
+            yield from _globals_named_by(function)
 
 
-def is_nested(code: types.CodeType) -> bool:
+def _closure_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+    cells = function.__closure__ or ()
+    for name, cell in zip(function.__code__.co_freevars, cells, strict=True):
+        try:
+            value = cell.cell_contents
+        except ValueError:  # The variable is not assigned yet.
+            continue
+        yield name, value
+
+
+def _defaults_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+    """Pairs the positional parameters with their defaults, from the last one backwards."""
+    code = function.__code__
+    parameters = code.co_varnames[: code.co_argcount]
+    defaults = function.__defaults__ or ()
+    return zip(reversed(parameters), reversed(defaults), strict=False)
+
+
+def _globals_named_by(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+    """Yields the globals that a function's code names, and the collections that it names in a module: `lib.SAMPLE`."""
+    names: set[str] = set()
+    for code in codes_in(function.__code__):
+        names.update(code.co_names)
+
+    for name in sorted(names & function.__globals__.keys()):
+        value = function.__globals__[name]
+        if isinstance(value, types.ModuleType):
+            namespace = namespace_of(value)
+            for member in sorted(names & namespace.keys()):
+                if issubclass(type(namespace[member]), Collection):
+                    yield f"{name}.{member}", namespace[member]
+            continue
+        # A number that stands beside a function at the top of a module is a part of that function's code.
+        is_part_of_the_code = not _is_nested(function.__code__) and isinstance(value, int | float)
+        if not is_part_of_the_code:
+            yield name, value
+
+
+def _is_nested(code: types.CodeType) -> bool:
+    """Whether this is a lambda or lies inside a function, so that no name in its module leads to it."""
     return "<" in code.co_qualname
 
 
 class Ran(NamedTuple):
+    """One function that a call ran."""
+
     file: str
     name: str
     digest: str
-    """Of its bytecode, for a lambda or a nested function, which no name in its module leads to."""
+    """For a lambda or a nested function, which cannot be looked up by its name, a digest of its bytecode."""
 
 
 @contextlib.contextmanager
 def noting_code(ran: set[Ran]) -> Iterator[None]:
+    """Adds each function that runs in the block to `ran`. It adds none if another tool kept it from noting them."""
     calls = Calls()
     try:
         yield
     finally:
-        codes = calls.stop() or ()
-        ran.update(Ran(code.co_filename, code.co_qualname, _digest(code) if is_nested(code) else "") for code in codes)
+        for code in calls.stop() or ():
+            digest = _digest_of_code(code) if _is_nested(code) else ""
+            ran.add(Ran(code.co_filename, code.co_qualname, digest))
 
 
-def _digest(code: types.CodeType) -> str:
-    constants = [one for inner in codes_in(code) for one in inner.co_consts if not isinstance(one, types.CodeType)]
-    return hashlib.sha256(
-        ascii([[(one.co_code, one.co_names) for one in codes_in(code)], constants]).encode()
-    ).hexdigest()
+def _digest_of_code(code: types.CodeType) -> str:
+    """Returns a digest of what this code and all inside it does, which does not depend on its place in the file."""
+    instructions = []
+    constants = []
+    for inner in codes_in(code):
+        instructions.append((inner.co_code, inner.co_names))
+        constants += [constant for constant in inner.co_consts if not isinstance(constant, types.CodeType)]
+    return hashlib.sha256(ascii([instructions, constants]).encode()).hexdigest()

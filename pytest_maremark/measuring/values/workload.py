@@ -9,6 +9,10 @@ if TYPE_CHECKING:
     import numpy as np
 
 Setup = Literal["call", "batch", "implementation", "dataset"]
+"""How often a workload is set up afresh."""
+
+_MOST_DATASETS = 1000
+"""Each dataset is made, validated and timed by itself, so a larger number is taken for a mistake."""
 
 
 @dataclass(frozen=True)
@@ -31,26 +35,39 @@ class Workload:
 
     @property
     def policy(self) -> Setup | None:
-        return self.setup or ("call" if self.clone or self.prepare or self.reset else None)
+        """How often the workload is set up: as `setup` says, or else for each call if there is a step to run."""
+        if self.setup:
+            return self.setup
+        return "call" if self._has_setup_steps else None
+
+    @property
+    def _has_setup_steps(self) -> bool:
+        return bool(self.clone or self.prepare or self.reset)
 
     def verify(self) -> None:
-        """Called on use, so that a mistake fails the test and not the import."""
+        """Raises `TypeError` or `ValueError` if the fields make no sense.
+
+        It is called when the workload is used, so that a mistake fails the test and not the import.
+        """
         for name in ("materialize", "clone", "prepare", "reset"):
             step = getattr(self, name)
-            if not callable(step) and (step is not None or name == "materialize"):
+            is_left_out = step is None and name != "materialize"
+            if not is_left_out and not callable(step):
                 raise TypeError(f"Workload: {name} must be a function, not {type(step).__name__}")
-        if self.setup not in (None, *get_args(Setup)):
-            raise ValueError(f"Workload: setup is one of {', '.join(get_args(Setup))}; got {self.setup!r}")
-        if (self.setup or self.time_setup) and not (self.clone or self.prepare or self.reset):
+
+        policies = get_args(Setup)
+        if self.setup is not None and self.setup not in policies:
+            raise ValueError(f"Workload: setup is one of {', '.join(policies)}; got {self.setup!r}")
+        if (self.setup or self.time_setup) and not self._has_setup_steps:
             raise ValueError("Workload: setup and time_setup need a clone, prepare or reset to act on")
         if self.time_setup and self.policy not in ("call", "batch"):
             raise ValueError("Workload: time_setup needs setup='call' or 'batch'; others run before any timing")
-        if not isinstance(self.datasets, int) or not 1 <= self.datasets <= 1000:
-            raise ValueError(f"Workload: datasets is a whole number from 1 to 1000; got {self.datasets!r}")
+        if not isinstance(self.datasets, int) or not 1 <= self.datasets <= _MOST_DATASETS:
+            raise ValueError(f"Workload: datasets is a whole number from 1 to {_MOST_DATASETS}; got {self.datasets!r}")
 
     @contextlib.contextmanager
     def prepared(self, data: Any) -> Iterator[Any]:
-        """Clone and prepare on the way in, and reset on the way out."""
+        """Clones and prepares the data for the block, and resets it afterwards."""
         value = self.clone(data) if self.clone else data
         if self.prepare:
             value = self.prepare(value)
