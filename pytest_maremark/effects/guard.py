@@ -33,7 +33,7 @@ _UNAUDITED_STANDARD_MODULES = {"_dbm", "_gdbm", "_tkinter", "_overlapped"}
 _CALLS_THE_SYSTEM = ("syslog.syslog", "winreg.CreateKey", "winreg.SetValue", "winreg.DeleteKey", "winreg.DeleteValue")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_ASKS_GIT = os.path.join(_PACKAGE, "trees", "git.py")
+_ASKS_GIT = os.path.join(_PACKAGE, "source", "trees", "git.py")
 _HOOKS = (__file__, "maremark_escapes.py")
 
 
