@@ -3,43 +3,82 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from pytest_maremark.record.decision import BenchmarkFinding, CostFinding, Decision
+from pytest_maremark.record.decision import BenchmarkFinding, CostFinding, Decision, Finding
 from pytest_maremark.record.text import clip, printable
-from pytest_maremark.report import verdict
+from pytest_maremark.report.findings import rows_of
 from pytest_maremark.source.reach.units import units_of
 
 
+class _Place(NamedTuple):
+    path: str
+    """The file, relative to the repository."""
+    line: int | None
+
+
 def annotations(decision: Decision, repository: Path, project: str) -> Iterator[str]:
-    """`project` is the folder that test ids start from."""
+    """Yields the commands to print. `project` is the folder of the repository that test ids start from."""
     for problem in decision.incomplete:
-        yield _command("error", {"title": "maremark: incomplete"}, problem)
-    for row in (row for row in verdict.rows(decision) if row.blocks):
+        yield _workflow_command("error", {"title": "maremark: incomplete"}, problem)
+    for row in rows_of(decision):
+        if not row.blocks:
+            continue
         finding = row.finding
-        places: list[tuple[str, int | None]] = [
-            (one.path, one.line) for one in decision.spec_edits if finding.id in one.properties and one.line
-        ]
-        if isinstance(finding, BenchmarkFinding | CostFinding):
-            places += [(one.function.partition("::")[0], one.line) for one in finding.causes[:1] if one.line]
-        path, _, name = finding.id.partition("[")[0].partition("::")
-        path = Path(project, path).as_posix()
-        places.append((path, _line_of(repository / path, name.replace("::", "."))))
-        text = "\n".join([row.text, *(": ".join(filter(None, pair)) for pair in row.details)])
-        for path, line in places:
-            place = {"file": path, "line": str(line or 1)} if (repository / path).is_file() else {}
-            title = f"maremark: {finding.reason} {row.name}"
-            yield _command("notice" if finding.covered else "error", place | {"title": title}, text.strip() or title)
+        level = "notice" if finding.covered else "error"
+        title = f"maremark: {finding.reason} {row.name}"
+        message = "\n".join([row.text, *row.detail_lines]).strip() or title
+        for place in _places_of(finding, decision, repository, project):
+            properties = {}
+            if (repository / place.path).is_file():
+                properties["file"] = place.path
+                properties["line"] = str(place.line or 1)
+            properties["title"] = title
+            yield _workflow_command(level, properties, message)
 
 
-def _line_of(file: Path, name: str) -> int | None:
+def _places_of(finding: Finding, decision: Decision, repository: Path, project: str) -> list[_Place]:
+    """Returns where a finding is shown: at the edits to its spec, at its main cause, and at the check itself."""
+    places = []
+    for edit in decision.spec_edits:
+        if finding.id in edit.properties and edit.line:
+            places.append(_Place(edit.path, edit.line))
+
+    if isinstance(finding, BenchmarkFinding | CostFinding) and finding.causes:
+        main_cause = finding.causes[0]
+        if main_cause.line:
+            cause_path, _, _ = main_cause.function.partition("::")
+            places.append(_Place(cause_path, main_cause.line))
+
+    id_without_parameters, _, _ = finding.id.partition("[")
+    path_in_project, _, test_name = id_without_parameters.partition("::")
+    test_path = Path(project, path_in_project).as_posix()
+    test_line = _line_of_definition(repository / test_path, test_name.replace("::", "."))
+    places.append(_Place(test_path, test_line))
+    return places
+
+
+def _line_of_definition(file: Path, dotted_name: str) -> int | None:
+    """Returns None if the file cannot be read, is not Python, or does not define that name."""
     with contextlib.suppress(OSError):
-        return next((one.node.lineno for one in units_of("", file.read_bytes()) or () if one.name == name), None)
+        units = units_of("", file.read_bytes()) or []
+        for unit in units:
+            if unit.name == dotted_name:
+                return unit.node.lineno
     return None
 
 
-def _command(level: str, properties: dict[str, str], message: str) -> str:
-    def escaped(text: str) -> str:
-        return "%0A".join(printable(line).replace("%", "%25") for line in clip(text).split("\n"))
+def _workflow_command(level: str, properties: dict[str, str], message: str) -> str:
+    assignments = [f"{key}={_escaped_property(text)}" for key, text in properties.items()]
+    return f"::{level} {','.join(assignments)}::{_escaped_message(message)}"
 
-    pairs = (f"{key}={escaped(text).replace(':', '%3A').replace(',', '%2C')}" for key, text in properties.items())
-    return f"::{level} {','.join(pairs)}::{escaped(message)}"
+
+def _escaped_message(text: str) -> str:
+    """Returns the text on one line, with the escapes that GitHub reads, so that it cannot begin another command."""
+    lines = [printable(line).replace("%", "%25") for line in clip(text).split("\n")]
+    return "%0A".join(lines)
+
+
+def _escaped_property(text: str) -> str:
+    """Also escapes the characters that would end a property."""
+    return _escaped_message(text).replace(":", "%3A").replace(",", "%2C")

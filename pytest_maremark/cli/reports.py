@@ -1,4 +1,7 @@
-"""Writing a report, in the format that its name asks for."""
+"""Writes a report, in the format that its name asks for.
+
+The renderers are imported only when they are needed, since they are slow to load. Those that draw bring Matplotlib.
+"""
 
 import os
 import sys
@@ -10,14 +13,18 @@ from pytest_maremark.record.contents import Record
 from pytest_maremark.record.decision import Decision
 from pytest_maremark.record.history import History
 
-FORMATS = (".json", ".md", ".html", ".svg")
+_FORMATS = (".json", ".md", ".html", ".svg")
+_STANDARD_OUTPUT = "-"
 
 
 def format_of(output: str) -> str:
-    suffix = ".html" if output == "-" else Path(output).suffix.lower()
-    if suffix not in FORMATS:
+    """Returns the suffix of the format that a report's name asks for, and raises if there is no such format."""
+    if output == _STANDARD_OUTPUT:
+        return ".html"
+    suffix = Path(output).suffix.lower()
+    if suffix not in _FORMATS:
         raise MaremarkError(
-            f"{output}: a report's name ends in {', '.join(FORMATS)}, or is - for HTML on standard output"
+            f"{output}: a report's name ends in {', '.join(_FORMATS)}, or is - for HTML on standard output"
         )
     return suffix
 
@@ -29,7 +36,10 @@ def write_report(
     decision: Decision | None = None,
     saved_as: str | None = None,
 ) -> None:
-    """`saved_as` is the decision's file, if it has one."""
+    """Writes the report of one record, or of the gate, in which case `record` is the patch's.
+
+    `saved_as` is the decision's file, if it has one. The report names it in the command that signs a ticket.
+    """
     from pytest_maremark.report.document import build_document
     from pytest_maremark.report.markdown import as_markdown
 
@@ -40,30 +50,38 @@ def write_report(
         text = documents.as_json(document)
     elif suffix == ".md":
         text = as_markdown(document, saved_as)
-    else:
-        from pytest_maremark.report import page  # Matplotlib
+    elif suffix == ".html":
+        from pytest_maremark.report.page import as_html
 
-        text = page.as_html(document, saved_as) if suffix == ".html" else page.as_svg(document)
+        text = as_html(document, saved_as)
+    else:
+        from pytest_maremark.report.sheet import as_svg
+
+        text = as_svg(document)
     _write(output, text)
 
 
 def check_history_output(output: str) -> None:
+    """Raises unless a history's report may be written under this name."""
     documents.refuse_to_overwrite(output)
     if format_of(output) != ".html":
         raise MaremarkError(f"{output}: a history's report is a page, so its name ends in .html")
 
 
 def write_history(output: str, history: History) -> None:
-    from pytest_maremark.report.history_page import as_html  # Matplotlib
+    from pytest_maremark.report.history_page import as_html
 
     check_history_output(output)
     _write(output, as_html(history))
 
 
 def _write(output: str, text: str) -> None:
-    if output == "-":
+    """Writes the text to its place. Under GitHub Actions, Markdown is also added to the job's summary."""
+    if output == _STANDARD_OUTPUT:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     else:
         documents.write_text(output, text)
-    if format_of(output) == ".md" and (job_summary := os.environ.get("GITHUB_STEP_SUMMARY")):
-        documents.write_text(job_summary, f"\n{text}", mode="a")
+    if format_of(output) == ".md":
+        job_summary = os.environ.get("GITHUB_STEP_SUMMARY")
+        if job_summary:
+            documents.write_text(job_summary, f"\n{text}", mode="a")

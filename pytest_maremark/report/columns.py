@@ -1,28 +1,40 @@
 """Rows of text as aligned columns."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from pytest_maremark.record.text import printable
 
-MAX_ALIGNED = 60
+# A cell with more characters than this does not widen its column, so that one long name does not push every row aside.
+_MAX_ALIGNED_LENGTH = 60
+_GAP = "  "
 
 
-def aligned(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
-    """A row's last cell may run on, and so does not widen its column."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    for row in cells:
-        while row and not row[-1]:
-            row.pop()
-    widths = [
-        max(
-            (len(row[column]) for row in cells if column < len(row) - 1 and len(row[column]) <= MAX_ALIGNED),
-            default=0,
-        )
-        for column in range(max(map(len, cells), default=0))
-    ]
-    return [
-        (
-            indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False) if width or cell)
-        ).rstrip()
-        for row in cells
-    ]
+def aligned(rows: Iterable[Sequence[str]], indent: str = "") -> list[str]:
+    """Returns a line for each row. Rows may differ in length, and a column that is empty throughout takes no room."""
+    table = [_printable_cells(row) for row in rows]
+
+    widths: dict[int, int] = defaultdict(int)
+    for cells in table:
+        # A row's last cell may run on, and so does not widen its column.
+        for column, cell in enumerate(cells[:-1]):
+            if len(cell) <= _MAX_ALIGNED_LENGTH:
+                widths[column] = max(widths[column], len(cell))
+
+    lines = []
+    for cells in table:
+        padded = []
+        for column, cell in enumerate(cells):
+            if cell or widths[column]:
+                padded.append(cell.ljust(widths[column]))
+        line = indent + _GAP.join(padded)
+        lines.append(line.rstrip())
+    return lines
+
+
+def _printable_cells(row: Sequence[str]) -> list[str]:
+    """Returns the cells with their control characters escaped, and without the empty ones at the end."""
+    cells = [printable(cell) for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells

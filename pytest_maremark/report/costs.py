@@ -1,86 +1,125 @@
-"""A finding of the search of costs, in words."""
+"""The words for what the search of costs found, and for what it did and did not weigh."""
+
+from collections.abc import Mapping
 
 from pytest_maremark.record.decision import ChangeSummary, CostFinding
 from pytest_maremark.record.events import Cause
 
 from . import units
+from .wording import join_with_and
+
+_TIME_UNIT = "µs"
 
 
 def place_of(cause: Cause) -> str:
+    """Returns a cause's function and where it is, as in "parse (src/codec.py:40)"."""
     path, _, name = cause.function.partition("::")
     place = f"{path}:{cause.line}" if cause.line else path
     return f"{name} ({place})" if name else place
 
 
-def title_of(finding: CostFinding, check: str) -> str:
+def title_of(finding: CostFinding, test_name: str) -> str:
+    """Returns what a cost is listed under: the imported module, the main cause, the weighed function, or the test."""
     if finding.metric == "import":
         return finding.id
-    return place_of(finding.causes[0] if finding.causes else Cause(function=finding.weighed or check))
+    if finding.causes:
+        return place_of(finding.causes[0])
+    return place_of(Cause(function=finding.weighed or test_name))
 
 
-def describe(finding: CostFinding, check: str) -> str:
-    values = finding.parent, finding.patch
-    if finding.unit == "µs":
-        # The parent did not run the function at all, as when it has the answer in a cache.
-        text = units.before_and_after(*values) if finding.parent else f"not run -> {units.duration(finding.patch)}"
-    elif finding.unit.split()[:1] == ["B"]:
-        text = f"{units.quantity(round(finding.parent), 'B')} -> {units.quantity(round(finding.patch), finding.unit)}"
-    else:
-        text = f"{units.cost(finding.parent, '')} -> {units.cost(finding.patch, finding.unit)}"
-    text = f"{finding.detail}: {text}" if finding.detail else text
+def describe(finding: CostFinding, test_name: str) -> str:
+    """Returns one line that says how the cost moved, and where that was seen."""
+    text = _before_and_after(finding)
+    if finding.detail:
+        text = f"{finding.detail}: {text}"
+
     if finding.curve:
-        text += f" at size {finding.curve[-1][0]:,}"
+        largest_size, _, _ = finding.curve[-1]
+        text += f" at size {largest_size:,}"
     elif finding.weighed not in ("", finding.subject) and finding.unit:
-        text += f" for {finding.weighed.partition('::')[2]}"
+        _, _, weighed_function = finding.weighed.partition("::")
+        text += f" for {weighed_function}"
+
     if finding.metric != "import":
-        text += f" in {check}" + (
-            f", and in {units.count(len(finding.also_in), 'more test')}" if finding.also_in else ""
-        )
-    if finding.low and finding.parent >= 1 and finding.patch >= 1 and not finding.curve:
-        text += "  " + "  ".join(units.change(finding.ratio, finding.low, finding.high, is_a_time=finding.unit == "µs"))
-    return f"{text}  (does not block)" if finding.reason == "costs_more" and not finding.blocks else text
+        text += f" in {test_name}"
+        if finding.also_in:
+            text += f", and in {units.count(len(finding.also_in), 'more test')}"
+
+    both_sides_have_a_cost = finding.parent >= 1 and finding.patch >= 1
+    if finding.low and both_sides_have_a_cost and not finding.curve:
+        change = units.change(finding.ratio, finding.low, finding.high, is_a_time=finding.unit == _TIME_UNIT)
+        text += f"  {change.estimate}  {change.interval}"
+
+    if finding.reason == "costs_more" and not finding.blocks:
+        text += "  (does not block)"
+    return text
 
 
-def details_of(finding: CostFinding) -> list[tuple[str, str]]:
-    """Returns each with its label, which may be empty."""
-    others = ", ".join(map(place_of, finding.causes[1:]))
-    details = [*(("", text) for text in finding.evidence), ("through the change to", others)]
-    return [*details, ("to keep it", finding.benchmark if finding.blocks else "")]
+def _before_and_after(finding: CostFinding) -> str:
+    if finding.unit == _TIME_UNIT:
+        if not finding.parent:
+            # The parent did not run the function at all, as when it has the answer in a cache.
+            return f"not run -> {units.duration(finding.patch)}"
+        return units.before_and_after(finding.parent, finding.patch)
+    is_in_bytes = finding.unit.split()[:1] == ["B"]
+    if is_in_bytes:
+        before = units.quantity(round(finding.parent), "B")
+        after = units.quantity(round(finding.patch), finding.unit)
+        return f"{before} -> {after}"
+    return plain_values(finding)
+
+
+def plain_values(finding: CostFinding) -> str:
+    """Returns the cost on the parent and on the patch, in the metric's own unit."""
+    return f"{units.cost(finding.parent, '')} -> {units.cost(finding.patch, finding.unit)}"
 
 
 def how_many_were_weighed(changes: list[ChangeSummary]) -> str:
-    if not (functions := [change for change in changes if change.is_code and change.weighed is not None]):
+    """Returns a sentence that counts the changed functions, or an empty text if no costs were searched for any."""
+    functions = [change for change in changes if change.is_code and change.weighed is not None]
+    if not functions:
         return ""
-    weighed = sum(bool(change.weighed) for change in functions)
-    verb = "was" if 1 in (weighed, len(functions)) else "were"
-    in_part = sum(not change.weighed and _was_compared(change) for change in functions)
-    text = f"{weighed} of {units.count(len(functions), 'changed function')} {verb} weighed"
-    return f"{text}, and {in_part} in part" if in_part else text
+    in_full = [function for function in functions if function.weighed]
+    in_part = [function for function in functions if not function.weighed and _was_compared(function)]
+    verb = "was" if len(in_full) == 1 or len(functions) == 1 else "were"
+    text = f"{len(in_full)} of {units.count(len(functions), 'changed function')} {verb} weighed"
+    if in_part:
+        text += f", and {len(in_part)} in part"
+    return text
 
 
 def _was_compared(change: ChangeSummary) -> bool:
-    """It takes no run to tell that a function does not run at import."""
-    return bool(change.done.keys() - {"import"})
+    """Whether any metric has compared the function's costs.
+
+    `import` does not count, since it takes no run to tell that a function does not run at import.
+    """
+    return any(metric != "import" for metric in change.done)
 
 
 def gaps_of(change: ChangeSummary) -> list[str]:
     """Returns a sentence for each reason why a metric has left this function out."""
-    by_reason: dict[str, list[str]] = {}
-    for metric, why in change.gaps.items():
-        by_reason.setdefault(why, []).append(metric)
-    if len(by_reason) <= 1 and not _was_compared(change):
+    metrics_by_reason = _metrics_by_text(change.gaps)
+    if len(metrics_by_reason) <= 1 and not _was_compared(change):
         return [f"Not weighed, since {change.not_weighed_since or 'no test calls it'}"]
-    return [f"Not weighed for {_in_a_row(metrics)}, since {why}" for why, metrics in by_reason.items()]
+    sentences = []
+    for reason, metrics in metrics_by_reason.items():
+        sentences.append(f"Not weighed for {join_with_and(metrics)}, since {reason}")
+    return sentences
 
 
 def account_of(change: ChangeSummary) -> list[str]:
-    """Returns what was done for a function, and then what was not."""
-    by_deed: dict[str, list[str]] = {}
-    for metric, what in change.done.items():
-        by_deed.setdefault(what, []).append(metric)
-    done = [f"{_in_a_row(metrics)}: {what}" for what, metrics in by_deed.items()]
-    return done + (gaps_of(change) if change.weighed is False else [])
+    """Returns sentences for what was done for a function, and then for what was not."""
+    sentences = []
+    for what_was_done, metrics in _metrics_by_text(change.done).items():
+        sentences.append(f"{join_with_and(metrics)}: {what_was_done}")
+    if change.weighed is False:
+        sentences += gaps_of(change)
+    return sentences
 
 
-def _in_a_row(words: list[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else words[0]
+def _metrics_by_text(text_by_metric: Mapping[str, str]) -> dict[str, list[str]]:
+    """Groups the metrics of which the same is said, so that it is said once."""
+    metrics_by_text: dict[str, list[str]] = {}
+    for metric, text in text_by_metric.items():
+        metrics_by_text.setdefault(text, []).append(metric)
+    return metrics_by_text

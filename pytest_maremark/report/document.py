@@ -1,16 +1,16 @@
-"""The versioned document that every report format is made from."""
+"""The versioned document that every report format is made from. The JSON report is this document as it stands."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from pytest_maremark.measuring.statistics.comparisons import Comparison
-from pytest_maremark.measuring.statistics.crossover import Crossover, series_name
+from pytest_maremark.measuring.statistics.crossover import Crossover
 from pytest_maremark.record import events
-from pytest_maremark.record.contents import CaseRecord, Record
+from pytest_maremark.record.contents import Record
 from pytest_maremark.record.decision import Decision
 from pytest_maremark.record.environment import Environment, differences
 from pytest_maremark.record.protocol import DOCUMENT_VERSION
@@ -18,17 +18,22 @@ from pytest_maremark.record.sides import RecordedSide
 
 from . import correctness, plots, units
 from .flames import Frame, flame
-from .plots import Plot, Series
-from .results import CaseResult, TuningResult, cases_of, outlier_policy, results_of
+from .plots import Plot
+from .results import CaseResult, Results, TuningResult, by_test, results_of
+from .sample_plots import sample_plots
+from .wording import as_words
 
-MAX_FOREST_ROWS = 40
-_PHASES = ("confirmatory", "exploratory")
+# An item of a property has its seed in its id, as in `test_a[seed=3]` or `test_a[small-seed=3]`.
+_SEED_IN_AN_ID = r"\[seed=\d+\]$|-seed=\d+(?=\]$)"
 
 
 class Flame(Struct, kw_only=True):
+    """The flame graph of one benchmark."""
+
     case: str
     implementation: str | None
     differential: bool
+    """Whether it compares the parent with the patch. Otherwise all its times stand as the patch's."""
     root: Frame
 
 
@@ -43,182 +48,163 @@ class Document(Struct, kw_only=True):
     properties: correctness.Properties
     cases: list[CaseResult]
     problems: list[tuple[str, str]]
-    """Tests and modules that failed outside any implementation, each with its reason."""
+    """The tests and modules that failed outside any implementation, each with its reason."""
     environment: Environment | None
     environment_differences: list[tuple[str, Any, Any]]
-    """The field, with the parent's value and the patch's."""
+    """Each field that differs, with the parent's value and the patch's."""
     plots: list[Plot]
     flames: list[Flame] = []
     unfinished: list[str] = []
     """The benchmarks and properties that a partial run had planned, and has no result for."""
     cut_off: list[str] = []
-    """Those of them that had begun."""
+    """The unfinished checks that had begun."""
 
 
 def build_document(record: Record, parent: Record | None = None, decision: Decision | None = None) -> Document:
+    """Returns the document of one record, or of a run of the gate, in which case `record` is the patch's."""
     results = results_of(record)
-    comparisons = [comparison for case in results.cases for comparison in case.comparisons]
-    renamed = {one.renamed_from: one.id for one in (decision.properties if decision else ()) if one.renamed_from}
-    environment = record.runs[0].environment if record.runs else None
-    before = parent.runs[0].environment if parent and parent.runs else None
-    unfinished = decision.not_judged if decision else _unfinished(record)
+    comparisons = []
+    for case in results.cases:
+        comparisons += case.comparisons
+    excluded = sum(case.excluded for case in results.cases)
+    records = {"parent": parent, "patch": record} if parent else {"run": record}
+    unfinished = decision.not_judged if decision else _unfinished_checks(record)
+
+    environment = _environment_of(record)
+    parent_environment = _environment_of(parent)
+    environment_differences = []
+    if parent_environment and environment:
+        environment_differences = differences(parent_environment, environment)
+
     return Document(
-        partial=record.partial or bool(parent and parent.partial),
+        partial=any(side.partial for side in records.values()),
         decision=decision,
         comparisons=comparisons,
         crossovers=results.crossovers,
         tunings=results.tunings,
-        differential=correctness.differential(record, sum(case.excluded for case in results.cases)),
-        properties=correctness.properties({"parent": parent, "patch": record} if parent else {"run": record}, renamed),
+        differential=correctness.differential(record, excluded),
+        properties=correctness.properties(records, _renamed_properties(decision)),
         cases=results.cases,
         problems=list(_problems(record)),
         environment=environment,
-        environment_differences=differences(before, environment) if before and environment else [],
-        plots=[
-            *_forest(decision, comparisons),
-            *(plot for cost in (decision.costs if decision else ()) for plot in plots.growth_plot(cost)),
-            *(
-                plot
-                for cases in by_test(results.cases).values()
-                for plot in plots.scale_plots(cases, results.crossovers)
-            ),
-            *(plot for tuning in results.tunings for plot in plots.pareto_plot(tuning)),
-            *_case_plots(record, parent),
-        ],
+        environment_differences=environment_differences,
+        plots=[*_result_plots(results, comparisons, decision), *sample_plots(record, parent)],
         flames=list(_flames(record)),
         unfinished=unfinished,
-        cut_off=_begun(record, unfinished),
+        cut_off=_checks_that_began(record, unfinished),
     )
 
 
-def _begun(record: Record, checks: list[str]) -> list[str]:
-    begun = {line.item for line in record.lines.all(events.Started)} | record.cases.keys()
-    begun |= {line.property_id for line in record.lines.all(events.Property)}
-    begun |= {re.sub(r"\[seed=\d+\]$|-seed=\d+(?=\]$)", "", item) for item in begun}
-    return [check for check in checks if check in begun]
+def _environment_of(record: Record | None) -> Environment | None:
+    if record and record.runs:
+        return record.runs[0].environment
+    return None
 
 
-def _unfinished(record: Record) -> list[str]:
+def _renamed_properties(decision: Decision | None) -> dict[str, str]:
+    """Returns the patch's id for the parent's id of each property that was renamed."""
+    if decision is None:
+        return {}
+    return {finding.renamed_from: finding.id for finding in decision.properties if finding.renamed_from}
+
+
+def _unfinished_checks(record: Record) -> list[str]:
+    """Returns the planned properties that lack a seed, and the planned benchmarks that lack an end."""
+    if not record.partial:
+        return []
     side = RecordedSide("patch", record)
-    properties = [name for name, run in side.properties.items() if len(run.results) + len(run.skips) < len(run.seeds)]
-    benchmarks = [name for name in side.benchmarks if name not in record.cases or not record.cases[name].status]
-    return sorted({*properties, *benchmarks} - side.unaffected) if record.partial else []
+    unfinished = set()
+    for property_id, run in side.properties.items():
+        if len(run.results) + len(run.skips) < len(run.seeds):
+            unfinished.add(property_id)
+    for benchmark in side.benchmarks:
+        if benchmark not in record.cases or not record.cases[benchmark].status:
+            unfinished.add(benchmark)
+    return sorted(unfinished - side.unaffected)
 
 
-def _flames(record: Record) -> Iterator[Flame]:
-    for line in record.lines.all(events.Explanation):
-        if line.parent and line.patch:
-            root = flame(line.parent, line.patch)
-            yield Flame(case=line.check, implementation=line.implementation, differential=True, root=root)
-    for one in record.lines.all(events.Profile):
-        yield Flame(case=one.check, implementation=one.implementation, differential=False, root=flame([], one.calls))
-
-
-def by_test(cases: Sequence[CaseResult]) -> dict[str, list[CaseResult]]:
-    """Cases that differ in their scale alone belong together."""
-    groups = defaultdict(list)
-    for case in cases:
-        groups[series_name(case.description) if case.description.scale else case.case].append(case)
-    return dict(groups)
-
-
-def summary(document: Document) -> str:
-    """The answer of a record that has no decision, in a few counts."""
-    parts = []
-    if wrong := len({(one.case, one.implementation) for one in document.differential.failures}):
-        parts.append(units.count(wrong, "wrong implementation"))
-    if document.problems:
-        parts.append(units.count(len(document.problems), "failed test"))
-    if ran := document.properties.count - document.properties.skipped:
-        parts.append(_passing(ran, document.properties.failing))
-    if document.properties.skipped:
-        parts.append(f"{units.count(document.properties.skipped, 'property', 'properties')} skipped")
-    if verdicts := Counter(one.verdict.replace("_", " ") for one in document.comparisons if one.verdict != "invalid"):
-        counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
-        parts.append(f"implementations against their baseline: {counts}")
-    elif timed := sum(any(timing.time_us for timing in case.timings) for case in document.cases):
-        parts.append(f"{units.count(timed, 'benchmark')} timed")
-    if document.tunings:
-        confirmed = sum(one.confirmed for one in document.tunings)
-        parts.append(f"{confirmed} of {units.count(len(document.tunings), 'tuning')} confirmed")
-    text = "; ".join(parts) or "nothing was measured"
-    if document.partial:
-        missing = f", without {units.count(len(document.unfinished), 'check')}" if document.unfinished else ""
-        text = f"a partial run{missing}: {text}"
-    return text[0].upper() + text[1:]
-
-
-def _passing(ran: int, failing: int) -> str:
-    properties = units.count(ran, "property", "properties")
-    return f"{failing:,} of {properties} failed" if failing else f"{properties} passed"
-
-
-def winners(document: Document) -> Iterator[tuple[str, str]]:
-    """For each test without a crossover, the outcome of its last case, where there is a clear one."""
-    crossing = {one.case for one in document.crossovers if one.kind == "found"}
-    for test, cases in by_test(document.cases).items():
-        case = max(cases, key=lambda one: one.description.scale_value or 0)
-        judged = sorted((one.ratio, one.implementation, one.verdict) for one in case.comparisons if one.ratio)
-        if test in crossing or not judged:
-            continue
-        (ratio, name, verdict), baseline = judged[0], case.comparisons[0].baseline
-        if verdict == "faster":
-            yield case.case, f"{name} beats {baseline}, {_gain(ratio)}"
-        elif all(verdict == "slower" for *_, verdict in judged):
-            yield case.case, f"{baseline} beats {name}, {_gain(1 / ratio)}"
-
-
-def _gain(ratio: float) -> str:
-    return f"{1 - ratio:.1%} less time" if ratio > 0.5 else units.change(ratio, None, None)[0]
+def _checks_that_began(record: Record, checks: list[str]) -> list[str]:
+    """Returns those of the checks for which the record has any line."""
+    ids = set(record.cases)
+    ids.update(line.item for line in record.lines.all(events.Started))
+    ids.update(line.property_id for line in record.lines.all(events.Property))
+    ids_without_seeds = {re.sub(_SEED_IN_AN_ID, "", item_id) for item_id in ids}
+    return [check for check in checks if check in ids or check in ids_without_seeds]
 
 
 def _problems(record: Record) -> Iterator[tuple[str, str]]:
-    yield from ((line.module, line.message) for line in record.lines.all(events.CollectionError))
-    yield from (("session", line.message) for line in record.lines.all(events.SessionFailure))
+    for error in record.lines.all(events.CollectionError):
+        yield error.module, error.message
+    for failure in record.lines.all(events.SessionFailure):
+        yield "session", failure.message
     for case in record.cases.values():
-        if (closing := case.one(events.Benchmark)) and closing.status in ("fail", "timeout", "over_limit"):
+        closing = case.one(events.Benchmark)
+        if closing and closing.status in ("fail", "timeout", "over_limit"):
             yield case.id, closing.reason
 
 
-def _forest(decision: Decision | None, comparisons: Sequence[Comparison]) -> Iterator[Plot]:
+def _result_plots(results: Results, comparisons: Sequence[Comparison], decision: Decision | None) -> Iterator[Plot]:
     if decision:
-        found = [one for one in decision.benchmarks if one.verdict]
-        names = units.short_names(one.id for one in found)
-        labelled = [(f"{names[one.id]} {one.implementation or ''}".strip(), one) for one in found]
-        rows = [
-            (name, str(one.verdict), one.ratio, one.low, one.high, one.margin or 0, one.id) for name, one in labelled
-        ]
+        yield from plots.forest_of_decision(decision)
+        for cost in decision.costs:
+            yield from plots.growth_plot(cost)
     else:
-        names = units.short_names(one.case for one in comparisons)
-        rows = [
-            (f"{names[one.case]} {one.implementation}", one.verdict, one.ratio, one.low, one.high, one.margin, one.case)
-            for one in comparisons
-        ]
-    ranked = sorted((row for row in rows if row[2]), key=lambda row: (row[1] != "slower", -(row[2] or 0), row[0]))
-    if not ranked:
-        return
-    title = "Time of the patch against the parent" if decision else "Time against the baseline"
-    cut = f", the worst {MAX_FOREST_ROWS} of {len(ranked):,}" if len(ranked) > MAX_FOREST_ROWS else ", worst first"
-    plot = Plot(
-        kind="forest", subject="", title=f"{title}{cut}; the margin is shaded", unit="ratio", series=[], bands=[]
-    )
-    for name, verdict, ratio, low, high, margin, case in ranked[:MAX_FOREST_ROWS]:
-        bounded = {"low": [max(low, 1e-30)], "high": [min(high, 1e30)]} if low is not None and high is not None else {}
-        plot.series.append(Series(name=name, case=case, note=verdict, x=[ratio or 1], **bounded))  # type: ignore[arg-type]
-        plot.bands.append((max(1 - margin, 0.01), 1 + margin))
-    yield plot
+        yield from plots.forest_of_comparisons(comparisons)
+    for cases in by_test(results.cases).values():
+        yield from plots.scale_plots(cases, results.crossovers)
+    for tuning in results.tunings:
+        yield from plots.pareto_plot(tuning)
 
 
-def _case_plots(record: Record, parent: Record | None) -> Iterator[Plot]:
-    for case in cases_of(record):
-        sides = {"": case}
-        if parent:
-            sides = {"parent": parent.cases.get(case.id, CaseRecord(case.id)), "patch": case}
-        samples = {}
-        for side, lines in sides.items():
-            phases = {phase: lines.times(phase) for phase in _PHASES}
-            names = lines.description.implementations
-            for name in names:
-                label = (f"{name}, {side}" if len(names) > 1 else side) if side else name
-                samples[label] = {phase: times.get(name, []) for phase, times in phases.items()}
-        yield from plots.case_plots(case.id, samples, outlier_policy(record))
+def _flames(record: Record) -> Iterator[Flame]:
+    for explanation in record.lines.all(events.Explanation):
+        if explanation.parent and explanation.patch:
+            root = flame(explanation.parent, explanation.patch)
+            yield Flame(case=explanation.check, implementation=explanation.implementation, differential=True, root=root)
+    for profile in record.lines.all(events.Profile):
+        root = flame([], profile.calls)
+        yield Flame(case=profile.check, implementation=profile.implementation, differential=False, root=root)
+
+
+def summary(document: Document) -> str:
+    """Returns the headline for a record that has no decision, which is a few counts."""
+    phrases = [*_correctness_counts(document), *_speed_counts(document)]
+    text = "; ".join(phrases) or "nothing was measured"
+    if document.partial and document.unfinished:
+        text = f"a partial run, without {units.count(len(document.unfinished), 'check')}: {text}"
+    elif document.partial:
+        text = f"a partial run: {text}"
+    return text[0].upper() + text[1:]
+
+
+def _correctness_counts(document: Document) -> Iterator[str]:
+    wrong = {(failure.case, failure.implementation) for failure in document.differential.failures}
+    if wrong:
+        yield units.count(len(wrong), "wrong implementation")
+    if document.problems:
+        yield units.count(len(document.problems), "failed test")
+
+    properties = document.properties
+    number_run = properties.count - properties.skipped
+    if number_run:
+        counted = units.count(number_run, "property", "properties")
+        yield f"{properties.failing:,} of {counted} failed" if properties.failing else f"{counted} passed"
+    if properties.skipped:
+        yield f"{units.count(properties.skipped, 'property', 'properties')} skipped"
+
+
+def _speed_counts(document: Document) -> Iterator[str]:
+    verdicts = Counter(comparison.verdict for comparison in document.comparisons if comparison.verdict != "invalid")
+    timed_cases = [case for case in document.cases if _was_timed(case)]
+    if verdicts:
+        counts = ", ".join(f"{count:,} {as_words(verdict)}" for verdict, count in verdicts.most_common())
+        yield f"implementations against their baseline: {counts}"
+    elif timed_cases:
+        yield f"{units.count(len(timed_cases), 'benchmark')} timed"
+    if document.tunings:
+        confirmed = [tuning for tuning in document.tunings if tuning.confirmed]
+        yield f"{len(confirmed)} of {units.count(len(document.tunings), 'tuning')} confirmed"
+
+
+def _was_timed(case: CaseResult) -> bool:
+    return any(timing.time_us for timing in case.timings)

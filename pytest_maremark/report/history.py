@@ -1,79 +1,144 @@
-"""A history as text."""
+"""A history as text for the terminal. Its page uses the same words."""
 
 from collections.abc import Iterator, Mapping
 
+from pytest_maremark.record.decision import EXIT_CODES
 from pytest_maremark.record.history import Break, History, Series, Step, Total
 from pytest_maremark.record.text import printable
 
 from . import units
 from .columns import aligned
-from .verdict import MAX_TERMINAL_ROWS, cause_text
+from .findings import cause_text
+from .verdict import MAX_TERMINAL_ROWS
+from .wording import join_nonempty, short_names
 
-
-def headline(history: History) -> str:
-    word = {0: "NOT SLOWER", 1: "BROKEN" if history.breaks else "SLOWER", 12: "INCOMPLETE"}.get(
-        history.exit_code, "CHANGED"
-    )
-    slower = sum(one.verdict == "slower" for one in history.totals)
-    parts = [f"{slower} of {units.count(len(history.totals), 'benchmark')} slower"] if history.totals else []
-    parts += [units.count(len(history.steps), "step")] if history.totals else []
-    parts += [f"{units.count(len(history.costs), 'cost')} rose"] if history.costs else []
-    parts += [units.count(len(history.breaks), "broken check")] if history.breaks or not parts else []
-    return f"{word}  {', '.join(parts)}, over {units.count(len(history.commits) - 1, 'commit')}"
-
-
-def names_in(history: History) -> Mapping[str, str]:
-    return units.short_names(
-        [*(one.id for one in history.totals), *(one.id for one in (*history.breaks, *history.costs))]
-    )
-
-
-def title(series: Series, names: Mapping[str, str]) -> str:
-    return " ".join(
-        filter(None, (names[series.id], series.implementation, "(first call)" if series.first_call else ""))
-    )
-
-
-def change(one: Total | Step, history: History) -> str:
-    as_factor = units.needs_factors([*(one.ratio for one in history.totals), *(one.ratio for one in history.steps)])
-    return "  ".join(units.change(one.ratio, one.low, one.high, as_factor)).strip() if one.ratio else ""
-
-
-def place(one: Step | Break) -> str:
-    doubt = f" (or a commit since {one.since[:8]})" if one.since else ""
-    return f"{one.commit[:8]} {one.subject}{doubt}"
-
-
-def remarks(total: Total) -> list[str]:
-    creep = f"creep: {units.change(total.creep, None, None)[0]}, which no one commit explains" if total.creep else ""
-    return list(
-        filter(None, (f"since {total.since[:8]}, where it first runs" if total.since else "", total.detail, creep))
-    )
+# A commit is shown by this many hex digits of its SHA, which is short to read and enough for git as a rule.
+_SHORT_SHA_LENGTH = 8
 
 
 def history_lines(history: History) -> list[str]:
-    lines = [headline(history), *aligned(list(_cells(history)), indent="  ")]
-    skipped = [f"passed over {one.commit[:8]}: {one.reason.partition(chr(10))[0]}" for one in history.skipped]
-    return [*lines, *(f"  {printable(line)}" for line in (*skipped, *history.notes))]
-
-
-def _cells(history: History) -> Iterator[list[str]]:
+    """Returns the lines to print."""
     names = names_in(history)
-    for one in history.breaks:
-        yield ["broken", names[one.id], f"by {place(one)}"]
-        yield ["", one.detail if one.seed is None else f"on seed {one.seed}: {one.detail}"]
+    table = [*_break_and_cost_cells(history, names), *_benchmark_cells(history, names)]
+
+    closing = []
+    for skipped in history.skipped:
+        first_line_of_reason, _, _ = skipped.reason.partition("\n")
+        closing.append(f"passed over {short_sha(skipped.commit)}: {first_line_of_reason}")
+    closing += history.notes
+
+    lines = [headline(history)]
+    lines += aligned(table, indent="  ")
+    lines += [f"  {printable(line)}" for line in closing]
+    return lines
+
+
+def _break_and_cost_cells(history: History, names: Mapping[str, str]) -> Iterator[list[str]]:
+    for breakage in history.breaks:
+        yield ["broken", names[breakage.id], f"by {commit_text(breakage)}"]
+        if breakage.seed is None:
+            yield ["", breakage.detail]
+        else:
+            yield ["", f"on seed {breakage.seed}: {breakage.detail}"]
     for cost in history.costs:
-        yield [cost.metric, names[cost.id], f"rose at {place(cost)}"]
+        yield [cost.metric, names[cost.id], f"rose at {commit_text(cost)}"]
         yield ["", cost.detail]
-    with_steps = {step.key for step in history.steps}
-    for number, total in enumerate(
-        sorted(history.totals, key=lambda one: one.key not in with_steps and one.verdict != "slower")
-    ):
-        if number == MAX_TERMINAL_ROWS:
-            yield [f"and {len(history.totals) - number:,} more, in history.json"]
-            return
-        yield [total.verdict, title(total, names), change(total, history)]
-        for step in (step for step in history.steps if step.key == total.key):
-            yield ["", f"step: {change(step, history)}  at {place(step)}"]
-            yield from (["", f"      cause: {text}"] for text in list(map(cause_text, step.causes)) or ["not found"])
-        yield from (["", text] for text in remarks(total))
+
+
+def _benchmark_cells(history: History, names: Mapping[str, str]) -> Iterator[list[str]]:
+    """Yields the rows for each benchmark. Those that are slower or have a step come first."""
+    keys_with_steps = {step.key for step in history.steps}
+
+    def is_uneventful(total: Total) -> bool:
+        return total.key not in keys_with_steps and total.verdict != "slower"
+
+    totals = sorted(history.totals, key=is_uneventful)
+    for total in totals[:MAX_TERMINAL_ROWS]:
+        yield [total.verdict, title(total, names), change_text(total, history)]
+        for step in steps_of(total, history):
+            yield ["", f"step: {change_text(step, history)}  at {commit_text(step)}"]
+            for cause in step.causes:
+                yield ["", f"      cause: {cause_text(cause)}"]
+            if not step.causes:
+                yield ["", "      cause: not found"]
+        for remark in remarks(total):
+            yield ["", remark]
+    if len(totals) > MAX_TERMINAL_ROWS:
+        yield [f"and {len(totals) - MAX_TERMINAL_ROWS:,} more, in history.json"]
+
+
+def headline(history: History) -> str:
+    """Returns the first line. Two spaces part its first words, in capitals, from the rest."""
+    counts = []
+    if history.totals:
+        slower = [total for total in history.totals if total.verdict == "slower"]
+        counts.append(f"{len(slower)} of {units.count(len(history.totals), 'benchmark')} slower")
+        counts.append(units.count(len(history.steps), "step"))
+    if history.costs:
+        counts.append(f"{units.count(len(history.costs), 'cost')} rose")
+    if history.breaks or not counts:
+        counts.append(units.count(len(history.breaks), "broken check"))
+    # The oldest commit is only what the others are compared with.
+    commits = units.count(len(history.commits) - 1, "commit")
+    return f"{_outcome(history)}  {', '.join(counts)}, over {commits}"
+
+
+def _outcome(history: History) -> str:
+    if history.exit_code == EXIT_CODES["accept"]:
+        return "NOT SLOWER"
+    if history.exit_code == EXIT_CODES["reject"]:
+        return "BROKEN" if history.breaks else "SLOWER"
+    if history.exit_code == EXIT_CODES["incomplete"]:
+        return "INCOMPLETE"
+    return "CHANGED"
+
+
+def names_in(history: History) -> Mapping[str, str]:
+    """Returns a short name for each check that the history reports on."""
+    ids = [total.id for total in history.totals]
+    ids += [breakage.id for breakage in history.breaks]
+    ids += [cost.id for cost in history.costs]
+    return short_names(ids)
+
+
+def steps_of(total: Total, history: History) -> list[Step]:
+    return [step for step in history.steps if step.key == total.key]
+
+
+def title(series: Series, names: Mapping[str, str]) -> str:
+    first_call = "(first call)" if series.first_call else ""
+    return join_nonempty(" ", (names[series.id], series.implementation, first_call))
+
+
+def change_text(measured: Total | Step, history: History) -> str:
+    """Returns the ratio with its interval, in the one form that suits all ratios of the history."""
+    if not measured.ratio:
+        return ""
+    all_ratios = [total.ratio for total in history.totals]
+    all_ratios += [step.ratio for step in history.steps]
+    change = units.change(measured.ratio, measured.low, measured.high, units.needs_factors(all_ratios))
+    return join_nonempty("  ", change)
+
+
+def short_sha(sha: str) -> str:
+    return sha[:_SHORT_SHA_LENGTH]
+
+
+def commit_text(event: Step | Break) -> str:
+    """Names the commit of a step or a break, and says so if an earlier one could not be ruled out."""
+    text = f"{short_sha(event.commit)} {event.subject}"
+    if event.since:
+        text += f" (or a commit since {short_sha(event.since)})"
+    return text
+
+
+def remarks(total: Total) -> list[str]:
+    """Returns the lines that follow a benchmark's steps."""
+    lines = []
+    if total.since:
+        lines.append(f"since {short_sha(total.since)}, where it first runs")
+    if total.detail:
+        lines.append(total.detail)
+    if total.creep:
+        lines.append(f"creep: {units.change(total.creep).estimate}, which no one commit explains")
+    return lines

@@ -1,152 +1,193 @@
-"""The document as one self-contained HTML page, or as one SVG picture."""
+"""The document as one self-contained HTML page. This file prepares the values that `assets/page.html` lays out."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from importlib import resources
-from xml.etree import ElementTree
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-import jinja2
 from markupsafe import Markup
 
-from pytest_maremark.record.events import command_of
-from pytest_maremark.record.reasons import REASONS
-from pytest_maremark.record.text import clip, digest, printable
-
-from . import terminal, units, verdict
-from .canvas import Canvas, fitted, own_settings
-from .document import Document, by_test, summary, winners
-from .drawing import WIDE, WIDTH, draw, forest_scale, forest_ticks
+from . import units
+from .document import Document, summary
+from .drawing import draw
+from .drawing.axes import ratio_ticks
+from .drawing.canvas import fixed_settings
+from .drawing.forest import forest_scale
+from .findings import Row, rows_of
 from .plots import Plot
+from .results import CaseResult, by_test
+from .templates import MAX_PLOTTED_CASES, inline_svg, render
+from .wording import as_words, readable, short_names
 
-MAX_PLOTTED_CASES = MAX_FINDINGS = 1000
-MAX_OTHER_CHECKS = 50_000
-
-
-def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
-
-
-def _as_text(value: object) -> object:
-    """Control characters in users' text are shown as escapes; line breaks stay."""
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return "\n".join(map(printable, value.split("\n")))
-    return value
-
-
-def render(template: str, **values: object) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_as_text,
-    )
-    environment.filters |= {"anchor": lambda name: f"at-{digest(clip(name))}", "readable": units.readable}
-    environment.globals |= {"units": units, "verdict": verdict, "terminal": terminal, "command_of": command_of}
-    style, script = Markup(_asset("theme.css") + _asset("page.css")), Markup(_asset("page.js"))
-    return environment.get_template(template).render(
-        style=style, script=script, meanings={name: reason.meaning for name, reason in REASONS.items()}, **values
-    )
+# The most findings that are shown with their details, which bounds the size of the page.
+_MAX_FINDINGS = 1000
+# The most checks with nothing to report that are listed. Each takes only one line.
+_MAX_OTHER_CHECKS = 50_000
+# The forest plot has room for about this many labels on a narrow screen.
+_FOREST_TICK_COUNT = 5
+# A winner whose ratio is above this is said to take a percentage less time. A better one is said to be so many times
+# faster.
+_LEAST_RATIO_AS_PERCENTAGE = 0.5
 
 
-def picture(canvas: Canvas, prefix: str, title: str) -> Markup:
-    svg = canvas.element(prefix)
-    svg.attrib |= {"role": "img", "aria-label": printable(title)}
-    return Markup(ElementTree.tostring(svg, encoding="unicode"))
+class _Figure(NamedTuple):
+    plot: Plot
+    picture: Markup
+
+
+class _Forest:
+    """The forest plot. The page builds it from HTML, so that its rows are links, and can be filtered."""
+
+    def __init__(self, plot: Plot) -> None:
+        self.plot = plot
+        self._scale = forest_scale(plot, 0, 100)
+        self.ticks = ratio_ticks(self._scale, _FOREST_TICK_COUNT)
+
+    def place(self, ratio: float) -> float:
+        """Returns where a ratio lies, in percent of the track's width. One beyond the track lies at its edge."""
+        within_track = min(100, max(0, self._scale(ratio)))
+        return round(within_track, 1)
 
 
 def as_html(document: Document, saved_as: str | None = None) -> str:
-    figures: dict[str, list[tuple[Plot, Markup]]] = defaultdict(list)
+    """Returns the page. `saved_as` is the decision's file, if it has one."""
+    decision = document.decision
     unplotted = {case.case for case in document.cases[MAX_PLOTTED_CASES:]}
-    with own_settings():
-        for number, plot in enumerate(document.plots):
-            if plot.subject not in unplotted and plot.kind != "forest":
-                place = "case" if plot.kind in ("distribution", "by_block", "by_position") else "test"
-                key = f"{'tuning' if plot.kind == 'pareto' else place} {plot.subject}"
-                figures[key].append((plot, picture(draw(plot), f"p{number}", plot.title)))
-    decision, tests = document.decision, by_test(document.cases)
-    rows = verdict.rows(decision)[:MAX_FINDINGS] if decision else []
-    every_row: dict[str, list[verdict.Row]] = defaultdict(list)
-    if decision:
-        for row in verdict.rows(decision, routine=True):
-            every_row[row.finding.id].append(row)
-    forest = next((plot for plot in document.plots if plot.kind == "forest"), None)
-    scale = forest and forest_scale(forest, 0, 100)
-    detailed = {*(case.case for case in document.cases), *(row.id for row in document.properties.rows)}
-    linked = detailed | {row.finding.id for row in rows}
-    others = [own[0] for name, own in every_row.items() if name not in linked]
+    figures = _draw_figures(document, unplotted)
+
+    rows = rows_of(decision)[:_MAX_FINDINGS] if decision else []
+    # A link to a check's findings leads to the first of them.
+    first_rows: dict[str, Row] = {}
+    for row in rows:
+        first_rows.setdefault(row.finding.id, row)
+    rows_by_id = _all_rows_by_id(document)
+
+    # Benchmarks and properties have a section of their own. A link can lead there, or else to a finding.
+    detailed = {case.case for case in document.cases} | {row.id for row in document.properties.rows}
+    linked = detailed | first_rows.keys()
+    others = [rows_of_check[0] for check, rows_of_check in rows_by_id.items() if check not in linked]
+
+    unfinished = dict.fromkeys(document.unfinished, "did not run")
+    for check in document.cut_off:
+        unfinished[check] = "was cut off"
+
     return render(
         "page.html",
-        saved_as=saved_as,
-        others=others[:MAX_OTHER_CHECKS],
-        others_left_out=len(others[MAX_OTHER_CHECKS:]),
-        unfinished=dict.fromkeys(document.unfinished, "did not run") | dict.fromkeys(document.cut_off, "was cut off"),
         document=document,
         decision=decision,
+        saved_as=saved_as,
         summary=summary(document),
-        winners=list(winners(document)),
-        tests=tests,
+        winners=list(_winners(document)),
+        unfinished=unfinished,
         rows=rows,
-        first_rows={row.finding.id: row for row in reversed(rows)},
-        rows_by_id=every_row,
+        first_rows=first_rows,
+        rows_by_id=rows_by_id,
         detailed=detailed,
         linked=linked,
-        words=_words(document, every_row),
-        names=units.short_names(case.case for case in document.cases),
+        others=others[:_MAX_OTHER_CHECKS],
+        others_left_out=len(others[_MAX_OTHER_CHECKS:]),
+        tests=by_test(document.cases),
+        names=short_names(case.case for case in document.cases),
+        filter_words=_filter_words(document, rows_by_id),
         figures=figures,
-        forest=forest,
-        place=lambda ratio: round(min(100, max(0, scale(ratio))), 1) if scale else 0,
-        ticks=forest_ticks(scale, 5) if scale else {},
+        forest=_forest_of(document),
         unplotted=len(unplotted),
     )
 
 
-def _words(document: Document, rows: Mapping[str, list[verdict.Row]]) -> dict[str, str]:
-    """By check, what the filter finds it by beside its own text, so that a finding and its details stay together."""
+def _draw_figures(document: Document, unplotted: set[str]) -> dict[str, list[_Figure]]:
+    """Draws the plots, and returns them by the part of the page that shows them. Any other key gives an empty list."""
+    figures: dict[str, list[_Figure]] = defaultdict(list)
+    with fixed_settings():
+        for index, plot in enumerate(document.plots):
+            if plot.subject in unplotted or plot.kind == "forest":
+                continue
+            picture = inline_svg(draw(plot), f"p{index}", plot.title)
+            figures[_part_of_page(plot)].append(_Figure(plot, picture))
+    return figures
+
+
+def _part_of_page(plot: Plot) -> str:
+    if plot.kind == "pareto":
+        return f"tuning {plot.subject}"
+    if plot.kind in ("distribution", "by_block", "by_position"):
+        return f"case {plot.subject}"
+    return f"test {plot.subject}"
+
+
+def _forest_of(document: Document) -> _Forest | None:
+    for plot in document.plots:
+        if plot.kind == "forest":
+            return _Forest(plot)
+    return None
+
+
+def _all_rows_by_id(document: Document) -> dict[str, list[Row]]:
+    """Returns the rows of each check, with the routine ones. Any other key gives an empty list."""
+    rows_by_id: dict[str, list[Row]] = defaultdict(list)
+    if document.decision:
+        for row in rows_of(document.decision, routine=True):
+            rows_by_id[row.finding.id].append(row)
+    return rows_by_id
+
+
+def _filter_words(document: Document, rows_by_id: Mapping[str, list[Row]]) -> dict[str, str]:
+    """Returns the words by which the page's filter finds each check. Any other key gives an empty text.
+
+    Every element about a check carries them beside its own text, so that a finding and its details stay together.
+    """
     words: dict[str, list[str]] = defaultdict(list)
-    for name, own in rows.items():
-        words[name] += [text for row in own for text in (row.label, row.name, row.text, *dict(row.details).values())]
+    for check, rows in rows_by_id.items():
+        for row in rows:
+            last_text_by_label = dict(row.details)
+            words[check] += [row.label, row.name, row.text, *last_text_by_label.values()]
     for case in document.cases:
-        words[case.case] += [text for one in case.timings for text in (one.implementation, one.status)]
-        words[case.case] += [] if document.decision else [one.verdict for one in case.comparisons]
-    for row in document.properties.rows:
-        words[row.id] += [f"failed {one.witness}" for one in row.witnesses] or ["property"]
-    joined = {name: " ".join([units.readable(name), *own]) for name, own in words.items()}
-    return defaultdict(str, {name: f"{text} {text.replace('_', ' ')}" for name, text in joined.items()})
+        case_words = words[case.case]
+        for timing in case.timings:
+            case_words += [timing.implementation, timing.status]
+        if not document.decision:
+            case_words += [comparison.verdict for comparison in case.comparisons]
+    for grid in document.properties.rows:
+        if grid.witnesses:
+            words[grid.id] += [f"failed {witness_class.witness}" for witness_class in grid.witnesses]
+        else:
+            words[grid.id].append("property")
+
+    text_by_check: dict[str, str] = defaultdict(str)
+    for check, words_of_check in words.items():
+        text = " ".join([readable(check), *words_of_check])
+        # A reader may type a word with its underscores, or as the page shows it.
+        text_by_check[check] = f"{text} {as_words(text)}"
+    return text_by_check
 
 
-def as_svg(document: Document) -> str:
-    """The answer, and below it every plot in three columns."""
-    answer = verdict.headline(document.decision) if document.decision else summary(document)
-    width = WIDE * 1.5 + 60
-    sheet = ElementTree.Element("svg", {"data-schema": document.schema_version}, xmlns="http://www.w3.org/2000/svg")
-    ElementTree.SubElement(sheet, "style").text = _asset("theme.css")
-    ElementTree.SubElement(sheet, "rect", width="100%", height="100%", style="fill: var(--paper)")
+def _winners(document: Document) -> Iterator[tuple[str, str]]:
+    """Yields the largest case of each test without a crossover, with a sentence on its clear winner, if any."""
+    tests_with_a_crossover = {crossover.case for crossover in document.crossovers if crossover.kind == "found"}
+    for test, cases in by_test(document.cases).items():
+        if test in tests_with_a_crossover:
+            continue
+        largest = max(cases, key=lambda case: case.description.scale_value or 0)
+        sentence = _winner_text(largest)
+        if sentence:
+            yield largest.case, sentence
 
-    def place(canvas: Canvas, x: float, y: float) -> float:
-        svg = canvas.element(f"p{len(sheet)}")
-        svg.attrib |= {"x": f"{x:g}", "y": f"{y:g}", "width": f"{canvas.width:g}", "height": f"{canvas.height:g}"}
-        sheet.append(svg)
-        return y + canvas.height
 
-    def caption(lines: list[str], x: float, y: float, room: float) -> float:
-        canvas = Canvas(room, 17 * len(lines))
-        for index, line in enumerate(lines):
-            canvas.text(0, 8 + 17 * index, fitted(line, room), "muted" if index else "ink")
-        return place(canvas, x, y)
+def _winner_text(case: CaseResult) -> str | None:
+    """Compares the baseline with its fastest rival, if that one is faster, or if all rivals are slower."""
+    judged = [comparison for comparison in case.comparisons if comparison.ratio]
+    if not judged:
+        return None
+    fastest = min(judged, key=lambda comparison: (comparison.ratio, comparison.implementation))
+    ratio = fastest.ratio or 1
+    if fastest.verdict == "faster":
+        return f"{fastest.implementation} beats {fastest.baseline}, {_gain_text(ratio)}"
+    if all(comparison.verdict == "slower" for comparison in judged):
+        return f"{fastest.baseline} beats {fastest.implementation}, {_gain_text(1 / ratio)}"
+    return None
 
-    with own_settings():
-        top = bottom = caption([answer, *["This record is partial."] * document.partial], 10, 10, width - 20)
-        column = 0
-        for plot in document.plots:
-            whole_row = plot.kind == "forest"
-            if column % 3 == 0:
-                column, top = 0, bottom + 16
-            x = 10 + column * (WIDTH + 20)
-            lines = [line for line in (plot.subject.partition("::")[2] or plot.subject, plot.title) if line]
-            below = caption(lines, x, top, width - 20 if whole_row else WIDTH)
-            bottom = max(bottom, place(draw(plot), x, below))
-            column += 3 if whole_row else 1
-    sheet.attrib |= {"viewBox": f"0 0 {width:g} {bottom + 10:g}", "width": f"{width:g}", "height": f"{bottom + 10:g}"}
-    return ElementTree.tostring(sheet, encoding="unicode") + "\n"
+
+def _gain_text(ratio: float) -> str:
+    """Words the ratio of the winner's time to the loser's."""
+    if ratio > _LEAST_RATIO_AS_PERCENTAGE:
+        return f"{1 - ratio:.1%} less time"
+    return units.change(ratio).estimate

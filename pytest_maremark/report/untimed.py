@@ -1,25 +1,32 @@
-"""Why a run has nothing to time."""
+"""Says why a run has nothing to time."""
 
 from collections.abc import Mapping, Sequence
 
 from .units import count
 
 NO_BENCHMARKS = "none of them benchmarks"
+"""The scorer recognises the note of a project without benchmarks by these words."""
+
+# The most files that are named for one cause, so that the note stays short.
+_MAX_NAMED_FILES = 5
 
 
 def why_nothing_is_timed(
     collected: int, benchmarks: int, deselected: int, filters: Sequence[str], left_out: Mapping[str, Sequence[str]]
 ) -> str:
-    counted = count(collected, "item was", "items were")
-    parts = [
-        f"no benchmark was timed: {counted} collected, "
-        f"{f'{benchmarks} of them benchmarks' if benchmarks else NO_BENCHMARKS}"
-    ]
+    """Returns a note for a run in which no benchmark was selected.
+
+    The three numbers count pytest's items, and `filters` are the user's options that deselect some. `left_out` gives,
+    by cause, the files that use a benchmark fixture but were not collected.
+    """
+    items = count(collected, "item was", "items were")
+    of_them = f"{benchmarks} of them benchmarks" if benchmarks else NO_BENCHMARKS
+    parts = [f"no benchmark was timed: {items} collected, {of_them}"]
     if deselected > 0 and (filters or benchmarks):
-        parts.append(f"{deselected:,} were deselected by {', '.join(filters) or 'a hook or a plugin'}")
-    parts += [
-        f"these use a benchmark fixture but {cause}, so name them: {', '.join(paths[:5])}"
-        for cause, paths in left_out.items()
-        if paths
-    ]
+        deselected_by = ", ".join(filters) or "a hook or a plugin"
+        parts.append(f"{deselected:,} were deselected by {deselected_by}")
+    for cause, paths in left_out.items():
+        if paths:
+            files = ", ".join(paths[:_MAX_NAMED_FILES])
+            parts.append(f"these use a benchmark fixture but {cause}, so name them: {files}")
     return "; ".join(parts)
