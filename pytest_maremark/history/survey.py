@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_maremark.errors import CannotRun
-from pytest_maremark.record import events
 from pytest_maremark.record.decision import (
     EXIT_CODES,
     BenchmarkFinding,
     CostFinding,
+    Decision,
     Finding,
     PropertyFinding,
     Ruling,
@@ -18,161 +18,245 @@ from pytest_maremark.record.decision import (
 from pytest_maremark.record.history import Break, CostStep, History, Skipped, Step, Total
 from pytest_maremark.record.recording import make_ignored_folder
 from pytest_maremark.record.text import digest
-from pytest_maremark.report.costs import describe, title_of
+from pytest_maremark.report import costs
 from pytest_maremark.runner.comparison.request import Request
 from pytest_maremark.source.spec.layout import Layout
 from pytest_maremark.source.trees import git
 
 from .commits import Line
-from .pairs import Pairs
-from .readings import Question, Reading
+from .gate_runs import EVERY_CHECK, GateRuns
+from .readings import NEWER, OLDER, Question, Reading
 from .search import Asking, BreakSearch, CostSearch, StepSearch, first_that_runs
 
-_BROKEN = ("regression", "witness_mismatch", "invalid", "new_test_failed", "new_property_failed")
-_NO_NEWS = ("stable_miss", "already_failing", "settings_changed", "parent_collection_failed")
+# A finding between the ends with one of these reasons starts a search for the commit that broke its check.
+_REASONS_OF_A_BREAK = ("regression", "witness_mismatch", "invalid", "new_test_failed", "new_property_failed")
+# These reasons block in the gate, but not in a history. What fails alike at both ends did not break in between,
+# and every commit runs under the newest one's settings and spec.
+_IGNORED_REASONS = ("stable_miss", "already_failing", "settings_changed", "parent_collection_failed")
 
 
-def survey(line: Line, request: Request) -> History:
+def survey(commit_range: Line, request: Request) -> History:
+    """Searches these commits with the user's command, and stores the gate's runs in `request.out`."""
     make_ignored_folder(request.out)
-    return _Survey(line, Pairs(line, request)).run()
+    return _Survey(commit_range, request).run()
+
+
+class _Task(NamedTuple):
+    """A search, with the check that the gate must run to answer it."""
+
+    check: str
+    search: Asking[Any]
+
+
+class _Ends(NamedTuple):
+    """The comparison of the oldest commit that runs, at the index `start`, with the newest."""
+
+    start: int
+    reading: Reading
+
+
+def _run_together(tasks: Sequence[_Task], gate_runs: GateRuns) -> list[Any]:
+    """Runs all the searches to their end, and returns their results in the order in which they ended.
+
+    Searches that ask the same question get their answer from one run. The oldest commits go first, so that many do.
+    """
+    waiting: dict[Question, list[_Task]] = defaultdict(list)
+    results = []
+
+    def advance(task: _Task, reading: Reading | None) -> None:
+        try:
+            question = next(task.search) if reading is None else task.search.send(reading)
+        except StopIteration as stop:
+            results.append(stop.value)
+        else:
+            waiting[question].append(task)
+
+    for task in tasks:
+        advance(task, None)
+    while waiting:
+        oldest_and_widest = min(waiting, key=lambda question: (question.old, -question.new))
+        askers = waiting.pop(oldest_and_widest)
+        checks = list(dict.fromkeys(task.check for task in askers))
+        readings = gate_runs.answer(oldest_and_widest, checks)
+        for task in askers:
+            advance(task, readings[task.check])
+    return results
 
 
 class _Survey:
-    def __init__(self, line: Line, pairs: Pairs) -> None:
-        self.line, self.pairs, self.last = line, pairs, len(line.commits) - 1
-        self.skipped: dict[int, str] = {}
-        self.totals: list[Total] = []
-        self.steps: list[Step] = []
-        self.breaks: list[Break] = []
-        self.costs: list[CostStep] = []
-        self.notes: list[str] = []
-        self.rulings: set[Ruling | None] = set()
+    """Starts the searches of one history, and collects what they find."""
+
+    def __init__(self, commit_range: Line, request: Request) -> None:
+        self._range = commit_range
+        self._request = request
+        self._gate_runs = GateRuns(commit_range, request)
+        self._skipped: dict[int, str] = {}
+        self._totals: list[Total] = []
+        self._steps: list[Step] = []
+        self._breaks: list[Break] = []
+        self._costs: list[CostStep] = []
+        self._notes: list[str] = []
+        # The worst of these gives the exit code.
+        self._rulings: set[Ruling | None] = set()
 
     def run(self) -> History:
-        ((start, ends),) = self._drive([("", self._ends())])
-        decision = ends.scored.decision
-        self._note_specs(ends)
-        self._note_gaps(ends)
-        if ends.lacks_a_check:
-            self.rulings.add("spec_review")
-        benchmarks = dict.fromkeys(one.id for one in decision.benchmarks if one.reason not in ("invalid", "not_run"))
-        searches: list[tuple[str, Asking[None]]] = [
-            (name, self._of_benchmark(name, start, ends)) for name in benchmarks
-        ]
-        risen = [cost for cost in decision.costs if cost.subject and cost.reason == "costs_more"]
-        searches += [("" if cost.metric == "import" else cost.id, self._of_cost(cost, start)) for cost in risen]
-        broken = {one.id: one for one in decision.findings if one.reason in _BROKEN}
-        self._drive([*searches, *((name, self._of_break(one, start, ends)) for name, one in broken.items())])
-        for one in decision.blocking:
-            # What fails alike at both ends did not break here, and every commit ran under one set of settings.
-            is_no_news = one.reason in _NO_NEWS
-            if not (is_no_news or one in risen or one.id in benchmarks or one.id in broken):
-                self.rulings.add(one.decision)
-                self.notes.append(f"{one.reason} of {one.id}, between the ends: {one.detail}".removesuffix(": "))
-        order = {one.commit: index for index, one in enumerate(self.line.commits)}
+        ends: _Ends
+        (ends,) = _run_together([_Task(EVERY_CHECK, self._compare_ends())], self._gate_runs)
+        decision = ends.reading.scored.decision
+        self._note_spec_versions(ends.reading)
+        self._note_if_incomplete(ends.reading)
+        if ends.reading.lacks_a_check:
+            self._rulings.add("spec_review")
+
+        benchmarks = _benchmarks_to_follow(decision)
+        risen_costs = [cost for cost in decision.costs if cost.subject and cost.reason == "costs_more"]
+        broken = {finding.id: finding for finding in decision.findings if finding.reason in _REASONS_OF_A_BREAK}
+
+        tasks = [_Task(benchmark, self._follow_benchmark(benchmark, ends)) for benchmark in benchmarks]
+        for cost in risen_costs:
+            # The id of an import's cost names a module, and not a test that could be selected.
+            check = EVERY_CHECK if cost.metric == "import" else cost.id
+            tasks.append(_Task(check, self._follow_cost(cost, ends)))
+        for finding in broken.values():
+            tasks.append(_Task(finding.id, self._follow_break(finding, ends)))
+        _run_together(tasks, self._gate_runs)
+
+        for finding in decision.blocking:
+            was_followed = finding in risen_costs or finding.id in benchmarks or finding.id in broken
+            if not was_followed and finding.reason not in _IGNORED_REASONS:
+                self._rulings.add(finding.decision)
+                note = f"{finding.reason} of {finding.id}, between the ends: {finding.detail}"
+                self._notes.append(note.removesuffix(": "))
+        self._notes += decision.notes
+        return self._as_history()
+
+    def _as_history(self) -> History:
+        index_of = {commit.commit: index for index, commit in enumerate(self._range.commits)}
+        skipped = sorted(self._skipped.items())
         return History(
-            totals=sorted(self.totals, key=lambda one: (one.verdict != "slower", -(one.ratio or 1), one.id)),
-            steps=sorted(self.steps, key=lambda one: (order[one.commit], -one.ratio, one.id)),
-            breaks=sorted(self.breaks, key=lambda one: (order[one.commit], one.id)),
-            costs=sorted(self.costs, key=lambda one: (order[one.commit], one.id, one.metric)),
-            skipped=[Skipped(commit=self.line.sha(index), reason=text) for index, text in sorted(self.skipped.items())],
-            notes=list(dict.fromkeys([*self.notes, *decision.notes])),
-            commits=self.line.commits,
-            exit_code=EXIT_CODES[worst_of(self.rulings)],
+            totals=sorted(self._totals, key=lambda total: (total.verdict != "slower", -(total.ratio or 1), total.id)),
+            steps=sorted(self._steps, key=lambda step: (index_of[step.commit], -step.ratio, step.id)),
+            breaks=sorted(self._breaks, key=lambda breakage: (index_of[breakage.commit], breakage.id)),
+            costs=sorted(self._costs, key=lambda cost: (index_of[cost.commit], cost.id, cost.metric)),
+            skipped=[Skipped(commit=self._range.sha(index), reason=reason) for index, reason in skipped],
+            notes=list(dict.fromkeys(self._notes)),
+            commits=self._range.commits,
+            exit_code=EXIT_CODES[worst_of(self._rulings)],
         )
 
-    def _drive(self, searches: Sequence[tuple[str, Asking[Any]]]) -> list[Any]:
-        """Those that ask the same get their answer from one run. The oldest commits go first, so that many do."""
-        waiting: dict[Question, list[tuple[str, Asking[Any]]]] = defaultdict(list)
-        results = []
+    def _compare_ends(self) -> Asking[_Ends]:
+        last = self._range.last
+        start = 0
+        reading = yield Question(start, last, "whole")
+        oldest_obstacle = reading.obstacle(OLDER)
+        if oldest_obstacle and not reading.obstacle(NEWER):
+            self._skipped[0] = oldest_obstacle
+            start = yield from first_that_runs(self._range, None, self._skipped)
+            if start == last:
+                raise CannotRun(f"no commit but the newest could be run: {oldest_obstacle}")
+            reading = yield Question(start, last, "whole")
+        newest_obstacle = reading.obstacle(NEWER)
+        if newest_obstacle:
+            raise CannotRun(f"the newest commit does not run: {newest_obstacle}")
+        return _Ends(start, reading)
 
-        def advance(check: str, search: Asking[Any], reading: Reading | None) -> None:
-            try:
-                waiting[search.send(reading) if reading else next(search)].append((check, search))
-            except StopIteration as stop:
-                results.append(stop.value)
+    def _note_if_incomplete(self, reading: Reading) -> None:
+        problems = reading.scored.decision.incomplete
+        if problems:
+            self._rulings.add("incomplete")
+            self._notes += problems
 
-        for check, search in searches:
-            advance(check, search, None)
-        while waiting:
-            asking = waiting.pop(question := min(waiting, key=lambda one: (one.old, -one.new)))
-            readings = self.pairs.answer(question, list(dict.fromkeys(check for check, _ in asking)))
-            for check, search in asking:
-                advance(check, search, readings[check])
-        return results
-
-    def _ends(self) -> Asking[tuple[int, Reading]]:
-        start, ends = 0, (yield Question(0, self.last, "whole"))
-        if (obstacle := ends.obstacle(0)) and not ends.obstacle(1):
-            self.skipped[0] = obstacle
-            if (start := (yield from first_that_runs(self.line, None, self.skipped))) == self.last:
-                raise CannotRun(f"no commit but the newest could be run: {obstacle}")
-            ends = yield Question(start, self.last, "whole")
-        if obstacle := ends.obstacle(1):
-            raise CannotRun(f"the newest commit does not run: {obstacle}")
-        return start, ends
-
-    def _note_gaps(self, ends: Reading) -> None:
-        if problems := ends.scored.decision.incomplete:
-            self.rulings.add("incomplete")
-            self.notes += problems
-
-    def _note_specs(self, ends: Reading) -> None:
-        """A measurement is reused for as long as its check is the same."""
-        assert self.pairs.request.spec_from is not None
-        files, rules = self.pairs.request.spec_from
+    def _note_spec_versions(self, reading: Reading) -> None:
+        """Gives each check a version, so that its stored runs are reused for as long as its spec is the same."""
+        assert self._request.spec_from is not None
+        files, rules = self._request.spec_from
         whole_spec = git.digest_of(files, Layout(list(files), rules).is_spec)
-        for record in ends.scored[:2]:
+        versions = self._gate_runs.spec_versions
+        for record in reading.records:
             plan = record.runs[0].plan
-            planned: list[events.Planned] = [*plan.benchmarks, *plan.properties]
-            self.pairs.specs |= {one.id: digest(one.hashes) for one in planned}
-            self.pairs.specs |= dict.fromkeys(plan.tests, whole_spec)
+            for planned in plan.checks:
+                versions[planned.id] = digest(planned.hashes)
+            # An ordinary test has no hash of its own.
+            for test in plan.tests:
+                versions[test] = whole_spec
 
-    def _of_benchmark(self, name: str, start: int, ends: Reading) -> Asking[None]:
-        if ends.obstacle(0, name) and not ends.obstacle(1, name):
-            start = yield from first_that_runs(self.line, name, self.skipped)
-            if start < self.last:
-                ends = yield Question(start, self.last, "whole")
-                self._note_gaps(ends)
-        findings = [one for one in ends.findings(name) if isinstance(one, BenchmarkFinding)]
-        self.rulings.update(one.decision for one in findings)
-        totals = {}
-        for one in findings:
-            total = Total(id=name, implementation=one.implementation, first_call=one.first_call, verdict=one.reason)
-            total.ratio, total.low, total.high, total.detail = one.ratio, one.low, one.high, one.detail
-            total.since = self.line.sha(start) if start else None
-            self.totals.append(total)
-            if one.verdict and start < self.last:
-                totals[total.key] = total, one.margin or ends.scored.parent.runs[0].margin
-        for total, margin in totals.values():
-            search = StepSearch(self.line, self.skipped, total, start, margin)
+    def _follow_benchmark(self, benchmark: str, ends: _Ends) -> Asking[None]:
+        """Adds a total for each finding about the benchmark, and searches for the steps of those that were timed."""
+        start, reading = ends
+        last = self._range.last
+        if reading.obstacle(OLDER, benchmark) and not reading.obstacle(NEWER, benchmark):
+            start = yield from first_that_runs(self._range, benchmark, self._skipped)
+            if start < last:
+                reading = yield Question(start, last, "whole")
+                self._note_if_incomplete(reading)
+
+        # Several findings may be about one series of times, which is searched only once.
+        search_by_series = {}
+        for finding in reading.findings(benchmark):
+            if not isinstance(finding, BenchmarkFinding):
+                continue
+            self._rulings.add(finding.decision)
+            total = _total_of(finding, since=self._range.sha(start) if start else None)
+            self._totals.append(total)
+            if finding.verdict and start < last:
+                margin = finding.margin or reading.scored.parent.runs[0].margin
+                search_by_series[total.key] = StepSearch(self._range, self._skipped, total, start, margin)
+        for search in search_by_series.values():
             yield from search.run()
-            self.steps += search.steps.values()
+            self._steps += search.steps.values()
 
-    def _of_cost(self, cost: CostFinding, start: int) -> Asking[None]:
+    def _follow_cost(self, cost: CostFinding, ends: _Ends) -> Asking[None]:
+        """Searches for the commit behind a cost that blocks. A smaller rise only gets a note."""
         if cost.blocks:
-            self.rulings.add("reject")
-            self.costs.append((yield from CostSearch(self.line, self.skipped, cost).run(start)))
+            self._rulings.add("reject")
+            search = CostSearch(self._range, self._skipped, cost)
+            cost_step = yield from search.run(ends.start)
+            self._costs.append(cost_step)
         else:
-            check = cost.id.rpartition("::")[2]
-            self.notes.append(f"{cost.metric} of {title_of(cost, check)}, between the ends: {describe(cost, check)}")
+            test_name = cost.id.rpartition("::")[2]
+            title = costs.title_of(cost, test_name)
+            self._notes.append(f"{cost.metric} of {title}, between the ends: {costs.describe(cost, test_name)}")
 
-    def _of_break(self, finding: Finding, start: int, ends: Reading) -> Asking[None]:
-        seeds = finding.patch_only_seeds if isinstance(finding, PropertyFinding) else []
+    def _follow_break(self, finding: Finding, ends: _Ends) -> Asking[None]:
+        check = finding.id
+        failing_seeds = finding.patch_only_seeds if isinstance(finding, PropertyFinding) else []
         search = BreakSearch(
-            self.line,
-            self.skipped,
-            finding.id,
-            ends.failure(finding.id) or "",
-            min(seeds, default=None),
-            finding.detail,
+            self._range,
+            self._skipped,
+            check=check,
+            error=ends.reading.failure(check) or "",
+            seed=min(failing_seeds, default=None),
+            detail=finding.detail,
         )
-        passed = finding.reason == "regression" or (finding.reason == "invalid" and not ends.obstacle(0, finding.id))
-        if found := (yield from search.run(start, ends.reached_paths(finding.id), passes_there=passed)):
-            self.breaks.append(found)
-            self.rulings.add("reject")
+        if finding.reason == "invalid":
+            passes_at_start = not ends.reading.obstacle(OLDER, check)
         else:
-            self.notes.append(
-                f"{finding.id} fails at the newest commit, and was not seen to pass at any: {finding.detail}"
-            )
-            self.rulings.add("incomplete")
+            passes_at_start = finding.reason == "regression"
+
+        breakage = yield from search.run(ends.start, ends.reading.reached_paths(check), passes_there=passes_at_start)
+        if breakage is None:
+            self._notes.append(f"{check} fails at the newest commit, and was not seen to pass at any: {finding.detail}")
+            self._rulings.add("incomplete")
+        else:
+            self._breaks.append(breakage)
+            self._rulings.add("reject")
+
+
+def _benchmarks_to_follow(decision: Decision) -> list[str]:
+    """Returns the id of each benchmark that neither failed nor was skipped, once."""
+    ids = [finding.id for finding in decision.benchmarks if finding.reason not in ("invalid", "not_run")]
+    return list(dict.fromkeys(ids))
+
+
+def _total_of(finding: BenchmarkFinding, since: str | None) -> Total:
+    return Total(
+        id=finding.id,
+        implementation=finding.implementation,
+        first_call=finding.first_call,
+        verdict=finding.reason,
+        ratio=finding.ratio,
+        low=finding.low,
+        high=finding.high,
+        since=since,
+        detail=finding.detail,
+    )
