@@ -1,4 +1,9 @@
-"""What a real pytest session did, read from the journals of its processes while it runs."""
+"""What a session did, read from the journals of its processes while it runs.
+
+Each process of a session appends the entries of `session/entries.py` to a file of its own. A `Journal` merges them
+all. The watchdog calls `read` again and again, notes here if the session hangs, and calls `finish` once it has ended.
+Only then is it known whether a test that began and never ended is a crash, a hang or an interruption.
+"""
 
 import os
 from collections.abc import Callable, Container
@@ -15,95 +20,126 @@ from pytest_maremark.session import entries, faults
 from pytest_maremark.session.entries import Began, Closed, Ended, Failed, Listed, LoadFailed, Opened, WorkerDied
 from pytest_maremark.source.reach.tracing import TRACES_FILE, TracedTest
 
-USAGE_ERROR, NO_TESTS_COLLECTED = 4, 5
-_INTERRUPTION = ["KeyboardInterrupt"]
+# These are exit codes of pytest, which this module must not import.
+_TESTS_FAILED = 1
+_INTERRUPTED = 2  # also after an error in collection
+USAGE_ERROR = 4
+NO_TESTS_COLLECTED = 5
+
+_PYTESTS_START = events.WHOLE_TREE[0]
+"""It stands in place of a module, in the error of a pytest that did not start."""
 
 
 @dataclass
 class Process:
+    """What is known so far of one process of a session."""
+
     pid: int
-    read: int = 0
-    """Bytes of its journal."""
+    bytes_read: int = 0
+    """How much of its journal has been read."""
     worker: str = ""
-    order: list[str] = field(default_factory=list)
-    running: str | None = None
-    since: float = 0
+    """Its name in pytest-xdist, or "" for the main process."""
+    ended_tests: list[str] = field(default_factory=list)
+    """The tests that it has run, in their order."""
+    running_test: str | None = None
     is_announced: bool = False
+    """A `Started` event has been emitted for the running test."""
+    last_heard: float = 0
+    """The time at which its latest entry was read."""
     closed: Closed | None = None
+    """Its last entry, if it got so far."""
 
 
 @dataclass
 class Journal:
+    """What all processes of one session have reported, and how the session ended."""
+
     folder: Path
     replay: Callable[[str], Failure]
+    """Returns, for a test, a new `Failure` that holds only the command to run it again."""
     emit: Callable[[Event], None] = lambda event: None
+    """Receives the events about tests as they are read."""
     on_opened: Callable[[Opened], None] = lambda entry: None
+    """Receives the first entry of the main process."""
+
     processes: dict[str, Process] = field(default_factory=dict)
+    """The processes, by the names of their journals' files."""
     opened: Opened | None = None
     listed: Listed | None = None
+    """The first list of tests that any process gave."""
     errors: dict[str, events.CollectionError] = field(default_factory=dict)
+    """The errors of the modules that did not load, by module."""
+    reached_while_collecting: set[str] = field(default_factory=set)
+    """The changes that were run or read before the first test."""
+
     lines: list[Test] = field(default_factory=list)
+    """The results of the tests, as lines of the record."""
     met: dict[str, set[str]] = field(default_factory=dict)
-    """By test, for those that met anything."""
+    """For each test that ran or read any changes, their ids. The marks of `session/entries.py` may be among them."""
     seconds: dict[str, float] = field(default_factory=dict)
+    """For each test, its time without its fixtures."""
     repeats: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each test, how often a line sent one kind of query, request or command, as in `Ended.repeats`."""
     hits: dict[str, dict[str, int]] = field(default_factory=dict)
-    """All three by test, as `Ended` has them."""
-    traces: list[TracedTest] = field(default_factory=list)
-    """Of a session that was asked for them."""
-    met_while_collecting: set[str] = field(default_factory=set)
+    """For each test, how often it came to each changed function and line, as in `Ended.hits`."""
     declared_skips: set[str] = field(default_factory=set)
+    """The tests that a marker skipped, or allows to fail."""
+    traces: list[TracedTest] = field(default_factory=list)
+    """The traces of the tests, if the session was asked for them."""
+
     last_heard: float = field(default_factory=system.seconds)
-    began: float = field(default_factory=system.seconds)
-    wall_seconds: float = 0
+    """The time at which the latest entry of any process was read."""
     exit_code: int = 0
     hang: str = ""
-    """What the watchdog ended the session for."""
+    """Why the watchdog ended the session, if it did."""
     hung_test: str | None = None
+    """The test that the watchdog blames for that."""
     was_signalled: bool = False
+    """The session was interrupted from outside, as by Ctrl-C."""
     crashed_in_a_test: bool = False
     dead_workers: list[str] = field(default_factory=list)
+    """The names of the workers that pytest-xdist has lost."""
     fault: str = ""
     """Where our own code failed in the session. The rest of the journal may then have gaps."""
 
+    # Reading the files.
+
     def read(self) -> None:
+        """Takes in whatever the processes have written since the last call."""
         for file in sorted(os.scandir(self.folder), key=lambda file: file.name):
             if file.name.endswith(entries.SUFFIX):
                 pid = int(file.name.removesuffix(entries.SUFFIX))
-                self._read_one(file.path, self.processes.setdefault(file.name, Process(pid)))
+                process = self.processes.setdefault(file.name, Process(pid))
+                self._read_new_entries(file.path, process)
             elif file.name.endswith(faults.SUFFIX):
                 self.fault = Path(file.path).read_text("utf-8", "replace") or "there was no room to say where"
 
     def read_traces(self) -> None:
         file = self.folder / TRACES_FILE
-        *lines, _ = (file.read_bytes() if file.exists() else b"").split(b"\n")
-        self.traces = [msgspec.json.decode(line, type=TracedTest) for line in lines]
+        content = file.read_bytes() if file.exists() else b""
+        self.traces = [msgspec.json.decode(line, type=TracedTest) for line in _complete_lines(content)]
 
-    def require_no_fault(self) -> None:
-        if self.fault:
-            raise CannotRun(
-                f"maremark itself failed while it watched the tests, which says nothing about the code: {self.fault}"
-            )
-
-    def _read_one(self, path: str, process: Process) -> None:
+    def _read_new_entries(self, path: str, process: Process) -> None:
         with open(path, "rb") as stream:
-            stream.seek(process.read)
-            *lines, _ = stream.read().split(b"\n")
+            stream.seek(process.bytes_read)
+            lines = _complete_lines(stream.read())
         if lines:
-            self.last_heard = process.since = system.seconds()
+            self.last_heard = process.last_heard = system.seconds()
         for line in lines:
-            process.read += len(line) + 1
-            self._take(entries.read_entry(line), process)
-        if process.running and not process.is_announced:  # so that the record of a killed run names it
+            process.bytes_read += len(line) + len(b"\n")
+            self._take_entry(entries.read_entry(line), process)
+        if process.running_test and not process.is_announced:
+            # If the run is killed, its record then names the test that was running.
             process.is_announced = True
-            self.emit(events.Started(item=process.running))
+            self.emit(events.Started(item=process.running_test))
 
-    def _take(self, entry: entries.Entry, process: Process) -> None:
+    def _take_entry(self, entry: entries.Entry, process: Process) -> None:
         match entry:
             case Began(test):
-                process.running, process.is_announced = test, False
+                process.running_test = test
+                process.is_announced = False
             case Ended():
-                self._end(entry, process)
+                self._end_test(entry, process)
             case Opened():
                 process.worker = entry.worker
                 if not entry.worker:
@@ -111,28 +147,26 @@ class Journal:
                     self.on_opened(entry)
             case Listed():
                 self.listed = self.listed or entry
-                self.met_while_collecting.update(entry.met)
+                self.reached_while_collecting.update(entry.met)
             case LoadFailed(module, cause, account):
-                name = module or events.WHOLE_TREE[0]
+                name = module or _PYTESTS_START
                 self.errors[name] = events.CollectionError(module=name, message=cause, account=account)
             case WorkerDied(worker):
                 self.dead_workers.append(worker)
             case Closed():
                 process.closed = entry
 
-    def is_alive(self, process: Process) -> bool:
-        return process.worker not in self.dead_workers
-
-    def _end(self, entry: Ended, process: Process) -> None:
-        failure = entry.failure
+    def _end_test(self, entry: Ended, process: Process) -> None:
         if entry.test == self.hung_test:
-            entry = entry._replace(status="fail")
-            failure = Failed(["Timeout"], "", self.hang, failure.account if failure else "")
-        elif failure and failure.witnesses[-1:] == _INTERRUPTION:
+            # The test reports the watchdog's interruption, but what went wrong is that it hung.
+            account = entry.failure.account if entry.failure else ""
+            timeout = Failed(witnesses=["Timeout"], where="", message=self.hang, account=account)
+            entry = entry._replace(status="fail", failure=timeout)
+        elif entry.failure and entry.failure.witnesses[-1:] == ["KeyboardInterrupt"]:
             self.was_signalled = True
             return
-        process.running = None
-        process.order.append(entry.test)
+        process.running_test = None
+        process.ended_tests.append(entry.test)
         if entry.met:
             self.met.setdefault(entry.test, set()).update(entry.met)
         self.seconds[entry.test] = entry.seconds
@@ -142,39 +176,73 @@ class Journal:
             self.hits[entry.test] = entry.hits
         if entry.is_declared:
             self.declared_skips.add(entry.test)
-        self.lines.append(line := self._line(entry, failure))
+        line = self._line_for(entry)
+        self.lines.append(line)
         self.emit(line)
 
-    def _line(self, entry: Ended, failed: Failed | None) -> Test:
-        if failed is None:
+    def _line_for(self, entry: Ended) -> Test:
+        """Returns a test's result as a line of the record."""
+        if entry.failure is None:
             return Test(id=entry.test, status=entry.status, reason=entry.reason)  # type: ignore[arg-type]
         failure = self.replay(entry.test)
-        failure.where, failure.message, failure.account = failed.where, failed.message, failed.account
-        witness, *failure.other_witnesses = failed.witnesses
+        failure.where = entry.failure.where
+        failure.message = entry.failure.message
+        failure.account = entry.failure.account
+        witness, *other_witnesses = entry.failure.witnesses
+        failure.other_witnesses = other_witnesses
         return Test(id=entry.test, status=entry.status, witness=witness, failure=failure)  # type: ignore[arg-type]
 
+    # After the session has ended.
+
     def finish(self, exit_code: int) -> None:
-        """A test that began and never ended took its process with it."""
-        self.exit_code, self.wall_seconds = exit_code, system.seconds() - self.began
+        """Reads the last entries, and fails each test that took its process with it."""
+        self.exit_code = exit_code
         self.read()
-        self.was_signalled |= not self.hang and any(closed.was_interrupted for closed in self.closings)
+        # After a hang, the interruption was the watchdog's.
+        if not self.hang and any(closed.was_interrupted for closed in self.closings):
+            self.was_signalled = True
         if self.fault:  # a test may have ended without our writing that down
             return
         for process in self.processes.values():
-            is_hung = process.running == self.hung_test
-            if process.running and not self.was_signalled and (is_hung or not (self.hang and self.is_alive(process))):
+            if process.running_test and self._blames_the_running_test(process):
                 cause = "a dead worker" if process.worker else system.describe_exit(exit_code)
                 self.crashed_in_a_test = True
-                crash = Failed([f"Crash#{cause}"], "", f"its process ended with {cause}", "")
-                self._end(Ended(process.running, "fail", [], failure=crash), process)
+                message = f"its process ended with {cause}"
+                crash = Failed(witnesses=[f"Crash#{cause}"], where="", message=message, account="")
+                self._end_test(Ended(process.running_test, "fail", [], failure=crash), process)
+
+    def _blames_the_running_test(self, process: Process) -> bool:
+        """Says whether a test that never ended is the reason why its process ended."""
+        if self.was_signalled:
+            return False
+        if process.running_test == self.hung_test:
+            return True
+        was_stopped_for_another_hang = bool(self.hang) and self.is_alive(process)
+        return not was_stopped_for_another_hang
+
+    def require_no_fault(self) -> None:
+        """Raises CannotRun if our own code failed in the session."""
+        if self.fault:
+            raise CannotRun(
+                f"maremark itself failed while it watched the tests, which says nothing about the code: {self.fault}"
+            )
 
     def discount_failures(self, reason: str) -> None:
-        """In a confined session that was refused something, any failure may be due to that."""
-        self.lines = [Test(id=line.id, status="skip", reason=reason) if line.failure else line for line in self.lines]
+        """Turns each failed test into a skip, and gives each error of a module this reason in place of its own.
+
+        In a confined session that was refused something, any failure may be due to that.
+        """
+        lines = []
+        for line in self.lines:
+            if line.failure:
+                lines.append(Test(id=line.id, status="skip", reason=reason))
+            else:
+                lines.append(line)
+        self.lines = lines
         self.errors = {module: events.CollectionError(module=module, message=reason) for module in self.errors}
 
     def add(self, later: "Journal") -> None:
-        """A session that ran what this one did not get to."""
+        """Adds the results of a later session, which ran tests that this one did not get to."""
         self.lines += later.lines
         self.met |= later.met
         self.seconds |= later.seconds
@@ -182,70 +250,113 @@ class Journal:
         self.hits |= later.hits
         self.processes |= later.processes
 
+    # Questions about the processes.
+
+    def is_alive(self, process: Process) -> bool:
+        """Says whether pytest-xdist has not reported this process as lost."""
+        return process.worker not in self.dead_workers
+
     @property
     def closings(self) -> list[Closed]:
+        """The last entry of each process that ended in order."""
         return [process.closed for process in self.processes.values() if process.closed]
 
     @property
-    def main(self) -> Process | None:
-        """The one that was started, and not a worker of pytest-xdist."""
-        return next((one for one in self.processes.values() if self.opened and one.pid == self.opened.pid), None)
+    def main_closing(self) -> Closed | None:
+        """The last entry of the process that was started, as opposed to pytest-xdist's workers, once it is written."""
+        if self.opened:
+            for process in self.processes.values():
+                if process.pid == self.opened.pid:
+                    return process.closed
+        return None
 
     @property
     def workers(self) -> int:
-        """How many pytest-xdist ran at once."""
-        started = sum(bool(process.worker) for process in self.processes.values())
-        return max(started - len(self.dead_workers), min(started, 1))
+        """How many workers pytest-xdist ran at once. It starts another in place of each one that dies."""
+        started = [process for process in self.processes.values() if process.worker]
+        if not started:
+            return 0
+        return max(len(started) - len(self.dead_workers), 1)
+
+    # Questions about the tests.
 
     @property
     def planned(self) -> list[str]:
-        return [] if not self.listed else self.listed.tests if self.listed.planned is None else self.listed.planned
+        """The tests that the session set out to run, which may be only a part of those that it listed."""
+        if not self.listed:
+            return []
+        if self.listed.planned is None:
+            return self.listed.tests
+        return self.listed.planned
 
     @property
     def sequences(self) -> list[list[str]]:
-        """What each process ran."""
-        return [process.order for process in self.processes.values() if process.order]
+        """For each process that ran any tests, those tests in their order."""
+        return [process.ended_tests for process in self.processes.values() if process.ended_tests]
 
     def sequences_up_to(
         self, tests: Container[str], reorder: Callable[[list[str]], list[str]] = list
     ) -> list[list[str]]:
-        """What each process ran, as far as the last of these tests in it."""
-        places = ((one, [n for n, test in enumerate(one) if test in tests]) for one in map(reorder, self.sequences))
-        return [sequence[: own[-1] + 1] for sequence, own in places if own]
+        """Returns each of `sequences` that has one of these tests, reordered and then cut off after the last one."""
+        shortened = []
+        for recorded in self.sequences:
+            sequence = reorder(recorded)
+            positions = [position for position, test in enumerate(sequence) if test in tests]
+            if positions:
+                shortened.append(sequence[: positions[-1] + 1])
+        return shortened
 
     @property
     def failed(self) -> list[str]:
-        """Also those that passed on a retry."""
+        """The tests that failed, each once. A test that then passed on a retry is among them."""
         return list(dict.fromkeys(line.id for line in self.lines if line.failure))
 
     @property
     def not_reached(self) -> list[str]:
+        """The planned tests that have no result."""
         ended = {line.id for line in self.lines}
         return [test for test in self.planned if test not in ended]
 
+    # Questions about the session as a whole.
+
     @property
     def failed_start(self) -> events.CollectionError | None:
-        """Where it ended before it had collected its tests."""
+        """The error with which the session ended before it had collected its tests, if it did."""
         if self.listed:
             return None
+        if _PYTESTS_START in self.errors:
+            return self.errors[_PYTESTS_START]
         failure = self.session_failure or events.SessionFailure(message="it ended with exit code 0, and ran no test")
-        known = self.errors.get(events.WHOLE_TREE[0])
-        return known or events.CollectionError(
-            module=events.WHOLE_TREE[0], message=failure.message, account=failure.account
-        )
+        return events.CollectionError(module=_PYTESTS_START, message=failure.message, account=failure.account)
+
+    @property
+    def collection_errors(self) -> list[events.CollectionError]:
+        """A new list that holds the failed start, or else the errors of the modules that did not load."""
+        failed_start = self.failed_start
+        return [failed_start] if failed_start else list(self.errors.values())
 
     @property
     def session_failure(self) -> events.SessionFailure | None:
-        """A failure that is seen to be no test's. One may also hide behind a test's failure."""
-        closed = self.main.closed if self.main else None
+        """The session's failure, if it is seen not to be a test's. Such a failure may also hide behind a test's."""
         if self.hang and not self.hung_test:
             return events.SessionFailure(message=self.hang)
         if not self.exit_code:
             return None
+        closed = self.main_closing
         if closed and closed.cause and not self.hung_test:
             return events.SessionFailure(message=closed.cause, account=closed.account)
-        has_cause = self.errors or any(line.status == "fail" for line in self.lines)
-        if has_cause and (self.exit_code in (1, 2) or self.crashed_in_a_test or self.hung_test):
+        if self._failures_explain_the_exit_code():
             return None
         ending = system.describe_exit(self.exit_code)
         return events.SessionFailure(message=f"pytest ended with {ending}, for a cause that is no test's failure")
+
+    def _failures_explain_the_exit_code(self) -> bool:
+        has_failures = bool(self.errors) or any(line.status == "fail" for line in self.lines)
+        is_the_usual_code = self.exit_code in (_TESTS_FAILED, _INTERRUPTED)
+        was_ended_by_a_test = self.crashed_in_a_test or bool(self.hung_test)
+        return has_failures and (is_the_usual_code or was_ended_by_a_test)
+
+
+def _complete_lines(content: bytes) -> list[bytes]:
+    """Splits a file's content into lines. What follows the last newline is left out, as it may be half written."""
+    return content.split(b"\n")[:-1]

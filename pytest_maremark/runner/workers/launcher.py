@@ -1,4 +1,12 @@
-"""Starting fresh pytest processes that do as they are told."""
+"""Starting groups of workers, and noting how each worker ended.
+
+A group starts in four steps:
+
+1. The launcher starts a fresh interpreter (`interpreter.py`) in a folder of its own. This can be done well ahead.
+2. It listens on a loopback port, writes the job into that folder, and sends the interpreter one byte.
+3. The interpreter starts a worker for each assignment. Each connects, and greets with the job's token and its index.
+4. Each worker collects its tests, and sends `Collected`.
+"""
 
 import contextlib
 import math
@@ -23,53 +31,70 @@ from pytest_maremark.effects.runs import Run, Runs
 from pytest_maremark.errors import CannotRun
 from pytest_maremark.record.events import Audit
 from pytest_maremark.record.text import clip
-from pytest_maremark.source.trees import git
-from pytest_maremark.source.trees.bootstrap.sitecustomize import VARIABLE
 from pytest_maremark.source.trees.scratch import remove, require_room, tail
 
 from . import messages
 from .channel import Channel, read_greeting
 from .controller import POLL_S, WorkerController, WorkerLost
+from .environment import plain_environment
 from .interpreter import PROGRAM
 from .messages import JOB_FILE, Assignment, Collected, Job
 
-# Collection may be slow where tests are quick; its limit is never below this.
 MIN_START_TIMEOUT_S = 300
-_FILES_OF_A_CI_STEP = {"GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE"}
-"""A test appends to these to tell the job something, which only the user's own run is to do."""
+"""The least time that pytest gets to start and collect, which may be slow even where the tests are quick."""
+_GREETING_TIMEOUT_S = 10
+"""How long a new connection may stay silent, so that one which is not a worker's cannot hold up the start."""
+_TOKEN_BYTES = 16
+"""The size of the random token by which a worker is told from any other process that finds the port."""
+_INDEX_DIGITS = 4
+"""The width of the index in a greeting, as `plugin/worker/serving.py` writes it."""
+_MAX_CAUSE_CHARACTERS = 300
+"""The cause of a failed start or ending is cut to this length, since it goes into one line of a verdict."""
+
+_PYTESTS_PREFIX = re.compile(r"^(INTERNALERROR>|E )")
+_EXCEPTION_LINE = re.compile(r"[\w.]+: ")
 
 
 class StartFailed(CannotRun):
+    """A worker was lost before it had collected its tests."""
+
     def __init__(self, index: int, lost: WorkerLost, output: str, tree: str, refusal: Note | None) -> None:
         super().__init__(f"pytest did not start ({lost.cause}):\n{output}")
-        self.index, self.refusal = index, refusal
-        lines = [re.sub(r"^(INTERNALERROR>|E )", "", line).strip() for line in output.splitlines()] or [lost.cause]
-        named = [line for line in lines if "while loading conftest" in line][:1]
-        last = next((line for line in reversed(lines) if re.match(r"[\w.]+: ", line)), lines[-1])
-        self.cause = refusal.as_a_reason if refusal else clip(" ".join([*named, last]).replace(tree + os.sep, ""), 300)
+        self.index = index
+        """The worker's place in its group."""
+        self.refusal = refusal
+        """What its confinement refused, which is then taken to be the cause."""
+        self.cause = refusal.as_a_reason if refusal else _cause_of_a_failed_start(lost, output, tree)
 
 
-def plain_environment() -> dict[str, str]:
-    """For a process that runs in a copy: the user's variables, without those that would lead it to their outputs."""
-    dropped = (VARIABLE, "COVERAGE_PROCESS_", "COVERAGE_FILE", "COVERAGE_RUN")
-    environment = {name: value for name, value in git.plain_environment().items() if not name.startswith(dropped)}
-    environment |= dict.fromkeys(environment.keys() & _FILES_OF_A_CI_STEP, os.devnull)
-    entries = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
-    return environment | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries))}
+def _cause_of_a_failed_start(lost: WorkerLost, output: str, tree: str) -> str:
+    """Sums up a worker's output in one line: the conftest.py that did not load, if any, and the last exception."""
+    lines = [_PYTESTS_PREFIX.sub("", line).strip() for line in output.splitlines()]
+    if not lines:
+        lines = [lost.cause]
+    conftest_lines = [line for line in lines if "while loading conftest" in line]
+    exception_lines = [line for line in lines if _EXCEPTION_LINE.match(line)]
+    last_line = exception_lines[-1] if exception_lines else lines[-1]
+    cause = " ".join([*conftest_lines[:1], last_line])
+    return clip(cause.replace(tree + os.sep, ""), _MAX_CAUSE_CHARACTERS)
 
 
 class Interpreter(NamedTuple):
-    """A fresh one, which has imported pytest and waits for its job."""
+    """A fresh Python process, which imports pytest and waits for its job."""
 
     process: "subprocess.Popen[bytes]"
     home: Path
+    """Its current folder, which holds its log, its job and a workspace for each worker."""
 
 
 class Ending(NamedTuple):
+    """What a process reported about itself, after its collection or at its end."""
+
     tree: str
     audit: Audit
+    """Where it had imported the project from."""
     failure: str = ""
-    """How its pytest ended in failure, after all its items."""
+    """How its pytest ended in failure after all its items, if it did."""
     peak_bytes: int = 0
 
 
@@ -78,18 +103,26 @@ class Launcher:
     """Starts groups of workers, from any thread. The members of one group are forks of one fresh interpreter."""
 
     folder: Path
+    """The temporary folder of the whole run."""
     timeout: float
+    """The seconds that a worker may take for one answer."""
     runs: Runs
     preload: list[str] = field(default_factory=list)
+    """The modules that an interpreter imports before it forks, beside pytest and us."""
     keep_logs: bool = False
     deadline: float = math.inf
-    """When its workers are given up, however they are getting on."""
+    """The time at which its workers are given up, however they are getting on."""
     interrupted: threading.Event = field(default_factory=threading.Event)
+    """Setting this gives its workers up at once."""
     endings: list[Ending] = field(default_factory=list)
 
     @contextlib.contextmanager
     def interpreter(self, hash_seed: int, padding: int = 0) -> Iterator[Interpreter]:
-        """`padding` is bytes of environment. They move the stack, which is one more thing to vary between groups."""
+        """Starts an interpreter for one group, and ends it with the block.
+
+        `padding` bytes are added to its environment. They move the stack, which is one more thing to vary between
+        groups.
+        """
         home = Path(tempfile.mkdtemp(dir=self.folder))
         environment = plain_environment() | {"PYTHONHASHSEED": str(hash_seed), "MAREMARK_PADDING": "x" * padding}
         with contextlib.ExitStack() as stack:
@@ -97,65 +130,73 @@ class Launcher:
                 stack.callback(remove, home)
             log = stack.enter_context((home / "log").open("wb"))
             argv = [*PROGRAM, "group", *self.preload]
-            # It ends all its descendants when its input closes, as that also does if we are killed.
-            started = system.started(argv, cwd=home, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log)
-            yield Interpreter(stack.enter_context(started), home)
+            # The interpreter ends all its descendants when its input closes, which also happens if we are killed.
+            process = stack.enter_context(
+                system.started(argv, cwd=home, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log)
+            )
+            yield Interpreter(process, home)
 
     @contextlib.contextmanager
     def group(
         self, assignments: Sequence[Assignment], interpreter: Interpreter | None = None
     ) -> Iterator[list[WorkerController]]:
-        """Workers that have collected. They end with their interpreter, and so does all that they started."""
+        """Yields a worker for each assignment, once all have collected. Raises StartFailed if one does not get so far.
+
+        The workers end with their interpreter, and so does all that they started.
+        """
         with contextlib.ExitStack() as stack:
-            permits = stack.enter_context(contextlib.ExitStack())  # they outlast the workers' teardown
-            process, home = interpreter or stack.enter_context(self.interpreter(assignments[0].settings.hash_seed))
+            permits = stack.enter_context(contextlib.ExitStack())  # entered first, to outlast the workers' teardown
+            if interpreter is None:
+                interpreter = stack.enter_context(self.interpreter(assignments[0].settings.hash_seed))
             server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            job = Job(port=server.getsockname()[1], token=secrets.token_hex(16), assignments=[])
-            runs = []
-            for index, assignment in enumerate(assignments):
-                (workspace := home / str(index)).mkdir()
-                runs.append(run := permits.enter_context(self.runs.begin(assignment.clearance, workspace, (job.port,))))
-                places = {"workspace": str(workspace), "bytecode": str(self.folder / "bytecode")}
-                job.assignments.append(structs.replace(assignment, permit=run.permit, **places))
-            (home / JOB_FILE).write_bytes(msgspec.json.encode(job))
-            assert process.stdin is not None
-            with contextlib.suppress(OSError):  # an interpreter that has died shows when nothing connects
-                os.write(process.stdin.fileno(), b"\n")
-            workers = self._connect(server, job, runs, Interpreter(process, home), stack)
-            trees = [one.pins.tree for one in assignments]
+            _, port = server.getsockname()
+            job, runs = self._make_job(assignments, interpreter.home, port, permits)
+            _hand_over(job, interpreter)
+            workers = self._connect(server, job, runs, interpreter, stack)
+            trees = [assignment.pins.tree for assignment in assignments]
             for index, worker in enumerate(workers):
-                try:
-                    worker.collected = worker.expect(Collected, max(self.timeout, MIN_START_TIMEOUT_S))
-                except WorkerLost as lost:
-                    raise StartFailed(index, lost, worker.output, trees[index], worker.new_refusal()) from None
-                worker.refusal_at_its_start = worker.new_refusal()
-                worker.has_collected = True
-                self.endings.append(Ending(trees[index], worker.collected.audit))
+                self._wait_for_collection(worker, index, trees[index])
             yield workers
-            for worker in workers:
-                worker.send(messages.Finish())
-            self.endings += [_ending(one, tree) for one, tree in zip(workers, trees, strict=True) if not one.lost]
+            self._finish(workers, trees)
+
+    def _make_job(
+        self, assignments: Sequence[Assignment], home: Path, port: int, permits: contextlib.ExitStack
+    ) -> tuple[Job, list[Run]]:
+        """Gives each assignment a workspace and a permit. Returns the job, and the run that each permit belongs to."""
+        job = Job(port=port, token=secrets.token_hex(_TOKEN_BYTES), assignments=[])
+        runs = []
+        for index, assignment in enumerate(assignments):
+            workspace = home / str(index)
+            workspace.mkdir()
+            run = permits.enter_context(self.runs.begin(assignment.clearance, workspace, (port,)))
+            runs.append(run)
+            completed = structs.replace(
+                assignment, permit=run.permit, workspace=str(workspace), bytecode=str(self.folder / "bytecode")
+            )
+            job.assignments.append(completed)
+        return job, runs
 
     def _connect(
         self, server: socket.socket, job: Job, runs: list[Run], interpreter: Interpreter, stack: contextlib.ExitStack
     ) -> list[WorkerController]:
+        """Accepts connections until every worker has greeted. Returns the workers in the order of their assignments."""
         server.settimeout(POLL_S)
-        greetings = {f"{job.token}{index:04}".encode(): index for index in range(len(job.assignments))}
+        awaited_greetings = {}
+        for index in range(len(job.assignments)):
+            awaited_greetings[f"{job.token}{index:0{_INDEX_DIGITS}}".encode()] = index
         deadline = system.seconds() + MIN_START_TIMEOUT_S
         workers = {}
-        while greetings:
+        while awaited_greetings:
             try:
                 connection, _ = server.accept()
-                stack.enter_context(connection).settimeout(10)
-                index = greetings.pop(read_greeting(connection, len(job.token) + 4), None)
-            except OSError:
-                ended = [path.parent / "log" for path in interpreter.home.glob("*/status")]
-                if interpreter.process.poll() is not None or ended or system.seconds() > deadline:
-                    require_room(self.folder)
-                    log = (ended or [interpreter.home / "log"])[0]
-                    raise CannotRun(f"a worker did not start:\n{tail(log)}") from None
+                stack.enter_context(connection)
+                connection.settimeout(_GREETING_TIMEOUT_S)
+                greeting = read_greeting(connection, len(job.token) + _INDEX_DIGITS)
+            except OSError:  # most often the timeout of one poll
+                self._require_workers_to_be_starting(interpreter, deadline)
                 continue
-            if index is not None:
+            if greeting in awaited_greetings:
+                index = awaited_greetings.pop(greeting)
                 workspace = Path(job.assignments[index].workspace)
                 channel = Channel[messages.ToController](connection, messages.ToController)
                 workers[index] = WorkerController(
@@ -163,20 +204,66 @@ class Launcher:
                 )
         return [workers[index] for index in sorted(workers)]
 
+    def _require_workers_to_be_starting(self, interpreter: Interpreter, deadline: float) -> None:
+        """Raises CannotRun if the interpreter or one of its workers has exited, or if their time is up."""
+        logs_of_dead_workers = [status_file.parent / "log" for status_file in interpreter.home.glob("*/status")]
+        interpreter_has_exited = interpreter.process.poll() is not None
+        if interpreter_has_exited or logs_of_dead_workers or system.seconds() > deadline:
+            require_room(self.folder)
+            log = logs_of_dead_workers[0] if logs_of_dead_workers else interpreter.home / "log"
+            raise CannotRun(f"a worker did not start:\n{tail(log)}") from None
 
-def _ending(worker: WorkerController, tree: str) -> Ending:
+    def _wait_for_collection(self, worker: WorkerController, index: int, tree: str) -> None:
+        try:
+            worker.collected = worker.expect(Collected, max(self.timeout, MIN_START_TIMEOUT_S))
+        except WorkerLost as lost:
+            raise StartFailed(index, lost, worker.output, tree, worker.new_refusal()) from None
+        worker.refusal_at_its_start = worker.new_refusal()
+        worker.has_collected = True
+        self.endings.append(Ending(tree, worker.collected.audit))
+
+    def _finish(self, workers: Sequence[WorkerController], trees: Sequence[str]) -> None:
+        """Lets the workers end their pytest runs, all at once, and notes how each one ended."""
+        for worker in workers:
+            worker.send(messages.Finish())
+        endings = []
+        for worker, tree in zip(workers, trees, strict=True):
+            if not worker.lost:
+                endings.append(_wait_for_ending(worker, tree))
+        self.endings.extend(endings)
+
+
+def _hand_over(job: Job, interpreter: Interpreter) -> None:
+    """Writes the job's file, and tells the interpreter that it is ready."""
+    (interpreter.home / JOB_FILE).write_bytes(msgspec.json.encode(job))
+    assert interpreter.process.stdin is not None
+    with contextlib.suppress(OSError):  # a dead interpreter is noticed when no worker connects
+        os.write(interpreter.process.stdin.fileno(), b"\n")
+
+
+def _wait_for_ending(worker: WorkerController, tree: str) -> Ending:
+    """Returns how a worker ended that was told to finish. A failure counts only if the worker has run an item."""
     try:
         bye = worker.expect(messages.Bye)
         failure = f"pytest_sessionfinish set the exit status {bye.exit_code}" if bye.exit_code else ""
     except WorkerLost as lost:
-        last = worker.output.rpartition("\n")[2]
-        bye, failure = messages.Bye(Audit(), 1), clip(f"after its tests, pytest ended with {lost.cause}: {last}", 300)
-    return Ending(tree, bye.audit, failure if worker.ran_items else "", bye.peak_bytes)
+        bye = messages.Bye(Audit(), exit_code=1)
+        last_line = worker.output.rpartition("\n")[2]
+        failure = clip(f"after its tests, pytest ended with {lost.cause}: {last_line}", _MAX_CAUSE_CHARACTERS)
+    if not worker.has_run_items:
+        failure = ""
+    return Ending(tree, bye.audit, failure, bye.peak_bytes)
 
 
 def merged(audits: Sequence[Audit]) -> Audit:
+    """Returns one audit of imports that stands for those of several processes."""
+    foreign: set[str] = set()
+    borrowed_native: set[str] = set()
+    for audit in audits:
+        foreign.update(audit.foreign)
+        borrowed_native.update(audit.borrowed_native)
     return Audit(
         checked=max((audit.checked for audit in audits), default=0),
-        foreign=sorted({name for audit in audits for name in audit.foreign}),
-        borrowed_native=sorted({name for audit in audits for name in audit.borrowed_native}),
+        foreign=sorted(foreign),
+        borrowed_native=sorted(borrowed_native),
     )

@@ -1,4 +1,13 @@
-"""Running items in workers without timing them. A crash or a hang is that item's failure, and no more."""
+"""Running items in workers without timing them. A crash or a hang is that item's failure, and no more.
+
+The items wait in one queue, grouped by their `state`. Each driver thread takes items from it, and drives one worker at
+a time. An item needs a clean process if its state is not that of the item before it, or if that item spoiled its
+process or was lost with it. Where it can, a worker then runs the items in a fork of itself, so that it stays clean
+and need not collect again. Otherwise the thread starts a new worker.
+
+A thread takes the next item before it runs the current one, since pytest must know which fixtures to keep. So the
+methods that run items each return the item that they have taken and not begun, or None if there was none.
+"""
 
 import contextlib
 import functools
@@ -17,122 +26,165 @@ from pytest_maremark.record.events import AnyEvent, Audit, Failure, Property, Te
 from .controller import WorkerController, WorkerLost
 from .launcher import Ending, Launcher, StartFailed
 from .messages import Assignment, Finished, Fork, Join, RunItem
-from .refusals import has_passed, not_counted
+from .refusals import not_counted, refusal_from_the_start
 from .threads import DriverThreads
 
 
 @dataclass
 class Pool:
-    """Its callbacks are called from the thread that calls `run`."""
+    """Runs items in the workers of one tree. `started` and `finished` are called in the thread that calls `run`."""
 
     launcher: Launcher
     assignment: Assignment
     replay: Callable[[RunItem], Failure]
+    """Returns a `Failure` that holds only the command to run an item again."""
     started: Callable[[RunItem], None]
     finished: Callable[[RunItem, Finished], None]
     may_fork: bool = True
     """The items leave nothing outside their process, so a fork is as good as a new process."""
     before_a_process: Callable[[], None] = lambda: None
-    """Called only while no other worker runs."""
+    """Prepares the tree for a new process. It is called only while no other worker runs."""
     spoils: Callable[[RunItem, Finished], bool] | None = None
-    """Says after an item that the next must not share its process."""
+    """Says after an item whether the next one must not share its process."""
 
     def run(self, items: Sequence[RunItem], workers: int, collector: WorkerController | None = None) -> None:
-        """`collector` is a worker that has collected these items already."""
-        by_state: dict[str, list[RunItem]] = {}
+        """Runs the items in up to `workers` workers at once.
+
+        `collector` is a worker that has collected these items already. It serves as the first one.
+        """
+        items_by_state: dict[str, list[RunItem]] = {}
         for item in items:
-            by_state.setdefault(item.state, []).append(item)
-        self._waiting = deque(itertools.chain(*by_state.values()))
-        self._last_state = next(reversed(by_state), "")
-        assignment = structs.replace(
-            self.assignment,
-            only=[item.id for item in items],
-            # What another test module does as it is imported is part of the state that a seed starts from.
-            collects_all=any(item.kind == "property" and not item.inquiry for item in items),
-        )
-        count = min(workers, len(items))
-        self._lanes = DriverThreads(self.launcher)
-        if count > 1 and not collector:
+            items_by_state.setdefault(item.state, []).append(item)
+        self._waiting = deque(itertools.chain.from_iterable(items_by_state.values()))
+        self._last_state = self._waiting[-1].state if self._waiting else ""
+        self._thread_count = min(workers, len(items))
+        self._threads = DriverThreads(self.launcher)
+        if self._thread_count > 1 and not collector:
             self.before_a_process()
-        lanes = [structs.replace(assignment, lane=(number, count)) for number in range(count)]
-        self._lanes.run([functools.partial(self._lane, one, None if one.lane[0] else collector) for one in lanes])
 
-    def _take(self) -> RunItem | None:
-        with contextlib.suppress(IndexError):
-            if not self._lanes.interrupted and system.seconds() < self.launcher.deadline:
-                return self._waiting.popleft()
-        return None
+        item_ids = [item.id for item in items]
+        # What another test module does as it is imported is part of the state that a seed starts from.
+        collects_all = any(item.kind == "property" and not item.inquiry for item in items)
+        drivers = []
+        for index in range(self._thread_count):
+            assignment = structs.replace(
+                self.assignment, only=item_ids, collects_all=collects_all, lane=(index, self._thread_count)
+            )
+            ready_worker = collector if index == 0 else None
+            drivers.append(functools.partial(self._run_driver_thread, assignment, ready_worker))
+        self._threads.run(drivers)
 
-    def _lane(self, assignment: Assignment, worker: WorkerController | None) -> None:
-        item = self._take()
-        while item is not None and not self._lanes.interrupted:
-            if assignment.lane[1] == 1 and not worker:
+    def _take_item(self) -> RunItem | None:
+        """Returns the next waiting item, or None if there is none or it is time to stop."""
+        if self._threads.interrupted or system.seconds() >= self.launcher.deadline:
+            return None
+        try:
+            return self._waiting.popleft()
+        except IndexError:  # asking first would race with the other threads
+            return None
+
+    def _run_driver_thread(self, assignment: Assignment, ready_worker: WorkerController | None) -> None:
+        """Runs items in one worker after another, until none is left. This is the work of one driver thread."""
+        item = self._take_item()
+        while item is not None and not self._threads.interrupted:
+            if self._thread_count == 1 and not ready_worker:
                 self.before_a_process()
             with contextlib.ExitStack() as stack:
-                try:
-                    own = worker or stack.enter_context(self._lanes.launcher.group([assignment]))[0]
-                except StartFailed as failure:
-                    if failure.refusal is None:
-                        raise
-                    for refused in (item, *iter(self._take, None)):
-                        self._finish_uncounted(refused, failure.refusal)
-                    return
-                own.interrupted, worker = self._lanes.launcher.interrupted, None
-                while (
-                    item
-                    and self.may_fork
-                    and own.collected.can_fork
-                    and (self.spoils or item.state != self._last_state or assignment.clearance.is_confined)
-                ):
-                    item = self._in_a_fork(own, item)
-                    if item and self.spoils and assignment.lane[1] == 1:
-                        self.before_a_process()
-                    if own.lost:
-                        break
+                if ready_worker:
+                    worker = ready_worker
+                    ready_worker = None
                 else:
-                    item = self._drive(own, item)
+                    try:
+                        (worker,) = stack.enter_context(self._threads.launcher.group([assignment]))
+                    except StartFailed as failure:
+                        if failure.refusal is None:
+                            raise
+                        self._skip_all_from(item, failure.refusal)
+                        return
+                worker.interrupted = self._threads.launcher.interrupted  # a ready worker has another launcher's
+                item = self._drive_worker(worker, item)
 
-    def _in_a_fork(self, worker: WorkerController, item: RunItem) -> RunItem | None:
+    def _drive_worker(self, worker: WorkerController, item: RunItem | None) -> RunItem | None:
+        """Runs items in forks of the worker for as long as that is called for, and then in the worker itself."""
+        while item is not None and self._should_fork(worker, item):
+            item = self._run_in_a_fork(worker, item)
+            if item is not None and self.spoils and self._thread_count == 1:
+                self.before_a_process()
+            if worker.lost:
+                return item
+        if item is None:
+            return None
+        return self._run_in_one_process(worker, item)
+
+    def _should_fork(self, worker: WorkerController, item: RunItem) -> bool:
+        """Says whether the worker can fork, and a clean process may be needed again after this item."""
+        if not (self.may_fork and worker.collected.can_fork):
+            return False
+        may_be_spoiled = self.spoils is not None or self.assignment.clearance.is_confined
+        another_state_follows = item.state != self._last_state
+        return may_be_spoiled or another_state_follows
+
+    def _run_in_a_fork(self, worker: WorkerController, item: RunItem) -> RunItem | None:
         worker.send(Fork())
-        with contextlib.suppress(WorkerLost):  # it is then the item's failure
+        with contextlib.suppress(WorkerLost):  # the loss shows again when the item runs, and is then its failure
             worker.expect(Fork)
-        following = self._drive(worker, item)
+        next_item = self._run_in_one_process(worker, item)
         with contextlib.suppress(WorkerLost):
             worker.send(Join())
-            self.launcher.endings.append(Ending(self.assignment.pins.tree, worker.expect(Join).audit or Audit()))
-        worker.new_refusal()  # of that fork's teardown, which is no concern of the next item
-        return following
+            audit = worker.expect(Join).audit or Audit()
+            self.launcher.endings.append(Ending(self.assignment.pins.tree, audit))
+        worker.new_refusal()  # this discards any refusal in the fork's teardown, which does not concern the next item
+        return next_item
 
-    def _drive(self, worker: WorkerController, item: RunItem | None) -> RunItem | None:
-        """Runs the items of one state. Returns the next item, which it has taken but not begun."""
-        state = item.state if item else ""
-        while item is not None and item.state == state:
-            following = self._take()
-            self._lanes.later(self.started, item)
-            follows = following is not None and following.state == state and following.id != item.id
-            worker.send(structs.replace(item, next_id=following.id if following and follows else None))
-            try:
-                answer = worker.expect(Finished)
-            except WorkerLost as lost:
-                answer = Finished([self._line_for(item, lost)])
-            # Libraries try things as they are imported, and do without them. That matters only if the item fails.
-            new_refusal = worker.new_refusal()
-            if refusal := new_refusal or (None if has_passed(answer) else worker.refusal_at_its_start):
-                self._finish_uncounted(item, refusal)
-            else:
-                self._lanes.later(self.finished, item, answer)
-            # A shared fixture that was refused something would fail the next items too, and silently.
-            is_spoiled = new_refusal or (self.spoils and self.spoils(item, answer))
-            item = following
+    def _run_in_one_process(self, worker: WorkerController, first_item: RunItem) -> RunItem | None:
+        """Runs items for as long as they have the first one's state, and the process is neither lost nor spoiled."""
+        item: RunItem | None = first_item
+        while item is not None and item.state == first_item.state:
+            next_item = self._take_item()
+            is_spoiled = self._run_item(worker, item, next_item)
+            item = next_item
             if worker.lost or is_spoiled:
                 break
         return item
 
-    def _finish_uncounted(self, item: RunItem, refusal: Note) -> None:
-        self.launcher.runs.refused[item.check] = refusal
-        self._lanes.later(self.finished, item, not_counted(item, refusal))
+    def _run_item(self, worker: WorkerController, item: RunItem, next_item: RunItem | None) -> bool:
+        """Runs one item and reports its result. Returns whether it has spoiled its process for further items."""
+        self._threads.later(self.started, item)
+        next_id = None
+        if next_item is not None and next_item.state == item.state and next_item.id != item.id:
+            next_id = next_item.id
+        worker.send(structs.replace(item, next_id=next_id))
+        try:
+            answer = worker.expect(Finished)
+        except WorkerLost as lost:
+            answer = Finished([self._line_for_a_lost_item(item, lost)])
 
-    def _line_for(self, item: RunItem, lost: WorkerLost) -> AnyEvent:
+        refusal = worker.new_refusal()
+        if refusal:
+            self._skip(item, refusal)
+            return True  # a shared fixture that was refused something would fail the next items too, and silently
+        earlier_refusal = refusal_from_the_start(answer, worker)
+        if earlier_refusal:
+            self._skip(item, earlier_refusal)
+        else:
+            self._threads.later(self.finished, item, answer)
+        return self.spoils is not None and self.spoils(item, answer)
+
+    def _skip_all_from(self, item: RunItem, refusal: Note) -> None:
+        """Skips this item and all that still wait, since pytest does not start without what was refused."""
+        remaining = [item]
+        while (waiting := self._take_item()) is not None:
+            remaining.append(waiting)
+        for skipped in remaining:
+            self._skip(skipped, refusal)
+
+    def _skip(self, item: RunItem, refusal: Note) -> None:
+        """Reports the item as not counted, and notes the refusal for the verdict."""
+        self.launcher.runs.refused[item.check] = refusal
+        self._threads.later(self.finished, item, not_counted(item, refusal))
+
+    def _line_for_a_lost_item(self, item: RunItem, lost: WorkerLost) -> AnyEvent:
+        """Returns the result of an item whose worker crashed or hung."""
         failure = structs.replace(self.replay(item), message=lost.cause)
         witness = "Timeout" if lost.timed_out else f"Crash#{lost.cause}"
         match item.kind:

@@ -5,15 +5,23 @@ from typing import assert_never
 from pytest_maremark.effects.notes import Note
 from pytest_maremark.record.events import AnyEvent, Benchmark, Property, Skip, Test
 
+from .controller import WorkerController
 from .messages import Finished, RunItem
 
 
-def has_passed(answer: Finished) -> bool:
+def refusal_from_the_start(answer: Finished, worker: WorkerController) -> Note | None:
+    """Returns what the worker was refused as it started, if that may be why an item did not pass.
+
+    Libraries try things as they are imported, and do without them. So that refusal does not void an item that passed.
+    """
     statuses = {line.status for line in answer.events if isinstance(line, Benchmark | Property | Test)}
-    return statuses == {"pass"}
+    if statuses == {"pass"}:
+        return None
+    return worker.refusal_at_its_start
 
 
 def not_counted(item: RunItem, refusal: Note) -> Finished:
+    """Returns the answer that takes the place of the item's own."""
     return Finished([_skip_of(item, refusal.as_a_reason)])
 
 
