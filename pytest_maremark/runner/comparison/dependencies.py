@@ -1,215 +1,109 @@
-"""The stage that gives each side its own version of a dependency, once a check is seen to import it."""
+"""Deciding which changed dependency pins matter. Such a change is called a *bump*.
+
+Both trees start with the installed version of every distribution. Installing takes time, so a bump waits until a
+check is seen to import its distribution, or the source imports one that is not installed at all. `installing.py` then
+gives each tree its own version.
+"""
 
 import importlib.util
 import re
 import sys
 from collections.abc import Iterator
-from importlib import metadata
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from pytest_maremark.record import events
 from pytest_maremark.source.spec.layout import Layout
 from pytest_maremark.source.trees.checkouts import Checkout
 from pytest_maremark.source.trees.dependencies import Bump
-from pytest_maremark.source.trees.environment import (
-    THE_SAME_ON_BOTH_SIDES,
-    installed,
-    installed_version,
-    modules_of,
-    needs_of,
-    owners,
-    with_all_they_need,
-)
-from pytest_maremark.source.trees.imports import SITE, startup_helpers
-from pytest_maremark.source.trees.locks import conda
-from pytest_maremark.source.trees.locks.pins import Pin
-from pytest_maremark.source.trees.private_packages import hide, lay
-from pytest_maremark.source.trees.roles import is_auxiliary, is_document
+from pytest_maremark.source.trees.environment import installed, needs_of, with_all_they_need
 
-from .trees import Side, Trees
+from .installing import install_dependencies as install_dependencies
+from .installing import waiting_bumps
+from .source_imports import distributions_of, imports_of, top_level_names, words_of
+from .source_imports import sources_of as sources_of
+from .trees import Trees
 
-_IMPORT = re.compile(rb"(?m)(?:^|[;:])[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))")
-_FOR_ITS_DEVELOPERS = re.compile(r'extra == "(dev|doc|test|lint|check|cov|typ|bench)')
+_EXTRA_FOR_DEVELOPERS = re.compile(r'extra == "(dev|doc|test|lint|check|cov|typ|bench)')
+"""Matches the marker of a requirement that only a distribution's own developers need."""
 
 
 def missing_dependencies(trees: Trees) -> Iterator[Bump]:
-    """Those that are not installed at all, and that a tree's code imports."""
-    absent = [bump for bump in waiting_bumps(trees) if bump.name not in installed()]
-    missing = (
-        [set(filter(_is_missing, _imports_of(tree, trees.layout))) for tree in (trees.parent, trees.patch)]
-        if absent
-        else []
-    )
-    for bump in absent:
-        plain = bump.name.replace("-", "")
-        by_name = any(name.lower().replace("_", "") in plain for name in missing[0] | missing[1])
-        # An import's name need not be its distribution's, as with PIL.
-        comes_or_goes_with_one = any(
-            bump.pins[side] and not bump.pins[1 - side] and missing[side] - missing[1 - side] for side in (0, 1)
-        )
-        if by_name or comes_or_goes_with_one or bump.name in trees.dependencies.given:
+    """Yields the waiting bumps that are not installed at all, and that a tree's source imports or the user names."""
+    absent_bumps = [bump for bump in waiting_bumps(trees) if bump.name not in installed()]
+    if not absent_bumps:
+        return
+    missing_on_parent = _missing_imports(trees.parent, trees.layout)
+    missing_on_patch = _missing_imports(trees.patch, trees.layout)
+    for bump in absent_bumps:
+        is_imported_by_name = any(_resembles(module, bump.name) for module in missing_on_parent | missing_on_patch)
+        # A module's name need not be its distribution's, as with PIL. So a pin that only one side has also counts if
+        # some missing module is imported only on that side.
+        parents_pin, patchs_pin = bump.pins
+        goes_with_an_import = parents_pin and not patchs_pin and missing_on_parent - missing_on_patch
+        comes_with_an_import = patchs_pin and not parents_pin and missing_on_patch - missing_on_parent
+        is_named_by_the_user = bump.name in trees.dependencies.given
+        if is_imported_by_name or goes_with_an_import or comes_with_an_import or is_named_by_the_user:
             yield bump
 
 
-def imported_dependencies(trees: Trees, seen: set[str]) -> list[Bump]:
-    """Those that have been imported so far in the installed version, which voids all that has run in the copies.
+def _missing_imports(tree: Checkout, layout: Layout) -> set[str]:
+    """Returns the top-level modules that the tree's source imports and that this Python cannot find."""
+    return {module for module in imports_of(tree, layout) if not _can_be_imported(module)}
 
-    `seen` are the modules that sessions and workers have imported, or tried to.
+
+def _can_be_imported(module: str) -> bool:
+    return module in sys.stdlib_module_names or module in sys.modules or importlib.util.find_spec(module) is not None
+
+
+def _resembles(module: str, distribution: str) -> bool:
+    """Says whether the module's name is a part of the distribution's, as `yaml` is of `pyyaml`."""
+    return module.lower().replace("_", "") in distribution.replace("-", "")
+
+
+def imported_dependencies(trees: Trees, seen: set[str]) -> list[Bump]:
+    """Returns the waiting bumps that have been imported so far.
+
+    Such an import got the installed version, or failed, which voids all that has run in the copies. `seen` are the
+    modules that sessions and workers have imported, or tried to.
     """
-    if not (waiting := waiting_bumps(trees)):
+    waiting = waiting_bumps(trees)
+    if not waiting:
         return []
     logged = trees.import_log.read_text(encoding="utf-8").split() if trees.import_log.exists() else []
-    modules = {name.partition(".")[0] for name in (*logged, *seen)}
-    imported, ours = _distributions_of(modules), with_all_they_need(["pytest-maremark"])
-    if any(bump.name in imported & ours for bump in waiting):  # pytest and we import these, whatever the checks do
-        texts = (text for tree in (trees.parent, trees.patch) for _, text in sources_of(tree, trees.layout))
-        named = _distributions_of({word.decode() for text in texts for word in set(re.findall(rb"\w+", text))})
-        imported &= with_all_they_need(named | (imported - ours), with_extras=True)
-    asked_for: set[str] = {canonicalize_name(name) for name in modules}
-    asked_for |= _optional_parts_of(imported - ours) & {bump.name for bump in waiting if not all(bump.pins)}
-    return [bump for bump in waiting if bump.name in (imported if bump.name in installed() else asked_for)]
+    modules = top_level_names([*logged, *seen])
+    imported = distributions_of(modules)
+    needed_by_us = with_all_they_need(["pytest-maremark"])
+    if any(bump.name in imported & needed_by_us for bump in waiting):
+        # pytest and we import these whatever the checks do, so they count only if the project may use them too.
+        imported &= _may_be_used_by_the_project(trees, imported - needed_by_us)
+
+    # A distribution that is not installed is known only by the name that was asked for, or by who would use it.
+    asked_for: set[str] = {canonicalize_name(module) for module in modules}
+    pinned_on_one_side = {bump.name for bump in waiting if not all(bump.pins)}
+    asked_for |= _optional_requirements_of(imported - needed_by_us) & pinned_on_one_side
+
+    bumps = []
+    for bump in waiting:
+        in_use = imported if bump.name in installed() else asked_for
+        if bump.name in in_use:
+            bumps.append(bump)
+    return bumps
 
 
-def _optional_parts_of(names: set[str]) -> set[str]:
-    """What these use once it is there, under a name that only its own files would tell."""
-    needs = (one for name in names for one in needs_of(installed()[name], None))
-    return {canonicalize_name(one.name) for one in needs if not _FOR_ITS_DEVELOPERS.search(str(one.marker))}
+def _may_be_used_by_the_project(trees: Trees, surely_used: set[str]) -> set[str]:
+    """Returns these distributions, those whose modules either tree's source names, and all that they may need."""
+    words = words_of(trees.parent, trees.layout) | words_of(trees.patch, trees.layout)
+    return with_all_they_need(distributions_of(words) | surely_used, with_extras=True)
 
 
-def note_what_stays(trees: Trees, patch: Side) -> None:
-    for bump in trees.dependencies.bumps:
-        if bump.name in THE_SAME_ON_BOTH_SIDES:
-            version = installed_version(bump.name)
-            patch.emit(events.Note(text=f"{bump.id} was not tested: both sides run on {bump.name} {version}"))
-    for path, entries in trees.dependencies.untested.items():
-        patch.emit(events.UntestedPins(path=path, packages=entries, is_condas=False))
-    if unread := trees.dependencies.unread:
-        patch.emit(
-            events.Note(text=f"the pins in {', '.join(unread[:5])} were not tested; maremark_pins can name them")
-        )
-    for path in trees.parent.differing(trees.patch):
-        changed = conda.changed_packages(trees.parent.folder, trees.patch.folder, path)
-        if changed and not is_document(path) and (used := changed - _unused(trees, patch)):
-            patch.emit(events.UntestedPins(path=path, packages=sorted(used - {path})))
+def _optional_requirements_of(distributions: set[str]) -> set[str]:
+    """Returns all that these distributions list as requirements, with their extras other than those for developers.
 
-
-def _unused(trees: Trees, patch: Side) -> set[str]:
-    """Installed distributions, such as a linter, that neither the code nor the spec imports."""
-    loaded = _distributions_of({name.partition(".")[0] for name in patch.collected.imported})
-    used = _distributions_of(_imports_of(trees.patch, trees.layout)) | (
-        loaded - with_all_they_need(["pytest-maremark"])
-    )
-    return (installed().keys() - with_all_they_need(used - THE_SAME_ON_BOTH_SIDES)) | THE_SAME_ON_BOTH_SIDES
-
-
-def waiting_bumps(trees: Trees) -> list[Bump]:
-    return [one for one in trees.dependencies.bumps if not one.is_private and one.name not in THE_SAME_ON_BOTH_SIDES]
-
-
-def sources_of(tree: Checkout, layout: Layout) -> Iterator[tuple[str, bytes]]:
-    """Of the code and the spec, without scripts and documents."""
-    for path in tree.entries:
-        is_run = layout.is_spec(path) or not is_auxiliary(path.rpartition("/")[0])
-        if path.endswith(".py") and is_run and (tree.folder / path).is_file():
-            yield path, (tree.folder / path).read_bytes()
-
-
-def _imports_of(tree: Checkout, layout: Layout) -> set[str]:
-    statements = (found for _, text in sources_of(tree, layout) for found in _IMPORT.findall(text))
-    names = {name for source, listed in statements for name in re.findall(rb"(?:^|,) *(\w+)", source or listed)}
-    return {name.decode() for name in names} - tree.pins().packages.keys()
-
-
-def _is_missing(module: str) -> bool:
-    return module not in sys.stdlib_module_names and module not in sys.modules and not importlib.util.find_spec(module)
-
-
-def _distributions_of(modules: set[str]) -> set[str]:
-    return {name for module in modules - startup_helpers(sys.path) for name in owners().get(module, ())}
-
-
-def install_dependencies(trees: Trees, bumps: list[Bump]) -> None:
-    """With those that they need, or share a package with.
-
-    What is dropped is hidden last, since another may need it after all, or bring its modules.
+    A distribution uses an optional one once it is there, under a module name that only that one's files would tell.
     """
-    waiting, pending = {bump.name: bump for bump in waiting_bumps(trees)}, list(bumps)
-    if any(bump.is_dropped for bump in bumps):
-        pending += (bump for bump in waiting.values() if bump.pins[1] and bump.name not in trees.dependencies.pins[0])
-    for bump in (bump for bump in pending if not bump.is_private):
-        trees.request.progress.stage(f"installing {bump.id}")
-        bump.is_private = True
-        for side in (0,) if bump.is_dropped else (0, 1):
-            pending += (waiting[name] for name in _lay(trees, bump, side) if name in waiting)
-    for bump in (bump for bump in pending if bump.is_dropped and not _is_laid_after_all(trees, bump.name)):
-        bump.files |= _hide(bump.name, trees.patch)
-
-
-def _hide(name: str, tree: Checkout) -> set[str]:
-    """The modules of the installed version that nothing else has."""
-    modules = modules_of(installed()[name]) if name in installed() else set()
-    return hide(
-        modules.difference(
-            tree.pins().packages, *(modules_of(installed()[other]) for other in _neighbours(modules) - {name})
-        ),
-        tree.folder,
-    )
-
-
-def _neighbours(modules: set[str]) -> set[str]:
-    """The installed distributions with files in the same top-level packages."""
-    return {name for module in modules for name in owners().get(module.partition(".")[0], ())}
-
-
-def _is_laid_after_all(trees: Trees, name: str) -> bool:
-    return any(metadata.distributions(name=name, path=[str(trees.patch.folder / SITE)]))
-
-
-def _is_the_project(trees: Trees, name: str) -> bool:
-    """Its installed metadata may be the parent's."""
-    return any(canonicalize_name(one) == name for one in trees.patch.pins().projects)
-
-
-def _lay(trees: Trees, bump: Bump, side: int) -> set[str]:
-    """Returns the other bumps that must come with it.
-
-    The installed version is copied too, since where a module lies moves its time.
-    """
-    tree, dependencies = (trees.parent, trees.patch)[side], trees.dependencies
-    others = {other.name for other in dependencies.bumps if other is not bump and not (side and other.is_dropped)}
-    pending, seen = [(bump.name, bump.pins[side])], {bump.name, *THE_SAME_ON_BOTH_SIDES}
-    for name, pin in pending:
-        wants_the_latest = name in dependencies.given and pin is not None and not pin.version
-        got = dependencies.installer.get(tree, name, pin, afresh=wants_the_latest) if pin else installed().get(name)
-        if got is None:
-            continue
-        bump.files |= lay(got, tree.folder, replaces=name == bump.name or pin is not None)
-        if name == bump.name and pin and not (pin.url or pin.version):
-            bump.versions[side] = got.version
-        bump.files |= _hide(name, tree) if pin else set()
-        needs: dict[str, Requirement] = (
-            {canonicalize_name(need.name): need for need in needs_of(got, pin.extras)} if pin else {}
-        )
-        neighbours = _neighbours(modules_of(got)).difference(dependencies.dropped if side else ())
-        for other in sorted({*needs, *neighbours} - seen):
-            seen.add(other)
-            if other in others or _is_the_project(trees, other):
-                continue
-            if pin and other in needs and not (wanted := _pin_for(needs[other], pin)).allows(installed_version(other)):
-                pending.append((other, _as_its_side_has_it(wanted, dependencies.pins[side].get(other))))
-            elif other in neighbours or (side and other in dependencies.dropped):
-                pending.append((other, None))
-    return seen & others
-
-
-def _pin_for(need: Requirement, needed_by: Pin) -> Pin:
-    return Pin(str(need.specifier), need.url or "", source=needed_by.source, extras=frozenset(need.extras))
-
-
-def _as_its_side_has_it(wanted: Pin, own: Pin | None) -> Pin:
-    """A lock may override what a distribution asks for, so its own entry always wins."""
-    if own and (own.url or own.hashes or wanted.allows(own.version)):
-        return own
-    return wanted._replace(source=own.source) if own else wanted
+    names: set[str] = set()
+    for distribution in distributions:
+        for requirement in needs_of(installed()[distribution], None):
+            if not _EXTRA_FOR_DEVELOPERS.search(str(requirement.marker)):
+                names.add(canonicalize_name(requirement.name))
+    return names

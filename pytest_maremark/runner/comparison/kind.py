@@ -7,18 +7,22 @@ from pytest_maremark.record.decision import Decision, Finding
 from pytest_maremark.record.sides import RecordedSide
 
 from .comparison import Comparison
-from .trees import Side, Trees
+from .side import Side
+from .trees import Trees
 
 
 class Kind(Protocol):
-    """The methods stand in the order in which they are called. A kind that inherits from this may leave some out."""
+    """One kind of check, such as benchmarks. The methods stand in the order in which the gate calls them.
+
+    The first five do nothing by default, so a kind that inherits from this class may leave them out.
+    """
 
     def prepare(self, trees: Trees, parent: Side, patch: Side) -> None:
         """Does what must be done before any check runs in a copy."""
         return
 
     def trace(self, comparison: Comparison) -> None:
-        """Runs on the patch whatever else it takes to prove that a check meets no change."""
+        """Runs on the patch whatever it takes, beyond the tracing pass, to prove that a check reaches no change."""
         return
 
     def run(self, comparison: Comparison) -> None:
@@ -26,11 +30,11 @@ class Kind(Protocol):
         return
 
     def follow_up(self, comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
-        """Runs what depends on the findings of other kinds."""
+        """Runs what depends on the findings of other kinds. `findings` scores the records as they stand."""
         return
 
     def explain(self, comparison: Comparison, seconds: float) -> None:
-        """Looks for causes. Nothing that it writes may change the decision."""
+        """Looks for the causes of its findings, in about so many seconds. Nothing it writes may change the decision."""
         return
 
     # The rest are pure functions of the two records.
@@ -42,4 +46,4 @@ class Kind(Protocol):
         """Adds its findings to the decision, which holds those of the kinds before it."""
 
     def finished(self, parent: RecordedSide, patch: RecordedSide, finding: Finding) -> bool:
-        """Says whether a run that ended early got far enough for this finding of its own to stand."""
+        """Says whether the finding is of this kind, and a run that ended early got far enough for it to stand."""

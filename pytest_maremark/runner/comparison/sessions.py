@@ -1,4 +1,8 @@
-"""Real pytest sessions in the copies: the user's command and plugins, on the tests that a stage asks for."""
+"""Running sessions in the copies: the user's command and plugins, on the tests that a stage asks for.
+
+`Sessions.run` does it all in one call. A caller that talks to a session while it runs takes the three steps itself:
+`standby` makes the process, `start` gives it its job, and `finish` waits for it.
+"""
 
 import functools
 import math
@@ -25,34 +29,45 @@ from pytest_maremark.source.trees.scratch import remove, require_room
 
 from .trees import Trees
 
+_UNSHARDED = (1, 1)
+"""The first shard of one, which has every test."""
+
 
 class WatchingChangedAnOutcome(Exception):
-    """Holds the id of a test that fails whenever it is watched, and never otherwise."""
+    """A test fails whenever it is watched, and never otherwise. The exception's argument is the test's id."""
 
 
 class Running(NamedTuple):
+    """A session that has been started, and not yet waited for."""
+
     tree: Checkout
     process: PrestartedSession
     journal: Journal
     run: Run
+    """Tells what effects the session has, and what it is refused."""
 
 
 @dataclass
 class Sessions:
+    """Makes the job of every session, and runs those in the copies in the manner of the user's run."""
+
     trees: Trees
     is_watched: bool
-    """The patch's tests note the changes that they meet."""
+    """The patch's tests note the changes that they reach."""
     xdist_workers: int = 0
+    """How many workers pytest-xdist had in the user's run."""
     random_seed: int | None = None
-    """Both as in the user's run."""
+    """The seed that pytest-randomly had in the user's run."""
     longest_test_seconds: float = 0
-    _for_the_parent: PrestartedSession | None = None
+    """The time of the slowest test in the user's run. The timeout in a copy is never below it."""
+    _prestarted_on_parent: PrestartedSession | None = None
 
     def new_folder(self) -> Path:
-        """Its name is short, since tests make sockets below it, whose paths have a limit."""
+        """Makes a folder for one session. Its name is short, as tests make sockets in it, whose paths have a limit."""
         return Path(tempfile.mkdtemp(prefix="", dir=self.trees.launcher.folder))
 
     def job(self, tree: Path, folder: Path, *, watched: bool) -> Job:
+        """Returns the job for a session that runs in `tree` and writes its journals to `folder`."""
         job = Job(
             folder=str(folder),
             tree=str(tree),
@@ -61,41 +76,62 @@ class Sessions:
             shard=self.trees.settings.shard,
             changes=self.trees.changes if watched else None,
         )
-        if watched and self.trees.settings.costs != 0 and self._may_change_code:
-            self._tell_code_from_spec(job)
+        if watched and self.trees.settings.costs != 0 and self._patch_may_change_code:
+            self._have_costs_counted(job)
             job.changed_statements = self.trees.changed_statements
         return job
 
     @functools.cached_property
-    def _may_change_code(self) -> bool:
+    def _patch_may_change_code(self) -> bool:
+        """Whether the patch changes anything but the spec and documents."""
         trees = self.trees
-        files = (edit.path for edit in trees.edits if not trees.layout.is_spec(edit.path))
-        return bool(trees.dependencies.bumps) or any(path.endswith(".py") or not is_document(path) for path in files)
+        if trees.dependencies.bumps:
+            return True
+        outside_the_spec = (edit.path for edit in trees.edits if not trees.layout.is_spec(edit.path))
+        return any(path.endswith(".py") or not is_document(path) for path in outside_the_spec)
 
-    def _tell_code_from_spec(self, job: Job) -> None:
+    def _have_costs_counted(self, job: Job) -> None:
+        """Tells the job which files are code, so that its session counts their queries, requests and commands."""
         job.spec_files = frozenset(self.trees.layout.spec_files)
         job.code_files = frozenset(self.trees.layout.files) - job.spec_files
 
-    def follow_the_lead_of(self, own: Journal) -> None:
-        self.xdist_workers, self.random_seed = own.workers, own.opened.random_seed if own.opened else None
-        self.longest_test_seconds = max(own.seconds.values(), default=0)
-        self.trees.wanted[:] = own.listed.tests if own.listed else []
-        # Our workers are not pytest-xdist's, so they run at once only where nothing depends on that.
-        is_directed = any(closed.directs_workers for closed in own.closings)
-        self.trees.request = replace(self.trees.request, parallel=1 if is_directed else max(1, own.workers))
+    def follow_the_lead_of(self, users_run: Journal) -> None:
+        """Has all later runs take their tests, their random seed and their number of workers from the user's run."""
+        self.xdist_workers = users_run.workers
+        self.random_seed = users_run.opened.random_seed if users_run.opened else None
+        self.longest_test_seconds = max(users_run.seconds.values(), default=0)
+        self.trees.wanted[:] = users_run.listed.tests if users_run.listed else []
+        # Our workers are not pytest-xdist's, so they run at once only where the suite does not rely on its features.
+        relies_on_xdist = any(closed.directs_workers for closed in users_run.closings)
+        parallel = 1 if relies_on_xdist else max(1, users_run.workers)
+        self.trees.request = replace(self.trees.request, parallel=parallel)
 
     def get_ready_for_the_parent(self) -> None:
-        """Where the patch is such that the parent will most likely be asked for its tests."""
-        trees, layout = self.trees, self.trees.layout
-        edits = (edit for edit in trees.edits if not (edit.is_file and edit.path.endswith(".py")))
-        is_mild = all(is_document(edit.path) or is_only_the_body(edit) for edit in edits)
-        if (self.trees.changes.added_or_removed or not is_mild) and not trees.dependencies.bumps:
-            modules = [str(trees.parent.folder / path) for path in trees.parent.entries if layout.is_test_module(path)]
-            self._for_the_parent = PrestartedSession(trees.command_in(trees.parent), self.new_folder(), modules)
+        """Prestarts a session in the parent's copy, if the parent will most likely be asked for its tests."""
+        trees = self.trees
+        # With a bump, the parent's dependencies may yet change, and the process would have the wrong ones.
+        if self._patch_may_change_collection() and not trees.dependencies.bumps:
+            test_modules = [path for path in trees.parent.entries if trees.layout.is_test_module(path)]
+            to_compile = [str(trees.parent.folder / path) for path in test_modules]
+            self._prestarted_on_parent = PrestartedSession(
+                trees.command_in(trees.parent), self.new_folder(), to_compile
+            )
+
+    def _patch_may_change_collection(self) -> bool:
+        """Says whether the patch does more than edit documents and the bodies of functions."""
+        if self.trees.changes.added_or_removed:
+            return True
+        for edit in self.trees.edits:
+            if edit.is_file and edit.path.endswith(".py"):  # a module is judged by the edits inside it
+                continue
+            if not (is_document(edit.path) or is_only_the_body(edit)):
+                return True
+        return False
 
     def close(self) -> None:
-        if self._for_the_parent:
-            self._for_the_parent.close()
+        """Ends the prestarted session, if it was never needed."""
+        if self._prestarted_on_parent:
+            self._prestarted_on_parent.close()
 
     def run(
         self,
@@ -106,20 +142,44 @@ class Sessions:
         variables: Mapping[str, str] | None = None,
         ends_at: float = math.inf,
     ) -> Journal:
-        """A session that still runs at `ends_at` is ended like one that hangs."""
+        """Runs one session in a freshly restored tree, with these arguments and variables added to the user's.
+
+        A session that still runs at `ends_at` is ended like one that hangs. If it is confined and is refused anything,
+        its failures become skips.
+        """
         self.trees.restore()
-        if tree is self.trees.parent and self._for_the_parent:
-            process, self._for_the_parent = self._for_the_parent, None
+        if tree is self.trees.parent and self._prestarted_on_parent:
+            process = self._prestarted_on_parent
+            self._prestarted_on_parent = None
         else:
             process = self.standby(tree, variables or {})
         running = self.start(tree, repeat, process, *arguments, watched=watched)
         journal = self.finish(running, ends_at)
-        if refusals := running.run.refusals:
-            self.trees.launcher.runs.refused |= dict.fromkeys(journal.failed, refusals[0])
+        refusals = running.run.refusals
+        if refusals:
+            for test in journal.failed:
+                self.trees.launcher.runs.refused[test] = refusals[0]
             journal.discount_failures(refusals[0].as_a_reason)
         return journal
 
+    def run_all(self, tree: Checkout, repeat: Repeat, *, watched: bool = False) -> Journal:
+        """Runs the tests in as many sessions as it takes, so that one which ends its process keeps no other out.
+
+        It returns the first session's journal, with the results of the later ones added.
+        """
+        combined = self.run(tree, repeat, watched=watched)
+        latest = combined
+        while latest.lines and latest.listed:
+            waiting = set(latest.listed.tests) - {line.id for line in combined.lines}
+            sequences = _restricted_to(waiting, repeat.sequences or [])
+            if not sequences:
+                break
+            latest = self.run(tree, replace(repeat, sequences=sequences), watched=watched)
+            combined.add(latest)
+        return combined
+
     def standby(self, tree: Checkout, variables: Mapping[str, str]) -> PrestartedSession:
+        """Makes the process for a session in this tree, with these environment variables added."""
         assignment = self.trees.command_in(tree)
         environment = {**assignment.environment, **variables}
         return PrestartedSession(structs.replace(assignment, environment=environment), self.new_folder())
@@ -133,18 +193,21 @@ class Sessions:
         watched: bool = False,
         seed: int = 0,
     ) -> Running:
-        """`seed` is added to the first of the run's seeds."""
-        trees, assignment = self.trees, self.trees.command_in(tree)
+        """Has a process from `standby` begin its session. `seed` is added to the first of the run's seeds."""
+        trees = self.trees
+        assignment = trees.command_in(tree)
+        is_for_weighing = repeat.weighs_for is not None
         job = self.job(tree.folder, process.folder, watched=watched)
-        job.shard = job.shard if repeat.sequences is None and not repeat.weighs_for else (1, 1)
         job.seed += seed
-        if repeat.weighs_for:
-            self._tell_code_from_spec(job)
+        if repeat.sequences is not None or is_for_weighing:  # its tests are chosen already
+            job.shard = _UNSHARDED
+        if is_for_weighing:
+            self._have_costs_counted(job)
         job.repeat = replace(
             repeat,
             wanted=[*repeat.wanted, *trees.wanted],
-            uses_xdist=bool(self.xdist_workers) and not repeat.weighs_for,
-            random_seed=job.seed if repeat.weighs_for else self.random_seed,
+            uses_xdist=self.xdist_workers > 0 and not is_for_weighing,
+            random_seed=job.seed if is_for_weighing else self.random_seed,
             pins=msgspec.json.encode(assignment.pins).decode(),
             outputs_since=trees.user_run_began,
         )
@@ -153,26 +216,29 @@ class Sessions:
         return Running(tree, process, Journal(process.folder, trees.replay_test), run)
 
     def finish(self, running: Running, ends_at: float = math.inf) -> Journal:
-        trees, (tree, process, journal, _) = self.trees, running
-        process.wait(journal, max(trees.settings.timeout, self.longest_test_seconds), ends_at)
+        """Waits for a session to end, and returns its journal. Raises CannotRun for a fault of ours or a full disk."""
+        launcher = self.trees.launcher
+        journal = running.journal
+        timeout = max(self.trees.settings.timeout, self.longest_test_seconds)
+        running.process.wait(journal, timeout, ends_at)
         journal.read_traces()
         journal.require_no_fault()
         for closed in journal.closings:
-            trees.launcher.endings.append(Ending(str(tree.folder), msgspec.json.decode(closed.audit, type=Audit)))
-        for message in {line.failure.message for line in journal.lines if line.failure}:
-            require_room(trees.launcher.folder, message)
-        if not trees.request.debug:
-            remove(process.folder)
+            audit = msgspec.json.decode(closed.audit, type=Audit)
+            launcher.endings.append(Ending(str(running.tree.folder), audit))
+        failure_messages = {line.failure.message for line in journal.lines if line.failure}
+        for message in failure_messages:
+            require_room(launcher.folder, message)
+        if not self.trees.request.debug:
+            remove(running.process.folder)
         return journal
 
-    def run_all(self, tree: Checkout, repeat: Repeat, *, watched: bool = False) -> Journal:
-        """In as many sessions as it takes, so that a test which ends its process does not keep the others out."""
-        first = journal = self.run(tree, repeat, watched=watched)
-        while journal.lines:
-            waiting = set(journal.listed.tests if journal.listed else ()) - {line.id for line in first.lines}
-            rest = [[test for test in sequence if test in waiting] for sequence in repeat.sequences or ()]
-            if not any(rest):
-                break
-            journal = self.run(tree, replace(repeat, sequences=list(filter(None, rest))), watched=watched)
-            first.add(journal)
-        return first
+
+def _restricted_to(tests: set[str], sequences: list[list[str]]) -> list[list[str]]:
+    """Returns the sequences with only these tests in them, and without those that are then empty."""
+    restricted = []
+    for sequence in sequences:
+        remaining = [test for test in sequence if test in tests]
+        if remaining:
+            restricted.append(remaining)
+    return restricted

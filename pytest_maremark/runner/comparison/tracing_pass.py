@@ -1,6 +1,13 @@
-"""The first pass runs every benchmark and property on the patch, and sets aside those that provably meet no change.
+"""The tracing pass runs each benchmark and property on the patch, and sets aside those that provably reach no change.
 
-Tests that failed in the user's run are traced too, since only one that meets no change can be excused as a flake.
+Both trees do the same until a process first reaches something that differs. So a check that passes on the patch and
+reaches nothing need not run on the parent, nor be timed. `source/reach/proof.py` decides that from the traces.
+
+A check that reaches a change may leave its effects in a cache, where a later check would use them unseen. Each trace
+therefore comes with one of all that its process did earlier, which counts against the check too. To keep that from
+condemning every later check, those that are known to reach a change run last, and any other that does ends its process.
+
+Tests that failed in the user's run are traced too, since only one that reaches no change can be excused as a flake.
 """
 
 import contextlib
@@ -20,83 +27,118 @@ from pytest_maremark.runner.workers.messages import Finished, RunItem
 from pytest_maremark.session.entries import STARTED_A_PROCESS
 from pytest_maremark.session.job import Repeat, module_of
 from pytest_maremark.source.reach.changes import Edit
-from pytest_maremark.source.reach.proof import Proof, Surroundings
+from pytest_maremark.source.reach.proof import Proof
 from pytest_maremark.source.reach.tracing import Trace
 from pytest_maremark.source.trees import roles
 from pytest_maremark.source.trees.environment import THE_SAME_ON_BOTH_SIDES
 
 from .coverage_of_changes import changes_for_every_test, changes_run_by_tests
 from .patch_tests import PatchTests
-from .trees import Side, Trees, configuration_of
+from .side import Side
+from .surroundings import surroundings_of
+from .trees import Trees
 
-_MOST_TRACED_FAILURES = 40
-"""Any others are taken to meet every change."""
-_LEAST_SECONDS_FOR_NEW_PROCESSES = 20
-_SECONDS_FOR_EACH_CHECK = 0.25
+_MAX_TRACED_FAILURES = 40
+"""How many failed tests are traced, which bounds the time for that. Any others are taken to reach every change."""
+_MIN_NEW_PROCESSES_S = 20
+"""The time that may always go to new processes, so that checks can be traced away from what others have left."""
+_NEW_PROCESSES_S_PER_CHECK = 0.25
+"""A large suite gets this much time for each of its checks instead, since it has more to gain."""
+
+_KNOWN_TO_REACH_A_CHANGE = "met"
+"""The `RunItem.state` of the checks that reached a change in the user's run. They can all share a process."""
 
 
 class TracingPass:
     def __init__(self, trees: Trees, parent: Side, patch: Side, tests: PatchTests) -> None:
-        self._trees, self._parent, self._patch, self._tests = trees, parent, patch, tests
-        bumps = (bump for bump in trees.dependencies.bumps if bump.name not in THE_SAME_ON_BOTH_SIDES)
-        self.edits = [*trees.edits, *(Edit(bump.id, "", dependency=bump) for bump in bumps)]
-        self.proof = Proof(self.edits, trees.index, patch.collected.trace, _surroundings(trees, parent, patch))
+        self._trees = trees
+        self._parent = parent
+        self._patch = patch
+        self._tests = tests
+        self.edits = list(trees.edits)
+        """The edits of the trees, and one for each changed dependency pin."""
+        for bump in trees.dependencies.bumps:
+            if bump.name not in THE_SAME_ON_BOTH_SIDES:
+                self.edits.append(Edit(bump.id, "", dependency=bump))
+        self.proof = Proof(self.edits, trees.index, patch.collected.trace, surroundings_of(trees, parent, patch))
+
         self.traces: dict[str, Trace] = defaultdict(Trace)
-        """By check, what it ran and met."""
+        """For each check, what it ran and read."""
         self.lines: dict[str, list[Event]] = defaultdict(list)
-        """By check, its lines, which are held back for the stage that judges it."""
+        """For each check, its lines. They are held back for the stage that judges it."""
         self.reaches: dict[str, events.Reach] = {}
+        """For each check, the changes that it reaches. `set_aside_the_unaffected` fills this and `unaffected`."""
         self.unaffected: set[str] = set()
-        self._earlier: dict[str, Trace] = defaultdict(Trace)
+
+        self._earlier_traces: dict[str, Trace] = defaultdict(Trace)
+        """For each check, what its process had run and read before it."""
         self._kinds: dict[str, events.CheckKind] = {}
-        self._passed_in_the_users_run: set[str] = set()
-        self._seconds_left = max(_LEAST_SECONDS_FOR_NEW_PROCESSES, _SECONDS_FOR_EACH_CHECK * len(patch.plan.checks))
-        self._started_anew_at: float | None = None
+        """The kind of each check that has run here, or that failed in the user's run."""
+        self._cleared_by_the_users_run: set[str] = set()
+        self._seconds_for_new_processes = max(_MIN_NEW_PROCESSES_S, _NEW_PROCESSES_S_PER_CHECK * len(patch.plan.checks))
+        self._new_process_wanted_at: float | None = None
+
+    # Tracing benchmarks and properties.
 
     def run_every_check_once(self, collector: WorkerController | None) -> None:
-        trees, tests, planned = self._trees, self._tests, {check.id for check in self._patch.plan.checks}
+        """Traces each benchmark, and the first seed of each property, unless the user's run has settled the matter."""
+        planned = {check.id for check in self._patch.plan.checks}
         items = [item for item in self._patch.collected.order if item.check in planned]
-        is_any_read = any(met - {STARTED_A_PROCESS} for journal in tests.journals for met in journal.met.values())
-        if (
-            items
-            and tests.sessions.is_watched
-            and not (is_any_read or trees.settings.all)
-            and self.is_far_from_any_code
-        ):
-            passed = self._same_on_both_trees & tests.passed
-            self._passed_in_the_users_run = {check for check in passed if not tests.met_by(check)}
-        # Those that met a change in the user's run come last, so that the others need no new process.
-        items = [
-            structs.replace(
-                item, notes_calls=not self.is_far_from_any_code, state="met" * tests.met_a_change(item.check)
-            )
-            for item in sorted(items, key=lambda item: tests.met_a_change(item.check))
-            if item.check not in self._passed_in_the_users_run
-        ]
-        if items:
-            trees.request.progress.stage("tracing every benchmark and property once")
-            self.run(
-                [structs.replace(item, callers=self._callers) if item.kind == "benchmark" else item for item in items],
-                collector,
-            )
+        if not items:
+            return
+        self._cleared_by_the_users_run = self._find_checks_cleared_by_the_users_run()
+        items = [item for item in items if item.check not in self._cleared_by_the_users_run]
+        if not items:
+            return
+        # Those that reached a change in the user's run come last, so that the others need no new process.
+        items.sort(key=lambda item: self._tests.met_a_change(item.check))
+        self._trees.request.progress.stage("tracing every benchmark and property once")
+        self.run([self._prepared_for_tracing(item) for item in items], collector)
+
+    def _find_checks_cleared_by_the_users_run(self) -> set[str]:
+        """Returns the checks that need no tracing, as the patch is far from any code and no test read any of it."""
+        tests = self._tests
+        if not tests.sessions.is_watched or self._trees.settings.all or self._any_test_reached_a_change():
+            return set()
+        if not self.is_far_from_any_code:
+            return set()
+        passed = self._same_on_both_trees & tests.passed
+        return {check for check in passed if not tests.met_by(check)}
+
+    def _any_test_reached_a_change(self) -> bool:
+        for journal in self._tests.journals:
+            for reached in journal.met.values():
+                if reached - {STARTED_A_PROCESS}:
+                    return True
+        return False
+
+    def _prepared_for_tracing(self, item: RunItem) -> RunItem:
+        state = _KNOWN_TO_REACH_A_CHANGE if self._tests.met_a_change(item.check) else ""
+        prepared = structs.replace(item, notes_calls=not self.is_far_from_any_code, state=state)
+        if item.kind == "benchmark":
+            prepared.callers = self._names_that_lead_to_a_change
+        return prepared
 
     def run(
         self, items: Sequence[RunItem], collector: WorkerController | None = None, *, may_fork: bool = True
     ) -> None:
-        """Runs these items on the patch. What they meet counts for their checks, and their results stand."""
+        """Traces these items on the patch. What they reach counts for their checks, and their results stand."""
         done = 0
 
-        def finished(item: RunItem, answer: Finished) -> None:
+        def take_answer(item: RunItem, answer: Finished) -> None:
             nonlocal done
-            self._note(item, answer)
+            self._kinds[item.check] = item.kind
+            self.traces[item.check].add(answer.trace or self._worst_case_trace)
+            self._earlier_traces[item.check].add(answer.earlier)
             self.lines[item.check] += answer.events
-            self._trees.request.progress.advance(done := done + 1, len(items))
+            done += 1
+            self._trees.request.progress.advance(done, len(items))
 
         self._trees.run(
             self._trees.patch,
             items,
             traced=True,
-            finished=finished,
+            finished=take_answer,
             started=self._patch.emit,
             spoils=self._spoils_its_process,
             collector=collector,
@@ -104,146 +146,164 @@ class TracingPass:
             may_fork=may_fork,
         )
 
-    def trace_failures(self) -> None:
-        """No result of these runs counts."""
-        failed = [test for test in self._tests.failed if test not in self._patch.checks]
-        self._kinds |= dict.fromkeys(failed, "test")
-        traceable = [test for test in failed if test not in self._tests.crashed_or_hung][:_MOST_TRACED_FAILURES]
-        # Those that met a change in the user's run come last, so that they leave nothing in a cache for the others.
-        waiting = sorted(traceable, key=self._tests.met_a_change)
-        ends_at = system.seconds() + _LEAST_SECONDS_FOR_NEW_PROCESSES
-        with contextlib.suppress(CannotRun):
-            while waiting:
-                in_doubt = self._trace_in_one_session(waiting)
-                is_worth_more = len(in_doubt) < len(waiting) and system.seconds() < ends_at
-                waiting = in_doubt if is_worth_more else []
-
-    def _trace_in_one_session(self, tests: list[str]) -> list[str]:
-        """Returns those that met no change themselves, but may have found in a cache what an earlier one met."""
-        modules = sorted(set(map(module_of, tests)))
-        repeat = Repeat(sequences=[tests], modules=modules, is_brief=True, traces=self._trees.changes)
-        traces = self._tests.sessions.run(self._trees.patch, repeat).traces
-        met_by_collection = self.proof.met_in(traces[0].earlier) if traces else set()
-        in_doubt = []
-        for traced in traces:
-            self.traces[traced.test] = traced.trace
-            self._earlier[traced.test] = traced.earlier
-            follows_a_change = bool(self.proof.met_in(traced.earlier) - met_by_collection)
-            if follows_a_change and not (self.proof.met_in(traced.trace) or self._tests.met_a_change(traced.test)):
-                in_doubt.append(traced.test)
-        return in_doubt
-
-    def _note(self, item: RunItem, answer: Finished) -> None:
-        self._kinds[item.check] = item.kind
-        self.traces[item.check].add(answer.trace or self._without_a_trace)
-        self._earlier[item.check].add(answer.earlier)
-
-    @functools.cached_property
-    def _without_a_trace(self) -> Trace:
-        files = (edit.path for edit in self.edits if edit.is_file and not edit.path.endswith(".py"))
-        return Trace(is_partial=True, met={path for path in files if path and not roles.is_document(path)})
-
     def _spoils_its_process(self, item: RunItem, answer: Finished) -> bool:
-        """What met a change may have left it in a cache, where later checks would use it unseen.
+        """Says whether the next items get a new process, because this item was the first in its own to reach a change.
 
-        Those get a new process, for as long as that is quicker than judging them.
+        They do for as long as that is quicker than judging them. A new process is charged with all the time until its
+        first item has ended.
         """
-        if self._started_anew_at is not None:
-            self._seconds_left -= system.seconds() - self._started_anew_at
-        is_news = answer.trace and self.proof.met_in(answer.trace) and not self.proof.met_in(answer.earlier)
-        spoils = bool(is_news) and item.state != "met" and self._seconds_left > 0
-        self._started_anew_at = system.seconds() if spoils else None
+        if self._new_process_wanted_at is not None:
+            self._seconds_for_new_processes -= system.seconds() - self._new_process_wanted_at
+        reached_a_change = answer.trace is not None and bool(self.proof.met_in(answer.trace))
+        was_the_first = reached_a_change and not self.proof.met_in(answer.earlier)
+        spoils = was_the_first and item.state != _KNOWN_TO_REACH_A_CHANGE and self._seconds_for_new_processes > 0
+        self._new_process_wanted_at = system.seconds() if spoils else None
         return spoils
 
     @functools.cached_property
-    def _callers(self) -> list[str]:
-        """The names by which code may come to a change, on some later call."""
+    def _names_that_lead_to_a_change(self) -> list[str]:
+        """The names through which a benchmark may reach a change on a later call, even if its first one does not."""
         if self.is_far_from_any_code or self._trees.settings.all or self.proof.met_in(self.proof.collection):
             return []
-        names = {name for edit in self.edits for unit in edit.new for name in unit.known_as}
-        names |= {
-            posixpath.basename(edit.path).partition(".")[0]
-            for edit in self.edits
-            if edit.is_file and not edit.path.endswith(".py")
-        }
-        names |= {posixpath.basename(edit.path) for edit in self.edits}
-        modules = {*self._patch.imported_files, *(edit.path for edit in self.edits if edit.new)}
-        return sorted(
-            self._trees.index.ways_to(names, (path for path in modules if not self._trees.layout.is_test_module(path)))
-        )
+        changed_names: set[str] = set()
+        modules = set(self._patch.imported_files)
+        for edit in self.edits:
+            for unit in edit.new:
+                changed_names.update(unit.known_as)
+            file_name = posixpath.basename(edit.path)
+            changed_names.add(file_name)
+            if edit.is_file and not edit.path.endswith(".py"):
+                changed_names.add(file_name.partition(".")[0])
+            if edit.new:
+                modules.add(edit.path)
+        modules_to_search = [path for path in modules if not self._trees.layout.is_test_module(path)]
+        return sorted(self._trees.index.ways_to(changed_names, modules_to_search))
+
+    # Tracing the ordinary tests that failed.
+
+    def trace_failures(self) -> None:
+        """Runs the failed ordinary tests again, only for their traces. No result of these runs counts."""
+        failed = [test for test in self._tests.failed if test not in self._patch.checks]
+        for test in failed:
+            self._kinds[test] = "test"
+        crashed_or_hung = self._tests.crashed_or_hung
+        traceable = [test for test in failed if test not in crashed_or_hung]
+        # Those that reached a change in the user's run come last, so that they leave nothing in a cache for the others.
+        waiting = sorted(traceable[:_MAX_TRACED_FAILURES], key=self._tests.met_a_change)
+        ends_at = system.seconds() + _MIN_NEW_PROCESSES_S
+        with contextlib.suppress(CannotRun):
+            while waiting:
+                in_doubt = self._trace_in_one_session(waiting)
+                has_settled_any = len(in_doubt) < len(waiting)
+                if not has_settled_any or system.seconds() >= ends_at:
+                    break
+                waiting = in_doubt
+
+    def _trace_in_one_session(self, tests: list[str]) -> list[str]:
+        """Traces these tests, and returns those that another session might clear.
+
+        They reached no change themselves, but may have found in a cache what an earlier test left there.
+        """
+        modules = sorted({module_of(test) for test in tests})
+        repeat = Repeat(sequences=[tests], modules=modules, is_brief=True, traces=self._trees.changes)
+        traced_tests = self._tests.sessions.run(self._trees.patch, repeat).traces
+        if not traced_tests:
+            return []
+        reached_by_collection = self.proof.met_in(traced_tests[0].earlier)
+        in_doubt = []
+        for traced in traced_tests:
+            self.traces[traced.test] = traced.trace
+            self._earlier_traces[traced.test] = traced.earlier
+            reached_by_earlier_tests = self.proof.met_in(traced.earlier) - reached_by_collection
+            if not reached_by_earlier_tests:
+                continue
+            reaches_a_change_itself = self.proof.met_in(traced.trace) or self._tests.met_a_change(traced.test)
+            if not reaches_a_change_itself:
+                in_doubt.append(traced.test)
+        return in_doubt
+
+    # What the traces show.
 
     @functools.cached_property
     def is_far_from_any_code(self) -> bool:
-        """Whether only files changed of which no imported module has the name, the folder or the ending.
+        """Whether no module changed, and no imported module has the name, the folder or the ending of a changed file.
 
-        One run that does not open them then stands for all seeds and later calls.
+        One run that does not open those files then stands for all seeds and later calls.
         """
         paths = [edit.path for edit in self.edits if not edit.dependency]
-        changes_code = self.proof.met_in(self.proof.collection) or any(path.endswith(".py") for path in paths)
-        return not (changes_code or self.proof.is_named(paths))
-
-    @functools.cached_property
-    def _same_on_both_trees(self) -> set[str]:
-        old = {check.id: check for check in self._parent.plan.checks}
-        return {check.id for check in self._patch.plan.checks if old.get(check.id) == check}
-
-    def _reach_of(self, check: str, also_ran: Sequence[str] = ()) -> events.Reach:
-        module = self._trees.path_of(check)
-        own = self.traces.get(check) or self._without_a_trace
-        return self.proof.reach_of(check, module, self._kinds[check], own, self._earlier[check], also_ran)
+        if self.proof.met_in(self.proof.collection) or any(path.endswith(".py") for path in paths):
+            return False
+        return not self.proof.is_named(paths)
 
     def may_be_unaffected(self, check: str) -> bool:
-        """Whether it is the same on both trees, and has so far passed without meeting a change."""
+        """Says whether a check is the same on both trees, and has so far passed without reaching a change."""
         if self._trees.settings.all or check not in self._same_on_both_trees or check not in self._kinds:
             return False
-        results = (
-            line for line in self.lines[check] if isinstance(line, events.Property | events.Skip | events.Benchmark)
-        )
         reach = self.reaches.get(check) or self._reach_of(check, sorted(self._tests.met_by(check)))
-        return {getattr(line, "status", None) for line in results} == {"pass"} and not (reach.ran or reach.reached)
+        return _has_only_passes(self.lines[check]) and not (reach.ran or reach.reached)
 
     def is_self_contained(self, check: str) -> bool:
-        """Whether several copies of it can run in one tree at once. A user's own clock is often a shared device's."""
-        if any(isinstance(line, events.Case) and line.timer for line in self.lines.get(check, ())):
+        """Says whether several copies of a check can run in one tree at once."""
+        has_its_own_timer = any(isinstance(line, events.Case) and line.timer for line in self.lines.get(check, ()))
+        if has_its_own_timer:  # a user's own clock is often a shared device's
             return False
-        traces = self.proof.collection, self.traces.get(check) or self._without_a_trace
+        traces = (self.proof.collection, self._trace_of(check))
         return not any(trace.is_partial or trace.may_clash for trace in traces)
 
     def set_aside_the_unaffected(self) -> None:
-        """Also writes the changes, and what each check meets of them."""
-        trees, tests, patch = self._trees, self._tests, self._patch
-        ran = changes_run_by_tests(trees, tests)
-        self.reaches = {check: self._reach_of(check, ran.get(check, ())) for check in self._kinds}
-        for test in (test for test in ran if test not in self._kinds and test not in patch.checks):
-            self.reaches[test] = events.Reach(check=test, kind="test", ran=ran[test])
-        seen = {change for changes in ran.values() for change in changes}
-        patch.emit(
-            events.Changes(changes=list(self.proof.changes(seen, changes_for_every_test(trees, tests, self.edits))))
-        )
-        for line in self.reaches.values():
-            if line.ran or line.reached:
-                patch.emit(line)
-        self.unaffected = self._passed_in_the_users_run | set(filter(self.may_be_unaffected, self._kinds))
+        """Decides which checks are unaffected, and records that, with the changes and what each check reaches."""
+        changes_by_test = changes_run_by_tests(self._trees, self._tests)
+        self.reaches = self._all_reaches(changes_by_test)
+        self._record_changes(changes_by_test)
+        for reach in self.reaches.values():
+            if reach.ran or reach.reached:
+                self._patch.emit(reach)
+        cleared_by_tracing = {check for check in self._kinds if self.may_be_unaffected(check)}
+        self.unaffected = self._cleared_by_the_users_run | cleared_by_tracing
         for check in sorted(self.unaffected):
-            for side in (self._parent, patch):
+            for side in (self._parent, self._patch):
                 side.emit(events.Unaffected(check=check))
 
+    def _all_reaches(self, changes_by_test: dict[str, list[str]]) -> dict[str, events.Reach]:
+        """Returns the reach of each traced check, and of each other ordinary test that ran a change."""
+        reaches = {check: self._reach_of(check, changes_by_test.get(check, ())) for check in self._kinds}
+        for test, changes in changes_by_test.items():
+            if test not in self._kinds and test not in self._patch.checks:
+                reaches[test] = events.Reach(check=test, kind="test", ran=changes)
+        return reaches
 
-def _surroundings(trees: Trees, parent: Side, patch: Side) -> Surroundings:
-    before, after, differing = parent.collected, patch.collected, trees.parent.differing(trees.patch)
-    configurations = {configuration_of(tree, trees.request.invocation) for tree in (trees.parent, trees.patch)}
+    def _record_changes(self, changes_by_test: dict[str, list[str]]) -> None:
+        """Writes the list of changes. The proof knows it only once it has been asked for every check's reach."""
+        run_by_some_test: set[str] = set()
+        for changes in changes_by_test.values():
+            run_by_some_test.update(changes)
+        for_every_test = changes_for_every_test(self._trees, self._tests, self.edits)
+        self._patch.emit(events.Changes(changes=list(self.proof.changes(run_by_some_test, for_every_test))))
 
-    def is_unseen(path: str) -> bool:
-        places = [tree.folder / path for tree in (trees.parent, trees.patch)]
-        if not configurations.isdisjoint(places) and before.whole_configuration != after.whole_configuration:
-            return True
-        is_as_it_runs = trees.layout.is_spec(path) or str(places[1]) in after.imported.values()
-        may_be_built = trees.builds_differ or not (is_as_it_runs or roles.is_document(path))
-        return any(place.is_symlink() or place.is_dir() for place in places) or (
-            bool(trees.settings.build) and may_be_built
-        )
+    def _reach_of(self, check: str, also_ran: Sequence[str]) -> events.Reach:
+        """Asks the proof what a check reaches. `also_ran` are the changes that it ran in the user's run."""
+        module = self._trees.path_of(check)
+        trace = self._trace_of(check)
+        return self.proof.reach_of(check, module, self._kinds[check], trace, self._earlier_traces[check], also_ran)
 
-    imported = list(before.imported), list(after.imported)
-    return Surroundings(
-        trees.parent, trees.patch, trees.layout, imported, patch.imported_files, set(filter(is_unseen, differing))
-    )
+    def _trace_of(self, check: str) -> Trace:
+        return self.traces.get(check) or self._worst_case_trace
+
+    @functools.cached_property
+    def _worst_case_trace(self) -> Trace:
+        """Stands in for a missing trace: code ran unseen, and every changed file but modules and documents was read."""
+        files = [edit.path for edit in self.edits if edit.is_file and not edit.path.endswith(".py")]
+        return Trace(is_partial=True, met={path for path in files if path and not roles.is_document(path)})
+
+    @functools.cached_property
+    def _same_on_both_trees(self) -> set[str]:
+        """The benchmarks and properties whose plans, with the hashes of their specs, are equal on both trees."""
+        parents_checks = {check.id: check for check in self._parent.plan.checks}
+        return {check.id for check in self._patch.plan.checks if parents_checks.get(check.id) == check}
+
+
+def _has_only_passes(lines: Sequence[Event]) -> bool:
+    """Says whether a check's lines hold at least one result, and every result is a pass. A skip has no status."""
+    results = [line for line in lines if isinstance(line, events.Property | events.Skip | events.Benchmark)]
+    statuses = {getattr(result, "status", None) for result in results}
+    return statuses == {"pass"}

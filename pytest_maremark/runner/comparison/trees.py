@@ -1,136 +1,151 @@
-"""What every stage works with: the two trees, overlays of them, and a way to run items in any."""
+"""`Trees`, which every stage works with: the parent's and the patch's copies, and the one way to run items in any tree.
 
-import contextlib
+To run anything in a tree takes an `Assignment`. `command_in` makes the basic one from the user's command, once for
+each tree, and `assignment` adds what one run needs: its clearance, and whether it is traced. `run` hands that to a
+pool of workers. The tree may be either of the two, or a mixture of them, such as one that `overlay` makes.
+
+What differs between the two trees is answered by the base class, in `diff.py`.
+"""
+
 import copy
 import functools
-import os
-import posixpath
-import shlex
-import shutil
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import metadata
 from pathlib import Path
 
 from msgspec import structs
 
 from pytest_maremark.effects.permits import CONFINED, Clearance
-from pytest_maremark.record import events
 from pytest_maremark.record.contents import Record
-from pytest_maremark.record.events import Event, Plan, PlannedProperty
-from pytest_maremark.record.recording import Recording
-from pytest_maremark.record.sides import RecordedSide
+from pytest_maremark.record.events import Event, Failure, PlannedProperty, Started
 from pytest_maremark.runner.items.replay import Seeded, replay
 from pytest_maremark.runner.workers.controller import WorkerController
-from pytest_maremark.runner.workers.launcher import Launcher, StartFailed, merged
-from pytest_maremark.runner.workers.messages import Assignment, Collected, Finished, RunItem
+from pytest_maremark.runner.workers.launcher import Launcher
+from pytest_maremark.runner.workers.messages import Assignment, Finished, RunItem
 from pytest_maremark.runner.workers.pool import Pool
-from pytest_maremark.session.job import Changes, module_of
+from pytest_maremark.session.job import Changes
 from pytest_maremark.settings import Invocation, Settings
-from pytest_maremark.source.reach.changes import Edit, changed_statements, edits_between, to_be_watched
-from pytest_maremark.source.reach.index import Index
-from pytest_maremark.source.reach.spec_changes import SpecChanges
-from pytest_maremark.source.spec.configuration import find_configuration, read_list
 from pytest_maremark.source.spec.layout import Layout
-from pytest_maremark.source.spec.overlay import tolerate_missing_code
-from pytest_maremark.source.trees import copies
 from pytest_maremark.source.trees.checkouts import Checkout
 from pytest_maremark.source.trees.dependencies import Dependencies
 from pytest_maremark.source.trees.restoring import TreeRestorer
-from pytest_maremark.source.trees.roles import is_native_source
 
+from .commands import arguments_in, arguments_to_disable_plugins, prepare_working_folder, variables_in
+from .commands import configuration_of as configuration_of
 from .constants import PoolPlace
+from .diff import Diff
+from .overlays import arguments_for_both_python_paths, collects_without_errors, make_spec_tolerant
 from .request import Request
+from .side import Side as Side
 
-_UNICODE_TABLES = ".hypothesis/unicode_data"
-"""A cache that takes Hypothesis seconds to make, and says nothing of the project."""
+_FIRST_OVERLAY_FOLDER = "c"
+"""Each tree's folder is named by one letter. The parent and the patch have "a" and "b"."""
 
 
 @dataclass
-class Trees:
+class Trees(Diff):
     request: Request
     settings: Settings
-    """The parent's, and the command line's."""
+    """The parent's settings, with those of the command line on top."""
     parent: Checkout
     patch: Checkout
     pool: PoolPlace
+    """Where Hypothesis's literals are kept."""
     launcher: Launcher
     dependencies: Dependencies
     builds_differ: bool
     layout: Layout
-    """Of the files of both trees."""
+    """Tells the spec from the code, among the files of both trees."""
     user_run_began: float = 0
+    """The wall-clock time at which the user's run began."""
     earlier_tests: dict[str, list[str]] = field(default_factory=dict)
-    """For a property that needs the state which they leave."""
+    """For a property that needs the state which other tests leave, those tests."""
     overlays: list[Checkout] = field(default_factory=list)
-    _tolerant_overlays: dict[str, Checkout] = field(default_factory=dict)
+    """All overlays that have been made."""
     wanted: list[str] = field(default_factory=list)
-    """The tests of this job, whatever a plugin would choose in a copy. The assignments share this list."""
+    """The tests of this job, whatever a plugin would choose in a copy.
+
+    The assignments share this list, so it must be changed in place.
+    """
+    _tolerant_overlays: dict[str, Checkout] = field(default_factory=dict)
+    """For each side, the latest overlay of its code whose spec was rewritten to tolerate missing names."""
     _assignments: dict[Path, Assignment] = field(default_factory=dict)
+    """The results of `command_in`, by the folders of the trees."""
+
+    # How pytest is run in a tree.
 
     def clearance(self, checkouts: Iterable[Checkout], checks: Collection[str] | None) -> Clearance:
-        """For running these checks in these trees. Trees that are compared must run under the same conditions."""
+        """Returns what effects these checks may have in these trees. None stands for any of their tests.
+
+        Trees that are compared get one clearance, since they must run under the same conditions.
+        """
         is_in_step = all(checkout.is_in_step(checks) for checkout in checkouts)
         return self.launcher.runs.clearance(checks, is_in_step=is_in_step)
 
     def assignment(self, checkout: Checkout, clearance: Clearance, *, traced: bool = False) -> Assignment:
-        changes = (self.changes if checkout is self.patch else Changes()) if traced else None
+        """Returns a new assignment for a worker in this tree. Only in the patch's own tree does it trace changes."""
+        changes = None
+        if traced:
+            changes = self.changes if checkout is self.patch else Changes()
         return structs.replace(self.command_in(checkout), clearance=clearance, changes=changes)
 
     def command_in(self, checkout: Checkout) -> Assignment:
-        """The user's own command, as if typed in this tree. Until it is given another clearance, it is confined."""
+        """Returns the user's command, as if typed in this tree. Until it is given another clearance, it is confined.
+
+        Each call for a tree returns the same object, so a change to it holds for all later runs there.
+        """
         if checkout.folder not in self._assignments:
-            self._pristine  # noqa: B018  # it is taken before anything runs in a copy
-            invocation, here = self.request.invocation, self.request.invocation.folder
-            folder = self._working_folder(checkout)
-            arguments = []
-            for argument in invocation.arguments:
-                path, separator, name = argument.partition("::")
-                if argument in invocation.paths and (here / path).exists():
-                    arguments.append(f"{checkout.own(here / path)}{separator}{name}")
-                else:
-                    arguments.append(checkout.with_own_paths(argument))
-            pins = structs.replace(checkout.pins(), import_log=str(self.import_log) if self.dependencies.bumps else "")
-            for plugin in metadata.entry_points(group="pytest11") if pins.hidden else ():
-                arguments += ["-p", f"no:{plugin.name}"] * (plugin.module.partition(".")[0] in pins.hidden)
-            self._assignments[checkout.folder] = Assignment(
-                folder=str(folder),
-                # Node ids are relative to the root folder, so both sides must have the same one.
-                arguments=[*arguments, f"--rootdir={checkout.folder / checkout.project}"],
-                pins=pins.with_own_interpreter(),
-                settings=self.settings,
-                clearance=CONFINED,
-                pool_file=str(self.pool.file),
-                environment={
-                    name: own
-                    for name, value in os.environ.items()
-                    if (own := checkout.with_own_paths(value)) != value and not name.startswith(("GIT_", "PYTHON"))
-                },
-                tolerant=checkout is not self.patch or self.request.only is not None,
-                folder_on_path=invocation.folder_on_path,
-                outputs_since=self.user_run_began,
-                wanted=self.wanted,
-            )
+            _ = self._restorer  # it must list the trees' files before anything runs in a copy
+            self._assignments[checkout.folder] = self._make_command(checkout)
         return self._assignments[checkout.folder]
 
-    @functools.cached_property
-    def _pristine(self) -> TreeRestorer:
-        for tree in (self.parent, self.patch):
-            self._working_folder(tree)
-        return TreeRestorer(self.parent, self.patch)
+    def _make_command(self, checkout: Checkout) -> Assignment:
+        invocation = self.request.invocation
+        folder = prepare_working_folder(checkout, invocation)
+        arguments = arguments_in(checkout, invocation)
+        import_log = str(self.import_log) if self.dependencies.bumps else ""
+        import_pins = structs.replace(checkout.pins(), import_log=import_log)
+        arguments += arguments_to_disable_plugins(import_pins.hidden)
+        # Node ids are relative to the root folder, so both sides must have the same one.
+        arguments.append(f"--rootdir={checkout.folder / checkout.project}")
+        return Assignment(
+            folder=str(folder),
+            arguments=arguments,
+            pins=import_pins.with_own_interpreter(),
+            settings=self.settings,
+            clearance=CONFINED,
+            pool_file=str(self.pool.file),
+            environment=variables_in(checkout),
+            tolerant=checkout is not self.patch or self.request.only is not None,
+            folder_on_path=invocation.folder_on_path,
+            outputs_since=self.user_run_began,
+            wanted=self.wanted,
+        )
 
-    def _working_folder(self, checkout: Checkout) -> Path:
-        invocation, here = self.request.invocation, self.request.invocation.folder
-        folder = checkout.own(here if here.resolve().is_relative_to(checkout.source.repository) else invocation.root)
-        if copies.is_free(checkout.folder, str(folder.relative_to(checkout.folder))):
-            folder.mkdir(parents=True)
-        if (here / _UNICODE_TABLES).is_dir():
-            shutil.copytree(here / _UNICODE_TABLES, folder / _UNICODE_TABLES, dirs_exist_ok=True)
-        return folder
+    @property
+    def import_log(self) -> Path:
+        """The file to which every process in a copy adds the modules that it imports, if a dependency pin changed."""
+        return self.launcher.folder / "imports"
 
-    def restore(self) -> None:
-        self._pristine.restore()
+    def learn_invocation(self, invocation: Invocation) -> None:
+        """Replaces the user's command with a better reading of it, which a session has made possible."""
+        self.request = replace(self.request, invocation=invocation)
+        self._assignments.clear()
+
+    def forget_assignment(self, checkout: Checkout) -> None:
+        """Has the command in this tree made anew, as is needed after its dependencies have changed."""
+        self._assignments.pop(checkout.folder, None)
+
+    def forget_runs(self) -> None:
+        """Drops what was made for the runs so far or learnt from them, as is needed after the trees have changed."""
+        self._assignments.clear()
+        self._tolerant_overlays.clear()
+        self.launcher.endings.clear()
+        self.launcher.preload.clear()
+        self.pool.file.unlink(missing_ok=True)
+
+    # Running items.
 
     def run(
         self,
@@ -148,216 +163,122 @@ class Trees:
     ) -> Record:
         """Runs items in workers of any tree, without timing them, and returns their lines.
 
-        An item that is not in step with the tree's code is confined, and with `confined` every item is.
+        An item that is not in step with the tree's code is confined, and with `confined` every item is. `started` gets
+        a `Started` line before each item, and `finished` gets each answer. `Pool` explains `spoils`, `collector` and
+        `may_fork`.
         """
-        record, runs = Record(), self.launcher.runs
+        record = Record()
 
-        def keep(item: RunItem, answer: Finished) -> None:
+        def keep_lines(item: RunItem, answer: Finished) -> None:
             for line in answer.events:
                 record.emit(line)
             finished(item, answer)
 
-        groups: dict[bool, list[RunItem]] = defaultdict(list)
+        items_by_confinement: dict[bool, list[RunItem]] = defaultdict(list)
         for item in items:
-            groups[confined or not tree.is_in_step([item.check, *item.after])].append(item)
-        for is_confined, group in groups.items():
-            checks = {check for item in group for check in (item.check, *item.after)}
+            is_confined = confined or not tree.is_in_step([item.check, *item.after])
+            items_by_confinement[is_confined].append(item)
+
+        for is_confined, group in items_by_confinement.items():
+            checks = _checks_run_for(group)
+            clearance = CONFINED if is_confined else self.clearance([tree], checks)
             pool = Pool(
-                self.launcher,
-                self.assignment(tree, CONFINED if is_confined else self.clearance([tree], checks), traced=traced),
-                lambda item: replay(item.id, item.kind, self.request.invocation, self.settings),
-                lambda item: started(events.Started(item=item.id)),
-                keep,
-                may_fork,
-                self.restore,
-                spoils,
+                launcher=self.launcher,
+                assignment=self.assignment(tree, clearance, traced=traced),
+                replay=lambda item: replay(item.id, item.kind, self.request.invocation, self.settings),
+                started=lambda item: started(Started(item=item.id)),
+                finished=keep_lines,
+                may_fork=may_fork,
+                before_a_process=self.restore,
+                spoils=spoils,
             )
-            is_fit = collector is not None and collector.run.permit.clearance.is_confined == is_confined
-            pool.run(group, self.request.parallel if parallel else 1, collector if is_fit else None)
-            runs.have_observed(() if is_confined else checks)
+            worker_count = self.request.parallel if parallel else 1
+            collector_fits = collector is not None and collector.run.permit.clearance.is_confined == is_confined
+            pool.run(group, worker_count, collector if collector_fits else None)
+            if not is_confined:
+                self.launcher.runs.have_observed(checks)
         return record
 
-    def spec_changes(self, changed_spec: Iterable[str]) -> SpecChanges:
-        old = Index(self.parent.folder)
-        versions = {path: (old.source(path), self.index.source(path)) for path in changed_spec}
-        return SpecChanges(versions, self.index, self.layout, self.patch.project)
-
-    @functools.cached_property
-    def index(self) -> Index:
-        return Index(self.patch.folder)
-
-    @functools.cached_property
-    def edits(self) -> list[Edit]:
-        return list(edits_between(self.parent, self.patch, self.index))
-
-    @functools.cached_property
-    def changes(self) -> Changes:
-        return to_be_watched(self.edits, self.parent, self.patch, self.layout)
-
-    @functools.cached_property
-    def changed_statements(self) -> dict[str, dict[int, str]]:
-        """For each module of the code, the lines whose runs the user's run counts, each with its function's id."""
-        found: dict[str, dict[int, str]] = defaultdict(dict)
-        for edit in self.edits:
-            if edit.is_function and edit.changes_code and not self.layout.is_spec(edit.path):
-                found[edit.path] |= dict.fromkeys(changed_statements(edit, self.parent, self.patch), edit.id)
-        return dict(found)
-
-    def replay_test(self, test: str) -> events.Failure:
-        return replay(test, "test", self.request.invocation, self.settings)
-
-    def id_of(self, path: str) -> str:
-        """A file of the tree, as the ids of tests name it."""
-        return posixpath.relpath(f"/{path}", f"/{self.patch.project}")
-
-    def path_of(self, test: str) -> str:
-        """Returns the file of a test, or of a module's id, as a path in the tree."""
-        return posixpath.normpath(posixpath.join(self.patch.project, module_of(test)))
-
-    def edit_of_test(self, test: str) -> str | None:
-        name = test.partition("[")[0].partition("::")[2]
-        own = f"{self.path_of(test)}::{name.replace('::', '.')}"
-        return own if own in self._edited_functions else None
-
-    def is_an_edited_doctest(self, test: str) -> bool:
-        """It lies among the code, so no overlay can give both trees the same version of it."""
-        path, name = self.path_of(test), test.partition("::")[2]
-        return not self.layout.is_spec(path) and name.endswith(self._edited_texts.get(path, ()))
-
-    @functools.cached_property
-    def _edited_texts(self) -> dict[str, tuple[str, ...]]:
-        """By file, the names of what has another docstring. An empty name stands for the whole file."""
-        found: dict[str, tuple[str, ...]] = {}
-        for edit in self.edits:
-            if "docs" in edit.aspects or not edit.path.endswith(".py"):
-                name = edit.id.partition("::")[2].removesuffix("__doc__").removesuffix(".")
-                found[edit.path] = (*found.get(edit.path, ()), name)
-        return found
-
-    @functools.cached_property
-    def _edited_functions(self) -> set[str]:
-        return {edit.id for edit in self.edits if edit.is_function and edit.changes_code}
-
-    def until(self, deadline: float) -> "Trees":
-        """The same, with workers that are given up at that time."""
-        limited = copy.copy(self)
-        limited.launcher = replace(self.launcher, deadline=deadline)
-        return limited
-
     def seeds_of(self, planned: PlannedProperty, seeds: Iterable[int] | None = None) -> list[RunItem]:
-        return [
-            RunItem(
+        """Returns an item for each of these seeds of a property. By default they are its own, or else the run's."""
+        if seeds is None:
+            seeds = planned.seeds or self.settings.seeds
+        # Properties may share a process within one seed, unless they need the state that certain tests leave.
+        needs_its_own_process = planned.id in self.earlier_tests
+        items = []
+        for seed in seeds:
+            item = RunItem(
                 id=Seeded(planned.id, seed).item_id,
                 kind="property",
                 property_id=planned.id,
                 seed=seed,
-                state=f"{seed} {planned.id}" if planned.id in self.earlier_tests else str(seed),
+                state=f"{seed} {planned.id}" if needs_its_own_process else str(seed),
                 after=self.earlier_tests.get(planned.id, []),
             )
-            for seed in ((planned.seeds or self.settings.seeds) if seeds is None else seeds)
-        ]
+            items.append(item)
+        return items
 
-    @property
-    def import_log(self) -> Path:
-        return self.launcher.folder / "imports"
+    def replay_test(self, test: str) -> Failure:
+        """Returns a new `Failure` that holds only the command to run an ordinary test again."""
+        return replay(test, "test", self.request.invocation, self.settings)
 
-    def learn_invocation(self, invocation: Invocation) -> None:
-        self.request = replace(self.request, invocation=invocation)
-        self._assignments.clear()
+    def until(self, deadline: float) -> "Trees":
+        """Returns a shallow copy of this object whose workers are given up at that time."""
+        limited = copy.copy(self)
+        limited.launcher = replace(self.launcher, deadline=deadline)
+        return limited
 
-    def forget_assignment(self, checkout: Checkout) -> None:
-        """After its dependencies have changed."""
-        self._assignments.pop(checkout.folder, None)
+    def restore(self) -> None:
+        """Puts both trees back as they were made, so that no run finds the files that an earlier one left."""
+        self._restorer.restore()
 
-    def forget_runs(self) -> None:
-        """After the trees have changed."""
-        self._assignments.clear()
-        self._tolerant_overlays.clear()
-        self.launcher.endings.clear()
-        self.launcher.preload.clear()
-        self.pool.file.unlink(missing_ok=True)
+    @functools.cached_property
+    def _restorer(self) -> TreeRestorer:
+        for tree in (self.parent, self.patch):  # the working folders must count as a part of the trees
+            prepare_working_folder(tree, self.request.invocation)
+        return TreeRestorer(self.parent, self.patch)
 
-    def overlay(self, code: "Side", spec: "Side", items: Sequence[str] = (), test_data: Sequence[str] = ()) -> Checkout:
-        """One tree's code under the other's spec, and with the data files that only the other has.
+    # Overlays.
 
-        Unless these items are seen to load there, the spec is rewritten so that a missing name fails only its tests.
+    def overlay(self, code: Side, spec: Side, items: Sequence[str] = (), test_data: Sequence[str] = ()) -> Checkout:
+        """Returns a tree with one side's code under the other's spec, and with the data files that only the other has.
+
+        `test_data` are further files to take from the spec's side. Unless `items` are given and are seen to load in
+        the overlay, its spec is rewritten so that a name which the code lacks fails only the tests that use it.
         """
-        if not (paths := sorted({*spec.changed_spec, *spec.own_data(code), *test_data})):
+        paths = sorted({*spec.changed_spec, *spec.own_data(code), *test_data})
+        if not paths:
             return code.checkout
         if not (items or test_data) and code.checkout.side in self._tolerant_overlays:
             return self._tolerant_overlays[code.checkout.side]
-        copy_of_code = code.checkout.with_files_of(spec.checkout, paths, chr(ord("c") + len(self.overlays)))
-        if code.checkout.is_in_step(None):  # in a history it has another commit's spec already
-            copy_of_code.is_in_step = self.spec_changes(paths).are_in_step
-        self.overlays.append(copy_of_code)
-        roots = [
-            read_list(configuration_of(one.checkout, self.request.invocation), "pythonpath") for one in (code, spec)
-        ]
-        if roots[0] != roots[1]:  # the code may have moved, as to `src`
-            self.command_in(copy_of_code).arguments += ["-o", f"pythonpath={shlex.join([*roots[0], *roots[1]])}"]
+        overlay = self._make_overlay(code, spec, paths)
         if items:
-            trial = self.assignment(copy_of_code, self.clearance([copy_of_code], items))
+            trial = self.assignment(overlay, self.clearance([overlay], items))
             trial.only = list(items)
-            with contextlib.suppress(StartFailed), self.launcher.group([trial]) as (worker,):
-                if not worker.collected.errors:
-                    return copy_of_code
-        for path in spec.changed_spec:
-            if path.endswith(".py") and path in spec.checkout.entries:
-                tolerate_missing_code(copy_of_code.folder / path)
-        self._tolerant_overlays[code.checkout.side] = copy_of_code
-        return copy_of_code
+            if collects_without_errors(self.launcher, trial):
+                return overlay
+        make_spec_tolerant(overlay, spec)
+        self._tolerant_overlays[code.checkout.side] = overlay
+        return overlay
+
+    def _make_overlay(self, code: Side, spec: Side, paths: Sequence[str]) -> Checkout:
+        """Copies the code's tree, with these files as the spec's side has them."""
+        letter = chr(ord(_FIRST_OVERLAY_FOLDER) + len(self.overlays))
+        overlay = code.checkout.with_files_of(spec.checkout, paths, letter)
+        # In a history, the code's tree may have another commit's spec already. No test of the overlay is then in step.
+        if code.checkout.is_in_step(None):
+            overlay.is_in_step = self.spec_changes(paths).are_in_step
+        self.overlays.append(overlay)
+        more_arguments = arguments_for_both_python_paths(code, spec, self.request.invocation)
+        if more_arguments:
+            self.command_in(overlay).arguments += more_arguments
+        return overlay
 
 
-@dataclass(frozen=True)
-class Side:
-    """The parent or the patch, once it has been collected."""
-
-    checkout: Checkout
-    collected: Collected
-    plan: Plan
-    """This shard's part of what was collected."""
-    changed_spec: list[str]
-    """The spec's files that differ between the trees."""
-    recording: Recording
-    old_names: Mapping[str, str]
-    """For each check that the patch only renamed or moved, its id on the parent."""
-
-    def emit(self, event: Event) -> None:
-        self.recording.emit(event)
-
-    def emit_all(self, lines: Iterable[Event]) -> None:
-        for line in lines:
-            self.emit(line)
-
-    def so_far(self) -> RecordedSide:
-        """Its record, as the scorer would read it now."""
-        return RecordedSide(self.checkout.side, self.recording.record)
-
-    def own_data(self, other: "Side") -> list[str]:
-        added = self.checkout.entries.keys() - other.checkout.entries.keys()
-        return [one for one in added if not (one.endswith((".py", ".pyi", ".md", ".rst")) or is_native_source(one))]
-
-    @functools.cached_property
-    def checks(self) -> set[str]:
-        """Its benchmarks and properties, in all shards."""
-        return {check.id for check in self.collected.plan.checks}
-
-    @functools.cached_property
-    def imported_files(self) -> list[str]:
-        """The project's modules that its collection imported."""
-        files, top = map(Path, self.collected.imported.values()), self.checkout.folder
-        return [file.relative_to(top).as_posix() for file in files if file.is_relative_to(top)]
-
-    def note_its_imports(self, trees: Trees) -> None:
-        own = {str(one.folder) for one in (self.checkout, *trees.overlays) if one.side == self.checkout.side}
-        audits = [one.audit for one in trees.launcher.endings if one.tree in own]
-        if self.checkout is trees.parent:  # it is this side that such a file gives the wrong version
-            read = trees.launcher.runs.read_from_the_checkout()
-            audits.append(events.Audit(foreign=[f"{path}, which is read from your checkout" for path in read]))
-        self.emit(merged(audits))
-
-
-def configuration_of(checkout: Checkout, invocation: Invocation) -> Path | None:
-    if invocation.configuration:
-        return checkout.own(invocation.configuration)
-    return find_configuration(checkout.folder / checkout.project, checkout.folder)
+def _checks_run_for(items: Iterable[RunItem]) -> set[str]:
+    """Returns the items' own checks, and the tests that run before them."""
+    checks = set()
+    for item in items:
+        checks.add(item.check)
+        checks.update(item.after)
+    return checks
