@@ -27,34 +27,41 @@ from .replay import options_to_repeat, replay
 
 @dataclass(frozen=True)
 class Context:
+    """One for each pytest run. What takes time to find out, such as the tree's files, is found when first asked for."""
+
     config: pytest.Config
     settings: Settings
     recording: bool = False
+    """The run records its benchmarks and properties, as opposed to being plain pytest."""
     pool_file: str | None = None
-    """In a worker: Hypothesis's literals, which the gate has read already."""
+    """In a worker, the file of Hypothesis's literals, which the gate has gathered already. Elsewhere it is None."""
     early_profiles: list[str] = field(default_factory=list)
-    """Hypothesis's profiles before the first test module was imported."""
+    """The profiles that Hypothesis had before the first test module was imported."""
 
     @property
     def runs_ordinary_tests(self) -> bool:
-        return self.pool_file is not None and self.settings.tests
+        """Whether a recording keeps the ordinary tests among its items, as only a worker's does."""
+        is_a_worker = self.pool_file is not None
+        return is_a_worker and self.settings.tests
 
     @functools.cached_property
     def root(self) -> Path:
+        """The top of the tree, which may lie above pytest's root folder."""
         return tree_root(self.config.rootpath)
 
     @functools.cached_property
     def spec_rules(self) -> SpecRules:
-        return rules_of(
-            self.root, self.config.rootpath.resolve(), self.config.getini("python_files"), self.settings.spec_paths
-        )
+        project = self.config.rootpath.resolve()
+        return rules_of(self.root, project, self.config.getini("python_files"), self.settings.spec_paths)
 
     @functools.cached_property
     def layout(self) -> Layout:
+        """Tells the spec from the code, among the tree's files."""
         return Layout(list_files(self.root), self.spec_rules)
 
     @functools.cached_property
     def spec_modules(self) -> set[str]:
+        """The absolute paths of the spec's modules."""
         return {str(self.root / path) for path in self.layout.spec_files if path.endswith(".py")}
 
     @functools.cached_property
@@ -62,6 +69,7 @@ class Context:
         return invocation_of(self.config)
 
     def replay(self, item_id: str, kind: CheckKind) -> Failure:
+        """Returns a new `Failure` that holds only the command to run an item again."""
         return replay(item_id, kind, self.invocation, self.settings)
 
 
@@ -69,62 +77,126 @@ CONTEXT = pytest.StashKey[Context]()
 
 
 def context_of(config: pytest.Config) -> Context:
+    """Returns the run's context. If no recording has set one up, it makes one for plain pytest."""
     if CONTEXT not in config.stash:
         config.stash[CONTEXT] = Context(config, settings_of(config))
     return config.stash[CONTEXT]
 
 
+def settings_of(config: pytest.Config) -> Settings:
+    """Returns the settings of the configuration file, with those of the command line on top."""
+    return resolve(read_gate_settings(config.inipath), invocation_of(config).settings)
+
+
+def relative(context: Context, path: Path | str) -> str:
+    """Returns a file's path from the top of the tree, with links resolved and with forward slashes."""
+    return _relative_to(context.root, path)
+
+
+@functools.cache
+def _relative_to(root: Path, path: Path | str) -> str:
+    return Path(os.path.relpath(os.path.realpath(path), root)).as_posix()
+
+
+# The user's command.
+
+
 def command_line(config: pytest.Config) -> argparse.Namespace:
-    """What this invocation asked for, apart from what the tree's configuration adds."""
-    return pytest_private.parse_alone(config, _words(config))
-
-
-def _words(config: pytest.Config) -> list[str]:
-    return [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *map(str, config.invocation_params.args)]
+    """Returns the options that the user gave, without those that the tree's configuration adds."""
+    return pytest_private.parse_alone(config, _words_of_the_command(config))
 
 
 def invocation_of(config: pytest.Config, is_a_path: Callable[[str], bool] = lambda word: True) -> Invocation:
-    """Without conftest.py, the value of an option that it declares looks like a path."""
-    options, folder = command_line(config), config.invocation_params.dir
-    options.file_or_dir = list(filter(is_a_path, options.file_or_dir))
-    overrides = dict(text.partition("=")[::2] for text in options.override_ini or ())
-    given = {name: getattr(options, f"maremark_{name}") or overrides.get(f"maremark_{name}") for name in OPTIONS}
-    given["with_"] = "\n".join(given["with_"] or ()) or None
+    """Describes the user's command.
 
-    def from_root(argument: str) -> str:
-        path, separator, name = argument.partition("::")
-        return Path(os.path.relpath(folder / path, config.rootpath)).as_posix() + separator + name
-
-    chosen = sorted(set(map(from_root, options.file_or_dir)))
-    chosen += [f"{flag} {text}" for flag, text in (("-k", options.keyword), ("-m", options.markexpr)) if text]
-    chosen += [f"--deselect {prefix}" for prefix in sorted(options.deselect or ())]
-    chosen += [f"--ignore {from_root(one)}" for one in sorted([*(options.ignore or ()), *(options.ignore_glob or ())])]
-    chosen += [flag for flag, name in (("--lf", "lf"), ("--sw", "stepwise")) if getattr(options, name, False)]
+    Until a conftest.py is loaded, the value of an option that it declares looks like a path. A caller that knows
+    better passes `is_a_path`.
+    """
+    options = command_line(config)
+    folder = config.invocation_params.dir
+    paths = [word for word in options.file_or_dir if is_a_path(word)]
+    other_words = [word for word in _words_of_the_command(config) if word not in paths]
     return Invocation(
         folder=folder,
         root=config.rootpath,
-        arguments=list(map(str, config.invocation_params.args)),
-        paths=options.file_or_dir,
-        settings={name: text for name, text in given.items() if text is not None},
-        selection=list(map(clip, chosen)),
-        options=options_to_repeat([word for word in _words(config) if word not in options.file_or_dir], folder),
+        arguments=_arguments(config),
+        paths=paths,
+        settings=_given_settings(options),
+        selection=_selection(config, options, paths),
+        options=options_to_repeat(other_words, folder),
         configuration=config.inipath if options.inifilename else None,
         hypothesis_profile=getattr(config.known_args_namespace, "hypothesis_profile", None),
         folder_on_path=str(folder) in sys.path,
     )
 
 
-def settings_of(config: pytest.Config) -> Settings:
-    return resolve(read_gate_settings(config.inipath), invocation_of(config).settings)
+def _arguments(config: pytest.Config) -> list[str]:
+    """Returns pytest's arguments as strings. A caller of `pytest.main` may have passed paths."""
+    return [str(argument) for argument in config.invocation_params.args]
+
+
+def _words_of_the_command(config: pytest.Config) -> list[str]:
+    return [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *_arguments(config)]
+
+
+def _given_settings(options: argparse.Namespace) -> dict[str, str]:
+    """Returns the text of each of our settings that the command gives, by its own flag or else by `-o`."""
+    overrides = {}
+    for override in options.override_ini or ():
+        key, _, text = override.partition("=")
+        overrides[key] = text
+    settings = {}
+    for name in OPTIONS:
+        given = getattr(options, f"maremark_{name}") or overrides.get(f"maremark_{name}")
+        if name == "with_":  # this flag may be repeated, and each value becomes a line
+            given = "\n".join(given or ()) or None
+        if given is not None:
+            settings[name] = given
+    return settings
+
+
+def _selection(config: pytest.Config, options: argparse.Namespace, paths: list[str]) -> list[str]:
+    """Returns the paths and filters that choose the tests, alike in whatever order and folder they were typed."""
+
+    def from_the_root(argument: str) -> str:
+        path, separator, test_name = argument.partition("::")
+        relative_path = os.path.relpath(config.invocation_params.dir / path, config.rootpath)
+        return Path(relative_path).as_posix() + separator + test_name
+
+    selection = sorted({from_the_root(path) for path in paths})
+    if options.keyword:
+        selection.append(f"-k {options.keyword}")
+    if options.markexpr:
+        selection.append(f"-m {options.markexpr}")
+    for prefix in sorted(options.deselect or ()):
+        selection.append(f"--deselect {prefix}")
+    ignored = [*(options.ignore or ()), *(options.ignore_glob or ())]
+    for path in sorted(ignored):
+        selection.append(f"--ignore {from_the_root(path)}")
+    # The plugins that declare these two options may be switched off.
+    if getattr(options, "lf", False):
+        selection.append("--lf")
+    if getattr(options, "stepwise", False):
+        selection.append("--sw")
+    return [clip(entry) for entry in selection]
+
+
+# Adapters between pytest and the rest of the package.
 
 
 def listener_of(config: pytest.Config) -> Callable[[Event], object]:
+    """Returns a function that passes an event to whoever implements `pytest_maremark_event`."""
     hook = config.hook.pytest_maremark_event
-    return lambda event: hook.get_hookimpls() and hook(config=config, event=event)
+
+    def listen(event: Event) -> None:
+        if hook.get_hookimpls():
+            hook(config=config, event=event)
+
+    return listen
 
 
 def loop_of(config: pytest.Config) -> Measure:
-    """The one loop, unless a hook takes the trial."""
+    """Returns a function that times a trial with our own loop, unless a `pytest_maremark_measure` hook takes it."""
 
     def run(trial: Trial) -> None:
         if not config.hook.pytest_maremark_measure(trial=trial):
@@ -135,16 +207,8 @@ def loop_of(config: pytest.Config) -> Measure:
 
 @contextlib.contextmanager
 def as_usage_error() -> Iterator[None]:
+    """Turns an error of ours into one that pytest prints without a traceback."""
     try:
         yield
     except MaremarkError as error:
         raise pytest.UsageError(str(error)) from None
-
-
-def relative(context: Context, path: Path | str) -> str:
-    return _relative(context.root, path)
-
-
-@functools.cache
-def _relative(root: Path, path: Path | str) -> str:
-    return Path(os.path.relpath(os.path.realpath(path), root)).as_posix()

@@ -1,4 +1,7 @@
-"""Hooks that a `conftest.py` or another plugin may implement. PYTEST_DONT_REWRITE"""
+"""Hooks that a `conftest.py` or another plugin may implement. PYTEST_DONT_REWRITE
+
+Every pytest run loads this module, even if the plugin is unused, so it imports our types only for annotations.
+"""
 
 import os
 from typing import TYPE_CHECKING
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
 WORKER = "maremark-worker"
 """The name of the plugin that makes a pytest one of the gate's workers."""
 REPLACED = pytest.StashKey[bool]()
-"""We have taken the place of pytest-benchmark or CodSpeed."""
+"""Is set in the configuration's stash once we have taken the place of pytest-benchmark or CodSpeed."""
 
 
 @pytest.hookspec(firstresult=True)
@@ -40,8 +43,22 @@ def pytest_maremark_metrics(config: pytest.Config) -> "Iterable[Metric] | None":
 
 
 def files_with_our_hooks(config: pytest.Config, tree: str) -> list[str]:
-    """The project's own, as paths in its tree."""
-    hooks = (getattr(config.hook, f"pytest_maremark_{name}") for name in ("measure", "environment", "event"))
-    files = {str(getattr(one.plugin, "__file__", "")) for hook in hooks for one in hook.get_hookimpls()}
-    own = (file for file in files if file.startswith(tree + os.sep) and "-packages" not in file[len(tree) :])
-    return sorted(file[len(tree) + 1 :].replace(os.sep, "/") for file in own)
+    """Returns the project's files that implement a hook which the controller calls, as paths in the tree."""
+    hooks = (
+        config.hook.pytest_maremark_measure,
+        config.hook.pytest_maremark_environment,
+        config.hook.pytest_maremark_event,
+    )
+    files = set()
+    for hook in hooks:
+        for implementation in hook.get_hookimpls():
+            files.add(str(getattr(implementation.plugin, "__file__", "")))
+
+    prefix = tree + os.sep
+    paths = []
+    for file in files:
+        path = file.removeprefix(prefix)
+        is_installed = "-packages" in path  # a virtual environment may lie inside the tree
+        if file.startswith(prefix) and not is_installed:
+            paths.append(path.replace(os.sep, "/"))
+    return sorted(paths)

@@ -10,21 +10,33 @@ from .kinds import options_of
 
 
 def metrics_for(item: pytest.Item, settings: Settings) -> list[Metric]:
-    wants_memory = settings.memory or options_of(item).memory
-    return [*[MEMORY] * wants_memory, *own_metrics(item)]
+    """Returns the metrics to measure beside a benchmark's time."""
+    metrics: list[Metric] = []
+    if settings.memory or options_of(item).memory:
+        metrics.append(MEMORY)
+    return metrics + own_metrics(item)
 
 
 def own_metrics(item: pytest.Item) -> list[Metric]:
-    given = [metric for found in item.ihook.pytest_maremark_metrics(config=item.config) for metric in found]
-    names = list(OUR_METRICS)
-    for metric in given:
-        limits = getattr(metric, "listed_from", None), getattr(metric, "blocks_from", None) or Rise()
-        if not (isinstance(metric, Metric) and all(isinstance(limit, Rise) for limit in limits)):
+    """Returns the metrics that the project's hooks give for an item. Raises if one is malformed or reuses a name."""
+    metrics: list[Metric] = []
+    for metrics_of_one_plugin in item.ihook.pytest_maremark_metrics(config=item.config):
+        metrics.extend(metrics_of_one_plugin)
+    taken_names = list(OUR_METRICS)
+    for metric in metrics:
+        if not _is_well_formed(metric):
             raise TypeError(
                 f"pytest_maremark_metrics: {type(metric).__name__} needs a name, a unit, a measure method, a Rise as "
                 "listed_from, and a Rise or None as blocks_from"
             )
-        if metric.name in names:
+        if metric.name in taken_names:
             raise ValueError(f"pytest_maremark_metrics: there is already a metric called {metric.name!r}")
-        names.append(metric.name)
-    return given
+        taken_names.append(metric.name)
+    return metrics
+
+
+def _is_well_formed(metric: object) -> bool:
+    listed_from = getattr(metric, "listed_from", None)
+    blocks_from = getattr(metric, "blocks_from", None)
+    has_valid_limits = isinstance(listed_from, Rise) and (not blocks_from or isinstance(blocks_from, Rise))
+    return isinstance(metric, Metric) and has_valid_limits
