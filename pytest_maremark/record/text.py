@@ -24,7 +24,7 @@ _DIGEST_DIGITS = 16
 """A digest has this many hexadecimal digits. Records and tickets store digests, so the length must not change."""
 
 _ELLIPSIS = "..."
-_MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_MEMORY_ADDRESS = re.compile(r" (?:at|@) 0x[0-9a-fA-F]+")
 
 # These limits keep the `repr` of a large value quick to make and short to read.
 _short_repr = reprlib.Repr()

@@ -258,7 +258,8 @@ def _note_excused_datasets(timing: Timing, case: CaseRecord) -> None:
         timing.status = first.status
         timing.reason = first.reason
     elif timing.status == "timed":
-        timing.reason = f"{first.status} on {len(excused)} of {len(validations)} datasets"
+        remark = f"{first.status} on {len(excused)} of {len(validations)} datasets"
+        timing.reason = f"{remark}; {timing.reason}" if timing.reason else remark
 
 
 def _attach_profiles(cases: Sequence[CaseResult], record: Record) -> None:

@@ -20,7 +20,7 @@ def attributes_of(value: object, *, public: bool = True) -> dict[str, object]:
     """
     stored = _stored_attributes(value)
     attributes = {}
-    for name in sorted(map(str, stored)):
+    for name in sorted(stored):
         if not public or not name.startswith("_"):
             attributes[name] = stored[name]
             continue
@@ -35,7 +35,8 @@ def _stored_attributes(value: object) -> dict[str, object]:
     """Returns what is in an object's `__dict__` and in its slots."""
     kind = type(value)
     has_a_dict = kind.__dictoffset__ != 0
-    stored = dict(object.__getattribute__(value, "__dict__")) if has_a_dict else {}
+    namespace = object.__getattribute__(value, "__dict__") if has_a_dict else {}
+    stored = {str(name): attribute for name, attribute in dict(namespace).items()}  # A key may be of any type.
     for base in kind.__mro__:
         if "__slots__" not in vars(base):
             continue

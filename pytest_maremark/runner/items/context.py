@@ -148,8 +148,8 @@ def _given_settings(options: argparse.Namespace) -> dict[str, str]:
     settings = {}
     for name in OPTIONS:
         given = getattr(options, f"maremark_{name}") or overrides.get(f"maremark_{name}")
-        if name == "with_":  # this flag may be repeated, and each value becomes a line
-            given = "\n".join(given or ()) or None
+        if isinstance(given, list):  # a flag that may be repeated, each of whose values becomes a line
+            given = "\n".join(given)
         if given is not None:
             settings[name] = given
     return settings
