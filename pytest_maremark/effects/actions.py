@@ -1,55 +1,78 @@
-"""Python's audit events, read as what they do to files and to the network.
+"""Interprets Python's audit events: which of them start a program, use the network or use a file, and which file.
 
-This runs inside the user's tests, so it calls nothing that a test may have replaced with a mock.
+This runs in audit hooks inside the user's tests. So it calls nothing that a test may have replaced with a mock, and
+it keeps its calls shallow, since a test may be near the end of its stack.
 """
 
 import os
 import sys
-import weakref
 from collections.abc import Callable
 from stat import S_ISREG
 from typing import Any, NamedTuple
 
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
-from .boundary import Change, change_of_open, is_loopback
-from .notes import Effect
+from .boundary import Change, change_of_open
 
 __builtins__ = REAL_BUILTINS
 
-STARTS_A_PROGRAM = {"subprocess.Popen", "os.posix_spawn", "os.system", "os.exec", "os.spawn", "os.startfile"}
-STARTS_A_PROGRAM |= {"_posixsubprocess.fork_exec", "_winapi.CreateProcess"}
+STARTS_A_PROGRAM = {
+    "subprocess.Popen",
+    "os.posix_spawn",
+    "os.system",
+    "os.exec",
+    "os.spawn",
+    "os.startfile",
+    "_posixsubprocess.fork_exec",
+    "_winapi.CreateProcess",
+}
 SENDS = {"socket.connect", "socket.sendto", "socket.sendmsg"}
+"""The arguments of each of these events are the socket and the address."""
 LOOKS_UP_A_HOST = {"socket.getaddrinfo", "socket.gethostbyname"}
 
-_PATHS_IN: dict[str, tuple[tuple[int, int | None, Change], ...]] = {
-    "os.mkdir": ((0, 2, "create"),),
-    "os.symlink": ((1, 2, "create"),),
-    "os.link": ((0, 2, "touch"), (1, 3, "create")),
-    "os.rename": ((0, 2, "remove"), (1, 3, "replace")),
-    "os.remove": ((0, 1, "remove"),),
-    "os.rmdir": ((0, 1, "remove"),),
-    "shutil.rmtree": ((0, 1, "remove"),),
-    "os.truncate": ((0, None, "replace"),),
-    "os.chmod": ((0, 2, "touch"),),
-    "os.chown": ((0, 3, "touch"),),
-    "os.utime": ((0, 3, "touch"),),
-    "os.chflags": ((0, None, "touch"),),
-    "os.setxattr": ((0, None, "touch"),),
-    "os.removexattr": ((0, None, "touch"),),
-    "_winapi.CopyFile2": ((1, None, "replace"),),
+
+class _PathInAnEvent(NamedTuple):
+    """Says where a path stands among the arguments of an audit event, and what the call does to it."""
+
+    path_index: int
+    folder_index: int | None
+    """The index of the `dir_fd` from which a relative path starts, or None if the event has none."""
+    change: Change
+
+
+_PATHS_BY_EVENT: dict[str, list[_PathInAnEvent]] = {
+    "os.mkdir": [_PathInAnEvent(0, 2, "create")],
+    "os.symlink": [_PathInAnEvent(1, 2, "create")],
+    "os.link": [_PathInAnEvent(0, 2, "touch"), _PathInAnEvent(1, 3, "create")],
+    "os.rename": [_PathInAnEvent(0, 2, "remove"), _PathInAnEvent(1, 3, "replace")],
+    "os.remove": [_PathInAnEvent(0, 1, "remove")],
+    "os.rmdir": [_PathInAnEvent(0, 1, "remove")],
+    "shutil.rmtree": [_PathInAnEvent(0, 1, "remove")],
+    "os.truncate": [_PathInAnEvent(0, None, "replace")],
+    "os.chmod": [_PathInAnEvent(0, 2, "touch")],
+    "os.chown": [_PathInAnEvent(0, 3, "touch")],
+    "os.utime": [_PathInAnEvent(0, 3, "touch")],
+    "os.chflags": [_PathInAnEvent(0, None, "touch")],
+    "os.setxattr": [_PathInAnEvent(0, None, "touch")],
+    "os.removexattr": [_PathInAnEvent(0, None, "touch")],
+    "_winapi.CopyFile2": [_PathInAnEvent(1, None, "replace")],
 }
-"""For each path in an event: its place among the arguments, that of the folder which it starts from, and its change."""
-USES_A_FILE = {*_PATHS_IN, "open", "sqlite3.connect"}
+USES_A_FILE = {*_PATHS_BY_EVENT, "open", "sqlite3.connect"}
+"""The events that `files_used_by` understands."""
 _NO_FOLDER = (None, -1)
+"""An event has one of these for its `dir_fd` if the caller gave none."""
 
 
 class Real:
-    """Class attributes, because pyfakefs and mocks replace what a module holds by name."""
+    """Keeps the real functions as class attributes, because pyfakefs and mocks replace what a module holds by name."""
 
-    cwd, fspath, stat, frame = os.getcwd, os.fspath, os.stat, sys._getframe
+    cwd = os.getcwd
+    fspath = os.fspath
+    stat = os.stat
+    frame = sys._getframe
     normalise: Callable[..., str] = os.path.normpath
-    separator, encoding = os.sep, sys.getfilesystemencoding()
+    separator = os.sep
+    encoding = sys.getfilesystemencoding()
 
     @staticmethod
     def exists(path: str) -> bool:
@@ -65,85 +88,74 @@ class Real:
 
 
 class FileUse(NamedTuple):
+    """A file that a call is about to read or change."""
+
     path: str
-    """Absolute, with any links in it."""
+    """It is absolute, but its links are not resolved."""
     change: Change | None
-    """None where it is only read."""
+    """None means that the file is only read."""
 
 
 def files_used_by(event: str, arguments: tuple[Any, ...]) -> list[FileUse]:
-    """Leaves out a file that is named by its handle, or from the handle of a folder."""
+    """Returns the files that an event of `USES_A_FILE` is about.
+
+    An event does not tell what a descriptor stands for. So a file is left out if it is given as a descriptor, or by a
+    path that is relative to the descriptor of a folder.
+    """
+    names_and_changes: list[tuple[object, Change | None]] = []
     if event == "open":
-        named = [(arguments[0], change_of_open(arguments[2]))]
+        flags = arguments[2]
+        names_and_changes.append((arguments[0], change_of_open(flags)))
     elif event == "sqlite3.connect":
-        named = _database_file(arguments[0])
+        names_and_changes = _file_of_a_database(arguments[0])
     else:
-        named = [
-            (arguments[place], change)
-            for place, folder, change in _PATHS_IN[event]
-            if folder is None or arguments[folder] in _NO_FOLDER or _is_absolute(_as_text(arguments[place]))
-        ]
+        for path_index, folder_index, path_change in _PATHS_BY_EVENT[event]:
+            starts_from_a_descriptor = folder_index is not None and arguments[folder_index] not in _NO_FOLDER
+            if not starts_from_a_descriptor or _is_absolute(as_text(arguments[path_index])):
+                names_and_changes.append((arguments[path_index], path_change))
+
+    uses = []
     try:
-        return [FileUse(absolute(text), change) for name, change in named if (text := _as_text(name))]
-    except (FileNotFoundError, TypeError):  # the working folder is gone, or the name is none, so the call fails too
+        for name, change in names_and_changes:
+            path = as_text(name)
+            if path:
+                uses.append(FileUse(absolute(path), change))
+    except (FileNotFoundError, TypeError):
+        # The working folder is gone, or the name is no valid path. Either way, the call itself will fail.
         return []
+    return uses
 
 
-def _as_text(name: object) -> str:
+def _file_of_a_database(database: object) -> list[tuple[object, Change | None]]:
+    """Returns the name of the file that SQLite opens, with its change. The list is empty for a database in memory."""
+    name = as_text(database)
+    options = ""
+    if name.startswith("file:"):
+        location = name.removeprefix("file:").removeprefix("//")
+        name, _, options = location.partition("?")
+    if name == ":memory:" or "mode=memory" in options:
+        return []
+    is_read_only = "mode=ro" in options or "immutable=1" in options
+    return [(name, None if is_read_only else "update")]
+
+
+def as_text(name: object) -> str:
+    """Returns a path or a host as a string. For anything else, such as a descriptor, the string is empty."""
     if not isinstance(name, str | bytes | os.PathLike):
         return ""
     path = Real.fspath(name)
-    return path.decode(Real.encoding, "surrogateescape") if isinstance(path, bytes) else path
-
-
-def _is_absolute(path: str) -> bool:
-    return path.startswith(("/", Real.separator)) or path[1:2] == ":"
+    if isinstance(path, bytes):
+        return path.decode(Real.encoding, "surrogateescape")
+    return path
 
 
 def absolute(path: str) -> str:
-    return Real.normalise(path if _is_absolute(path) else Real.cwd() + Real.separator + path)
+    """Does what `os.path.abspath` does, without calling anything that a test can replace."""
+    if not _is_absolute(path):
+        path = Real.cwd() + Real.separator + path
+    return Real.normalise(path)
 
 
-def _database_file(database: object) -> list[tuple[Any, Change | None]]:
-    name, options = _as_text(database), ""
-    if name.startswith("file:"):
-        name, _, options = name.removeprefix("file:").removeprefix("//").partition("?")
-    if name == ":memory:" or "mode=memory" in options:
-        return []
-    return [(name, None if "mode=ro" in options or "immutable=1" in options else "update")]
-
-
-class OwnServers:
-    """The sockets that this process has bound, so that a connection to one is known to stay inside it."""
-
-    def __init__(self, gate_ports: tuple[int, ...]) -> None:
-        self._gate_ports = gate_ports
-        self._bound: list[weakref.ref[Any]] = []
-
-    def add(self, socket: Any) -> None:
-        self._bound = [reference for reference in self._bound if reference() is not None]
-        if hasattr(socket, "__weakref__"):  # the C class below `socket.socket` has none
-            self._bound.append(weakref.ref(socket))
-
-    def effect_of_sending_to(self, address: Any) -> Effect | None:
-        if not address:  # the socket is connected already
-            return None
-        if isinstance(address, tuple) and not is_loopback(_as_text(address[0])):
-            return "machine"
-        place = _port_or_path(address)
-        if place in self._gate_ports or place in self._places():
-            return None
-        return "server"
-
-    def _places(self) -> list[object]:
-        places = []
-        for socket in filter(None, [reference() for reference in self._bound]):
-            try:
-                places.append(_port_or_path(socket.getsockname()))
-            except OSError:  # it is closed
-                continue
-        return places
-
-
-def _port_or_path(address: Any) -> object:
-    return address[1] if isinstance(address, tuple) and len(address) > 1 else _as_text(address)
+def _is_absolute(path: str) -> bool:
+    has_a_drive_letter = path[1:2] == ":"
+    return path.startswith(("/", Real.separator)) or has_a_drive_letter

@@ -1,4 +1,7 @@
-"""What is a confined run's own. The supervisor and the guard both ask here, so they refuse the same things."""
+"""Says which files belong to a confined run.
+
+The supervisor and the guard both ask here, so they refuse the same things.
+"""
 
 import errno
 import os
@@ -19,31 +22,39 @@ Change = Literal[
     "remove",
     "touch",  # changes a mode, an owner or a time
 ]
+"""What a call does to a path."""
 
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts")
-"""Writing to these reaches nothing but the process's own terminals."""
+"""Every run may write to these, since that reaches nothing but the process's own terminals."""
 SHARED_MEMORY = "/dev/shm"
-"""`multiprocessing` keeps its locks here."""
+"""`multiprocessing` keeps its locks here, so a run may make new files in this folder."""
 _LOOPBACK_NAMES = ("", "localhost", "0.0.0.0", "::", "::1")
-DNS_PORT = 53
-_SEPARATOR = os.sep  # a test may replace it
+_SEPARATOR = os.sep  # A test may replace `os.sep`.
 
 
 def is_inside(path: str, folders: Sequence[str]) -> bool:
+    """Returns whether the path is one of the folders, or lies below one. It compares only their text."""
     return any(path == folder or path.startswith(folder + _SEPARATOR) for folder in folders)
 
 
 def is_loopback(host: str) -> bool:
-    return host in _LOOPBACK_NAMES or host.removeprefix("::ffff:").startswith("127.") or host.endswith(".localhost")
+    """Returns whether a host's name or address plainly means this machine. It asks no name server."""
+    if host in _LOOPBACK_NAMES:
+        return True
+    as_ipv4 = host.removeprefix("::ffff:")
+    return as_ipv4.startswith("127.") or host.endswith(".localhost")
 
 
 def is_bytecode(path: str) -> bool:
-    """Python writes it where it can, and does without it where it cannot."""
+    """Returns whether the path belongs to Python's cache of bytecode.
+
+    Python writes that where it can, and does without it where it cannot. So such a write is never worth a note.
+    """
     return "__pycache__" in path
 
 
 def change_of_open(flags: int) -> Change | None:
-    """Returns None where the file is only read."""
+    """Returns what opening a file with these flags does to it, or None if the file is only read."""
     if flags & os.O_TRUNC:
         return "replace"
     if flags & os.O_EXCL and flags & os.O_CREAT:
@@ -54,32 +65,37 @@ def change_of_open(flags: int) -> Change | None:
 
 
 class Boundary:
-    def __init__(self, own_folders: Sequence[str]) -> None:
-        self._own = [*own_folders, *DEVICES, os.path.abspath(os.devnull)]
-        self._own_shared_memory: list[str] = []
+    """The paths that one confined run may change: its folders, harmless devices, and shared memory that it has made."""
 
-    def holds(self, path: str) -> bool:
-        return is_inside(path, self._own) or is_inside(path, self._own_shared_memory)
+    def __init__(self, own_folders: Sequence[str]) -> None:
+        self._writable = [*own_folders, *DEVICES, os.path.abspath(os.devnull)]
+        self._shared_memory_files: list[str] = []
+
+    def contains(self, path: str) -> bool:
+        return is_inside(path, self._writable) or is_inside(path, self._shared_memory_files)
 
     def refusal_to_write(self, path: str, change: Change) -> Note | None:
-        """Returns None where the call may go on. `path` has no link in it."""
-        if self.holds(path):
+        """Returns the note of a refusal, or None if the call may go on. The caller has resolved the path's links."""
+        if self.contains(path):
             return None
         try:
             status = os.lstat(path)
         except OSError:
             status = None
         if status is None and os.path.dirname(path) == SHARED_MEMORY:
-            self._own_shared_memory.append(path)
+            # The run is making this file, so it may also change and remove it later.
+            self._shared_memory_files.append(path)
             return None
-        overwrites = status is not None and stat.S_ISREG(status.st_mode) and status.st_size > 0 and change != "update"
+        has_content = status is not None and stat.S_ISREG(status.st_mode) and status.st_size > 0
+        overwrites = has_content and change != "update"
         return Note("output" if overwrites else "store", path, was_refused=True)
 
 
-def fails_anyway(path: str, change: Change) -> OSError | None:
-    """Returns the error of a call that could have no effect, such as the making of a folder that is there.
+def unavoidable_error(path: str, change: Change) -> OSError | None:
+    """Returns the error with which the call would fail even if it were allowed, or None if it might succeed.
 
-    Libraries make such calls to be sure of their folders, and must get the answer that they expect.
+    Such a call has no effect. Libraries make a folder that is already there just to be sure of it, for example, and
+    they must get the error that they expect.
     """
     exists = os.path.lexists(path)
     if change == "create" and exists:

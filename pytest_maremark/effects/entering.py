@@ -1,4 +1,4 @@
-"""The first thing that a run's process does, before it imports any of the project: it takes up its permit."""
+"""Puts a permit into force. A run's process does this first, before it imports any of the project."""
 
 import os
 import tempfile
@@ -7,42 +7,54 @@ from .observer import Observer
 from .permits import Permit
 
 observer: Observer | None = None
-"""This process's, unless its run is timed."""
+"""The observer of this process. A timed run has none."""
 _private_folder = ""
+"""The private folder of this process's permit. It is empty in a process that has not called `enter`."""
 
 
 class _Real:
-    """A class attribute, because a fixture's mock may last for the whole session."""
+    """Keeps the real function as a class attribute, because a fixture's mock may last for the whole session."""
 
     temporary_folder = staticmethod(tempfile.gettempdir)
 
 
 def enter(permit: Permit) -> None:
-    """Raises PermissionError, with a note in the run's log, if it has to be confined and cannot be."""
+    """Gives this process its temporary folder, confines it if the permit says so, and starts to observe it.
+
+    Raises PermissionError, with a note in the run's log, if the process has to be confined and cannot be.
+    """
     global _private_folder
     _private_folder = permit.private_folder
     if not permit.clearance.shares_the_temporary_folder:
         os.environ["TMPDIR"] = permit.private_folder
-        tempfile.tempdir = None
+        tempfile.tempdir = None  # `tempfile` remembers the folder that it chose before.
     if permit.clearance.is_confined:
         _confine(permit)
     observe(permit)
 
 
-def private_folder() -> str:
-    """Where this process keeps files that no other run sees."""
-    return _private_folder or _Real.temporary_folder()
+def _confine(permit: Permit) -> None:
+    """Has the kernel confine this process, and falls back on audit hooks where it cannot."""
+    if permit.supervisor:
+        from . import kernel
 
+        has_landlock = kernel.restrict_writes(permit.own_folders)
+        # Landlock refuses a write without telling anybody. That will do if a trial has shown that none is refused.
+        landlock_is_enough = has_landlock and permit.clearance.was_tried
+        is_supervised = kernel.submit_to_the_supervisor(permit, asks_about_writes=not landlock_is_enough)
+        if is_supervised:
+            return
+    from .guard import Guard
 
-def without_temporary_folders(text: str) -> str:
-    """Their paths differ from run to run."""
-    for folder in (private_folder(), _Real.temporary_folder()):
-        text = text.replace(folder + os.sep, "<temporary>" + os.sep)
-    return text
+    guard = Guard(permit)
+    guard.start()
 
 
 def observe(permit: Permit) -> Observer | None:
-    """The user's run needs only this, and so does a worker of pytest-xdist, which has inherited the rest."""
+    """Returns the observer of this process, and starts it if need be. Returns None in a timed run.
+
+    The user's run calls this in place of `enter`. So does a worker of pytest-xdist, which has inherited the rest.
+    """
     global observer
     if observer is None and not permit.clearance.is_timed:
         observer = Observer(permit)
@@ -56,15 +68,13 @@ def stop_observing() -> None:
         observer = None
 
 
-def _confine(permit: Permit) -> None:
-    if permit.supervisor:
-        from . import kernel
+def private_folder() -> str:
+    """Returns the folder in which this process keeps files that no other run sees."""
+    return _private_folder or _Real.temporary_folder()
 
-        has_landlock = kernel.restrict_writes(permit.own_folders)
-        asks_about_writes = not (has_landlock and permit.clearance.was_tried)
-        if kernel.submit_to_the_supervisor(permit, asks_about_writes=asks_about_writes):
-            return
-    from .guard import Guard
 
-    guard = Guard(permit)
-    guard.start()
+def without_temporary_folders(text: str) -> str:
+    """Replaces the paths of the temporary folders with a fixed word, since they differ from run to run."""
+    for folder in (private_folder(), _Real.temporary_folder()):
+        text = text.replace(folder + os.sep, "<temporary>" + os.sep)
+    return text

@@ -1,7 +1,12 @@
-"""Confining a process with audit hooks, where the system has no means to do it.
+"""Confines a process with audit hooks, where the system has no means to do it.
+
+Python raises an audit event before it opens a file, connects or sends a signal. The guard's hook refuses the call by
+raising PermissionError, and adds a note to the run's log.
 
 A hook sees only what Python itself does. So the guard also refuses whatever could get past it: a child process, a
-handle on a folder outside, and compiled code that is not known to keep to computing.
+descriptor of a folder outside, and compiled code that is not known to keep to computing.
+
+The handlers must stay in this file, since `_calling_file` recognises their frames by its name.
 """
 
 import errno
@@ -16,72 +21,116 @@ from typing import Any, NoReturn
 from pytest_maremark.session.codes import module_files
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
-from .actions import LOOKS_UP_A_HOST, SENDS, STARTS_A_PROGRAM, USES_A_FILE, OwnServers, Real, absolute, files_used_by
-from .boundary import Boundary, Change, fails_anyway, is_bytecode, is_loopback
+from .actions import LOOKS_UP_A_HOST, SENDS, STARTS_A_PROGRAM, USES_A_FILE, Real, absolute, files_used_by
+from .bound_sockets import BoundSockets
+from .boundary import Boundary, Change, is_bytecode, is_loopback, unavoidable_error
 from .notes import Effect, Log, Note
 from .permits import Permit
 
 __builtins__ = REAL_BUILTINS
 
 _COMPUTING_PACKAGES = {
-    *("numpy", "scipy", "pandas", "matplotlib", "contourpy", "kiwisolver", "regex", "orjson", "ujson", "rpds"),
-    *("msgspec", "yaml", "markupsafe", "greenlet", "wrapt", "pydantic_core", "charset_normalizer", "sqlalchemy"),
-    *("coverage", "hypothesis", "pytest_codspeed", "tomli"),
+    "charset_normalizer",
+    "contourpy",
+    "coverage",
+    "greenlet",
+    "hypothesis",
+    "kiwisolver",
+    "markupsafe",
+    "matplotlib",
+    "msgspec",
+    "numpy",
+    "orjson",
+    "pandas",
+    "pydantic_core",
+    "pytest_codspeed",
+    "regex",
+    "rpds",
+    "scipy",
+    "sqlalchemy",
+    "tomli",
+    "ujson",
+    "wrapt",
+    "yaml",
 }
-"""The compiled parts of these reach files and sockets only through Python."""
+"""The compiled parts of these packages reach files and sockets only through Python, so they may be loaded."""
 _UNAUDITED_STANDARD_MODULES = {"_dbm", "_gdbm", "_tkinter", "_overlapped"}
-_CALLS_THE_SYSTEM = ("syslog.syslog", "winreg.CreateKey", "winreg.SetValue", "winreg.DeleteKey", "winreg.DeleteValue")
+"""These compiled modules of the standard library have effects without raising audit events."""
+
+_SENDS_A_SIGNAL = ("os.kill", "os.killpg")
+_CALLS_NATIVE_CODE = (
+    "ctypes.dlsym",
+    "ctypes.call_function",
+    "sqlite3.load_extension",
+    "syslog.syslog",
+    "winreg.CreateKey",
+    "winreg.SetValue",
+    "winreg.DeleteKey",
+    "winreg.DeleteValue",
+)
+_ACTS_ON_A_LINK_ITSELF = ("os.rename", "os.remove", "os.symlink")
+
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_ASKS_GIT = os.path.join(_PACKAGE, "trees", "git.py")
-_HOOKS = (__file__, "maremark_escapes.py")
+_OUR_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_ASKS_GIT = os.path.join(_OUR_PACKAGE, "trees", "git.py")
+"""Only code in this file may start a program."""
+_FILES_OF_OUR_HOOKS = (__file__, "maremark_escapes.py")
 
 
 class Guard:
+    """Refuses each audited call by which this process could have an effect outside what its permit gives it."""
+
     def __init__(self, permit: Permit) -> None:
         self._log = Log(permit.log)
         self._boundary = Boundary(permit.own_folders)
-        self._servers = OwnServers(permit.gate_ports)
+        self._bound_sockets = BoundSockets(permit.gate_ports)
         self._pid = os.getpid()
-        self._resolve: Callable[[str], str] = os.path.realpath  # a test may replace it
+        self._realpath: Callable[[str], str] = os.path.realpath  # A test may replace the one in `os.path`.
         self._handlers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
             **dict.fromkeys(USES_A_FILE, self._on_file),
             **dict.fromkeys(SENDS, self._on_send),
             **dict.fromkeys(LOOKS_UP_A_HOST, self._on_look_up),
             **dict.fromkeys(STARTS_A_PROGRAM, self._on_program),
-            **dict.fromkeys(("os.kill", "os.killpg"), self._on_signal),
-            **dict.fromkeys(("ctypes.dlsym", "ctypes.call_function", *_CALLS_THE_SYSTEM), self._on_native_call),
+            **dict.fromkeys(_SENDS_A_SIGNAL, self._on_signal),
+            **dict.fromkeys(_CALLS_NATIVE_CODE, self._on_native_call),
             "socket.bind": self._on_bind,
-            "sqlite3.load_extension": self._on_native_call,
             "import": self._on_import,
         }
 
     def start(self) -> None:
-        """Raises PermissionError if the process already holds compiled code that could get past the hooks."""
+        """Confines this process for the rest of its life.
+
+        Raises PermissionError if the process has already loaded compiled code that could get past the hooks.
+        """
         for name, file in module_files().items():
             self._on_import("import", (name, file))
-        if starter := sys.modules.get("_posixsubprocess") or _import_if_there("_posixsubprocess"):
-            # `multiprocessing` starts Python through this, which raises no event before Python 3.14.
-            start = starter.fork_exec
-
-            def audited(*arguments: Any) -> Any:
-                self._on_program("", arguments)
-                return start(*arguments)
-
-            vars(starter)["fork_exec"] = audited
+        self._guard_fork_exec()
         handlers = self._handlers
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            """A fault in here stops the call too, which is the safe way to be wrong."""
+            # No barrier stands here. A fault in a handler stops the call too, which is the safe way to be wrong.
             if event in handlers:
                 handlers[event](event, arguments)
 
         sys.addaudithook(audit)
 
-    def _refuse(self, effect: Effect, target: str = "") -> NoReturn:
-        self._raise(Note(effect, target, was_refused=True))
+    def _guard_fork_exec(self) -> None:
+        """Wraps the function through which `multiprocessing` starts Python, which raises no event before 3.14."""
+        module = sys.modules.get("_posixsubprocess") or _import_if_there("_posixsubprocess")
+        if not module:
+            return
+        real_fork_exec = module.fork_exec
 
-    def _raise(self, refusal: Note) -> NoReturn:
+        def audited(*arguments: Any) -> Any:
+            self._on_program("", arguments)
+            return real_fork_exec(*arguments)
+
+        vars(module)["fork_exec"] = audited
+
+    def _refuse(self, effect: Effect, target: str = "") -> NoReturn:
+        self._log_and_raise(Note(effect, target, was_refused=True))
+
+    def _log_and_raise(self, refusal: Note) -> NoReturn:
         if not is_bytecode(refusal.target):
             self._log.add(refusal)
         raise PermissionError(errno.EACCES, f"maremark refuses this run {refusal.in_words}")
@@ -89,27 +138,40 @@ class Guard:
     def _on_file(self, event: str, arguments: tuple[Any, ...]) -> None:
         for path, change in files_used_by(event, arguments):
             if change is not None:
-                self._check_write(path, change, follows_a_link=event not in ("os.rename", "os.remove", "os.symlink"))
-            elif event == "open" and arguments[1] is None and os.path.isdir(path):
-                # An event does not tell which folder a handle stands for, so there must be none outside.
+                self._check_write(path, change, follows_a_link=event not in _ACTS_ON_A_LINK_ITSELF)
+                continue
+            is_os_open = event == "open" and arguments[1] is None  # Only `os.open` has no mode.
+            if is_os_open and os.path.isdir(path):
+                # Later events do not tell which folder a descriptor stands for, so the run must have none outside.
                 self._check_write(path, "update", follows_a_link=True)
 
     def _check_write(self, path: str, change: Change, *, follows_a_link: bool) -> None:
-        folder, _, name = path.rpartition(Real.separator)
-        real = self._resolve(path) if follows_a_link else self._resolve(folder + Real.separator) + Real.separator + name
-        if refusal := self._boundary.refusal_to_write(real, change):
-            if error := fails_anyway(real, change):
-                raise error
-            self._raise(refusal)
+        """Raises an OSError unless the run may make this change to the path."""
+        if follows_a_link:
+            real_path = self._realpath(path)
+        else:
+            folder, _, name = path.rpartition(Real.separator)
+            real_path = self._realpath(folder + Real.separator) + Real.separator + name
+        refusal = self._boundary.refusal_to_write(real_path, change)
+        if refusal is None:
+            return
+        error = unavoidable_error(real_path, change)
+        if error is not None:
+            raise error
+        self._log_and_raise(refusal)
 
     def _on_bind(self, event: str, arguments: tuple[Any, ...]) -> None:
         socket, address = arguments
-        if isinstance(address, str) and address and not address.startswith("\0"):
+        # Binding a Unix socket makes a file, unless its name is empty or abstract.
+        makes_a_file = isinstance(address, str) and address and not address.startswith("\0")
+        if makes_a_file:
             self._check_write(absolute(address), "create", follows_a_link=False)
-        self._servers.add(socket)
+        self._bound_sockets.add(socket)
 
     def _on_send(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if effect := self._servers.effect_of_sending_to(arguments[1]):
+        address = arguments[1]
+        effect = self._bound_sockets.effect_of_sending_to(address)
+        if effect:
             self._refuse(effect)
 
     def _on_look_up(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -118,31 +180,40 @@ class Guard:
             self._refuse("machine")
 
     def _on_program(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if _caller() != _ASKS_GIT:
+        if _calling_file() != _ASKS_GIT:
             self._refuse("process")
 
     def _on_signal(self, event: str, arguments: tuple[Any, ...]) -> None:
         pid, signal = arguments
-        is_its_own = event == "os.kill" and (pid in (self._pid, os.getpid()) or _is_a_child(pid))
-        if not is_its_own and (signal or os.name == "nt"):  # elsewhere, signal 0 only asks whether it is there
+        if event == "os.kill":
+            # In a fork, `self._pid` is the process in which the guard started.
+            is_in_this_run = pid in (self._pid, os.getpid()) or _is_a_child(pid)
+            if is_in_this_run:
+                return
+        # Signal 0 only asks whether the process is there, except on Windows.
+        if signal or os.name == "nt":
             self._refuse("signal")
 
     def _on_native_call(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if not _caller().startswith(_PACKAGE):
+        if not _calling_file().startswith(_OUR_PACKAGE):
             self._refuse("native")
 
     def _on_import(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Refuses a compiled module, unless it is known to have no effects that the hook cannot see."""
         name, file = arguments[:2]
-        if not (isinstance(file, str) and file.endswith(tuple(EXTENSION_SUFFIXES))):
+        is_compiled = isinstance(file, str) and file.endswith(tuple(EXTENSION_SUFFIXES))
+        if not is_compiled:
             return
-        is_standard = name in sys.stdlib_module_names and name not in _UNAUDITED_STANDARD_MODULES
+        is_audited = name in sys.stdlib_module_names and name not in _UNAUDITED_STANDARD_MODULES
         # A compiled module may also be registered under a short name, so its package is read from its path.
-        package = file.rpartition("-packages" + Real.separator)[2].partition(Real.separator)[0]
-        if not (is_standard or package in _COMPUTING_PACKAGES):
+        _, _, path_in_site_packages = file.rpartition("-packages" + Real.separator)
+        package, _, _ = path_in_site_packages.partition(Real.separator)
+        if not (is_audited or package in _COMPUTING_PACKAGES):
             self._refuse("native", name)
 
 
 def _import_if_there(name: str) -> Any:
+    """Returns the module, or None if this Python lacks it."""
     try:
         return __import__(name)
     except ImportError:
@@ -150,7 +221,10 @@ def _import_if_there(name: str) -> Any:
 
 
 def _is_a_child(pid: int) -> bool:
-    """A fork keeps the hooks, so the process may have such children."""
+    """Returns whether the process is a child of this one, without reaping it.
+
+    A guarded process can have children: it may fork, since a fork keeps the hooks.
+    """
     if sys.platform != "linux" or pid <= 0:
         return False
     try:
@@ -160,13 +234,13 @@ def _is_a_child(pid: int) -> bool:
     return True
 
 
-def _caller() -> str:
-    """Returns the file of the innermost code that is neither Python's own nor a hook of ours."""
+def _calling_file() -> str:
+    """Returns the file of the innermost running code that is neither the standard library nor a hook of ours."""
     frame: FrameType | None = Real.frame(1)
     while frame is not None:
         file = frame.f_code.co_filename
         is_standard = file.startswith((_STANDARD_LIBRARY, "<frozen")) and "-packages" not in file
-        if not (is_standard or file.endswith(_HOOKS)):
+        if not (is_standard or file.endswith(_FILES_OF_OUR_HOOKS)):
             return file
         frame = frame.f_back
     return ""

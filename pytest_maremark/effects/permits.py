@@ -1,4 +1,4 @@
-"""What a run may do, as the controller decides it and as the run's process is told."""
+"""Says what a run may do. The controller decides on a `Clearance`, and hands it to the run's process in a `Permit`."""
 
 import hashlib
 import json
@@ -6,17 +6,23 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 Kind = Literal["the user's own", "in step", "confined"]
-_FILE = "permit"
+"""The three kinds of run, which the docstring of this folder describes."""
+_PERMIT_FILE = "permit"
 
 
 class Clearance(NamedTuple):
+    """The controller's decision about a run, which can be made before the run has any folders."""
+
     kind: Kind
     shares_the_temporary_folder: bool = False
-    """The user's locks often lie there, so a run that may use what they guard must find the real one."""
+    """The run gets the user's real temporary folder.
+
+    The user's locks often lie there, so a run that may use what they guard must find them.
+    """
     is_timed: bool = False
-    """No audit hook observes it, since one would add to every time."""
+    """No audit hook observes the run, since a hook would add to every time."""
     was_tried: bool = False
-    """An untimed run of the same checks needed nothing that is refused, so its writes are not asked about singly."""
+    """An untimed run of the same checks was refused nothing, so the supervisor need not be asked about each write."""
 
     @property
     def is_confined(self) -> bool:
@@ -27,26 +33,31 @@ CONFINED = Clearance("confined")
 
 
 class Permit(NamedTuple):
+    """All that a run's process must know to put its clearance into force."""
+
     clearance: Clearance
     log: str
-    """The file that takes its notes."""
+    """The path of the file that takes the run's notes."""
     own_folders: list[str]
+    """The run may change anything in these folders, and that is not noted."""
     real_temporary_folder: str
     private_folder: str = ""
-    """No other run uses it. It holds `tmp_path`, and is the temporary folder unless the real one is shared."""
+    """No other run uses this folder. It holds `tmp_path`, and is the temporary folder unless the real one is shared."""
     gate_ports: tuple[int, ...] = ()
-    """On the loopback interface, where the gate itself listens."""
+    """The gate itself listens on these ports of the loopback interface, so the run may connect to them."""
     supervisor: str = ""
-    """The name of the socket on which the controller offers to supervise it. Empty where the system cannot."""
+    """The name of the socket on which the controller offers to supervise the run. It is empty if there is no offer."""
     briefing: str = ""
-    """A file that holds a `Briefing`."""
+    """The path of a file that holds a `Briefing`. It is empty for the user's run."""
 
     def save_in(self, folder: Path) -> None:
-        (folder / _FILE).write_text(json.dumps(self), encoding="ascii")
+        (folder / _PERMIT_FILE).write_text(json.dumps(self), encoding="ascii")
 
     @staticmethod
     def load_from(folder: str) -> "Permit":
-        permit = Permit(*json.loads(Path(folder, _FILE).read_bytes()))
+        fields = json.loads(Path(folder, _PERMIT_FILE).read_bytes())
+        permit = Permit(*fields)
+        # JSON has turned the tuples into lists.
         return permit._replace(clearance=Clearance(*permit.clearance), gate_ports=tuple(permit.gate_ports))
 
 
@@ -54,11 +65,14 @@ class Briefing(NamedTuple):
     """What the observer of a run in a copy must know. It can be long, so it is written once for all runs."""
 
     checkout: str
+    """The folder of the user's checkout."""
     changed_in_the_checkout: list[str]
-    """Its files that differ between the trees."""
+    """The absolute paths of the checkout's files that differ between the trees."""
     outputs: list[str]
-    """The files that the user's run produced outside it."""
+    """The files that the user's run produced outside the checkout."""
     folder_for_saving: str
 
     def place_for_saving(self, path: str) -> str:
-        return f"{self.folder_for_saving}/{hashlib.sha256(path.encode(errors='surrogateescape')).hexdigest()}"
+        """Returns the path at which the original of a user's file is kept, once a run is about to change it."""
+        digest = hashlib.sha256(path.encode(errors="surrogateescape")).hexdigest()
+        return f"{self.folder_for_saving}/{digest}"

@@ -1,6 +1,10 @@
-"""Making a fork unable to have any effect outside itself, with Linux's seccomp.
+"""Makes a fork of a running test unable to have any effect outside itself, with Linux's seccomp.
 
-The process is a fork of a running test, whose mocks are still in place, so this uses `posix` and not `os`.
+Such a fork has inherited the test's open files, sockets and shared memory, through which it could have effects without
+opening anything. So `confine` first cuts it off from those. It then loads a filter that allows only the system calls
+that are known to be harmless, and fails all others. No supervisor is asked.
+
+The test's mocks are still in place in the fork, so this file uses `posix` and not `os`.
 """
 
 import contextlib
@@ -18,13 +22,35 @@ if sys.platform == "linux":
     import posix
     import resource
 
-_WRITING = 0o1 | 0o2 | 0o100 | 0o1000 | 0o2000
-"""O_WRONLY, O_RDWR, O_CREAT, O_TRUNC and O_APPEND."""
+_MORE_MEMORY_BYTES = 2**30
+"""The fork may take this much more memory than it has, so that a call that runs wild cannot exhaust the machine."""
+_LARGEST_COPIED_FILE_BYTES = 2**24
+"""An open file is copied into memory only up to this size. A larger one can only be read."""
+_LARGEST_WRITTEN_FILE_BYTES = 4 * _LARGEST_COPIED_FILE_BYTES
+"""A copy may grow to this size. It needs a limit of its own, since it lies in memory."""
+_CHUNK_BYTES = 2**16
+"""A file is read in pieces of this size, since those in /proc do not tell their length."""
+
+# These are Linux's own numbers, under the names that they have in C.
+_O_WRONLY = 0o1
+_O_RDWR = 0o2
+_O_CREAT = 0o100
+_O_TRUNC = 0o1000
+_O_APPEND = 0o2000
+_SEEK_SET = 0
+_SEEK_CUR = 1
+_FIONBIO = 0x5421
+_FIOCLEX = 0x5451
+_PROT_READ = 1
 _CLONE_THREAD = 0x10000
-_ALL_BITS, _INT_BITS = 2**64 - 1, 2**32 - 1
-_MORE_MEMORY = 2**30
-_LARGEST_COPIED_FILE = 2**24
-_HARMLESS = """
+_PR_SET_PDEATHSIG = 1
+_SIGKILL = 9
+
+_FLAGS_THAT_WRITE = _O_WRONLY | _O_RDWR | _O_CREAT | _O_TRUNC | _O_APPEND
+_BITS_OF_A_POINTER = 2**64 - 1
+_BITS_OF_AN_INT = 2**32 - 1
+
+_HARMLESS_CALLS = """
     read readv pread64 preadv write writev pwrite64 lseek close close_range dup dup2 dup3 ftruncate fsync fdatasync
     stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat getdents64 getcwd
     chdir mmap munmap mremap mprotect madvise brk futex membarrier rseq set_robust_list set_tid_address arch_prctl
@@ -34,87 +60,134 @@ _HARMLESS = """
     pipe pipe2 socketpair eventfd2 poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait
     recvfrom getsockname getpeername getsockopt exit exit_group prctl seccomp
 """
-_FOR_ITS_OWN_FORKS = ("kill", "wait4", "fork", "vfork")
-
-
-@functools.cache
-def _filter_for_forks() -> ctypes.c_void_p:
-    refused = ERROR | errno.EPERM
-    rules = [Rule(name, refused) for name in _FOR_ITS_OWN_FORKS]
-    return seccomp.build(ALLOW, [*rules, Rule("clone", refused, has_bits(0, _CLONE_THREAD, 0))])
+"""These calls are allowed with any arguments. Writing is among them, since no descriptor leads outside."""
+_CALLS_THAT_MANAGE_FORKS = ("kill", "wait4", "fork", "vfork")
+"""The confined process needs these for its own forks. Those forks, which run the project's code, lose them."""
 
 
 def confine(keep_open: int) -> None:
-    """From now on, this process can read files, compute and fork. Raises OSError if that cannot be had."""
+    """Leaves this process able only to read files, compute and fork. Raises OSError if that cannot be had.
+
+    The descriptor `keep_open` is the only one that still leads outside afterwards.
+    """
     if sys.platform != "linux":
         raise OSError(seccomp.why_there_is_none())
-    _detach_files(keep_open)
+    _detach_descriptors(keep_open)
     _protect_shared_memory()
-    pages = int(_read("/proc/self/statm").split()[0])
-    limits = {resource.RLIMIT_AS: pages * resource.getpagesize() + _MORE_MEMORY, resource.RLIMIT_CORE: 0}
-    for limit, value in (limits | {resource.RLIMIT_FSIZE: 4 * _LARGEST_COPIED_FILE}).items():
-        with contextlib.suppress(ValueError):  # it is lower already
-            resource.setrlimit(limit, (value, value))
-    rules = [Rule(name, ALLOW) for name in (*_HARMLESS.split(), *_FOR_ITS_OWN_FORKS, "clone")]
-    rules += [Rule("open", ALLOW, has_bits(1, _WRITING, 0)), Rule("openat", ALLOW, has_bits(2, _WRITING, 0))]
-    rules += [Rule("sendto", ALLOW, has_bits(4, _ALL_BITS, 0)), Rule("prlimit64", ALLOW, has_bits(2, _ALL_BITS, 0))]
-    for request in (0x5421, 0x5451):  # FIONBIO and FIOCLEX
-        rules.append(Rule("ioctl", ALLOW, has_bits(1, _INT_BITS, request)))
-    for command in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL, fcntl.F_DUPFD_CLOEXEC):
-        rules.append(Rule("fcntl", ALLOW, has_bits(1, _INT_BITS, command)))
-    # This seems to succeed, so that SQLite can read.
-    rules.append(Rule("fcntl", ERROR, has_bits(1, _INT_BITS, fcntl.F_SETLK)))
-    rules.append(Rule("clone3", ERROR | errno.ENOSYS))  # its flags cannot be read, and the C library has another way
-    _filter_for_forks()
+    _limit_resources()
+    rules = _sandbox_rules()
+    _filter_against_processes()  # It is cached, so each later fork finds it built.
     seccomp.load(seccomp.build(ERROR | errno.EPERM, rules))
 
 
 def forbid_processes() -> None:
-    """For a fork of a confined process, before it runs the project's code. It ends when its parent does."""
-    set_parent_death_signal, kill = 1, 9
-    seccomp.library().prctl(set_parent_death_signal, kill, 0, 0, 0)
-    seccomp.load(_filter_for_forks())
+    """Keeps a fork of a confined process from starting or signalling processes, and has it end when its parent does.
+
+    The fork calls this before it runs the project's code.
+    """
+    seccomp.library().prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
+    seccomp.load(_filter_against_processes())
+
+
+@functools.cache
+def _filter_against_processes() -> ctypes.c_void_p:
+    """Returns a filter that refuses all calls about other processes. It still allows new threads."""
+    refuse = ERROR | errno.EPERM
+    rules = [Rule(call, refuse) for call in _CALLS_THAT_MANAGE_FORKS]
+    makes_no_thread = has_bits(0, mask=_CLONE_THREAD, value=0)
+    rules.append(Rule("clone", refuse, makes_no_thread))
+    return seccomp.build(ALLOW, rules)
 
 
 if sys.platform == "linux":
 
-    def _read(path: str) -> bytes:
-        file, parts = posix.open(path, posix.O_RDONLY), []
-        while part := posix.read(file, 2**16):
-            parts.append(part)
-        posix.close(file)
-        return b"".join(parts)
+    def _sandbox_rules() -> list[Rule]:
+        """Returns a rule for each call that the sandbox does not simply refuse."""
+        rules = [Rule(call, ALLOW) for call in (*_HARMLESS_CALLS.split(), *_CALLS_THAT_MANAGE_FORKS, "clone")]
+        # A file may be opened only for reading.
+        rules.append(Rule("open", ALLOW, has_bits(1, mask=_FLAGS_THAT_WRITE, value=0)))
+        rules.append(Rule("openat", ALLOW, has_bits(2, mask=_FLAGS_THAT_WRITE, value=0)))
+        # `sendto` may name no address, and `prlimit64` no new limit, so those pointers must be null.
+        rules.append(Rule("sendto", ALLOW, has_bits(4, mask=_BITS_OF_A_POINTER, value=0)))
+        rules.append(Rule("prlimit64", ALLOW, has_bits(2, mask=_BITS_OF_A_POINTER, value=0)))
+        # These requests and commands only copy a descriptor, or deal with its flags.
+        for request in (_FIONBIO, _FIOCLEX):
+            rules.append(Rule("ioctl", ALLOW, has_bits(1, mask=_BITS_OF_AN_INT, value=request)))
+        for command in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL, fcntl.F_DUPFD_CLOEXEC):
+            rules.append(Rule("fcntl", ALLOW, has_bits(1, mask=_BITS_OF_AN_INT, value=command)))
+        # Without the number of an error, the call is skipped and seems to succeed. SQLite needs its lock to read.
+        rules.append(Rule("fcntl", ERROR, has_bits(1, mask=_BITS_OF_AN_INT, value=fcntl.F_SETLK)))
+        # A filter cannot read the flags of `clone3`. If that seems not to exist, the C library uses `clone`.
+        rules.append(Rule("clone3", ERROR | errno.ENOSYS))
+        return rules
 
-    def _detach_files(keep_open: int) -> None:
-        """Each open file becomes a private copy or is opened anew, and any other handle leads nowhere."""
-        for handle in map(int, posix.listdir("/proc/self/fd")):
+    def _limit_resources() -> None:
+        """Bounds the memory and the files of this process, and keeps a crash from writing a core file."""
+        pages_in_use = int(_read_file("/proc/self/statm").split()[0])
+        limits = {
+            resource.RLIMIT_AS: pages_in_use * resource.getpagesize() + _MORE_MEMORY_BYTES,
+            resource.RLIMIT_CORE: 0,
+            resource.RLIMIT_FSIZE: _LARGEST_WRITTEN_FILE_BYTES,
+        }
+        for limited_resource, limit in limits.items():
+            with contextlib.suppress(ValueError):  # The limit is lower already.
+                resource.setrlimit(limited_resource, (limit, limit))
+
+    def _detach_descriptors(keep_open: int) -> None:
+        """Points each descriptor but `keep_open` at a substitute, which this process shares with no other."""
+        for name in posix.listdir("/proc/self/fd"):
+            descriptor = int(name)
             try:
-                status, flags = posix.fstat(handle), fcntl.fcntl(handle, fcntl.F_GETFL)
-            except OSError:  # that of the listing
+                status = posix.fstat(descriptor)
+                flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+            except OSError:  # This is the descriptor that the listing itself used.
                 continue
-            if handle != keep_open:
-                own = _in_place_of(handle, status.st_mode, status.st_size, flags)
-                posix.dup2(own, handle)
-                posix.close(own)
+            if descriptor != keep_open:
+                substitute = _substitute_for(descriptor, status.st_mode, status.st_size, flags)
+                posix.dup2(substitute, descriptor)
+                posix.close(substitute)
 
-    def _in_place_of(handle: int, mode: int, size: int, flags: int) -> int:
-        path = f"/proc/self/fd/{handle}"
-        if flags & posix.O_WRONLY or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+    def _substitute_for(descriptor: int, mode: int, size: int, flags: int) -> int:
+        """Returns a new descriptor that can stand in for an inherited one.
+
+        A small file that is open for both reading and writing becomes a private copy. Any other file or folder that
+        can be read is opened anew, for reading only. Everything else leads nowhere.
+        """
+        path = f"/proc/self/fd/{descriptor}"
+        is_a_file_or_a_folder = stat.S_ISREG(mode) or stat.S_ISDIR(mode)
+        if flags & posix.O_WRONLY or not is_a_file_or_a_folder:
             return posix.open("/dev/null", posix.O_RDWR)
-        if flags & posix.O_RDWR and size <= _LARGEST_COPIED_FILE:
-            # From the C library, since Pythons that are built for old systems, as conda's are, lack this call.
-            posix.write(own := int(seccomp.library().memfd_create(b"copy", 0)), _read(path))
+        if flags & posix.O_RDWR and size <= _LARGEST_COPIED_FILE_BYTES:
+            # This comes from the C library, since Pythons that are built for old systems, as conda's are, lack it.
+            substitute = int(seccomp.library().memfd_create(b"copy", 0))
+            posix.write(substitute, _read_file(path))
         else:
-            own = posix.open(path, posix.O_RDONLY)
+            substitute = posix.open(path, posix.O_RDONLY)
         with contextlib.suppress(OSError):
-            posix.lseek(own, posix.lseek(handle, 0, 1), 0)
-        return own
+            position = posix.lseek(descriptor, 0, _SEEK_CUR)
+            posix.lseek(substitute, position, _SEEK_SET)
+        return substitute
 
     def _protect_shared_memory() -> None:
-        """A write to a mapped file needs no system call. It now ends the process."""
-        for line in _read("/proc/self/maps").splitlines():
-            span, access = line.split()[:2]
-            if access[1:2] == b"w" and access.endswith(b"s"):
-                start, end = (int(address, 16) for address in span.split(b"-"))
-                if seccomp.library().mprotect(ctypes.c_void_p(start), ctypes.c_size_t(end - start), 1):
-                    raise OSError("shared memory cannot be protected")
+        """Makes all shared mappings read-only, so that a write to one ends the process.
+
+        A write to a mapped file needs no system call, so no filter could refuse it.
+        """
+        for line in _read_file("/proc/self/maps").splitlines():
+            addresses, permissions = line.split()[:2]  # such as b"7f00a000-7f00b000" and b"rw-s"
+            is_writable = permissions[1:2] == b"w"
+            is_shared = permissions.endswith(b"s")
+            if not (is_writable and is_shared):
+                continue
+            start, end = (int(address, 16) for address in addresses.split(b"-"))
+            error = seccomp.library().mprotect(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _PROT_READ)
+            if error:
+                raise OSError("shared memory cannot be protected")
+
+    def _read_file(path: str) -> bytes:
+        descriptor = posix.open(path, posix.O_RDONLY)
+        chunks = []
+        while chunk := posix.read(descriptor, _CHUNK_BYTES):
+            chunks.append(chunk)
+        posix.close(descriptor)
+        return b"".join(chunks)

@@ -1,7 +1,9 @@
 """The controller's thread that answers for a confined run on Linux.
 
-The run's filter stops each call that could have an effect, whichever library or child process makes it. The
-supervisor reads the call's arguments from the process, and either lets the call go on, or fails it and notes that.
+The run connects to the supervisor's socket once, and hands in the *listener* of its seccomp filter (`kernel.py`). From
+then on the filter stops each call that could have an effect, whichever library or child process makes it, and reports
+it on the listener. The supervisor reads the call's arguments from the process. It then either lets the call go on, or
+fails it and adds a note to the run's log.
 
 This guards against mistakes. A program that meant to get out could change an argument after it has been read.
 """
@@ -18,206 +20,221 @@ import socket
 import struct
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from . import calls, seccomp
-from .boundary import Boundary, Change, change_of_open, fails_anyway, is_bytecode
+from . import seccomp, system_calls
+from .boundary import Boundary, Change, change_of_open, is_bytecode, unavoidable_error
 from .notes import Log, Note
 from .permits import Permit
-from .servers import Servers
+from .servers import Servers, path_in
+from .stopped_calls import StoppedCall
+from .system_calls import PathArgument
 
-_RECEIVE, _ANSWER = 0xC0502100, 0xC0182101
+# These numbers and layouts are those of <linux/seccomp.h>.
+_SECCOMP_IOCTL_NOTIF_RECV = 0xC0502100
+_SECCOMP_IOCTL_NOTIF_SEND = 0xC0182101
+_SECCOMP_USER_NOTIF_FLAG_CONTINUE = 1
 _REQUEST = struct.Struct("=QIIiIQ6Q")
+"""A `struct seccomp_notif` describes a stopped call."""
 _RESPONSE = struct.Struct("=QqiI")
-_GO_ON = 1
+"""A `struct seccomp_notif_resp` holds the request's id, the call's result, its negated error, and flags."""
+_CREDENTIALS = struct.Struct("3i")
+"""A `struct ucred` holds the ids of a process, its user and its group."""
+
 _LEAST_KERNEL = (5, 5)
-"""Earlier ones cannot let a call go on."""
-_WORKING_FOLDER, _DO_NOT_FOLLOW = -100, 0x100
-_LONGEST_PATH, _LONGEST_ADDRESS = 4096, 128
-_MESSAGE_HEADER = struct.Struct("PI")
-"""It begins with the address and its length."""
+"""Earlier kernels cannot let a stopped call go on."""
+_SOCKET_NAME_BYTES = 16
+"""The name of a supervisor's socket has this many random bytes, so that no two runs on a machine get the same."""
 _MOST_ANCESTORS = 100
-_OWN_HANDLE = re.compile(r"/dev/fd/|/proc/(self|thread-self)/")
-_STREAMS = {"/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2"}
+"""The search for a process's ancestors takes at most this many steps, so that it ends whatever /proc says."""
+_ORDINARY_ERRORS = (errno.EEXIST, errno.ENOENT, errno.ECONNREFUSED)
+"""A call could have failed with one of these errors without any supervisor, so they count as no refusal."""
+
+# `kill` gives these targets special meanings. Any other negative number names a group by its leader.
+_THE_CALLERS_GROUP = 0
+_EVERY_PROCESS = -1
 
 
 def is_available() -> bool:
-    release = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    """Returns whether the kernel and libseccomp are new enough for a supervisor."""
+    major_and_minor = re.findall(r"\d+", platform.release())[:2]
+    release = tuple(int(number) for number in major_and_minor)
     return release >= _LEAST_KERNEL and not seccomp.why_there_is_none(seccomp.LEVEL_WITH_A_SUPERVISOR)
 
 
 @contextlib.contextmanager
 def supervising(permit: Permit) -> Iterator[str]:
-    """Yields the name of the socket on which the run is to hand in its filter. Afterwards all its calls fail."""
-    name = f"maremark-{secrets.token_hex(16)}"
-    stop, stopping = socket.socketpair()
-    with stop, socket.socket(socket.AF_UNIX) as door:
-        door.bind(f"\0{name}")
-        door.listen()
-        thread = threading.Thread(target=_Supervisor(permit).serve, args=(door, stop), daemon=True)
+    """Supervises one run in a thread, and yields the name of the socket on which the run is to hand in its listener.
+
+    After the `with` block, every call that the run's filter stops fails.
+    """
+    name = f"maremark-{secrets.token_hex(_SOCKET_NAME_BYTES)}"
+    # Closing the sender makes the receiver readable, which wakes the thread wherever it waits.
+    stop_receiver, stop_sender = socket.socketpair()
+    with stop_receiver, socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"\0{name}")
+        server.listen()
+        thread = threading.Thread(target=_Supervisor(permit).serve, args=(server, stop_receiver), daemon=True)
         thread.start()
         try:
             yield name
         finally:
-            stopping.close()
+            stop_sender.close()
             thread.join()
 
 
-class _Call(NamedTuple):
-    name: str
-    pid: int
-    arguments: list[int]
-
-    def integer(self, place: int) -> int:
-        """An `int` of C has only the lower half of its register."""
-        value: int = struct.unpack("i", struct.pack("I", self.arguments[place] % 2**32))[0]
-        return value
-
-    def memory(self, address: int, length: int) -> bytes:
-        with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
-            return os.pread(memory.fileno(), length, address)
-
-
 class _Supervisor:
+    """Answers for the stopped calls of one run.
+
+    Each `_refusal` method returns the note of a refusal, or None if the call may go on. It raises one of
+    `_ORDINARY_ERRORS` if the call is to fail with that error, and without a note.
+    """
+
     def __init__(self, permit: Permit) -> None:
         self._log = Log(permit.log)
         self._boundary = Boundary(permit.own_folders)
         self._servers = Servers(self._boundary, permit.gate_ports)
-        self._names = {seccomp.number_of(name): name for name in calls.SUPERVISED}
-        self._members: set[int] = set()
-        """The processes that are known to be the run's. A daemon stays one after its parent has gone."""
+        self._names_by_number = {seccomp.number_of(name): name for name in system_calls.SUPERVISED}
+        self._member_pids: set[int] = set()
+        """The processes that are known to belong to the run. A daemon stays a member after its parent has gone."""
 
-    def serve(self, door: socket.socket, stop: socket.socket) -> None:
-        if not _is_ready(door.fileno(), stop):
+    def serve(self, server: socket.socket, stop_receiver: socket.socket) -> None:
+        """Waits for the run to connect, and answers for it until it has ended or the controller says stop."""
+        if not _wait_until_readable(server.fileno(), stop_receiver):
             return
-        with door.accept()[0] as line:
-            credentials = line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
-            self._members.add(struct.unpack("3i", credentials)[0])
-            listeners = socket.recv_fds(line, 1, 1)[1]
-        for listener in listeners:  # there is none if the system refused the filter
+        for listener in self._receive_listeners(server):
             try:
-                while _is_ready(listener, stop):
-                    with contextlib.suppress(FileNotFoundError, InterruptedError):  # the caller has ended meanwhile
-                        self._answer(listener)
+                while _wait_until_readable(listener, stop_receiver):
+                    # These errors mean that the calling process has ended meanwhile.
+                    with contextlib.suppress(FileNotFoundError, InterruptedError):
+                        self._answer_next_call(listener)
             finally:
                 os.close(listener)
 
-    def _answer(self, listener: int) -> None:
-        request = bytearray(_REQUEST.size)
-        fcntl.ioctl(listener, _RECEIVE, request)
-        ticket, pid, _, number, _, _, *arguments = _REQUEST.unpack(request)
-        self._members.add(pid)
-        error = self._error_for(_Call(self._names[number], pid, arguments))
-        fcntl.ioctl(listener, _ANSWER, _RESPONSE.pack(ticket, 0, -error, 0 if error else _GO_ON))
+    def _receive_listeners(self, server: socket.socket) -> list[int]:
+        """Accepts the run's connection. Returns its one listener, or none if the system refused its filter."""
+        connection, _ = server.accept()
+        with connection:
+            credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+            pid, _user, _group = _CREDENTIALS.unpack(credentials)
+            self._member_pids.add(pid)
+            _message, listeners, _flags, _sender = socket.recv_fds(connection, bufsize=1, maxfds=1)
+        return listeners
 
-    def _error_for(self, call: _Call) -> int:
-        """Returns 0 where the call may go on."""
+    def _answer_next_call(self, listener: int) -> None:
+        request = bytearray(_REQUEST.size)
+        fcntl.ioctl(listener, _SECCOMP_IOCTL_NOTIF_RECV, request)
+        request_id, pid, _flags, call_number, _architecture, _instruction, *arguments = _REQUEST.unpack(request)
+        self._member_pids.add(pid)
+        error = self._error_for(StoppedCall(self._names_by_number[call_number], pid, arguments))
+        flags = 0 if error else _SECCOMP_USER_NOTIF_FLAG_CONTINUE
+        fcntl.ioctl(listener, _SECCOMP_IOCTL_NOTIF_SEND, _RESPONSE.pack(request_id, 0, -error, flags))
+
+    def _error_for(self, call: StoppedCall) -> int:
+        """Returns the number of the error with which the call is to fail, or 0 if it may go on. Logs a refusal."""
         try:
             refusal = self._refusal_of(call)
         except OSError as error:
-            if error.errno in (errno.EEXIST, errno.ENOENT, errno.ECONNREFUSED):  # as the call itself would have failed
+            if error.errno in _ORDINARY_ERRORS:
                 return error.errno
-            refusal = Note("native", was_refused=True)  # the process cannot be looked into
+            refusal = Note("native", was_refused=True)  # The process cannot be looked into.
         if refusal is None:
             return 0
         if not is_bytecode(refusal.target):
             self._log.add(refusal)
         return errno.EACCES
 
-    def _refusal_of(self, call: _Call) -> Note | None:
-        if call.name in calls.SENDS_A_SIGNAL:
+    def _refusal_of(self, call: StoppedCall) -> Note | None:
+        if call.name in system_calls.INDEX_OF_THE_SIGNAL:
             return self._refusal_to_signal(call)
-        if call.name in calls.CHANGES_THE_MACHINE:
+        if call.name in system_calls.CHANGES_THE_MACHINE:
             return Note("native", call.name, was_refused=True)
-        if paths := calls.CHANGES_A_FILE.get(call.name) or calls.CHANGES_A_FILES_STATUS.get(call.name):
-            refusals = (self._refusal_to_change(call, path) for path in paths)
-            return next(filter(None, refusals), None)
-        return self._refusal_of_an_address(call)
+        if call.name in system_calls.CHANGES_A_FILE:
+            return self._refusal_to_change_files(call, system_calls.CHANGES_A_FILE[call.name])
+        if call.name in system_calls.CHANGES_A_FILES_STATUS:
+            return self._refusal_to_change_files(call, system_calls.CHANGES_A_FILES_STATUS[call.name])
+        return self._refusal_to_use_an_address(call)
 
-    def _refusal_to_change(self, call: _Call, argument: calls.PathArgument) -> Note | None:
-        change, follows_a_link = argument.change, argument.follows_a_link
-        if call.name in calls.FLAGS_OF_AN_OPEN:
-            change = change_of_open(call.integer(calls.FLAGS_OF_AN_OPEN[call.name])) or change
-        if call.name in calls.FLAGS_ABOUT_LINKS:
-            follows_a_link = not call.integer(calls.FLAGS_ABOUT_LINKS[call.name]) & _DO_NOT_FOLLOW
-        address = 0 if argument.path is None else call.arguments[argument.path]
-        name = os.fsdecode(call.memory(address, _LONGEST_PATH).partition(b"\0")[0]) if address else ""
-        folder = _WORKING_FOLDER if argument.folder is None else call.integer(argument.folder)
-        path = _resolved(call.pid, folder, name, follows_a_link=follows_a_link)
-        return self._refusal_to_write(path, change)
+    def _refusal_to_change_files(self, call: StoppedCall, path_arguments: list[PathArgument]) -> Note | None:
+        """Returns the refusal of the first path that the call may not change."""
+        for argument in path_arguments:
+            change = argument.change
+            if call.name in system_calls.INDEX_OF_THE_OPEN_FLAGS:
+                flags = call.integer(system_calls.INDEX_OF_THE_OPEN_FLAGS[call.name])
+                change = change_of_open(flags) or change
+            refusal = self._refusal_to_write(call.real_path_of(argument), change)
+            if refusal is not None:
+                return refusal
+        return None
 
     def _refusal_to_write(self, path: str, change: Change) -> Note | None:
-        if path.startswith(("/proc/", "/memfd:")) and ":" in path:  # a pipe, a socket or memory that it holds
+        # A pipe, a socket or a file in memory that the process has open resolves to such a name as /proc/7/fd/pipe:[9].
+        if path.startswith(("/proc/", "/memfd:")) and ":" in path:
             return None
         refusal = self._boundary.refusal_to_write(path, change)
-        if refusal and (error := fails_anyway(path, change)):
+        if refusal is None:
+            return None
+        error = unavoidable_error(path, change)
+        if error is not None:
             raise error
         return refusal
 
-    def _refusal_of_an_address(self, call: _Call) -> Note | None:
-        handle = f"/proc/{call.pid}/fd/{call.integer(0)}"
-        address = _address_in(call)
-        path = self._servers.path_in(address)
-        real_path = path and _resolved(call.pid, _WORKING_FOLDER, path, follows_a_link=call.name != "bind")
+    def _refusal_to_use_an_address(self, call: StoppedCall) -> Note | None:
+        address = call.socket_address()
+        path = path_in(address)
+        real_path = ""
+        if path:
+            real_path = call.resolve(path, follows_a_link=call.name != "bind")
         if call.name in ("bind", "listen"):
-            self._servers.add(handle, address)
+            self._servers.add(call.socket_link(), address)
+            # Binding a Unix socket to a path makes a file there.
             return self._refusal_to_write(real_path, "create") if path else None
         if path:
             return self._servers.refusal_of_a_path(real_path)
-        return self._servers.refusal_of(address, handle) if address else None
+        if address:
+            return self._servers.refusal_of_an_address(address, call.socket_link())
+        return None  # The socket is connected already.
 
-    def _refusal_to_signal(self, call: _Call) -> Note | None:
+    def _refusal_to_signal(self, call: StoppedCall) -> Note | None:
         target = call.integer(0)
-        only_asks = call.integer(calls.SENDS_A_SIGNAL[call.name]) == 0
-        # 0 is the caller's own group, and any other negative number but -1 names a group by its leader.
-        if only_asks or target == 0 or (target != -1 and self._is_a_member(abs(target))):
+        signal = call.integer(system_calls.INDEX_OF_THE_SIGNAL[call.name])
+        if signal == 0:  # The call only asks whether the process is there.
+            return None
+        if target == _THE_CALLERS_GROUP:
+            return None
+        if target != _EVERY_PROCESS and self._is_a_member(abs(target)):
             return None
         return Note("signal", was_refused=True)
 
     def _is_a_member(self, pid: int) -> bool:
+        """Returns whether a process or a thread belongs to the run, or descends from one that does."""
         for _ in range(_MOST_ANCESTORS):
-            if pid in self._members or pid <= 1:
+            if pid in self._member_pids or pid <= 1:
                 break
             try:
-                with open(f"/proc/{pid}/status", encoding="utf-8", errors="replace") as file:
-                    status = dict(line.partition(":")[::2] for line in file)
+                pid = _parent_of(pid)
             except FileNotFoundError:
-                return True  # it has ended, so the signal reaches nobody
-            process = int(status["Tgid"])
-            pid = int(status["PPid"]) if process == pid else process
-        return pid in self._members
+                return True  # The process has ended, so the signal reaches nobody.
+        return pid in self._member_pids
 
 
-def _is_ready(handle: int, stop: socket.socket) -> bool:
-    """Waits for something to read. Returns False once the run or the controller is done."""
-    waiting = select.poll()
-    waiting.register(handle, select.POLLIN)
-    waiting.register(stop, select.POLLIN)
-    ready = dict(waiting.poll())
-    return stop.fileno() not in ready and bool(ready[handle] & select.POLLIN)
+def _parent_of(pid: int) -> int:
+    """Returns the parent of a process, or the process of a thread. Raises FileNotFoundError if it has ended."""
+    status = {}
+    with open(f"/proc/{pid}/status", encoding="utf-8", errors="replace") as lines:
+        for line in lines:
+            field, _, value = line.partition(":")
+            status[field] = value
+    process = int(status["Tgid"])
+    is_a_thread = process != pid
+    return process if is_a_thread else int(status["PPid"])
 
 
-def _address_in(call: _Call) -> bytes:
-    """Returns nothing where the call names none."""
-    if call.name == "listen":
-        return b""
-    if call.name in ("sendmsg", "sendmmsg"):
-        address, length = _MESSAGE_HEADER.unpack(call.memory(call.arguments[1], _MESSAGE_HEADER.size))
-    else:
-        place = calls.PLACE_OF_THE_ADDRESS_IN_SENDTO if call.name == "sendto" else 1
-        address, length = call.arguments[place], call.integer(place + 1)
-    return call.memory(address, min(length, _LONGEST_ADDRESS)) if address else b""
-
-
-def _resolved(pid: int, folder: int, name: str, *, follows_a_link: bool) -> str:
-    """Returns the real path that this name has for that process."""
-    if name in _STREAMS:
-        name = f"/proc/{pid}/{_STREAMS[name]}"
-    elif own := _OWN_HANDLE.match(name):
-        name = f"/proc/{pid}/{'' if own[1] else 'fd/'}{name[own.end() :]}"
-    start = f"/proc/{pid}/cwd" if folder == _WORKING_FOLDER else f"/proc/{pid}/fd/{folder}"
-    path = os.path.join(start, name).rstrip("/") or "/"
-    parent, last = os.path.split(path)
-    if follows_a_link or not name or last in (".", ".."):
-        return os.path.realpath(path)
-    return os.path.join(os.path.realpath(parent), last)
+def _wait_until_readable(descriptor: int, stop_receiver: socket.socket) -> bool:
+    """Returns True as soon as there is something to read, or False once the run or the controller is done."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    poller.register(stop_receiver, select.POLLIN)
+    events = dict(poller.poll())
+    if stop_receiver.fileno() in events:
+        return False
+    return bool(events[descriptor] & select.POLLIN)
