@@ -1,4 +1,4 @@
-"""Finding code: its syntax, its objects, and the file of a module."""
+"""Finds code without running any of it: a file's syntax, code objects, and the globals and file of a module."""
 
 import ast
 import gc
@@ -16,22 +16,24 @@ from .unmocked import REAL_BUILTINS
 __builtins__ = REAL_BUILTINS
 
 
-_ONLY_LOOK = (os.path.dirname(os.path.dirname(__file__)) + os.sep, inspect.__file__)
 NOT_PYTHON = (SyntaxError, ValueError, RecursionError)
-"""What parsing a source, or walking its syntax, may raise."""
+"""Parsing a source, or walking its syntax, may raise these."""
+_OUR_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_FILES_THAT_ONLY_INSPECT = (_OUR_PACKAGE, inspect.__file__)
+"""Code whose file begins with one of these reads a function's `__code__` only to learn about the function."""
 _NAMESPACE_OF_A_MODULE = vars(ModuleType)["__dict__"]
-"""The interpreter's own descriptor, which no subclass of a module can override."""
+"""This is the interpreter's own descriptor, which no subclass of a module can override."""
 
 
 class _Real:
-    """Class attributes, because pyfakefs and mocks replace what a module holds by name."""
+    """Keeps the real functions as class attributes, because pyfakefs and mocks replace what a module holds by name."""
 
     file = io.FileIO
     frame = staticmethod(sys._getframe)
 
 
 def read_file(file: str) -> bytes:
-    """Returns nothing for a file that cannot be read."""
+    """Returns the content of a real file, even under pyfakefs. Returns no bytes if the file cannot be read."""
     try:
         with _Real.file(file) as stream:
             return stream.read()
@@ -40,13 +42,16 @@ def read_file(file: str) -> bytes:
 
 
 def syntax_of(source: str | bytes) -> ast.Module:
-    """Its warnings are the project's to see when it is imported, and its filters may make errors of them."""
+    """Parses a source, and gives none of its warnings.
+
+    They are the project's to see when it imports the source, and the project's filters may make errors of them.
+    """
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(source)
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
-    """Itself, and all that is defined inside it."""
+    """Yields the code itself, and then all code that is defined inside it, at any depth."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -54,12 +59,12 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
 
 
 def live_functions() -> list[tuple[FunctionType, CodeType]]:
-    """Every function of this process, with its code."""
-    return [(found, found.__code__) for found in gc.get_objects() if type(found) is FunctionType]
+    """Returns every function of this process, with its code. This searches the whole heap."""
+    return [(value, value.__code__) for value in gc.get_objects() if type(value) is FunctionType]
 
 
 def loaded_modules() -> dict[str, object]:
-    """Returns a copy of `sys.modules` without the keys that are no names.
+    """Returns a copy of `sys.modules` without the keys that are not strings.
 
     A value may be anything: None, a lazy module, a proxy, or cffi's `Lib`. Read it with `namespace_of` alone.
     """
@@ -78,6 +83,7 @@ def namespace_of(module: object) -> dict[str, Any]:
 
 
 def file_of(module: object) -> str | None:
+    """Returns a module's `__file__`, or None if it has none that is a string. It runs none of the object's code."""
     file = namespace_of(module).get("__file__")
     return file if issubclass(type(file), str) else None
 
@@ -93,11 +99,15 @@ def module_files() -> dict[str, str]:
 
 
 def source_of_the_event() -> CodeType | None:
-    """For the handler of an audit event: the code that raised the event, unless only C code is running."""
-    reader = _Real.frame(2).f_back
-    return reader.f_code if reader else None
+    """Returns the code that raised the current audit event, or None if only C code is running.
+
+    This counts frames, so the event's handler must call it directly.
+    """
+    # Frame 0 is this function, frame 1 is the handler, and frame 2 is the barrier's hook.
+    raiser = _Real.frame(2).f_back
+    return raiser.f_code if raiser else None
 
 
-def only_looks(reader: CodeType | None) -> bool:
-    """Whether this code, which has read a function's own, is known not to run it by other means."""
-    return reader is not None and reader.co_filename.startswith(_ONLY_LOOK)
+def only_inspects(reader: CodeType | None) -> bool:
+    """Returns whether the reader of a function's `__code__` is known not to run that code by other means."""
+    return reader is not None and reader.co_filename.startswith(_FILES_THAT_ONLY_INSPECT)

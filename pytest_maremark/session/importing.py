@@ -1,4 +1,8 @@
-"""Doing something to a module once the project has imported it, so that we never import it ourselves."""
+"""Does something to a module once the project has imported it, so that we never import it ourselves.
+
+A finder at the front of `sys.meta_path` lets the other finders find the module. It then wraps the module's loader in
+one that calls back after the module has run.
+"""
 
 import functools
 import sys
@@ -8,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from .faults import Barrier
-from .like_importlib_bootstrap import LoaderThatTells
+from .like_importlib_bootstrap import NotifyingLoader
 from .unmocked import REAL_BUILTINS
 
 __builtins__ = REAL_BUILTINS
@@ -17,33 +21,48 @@ _barrier = Barrier()
 
 
 class AfterImport:
-    """A finder that finds nothing of its own. `then` gets the name and the module, once a wanted one has run."""
+    """A finder that finds nothing of its own. Creating one installs it.
+
+    `is_wanted` is asked about the name of each module that is imported. Once a wanted module has run, `then` is called
+    with its name and the module.
+    """
 
     def __init__(self, is_wanted: Callable[[str], bool], then: Callable[[str, ModuleType], object]) -> None:
-        self._is_wanted, self._then = _barrier(is_wanted), _barrier(then)
-        self._looking_for: set[tuple[int, str]] = set()
-        """By thread and name. Another finder of this sort may ask us in turn."""
+        self._is_wanted = _barrier(is_wanted)
+        self._then = _barrier(then)
+        self._open_searches: set[tuple[int, str]] = set()
+        """Each is a thread and a module's name. Another finder of this sort may ask us in turn, and gets no answer."""
         sys.meta_path.insert(0, self)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        """Returns the spec that another finder has for a wanted module, with its loader wrapped."""
         __tracebackhide__ = True
         search = (get_ident(), name)
-        if not self._is_wanted(name) or search in self._looking_for or name in sys.modules:
+        if not self._is_wanted(name):
             return None
-        self._looking_for.add(search)
+        if search in self._open_searches or name in sys.modules:
+            return None
+        self._open_searches.add(search)
         try:
-            spec = self._ask_the_others(name, path, target)  # what they raise is the project's to see
+            # This stands outside the barrier, since what the other finders raise is the project's to see.
+            spec = self._ask_the_other_finders(name, path, target)
         finally:
-            self._looking_for.discard(search)
+            self._open_searches.discard(search)
         with _barrier:
             if spec and hasattr(spec.loader, "exec_module"):
-                spec.loader = LoaderThatTells(spec.loader, functools.partial(self._then, name))  # type: ignore[assignment]
+                after_running = functools.partial(self._then, name)
+                spec.loader = NotifyingLoader(spec.loader, after_running)  # type: ignore[assignment]
         return spec
 
-    def _ask_the_others(self, name: str, path: Sequence[str] | None, target: ModuleType | None) -> ModuleSpec | None:
-        """`importlib.util.find_spec` would do this, but tests replace it to pretend that a library is missing."""
+    def _ask_the_other_finders(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None
+    ) -> ModuleSpec | None:
+        """Returns the first spec that another finder has.
+
+        `importlib.util.find_spec` would do this, but tests replace it to pretend that a library is missing.
+        """
         __tracebackhide__ = True
         for finder in list(sys.meta_path):
             if finder is not self and hasattr(finder, "find_spec"):

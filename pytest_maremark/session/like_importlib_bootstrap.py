@@ -2,6 +2,8 @@
 
 A warning names the caller that is to blame, and filters choose by that caller's module. As `warnings` and `logging`
 look for it, they pass over each file whose name holds both "importlib" and "_bootstrap". Hence the name of this one.
+
+So any wrapper that calls on into a library must be defined here, and must make that call itself.
 """
 
 import functools
@@ -16,56 +18,65 @@ from .unmocked import REAL_BUILTINS
 __builtins__ = REAL_BUILTINS
 
 Listener = Callable[[tuple[Any, ...], dict[str, Any]], object]
-"""It is given the positional and the named arguments of a call, and must raise nothing of its own."""
+"""A listener is given the positional and the named arguments of a call. It must raise nothing of its own."""
 _frame = sys._getframe
 
 
 def with_a_listener(method: Callable[..., Any], listener: Listener) -> Callable[..., Any]:
     """Returns a method that tells the listener of each call, and then does what the given one does."""
 
-    def plain(*arguments: Any, **options: Any) -> Any:
+    def call_plain(*arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
         listener(arguments, options)
         return method(*arguments, **options)
 
-    async def awaited(*arguments: Any, **options: Any) -> Any:
+    async def call_awaited(*arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
         listener(arguments, options)
         return await method(*arguments, **options)
 
-    def compiled(*arguments: Any, **options: Any) -> Any:
+    def call_compiled(*arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
         listener(arguments, options)
-        # C code warns in the name of the innermost frame's module, whatever its file. So that gets the caller's.
+        # C code warns in the name of the innermost frame's module, whatever its file is called. So the method is
+        # called from a copy of `_call` that has the caller's globals, and thus seems to belong to the caller's module.
         caller = _frame().f_back
-        call = FunctionType(_CALL, caller.f_globals) if caller else _call
+        call = FunctionType(_CODE_OF_CALL, caller.f_globals) if caller else _call
         return call(method, arguments, options)
 
     if isinstance(method, MethodDescriptorType):
-        return functools.wraps(method)(compiled)
-    return functools.wraps(method)(awaited if inspect.iscoroutinefunction(method) else plain)
+        return functools.wraps(method)(call_compiled)
+    if inspect.iscoroutinefunction(method):
+        return functools.wraps(method)(call_awaited)
+    return functools.wraps(method)(call_plain)
 
 
 def _call(method: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Calls the method. This code also runs with other modules' globals, so it must use no global name."""
     __tracebackhide__ = True
     return method(*arguments, **options)
 
 
-_CALL = _call.__code__
+_CODE_OF_CALL = _call.__code__
 
 
-class LoaderThatTells:
-    """Stands for a module's loader until the module runs, and hands the module to `then` afterwards."""
+class NotifyingLoader:
+    """Stands in for a module's loader until the module runs, and hands the module to `then` afterwards."""
 
     def __init__(self, real: Any, then: Callable[[ModuleType], object]) -> None:
-        self._real, self._then = real, then
+        self._real = real
+        self._then = then
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_real"), name)
+        # A plain `self._real` would come back here without end in an instance that has no attributes yet.
+        real = object.__getattribute__(self, "_real")
+        return getattr(real, name)
 
     def exec_module(self, module: ModuleType) -> None:
+        """Gives the module its real loader back, so that it never sees this one, and runs it."""
         __tracebackhide__ = True
         if module.__spec__:
-            module.__spec__.loader = module.__loader__ = self._real
+            module.__spec__.loader = self._real
+            module.__loader__ = self._real
         self._real.exec_module(module)
         self._then(module)

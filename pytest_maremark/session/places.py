@@ -1,10 +1,14 @@
-"""Whose code is running: the project's, a test's or a library's.
+"""Tells whose code is running, and whose code led to it: the project's, a test's or a library's.
+
+A file's role follows from the job's lists of files. The callers of running code are harder to find, since a greenlet,
+a task or a thread has a stack of its own, which does not show who is waiting for it. `Places._frames` therefore joins
+several stacks into one. Where Python does not record who waits, it takes the likeliest stack: first one that runs a
+test, then one that serves a request, and then one that runs the project's code.
 
 This runs inside the user's tests, so it calls nothing that a test may have replaced with a mock.
 """
 
 import ast
-import contextlib
 import sys
 from _thread import get_ident
 from collections.abc import Callable, Iterator
@@ -13,19 +17,29 @@ from posixpath import normpath
 from types import CodeType, FrameType
 from typing import Any, Literal, NamedTuple
 
-from .codes import NOT_PYTHON, namespace_of, read_file, syntax_of
+from .codes import namespace_of
 from .job import Job
+from .statements import Statements
 from .unmocked import REAL_BUILTINS
 
 __builtins__ = REAL_BUILTINS
 
 
 Role = Literal["code", "spec", "library"]
-_INSTRUCTION_BYTES = 2
-_frame, _frames_by_thread = sys._getframe, sys._current_frames
+"""A file belongs to the project's code, to its tests, or to neither."""
+
+_MOST_TASKS = 50
+"""Only this many tasks of an event loop are searched for the one that waits, which bounds the cost of a search."""
+_TASK_NAME_WIDTH = 40
+"""Tasks' names are padded to this many characters, so that the older "Task-9" sorts before "Task-10"."""
+
+_frame = sys._getframe
+_frames_by_thread = sys._current_frames
 
 
 class Caller(NamedTuple):
+    """A frame, with the role of its file and that file's path in the tree."""
+
     frame: FrameType
     role: Role
     path: str
@@ -33,139 +47,188 @@ class Caller(NamedTuple):
 
 def function_id(path: str, code: CodeType) -> str:
     """Returns the id that a change to this code would have. A nested function belongs to the one around it."""
-    return f"{path}::{code.co_qualname.partition('.<locals>')[0]}"
+    outermost_function, _, _ = code.co_qualname.partition(".<locals>")
+    return f"{path}::{outermost_function}"
 
 
 class Places:
+    """Answers questions about the files and the stacks of one session. It must be made in the thread of the tests."""
+
     def __init__(self, job: Job) -> None:
         self.tree = job.tree
-        self._job, self._tree = job, job.tree.replace(sep, "/") + "/"
-        self._known: dict[str, tuple[Role, str]] = {}
-        self._statements: dict[str, dict[int, list[ast.stmt]]] = {}
-        self._texts: dict[tuple[str, CodeType, int], str] = {}
-        """By the file, the code and the offset in it."""
-        self._tests_thread = get_ident()
+        self._job = job
+        self._tree_prefix = job.tree.replace(sep, "/") + "/"
+        self._roles_and_paths: dict[str, tuple[Role, str]] = {}
+        self._statements = Statements()
+        self._statement_texts: dict[tuple[str, CodeType, int], str] = {}
+        """The key is a file, a code object of it, and an offset in that code."""
+        self._thread_of_the_tests = get_ident()
 
     def of(self, file: str) -> tuple[Role, str]:
-        """Returns the file's role, and its path in the tree."""
-        if file not in self._known:
-            self._known[file] = self._find(normpath(file.replace(sep, "/")))
-        return self._known[file]
+        """Returns the file's role, and its path in the tree. The path is empty for a library."""
+        if file not in self._roles_and_paths:
+            self._roles_and_paths[file] = self._classify(normpath(file.replace(sep, "/")))
+        return self._roles_and_paths[file]
 
-    def _find(self, file: str) -> tuple[Role, str]:
-        path = file.removeprefix(self._tree)
-        installed = file.rpartition("-packages/")[2]
-        for name, place in self._job.packages.items():
-            if installed.startswith(top := name.replace(".", "/") + (".py" if place.endswith(".py") else "/")):
-                path = f"{place}/{installed[len(top) :]}".removesuffix("/") if installed != file else path
+    def _classify(self, file: str) -> tuple[Role, str]:
+        path = file.removeprefix(self._tree_prefix)
+        _, is_installed, installed_path = file.rpartition("-packages/")
+        if is_installed:
+            # An installed copy of one of the project's packages stands for the original in the tree.
+            for name, path_in_the_tree in self._job.packages.items():
+                ending = ".py" if path_in_the_tree.endswith(".py") else "/"
+                prefix = name.replace(".", "/") + ending
+                if installed_path.startswith(prefix):
+                    path = f"{path_in_the_tree}/{installed_path.removeprefix(prefix)}".removesuffix("/")
         if path in self._job.spec_files or file.startswith("<doctest "):
             return "spec", path
-        return ("code", path) if path in self._job.code_files else ("library", "")
+        if path in self._job.code_files:
+            return "code", path
+        return "library", ""
 
     def callers(self) -> list[Caller]:
-        """Returns the frames that led here, the innermost first, as far as the test's own."""
-        found = [Caller(frame, *self.of(frame.f_code.co_filename)) for frame in self._frames()]
-        return found[: max((end for end, caller in enumerate(found, 1) if caller.role == "spec"), default=len(found))]
+        """Returns the frames that led here, from the innermost to the outermost one of the spec.
+
+        If no frame belongs to the spec, it returns them all.
+        """
+        callers = []
+        end = None
+        for frame in self._frames():
+            role, path = self.of(frame.f_code.co_filename)
+            callers.append(Caller(frame, role, path))
+            if role == "spec":
+                end = len(callers)
+        return callers[:end]
+
+    def statement_of_the_test(self) -> str:
+        """Returns the innermost statement of the spec that led here, or an empty string if there is none."""
+        for frame in self._frames():
+            role, _ = self.of(frame.f_code.co_filename)
+            if role == "spec":
+                return self.statement_at(frame)
+        return ""
+
+    def statement_at(self, frame: FrameType) -> str:
+        """Returns the first line of the statement that the frame is running, as `ast.unparse` writes it.
+
+        Unlike the number of its line, that text is the same in a rewritten module.
+        """
+        key = (frame.f_code.co_filename, frame.f_code, frame.f_lasti)
+        if key not in self._statement_texts:
+            statement = self._statements.innermost_at(frame)
+            text = ast.unparse(statement) if statement else ""
+            first_line, _, _ = text.partition("\n")
+            self._statement_texts[key] = first_line
+        return self._statement_texts[key]
+
+    def other_threads_run_the_project(self) -> bool:
+        """Returns whether the project's code is on the stack of any thread but this one."""
+        innermost_frames = [frame for thread, frame in _frames_by_thread().items() if thread != get_ident()]
+        for innermost in innermost_frames:
+            for frame in self._stack_from(innermost):
+                if self._runs_the_project(frame):
+                    return True
+        return False
 
     def _frames(self) -> Iterator[FrameType]:
-        """A greenlet, a task or a thread has a stack of its own, so the stack of whoever waits for it follows."""
-        tops: list[FrameType | None] = [_frame(1)]
-        current_greenlet = namespace_of(sys.modules.get("greenlet._greenlet")).get("getcurrent")
-        greenlet = current_greenlet() if current_greenlet else None
-        while greenlet is not None and (greenlet := greenlet.parent) is not None:
-            tops.append(greenlet.gr_frame)
-        roles: set[Role] = set()
-        has_looked = False
-        for frame in (frame for top in tops for frame in self._stack_from(top)):
-            if frame.f_code.co_name == "run_until_future" and not has_looked:  # asgiref, at work for another thread
-                has_looked = True
-                yield from self._in_another_thread(self._is_the_projects)
-            roles.add(self.of(frame.f_code.co_filename)[0])
-            yield frame
-        is_the_tests_thread = get_ident() == self._tests_thread
-        if not (has_looked or ("spec" in roles and is_the_tests_thread)):
-            # The other threads of a pool are in the project's code too, and are no callers.
-            yield from self._in_another_thread(*[self._is_the_projects] * ("code" not in roles))
-        if not is_the_tests_thread:
-            yield from self._stack_from(_frames_by_thread().get(self._tests_thread))
+        """Yields the frames that led to the caller, from the innermost, across greenlets, tasks and threads."""
+        innermost_frames = [_frame(1), *_frames_of_waiting_greenlets()]
+        roles_seen: set[Role] = set()
+        has_searched_threads = False
+        for innermost in innermost_frames:
+            for frame in self._stack_from(innermost):
+                # In this function, asgiref does work that another thread has handed to it.
+                if frame.f_code.co_name == "run_until_future" and not has_searched_threads:
+                    has_searched_threads = True
+                    yield from self._stack_of_the_waiting_thread(may_be_any_project_code=True)
+                role, _ = self.of(frame.f_code.co_filename)
+                roles_seen.add(role)
+                yield frame
 
-    def _in_another_thread(self, *also: Callable[[FrameType], bool]) -> list[FrameType]:
-        tops = (top for thread, top in _frames_by_thread().items() if thread not in (get_ident(), self._tests_thread))
-        stacks, wanted = [list(self._stack_from(top)) for top in tops], (self._is_a_tests, serves_a_request, *also)
-        return next((stack for fits in wanted for stack in stacks if any(map(fits, stack))), [])
-
-    def _is_a_tests(self, frame: FrameType) -> bool:
-        return self.of(frame.f_code.co_filename)[0] == "spec" and frame.f_code.co_name.startswith("test")
-
-    def _is_the_projects(self, frame: FrameType) -> bool:
-        return self.of(frame.f_code.co_filename)[0] == "code"
+        is_the_thread_of_the_tests = get_ident() == self._thread_of_the_tests
+        has_found_the_test = is_the_thread_of_the_tests and "spec" in roles_seen
+        if not (has_searched_threads or has_found_the_test):
+            # If this thread runs the project's code in a pool, so do the pool's other threads, and they are no callers.
+            yield from self._stack_of_the_waiting_thread(may_be_any_project_code="code" not in roles_seen)
+        if not is_the_thread_of_the_tests:
+            yield from self._stack_from(_frames_by_thread().get(self._thread_of_the_tests))
 
     def _stack_from(self, frame: FrameType | None) -> Iterator[FrameType]:
+        """Yields the frame and its callers. Before the frame of an event loop come those of the task that waits."""
         while frame is not None:
             if frame.f_code.co_name == "_run_once" and frame.f_code.co_qualname == "BaseEventLoop._run_once":
-                yield from self._waiting_in(frame)
+                yield from self._stack_of_the_waiting_task(frame)
             yield frame
             frame = frame.f_back
 
-    def _waiting_in(self, loops_frame: FrameType) -> list[FrameType]:
-        """Returns the frames of the task that most likely waits for the others, unless it is the one that runs."""
-        # The loop's own globals have `asyncio.tasks`, whatever a test has put into `sys.modules`.
-        all_tasks = loops_frame.f_globals["tasks"].all_tasks(loops_frame.f_locals["self"])
-        tasks = sorted(all_tasks, key=lambda task: task.get_name().rjust(40))[:50]
-        chains = [(task.get_coro(), list(_awaiting(task.get_coro()))) for task in tasks]
-        for fits in (self._is_a_tests, serves_a_request, self._is_the_projects):
-            for coroutine, frames in chains:
-                if any(map(fits, frames)):
-                    return [] if getattr(coroutine, "cr_running", False) else frames[::-1]
+    def _stack_of_the_waiting_thread(self, *, may_be_any_project_code: bool) -> list[FrameType]:
+        """Returns the frames of the thread that most likely waits for this one. The thread of the tests is left out."""
+        left_out = (get_ident(), self._thread_of_the_tests)
+        innermost_frames = [frame for thread, frame in _frames_by_thread().items() if thread not in left_out]
+        stacks = [list(self._stack_from(innermost)) for innermost in innermost_frames]
+        signs_of_waiting: list[Callable[[FrameType], bool]] = [self._runs_a_test, serves_a_request]
+        if may_be_any_project_code:
+            signs_of_waiting.append(self._runs_the_project)
+        for shows_the_sign in signs_of_waiting:
+            for stack in stacks:
+                if any(map(shows_the_sign, stack)):
+                    return stack
         return []
 
-    def other_threads_run_the_project(self) -> bool:
-        tops = (top for thread, top in _frames_by_thread().items() if thread != get_ident())
-        return any(self._is_the_projects(frame) for top in tops for frame in self._stack_from(top))
+    def _stack_of_the_waiting_task(self, frame_of_the_loop: FrameType) -> list[FrameType]:
+        """Returns the frames of the task that most likely waits for the loop's other tasks, from the innermost.
 
-    def statement_at(self, frame: FrameType) -> str:
-        """Returns the test's statement that is running. Unlike its line, that is the same in a rewritten module."""
-        place = frame.f_code.co_filename, frame.f_code, frame.f_lasti
-        if place not in self._texts:
-            statement = self._innermost_statement(frame)
-            self._texts[place] = ast.unparse(statement).partition("\n")[0] if statement else ""
-        return self._texts[place]
+        The list is empty if that task is the one that runs, since its frames are on the real stack.
+        """
+        # The loop's own globals have the real `asyncio.tasks`, whatever a test has put into `sys.modules`.
+        asyncio_tasks = frame_of_the_loop.f_globals["tasks"]
+        loop = frame_of_the_loop.f_locals["self"]
+        oldest_first = sorted(asyncio_tasks.all_tasks(loop), key=lambda task: task.get_name().rjust(_TASK_NAME_WIDTH))
+        coroutines = [task.get_coro() for task in oldest_first[:_MOST_TASKS]]
+        coroutines_with_frames = [(coroutine, list(_awaiting_frames(coroutine))) for coroutine in coroutines]
+        for shows_the_sign in (self._runs_a_test, serves_a_request, self._runs_the_project):
+            for coroutine, frames in coroutines_with_frames:
+                if any(map(shows_the_sign, frames)):
+                    is_running = getattr(coroutine, "cr_running", False)
+                    return [] if is_running else frames[::-1]
+        return []
 
-    def _innermost_statement(self, frame: FrameType) -> ast.stmt | None:
-        """One line may hold several, which an overlay writes on lines of their own."""
-        file, line = frame.f_code.co_filename, frame.f_lineno
-        if file not in self._statements:
-            self._statements[file] = _statements_by_line(read_file(file))
-        statements = self._statements[file].get(line, [])
-        column = list(frame.f_code.co_positions())[frame.f_lasti // _INSTRUCTION_BYTES][2] or 0
-        begun = [statement for statement in statements if (statement.lineno, statement.col_offset) <= (line, column)]
-        return (begun or statements)[-1] if statements else None
+    def _runs_a_test(self, frame: FrameType) -> bool:
+        role, _ = self.of(frame.f_code.co_filename)
+        return role == "spec" and frame.f_code.co_name.startswith("test")
 
-    def statement_of_the_test(self) -> str:
-        tests = (frame for frame in self._frames() if self.of(frame.f_code.co_filename)[0] == "spec")
-        return self.statement_at(frame) if (frame := next(tests, None)) else ""
+    def _runs_the_project(self, frame: FrameType) -> bool:
+        role, _ = self.of(frame.f_code.co_filename)
+        return role == "code"
 
 
 def serves_a_request(frame: FrameType) -> bool:
-    """Whether it is the handler of Django, or of any WSGI or ASGI application."""
+    """Returns whether the frame is that of Django's handler of requests, or of any WSGI or ASGI application."""
     code = frame.f_code
     if code.co_name not in ("get_response", "get_response_async", "__call__"):
         return False
-    is_djangos = code.co_qualname.startswith("BaseHandler.")
-    return is_djangos or code.co_varnames[1:3] in (("environ", "start_response"), ("scope", "receive"))
+    if code.co_qualname.startswith("BaseHandler."):
+        return True
+    parameters_after_self = code.co_varnames[1:3]
+    return parameters_after_self in (("environ", "start_response"), ("scope", "receive"))
 
 
-def _awaiting(coroutine: Any) -> Iterator[FrameType]:
+def _frames_of_waiting_greenlets() -> list[FrameType | None]:
+    """Returns the innermost frame of each ancestor of the running greenlet, if the project has loaded greenlets."""
+    get_current = namespace_of(sys.modules.get("greenlet._greenlet")).get("getcurrent")
+    current = get_current() if get_current else None
+    if current is None:
+        return []
+    frames = []
+    ancestor = current.parent
+    while ancestor is not None:
+        frames.append(ancestor.gr_frame)
+        ancestor = ancestor.parent
+    return frames
+
+
+def _awaiting_frames(coroutine: Any) -> Iterator[FrameType]:
+    """Yields the frame of a coroutine, then that of the coroutine which it awaits, and so on inwards."""
     while frame := getattr(coroutine, "cr_frame", None):
         yield frame
         coroutine = coroutine.cr_await
-
-
-def _statements_by_line(source: bytes) -> dict[int, list[ast.stmt]]:
-    found: dict[int, list[ast.stmt]] = {}
-    with contextlib.suppress(*NOT_PYTHON):
-        for node in ast.walk(syntax_of(source)):  # the outer ones come first
-            if isinstance(node, ast.stmt):
-                for line in range(node.lineno, (node.end_lineno or node.lineno) + 1):
-                    found.setdefault(line, []).append(node)
-    return found

@@ -1,227 +1,259 @@
-"""Before Python 3.12: counting the calls and changed lines of each changed function, with a probe in its code.
+"""Counts the calls and the changed lines of each changed function, with a probe in its code (before Python 3.12).
 
-A tracer would make every test three times as slow. A function gets its own code back once its probe has fired often
-enough, and also as soon as anything reads its `__code__`, so a compiler such as Numba never meets a probe.
+A tracer would make every test three times as slow. So each changed function is compiled twice by `probe_compiler.py`:
+as *plain* code, and as *probed* code, which raises an audit event when it is called, and counts its changed lines. When
+a changed module is imported, the probed code takes the place of the plain code.
 
-Until then, a counter stands before each of its changed statements. That is a constant of the code, so it needs no name.
+A function is *disarmed*, which gives it its plain code back, once its probe has fired often enough in a test. That also
+happens as soon as anything reads its `__code__`, so a compiler such as Numba never sees a probe. Before the next test,
+`arm` gives it the probed code again.
+
+`monitoring.py` has a class with the same name and methods for later versions of Python. `watch.py` uses either.
 """
 
-import ast
 import contextlib
-import itertools
 import sys
-import warnings
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from .codes import NOT_PYTHON, codes_in, live_functions, only_looks, source_of_the_event
+from .codes import NOT_PYTHON, codes_in, live_functions, only_inspects, source_of_the_event
 from .faults import Barrier
+from .probe_compiler import LineCounter, compile_functions, with_counters
 from .unmocked import REAL_BUILTINS
 
 __builtins__ = REAL_BUILTINS
 
 
-# Reading a function's code raises an audit event, in any thread, and needs no name that a test could replace.
-_PROBE = "(lambda: 0).__code__"
-_COUNTER = "maremark counts line "
-"""Begins a text that holds a counter's place until the code is compiled."""
 _MOST_CALLS = 100
-"""For each test. That tells a busy test from a light one, and a probe takes a microsecond or two."""
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
+"""Counting stops here in each test. That tells a busy test from a light one, and a probe takes a microsecond or two."""
 _frame = sys._getframe
 
 
-class _Probed(NamedTuple):
-    name: str
-    plain: CodeType
-    probed: CodeType
-    counters: dict[int, Callable[[], int]]
-    """By line. Each returns how often it was called before."""
+class _Probe(NamedTuple):
+    """The two versions of one changed function's code."""
+
+    function_id: str
+    plain_code: CodeType
+    probed_code: CodeType
+    counters: dict[int, LineCounter]
+    """The counters in the probed code, by their lines."""
 
 
 class FunctionWatch:
+    """Notes which changed functions are called, and counts their calls and changed lines since the last `arm`."""
+
     def __init__(
         self,
-        met: set[str],
+        reached: set[str],
         functions_in: Callable[[str], tuple[bytes, dict[int, str]]],
         statements_in: Callable[[str], dict[int, str]],
         barrier: Barrier,
     ) -> None:
+        """The id of each changed function that runs is added to `reached`.
+
+        For a file, `functions_in` returns its source and the ids of its changed functions by their first lines.
+        `statements_in` returns the lines to count, each with the id of its function.
+        """
         self.handlers = {"object.__getattr__": self._on_read}
+        """The owner must install these handlers of audit events."""
         self.watched: set[str] = set()
-        self._met, self._functions_in = met, functions_in
+        """The ids of the functions whose calls can be seen."""
+        self._reached = reached
+        self._functions_in = functions_in
         self._statements_in = statements_in
-        self._calls: dict[int, int] = {}
-        """Since the last arming, by the identity of the probed code."""
-        self._counted_before: dict[Callable[[], int], int] = {}
-        self._by_plain: dict[str, dict[CodeType, _Probed]] = {}
-        """For each file."""
-        self._by_probed: dict[int, _Probed] = {}
-        self._functions: dict[int, list[FunctionType]] = {}
-        """Both by the identity of the probed code."""
-        self._disarmed: list[tuple[FunctionType, _Probed]] = []
-        self._not_probed: set[str] = set()
+        self._probes_by_file: dict[str, dict[CodeType, _Probe]] = {}
+        """The probes of each file, by their plain code. Any equal code finds them, such as that from a .pyc file."""
+
+        # The key of these three is the identity of the probed code.
+        self._probes: dict[int, _Probe] = {}
+        self._call_counts: dict[int, int] = {}
+        self._live_functions: dict[int, list[FunctionType]] = {}
+
+        self._counter_baselines: dict[LineCounter, int] = {}
+        """What each counter would return if the project had not called it since it was last read."""
+        self._disarmed: list[tuple[FunctionType, _Probe]] = []
+        self._unprobed_files: set[str] = set()
+        """These modules ran without their probes, so their functions must be searched for in the heap."""
         self._has_new_functions = False
-        self._get_code = get_code = SourceFileLoader.get_code
+        self._real_get_code = SourceFileLoader.get_code
+        self._probe_imports(barrier)
+
+    def _probe_imports(self, barrier: Barrier) -> None:
+        """Has Python's own loader put the probes into each changed module that it imports, until `stop`."""
+        real_get_code = self._real_get_code
 
         def get_probed_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
             __tracebackhide__ = True
-            code = get_code(loader, fullname)
+            code = real_get_code(loader, fullname)
             with barrier:
-                # Whoever else asks may mean to store the code, or to read it.
-                is_import = _frame(1).f_code.co_name == "exec_module"
-                if code and is_import:
+                # Any other caller may mean to store the code, or to read it.
+                is_for_an_import = _frame(1).f_code.co_name == "exec_module"
+                if code and is_for_an_import:
                     return self._with_probes(code, self._probes_for(code.co_filename))
             return code
 
         SourceFileLoader.get_code = get_probed_code  # type: ignore[method-assign, assignment]
 
-    def _probes_for(self, file: str) -> dict[CodeType, _Probed]:
-        if file not in self._by_plain:
-            source, names = self._functions_in(file)
-            self._by_plain[file] = {}
+    def stop(self) -> None:
+        SourceFileLoader.get_code = self._real_get_code  # type: ignore[method-assign]
+
+    def _probes_for(self, file: str) -> dict[CodeType, _Probe]:
+        """Returns the probes of a file's changed functions, by their plain code. They are compiled only once."""
+        if file in self._probes_by_file:
+            return self._probes_by_file[file]
+        source, ids_by_first_line = self._functions_in(file)
+        self._probes_by_file[file] = {}
+        if ids_by_first_line:
             # Python 3.11's parser can fail while another thread uses it. The functions then count as unseen.
             with contextlib.suppress(*NOT_PYTHON, SystemError):
-                plain = _functions_of(source, file, names, None) if names else {}
-                probed = _functions_of(source, file, names, self._statements_in(file)) if names else {}
-                for key, code in plain.items():
-                    probe = _Probed(names[key[0]], code, *_with_counters(probed[key]))
-                    self._by_plain[file][code] = self._by_probed[id(probe.probed)] = probe
-        return self._by_plain[file]
+                plain_codes = compile_functions(source, file, ids_by_first_line, counted_lines=None)
+                probed_codes = compile_functions(source, file, ids_by_first_line, self._statements_in(file))
+                for (first_line, name), plain_code in plain_codes.items():
+                    probed_code, counters = with_counters(probed_codes[first_line, name])
+                    probe = _Probe(ids_by_first_line[first_line], plain_code, probed_code, counters)
+                    self._probes_by_file[file][plain_code] = probe
+                    self._probes[id(probed_code)] = probe
+        return self._probes_by_file[file]
 
-    def _with_probes(self, code: CodeType, probes: dict[CodeType, _Probed]) -> CodeType:
-        """A function that another tool has rewritten equals no plain one, and is left alone."""
+    def _with_probes(self, code: CodeType, probes: dict[CodeType, _Probe]) -> CodeType:
+        """Returns the code, in which each changed function has its probed code.
+
+        A function that another tool has rewritten equals no plain code, and is left alone.
+        """
         if not probes:
             return code
         if code in probes:
-            self.watched.add(probes[code].name)
-            return probes[code].probed
-        constants = (self._with_probes(one, probes) if type(one) is CodeType else one for one in code.co_consts)
+            probe = probes[code]
+            self.watched.add(probe.function_id)
+            return probe.probed_code
+        constants = []
+        for constant in code.co_consts:
+            is_nested_code = type(constant) is CodeType
+            constants.append(self._with_probes(constant, probes) if is_nested_code else constant)
         return code.replace(co_consts=tuple(constants))
 
-    def loaded(self, file: str) -> None:
-        self._not_probed.add(file)
+    def note_loaded(self, file: str) -> None:
+        """Notes a changed module. Unless `about_to_run` finds its probes, it gets them at the next `arm`."""
+        self._unprobed_files.add(file)
 
     def about_to_run(self, module: CodeType) -> None:
-        self._functions.clear()
+        """Notes the code of a changed module that is being imported, and which will make new functions."""
+        self._live_functions.clear()
         self._has_new_functions = True
-        if any(id(code) in self._by_probed for code in codes_in(module)):
-            self._not_probed.discard(module.co_filename)
-        else:  # another loader made it, so it gets its probes only before the next test
-            self._met.update(self._functions_in(module.co_filename)[1].values())
+        has_probes = any(id(code) in self._probes for code in codes_in(module))
+        if has_probes:
+            self._unprobed_files.discard(module.co_filename)
+        else:
+            # Another loader made this code. It gets its probes only before the next test, and may run unseen till then.
+            _, ids_by_first_line = self._functions_in(module.co_filename)
+            self._reached.update(ids_by_first_line.values())
 
     def _on_read(self, arguments: tuple[Any, ...]) -> None:
-        if arguments[1] != "__code__" or only_looks(reader := source_of_the_event()):
+        """Handles a read of `__code__`, which is either a read of a probed function's code, or a probe that fires.
+
+        This runs inside the project's functions, and `source_of_the_event` counts frames. So it stays in one piece.
+        """
+        attribute = arguments[1]
+        if attribute != "__code__":
             return
-        if read := self._by_probed.get(id(arguments[0].__code__)):
-            self._disarm(read, [arguments[0]])  # it may now be called unseen, so it counts as called
-        elif fired := self._by_probed.get(id(reader)):
-            self._met.add(fired.name)
-            calls = self._calls[id(reader)] = self._calls.get(id(reader), 0) + 1
-            if calls >= _MOST_CALLS or not fired.counters:
-                self._disarm(fired, self._functions_with(fired))
+        reader = source_of_the_event()
+        if only_inspects(reader):
+            return
 
-    def hits(self) -> dict[str, int]:
-        found = {}
-        for identity, calls in list(self._calls.items()):
-            probe = self._by_probed[identity]
-            found[probe.name] = calls
-            for line, counter in probe.counters.items():
-                if count := self._read(counter):
-                    found[f"{probe.name}:{line}"] = count
-        return found
+        function = arguments[0]
+        probe_of_the_function = self._probes.get(id(function.__code__))
+        if probe_of_the_function is not None:
+            # The reader may run the code unseen, so the function counts as called.
+            self._disarm(probe_of_the_function, [function])
+            return
 
-    def _read(self, counter: Callable[[], int]) -> int:
-        """Returns its calls since it was last read. Reading it is a call too."""
-        now, before = counter(), self._counted_before.get(counter, 0)
-        self._counted_before[counter] = now + 1
-        return now - before
+        identity = id(reader)
+        fired_probe = self._probes.get(identity)
+        if fired_probe is None:
+            return
+        self._reached.add(fired_probe.function_id)
+        count = self._call_counts.get(identity, 0) + 1
+        self._call_counts[identity] = count
+        if count >= _MOST_CALLS or not fired_probe.counters:
+            self._disarm(fired_probe, self._functions_with(fired_probe))
 
-    def _functions_with(self, probe: _Probed) -> list[FunctionType]:
-        if id(probe.probed) not in self._functions:
-            self._find_functions()
-        return self._functions.setdefault(id(probe.probed), [])
-
-    def _find_functions(self) -> None:
-        """A search of the heap takes time and memory, so one serves all probes, between tests where that can be."""
-        found: dict[int, list[FunctionType]] = {}
-        for function, code in live_functions():
-            if id(code) in self._by_probed:
-                found.setdefault(id(code), []).append(function)
-        self._functions |= found
-
-    def _disarm(self, probe: _Probed, functions: list[FunctionType]) -> None:
-        self._met.add(probe.name)
+    def _disarm(self, probe: _Probe, functions: list[FunctionType]) -> None:
+        """Counts the probe's function as reached, and gives these functions their plain code until the next `arm`."""
+        self._reached.add(probe.function_id)
         for function in functions:
-            if function.__code__ is probe.probed:
-                function.__code__ = probe.plain
+            if function.__code__ is probe.probed_code:
+                function.__code__ = probe.plain_code
                 self._disarmed.append((function, probe))
 
+    def _functions_with(self, probe: _Probe) -> list[FunctionType]:
+        """Returns the function objects that were found with the probe's code."""
+        identity = id(probe.probed_code)
+        if identity not in self._live_functions:
+            self._find_live_functions()
+        return self._live_functions.setdefault(identity, [])
+
+    def _find_live_functions(self) -> None:
+        """Searches the heap for the functions that have probed code.
+
+        That takes time and memory. So one search serves all probes, and `arm` makes it between tests where it can.
+        """
+        functions: dict[int, list[FunctionType]] = {}
+        for function, code in live_functions():
+            if id(code) in self._probes:
+                functions.setdefault(id(code), []).append(function)
+        self._live_functions.update(functions)
+
+    def hits(self) -> dict[str, int]:
+        """Returns the counts since the last `arm`, by the id of a function, or by `id:line`.
+
+        This resets the counts of the lines.
+        """
+        hits = {}
+        # The dictionary is copied, since other threads may still be counting.
+        for identity, call_count in list(self._call_counts.items()):
+            probe = self._probes[identity]
+            hits[probe.function_id] = call_count
+            for line, counter in probe.counters.items():
+                line_count = self._take_count(counter)
+                if line_count:
+                    hits[f"{probe.function_id}:{line}"] = line_count
+        return hits
+
+    def _take_count(self, counter: LineCounter) -> int:
+        """Returns how often the project has called the counter since it was last read."""
+        total = counter()
+        baseline = self._counter_baselines.get(counter, 0)
+        self._counter_baselines[counter] = total + 1  # Reading the counter is a call too.
+        return total - baseline
+
     def arm(self) -> None:
-        if self._calls:
-            self.hits()  # what no test has asked for is dropped
-            self._calls.clear()
-        if self._not_probed:
-            files, self._not_probed = {file for file in self._not_probed if self._probes_for(file)}, set()
-            self._has_new_functions |= bool(files)
-            for function, code in live_functions() if files else ():
-                if code.co_filename in files and (probe := self._by_plain[code.co_filename].get(code)):
-                    self.watched.add(probe.name)
-                    self._disarmed.append((function, probe))
+        """Starts the counts afresh, and gives all changed functions their probed code, as for the next test."""
+        if self._call_counts:
+            self.hits()  # This drops the counts of lines that no test has asked for.
+            self._call_counts.clear()
+        if self._unprobed_files:
+            self._adopt_unprobed_functions()
         while self._disarmed:
             function, probe = self._disarmed.pop()
-            if function.__code__ == probe.plain:  # else a test or a tool has given it other code
-                function.__code__ = probe.probed
-        if self._has_new_functions and self._by_probed:
+            if function.__code__ == probe.plain_code:  # Otherwise a test or a tool has given it other code.
+                function.__code__ = probe.probed_code
+        if self._has_new_functions and self._probes:
             self._has_new_functions = False
-            self._find_functions()
+            self._find_live_functions()
 
-    def stop(self) -> None:
-        SourceFileLoader.get_code = self._get_code  # type: ignore[method-assign]
-
-
-def _functions_of(
-    source: bytes, file: str, lines: dict[int, str], counted: Container[int] | None
-) -> dict[tuple[int, str], CodeType]:
-    """The code of the functions that begin at these lines, by line and name. With `counted`, it has probes."""
-    with warnings.catch_warnings(action="ignore"):
-        module = ast.parse(source)
-        for node in ast.walk(module) if counted is not None else ():
-            if isinstance(node, _Function) and min(one.lineno for one in (node, *node.decorator_list)) in lines:
-                _add_counters(node, counted or ())
-                _add_probe(node)
-        codes = codes_in(compile(module, file, "exec", dont_inherit=True))
-    named = (code for code in codes if code.co_firstlineno in lines and not code.co_name.startswith("<"))
-    return {(code.co_firstlineno, code.co_name): code for code in named}
-
-
-def _add_counters(function: _Function, lines: Container[int]) -> None:
-    """Each has the line of the statement that follows it, so that coverage sees the same lines."""
-    holders: list[ast.AST] = [function]
-    for holder in holders:
-        holders += [*getattr(holder, "handlers", ()), *getattr(holder, "cases", ())]
-        for part in ("body", "orelse", "finalbody"):
-            block: list[ast.stmt] = getattr(holder, part, [])
-            holders += [one for one in block if not isinstance(one, _Function | ast.ClassDef)]
-            if first := next((one for one in block if one.lineno in lines), None):
-                counter = ast.parse(f"{_COUNTER + str(first.lineno)!r}()").body[0]
-                block.insert(block.index(first), ast.increment_lineno(counter, first.lineno - 1))
-
-
-def _with_counters(code: CodeType) -> tuple[CodeType, dict[int, Callable[[], int]]]:
-    counters: dict[int, Callable[[], int]] = {}
-    constants = []
-    for constant in code.co_consts:
-        if type(constant) is str and constant.startswith(_COUNTER):
-            constant = counters.setdefault(int(constant.removeprefix(_COUNTER)), itertools.count().__next__)
-        constants.append(constant)
-    return code.replace(co_consts=tuple(constants)), counters
-
-
-def _add_probe(function: _Function) -> None:
-    """On the first line of its first statement, so that coverage sees the same lines."""
-    start = int(ast.get_docstring(function) is not None)
-    probe, line = ast.parse(_PROBE).body[0], function.body[min(start, len(function.body) - 1)].lineno
-    function.body.insert(start, ast.increment_lineno(probe, line - 1))
+    def _adopt_unprobed_functions(self) -> None:
+        """Finds the changed functions of the modules that ran without probes, and lists them as disarmed."""
+        files = {file for file in self._unprobed_files if self._probes_for(file)}
+        self._unprobed_files = set()
+        if not files:
+            return
+        self._has_new_functions = True
+        for function, code in live_functions():
+            if code.co_filename not in files:
+                continue
+            probe = self._probes_by_file[code.co_filename].get(code)
+            if probe is not None:
+                self.watched.add(probe.function_id)
+                self._disarmed.append((function, probe))
