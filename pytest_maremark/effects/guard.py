@@ -72,7 +72,7 @@ _ACTS_ON_A_LINK_ITSELF = ("os.rename", "os.remove", "os.symlink")
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _OUR_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_ASKS_GIT = os.path.join(_OUR_PACKAGE, "trees", "git.py")
+_ASKS_GIT = os.path.join(_OUR_PACKAGE, "source", "trees", "git.py")
 """Only code in this file may start a program."""
 _FILES_OF_OUR_HOOKS = (__file__, "maremark_escapes.py")
 
