@@ -1,77 +1,95 @@
-"""Each change, with how many checks ran it."""
+"""A summary of each change of the patch: which checks ran it, and whether its costs were weighed."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from pytest_maremark.record import events
-from pytest_maremark.record.decision import ChangeSummary, Decision
+from pytest_maremark.record.decision import ChangeSummary
 from pytest_maremark.record.sides import RecordedSide
 
-MAX_NAMED_CHECKS = 8
-
-
-def name_suspects(decision: Decision, patch: RecordedSide) -> None:
-    in_code = {one.id for one in decision.changes if not one.in_spec}
-    for finding in decision.findings:
-        if finding.decision == "reject" and (reach := patch.reaches.get(finding.id)):
-            ran, reached = ([name for name in some if name in in_code] for some in (reach.ran, reach.reached))
-            finding.suspects = ran or reached
+_MAX_NAMED_CHECKS = 8
+"""A summary names at most this many of the checks that ran its change, since a whole suite may have."""
 
 
 def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
-    changes = {one.id: one for line in patch.record.lines.all(events.Changes) for one in line.changes}
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    checks: dict[str, list[str]] = defaultdict(list)
-    for reach in sorted(patch.reaches.values(), key=lambda one: (one.kind, one.check)):
-        # A check that could only call a function on some later call has not run it.
-        felt = (name for name in reach.reached if name in changes)
-        for name in (*reach.ran, *(one for one in felt if changes[one].kind != "function" or changes[one].at_import)):
-            counts[name][reach.kind] += 1
-            checks[name].append(reach.check)
-    tests = sorted(patch.tests.difference(patch.properties, patch.benchmarks))
-    for name in {
-        one.id for line in patch.record.lines.all(events.Changes) for one in line.changes if one.for_every_test
-    }:
-        counts[name]["test"] = len(tests)
-        checks[name] = list(dict.fromkeys([*checks[name], *tests[:MAX_NAMED_CHECKS]]))
+    """Returns a summary of each change, in the order of their ids."""
+    # Each shard lists the changes by itself.
+    changes: dict[str, events.Change] = {}
+    ran_for_every_test = set()
+    for line in patch.record.lines.all(events.Changes):
+        for change in line.changes:
+            changes[change.id] = change
+            if change.for_every_test:
+                ran_for_every_test.add(change.id)
+
+    counts_by_change: dict[str, Counter[str]] = defaultdict(Counter)
+    checks_by_change: dict[str, list[str]] = defaultdict(list)
+    # The kinds sort into the order in which checks are named: benchmarks, properties, tests.
+    for reach in sorted(patch.reaches.values(), key=lambda reach: (reach.kind, reach.check)):
+        for change_id in _changes_run_by(reach, changes):
+            counts_by_change[change_id][reach.kind] += 1
+            checks_by_change[change_id].append(reach.check)
+
+    ordinary_tests = sorted(patch.tests.difference(patch.properties, patch.benchmarks))
+    for change_id in ran_for_every_test:
+        counts_by_change[change_id]["test"] = len(ordinary_tests)
+        checks = [*checks_by_change[change_id], *ordinary_tests[:_MAX_NAMED_CHECKS]]
+        checks_by_change[change_id] = list(dict.fromkeys(checks))
+
     searches = patch.record.lines.all(events.Weighed)
     summaries = []
-    for name, change in sorted(changes.items()):
+    for change_id, change in sorted(changes.items()):
+        counts = counts_by_change[change_id]
         summary = ChangeSummary(
-            id=name,
-            benchmarks=counts[name]["benchmark"],
-            properties=counts[name]["property"],
-            tests=counts[name]["test"],
+            id=change_id,
+            benchmarks=counts["benchmark"],
+            properties=counts["property"],
+            tests=counts["test"],
             kind=change.kind,
             line=change.line,
             in_spec=change.in_spec,
-            reached_by=checks[name][:MAX_NAMED_CHECKS],
+            reached_by=checks_by_change[change_id][:_MAX_NAMED_CHECKS],
         )
-        _add_its_account(summary, searches)
+        _add_account_of_costs(summary, searches)
         summaries.append(summary)
     return summaries
 
 
-def _add_its_account(summary: ChangeSummary, searches: list[events.Weighed]) -> None:
-    """Each shard has a search of its own. What any of them has done is done."""
-    name = summary.id
+def _changes_run_by(reach: events.Reach, changes: Mapping[str, events.Change]) -> list[str]:
+    """Returns the ids of the changes that one check counts as having run."""
+    change_ids = list(reach.ran)
+    for change_id in reach.reached:
+        change = changes.get(change_id)
+        # A check that could only call a function on some later call has not run it.
+        if change and (change.kind != "function" or change.at_import):
+            change_ids.append(change_id)
+    return change_ids
+
+
+def _add_account_of_costs(summary: ChangeSummary, searches: list[events.Weighed]) -> None:
+    """Fills in, by metric, what was done to weigh the change and why the rest was not.
+
+    Each shard has a search of costs of its own. What any of them has done counts as done.
+    """
+    change_id = summary.id
+    done: dict[str, str] = {}
+    gaps: dict[str, str] = {}
     for search in searches:
-        summary.done = search.done.get(name, {}) | summary.done
-        summary.gaps = search.gaps.get(name, {}) | summary.gaps
-    summary.gaps = {metric: why for metric, why in summary.gaps.items() if metric not in summary.done}
-    if any(search.done for search in searches):
+        done = search.done.get(change_id, {}) | done
+        gaps = search.gaps.get(change_id, {}) | gaps
+    summary.done = done
+    summary.gaps = {metric: reason for metric, reason in gaps.items() if metric not in done}
+
+    has_metrics = any(search.done for search in searches)
+    if has_metrics:
         is_weighed = bool(summary.done) and not summary.gaps
-    else:  # a record of 0.2 has no metrics, and counts a benchmark as a weighing
-        is_weighed = bool(summary.benchmarks) or any(name in search.functions for search in searches)
+    else:
+        # A record of version 0.2 has no metrics, and counts a benchmark as a weighing.
+        is_weighed = bool(summary.benchmarks) or any(change_id in search.functions for search in searches)
     if searches and summary.kind == "function":
         summary.weighed = is_weighed
-    reasons = [*summary.gaps.values(), *sorted(search.left_out[name] for search in searches if name in search.left_out)]
-    summary.not_weighed_since = "" if is_weighed else next(iter(reasons), "")
 
-
-def name_breaking_bumps(decision: Decision, patch: RecordedSide) -> None:
-    """A change that was taken back and tried is no longer one suspect among others."""
-    found = {check: line.bumps for line in patch.record.lines.all(events.BreakingBump) for check in line.checks}
-    for finding in decision.findings:
-        if finding.decision and (bumps := found.get(finding.id)):
-            finding.suspects = bumps
-            finding.detail = f"broken by {' and '.join(bumps)}; {finding.detail}".removesuffix("; ")
+    if not is_weighed:
+        reasons = list(summary.gaps.values())
+        reasons += sorted(search.left_out[change_id] for search in searches if change_id in search.left_out)
+        summary.not_weighed_since = reasons[0] if reasons else ""

@@ -1,4 +1,4 @@
-"""One run of the gate: the trees are copied, the user's own tests run, and then `stages.py` judges."""
+"""One run of the gate: the trees are copied, the user's tests run, the stages follow, and the records are scored."""
 
 import contextlib
 import importlib
@@ -19,7 +19,7 @@ from .user_run import run_the_users_tests, run_unjudged
 
 
 def compare(old: str, new: str | None, request: Request, scorer: Scorer) -> Scored:
-    """Judge one commit against another. For `new`, None is the working tree as it stands."""
+    """Judges the commit `new` against the commit `old`. For `new`, None means the working tree as it stands."""
     records = Records(request)
     repository = request.source.repository
     with (
@@ -28,35 +28,41 @@ def compare(old: str, new: str | None, request: Request, scorer: Scorer) -> Scor
         fetching(repository, folder) as fetcher,
         interrupted_at(request.must_end_at),
     ):
-        _run(old, new, request, folder, fetcher, records)
-    return scorer.of_files(*records.paths, one_shard="shard" in request.invocation.settings)
+        _write_records(old, new, request, folder, fetcher, records)
+    is_one_shard = "shard" in request.invocation.settings
+    return scorer.of_files(*records.paths, one_shard=is_one_shard)
 
 
-def _run(old: str, new: str | None, request: Request, folder: Path, fetcher: Fetcher, records: Records) -> None:
+def _write_records(
+    old: str, new: str | None, request: Request, folder: Path, fetcher: Fetcher, records: Records
+) -> None:
+    """Makes the trees and runs the checks. It starts again, unwatched, if the gate's watching makes a test fail."""
     try:
         trees = prepare(old, new, request, folder, fetcher)
     except (CannotRun, NeedsABuild):
         run_unjudged(request, folder)
         raise
     try:
-        _judge(trees, records, watched=True)
-    except WatchingChangedAnOutcome as change:
-        request.progress.stage(f"{change} fails only while the gate watches it, so the tests run again, unwatched")
-        records.begin_again()
+        _run_checks(trees, records, watched=True)
+    except WatchingChangedAnOutcome as test:
+        request.progress.stage(f"{test} fails only while the gate watches it, so the tests run again, unwatched")
+        records.discard()
         trees.forget_runs()
-        _judge(trees, records, watched=False)
+        _run_checks(trees, records, watched=False)
 
 
-def _judge(trees: Trees, records: Records, *, watched: bool) -> None:
-    def meanwhile() -> None:
-        """This takes as long as a small suite, so it is done while the user's tests run."""
+def _run_checks(trees: Trees, records: Records, *, watched: bool) -> None:
+    """Runs the user's tests and then the stages. With `watched`, each test notes which changes it reaches."""
+
+    def get_ready_for_the_stages() -> None:
+        # This takes as long as a small suite, so it is done while the user's tests run.
         sessions.get_ready_for_the_parent()
         importlib.import_module(".stages", __package__)
 
     with contextlib.ExitStack() as stack:
         stack.callback(trees.launcher.runs.put_back_the_users_outputs)
         sessions = stack.enter_context(contextlib.closing(Sessions(trees, is_watched=watched)))
-        own = run_the_users_tests(trees, sessions, records, meanwhile)
-        from .stages import judge
+        user_run = run_the_users_tests(trees, sessions, records, get_ready_for_the_stages)
+        from .stages import run_stages
 
-        judge(trees, sessions, records, own)
+        run_stages(trees, sessions, records, user_run)

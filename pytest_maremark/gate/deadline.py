@@ -9,22 +9,28 @@ from collections.abc import Iterator
 
 from pytest_maremark import system
 
+_MAX_WAIT_SECONDS = 1e6
+"""A later deadline is cut to this, since a timer cannot wait for just any length of time."""
+
 
 @contextlib.contextmanager
 def interrupted_at(deadline: float) -> Iterator[None]:
-    """Does at that time what Ctrl-C does, so that fixtures are torn down and both records are closed."""
+    """Interrupts the block at that time as Ctrl-C would, so that fixtures are torn down and both records are closed."""
     if deadline == math.inf:
         yield
         return
-    main = threading.main_thread().ident or 0
+    main_thread_id = threading.main_thread().ident or 0
 
     def interrupt() -> None:
-        if system.LINUX:  # this also ends a wait
-            signal.pthread_kill(main, system.STOP_SIGNAL)
+        if system.LINUX:
+            # Unlike `interrupt_main`, a real signal also ends a wait.
+            signal.pthread_kill(main_thread_id, system.STOP_SIGNAL)
         else:
             _thread.interrupt_main()
 
-    undo, timer = system.accept_stop_signal(), threading.Timer(min(deadline - system.seconds(), 1e6), interrupt)
+    restore_signal_handler = system.accept_stop_signal()
+    seconds_left = min(deadline - system.seconds(), _MAX_WAIT_SECONDS)
+    timer = threading.Timer(seconds_left, interrupt)
     try:
         timer.start()
         yield
@@ -32,4 +38,4 @@ def interrupted_at(deadline: float) -> Iterator[None]:
         timer.cancel()
         if timer.is_alive():
             timer.join()
-        undo()
+        restore_signal_handler()

@@ -1,4 +1,4 @@
-"""The kinds of check that the gate knows."""
+"""The kinds of check that the gate knows. No other file of the gate names one."""
 
 from pytest_maremark.benchmarks.check.kind import Benchmarks
 from pytest_maremark.costs.kind import Costs
@@ -8,5 +8,8 @@ from pytest_maremark.runner.comparison.kind import Kind
 
 
 def every_kind() -> list[Kind]:
-    """Returns them in the order in which they are judged. Each may keep what it learns in one run."""
+    """Returns the kinds in the order in which they are judged.
+
+    The objects are new on every call, since a kind may keep what it learns during one run.
+    """
     return [Benchmarks(), Properties(), Costs(), OrdinaryTests()]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from pytest_maremark import system
 from pytest_maremark.errors import CannotRun, MaremarkError, TreeFailed, own_faults_as_incomplete
-from pytest_maremark.record.events import WHOLE_TREE, CollectionError, Plan
+from pytest_maremark.record.events import WHOLE_TREE, CollectionError, Event, Plan
 from pytest_maremark.record.recording import Recording, make_ignored_folder
 from pytest_maremark.record.text import clip
 from pytest_maremark.runner.comparison.request import Request
@@ -14,73 +14,116 @@ from pytest_maremark.runner.comparison.trees import Trees
 from pytest_maremark.settings import resolve
 from pytest_maremark.source.trees.secrets import texts_of
 
+_PAIRING_BYTES = 8
+"""The two records of one run share a random mark of this size, which tells them from those of any other run."""
+
 
 class Records:
-    """Wrong use leaves no record. Any other early end leaves two that say why, and so score as incomplete."""
+    """The parent's record and the patch's, in that order.
+
+    The files are made only when there is something to write, so wrong use leaves no record. Any other early end leaves
+    two records that say why, and that therefore score as incomplete.
+    """
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._open: list[Recording] = []
+        self._recordings: list[Recording] = []
+        """Those whose files are open."""
         self._has_ended = False
         self.paths = request.out / "parent.jsonl", request.out / "patch.jsonl"
-        if existing := [path for path in (*self.paths, request.out / "constants.json") if path.exists()]:
-            raise MaremarkError(f"{existing[0]} already exists, and a record is never overwritten")
-
-    def _opened(self) -> list[Recording]:
-        make_ignored_folder(self._request.out)
-        for path in self.paths[len(self._open) :]:
-            self._open.append(Recording(path, self._request.listener, self._request.censor, keeps_all=True))
-        return self._open
+        for path in (*self.paths, request.out / "constants.json"):
+            if path.exists():
+                raise MaremarkError(f"{path} already exists, and a record is never overwritten")
 
     def begin(self, trees: Trees) -> list[Recording]:
-        """The parent's and the patch's, with their headers written if they were not yet."""
-        if not self._open:
-            # The censor has read the working tree, which lacks what the patch removes.
-            changed = trees.parent.differing(trees.patch)
-            for checkout in (trees.parent, trees.patch):
-                self._request.censor.public.add(*texts_of(checkout.folder, changed))
-            pairing, contract = secrets.token_hex(8), self._request.contract
-            for checkout, recording in zip((trees.parent, trees.patch), self._opened(), strict=True):
-                recording.begin(
-                    trees.settings,
-                    hash_seed=trees.settings.hash_seed,
-                    contract_hash=contract.hash if contract else None,
-                    side=checkout.side,
-                    pairing=pairing,
-                    tree=checkout.tree,
-                    plan=Plan(),
-                )
-        return self._open
+        """Returns both recordings. The first call opens them, and writes their headers."""
+        if self._recordings:
+            return self._recordings
+        checkouts = (trees.parent, trees.patch)
 
-    def begin_again(self) -> None:
-        while self._open:
-            self._open[-1].end("it is made again")
-            self._open.pop().path.unlink()
+        # The censor has read the working tree, which lacks what the patch removes.
+        changed_paths = trees.parent.differing(trees.patch)
+        for checkout in checkouts:
+            self._request.censor.public.add(*texts_of(checkout.folder, changed_paths))
 
-    def end(self, stopped_by: str = "", failed: tuple[str, ...] = ()) -> None:
+        pairing = secrets.token_hex(_PAIRING_BYTES)
+        contract = self._request.contract
+        self._open_files()
+        for checkout, recording in zip(checkouts, self._recordings, strict=True):
+            recording.begin(
+                trees.settings,
+                hash_seed=trees.settings.hash_seed,
+                contract_hash=contract.hash if contract else None,
+                side=checkout.side,
+                pairing=pairing,
+                tree=checkout.tree,
+                plan=Plan(),
+            )
+        return self._recordings
+
+    def emit_for_the_patch(self, trees: Trees, line: Event) -> None:
+        """Writes a line to the patch's record, and begins both records first if need be."""
+        _, patch_recording = self.begin(trees)
+        patch_recording.emit(line)
+
+    def discard(self) -> None:
+        """Deletes what has been written, so that the run can begin again."""
+        while self._recordings:
+            recording = self._recordings[-1]
+            recording.end("it is made again")
+            self._recordings.pop()
+            recording.path.unlink()
+
+    def end(self, stopped_by: str = "", failed_sides: tuple[str, ...] = ()) -> None:
+        """Closes both records, once.
+
+        `stopped_by` says why the run ended early, and `failed_sides` names the trees that could not be made ready.
+        """
         if self._has_ended:
             return
         self._has_ended = True
-        if not self._open:  # no test has run, so this is git's or a build's account, and holds no test's data
+        if not self._recordings:
+            # No test has run, so the text comes from git or from a build, and holds no test's data.
             self._request.censor.note_printed(stopped_by, clip(stopped_by))
-        for side, recording in zip(("parent", "patch"), self._opened(), strict=True):
-            if not recording.record.runs:
+        self._open_files()
+        for side, recording in zip(("parent", "patch"), self._recordings, strict=True):
+            has_a_header = bool(recording.record.runs)
+            if not has_a_header:
                 recording.begin(resolve({}, self._request.invocation.settings), plan=Plan())
-            if side in failed:
-                recording.emit(CollectionError(module=WHOLE_TREE[1], message=clip(stopped_by)))
+            if side in failed_sides:
+                _, the_tree = WHOLE_TREE
+                recording.emit(CollectionError(module=the_tree, message=clip(stopped_by)))
             recording.end(stopped_by)
-        self._open.clear()  # the scorer reads the files, and need not share memory with these
+        # The scorer reads the files, so the lines need not stay in memory beside its own.
+        self._recordings.clear()
 
     @contextlib.contextmanager
     def closed_however_it_ends(self) -> Iterator[None]:
+        """Turns an error or an interruption of the block into two closed records. Wrong use is raised again."""
         try:
             with own_faults_as_incomplete(show_traceback=self._request.debug):
                 yield
         except MaremarkError as error:
-            if self._has_ended or not (self._open or isinstance(error, CannotRun)):
+            is_wrong_use = not self._recordings and not isinstance(error, CannotRun)
+            if self._has_ended or is_wrong_use:
                 raise
-            self.end(str(error), error.sides if isinstance(error, TreeFailed) else ())
+            failed_sides = error.sides if isinstance(error, TreeFailed) else ()
+            self.end(str(error), failed_sides)
         except KeyboardInterrupt:
-            request, stage = self._request, self._request.progress.current_stage
-            late = f"--maremark-deadline={request.deadline or 0:g} was reached at this stage: {stage}"
-            self.end(late if system.seconds() >= request.must_end_at else "it was interrupted")
+            self.end(self._cause_of_the_interruption())
+
+    def _cause_of_the_interruption(self) -> str:
+        """Tells the deadline from Ctrl-C by the clock, since both arrive as `KeyboardInterrupt`."""
+        request = self._request
+        stage = request.progress.current_stage
+        if system.seconds() >= request.must_end_at:
+            return f"--maremark-deadline={request.deadline or 0:g} was reached at this stage: {stage}"
+        return "it was interrupted"
+
+    def _open_files(self) -> None:
+        """Opens whichever of the two files is not open yet."""
+        request = self._request
+        make_ignored_folder(request.out)
+        unopened_paths = self.paths[len(self._recordings) :]
+        for path in unopened_paths:
+            self._recordings.append(Recording(path, request.listener, request.censor, keeps_all=True))

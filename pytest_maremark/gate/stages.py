@@ -1,4 +1,4 @@
-"""What the gate does once the user's own run is over. Each kind of check has its say in each stage."""
+"""What the gate does once the user's run is over. Each kind of check has its turn in each stage."""
 
 import traceback
 
@@ -16,7 +16,7 @@ from pytest_maremark.runner.comparison.kind import Kind
 from pytest_maremark.runner.comparison.patch_tests import PatchTests
 from pytest_maremark.runner.comparison.sessions import Sessions
 from pytest_maremark.runner.comparison.tracing_pass import TracingPass
-from pytest_maremark.runner.comparison.trees import Trees
+from pytest_maremark.runner.comparison.trees import Side, Trees
 from pytest_maremark.runner.workers.journal import Journal
 
 from .dropped import find_dropped_imports
@@ -25,13 +25,18 @@ from .kinds import every_kind
 from .records import Records
 from .scorer import findings_of_checks
 
+_MAX_ERROR_CHARACTERS = 200
+"""An error that cut the explanations short is quoted up to this length, since it is only a note in the verdict."""
 
-def judge(trees: Trees, sessions: Sessions, records: Records, own: Journal | None) -> None:
+
+def run_stages(trees: Trees, sessions: Sessions, records: Records, user_run: Journal | None) -> None:
+    """Runs every stage, and closes both records. `user_run` is None where the user's tests did not run."""
     kinds = every_kind()
-    comparison = _collect_and_trace(kinds, trees, sessions, records, own)
-    parent, patch = comparison.parent, comparison.patch
+    comparison = _collect_and_trace(kinds, trees, sessions, records, user_run)
+    parent = comparison.parent
+    patch = comparison.patch
 
-    def findings() -> list[Finding]:
+    def findings_so_far() -> list[Finding]:
         return findings_of_checks(parent.so_far(), patch.so_far()).findings
 
     # The controller cannot be confined, so it never imports one commit's conftest.py beside another's code.
@@ -41,60 +46,89 @@ def judge(trees: Trees, sessions: Sessions, records: Records, own: Journal | Non
         comparison.tests.record(patch)
         find_dropped_imports(trees, patch)
         comparison.first.set_aside_the_unaffected()
-        for kind in reversed(kinds):  # the quickest verdicts come first
+
+        # In reverse order, the quickest verdicts come first.
+        for kind in reversed(kinds):
             kind.run(comparison)
         for kind in kinds:
-            kind.follow_up(comparison, findings)
+            kind.follow_up(comparison, findings_so_far)
         note_shared_state(comparison)
-        for side in (parent, patch):
-            side.note_its_imports(trees)
+        parent.note_its_imports(trees)
+        patch.note_its_imports(trees)
+
         for kind in kinds:
             _explain(kind, comparison)
         note_refusals(comparison)
-        # Outlines are stored without their values, so only this process can say what changed.
-        for finding in findings() if patch.plan.checks else ():
-            if finding.reason in ("inputs_changed", "result_changed"):
-                name = getattr(finding, "implementation", None)
-                patch.emit(
-                    events.Difference(
-                        check=finding.id, implementation=name, reason=finding.reason, detail=finding.detail
-                    )
-                )
+        if patch.plan.checks:
+            _record_differences(patch, findings_so_far())
         records.end()
 
 
 def _collect_and_trace(
-    kinds: list[Kind], trees: Trees, sessions: Sessions, records: Records, own: Journal | None
+    kinds: list[Kind], trees: Trees, sessions: Sessions, records: Records, user_run: Journal | None
 ) -> Comparison:
-    """It starts again whenever a check turns out to import a dependency whose pin changed."""
-    imported = {name for closed in (own.closings if own else ()) for name in closed.imported}
+    """Collects both trees, and traces the patch's checks.
+
+    A side gets its own version of a bumped dependency only once something is seen to import it. All that has run in
+    the trees until then had the wrong version, so the work starts again.
+    """
+    imported: set[str] = set()
+    if user_run:
+        for closing in user_run.closings:
+            imported.update(closing.imported)
     bumps = list(missing_dependencies(trees))
     bumps += [bump for bump in imported_dependencies(trees, imported) if bump not in bumps]
+
     while True:
         install_dependencies(trees, bumps)
-        tests = PatchTests(trees, sessions, own)
+        tests = PatchTests(trees, sessions, user_run)
         with collect(trees, tests, records.begin(trees)) as (parent, patch, collector):
-            imported |= {*parent.collected.imported, *patch.collected.imported}
-            comparison = Comparison(trees, parent, patch, tests, TracingPass(trees, parent, patch, tests))
-            if not (bumps := imported_dependencies(trees, imported)):
+            imported.update(parent.collected.imported, patch.collected.imported)
+            tracing_pass = TracingPass(trees, parent, patch, tests)
+            comparison = Comparison(trees, parent, patch, tests, tracing_pass)
+            bumps = imported_dependencies(trees, imported)
+            if not bumps:
                 for kind in kinds:
                     kind.prepare(trees, parent, patch)
-                comparison.first.run_every_check_once(collector)
-        for kind in kinds if not bumps else ():
-            kind.trace(comparison)
-        if not (bumps := imported_dependencies(trees, imported)):
+                tracing_pass.run_every_check_once(collector)
+        if not bumps:
+            for kind in kinds:
+                kind.trace(comparison)
+
+        # A check may import as it runs what its collection did not.
+        bumps = imported_dependencies(trees, imported)
+        if not bumps:
             return comparison
         trees.forget_runs()
 
 
 def _explain(kind: Kind, comparison: Comparison) -> None:
-    """Nothing that happens here can change the verdict."""
+    """Has a kind look for causes. That cannot change the verdict, so an error or Ctrl-C only leaves a note."""
     request = comparison.trees.request
     try:
-        kind.explain(comparison, max(0, min(comparison.trees.settings.explain, request.seconds_left())))
+        seconds = min(comparison.trees.settings.explain, request.seconds_left())
+        kind.explain(comparison, max(0, seconds))
     except (Exception, KeyboardInterrupt) as error:
-        if isinstance(error, KeyboardInterrupt) and request.spec_from:  # it ends the whole history
-            raise
+        is_part_of_a_history = bool(request.spec_from)
+        if isinstance(error, KeyboardInterrupt) and is_part_of_a_history:
+            raise  # Ctrl-C is meant to end the whole history.
         if request.debug:
             traceback.print_exc()
-        comparison.patch.emit(events.Note(text=f"the explanations are not finished: {show_error(error, 200)}"))
+        cause = show_error(error, _MAX_ERROR_CHARACTERS)
+        comparison.patch.emit(events.Note(text=f"the explanations are not finished: {cause}"))
+
+
+def _record_differences(patch: Side, findings: list[Finding]) -> None:
+    """Writes down in words how each changed input or result differs.
+
+    Outlines are stored without their values, so only this process can say that.
+    """
+    for finding in findings:
+        if finding.reason in ("inputs_changed", "result_changed"):
+            difference = events.Difference(
+                check=finding.id,
+                implementation=getattr(finding, "implementation", None),
+                reason=finding.reason,
+                detail=finding.detail,
+            )
+            patch.emit(difference)
