@@ -1,4 +1,4 @@
-"""Ordinary tests, as a kind of check. The user's own run has already run them on the patch."""
+"""Ordinary tests, as a kind of check. The user's run has already run them on the patch."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -15,6 +15,12 @@ from .culprits import name_earlier_tests
 from .edited import compare_edited_tests
 from .failures import repeat_failed_checks, repeat_failed_tests, repeat_later_failures
 from .whole_session import ask_about_the_session
+
+_MIN_RUNS_ON_THE_PARENT = 4
+"""After an early end, the finding on a failed test stands only with this many results of the parent.
+
+With fewer, further repeats might well have changed its reason.
+"""
 
 
 class OrdinaryTests(Kind):
@@ -33,15 +39,19 @@ class OrdinaryTests(Kind):
         ask_about_the_session(comparison)
 
     def explain(self, comparison: Comparison, seconds: float) -> None:
-        """These two have budgets of their own, and are not switched off with the other explanations."""
+        """Ignores `seconds`. These searches have budgets of their own, and stay on when other explanations are off."""
         name_earlier_tests(comparison)
         name_breaking_bumps(comparison)
 
     def missing_lines(self, parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
-        return iter(()) if parent.record.partial or patch.record.partial else table.missing_lines(parent, patch)
+        if not (parent.record.partial or patch.record.partial):
+            yield from table.missing_lines(parent, patch)
 
     def judge(self, parent: RecordedSide, patch: RecordedSide, decision: Decision) -> None:
         decision.tests = list(table.judge_tests(parent, patch, decision.findings))
 
     def finished(self, parent: RecordedSide, patch: RecordedSide, finding: Finding) -> bool:
-        return isinstance(finding, TestFinding) and (finding.reason == "passed" or sum(finding.parent.values()) > 3)
+        if not isinstance(finding, TestFinding):
+            return False
+        runs_on_the_parent = sum(finding.parent.values())
+        return finding.reason == "passed" or runs_on_the_parent >= _MIN_RUNS_ON_THE_PARENT

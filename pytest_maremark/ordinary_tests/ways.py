@@ -1,0 +1,28 @@
+"""The two ways in which failed tests are run again: alone, and in the order in which they failed."""
+
+from collections.abc import Callable, Sequence
+
+from pytest_maremark.runner.comparison.patch_tests import PatchTests
+from pytest_maremark.session.job import Repeat, module_of
+
+from .repeats import Way
+
+
+def plan_a_repeat(
+    tests: PatchTests, failed: Sequence[str], way: Way, reorder: Callable[[list[str]], list[str]] = list
+) -> Repeat:
+    """Returns what one session has to run in order to repeat these failed tests.
+
+    Alone, it runs just them, and collects just their modules. In order, it runs each after all that came before it in
+    the process in which it first failed. `reorder` is applied to what such a process ran, before that is cut short.
+    """
+    if way == "alone":
+        modules = sorted({module_of(test) for test in failed})
+        return Repeat(sequences=[list(failed)], modules=modules)
+    remaining = set(failed)
+    sequences = []
+    for journal in tests.journals:
+        failed_here = remaining.intersection(journal.failed)
+        remaining -= failed_here
+        sequences += journal.sequences_up_to(failed_here, reorder)
+    return Repeat(sequences=sequences)
