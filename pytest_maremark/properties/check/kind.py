@@ -11,10 +11,14 @@ from pytest_maremark.runner.comparison.trees import Side, Trees
 
 from . import table
 from .examples import find_examples
+from .fixes import try_new_properties_on_the_parent
 from .pool import write_pool
 from .predicates import ask_old_predicates
-from .review import review_specs, try_new_properties_on_the_parent
+from .review import review_specs
 from .seeds import run_properties, trace_other_seeds
+
+_SHARE_OF_THE_TIME_TO_EXPLAIN = 0.5
+"""The search for the smallest failing inputs gets this share of the time that is allowed for explanations."""
 
 
 class Properties(Kind):
@@ -33,16 +37,25 @@ class Properties(Kind):
 
     def explain(self, comparison: Comparison, seconds: float) -> None:
         if seconds:
-            find_examples(comparison, system.seconds() + seconds / 2)
+            deadline = system.seconds() + seconds * _SHARE_OF_THE_TIME_TO_EXPLAIN
+            find_examples(comparison, deadline)
 
     def missing_lines(self, parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
-        return (f"{side.record.source}: {gap}" for side in (parent, patch) for gap in table.missing_lines(side))
+        for side in (parent, patch):
+            for gap in table.missing_lines(side):
+                yield f"{side.record.source}: {gap}"
 
     def judge(self, parent: RecordedSide, patch: RecordedSide, decision: Decision) -> None:
         decision.properties = list(table.judge_properties(parent, patch))
         decision.spec_edits = table.spec_edits(decision.properties, patch)
 
     def finished(self, parent: RecordedSide, patch: RecordedSide, finding: Finding) -> bool:
-        runs = [side.properties.get(finding.id) for side in (parent, patch)]
-        is_whole = all(run and len(run.results) + len(run.skips) == len(run.seeds) for run in runs)
-        return isinstance(finding, PropertyFinding) and (is_whole or finding.id in patch.unaffected)
+        if not isinstance(finding, PropertyFinding):
+            return False
+        ran_on_both_sides = _has_every_seed(parent, finding.id) and _has_every_seed(patch, finding.id)
+        return ran_on_both_sides or finding.id in patch.unaffected
+
+
+def _has_every_seed(side: RecordedSide, property_id: str) -> bool:
+    run = side.properties.get(property_id)
+    return run is not None and len(run.results) + len(run.skips) == len(run.seeds)

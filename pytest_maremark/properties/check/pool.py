@@ -1,6 +1,6 @@
 """Writing the one pool of literals that Hypothesis draws from on both trees."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from pytest_maremark.record import documents
 from pytest_maremark.runner.comparison.constants import PoolPlace
@@ -8,15 +8,25 @@ from pytest_maremark.source.spec.layout import Layout, SpecRules, code_sources
 from pytest_maremark.source.trees.checkouts import Checkout
 
 
-def write_pool(place: PoolPlace, trees: list[Checkout], rules: SpecRules, imported: Collection[str]) -> None:
-    from pytest_maremark.properties.inside import constants  # Hypothesis
+def write_pool(place: PoolPlace, trees: list[Checkout], rules: SpecRules, imported_files: Collection[str]) -> None:
+    """Writes the literals in the code of these trees to the pool's file, or those of the commits that were named."""
+    # This import brings in Hypothesis, which a run without properties does not need.
+    from pytest_maremark.properties.inside import constants
 
-    files = (
-        tree.folder / path
-        for tree in trees
-        for path in Layout(list(tree.entries), rules).code
-        if path in imported or not place.is_large
-    )
-    sources = (file.read_bytes() for file in files if file.is_file() and not file.is_symlink())
-    read = code_sources(trees[0].source.repository, rules, place.named_as) if place.is_given else sources
-    documents.write_text(place.file, constants.as_text(constants.literals_in(read)), mode="x")
+    if place.is_given:
+        sources = code_sources(trees[0].source.repository, rules, place.named_as)
+    else:
+        sources = _sources_in(trees, rules, only=imported_files if place.is_large else None)
+    literals = constants.literals_in(sources)
+    documents.write_text(place.file, constants.as_text(literals), mode="x")
+
+
+def _sources_in(trees: list[Checkout], rules: SpecRules, *, only: Collection[str] | None) -> Iterator[bytes]:
+    """Yields the source of each module of the code in these trees. `only` limits that to some paths."""
+    for tree in trees:
+        for path in Layout(list(tree.entries), rules).code:
+            if only is not None and path not in only:
+                continue
+            file = tree.folder / path
+            if file.is_file() and not file.is_symlink():
+                yield file.read_bytes()

@@ -1,4 +1,12 @@
-"""Every use of a private Hypothesis name. `verify` fails when one has moved."""
+"""Every use of a private name of Hypothesis, apart from `first_seed.py`. `verify` fails when one of them has moved.
+
+Hypothesis's public interface cannot seed a `@given` from outside, or say what it drew. So, for the length of one test,
+`seeded` replaces methods of the class that runs a `@given`: its constructor gets our generator and our settings, and
+`execute_once`, which runs one example, reports to `Draws`. An *inquiry* is a later run of a failing seed, which either
+shrinks the failure or repeats one input. `_inquiring` wraps `execute_once` again for that.
+
+The replacements stand between Hypothesis and the test's body, so they add as few frames as they can, and hide them.
+"""
 
 import contextlib
 import hashlib
@@ -8,7 +16,7 @@ import random
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import hypothesis
 from hypothesis import HealthCheck, Phase
@@ -21,7 +29,7 @@ from .examples import Execution
 
 Constant = int | float | str | bytes
 
-_NAMES = (
+_REQUIRED_NAMES = (
     "core.StateForActualGivenExecution.execute_once",
     "core.StateForActualGivenExecution.run_engine",
     "core.encode_failure",
@@ -35,56 +43,79 @@ _NAMES = (
     "internal.constants_ast.Constants",
     "internal.constants_ast._constants_from_source",
 )
-_SETTINGS = "_hypothesis_internal_use_settings"
-_SEARCHING = (Phase.explicit, Phase.generate, Phase.target)
+
+_CONSTRUCTOR_PARAMETERS = ["stuff", "test", "settings", "random"]
+"""The constructor of `StateForActualGivenExecution` must begin with these, since ours takes them by position."""
+
+_SETTINGS_ATTRIBUTE = "_hypothesis_internal_use_settings"
+
+_SEARCHING_PHASES = (Phase.explicit, Phase.generate, Phase.target)
+"""These phases look for a failure. The others replay, shrink or explain one."""
+
+_TRAIL_DIGITS = 4
+"""Each mark in the trail of a seed has this many hexadecimal digits of the digest so far."""
+
+_MAX_VALUE_COLUMNS = 9
+"""An outline has one column for each of an example's first values, and all later values share the last column."""
+
 _internal: Any = hypothesis
+"""The same module without its types, for reaching its private names."""
 
 
 def verify() -> None:
-    """An unknown Hypothesis must stop the run: properties would otherwise run unseeded."""
-    missing = []
-    for name in _NAMES:
-        target = _internal
-        for part in name.split("."):
-            target = getattr(target, part, None)
-        if target is None:
-            missing.append(name)
-    if not missing:
-        parameters = list(inspect.signature(_internal.core.StateForActualGivenExecution).parameters)
-        if parameters[:4] != ["stuff", "test", "settings", "random"]:
-            missing.append("core.StateForActualGivenExecution(stuff, test, settings, random)")
+    """Raises `MaremarkError` for a Hypothesis that we do not know, since properties would otherwise run unseeded."""
+    missing = _first_missing_name()
     if missing:
         raise MaremarkError(
-            f"Hypothesis {hypothesis.__version__} is not supported: it lacks {missing[0]}, so properties "
+            f"Hypothesis {hypothesis.__version__} is not supported: it lacks {missing}, so properties "
             "cannot be seeded. Install hypothesis>=6.140,<=6.179, or upgrade pytest-maremark"
         )
 
 
-def constants_in(source: bytes) -> Iterable[Constant]:
-    """The literals that Hypothesis would harvest from this module."""
-    return _internal.internal.constants_ast._constants_from_source(source, limit=True)  # type: ignore[no-any-return]
+def _first_missing_name() -> str | None:
+    for name in _REQUIRED_NAMES:
+        target = _internal
+        for attribute in name.split("."):
+            target = getattr(target, attribute, None)
+        if target is None:
+            return name
+    parameters = list(inspect.signature(_internal.core.StateForActualGivenExecution).parameters)
+    if parameters[: len(_CONSTRUCTOR_PARAMETERS)] != _CONSTRUCTOR_PARAMETERS:
+        return f"core.StateForActualGivenExecution({', '.join(_CONSTRUCTOR_PARAMETERS)})"
+    return None
 
 
 @contextlib.contextmanager
 def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    before = getattr(owner, name)
+    original = getattr(owner, name)
     setattr(owner, name, value)
     try:
         yield
     finally:
-        setattr(owner, name, before)
+        setattr(owner, name, original)
+
+
+def constants_in(source: bytes) -> Iterable[Constant]:
+    """Returns the literals that Hypothesis would harvest from this module."""
+    constants: Iterable[Constant] = _internal.internal.constants_ast._constants_from_source(source, limit=True)
+    return constants
 
 
 @contextlib.contextmanager
 def pinned_constants(pool: Iterable[Constant]) -> Iterator[None]:
-    """Draw from this pool, in place of whatever modules happen to be imported."""
+    """Has Hypothesis draw from this pool, in place of the literals of whatever modules happen to be imported."""
     providers = _internal.internal.conjecture.providers
-    # Hypothesis only iterates over each set, so a dict keeps the order fixed.
-    kinds = {
-        name: dict.fromkeys(sorted(value for value in pool if type(value) is kind))
-        for name, kind in {"integers": int, "floats": float, "bytes": bytes, "strings": str}.items()
-    }
-    constants = _internal.internal.constants_ast.Constants(**kinds)
+
+    def in_a_fixed_order(kind: type) -> dict[Constant, None]:
+        # Hypothesis expects a set but only iterates over it, so a dictionary can stand in and keep the order.
+        return dict.fromkeys(sorted(value for value in pool if type(value) is kind))
+
+    constants = _internal.internal.constants_ast.Constants(
+        integers=in_a_fixed_order(int),
+        floats=in_a_fixed_order(float),
+        bytes=in_a_fixed_order(bytes),
+        strings=in_a_fixed_order(str),
+    )
     providers.CONSTANTS_CACHE.cache.clear()
     try:
         with _replaced(providers, "_get_local_constants", lambda: constants):
@@ -94,33 +125,48 @@ def pinned_constants(pool: Iterable[Constant]) -> Iterator[None]:
 
 
 def effort_of(test: Any, owner: Any = None) -> tuple[int, int, tuple[str, ...]]:
-    """Its examples, its steps, and the phases in which it looks for a failure."""
-    settings = getattr(test, _SETTINGS, None) or getattr(owner, "settings", None)
+    """Returns a test's number of examples, its number of steps, and the phases in which it looks for a failure.
+
+    A state machine has its settings on `owner`, the class of the test. A test without settings has no effort.
+    """
+    settings = getattr(test, _SETTINGS_ATTRIBUTE, None) or getattr(owner, "settings", None)
     if not isinstance(settings, hypothesis.settings):
         return 0, 0, ()
-    phases = tuple(phase.name for phase in settings.phases if phase in _SEARCHING)
+    phases = tuple(phase.name for phase in settings.phases if phase in _SEARCHING_PHASES)
     return settings.max_examples, settings.stateful_step_count, phases
 
 
-def profiles() -> tuple[str, list[str]]:
-    """The one in force, and all that are registered."""
-    return _internal.settings._current_profile, list(_internal.settings._profiles)
+class Profiles(NamedTuple):
+    loaded: str
+    registered: list[str]
+
+
+def profiles() -> Profiles:
+    """Returns the names of Hypothesis's profiles: the one in force, and all that it knows."""
+    return Profiles(_internal.settings._current_profile, list(_internal.settings._profiles))
 
 
 @contextlib.contextmanager
-def without_health_checks(test: Any, *, of_fixtures: bool) -> Iterator[None]:
-    """These checks read the test's own settings, which the public API sets only once."""
+def without_health_checks(test: Any, *, allow_fixtures: bool) -> Iterator[None]:
+    """Switches off the health check for differing executors and, if asked, the one for function-scoped fixtures.
+
+    These checks read the test's own settings, which the public interface sets only once.
+    """
     # Each seed of a method has an instance of its own, which counts as a differing executor.
-    checks = [HealthCheck.differing_executors, *[HealthCheck.function_scoped_fixture] * of_fixtures]
+    checks = [HealthCheck.differing_executors]
+    if allow_fixtures:
+        checks.append(HealthCheck.function_scoped_fixture)
     with contextlib.ExitStack() as stack:
+        # Each decorator around the test may have its own copy of the settings.
         layer = getattr(test, "__func__", test)
         while layer is not None:
-            if settings := getattr(layer, _SETTINGS, None):
-                relaxed = hypothesis.settings(
-                    settings, suppress_health_check=[*checks, *settings.suppress_health_check]
-                )
-                stack.enter_context(_replaced(layer, _SETTINGS, relaxed))
-                vars(layer).pop("_hypothesis_internal_unwrapped_settings", None)  # its plugin's stale copy
+            settings = getattr(layer, _SETTINGS_ATTRIBUTE, None)
+            if settings:
+                suppressed = [*checks, *settings.suppress_health_check]
+                relaxed = hypothesis.settings(settings, suppress_health_check=suppressed)
+                stack.enter_context(_replaced(layer, _SETTINGS_ATTRIBUTE, relaxed))
+                # Hypothesis's pytest plugin keeps a copy here, which would be out of date.
+                vars(layer).pop("_hypothesis_internal_unwrapped_settings", None)
             layer = getattr(layer, "__wrapped__", None)
         yield
 
@@ -130,18 +176,26 @@ class Draws:
     """What one seed drew."""
 
     digest: Any = field(default_factory=hashlib.sha256)
+    """It covers the choices of all examples so far."""
     examples: int = 0
     trail: str = ""
+    """It has a mark of the digest after 1, 2, 4, 8, ... examples, up to the first failure."""
     failed: bool = False
     executions: dict[object, Execution] = field(default_factory=dict)
-    """In an inquiry, the latest that failed at each place, and the latest that passed."""
+    """In an inquiry, this has the latest that failed at each place, and the latest that passed."""
     values: Outliner | None = None
-    """Takes the first values that the strategies make, since one choice may be mapped to another value."""
+    """This takes the first values that the strategies make, since one choice may be mapped to another value."""
 
     def watch(self, data: Any) -> None:
-        values, draw, numbers, depth = self.values, data.draw, itertools.count(1), 0
+        """Outlines the values that one example draws from `data`, for as long as the outline has room."""
+        outliner = self.values
+        if not (outliner and outliner.room > 0):
+            return
+        draw = data.draw
+        value_numbers = itertools.count(1)
+        depth = 0
 
-        def outermost_draws_noted(*args: Any, **kwargs: Any) -> Any:
+        def draw_and_outline(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             nonlocal depth
             depth += 1
@@ -149,21 +203,29 @@ class Draws:
                 value = draw(*args, **kwargs)
             finally:
                 depth -= 1
-            if values and not depth:
-                number = next(numbers)
-                values.add(f"example {self.examples + 1}, value {number}", value, f"value {min(number, 9)}")
+            # A strategy draws its own parts through this too, and only the whole value is wanted.
+            if depth == 0:
+                number = next(value_numbers)
+                name = f"example {self.examples + 1}, value {number}"
+                column = f"value {min(number, _MAX_VALUE_COLUMNS)}"
+                outliner.add(name, value, column)
             return value
 
-        if values and values.room > 0:
-            data.draw = outermost_draws_noted
+        data.draw = draw_and_outline
 
     def add(self, choices: object, *, failed: bool, discarded: bool) -> None:
-        self.digest.update(ascii(choices).encode() + (b"discarded" if discarded else b""))
+        """Counts one example that has ended."""
+        self.digest.update(ascii(choices).encode())
+        if discarded:
+            self.digest.update(b"discarded")
         self.examples += 1
-        # A failure cuts its own example short when the test draws as it goes, as a state machine does.
-        self.failed |= failed
-        if not self.failed and self.examples.bit_count() == 1:
-            self.trail += self.digest.hexdigest()[:4]
+        # The trail leaves out the failing example too. Where the test draws as it goes, as a state machine does, a
+        # failure cuts its own example short.
+        if failed:
+            self.failed = True
+        is_a_power_of_two = self.examples.bit_count() == 1
+        if is_a_power_of_two and not self.failed:
+            self.trail += self.digest.hexdigest()[:_TRAIL_DIGITS]
 
 
 @contextlib.contextmanager
@@ -173,113 +235,152 @@ def seeded(
     *,
     draws: Draws,
     recording: bool,
-    is_own: bool,
+    is_the_test_itself: bool,
     inquiry: ExampleRequest | None = None,
 ) -> Iterator[None]:
-    """Seed every `@given` that runs inside, state machines included, whatever the profile says.
+    """Seeds every `@given` that runs within this block, state machines included, whatever the profile says.
 
-    `around_example` may replace the test's fixture arguments in place for one example. Unless the `@given` `is_own`,
-    the test runs it as it goes, and may expect it to shrink and raise just as it does under plain pytest.
+    `around_example` is entered for each example, and may replace the test's fixture arguments in place.
+
+    `is_the_test_itself` says that the `@given` is the test. Otherwise the test runs it as it goes, and may expect it to
+    shrink and to raise just as it does under plain pytest.
     """
-    execution = _internal.core.StateForActualGivenExecution
-    runner = _internal.internal.conjecture.engine.ConjectureRunner
-    start, execute, more = execution.__init__, execution.execute_once, runner.should_generate_more
-    streams = itertools.count()
+    given_class = _internal.core.StateForActualGivenExecution
+    runner_class = _internal.internal.conjecture.engine.ConjectureRunner
+    original_init = given_class.__init__
+    original_execute = given_class.execute_once
+    original_should_generate_more = runner_class.should_generate_more
+    seeks_every_failure = recording and is_the_test_itself
+    # Each `@given` of the test is one stream, which draws from a generator of its own.
+    stream_numbers = itertools.count()
 
-    def start_seeded(self: Any, stuff: Any, test: Any, settings: Any, _: Any, *args: Any, **kwargs: Any) -> None:
+    def init_seeded(self: Any, stuff: Any, test: Any, settings: Any, _random: Any, *args: Any, **kwargs: Any) -> None:
         if recording:
-            checks = [HealthCheck.too_slow, *settings.suppress_health_check]
-            settings = hypothesis.settings(settings, database=None, deadline=None, suppress_health_check=checks)
-        if recording and is_own:
-            phases = [one for one in settings.phases if one in _SEARCHING]
-            settings = hypothesis.settings(settings, phases=phases, report_multiple_bugs=True)
-        stream = self.maremark_stream = next(streams)
+            settings = _repeatable(settings)
+        if seeks_every_failure:
+            settings = _only_searching(settings)
+        stream = next(stream_numbers)
+        self.maremark_stream = stream
         if inquiry:
-            own = [*settings.phases, Phase.shrink] if not inquiry.choices else [Phase.generate]
-            settings = hypothesis.settings(settings, phases=own, verbosity=hypothesis.Verbosity.normal)
-        start(
-            self,
-            stuff,
-            test,
-            settings,
-            random.Random(f"{seed}/{stream}" if stream else seed),
-            *args,
-            **kwargs,
-        )
+            settings = _for_an_inquiry(settings, inquiry)
+        generator = random.Random(seed if stream == 0 else f"{seed}/{stream}")
+        original_init(self, stuff, test, settings, generator, *args, **kwargs)
 
     def execute_observed(self: Any, data: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        failed, discarded = True, False
+        failed = True
+        discarded = False
         # Another backend's values may be symbolic, as CrossHair's are, and reading one would change its search.
         is_concrete = not data.provider.avoid_realization
         if is_concrete:
             draws.watch(data)
         try:
             if around_example is None:
-                result = execute(self, data, **kwargs)
+                result = original_execute(self, data, **kwargs)
             else:
                 with around_example(self.stuff.kwargs):
-                    result = execute(self, data, **kwargs)
+                    result = original_execute(self, data, **kwargs)
             failed = False
             return result
         except (hypothesis.errors.UnsatisfiedAssumption, hypothesis.errors.StopTest):
-            failed, discarded = False, True
+            failed = False
+            discarded = True
             raise
         finally:
             vars(data).pop("draw", None)
-            with contextlib.suppress(ValueError):  # an integer too long to print
+            # An integer may be too long to print.
+            with contextlib.suppress(ValueError):
                 draws.add(data.choices if is_concrete else (), failed=failed, discarded=discarded)
 
-    def more_after_failure(self: Any) -> bool:
+    def generate_more_after_a_failure(self: Any) -> bool:
         # Hypothesis stops at the first failure, and an old one would hide a new one.
-        room = self.call_count < self.settings.max_examples and not self.tree.is_exhausted
-        return bool(more(self) or (draws.failed and room))
+        has_examples_left = self.call_count < self.settings.max_examples and not self.tree.is_exhausted
+        return bool(original_should_generate_more(self) or (draws.failed and has_examples_left))
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_replaced(execution, "__init__", start_seeded))
-        stack.enter_context(_replaced(execution, "execute_once", execute_observed))
-        if recording and is_own:
-            stack.enter_context(_replaced(runner, "should_generate_more", more_after_failure))
+        stack.enter_context(_replaced(given_class, "__init__", init_seeded))
+        stack.enter_context(_replaced(given_class, "execute_once", execute_observed))
+        if seeks_every_failure:
+            stack.enter_context(_replaced(runner_class, "should_generate_more", generate_more_after_a_failure))
         if inquiry:
-            prints = next(name for name in inspect.signature(execute).parameters if name.startswith("print_"))
-            stack.enter_context(_inquiring(inquiry, draws.executions, prints))
+            parameters = inspect.signature(original_execute).parameters
+            printing_parameters = [name for name in parameters if name.startswith("print_")]
+            stack.enter_context(_inquiring(inquiry, draws.executions, printing_parameters[0]))
         yield
 
 
-@contextlib.contextmanager
-def _inquiring(inquiry: ExampleRequest, executions: dict[object, Execution], prints: str) -> Iterator[None]:
-    """`prints` is the parameter that has an example printed, whose name differs between versions."""
-    core, reporting, conjecture = _internal.core, _internal.reporting, _internal.internal.conjecture
-    execution = core.StateForActualGivenExecution
-    execute, (stream, _, blob) = execution.execute_once, inquiry.choices.partition(":")
+def _repeatable(settings: hypothesis.settings) -> hypothesis.settings:
+    """Returns the settings without what depends on earlier runs or on the machine's speed."""
+    suppressed = [HealthCheck.too_slow, *settings.suppress_health_check]
+    return hypothesis.settings(settings, database=None, deadline=None, suppress_health_check=suppressed)
 
-    def execute_noted(self: Any, data: Any, **kwargs: Any) -> Any:
+
+def _only_searching(settings: hypothesis.settings) -> hypothesis.settings:
+    """Returns settings that report every distinct failure, and spend no time on shrinking any."""
+    phases = [phase for phase in settings.phases if phase in _SEARCHING_PHASES]
+    return hypothesis.settings(settings, phases=phases, report_multiple_bugs=True)
+
+
+def _for_an_inquiry(settings: hypothesis.settings, inquiry: ExampleRequest) -> hypothesis.settings:
+    """Returns settings that shrink, unless the inquiry has its input already, and that have the example printed."""
+    phases = [Phase.generate] if inquiry.choices else [*settings.phases, Phase.shrink]
+    return hypothesis.settings(settings, phases=phases, verbosity=hypothesis.Verbosity.normal)
+
+
+@contextlib.contextmanager
+def _inquiring(inquiry: ExampleRequest, executions: dict[object, Execution], printing_parameter: str) -> Iterator[None]:
+    """Keeps in `executions` what examples print and raise. It limits the shrinking, or runs just the inquiry's input.
+
+    `printing_parameter` is the parameter of `execute_once` that has an example printed. Its name differs by version.
+    """
+    core = _internal.core
+    reporting = _internal.reporting
+    conjecture = _internal.internal.conjecture
+    given_class = core.StateForActualGivenExecution
+    observed_execute = given_class.execute_once
+    wanted_stream, _, wanted_blob = inquiry.choices.partition(":")
+
+    def execute_and_keep(self: Any, data: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         printed: list[str] = []
-        outer, error, place = reporting.current_reporter(), None, None
+        outer_reporter = reporting.current_reporter()
+        error = None
+        place_of_the_failure = None
+
+        def keep_and_report(text: str) -> None:
+            printed.append(text)
+            outer_reporter(text)
+
         try:
-            with reporting.with_reporter(lambda text: (printed.append(text), outer(text))):  # type: ignore[func-returns-value]
-                return execute(self, data, **kwargs)
+            with reporting.with_reporter(keep_and_report):
+                return observed_execute(self, data, **kwargs)
         except BaseException as raised:
-            error, (*_, (frame, line)) = raised, traceback.walk_tb(raised.__traceback__)
-            place = type(raised), frame.f_code, line
+            error = raised
+            innermost_frame, line = list(traceback.walk_tb(raised.__traceback__))[-1]
+            place_of_the_failure = type(raised), innermost_frame.f_code, line
             raise
         finally:
-            is_explicit = kwargs.get("example_kwargs") is not None
-            choices = "" if is_explicit else f"{self.maremark_stream}:{core.encode_failure(data.choices).decode()}"
-            executions.pop(place, None)
-            executions[place] = Execution(error, choices, printed, list(self.stuff.given_kwargs))
+            is_an_explicit_example = kwargs.get("example_kwargs") is not None
+            if is_an_explicit_example:
+                choices = ""
+            else:
+                choices = f"{self.maremark_stream}:{core.encode_failure(data.choices).decode()}"
+            # Taking the old entry out first keeps the dictionary in the order in which its executions ran.
+            executions.pop(place_of_the_failure, None)
+            executions[place_of_the_failure] = Execution(error, choices, printed, list(self.stuff.given_kwargs))
 
-    def run_one_input(self: Any) -> None:
+    def run_only_the_wanted_input(self: Any) -> None:
+        # Otherwise Hypothesis would take a `@given` that runs nothing here for one that was skipped.
         self.ever_executed = True
-        if blob and str(self.maremark_stream) == stream:
-            data = conjecture.data.ConjectureData.for_choices(core.decode_failure(blob.encode()))
+        if wanted_blob and str(self.maremark_stream) == wanted_stream:
+            choices = core.decode_failure(wanted_blob.encode())
+            data = conjecture.data.ConjectureData.for_choices(choices)
             with contextlib.suppress(hypothesis.errors.UnsatisfiedAssumption, hypothesis.errors.StopTest):
-                self.execute_once(data, is_final=True, **{prints: True})
+                self.execute_once(data, is_final=True, **{printing_parameter: True})
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_replaced(execution, "execute_once", execute_noted))
+        stack.enter_context(_replaced(given_class, "execute_once", execute_and_keep))
         stack.enter_context(_replaced(conjecture.engine, "MAX_SHRINKING_SECONDS", inquiry.shrink_s))
         if not inquiry.shrink_s:
-            stack.enter_context(_replaced(execution, "run_engine", run_one_input))
+            stack.enter_context(_replaced(given_class, "run_engine", run_only_the_wanted_input))
         yield

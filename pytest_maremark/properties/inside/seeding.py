@@ -1,12 +1,17 @@
-"""The call of a property: its seed, and its `Workload` fixtures."""
+"""The call of a property: its seed, its `Workload` fixtures, and the proof that its body ran.
+
+`seeding` is entered around the call of every item. For a property, it wraps `runtest` so that the seed is set at the
+last moment. NumPy, Hypothesis and the watch on assertions are imported inside functions, so that they load only when a
+property runs.
+"""
 
 import contextlib
 import inspect
 import sys
 import threading
-from collections.abc import Iterator
-from types import FrameType
-from typing import Any
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -21,17 +26,19 @@ from pytest_maremark.runner.items.attempts import Attempt, attempt_of, seed_glob
 from pytest_maremark.runner.items.kinds import is_benchmark, is_hypothesis, is_property, seed_of
 
 _OUTLINED_VALUES = 2000
+"""On its first seed, this many of a property's input values are outlined, so that two trees can compare them."""
 
 
 @contextlib.contextmanager
 def seeding(item: pytest.Item) -> Iterator[None]:
+    """Makes the item run on its seed within this block, if it is a property."""
     if is_benchmark(item) or not is_property(item):
         yield
         return
     assert isinstance(item, pytest.Function)
     run = item.runtest
 
-    # Inside `runtest` itself, because pytest-randomly reseeds after any hook of ours could.
+    # The seed is set inside `runtest` itself, because pytest-randomly reseeds after any hook of ours could.
     def run_seeded() -> None:
         __tracebackhide__ = True
         with _seeded(item):
@@ -46,22 +53,46 @@ def seeding(item: pytest.Item) -> Iterator[None]:
 
 
 def _health_checks_lifted(item: pytest.Function) -> contextlib.AbstractContextManager[None]:
+    """Returns a context without those of Hypothesis's health checks that only our way of running would trip."""
     if not is_hypothesis(item):
         return contextlib.nullcontext()
     from .hypothesis_private import without_health_checks
 
-    # Hypothesis objects to fixtures that are not reset between examples. Ours are, or never change.
-    others = [
-        name
-        for name in pytest_private.function_fixtures(item)
-        if name != "maremark_seed" and not isinstance(item.funcargs.get(name), Workload)
-    ]
-    return without_health_checks(item.obj, of_fixtures=not others)
+    # Hypothesis objects to fixtures that are not reset between examples. A workload is, and the seed never changes.
+    unreset_fixtures = []
+    for name in pytest_private.function_fixtures(item):
+        if name != "maremark_seed" and not isinstance(item.funcargs.get(name), Workload):
+            unreset_fixtures.append(name)
+    return without_health_checks(item.obj, allow_fixtures=not unreset_fixtures)
+
+
+class _Workloads:
+    """The `Workload` fixtures of one item, each with the data that it makes from the seed."""
+
+    def __init__(self, item: pytest.Function, seed: int) -> None:
+        self.by_name = {name: value for name, value in item.funcargs.items() if isinstance(value, Workload)}
+        for workload in self.by_name.values():
+            workload.verify()
+        self.data = {name: workload.materialize(Seeds(seed).rng(name)) for name, workload in self.by_name.items()}
+
+    @contextlib.contextmanager
+    def prepared(self, arguments: dict[str, Any]) -> Iterator[None]:
+        """Within this block, each workload among the arguments is replaced in place by freshly prepared data."""
+        with contextlib.ExitStack() as stack:
+            for name, workload in self.by_name.items():
+                if arguments.get(name) is not workload:
+                    continue
+                stack.callback(arguments.__setitem__, name, workload)
+                # A workload with a `clone` makes its own copy.
+                data = self.data[name] if workload.clone else fresh_copy(self.data[name])
+                arguments[name] = stack.enter_context(workload.prepared(data))
+            yield
 
 
 @contextlib.contextmanager
 def _seeded(item: pytest.Function) -> Iterator[None]:
-    import numpy.random  # noqa: F401  # so that its global generator is there to be seeded
+    """Seeds every generator, prepares the workloads, and notes in the item's attempt what is drawn and what runs."""
+    import numpy.random  # noqa: F401  # Its global generator must be there to be seeded.
 
     from . import hypothesis_private
 
@@ -69,82 +100,108 @@ def _seeded(item: pytest.Function) -> Iterator[None]:
         hypothesis_private.verify()
     except MaremarkError as error:
         pytest.fail(str(error), pytrace=False)
-    seed, attempt = seed_of(item), attempt_of(item)
-    workloads = {name: value for name, value in item.funcargs.items() if isinstance(value, Workload)}
-    for workload in workloads.values():
-        workload.verify()
-    data = {name: workload.materialize(Seeds(seed).rng(name)) for name, workload in workloads.items()}
-
-    @contextlib.contextmanager
-    def prepared(arguments: dict[str, Any]) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            for name, workload in workloads.items():
-                if arguments.get(name) is workload:
-                    stack.callback(arguments.__setitem__, name, workload)
-                    own = data[name] if workload.clone else fresh_copy(data[name])
-                    arguments[name] = stack.enter_context(workload.prepared(own))
-            yield
-
-    by_example = hasattr(item.obj, "hypothesis")
+    seed = seed_of(item)
+    attempt = attempt_of(item)
+    context = attempt.context
+    workloads = _Workloads(item, seed)
+    has_examples = hasattr(item.obj, "hypothesis")
     seed_globals(seed)
-    draws = attempt.draws = hypothesis_private.Draws()
-    if attempt.context.recording and seed == attempt.context.settings.seeds[0]:
-        draws.values = Outliner(Reader(str(attempt.context.root), runs_code=False), _OUTLINED_VALUES)
-        for name, value in (getattr(getattr(item, "callspec", None), "params", {}) | data).items():
+
+    draws = hypothesis_private.Draws()
+    attempt.draws = draws
+    if context.recording and seed == context.settings.seeds[0]:
+        draws.values = Outliner(Reader(str(context.root), runs_code=False), _OUTLINED_VALUES)
+        for name, value in (_parameters_of(item) | workloads.data).items():
             draws.values.add(name, value)
-    with (
-        hypothesis_private.seeded(
-            seed,
-            prepared if workloads and by_example else None,
-            draws=draws,
-            recording=attempt.context.recording,
-            is_own=is_hypothesis(item),
-            inquiry=attempt.task.inquiry,
-        ),
-        contextlib.nullcontext() if by_example else prepared(item.funcargs),
-        (_noting_assertions if draws.values and attempt.context.pool_file else _noting_entry)(item, attempt),
-    ):
-        if not is_hypothesis(item):  # its other inputs are made from its seed
+
+    # The workloads are prepared around each example of a `@given`, and otherwise once, around the whole test.
+    around_example = workloads.prepared if has_examples and workloads.by_name else None
+    around_test = contextlib.nullcontext() if has_examples else workloads.prepared(item.funcargs)
+    # Only the gate compares which assertions ran, and only on the first seed.
+    is_first_seed_in_the_gate = bool(draws.values and context.pool_file)
+    noting_what_runs = _noting_assertions if is_first_seed_in_the_gate else _noting_entry
+    seeded_hypothesis = hypothesis_private.seeded(
+        seed,
+        around_example,
+        draws=draws,
+        recording=context.recording,
+        is_the_test_itself=is_hypothesis(item),
+        inquiry=attempt.task.inquiry,
+    )
+    with seeded_hypothesis, around_test, noting_what_runs(item, attempt):
+        if not is_hypothesis(item):
+            # Such a test makes its inputs from its seed, so the seed stands for them.
             draws.digest.update(str(seed).encode())
         yield
 
 
+def _parameters_of(item: pytest.Function) -> dict[str, Any]:
+    """Returns the values that `parametrize` gives the item."""
+    callspec = getattr(item, "callspec", None)
+    return getattr(callspec, "params", {})
+
+
+def _code_of_the_body(item: pytest.Function) -> CodeType | None:
+    """Returns the code of the test's own function, under any decorators."""
+    return getattr(inspect.unwrap(item.obj), "__code__", None)
+
+
 @contextlib.contextmanager
 def _noting_assertions(item: pytest.Function, attempt: Attempt) -> Iterator[None]:
+    """Notes in the attempt which assertions of the spec run, and whether the test's body does."""
     from .assertions import AssertionWatch
 
-    code = getattr(inspect.unwrap(item.obj), "__code__", None)
-    watch = AssertionWatch(attempt.context.spec_modules | {str(item.path)}, code)
+    spec_files = attempt.context.spec_modules | {str(item.path)}
+    watch = AssertionWatch(spec_files, _code_of_the_body(item))
     try:
         with watch.running():
             yield
     finally:
-        attempt.assertions, attempt.body_ran = watch.ran, watch.entered_test and not is_hypothesis(item)
+        attempt.assertions = watch.has_run
+        # For a Hypothesis test, the count of its examples tells instead.
+        attempt.body_ran = watch.entered_test and not is_hypothesis(item)
+
+
+class _Hook(NamedTuple):
+    """The functions that get and set one of the interpreter's two hooks, which both hear of every call."""
+
+    get: Callable[[], object]
+    set_here: Callable[[Any], None]
+    set_in_new_threads: Callable[[Any], None]
+
+
+def _unused_hook() -> _Hook | None:
+    """Returns a hook that nobody has set. The tracing pass may hold the profile hook, and coverage the trace hook."""
+    if sys.getprofile() is None:
+        return _Hook(sys.getprofile, sys.setprofile, threading.setprofile)
+    if sys.gettrace() is None:
+        return _Hook(sys.gettrace, sys.settrace, threading.settrace)
+    return None
 
 
 @contextlib.contextmanager
 def _noting_entry(item: pytest.Function, attempt: Attempt) -> Iterator[None]:
-    """A hook or a decorator can end a test in success without calling it."""
-    code = getattr(inspect.unwrap(item.obj), "__code__", None)
-    # The first pass may hold the profile function, and coverage the trace function.
-    free = next((name for name in ("profile", "trace") if getattr(sys, f"get{name}")() is None), None)
-    if code is None or free is None or is_hypothesis(item):
-        attempt.body_ran = not is_hypothesis(item)  # its examples are counted
+    """Notes in the attempt whether the test's body runs, since a plugin or a decorator can pass it without a call."""
+    code = _code_of_the_body(item)
+    hook = _unused_hook()
+    if code is None or hook is None or is_hypothesis(item):
+        # For a Hypothesis test, the count of its examples tells. Any other that cannot be watched is believed.
+        attempt.body_ran = not is_hypothesis(item)
         yield
         return
+    set_here = hook.set_here
 
-    here, in_threads = (getattr(owner, f"set{free}") for owner in (sys, threading))
-
-    def note(frame: FrameType, event: str, _: object) -> None:
+    # This runs on every call until the body is entered, so it calls nothing but to switch itself off.
+    def on_event(frame: FrameType, event: str, _: object) -> None:
         if attempt.body_ran or frame.f_code is code:
             attempt.body_ran = True
-            here(None)
+            set_here(None)
 
-    in_threads(note)
-    here(note)
+    hook.set_in_new_threads(on_event)
+    set_here(on_event)
     try:
         yield
     finally:
-        in_threads(None)
-        if getattr(sys, f"get{free}")() is note:
-            here(None)
+        hook.set_in_new_threads(None)
+        if hook.get() is on_event:
+            set_here(None)
