@@ -17,10 +17,10 @@ from pathlib import Path
 from . import corpus, harness
 from .harness import figure, git
 
-COMMITS_IN = {"corpus.json": 20, "unseen.json": 25}
-"""Of each project in that listing. Those of `unseen.json` had no part in the design."""
+COMMITS_IN = {"corpus.json": 20, "unseen.json": 25, "reported.json": 1}
+"""Of each project in that listing. `unseen.json` had no part in the design, and `reported.json` has regressions."""
 EVERY = int(os.environ.get("EVERY", "1"))
-"""With 3, `speed` takes every third commit of each project."""
+"""With 3, `speed` takes every third commit of each project, from the newest."""
 RUNS_OF_A_PATCH, BUSY_RUNS = 5, 2
 NOT_CODE = ("docs/", "examples/", "setup.py")
 
@@ -48,7 +48,8 @@ def blocked(projects):
                 print(judged.verdict, flush=True)
             yield any(cost["blocks"] for cost in costs)
 
-    results = corpus.for_each([project for project in projects if project.last], judge_each)
+    ordinary = [project for project in projects if project.last and project.listing != "reported.json"]
+    results = corpus.for_each(ordinary, judge_each)
     figure("blocked for a cost", f"{sum(results)} of {len(results)}")
 
 
@@ -56,7 +57,7 @@ def speed(projects):
     times = []
     for project in (project for project in projects if project.last):
         commits = [commit for commit in commits_of(project) if changes_code(project, commit)]
-        for commit in commits[EVERY // 2 :: EVERY]:
+        for commit in commits[::-EVERY]:
             with project.at(commit):
                 gate = project.gate("HEAD~1").seconds
                 plain = project.pytest().seconds  # second, so that its bytecode is cached
