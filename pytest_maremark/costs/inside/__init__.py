@@ -1,1 +1,24 @@
-"""The part of the search of costs that runs inside the project's processes. It imports little, and no controller."""
+"""The part of the search of costs that runs inside the project's processes. It imports little, and no controller.
+
+In the user's run, `counting.py` notes which tests repeat a query, a request or a command. Those are *sends*.
+`queries.py`, `requests.py` and `processes.py` say where each library sends them, `library_hooks.py` attaches to those
+places, and `tally.py` counts each send by the line of the project that caused it.
+
+In a session that weighs tests, `weighing.py` connects to the gate (`lines.py`) and runs each test that the gate asks
+for. A request carries a *meter*: a context manager that is entered around the test's body, and whose reading goes back
+to the gate. `runs.py` defines these messages, and the instruments that every meter may use. The meters are:
+
+    first_run.py    counts sends, and the calls under each function (`profiler.py`, which fills a `profile.py`)
+    stopwatch.py    times chosen functions, by the clock in `clock.py`
+    measuring.py    measures chosen functions by peak memory, or by a metric of the project's own
+    keeping.py      lists the calls that run changed code, and keeps chosen ones
+
+Apart from the profiler, a meter learns that a function starts or stops from its *span* (`spans.py`). `rewriting.py`
+compiles the function anew so that it opens one.
+
+A kept call (`kept_calls.py`) lives in a confined fork of the session (`keeper.py`), where the gate can have it made
+again in *trials*. `leak_trials.py` has the trials that search for leaks, and `fields.py` lets trials look inside an
+argument.
+
+`importing_alone.py` stands apart. It is a program of its own, which times one import in a fresh process.
+"""

@@ -1,68 +1,101 @@
-"""A clock that runs while code works or waits. It stands still while it waits for a core, or imports a module."""
+"""A clock that runs while code works or waits. It stands still while the code waits for a core, or imports a module.
+
+A reading is the wall time less those two, so neither a busy machine nor a late import makes a call look slower. Only
+the difference between two readings means anything.
+
+`start` and `stop` run at the edges of every timed span, so they make as few calls as they can.
+"""
 
 import importlib
-from _thread import _count, get_ident
+from _thread import _count as count_other_threads
+from _thread import get_ident
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from pytest_maremark import system
 
-_STALE_NS = 200_000
-"""Asking the system takes microseconds, and no other process gets a core for less than this."""
+_SHORTEST_WAIT_NS = 200_000
+"""No other process gets a core for less than this, so a shorter interval cannot hide a wait for one.
+
+Asking the system about waits takes microseconds, so the clock asks only when a longer time has passed.
+"""
 
 
 class Clock:
+    """Tells the time in microseconds, as the thread that made it experiences it."""
+
     def __init__(self) -> None:
+        self._thread = get_ident()
         self._waits = system.WaitsForACore()
-        self._own_wait = self._waited = self._waits.total_ns()
-        self._asked_at, self._importing = 0, 0.0
-        self._thread, self._computed = get_ident(), 0
-        self._waits_of_others: dict[str, int] = {}
+        # The next four hold what the system said when it was last asked.
+        self._asked_at_ns = 0
+        self._thread_wait_ns = self._waits.total_ns()
+        self._thread_work_ns = 0
+        self._waits_of_other_threads: dict[str, int] = {}
+        # These two are subtracted from the wall time.
+        self._waited_ns = self._thread_wait_ns
+        self._import_microseconds = 0.0
         self.unprofiled: Callable[[], AbstractContextManager[None]] = nullcontext
-        """Pauses the profiler, while one runs."""
+        """Returns a context in which the profiler is paused. The profiler sets this for as long as it runs."""
 
     def start(self) -> float:
-        """Returns the microseconds at which something begins. Our own work comes before that."""
+        """Returns the time at which an interval begins.
+
+        The system is asked first and the wall time is read last, so that the asking is not part of the interval.
+        """
         self.stop()
-        return (system.Clocks.wall_ns() - self._waited) / 1e3 - self._importing
+        return (system.Clocks.wall_ns() - self._waited_ns) / 1e3 - self._import_microseconds
 
     def stop(self) -> float:
-        now = system.Clocks.wall_ns()
-        if now - self._asked_at > _STALE_NS:
-            self._catch_up(now)
-        return (now - self._waited) / 1e3 - self._importing
+        """Returns the time at which an interval ends. The wall time is read before the system is asked."""
+        now_ns = system.Clocks.wall_ns()
+        if now_ns - self._asked_at_ns > _SHORTEST_WAIT_NS:
+            self._add_new_waits(now_ns)
+        return (now_ns - self._waited_ns) / 1e3 - self._import_microseconds
 
-    def _catch_up(self, now: int) -> None:
-        own_wait = self._waits.total_ns()
-        waited = own_wait - self._own_wait
+    def _add_new_waits(self, now_ns: int) -> None:
+        """Asks the system how much time was lost to waiting for a core since it was last asked."""
+        thread_wait_ns = self._waits.total_ns()
+        new_wait_ns = thread_wait_ns - self._thread_wait_ns
         if get_ident() == self._thread:
-            computed = system.Clocks.thread_ns()
-            asleep = (now - self._asked_at) - (computed - self._computed) - waited
+            thread_work_ns = system.Clocks.thread_ns()
+            elapsed_ns = now_ns - self._asked_at_ns
+            new_work_ns = thread_work_ns - self._thread_work_ns
+            asleep_ns = elapsed_ns - new_work_ns - new_wait_ns
             # While this thread slept, as for a pool's answer, the thread that it waited for may have lacked a core.
-            if _count() and asleep > _STALE_NS:
-                waited += min(asleep, self._new_waits_of_others())
-            self._computed = computed
-        self._waited += waited
-        self._own_wait, self._asked_at = own_wait, now
+            if count_other_threads() and asleep_ns > _SHORTEST_WAIT_NS:
+                new_wait_ns += min(asleep_ns, self._new_waits_of_other_threads())
+            self._thread_work_ns = thread_work_ns
+        self._waited_ns += new_wait_ns
+        self._thread_wait_ns = thread_wait_ns
+        self._asked_at_ns = now_ns
 
-    def _new_waits_of_others(self) -> int:
-        before, self._waits_of_others = self._waits_of_others, system.waits_of_other_threads()
-        return sum(wait - before.get(thread, 0) for thread, wait in self._waits_of_others.items())
+    def _new_waits_of_other_threads(self) -> int:
+        """Returns the nanoseconds that all other threads have waited for a core since this was last called."""
+        earlier_waits = self._waits_of_other_threads
+        self._waits_of_other_threads = system.waits_of_other_threads()
+        return sum(wait - earlier_waits.get(thread, 0) for thread, wait in self._waits_of_other_threads.items())
 
     def leave_out_imports(self) -> None:
-        """An import that a patch puts off until it is needed does not make that first call slower."""
-        bootstrap: Any = importlib.import_module("importlib._bootstrap")
-        find_and_load, thread = bootstrap._find_and_load, get_ident()
+        """Makes the clock stand still while the calling thread imports a module, and pauses the profiler too.
 
-        def unseen(*arguments: Any) -> Any:
+        Otherwise a patch that puts off an import until it is needed would seem to make that first call slower.
+        """
+        bootstrap: Any = importlib.import_module("importlib._bootstrap")
+        find_and_load = bootstrap._find_and_load
+        timed_thread = get_ident()
+
+        def load_off_the_clock(*arguments: Any) -> Any:
             began = self.stop()
             try:
                 with self.unprofiled():
                     return find_and_load(*arguments)
             finally:
-                self._importing += self.stop() - began if get_ident() == thread else 0
+                if get_ident() == timed_thread:
+                    self._import_microseconds += self.stop() - began
 
         # Warnings look past the frames of the import system, which they know by their file's name.
-        unseen.__code__ = unseen.__code__.replace(co_filename=find_and_load.__code__.co_filename)
-        bootstrap._find_and_load = unseen
+        import_system_file = find_and_load.__code__.co_filename
+        load_off_the_clock.__code__ = load_off_the_clock.__code__.replace(co_filename=import_system_file)
+        bootstrap._find_and_load = load_off_the_clock

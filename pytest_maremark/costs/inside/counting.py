@@ -1,6 +1,6 @@
 """Noting, as the user's tests run, which of them send one kind of query, request or command several times.
 
-That tells the gate which tests to weigh. It decides nothing.
+The notes only tell the gate which tests to weigh. No verdict rests on them.
 """
 
 import contextlib
@@ -14,24 +14,36 @@ from pytest_maremark.session.places import Places
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
 from . import processes, queries, requests
-from .tally import Counts, Tally, barrier, listen
+from .library_hooks import hook_on_import
+from .tally import Counts, Tally, barrier
 
 __builtins__ = REAL_BUILTINS
 
 
 def count_what_is_sent(config: pytest.Config, job: Job, places: Places, running: Callable[[], Outcome | None]) -> None:
-    listen({**queries.HOOKS, **requests.HOOKS, **processes.HOOKS})
-    if not (job.repeat and job.repeat.weighs_for):
-        config.pluginmanager.register(_Counting(Tally(places, is_exact=False), running))
+    """Hooks the libraries that send, and has each test's repeated sends noted in its outcome.
+
+    `running` returns the outcome of the test that is running. A session that weighs tests gets only the hooks, since
+    its meters count with a tally of their own.
+    """
+    hook_on_import({**queries.HOOKS, **requests.HOOKS, **processes.HOOKS})
+    weighs_tests = job.repeat and job.repeat.weighs_for
+    if not weighs_tests:
+        tally = Tally(places, is_exact=False)
+        config.pluginmanager.register(_CountingPlugin(tally, running))
 
 
-class _Counting:
-    def __init__(self, tally: Tally, running: Callable[[], Outcome | None]) -> None:
-        self._tally, self._running = tally, running
+class _CountingPlugin:
+    """Counts the sends in the call phase of each test."""
+
+    def __init__(self, tally: Tally, running_outcome: Callable[[], Outcome | None]) -> None:
+        self._tally = tally
+        self._running_outcome = running_outcome
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Generator[None, object, object]:
         __tracebackhide__ = True
+        # The count begins and ends behind the barrier, but the test runs outside it, so that its exceptions pass.
         counting = contextlib.ExitStack()
         counts: Counts | None = None
         with barrier:
@@ -44,8 +56,9 @@ class _Counting:
                 self._note_repeats(counts)
 
     def _note_repeats(self, counts: Counts | None) -> None:
-        outcome = self._running()
-        if not (outcome and counts and counts.total):
+        """Notes in the test's outcome each send that one call into the project made more than once."""
+        outcome = self._running_outcome()
+        if not outcome or counts is None or not counts.total:
             return
         outcome.repeats = {}
         for send, count in counts.in_one_call.items():

@@ -1,20 +1,31 @@
-"""The attributes of an object that holds data."""
+"""Reading the attributes of an object that holds data, so that a trial can look inside an argument."""
 
 import enum
 import types
 from typing import Any
 
-_NO_RECORDS = (type, enum.Enum, types.ModuleType, types.FunctionType, types.MethodType, BaseException)
+_TYPES_WITHOUT_DATA = (type, enum.Enum, types.ModuleType, types.FunctionType, types.MethodType, BaseException)
+_PACKAGES_WITHOUT_DATA = ("unittest", "_pytest", "logging")
+"""Their objects, such as mocks, fixtures and loggers, are the test's machinery and not the project's data."""
 
 
 def fields_of(value: Any) -> dict[str, Any]:
-    """Returns an object's own attributes, without running any of its code."""
-    kind = type(value)
-    if issubclass(kind, _NO_RECORDS) or kind.__module__.partition(".")[0] in ("unittest", "_pytest", "logging"):
+    """Returns the attributes in an object's `__dict__` and slots, by name. It runs none of the object's properties."""
+    value_type = type(value)
+    if issubclass(value_type, _TYPES_WITHOUT_DATA):
         return {}
-    found = dict(object.__getattribute__(value, "__dict__")) if kind.__dictoffset__ else {}
-    for base in kind.__mro__ if hasattr(kind, "__slots__") else ():
-        for name, member in vars(base).items():
-            if type(member) is types.MemberDescriptorType and not name.startswith("__") and hasattr(value, name):
-                found[name] = member.__get__(value)
-    return found
+    package = value_type.__module__.partition(".")[0]
+    if package in _PACKAGES_WITHOUT_DATA:
+        return {}
+
+    fields: dict[str, Any] = {}
+    has_a_dict = value_type.__dictoffset__ != 0
+    if has_a_dict:
+        fields = dict(object.__getattribute__(value, "__dict__"))
+    if hasattr(value_type, "__slots__"):
+        for base in value_type.__mro__:
+            for name, member in vars(base).items():
+                is_a_slot = type(member) is types.MemberDescriptorType and not name.startswith("__")
+                if is_a_slot and hasattr(value, name):  # a slot may be unset
+                    fields[name] = member.__get__(value)
+    return fields

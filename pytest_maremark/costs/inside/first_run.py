@@ -5,24 +5,32 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .keeping import Keeping, Spot
-from .profile import Profile, Profiler
+from .profile import Profile
+from .profiler import Profiler
 from .runs import Instruments
 
 
 class FirstRun(NamedTuple):
+    """Counts what a test sends and profiles it. It can also keep calls, for a test that will not run again."""
+
     test: str
     most_calls: int
-    """To profile. With 0, only queries, requests and commands are counted."""
+    """The profiler stops after this many calls. With 0, only queries, requests and commands are counted."""
     most_peaks: int
+    """A function's peak memory is read on this many of its calls. With 0, memory is not traced."""
     functions: frozenset[str] = frozenset()
     """The changed functions whose first calls are to be kept."""
     counts_lines: bool = False
 
     @contextlib.contextmanager
     def reading(self, instruments: Instruments) -> Iterator[Profile]:
-        spots = [Spot(self.test, function, 1, among_changed=True) for function in self.functions]
-        with instruments.tally.counting() as counts, Keeping(self.functions, spots).reading(instruments) as kept:
-            profile = Profile(counts, kept_calls=kept)
-            profiler = Profiler(instruments, profile, self.most_calls, self.most_peaks)
-            with profiler.running() if self.most_calls else contextlib.nullcontext():
+        first_calls = [Spot(self.test, function, number=1, among_changed=True) for function in self.functions]
+        keeping = Keeping(self.functions, first_calls)
+        with instruments.tally.counting() as counts, keeping.reading(instruments) as kept_calls:
+            profile = Profile(counts, kept_calls=kept_calls)
+            if self.most_calls:
+                profiler = Profiler(instruments, profile, self.most_calls, self.most_peaks)
+                with profiler.running():
+                    yield profile
+            else:
                 yield profile

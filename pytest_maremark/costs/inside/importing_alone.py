@@ -1,4 +1,8 @@
-"""A program that imports one module, and writes down what that cost. It imports nothing else before that."""
+"""A program that imports one module, and writes down what that cost.
+
+Its arguments are those of `main`. It loads no other module before that import, since the project would then get that
+module for free. That is why it has plain tuples, and quotes its annotations.
+"""
 
 import os
 import sys
@@ -9,34 +13,55 @@ TYPE_CHECKING = False  # importing `typing` here would hide that the project doe
 if TYPE_CHECKING:
     from typing import Any
 
+    CostsByLine = dict[tuple[str, int], tuple[float, list[str]]]
+    """By path and line, the microseconds that the line took and the modules that it loaded."""
+
+_SCHEDULER_STATISTICS = "/proc/self/schedstat"
+"""On Linux, the second number in this file is the nanoseconds that the process has waited for a core."""
+
 
 def _microseconds() -> float:
-    """Without the time spent waiting for a core, where the system tells it."""
-    now = time.perf_counter_ns()
-    if os.path.exists("/proc/self/schedstat"):
-        with open("/proc/self/schedstat", "rb") as file:
-            now -= int(file.read().split()[1])
-    return now / 1e3
+    """Returns the wall time, less the time spent waiting for a core where the system tells it."""
+    now_ns = time.perf_counter_ns()
+    if os.path.exists(_SCHEDULER_STATISTICS):
+        with open(_SCHEDULER_STATISTICS, "rb") as file:
+            waited_ns = int(file.read().split()[1])
+        now_ns -= waited_ns
+    return now_ns / 1e3
 
 
-def _by_line(tree: str, lines: "dict[tuple[str, int], tuple[float, list[str]]]") -> "Any":
-    """Returns a tracer that charges each line of the project's modules with its time and the modules that it loads."""
+def _line_tracer(tree: str, costs: "CostsByLine") -> "Any":
+    """Returns a trace function that charges each top-level line of the project's modules with what it costs.
+
+    It runs in the timed import, so it calls no helpers.
+    """
 
     def on_call(frame: FrameType, *_: object) -> "Any":
         file = frame.f_code.co_filename
-        if frame.f_code.co_name != "<module>" or not file.startswith(tree) or "site-packages" in file[len(tree) :]:
+        if frame.f_code.co_name != "<module>" or not file.startswith(tree):
             return None
-        path, line, since, known = file[len(tree) + 1 :].replace(os.sep, "/"), 0, 0, set(sys.modules)
+        if "site-packages" in file[len(tree) :]:  # an environment may lie inside the tree
+            return None
+        path = file[len(tree) + 1 :].replace(os.sep, "/")
+        running_line = 0
+        line_began_ns = 0
+        known_modules = set(sys.modules)
 
         def on_line(frame: FrameType, *_: object) -> "Any":
-            nonlocal line, since
-            if line:
-                spent, loaded = lines.get((path, line), (0, []))
-                spent += (time.perf_counter_ns() - since) / 1e3
-                new = [name for name in sys.modules if name not in known] if len(sys.modules) != len(known) else []
-                known.update(new)
-                lines[path, line] = spent, loaded + [name for name in new if type(name) is str]
-            line, since = frame.f_lineno, time.perf_counter_ns()
+            """Charges the line that has just ended, if any, and starts to time the next."""
+            nonlocal running_line, line_began_ns
+            if running_line:
+                microseconds, loaded_modules = costs.get((path, running_line), (0, []))
+                microseconds += (time.perf_counter_ns() - line_began_ns) / 1e3
+                new_keys = []
+                if len(sys.modules) != len(known_modules):
+                    new_keys = [key for key in sys.modules if key not in known_modules]
+                known_modules.update(new_keys)
+                # A project can put any key into `sys.modules`, but the answer must be a literal.
+                new_modules = [key for key in new_keys if type(key) is str]
+                costs[path, running_line] = microseconds, loaded_modules + new_modules
+            running_line = frame.f_lineno
+            line_began_ns = time.perf_counter_ns()
             return on_line
 
         return on_line
@@ -44,17 +69,25 @@ def _by_line(tree: str, lines: "dict[tuple[str, int], tuple[float, list[str]]]")
     return on_call
 
 
-def main(name: str, root: str, tree: str, purpose: str, answer: str) -> None:
-    lines: dict[tuple[str, int], tuple[float, list[str]]] = {}
-    sys.path.insert(0, root)
-    sys.settrace(_by_line(tree, lines) if purpose == "lines" else None)
-    known, start = len(sys.modules), _microseconds()
-    __import__(name)
-    spent = _microseconds() - start
+def main(module_name: str, import_root: str, tree: str, purpose: str, answer_file: str) -> None:
+    """Imports the module from the folder `import_root`, writes the answer as a Python literal, and exits.
+
+    The answer is a tuple of the microseconds, the number of modules that were loaded, and the costs by line. The last
+    is empty unless `purpose` is "lines".
+    """
+    costs_by_line: CostsByLine = {}
+    sys.path.insert(0, import_root)
+    tracer = _line_tracer(tree, costs_by_line) if purpose == "lines" else None
+    sys.settrace(tracer)
+    modules_before = len(sys.modules)
+    began = _microseconds()
+    __import__(module_name)
+    microseconds = _microseconds() - began
     sys.settrace(None)
-    with open(answer, "w", encoding="ascii") as file:
-        file.write(ascii((spent, len(sys.modules) - known, lines)))
-    os._exit(0)
+    with open(answer_file, "w", encoding="ascii") as file:
+        new_module_count = len(sys.modules) - modules_before
+        file.write(ascii((microseconds, new_module_count, costs_by_line)))
+    os._exit(0)  # without waiting for the project's threads, or running its exit handlers
 
 
 if __name__ == "__main__":

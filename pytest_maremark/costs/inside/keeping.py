@@ -1,4 +1,8 @@
-"""The meters that find the calls of a test which run changed code, and that keep some of them."""
+"""The two meters by which the gate gets calls to search for leaks and growth.
+
+`Looking` lists the calls of a test that run changed code, and the gate chooses among them. `Keeping` then runs the test
+again on each tree, and forks a process that keeps each chosen call.
+"""
 
 import contextlib
 import sys
@@ -9,9 +13,16 @@ from typing import NamedTuple
 
 from pytest_maremark.effects import seccomp
 
-from . import kept_calls
+from . import keeper
 from .kept_calls import Call
 from .runs import Instruments
+
+_THE_TESTS_BODY = ("", 0)
+"""The function and the number of the `Spot` that stands for a whole test."""
+_MODULES_OF_PLAIN_DATA = ("builtins", "numpy")
+"""Asking for the length of one of their objects runs none of the project's code."""
+_DEPTH_OF_THE_OPENER = 3
+"""From `_frame_of_a_new_call`, the frames lead through the listener and `Span.resume` to whatever opened the span."""
 
 
 class Spot(NamedTuple):
@@ -19,87 +30,127 @@ class Spot(NamedTuple):
 
     test: str
     function: str
-    """Empty for the test's own body."""
+    """The id of the function that is called. It is empty for the test's own body."""
     number: int
+    """Which of that function's spans in the test it is, from 1."""
     among_changed: bool
-    """Its number counts the outermost calls of changed functions, and otherwise the entry points."""
+    """Whether `number` was counted with spans on the changed functions. Otherwise they were on the entry points."""
 
 
 class Seen(NamedTuple):
+    """One call of a test that ran changed code."""
+
     function: str
     number: int
+    """Which of that function's spans in the test it was, from 1."""
     changed: frozenset[str]
+    """The changed functions that ran in it."""
     lines: int
     """How often it came to a changed line."""
     size: int
-    """Of its arguments."""
+    """The sum of the lengths of its arguments."""
     microseconds: float
 
 
 class Looking(NamedTuple):
+    """The meter that lists those calls of some functions which run changed code."""
+
     functions: Collection[str]
     most_calls: int
+    """Calls after this many, of all the functions together, are not listed."""
     counts_lines: bool = True
 
     @contextlib.contextmanager
     def reading(self, instruments: Instruments) -> Iterator[list[Seen]]:
-        spans, seen, numbers = instruments.spans, list[Seen](), Counter[str]()
+        spans = instruments.spans
+        listed_calls: list[Seen] = []
+        span_counts: Counter[str] = Counter()
 
-        def opened(function: str) -> Callable[[], None] | None:
-            numbers[function] += 1
-            if numbers.total() > self.most_calls or not (frame := _starting()):
+        def on_open(function: str) -> Callable[[], None] | None:
+            span_counts[function] += 1
+            if span_counts.total() > self.most_calls:
                 return None
-            number, size = numbers[function], _size_of_the_arguments(frame)
-            calls_before, lines_before = dict(spans.calls), dict(spans.lines)
+            frame = _frame_of_a_new_call()
+            if frame is None:
+                return None
+            number = span_counts[function]
+            size = _size_of_the_arguments(frame)
+            calls_before = dict(spans.calls)
+            lines_before = dict(spans.lines)
             began = instruments.clock.start()
 
-            def close() -> None:
+            def on_close() -> None:
                 microseconds = instruments.clock.stop() - began
-                changed = {name for name, count in spans.calls.items() if count != calls_before.get(name)}
-                changed |= {name for name, count in spans.lines.items() if count != lines_before.get(name)}
+                called = {name for name, count in spans.calls.items() if count != calls_before.get(name)}
+                ran_changed_lines = {name for name, count in spans.lines.items() if count != lines_before.get(name)}
+                changed = frozenset(called | ran_changed_lines)
                 lines = sum(spans.lines.values()) - sum(lines_before.values())
                 if changed:
-                    seen.append(Seen(function, number, frozenset(changed), lines, size, microseconds))
+                    listed_calls.append(Seen(function, number, changed, lines, size, microseconds))
 
-            return close
+            return on_close
 
-        with spans.heard_by(opened):
-            yield seen
-
-
-def _size_of_the_arguments(frame: FrameType) -> int:
-    plain = [value for value in frame.f_locals.values() if type(value).__module__ in ("builtins", "numpy")]
-    return sum(len(value) for value in plain if isinstance(value, Sized) and getattr(value, "shape", None) != ())
-
-
-def _starting() -> FrameType | None:
-    """Returns the frame whose span has just opened, unless that is a generator which has run before."""
-    opener = sys._getframe(3)
-    frame = opener.f_back
-    is_at_its_start = opener.f_code.co_name == "__enter__" and frame is not None and frame.f_code.co_name != "__next__"
-    return frame if is_at_its_start else None
+        with spans.heard_by(on_open):
+            yield listed_calls
 
 
 class Keeping(NamedTuple):
+    """The meter that keeps some calls of a test, each in a confined process."""
+
     functions: Collection[str]
     spots: list[Spot]
     counts_lines: bool = False
 
     @contextlib.contextmanager
     def reading(self, instruments: Instruments) -> Iterator[dict[Spot, bool]]:
-        """Yields for each call that was made whether a process in the sandbox now holds it."""
-        kept, numbers = dict[Spot, bool](), Counter[str]()
-        wanted = {(spot.function, spot.number): spot for spot in self.spots if not seccomp.why_there_is_none()}
+        """Yields, for each of the spots that the test comes to, whether a process could be made to keep that call."""
+        is_kept: dict[Spot, bool] = {}
+        span_counts: Counter[str] = Counter()
+        wanted_spots: dict[tuple[str, int], Spot] = {}
+        if self.spots and not seccomp.why_there_is_none():
+            wanted_spots = {(spot.function, spot.number): spot for spot in self.spots}
 
         def keep(call: Call, spot: Spot) -> None:
-            kept[spot] = kept_calls.keep(call, (instruments.places.tree, spot), instruments)
+            label = (instruments.places.tree, spot)
+            is_kept[spot] = keeper.keep(call, label, instruments)
 
-        def opened(function: str) -> None:
-            numbers[function] += 1
-            if (spot := wanted.get((function, numbers[function]))) and (frame := _starting()):
+        def on_open(function: str) -> None:
+            span_counts[function] += 1
+            spot = wanted_spots.get((function, span_counts[function]))
+            if spot is None:
+                return
+            frame = _frame_of_a_new_call()
+            if frame is not None:
                 keep(Call.running_in(frame, instruments), spot)
 
-        if (spot := wanted.get(("", 0))) and instruments.test_body:
-            keep(Call(instruments.test_body, None, {}), spot)
-        with instruments.spans.heard_by(opened):
-            yield kept
+        whole_test = wanted_spots.get(_THE_TESTS_BODY)
+        if whole_test and instruments.test_body:
+            keep(Call(instruments.test_body, code=None, arguments={}), whole_test)
+        with instruments.spans.heard_by(on_open):
+            yield is_kept
+
+
+def _frame_of_a_new_call() -> FrameType | None:
+    """Returns the frame of the function whose span has just opened, or None for a generator that has run before.
+
+    It counts frames, so a span's listener must call it directly.
+    """
+    opener = sys._getframe(_DEPTH_OF_THE_OPENER)
+    if opener.f_code.co_name != "__enter__":  # a generator calls `resume` itself after a `yield`
+        return None
+    frame = opener.f_back
+    if frame is None or frame.f_code.co_name == "__next__":  # each step of a `yield from` enters the span again
+        return None
+    return frame
+
+
+def _size_of_the_arguments(frame: FrameType) -> int:
+    """Returns the total length of the texts, collections and arrays in a frame that is at the start of its function."""
+    size = 0
+    for value in frame.f_locals.values():
+        is_plain_data = type(value).__module__ in _MODULES_OF_PLAIN_DATA
+        if not (is_plain_data and isinstance(value, Sized)):
+            continue
+        if getattr(value, "shape", None) != ():  # an array without dimensions has no length
+            size += len(value)
+    return size

@@ -1,4 +1,8 @@
-"""A connection between the gate and a process that weighs for it. It carries pickles, so it begins with a token."""
+"""Both ends of a connection between the gate and a process that weighs for it.
+
+The connection carries pickles, and loading one can run any code. So the process first sends a secret token, without
+which the gate reads nothing more.
+"""
 
 import _socket
 import socket
@@ -9,32 +13,41 @@ from pytest_maremark.session.job import Address
 
 if TYPE_CHECKING:
     Line = Connection[Any, Any]
-else:
+else:  # the class is generic only to a type checker
     Line = Connection
-_POLL_S = 0.05
+
+_ACCEPT_SECONDS = 0.05
+"""The gate waits only this long for a connection, so that it can check in between whether one is still to come."""
+_TOKEN_SECONDS = 10
+"""A process that has connected gets this long to send the token, so that a silent one cannot block the gate."""
 
 
-def call(gate: Address) -> Line:
-    """It uses the class below `socket`, since a test may have forbidden that one."""
-    own = _socket.socket()
-    own.connect(("127.0.0.1", gate.port))
-    own.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-    own.sendall(gate.token)
-    own.setblocking(True)
-    return Connection(own.detach())
+def connect_to_gate(gate: Address) -> Line:
+    """Opens the end of the process that weighs.
+
+    It uses `_socket`, on which `socket` is built, since a test may have forbidden the use of `socket.socket`.
+    """
+    client = _socket.socket()
+    client.connect(("127.0.0.1", gate.port))
+    client.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+    client.sendall(gate.token)
+    client.setblocking(True)
+    return Connection(client.detach())
 
 
 def answer(server: socket.socket, token: bytes) -> Line | None:
-    """Returns None if nobody with the token has called just now."""
-    server.settimeout(_POLL_S)
+    """Opens the gate's end. Returns None if no process connects within a moment, or if it lacks the token."""
+    server.settimeout(_ACCEPT_SECONDS)
     try:
-        caller, _ = server.accept()
-        with caller:
-            caller.settimeout(10)
-            if caller.makefile("rb", 0).read(len(token)) != token:
+        client, _ = server.accept()
+        with client:
+            client.settimeout(_TOKEN_SECONDS)
+            # A buffer would swallow the start of the first message.
+            received_token = client.makefile("rb", buffering=0).read(len(token))
+            if received_token != token:
                 return None
-            caller.setblocking(True)
-            caller.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return Connection(caller.detach())
+            client.setblocking(True)
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return Connection(client.detach())
     except OSError:
         return None

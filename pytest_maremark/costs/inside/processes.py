@@ -1,4 +1,7 @@
-"""The metric `processes`: the commands that the project's code starts. `sends.py` compares the counts."""
+"""Counting the commands that the project's code starts, for the metric `processes`.
+
+Python raises an audit event for each, so no library needs a hook. `costs/metrics/sends.py` compares the counts.
+"""
 
 import functools
 import re
@@ -6,33 +9,60 @@ from collections.abc import Iterable, Sequence
 from os import fsdecode
 from typing import Any
 
-from .tally import Hooks, barrier, note
+from .library_hooks import Hooks
+from .tally import barrier, note
 
 NAME = "processes"
-_PLACE_OF_THE_COMMAND = {"subprocess.Popen": 1, "os.posix_spawn": 1, "os.spawn": 2, "os.system": 0}
+_POSITION_OF_THE_COMMAND = {"subprocess.Popen": 1, "os.posix_spawn": 1, "os.spawn": 2, "os.system": 0}
+"""By audit event, which of the event's arguments is the command."""
+_MOST_SHOWN_ARGUMENTS = 3
+"""A shape has at most this many arguments. The first few tell one kind of command from another."""
+_SUBCOMMAND_OR_OPTION = r"-{0,2}[a-z][a-z-]*"
 
 
 def shape_of(command: Any, strings: Iterable[str]) -> str:
-    """Returns the program, and the first few arguments as far as the project's source spells them out."""
-    given: Sequence[Any] = command if isinstance(command, list | tuple) else [command]
-    given = given[2:3] if len(given) > 2 and given[1] == "-c" and fsdecode(given[0]).endswith("sh") else given
-    program, *arguments = fsdecode(given[0]).split() if len(given) == 1 else map(fsdecode, given)
-    shown = [re.split(r"[/\\]", program)[-1] if "=" not in program else "?"]
-    words = {word for text in strings for word in text.split()}
-    for argument in arguments[:3]:
-        if not (re.fullmatch(r"-{0,2}[a-z][a-z-]*", argument) and argument in words):
-            return " ".join([*shown, "..."])
+    """Returns a command without its values, as in `git show ...`.
+
+    That is the program, and its first few arguments as far as they are words of `strings`, the project's string
+    literals. This runs in an audit hook, so it calls no helpers.
+    """
+    parts: Sequence[Any] = command if isinstance(command, list | tuple) else [command]
+    has_a_script = len(parts) > 2 and parts[1] == "-c"
+    if has_a_script and fsdecode(parts[0]).endswith("sh"):
+        parts = parts[2:3]  # of `sh -c SCRIPT`, only the script says what runs
+    if len(parts) == 1:
+        program, *arguments = fsdecode(parts[0]).split()
+    else:
+        program, *arguments = map(fsdecode, parts)
+
+    # A script may begin with `NAME=value`, which is no program, and may be a secret.
+    program_name = "?" if "=" in program else re.split(r"[/\\]", program)[-1]
+    words_in_source: set[str] = set()
+    for text in strings:
+        words_in_source |= set(text.split())
+
+    shown = [program_name]
+    for argument in arguments[:_MOST_SHOWN_ARGUMENTS]:
+        is_fixed = re.fullmatch(_SUBCOMMAND_OR_OPTION, argument) and argument in words_in_source
+        if not is_fixed:
+            return " ".join(shown) + " ..."
         shown.append(argument)
-    return " ".join(shown + ["..."] * (len(arguments) > 3))
+    if len(arguments) > _MOST_SHOWN_ARGUMENTS:
+        return " ".join(shown) + " ..."
+    return " ".join(shown)
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    shape = functools.partial(shape_of, arguments[_PLACE_OF_THE_COMMAND[event]])
-    note(NAME, shape, counted_by=("subprocess",) if event == "os.posix_spawn" else ())
+def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
+    command = arguments[_POSITION_OF_THE_COMMAND[event]]
+    # `subprocess` may start its process with `posix_spawn`, after it has raised an event of its own.
+    counted_by = ("subprocess",) if event == "os.posix_spawn" else ()
+    note(NAME, functools.partial(shape_of, command), counted_by=counted_by)
 
 
-def _hook_sys(_: object) -> None:
-    barrier.add_audit_hook({event: functools.partial(_audit, event) for event in _PLACE_OF_THE_COMMAND})
+def _add_audit_hook(_: object) -> None:
+    handlers = {event: functools.partial(_on_audit_event, event) for event in _POSITION_OF_THE_COMMAND}
+    barrier.add_audit_hook(handlers)
 
 
-HOOKS: Hooks = {"sys": _hook_sys}
+HOOKS: Hooks = {"sys": _add_audit_hook}
+"""`sys` is always loaded, so this hook runs at once."""

@@ -1,4 +1,8 @@
-"""What the gate asks of a session that weighs tests, and what it hears back."""
+"""What the gate asks of a session that weighs tests, and what it gets back.
+
+The gate sends a `Run`, which names a test and carries a `Meter`. The session runs the test under that meter, which
+works with the session's `Instruments`, and answers with a `Result`.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -22,26 +26,29 @@ class Instruments:
     tally: Tally
     clock: Clock
     changed_lines: Mapping[str, frozenset[int]]
-    """By changed function of this tree."""
+    """By the id of each changed function, its changed lines in this tree."""
     gate: Address
     own_metrics: Callable[[], Sequence[Any]] = list
+    """Returns the metrics that the project defines for the running test."""
     test_body: Callable[[], object] | None = None
-    """The running test's function, with its fixtures."""
+    """The running test's function, with its fixtures bound to it. It is None if only a plugin can call the test."""
     cost_of_fixtures: float = 0
+    """A `FixtureMeter` leaves here what it measured while the test was set up."""
 
 
 class Meter(Protocol):
-    """It is made in the gate, and does its work in a session."""
+    """One way to measure a test. The gate makes it and pickles it, and it does its work in a session."""
 
     @property
     def functions(self) -> Collection[str]:
-        """Those whose spans it hears."""
+        """The ids of the functions that are to have spans while the test runs."""
 
     @property
-    def counts_lines(self) -> bool: ...
+    def counts_lines(self) -> bool:
+        """Whether the changed functions are to count their calls, and how often they come to a changed line."""
 
     def reading(self, instruments: Instruments) -> AbstractContextManager[Any]:
-        """Is entered around the test's body, without its fixtures. What it yields goes back to the gate."""
+        """Returns a context for the test's body, without its fixtures. What that yields goes back to the gate."""
 
 
 @runtime_checkable
@@ -49,24 +56,31 @@ class FixtureMeter(Protocol):
     """A meter that also measures a test's fixtures."""
 
     def setting_up(self, instruments: Instruments) -> AbstractContextManager[object]:
-        """Is left as the test's body begins."""
+        """Returns a context that is entered before the test is set up, and left as its body begins."""
 
 
 class Run(NamedTuple):
+    """The gate's request to run one test once."""
+
     test: str
     meter: Meter
     seed: int = 0
+    """The seed of the random generators, which is the same on both trees."""
 
 
 class Result(NamedTuple):
+    """How one run went on one tree."""
+
     status: str
+    """A session answers "pass", "fail", "skip" or "absent". The gate has more for a run without a usable answer."""
     reading: Any = None
+    """What the meter yielded, if the test passed."""
     microseconds: float = 0
-    """With its fixtures."""
+    """The time of the test, together with the setting up of its fixtures."""
 
 
 class Pair(NamedTuple):
-    """Of a run that passed on both trees."""
+    """The results of a run that passed on both trees."""
 
     parent: Result
     patch: Result

@@ -1,4 +1,16 @@
-"""A session that weighs tests for the gate. It runs the ones that it is asked for, through pytest's own protocol."""
+"""The pytest plugin of a session that weighs tests for the gate.
+
+It takes the place of pytest's loop over the tests. It connects to the gate, and they exchange these messages:
+
+    session    the folder of its tree, by which the gate tells the two sessions apart
+    gate       the changed lines of each changed function
+    gate       a `Run`          these two repeat,
+    session    its `Result`     and may name the same test again
+    gate       None, which ends the session
+
+Each test runs through pytest's own protocol, so it has its real fixtures and plugins. The hooks below put the run's
+meter around the test's body alone, and keep the fixtures out of what it measures.
+"""
 
 import contextlib
 import functools
@@ -15,66 +27,103 @@ from pytest_maremark.runner.items.metrics import own_metrics
 from pytest_maremark.session.job import Address, Job
 from pytest_maremark.session.places import Places
 
-from . import kept_calls, lines
+from . import keeper
 from .clock import Clock
+from .lines import connect_to_gate
 from .runs import FixtureMeter, Instruments, Result, Run
 from .spans import Spans
 from .tally import Tally
 
-Window = Callable[[], contextlib.AbstractContextManager[Any]]
+_NUMPY_SEEDS = 2**32
+"""NumPy's global generator takes only seeds below this."""
 
 
 class Weighing:
+    """Runs the tests that the gate asks for, each under a meter. It must be made before the project is imported."""
+
     def __init__(self, job: Job, gate: Address, ids: Mapping[pytest.Item, str]) -> None:
-        self._job, self._gate, self._ids = job, gate, ids
-        self._window: Window = contextlib.nullcontext
-        self._setting_up = contextlib.ExitStack()
-        self._microseconds, self._is_timing = 0.0, False
-        self._readings: list[Any] = []
-        self._outcomes: set[str] = set()
+        self._job = job
+        self._gate = gate
+        self._ids = ids
         self._instruments: Instruments | None = None
-        _seed(job.seed)  # for what is chosen at import
+
+        # The rest belongs to the run that is under way.
+        self._meter_reading: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+        """Returns the meter's context for the test's body."""
+        self._meter_setting_up = contextlib.ExitStack()
+        """Has the context of a `FixtureMeter` until the test's body begins."""
+        self._readings: list[Any] = []
+        """What the meter yielded, once for each time that the body ran."""
+        self._outcomes: set[str] = set()
+        """The outcomes of all of the test's reports."""
+        self._microseconds = 0.0
+        self._is_timing = False
+
+        _seed_random_generators(job.seed)  # for what the project chooses at import
         if sys.platform == "linux":
-            kept_calls.confine_before_other_fork_hooks()
+            keeper.confine_before_other_fork_hooks()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items = {self._ids[item]: item for item in session.items}
         places = Places(self._job)
-        with lines.call(self._gate) as line, contextlib.ExitStack() as stack, contextlib.suppress(EOFError):
-            line.send(self._job.tree)
-            tools = places, Spans(places), Tally(places, is_exact=True), Clock()
-            self._instruments = instruments = Instruments(*tools, line.recv(), self._gate)
-            if "hypothesis" in sys.modules:  # it would draw each tree's own literals
+        with (
+            connect_to_gate(self._gate) as connection,
+            contextlib.ExitStack() as stack,
+            contextlib.suppress(EOFError),  # the gate has gone
+        ):
+            connection.send(self._job.tree)
+            spans = Spans(places)
+            tally = Tally(places, is_exact=True)
+            clock = Clock()
+            changed_lines = connection.recv()
+            instruments = Instruments(places, spans, tally, clock, changed_lines, self._gate)
+            self._instruments = instruments
+            if "hypothesis" in sys.modules:  # it would draw each tree's own literals, and so give them other inputs
                 from pytest_maremark.properties.inside.hypothesis_private import pinned_constants
 
                 stack.enter_context(pinned_constants(()))
-            instruments.clock.leave_out_imports()
-            instruments.spans.find_new_functions()
+            clock.leave_out_imports()
+            spans.find_new_functions()
             gc.freeze()
-            while run := line.recv():
-                line.send(self._weigh(items[run.test], run, instruments) if run.test in items else Result("absent"))
+            while run := connection.recv():
+                if run.test in items:
+                    connection.send(self._weigh(items[run.test], run, instruments))
+                else:
+                    connection.send(Result("absent"))
         pytest_private.tear_down(session, keeping_for=None)
         return True
 
     def _weigh(self, item: pytest.Item, run: Run, instruments: Instruments) -> Result:
+        """Runs one test under the run's meter."""
+        self._prepare(item, run, instruments)
+        with self._meter_setting_up, pytest_private.able_to_run_again(item):
+            if isinstance(run.meter, FixtureMeter):
+                self._meter_setting_up.enter_context(run.meter.setting_up(instruments))
+            # With the parent as the next item, only the test's own fixtures are torn down, and wider ones stay.
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        if self._outcomes == {"passed"} and len(self._readings) == 1:
+            return Result("pass", self._readings[0], self._microseconds)
+        if self._outcomes <= {"passed", "skipped"}:
+            return Result("skip")
+        return Result("fail")
+
+    def _prepare(self, item: pytest.Item, run: Run, instruments: Instruments) -> None:
+        """Gives the meter its spans, and clears away what the last run has left."""
         instruments.own_metrics = functools.partial(own_metrics, item)
-        instruments.spans.choose(run.meter.functions, instruments.changed_lines if run.meter.counts_lines else {})
-        self._window, self._readings, self._outcomes = lambda: run.meter.reading(instruments), [], set()
+        counted = instruments.changed_lines if run.meter.counts_lines else {}
+        instruments.spans.choose(run.meter.functions, counted)
+        self._meter_reading = functools.partial(run.meter.reading, instruments)
+        self._readings = []
+        self._outcomes = set()
         pytest_private.tear_down(item.session, keeping_for=item)
-        # A full collection would take longer than most tests, and would fall into one of them by chance.
+        # A full collection would take longer than most tests, and would fall into one of them by chance. So all that
+        # lives is frozen, once it has been searched for functions.
         gc.collect()
         instruments.spans.find_new_functions()
         gc.freeze()
-        _seed(run.seed)
+        _seed_random_generators(run.seed)
         self._microseconds = 0.0
-        with self._setting_up, pytest_private.able_to_run_again(item):
-            if isinstance(run.meter, FixtureMeter):
-                self._setting_up.enter_context(run.meter.setting_up(instruments))
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
-        if self._outcomes != {"passed"} or len(self._readings) != 1:
-            return Result("skip" if self._outcomes <= {"passed", "skipped"} else "fail")
-        return Result("pass", self._readings[0], self._microseconds)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         is_skipped_subtest = report.skipped and hasattr(report, "context")
@@ -82,60 +131,80 @@ class Weighing:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        """Times the call phase, and puts the meter around the test's body in it."""
         __tracebackhide__ = True
-        instance = getattr(item, "instance", None)
-        if not hasattr(instance, "_callTestMethod"):
-            with self._timed(), self._in_the_body(pytest_private.body_of(item)):
+        instance: Any = getattr(item, "instance", None)
+        is_a_unittest_case = hasattr(instance, "_callTestMethod")
+        if not is_a_unittest_case:
+            with self._timed(), self._metered(pytest_private.body_of(item)):
                 return (yield)
-        call = instance._callTestMethod  # type: ignore[union-attr]
 
-        def between_its_fixtures(method: Callable[[], object]) -> None:
-            """unittest calls `setUp` and `tearDown` in this phase too."""
-            with self._in_the_body(method):
-                call(method)
+        # unittest calls `setUp` and `tearDown` in this phase too, so the meter goes around the test method alone.
+        call_test_method = instance._callTestMethod
 
-        instance._callTestMethod = between_its_fixtures  # type: ignore[union-attr]
+        def call_under_the_meter(method: Callable[[], object]) -> None:
+            with self._metered(method):
+                call_test_method(method)
+
+        instance._callTestMethod = call_under_the_meter
         with self._timed():
             return (yield)
 
-    @contextlib.contextmanager
-    def _timed(self) -> Iterator[None]:
-        """Around the test and its fixtures. pytest's own work is left out, since it would only add noise."""
-        assert self._instruments is not None
-        was_timing, self._is_timing, began = self._is_timing, True, self._instruments.clock.start()
-        try:
-            yield
-        finally:
-            self._is_timing = was_timing
-            self._microseconds += 0 if was_timing else self._instruments.clock.stop() - began
-
-    @contextlib.contextmanager
-    def _in_the_body(self, body: Callable[[], object] | None) -> Iterator[None]:
-        assert self._instruments is not None
-        self._instruments.test_body = body
-        self._setting_up.close()
-        with self._window() as reading:
-            self._readings.append(reading)
-            yield
-
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_fixture_setup(self) -> Generator[None, object, object]:
-        """A test may also ask for one as it runs."""
+        """Times a fixture, and hides it from the spans, the tally and the profiler.
+
+        Those may be at work, since a test can also ask for a fixture while its body runs.
+        """
         __tracebackhide__ = True
         assert self._instruments is not None
-        spans, tally = self._instruments.spans, self._instruments.tally
-        before = spans.is_paused, tally.is_paused
-        spans.is_paused = tally.is_paused = True
+        spans = self._instruments.spans
+        tally = self._instruments.tally
+        were_spans_paused = spans.is_paused
+        was_tally_paused = tally.is_paused
+        spans.is_paused = True
+        tally.is_paused = True
         try:
             with self._timed(), self._instruments.clock.unprofiled():
                 return (yield)
         finally:
-            spans.is_paused, tally.is_paused = before
+            spans.is_paused = were_spans_paused
+            tally.is_paused = was_tally_paused
+
+    @contextlib.contextmanager
+    def _timed(self) -> Iterator[None]:
+        """Adds the time in this context to the run's, unless an outer one does so already.
+
+        Only the test and its fixtures are timed. pytest's own work is left out, since it would only add noise.
+        """
+        assert self._instruments is not None
+        was_timing = self._is_timing
+        began = self._instruments.clock.start()
+        self._is_timing = True
+        try:
+            yield
+        finally:
+            self._is_timing = was_timing
+            if not was_timing:
+                self._microseconds += self._instruments.clock.stop() - began
+
+    @contextlib.contextmanager
+    def _metered(self, body: Callable[[], object] | None) -> Iterator[None]:
+        """Ends the measurement of the fixtures, and takes the meter's reading of the test's body in this context."""
+        assert self._instruments is not None
+        self._instruments.test_body = body
+        self._meter_setting_up.close()
+        with self._meter_reading() as reading:
+            self._readings.append(reading)
+            yield
 
 
-def _seed(seed: int) -> None:
+def _seed_random_generators(seed: int) -> None:
+    """Seeds Python's global generator, and those of NumPy and Faker if the project has imported them."""
     random.seed(seed)
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed(seed % 2**32)
-    if faker := sys.modules.get("faker.generator"):
-        faker.random.seed(seed)
+    numpy_random = sys.modules.get("numpy.random")
+    if numpy_random:
+        numpy_random.seed(seed % _NUMPY_SEEDS)
+    faker_generator = sys.modules.get("faker.generator")
+    if faker_generator:
+        faker_generator.random.seed(seed)

@@ -1,0 +1,72 @@
+"""Attaching to the libraries through which a project sends queries and requests, without importing any of them."""
+
+import contextlib
+import gc
+import sys
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+from pytest_maremark.session.importing import AfterImport
+from pytest_maremark.session.like_importlib_bootstrap import with_a_listener
+from pytest_maremark.session.unmocked import REAL_BUILTINS
+
+from .tally import MALFORMED_ARGUMENTS, Tally, barrier
+
+__builtins__ = REAL_BUILTINS
+
+
+Hooks = Mapping[str, Callable[[Any], object]]
+"""By the name of a library's module, a function that is given that module, and makes it call `tally.note`."""
+
+
+def hook_on_import(hooks: Hooks) -> None:
+    """Runs each hook when the project has imported its module, or at once if the module is loaded already."""
+
+    def run_hook(name: str, module: ModuleType) -> None:
+        with contextlib.suppress(AttributeError):  # another version, or a stand-in, may lack what we need
+            hooks[name](module)
+
+    AfterImport(hooks.__contains__, run_hook)
+    for name in hooks:
+        module = sys.modules.get(name)
+        if type(module) is ModuleType:  # a lazy one would import itself at our touch
+            with barrier:
+                run_hook(name, module)
+
+
+def call_before(library_class: type, method_name: str, count: Callable[..., object]) -> None:
+    """Has `count` called with the arguments of each call of a method, before the method, whenever a tally is running.
+
+    The method is replaced on the library's own class. So the project's objects keep their real types, and its
+    subclasses and patches come on top of ours as they would on top of the library's.
+    """
+
+    def listener(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        if not Tally.running:
+            return
+        with barrier:
+            try:
+                count(*arguments, **options)
+            except MALFORMED_ARGUMENTS:
+                return
+
+    method = with_a_listener(getattr(library_class, method_name), listener)
+    try:
+        setattr(library_class, method_name, method)
+    except TypeError:
+        _set_on_a_compiled_class(library_class, method_name, method)
+
+
+def _set_on_a_compiled_class(compiled_class: type, method_name: str, method: object) -> None:
+    """Sets a method on a class that refuses `setattr`.
+
+    Python shows such a class's namespace only through a read-only view, but the collector sees what is behind it.
+    """
+    (namespace,) = gc.get_referents(vars(compiled_class))
+    namespace[method_name] = method
+    # The interpreter remembers where it found each method.
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()
