@@ -2,11 +2,9 @@
 
 import json
 import os
-import random
 import resource
 import shutil
 import signal
-import time
 
 import pytest
 
@@ -26,17 +24,16 @@ BROKEN = {"lib.py": "TIME, BAD = 300, 8"}
 REJECTED = {"test_speed": "slower", "test_seed": "regression"}
 
 
-def test_sigkill_at_random_moments(project, long_batches):
+def test_sigkill_early_and_late_in_a_run(project, long_batches):
     project.commit(SUITE)
     project.write(BROKEN)
-    before, rng = project.untouched_state(), random.Random(0)
-    for lines in sorted(rng.sample(range(40), 2)):
+    before = project.untouched_state()
+    for lines in (1, 24):
         folder = project.fresh()
         patch = folder / "patch.jsonl"
         with project.start("--maremark-against=main", f"--maremark-out={folder}", QUICK) as process:
             wait_until(lambda: patch.exists() and patch.read_bytes().count(b"\n") >= lines)  # noqa: B023
             written = patch.read_bytes()
-            time.sleep(rng.random() / 20)
             process.kill()
         assert patch.read_bytes().startswith(written)
         assert project.freeze(folder / "parent.jsonl", patch).code in (1, 12)
@@ -89,7 +86,7 @@ def test_two_runs_at_once_in_an_odd_place_with_a_detached_head(project, long_bat
     (temporary := project.outputs / "tmp ü").mkdir()
     runs = [
         moved.start("--maremark-against=main", QUICK, *options, env={"TMPDIR": str(temporary)})
-        for options in ([], ["--maremark-explain=off"])
+        for options in ([], ["--maremark-explain=off", NO_TESTS])
     ]
     for run in runs:
         assert "REJECT  2 of 2 checks" in run.communicate()[0]

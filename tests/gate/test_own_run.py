@@ -8,10 +8,12 @@ import sys
 
 import pytest
 
-from tests.projects import BASE_PLUGINS, FEWEST_REPEATS, HYPOTHESIS, XDIST, cli, wait_until
+from tests.projects import BASE_PLUGINS, FEWEST_REPEATS, HYPOTHESIS, XDIST, wait_until
+from tests.shorter_runs import ask_the_parent_only_once
 
 PASSING = {"lib.py": "def work(): return 1", "test_a.py": "import lib\ndef test_a(): assert lib.work()"}
 HARMLESS = {"lib.py": "def work(): return 2"}
+NO_COSTS = "--maremark-costs=off"
 SWAPS_A_FILE = """
     import pathlib
     FILE = pathlib.Path(__file__).with_name("{0}.env")
@@ -34,7 +36,7 @@ def test_what_a_conftest_or_a_plugin_swaps_is_put_back(project, options):
     )
     project.commit(HARMLESS)
     project.write({"README": "words"})
-    assert project.pytest(*options).code == (4 if "=x" in options[0] else 0)
+    assert project.pytest(*options, NO_COSTS).code == (4 if "=x" in options[0] else 0)
     assert [(project.path / name).read_text() for name in ("a.env", "b.env")] == ["the only copy"] * 2
 
 
@@ -130,20 +132,6 @@ def test_coverage_keeps_its_floor_and_its_reports(project):
     assert ['name="pytest"' in junit.read_text(), junit.read_text().count("<failure")] == [True, 1]
 
 
-def test_a_failure_shows_pytests_account_everywhere_but_no_variable(project):
-    tests = "import lib, os\ndef test_a():\n    print('<b>' + os.environ['ANY_NAME'])\n    assert lib.work() == 1"
-    project.commit({**PASSING, "test_a.py": tests})
-    project.write(HARMLESS)
-    summary, page = project.fresh(".md"), project.fresh(".html")
-    result = project.against(FEWEST_REPEATS, f"--maremark-report={summary}", env={"ANY_NAME": "hunter2hunter2"})
-    assert cli("report", result.record, page, "--parent", result.parent.record).code == 0
-    assert result.output.count("where 2 = ") == 1
-    for text in (summary.read_text(), page.read_text(), project.freeze(result.parent, result).output):
-        assert all(part in text for part in ("where 2 = ", "test_a.py:4: AssertionError", "$ANY_NAME"))
-    assert "<b>" not in page.read_text()
-    assert not any("hunter2" in file.read_text() for file in (summary, page, *result.record.parent.iterdir()))
-
-
 HOLDS_A_FILE = """
     import os, pathlib, time, lib, pytest
     @pytest.fixture(scope="session")
@@ -170,7 +158,9 @@ def test_a_test_that_ends_the_run_rejects(project, hangs, body, witness, options
     project.commit({**PASSING, "test_a.py": HOLDS_A_FILE})
     project.write({"lib.py": f"import hanging, os\ndef work(): {body}"})
     held = project.fresh()
-    result = project.against(FEWEST_REPEATS, *options, env={"HELD": str(held)}, plugins=XDIST)
+    result = project.against(
+        FEWEST_REPEATS, *options, env={"HELD": str(held)}, plugins=XDIST if "-n1" in options else ""
+    )
     assert (result.code, result.decision["tests"][0]["witnesses"]) == (1, [witness])
     assert ("did not get to test_a.py::test_b" in result.output) == ("-n1" not in options)
     assert witness.startswith("Crash") or not held.exists()
@@ -199,9 +189,10 @@ def test_ctrl_c_tears_down_once_and_leaves_a_decision(project, send):
 
 
 def test_tests_that_a_stop_left_out_are_not_let_through(project):
+    ask_the_parent_only_once(project)
     project.commit({**PASSING, "test_a.py": "def test_a(): assert False\ndef test_b(): pass"})
     project.write(HARMLESS)
-    result = project.against("-x", FEWEST_REPEATS)
+    result = project.against("-x")
     assert (result.code, result.decision["signable"]) == (12, False)
     assert "did not get to test_a.py::test_b" in result.decision["incomplete"][0]
 
@@ -222,7 +213,7 @@ def test_an_ide_hears_ordinary_results_and_gets_the_gates_exit_code(project):
         heard = []
         class Ide:
             def pytest_runtest_logreport(self, report): heard.extend([report.outcome] * (report.when == "call"))
-        print(pytest.main(["--maremark-against=main"], plugins=[Ide()]), heard)
+        print(pytest.main(["--maremark-against=main", "--maremark-costs=off"], plugins=[Ide()]), heard)
     """
     project.commit({**PASSING, "test_b.py": "import lib, pytest\ndef test_b(): lib.work() == 1 or pytest.skip()"})
     project.write(HARMLESS)
@@ -231,18 +222,20 @@ def test_an_ide_hears_ordinary_results_and_gets_the_gates_exit_code(project):
 
 
 def test_a_stale_installed_copy_does_not_stand_for_the_patch(project):
+    ask_the_parent_only_once(project)
     site = project.outputs / "site-packages"
     project.write({"pytest.ini": "[pytest]", site / "app/__init__.py": "def work(): return 1"})
     project.commit(
         {"src/app/__init__.py": "def work(): return 1", "test_a.py": "import app\ndef test_a(): assert app.work()"}
     )
     project.write({"src/app/__init__.py": "def work(): return 0"})
-    result = project.against(FEWEST_REPEATS, env={"PYTHONPATH": str(site)})
+    result = project.against(env={"PYTHONPATH": str(site)})
     assert "1 passed" in result.output
     assert (result.code, result.reasons()) == (1, {"test_a": "regression"})
 
 
 def test_a_property_runs_there_on_its_first_seed_under_its_own_settings(project):
+    ask_the_parent_only_once(project)
     tests = """
         import lib, time
         from hypothesis import Phase, given, settings, strategies as st
@@ -255,23 +248,35 @@ def test_a_property_runs_there_on_its_first_seed_under_its_own_settings(project)
     """
     project.commit({**PASSING, "test_a.py": tests})
     project.write({"lib.py": "def work(): return 60"})
-    result = project.against("--maremark-seeds=5", FEWEST_REPEATS, plugins=HYPOTHESIS)
+    result = project.against("--maremark-seeds=5", plugins=HYPOTHESIS)
     assert (result.code, [one["id"] for one in result.decision["tests"]]) == (1, ["test_a.py::test_in_time"])
     assert result.decision["tests"][0]["witnesses"][0].startswith("DeadlineExceeded")
 
 
-@pytest.mark.parametrize("state", ["LIST.append(1); assert len(LIST) == 2", "open('made', 'x').close(); assert LIST"])
-def test_each_seed_starts_from_the_state_that_the_suite_gives_it(project, state):
-    tests = f"""
+def test_each_seed_starts_from_the_state_that_the_suite_gives_it(project):
+    tests = """
         import lib
-        LIST = []
-        def test_earlier(): LIST.append(0)
-        def test_a(maremark_seed): lib.work(); assert lib.IMPORTED; {state}
+        FILLED, GROWING = [], []
+        def test_earlier():
+            FILLED.append(0)
+            GROWING.append(0)
+        def test_changes_memory(maremark_seed):
+            lib.work()
+            assert lib.IMPORTED
+            GROWING.append(1)
+            assert len(GROWING) == 2
+        def test_makes_a_file(maremark_seed):
+            lib.work()
+            assert lib.IMPORTED
+            open('made', 'x').close()
+            assert FILLED
     """
     project.commit({**PASSING, "test_a.py": tests, "test_z.py": "import lib\nlib.IMPORTED = True"})
     project.write(HARMLESS)
     result = project.against("--maremark-seeds=1,2")
-    assert (result.code, result.reasons()["test_a"]) == (0, "both_pass")
+    assert result.code == 0
+    assert result.reasons()["test_changes_memory"] == "both_pass"
+    assert result.reasons()["test_makes_a_file"] == "both_pass"
 
 
 def test_sessions_in_the_copies_leave_the_users_outputs_alone(project):
@@ -321,17 +326,6 @@ def test_every_way_in_which_a_body_can_silence_a_test_goes_to_review(project):
     assert found == {"needs_that", "after_that", "marked_late", "by_text", "subtests"}
 
 
-def test_a_new_test_in_a_module_does_not_explain_why_the_others_are_gone(project):
-    tests = "import pytest\npytest.importorskip('fast')\ndef test_old(): pass\ndef test_removed(): pass\n"
-    project.commit({**PASSING, "fast.py": "", "test_b.py": tests})
-    project.write({"fast.py": "import maths", "test_b.py": tests.replace("test_removed", "test_new")})
-    result = project.against()
-    assert (result.code, result.reasons()) == (
-        11,
-        {"test_a": "passed", "test_old": "test_skipped", "test_removed": "test_removed"},
-    )
-
-
 def test_what_differs_between_the_checkout_and_any_copy_is_not_put_down_to_the_patch(project):
     tests = """
         import os, subprocess, sys, pytest
@@ -343,4 +337,4 @@ def test_what_differs_between_the_checkout_and_any_copy_is_not_put_down_to_the_p
     """
     project.commit({**PASSING, "test_b.py": tests})
     project.write({"lib.py": "NEW = 1\ndef work(): return 1"})
-    assert project.pytest(env={"PYTEST_ADDOPTS": "--maremark-against main"}).code == 0
+    assert project.pytest(NO_COSTS, env={"PYTEST_ADDOPTS": "--maremark-against main"}).code == 0

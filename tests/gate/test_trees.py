@@ -5,14 +5,21 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
 import pytest
 
-from pytest_maremark.source.trees import native
+from pytest_maremark.errors import MaremarkError
+from pytest_maremark.source.trees import builds, native
+from pytest_maremark.source.trees.checkouts import Source, check_out
+from pytest_maremark.source.trees.objects import fetching
+from pytest_maremark.source.trees.parents import find_parent
+from pytest_maremark.source.trees.scratch import scratch
 from tests.cli.test_freeze import IMPORTS, install
 from tests.projects import FAKE_CLOCK, HYPOTHESIS, NO_TESTS, XDIST, wait_until
+from tests.shorter_runs import shared_project
 
 ONE, ALL = "--maremark-seeds=1", "--maremark-all"
 SUITE = {"lib.py": "OK = True", "test_a.py": "import lib\ndef test_x(maremark_seed):\n    assert lib.OK"}
@@ -35,7 +42,7 @@ def test_the_working_tree_with_its_submodule_is_judged_against_the_merge_base_an
     project.git("add", "staged.txt")
     project.write({"vendored/inner.py": "OK = False"})
     before = project.untouched_state()
-    result = project.pytest("--maremark-against=main", ONE)
+    result = project.pytest("--maremark-against=main", ONE, "--maremark-explain=off", "--maremark-costs=off")
     assert result.code == 1
     assert all(f"regression  test_{one}  fails on 1 of 1 seeds, the parent on none" in result.output for one in "xy")
     assert project.untouched_state() == before
@@ -46,16 +53,26 @@ def test_the_working_tree_with_its_submodule_is_judged_against_the_merge_base_an
     assert again.output in result.output
 
 
-@pytest.mark.parametrize(("style", "source"), [("regular", "src"), ("path", "."), ("finder", "sub/project/src")])
-def test_each_side_imports_its_own_code(project, style, source):
-    home = source.removesuffix("src")
-    project.write({"pytest.ini": "[pytest]", ".gitignore": "_version.py\n__pycache__", f"./{home}/setup.cfg": ""})
-    project.write({f"{source}/pkg/_version.py": "generated = True"})
-    project.commit({f"{source}/pkg/__init__.py": "SIDE = 'parent'", f"./{home}/tests/test_a.py": IMPORTS})
-    project.write({f"{source}/pkg/{name}.py": "SIDE = 'patch'" for name in ("__init__", "added")})
-    install(project, site := project.outputs / "site-packages", "pkg", style, source)
+def test_each_side_imports_its_own_code(project):
+    installed = {
+        "copied": ("regular", "src"),
+        "on_the_path": ("path", "."),
+        "by_a_finder": ("finder", "sub/project/src"),
+    }
+    project.write({"pytest.ini": "[pytest]", ".gitignore": "_version.py\n__pycache__"})
+    for name, (_, source) in installed.items():
+        home = project.path / source.removesuffix("src")
+        package = project.path / source / name
+        project.write({home / "setup.cfg": "", home / f"tests/test_{name}.py": IMPORTS.replace("pkg", name)})
+        project.write({package / "__init__.py": "SIDE = 'parent'", package / "_version.py": "generated = True"})
+    project.commit()
+    site = project.outputs / "site-packages"
+    for name, (style, source) in installed.items():
+        package = project.path / source / name
+        project.write({package / "__init__.py": "SIDE = 'patch'", package / "added.py": "SIDE = 'patch'"})
+        install(project, site, name, style, source)
     result = project.against(ONE, NO_TESTS, env={"PYTHONPATH": str(site)})
-    assert list(result.reasons().values()) == ["regression"] * 3
+    assert list(result.reasons().values()) == ["regression"] * 3 * len(installed)
 
 
 def test_both_sides_draw_the_same_inputs_even_if_one_ends_early_and_the_command_reproduces(project):
@@ -148,14 +165,37 @@ def test_paths_and_filters_apply_to_both_sides(project):
     assert result.code == 0
 
 
-def test_the_parents_settings_hold(project):
-    project.configure("maremark_seeds = 3,4")
-    project.commit(SUITE)
-    project.configure("maremark_seeds = 3")
-    result = project.against(NO_TESTS)
-    assert result.seeds("pass") == {"test_x": [3, 4]}
-    assert result.reasons() == {"test_x": "both_pass", "seeds": "settings_changed"}
-    assert result.code == 11
+@pytest.fixture(scope="module")
+def debugged(tmp_path_factory):
+    """A run with `--debug`, of a patch that drops one of the parent's seeds."""
+    with shared_project(tmp_path_factory) as project:
+        project.configure("maremark_seeds = 3,4")
+        project.commit(SUITE)
+        project.configure("maremark_seeds = 3")
+        return project.against(NO_TESTS, "--debug", project.fresh())
+
+
+def test_the_parents_settings_hold(debugged):
+    assert debugged.seeds("pass") == {"test_x": [3, 4]}
+    assert debugged.reasons() == {"test_x": "both_pass", "seeds": "settings_changed"}
+    assert debugged.code == 11
+
+
+def test_debug_keeps_the_trees_and_the_logs(debugged):
+    kept = Path(re.search("are kept in (.*)", debugged.output)[1])
+    assert (kept / "b/pytest.ini").read_text().endswith("maremark_seeds = 3\n")
+    assert any("test session starts" in log.read_text() for log in kept.glob("*/*/log"))
+
+
+def built_trees(project):
+    """Returns the folders of the parent and the patch, with what they get of the checkout's ignored files."""
+    source, folder = Source(project.path, ""), project.fresh()
+    folder.mkdir()
+    with fetching(project.path, folder) as fetcher:
+        parent = check_out(source, "HEAD", "parent", folder / "a", fetcher)
+        patch = check_out(source, None, "patch", folder / "b", fetcher)
+    builds.complete(parent, patch, (), lambda path: path.startswith("test_"))
+    return parent.folder, patch.folder
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -171,7 +211,8 @@ def test_a_compiled_extension_is_never_shared_between_different_sources(project)
     build = "cc -shared -o pkg/one.so pkg/one.c"
     project.pytester.run(*build.split())
     project.write({"README": "harmless"})
-    assert project.against(ONE, NO_TESTS).code == 0
+    for tree in built_trees(project):
+        assert (tree / "pkg/one.so").read_bytes() == (project.path / "pkg/one.so").read_bytes()
     project.write({"pkg/one.c": "int one(void) { return 2; }"})
     refused = project.against(ONE)
     assert refused.code == 4
@@ -196,16 +237,22 @@ def test_each_library_is_renewed_and_none_is_shared(tmp_path):
 
 
 def test_no_parent_says_what_to_do(project):
-    assert "commit first" in project.against().output
+    with pytest.raises(MaremarkError, match="commit first"):
+        find_parent(project.path, "main", {})
+
     project.commit(SUITE)
     unknown = project.against(ref="trunk")
     assert unknown.code == 4
     assert "git knows no revision 'trunk'" in unknown.output
+
     project.git("switch", "-c", "feature")
     project.commit()
-    project.git("clone", "--depth=1", "--no-single-branch", project.path.as_uri(), project.outputs / "shallow")
-    assert "use that" in project.against(cwd=project.outputs / "shallow").output
-    assert "git fetch --unshallow" in project.against(ref="origin/main", cwd=project.outputs / "shallow").output
+    shallow = project.outputs / "shallow"
+    project.git("clone", "--depth=1", "--no-single-branch", project.path.as_uri(), shallow)
+    with pytest.raises(MaremarkError, match="use that"):
+        find_parent(shallow, "main", {})
+    with pytest.raises(MaremarkError, match="git fetch --unshallow"):
+        find_parent(shallow, "origin/main", {})
 
 
 def test_a_module_that_does_not_collect_and_a_failure_that_the_parent_shares_are_told_apart(project):
@@ -245,7 +292,7 @@ def hear_sigint():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
-def test_a_signal_leaves_nothing_behind(project, name):
+def test_a_signal_leaves_nothing_behind(project, monkeypatch, name):
     flag = project.outputs / "hanging"
     waiting = (
         f"import time\ndef test_x(maremark_seed):\n    if maremark_seed == 2: open({str(flag)!r}, 'w'); time.sleep(99)"
@@ -260,7 +307,9 @@ def test_a_signal_leaves_nothing_behind(project, name):
     output = process.communicate(timeout=30)[0]
     if name == "SIGKILL":
         wait_until(lambda: len(project.leftovers()) == 1)
-        assert project.against(ONE, NO_TESTS).code == 0
+        monkeypatch.setattr(tempfile, "tempdir", None)  # so that this process too reads the project's TMPDIR
+        with scratch(project.path, keep=False):
+            pass  # The next run begins so, and removes the folder of a killed one.
     else:
         assert process.returncode == 12
         assert "it was interrupted" in output
@@ -288,15 +337,22 @@ def test_a_conftest_that_the_patch_breaks_rejects(project):
 
 
 @pytest.mark.parametrize(
-    ("failure", "code"), [("session.exitstatus = 1", 1), ("pytest.exit('leak', 3)", 3), ("raise ValueError('leak')", 1)]
+    ("failure", "code", "judged"),
+    [
+        ("session.exitstatus = 1", 1, "test_ordinary.py"),
+        ("pytest.exit('leak', 3)", 3, "test_ordinary.py"),
+        # With a property, the gate's workers end in failure too.
+        ("raise ValueError('leak')", 1, "test_property.py"),
+    ],
 )
-def test_a_session_that_fails_at_its_end_rejects(project, failure, code):
+def test_a_session_that_fails_at_its_end_rejects(project, failure, code, judged):
     conftest = f"import lib, pytest\ndef pytest_sessionfinish(session):\n    if lib.leaks(): {failure}"
-    tests = "def test_x(maremark_seed): pass"
-    project.commit({"lib.py": "def leaks(): return False", "test_a.py": tests, "conftest.py": conftest})
+    tests = {"test_ordinary.py": "def test_y(): pass", "test_property.py": "def test_x(maremark_seed): pass"}
+    project.commit({"lib.py": "def leaks(): return False", "conftest.py": conftest, judged: tests[judged]})
     project.edit("lib.py", "False", "True")
     result = project.against(ONE)
     assert (result.code, result.decision["reasons"]) == (1, ["session_failed"])
+    project.write(tests)
     plain = project.record(ONE)
     assert (plain.code, plain.seeds("pass")) == (code, {"test_x": [1]})
 
@@ -349,11 +405,3 @@ def test_any_two_commits_are_compared_without_the_plugin(project):
     """
     output = subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], text=True)
     assert output.splitlines()[-1] == "['regression'] False"
-
-
-def test_debug_keeps_the_trees_and_the_logs(project):
-    project.commit(SUITE)
-    project.write({"lib.py": "OK = 2"})
-    kept = Path(re.search("are kept in (.*)", project.against(ONE, NO_TESTS, "--debug", project.fresh()).output)[1])
-    assert (kept / "b/lib.py").read_text() == "OK = 2"
-    assert any("test session starts" in log.read_text() for log in kept.glob("*/*/log"))

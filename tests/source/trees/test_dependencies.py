@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_maremark.ordinary_tests.breaking_bumps import fewest
+from pytest_maremark.source.trees.locks import conda
 from tests.costs import conftest as costs
 from tests.projects import FAKE_CLOCK, FEWEST_REPEATS, NO_TESTS
+from tests.shorter_runs import FEW_PLUGINS, ask_the_parent_only_once
 from tests.wheels import build_wheel, install
 
 TESTS = """
@@ -21,6 +23,12 @@ TESTS = """
         import codec
         assert int(subprocess.check_output([sys.executable, "-c", "import codec; print(codec.V)"])) == codec.V
 """
+
+
+@pytest.fixture
+def project(project):
+    project.plugins = FEW_PLUGINS
+    return project
 
 
 @pytest.fixture
@@ -43,7 +51,7 @@ def wheels(project, monkeypatch):
     return folder
 
 
-def test_a_bump_is_judged_in_both_directions_and_named_as_the_cause(project, wheels):
+def test_a_bump_is_judged_in_both_directions_and_named_as_the_cause(project, wheels, long_batches):
     installed = sorted(os.listdir(os.environ["PYTHONPATH"]))
     project.edit("requirements.txt", "codec==1", "codec==2")
     result = project.against(explain=True)
@@ -86,7 +94,7 @@ def test_a_version_that_cannot_be_had_is_incomplete(project, wheels):
     )
 
 
-def test_a_removed_dependency_is_still_there_for_the_parent(project, wheels):
+def test_a_removed_dependency_is_still_there_for_the_parent(project, wheels, long_batches):
     test = "import lib\ndef test_time(bench): bench(lib.work)"
     project.commit(
         {"test_a.py": test, "lib.py": "import helper\ndef work(): spend(helper.TIME)", "requirements.txt": "helper"}
@@ -97,25 +105,33 @@ def test_a_removed_dependency_is_still_there_for_the_parent(project, wheels):
     assert "helper 1 -> none" in result.output
 
 
-def test_a_module_that_the_new_version_lost_is_gone_and_its_neighbours_stay(project, wheels):
-    for name, inner in (("old", "space/lost.py"), ("near", "space/near.py")):
-        install(build_wheel(wheels, name, "1", "", more={inner: ""}), os.environ["PYTHONPATH"])
+def test_a_lost_module_is_gone_its_neighbours_stay_and_a_pin_that_only_a_dependency_imports_comes(project, wheels):
+    ask_the_parent_only_once(project)
+    environment = os.environ["PYTHONPATH"]
+    # Version 2 of `old` loses its two modules, one of them in a package that it shares with `near`.
+    install(build_wheel(wheels, "old", "1", "", more={"space/lost.py": ""}), environment)
+    install(build_wheel(wheels, "near", "1", "", more={"space/near.py": ""}), environment)
     build_wheel(wheels, "old", "2", "", module="space/new")
-    tests = "".join(
-        f"def test_{name.rpartition('.')[2]}(): import {name}\n" for name in ("old", "space.lost", "space.near")
-    )
-    project.commit({"test_a.py": tests, "requirements.txt": "old==1"})
-    project.write({"requirements.txt": "old==2"})
-    assert project.against().reasons() == {"test_old": "regression", "test_lost": "regression", "test_near": "passed"}
-
-
-def test_a_new_pin_that_only_a_dependency_imports_is_installed(project, wheels):
-    source = "try: from quick import V\nexcept ImportError: V = 1"
-    install(build_wheel(wheels, "host", "1", source, ['speedups; extra == "fast"']), os.environ["PYTHONPATH"])
+    # `host` uses `speedups` once that is there.
+    host = "try: from quick import V\nexcept ImportError: V = 1"
+    install(build_wheel(wheels, "host", "1", host, ['speedups; extra == "fast"']), environment)
     build_wheel(wheels, "speedups", "1", "V = 2", module="quick")
-    project.commit({"test_a.py": "import host\ndef test_it(): assert host.V == 1"})
-    project.edit("requirements.txt", "codec==1", "codec==1\nspeedups==1")
-    assert project.against().reasons() == {"test_it": "regression"}
+    tests = """
+        def test_old(): import old
+        def test_lost(): import space.lost
+        def test_near(): import space.near
+        def test_host():
+            import host
+            assert host.V == 1
+    """
+    project.commit({"test_a.py": tests, "requirements.txt": "old==1"})
+    project.write({"requirements.txt": "old==2\nspeedups==1"})
+    assert project.against().reasons() == {
+        "test_old": "regression",
+        "test_lost": "regression",
+        "test_near": "passed",
+        "test_host": "regression",
+    }
 
 
 def test_a_mistyped_name_is_not_accepted(project, wheels):
@@ -133,9 +149,14 @@ def test_a_conda_pin_goes_to_review_unless_nothing_imports_it(project):
     result = project.against()
     assert (result.code, result.reasons()["environment.yml"]) == (11, "pins_not_tested")
     assert "the installed json5," in result.output
-    project.commit({"environment.yml": "dependencies:\n{% if fast %}\n- scipy=1.11\n{% endif %}\n"})
-    project.edit("environment.yml", "1.11", "1.12")
-    assert project.against().reasons()["environment.yml"] == "pins_not_tested"
+
+
+def test_a_change_to_a_conda_template_counts_for_the_whole_file(tmp_path):
+    for side, version in (("parent", "1.11"), ("patch", "1.12")):
+        (tmp_path / side).mkdir()
+        template = "dependencies:\n{% if fast %}\n- scipy=VERSION\n{% endif %}\n"
+        (tmp_path / side / "environment.yml").write_text(template.replace("VERSION", version))
+    assert conda.changed_packages(tmp_path / "parent", tmp_path / "patch", "environment.yml") == {"environment.yml"}
 
 
 def test_of_several_bumps_each_failure_names_its_own(project, wheels):
@@ -163,6 +184,7 @@ def test_the_fewest_that_are_enough_are_found(needed):
 
 
 def test_a_dropped_package_is_gone_for_the_tests_and_found_in_code_that_none_runs(project, wheels):
+    ask_the_parent_only_once(project)
     install(build_wheel(wheels, "Py_Pictures", "1", "", module="pics"), os.environ["PYTHONPATH"])
     library = "def draw(): import pics\ntry: import linter\nexcept ImportError: pass"
     test = "import importlib\ndef test_it(): importlib.import_module('co' + 'dec')"

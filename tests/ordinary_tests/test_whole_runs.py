@@ -1,8 +1,9 @@
-"""Ordinary tests, judged against the parent."""
+"""Ordinary tests, judged against the parent, where each case needs a run of its own."""
 
 import pytest
 
 from tests.projects import FEWEST_REPEATS, NO_TESTS, XDIST, cli
+from tests.shorter_runs import ask_the_parent_only_once, seek_no_culprits
 
 LIBRARY = "def one():\n    return 1\n\ndef two():\n    return 2\n"
 HEADER = "import os, pathlib, time, unittest\nimport pytest\nimport lib\n"
@@ -38,43 +39,8 @@ def test_a_green_suite_runs_once_and_is_accepted(project):
     assert against(project, NO_TESTS).code == 12
 
 
-def test_each_way_of_writing_a_test_can_reject(project):
-    suite(
-        project,
-        '''
-def test_plain(): assert lib.one() == 1
-@pytest.mark.xfail(strict=True)
-def test_xfail(): assert lib.one() == 0
-def test_subtests(subtests):
-    with subtests.test(): assert lib.one() == 1
-@pytest.fixture
-def resource():
-    yield
-    assert lib.one() == 1
-def test_teardown(resource): assert resource is None
-class TestUnit(unittest.TestCase):
-    def test_unit(self):
-        with self.subTest(): self.assertEqual(lib.one(), 1)
-def documented():
-    """
-    >>> lib.one()
-    1
-    """
-def test_after(): assert lib.two() == 2
-''',
-    )
-    project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, "--doctest-modules", FEWEST_REPEATS)
-    reasons = result.reasons()
-    assert (result.code, reasons.pop("test_after"), len(reasons)) == (1, "passed", 6)
-    if pytest.version_tuple < (9,):  # it has no `subtests` fixture
-        del reasons["test_subtests"]
-    assert set(reasons.values()) == {"regression"}
-    assert "XPASS(strict)" in result.output
-    assert "only after the tests before it" not in result.output
-
-
 def test_a_failure_that_the_parent_shares_needs_a_ticket_and_another_one_rejects(project):
+    ask_the_parent_only_once(project)
     suite(
         project,
         """
@@ -86,20 +52,21 @@ def test_fine(): assert lib.two() == 2
 """,
     )
     harmless(project)
-    result = against(project, FEWEST_REPEATS)
+    result = against(project)
     assert (result.code, result.reasons()["test_service"]) == (10, "already_failing")
     assert "ConnectionRefusedError at test_lib.py::test_service (no database)" in result.output
     ticket = project.outputs / "ticket.yaml"
     assert cli("sign", result.record.with_name("decision.json"), "--by", "a reviewer", "-o", ticket).code == 0
     assert project.freeze(result.parent, result, "--ticket", ticket).code == 0
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, FEWEST_REPEATS, f"--maremark-ticket={ticket}")
+    result = against(project, f"--maremark-ticket={ticket}")
     assert (result.code, result.reasons()["test_worse"]) == (1, "witness_mismatch")
     assert "test_worse, on the parent:" in result.output
     assert all(f"| E       assert {values}" in result.output for values in ("0 == 1", "2 == 3"))
 
 
 def test_a_flake_blocks_only_if_it_reaches_a_change_and_a_timeout_error_can_be_one(project):
+    seek_no_culprits(project)
     suite(
         project,
         """
@@ -111,15 +78,21 @@ def test_reaches(): assert lib.two() and turn("reaches") > 2
 """,
     )
     harmless(project)
-    excused = {"test_fine": "passed", "test_flaky": "flaky", "test_timeout": "flaky"}
-    for selection, code, reasons in (
-        ("not reaches", 0, excused),
-        ("fine or reaches", 10, {"test_fine": "passed", "test_reaches": "shared_variant"}),
-    ):
-        result = against(project, FEWEST_REPEATS, "-k", selection)
-        assert (result.code, result.reasons()) == (code, reasons)
-        for finding in (one for one in result.decision["tests"] if one["reason"] != "passed"):
-            assert sum(finding["parent"].values()) == sum(finding["patch"].values())
+    result = against(project, FEWEST_REPEATS)
+
+    findings = {finding["id"].partition("::")[2]: finding for finding in result.decision["tests"]}
+    assert result.code == 10
+    assert result.reasons() == {
+        "test_fine": "passed",
+        "test_flaky": "flaky",
+        "test_timeout": "flaky",
+        "test_reaches": "shared_variant",
+    }
+    assert [name for name, finding in findings.items() if finding["decision"] not in (None, "accept")] == [
+        "test_reaches"
+    ]
+    for name in ("test_flaky", "test_timeout", "test_reaches"):
+        assert sum(findings[name]["parent"].values()) == sum(findings[name]["patch"].values())
 
 
 def test_a_flake_does_not_hide_a_session_that_fails(project):
@@ -133,6 +106,7 @@ def test_a_flake_does_not_hide_a_session_that_fails(project):
 
 @pytest.mark.parametrize("plugin", ["pytest_rerunfailures", "flaky.flaky_pytest_plugin"])
 def test_a_pass_on_a_retry_blocks_unless_the_parent_needs_one_too(project, plugin):
+    ask_the_parent_only_once(project)
     tests = """
 tries = []
 @pytest.mark.flaky
@@ -142,14 +116,18 @@ def test_newly_cold(): tries.append(2); assert lib.one() or tries.count(2) > 1
 """
     suite(project, tests)
     project.edit("lib.py", "return 1\n", "return 0\n")
-    result = against(project, FEWEST_REPEATS, plugins=plugin)
+    result = against(project, plugins=plugin)
     assert "2 passed" in result.output
     assert (result.code, result.reasons()) == (1, {"test_always_cold": "flaky", "test_newly_cold": "regression"})
     assert "it passed only on a retry" in result.output
 
 
 def test_a_failure_that_needs_the_tests_before_it_is_reproduced_with_them(project, in_the_controller):
-    in_the_controller("from pytest_maremark.ordinary_tests import culprits; culprits._LEAST_SECONDS = 200")
+    in_the_controller("""
+        from pytest_maremark.ordinary_tests import culprits
+        culprits._LEAST_SECONDS = 200
+        culprits._MAX_SEARCHED_TESTS = 1
+    """)
     suite(
         project,
         """
@@ -172,65 +150,12 @@ def test_always_polluted(): assert not seen
     }
 
 
-def test_a_case_that_a_new_one_has_renumbered_is_not_gone(project):
-    tests = """
-        import lib, pytest
-        @pytest.mark.parametrize(("name", "value"), [(name, object()) for name in lib.NAMES])
-        def test_each(name, value): pass
-        @pytest.mark.parametrize("name", [lib.HASH])
-        def test_hash(name): pass
-    """
-    project.commit({"test_a.py": tests, "lib.py": "NAMES, HASH = 'bcd', 'sha1'"})
-    project.write({"lib.py": "NAMES, HASH = 'abc', 'sha256'"})
-    assert [name for name, reason in project.against().reasons().items() if reason == "test_skipped"] == [
-        "test_each[d-value2]",
-        "test_hash[sha1]",
-    ]
-
-
-def test_removed_and_newly_skipped_tests_are_listed_and_an_edit_is_no_spec_change(project):
-    suite(
-        project, "def test_a(): assert lib.one()\ndef test_b(): assert lib.one()\ndef test_c(): assert lib.one() == 1\n"
-    )
-    project.edit("test_lib.py", "def test_a(): assert lib.one()\n", "@pytest.mark.skip\n")
-    project.edit("test_lib.py", "lib.one() == 1", "lib.one() > 0")
-    result = against(project)
-    assert (result.code, result.reasons()) == (
-        0,
-        {"test_a": "test_removed", "test_b": "test_skipped", "test_c": "passed"},
-    )
-
-
-def test_a_fix_gets_credit_new_code_has_its_import_error_recorded_and_a_new_failing_test_rejects(project):
-    suite(project, "def test_a(): assert lib.one()\n")
-    project.edit("lib.py", "return 2", "return 3\n\ndef new(): pass")
-    project.edit("test_lib.py", "def test_a", "def test_fix(): assert lib.two() == 3\ndef test_a")
-    project.write({"test_new.py": "from lib import new\ndef test_new(): new()"})
-    result = against(project)
-    assert (result.code, result.reasons()["test_fix"]) == (0, "fails_on_parent")
-    assert "fails on the parent's code" in result.output
-    assert (
-        "since its import raised ImportError: cannot import name 'new' from 'lib'" in result.parent.record.read_text()
-    )
-    project.edit("test_lib.py", "== 3", "== 4")
-    assert against(project, "test_lib.py", FEWEST_REPEATS).reasons()["test_fix"] == "new_test_failed"
-
-
-def test_each_version_of_an_edited_test_is_tried_alone_on_the_other_code(project):
-    suite(project, "left = []\ndef test_answer(): assert lib.two() == 2\ndef test_neighbour(): assert not left\n")
-    project.edit("lib.py", "return 2", "return 3")
-    project.edit("test_lib.py", "assert lib.two() == 2", "left.append(1); assert lib.two() == 3; left.pop()")
-    project.edit("test_lib.py", "not left", "left == []")
-    result = against(project)
-    assert (result.code, result.reasons()) == (0, {"test_answer": "old_test_fails", "test_neighbour": "passed"})
-    assert [line["check"] for line in result.parent.lines("fails_on_parent")] == ["test_lib.py::test_answer"]
-
-
 def test_workers_share_the_suite_and_junit_holds_each_test(project):
+    ask_the_parent_only_once(project)
     suite(project, "@pytest.mark.parametrize('n', range(20))\ndef test_a(n, worker_id): assert lib.one() or n\n")
     project.edit("lib.py", "return 1\n", "return 0\n")
     junit = project.fresh(".xml")
-    result = against(project, "-n2", f"--junitxml={junit}", FEWEST_REPEATS, plugins=XDIST)
+    result = against(project, "-n2", f"--junitxml={junit}", plugins=XDIST)
     assert [name for name, reason in result.reasons().items() if reason != "passed"] == ["test_a[0]"]
     assert (junit.read_text().count("<testcase"), junit.read_text().count("<failure")) == (20, 1)
     assert "19 tests pass" in result.output
@@ -254,15 +179,6 @@ def test_a_module_that_no_longer_loads_is_one_finding(project):
     assert result.decision["suite"][0]["detail"] == "ImportError: cannot import name 'two' from 'lib' (lib.py)"
 
 
-def test_a_failing_test_names_the_changes_that_it_ran(project):
-    suite(project, "def test_a(): assert lib.two() == 2\n")
-    project.edit("lib.py", "return 2", "return 3")
-    project.edit("lib.py", "return 1", "return 0")
-    result = against(project)
-    assert result.decision["tests"][0]["suspects"] == ["lib.py::two"]
-    assert "changes it reaches: lib.py::two" in result.output
-
-
 SETS_AT_IMPORT = """
     import os
     from resource import RLIMIT_NOFILE as FILES, getrlimit, setrlimit
@@ -273,6 +189,7 @@ SETS_AT_IMPORT = """
 
 
 def test_what_the_patch_sets_at_import_does_not_reach_the_parent(project):
+    ask_the_parent_only_once(project)
     tests = """
         from lib import *
         def test_by_a_plugin(): assert "EARLY" not in os.environ
@@ -285,35 +202,8 @@ def test_what_the_patch_sets_at_import_does_not_reach_the_parent(project):
     project.commit({**start, "lib.py": SETS_AT_IMPORT, "test_a.py": tests})
     project.write({"early.py": "import os\nos.environ['EARLY'] = '1'"})
     project.write({"start.py": "import lib\nlib.variable('fast'), lib.umask(), lib.limit()"})
-    result = project.against(FEWEST_REPEATS)
+    result = project.against()
     assert (result.code, list(result.reasons().values())) == (1, ["regression"] * 4)
-
-
-def test_an_old_failure_excuses_neither_another_subtest_nor_another_message(project):
-    tests = """
-        import lib, unittest
-        def wrong(n):
-            if lib.is_wrong(n): raise ValueError(__file__)
-        class TestAll(unittest.TestCase):
-            def test_same(self):
-                with self.subTest(path=__file__): wrong(0)
-            def test_named(self):
-                for n in range(3):
-                    with self.subTest(n=n): wrong(n)
-            def test_unnamed(self):
-                for n in range(3):
-                    with self.subTest(): wrong(n)
-            def test_loop(self):
-                for n in (2, 0): assert not lib.is_wrong(n), n
-    """
-    project.commit({"lib.py": "def is_wrong(n): return n == 0", "test_a.py": tests})
-    project.write({"lib.py": "def is_wrong(n): return n in (0, 2)"})
-    result = project.against(FEWEST_REPEATS)
-    reasons = {name.partition("test_")[2]: reason for name, reason in result.reasons().items()}
-    assert (reasons["same"], reasons["loop"]) == ("already_failing", "shared_variant")
-    if pytest.version_tuple >= (9,):  # before, a test ends at its first subtest that fails
-        assert (reasons["named"], reasons["unnamed"]) == ("witness_mismatch", "witness_mismatch")
-        assert "subtests that fail on the patch alone: (n=2)" in result.output
 
 
 def test_a_leak_that_only_the_last_collection_finds_fails_the_session(project):

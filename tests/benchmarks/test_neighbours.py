@@ -5,8 +5,16 @@ import socket
 import pytest
 
 from tests.projects import FAKE_CLOCK
+from tests.shorter_runs import FEW_PLUGINS
 
 pytestmark = pytest.mark.usefixtures("checks_alone", "long_batches")
+
+
+@pytest.fixture
+def project(project):
+    project.plugins = FEW_PLUGINS
+    return project
+
 
 TESTS = """
     import io, lib, pathlib, pytest, socket, sys
@@ -142,10 +150,10 @@ def test_a_worker_with_a_compiled_librarys_thread_is_not_forked(project):
         def serve():
             while True: answers.put(asked.get())
         _thread.start_new_thread(serve, ())
-        def double(number): asked.put(number * 2); return answers.get(timeout=5)
+        def double(number): spend(100); asked.put(number * 2); return answers.get(timeout=5)
     """
-    test = "import lib\ndef test_{0}(bench): assert bench(lambda: spend(100) or lib.double(0)) == 0\n"
+    test = "import lib\ndef test_{0}(bench): assert bench(lambda: lib.double(0)) == 0\n"
     project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library, "test_a.py": test.format("a") + test.format("b")})
-    project.edit("lib.py", "number * 2", "number + number")
+    project.edit("lib.py", "spend(100)", "spend(300)")  # so gross a change needs the fewest pairs
     result = project.against()
-    assert (result.code, result.reasons()) == (0, {"test_a": "equivalent", "test_b": "equivalent"})
+    assert (result.code, result.reasons()) == (1, {"test_a": "slower", "test_b": "slower"})

@@ -1,0 +1,1 @@
+from tests.gate.conftest import project  # noqa: F401  # with few plugins
