@@ -8,6 +8,7 @@ from pytest_maremark.costs.inside import processes, queries, requests
 from pytest_maremark.costs.inside.tally import Counts, Send
 from pytest_maremark.costs.metrics.sends import Sends
 from tests.costs.conftest import cost_of, costs_in
+from tests.session.conftest import job_for, journal_of
 
 MORE = ("lib.py", "ROWS = 1", "ROWS = 4")
 
@@ -153,10 +154,11 @@ def test_a_lazy_load_in_django_names_the_line_or_the_template_that_touched_it(we
     assert "queries  shop/templates/shop/order_list.html:2" in result.output
 
 
-def test_psycopg_on_a_real_server(weigh, postgres):
+def test_psycopg_on_a_real_server(project, postgres):
+    """One watched session shows the counts. The tests above show how the gate compares them."""
     library = f"""
         import asyncio, contextlib, psycopg, psycopg2, psycopg2.extras, sqlalchemy
-        ROWS = 1
+        ROWS = 4
         def three():
             with psycopg.connect({postgres!r}) as connection:
                 for n in range(ROWS): connection.execute("select %s", (n,))
@@ -175,11 +177,15 @@ def test_psycopg_on_a_real_server(weigh, postgres):
                 for n in range(ROWS): connection.execute(sqlalchemy.text("select 7"))
             engine.dispose()
     """
-    result = weigh(
-        ["queries"], {"lib.py": library, "test_a.py": a_test_for_each("three", "run", "two", "mapped")}, [MORE]
-    )
-    rises = {name: after - before for name, (before, after, _) in counts_in(result).items()}
-    assert rises == dict.fromkeys(("three", "awaited", "two", "mapped"), 3)
+    project.write({"lib.py": library, "test_a.py": a_test_for_each("three", "run", "two", "mapped")})
+    job = job_for(project)
+    assert project.pytest(job.save()).code == 0
+    assert journal_of(job, 0).repeats == {
+        "test_a.py::test_three": {"lib.py::three:5 select ?": 4},
+        "test_a.py::test_run": {"lib.py::awaited:8 select ?": 4},
+        "test_a.py::test_two": {"lib.py::two:13 select ? as n": 4},
+        "test_a.py::test_mapped": {"lib.py::mapped:18 select ?": 4},
+    }
 
 
 def test_requests_through_each_library_and_its_mock_and_commands(weigh):

@@ -1,8 +1,12 @@
-"""`--maremark-history`, with a fake clock."""
+"""`--maremark-history`, with a fake clock. `test_survey.py` has a longer history."""
 
 import pytest
 
-from tests.projects import FAKE_CLOCK, cli
+from pytest_maremark.errors import MaremarkError
+from pytest_maremark.history.commits import read_line
+from tests.projects import FAKE_CLOCK, FEWEST_REPEATS, cli
+
+pytestmark = pytest.mark.usefixtures("lean_project", "one_core")
 
 TESTS = """
     import lib
@@ -19,44 +23,41 @@ def library(time, answer=42, late=True):
 
 def test_steps_breaks_and_commits_that_cannot_run(project, long_batches):
     old = project.commit({"lib.py": library(100, late=False)})
-    slower = project.commit({"lib.py": library(1000)}, "Do more")
-    project.git("tag", "v1")
     unreadable = project.commit({"lib.py": "def ("})
-    faster_and_wrong = project.commit({"lib.py": library(300, 41), "conftest.py": FAKE_CLOCK, "test_a.py": TESTS})
+    project.git("tag", "v1")
+    newest_files = {"lib.py": library(1000, answer=41), "conftest.py": FAKE_CLOCK, "test_a.py": TESTS}
+    slower_and_wrong = project.commit(newest_files, "Do more")
     state = project.untouched_state()
-    result = project.history(f"{old}..HEAD")
+
+    result = project.history(f"{old}..HEAD", FEWEST_REPEATS)
     found = result.decision
     assert result.code == 1
-    assert {(one["id"], one["commit"]): one["ratio"] for one in found["steps"]} == pytest.approx(
-        {
-            ("test_a.py::test_work", slower): 10,
-            ("test_a.py::test_work", faster_and_wrong): 0.3,
-            ("test_a.py::test_late", faster_and_wrong): 0.3,
-        },
-        rel=0.01,
-    )
-    assert (found["steps"][0]["subject"], found["steps"][0]["causes"][0]["function"]) == ("Do more", "lib.py::work")
-    assert [(one["id"], one["commit"], one["since"]) for one in found["breaks"]] == [
-        ("test_a.py::test_answer", faster_and_wrong, slower)
-    ]
-    assert [one["commit"] for one in found["skipped"]] == [unreadable]
-    assert {one["id"]: one["since"] for one in found["totals"]} == {
-        "test_a.py::test_work": None,
-        "test_a.py::test_late": slower,
-    }
+    (step,) = found["steps"]
+    assert (step["id"], step["commit"], step["subject"]) == ("test_a.py::test_work", slower_and_wrong, "Do more")
+    assert step["ratio"] == pytest.approx(10, rel=0.01)
+    assert step["causes"][0]["function"] == "lib.py::work"
+    (broken,) = found["breaks"]
+    assert (broken["id"], broken["commit"], broken["since"]) == ("test_a.py::test_answer", slower_and_wrong, old)
+    assert [skipped["commit"] for skipped in found["skipped"]] == [unreadable]
+    first_commits = {total["id"]: total["since"] for total in found["totals"]}
+    assert first_commits == {"test_a.py::test_work": None, "test_a.py::test_late": slower_and_wrong}
     assert (project.untouched_state(), project.leftovers()) == (state, [])
 
-    again = project.history(f"{old}..HEAD")
+    again = project.history(f"{old}..HEAD", FEWEST_REPEATS)
     assert (again.decision, "comparing" in again.output) == (found, False)
     page = cli("report", result.record, "-").output
     assert all(text in page for text in ("<svg", ">v1<", "Do more", unreadable[:8]))
 
 
-@pytest.mark.parametrize(
-    ("span", "message"), [("HEAD", "OLD..NEW"), ("HEAD..HEAD~1", "not an ancestor"), ("x..HEAD", "no revision")]
-)
-def test_a_wrong_range_is_wrong_use(project, span, message):
+@pytest.mark.parametrize(("span", "message"), [("HEAD..HEAD~1", "not an ancestor"), ("x..HEAD", "no revision")])
+def test_a_range_must_lead_from_a_commit_to_a_later_one(project, span, message):
     project.commit()
     project.commit()
-    result = project.history(span)
-    assert (result.code, message in result.output) == (4, True)
+    with pytest.raises(MaremarkError, match=message):
+        read_line(project.path, span)
+
+
+def test_a_wrong_range_is_wrong_use(project):
+    project.commit()
+    result = project.history("HEAD")
+    assert (result.code, "OLD..NEW" in result.output) == (4, True)

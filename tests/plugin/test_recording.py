@@ -116,12 +116,19 @@ def test_outlier_policies_change_the_view_and_not_the_record(project):
     """,
         }
     )
+    result = project.record("--maremark-outliers=tukey", "--maremark-report=tukey.json")
+    assert max(line["elapsed_us"] for line in result.lines("observation") if line["valid"]) > 2900
+
+    header, *other_lines = result.lines()
+    for policy in ("report", "mad"):
+        lines = [header | {"outliers": policy}, *other_lines]
+        project.write({f"{policy}.jsonl": "".join(f"{json.dumps(line)}\n" for line in lines)})
+        assert cli("report", f"{policy}.jsonl", f"{policy}.json").code == 0
+
     for policy, largest in (("report", 3000), ("tukey", 300), ("mad", 300)):
-        result = project.record(f"--maremark-outliers={policy}", "--maremark-report=out.json")
-        (timing,) = json.loads((project.path / "out.json").read_text())["cases"][0]["timings"]
+        (timing,) = json.loads((project.path / f"{policy}.json").read_text())["cases"][0]["timings"]
         assert timing["time_us"]["maximum"] == pytest.approx(largest, rel=0.02)
         assert timing["outliers"]
-        assert max(line["elapsed_us"] for line in result.lines("observation") if line["valid"]) > 2900
 
 
 def test_default_record_ignores_itself_and_is_never_overwritten(project):

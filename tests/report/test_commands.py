@@ -3,27 +3,36 @@
 import html
 import re
 
-from tests.projects import FAKE_CLOCK
+import pytest
 
-TESTS = """
+from tests.projects import FAKE_CLOCK, HYPOTHESIS
+
+pytestmark = pytest.mark.usefixtures("lean_project", "one_core", "long_batches")
+
+SPEED_TEST = """
     import lib, pytest
-    from hypothesis import given, strategies as st
-
     @pytest.mark.parametrize("name", ["it's $naïve"])
     def test_speed(bench, name): bench(lambda: spend(lib.TIME))
-    def test_rivals(bench): bench.compare({"right": abs, "own": lib.size}, -3)
-    def test_plain(): assert lib.size(-1) == 1
-    @given(st.integers())
-    def test_property(number): assert lib.size(number) >= 0
 """
+# Each has a file of its own, so that only the property's command waits for the import of Hypothesis.
+FAILING_TESTS = {
+    "test_rivals.py": 'import lib\ndef test_rivals(bench): bench.compare({"right": abs, "own": lib.size}, -3)',
+    "test_plain.py": "import lib\ndef test_plain(): assert lib.size(-1) == 1",
+    "test_property.py": """
+        import lib
+        from hypothesis import Phase, given, settings, strategies as st
+        @settings(phases=[Phase.generate])
+        @given(st.integers())
+        def test_property(number): assert lib.size(number) >= 0
+    """,
+}
 SETTINGS = """
 maremark_seeds = 1
 maremark_explain = off
 maremark_costs = off
 maremark_protocol = quick
-maremark_rerun_budget = 0.001
+maremark_rerun_budget = 0.000000001
 """
-LIBRARY = "TIME = {}\ndef size(number): return {}"
 
 
 def offered_on(page):
@@ -31,29 +40,35 @@ def offered_on(page):
     return list(dict.fromkeys(map(html.unescape, found)))
 
 
-def begin(project, *patch):
+@pytest.fixture
+def page(project):
     project.configure(SETTINGS)
-    project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": TESTS, "lib.py": LIBRARY.format(100, "abs(number)")})
-    project.write({"lib.py": LIBRARY.format(*patch)})
+    project.write({"conftest.py": FAKE_CLOCK})
     return project.outputs / "page.html"
 
 
-def test_each_failure_comes_back(project):
-    page = begin(project, 100, "number")
-    assert project.against(f"--maremark-report={page}", "-k", "not speed").code == 1
+def test_each_failure_comes_back(project, page):
+    project.plugins += f",{HYPOTHESIS}"
+    project.commit({"lib.py": "def size(number): return abs(number)", **FAILING_TESTS})
+    project.edit("lib.py", "abs(number)", "number")
+    assert project.against(f"--maremark-report={page}").code == 1
     commands = offered_on(page)
-    assert project.record(f"--maremark-report={page}", "-k", "not speed").code == 1
+    assert project.record(f"--maremark-report={page}").code == 1
     commands = list(dict.fromkeys(commands + offered_on(page)))
     assert {re.search(r"::(\w+)", command)[1] for command in commands} == {"test_rivals", "test_plain", "test_property"}
-    assert [project.shell(command, {}) for command in commands] == [1] * len(commands)
+    for command in commands:
+        assert project.shell(command, {"PYTEST_PLUGINS": project.plugins}) == 1, command
 
 
-def test_a_slowdown_comes_back_and_is_signed(project):
-    page = begin(project, 300, "abs(number)")
+def test_a_slowdown_comes_back_and_is_signed(project, page, checks_alone):
+    project.commit({"lib.py": "TIME = 1000", "test_a.py": SPEED_TEST})
+    project.edit("lib.py", "1000", "3000")
     project.git("config", "user.name", "test")
-    assert project.against(f"--maremark-report={page}", "-k", "speed").code == 1
+    result = project.against(f"--maremark-report={page}")
+    assert result.code == 1
     sign, reproduce = offered_on(page)
-    assert (project.shell(reproduce, {}), project.shell(sign, {})) == (1, 0)
-    signed = project.against("-k", "speed", "--maremark-ticket=maremark-tickets")
+    assert project.shell(reproduce, {}) == 1
+    assert project.shell(sign, {}) == 0
+    signed = project.freeze(result.parent, result, "--ticket", "maremark-tickets")
     assert "MAY MERGE" in signed.output
     assert "decision: reject, which a ticket allows, so it may merge" in signed.output

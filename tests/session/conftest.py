@@ -11,6 +11,7 @@ from pytest_maremark.record.events import Failure
 from pytest_maremark.runner.workers.journal import Journal
 from pytest_maremark.session.job import Changes, Job
 from tests.gate.conftest import project  # noqa: F401  # with few plugins
+from tests.lean_runs import one_core  # noqa: F401
 
 
 def job_for(project, **more):  # noqa: F811

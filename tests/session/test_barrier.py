@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 
 from pytest_maremark.session import faults
 from pytest_maremark.session.job import Repeat
+from tests.projects import MAREMARK_PLUGIN
 from tests.session.conftest import job_for, journal_of
 
 SUITE = {
@@ -31,9 +33,16 @@ SUITE = {
             with pytest.raises(Exception): lib.work()
     """,
 }
-# It imports pytest once, and forks for each run. A run's first word names the function that is to fail.
+# It imports pytest and the plugins once, and forks for each run. A run's first word names the function that is to fail.
 RUN_EACH = """
-import json, os, pkgutil, sys, pytest, pytest_maremark.costs.inside.counting, pytest_maremark.plugin.journaling.session
+import gc, importlib, json, os, pdb, pkgutil, sys, pytest, _pytest.config
+import pytest_maremark.costs.inside.counting, pytest_maremark.plugin.journaling.session
+import pytest_maremark.plugin.entry, pytest_maremark.plugin.modes, pytest_maremark.plugin.startup
+
+for name in _pytest.config.default_plugins:
+    importlib.import_module(f"_pytest.{name}")
+gc.freeze()
+gc.set_threshold(50_000)
 
 def fail(*arguments, **options):
     raise RuntimeError("hunter2")
@@ -76,7 +85,8 @@ def run_each(project, runs):
     """Returns what each run printed and its JUnit file, without what differs from run to run."""
     outs = [project.fresh() for _ in runs]
     words = [[point, str(out), *arguments] for (point, *arguments), out in zip(runs, outs, strict=True)]
-    subprocess.run([sys.executable, "-P", "-c", RUN_EACH, json.dumps(words)], check=True)
+    environment = {**os.environ, "PYTEST_PLUGINS": MAREMARK_PLUGIN}
+    subprocess.run([sys.executable, "-P", "-c", RUN_EACH, json.dumps(words)], env=environment, check=True)
     texts = []
     for out in outs:
         text = "".join(file.read_text() for file in sorted(out.parent.glob(f"{out.name}.*")))

@@ -49,15 +49,16 @@ def test_no_object_is_asked_for_anything():
     assert not strangers["touched"]
 
 
-def test_the_gate_runs_beside_them(project):
+def test_the_gate_runs_beside_them(project, long_batches, one_core):
+    """The benchmark becomes three times as fast, since so gross a change needs the fewest pairs."""
     tests = """
         import lib, strangers
         def test_a(): assert lib.work() == 2 and not strangers.touched
-        def test_speed(bench): bench(lambda: spend(100 * lib.work()))
+        def test_speed(bench): bench(lambda: spend(lib.TIME * lib.work()))
     """
     project.write({project.plugin_folder / "strangers.py": STRANGERS + "sys.modules.update(ENTRIES)"})
-    project.commit({"conftest.py": FAKE_CLOCK, "lib.py": "def work(): return 2", "test_a.py": tests})
-    project.write({"lib.py": "def work(): return 1 + 1", "test_b.py": "def test_b(): pass"})
+    project.commit({"conftest.py": FAKE_CLOCK, "lib.py": "TIME = 900\ndef work(): return 2", "test_a.py": tests})
+    project.write({"lib.py": "TIME = 300\ndef work(): return 1 + 1", "test_b.py": "def test_b(): pass"})
     project.costs = 5
     result = project.against("--maremark-cost-limits=time=off,growth=off,import=off", plugins="strangers")
     assert result.code == 0
