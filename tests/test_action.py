@@ -9,13 +9,17 @@ import subprocess
 import pytest
 import yaml
 
+from tests.lean_runs import lean_project  # noqa: F401
 from tests.test_docs import ROOT, blocks
+
+pytestmark = pytest.mark.usefixtures("lean_project")
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 WORKFLOWS = [text for text in blocks("yaml") if "runs-on" in text]
 
 
 def test_the_steps_judge_a_pull_request_in_a_shallow_clone(project, tmp_path):
+    project.configure("maremark_explain = off\nmaremark_rerun_budget = 0.000000001")
     base = project.commit(
         {"test_a.py": "import lib\ndef test_a(): assert lib.X\ndef test_b(): assert 0", "lib.py": "X = 1"}
     )

@@ -7,10 +7,13 @@ import tomllib
 from pathlib import Path
 from typing import get_args
 
+import pytest
+
 from pytest_maremark.record.events import AnyEvent
 from pytest_maremark.record.schema import schema
 from pytest_maremark.report.reasons_page import reasons_page
 from pytest_maremark.settings import OPTIONS
+from tests.lean_runs import lean_project  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text(encoding="utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
@@ -20,6 +23,8 @@ BLOCK = r"```{}\n(.*?)```"
 TUTORIAL = PAGES[ROOT / "docs/tutorial.md"]
 ONLY_COUNTS = "maremark_costs = 3600\nmaremark_cost_limits = time=off, time.listed=off, growth=off, leak=off"
 """So that no output depends on the machine's speed."""
+WIDE_MARGIN = "--maremark-margin=5000%"
+"""Every comparison then ends at its first checkpoint, and none needs a second opinion from fresh processes."""
 
 
 def blocks(language):
@@ -34,12 +39,13 @@ def test_python_blocks_run(project):
     codes = [code for code in blocks("python") if code not in own_test]
     project.write({"conftest.py" if "# conftest.py" in code else f"test_{n}.py": code for n, code in enumerate(codes)})
     assert project.pytest().code == 0
-    result = project.record("--maremark-seeds=1")
+    result = project.record(WIDE_MARGIN, "--maremark-seeds=1")
     assert result.code == 0
     assert len(result.statuses()) >= 7
     assert re.search(r"\d+ events", result.output)
 
 
+@pytest.mark.usefixtures("lean_project")
 def test_the_tutorial_runs_as_it_is_written(project, capfd):
     project.configure(ONLY_COUNTS)
     for language, text in re.findall(BLOCK.format(r"(\w+)"), TUTORIAL, re.DOTALL):
@@ -55,6 +61,7 @@ def test_the_tutorial_runs_as_it_is_written(project, capfd):
             assert text in output
 
 
+@pytest.mark.usefixtures("lean_project")
 def test_the_readmes_first_command_shows_a_rejection(project, capfd):
     options = {"PYTEST_ADDOPTS": "--maremark-costs=3600 --maremark-cost-limits=time=off,time.listed=off,growth=off"}
     assert project.shell(f"python {ROOT / 'docs/examples/try_the_gate.py'}", options) == 0
@@ -74,7 +81,7 @@ def test_the_bundled_examples_run(project):
     shutil.copytree(ROOT / "docs/examples", project.path / "examples")
     assert project.pytest().code == 0
     options = {"env": {"GEMM_SECONDS": "0.5"}}
-    result = project.record("--maremark-seeds=1", "-k", "not test_tune or end_to_end", **options)
+    result = project.record(WIDE_MARGIN, "--maremark-seeds=1", "-k", "not test_tune or end_to_end", **options)
     assert result.code == 0
     assert len(result.statuses()) > 15
     assert len(result.lines("tuning")) == bool(shutil.which("cc"))

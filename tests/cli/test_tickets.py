@@ -10,7 +10,6 @@ from pytest_maremark.record.events import Tree
 from tests.projects import FAKE_CLOCK, cli
 from tests.records import benchmark_lines, save, side
 
-pytestmark = pytest.mark.usefixtures("checks_alone")
 TICKET = "maremark-tickets/one.yaml"
 
 
@@ -21,6 +20,7 @@ def sign(decision, days=7, *options):
     )
 
 
+@pytest.mark.usefixtures("lean_project", "checks_alone")
 def test_a_ticket_survives_its_commit_and_covers_no_other_patch(project):
     test = "import lib\ndef test_x(maremark_seed): assert maremark_seed not in lib.BAD"
     project.commit({"test_a.py": test, "lib.py": "BAD = [1]"})
@@ -123,6 +123,7 @@ def test_signing_needs_both_records_and_a_finding_that_may_be_covered(score, tmp
     assert not (tmp_path / TICKET).exists()
 
 
+@pytest.mark.usefixtures("lean_project", "checks_alone", "one_core", "long_batches")
 def test_the_printed_command_signs_a_ticket_that_outlives_a_rebase_but_not_a_change_to_its_subject(project):
     tests = """
         import lib

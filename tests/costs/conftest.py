@@ -1,6 +1,7 @@
 import pytest
 
 from tests.gate.conftest import project  # noqa: F401  # with few plugins
+from tests.lean_runs import one_core  # noqa: F401
 
 AMPLE = 3600
 """Seconds. No test meets this budget, so none depends on the machine's speed."""

@@ -22,7 +22,9 @@ TESTS = """
 """
 
 
-def test_the_example_rejects_a_patch_that_opens_more_files_until_it_is_signed(project, checks_alone):
+def test_the_example_rejects_a_patch_that_opens_more_files_until_it_is_signed(
+    project, checks_alone, long_batches, one_core
+):
     project.commit(
         {"conftest.py": EXAMPLE + FAKE_CLOCK, "lib.py": LIBRARY, "test_a.py": TESTS.partition("    def test_once")[0]}
     )

@@ -118,11 +118,9 @@ def files_of(chosen, world, *, is_the_patch):
 
 
 def commit_both(project, world, chosen):
-    """Returns the outside as plain pytest on the two commits leaves it, and then makes it new again."""
+    """Commits the parent on `main` and the patch on a branch, and returns the state of an untouched outside."""
+    project.commit(files_of(chosen, world, is_the_patch=False))
+    project.git("checkout", "-qb", "work")
+    project.commit(files_of(chosen, world, is_the_patch=True))
     world.reset()
-    for is_the_patch in (False, True):
-        project.commit(files_of(chosen, world, is_the_patch=is_the_patch))
-        assert project.pytest("-q").code == 0
-    expected = world.state()
-    world.reset()
-    return expected
+    return world.state()

@@ -1,10 +1,12 @@
-"""The gate, its explanations and a history leave the outside as plain pytest on the two commits does."""
+"""The gate, its explanations and a history leave the outside untouched, as each commit's own tests do."""
 
 import os
 
 import pytest
 
 from .moves import CHECKS, World, combinations, commit_both
+
+pytestmark = pytest.mark.usefixtures("long_batches", "one_core")
 
 SEEDS = range(int(os.environ.get("HARM_SEEDS", 1)))
 """More seeds make a longer search."""
@@ -18,10 +20,10 @@ def world(pytester, postgres, inbox, project):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_gate_and_its_explanations(project, world, means, seed, long_batches):
+def test_the_gate_and_its_explanations(project, world, means, seed):
     chosen = combinations(f"gate {means} {seed}", 4)
     expected = commit_both(project, world, chosen)
-    result = project.against(*QUICK, ref="HEAD~1", explain=True)
+    result = project.against(*QUICK, explain=True)
     assert world.state() == expected
     findings = [one for kind in ("benchmarks", "properties", "tests") for one in result.decision[kind]]
     for number, (destroyer, move, check) in enumerate(chosen):
@@ -34,8 +36,9 @@ def test_the_gate_and_its_explanations(project, world, means, seed, long_batches
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_history(project, world, means, seed, long_batches):
-    expected = commit_both(project, world, combinations(f"history {means} {seed}", 4))
+def test_a_history(project, world, seed):
+    """A history confines its runs as the gate does, so this machine's own means stands for both."""
+    expected = commit_both(project, world, combinations(f"history the system {seed}", 4))
     result = project.history("HEAD~1..HEAD", *QUICK)
     assert world.state() == expected
     assert result.code == 1

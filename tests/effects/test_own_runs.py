@@ -104,7 +104,7 @@ def test_repeats_of_a_failure_take_the_real_lock_and_leave_the_users_outputs(pro
     assert len(list(Path(os.environ["PYTEST_DEBUG_TEMPROOT"]).glob("pytest-of-*/pytest-0/*0/page.png"))) == 1
 
 
-def test_state_that_both_sides_are_handed_goes_to_review(project, inbox, outside, long_batches):
+def test_state_that_both_sides_are_handed_goes_to_review(project, inbox, outside, long_batches, one_core):
     library = f"""
         import pathlib, urllib.request
         CACHE = pathlib.Path("{outside}/cache")

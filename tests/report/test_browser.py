@@ -133,6 +133,7 @@ def test_the_filter_finds_any_word_that_is_shown(open_page, words, shown):
     assert shown in page.locator("article:visible").inner_text()
 
 
+@pytest.mark.usefixtures("lean_project", "one_core", "long_batches")
 def test_an_accepted_run_names_what_became_faster_and_finds_a_test_that_passed(project, open_page):
     tests = "import lib\ndef test_speed(bench): bench(lambda: spend(lib.time()))\ndef test_plain(): pass"
     tests += "\ndef test_elsewhere(bench): bench(lambda: spend(5))"
