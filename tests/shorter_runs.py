@@ -18,12 +18,9 @@ if any(word.startswith(CONTROLLING) for word in sys.orig_argv):
 """
 _WITHOUT_ROUNDS = """
 if any(word.startswith(CONTROLLING) for word in sys.orig_argv):
-    from pytest_maremark.ordinary_tests import failures
-    if hasattr(failures, "Repeater"):
-        assert callable(failures.Repeater._run_a_round)
-        failures.Repeater._run_a_round = lambda *arguments: None
-    else:
-        failures._Repeater._round = lambda *arguments: None
+    from pytest_maremark.ordinary_tests.repeater import Repeater
+    assert callable(Repeater._run_a_round)
+    Repeater._run_a_round = lambda *arguments: None
 """
 
 

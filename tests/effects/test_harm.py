@@ -36,9 +36,8 @@ def test_the_gate_and_its_explanations(project, world, means, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_history(project, world, seed):
-    """A history confines its runs as the gate does, so this machine's own means stands for both."""
-    expected = commit_both(project, world, combinations(f"history the system {seed}", 4))
+def test_a_history(project, world, means, seed):
+    expected = commit_both(project, world, combinations(f"history {means} {seed}", 4))
     result = project.history("HEAD~1..HEAD", *QUICK)
     assert world.state() == expected
     assert result.code == 1

@@ -139,7 +139,8 @@ def _frame_of_a_new_call() -> FrameType | None:
     if opener.f_code.co_name != "__enter__":  # a generator calls `resume` itself after a `yield`
         return None
     frame = opener.f_back
-    if frame is None or frame.f_code.co_name == "__next__":  # each step of a `yield from` enters the span again
+    if frame is None or frame.f_code.co_filename == opener.f_code.co_filename:
+        # Each step of a `yield from` enters the span again, from a wrapper beside the span's own class.
         return None
     return frame
 
@@ -151,6 +152,6 @@ def _size_of_the_arguments(frame: FrameType) -> int:
         is_plain_data = type(value).__module__ in _MODULES_OF_PLAIN_DATA
         if not (is_plain_data and isinstance(value, Sized)):
             continue
-        if getattr(value, "shape", None) != ():  # an array without dimensions has no length
+        with contextlib.suppress(TypeError, OverflowError):  # an array without dimensions, or a vast range
             size += len(value)
     return size

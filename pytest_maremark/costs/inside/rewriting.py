@@ -229,7 +229,7 @@ class _Rewriter(ast.NodeTransformer):
             first_line_of_body = getattr(body[0], "lineno", first_line + 1)
             last_line = first_line_of_body - 1
         else:
-            last_line = getattr(statement, "end_lineno", first_line)
+            last_line = getattr(statement, "end_lineno", None) or first_line
         last_line = max(first_line, last_line)  # a body may begin on the line of its head
         counted_lines = self._counted_lines or ()
         return any(line in counted_lines for line in range(first_line, last_line + 1))
