@@ -83,7 +83,7 @@ def test_a_plain_run_collects_what_asv_would_and_plain_pytest_does_not(project):
     }
 
 
-def test_the_gate_sees_what_a_shared_cache_reached_and_judges_tracked_values(project):
+def test_the_gate_sees_what_a_shared_cache_reached_and_judges_tracked_values(project, short_windows):
     project.commit(FILES)
     project.edit("lib.py", "100_000", "300_000")
     result = project.against("-k", "Cached or function or count or mem_items")
@@ -97,7 +97,7 @@ def test_the_gate_sees_what_a_shared_cache_reached_and_judges_tracked_values(pro
     assert project.freeze(result.parent, result).decision["costs"] == result.decision["costs"]
 
 
-def test_a_value_that_varies_blocks_only_by_an_interval(project):
+def test_a_value_that_varies_blocks_only_by_an_interval(project, checks_alone):
     suite = """
         import os, lib
         def noise(): return int.from_bytes(os.urandom(2)) / 2**16
@@ -117,7 +117,7 @@ def test_a_value_that_varies_blocks_only_by_an_interval(project):
     assert (pairs.count("track_risen"), pairs.count("track_negative")) == (8, 3)
 
 
-def test_a_value_is_measured_where_no_other_benchmark_has_run(project):
+def test_a_value_is_measured_where_no_other_benchmark_has_run(project, checks_alone, short_windows):
     library = """
         import functools
         READS, SIZE = [], 1
@@ -193,7 +193,7 @@ MEMOISING = """
 """
 
 
-def test_a_costly_setup_is_left_out_only_where_neither_side_needs_it(project):
+def test_a_costly_setup_is_left_out_only_where_neither_side_needs_it(project, checks_alone):
     notes = project.fresh()
     # `gauss` runs other lines at every second call, which would be a reason to keep the setup.
     clock = FAKE_CLOCK + "noise.gauss = lambda mean, spread: mean + spread * noise.random()"
@@ -208,7 +208,9 @@ def test_a_costly_setup_is_left_out_only_where_neither_side_needs_it(project):
 
 
 @pytest.mark.parametrize(("edit", "code", "reason"), [("unused", 0, "not_run"), ("total", 10, "already_failing")])
-def test_a_benchmark_that_always_fails_asks_a_person_only_if_it_meets_the_patch(project, edit, code, reason):
+def test_a_benchmark_that_always_fails_asks_a_person_only_if_it_meets_the_patch(
+    project, short_windows, edit, code, reason
+):
     library = "def total(): pass\ndef unused(): pass"
     suite = "import lib\ndef time_base(): lib.total(); lib.missing\ndef time_fine(): spend(10)"
     project.commit({**FILES, "speed/suite.py": suite, "lib.py": library})

@@ -231,11 +231,11 @@ def test_the_gate_sees_a_slowdown_that_only_unsorted_items_show(project, long_ba
             benchmark.pedantic(lambda: lib.order(SHARED), iterations=3)
     """
     project.commit({"conftest.py": FAKE_CLOCK, "lib.py": library.format(1000), "test_a.py": tests})
-    project.write({"lib.py": library.format(2000)})
+    project.write({"lib.py": library.format(3000)})
     result = project.against(NO_TESTS)
     assert result.code == 1
     assert {line["case"] for line in result.lines("observation")} == {
         "test_a.py::test_closure",
         "test_a.py::test_rounds",
     }
-    assert min(line["elapsed_us"] for line in result.lines("observation")) > 1900
+    assert min(line["elapsed_us"] for line in result.lines("observation")) > 2900

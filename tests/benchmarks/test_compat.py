@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from tests.projects import XDIST
+
 BENCHMARK, CODSPEED = "pytest_benchmark.plugin", "pytest_codspeed.plugin"
 SUITE = {
     "conftest.py": "def pytest_benchmark_update_json(config, benchmarks, output_json): pass",
@@ -181,7 +183,7 @@ def test_the_gate_times_them_under_a_projects_own_configuration(project, monkeyp
     """
     project.configure("filterwarnings = error\naddopts = -n auto --cov=lib --cov-fail-under=100 --benchmark-disable")
     project.commit({"test_a.py": test, "lib.py": "def work(numbers): return sum(numbers)\ndef unused():\n  pass"})
-    plugins = f"{BENCHMARK},{CODSPEED},pytest_cov.plugin"
+    plugins = f"{BENCHMARK},{CODSPEED},{XDIST},pytest_cov.plugin"
     assert project.record(plugins=plugins).code == 0
     project.edit("lib.py", "sum(numbers)", "sum(numbers) + sum(range(50_000))")
     slower = dict.fromkeys(["test_call", "test_spent", "test_marker"], "slower")

@@ -33,7 +33,8 @@ TUNINGS = """
     def test_climbs(bench):
         space = {"x": range(40), "y": range(40), **{f"unused{i}": [0] for i in range(3)}}
         tuned = tune(bench, lambda n, x, y, **_: 100 * 1.05 ** (abs(x - 31) + abs(y - 7)), space, scales=[10])
-        assert (tuned.best["x"], tuned.best["y"]) == (31, 7) or not tuned.confirmed
+        assert (tuned.best["x"], tuned.best["y"]) == (31, 7)
+        assert tuned.confirmed
 
     def test_identical(bench):
         tune(bench, lambda n, x: 100, {"x": range(20)})
@@ -54,7 +55,9 @@ TUNINGS = """
         assert tuned.best == tuned.policy.choose(30) == {"x": 0} and tuned.policy.choose(100.0) == {"x": 2}
 
     def test_opaque(bench):
-        tune(bench, lambda n, x: 100 * len(x), {"x": [b"ab", b"a"]})
+        tuned = tune(bench, lambda n, x: 100 * len(x), {"x": [b"ab", b"a"]})
+        assert tuned.best == {"x": b"a"}
+        assert tuned.confirmed
 
     def test_cost_breaks_a_tie(bench):
         tune(bench, lambda n, x: [200, 100.5, 100, 10][x], {"x": range(4)}, cost=lambda x: x * 10, max_cost=20)
@@ -108,7 +111,8 @@ def test_search_confirmation_and_policies(project):
         "test_budget": (True, "global"),
         "test_bad_candidates": (True, "global"),
     }
-    assert found["test_climbs"]["best"]["x"] == 31
+    assert found["test_climbs"]["best"] == {"x": 31, "y": 7, "unused0": 0, "unused1": 0, "unused2": 0}
+    assert found["test_bad_candidates"]["best"] == {"kind": "good"}
     assert len(found["test_climbs"]["candidates"]) < 160
     assert found["test_identical"]["exhaustive"]
     assert found["test_identical"]["best"] == {"x": 0}
@@ -159,7 +163,7 @@ def test_search_confirmation_and_policies(project):
         load_policy(path)
 
 
-def test_plain_pytest_and_the_gate_use_only_the_default(project):
+def test_plain_pytest_and_the_gate_use_only_the_default(project, short_windows):
     test = """
         import lib
         def test_tune(bench):

@@ -9,7 +9,7 @@ import pytest
 
 from pytest_maremark.errors import MaremarkError
 from pytest_maremark.properties.inside import hypothesis_private
-from tests.projects import QUICK
+from tests.projects import QUICK, XDIST
 
 EVERY_KIND = """
     import random
@@ -90,7 +90,7 @@ def inputs(result):
     return {(line["property_id"], line["seed"]): line["inputs"] for line in result.lines("property")}
 
 
-def test_every_kind_draws_by_its_seed_alone(project):
+def test_every_kind_draws_by_its_seed_alone(project, real_starts):
     # pytest-randomly knows xdist by its installed name, which it lacks when it is loaded by hand.
     named = "def pytest_addhooks(pluginmanager): pluginmanager.register(type('Named', (), {})(), 'xdist')"
     project.write({"test_a.py": EVERY_KIND, "lib.py": "LIMIT = 123457", "conftest.py": named})
@@ -119,7 +119,7 @@ def test_a_seed_is_selected_by_node_id(project):
     assert "1 passed" in project.pytest("test_a.py::test_marked[seed=5]", plugins=PLUGINS).output
 
 
-def test_a_literal_of_the_code_is_found_and_the_command_reproduces_it(project):
+def test_a_literal_of_the_code_is_found_and_the_command_reproduces_it(project, real_starts):
     project.write(
         {
             "lib.py": "def broken(x):\n    return x == 123457",
@@ -259,7 +259,7 @@ def test_an_old_failure_does_not_hide_a_new_one(project):
     assert project.freeze(parent, project.record("--maremark-seeds=1")).reasons() == {"test_x": "witness_mismatch"}
 
 
-def test_a_killed_run_keeps_its_lines_and_names_the_seed(project):
+def test_a_killed_run_keeps_its_lines_and_names_the_seed(project, real_starts):
     project.commit(
         {
             "test_a.py": """
@@ -296,7 +296,7 @@ def test_a_run_that_drops_lines_is_incomplete(project):
 
 def test_a_dead_xdist_worker_fails_its_seed(project):
     project.write({"test_a.py": "import os\ndef test_x(maremark_seed):\n    if maremark_seed == 2: os._exit(0)"})
-    result = project.record("-n2", "--maremark-seeds=1-4")
+    result = project.record("-n2", "--maremark-seeds=1-4", plugins=XDIST)
     assert (result.seeds("fail"), result.seeds("pass")) == ({"test_x": [2]}, {"test_x": [1, 3, 4]})
 
 

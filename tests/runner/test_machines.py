@@ -49,7 +49,7 @@ def test_joined_shards_score_as_the_whole(project):
         assert cause in broken.output
 
 
-@pytest.mark.usefixtures("checks_alone")
+@pytest.mark.usefixtures("checks_alone", "short_windows")
 def test_shards_of_the_gate_keep_both_sides_of_a_benchmark_together(project):
     project.commit(SUITE)
     project.write({"lib.py": "TIME, BAD = 300, 2"})
@@ -75,7 +75,7 @@ socketserver.startserver(listener, loop=False)
 """
 
 
-def test_a_remote_worker_draws_what_a_local_run_draws(project, monkeypatch):
+def test_a_remote_worker_draws_what_a_local_run_draws(project, monkeypatch, real_starts):
     project.commit(SUITE | {"test_b.py": SUITE["test_b.py"].replace("integers()", "text('abcdef')")})
     local = project.record(SEEDS)
     monkeypatch.setenv("PYTHONHASHSEED", "0")

@@ -1,5 +1,6 @@
 """Tracing a package's checks and judging their reach, without pytest and without git."""
 
+import gc
 import importlib
 import os
 import pickle
@@ -13,6 +14,10 @@ from pytest_maremark.source.reach.proof import Proof, Surroundings
 from pytest_maremark.source.reach.tracing import Trace, Tracer
 from pytest_maremark.source.spec.layout import Layout, SpecRules
 from pytest_maremark.source.trees.checkouts import Checkout
+
+# The test's package needs these. Each fork would otherwise import them anew, and some under the tracer.
+for library in ("concurrent.futures.thread", "ctypes", "pkgutil"):
+    importlib.import_module(library)
 
 
 def write_tree(folder, files):
@@ -31,6 +36,7 @@ def in_a_fork(tree, work):
         child = os.fork()
     if not child:
         try:
+            gc.disable()  # A collection would copy every page of the suite's process.
             os.chdir(tree.folder)
             sys.path.insert(0, str(tree.folder))
             sys.meta_path[:] = [finder for finder in sys.meta_path if "pytest" not in type(finder).__module__]

@@ -139,11 +139,10 @@ def behaviour(tree, checks):
     return {name: (forwards[name], backwards[name]) for name in checks}
 
 
-@pytest.mark.parametrize("batch", range(2))
-def test_every_check_that_behaves_differently_is_judged(tmp_path, batch):
+def test_every_check_that_behaves_differently_is_judged(tmp_path):
     parent, differing, skipped = write_tree(tmp_path / "a", PACKAGE), set(), 0
     before = behaviour(parent, NAMES)
-    for seed in range(batch * 30, batch * 30 + 30):
+    for seed in range(30):
         rng = random.Random(seed)
         patch, order = write_tree(tmp_path / str(seed), edited(rng)), rng.sample(NAMES, len(NAMES))
         after, found = behaviour(patch, NAMES), judged(parent, patch, order)

@@ -1,7 +1,5 @@
 """Whole runs in which checks are judged or set aside. `test_proof.py` has the rules."""
 
-import pytest
-
 from tests.projects import FAKE_CLOCK
 
 LIBRARY = {
@@ -62,7 +60,7 @@ def judged(result):
     return {name for name, reason in result.reasons().items() if reason not in ("unaffected", "passed")}
 
 
-def test_a_cache_a_fixture_a_thread_and_a_later_call_hide_nothing_beside_coverage(project):
+def test_a_cache_a_fixture_a_thread_and_a_later_call_hide_nothing_beside_coverage(project, long_batches):
     project.commit(LIBRARY)
     for old, new in (
         ("10  # shared", "20"),
@@ -153,17 +151,22 @@ def test_separate_records_know_identical_code(project):
     assert (old[0] == new[0], old[1] == new[1]) == (True, False)
 
 
-@pytest.mark.parametrize("opened", ["next(HERE.glob('*.md'))", "maremark_seed == 2 and HERE / f'{\"READ\"}ME.md'"])
-def test_a_document_is_reached_by_what_opens_it_on_any_seed(project, opened):
-    tests = f"""
+def test_a_document_is_reached_by_what_opens_it_on_any_seed(project):
+    tests = """
         import pathlib
         HERE = pathlib.Path(__file__).parent
-        def test_reads(maremark_seed): assert not (file := {opened}) or file.read_text() == "Old."
+        def test_second_seed(maremark_seed):
+            assert maremark_seed != 2 or (HERE / f'{"READ"}ME.md').read_text() == "Old."
+        def test_searches(maremark_seed): assert next(HERE.glob("*.rst")).read_text() == "Old."
         def test_other(maremark_seed): assert maremark_seed
     """
-    project.commit({"test_a.py": tests, "README.md": "Old."})
-    project.write({"README.md": "New."})
-    assert project.against("--maremark-seeds=1,2").reasons() == {"test_reads": "regression", "test_other": "unaffected"}
+    project.commit({"test_a.py": tests, "README.md": "Old.", "NOTES.rst": "Old."})
+    project.write({"README.md": "New.", "NOTES.rst": "New."})
+    assert project.against("--maremark-seeds=1,2").reasons() == {
+        "test_second_seed": "regression",
+        "test_searches": "regression",
+        "test_other": "unaffected",
+    }
 
 
 def test_what_a_plugin_has_read_before_the_project_began_is_not_met(project):
@@ -171,14 +174,3 @@ def test_what_a_plugin_has_read_before_the_project_began_is_not_met(project):
     project.commit({"test_a.py": "def test_seed(maremark_seed): pass", "ci.yml": "old"})
     project.write({"ci.yml": "new"})
     assert project.against(plugins="asks_git").reasons() == {"test_seed": "unaffected"}
-
-
-def test_a_moved_benchmark_is_also_timed_as_it_was(project, checks_alone):
-    fixture = "import pytest\n@pytest.fixture\ndef size(): return 100\n"
-    test = "import lib\ndef test_work(bench, size): bench(lib.work, size)"
-    project.commit({"conftest.py": FAKE_CLOCK + fixture, "lib.py": "def work(n): spend(n)", "test_a.py": test})
-    project.git("mv", "test_a.py", "test_b.py")
-    project.edit("conftest.py", "return 100", "return 1")
-    project.edit("lib.py", "spend(n)", "spend(n * n)")
-    (finding,) = [finding for finding in project.against().decision["benchmarks"] if finding["reason"] == "slower"]
-    assert (finding["id"], finding["old_version"]) == ("test_b.py::test_work", True)

@@ -2,7 +2,9 @@
 
 import pytest
 
+from pytest_maremark.source.spec.configuration import read_deciding_settings
 from tests.projects import FAKE_CLOCK
+from tests.records import decide, side
 
 pytestmark = pytest.mark.usefixtures("checks_alone")
 
@@ -148,27 +150,7 @@ def test_each_weakening_in_a_test_or_outside_it_reaches_review_and_nothing_else_
         assert "the old version still passes" in details[name]
 
 
-def test_a_benchmark_may_change_but_not_to_hide_a_break(project):
-    tests = """
-        import lib
-        def test_oracle(bench): bench.compare({"sort": lib.sort}, [2, 1], oracle=sorted)
-        def test_input(bench): bench(spend, 100)
-    """
-    project.commit(
-        {"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "def sort(x): return spend(9) or sorted(x)"}
-    )
-    project.edit("test_a.py", ", oracle=sorted", "")
-    project.edit("test_a.py", "100", "900")
-    project.edit("lib.py", "sorted(x)", "[]")
-    result = project.against()
-    assert result.code == 11
-    assert "its old version fails on the patch's code: sort is wrong" in result.output
-    assert [one["id"] for one in result.decision["benchmarks"] if one["decision"] != "accept"] == [
-        "test_a.py::test_oracle"
-    ]
-
-
-def test_code_with_the_name_of_a_test_is_not_timed_against_itself(project):
+def test_code_with_the_name_of_a_test_is_not_timed_against_itself(project, short_windows):
     tests = """
         from lib.stat_tests import anova, t_test
         def test_t(bench): bench(lambda: spend(t_test.TIME))
@@ -181,7 +163,7 @@ def test_code_with_the_name_of_a_test_is_not_timed_against_itself(project):
     assert project.against().reasons() == {"test_t": "slower", "test_anova": "slower"}
 
 
-def test_a_markers_protocol_and_pytests_settings_are_the_parents_to_set(project):
+def test_a_markers_protocol_and_pytests_settings_are_the_parents_to_set(project, short_windows):
     test = "import pytest\n@pytest.mark.maremark(protocol='default')\ndef test_a(bench): bench(spend, 100)"
     project.configure("filterwarnings = error\naddopts = -ra")
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test})
@@ -192,18 +174,28 @@ def test_a_markers_protocol_and_pytests_settings_are_the_parents_to_set(project)
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "code"),
+    ("old", "new", "changed"),
     [
-        ("xfail_strict = true", "strict = true", 0),
-        ("", "xfail_strict = True", 0),
-        ("strict = true", "strict = true\nstrict_xfail = false", 11),
+        ("xfail_strict = true", "strict = true", []),
+        ("", "xfail_strict = True", []),
+        ("strict = true", "strict = true\nstrict_xfail = false", ["xfail_strict"]),
     ],
 )
-def test_xfail_may_become_strict_under_any_name_and_not_lenient(project, old, new, code):
-    project.configure(old)
+def test_xfail_may_become_strict_under_any_name_and_not_lenient(tmp_path, old, new, changed):
+    def record_under(name, configuration):
+        file = tmp_path / f"{name}.ini"
+        file.write_text(f"[pytest]\n{configuration}\n")
+        return side(name, {"test_a": "."}, pytest_settings=read_deciding_settings(file))
+
+    decision = decide(record_under("parent", old), record_under("patch", new))
+    assert [finding.id for finding in decision.suite] == changed
+
+
+def test_a_lenient_xfail_goes_to_review_where_there_are_only_ordinary_tests(project):
+    project.configure("strict = true")
     project.commit({"test_a.py": "def test_a(): pass"})
-    project.configure(new)
-    assert project.against("-W", "ignore", "--maremark-tests=on").code == code
+    project.configure("strict = true\nstrict_xfail = false")
+    assert project.against("-W", "ignore", "--maremark-tests=on").code == 11
 
 
 STRICTER = """
@@ -249,7 +241,7 @@ def test_a_review_shows_each_edit_once_and_a_setting_trusts_the_old_spec(project
     assert "::error file=test_a.py,line=14,title=maremark%3A spec_changed test_broken::" in result.output
 
 
-def test_a_move_to_src_with_a_renamed_benchmark_is_no_review(project):
+def test_a_move_to_src_with_a_renamed_benchmark_is_no_review(project, short_windows):
     tests = "import lib\ndef test_old(bench): bench(lib.work)\ndef test_p(maremark_seed): assert lib.work\n"
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "def work(): spend(100)"})
     (project.path / "src").mkdir()

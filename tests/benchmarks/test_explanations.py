@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from tests.projects import FAKE_CLOCK, HYPOTHESIS, NO_TESTS
+from tests.projects import FAKE_CLOCK, NO_TESTS
 
-pytestmark = pytest.mark.usefixtures("checks_alone", "long_batches")
+pytestmark = pytest.mark.usefixtures("checks_alone", "short_windows")
 
 LIBRARY = """
     import re
@@ -84,7 +84,7 @@ def test_the_smallest_input_keeps_its_witness_and_the_pages_command_reproduces_i
     )
     page = project.outputs / "page.html"
     options = "-m", "slow", "--maremark-seeds=1", f"--maremark-report={page}"
-    result = project.against(*options, explain=True, env={"DEEP": "1"}, plugins=HYPOTHESIS)
+    result = project.against(*options, explain=True, env={"DEEP": "1"})
     found = {one["id"].split("::")[1]: one for one in result.decision["properties"]}
     assert (found["test_list"]["example"], found["test_list"]["paste"]) == ("xs=[0, 41]", "@example(xs=[0, 41])")
     assert found["test_list"]["assertion"].startswith("assert lib.total(xs) == sum(xs)\nAssertionError")

@@ -85,7 +85,7 @@ def test_slow_calls_that_only_compute_share_a_core(project):
     assert {line["case"] for line in result.lines("observation") if line["at_once"]} == {"test_a.py::test_computes"}
 
 
-def test_a_crash_while_both_sides_share_a_core_is_the_patchs_failure(project):
+def test_a_crash_while_both_sides_share_a_core_is_the_patchs_failure(project, real_starts):
     project.commit({"lib.py": COMPUTES, "test_a.py": "import lib\ndef test_a(bench): bench(lib.compute)"})
     project.edit("lib.py", "end =", "end = os._exit(3) if next(calls) > 3 else")
     result = project.against("--maremark-explain=off")

@@ -15,7 +15,7 @@ from pytest_maremark.system import usable_cores
 from tests.projects import FAKE_CLOCK
 from tests.records import observations
 
-pytestmark = pytest.mark.usefixtures("checks_alone", "long_batches")
+pytestmark = pytest.mark.usefixtures("checks_alone")
 
 BENCHMARKS = """
     import itertools, lib
@@ -29,7 +29,7 @@ BENCHMARKS = """
 """
 
 
-def test_each_implementation_is_judged_against_itself(project):
+def test_each_implementation_is_judged_against_itself(project, long_batches):
     project.commit(
         {"conftest.py": FAKE_CLOCK, "test_a.py": BENCHMARKS, "lib.py": "SAME = SLOWER = FASTER = 100; RARE = 0"}
     )
@@ -53,7 +53,7 @@ def test_each_implementation_is_judged_against_itself(project):
     assert (junit.count("<testcase"), junit.count("<failure")) == (8, 3)
 
 
-def test_the_patchs_benchmarks_run_on_both_trees(project):
+def test_the_patchs_benchmarks_run_on_both_trees(project, short_windows):
     project.commit(
         {
             "conftest.py": FAKE_CLOCK,
@@ -93,7 +93,7 @@ def test_the_patchs_benchmarks_run_on_both_trees(project):
     }
 
 
-def test_a_hang_or_a_crash_on_the_patch_rejects_and_the_rest_still_run(project, hangs):
+def test_a_hang_or_a_crash_on_the_patch_rejects_and_the_rest_still_run(project, hangs, real_starts, short_windows):
     tests = "import lib\n" + "".join(f"def test_{name}(bench): bench(lib.{name})\n" for name in "abc")
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": tests, "lib.py": "a = b = c = lambda: spend(100)"})
     project.write({"lib.py": "import hanging, os\na, b, c = hanging.hang, os.abort, lambda: spend(10)"})
@@ -116,7 +116,7 @@ def test_a_slow_fixture_is_not_charged_to_the_budget():
     assert (tracker.stopped, tracker.repetitions) == ("decided", EARLY_CHECKPOINT)
 
 
-def test_a_call_too_slow_for_the_budget_is_incomplete_until_the_named_flag_is_given(project):
+def test_a_call_too_slow_for_the_budget_is_incomplete_until_the_named_flag_is_given(project, short_windows):
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": "def test_a(bench): bench(spend, 60e6)"})
     project.write({"README": "harmless"})
     result = project.against("--maremark-all")
@@ -124,7 +124,7 @@ def test_a_call_too_slow_for_the_budget_is_incomplete_until_the_named_flag_is_gi
     assert project.against("--maremark-all", re.search(r"--maremark-budget=\d+", result.output)[0]).code == 0
 
 
-def test_threads_keep_their_cores(project):
+def test_threads_keep_their_cores(project, real_starts, long_batches):
     project.commit(
         {
             "lib.py": "WORK = 1",
@@ -152,7 +152,7 @@ def test_threads_keep_their_cores(project):
     assert statistics.mode(threads.read_text().split()) == str(len(usable_cores()))
 
 
-def test_memory_growth_and_max_ratio_reject(project):
+def test_memory_growth_and_max_ratio_reject(project, short_windows):
     project.commit(
         {
             "conftest.py": FAKE_CLOCK,
@@ -171,7 +171,7 @@ def test_memory_growth_and_max_ratio_reject(project):
     assert {"more_memory", "over_max_ratio"} <= set(result.decision["reasons"])
 
 
-def test_processes_replicate_a_plain_run(project):
+def test_processes_replicate_a_plain_run(project, real_starts):
     test = "def test_a(bench): bench.compare({'one': lambda: spend(100), 'two': lambda: spend(110)})"
     project.commit({"conftest.py": FAKE_CLOCK, "test_a.py": test})
     result = project.record("--maremark-processes")
@@ -181,7 +181,7 @@ def test_processes_replicate_a_plain_run(project):
     assert project.leftovers() == []
 
 
-def test_a_conftest_that_needs_the_patchs_code(project):
+def test_a_conftest_that_needs_the_patchs_code(project, short_windows):
     conftest = FAKE_CLOCK + "\nfrom lib import {0}\ncollect_ignore = []\nif not {0}: {1}\n"
     harmless, unknown = "collect_ignore.append('x.py')", "print()"
     tests = "import lib\ndef test_a(bench): bench(lambda: spend(lib.TIME))"
