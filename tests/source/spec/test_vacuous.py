@@ -158,7 +158,7 @@ def test_a_changed_predicate_cannot_hide_a_break_and_its_ticket_covers_no_furthe
     ticket = "--maremark-ticket=maremark-tickets"
     assert project.freeze(result.parent, result, ticket).code == 0
     project.edit("loosened.py", "sorted(items, key=abs)", "sorted(items, key=abs)[:2]")
-    again = project.against("--maremark-seeds=1,2", ticket, "test_loosened.py", "test_does_not_load.py")
+    again = project.against("--maremark-seeds=1,2", ticket)
     covered = {one["id"].split("::")[1]: one.get("covered", False) for one in again.decision["properties"]}
     assert (again.code, covered["test_does_not_load"], covered["test_loosened"]) == (11, True, False)
 
