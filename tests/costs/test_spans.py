@@ -99,3 +99,12 @@ def test_limits_take_ratios_amounts_and_off():
 def test_a_limit_that_could_mean_two_things_is_refused(text):
     with pytest.raises(MaremarkError, match=r"maremark_cost_limits: .*expected"):
         resolve({"cost_limits": text}, {})
+
+
+def test_lines_are_counted_in_a_function_that_has_only_a_docstring(tmp_path, monkeypatch):
+    spans_of_lib, module = spans_of('def hook():\n    """Does nothing."""\n', tmp_path, monkeypatch)
+    spans_of_lib.choose(["lib.py::hook"], {"lib.py::hook": frozenset([1, 2])})
+    with spans_of_lib.heard_by(lambda name: None):
+        module.hook()
+    assert spans_of_lib.calls == {"lib.py::hook": 1}
+    spans_of_lib.choose((), {})

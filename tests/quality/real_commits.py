@@ -77,7 +77,7 @@ def verdict_of(judged):
 
 
 def steady(projects):
-    """`steady.json` lists the patches. Those with findings are real fixes in reverse, or commits that were listed."""
+    """`steady.json` lists the patches. Ten are real fixes in reverse, which have findings."""
     patches = json.loads(Path(__file__).with_name("steady.json").read_text(encoding="utf-8"))
     by_name = {project.name: project for project in projects}
     patches = [patch for patch in patches if patch["project"] in by_name]
