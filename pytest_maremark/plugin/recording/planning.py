@@ -1,10 +1,9 @@
-"""What a run's header says before anything runs: its plan, selection and environment."""
+"""Works out what a record says before anything runs: the plan, the environment and the errors of collection."""
 
 import contextlib
 import inspect
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 import pytest
@@ -22,76 +21,132 @@ from pytest_maremark.source.reach.index import Index
 from pytest_maremark.source.spec.closures import Closure, Effort, SpecIndex, SpecSource
 from pytest_maremark.source.trees import git
 
+_PROSE_SUFFIXES = (".md", ".rst")
+
 
 def make_plan(context: Context, items: Sequence[pytest.Item], *, with_code_digests: bool = False) -> Plan:
+    """Returns the plan for running these items. On request, each benchmark gets a digest of the code it can run."""
     plan = Plan(tests=[item.nodeid for item in items if kind_of(item) == "test"])
-    items = [item for item in items if kind_of(item) != "test"]
-    digests = _code_digests(context) if with_code_digests and any(map(is_benchmark, items)) else None
-    index = SpecIndex(context.root, context.layout, {relative(context, path) for path in {one.path for one in items}})
-    seeds: dict[str, list[int]] = defaultdict(list)
-    for item in items:
+    checks = [item for item in items if kind_of(item) != "test"]
+    code_digests = None
+    if with_code_digests and any(is_benchmark(item) for item in checks):
+        code_digests = _code_digests(context)
+    test_modules = {relative(context, item.path) for item in checks}
+    index = SpecIndex(context.root, context.layout, test_modules)
+
+    seeds_by_property: dict[str, list[int]] = defaultdict(list)
+    for item in checks:
         assert isinstance(item, pytest.Function)
-        if seeded := item.stash.get(SEEDED, None):
-            if seeded.property_id not in seeds:
-                source = source_of(context, item)
-                test, fixtures = index.closures(source)
-                helpers = dict(sorted((fixtures.helpers | test.helpers).items()))
-                hashes = _hashes(source, test, fixtures)
-                plan.properties.append(PlannedProperty(id=seeded.property_id, helpers=helpers, **hashes))
-            seeds[seeded.property_id].append(seeded.seed)
-        else:
-            source = source_of(context, item)
-            planned = PlannedBenchmark(id=item.nodeid, **_hashes(source, *index.closures(source)))
-            planned.asv = hasattr(item.obj, "maremark_found_by_asv")
-            with contextlib.suppress(TypeError, ValueError):  # a wrong marker fails its own test
-                planned.margin, planned.protocol = options_of(item)[:2]
-            if digests:
-                planned.code = digests.of(((source.path, source.names[0]), *source.fixtures))
-            plan.benchmarks.append(planned)
-    for one in plan.properties:
-        own = tuple(sorted(seeds[one.id]))
-        one.seeds = None if own == context.settings.seeds else own
+        seeded = item.stash.get(SEEDED, None)
+        if seeded is None:
+            plan.benchmarks.append(_plan_benchmark(context, index, item, code_digests))
+            continue
+        if seeded.property_id not in seeds_by_property:
+            plan.properties.append(_plan_property(context, index, item, seeded.property_id))
+        seeds_by_property[seeded.property_id].append(seeded.seed)
+
+    for planned in plan.properties:
+        seeds = tuple(sorted(seeds_by_property[planned.id]))
+        if seeds != context.settings.seeds:  # A plan names them only where they are not the run's whole schedule.
+            planned.seeds = seeds
     plan.properties.sort(key=lambda planned: planned.id)
     return plan
 
 
-def _hashes(source: SpecSource, test: Closure, fixtures: Closure) -> dict[str, Any]:
-    return {"spec_hash": digest([test.digest, source.effort]), "fixture_hash": fixtures.digest}
+def _plan_property(context: Context, index: SpecIndex, item: pytest.Function, property_id: str) -> PlannedProperty:
+    source = spec_source_of(context, item)
+    test_closure, fixture_closure = index.closures(source)
+    helpers = fixture_closure.helpers | test_closure.helpers
+    return PlannedProperty(
+        id=property_id,
+        helpers=dict(sorted(helpers.items())),
+        spec_hash=_spec_hash(source, test_closure),
+        fixture_hash=fixture_closure.digest,
+    )
 
 
-def source_of(context: Context, item: pytest.Function) -> SpecSource:
-    names = (*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.originalname)
-    fixtures = tuple(one for one in _fixtures_of(context, item) if one[1] not in names)
-    fixtures += tuple((relative(context, item.path), name) for name in getattr(item.obj, "maremark_spec_names", ()))
+def _plan_benchmark(
+    context: Context, index: SpecIndex, item: pytest.Function, code_digests: Digests | None
+) -> PlannedBenchmark:
+    source = spec_source_of(context, item)
+    test_closure, fixture_closure = index.closures(source)
+    planned = PlannedBenchmark(
+        id=item.nodeid,
+        spec_hash=_spec_hash(source, test_closure),
+        fixture_hash=fixture_closure.digest,
+        asv=hasattr(item.obj, "maremark_found_by_asv"),
+    )
+    with contextlib.suppress(TypeError, ValueError):  # A wrong marker fails its own test, and not the plan.
+        marker_options = options_of(item)
+        planned.margin = marker_options.margin
+        planned.protocol = marker_options.protocol
+    if code_digests:
+        top_level_name = source.names[0]
+        planned.code = code_digests.of(((source.path, top_level_name), *source.fixtures))
+    return planned
+
+
+def _spec_hash(source: SpecSource, test_closure: Closure) -> str:
+    return digest([test_closure.digest, source.effort])
+
+
+def spec_source_of(context: Context, item: pytest.Function) -> SpecSource:
+    """Returns where the spec of a check starts: at its function and its fixtures."""
+    module = relative(context, item.path)
+    class_names = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    names = (*class_names, item.originalname)
+
+    fixtures = []
+    for file, top_level_name in _fixture_definitions(context, item):
+        if top_level_name not in names:  # A fixture inside the test's own class comes with that class.
+            fixtures.append((file, top_level_name))
+    # A benchmark that was written for asv lists the names in its module that play the part of fixtures.
+    for name in getattr(item.obj, "maremark_spec_names", ()):
+        fixtures.append((module, name))
+
     effort = Effort()
     if is_hypothesis(item):
         from pytest_maremark.properties.inside.hypothesis_private import effort_of
 
         effort = Effort(*effort_of(item.obj, item.cls))
-    return SpecSource(relative(context, item.path), names, fixtures, effort)
+    return SpecSource(module, names, tuple(fixtures), effort)
 
 
-def _fixtures_of(context: Context, item: pytest.Function) -> list[tuple[str, str]]:
-    """The file and the top-level name of each."""
-    codes = (getattr(inspect.unwrap(one), "__code__", None) for one in pytest_private.fixture_functions(item))
-    return sorted({(relative(context, code.co_filename), code.co_qualname.partition(".")[0]) for code in codes if code})
+def _fixture_definitions(context: Context, item: pytest.Function) -> list[tuple[str, str]]:
+    """Returns, for each fixture of the item, its file and the top-level function or class that holds it."""
+    definitions = set()
+    for function in pytest_private.fixture_functions(item):
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        if code:
+            top_level_name = code.co_qualname.partition(".")[0]
+            definitions.add((relative(context, code.co_filename), top_level_name))
+    return sorted(definitions)
 
 
 def _code_digests(context: Context) -> Digests | None:
+    """Returns what digests the code that a benchmark can run. Returns None unless the tree is a git repository."""
     if git.top_level(context.root) != context.root:
         return None
-    files = (file for file in module_files().values() if file.startswith(str(context.root)))
-    imported = {relative(context, file) for file in files if file.endswith(".py") and "-packages" not in file}
-    others = git.digest_of(
-        git.working_entries(context.root), lambda path: path not in imported and not path.endswith((".md", ".rst"))
-    )
-    return Digests(Index(context.root), imported, others)
+    imported_paths = set()
+    for file in module_files().values():
+        is_in_the_project = file.startswith(str(context.root)) and "-packages" not in file
+        if is_in_the_project and file.endswith(".py"):
+            imported_paths.add(relative(context, file))
+
+    def is_another_input(path: str) -> bool:
+        return path not in imported_paths and not path.endswith(_PROSE_SUFFIXES)
+
+    digest_of_other_inputs = git.digest_of(git.working_entries(context.root), is_another_input)
+    return Digests(Index(context.root), imported_paths, digest_of_other_inputs)
 
 
 def capture_environment(config: pytest.Config) -> environment.Environment:
+    """Returns the environment, with what the project's hooks add to it."""
     captured = environment.capture()
     config.hook.pytest_maremark_environment(config=config, environment=captured)
-    return msgspec.json.decode(msgspec.json.encode(captured, enc_hook=show), type=environment.Environment)
+    # A hook may add any object. The way through JSON turns it into a value that a record can store.
+    encoded = msgspec.json.encode(captured, enc_hook=show)
+    return msgspec.json.decode(encoded, type=environment.Environment)
 
 
 def collection_error(report: pytest.CollectReport) -> CollectionError:

@@ -1,4 +1,4 @@
-"""Why a run has nothing to time."""
+"""Explains why a run has nothing to time."""
 
 import os
 from collections.abc import Sequence
@@ -13,27 +13,32 @@ from pytest_maremark.runner.items.naming import filters_of
 from pytest_maremark.source.spec.uncollected import benchmark_files_left_out
 
 
-class Tally:
+class CollectionTally:
+    """The plugin that remembers every collected item, including those that are deselected afterwards."""
+
     def __init__(self, context: Context) -> None:
-        self.context = context
+        self._context = context
         self.collected: list[pytest.Item] = []
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self.collected.append(item)
 
     def why_nothing_is_timed(self, selected: Sequence[pytest.Item]) -> str:
-        config, kept = self.context.config, set(selected)
-        if any(map(is_benchmark, selected)):
+        """Returns a remark for the user, which is empty if a benchmark is among the selected items."""
+        if any(is_benchmark(item) for item in selected):
             return ""
-        root = self.context.root
-        seen = {Path(os.path.relpath(item.path.resolve(), root)).as_posix() for item in self.collected}
+        config = self._context.config
+        root = self._context.root
+        selected_items = set(selected)
+        benchmarks = [item for item in self.collected if is_benchmark(item)]
+        deselected = [item for item in self.collected if item not in selected_items]
+        collected_files = {Path(os.path.relpath(item.path.resolve(), root)).as_posix() for item in self.collected}
+        files_left_out = benchmark_files_left_out(
+            root, self._context.layout.files, collected_files, config.getini("python_files")
+        )
         return why_nothing_is_timed(
-            len(self.collected),
-            sum(map(is_benchmark, self.collected)),
-            sum(item not in kept for item in self.collected),
-            filters_of(config),
-            benchmark_files_left_out(root, self.context.layout.files, seen, config.getini("python_files")),
+            len(self.collected), len(benchmarks), len(deselected), filters_of(config), files_left_out
         )
 
 
-TALLY = pytest.StashKey[Tally]()
+COLLECTION_TALLY = pytest.StashKey[CollectionTally]()
