@@ -1,4 +1,4 @@
-"""Telling the observer of effects which test is running, and keeping a test marked `maremark_once` from the copies."""
+"""Tells the observer of effects which test is running, and keeps a test marked `maremark_once` from running again."""
 
 from collections.abc import Callable, Generator
 
@@ -10,18 +10,24 @@ from pytest_maremark.session.unmocked import REAL_BUILTINS
 
 __builtins__ = REAL_BUILTINS
 
-_ONCE = "maremark_once"
+_ONCE_MARKER = "maremark_once"
 
 
 class Observing:
-    def __init__(self, observer: Observer, name_of: Callable[[pytest.Item], str]) -> None:
-        self._observer, self._name_of = observer, name_of
-        self._by_fixture: dict[str, set[tuple[Effect, str]]] = {}
+    """The plugin that lets the observer credit each effect to a test. `id_of` gives the id to credit it to."""
+
+    def __init__(self, observer: Observer, id_of: Callable[[pytest.Item], str]) -> None:
+        self._observer = observer
+        self._id_of = id_of
+        self._effects_by_fixture: dict[str, set[tuple[Effect, str]]] = {}
+        """For each fixture that tests share, the effects of its setup with their targets."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """Lets tests write under `--basetemp`, wherever that is, without it counting as an effect."""
         with self._observer.barrier:
-            if basetemp := session.config.option.basetemp:
+            basetemp = session.config.option.basetemp
+            if basetemp:
                 self._observer.own_folders.append(str(session.config.invocation_params.dir / basetemp))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -37,30 +43,34 @@ class Observing:
 
     def _begin_test(self, item: pytest.Item) -> None:
         observer = self._observer
-        observer.test = self._name_of(item)
-        if item.get_closest_marker(_ONCE):
+        observer.test = self._id_of(item)
+        if item.get_closest_marker(_ONCE_MARKER):
             observer.note("once")
         # A shared fixture is set up for the first test that needs it, and its effects are those of every other too.
-        for name in self._by_fixture.keys() & getattr(item, "fixturenames", ()):
-            for effect, target in self._by_fixture[name]:
+        fixtures_with_effects = self._effects_by_fixture.keys() & getattr(item, "fixturenames", ())
+        for fixture_name in fixtures_with_effects:
+            for effect, target in self._effects_by_fixture[fixture_name]:
                 observer.note(effect, target)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[object]") -> Generator[None, object, object]:
+        """Remembers the effects of a shared fixture, which the observer gathers in a fresh set for that time."""
         __tracebackhide__ = True
         if fixturedef.scope == "function":
             return (yield)
-        outer, self._observer.noted = self._observer.noted, set()
+        earlier_effects = self._observer.noted
+        self._observer.noted = set()
         try:
             return (yield)
         finally:
-            if self._observer.noted:
-                self._by_fixture[fixturedef.argname] = self._observer.noted
-            self._observer.noted = outer | self._observer.noted
+            fixture_effects = self._observer.noted
+            if fixture_effects:
+                self._effects_by_fixture[fixturedef.argname] = fixture_effects
+            self._observer.noted = earlier_effects | fixture_effects
 
 
 class ObservingInAWorker(Observing):
-    """It also looks for the connections that compiled code has made, which would cost a large suite too much."""
+    """This plugin also looks for connections that compiled code has made, which would cost a large suite too much."""
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self) -> None:
@@ -78,5 +88,6 @@ class ObservingInAWorker(Observing):
 
 
 def skip_if_marked_once(item: pytest.Item) -> None:
-    if item.get_closest_marker(_ONCE):
+    """Skips a test that may run only in the user's run. A repeat and a worker call this as they set a test up."""
+    if item.get_closest_marker(_ONCE_MARKER):
         pytest.skip(ONLY_ONCE)

@@ -1,4 +1,4 @@
-"""A session in a copy that traces each of its tests, so that the gate can tell whether a failure met a change."""
+"""Traces each test of a repeat, so that the gate can tell whether a test that failed has reached a change."""
 
 from collections.abc import Generator, Mapping
 from pathlib import Path
@@ -13,9 +13,11 @@ from .traces import SessionTracer
 
 
 class TracingTests:
+    """The plugin that appends one line of JSON for each test to a file in the job's folder."""
+
     def __init__(self, config: pytest.Config, job: Job, changes: Changes, ids: Mapping[pytest.Item, str]) -> None:
         self._ids = ids
-        self._file = Path(job.folder, TRACES_FILE)
+        self._traces_file = Path(job.folder, TRACES_FILE)
         self._tracer = SessionTracer(job.tree, job.packages, changes)
         config.pluginmanager.register(self._tracer)
 
@@ -25,9 +27,10 @@ class TracingTests:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        with self._tracer.of_item(item, notes_calls=True) as trace:
-            earlier = self._tracer.earlier
+        with self._tracer.tracing_item(item, notes_calls=True) as trace:
+            earlier_trace = self._tracer.earlier
             result = yield
-        with self._file.open("ab") as file:
-            file.write(msgspec.json.encode(TracedTest(self._ids[item], trace, earlier)) + b"\n")
+        with self._traces_file.open("ab") as file:
+            traced_test = TracedTest(self._ids[item], trace, earlier_trace)
+            file.write(msgspec.json.encode(traced_test) + b"\n")
         return result
