@@ -1,4 +1,7 @@
-"""Options and fixtures. Everything else is imported when a run needs it. PYTEST_DONT_REWRITE"""
+"""The module that pytest loads on every start. It declares our options, markers and fixtures.
+
+It must stay light, so each hook imports the rest of the plugin only once a run needs it. PYTEST_DONT_REWRITE
+"""
 
 import argparse
 import contextlib
@@ -11,7 +14,7 @@ import pytest
 from pytest_maremark.benchmarks.compat import stand_ins
 from pytest_maremark.runner.items import hookspecs
 from pytest_maremark.runner.items.hookspecs import WORKER
-from pytest_maremark.settings import OPTIONS, flag_of, mode_of
+from pytest_maremark.settings import OPTIONS, Option, flag_of, mode_of
 
 if TYPE_CHECKING:
     from pytest_maremark.benchmarks.fixture.bench import Bench
@@ -33,17 +36,29 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--maremark-session", help=argparse.SUPPRESS)
     for name, option in OPTIONS.items():
-        form: dict[str, Any] = (
-            {"metavar": option.metavar} if option.metavar else {"action": "store_const", "const": "true"}
-        )
-        form |= {"action": "append"} if name == "with_" else {}
-        group.addoption(flag_of(name), dest=f"maremark_{name}", help=option.help, **form)
+        group.addoption(flag_of(name), dest=f"maremark_{name}", help=option.help, **_argparse_keywords(name, option))
         if not option.for_one_run:
             parser.addini(f"maremark_{name}", option.help)
 
 
-def _is_asked_for(options: Any) -> bool:
-    """A session that the gate watches has its flags, but is otherwise plain pytest."""
+def _argparse_keywords(name: str, option: Option) -> dict[str, Any]:
+    """Returns the keywords that tell argparse how to read the flag of one setting."""
+    keywords: dict[str, Any] = {}
+    if option.metavar:
+        keywords["metavar"] = option.metavar
+    else:  # A switch is stored as text, like a setting from the configuration file.
+        keywords["action"] = "store_const"
+        keywords["const"] = "true"
+    if name == "with_":
+        keywords["action"] = "append"
+    return keywords
+
+
+def _asks_for_a_mode(options: Any) -> bool:
+    """Returns whether this process is to record, or to run the gate.
+
+    A session has the gate's flags too, since it runs the user's command, but it behaves as plain pytest.
+    """
     return mode_of(options) is not None and not options.maremark_session
 
 
@@ -51,42 +66,56 @@ def _is_asked_for(options: Any) -> bool:
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None]:
+    """Gives the process its role, before pytest imports any conftest.py."""
     __tracebackhide__ = True
     stand_ins.stand_in_for_modules(early_config)
-    options, starting = early_config.known_args_namespace, contextlib.ExitStack()
-    if _is_asked_for(options) and mode_of(options) != "maremark" and not early_config.pluginmanager.has_plugin(WORKER):
-        from pytest_maremark.plugin.controller.controlling import take_control
+    options = early_config.known_args_namespace
+    around_conftests = contextlib.ExitStack()
 
-        starting.enter_context(take_control(early_config, parser, args))  # in a fork, this makes it a session
-    elif _is_asked_for(options):
-        from . import startup
+    if _asks_for_a_mode(options):
+        records_here = mode_of(options) == "maremark" or early_config.pluginmanager.has_plugin(WORKER)
+        if records_here:
+            from . import startup
 
-        startup.prepare(early_config)
+            startup.prepare(early_config)
+        else:
+            from .controller.controlling import take_control
+
+            around_conftests.enter_context(take_control(early_config, parser, args))
+
+    # This is no `elif`: `take_control` may fork, and it sets this option in the fork.
     if options.maremark_session:
-        from pytest_maremark.plugin.journaling.session import starting_session
+        from .journaling.session import starting_session
 
-        starting.enter_context(starting_session(early_config, options.maremark_session))
-    with starting:
+        around_conftests.enter_context(starting_session(early_config, options.maremark_session))
+
+    with around_conftests:
         yield
         stand_ins.declare_missing(early_config, parser)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    """Returns the gate's exit code, or None where pytest is to go on and run tests."""
     if config.option.help or config.option.version or config.option.maremark_session:
         return None
-    if _is_asked_for(config.option):
+    if _asks_for_a_mode(config.option):
         from . import modes
 
         return modes.main(config)
     stand_ins.refuse_unhonoured(config, measures=False, ours=False)
-    for argument in config.invocation_params.args:
-        name = str(argument).partition("=")[0]
-        if name.startswith("--maremark-") and name != "--maremark-seeds":
-            raise pytest.UsageError(
-                f"{name} needs --maremark, --maremark-against, --maremark-history or --maremark-freeze"
-            )
+    _refuse_flags_that_need_a_mode(config)
     return None
+
+
+def _refuse_flags_that_need_a_mode(config: pytest.Config) -> None:
+    """Raises a usage error for a flag of ours that plain pytest would ignore. Only the seeds have a use there."""
+    for argument in config.invocation_params.args:
+        flag = str(argument).partition("=")[0]
+        if flag.startswith("--maremark-") and flag != "--maremark-seeds":
+            raise pytest.UsageError(
+                f"{flag} needs --maremark, --maremark-against, --maremark-history or --maremark-freeze"
+            )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -95,18 +124,23 @@ def pytest_configure(config: pytest.Config) -> None:
         "maremark(margin, protocol, scale, timer, memory): a benchmark's options; makes any other test a property",
     )
     config.addinivalue_line("markers", "maremark_once: the gate never runs this test again, as to weigh its costs")
-    stand_ins.configure(config, ours=bool(mode_of(config.option) or config.option.maremark_session))
-    if _is_asked_for(config.option) or any("seed=" in argument for argument in config.args):
+    has_our_flags = bool(mode_of(config.option) or config.option.maremark_session)
+    stand_ins.configure(config, ours=has_our_flags)
+
+    is_recording = _asks_for_a_mode(config.option)
+    # Plain pytest may be given the id of one seed, as IDEs do, and must then be able to collect it.
+    if is_recording or any("seed=" in argument for argument in config.args):
         from . import startup
 
-        startup.configure(config, recording=_is_asked_for(config.option))
+        startup.configure(config, recording=is_recording)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
-    """Also under plain pytest, a test that asks for a seed or a `Workload` gets them."""
+    """Seeds the test. Under plain pytest, only a test that asks for a seed or a `Workload` is touched."""
     __tracebackhide__ = True
-    if item.config.pluginmanager.has_plugin("maremark-items") or _opts_in(item):
+    is_recording = item.config.pluginmanager.has_plugin("maremark-items")  # `startup.configure` registers it.
+    if is_recording or _asks_for_seeding(item):
         from pytest_maremark.benchmarks.compat.fixture import timing_whole_test
         from pytest_maremark.properties.inside.seeding import seeding
 
@@ -115,14 +149,16 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     return (yield)
 
 
-def _opts_in(item: pytest.Item) -> bool:
-    values = getattr(item, "funcargs", None) or {}
-    workload = sys.modules.get("pytest_maremark.measuring.values.workload")
-    return (
-        "maremark_seed" in values
-        or item.get_closest_marker("maremark") is not None
-        or (workload is not None and any(type(value) is workload.Workload for value in values.values()))
-    )
+def _asks_for_seeding(item: pytest.Item) -> bool:
+    """Returns whether the test takes our seed or a `Workload`, or has our marker."""
+    arguments = getattr(item, "funcargs", None) or {}
+    if "maremark_seed" in arguments or item.get_closest_marker("maremark") is not None:
+        return True
+    # No `Workload` can exist before its module is loaded, so there is no need to import it.
+    workload_module = sys.modules.get("pytest_maremark.measuring.values.workload")
+    if workload_module is None:
+        return False
+    return any(type(value) is workload_module.Workload for value in arguments.values())
 
 
 @pytest.fixture
