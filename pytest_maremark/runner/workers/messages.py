@@ -12,7 +12,7 @@ A worker begins with `Collected`. Then the controller asks, and the worker answe
 
 `Failed` may answer any request between `Ready` and `Release`, and `Crashed` any request at all. A new request joins
 `WhileTiming` and is answered in `benchmarks/pairs/batches.py`, or joins `ToWorker` and is answered in
-`plugin/worker/serving.py`.
+`plugin/worker/conversation.py`.
 """
 
 import msgspec
