@@ -1,4 +1,4 @@
-"""For each changed function and each metric: what was done, or why nothing was."""
+"""The account says, for each changed function and each metric, what was done or why nothing was."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,9 @@ class Account:
     """Nothing counts as done unless a metric says so. Of several reasons for one gap, the first is kept."""
 
     def __init__(self, functions: Iterable[str], metrics: Sequence[str]) -> None:
-        self._functions, self._metrics = sorted(functions), metrics
+        self._functions = sorted(functions)
+        self._metrics = metrics
+        # Both map a function, and then a metric, to a text for the user.
         self._done: dict[str, dict[str, str]] = defaultdict(dict)
         self._gaps: dict[str, dict[str, str]] = defaultdict(dict)
 
@@ -21,23 +23,32 @@ class Account:
             self._done[function].setdefault(metric, what)
 
     def note_gap(self, functions: Iterable[str], why: str, *metrics: str) -> None:
-        """Without `metrics`, it holds for all. It counts only where nothing is done in the end."""
+        """Notes why these metrics, or all if none is given, were not tried on these functions.
+
+        The reason is shown only where nothing has been done in the end.
+        """
         for function in functions:
             for metric in metrics or self._metrics:
                 self._gaps[function].setdefault(metric, why)
 
     def take_back(self, functions: Iterable[str], why: str, *metrics: str) -> None:
-        """What was done for these is not the whole of it, as when a lead was left."""
+        """Turns what was done into a gap, because it was left unfinished, as when a lead was not followed."""
         for function in functions:
             for metric in metrics or self._metrics:
                 self._done[function].pop(metric, None)
                 self._gaps[function][metric] = why
 
     def close(self) -> Weighed:
-        done, gaps = {}, {}
+        """Returns the record's line. A function counts as weighed only if it has no gap."""
+        weighed = []
+        done = {}
+        gaps = {}
         for function in self._functions:
             done[function] = self._done[function]
             missing = [metric for metric in self._metrics if metric not in done[function]]
             if missing:
-                gaps[function] = {metric: self._gaps[function].get(metric, _NO_REASON_GIVEN) for metric in missing}
-        return Weighed(functions=[name for name in self._functions if name not in gaps], done=done, gaps=gaps)
+                reasons = self._gaps[function]
+                gaps[function] = {metric: reasons.get(metric, _NO_REASON_GIVEN) for metric in missing}
+            else:
+                weighed.append(function)
+        return Weighed(functions=weighed, done=done, gaps=gaps)

@@ -5,16 +5,19 @@ import math
 from pytest_maremark import system
 from pytest_maremark.record.events import OUT_OF_TIME
 
-_SHARE_BEFORE_A_DEADLINE = 0.5
-"""The rest is kept back, since a lead that may block is followed to its end."""
-_SECONDS_TO_START = 2
+from . import thresholds
 
 
 class Cap:
-    def __init__(self, given: float | None, seconds_to_the_deadline: float) -> None:
-        allowed = _SHARE_BEFORE_A_DEADLINE * seconds_to_the_deadline * (seconds_to_the_deadline > _SECONDS_TO_START)
-        seconds = min(given or math.inf, allowed)
-        self.reason = "the seconds of --maremark-costs were spent" if seconds == given else OUT_OF_TIME
+    """The time at which the search stops taking on new work. It begins to run when it is made."""
+
+    def __init__(self, given_seconds: float | None, seconds_to_the_deadline: float) -> None:
+        allowed_by_the_deadline = 0.0
+        if seconds_to_the_deadline > thresholds.SECONDS_TO_START_A_SEARCH:
+            allowed_by_the_deadline = thresholds.SHARE_OF_THE_TIME_TO_A_DEADLINE * seconds_to_the_deadline
+        seconds = min(given_seconds or math.inf, allowed_by_the_deadline)
+        self.reason = "the seconds of --maremark-costs were spent" if seconds == given_seconds else OUT_OF_TIME
+        """The account gives this reason for whatever the cap has cut."""
         self._ends_at = system.seconds() + seconds
 
     @property

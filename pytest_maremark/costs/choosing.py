@@ -4,96 +4,128 @@ A *need* is something that some chosen test must run: a changed function, a chan
 query. Each need ranks the tests that serve it, and takes its best unless a test that is chosen anyway is good enough.
 """
 
+import enum
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
 from . import thresholds
 
-H = TypeVar("H", bound=Hashable)
+Item = TypeVar("Item", bound=Hashable)
+
+
+class Duration(enum.IntEnum):
+    """A wide class of a test's seconds. Only the class steers the choice, since seconds vary from run to run."""
+
+    QUICK = 0
+    MEDIUM = 1
+    SLOW = 2
 
 
 class Counted(NamedTuple):
+    """What the user's run has counted of one test."""
+
     test: str
     changes: frozenset[str] = frozenset()
-    """Those that it ran or read."""
+    """The test ran or read these changes."""
     named: frozenset[str] = frozenset()
-    """The changed functions that its own source names, and so most likely calls directly."""
+    """Its source names these changed functions, so it most likely calls them directly."""
     hits: Mapping[str, int] = {}
-    """How often it came to each changed function, and to each changed line, which is named `function:line`."""
+    """It came so often to each changed function, and to each changed line, which is named `function:line`."""
     repeats: Mapping[str, int] = {}
-    """How often each place sent one kind of thing within one call."""
+    """Each of these places sent one kind of thing so often within one call."""
     seconds: float = 0
     is_unedited: bool = True
     starts_a_process: bool = False
     distance: int | None = None
-    """By name, from the changes that no test is seen to run. None where there are none."""
+    """It has this rank in nearness to the changes that no test is seen to run. It is None if there are none."""
 
     @property
     def is_slow(self) -> bool:
         return self.seconds > thresholds.SLOW_TEST_SECONDS
 
     @property
-    def slowness(self) -> int:
-        return (self.seconds > thresholds.QUICK_TEST_SECONDS) + self.is_slow
+    def duration(self) -> Duration:
+        if self.is_slow:
+            return Duration.SLOW
+        return Duration.MEDIUM if self.seconds > thresholds.QUICK_TEST_SECONDS else Duration.QUICK
 
 
 class Need(NamedTuple):
+    """A reason to compare a test. Its kind says what its subject is, and what the test must do.
+
+    - "change": the test runs or reads this change.
+    - "line": it comes to this changed line.
+    - "direct call": it names this changed function.
+    - "nearness": it is this very test, whose names lead to a change that no test is seen to run.
+    - "process": it starts a process, in which changed code may run unseen. There is no subject.
+    - "place": it makes this place repeat a query, a request or a command.
+    """
+
     kind: Literal["change", "direct call", "line", "process", "nearness", "place"]
     subject: str
 
 
 Needs = Mapping[Need, Mapping[str, int]]
-"""For each need, the tests that serve it, the best first, with how much each does."""
+"""It has for each need the tests that serve it, the best first, each with a count of how much it does."""
+_KINDS_BEFORE_PLACES = ("change", "line", "direct call", "nearness", "process")
 
 
 def needs_of(counted: Sequence[Counted]) -> Needs:
-    """Returns them in the order in which they are to be served."""
-    by_kind: dict[str, dict[Need, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
-
-    def add(need: Need, test: Counted, amount: int) -> None:
-        by_kind[need.kind][need][test.test] = amount
-
+    """Returns all needs, in the order in which they are to be served. Places come last, the nearest first."""
+    amounts_by_need: dict[Need, dict[str, int]] = defaultdict(dict)
     for test in counted:
-        for change in sorted(test.changes):
-            add(Need("change", change), test, test.hits.get(change, 1))
-        for function in sorted(test.named):
-            add(Need("direct call", function), test, test.hits.get(function, 1))
-        for line in sorted(test.hits.keys() - test.changes):
-            add(Need("line", line), test, test.hits[line])
-        if test.starts_a_process:
-            add(Need("process", ""), test, 1)
-        for place, count in sorted(test.repeats.items()):
-            may_be_affected = test.changes or test.distance is not None
-            if may_be_affected and count >= thresholds.LEAST_REPEATS_OF_A_PLACE:
-                add(Need("place", place), test, count)
-    by_name = {test.test: test for test in counted}
+        for need, amount in _needs_served_by(test):
+            amounts_by_need[need][test.test] = amount
     for name in _varied(_nearest(counted))[: thresholds.TESTS_NEAR_A_CHANGE]:
-        add(Need("nearness", name), by_name[name], 1)
-    needs: dict[Need, dict[str, int]] = {}
-    for kind in ("change", "line", "direct call", "nearness", "process"):
-        needs |= {need: _ranked(amounts, by_name) for need, amounts in by_kind[kind].items()}
-    places = sorted(by_kind["place"].items(), key=lambda item: _remoteness(item[1], by_name))
-    return needs | {need: _ranked(amounts, by_name) for need, amounts in places}
+        amounts_by_need[Need("nearness", name)][name] = 1
+
+    tests_by_name = {test.test: test for test in counted}
+    ordered_needs = []
+    for kind in _KINDS_BEFORE_PLACES:
+        ordered_needs += [need for need in amounts_by_need if need.kind == kind]
+    places = [need for need in amounts_by_need if need.kind == "place"]
+    ordered_needs += sorted(places, key=lambda need: _rank_of_a_place(amounts_by_need[need], tests_by_name))
+    return {need: _best_first(amounts_by_need[need], tests_by_name) for need in ordered_needs}
+
+
+def _needs_served_by(test: Counted) -> Iterator[tuple[Need, int]]:
+    """Yields each need with a count of how much the test does for it."""
+    for change in sorted(test.changes):
+        yield Need("change", change), test.hits.get(change, 1)
+    for function in sorted(test.named):
+        yield Need("direct call", function), test.hits.get(function, 1)
+    for line in sorted(test.hits.keys() - test.changes):
+        yield Need("line", line), test.hits[line]
+    if test.starts_a_process:
+        yield Need("process", ""), 1
+    may_be_affected = bool(test.changes) or test.distance is not None
+    for place, count in sorted(test.repeats.items()):
+        if may_be_affected and count >= thresholds.LEAST_REPEATS_OF_A_PLACE:
+            yield Need("place", place), count
 
 
 def _nearest(counted: Sequence[Counted]) -> list[str]:
-    near = [test for test in counted if test.distance is not None and not test.is_slow]
-    return [test.test for test in sorted(near, key=lambda test: (test.distance, not test.is_unedited, test.slowness))]
+    """Returns the tests that are not slow, by their nearness to the changes that no test is seen to run."""
+    tests = [test for test in counted if test.distance is not None and not test.is_slow]
+    tests.sort(key=lambda test: (test.distance, not test.is_unedited, test.duration))
+    return [test.test for test in tests]
 
 
-def _remoteness(amounts: Mapping[str, int], by_name: Mapping[str, Counted]) -> tuple[int, int]:
-    distance = min(by_name[test].distance or 0 for test in amounts)
+def _rank_of_a_place(amounts: Mapping[str, int], tests_by_name: Mapping[str, Counted]) -> tuple[int, int]:
+    """A place ranks by the nearest of its tests, and then by the most repeats."""
+    distance = min(tests_by_name[name].distance or 0 for name in amounts)
     return distance, -max(amounts.values())
 
 
-def _ranked(amounts: Mapping[str, int], by_name: Mapping[str, Counted]) -> dict[str, int]:
-    """An edited test may not pass on the parent. Amounts within a factor of two count as equal."""
+def _best_first(amounts: Mapping[str, int], tests_by_name: Mapping[str, Counted]) -> dict[str, int]:
+    """Sorts the tests of one need. Slow ones come last, and edited ones late, since they may not pass on the parent."""
 
-    def rank(name: str) -> tuple[bool, bool, int, int, str]:
-        test = by_name[name]
-        return test.is_slow, not test.is_unedited, -amounts[name].bit_length(), test.slowness, name
+    def rank(name: str) -> tuple[bool, bool, int, Duration, str]:
+        test = tests_by_name[name]
+        magnitude = amounts[name].bit_length()  # Amounts within a factor of two count as equal.
+        return test.is_slow, not test.is_unedited, -magnitude, test.duration, name
 
     return {name: amounts[name] for name in sorted(amounts, key=rank)}
 
@@ -101,35 +133,41 @@ def _ranked(amounts: Mapping[str, int], by_name: Mapping[str, Counted]) -> dict[
 def choose(needs: Needs, compared: Collection[str], unfit: Container[str]) -> dict[str, Need]:
     """Returns the tests for the needs that those compared so far leave open, each with the need that it came for."""
     chosen: dict[str, Need] = {}
-    for_places = 0
+    open_places = 0
     for need, amounts in needs.items():
-        best = next((test for test in amounts if test not in unfit), None)
-        if best is None:
+        fit_tests = [test for test in amounts if test not in unfit]
+        if not fit_tests:
             continue
-        enough = thresholds.GOOD_SHARE * amounts[best]
-        if any(amount >= enough and (test in chosen or test in compared) for test, amount in amounts.items()):
+        best_test = fit_tests[0]
+        enough = thresholds.GOOD_SHARE * amounts[best_test]
+        good_tests = (test for test, amount in amounts.items() if amount >= enough)
+        if any(test in chosen or test in compared for test in good_tests):
             continue
-        for_places += need.kind == "place"
-        if for_places <= thresholds.MOST_TESTS_FOR_PLACES:
-            chosen[best] = need
+        if need.kind == "place":
+            open_places += 1
+        if open_places <= thresholds.MOST_TESTS_FOR_PLACES:
+            chosen[best_test] = need
     return chosen
 
 
 def more_of_the_same(needs: Needs, counted: Sequence[Counted], taken: Collection[str]) -> list[str]:
-    """Returns quick tests of other test functions, so that a small patch is seen on several inputs."""
-    quick = {test.test for test in counted if not test.slowness and test.is_unedited}.difference(taken)
-    lists = []
+    """Returns further quick tests of the changed code, so that a small patch is seen on several inputs."""
+    quick_tests = {test.test for test in counted if test.duration is Duration.QUICK and test.is_unedited}
+    available = quick_tests.difference(taken)
+    tests_of_each_need = []
     for need, amounts in needs.items():
         if need.kind in ("line", "direct call", "change"):
-            lists.append(_varied(test for test in amounts if test in quick)[: thresholds.LEAST_TESTS])
-    return in_turns(lists)[: max(0, thresholds.LEAST_TESTS - len(taken))]
+            tests = _varied(test for test in amounts if test in available)
+            tests_of_each_need.append(tests[: thresholds.LEAST_TESTS])
+    missing = max(0, thresholds.LEAST_TESTS - len(taken))
+    return interleaved(tests_of_each_need)[:missing]
 
 
 def slowest(counted: Sequence[Counted], taken: Container[str]) -> list[str]:
-    """Returns those that ran a change, and that the patch may have made slow."""
-    slow = [test for test in counted if test.changes and test.seconds > thresholds.SUSPICIOUS_SECONDS]
-    slow.sort(key=lambda test: -test.seconds)
-    return [test.test for test in slow[: thresholds.SLOWEST_TESTS] if test.test not in taken]
+    """Returns the slowest tests that ran a change, unless they are taken. The patch may be why they are slow."""
+    tests = [test for test in counted if test.changes and test.seconds > thresholds.SUSPICIOUS_SECONDS]
+    tests.sort(key=lambda test: -test.seconds)
+    return [test.test for test in tests[: thresholds.SLOWEST_TESTS] if test.test not in taken]
 
 
 def densest(counted: Sequence[Counted], function: str, taken: Container[str]) -> list[str]:
@@ -139,22 +177,25 @@ def densest(counted: Sequence[Counted], function: str, taken: Container[str]) ->
     """
     candidates = []
     for test in counted:
-        is_long_enough = test.seconds >= thresholds.LEAST_SECONDS_OF_A_DENSE_TEST
-        if function in test.hits and is_long_enough and not test.is_slow and test.test not in taken:
+        has_a_fit_length = test.seconds >= thresholds.LEAST_SECONDS_OF_A_DENSE_TEST and not test.is_slow
+        if function in test.hits and has_a_fit_length and test.test not in taken:
             candidates.append(test)
     candidates.sort(key=lambda test: test.hits[function] / test.seconds, reverse=True)
     return _varied(test.test for test in candidates)[: thresholds.DENSEST_TESTS]
 
 
 def _varied(tests: Iterable[str]) -> list[str]:
-    """Returns one case of each test function before the second of any."""
-    by_function: dict[str, list[str]] = defaultdict(list)
+    """Returns the tests with one case of each test function before the second case of any."""
+    cases_by_function: dict[str, list[str]] = defaultdict(list)
     for test in tests:
-        by_function[test.partition("[")[0]].append(test)
-    return in_turns(by_function.values())
+        test_function, _, _ = test.partition("[")
+        cases_by_function[test_function].append(test)
+    return interleaved(cases_by_function.values())
 
 
-def in_turns(lists: Iterable[Iterable[H]]) -> list[H]:
-    """Returns the first of each list, then the second of each, and so on, without repeats."""
-    rows = itertools.zip_longest(*lists)
-    return list(dict.fromkeys(item for row in rows for item in row if item is not None))
+def interleaved(lists: Iterable[Iterable[Item]]) -> list[Item]:
+    """Returns the first item of each list, then the second of each, and so on, without repeats."""
+    items = []
+    for row in itertools.zip_longest(*lists):
+        items += [item for item in row if item is not None]
+    return list(dict.fromkeys(items))

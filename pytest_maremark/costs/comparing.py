@@ -5,15 +5,18 @@ Both trees must run the same test, or the comparison says nothing of the code. T
 1. The patch's version runs on both, confined. This serves most tests.
 2. A test that needs its database cannot be confined, so each tree runs its own version, if the two are alike.
 3. An edited test may need the patch's code, as for a new argument. Then the parent's version runs on both, confined.
+
+Each way has its own pair of sessions, which is made when it is first needed.
 """
 
 import contextlib
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_maremark.costs.inside.first_run import FirstRun
-from pytest_maremark.costs.inside.profile import Profile
+from pytest_maremark.costs.inside.profile import Profile, Usage
 from pytest_maremark.costs.inside.runs import Run
 from pytest_maremark.costs.inside.stopwatch import Stopwatch
 from pytest_maremark.runner.comparison.comparison import Comparison
@@ -25,6 +28,7 @@ from .cap import Cap
 from .changed_code import ChangedCode
 from .choosing import Counted, Need, Needs, choose, densest, more_of_the_same, needs_of, slowest
 from .sessions import SessionPair
+from .sides import PARENT, PATCH
 
 _EFFORT_IS_SPENT = "the patch changes more than the search compares"
 _NOT_ALIKE = "its tests have effects, and are new or edited, so they cannot run on the parent"
@@ -33,13 +37,15 @@ _NO_VERSION_PASSES = "no version of its tests passes alone on both trees"
 
 @dataclass(eq=False)
 class Compared:
+    """A test that has passed on both trees, with its two profiles and the sessions that can run it again."""
+
     counted: Counted
     parent: Profile
     patch: Profile
     sessions: SessionPair
     is_a_benchmark: bool
     is_profiled: bool
-    """Of a test that was chosen only for a place, just what it sends is counted."""
+    """A test that was chosen only for a place that repeats a query is not profiled. Only what it sends is counted."""
 
     @property
     def test(self) -> str:
@@ -47,13 +53,18 @@ class Compared:
 
     @property
     def has_effects(self) -> bool:
-        """It is then run again only to follow a lead."""
+        """Whether it cannot be confined. Such a test is run again only to follow a lead."""
         return not self.sessions.is_confined
 
     @property
     def runs_once(self) -> bool:
-        """Unless it shows a lead: its effects are real, or it takes long."""
+        """Whether it is spared further runs unless it shows a lead, since its effects are real or it takes long."""
         return self.has_effects or self.counted.is_slow
+
+    @property
+    def may_run_at_once(self) -> bool:
+        """Whether both trees may run it at the same time, under a meter that allows that."""
+        return not self.counted.starts_a_process
 
     @property
     def is_a_long_loop(self) -> bool:
@@ -63,55 +74,94 @@ class Compared:
 
     @property
     def entry_points(self) -> frozenset[str]:
-        """On either tree. Past the end of a profile, the changed functions have to stand for them."""
-        found = {function for profile in (self.parent, self.patch) for _, function in profile.entries}
-        return frozenset(found | (self.counted.changes if self.patch.is_cut else set()))
+        """The functions that it calls itself, on either tree.
+
+        Past the end of a profile they are unknown, and the changes that it runs have to stand for them.
+        """
+        functions = {function for _, function in (*self.parent.entries, *self.patch.entries)}
+        if self.patch.is_cut:
+            functions |= self.counted.changes
+        return frozenset(functions)
+
+    @property
+    def functions_run(self) -> set[str]:
+        """The project's functions that it runs on the patch. The user's run fills in for a profile that was cut."""
+        functions = set(self.patch.functions)
+        if self.patch.is_cut:
+            functions |= self.counted.changes
+        return functions
+
+    @property
+    def shared_statements(self) -> list[str]:
+        """Its statements that call the project on both trees."""
+        return sorted(statements_in(self.parent) & statements_in(self.patch))
+
+
+def statements_in(profile: Profile) -> set[str]:
+    """Returns the test's statements that call the project."""
+    return {statement for statement, _ in profile.entries}
+
+
+def calls_of(statement: str, profile: Profile) -> dict[str, Usage]:
+    """Returns the usage of each function of the project that this statement of the test calls."""
+    return {function: usage for (caller, function), usage in profile.entries.items() if caller == statement}
 
 
 class Comparing:
+    """Compares tests within the bounds on effort, and owns the sessions in which they run."""
+
     def __init__(self, comparison: Comparison, changed: ChangedCode, counted: Sequence[Counted], cap: Cap) -> None:
-        self._comparison, self._trees, self._changed, self._cap = comparison, comparison.trees, changed, cap
+        self._comparison = comparison
+        self._trees = comparison.trees
+        self._changed = changed
+        self._cap = cap
         self._counted = {test.test: test for test in counted}
         self.needs: Needs = needs_of(counted)
         self.compared: dict[str, Compared] = {}
         self.unfit: dict[str, str] = {}
-        """The tests that were wanted and could not be compared, each with the reason."""
-        self._notes = self._trees.launcher.runs.notes_by_test()
+        """These tests were wanted and could not be compared. Each comes with the reason."""
+        self._notes_by_test = self._trees.launcher.runs.notes_by_test()
         self._effort_left = thresholds.EFFORT + thresholds.EFFORT_FOR_EACH_TEST * len(counted)
-        self._pairs: list[SessionPair] = []
+        self._session_pairs: list[SessionPair] = []
         self._stack = contextlib.ExitStack()
 
     def close(self) -> None:
         self._stack.close()
 
     def end_sessions(self) -> None:
-        for pair in self._pairs:
-            pair.end()
+        for sessions in self._session_pairs:
+            sessions.end()
 
     @property
     def failed_on_the_patch_alone(self) -> set[str]:
-        own_spec = (pair for pair in self._pairs if pair.trees[1] is self._trees.patch)
-        return {test for pair in own_spec for test in pair.failed_on_the_patch_alone}
+        """The tests that failed only on the patch. The parent's version of a test may, so it does not count."""
+        tests = set()
+        for sessions in self._session_pairs:
+            if sessions.trees[PATCH] is self._trees.patch:
+                tests |= sessions.failed_on_the_patch_alone
+        return tests
 
     def compare_the_chosen(self) -> None:
+        """Chooses tests and compares them. Each later round chooses anew for the needs whose tests were unfit."""
         self._leave_out_what_must_not_run()
         counted = list(self._counted.values())
         chosen = choose(self.needs, self.compared, self.unfit)
-        more = [test for test in more_of_the_same(self.needs, counted, chosen) if test not in self.unfit]
-        slow = [test for test in slowest(counted, chosen) if test not in self.unfit]
-        # The runners-up are collected too, so that a test which fails costs no new session.
-        runners_up = choose(self.needs, (), {*self.unfit, *(test for test in chosen if self._may_fail(test))})
-        if not (chosen or slow) or self._cap.is_reached:
-            self.unfit |= dict.fromkeys(chosen, self._cap.reason)
+        extra_tests = self._fit_among(more_of_the_same(self.needs, counted, chosen))
+        slow_tests = self._fit_among(slowest(counted, chosen))
+        runners_up = self._runners_up(chosen)
+        if not (chosen or slow_tests) or self._cap.is_reached:
+            self._note_unfit(chosen, self._cap.reason)
             return
-        self._confined.expect([*chosen, *more, *slow, *runners_up])
+
+        # The runners-up are collected too, so that a test which fails costs no new session.
+        self._confined.expect([*chosen, *extra_tests, *slow_tests, *runners_up])
         for round_number in range(thresholds.ROUNDS_OF_CHOOSING):
             self._compare(chosen)
             if round_number == 0:
-                self._compare_confined(self._confined, [*more, *filter(self._was_quicker_on_the_parent, slow)], {})
-            chosen = choose(self.needs, self.compared, self.unfit)
-            chosen = {test: need for test, need in chosen.items() if need.kind != "place" or self._lost_its_test(need)}
-        self._compare_old_versions()
+                slowed_tests = [test for test in slow_tests if self._is_quicker_on_the_parent(test)]
+                self._compare_confined(self._confined, [*extra_tests, *slowed_tests], {})
+            chosen = self._choose_again()
+        self._compare_parent_versions()
 
     def compare_the_densest(self, function: str) -> list[Compared]:
         """Compares the tests in which this changed function counts most, and returns those that passed."""
@@ -121,40 +171,67 @@ class Comparing:
             self._compare_confined(self._confined, tests, {})
         return [self.compared[test] for test in tests if test in self.compared]
 
-    def _may_fail(self, test: str) -> bool:
-        return not self._counted[test].is_unedited
-
-    def _lost_its_test(self, need: Need) -> bool:
-        """Otherwise the place was left out for their number, and a later round must not bring it back."""
-        return any(test in self.unfit for test in self.needs[need])
-
     def _leave_out_what_must_not_run(self) -> None:
-        runs = self._trees.launcher.runs
         for test in self._counted:
             if self._trees.is_an_edited_doctest(test):
                 self.unfit[test] = "the patch edits its doctests"
-            elif why := runs.why_not_to_repeat(self._notes.get(test, ())):
-                self.unfit[test] = why
+                continue
+            why_not = self._trees.launcher.runs.why_not_to_repeat(self._notes_by_test.get(test, ()))
+            if why_not:
+                self.unfit[test] = why_not
 
-    def _compare(self, chosen: dict[str, Need]) -> None:
+    def _fit_among(self, tests: Iterable[str]) -> list[str]:
+        return [test for test in tests if test not in self.unfit]
+
+    def _note_unfit(self, tests: Iterable[str], why: str) -> None:
+        for test in tests:
+            self.unfit[test] = why
+
+    def _runners_up(self, chosen: Iterable[str]) -> dict[str, Need]:
+        """Returns the tests that would be chosen if all the new or edited ones among the chosen failed."""
+        may_fail = {test for test in chosen if not self._counted[test].is_unedited}
+        return choose(self.needs, (), {*self.unfit, *may_fail})
+
+    def _choose_again(self) -> dict[str, Need]:
+        """Returns tests for the needs that are still open.
+
+        A place that has lost no test is open because there were too many places, and must not come back.
+        """
+        chosen = {}
+        for test, need in choose(self.needs, self.compared, self.unfit).items():
+            if need.kind != "place" or self._has_lost_a_test(need):
+                chosen[test] = need
+        return chosen
+
+    def _has_lost_a_test(self, need: Need) -> bool:
+        return any(test in self.unfit for test in self.needs[need])
+
+    def _compare(self, chosen: Mapping[str, Need]) -> None:
+        """Tries these tests confined. Those that were refused something then run with their effects, if they may."""
         self._confined.expect(list(chosen))
         self._compare_confined(self._confined, list(chosen), chosen)
-        with_effects = [test for test in chosen if test in self._confined.refused and self._may_have_effects(test)]
+        refused = [test for test in chosen if test in self._confined.refused]
+        with_effects = [test for test in refused if self._may_run_with_effects(test)]
         if with_effects and not self._cap.is_reached:
             self._confined.end()
-            self._own_trees.expect(with_effects)
-            self._run(self._own_trees, with_effects, chosen)
+            self._unconfined.expect(with_effects)
+            self._run(self._unconfined, with_effects, chosen)
 
-    def _compare_confined(self, sessions: SessionPair, tests: Sequence[str], needs: dict[str, Need]) -> None:
-        tests = [test for test in dict.fromkeys(tests) if test not in self.compared]
-        # Sessions that take turns must start anew for each batch.
-        for batch in [tests] if self._take_turns else [[test] for test in tests]:
-            if self._cap.is_reached or self._effort_left <= 0:
-                self.unfit |= dict.fromkeys(batch, self._cap.reason if self._cap.is_reached else _EFFORT_IS_SPENT)
+    def _compare_confined(self, sessions: SessionPair, tests: Sequence[str], needs: Mapping[str, Need]) -> None:
+        """Runs those of the tests that have not been compared, until the cap is reached or the effort is spent."""
+        new_tests = [test for test in dict.fromkeys(tests) if test not in self.compared]
+        # Sessions that take turns must start anew for each batch, so they get all tests in one.
+        batches = [new_tests] if self._take_turns else [[test] for test in new_tests]
+        for batch in batches:
+            if self._cap.is_reached:
+                self._note_unfit(batch, self._cap.reason)
+            elif self._effort_left <= 0:
+                self._note_unfit(batch, _EFFORT_IS_SPENT)
             else:
                 self._run(sessions, batch, needs)
 
-    def _run(self, sessions: SessionPair, tests: Sequence[str], needs: dict[str, Need]) -> None:
+    def _run(self, sessions: SessionPair, tests: Sequence[str], needs: Mapping[str, Need]) -> None:
+        """Runs each test once on both trees, and files it as compared or as unfit."""
         meters = {test: self._meter_for(test, needs.get(test), sessions) for test in tests}
         at_once = not any(self._counted[test].starts_a_process for test in tests)
         pairs = sessions.run_each([Run(test, meters[test]) for test in tests], at_once=at_once)
@@ -165,58 +242,79 @@ class Comparing:
                 self.unfit[test] = sessions.unfit[test]
                 continue
             self.unfit.pop(test, None)
-            parent, patch = pair.parent.reading, pair.patch.reading
-            self._effort_left -= max(parent.profiled_calls, patch.profiled_calls)
-            is_profiled = meters[test].most_calls > 0
-            self.compared[test] = Compared(
-                self._counted[test], parent, patch, sessions, test in benchmarks, is_profiled
+            compared = Compared(
+                counted=self._counted[test],
+                parent=pair.parent.reading,
+                patch=pair.patch.reading,
+                sessions=sessions,
+                is_a_benchmark=test in benchmarks,
+                is_profiled=meters[test].most_calls > 0,
             )
+            self._effort_left -= max(compared.parent.profiled_calls, compared.patch.profiled_calls)
+            self.compared[test] = compared
 
     def _meter_for(self, test: str, need: Need | None, sessions: SessionPair) -> FirstRun:
-        most_calls = 0 if need and need.kind == "place" else thresholds.MOST_PROFILED_CALLS
-        # A test that runs only once must also keep its calls for leaks and growth in that run.
-        keeps_calls = most_calls and (self._counted[test].is_slow or not sessions.is_confined)
-        to_keep = self._counted[test].changes & self._changed.on_both_trees if keeps_calls else frozenset()
-        return FirstRun(test, most_calls, thresholds.MOST_PEAKS_OF_A_FUNCTION, to_keep)
+        counted = self._counted[test]
+        is_only_for_a_place = need is not None and need.kind == "place"
+        most_calls = 0 if is_only_for_a_place else thresholds.MOST_PROFILED_CALLS
+        runs_once = counted.is_slow or not sessions.is_confined
+        functions_to_keep: frozenset[str] = frozenset()
+        if most_calls and runs_once:  # No later run can keep its calls for leaks and growth, so this one must.
+            functions_to_keep = counted.changes & self._changed.on_both_trees
+        return FirstRun(test, most_calls, thresholds.MOST_PEAKS_OF_A_FUNCTION, functions_to_keep)
 
-    def _was_quicker_on_the_parent(self, test: str) -> bool:
+    def _is_quicker_on_the_parent(self, test: str) -> bool:
+        """Runs a slow test on the parent, and returns whether it is far quicker there than in the user's run."""
         if self._cap.is_reached or self._take_turns:
             return False
-        result = self._confined.on_one_tree(0, test, Stopwatch(), is_warm=False)
-        seconds = self._counted[test].seconds
-        return result is not None and result.reading.body / 1e6 < thresholds.GOOD_SHARE * seconds
+        result = self._confined.on_one_tree(PARENT, test, Stopwatch(), is_warm=False)
+        if result is None:
+            return False
+        parent_seconds: float = result.reading.body / 1e6
+        return parent_seconds < thresholds.SHARE_OF_A_QUICKER_PARENT * self._counted[test].seconds
 
-    def _may_have_effects(self, test: str) -> bool:
-        """For a test that a confined run was not enough for. Notes why it may not."""
-        trees, tests = self._trees, self._comparison.tests
-        data = {path for path in self._comparison.patch.changed_spec if not path.endswith(".py")}
-        reads_other_data = not data.union(self._changed.test_data).isdisjoint(
-            tests.met_by(test) | tests.met_outside_tests
-        )
-        if why := trees.launcher.runs.why_not_to_repeat([self._confined.refused[test]]):
-            self.unfit[test] = why
-        elif reads_other_data or not self._spec_changes.is_alike(test):
+    def _may_run_with_effects(self, test: str) -> bool:
+        """Returns whether a test that a confined run was not enough for may run unconfined. Notes why it may not."""
+        reads_changed_data = self._reads_changed_data(test)
+        why_not = self._trees.launcher.runs.why_not_to_repeat([self._confined.refused[test]])
+        if why_not:
+            self.unfit[test] = why_not
+            return False
+        if reads_changed_data or not self._spec_changes.is_alike(test):
             self.unfit[test] = _NOT_ALIKE
-        else:
-            return trees.parent.is_in_step([test]) and trees.patch.is_in_step([test])
-        return False
+            return False
+        return self._trees.parent.is_in_step([test]) and self._trees.patch.is_in_step([test])
 
-    def _compare_old_versions(self) -> None:
-        """For each changed function that no test was compared for, one of its edited tests."""
-        old_tests, tests = set(self._comparison.parent.plan.tests), []
-        for need, amounts in self.needs.items():
-            if need.kind == "change" and self.compared.keys().isdisjoint(amounts):
-                failed = (
-                    test for test in amounts if test in self._confined.unfit and test not in self._confined.refused
-                )
-                tests += [test for test in failed if test in old_tests and self._trees.edit_of_test(test)][:1]
+    def _reads_changed_data(self, test: str) -> bool:
+        changed_data = {path for path in self._comparison.patch.changed_spec if not path.endswith(".py")}
+        changed_data.update(self._changed.test_data)
+        tests = self._comparison.tests
+        return not changed_data.isdisjoint(tests.met_by(test) | tests.met_outside_tests)
+
+    def _compare_parent_versions(self) -> None:
+        """Compares the parent's version of an edited test, for each change that no test was compared for."""
+        tests = self._edited_tests_for_open_needs()
         if not tests or self._cap.is_reached:
             return
         overlay = self._trees.overlay(self._comparison.patch, self._comparison.parent)
-        sessions = self._new_pair([self._trees.parent, overlay], is_confined=True)
+        sessions = self._new_sessions([self._trees.parent, overlay], is_confined=True)
         sessions.expect(tests)
         self._compare_confined(sessions, tests, {})
-        self.unfit |= {test: _NO_VERSION_PASSES for test in tests if test not in self.compared}
+        self._note_unfit([test for test in tests if test not in self.compared], _NO_VERSION_PASSES)
+
+    def _edited_tests_for_open_needs(self) -> list[str]:
+        """Returns for each change without a compared test its best edited test that has failed, if there is one."""
+        parent_tests = set(self._comparison.parent.plan.tests)
+        edited_tests = []
+        for need, tests in self.needs.items():
+            if need.kind != "change" or not self.compared.keys().isdisjoint(tests):
+                continue
+            for test in tests:
+                has_failed = test in self._confined.unfit and test not in self._confined.refused
+                if has_failed and test in parent_tests and self._trees.edit_of_test(test):
+                    edited_tests.append(test)
+                    break
+        return edited_tests
 
     @functools.cached_property
     def _spec_changes(self) -> SpecChanges:
@@ -224,24 +322,32 @@ class Comparing:
 
     @functools.cached_property
     def _take_turns(self) -> bool:
-        return any(note.effect == "port" for notes in self._notes.values() for note in notes)
+        """Whether some test listens on a fixed port, which two sessions cannot do at the same time."""
+        all_notes = itertools.chain.from_iterable(self._notes_by_test.values())
+        return any(note.effect == "port" for note in all_notes)
 
     @functools.cached_property
     def _confined(self) -> SessionPair:
-        parent, patch = self._comparison.parent, self._comparison.patch
-        overlay = self._trees.overlay(parent, patch, test_data=self._changed.test_data)
-        return self._new_pair([overlay, self._trees.patch], is_confined=True)
+        """The sessions that run the patch's version of each test on both sides' code."""
+        comparison = self._comparison
+        overlay = self._trees.overlay(comparison.parent, comparison.patch, test_data=self._changed.test_data)
+        return self._new_sessions([overlay, self._trees.patch], is_confined=True)
 
     @functools.cached_property
-    def _own_trees(self) -> SessionPair:
-        return self._new_pair([self._trees.parent, self._trees.patch], is_confined=False)
+    def _unconfined(self) -> SessionPair:
+        """The sessions in which each tree runs its own version of a test, with its effects."""
+        return self._new_sessions([self._trees.parent, self._trees.patch], is_confined=False)
 
-    def _new_pair(self, trees: Sequence[Checkout], *, is_confined: bool) -> SessionPair:
-        seconds = {name: test.seconds for name, test in self._counted.items()}
-        sessions = self._comparison.tests.sessions
-        pair = SessionPair(
-            sessions, trees, self._changed, seconds, is_confined=is_confined, take_turns=self._take_turns
+    def _new_sessions(self, trees: Sequence[Checkout], *, is_confined: bool) -> SessionPair:
+        seconds_by_test = {test: counted.seconds for test, counted in self._counted.items()}
+        sessions = SessionPair(
+            self._comparison.tests.sessions,
+            trees,
+            self._changed,
+            seconds_by_test,
+            is_confined=is_confined,
+            take_turns=self._take_turns,
         )
-        self._stack.callback(pair.close)
-        self._pairs.append(pair)
-        return pair
+        self._stack.callback(sessions.close)
+        self._session_pairs.append(sessions)
+        return sessions

@@ -1,6 +1,9 @@
 """Confirming a lead, in one way for all metrics. It is pure: it only asks its caller for pairs of readings.
 
 The search chose a lead for what its first readings said, so those never count as evidence.
+
+Counts only have to repeat. Times are taken in growing numbers, and judged at each checkpoint of `TIMED_PAIRS`: the
+lead is dropped if most pairs stay far below every limit, and accepted once its verdict is no longer in doubt.
 """
 
 import statistics
@@ -10,36 +13,39 @@ from typing import NamedTuple
 from pytest_maremark.record.events import Rise
 
 from . import thresholds
-from .judging import has_risen, ratio_of
+from .judging import halfway_to, has_risen, ratio_of
 from .thresholds import Limits
 
 
 class Sample(NamedTuple):
+    """One pair of readings."""
+
     parent: float
     patch: float
     elsewhere: float = 0
-    """How much more the patch spent in those parts of the test from which work may have moved."""
+    """The patch spent this much more in those parts of the test from which work may have moved."""
 
 
 Take = Callable[[int], Sequence[Sample]]
-"""Returns so many fresh pairs, or fewer if a run fails."""
+"""Such a function returns so many fresh pairs, or fewer if a run fails."""
 
 
 def confirm_counts(take: Take) -> list[Sample]:
     """Returns the pairs to judge, or none if they do not all move the same way."""
     samples = list(take(thresholds.COUNTED_PAIRS))
+    if len(samples) < thresholds.COUNTED_PAIRS:
+        return []
     has_risen_in_all = all(sample.patch > sample.parent for sample in samples)
     has_fallen_in_all = all(sample.patch < sample.parent for sample in samples)
-    is_whole = len(samples) >= thresholds.COUNTED_PAIRS
-    return samples if is_whole and (has_risen_in_all or has_fallen_in_all) else []
+    return samples if has_risen_in_all or has_fallen_in_all else []
 
 
 def confirm_times(take: Take, limits: Limits, take_in_new_processes: Take | None = None) -> list[Sample]:
     """Returns the pairs to judge, or none if the lead was noise. It takes more only while the answer is in doubt."""
     samples: list[Sample] = []
-    for size in thresholds.TIMED_PAIRS:
-        samples += take(size - len(samples))
-        if len(samples) < size or _is_nothing(samples, limits):
+    for checkpoint in thresholds.TIMED_PAIRS:
+        samples += take(checkpoint - len(samples))
+        if len(samples) < checkpoint or _is_noise(samples, limits):
             return []
         if _is_settled(samples, limits):
             break
@@ -48,53 +54,63 @@ def confirm_times(take: Take, limits: Limits, take_in_new_processes: Take | None
     return samples
 
 
-def halfway_to(limit: Rise) -> Rise:
-    return Rise((1 + limit.ratio) / 2, limit.amount / 2)
-
-
 def may_block(limits: Limits, before: float, after: float) -> bool:
-    """Whether one noisy pair of readings is near enough to the limit that the truth may be past it."""
+    """Returns whether one noisy pair of readings is so near to a blocking limit that the truth may be past it."""
     return any(halfway_to(limit).lies_between(before, after) for limit in limits.blocking)
 
 
-def _has_moved_halfway(sample: Sample, limits: Limits) -> bool:
-    low, high = sorted((sample.parent, sample.patch))
-    return any(halfway_to(limit).lies_between(low, high) for limit in limits if limit)
+def has_moved_halfway(limits: Limits, before: float, after: float) -> bool:
+    """Returns whether a cost has risen or fallen at least halfway to one of the limits."""
+    lower, higher = sorted((before, after))
+    return any(halfway_to(limit).lies_between(lower, higher) for limit in limits.in_force)
 
 
-def _is_nothing(samples: list[Sample], limits: Limits) -> bool:
-    """Whether more than half of the pairs stayed far below every limit."""
-    quiet = sum(not _has_moved_halfway(sample, limits) for sample in samples)
-    return quiet > len(samples) / 2
+def _is_noise(samples: Sequence[Sample], limits: Limits) -> bool:
+    """Returns whether more than half of the pairs stayed far below every limit."""
+    quiet = [sample for sample in samples if not has_moved_halfway(limits, sample.parent, sample.patch)]
+    return len(quiet) > len(samples) / 2
 
 
-def _blocks(samples: list[Sample], limits: Limits) -> bool:
+def _most_may_block(samples: Sequence[Sample], limits: Limits) -> bool:
+    near_the_limit = [sample for sample in samples if may_block(limits, sample.parent, sample.patch)]
+    return len(near_the_limit) > len(samples) / 2
+
+
+def _blocks(samples: Sequence[Sample], limits: Limits) -> bool:
     before = [sample.parent for sample in samples]
     after = [sample.patch for sample in samples]
     return any(has_risen(before, after, limit) for limit in limits.blocking)
 
 
-def _is_settled(samples: list[Sample], limits: Limits) -> bool:
+def _is_listed(samples: Sequence[Sample], limits: Limits) -> bool:
+    """Returns whether the time has risen or fallen enough to be listed."""
+    before = [sample.parent for sample in samples]
+    after = [sample.patch for sample in samples]
+    return has_risen(before, after, limits.listed_from) or has_risen(after, before, limits.listed_from)
+
+
+def _is_settled(samples: Sequence[Sample], limits: Limits) -> bool:
+    """Returns whether no more pairs are needed. The first verdict has few pairs, so it must be a clear one."""
     if len(samples) < thresholds.LEAST_PAIRS_OF_TIMES:
         return False
-    is_first_verdict = len(samples) == thresholds.LEAST_PAIRS_OF_TIMES
+    is_past_the_first_verdict = len(samples) > thresholds.LEAST_PAIRS_OF_TIMES
     if limits.blocks_from and _blocks(samples, limits):
-        least_ratio = min(ratio_of(sample.parent, sample.patch) for sample in samples)
-        is_far_past = least_ratio >= thresholds.FAR_PAST_THE_LIMIT * limits.blocks_from.ratio
-        is_long = statistics.median(sample.patch for sample in samples) >= thresholds.LONG_SAMPLE
-        return is_far_past or is_long or not is_first_verdict
-    near_the_limit = sum(may_block(limits, sample.parent, sample.patch) for sample in samples)
-    if near_the_limit > len(samples) / 2:
+        return is_past_the_first_verdict or _blocks_clearly(samples, limits.blocks_from)
+    if _most_may_block(samples, limits):
         return False
-    before, after = [one.parent for one in samples], [one.patch for one in samples]
-    is_listed = has_risen(before, after, limits.listed_from) or has_risen(after, before, limits.listed_from)
-    return is_listed or not is_first_verdict
+    return is_past_the_first_verdict or _is_listed(samples, limits)
+
+
+def _blocks_clearly(samples: Sequence[Sample], limit: Rise) -> bool:
+    least_ratio = min(ratio_of(sample.parent, sample.patch) for sample in samples)
+    is_far_past = least_ratio >= thresholds.FAR_PAST_THE_LIMIT * limit.ratio
+    is_long = statistics.median(sample.patch for sample in samples) >= thresholds.LONG_SAMPLE
+    return is_far_past or is_long
 
 
 def _shows_in_new_processes(take: Take, limits: Limits) -> bool:
     for _ in range(thresholds.MOST_NEW_PROCESSES):
         samples = take(thresholds.LEAST_PAIRS_OF_TIMES)
-        agreeing = sum(may_block(limits, sample.parent, sample.patch) for sample in samples)
-        if agreeing > len(samples) / 2:
+        if _most_may_block(samples, limits):
             return True
     return False

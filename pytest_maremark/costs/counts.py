@@ -1,4 +1,6 @@
-"""What the user's own run has counted of each test, and how near each is to the changes that no test is seen to run."""
+"""Gathering what the user's run has counted of each test, from which `choosing.py` picks the tests to compare."""
+
+from collections.abc import Mapping
 
 from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.session.entries import STARTED_A_PROCESS
@@ -9,8 +11,8 @@ from .nearness import Nearness
 
 
 def counts_of(comparison: Comparison, changed: ChangedCode, nearness: Nearness) -> list[Counted]:
-    """Returns them for the tests that passed, in the order of their ids."""
-    tests, reaches = comparison.tests, comparison.first.reaches
+    """Returns the counts of the tests that passed, in the order of their ids."""
+    tests = comparison.tests
     seconds: dict[str, float] = {}
     hits: dict[str, dict[str, int]] = {}
     repeats: dict[str, dict[str, int]] = {}
@@ -18,16 +20,15 @@ def counts_of(comparison: Comparison, changed: ChangedCode, nearness: Nearness) 
         seconds |= journal.seconds
         hits |= journal.hits
         repeats |= journal.repeats
+
     passed = sorted(tests.passed.intersection(comparison.patch.plan.tests))
-    ran = {test: frozenset(reaches[test].ran) if test in reaches else frozenset[str]() for test in passed}
-    unseen = changed.ids.difference(*ran.values())
-    # Every test of a module is taken to run its changed statements, so that says nothing of who uses them.
-    unseen |= {cause.function for cause in changed.others}
+    changes_by_test = {test: _changes_run_by(comparison, test) & changed.ids for test in passed}
+    unseen = _unseen_changes(changed, changes_by_test)
     distances = nearness.distances(passed, unseen) if unseen else {}
-    old_tests = set(comparison.parent.plan.tests)
+    parent_tests = set(comparison.parent.plan.tests)
+
     counted = []
-    for test in passed:
-        changes = ran[test] & changed.ids
+    for test, changes in changes_by_test.items():
         counted.append(
             Counted(
                 test=test,
@@ -36,9 +37,21 @@ def counts_of(comparison: Comparison, changed: ChangedCode, nearness: Nearness) 
                 hits=hits.get(test, {}),
                 repeats=repeats.get(test, {}),
                 seconds=seconds.get(test, 0),
-                is_unedited=test in old_tests and not comparison.trees.edit_of_test(test),
+                is_unedited=test in parent_tests and not comparison.trees.edit_of_test(test),
                 starts_a_process=STARTED_A_PROCESS in tests.met_by(test),
                 distance=distances.get(test),
             )
         )
     return counted
+
+
+def _changes_run_by(comparison: Comparison, test: str) -> frozenset[str]:
+    reaches = comparison.first.reaches
+    return frozenset(reaches[test].ran) if test in reaches else frozenset()
+
+
+def _unseen_changes(changed: ChangedCode, changes_by_test: Mapping[str, frozenset[str]]) -> frozenset[str]:
+    """Returns the changes whose tests have to be found by name, since the user's run does not show them."""
+    never_run = changed.ids.difference(*changes_by_test.values())
+    # Every test of a module is taken to run its changed statements, so that says nothing of who uses them.
+    return never_run | {cause.function for cause in changed.others}

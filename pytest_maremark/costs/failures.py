@@ -1,4 +1,4 @@
-"""What becomes of a test that passed in the user's run, and then failed on the patch alone while it was weighed.
+"""Following up a test that passed in the user's run, and then failed on the patch alone while it was weighed.
 
 Our meters may be the cause, or an earlier run in that process. So it counts only if it fails in a plain session too.
 """
@@ -13,25 +13,32 @@ from pytest_maremark.runner.workers.journal import Journal
 from pytest_maremark.session.job import Repeat, module_of
 from pytest_maremark.source.trees.checkouts import Checkout
 
-_MOST_TESTS, _MOST_SESSIONS = 3, 8
+from . import thresholds
 
 
-def confirm_failures(comparison: Comparison, tests: Collection[str]) -> None:
-    trees, sessions = comparison.trees, comparison.tests.sessions
+def confirm_failures(comparison: Comparison, failed_tests: Collection[str]) -> None:
+    """Runs these tests again without a meter, and records the failures that only the patch shows."""
+    trees = comparison.trees
     deadline = system.seconds() + trees.settings.rerun_budget
-
-    def failure_on(tree: Checkout, test: str) -> Journal | None:
-        for number in range(_MOST_SESSIONS):
-            if number and system.seconds() > deadline:
-                break
-            journal = sessions.run(tree, Repeat(sequences=[[test]], modules=[module_of(test)]))
-            if any(line.status == "fail" for line in journal.lines):
-                return journal
-        return None
-
-    for test in sorted(set(tests) & set(comparison.parent.plan.tests) - comparison.patch.checks)[:_MOST_TESTS]:
+    candidates = set(comparison.parent.plan.tests) - comparison.patch.checks
+    tests = sorted(candidates.intersection(failed_tests))
+    for test in tests[: thresholds.MOST_FAILED_TESTS_TO_CONFIRM]:
         trees.request.progress.stage(f"running {test} again, which failed while it was weighed")
-        # Plain pytest passed, so a flake that the parent has too is no news.
-        if (journal := failure_on(trees.patch, test)) and not failure_on(trees.parent, test):
-            comparison.tests.later.append(journal)
-            comparison.patch.emit_all(structs.replace(line, when_weighed=True) for line in journal.lines)
+        journal = _run_until_it_fails(comparison, trees.patch, test, deadline)
+        if not journal:
+            continue
+        if _run_until_it_fails(comparison, trees.parent, test, deadline):
+            continue  # Plain pytest passed, so a flake that the parent has too is no news.
+        comparison.tests.later.append(journal)
+        comparison.patch.emit_all(structs.replace(line, when_weighed=True) for line in journal.lines)
+
+
+def _run_until_it_fails(comparison: Comparison, tree: Checkout, test: str, deadline: float) -> Journal | None:
+    """Returns the journal of the first session in which the test fails. One session runs even past the deadline."""
+    for attempt in range(thresholds.MOST_SESSIONS_FOR_A_FAILURE):
+        if attempt > 0 and system.seconds() > deadline:
+            break
+        journal = comparison.tests.sessions.run(tree, Repeat(sequences=[[test]], modules=[module_of(test)]))
+        if any(line.status == "fail" for line in journal.lines):
+            return journal
+    return None

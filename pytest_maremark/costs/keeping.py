@@ -1,7 +1,16 @@
-"""Choosing the calls that ran changed code, and having both trees keep them for leaks and growth."""
+"""Choosing the calls that ran changed code, and having both trees keep them for leaks and growth.
+
+To keep a call, a session forks at its start, and the fork waits in a sandbox for trials. It takes these steps:
+
+1. Of the compared tests, those that best cover the targets are picked.
+2. Each of them runs on the patch, under a meter that lists its calls. The most promising calls become candidates.
+3. The test runs on both trees, under a meter that forks at the chosen candidates. Each fork then calls the gate.
+
+A test that runs only once takes none of these steps, since it has kept the first call of each target in that run.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pytest_maremark import system
@@ -9,165 +18,267 @@ from pytest_maremark.costs.inside.keeping import Keeping, Looking, Seen, Spot
 from pytest_maremark.effects import seccomp
 
 from . import thresholds
-from .choosing import in_turns
+from .choosing import interleaved
 from .comparing import Compared
 from .kept import KeptCall
 from .leads import Search
+from .sides import PARENT, PATCH
 
-_SECONDS_TO_CALL_IN = 10
 _TOO_MANY = "the patch changes more functions than are called with other inputs"
 _RAN_ONCE = "its tests have effects or take long, so each ran only once on each tree"
 _NOT_KEPT = "its tests do not pass a second time, or while their calls are kept"
 
 
 class _Candidate(NamedTuple):
+    """A call that may be kept."""
+
     compared: Compared
     spot: Spot
     changed: frozenset[str]
+    """The call ran these targets."""
     is_an_entry_point: bool
     promise: tuple[float, ...] = ()
+    """A candidate with a greater one is preferred."""
 
 
 def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
-    """Notes for these metrics why a changed function that was compared is in no kept call."""
+    """Returns the kept calls, the most needed first. Notes for these metrics why a target is in none of them."""
     profiled = [compared for compared in search.compared if compared.is_profiled]
-    called = {name for compared in profiled for name in _targets_run_by(search, compared)}
-    if why := seccomp.why_there_is_none():
-        search.account.note_gap(called, why, *metrics)
+    why_no_sandbox = seccomp.why_there_is_none()
+    if why_no_sandbox:
+        search.account.note_gap(_targets_run_by_any(search, profiled), why_no_sandbox, *metrics)
         return []
-    kept = [call for compared in profiled for call in _kept_in_the_first_run(search, compared)]
+
+    kept = []
+    for compared in profiled:
+        kept += _kept_in_the_first_run(compared)
     tests = _best_tests(search, [compared for compared in profiled if not compared.runs_once])
-    candidates = _best_candidates(search, [one for compared in tests for one in _candidates_in(search, compared)])
-    for compared in tests[: thresholds.KEPT_TESTS]:
-        changed = frozenset(_targets_run_by(search, compared))
-        candidates.append(_Candidate(compared, Spot(compared.test, "", 0, False), changed, True))
-    groups: dict[tuple[Compared, bool], list[_Candidate]] = defaultdict(list)
-    for candidate in candidates:
-        groups[candidate.compared, candidate.spot.among_changed].append(candidate)
-    for (compared, among_changed), group in groups.items():
-        kept += _keep(search, compared, group, among_changed, metrics)
-    left = called.difference(*(call.changed for call in kept))  # of the others, each metric gives its own account
-    if search.cap.is_reached:
-        search.account.note_gap(left, search.cap.reason, *metrics)
-    tried = {name for compared in tests for name in _targets_run_by(search, compared)}
-    search.account.note_gap(left & tried, _NOT_KEPT, *metrics)
-    ran_once = {name for one in profiled if one.runs_once for name in _targets_run_by(search, one)}
-    search.account.note_gap(left & ran_once, _RAN_ONCE, *metrics)
-    search.account.note_gap(left, _TOO_MANY, *metrics)
-    order = {candidate.spot[:2]: place for place, candidate in reversed(list(enumerate(candidates)))}
-    return sorted(kept, key=lambda call: order.get((call.test, call.function), -1))
+    candidates = _choose_candidates(search, tests)
+    for group in _grouped_by_run(candidates):
+        kept += _keep(search, group, metrics)
+    _note_gaps(search, profiled, tests, kept, metrics)
+    return _in_the_order_of(candidates, kept)
 
 
 def _targets_run_by(search: Search, compared: Compared) -> list[str]:
-    seen = compared.patch.functions.keys() | (compared.counted.changes if compared.patch.is_cut else set())
-    return sorted(seen & search.changed.targets.keys())
+    return sorted(compared.functions_run & search.changed.targets.keys())
 
 
-def _best_tests(search: Search, candidates: list[Compared]) -> list[Compared]:
-    """Returns for each target the quick tests that come to its changed lines. Those whose calls rose come first."""
-    by_target: dict[str, list[Compared]] = defaultdict(list)
-    for compared in candidates:
-        for name in _targets_run_by(search, compared):
-            by_target[name].append(compared)
+def _targets_run_by_any(search: Search, tests: Iterable[Compared]) -> set[str]:
+    targets = set()
+    for compared in tests:
+        targets.update(_targets_run_by(search, compared))
+    return targets
 
-    def rank(name: str, compared: Compared) -> tuple[bool, bool, int]:
-        comes_to_a_changed_line = any(hit.startswith(f"{name}:") for hit in compared.counted.hits)
+
+def _best_tests(search: Search, tests: Sequence[Compared]) -> list[Compared]:
+    """Returns each target's best test, then each one's second best, and so on. Targets with more calls come first."""
+    tests_by_target: dict[str, list[Compared]] = defaultdict(list)
+    for compared in tests:
+        for target in _targets_run_by(search, compared):
+            tests_by_target[target].append(compared)
+
+    targets = sorted(tests_by_target, key=lambda target: not _has_more_calls(target, tests_by_target[target]))
+    rankings = [_ranked_for(target, tests_by_target[target]) for target in targets]
+    first_choices = {ranking[0] for ranking in rankings}
+    # A test too large to profile is worth its time only where a function has no better one.
+    worthwhile = [test for test in interleaved(rankings) if test in first_choices or not test.patch.is_cut]
+    wanted = max(thresholds.LEAST_TESTS_TO_KEEP_CALLS_OF, len(targets))
+    return worthwhile[: min(wanted, thresholds.MOST_KEPT_CALLS)]
+
+
+def _has_more_calls(target: str, tests: Iterable[Compared]) -> bool:
+    """Returns whether one of the tests shows more calls under this target on the patch."""
+    for compared in tests:
+        before = compared.parent.of(target).inner_calls
+        after = compared.patch.of(target).inner_calls
+        if thresholds.MORE_CALLS.lies_between(before, after):
+            return True
+    return False
+
+
+def _ranked_for(target: str, tests: Iterable[Compared]) -> list[Compared]:
+    """Puts the tests first that come to one of the target's changed lines. Large tests come after small ones."""
+
+    def rank(compared: Compared) -> tuple[bool, bool, int]:
+        comes_to_a_changed_line = any(hit.startswith(f"{target}:") for hit in compared.counted.hits)
         is_large = compared.patch.profiled_calls > thresholds.CALLS_OF_A_LARGE_TEST
-        return not comes_to_a_changed_line, is_large, compared.patch.profiled_calls if is_large else 0
+        size = compared.patch.profiled_calls if is_large else 0
+        return not comes_to_a_changed_line, is_large, size
 
-    def has_more_calls(name: str) -> bool:
-        counts = ((one.parent.of(name).inner_calls, one.patch.of(name).inner_calls) for one in by_target[name])
-        return any(thresholds.MORE_CALLS.lies_between(*pair) for pair in counts)
+    return sorted(tests, key=rank)
 
-    names = sorted(by_target, key=lambda name: not has_more_calls(name))
-    ranked = [sorted(by_target[name], key=lambda compared: rank(name, compared)) for name in names]
-    count = min(max(thresholds.LEAST_TESTS_TO_KEEP_CALLS_OF, len(names)), thresholds.MOST_KEPT_CALLS)
-    firsts = {tests[0] for tests in ranked}
-    # A test too large to profile is worth its time only where a function has no other.
-    return [compared for compared in in_turns(ranked) if compared in firsts or not compared.patch.is_cut][:count]
+
+def _choose_candidates(search: Search, tests: Sequence[Compared]) -> list[_Candidate]:
+    """Returns the calls to keep: the best single calls of these tests, and then the whole bodies of the first few."""
+    single_calls = []
+    for compared in tests:
+        single_calls += _candidates_in(search, compared)
+    candidates = _best_candidates(single_calls)
+    for compared in tests[: thresholds.KEPT_TESTS]:
+        whole_body = Spot(compared.test, "", 0, among_changed=False)
+        targets = frozenset(_targets_run_by(search, compared))
+        candidates.append(_Candidate(compared, whole_body, targets, is_an_entry_point=True))
+    return candidates
 
 
 def _candidates_in(search: Search, compared: Compared) -> list[_Candidate]:
-    """Returns the most promising call of each changed function, and of each entry point."""
-    candidates: dict[tuple[str, int], _Candidate] = {}
-    for among_changed in (True, False):
-        functions = _functions_for(search, compared, among_changed)
-        is_the_same_look = not among_changed and functions <= search.changed.on_both_trees
-        if is_the_same_look:
-            return [one._replace(is_an_entry_point=one.spot.function in functions) for one in candidates.values()]
-        if search.cap.is_reached or not functions:
-            continue
-        result = compared.sessions.on_one_tree(1, compared.test, Looking(functions, thresholds.MOST_CALLS_SEEN))
-        best = {seen.function: seen for seen in sorted(result.reading if result else (), key=_promise)}
-        for seen in best.values():
-            spot = Spot(compared.test, seen.function, seen.number, among_changed)
-            new = _Candidate(compared, spot, seen.changed, not among_changed, _promise(seen))
-            # What the test calls itself on one tree may be inside a decorator on the other.
-            twin = candidates.get((seen.function, seen.number))
-            candidates[seen.function, seen.number] = twin._replace(is_an_entry_point=True) if twin else new
+    """Returns the test's most promising call of each target, and of each entry point."""
+    calls_of_targets = _most_promising_calls(search, compared, among_changed=True)
+    entry_points = compared.entry_points
+    if entry_points <= search.changed.on_both_trees:  # A run that lists the entry points would show nothing new.
+        return [call._replace(is_an_entry_point=call.spot.function in entry_points) for call in calls_of_targets]
+
+    candidates = {(call.spot.function, call.spot.number): call for call in calls_of_targets}
+    for call in _most_promising_calls(search, compared, among_changed=False):
+        key = call.spot.function, call.spot.number
+        if key in candidates:
+            # The call stays numbered among the targets, since what the test calls itself on one tree may be inside
+            # a decorator on the other.
+            candidates[key] = candidates[key]._replace(is_an_entry_point=True)
+        else:
+            candidates[key] = call
     return list(candidates.values())
 
 
-def _functions_for(search: Search, compared: Compared, among_changed: bool) -> frozenset[str]:
+def _most_promising_calls(search: Search, compared: Compared, *, among_changed: bool) -> list[_Candidate]:
+    """Runs the test on the patch, and returns one call of each target, or else of each entry point."""
+    functions = _functions_to_watch(search, compared, among_changed=among_changed)
+    if search.cap.is_reached or not functions:
+        return []
+    result = compared.sessions.on_one_tree(PATCH, compared.test, Looking(functions, thresholds.MOST_CALLS_SEEN))
+    if not result:
+        return []
+    # The most promising call of a function comes last, and so replaces the others.
+    best_calls = {seen.function: seen for seen in sorted(result.reading, key=_promise_of)}
+    candidates = []
+    for seen in best_calls.values():
+        spot = Spot(compared.test, seen.function, seen.number, among_changed)
+        is_an_entry_point = not among_changed
+        candidates.append(_Candidate(compared, spot, seen.changed, is_an_entry_point, _promise_of(seen)))
+    return candidates
+
+
+def _functions_to_watch(search: Search, compared: Compared, *, among_changed: bool) -> frozenset[str]:
     if among_changed:
         return search.changed.on_both_trees.intersection(_targets_run_by(search, compared))
     return compared.entry_points
 
 
-def _promise(seen: Seen) -> tuple[float, ...]:
+def _promise_of(seen: Seen) -> tuple[float, ...]:
+    """A good call comes to a changed line. After that it is quick, has large arguments, and runs many changed lines."""
     slowness = int(seen.microseconds / thresholds.QUICK_CALL).bit_length()
-    return seen.lines > 0, -slowness, min(seen.size, thresholds.TELLING_SIZE), seen.lines
+    size = min(seen.size, thresholds.LARGE_ENOUGH_ARGUMENTS)
+    return seen.lines > 0, -slowness, size, seen.lines
 
 
-def _best_candidates(search: Search, candidates: list[_Candidate]) -> list[_Candidate]:
-    """Each changed function is in one call before any function has a second."""
-    by_function: dict[str, list[_Candidate]] = defaultdict(list)
+def _best_candidates(candidates: Iterable[_Candidate]) -> list[_Candidate]:
+    """Returns the candidates to keep. Each target is in one call before any function has a second."""
+    calls_by_function: dict[str, list[_Candidate]] = defaultdict(list)
     for candidate in sorted(candidates, key=lambda candidate: candidate.promise, reverse=True):
-        by_function[candidate.spot.function].append(candidate)
-    ranked = in_turns(own[: thresholds.KEPT_CALLS_OF_A_FUNCTION] for own in by_function.values())
-    needed, covered = [], set[str]()
+        calls_by_function[candidate.spot.function].append(candidate)
+    ranked = interleaved(calls[: thresholds.KEPT_CALLS_OF_A_FUNCTION] for calls in calls_by_function.values())
+
+    needed = []
+    spare = []
+    covered_targets: set[str] = set()
     for candidate in ranked:
-        if not candidate.changed <= covered:
+        if candidate.changed <= covered_targets:
+            spare.append(candidate)
+        else:
             needed.append(candidate)
-            covered |= candidate.changed
-    count = min(max(thresholds.LEAST_KEPT_CALLS, len(needed)), thresholds.MOST_KEPT_CALLS)
-    return list(dict.fromkeys([*needed, *ranked]))[:count]
+            covered_targets |= candidate.changed
+    wanted = max(thresholds.LEAST_KEPT_CALLS, len(needed))
+    return (needed + spare)[: min(wanted, thresholds.MOST_KEPT_CALLS)]
 
 
-def _keep(
-    search: Search, compared: Compared, group: list[_Candidate], among_changed: bool, metrics: Sequence[str]
-) -> list[KeptCall]:
+def _grouped_by_run(candidates: Iterable[_Candidate]) -> list[list[_Candidate]]:
+    """One run can keep all the calls of a test that are numbered in the same way."""
+    groups: dict[tuple[Compared, bool], list[_Candidate]] = defaultdict(list)
+    for candidate in candidates:
+        groups[candidate.compared, candidate.spot.among_changed].append(candidate)
+    return list(groups.values())
+
+
+def _keep(search: Search, group: Sequence[_Candidate], metrics: Sequence[str]) -> list[KeptCall]:
+    """Runs the group's test on both trees, and returns the calls that both have kept."""
     if search.cap.is_reached:
         return []
-    meter = Keeping(_functions_for(search, compared, among_changed), [candidate.spot for candidate in group])
-    kept = []
-    for pair in compared.sessions.repeat(compared.test, meter, 1, at_once=not compared.counted.starts_a_process):
-        for candidate in group:
-            held = [side.reading.get(candidate.spot) for side in pair]
-            if False in held:
-                search.account.note_gap(candidate.changed, "no sandboxed fork of its tests could be made", *metrics)
-            elif None in held:
-                search.account.note_gap(candidate.changed, "its tests make other calls on the parent", *metrics)
-            else:
-                kept += _connected(candidate)
-    return kept
-
-
-def _kept_in_the_first_run(search: Search, compared: Compared) -> list[KeptCall]:
-    kept = []
-    for spot, is_held in compared.patch.kept_calls.items():
-        if is_held and compared.parent.kept_calls.get(spot):
-            is_an_entry_point = spot.function in compared.entry_points
-            kept += _connected(_Candidate(compared, spot, frozenset([spot.function]), is_an_entry_point))
-    return kept
-
-
-def _connected(candidate: _Candidate) -> list[KeptCall]:
-    """Returns the call, unless one of its two processes has not called in."""
-    sessions, limit = candidate.compared.sessions, system.seconds() + _SECONDS_TO_CALL_IN
-    labels = [(str(tree.folder), candidate.spot) for tree in sessions.trees]
-    parent, patch = (sessions.caller(label, lambda: system.seconds() < limit) for label in labels)
-    if not (parent and patch):
+    compared = group[0].compared
+    functions = _functions_to_watch(search, compared, among_changed=group[0].spot.among_changed)
+    meter = Keeping(functions, [candidate.spot for candidate in group])
+    pairs = compared.sessions.repeat(compared.test, meter, 1, at_once=compared.may_run_at_once)
+    if not pairs:
         return []
-    function = candidate.spot.function
-    return [KeptCall(candidate.compared, function, candidate.is_an_entry_point, candidate.changed, [parent, patch])]
+    (pair,) = pairs
+    kept = []
+    for candidate in group:
+        # A side has True if it has kept the call, False if its fork failed, and nothing if the call was never made.
+        outcomes = [pair.parent.reading.get(candidate.spot), pair.patch.reading.get(candidate.spot)]
+        if False in outcomes:
+            search.account.note_gap(candidate.changed, "no sandboxed fork of its tests could be made", *metrics)
+        elif None in outcomes:
+            search.account.note_gap(candidate.changed, "its tests make other calls on the parent", *metrics)
+        elif call := _connect_to(candidate):
+            kept.append(call)
+    return kept
+
+
+def _kept_in_the_first_run(compared: Compared) -> list[KeptCall]:
+    kept = []
+    for spot, is_kept_on_the_patch in compared.patch.kept_calls.items():
+        if is_kept_on_the_patch and compared.parent.kept_calls.get(spot):
+            is_an_entry_point = spot.function in compared.entry_points
+            call = _connect_to(_Candidate(compared, spot, frozenset([spot.function]), is_an_entry_point))
+            if call:
+                kept.append(call)
+    return kept
+
+
+def _connect_to(candidate: _Candidate) -> KeptCall | None:
+    """Waits for both forks that have kept this call. Returns None if one of them does not call the gate in time."""
+    sessions = candidate.compared.sessions
+    deadline = system.seconds() + thresholds.SECONDS_FOR_FORKS_TO_CONNECT
+
+    def is_in_time() -> bool:
+        return system.seconds() < deadline
+
+    parent = sessions.connection_from((str(sessions.trees[PARENT].folder), candidate.spot), is_in_time)
+    patch = sessions.connection_from((str(sessions.trees[PATCH].folder), candidate.spot), is_in_time)
+    if not parent or not patch:
+        return None
+    return KeptCall(
+        compared=candidate.compared,
+        function=candidate.spot.function,
+        is_an_entry_point=candidate.is_an_entry_point,
+        changed=candidate.changed,
+        connections=[parent, patch],
+    )
+
+
+def _note_gaps(
+    search: Search,
+    profiled: Sequence[Compared],
+    tried: Sequence[Compared],
+    kept: Sequence[KeptCall],
+    metrics: Sequence[str],
+) -> None:
+    """Notes why a target is in no kept call. For those that are in one, each metric gives its account itself."""
+    left_out = _targets_run_by_any(search, profiled)
+    for call in kept:
+        left_out -= call.changed
+    # The account keeps the first reason for a gap, so the order of these matters.
+    if search.cap.is_reached:
+        search.account.note_gap(left_out, search.cap.reason, *metrics)
+    search.account.note_gap(left_out & _targets_run_by_any(search, tried), _NOT_KEPT, *metrics)
+    ran_once = [compared for compared in profiled if compared.runs_once]
+    search.account.note_gap(left_out & _targets_run_by_any(search, ran_once), _RAN_ONCE, *metrics)
+    search.account.note_gap(left_out, _TOO_MANY, *metrics)
+
+
+def _in_the_order_of(candidates: Sequence[_Candidate], kept: Iterable[KeptCall]) -> list[KeptCall]:
+    """Sorts the calls as their candidates were. Those of a first run had no candidate, and come before all others."""
+    positions: dict[tuple[str, str], int] = {}
+    for position, candidate in enumerate(candidates):
+        positions.setdefault((candidate.compared.test, candidate.spot.function), position)
+    return sorted(kept, key=lambda call: positions.get((call.test, call.function), -1))

@@ -1,4 +1,4 @@
-"""A call that both trees hold, as the gate sees it."""
+"""The gate's handle on a kept call. `inside/kept_calls.py` has the processes at the other end."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,19 +8,24 @@ from pytest_maremark.costs.inside.kept_calls import DIED, Trial
 from pytest_maremark.costs.inside.lines import Line
 
 from .comparing import Compared
+from .sides import BOTH_SIDES
+
+CANNOT_BE_REPEATED = "its calls cannot be repeated in the sandbox"
+"""The account gives this reason where the trials of a kept call have no result."""
 
 
 @dataclass(eq=False)
 class KeptCall:
-    """One call of a test, which a process on each tree can make again."""
+    """One call of a test, which a sandboxed process on each tree can make again."""
 
     compared: Compared
     function: str
-    """Empty for the test's own body."""
+    """It is empty if the call is the test's whole body."""
     is_an_entry_point: bool
     changed: frozenset[str]
-    """The targets that it ran."""
-    lines: list[Line]
+    """The call ran these targets."""
+    connections: list[Line]
+    """They lead to the parent's process and to the patch's."""
 
     @property
     def test(self) -> str:
@@ -28,20 +33,32 @@ class KeptCall:
 
     @property
     def inner_calls(self) -> float:
-        """On average, which tells how long it takes in a way that repeats."""
+        """The average number of calls under its function, which tells how long it takes in a way that repeats."""
         usage = self.compared.patch.of(self.function)
         return usage.inner_calls / max(1, usage.calls)
 
     def try_on(self, sides: Sequence[int], trials: Sequence[Trial], seconds: float) -> list[list[Any]]:
-        """Returns each side's results, which end early after a trial that takes longer than this.
+        """Runs the trials on these sides, and returns a list of results for each side.
 
-        Both sides work at once, which is safe since neither can have an effect.
+        A trial that takes more than these seconds has the result `TIMED_OUT`, and ends its list. One whose process
+        dies has the result `DIED`. The sides work at once, which is safe since neither can have an effect.
         """
         try:
             for side in sides:
-                self.lines[side].send((trials, seconds))
-            return [self.lines[side].recv() for side in sides]
+                self.connections[side].send((trials, seconds))
+            return [self.connections[side].recv() for side in sides]
         except (EOFError, OSError):
-            for line in self.lines:
-                line.close()
+            for connection in self.connections:
+                connection.close()
             return [[DIED] for _ in sides]
+
+    def try_on_one_side(self, side: int, trial: Trial, seconds: float) -> Any:
+        """Returns the result of a single trial on this side."""
+        (results,) = self.try_on([side], [trial], seconds)
+        (result,) = results
+        return result
+
+    def try_on_both_sides(self, trial: Trial, seconds: float) -> tuple[Any, Any]:
+        """Returns the parent's result of a single trial, and the patch's."""
+        parent_results, patch_results = self.try_on(BOTH_SIDES, [trial], seconds)
+        return parent_results[0], patch_results[0]

@@ -1,4 +1,4 @@
-"""The costs of tests, as a kind of check. Its modules are imported only where a patch changes code."""
+"""The costs of tests, as a kind of check. The search's modules are imported only where a patch changes code."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -8,22 +8,25 @@ from pytest_maremark.record.sides import RecordedSide
 from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.runner.comparison.kind import Kind
 
-from .changed_code import changed_code
+from .aiming import find_changed_code
 
 
 class Costs(Kind):
     def follow_up(self, comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
+        """Searches for costs. The search starts from what the user's run has counted, so it needs its journals."""
         trees = comparison.trees
-        if trees.settings.costs == 0 or trees.request.glance_pairs or not comparison.tests.journals:
+        is_turned_off = trees.settings.costs == 0
+        if is_turned_off or trees.request.glance_pairs or not comparison.tests.journals:
             return
-        changed = changed_code(comparison)
+        changed = find_changed_code(comparison)
         if changed.targets or changed.others:
             from .search import search_costs
 
             search_costs(comparison, changed)
 
     def missing_lines(self, parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
-        return iter(())  # a search promises no line
+        """No line can be missing from a record, since the search does not plan its lines in advance."""
+        return iter(())
 
     def judge(self, parent: RecordedSide, patch: RecordedSide, decision: Decision) -> None:
         if patch.record.lines.all(events.Weighing):

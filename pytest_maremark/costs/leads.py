@@ -1,4 +1,8 @@
-"""The seam between the search and its metrics: what a metric is given, and how it hands in a lead."""
+"""The seam between the search and its metrics: what a metric is given, and how it hands in a lead.
+
+A metric makes a `Lead` of each first reading that differs between the trees, with the means to take more readings.
+`Search.follow` confirms the lead and names its cause, and `Search.report` writes its line to the record.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +21,7 @@ from .blaming import CostUnder, blame
 from .cap import Cap
 from .changed_code import ChangedCode
 from .comparing import Compared
-from .confirming import Take, confirm_counts, confirm_times
+from .confirming import Sample, Take, confirm_counts, confirm_times
 from .importing import Importer
 from .judging import added_in
 from .kept import KeptCall
@@ -29,30 +33,34 @@ _TOO_MANY_LEADS = "it has more leads than are followed"
 class SearchedMetric(Protocol):
     name: str
     limits: Limits
+    """These are the defaults, which the settings may move."""
     needs_kept_calls: bool = False
+    """A metric that makes a test's calls again finds them in `Search.kept_calls`."""
 
-    def look(self, search: "Search", limits: Limits) -> None:
-        """Hands its leads to `search`, and notes in the account what it has done."""
+    def search_and_report(self, search: "Search", limits: Limits) -> None:
+        """Finds leads, has `search` follow and report them, and notes in the account what was done."""
 
     def judge(self, line: Weighing) -> CostFinding | None:
-        """Is a pure function of the line."""
+        """Returns the finding that a line makes, if any. It must be a pure function of the line."""
 
 
 @dataclass
 class Lead:
-    """A cost that one look has shown to differ."""
+    """A cost that a first reading has shown to differ between the trees."""
 
     line: Weighing
-    """With its limits, with the values of that look, and with any cause that the look itself has shown."""
+    """It holds the limits, the values of the first reading, and any cause that this reading has already shown."""
     take: Take
     is_timed: bool
+    """Times are noisy, so they are confirmed in another way than counts."""
     may_block: bool
     suspects: Sequence[str] = ()
-    """The changed functions that ran, the likeliest first."""
+    """These changed functions ran. The likeliest cause comes first."""
     cost_under: CostUnder | None = None
     take_in_new_processes: Take | None = None
+    """If it is given, a time blocks only if fresh processes bear it out."""
     complete: Callable[[Weighing], Weighing] = lambda line: line
-    """Adds what only a confirmed lead is worth: its evidence, and a benchmark to paste."""
+    """It adds to the line what only a confirmed lead is worth: its evidence, and a benchmark to paste."""
 
     @property
     def is_a_rise(self) -> bool:
@@ -60,7 +68,15 @@ class Lead:
 
 
 @dataclass
+class _Confirmed:
+    lead: Lead
+    line: Weighing
+
+
+@dataclass
 class Search:
+    """All that a metric may use, and the steps that every lead goes through."""
+
     changed: ChangedCode
     compared: list[Compared]
     account: Account
@@ -70,71 +86,59 @@ class Search:
     public: PublicText
     """A text that a metric makes up must be added here, or no output shows it."""
     benchmark_for: Callable[[str, str, str], str]
-    """Given a test, its statement and the function that this calls, returns the source of a benchmark."""
+    """Given a test, its statement and the function that this calls, it returns the source of a benchmark."""
     function_at: Callable[[str, int], str]
-    """Given a path and a line, returns the id of the patch's function there, or else the path."""
+    """Given a path and a line, it returns the id of the patch's function there, or else the path."""
     compare_the_densest: Callable[[str], list[Compared]]
-    """Given a changed function, compares more tests: those in which it counts most."""
+    """Given a changed function, it compares more tests: those in which that function counts most."""
     emit: Callable[[Weighing], None]
-    has_own_metrics: bool = False
+    has_project_metrics: bool = False
+    """The project defines metrics through `pytest_maremark_metrics`."""
     kept_calls: list[KeptCall] = field(default_factory=list)
     blocked_for: set[str] = field(default_factory=set)
-    """The changes that a blocking finding has named."""
+    """A blocking finding has named each of these changes as its cause."""
 
     def follow_each(self, metric: SearchedMetric, leads: Iterable[Lead]) -> list[Weighing]:
-        """Returns the lines that it has reported.
+        """Follows leads within the bounds on their number, reports those that hold, and returns their lines.
 
-        `leads` come with the worst first. One whose suspects all have a finding is only added to that finding.
+        `leads` must come with the worst first. A lead that an earlier finding explains only adds its test to that.
         """
-        found: list[tuple[Lead, Weighing]] = []
-        followed = {True: 0, False: 0}
+        confirmed: list[_Confirmed] = []
+        blocking_leads = 0
+        listed_leads = 0
         for lead in sorted(leads, key=lambda lead: not lead.may_block):
-            if self._add_to_a_finding(metric, lead, found):
+            if self._add_to_a_finding(metric, lead, confirmed):
                 continue
-            followed[lead.may_block] += 1
-            if lead.may_block and followed[True] > thresholds.MOST_BLOCKING_LEADS:
-                self.account.take_back(lead.suspects, _TOO_MANY_LEADS, metric.name)
-                continue
-            is_worth_it = lead.may_block or (
-                followed[False] <= thresholds.MOST_LISTED_LEADS and not self.cap.is_reached
-            )
-            if is_worth_it and (line := self.follow(metric, lead)):
-                found.append((lead, line))
-        for _, line in found:
-            self.report(metric, line)
-        return [line for _, line in found]
+            if lead.may_block:
+                blocking_leads += 1
+                if blocking_leads > thresholds.MOST_BLOCKING_LEADS:
+                    self.account.take_back(lead.suspects, _TOO_MANY_LEADS, metric.name)
+                    continue
+            else:
+                listed_leads += 1
+                if listed_leads > thresholds.MOST_LISTED_LEADS or self.cap.is_reached:
+                    continue
+            line = self.follow(metric, lead)
+            if line:
+                confirmed.append(_Confirmed(lead, line))
 
-    def _add_to_a_finding(self, metric: SearchedMetric, lead: Lead, found: list[tuple[Lead, Weighing]]) -> bool:
-        changes = {self.changed.targets[name].change.function for name in lead.suspects}
-        for place, (earlier, line) in enumerate(found):
-            finding = metric.judge(line)
-            is_as_severe = finding is not None and (finding.blocks or not lead.may_block)
-            causes = {cause.function for cause in line.causes}
-            is_explained = changes <= causes if changes else lead.line.function == line.function
-            has_its_place = causes.issuperset(cause.function for cause in lead.line.causes)
-            if is_as_severe and is_explained and has_its_place and earlier.is_a_rise == lead.is_a_rise:
-                others = {*line.also_in, lead.line.check} - {line.check}
-                found[place] = earlier, structs.replace(line, also_in=sorted(others))
-                return True
-        return False
+        lines = [entry.line for entry in confirmed]
+        for line in lines:
+            self.report(metric, line)
+        return lines
 
     def follow(self, metric: SearchedMetric, lead: Lead) -> Weighing | None:
-        """Confirms it, and names its cause. Returns its line, if it makes a finding."""
-        if lead.is_timed:
-            limits = Limits(lead.line.listed_from, lead.line.blocks_from, lead.line.also_blocks_from)
-            samples = confirm_times(lead.take, limits, lead.take_in_new_processes)
-        else:
-            samples = confirm_counts(lead.take)
+        """Confirms a lead and names its cause. Returns its line, or None if it makes no finding."""
+        samples = _confirm(lead)
         if not samples:
             return None
-        parent, patch, elsewhere = map(list, zip(*samples, strict=True))
-        line = structs.replace(lead.line, parent=parent, patch=patch, elsewhere=elsewhere if any(elsewhere) else [])
+        line = _with_samples(lead.line, samples)
         if not metric.judge(line):
             return None
-        places = {cause.function for cause in line.causes}
-        changes = blame(self.changed, lead.suspects, added_in(line), lead.cost_under)
-        causes = [*line.causes, *(change for change in changes if change.function not in places)]
-        return lead.complete(structs.replace(line, causes=causes))
+        already_named = {cause.function for cause in line.causes}
+        blamed = blame(self.changed, lead.suspects, added_in(line), lead.cost_under)
+        further_causes = [cause for cause in blamed if cause.function not in already_named]
+        return lead.complete(structs.replace(line, causes=[*line.causes, *further_causes]))
 
     def report(self, metric: SearchedMetric, line: Weighing) -> None:
         self.emit(line)
@@ -142,18 +146,70 @@ class Search:
         if finding and finding.blocks:
             self.blocked_for.update(cause.function for cause in line.causes)
 
+    def _add_to_a_finding(self, metric: SearchedMetric, lead: Lead, confirmed: list[_Confirmed]) -> bool:
+        """Adds the lead's test to the first finding that explains the lead. Returns whether there is one."""
+        suspected_changes = self.changed.changes_behind(lead.suspects)
+        for earlier in confirmed:
+            if _explains(metric, earlier, lead, suspected_changes):
+                other_tests = {*earlier.line.also_in, lead.line.check} - {earlier.line.check}
+                earlier.line = structs.replace(earlier.line, also_in=sorted(other_tests))
+                return True
+        return False
 
-def limits_of(name: str, defaults: Limits, settings: Sequence[Limit]) -> Limits:
-    given = {key: Rise(ratio, amount) if ratio else None for key, ratio, amount in settings}
-    return Limits(given.get(f"{name}.listed", defaults.listed_from), given.get(name, defaults.blocks_from))
+
+def _explains(metric: SearchedMetric, earlier: _Confirmed, lead: Lead, suspected_changes: set[str]) -> bool:
+    """Returns whether following this lead could only repeat an earlier finding."""
+    finding = metric.judge(earlier.line)
+    if finding is None:
+        return False
+    if lead.may_block and not finding.blocks:
+        return False
+    if earlier.lead.is_a_rise != lead.is_a_rise:
+        return False
+    named_causes = {cause.function for cause in earlier.line.causes}
+    if any(cause.function not in named_causes for cause in lead.line.causes):
+        return False
+    if suspected_changes:
+        return suspected_changes <= named_causes
+    return lead.line.function == earlier.line.function
+
+
+def _confirm(lead: Lead) -> list[Sample]:
+    if not lead.is_timed:
+        return confirm_counts(lead.take)
+    limits = Limits(lead.line.listed_from, lead.line.blocks_from, lead.line.also_blocks_from)
+    return confirm_times(lead.take, limits, lead.take_in_new_processes)
+
+
+def _with_samples(line: Weighing, samples: Sequence[Sample]) -> Weighing:
+    elsewhere = [sample.elsewhere for sample in samples]
+    return structs.replace(
+        line,
+        parent=[sample.parent for sample in samples],
+        patch=[sample.patch for sample in samples],
+        elsewhere=elsewhere if any(elsewhere) else [],
+    )
+
+
+def limits_of(metric: str, defaults: Limits, settings: Sequence[Limit]) -> Limits:
+    """Returns a metric's limits as the settings have moved them. A setting without a ratio turns its limit off."""
+    given: dict[str, Rise | None] = {}
+    for key, ratio, amount in settings:
+        given[key] = Rise(ratio, amount) if ratio else None
+    listed_from = given.get(f"{metric}.listed", defaults.listed_from)
+    blocks_from = given.get(metric, defaults.blocks_from)
+    return Limits(listed_from, blocks_from)
 
 
 def has_moved(limit: Rise | None, before: float, after: float) -> bool:
-    """Whether it has risen or fallen by this much."""
-    return limit is not None and limit.lies_between(*sorted((before, after)))
+    """Returns whether a cost has risen or fallen by as much as this limit."""
+    if limit is None:
+        return False
+    lower, higher = sorted((before, after))
+    return limit.lies_between(lower, higher)
 
 
 def first_line(metric: str, test: str, before: float, after: float, limits: Limits, **fields: str) -> Weighing:
-    """Returns the line of a lead."""
+    """Returns the line of a lead, which holds its first reading until confirmed samples replace that."""
     line = Weighing(check=test, metric=metric, parent=[before], patch=[after])
     return structs.replace(line, **limits._asdict(), **fields)

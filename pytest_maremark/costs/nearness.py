@@ -1,7 +1,12 @@
-"""How near a test is to a change by the names in its source. Names are matched by their spelling alone."""
+"""How near a test is to a change, by the names in its source. Names are matched by their spelling alone.
+
+No test is seen to run a constant, a template or a dependency. So a walk starts from the change's name, and takes one
+step to each function that has a name found so far. A test is near if it has a name that the walk found early.
+"""
 
 import posixpath
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from pytest_maremark.runner.comparison.trees import Trees
 from pytest_maremark.session.job import module_of
@@ -9,76 +14,112 @@ from pytest_maremark.source.reach.units import Unit
 
 from . import thresholds
 from .changed_code import ChangedCode
+from .ids import name_in, name_in_a_call, path_in
+
+
+class _Distance(NamedTuple):
+    """How far a test is from the changes. The earlier fields count first."""
+
+    steps_from_the_test: int
+    steps_from_its_module: int
+    has_an_unrelated_file_name: bool
 
 
 class Nearness:
     def __init__(self, trees: Trees, changed: ChangedCode) -> None:
-        self._trees, self._changed = trees, changed
-        self._definitions: dict[str, dict[str, Unit]] = {}
+        self._trees = trees
+        self._changed = changed
+        self._units_by_module: dict[str, dict[str, Unit]] = {}
 
     def definition_of(self, test: str) -> Unit | None:
-        module, _, name = test.partition("[")[0].partition("::")
-        if module not in self._definitions:
+        """Returns the test's function, or None if its module does not define one of that name."""
+        without_parameters, _, _ = test.partition("[")
+        module, _, name = without_parameters.partition("::")
+        if module not in self._units_by_module:
             units = self._trees.index.units(self._trees.path_of(module))
-            self._definitions[module] = {unit.name: unit for unit in units}
-        return self._definitions[module].get(name.replace("::", "."))
+            self._units_by_module[module] = {unit.name: unit for unit in units}
+        return self._units_by_module[module].get(name.replace("::", "."))
 
     def named_by(self, test: str, changes: Iterable[str]) -> frozenset[str]:
         """Returns those of these changed functions that the test's source names."""
         named = set()
         for change in changes:
-            name = change.partition("::")[2].removesuffix(".__init__").rpartition(".")[2]
+            name = name_in_a_call(name_in(change))
             # Most modules lack the word, and need not be parsed.
             if name in self._trees.index.words(self._trees.path_of(test)) and name in self._words_of(test):
                 named.add(change)
         return frozenset(named)
 
     def distances(self, tests: Collection[str], changes: Collection[str]) -> dict[str, int]:
-        """Returns a rank for each test: by its own names first, then by its module's, and then by its file's name."""
-        steps, far = self._steps_from(changes), thresholds.STEPS_BY_NAME
-        by_module = {}
-        for module in set(map(module_of, tests)):
-            names = steps.keys() & self._trees.index.words(self._trees.path_of(module))
-            by_module[module] = min(map(steps.__getitem__, names), default=far)
-        nearest = sorted(by_module, key=lambda module: (by_module[module], module))[: thresholds.MOST_NEAR_MODULES]
-        stems = {_stem_of(change.partition("::")[0]).strip("_") for change in changes}
-        keys = {}
+        """Returns a rank for each test, from 0 for those nearest to these changes. Equally near tests share a rank."""
+        steps_by_name = self._steps_from(changes)
+        steps_by_module = {}
+        for module in {module_of(test) for test in tests}:
+            words = self._trees.index.words(self._trees.path_of(module))
+            steps_by_module[module] = _fewest_steps(steps_by_name, words)
+        modules = sorted(steps_by_module, key=lambda module: (steps_by_module[module], module))
+        modules_to_parse = modules[: thresholds.MOST_NEAR_MODULES]
+        changed_stems = {_stem_of(path_in(change)).strip("_") for change in changes}
+
+        distances = {}
         for test in tests:
             module = module_of(test)
-            own_names = steps.keys() & self._words_of(test) if module in nearest else set()
-            is_named_after_it = any(stem in module for stem in stems)
-            keys[test] = min(map(steps.__getitem__, own_names), default=far), by_module[module], not is_named_after_it
-        ranks = {key: rank for rank, key in enumerate(sorted(set(keys.values())))}
-        return {test: ranks[key] for test, key in keys.items()}
+            words_of_the_test = self._words_of(test) if module in modules_to_parse else set()
+            distances[test] = _Distance(
+                steps_from_the_test=_fewest_steps(steps_by_name, words_of_the_test),
+                steps_from_its_module=steps_by_module[module],
+                has_an_unrelated_file_name=not any(stem in module for stem in changed_stems),
+            )
+        nearest_first = sorted(set(distances.values()))
+        ranks = {distance: rank for rank, distance in enumerate(nearest_first)}
+        return {test: ranks[distance] for test, distance in distances.items()}
 
     def _steps_from(self, changes: Collection[str]) -> dict[str, int]:
         """Returns the names that lead to these changes, each with the number of functions in between."""
-        index = self._trees.index
         users = [name for name, target in self._changed.targets.items() if target.change.function in changes]
-        newest = {word for change in (*changes, *users) for word in _words_for(change)}
-        steps = dict.fromkeys(newest, 0)
+        newest_names = set()
+        for change in (*changes, *users):
+            newest_names.update(_names_for(change))
+        steps_by_name = dict.fromkeys(newest_names, 0)
         for step in range(1, thresholds.STEPS_BY_NAME):
-            if len(steps) >= thresholds.MOST_NAMES:
+            if len(steps_by_name) >= thresholds.MOST_NAMES:
                 break
-            paths = [path for path in self._trees.layout.code if not newest.isdisjoint(index.words(path))]
-            units = [unit for path in paths[: thresholds.MOST_MODULES_FOR_A_STEP] for unit in index.units(path)]
-            callers = [unit for unit in units if not newest.isdisjoint(unit.words)]
-            newest = {name for unit in callers for name in unit.known_as} - steps.keys()
-            steps |= dict.fromkeys(newest, step)
-        return steps
+            newest_names = self._names_of_the_users_of(newest_names) - steps_by_name.keys()
+            steps_by_name |= dict.fromkeys(newest_names, step)
+        return steps_by_name
+
+    def _names_of_the_users_of(self, names: set[str]) -> set[str]:
+        """Returns the names of the project's functions and statements that have one of these names in them."""
+        index = self._trees.index
+        paths = [path for path in self._trees.layout.code if not names.isdisjoint(index.words(path))]
+        names_of_users = set()
+        for path in paths[: thresholds.MOST_MODULES_FOR_A_STEP]:
+            for unit in index.units(path):
+                if not names.isdisjoint(unit.words):
+                    names_of_users.update(unit.known_as)
+        return names_of_users
 
     def _words_of(self, test: str) -> set[str]:
         unit = self.definition_of(test)
         return unit.words if unit else set()
 
 
+def _fewest_steps(steps_by_name: Mapping[str, int], words: Iterable[str]) -> int:
+    """Returns the steps of the nearest of these words. If the walk found none, that is one more than it takes."""
+    names = steps_by_name.keys() & words
+    return min((steps_by_name[name] for name in names), default=thresholds.STEPS_BY_NAME)
+
+
 def _stem_of(path: str) -> str:
-    """A dependency's id has its versions after a space."""
-    return posixpath.basename(path).partition(".")[0].partition(" ")[0]
+    """Returns a file's name without its suffixes, or a dependency's without the versions that follow a space."""
+    before_any_dot, _, _ = posixpath.basename(path).partition(".")
+    stem, _, _ = before_any_dot.partition(" ")
+    return stem
 
 
-def _words_for(change: str) -> list[str]:
+def _names_for(change: str) -> list[str]:
     """Returns the names by which code may refer to a function, a statement, a file or a dependency."""
-    path, _, name = change.partition("::")
-    words = name.replace(",", ".").split(".") if name else [_stem_of(path)]
+    name = name_in(change)
+    # A statement that binds several names has them all in its id, joined by commas.
+    words = name.replace(",", ".").split(".") if name else [_stem_of(path_in(change))]
     return [word.replace("-", "_") for word in words if not word.startswith("__")]

@@ -1,12 +1,13 @@
-"""The steps of the search, in their order."""
+"""The steps of the search of costs, in their order."""
 
 import contextlib
 import functools
-from collections import defaultdict
+import itertools
+from collections.abc import Mapping
 
 from msgspec import structs
 
-from pytest_maremark.costs.metrics.every import METRICS, THE_PROJECTS_OWN
+from pytest_maremark.costs.metrics.every import METRICS, PROJECT_METRICS
 from pytest_maremark.record import events
 from pytest_maremark.runner.comparison.comparison import Comparison
 
@@ -18,51 +19,78 @@ from .counts import counts_of
 from .failures import confirm_failures
 from .importing import Importer
 from .keeping import keep_calls
-from .leads import Search, limits_of
+from .leads import Search, SearchedMetric, limits_of
 from .nearness import Nearness
 from .pasting import benchmark_from
+from .thresholds import Limits
 
 
 def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
-    trees, settings = comparison.trees, comparison.trees.settings
+    """Weighs the changed code, and writes the findings' lines and the account to the patch's record."""
+    trees = comparison.trees
     trees.request.progress.stage("weighing the tests' costs")
-    limits = {metric: limits_of(metric.name, metric.limits, settings.cost_limits) for metric in METRICS}
-    metrics = [metric for metric in METRICS if any(limits[metric])]
-    account = Account(changed.functions, [metric.name for metric in metrics])
-    cap, nearness = Cap(settings.costs, trees.request.seconds_left()), Nearness(trees, changed)
-    with contextlib.closing(Comparing(comparison, changed, counts_of(comparison, changed, nearness), cap)) as comparing:
+    limits_by_metric = _metrics_that_are_on(comparison)
+    account = Account(changed.functions, [metric.name for metric in limits_by_metric])
+    cap = Cap(trees.settings.costs, trees.request.seconds_left())
+    nearness = Nearness(trees, changed)
+    counted = counts_of(comparison, changed, nearness)
+
+    with contextlib.closing(Comparing(comparison, changed, counted, cap)) as comparing:
         comparing.compare_the_chosen()
-        search = _search_of(comparison, changed, comparing, account, cap, nearness)
-        for metric in (metric for metric in metrics if not metric.needs_kept_calls):
-            metric.look(search, limits[metric])
-        THE_PROJECTS_OWN.look(search, THE_PROJECTS_OWN.limits)
-        if with_calls := [metric for metric in metrics if metric.needs_kept_calls]:
-            search.kept_calls = keep_calls(search, [metric.name for metric in with_calls])
-        for metric in with_calls:
-            metric.look(search, limits[metric])
+        search = _new_search(comparison, changed, comparing, account, cap, nearness)
+        _search_by_each_metric(search, limits_by_metric)
         comparing.end_sessions()
-    _note_what_was_not_compared(comparison, changed, comparing, account)
-    line = account.close()
+
+    _note_failing_tests(comparison, changed, comparing, account)
+    _note_unserved_needs(comparing, account)
+    account.note_gap(changed.functions, "no test calls it")
+    closing_line = account.close()
     if cap.is_reached and not comparing.compared:
-        line = structs.replace(line, left_out={cause.function: cap.reason for cause in changed.others})
-    comparison.patch.emit(line)
+        left_out = {cause.function: cap.reason for cause in changed.others}
+        closing_line = structs.replace(closing_line, left_out=left_out)
+    comparison.patch.emit(closing_line)
     confirm_failures(comparison, comparing.failed_on_the_patch_alone)
 
 
-def _search_of(
+def _metrics_that_are_on(comparison: Comparison) -> dict[SearchedMetric, Limits]:
+    """Returns each metric for which the settings leave a limit, with its limits."""
+    limits_by_metric = {}
+    for metric in METRICS:
+        limits = limits_of(metric.name, metric.limits, comparison.trees.settings.cost_limits)
+        if limits.in_force:
+            limits_by_metric[metric] = limits
+    return limits_by_metric
+
+
+def _search_by_each_metric(search: Search, limits_by_metric: Mapping[SearchedMetric, Limits]) -> None:
+    """The metrics that need kept calls come last, and share those calls."""
+    for metric, limits in limits_by_metric.items():
+        if not metric.needs_kept_calls:
+            metric.search_and_report(search, limits)
+    PROJECT_METRICS.search_and_report(search, PROJECT_METRICS.limits)
+
+    needing_calls = [metric for metric in limits_by_metric if metric.needs_kept_calls]
+    if needing_calls:
+        search.kept_calls = keep_calls(search, [metric.name for metric in needing_calls])
+    for metric in needing_calls:
+        metric.search_and_report(search, limits_by_metric[metric])
+
+
+def _new_search(
     comparison: Comparison, changed: ChangedCode, comparing: Comparing, account: Account, cap: Cap, nearness: Nearness
 ) -> Search:
-    trees, public = comparison.trees, comparison.trees.request.censor.public
-    closings = [closed for journal in comparison.tests.journals for closed in journal.closings]
+    public = comparison.trees.request.censor.public
 
     def emit(line: events.Weighing) -> None:
-        # An import is no test, so its command to reproduce it needs one that makes the import.
-        shown_by = "" if line.check in comparing.compared else next(iter(comparing.compared), "")
+        # An import is no test, so the command that reproduces it needs a test that makes the import.
+        shown_by = ""
+        if comparing.compared and line.check not in comparing.compared:
+            shown_by = next(iter(comparing.compared))
         comparison.patch.emit(structs.replace(line, code=changed.digest, shown_by=shown_by))
 
     def benchmark_for(test: str, statement: str, function: str) -> str:
         source = benchmark_from(nearness.definition_of(test), statement, function)
-        public.add(source)  # it is the test's own source, written anew
+        public.add(source)  # It is only the test's source, written anew.
         return source
 
     return Search(
@@ -70,41 +98,56 @@ def _search_of(
         compared=list(comparing.compared.values()),
         account=account,
         cap=cap,
-        settings=trees.settings.cost_limits,
+        settings=comparison.trees.settings.cost_limits,
         importer=Importer(comparison),
         public=public,
         benchmark_for=benchmark_for,
         function_at=functools.partial(_function_at, comparison),
         compare_the_densest=comparing.compare_the_densest,
         emit=emit,
-        has_own_metrics=any(closed.has_own_metrics for closed in closings),
+        has_project_metrics=_has_project_metrics(comparison),
     )
 
 
+def _has_project_metrics(comparison: Comparison) -> bool:
+    closings = itertools.chain.from_iterable(journal.closings for journal in comparison.tests.journals)
+    return any(closing.has_own_metrics for closing in closings)
+
+
 def _function_at(comparison: Comparison, path: str, line: int) -> str:
-    units = comparison.trees.index.units(path)
-    return next((unit.id for unit in units if unit.kind == "function" and line in unit.lines), path)
+    for unit in comparison.trees.index.units(path):
+        if unit.kind == "function" and line in unit.lines:
+            return unit.id
+    return path
 
 
-def _note_what_was_not_compared(
-    comparison: Comparison, changed: ChangedCode, comparing: Comparing, account: Account
-) -> None:
-    failed = set(comparison.tests.failed)
-    for test in failed & comparison.first.reaches.keys():
-        only_here = changed.functions.intersection(comparison.first.reaches[test].ran).difference(
-            need.subject for need in comparing.needs
-        )
-        account.note_gap(only_here, "its tests fail")
-    lines_left: dict[str, str] = defaultdict(str)
+def _note_failing_tests(comparison: Comparison, changed: ChangedCode, comparing: Comparing, account: Account) -> None:
+    """Notes a gap for each changed function that only failing tests have run."""
+    run_by_passing_tests = {need.subject for need in comparing.needs}
+    reaches = comparison.first.reaches
+    for test in set(comparison.tests.failed) & reaches.keys():
+        functions_run = changed.functions.intersection(reaches[test].ran)
+        account.note_gap(functions_run - run_by_passing_tests, "its tests fail")
+
+
+def _note_unserved_needs(comparing: Comparing, account: Account) -> None:
+    """Notes why a changed function, or one of its changed lines, was not seen under a meter."""
+    reasons_for_lines: dict[str, str] = {}
     for need, tests in comparing.needs.items():
         is_served = not comparing.compared.keys().isdisjoint(tests)
-        why = next((comparing.unfit[test] for test in tests if test in comparing.unfit), "its tests were not tried")
-        if need.kind == "change":
-            account.note_gap([need.subject], "it runs only in fixtures, or after other tests" if is_served else why)
+        reasons = [comparing.unfit[test] for test in tests if test in comparing.unfit]
+        why = reasons[0] if reasons else "its tests were not tried"
+        if need.kind == "change" and is_served:
+            # This reason shows only if the metrics have not seen the function in the test that was compared for it.
+            account.note_gap([need.subject], "it runs only in fixtures, or after other tests")
+        elif need.kind == "change":
+            account.note_gap([need.subject], why)
         elif need.kind == "line" and not is_served:
             function, _, line = need.subject.rpartition(":")
-            lines_left.setdefault(function, f"no test that runs line {line} was compared, as {why}")
-    compared_changes = {change for compared in comparing.compared.values() for change in compared.counted.changes}
-    for function in lines_left.keys() & compared_changes:
-        account.take_back([function], lines_left[function])
-    account.note_gap(changed.functions, "no test calls it")
+            reasons_for_lines.setdefault(function, f"no test that runs line {line} was compared, as {why}")
+
+    compared_changes: set[str] = set()
+    for compared in comparing.compared.values():
+        compared_changes |= compared.counted.changes
+    for function in reasons_for_lines.keys() & compared_changes:
+        account.take_back([function], reasons_for_lines[function])

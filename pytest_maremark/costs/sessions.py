@@ -1,4 +1,7 @@
-"""A pytest session of each tree, which run the tests that they are asked for under a meter.
+"""A pair of pytest sessions, one of each tree, which run the tests that they are asked for under a meter.
+
+A session starts when a run first needs it. It calls back over a loopback socket, is told its changed lines, and then
+answers each `Run` with a `Result`. If it dies or is ended, the next run starts another.
 
 Confined sessions live side by side, and may repeat any test. Sessions that may have effects, or whose tests listen on
 a fixed port, take turns: one makes all its runs and ends before the other starts.
@@ -26,24 +29,31 @@ from pytest_maremark.source.trees.checkouts import Checkout
 from . import thresholds
 from .changed_code import ChangedCode
 from .inside import lines
+from .sides import PARENT, PATCH
 
-_GREETING_SECONDS = 10
-_WARMING_UP = Stopwatch()
+_WARM_UP_METER = Stopwatch()
+_TOKEN_BYTES = 16
+"""A process must send a random token of this length before the gate reads its pickles."""
 
 
 class _Side:
+    """The state of one tree's session. It outlives that session's processes."""
+
     def __init__(self, tree: Checkout, number: int) -> None:
-        self.tree, self.number = tree, number
+        self.tree = tree
+        self.number = number
+        """It is `PARENT` or `PATCH`."""
         self.running: Running | None = None
-        self.line: Line | None = None
-        self.has_run: set[str] = set()
-        self.has_answered = False
-        """Both in its present process."""
-        self.refusals_before = 0
+        self.connection: Line | None = None
+        self.warm_tests: set[str] = set()
+        """These tests have run in its present process."""
+        self.is_past_its_first_run = False
+        """This too is about its present process."""
+        self.refusals_before_the_run = 0
         self.cannot_start = False
         self.refusal_for_all: Note | None = None
-        """It could not start, or a test would not end, without this."""
-        self.failed: set[str] = set()
+        """The session could not start, or a test would not end, after this refusal. It stands for all later runs."""
+        self.failed_tests: set[str] = set()
 
 
 class SessionPair:
@@ -52,40 +62,48 @@ class SessionPair:
         sessions: Sessions,
         trees: Sequence[Checkout],
         changed: ChangedCode,
-        seconds: Mapping[str, float],
+        seconds_by_test: Mapping[str, float],
         *,
         is_confined: bool,
         take_turns: bool,
     ) -> None:
-        """`seconds` has what each test took in the user's run."""
-        self.trees, self.is_confined = trees, is_confined
-        self._sessions, self._changed, self._seconds = sessions, changed, seconds
-        self._take_turns = take_turns or not is_confined
+        """`trees` has the parent's side first. `seconds_by_test` has what each test took in the user's run."""
+        self.trees = trees
+        self.is_confined = is_confined
         self.unfit: dict[str, str] = {}
-        """The tests whose last run did not pass on both trees, each with the reason."""
+        """These tests had a run that did not pass on both trees. Each comes with the reason."""
         self.refused: dict[str, Note] = {}
-        """Those of them that need what a confined run is refused."""
-        self._tests: set[str] = set()
-        self._sides = _Side(trees[0], 0), _Side(trees[1], 1)
+        """These unfit tests need something that a confined run is refused. Each comes with that refusal."""
+        self._sessions = sessions
+        self._changed = changed
+        self._seconds_by_test = seconds_by_test
+        self._take_turns = take_turns or not is_confined
+        self._expected_tests: set[str] = set()
+        self._parent = _Side(trees[PARENT], PARENT)
+        self._patch = _Side(trees[PATCH], PATCH)
+        self._sides = (self._parent, self._patch)
         self._stack = contextlib.ExitStack()
         self._server = self._stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        self._gate = Address(self._server.getsockname()[1], secrets.token_hex(16).encode())
-        self._callers: dict[object, list[Line]] = defaultdict(list)
-        self._pairs_made: Counter[str] = Counter()
+        _, port = self._server.getsockname()
+        self._gate = Address(port, secrets.token_hex(_TOKEN_BYTES).encode())
+        self._unclaimed_connections: dict[object, list[Line]] = defaultdict(list)
+        self._pairs_by_test: Counter[str] = Counter()
         self._generation = 0
+        """It seeds new processes, and goes up whenever they are to differ from the earlier ones."""
 
     @property
     def failed_on_the_patch_alone(self) -> set[str]:
-        return self._sides[1].failed - self._sides[0].failed
+        return self._patch.failed_tests - self._parent.failed_tests
 
     def expect(self, tests: Sequence[str]) -> None:
-        """Sessions collect only the modules of the tests that are expected."""
-        if not set(map(module_of, self._tests)).issuperset(map(module_of, tests)):
+        """Announces tests that may be run. A session collects only their modules, so a new module ends it."""
+        collected_modules = {module_of(test) for test in self._expected_tests}
+        if any(module_of(test) not in collected_modules for test in tests):
             self.end()
-        self._tests.update(tests)
+        self._expected_tests.update(tests)
 
     def end(self) -> None:
-        """Later runs start new processes."""
+        """Ends both sessions. Later runs start new processes."""
         for side in self._sides:
             self._ask_to_end(side)
         for side in self._sides:
@@ -95,114 +113,161 @@ class SessionPair:
         self._stack.close()
 
     def repeat(self, test: str, meter: Meter, count: int, *, at_once: bool = False) -> list[Pair]:
-        """Returns the pairs that passed, of a test that has run in the same process before."""
+        """Makes so many pairs of warm runs, and returns those that passed.
+
+        A run is warm if its test has run in the same process before.
+        """
         pairs = self.run_each([Run(test, meter)] * count, at_once=at_once, is_warm=True)
         return [pair for pair in pairs if pair]
 
     def in_new_processes(self, test: str, meter: Meter, count: int, *, is_warm: bool) -> list[Pair]:
-        """These have another seed, and another hash seed. Unless they are warm, each pair has processes of its own."""
+        """Makes so many pairs of runs in processes with another seed and hash seed, and returns those that passed.
+
+        Warm runs share one new process of each tree. Otherwise each run is the first of its process.
+        """
+        batch_sizes = [count] if is_warm else [1] * count
         pairs: list[Pair | None] = []
-        for size in [count] if is_warm else [1] * count:
+        for size in batch_sizes:
             self.end()
             self._generation += 1
             pairs += self.run_each([Run(test, meter)] * size, is_warm=is_warm)
         return [pair for pair in pairs if pair]
 
     def on_one_tree(self, side: int, test: str, meter: Meter, *, is_warm: bool = True) -> Result | None:
-        result = self._run(self._sides[side], self._seeded(Run(test, meter)), is_warm=is_warm)
+        """Runs a test on this side only. Returns None unless it passes."""
+        run = self._seeded(Run(test, meter))
+        result = self._run(self._sides[side], run, is_warm=is_warm)
         return result if result.status == "pass" else None
 
     def run_each(self, runs: Sequence[Run], *, at_once: bool = False, is_warm: bool = False) -> list[Pair | None]:
-        """Makes each run on both trees. `at_once` is for meters that another busy process cannot disturb."""
-        runs = [self._seeded(run) for run in runs]
-        results = self._in_turns(runs, is_warm) if self._take_turns else self._side_by_side(runs, is_warm, at_once)
-        return [Pair(old, new) if old.status == new.status == "pass" else None for old, new in results]
+        """Makes each run on both trees. Returns for each its pair, or None if it did not pass on both.
+
+        With `at_once`, both trees may run at the same time. It is for meters that a busy process cannot disturb.
+        """
+        seeded_runs = [self._seeded(run) for run in runs]
+        if self._take_turns:
+            pairs = self._in_turns(seeded_runs, is_warm=is_warm)
+        else:
+            pairs = [self._side_by_side(run, is_warm=is_warm, at_once=at_once) for run in seeded_runs]
+        return [pair if _has_passed(pair) else None for pair in pairs]
+
+    def connection_from(self, label: object, is_expected: Callable[[], bool]) -> Line | None:
+        """Waits for the process that calls with this label, as long as `is_expected` holds.
+
+        Processes call in any order, so the connections of others are kept until they are asked for.
+        """
+        unclaimed = self._unclaimed_connections
+        while not unclaimed[label] and is_expected():
+            connection = lines.answer(self._server, self._gate.token)
+            if not connection:
+                continue
+            self._stack.callback(connection.close)
+            with contextlib.suppress(EOFError, OSError):
+                has_a_label = connection.poll(thresholds.SECONDS_TO_SEND_A_LABEL)
+                its_label = connection.recv() if has_a_label else None
+                unclaimed[its_label].append(connection)
+        return unclaimed[label].pop() if unclaimed[label] else None
 
     def _seeded(self, run: Run) -> Run:
-        """Each pair has a seed of its own, since a test may take a random name to be unique."""
-        self._pairs_made[run.test] += 1
-        return run._replace(seed=zlib.crc32(run.test.encode(errors="replace")) + 2 * self._pairs_made[run.test])
+        """Gives each pair another seed, since a test may take a random name to be unique.
 
-    def _in_turns(self, runs: Sequence[Run], is_warm: bool) -> list[tuple[Result, Result]]:
+        A test's seeds go up by two, and the one in between is for a warm-up.
+        """
+        self._pairs_by_test[run.test] += 1
+        seed_of_the_test = zlib.crc32(run.test.encode(errors="replace"))
+        return run._replace(seed=seed_of_the_test + 2 * self._pairs_by_test[run.test])
+
+    def _in_turns(self, runs: Sequence[Run], *, is_warm: bool) -> list[Pair]:
+        """Makes all runs on one tree and then on the other. A session that is alive goes first, which saves a start."""
         results = {}
-        for side in sorted(self._sides, key=lambda side: side.line is None):  # the one that lives goes first
+        for side in sorted(self._sides, key=lambda side: side.connection is None):
             results[side.number] = [self._run(side, run, is_warm=is_warm) for run in runs]
-        return list(zip(results[0], results[1], strict=True))
+        return [Pair(parent, patch) for parent, patch in zip(results[PARENT], results[PATCH], strict=True)]
 
-    def _side_by_side(self, runs: Sequence[Run], is_warm: bool, at_once: bool) -> list[tuple[Result, Result]]:
-        pairs = []
-        for run in runs:
-            self._start(*self._sides)
-            if at_once and not (is_warm and any(run.test not in side.has_run for side in self._sides)):
-                for side in self._sides:
-                    self._send(side, run)
-                results = {side.number: self._receive(side, run) for side in self._sides}
-            else:
-                # Which goes first changes with each pair, so that neither always finds the caches cold.
-                order = self._sides if run.seed % 4 < 2 else self._sides[::-1]
-                results = {side.number: self._run(side, run, is_warm=is_warm) for side in order}
-            pairs.append((results[0], results[1]))
-        return pairs
+    def _side_by_side(self, run: Run, *, is_warm: bool, at_once: bool) -> Pair:
+        """Makes one run on both trees, while both sessions are alive."""
+        self._start(*self._sides)
+        needs_a_warm_up = is_warm and any(run.test not in side.warm_tests for side in self._sides)
+        if at_once and not needs_a_warm_up:
+            for side in self._sides:
+                self._send(side, run)
+            results = {side.number: self._receive(side, run) for side in self._sides}
+        else:
+            # Seeds go up by two, so the order changes with each pair, and neither side always finds the caches cold.
+            is_parent_first = run.seed % 4 < 2
+            order = (self._parent, self._patch) if is_parent_first else (self._patch, self._parent)
+            results = {side.number: self._run(side, run, is_warm=is_warm) for side in order}
+        return Pair(results[PARENT], results[PATCH])
 
     def _run(self, side: _Side, run: Run, *, is_warm: bool) -> Result:
         if self._take_turns:
-            self._end(self._sides[1 - side.number])
+            other_side = self._patch if side is self._parent else self._parent
+            self._end(other_side)
         self._start(side)
-        if is_warm and run.test not in side.has_run:
-            self._send(side, warming := Run(run.test, _WARMING_UP, run.seed + 1))
-            if (result := self._receive(side, warming)).status != "pass":
+        if is_warm and run.test not in side.warm_tests:
+            warm_up = Run(run.test, _WARM_UP_METER, run.seed + 1)
+            self._send(side, warm_up)
+            result = self._receive(side, warm_up)
+            if result.status != "pass":
                 return result
         self._send(side, run)
         return self._receive(side, run)
 
     def _send(self, side: _Side, run: Run) -> None:
-        if side.running and side.line:
-            side.refusals_before = len(side.running.run.refusals)
-            side.has_run.add(run.test)
-            with contextlib.suppress(OSError):  # a dead session shows when its answer is due
-                side.line.send(run)
+        if side.running and side.connection:
+            side.refusals_before_the_run = len(side.running.run.refusals)
+            side.warm_tests.add(run.test)
+            with contextlib.suppress(OSError):  # A dead session shows when its answer is due.
+                side.connection.send(run)
 
     def _receive(self, side: _Side, run: Run) -> Result:
-        result, refusal = Result("no session"), side.refusal_for_all
-        if (running := side.running) and side.line:
-            result = self._wait_for(side, run, running, side.line)
-            # A shared fixture that was refused something fails later tests too, with no refusal of their own.
-            refusals = running.run.refusals
-            refusal = _most_telling(refusals[side.refusals_before :] or ([] if result.status == "pass" else refusals))
+        """Returns the result of the run that was sent last, and notes why its test is unfit if it did not pass."""
+        running = side.running  # Waiting may end the session, and its refusals are still needed then.
+        if running and side.connection:
+            result = self._wait_for(side, run, running, side.connection)
+            refusal = _refusal_behind(result, running.run.refusals, side.refusals_before_the_run)
             if refusal and result.status == "late":
-                side.cannot_start, side.refusal_for_all = True, refusal
+                side.cannot_start = True
+                side.refusal_for_all = refusal
+        else:
+            result = Result("no session")
+            refusal = side.refusal_for_all
+
         if refusal:
-            self.refused[run.test], self.unfit[run.test] = refusal, f"its tests need {refusal.in_words}"
+            self.refused[run.test] = refusal
+            self.unfit[run.test] = f"its tests need {refusal.in_words}"
             return Result("refused")
         if result.status == "fail":
-            side.failed.add(run.test)
+            side.failed_tests.add(run.test)
         if result.status != "pass":
             self.unfit.setdefault(run.test, _why_unfit(result, side))
         return result
 
-    def _wait_for(self, side: _Side, run: Run, running: Running, line: Line) -> Result:
-        seconds = thresholds.PATIENCE * self._seconds.get(run.test, 0) + thresholds.LEAST_PATIENCE_SECONDS
-        if not side.has_answered:  # the first run also sets up what all tests share, such as a database
+    def _wait_for(self, side: _Side, run: Run, running: Running, connection: Line) -> Result:
+        """Waits for the session's answer. A session that is late or has died is ended."""
+        usual_seconds = self._seconds_by_test.get(run.test, 0)
+        seconds = thresholds.PATIENCE_FOR_A_RUN * usual_seconds + thresholds.LEAST_PATIENCE_SECONDS
+        if not side.is_past_its_first_run:  # The first run also sets up what all tests share, such as a database.
             seconds += MIN_START_TIMEOUT_S
-        side.has_answered = True
-        limit = system.seconds() + seconds
+        side.is_past_its_first_run = True
+        deadline = system.seconds() + seconds
         try:
-            while not line.poll(POLL_S):
-                if len(running.run.refusals) > side.refusals_before:
-                    limit = min(limit, system.seconds() + SECONDS_AFTER_A_REFUSAL)
-                if system.seconds() >= limit:
+            while not connection.poll(POLL_S):
+                if len(running.run.refusals) > side.refusals_before_the_run:
+                    deadline = min(deadline, system.seconds() + SECONDS_AFTER_A_REFUSAL)
+                if system.seconds() >= deadline:
                     running.process.ask_to_stop()
                     self._end(side)
                     return Result("late")
-            result: Result = line.recv()
+            result: Result = connection.recv()
         except (EOFError, OSError):
             self._end(side)
             return Result("fail")
         return result
 
     def _start(self, *sides: _Side) -> None:
-        """Starts those that have no session, all at once."""
-        starting = [side for side in sides if not (side.running or side.cannot_start)]
+        """Starts a session for each of these sides that has none. They start up at the same time."""
+        starting = [side for side in sides if not side.running and not side.cannot_start]
         if starting and not any(side.running for side in self._sides):
             self._sessions.trees.restore()
         for side in starting:
@@ -212,63 +277,83 @@ class SessionPair:
 
     def _launch(self, side: _Side) -> None:
         variables = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or str(self._generation + 1)}
-        if self.is_confined:  # it can write bytecode only in its own tree, where later processes find it
+        if self.is_confined:  # It can write bytecode only in its own tree, where later processes find it.
             variables["PYTHONDONTWRITEBYTECODE"] = ""
         process = self._sessions.standby(side.tree, variables)
         self._stack.callback(process.close)
         repeat = Repeat(
-            modules=sorted(set(map(module_of, self._tests))),
+            modules=sorted({module_of(test) for test in self._expected_tests}),
             is_brief=True,
             is_confined=self.is_confined,
             weighs_for=self._gate,
-            asked_for=sorted(self._tests),
+            asked_for=sorted(self._expected_tests),
         )
         side.running = self._sessions.start(side.tree, repeat, process, seed=self._generation)
 
     def _greet(self, side: _Side) -> None:
+        """Waits for a launched session to call back, and tells it the changed lines of its tree."""
         running = side.running
         assert running is not None
-        limit = system.seconds() + max(self._sessions.trees.settings.timeout, MIN_START_TIMEOUT_S)
-        side.line = self.caller(str(side.tree.folder), lambda: running.process.is_alive and system.seconds() < limit)
-        if side.line is None:
+        deadline = system.seconds() + max(self._sessions.trees.settings.timeout, MIN_START_TIMEOUT_S)
+
+        def may_still_call() -> bool:
+            return running.process.is_alive and system.seconds() < deadline
+
+        side.connection = self.connection_from(str(side.tree.folder), may_still_call)
+        if side.connection is None:
             running.process.ask_to_stop()
             self._end(side)
-            side.cannot_start, side.refusal_for_all = True, _most_telling(running.run.refusals)
+            side.cannot_start = True
+            side.refusal_for_all = _most_telling(running.run.refusals)
             return
-        changed_lines = {name: target.lines[side.number] for name, target in self._changed.targets.items()}
+        changed_lines = self._changed.lines_on(side.number)
         with contextlib.suppress(OSError):
-            side.line.send({name: own for name, own in changed_lines.items() if own is not None})
-
-    def caller(self, label: object, is_expected: Callable[[], bool]) -> Line | None:
-        """Returns the line to the process that has called with this label."""
-        while not self._callers[label] and is_expected():
-            if line := lines.answer(self._server, self._gate.token):
-                self._stack.callback(line.close)
-                with contextlib.suppress(EOFError, OSError):
-                    self._callers[line.recv() if line.poll(_GREETING_SECONDS) else None].append(line)
-        return self._callers[label].pop() if self._callers[label] else None
+            side.connection.send(changed_lines)
 
     def _ask_to_end(self, side: _Side) -> None:
-        if line := side.line:
-            side.line = None
-            with contextlib.suppress(OSError), line:
-                line.send(None)
+        connection = side.connection
+        if connection:
+            side.connection = None
+            with contextlib.suppress(OSError), connection:
+                connection.send(None)
 
     def _end(self, side: _Side) -> None:
         self._ask_to_end(side)
-        if running := side.running:
+        running = side.running
+        if running:
             side.running = None
-            side.has_run.clear()
-            side.has_answered = False
+            side.warm_tests.clear()
+            side.is_past_its_first_run = False
             self._sessions.finish(running)
 
 
+def _has_passed(pair: Pair) -> bool:
+    return pair.parent.status == "pass" and pair.patch.status == "pass"
+
+
 def _why_unfit(result: Result, side: _Side) -> str:
-    tree = "the patch's copy" if side.number else "the parent's code"
-    reasons = {"late": f"its tests do not end on {tree}", "no session": f"pytest does not start on {tree}"}
-    return reasons.get(result.status, f"its tests do not pass alone on {tree}")
+    tree = "the patch's copy" if side.number == PATCH else "the parent's code"
+    if result.status == "late":
+        return f"its tests do not end on {tree}"
+    if result.status == "no session":
+        return f"pytest does not start on {tree}"
+    return f"its tests do not pass alone on {tree}"
+
+
+def _refusal_behind(result: Result, refusals: list[Note], count_before_the_run: int) -> Note | None:
+    """Returns the refusal that spoils a run, given all that its session has had."""
+    during_the_run = refusals[count_before_the_run:]
+    if during_the_run:
+        return _most_telling(during_the_run)
+    if result.status == "pass":
+        return None
+    # A shared fixture that was refused something fails later tests too, which then have no refusal themselves.
+    return _most_telling(refusals)
 
 
 def _most_telling(refusals: list[Note]) -> Note | None:
-    """One that rules out any run with effects comes before one that does not."""
-    return min(refusals, key=lambda note: note.effect not in ("machine", "output"), default=None)
+    """Returns the first refusal that rules out even a run with effects, or else the first of all."""
+    for refusal in refusals:
+        if refusal.effect in ("machine", "output"):
+            return refusal
+    return refusals[0] if refusals else None

@@ -1,145 +1,189 @@
-"""Following one recipe to larger sizes, until the two trees part or are seen to stay together."""
+"""Following one recipe to larger counts, until the two trees part or are seen to stay together.
 
-import enum
+Each step tries the recipe on both trees, and adds a point to two curves: the time of the whole call, and the time in
+changed code. The count usually doubles. How long a trial may get before the recipe is given up depends on how
+suspicious those curves look.
+"""
+
 import math
 
+from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.inside.kept_calls import TIMED_OUT
-from pytest_maremark.costs.judging import ratio_of
-from pytest_maremark.costs.thresholds import LARGEST_SIZE, STEP_SECONDS
 
-from .curves import SUPERLINEAR, Curve, exponents, is_rising
+from .curves import Point, exponents, is_rising
 from .findings import Findings
 from .recipes import Recipe
 from .subjects import Subject, Tried, first_count
-from .trials import FORBIDDEN, Outcome
+from .trials import SANDBOX_ERRORS, Outcome
 
-_MOST_STEPS, _MOST_ATTEMPTS = 40, 2
-_QUICK_MICROSECONDS, _LONG_MICROSECONDS = 2000, 40_000
-"""A constant factor is measured on a trial between these."""
-_BUSIEST = 3
-"""So many recipes of a call get a closer look without a lead."""
-_CLEARLY_BEHIND = 1.5
-"""From this ratio on, the whole call tells enough, and the changed lines are no longer counted, which slows them."""
-_POINTS_OF_A_CURVE = 3
-_SMALLEST_STEP, _USUAL_STEP, _LONG_STEP = 1.1, 2.0, 4.0
-
-
-class _Patience(enum.IntEnum):
-    """The microseconds of a trial at which to give up."""
-
-    NO_SIGN = 10_000
-    BUSY_RECIPE = 30_000
-    CHANGED_CODE_RISES = 100_000
-    WHOLE_CALL_RISES = 150_000
-    CHANGED_CODE_IS_SUPERLINEAR = 400_000
-    SUSPECT = 600_000
+_ERRORS_OF_THE_SURROUNDINGS = ("MemoryError", *SANDBOX_ERRORS)
 
 
 class Following:
     def __init__(self, subject: Subject, tried: Tried, findings: Findings) -> None:
-        self._subject, self._tried, self._recipe, self._findings = subject, tried, tried.recipe, findings
-        self._whole, self._changed_code = Curve(), Curve()
-        self._count, self._step, self._limit_s = _start_of(tried), _USUAL_STEP, STEP_SECONDS / 5
-        self._attempts = 0
-        self._is_among_the_busiest = subject.followed.total() <= _BUSIEST
+        self._subject = subject
+        self._tried = tried
+        self._recipe = tried.recipe
+        self._findings = findings
+        self._whole_call: list[Point] = []
+        self._changed_code: list[Point] = []
+        self._count = _starting_count(tried)
+        self._step = thresholds.USUAL_STEP
+        """The count is multiplied by this for the next trial."""
+        self._trial_seconds = thresholds.FIRST_STEP_SECONDS
+        self._confirmations_tried = 0
+        self._is_among_the_busiest = subject.followed_kinds.total() <= thresholds.BUSIEST_RECIPES
         self._may_be_a_constant_factor = bool(tried.lead) or self._is_among_the_busiest
 
     def run(self) -> None:
-        whole = self._whole
-        while self._count * self._recipe.width <= LARGEST_SIZE and len(whole) < _MOST_STEPS:
-            is_clear = bool(whole) and ratio_of(*whole[-1][1:]) > _CLEARLY_BEHIND
-            old, new = self._subject.pair(self._recipe, self._count, frozenset() if is_clear else None, self._limit_s)
-            if new == TIMED_OUT and isinstance(old, Outcome) and self._step_back():
+        while self._is_within_bounds():
+            # Once the whole call tells enough, the changed lines are no longer counted, since that slows them.
+            is_clearly_behind = bool(self._whole_call) and self._whole_call[-1].ratio > thresholds.CLEARLY_BEHIND
+            functions: frozenset[str] | None = frozenset() if is_clearly_behind else None
+            parent, patch = self._subject.try_on_both_sides(self._recipe, self._count, functions, self._trial_seconds)
+            if not isinstance(parent, Outcome):
+                return
+            if patch == TIMED_OUT and self._step_back():
                 continue
-            if not (isinstance(old, Outcome) and isinstance(new, Outcome)) or _is_no_oracle(self._recipe, old, new):
+            if not isinstance(patch, Outcome) or _parent_cannot_do_the_work(self._recipe, parent, patch):
                 return
-            whole.append((self._count, old.microseconds, new.microseconds))
-            self._changed_code += [] if is_clear else [(self._count, old.in_changed_code, new.in_changed_code)]
-            spent = new.microseconds + new.preparing / 3
-            if self._is_settled_by(old, new) or not self._is_worth_more(spent):
-                return
-            self._step_up(new.microseconds, spent, may_leap=bool(self._tried.patch) and not is_clear)
 
-    def _is_settled_by(self, old: Outcome, new: Outcome) -> bool:
-        """Hands what the last trial shows to the findings."""
-        subject, recipe, findings, ends_alike = self._subject, self._recipe, self._findings, old.raised == new.raised
-        if is_a_new_failure(recipe, old, new):
-            findings.note_failure(subject, recipe, self._count, new.raised)
+            self._whole_call.append(Point(self._count, parent.microseconds, patch.microseconds))
+            if not is_clearly_behind:
+                self._changed_code.append(Point(self._count, parent.in_changed_code, patch.in_changed_code))
+            spent = patch.microseconds + patch.preparing / thresholds.DISCOUNT_FOR_PREPARING
+            if self._hand_in(parent, patch) or not self._is_worth_another_step(spent):
+                return
+            may_leap = self._tried.patch is not None and not is_clearly_behind
+            self._step_up(patch.microseconds, spent, may_leap=may_leap)
+
+    def _is_within_bounds(self) -> bool:
+        size = self._count * self._recipe.width
+        return size <= thresholds.LARGEST_SIZE and len(self._whole_call) < thresholds.MOST_STEPS_OF_A_RECIPE
+
+    def _hand_in(self, parent: Outcome, patch: Outcome) -> bool:
+        """Hands what the last trial shows to the findings. Returns whether that settles this recipe."""
+        if is_a_new_failure(self._recipe, parent, patch):
+            self._findings.report_a_failure(self._subject, self._recipe, self._count, patch.raised)
             return True
-        is_steeper = _is_steeper(self._tried, self._whole, ends_alike=ends_alike)
-        if is_steeper and findings.least.lies_between(1.1 * old.microseconds, 0.9 * new.microseconds):
-            self._attempts += 1
-            return findings.confirm(subject, recipe, self._whole) or self._attempts == _MOST_ATTEMPTS
-        self._may_be_a_constant_factor &= not (is_steeper or subject.is_slower)
-        if (
-            self._may_be_a_constant_factor
-            and ends_alike
-            and _QUICK_MICROSECONDS < new.microseconds < _LONG_MICROSECONDS
-        ):
+
+        ends_alike = parent.raised == patch.raised
+        is_steeper = self._is_steeper(ends_alike=ends_alike)
+        if is_steeper and self._is_safely_past_the_limit(parent, patch):
+            self._confirmations_tried += 1
+            is_confirmed = self._findings.confirm_growth(self._subject, self._recipe, self._whole_call)
+            return is_confirmed or self._confirmations_tried == thresholds.MOST_CONFIRMATIONS_OF_A_RECIPE
+
+        if is_steeper or self._subject.has_a_constant_factor:
             self._may_be_a_constant_factor = False
-            findings.note_a_constant_factor(subject, recipe, self._whole[-1])
+        has_a_fit_length = thresholds.QUICK_TRIAL < patch.microseconds < thresholds.LONGEST_TRIAL_FOR_A_FACTOR
+        if self._may_be_a_constant_factor and ends_alike and has_a_fit_length:
+            self._may_be_a_constant_factor = False
+            self._findings.note_a_constant_factor(self._subject, self._recipe, self._whole_call[-1])
         return False
 
-    def _is_worth_more(self, spent: float) -> bool:
-        if (patience := self._patience()) is _Patience.SUSPECT:
-            return spent <= patience or len(self._whole) < _POINTS_OF_A_CURVE
-        return spent <= patience
+    def _is_steeper(self, *, ends_alike: bool) -> bool:
+        """Returns whether the whole call's curve rises in a way that counts for this sort of input."""
+        if not is_rising(self._whole_call):
+            return False
+        exponent = exponents(self._whole_call)
+        is_superlinear = exponent.patch >= thresholds.SUPERLINEAR
+        if self._recipe.has_a_number:
+            # A number that drives no loop is no size, though a power of it takes long.
+            first_outcome = self._tried.patch
+            runs_more_lines = first_outcome is None or first_outcome.lines > self._tried.usual_lines
+            drives_a_loop = exponent.parent > thresholds.LINEAR or runs_more_lines
+            return is_superlinear and drives_a_loop
+        # One more pass over a text costs what making that text did. One over a collection may replace a lookup.
+        is_a_new_scan = ends_alike and not self._recipe.texts
+        return is_superlinear or is_a_new_scan
 
-    def _patience(self) -> _Patience:
+    def _is_safely_past_the_limit(self, parent: Outcome, patch: Outcome) -> bool:
+        before = thresholds.MARGIN_ON_THE_PARENT * parent.microseconds
+        after = thresholds.MARGIN_ON_THE_PATCH * patch.microseconds
+        return self._findings.lowest_limit.lies_between(before, after)
+
+    def _is_worth_another_step(self, spent: float) -> bool:
+        """Returns whether the curves are suspicious enough to go on after a trial of so many microseconds."""
+        if not self._whole_call_looks_worse():
+            return spent <= self._patience_for_the_changed_code()
+        if self._whole_call[-1].ratio > thresholds.FAR_BEHIND:
+            return spent <= thresholds.PATIENCE_WHEN_FAR_BEHIND or self._has_too_few_points()
+        return spent <= thresholds.PATIENCE_WHEN_BEHIND
+
+    def _has_too_few_points(self) -> bool:
+        return len(self._whole_call) < thresholds.POINTS_OF_A_RATE
+
+    def _whole_call_looks_worse(self) -> bool:
+        """Returns whether the patch is behind, and may be falling further behind."""
+        is_behind = self._whole_call[-1].ratio > thresholds.BEHIND
+        exponent = exponents(self._whole_call)
+        is_steeper = exponent.patch > exponent.parent + thresholds.HINT_OF_A_STEEPER_CALL
+        is_steep = exponent.patch > thresholds.HINT_OF_A_SUPERLINEAR_CALL
+        return is_behind and (self._has_too_few_points() or is_steeper or is_steep)
+
+    def _patience_for_the_changed_code(self) -> float:
         """The changed code may part from the parent's long before the whole call does."""
-        ratio, (before, after) = ratio_of(*self._whole[-1][1:]), exponents(self._whole)
-        if ratio > 1.3 and (len(self._whole) < _POINTS_OF_A_CURVE or after > before + 0.2 or after > 1.2):
-            return _Patience.SUSPECT if ratio > 2 else _Patience.WHOLE_CALL_RISES
-        if len(self._changed_code) > 1 and self._changed_code[-1][2] > 200:
-            before, after = exponents(self._changed_code)
-            if after > max(1.25, before + 0.25):
-                return _Patience.CHANGED_CODE_IS_SUPERLINEAR if after > SUPERLINEAR else _Patience.CHANGED_CODE_RISES
-        return _Patience.BUSY_RECIPE if self._is_among_the_busiest else _Patience.NO_SIGN
+        curve = self._changed_code
+        if len(curve) > 1 and curve[-1].patch > thresholds.LEAST_TIME_IN_CHANGED_CODE:
+            exponent = exponents(curve)
+            is_steeper = exponent.patch > exponent.parent + thresholds.HINT_OF_STEEPER_CODE
+            if is_steeper and exponent.patch > thresholds.SUPERLINEAR:
+                return thresholds.PATIENCE_FOR_SUPERLINEAR_CODE
+            if is_steeper and exponent.patch > thresholds.HINT_OF_SUPERLINEAR_CODE:
+                return thresholds.PATIENCE_FOR_STEEPER_CODE
+        if self._is_among_the_busiest:
+            return thresholds.PATIENCE_FOR_A_BUSY_RECIPE
+        return thresholds.PATIENCE_WITHOUT_A_SIGN
 
     def _step_back(self) -> bool:
-        """After a trial that took too long. Returns whether a smaller one is left to try."""
-        if self._step <= _SMALLEST_STEP or self._count <= 2:
+        """Lowers the count after a trial that took too long. Returns whether a smaller trial is left to try."""
+        if self._step <= thresholds.SMALLEST_STEP or self._count <= thresholds.SMALLEST_COUNT:
             return False
-        self._step **= 0.25 if self._whole else 1
-        self._count = math.ceil(self._whole[-1][0] * self._step) if self._whole else 2
+        if self._whole_call:
+            self._step **= thresholds.POWER_OF_A_STEP_BACK
+            self._count = math.ceil(self._whole_call[-1].repeats * self._step)
+        else:
+            self._count = thresholds.SMALLEST_COUNT
         return True
 
     def _step_up(self, microseconds: float, spent: float, *, may_leap: bool) -> None:
-        """Where the time rises so steeply that doubling would take too long, a step makes it 8 times as long."""
-        if (exponent := exponents(self._whole)[1]) > 3 and microseconds > 1000:
-            self._step = min(self._step, 8 ** (1 / exponent))
-        leaps = may_leap and self._step == _USUAL_STEP and spent < _QUICK_MICROSECONDS
-        self._count = math.ceil(self._count * (_LONG_STEP if leaps else self._step))
-        self._limit_s = min(STEP_SECONDS, 0.4 + 20 * spent / 1e6)
+        """Raises the count. A steep curve gets smaller steps from here on, and a quick trial a single larger one."""
+        exponent = exponents(self._whole_call).patch
+        if exponent > thresholds.TOO_STEEP_TO_DOUBLE and microseconds > thresholds.LEAST_TIME_OF_A_STEEP_TRIAL:
+            self._step = min(self._step, thresholds.TIMES_AS_LONG_IN_A_STEEP_STEP ** (1 / exponent))
+        leaps = may_leap and self._step == thresholds.USUAL_STEP and spent < thresholds.QUICK_TRIAL
+        step = thresholds.LONG_STEP if leaps else self._step
+        self._count = math.ceil(self._count * step)
+        seconds = thresholds.LEAST_STEP_SECONDS + thresholds.PATIENCE_FOR_A_STEP * spent / 1e6
+        self._trial_seconds = min(thresholds.STEP_SECONDS, seconds)
 
 
-def _start_of(tried: Tried) -> int:
-    """A curve needs three points before its trials get long."""
-    if not tried.patch:
-        return 2
+def _starting_count(tried: Tried) -> int:
+    """A curve needs three points before its trials get long, so a recipe that is slow already starts lower."""
+    if tried.patch is None:
+        return thresholds.SMALLEST_COUNT
     count = first_count(tried.recipe)
-    return 2 * count if tried.patch.microseconds < 2 * _QUICK_MICROSECONDS or not tried.lead else max(2, count // 4)
+    if tried.lead and tried.patch.microseconds >= thresholds.SLOW_FIRST_TRIAL:
+        return max(thresholds.SMALLEST_COUNT, count // thresholds.TIMES_LOWER_FOR_A_SLOW_START)
+    return math.ceil(count * thresholds.USUAL_STEP)
 
 
-def _is_no_oracle(recipe: Recipe, old: Outcome, new: Outcome) -> bool:
-    """Whether the parent was quick only because it could not do the work. Refusing a long text is a defence, though."""
-    is_beyond_it = old.raised == "RecursionError" or (bool(old.raised) and recipe.has_a_number)
-    return old.raised in ("MemoryError", *FORBIDDEN) or (is_beyond_it and old.raised != new.raised)
+def _parent_cannot_do_the_work(recipe: Recipe, parent: Outcome, patch: Outcome) -> bool:
+    """Returns whether the parent was quick only because it failed, so that its time is no measure for the patch's.
+
+    Refusing a long text or collection is a defence, though, so losing that refusal counts against the patch.
+    """
+    if parent.raised in _ERRORS_OF_THE_SURROUNDINGS:
+        return True
+    refuses_the_number = bool(parent.raised) and recipe.has_a_number
+    is_beyond_the_parent = parent.raised == "RecursionError" or refuses_the_number
+    return is_beyond_the_parent and parent.raised != patch.raised
 
 
-def _is_steeper(tried: Tried, whole: Curve, *, ends_alike: bool) -> bool:
-    recipe, (before, after) = tried.recipe, exponents(whole)
-    if recipe.has_a_number:
-        # A number that drives no loop is no size, though a power of it takes long.
-        drives_a_loop = before > 0.5 or not tried.patch or tried.patch.lines > tried.usual_lines
-        return is_rising(whole) and after >= SUPERLINEAR and drives_a_loop
-    # One more pass over a text costs what making that text did. One over a collection may replace a lookup.
-    is_a_scan = ends_alike and all(isinstance(how, str) for _, how in recipe.parts)
-    return is_rising(whole) and (after >= SUPERLINEAR or is_a_scan)
-
-
-def is_a_new_failure(recipe: Recipe, old: Outcome, new: Outcome) -> bool:
-    """The sandbox may cause some errors, and a number may have got a limit on purpose."""
-    if old.raised or new.raised in ("", "MemoryError", *FORBIDDEN):
+def is_a_new_failure(recipe: Recipe, parent: Outcome, patch: Outcome) -> bool:
+    """Returns whether only the patch raises, and is itself to blame for that."""
+    if parent.raised or not patch.raised or patch.raised in _ERRORS_OF_THE_SURROUNDINGS:
         return False
-    return new.raised == "RecursionError" or not recipe.has_a_number
+    # A number may have got a limit on purpose.
+    return patch.raised == "RecursionError" or not recipe.has_a_number

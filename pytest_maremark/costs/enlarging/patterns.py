@@ -1,72 +1,144 @@
-"""Texts on which a regular expression may backtrack: for each repeat in it, the way there and what it repeats."""
+"""Texts on which a regular expression may backtrack, read from its structure.
+
+A *pump* is a prefix that leads to one of the pattern's repeats, with a short text that this repeat matches. The prefix,
+followed by many copies of that text, is the usual form of an input on which a pattern is slow.
+
+The pattern is parsed by `re._parser`, which gives a list of nodes. Each node is an opcode with an argument.
+"""
 
 import contextlib
 import importlib
 import re
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
+
+from pytest_maremark.costs import thresholds
 
 _parser: Any = importlib.import_module("re._parser")
-_CATEGORIES = {"DIGIT": "0", "SPACE": " ", "WORD": "a", "NOT_DIGIT": "a", "NOT_SPACE": "a", "NOT_WORD": " "}
-_MOST_CHARACTERS = 2000
+_SAMPLE_BY_CATEGORY = {"DIGIT": "0", "SPACE": " ", "WORD": "a", "NOT_DIGIT": "a", "NOT_SPACE": "a", "NOT_WORD": " "}
+_COMMON_CHARACTERS = ("a", " ", "\\", "0")
+"""These are tried where a pattern takes any character but a few."""
+
+_Node = tuple[Any, Any]
 
 
-def pumps_for(pattern: str, flags: int = 0) -> list[tuple[str, str]]:
-    """Returns pairs of a beginning and a part to repeat after it. A text that is no pattern has none."""
-    found: list[tuple[str, str]] = []
-    if len(pattern) <= _MOST_CHARACTERS and re.search(r"[*+]|\{\d*,", pattern):
-        with contextlib.suppress(re.error, RecursionError, OverflowError), warnings.catch_warnings(action="ignore"):
-            found += _pumps(list(_parser.parse(pattern, flags & re.VERBOSE)), "")
-    return list(dict.fromkeys(pair for pair in found if pair[1]))
+class Pump(NamedTuple):
+    prefix: str
+    repeated: str
 
 
-def pumps_in_literal(text: str) -> list[tuple[str, str]]:
-    """A string in the source may be a part of a pattern, or one that no test has compiled. Its flags are unknown."""
-    return list(dict.fromkeys([*(pumps_for(text, re.VERBOSE) if "\n" in text else ()), *pumps_for(text)]))
+def pumps_for(pattern: str, flags: int = 0) -> list[Pump]:
+    """Returns the pumps of a pattern. A text that is no pattern, or has no repeat, has none."""
+    if len(pattern) > thresholds.MOST_CHARACTERS_OF_A_PATTERN or not re.search(r"[*+]|\{\d*,", pattern):
+        return []
+    pumps: list[Pump] = []
+    with contextlib.suppress(re.error, RecursionError, OverflowError), warnings.catch_warnings(action="ignore"):
+        nodes = list(_parser.parse(pattern, flags & re.VERBOSE))
+        pumps.extend(_pumps_in(nodes, ""))  # It keeps those that were found before an error.
+    return list(dict.fromkeys(pump for pump in pumps if pump.repeated))
 
 
-def _pumps(nodes: list[Any], before: str) -> Iterator[tuple[str, str]]:
+def pumps_in_literal(text: str) -> list[Pump]:
+    """Returns the pumps of a string in the source, which may be a part of a pattern, or one that no test has compiled.
+
+    Its flags are unknown, so a string of several lines is read both as a verbose pattern and as a plain one.
+    """
+    pumps = pumps_for(text, re.VERBOSE) if "\n" in text else []
+    return list(dict.fromkeys(pumps + pumps_for(text)))
+
+
+def _pumps_in(nodes: list[_Node], prefix: str) -> Iterator[Pump]:
+    """Yields the pumps of a sequence of nodes, which a match comes to after this prefix."""
     for node in nodes:
-        for inner in _parts_of(node):
-            if "REPEAT" in node[0].name and node[1][1] > 10:
-                for sample in _samples(inner):
-                    yield before, sample
-                    yield "", before + sample  # a search begins again at each place
-                yield from (("", before + filler) for filler in (" ", "") if before)
-            yield from _pumps(inner, before)
-        before += _samples([node])[0]
+        for inner_nodes in _sequences_inside(node):
+            if _is_a_long_repeat(node):
+                for sample in _samples_of(inner_nodes):
+                    yield Pump(prefix, sample)
+                    yield Pump("", prefix + sample)  # A search begins again at each place.
+                if prefix:
+                    yield Pump("", prefix + " ")
+                    yield Pump("", prefix)
+            yield from _pumps_in(inner_nodes, prefix)
+        plainest_sample = _samples_of([node])[0]
+        prefix += plainest_sample
 
 
-def _parts_of(node: Any) -> list[list[Any]]:
-    name, value = node[0].name, node[1]
-    if name == "BRANCH":
-        return list(map(list, value[1]))
-    if name in ("SUBPATTERN", "ASSERT") or "REPEAT" in name:
-        return [list(value[-1])]
-    return [list(value)] if name == "ATOMIC_GROUP" else []
+def _is_a_long_repeat(node: _Node) -> bool:
+    opcode, argument = node
+    if "REPEAT" not in opcode.name:
+        return False
+    _, most_repeats, _ = argument
+    return bool(most_repeats > thresholds.MOST_HARMLESS_REPEATS)
 
 
-def _samples(nodes: list[Any]) -> list[str]:
-    """Returns a few short texts that match. The first is the plainest."""
-    options = [_options_for(node) for node in nodes]
-    plainest = [own[0] for own in options]
-    others = ([*plainest[:at], other, *plainest[at + 1 :]] for at, own in enumerate(options) for other in own[1:])
-    return list(dict.fromkeys(map("".join, (plainest, *others))))[:6]
+def _sequences_inside(node: _Node) -> list[list[_Node]]:
+    """Returns the alternatives of a branch, or the one body of a group, an assertion or a repeat."""
+    opcode, argument = node
+    if opcode.name == "BRANCH":
+        _, alternatives = argument
+        return [list(alternative) for alternative in alternatives]
+    if opcode.name in ("SUBPATTERN", "ASSERT") or "REPEAT" in opcode.name:
+        body = argument[-1]
+        return [list(body)]
+    if opcode.name == "ATOMIC_GROUP":
+        return [list(argument)]
+    return []
 
 
-def _options_for(node: Any) -> list[str]:
-    name, value = node[0].name, node[1]
-    if name == "LITERAL":
-        return [chr(value)]
-    if name == "IN" and value[0][0].name != "NEGATE":
-        return [option for item in value for option in _options_for(item)][:4]
-    if name in ("ANY", "NOT_LITERAL", "IN"):
-        barred = [option for item in value[1:] for option in _options_for(item)] if name == "IN" else [chr(value or 0)]
-        return [letter for letter in "a \\0" if letter not in barred][:3] or ["~"]
-    if name in ("RANGE", "CATEGORY"):
-        return [chr(value[0])] if name == "RANGE" else [_CATEGORIES.get(value.name.removeprefix("CATEGORY_"), "a")]
-    inner = [sample for part in _parts_of(node) for sample in _samples(part)] if name != "ASSERT" else []
-    if "REPEAT" in name:
-        return [sample * min(value[0], 50) for sample in inner] if value[0] else ["", *inner]
-    return inner or [""]
+def _samples_of(nodes: list[_Node]) -> list[str]:
+    """Returns a few short texts that match a sequence. The first is the plainest, and the others differ in one node."""
+    options_by_node = [_options_for(node) for node in nodes]
+    plainest = [options[0] for options in options_by_node]
+    samples = ["".join(plainest)]
+    for position, options in enumerate(options_by_node):
+        for option in options[1:]:
+            samples.append("".join([*plainest[:position], option, *plainest[position + 1 :]]))
+    return list(dict.fromkeys(samples))[: thresholds.MOST_SAMPLES_OF_A_SEQUENCE]
+
+
+def _options_for(node: _Node) -> list[str]:
+    """Returns at least one text that matches this node, the plainest first."""
+    opcode, argument = node
+    if opcode.name == "LITERAL":
+        return [chr(argument)]
+    if opcode.name == "IN":
+        return _options_for_a_set(argument)
+    if opcode.name in ("ANY", "NOT_LITERAL"):
+        return _characters_other_than([chr(argument or 0)])
+    if opcode.name == "RANGE":
+        lowest, _ = argument
+        return [chr(lowest)]
+    if opcode.name == "CATEGORY":
+        return [_SAMPLE_BY_CATEGORY.get(argument.name.removeprefix("CATEGORY_"), "a")]
+    if opcode.name == "ASSERT":  # It matches no characters.
+        return [""]
+
+    samples = []
+    for inner_nodes in _sequences_inside(node):
+        samples += _samples_of(inner_nodes)
+    if "REPEAT" not in opcode.name:
+        return samples or [""]
+    least_repeats, _, _ = argument
+    if not least_repeats:
+        return ["", *samples]
+    return [sample * min(least_repeats, thresholds.MOST_REPEATS_IN_A_SAMPLE) for sample in samples]
+
+
+def _options_for_a_set(members: list[_Node]) -> list[str]:
+    """Returns characters that match a set such as `[a-z_]` or `[^,]`."""
+    first_opcode, _ = members[0]
+    is_negated = first_opcode.name == "NEGATE"
+    if is_negated:
+        members = members[1:]
+    characters = []
+    for member in members:
+        characters += _options_for(member)
+    if is_negated:
+        return _characters_other_than(characters)
+    return characters[: thresholds.MOST_SAMPLES_OF_A_SET]
+
+
+def _characters_other_than(barred: list[str]) -> list[str]:
+    allowed = [character for character in _COMMON_CHARACTERS if character not in barred]
+    return allowed[: thresholds.MOST_SAMPLES_OF_A_NEGATED_SET] or ["~"]

@@ -1,26 +1,31 @@
-"""The recipes that the search tries for one call: the likely ones first, then random ones, and variants of the best."""
+"""The recipes that the search tries for one call, in their order, and variants of the best.
+
+First come the texts on which a changed pattern is known to be slow. Then come the likely recipes for collections, texts
+and numbers in turn, mostly of near slots. After those, random texts follow without end.
+"""
 
 import itertools
 import random
-import re
 from collections.abc import Iterator, Sequence
 
-from pytest_maremark.costs.choosing import in_turns
+from pytest_maremark.costs import thresholds
+from pytest_maremark.costs.choosing import interleaved
 
 from .backtracking import SlowText
-from .patterns import pumps_in_literal
-from .recipes import NUMBER, Items, Piece, Recipe, Text
-from .slots import Path, Slot
+from .containers import Filling
+from .likely_texts import likely_texts, placings_of
+from .patterns import Pump, pumps_in_literal
+from .random_texts import RandomTexts
+from .recipes import Recipe
+from .slots import VARIADIC_PARAMETERS, Path, Slot, parameter_of
 
-_TOKEN = re.compile(r"[^\W\d]+|\d+|\r\n|.", re.DOTALL)
-_LINE = re.compile(r"[^\n]+\n*")
-_WORD = re.compile(r"[^\W\d]\w*")
-_BRACKETS = {"(": ")", "[": "]", "{": "}", "<": ">"}
-_WAYS: tuple[Items, ...] = ("distinct", "equal", "distinct in their first field", "reversed", "shuffled", "nested")
-_FAILING_TAILS = ("", "\0", "!")
-FILLERS = ("a", " ", "\n", "1", "a ")
-_LONGEST_PART, _LONGEST_WORD = 200, 12
-_NEAR_FOR_EACH_FAR = 5
+_FILLINGS_AFTER_DISTINCT: tuple[Filling, ...] = (
+    "equal",
+    "distinct in their first field",
+    "reversed",
+    "shuffled",
+    "nested",
+)
 
 
 class Proposer:
@@ -28,193 +33,152 @@ class Proposer:
         self,
         slots: Sequence[Slot],
         literals: Sequence[str],
-        slow: Sequence[SlowText],
+        slow_texts: Sequence[SlowText],
         seed: int,
         *,
         has_an_object: bool,
     ) -> None:
-        """`literals` are the strings of the changed code, and `slow` the texts on which its patterns backtrack."""
-        self._slots, self._random, self._has_an_object = slots, random.Random(seed), has_an_object
-        self._slow = slow
-        self._texts = [slot for slot in slots if slot.text is not None]
-        self._pumps = in_turns(map(pumps_in_literal, literals))[:150]
-        words = [text for text in literals if not (len(text) > 4 and text.isidentifier())]
-        words += [part for pump in self._pumps for part in pump]
-        self._words = [word for word in dict.fromkeys(words) if 0 < len(word) <= _LONGEST_WORD]
+        """`literals` are the strings of the changed code, and its patterns backtrack on `slow_texts`.
+
+        `has_an_object` says that the call is of a method whose object has slots, which many calls may fill.
+        """
+        self._slots = slots
+        self._text_slots = [slot for slot in slots if slot.is_a_text]
+        self._slow_texts = slow_texts
+        self._has_an_object = has_an_object
+        self._pumps = interleaved(pumps_in_literal(literal) for literal in literals)[: thresholds.MOST_PUMPS]
+        self._words = _words_to_repeat(literals, self._pumps)
+        self._random = random.Random(seed)
+        self._random_texts = RandomTexts(self._random, self._words, slow_texts)
 
     def recipes(self) -> Iterator[Recipe]:
-        """It has no end where there is a text."""
-        yield from in_turns(
-            [
-                Recipe(((slot.path, pieces),))
-                for pieces in in_turns(_around(one, slot.text or "") for one in self._slow)
-            ][: 36 // len(slot.path)]
-            for slot in self._texts[:4]
-        )
-        near = dict.fromkeys(self._likely_for([slot for slot in self._slots if slot.is_near]))
-        far = (one for one in self._likely_for([slot for slot in self._slots if not slot.is_near]) if one not in near)
-        for number, recipe in enumerate(near):
-            yield from (recipe, *itertools.islice(far, number % _NEAR_FOR_EACH_FAR == 0))
-        yield from far
-        weights = [(slot.length + 1) ** 0.5 / 8 ** (len(slot.path) - 2 * slot.is_near) for slot in self._texts]
-        while self._texts:
-            (slot,) = self._random.choices(self._texts, weights)
-            yield Recipe(((slot.path, self._random_text(slot.text or "")),))
-
-    def _likely_for(self, slots: list[Slot]) -> list[Recipe]:
-        collections = [slot for slot in slots if slot.text is None and not slot.as_a_number]
-        numbers: list[tuple[Path, Items]] = [(slot.path, "larger") for slot in slots if slot.as_a_number]
-        of_numbers = [Recipe(own) for own in (*zip(numbers), (*numbers,)) if own]
-        of_texts = in_turns(map(self._of_a_text, [slot for slot in slots if slot.text is not None][:6]))
-        return in_turns([self._of_collections(collections), of_texts, of_numbers])
-
-    def _of_a_text(self, slot: Slot) -> list[Recipe]:
-        likely = in_turns(self._likely(slot.text or ""))[: 400 // len(slot.path) ** 2 if slot.is_near else 12]
-        return [Recipe(((slot.path, pieces),)) for pieces in likely]
-
-    def _of_collections(self, slots: list[Slot]) -> Iterator[Recipe]:
-        def recipe(how: Items, *chosen: Slot) -> Recipe:
-            items = 1 if how == "nested" else max(1, *(slot.length for slot in chosen))
-            return Recipe(tuple((slot.path, how) for slot in chosen), items=items)
-
-        every = (slot for slot in self._slots if slot.text is None and not slot.as_a_number)
-        filled = [slot for slot in every if slot.length and slot.path[0][1] not in ("args", "kwargs")]
-        shallow = [slot for slot in filled if len(slot.path) == 1 + (slot.path[0][1] == "self")]
-        # An object's collections often belong together, as a graph's nodes and edges do.
-        whole = [slot for slot in filled if all(is_attribute for is_attribute, _ in slot.path[1:])]
-        whole = [slot for slot in whole if len(slot.path) < 3]
-        groups = [group for group in (shallow, whole) if len(group) > 1 and not {*group}.isdisjoint(slots)]
-        for how in _WAYS:
-            yield from (recipe(how, *group) for group in groups if how != "nested")
-            for slot in slots:
-                if how == "distinct" or (slot.length and (slot.is_near or slot in shallow or how == "equal")):
-                    yield recipe(how, slot)
-            if how == "distinct":
-                yield from (
-                    recipe(how, *whole, inner)
-                    for inner in [slot for slot in slots if slot.length and slot not in whole][:4]
-                    if whole
-                )
-                yield from [Recipe(calls=True)] * self._has_an_object
-
-    def _likely(self, text: str) -> list[list[Text]]:
-        lines = [found.span() for found in _LINE.finditer(text)][:12]
-        # Of all words one stands for the others, and so does one number.
-        tokens = {
-            found[0].isdigit() if found[0].isalnum() else found[0]: found.span() for found in _TOKEN.finditer(text)
-        }
-        marks = [mark for mark in tokens if isinstance(mark, str)]
-        wholes = [text + glue for glue in ("", "\n", " ", "\n\n", ", ")] if 0 < len(text) <= _LONGEST_PART else []
-        return [
-            [(Piece(form, True),) for whole in wholes for form in (whole, _numbered(whole))],
-            [(Piece(_numbered(whole, name), True),) for whole in wholes[1:2] for name in _names_in(whole)[:0:-1][:6]],
-            [_in_place(text, *span, form) for span in lines for form in (None, _numbered(text[slice(*span)]))],
-            [(Piece(form, True),) for span in lines for form in (text[slice(*span)], _numbered(text[slice(*span)]))],
-            [_in_place(text, *span) for span in tokens.values()],
-            [(Piece(text[:start]), Piece(text[start:end], True), Piece("\0")) for start, end in tokens.values()],
-            [(Piece(part + filler, True),) for filler in ("", *FILLERS[:2]) for part in (*self._words, *marks)],
-            [(Piece(before), Piece(part, True), Piece(tail)) for tail in ("\0", "") for before, part in self._pumps],
-            [
-                (Piece(_as_far_as(text, before) + before), Piece(part, True), Piece("\0"))
-                for before, part in self._pumps
-            ],
-            list(_nestings(text)),
-        ]
-
-    def _part(self, text: str) -> str:
-        """Returns a few tokens of the text, or of the changed code."""
-        choose, tokens = self._random, _TOKEN.findall(text) or ["a"]
-        if choose.random() < 0.5:
-            start = choose.randrange(len(tokens))
-            return "".join(tokens[start : start + choose.choice((1, 2, 2, 3, 3, 4, 6, 9))])
-        marks = [token for token in tokens if not token.isalnum()] or tokens
-        sources = (self._words or marks, marks, FILLERS)
-        return "".join(choose.choice(choose.choice(sources)) for _ in range(choose.randint(1, 3)))
-
-    def _random_text(self, text: str) -> Text:
-        choose = self._random
-        if self._slow and choose.random() < 0.4:
-            return choose.choice(_around(choose.choice(self._slow), text))
-        units = _LINE if "\n" in text[:-1] and choose.random() < 0.3 else _TOKEN
-        ends = [0, *(found.end() for found in units.finditer(text))]
-        places = itertools.accumulate([choose.randrange(len(ends)), *(choose.randint(low, 5) for low in (1, 0, 1))])
-        start, end, later, last = (ends[min(place, len(ends) - 1)] for place in places)
-        part = text[start:end] if choose.random() < 0.5 and end > start else self._part(text)
-        repeated = Piece(
-            self._with_numbers(part) if choose.random() < (0.15 if units is _TOKEN else 0.7) else part, True
-        )
-        before, form = Piece(choose.choice(("", text[:start], text[:start], self._part(text)))), choose.random()
-        if form < 0.15:
-            return (
-                Piece(text[:start]),
-                repeated,
-                Piece(text[end:later]),
-                Piece(text[later:last], True),
-                Piece(text[last:]),
-            )
-        if form < 0.3:
-            return before, repeated, Piece(choose.choice(("", *FILLERS))), Piece(self._part(text), True)
-        return before, repeated, Piece(choose.choice((*_FAILING_TAILS, text[end:], text[end:], self._part(text))))
-
-    def _with_numbers(self, part: str) -> str:
-        names = _names_in(part)
-        return _numbered(part, *self._random.sample(names, self._random.randint(0, len(names))))
+        """Yields the recipes to try. There is no end to them if the call has a text."""
+        yield from self._recipes_of_slow_texts()
+        yield from self._likely_recipes()
+        weights = [_weight_of(slot) for slot in self._text_slots]
+        while self._text_slots:
+            (slot,) = self._random.choices(self._text_slots, weights)
+            yield Recipe.of_a_text(slot.path, self._random_texts.larger_form_of(slot.text or ""))
 
     def variant_of(self, recipe: Recipe) -> Recipe | None:
-        """Returns it with one piece changed, if it is of a text."""
-        if len(recipe.parts) != 1 or isinstance(pieces := recipe.parts[0][1], str):
+        """Returns a recipe of one text with one piece changed at random. Other recipes have no variants."""
+        if recipe.only_text is None:
             return None
-        choose, path = self._random, recipe.parts[0][0]
-        part = self._part(next(slot.text or "" for slot in self._texts if slot.path == path))
-        changed = [*[Piece("")] * pieces[0].repeats, *pieces, *[Piece("")] * pieces[-1].repeats]
-        text, repeats = changed[place := choose.randrange(len(changed))]
-        start, end = text[: (cut := choose.randint(0, len(text)))], text[cut:]
-        form = choose.choice(("", start, end, start + end[1:], start + part + end, part, self._with_numbers(text)))
-        changed[place] = Piece(form, NUMBER in form or repeats != (choose.random() < 0.1))
-        return Recipe(((path, tuple(changed)),)) if any(piece.repeats and piece.text for piece in changed) else None
+        path, pieces = recipe.only_text
+        slot = next(slot for slot in self._text_slots if slot.path == path)
+        mutated = self._random_texts.mutation_of(pieces, slot.text or "")
+        return Recipe.of_a_text(path, mutated) if mutated else None
+
+    def _recipes_of_slow_texts(self) -> list[Recipe]:
+        recipes_of_each_slot = []
+        for slot in self._text_slots[: thresholds.MOST_SLOTS_FOR_SLOW_TEXTS]:
+            placings = interleaved(placings_of(slow_text, slot.text or "") for slow_text in self._slow_texts)
+            most = thresholds.MOST_PLACINGS_OF_SLOW_TEXTS // len(slot.path)
+            recipes_of_each_slot.append([Recipe.of_a_text(slot.path, pieces) for pieces in placings[:most]])
+        return interleaved(recipes_of_each_slot)
+
+    def _likely_recipes(self) -> Iterator[Recipe]:
+        """Yields the recipes of the near slots, with one of a far slot after every few, and then the other far ones."""
+        of_near_slots = self._likely_for([slot for slot in self._slots if slot.is_near])
+        of_far_slots = self._likely_for([slot for slot in self._slots if not slot.is_near])
+        near_recipes = set(of_near_slots)
+        far_recipes = (recipe for recipe in of_far_slots if recipe not in near_recipes)
+        for position, recipe in enumerate(of_near_slots):
+            yield recipe
+            if position % thresholds.NEAR_RECIPES_FOR_A_FAR_ONE == 0:
+                yield from itertools.islice(far_recipes, 1)
+        yield from far_recipes
+
+    def _likely_for(self, slots: Sequence[Slot]) -> list[Recipe]:
+        """Returns recipes of collections, of texts and of numbers in turn."""
+        of_collections = self._recipes_of_collections([slot for slot in slots if slot.is_a_collection])
+        text_slots = [slot for slot in slots if slot.is_a_text][: thresholds.MOST_SLOTS_FOR_LIKELY_TEXTS]
+        of_texts = interleaved(self._recipes_of_a_text(slot) for slot in text_slots)
+        of_numbers = _recipes_of_numbers([slot for slot in slots if slot.is_a_number])
+        return interleaved([of_collections, of_texts, of_numbers])
+
+    def _recipes_of_a_text(self, slot: Slot) -> list[Recipe]:
+        most = thresholds.MOST_LIKELY_TEXTS_OF_A_FAR_SLOT
+        if slot.is_near:
+            most = thresholds.MOST_LIKELY_TEXTS_OF_AN_ARGUMENT // len(slot.path) ** 2
+        texts = likely_texts(slot.text or "", self._words, self._pumps)
+        return [Recipe.of_a_text(slot.path, pieces) for pieces in texts[:most]]
+
+    def _recipes_of_collections(self, slots: Sequence[Slot]) -> list[Recipe]:
+        """Returns recipes that enlarge these collections, each alone and with others that it may belong with."""
+        filled = [slot for slot in self._slots if _is_a_filled_collection(slot)]
+        direct = [slot for slot in filled if _is_a_direct_input(slot.path)]
+        # An object's collections often belong together, as a graph's nodes and edges do.
+        outer = [slot for slot in filled if _is_an_argument_or_its_attribute(slot.path)]
+        groups = []
+        for group in (direct, outer):
+            if len(group) > 1 and any(slot in slots for slot in group):
+                groups.append(group)
+
+        recipes = [_recipe_of(group, "distinct") for group in groups]
+        recipes += [_recipe_of([slot], "distinct") for slot in slots]
+        if outer:
+            inner = [slot for slot in slots if slot.length and slot not in outer]
+            recipes += [_recipe_of([*outer, slot], "distinct") for slot in inner[: thresholds.MOST_INNER_COLLECTIONS]]
+        if self._has_an_object:
+            recipes.append(Recipe(repeats_the_call=True))
+
+        for filling in _FILLINGS_AFTER_DISTINCT:
+            if filling != "nested":
+                recipes += [_recipe_of(group, filling) for group in groups]
+            for slot in slots:
+                gets_every_filling = slot.is_near or slot in direct
+                if slot.length and (gets_every_filling or filling == "equal"):
+                    recipes.append(_recipe_of([slot], filling))
+        return recipes
 
 
-def _names_in(part: str) -> list[str]:
-    return list(dict.fromkeys(_WORD.findall(part)))
+def _words_to_repeat(literals: Sequence[str], pumps: Sequence[Pump]) -> list[str]:
+    """Returns the short strings among the literals and the pumps' parts, without literals that are long names."""
+    words = []
+    for literal in literals:
+        is_a_long_name = len(literal) > thresholds.MOST_CHARACTERS_OF_A_NAME_TO_REPEAT and literal.isidentifier()
+        if not is_a_long_name:
+            words.append(literal)
+    for pump in pumps:
+        words += [pump.prefix, pump.repeated]
+    return [word for word in dict.fromkeys(words) if 0 < len(word) <= thresholds.MOST_CHARACTERS_OF_A_WORD]
 
 
-def _numbered(part: str, *names: str) -> str:
-    """Returns it with these names, or else its first, made to differ in each repeat, as the keys of a table must."""
-    chosen = names or _names_in(part)[:1]
-    return _WORD.sub(lambda word: word[0] + NUMBER * (word[0] in chosen), part.replace(NUMBER, ""))
+def _weight_of(slot: Slot) -> float:
+    """Returns how likely a text is to be chosen for a random recipe. Long, shallow and near texts are preferred."""
+    depth = len(slot.path)
+    if slot.is_near:
+        depth -= thresholds.STEPS_THAT_NEARNESS_IS_WORTH
+    weight: float = (slot.length + 1) ** thresholds.POWER_OF_A_TEXTS_LENGTH / thresholds.DISCOUNT_FOR_A_STEP**depth
+    return weight
 
 
-def _around(slow: SlowText, text: str) -> list[Text]:
-    """Returns it alone, and at places in the test's text, which knows the way to the pattern."""
-    before, part, tail, _ = slow
-    cuts = [found.start() for found in _TOKEN.finditer(text[: 2 * _LONGEST_PART])] + [len(text)]
-    # Where the text has the repeated part already, the pattern may well be at work.
-    cuts.sort(key=lambda cut: not text.startswith(part[:1], cut))
-    forms = [(before, tail), (f"a{before}", f"{tail}a")]
-    for cut in cuts:
-        forms += [(text[:cut] + own, end) for own in (before, "") for end in (f"{tail or 'a'}{text[cut:]}", tail)]
-    return [(Piece(start), Piece(part, True), Piece(end)) for start, end in dict.fromkeys(forms)]
+def _is_a_filled_collection(slot: Slot) -> bool:
+    return slot.is_a_collection and slot.length > 0 and parameter_of(slot.path) not in VARIADIC_PARAMETERS
 
 
-def _in_place(text: str, start: int, end: int, part: str | None = None) -> Text:
-    part = part or text[start:end]
-    is_a_last_line = end == len(text) and text[start - 1 : start] in ("", "\n") and not part.endswith("\n")
-    return Piece(text[:start]), Piece(part + "\n" * is_a_last_line, True), Piece(text[end:])
+def _is_a_direct_input(path: Path) -> bool:
+    """Returns whether a path leads to an argument, or to something directly inside the object of a method."""
+    steps = 2 if parameter_of(path) == "self" else 1
+    return len(path) == steps
 
 
-def _as_far_as(text: str, beginning: str) -> str:
-    """Returns the text up to where a pattern with this beginning may have matched, or else up to its last word."""
-    place = text.find(beginning[:1]) if beginning else -1
-    return text[:place] if place >= 0 else re.sub(r"\w+\W*$", "", text[:_LONGEST_PART])
+def _is_an_argument_or_its_attribute(path: Path) -> bool:
+    return len(path) == 1 or (len(path) == 2 and path[-1].is_attribute)
 
 
-def _nestings(text: str) -> Iterator[Text]:
-    """Yields the text with each kind of bracket inside itself, alone and with what stands next to it."""
-    for opening, closing in _BRACKETS.items():
-        if 0 <= (start := text.find(opening)) < (end := text.find(closing, start)):
-            name = start - len(re.split(r"[\s,=]", text[:start])[-1])
-            after = end + 1 + len(re.split(r"\s", text[end + 1 :])[0])
-            for middle in dict.fromkeys((start + 1, end, text.rfind(" ", start, end) + 1 or end)):
-                for first, last in dict.fromkeys(((start, end + 1), (name, end + 1), (name, after))):
-                    cuts = itertools.pairwise((0, first, middle, end, last, len(text)))
-                    yield tuple(Piece(text[low:high], number % 2 == 1) for number, (low, high) in enumerate(cuts))
+def _recipe_of(slots: Sequence[Slot], filling: Filling) -> Recipe:
+    """Returns the recipe that enlarges all these collections together."""
+    longest = max(slot.length for slot in slots)
+    items = 1 if filling == "nested" else max(1, longest)
+    return Recipe(tuple((slot.path, filling) for slot in slots), items=items)
+
+
+def _recipes_of_numbers(slots: Sequence[Slot]) -> list[Recipe]:
+    """Returns a recipe that raises each of these numbers alone, and one that raises them all."""
+    if not slots:
+        return []
+    parts: list[tuple[Path, Filling]] = [(slot.path, "larger") for slot in slots]
+    recipes = [Recipe((part,)) for part in parts]
+    return [*recipes, Recipe(tuple(parts))]

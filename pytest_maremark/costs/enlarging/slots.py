@@ -1,4 +1,7 @@
-"""The places in a call's arguments that can be made larger: texts, collections and numbers, also inside records."""
+"""The places in a call's arguments that can be made larger: texts, collections and numbers, also inside records.
+
+A slot is named by its path, which begins with a parameter, and goes on through attributes, keys and indexes.
+"""
 
 import array
 import collections
@@ -7,86 +10,140 @@ import itertools
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
+from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.inside.fields import fields_of
 
-Step = tuple[bool, Any]
-"""Whether it is an attribute, and its name; or else the key or the index."""
-Path = tuple[Step, ...]
 TEXTS = (str, bytes, bytearray, io.StringIO, io.BytesIO)
 COLLECTIONS = (list, tuple, dict, set, frozenset, collections.deque, array.array)
-_MOST_SLOTS, _MOST_DEPTH, _MOST_FIELDS, _MOST_CHARACTERS = 24, 4, 24, 1500
+VARIADIC_PARAMETERS = ("args", "kwargs")
+
+
+class Step(NamedTuple):
+    is_attribute: bool
+    name: Any
+    """It is the name of an attribute, or else a key or an index."""
+
+
+Path = tuple[Step, ...]
 
 
 class Slot(NamedTuple):
     path: Path
     text: str | None
-    """None for a collection or a number. Bytes are read as Latin-1."""
+    """It has the beginning of a text, with bytes read as Latin-1. It is None for a collection or a number."""
     length: int
     is_bytes: bool = False
-    as_a_number: str = ""
-    """For a whole number or a range, which one number sets: its source, with braces for that number."""
+    number_template: str = ""
+    """One number sets a whole number or a range. This is then its source, with braces for that number."""
     is_near: bool = True
-    """It is an argument, or the changed code has its name. A parser's tables, say, are neither."""
+    """A near slot is an argument, or the changed code has its name. A parser's tables, say, are neither."""
+
+    @property
+    def is_a_text(self) -> bool:
+        return self.text is not None
+
+    @property
+    def is_a_number(self) -> bool:
+        return bool(self.number_template)
+
+    @property
+    def is_a_collection(self) -> bool:
+        return not self.is_a_text and not self.is_a_number
+
+
+def parameter_of(path: Path) -> Any:
+    """Returns the name of the parameter at which a path begins."""
+    return path[0].name
 
 
 def label_of(path: Path) -> str:
-    return str(path[0][1]) + "".join(f".{name}" if is_attribute else f"[{name!r}]" for is_attribute, name in path[1:])
+    """Returns a path as Python would write it, such as `rows[0].tags`."""
+    label = str(parameter_of(path))
+    for step in path[1:]:
+        label += f".{step.name}" if step.is_attribute else f"[{step.name!r}]"
+    return label
 
 
 def is_an_array(value: Any) -> bool:
+    """Returns whether this is a NumPy array with at least one row. It does not import NumPy."""
     return type(value).__name__ == "ndarray" and value.ndim > 0 and len(value) > 0
 
 
 def slots_in(arguments: dict[str, Any], words: Container[str] = ()) -> list[Slot]:
-    """Returns the near ones first, then the shallowest, then arguments before the object whose method is called.
+    """Returns the near slots first, then the shallowest, then arguments before the object whose method is called.
 
-    `words` are those of the changed code, without the underscores around them.
+    `words` are those of the changed code, without the underscores around them. Empty inner slots come last of all.
     """
-    names = sorted(arguments, key=lambda name: name == "self")
-    places: list[tuple[Path, Any]] = [(((False, name),), arguments[name]) for name in names]
-    found, seen = [], set()
-    for path, value in places:
-        if id(value) in seen and len(path) > 1 and type(value) not in TEXTS:
+    queue: list[tuple[Path, Any]] = []
+    for parameter in sorted(arguments, key=lambda parameter: parameter == "self"):
+        queue.append(((Step(False, parameter),), arguments[parameter]))
+
+    slots = []
+    seen_ids = set()
+    for path, value in queue:  # The queue grows as it is walked.
+        is_an_alias = id(value) in seen_ids and len(path) > 1 and type(value) not in TEXTS
+        if is_an_alias:
             continue
-        seen.add(id(value))
-        if slot := _slot_at(path, value):
-            found.append(slot._replace(is_near=_is_near(path, words)))
-        if len(path) < _MOST_DEPTH and len(places) < 50 * _MOST_SLOTS:
-            places += (((*path, step), inner) for step, inner in itertools.islice(_inside(value), _MOST_FIELDS))
-    found.sort(key=lambda slot: (not slot.length and len(slot.path) > 1, not slot.is_near, len(slot.path)))
-    return found[:_MOST_SLOTS]
+        seen_ids.add(id(value))
+        slot = _slot_at(path, value)
+        if slot:
+            slots.append(slot._replace(is_near=_is_near(path, words)))
+        if len(path) < thresholds.MOST_STEPS_TO_A_SLOT and len(queue) < thresholds.MOST_VALUES_SEARCHED_FOR_SLOTS:
+            for step, inner in itertools.islice(_values_inside(value), thresholds.MOST_VALUES_INSIDE_A_VALUE):
+                queue.append(((*path, step), inner))
+    return sorted(slots, key=_rank)[: thresholds.MOST_SLOTS]
+
+
+def _rank(slot: Slot) -> tuple[bool, bool, int]:
+    is_empty_and_inner = not slot.length and len(slot.path) > 1
+    return is_empty_and_inner, not slot.is_near, len(slot.path)
 
 
 def _is_near(path: Path, words: Container[str]) -> bool:
-    if attributes := [name for is_attribute, name in path if is_attribute]:
-        return attributes[-1].strip("_") in words or (len(path) == 2 and path[0][1] != "self")
-    return len(path) < 3 or path[0][1] != "self"
+    is_in_the_object = parameter_of(path) == "self"
+    is_directly_inside = len(path) == 2
+    attributes = [step.name for step in path if step.is_attribute]
+    if attributes:
+        is_named_by_the_change = attributes[-1].strip("_") in words
+        return is_named_by_the_change or (is_directly_inside and not is_in_the_object)
+    return len(path) == 1 or is_directly_inside or not is_in_the_object
 
 
 def _slot_at(path: Path, value: Any) -> Slot | None:
+    """Returns the slot of a value, or None if the value itself cannot be made larger."""
     kind = type(value)
     if kind in TEXTS:
         content = value.getvalue() if isinstance(value, io.StringIO | io.BytesIO) else value
         text = content if isinstance(content, str) else content.decode("latin-1")
-        return Slot(path, text[:_MOST_CHARACTERS], len(text), not isinstance(content, str))
-    if (issubclass(kind, COLLECTIONS) and not hasattr(kind, "_fields")) or is_an_array(value):
+        return Slot(
+            path, text[: thresholds.MOST_CHARACTERS_OF_A_SLOT], len(text), is_bytes=not isinstance(content, str)
+        )
+    is_a_collection = issubclass(kind, COLLECTIONS) and not hasattr(kind, "_fields")  # A named tuple is a record.
+    if is_a_collection or is_an_array(value):
         return Slot(path, None, len(value))
     if kind is range:
-        return Slot(path, None, 1, as_a_number="range({})")
-    is_an_argument = len(path) == 1 or (len(path) == 2 and path[0][1] in ("args", "kwargs"))
-    return Slot(path, None, 1, as_a_number="{}") if kind is int and value > 1 and is_an_argument else None
+        return Slot(path, None, 1, number_template="range({})")
+    is_a_variadic_argument = len(path) == 2 and parameter_of(path) in VARIADIC_PARAMETERS
+    is_an_argument = len(path) == 1 or is_a_variadic_argument
+    if kind is int and value > 1 and is_an_argument:
+        return Slot(path, None, 1, number_template="{}")
+    return None
 
 
-def _inside(value: Any) -> Iterator[tuple[Step, Any]]:
+def _values_inside(value: Any) -> Iterator[tuple[Step, Any]]:
+    """Yields a value's first few items and its attributes, each with the step that leads to it."""
     kind = type(value)
     if issubclass(kind, dict):
-        items = itertools.islice(dict.items(value), 6)
-        yield from (((False, key), item) for key, item in items if type(key) in (str, int))
+        for key, item in itertools.islice(dict.items(value), thresholds.SEARCHED_ITEMS_OF_A_DICT):
+            if type(key) in (str, int):
+                yield Step(False, key), item
     elif issubclass(kind, list | tuple):
-        first_few = itertools.islice(value, 4 if issubclass(kind, tuple) else 1)
-        yield from (((False, index), item) for index, item in enumerate(first_few))
-    if kind not in TEXTS:  # a collection of the project's own may keep its items in an attribute too
-        yield from (((True, name), item) for name, item in fields_of(value).items())
+        count = thresholds.SEARCHED_ITEMS_OF_A_TUPLE if issubclass(kind, tuple) else thresholds.SEARCHED_ITEMS_OF_A_LIST
+        for index, item in enumerate(itertools.islice(value, count)):
+            yield Step(False, index), item
+    if kind not in TEXTS:  # A collection that the project defines may keep its items in an attribute too.
+        for name, item in fields_of(value).items():
+            yield Step(True, name), item
 
 
 def value_at(holder: Any, path: Path) -> Any:
@@ -96,7 +153,10 @@ def value_at(holder: Any, path: Path) -> Any:
 
 
 def with_value_at(holder: Any, path: Path, value: Any) -> Any:
-    """Changes the holder where it can be changed, so that whatever else refers to it sees the same. Returns it."""
+    """Returns the holder with this value at the end of the path.
+
+    It changes the holder itself unless that is a tuple, so that whatever else refers to it sees the same.
+    """
     if not path:
         return value
     inner = with_value_at(value_at(holder, path[:1]), path[1:], value)

@@ -1,4 +1,8 @@
-"""What the search of growth knows of one call, and of each recipe that it has tried on it."""
+"""What the search of growth knows of one call, and of each recipe that it has tried on it.
+
+A recipe that was tried at its first count has a *promise*, which ranks it for being followed to larger counts. The
+promise is mostly the recipe's lead: the time by which the patch is already behind.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -7,79 +11,114 @@ from typing import Any, NamedTuple
 
 from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.kept import KeptCall
-from pytest_maremark.costs.thresholds import STEP_SECONDS, TRIAL_SECONDS
 
 from .backtracking import SlowText
 from .proposals import Proposer
 from .recipes import Recipe
-from .slots import Slot
+from .slots import Path, Slot
 from .trials import Outcome, Trying
 
-_MOST_WAITING, _MOST_BEST = 40, 3
-_FIRST_CHARACTERS, _FIRST_ITEMS = 600, 300
+
+def first_count(recipe: Recipe) -> int:
+    """Returns the count at which a recipe is first tried."""
+    if recipe.repeats_the_call or recipe.has_a_number or "nested" in recipe.fillings:
+        return thresholds.FIRST_COUNT
+    if recipe.texts:
+        return max(thresholds.LEAST_FIRST_REPEATS_OF_A_TEXT, thresholds.FIRST_CHARACTERS // recipe.width)
+    return max(thresholds.SMALLEST_COUNT, thresholds.FIRST_ITEMS // recipe.width)
 
 
 class Tried(NamedTuple):
+    """A recipe, with what each tree did at its first count."""
+
     recipe: Recipe
     parent: Outcome
     patch: Outcome | None
-    """None if it took too long."""
+    """It is None if the patch took too long."""
     usual_lines: int = 0
-    """How often the call came to a changed line as the test made it."""
+    """With the test's own arguments, the call came so often to a changed line."""
 
     @property
     def lead(self) -> float:
-        """The microseconds by which the patch is behind, if that is a good share.
+        """The microseconds by which the patch is behind, in the whole call or in changed code, if that is a good share.
 
-        Times are noisy at this size, so there is also a lead where the patch runs far too many changed lines:
-        more for each repeat of a part of the input than for the test's whole input.
+        Times are noisy at this size, so there is also a lead where the patch runs far too many changed lines.
         """
-        old, new = self.parent, self.patch or Outcome(1e6 * TRIAL_SECONDS, 0, 0, "")
-        parts = (old.microseconds, new.microseconds), (old.in_changed_code, new.in_changed_code)
-        is_busier = new.lines > 3 * first_count(self.recipe) * (self.usual_lines + 1)
-        leads = (after - before for before, after in parts if after > 1.5 * before + 100)
-        return max(leads, default=new.in_changed_code / 4 if is_busier and new.lines > 1.5 * old.lines else 0)
+        parent = self.parent
+        patch = self.patch or Outcome(1e6 * thresholds.TRIAL_SECONDS, in_changed_code=0, lines=0, raised="")
+        leads = []
+        if _is_behind(parent.microseconds, patch.microseconds):
+            leads.append(patch.microseconds - parent.microseconds)
+        if _is_behind(parent.in_changed_code, patch.in_changed_code):
+            leads.append(patch.in_changed_code - parent.in_changed_code)
+        if leads:
+            return max(leads)
+        if self._runs_too_many_lines(patch):
+            return patch.in_changed_code * thresholds.SHARE_OF_A_BUSY_TIME_AS_A_LEAD
+        return 0
+
+    def _runs_too_many_lines(self, patch: Outcome) -> bool:
+        """Returns whether each repeat of a part of the input runs more changed lines than the test's whole input."""
+        lines_if_linear = first_count(self.recipe) * (self.usual_lines + 1)
+        is_superlinear = patch.lines > thresholds.TIMES_THE_LINEAR_LINES * lines_if_linear
+        return is_superlinear and patch.lines > thresholds.TIMES_THE_PARENTS_LINES * self.parent.lines
 
     @property
     def promise(self) -> float:
         """Work inside C counts no line, and may show only at a large size. So a busy recipe has some promise too."""
-        busy = self.patch.in_changed_code + self.patch.lines if self.patch and self.patch.lines else 0
-        return 20 * self.lead + busy / (10 if self.recipe.calls else 1)  # many calls are always busy
+        busyness = 0.0
+        if self.patch and self.patch.lines:
+            busyness = self.patch.in_changed_code + self.patch.lines
+        if self.recipe.repeats_the_call:
+            busyness /= thresholds.DISCOUNT_FOR_MANY_CALLS
+        return thresholds.WEIGHT_OF_A_LEAD * self.lead + busyness
 
     @property
     def kind(self) -> Hashable:
-        """Recipes of one kind seem to take one way through the code."""
-        parts = tuple((path, how if isinstance(how, str) else "") for path, how in self.recipe.parts)
-        return parts, self.patch and (self.patch.raised, self.patch.lines.bit_length()), bool(self.lead)
+        """A key that is equal for the recipes which seem to take the same way through the code."""
+        # The pieces of a text are left out, since hardly two recipes have the same.
+        methods = tuple((path, method if isinstance(method, str) else "") for path, method in self.recipe.parts)
+        behaviour = (self.patch.raised, self.patch.lines.bit_length()) if self.patch else None
+        return methods, behaviour, bool(self.lead)
+
+
+def _is_behind(parent_time: float, patch_time: float) -> bool:
+    return patch_time > thresholds.RATIO_OF_A_RECIPES_LEAD * parent_time + thresholds.NOISE_OF_A_TRIAL
 
 
 @dataclass(eq=False)
 class Subject:
+    """A kept call whose arguments are being enlarged."""
+
     call: KeptCall
-    names: tuple[str, ...]
+    parameters: tuple[str, ...]
+    """These are the patch's names for the call's parameters."""
     slots: list[Slot]
     proposer: Proposer
-    recipes: Iterator[Recipe] | None
-    """None once there is no more to try."""
+    untried: Iterator[Recipe] | None
+    """It is None once there is no more to try."""
     slow_texts: list[SlowText]
     """Its recipes may hold these."""
     seen: set[Recipe] = field(default_factory=set)
+    """These recipes have been tried."""
     waiting: list[Tried] = field(default_factory=list)
-    """Those that have not been followed to larger sizes."""
+    """These have been tried, and not yet followed to larger counts."""
     best: list[Tried] = field(default_factory=list)
-    """The most promising last."""
+    """These few have shown the most promise, and the best comes last."""
     effort: float = 0
-    """The batches that it has had, by their weight."""
-    followed: Counter[Hashable] = field(default_factory=Counter)
-    """By kind."""
-    too_slow: set[Hashable] = field(default_factory=set)
-    """The collections that even the parent cannot handle in time at the first size, or that take too long to make."""
-    has_raised: bool = False
-    is_slower: bool = False
+    """It has had so many batches, each counted by its weight."""
+    followed_kinds: Counter[Hashable] = field(default_factory=Counter)
+    """So many recipes of each kind have been followed."""
+    too_slow: set[Path] = field(default_factory=set)
+    """Even the parent cannot handle these slots in time at the first count, or they take too long to make."""
+    has_a_failure: bool = False
+    """An input on which only the patch raises has been examined. One is enough for a call."""
+    has_a_constant_factor: bool = False
+    """A slowdown that does not grow has been confirmed. One is enough for a call."""
 
     @property
     def weight(self) -> float:
-        """For how many steps of effort one step counts. It is from a count, so it is the same on every run."""
+        """The steps of effort that one of its steps counts for. It is from a count, so it is the same on every run."""
         return 1 + self.call.inner_calls / thresholds.CALLS_IN_A_SMALL_CALL
 
     @property
@@ -87,40 +126,44 @@ class Subject:
         return bool(self.best and self.best[-1].lead)
 
     def promise_of(self, tried: Tried) -> float:
-        return float(tried.promise / 4 ** self.followed[tried.kind] / 1.3 ** self.followed.total())
+        """Returns a recipe's promise, less what following others has already shown, above all those of its kind."""
+        discount_for_its_kind = thresholds.DISCOUNT_FOR_THE_SAME_KIND ** self.followed_kinds[tried.kind]
+        discount_for_this_call = thresholds.DISCOUNT_FOR_THE_SAME_CALL ** self.followed_kinds.total()
+        return float(tried.promise / discount_for_its_kind / discount_for_this_call)
 
     @property
     def next_to_follow(self) -> Tried | None:
-        """None once all that is left has little promise."""
-        tried = max(self.waiting, key=self.promise_of, default=None)
-        return tried if tried and self.promise_of(tried) > tried.promise / 300 else None
+        """The most promising recipe that waits, or None once little is left of even its promise."""
+        if not self.waiting:
+            return None
+        tried = max(self.waiting, key=self.promise_of)
+        has_promise_left = self.promise_of(tried) > tried.promise / thresholds.LARGEST_DISCOUNT
+        return tried if has_promise_left else None
 
     def is_worth_trying(self, recipe: Recipe) -> bool:
         return recipe not in self.seen and self.too_slow.isdisjoint(path for path, _ in recipe.parts)
 
     def give_up_on(self, recipe: Recipe) -> None:
-        """After it took too long on the parent. Another order of the same items would too, but not another text."""
+        """Drops the slot of a recipe that took too long on the parent, since another order of its items would too.
+
+        A text that is a whole argument is kept, since another text may well be quick.
+        """
         if len(recipe.parts) == 1 and not recipe.only_replaces_texts:
-            self.too_slow.add(recipe.parts[0][0])
+            ((path, _),) = recipe.parts
+            self.too_slow.add(path)
 
     def add(self, batch: list[Tried]) -> None:
-        self.waiting = sorted([*self.waiting, *batch], key=self.promise_of)[-_MOST_WAITING:]
-        self.best = sorted([*self.best, *batch], key=lambda tried: tried.promise)[-_MOST_BEST:]
+        """Takes in the results of a batch, and keeps only the most promising of all."""
+        waiting = sorted([*self.waiting, *batch], key=self.promise_of)
+        self.waiting = waiting[-thresholds.MOST_WAITING_RECIPES :]
+        best = sorted([*self.best, *batch], key=lambda tried: tried.promise)
+        self.best = best[-thresholds.RECIPES_TO_VARY :]
 
-    def pair(
-        self, recipe: Recipe, count: int, functions: frozenset[str] | None, seconds: float = STEP_SECONDS
-    ) -> list[Any]:
-        """Returns the parent's result and the patch's."""
-        return [own[0] for own in self.call.try_on([0, 1], [Trying(self.names, recipe, count, functions)], seconds)]
+    def try_on_both_sides(
+        self, recipe: Recipe, count: int, functions: frozenset[str] | None, seconds: float = thresholds.STEP_SECONDS
+    ) -> tuple[Any, Any]:
+        """Returns the parent's result and the patch's. Each is an `Outcome` if its trial came to an end.
 
-
-def first_count(recipe: Recipe) -> int:
-    if recipe.calls or recipe.has_a_number or any(how == "nested" for _, how in recipe.parts):
-        return 64
-    is_a_text = not isinstance(recipe.parts[0][1], str)
-    return max(20, _FIRST_CHARACTERS // recipe.width) if is_a_text else max(2, _FIRST_ITEMS // recipe.width)
-
-
-def size_of(recipe: Recipe, count: int) -> int:
-    """Returns the items of a collection, or the repeats of a text."""
-    return count * recipe.items
+        `functions` are timed by themselves, as `Trying` explains.
+        """
+        return self.call.try_on_both_sides(Trying(self.parameters, recipe, count, functions), seconds)

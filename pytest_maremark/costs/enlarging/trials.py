@@ -1,105 +1,163 @@
-"""What the search of growth does in the fork that holds a call."""
+"""The trials of the search of growth. The gate makes them, and they run in a sandboxed fork that holds a call."""
 
 from typing import Any, NamedTuple
 
+from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.inside.kept_calls import Call
 from pytest_maremark.costs.inside.runs import Instruments
 from pytest_maremark.costs.inside.stopwatch import Stopwatch
 
-from .recipes import MOST_IN_SOURCE, Recipe, enlarged, expression_of
-from .slots import Slot, slots_in
+from .containers import Filling
+from .recipes import Recipe, enlarged, expression_of
+from .slots import Slot, parameter_of, slots_in
 
-FORBIDDEN = ("PermissionError", "OSError", "OperationalError")
-"""The sandbox may cause these."""
+SANDBOX_ERRORS = ("PermissionError", "OSError", "OperationalError")
+"""The sandbox may cause these, so they say nothing of the project's code."""
+
+
+class Description(NamedTuple):
+    parameters: tuple[str, ...]
+    slots: list[Slot]
 
 
 class Describing(NamedTuple):
+    """A trial that finds the slots in the call's arguments."""
+
     words: frozenset[str]
-    names: tuple[str, ...] = ()
-    """Those of the patch's parameters, by which both trees know them."""
+    """These stand in the changed code, and make a slot near."""
+    parameters: tuple[str, ...] = ()
+    """These are the patch's names for the parameters, by which both trees know them."""
     needs_a_fresh_fork: bool = True
 
-    def run(self, call: Call, instruments: Instruments) -> tuple[tuple[str, ...], list[Slot]]:
-        arguments = {name: call.arguments[own] for own, name in call.with_names(self.names).items()}
-        return tuple(arguments), slots_in(arguments, self.words)
+    def run(self, call: Call, instruments: Instruments) -> Description:
+        arguments = _by_shared_names(call, call.with_names(self.parameters))
+        return Description(tuple(arguments), slots_in(arguments, self.words))
+
+
+def _by_shared_names(call: Call, shared_names: dict[str, str]) -> dict[str, Any]:
+    """Returns the call's arguments under the names that both trees use, given that name for each of this tree's."""
+    return {shared_name: call.arguments[name] for name, shared_name in shared_names.items()}
 
 
 class Outcome(NamedTuple):
+    """What one tree did with one enlarged input."""
+
     microseconds: float
     in_changed_code: float
+    """So many of the microseconds were spent under the functions that were timed by themselves."""
     lines: int
-    """How often it came to a changed line."""
+    """It came so often to a changed line."""
     raised: str
+    """This is the name of the exception's type, or empty if there was none."""
     preparing: float = 0
-    """The microseconds that it took to make the input."""
+    """It took so many microseconds to make the input."""
 
 
 class Trying(NamedTuple):
-    names: tuple[str, ...]
+    """A trial that enlarges the call's arguments by a recipe, and times the call."""
+
+    parameters: tuple[str, ...]
+    """These are the patch's names for the parameters, which the recipe's paths begin with."""
     recipe: Recipe
     repeats: int
     functions: frozenset[str] | None = None
-    """Those that are timed by themselves. None takes all targets, and counts their lines, which slows them."""
+    """These are timed by themselves. None takes all targets, and counts their lines, which slows them."""
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> Outcome | None:
         """Returns None if the recipe does not fit the arguments."""
-        names, began = call.with_names(self.names), instruments.clock.start()
+        shared_names = call.with_names(self.parameters)
+        began = instruments.clock.start()
+        ready_calls = []
         try:
-            each = enlarged({name: call.arguments[own] for own, name in names.items()}, self.recipe, self.repeats)
-            calls = [call.ready({own: arguments[name] for own, name in names.items()}) for arguments in each]
+            arguments_of_each_call = enlarged(_by_shared_names(call, shared_names), self.recipe, self.repeats)
+            for arguments in arguments_of_each_call:
+                by_this_trees_names = {name: arguments[shared_name] for name, shared_name in shared_names.items()}
+                ready_calls.append(call.ready(by_this_trees_names))
         except Exception:
             return None
-        spans, raised, preparing = instruments.spans, "", instruments.clock.stop() - began
+        preparing = instruments.clock.stop() - began
+
+        spans = instruments.spans
         if self.functions is not None:
             spans.choose(self.functions, {})
-        lines = sum(spans.lines.values())
+        lines_before = sum(spans.lines.values())
+        raised = ""
+        # The calls are made from this very frame. A helper would be timed too, and bring a RecursionError nearer.
         with Stopwatch().reading(instruments) as times:
             try:
-                for again in calls:
-                    again()
+                for make_the_call in ready_calls:
+                    make_the_call()
             except BaseException as error:
                 raised = type(error).__name__
-        return Outcome(times.body, times.total, sum(spans.lines.values()) - lines, raised, preparing)
+        lines = sum(spans.lines.values()) - lines_before
+        return Outcome(times.body, times.total, lines, raised, preparing)
 
 
 class Writing(NamedTuple):
+    """A trial that writes the source of a benchmark which makes the call with an enlarged input."""
+
     recipe: Recipe
     repeats: int
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> str:
-        """Returns the source of a benchmark of this input, or nothing if the other arguments have no short source."""
-        name, module, code = call.function.__qualname__, call.function.__globals__.get("__name__"), call.code
-        if "." in name or self.recipe.calls or any(len(path) > 1 for path, _ in self.recipe.parts) or not code:
+        """Returns an empty string unless the function can be imported, and each argument has a short source."""
+        name = call.function.__qualname__
+        module = call.function.__globals__.get("__name__")
+        code = call.code
+        can_be_imported = "." not in name
+        enlarges_an_inner_slot = any(len(path) > 1 for path, _ in self.recipe.parts)
+        if not code or not can_be_imported or self.recipe.repeats_the_call or enlarges_an_inner_slot:
             return ""
+
+        sources = self._sources_of_the_arguments(call)
+        named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        has_variadic_arguments = any(call.arguments[parameter] for parameter in call.arguments.keys() - set(named))
+        if has_variadic_arguments or not all(sources[parameter] for parameter in named):
+            return ""
+        positional = [sources[parameter] for parameter in named[: code.co_argcount]]
+        keywords = [f"{parameter}={sources[parameter]}" for parameter in named[code.co_argcount :]]
+        arguments = ", ".join([name, *positional, *keywords])
+        return f"from {module} import {name}\ndef test_{name.strip('_')}_growth(bench): bench({arguments})"
+
+    def _sources_of_the_arguments(self, call: Call) -> dict[str, str]:
+        """Returns an expression for each argument, which is empty where there is no short one."""
         sources = {parameter: _source_of(value) for parameter, value in call.arguments.items()}
-        for ((_, parameter),), how in self.recipe.parts:
-            old = call.arguments[parameter]
-            if how == "larger":
-                sources[parameter] = f"range({self.repeats})" if type(old) is range else str(self.repeats)
-            elif isinstance(how, str):
-                sources[parameter] = _source_of_items(old, how, self.repeats * len(old))
-            elif type(old) in (str, bytes):
-                sources[parameter] = expression_of(how, self.repeats, is_bytes=type(old) is bytes, most=MOST_IN_SOURCE)
-        positional = code.co_varnames[: code.co_argcount]
-        keywords = code.co_varnames[len(positional) : len(positional) + code.co_kwonlyargcount]
-        has_more = any(call.arguments[other] for other in call.arguments.keys() - {*positional, *keywords})
-        if has_more or not all(sources[parameter] for parameter in (*positional, *keywords)):
-            return ""
-        words = [name, *map(sources.__getitem__, positional), *(f"{key}={sources[key]}" for key in keywords)]
-        return f"from {module} import {name}\ndef test_{name.strip('_')}_growth(bench): bench({', '.join(words)})"
+        for path, method in self.recipe.parts:
+            parameter = parameter_of(path)
+            original = call.arguments[parameter]
+            if method == "larger":
+                sources[parameter] = f"range({self.repeats})" if type(original) is range else str(self.repeats)
+            elif isinstance(method, str):
+                sources[parameter] = _source_of_a_collection(original, method, self.repeats * len(original))
+            elif type(original) in (str, bytes):
+                is_bytes = type(original) is bytes
+                most = thresholds.MOST_CHARACTERS_OF_A_PIECE_TO_PASTE
+                sources[parameter] = expression_of(method, self.repeats, is_bytes=is_bytes, most=most)
+        return sources
 
 
 def _source_of(value: Any) -> str:
-    """A text may be a secret, so only an empty one is shown."""
+    """Returns the source of None, a number or an empty value, and else nothing, since a text may be a secret."""
     is_empty = type(value) in (str, bytes, tuple, list, dict) and not value
-    return repr(value) if is_empty or value is None or type(value) in (bool, int, float) else ""
+    is_a_number = type(value) in (bool, int, float)
+    return repr(value) if value is None or is_a_number or is_empty else ""
 
 
-def _source_of_items(old: Any, how: str, count: int) -> str:
-    kinds = {type(item).__name__ for item in old} if type(old) in (list, tuple, set, frozenset) else set()
-    if kinds not in ({"int"}, {"float"}, {"str"}) or how in ("nested", "shuffled"):
+def _source_of_a_collection(original: Any, filling: Filling, length: int) -> str:
+    """Returns an expression such as `list(range(9600))`, or nothing unless the items are plain and of one type."""
+    if type(original) not in (list, tuple, set, frozenset) or filling in ("nested", "shuffled"):
         return ""
-    numbers = {"equal": f"[1] * {count}", "reversed": f"range({count}, 0, -1)"}.get(how, f"range({count})")
-    return f"{type(old).__name__}({numbers if kinds == {'int'} else f'map({kinds.pop()}, {numbers})'})"
+    item_types = {type(item).__name__ for item in original}
+    if item_types not in ({"int"}, {"float"}, {"str"}):
+        return ""
+    (item_type,) = item_types
+    if filling == "equal":
+        numbers = f"[1] * {length}"
+    elif filling == "reversed":
+        numbers = f"range({length}, 0, -1)"
+    else:
+        numbers = f"range({length})"
+    items = numbers if item_type == "int" else f"map({item_type}, {numbers})"
+    return f"{type(original).__name__}({items})"

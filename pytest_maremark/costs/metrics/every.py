@@ -6,7 +6,7 @@ from pytest_maremark.costs.leads import SearchedMetric
 from .growth import Growth
 from .imports import Imports
 from .leak import Leak
-from .per_call import Memory, ProjectsOwn
+from .per_call import Memory, ProjectMetrics
 from .sends import Sends
 from .time import Time
 
@@ -21,9 +21,13 @@ METRICS: list[SearchedMetric] = [
     Growth(),
 ]
 """The cheapest come first, in case a cap cuts the search short."""
-THE_PROJECTS_OWN = ProjectsOwn()
-"""It stands for all that `pytest_maremark_metrics` returns."""
+PROJECT_METRICS = ProjectMetrics()
+"""It stands for all that the project's `pytest_maremark_metrics` returns."""
 
 
 def metric_called(name: str) -> SearchedMetric:
-    return next((metric for metric in METRICS if metric.name == name), THE_PROJECTS_OWN)
+    """Returns the metric that judges the lines of this name. Any name but ours is one of the project's."""
+    for metric in METRICS:
+        if metric.name == name:
+            return metric
+    return PROJECT_METRICS

@@ -1,4 +1,8 @@
-"""The metric `import`: how long a fresh process takes to import a module that the project's users import."""
+"""The metric `import`: how long a fresh process takes to import a module that the project's users import.
+
+The modules that the patch may affect are imported once on each tree. If the time or the number of loaded modules has
+moved, more pairs confirm it, and a last pair is traced by line, which names the line that holds the rise.
+"""
 
 import functools
 import itertools
@@ -10,145 +14,223 @@ from msgspec import structs
 
 from pytest_maremark.costs import judging, thresholds
 from pytest_maremark.costs.confirming import Sample, may_block
-from pytest_maremark.costs.importing import Importer, Lines
+from pytest_maremark.costs.ids import path_in
+from pytest_maremark.costs.importing import PARENT_FIRST, PATCH_FIRST, Importer, ImportPair, Place
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line, has_moved
+from pytest_maremark.costs.sides import PARENT, PATCH
 from pytest_maremark.costs.thresholds import Limits
 from pytest_maremark.record.decision import CostFinding
 from pytest_maremark.record.events import Cause, Weighing
-
-_MOST_NAMED_MODULES = 6
 
 
 class Imports(SearchedMetric):
     name = "import"
     limits = thresholds.IMPORT
 
-    def look(self, search: Search, limits: Limits) -> None:
-        changed, importer, account = search.changed, search.importer, search.account
-        at_import = changed.functions & importer.ran_at_import
-        account.note_done(changed.functions - at_import, self.name, "it does not run at import")
-        leads = []
-        modules = _modules_that_users_import(search) if changed.bears_on_imports else []
-        for module in modules[: thresholds.MOST_IMPORTS]:
-            if search.cap.is_reached:
-                account.note_gap(at_import, search.cap.reason, self.name)
-            elif look := importer.pair(module):
-                account.note_done(at_import, self.name, f"the import of {module} was compared")
-                parent, patch = look
-                has_other_modules = has_moved(thresholds.MORE_MODULES, parent.modules, patch.modules)
-                if has_other_modules or has_moved(thresholds.SLOWER_IMPORT, parent.microseconds, patch.microseconds):
-                    leads.append(_lead(search, module, parent.microseconds, patch.microseconds, limits))
-            elif refusal := importer.refusals.get(module):
-                account.note_gap(at_import, f"its import needs {refusal.in_words}", self.name)
-        account.note_gap(at_import, "its package cannot be imported alone on both trees", self.name)
-        for lead in leads:
-            if line := search.follow(self, lead):
+    def search_and_report(self, search: Search, limits: Limits) -> None:
+        for lead in self._find_leads(search, limits):
+            line = search.follow(self, lead)
+            if line:
                 search.report(self, line)
 
     def judge(self, line: Weighing) -> CostFinding | None:
-        return judging.of_times(line)
+        return judging.judge_times(line)
+
+    def _find_leads(self, search: Search, limits: Limits) -> list[Lead]:
+        """Takes a first reading of each module's import, and notes in the account what was done."""
+        account = search.account
+        run_at_import = search.changed.functions & search.importer.ran_at_import
+        account.note_done(search.changed.functions - run_at_import, self.name, "it does not run at import")
+        modules = _modules_that_users_import(search) if search.changed.affects_imports else []
+        leads = []
+        for module in modules[: thresholds.MOST_IMPORTS]:
+            if search.cap.is_reached:
+                account.note_gap(run_at_import, search.cap.reason, self.name)
+                continue
+            reading = search.importer.pair(module)
+            if reading:
+                account.note_done(run_at_import, self.name, f"the import of {module} was compared")
+                if _differs(reading):
+                    leads.append(_lead(search, module, reading, limits))
+            elif refusal := search.importer.refusals.get(module):
+                account.note_gap(run_at_import, f"its import needs {refusal.in_words}", self.name)
+        account.note_gap(run_at_import, "its package cannot be imported alone on both trees", self.name)
+        return leads
+
+
+def _differs(reading: ImportPair) -> bool:
+    parent, patch = reading
+    has_other_modules = has_moved(thresholds.MORE_MODULES, parent.module_count, patch.module_count)
+    return has_other_modules or has_moved(thresholds.SLOWER_IMPORT, parent.microseconds, patch.microseconds)
 
 
 def _modules_that_users_import(search: Search) -> list[str]:
-    """Returns those that the patch may bear on, the likeliest first.
+    """Returns the modules that users import and the patch may affect, the likeliest first.
 
     Users import a top-level package. One that imports nothing is only a folder, and they import its public modules.
     """
-    importer, changed = search.importer, search.changed
-    edited = {name.partition("::")[0] for name in (*changed.statements.values(), *changed.ids)}
-    edited_modules = [name for name, path in importer.modules.items() if path in edited]
-    tops = [name for name in importer.modules if name.rpartition(".")[0] not in importer.modules]
-    found = []
-    for top in sorted(tops):
-        inside = [name for name in edited_modules if f"{name}.".startswith(f"{top}.")]
-        if inside and _is_only_a_folder(importer, top):
-            found += _public_modules_with(importer, top, inside)
-        elif inside:
-            found.append(top)
-    # A dependency, a file of data or another top-level module may be what any of them loads.
-    others = [top for top in sorted(tops) if top not in found and _is_public(top) and top not in edited_modules]
-    names = {name.partition(".")[0] for name in edited_modules}
-    is_anywhere = any("::" not in cause.function for cause in changed.others)
-    return found + [top for top in others if is_anywhere or _names_one_of(importer, top, names)]
+    importer = search.importer
+    changed = search.changed
+    edited_paths = {path_in(change) for change in (*changed.statements.values(), *changed.ids)}
+    edited_modules = [module for module, path in importer.modules.items() if path in edited_paths]
+    top_modules = sorted(module for module in importer.modules if _package_of(module) not in importer.modules)
+
+    affected = []
+    for top in top_modules:
+        edited_inside = [module for module in edited_modules if module == top or _lies_in(module, top)]
+        if edited_inside and _is_only_a_folder(importer, top):
+            affected += _affected_public_modules(importer, top, edited_inside)
+        elif edited_inside:
+            affected.append(top)
+
+    # Any other top-level module may load a changed dependency or file of data, or import an edited package.
+    changes_a_file_or_dependency = any("::" not in cause.function for cause in changed.others)
+    edited_top_names = {_top_of(module) for module in edited_modules}
+    for top in top_modules:
+        if top in affected or top in edited_modules or not _is_public(top):
+            continue
+        if changes_a_file_or_dependency or _imports_one_of(importer, top, edited_top_names):
+            affected.append(top)
+    return affected
 
 
-def _is_only_a_folder(importer: Importer, package: str) -> bool:
-    path = importer.modules[package]
-    imports_something = any(re.match(r"\s*(from|import)\s", line) for line in importer.source(0, path))
-    return path.endswith("__init__.py") and not imports_something
+def _top_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _package_of(module: str) -> str:
+    """Returns the package that directly holds this module, or an empty string if there is none."""
+    return module.rpartition(".")[0]
+
+
+def _lies_in(module: str, package: str) -> bool:
+    return module.startswith(f"{package}.")
 
 
 def _is_public(module: str) -> bool:
     return not any(part.startswith("_") for part in module.split("."))
 
 
-def _public_modules_with(importer: Importer, top: str, edited: list[str]) -> list[str]:
-    """Returns the edited ones that are public, and those that name one that is not."""
-    private = {name.rpartition(".")[2] for name in edited if not _is_public(name)}
-    public = [name for name in sorted(importer.modules) if name.startswith(f"{top}.") and _is_public(name)]
-    users = [name for name in public if private and _names_one_of(importer, name, private)]
-    return list(dict.fromkeys([*filter(_is_public, sorted(edited)), *users]))
+def _is_only_a_folder(importer: Importer, package: str) -> bool:
+    """Returns whether this is a package whose `__init__.py` imports nothing on the parent."""
+    path = importer.modules[package]
+    imports_something = any(re.match(r"\s*(from|import)\s", line) for line in importer.source_lines(PARENT, path))
+    return path.endswith("__init__.py") and not imports_something
 
 
-def _names_one_of(importer: Importer, module: str, names: set[str]) -> bool:
-    lines = [line for line in importer.source(1, importer.modules[module]) if "import " in line]
-    return any(not names.isdisjoint(re.findall(r"\w+", line)) for line in lines)
+def _affected_public_modules(importer: Importer, package: str, edited_modules: list[str]) -> list[str]:
+    """Returns the package's edited modules that are public, and then its public ones that import an edited other."""
+    affected = [module for module in sorted(edited_modules) if _is_public(module)]
+    private_names = {module.rpartition(".")[2] for module in edited_modules if not _is_public(module)}
+    if not private_names:
+        return affected
+    for module in sorted(importer.modules):
+        is_a_candidate = _lies_in(module, package) and _is_public(module) and module not in affected
+        if is_a_candidate and _imports_one_of(importer, module, private_names):
+            affected.append(module)
+    return affected
 
 
-def _lead(search: Search, module: str, before: float, after: float, limits: Limits) -> Lead:
-    orders = itertools.cycle([[[0], [1]], [[1], [0]]])
+def _imports_one_of(importer: Importer, module: str, names: set[str]) -> bool:
+    """Returns whether one of these words stands in a line with an import, in the patch's version of the module."""
+    for line in importer.source_lines(PATCH, importer.modules[module]):
+        if "import " in line and not names.isdisjoint(re.findall(r"\w+", line)):
+            return True
+    return False
+
+
+def _lead(search: Search, module: str, reading: ImportPair, limits: Limits) -> Lead:
+    orders = itertools.cycle([PARENT_FIRST, PATCH_FIRST])
 
     def take(count: int) -> list[Sample]:
         pairs = [search.importer.pair(module, order=next(orders)) for _ in range(count)]
-        return [Sample(pair[0].microseconds, pair[1].microseconds) for pair in pairs if pair]
+        return [Sample(pair.parent.microseconds, pair.patch.microseconds) for pair in pairs if pair]
 
-    line = first_line(Imports.name, module, before, after, limits, unit="µs")
-    complete = functools.partial(_with_its_line, search)
-    return Lead(line, take, is_timed=True, may_block=may_block(limits, before, after), complete=complete)
+    before = reading.parent.microseconds
+    after = reading.patch.microseconds
+    return Lead(
+        line=first_line(Imports.name, module, before, after, limits, unit="µs"),
+        take=take,
+        is_timed=True,
+        may_block=may_block(limits, before, after),
+        complete=functools.partial(_with_its_cause, search),
+    )
 
 
-def _with_its_line(search: Search, line: Weighing) -> Weighing:
-    """Lines are matched by their text. Of those that hold the rise, it names the innermost changed one."""
+def _with_its_cause(search: Search, line: Weighing) -> Weighing:
+    """Traces a slower import by line, and names the line of source that holds the rise in place of any other cause."""
     line = structs.replace(line, causes=[])
-    pair = search.importer.pair(line.check, by_line=True) if judging.added_in(line) > 0 else []
-    if not pair:
+    if judging.added_in(line) <= 0:
         return line
-    before, after = pair[0].lines, pair[1].lines
-    rises = _rises_by_line(search.importer, before, after)
+    traced = search.importer.pair(line.check, by_line=True)
+    if not traced:
+        return line
+    place = _place_of_the_rise(search, traced)
+    if place is None:
+        return line
+    path, line_number = place
+    cause = Cause(function=search.changed.statements.get(place, path), line=line_number)
+    evidence = f"{path}:{line_number} {_what_is_new_at(search, traced, place)}"
+    return structs.replace(line, causes=[cause], evidence=[evidence])
+
+
+def _place_of_the_rise(search: Search, traced: ImportPair) -> Place | None:
+    """Returns the innermost of the lines that hold the rise, which is the quickest. A changed line is preferred."""
+    rises = _rises_by_line(search.importer, traced)
     largest = max(rises.values(), default=0)
     if largest <= 0:
-        return line
-    statements = search.changed.statements
-    holders = [place for place in rises if rises[place] >= thresholds.NEARLY_THE_LARGEST_SHARE * largest]
-    path, number = place = min(holders, key=lambda place: (place not in statements, after[place][0]))
-    known = {name for _, loaded in before.values() for name in loaded}
-    new = [name for name in reversed(after[place][1]) if name not in known]  # the outermost is finished last
-    shown = _outermost_of(new, known)[:_MOST_NAMED_MODULES]
-    search.public.add(*shown)  # a library's modules are no test's data
-    more = f"; {len(new):,} modules are new" if len(new) > 1 else ""
-    what = f"now imports {', '.join(shown)}{more}" if new else "now takes longer"
-    cause = Cause(function=statements.get(place, path), line=number)
-    return structs.replace(line, causes=[cause], evidence=[f"{path}:{number} {what}"])
+        return None
+    holders = [place for place, rise in rises.items() if rise >= thresholds.NEARLY_THE_LARGEST_SHARE * largest]
+    changed_holders = [place for place in holders if place in search.changed.statements]
+    return min(changed_holders or holders, key=lambda place: traced.patch.lines[place].microseconds)
 
 
-def _rises_by_line(importer: Importer, before: Lines, after: Lines) -> dict[tuple[str, int], float]:
-    def text_of(side: int, path: str, line: int) -> tuple[str, str]:
-        return path, "".join(importer.source(side, path)[line - 1 : line]).strip()
+def _rises_by_line(importer: Importer, traced: ImportPair) -> dict[Place, float]:
+    """Returns the microseconds that each of the patch's lines has gained. Lines are matched by their text."""
 
-    old_times: dict[tuple[str, str], float] = defaultdict(float)
-    for place, (microseconds, _) in before.items():
-        old_times[text_of(0, *place)] += microseconds
-    return {place: microseconds - old_times[text_of(1, *place)] for place, (microseconds, _) in after.items()}
+    def path_and_text(side: int, place: Place) -> tuple[str, str]:
+        path, line_number = place
+        text = "".join(importer.source_lines(side, path)[line_number - 1 : line_number])
+        return path, text.strip()
+
+    parent_times: dict[tuple[str, str], float] = defaultdict(float)
+    for place, cost in traced.parent.lines.items():
+        parent_times[path_and_text(PARENT, place)] += cost.microseconds
+    rises = {}
+    for place, cost in traced.patch.lines.items():
+        rises[place] = cost.microseconds - parent_times[path_and_text(PATCH, place)]
+    return rises
 
 
-def _outermost_of(new: list[str], known: set[str]) -> list[str]:
-    """Returns the module that the line names, and then the public libraries that came with it."""
-    known_tops = {name.partition(".")[0] for name in known}
-    shown = new[:1]
-    for name in new[1:]:
-        top, package = name.partition(".")[0], name.rpartition(".")[0]
-        is_outermost = (not package or top in known_tops) and package not in new
-        is_a_library = not name.startswith("_") and top not in sys.stdlib_module_names
-        if is_outermost and is_a_library and not new[0].startswith(f"{name}."):
-            shown.append(name)
-    return shown
+def _what_is_new_at(search: Search, traced: ImportPair, place: Place) -> str:
+    """Returns the words that tell which modules this line loads, of those that the parent does not load at all."""
+    parent_modules = set()
+    for cost in traced.parent.lines.values():
+        parent_modules.update(cost.loaded_modules)
+    outermost_first = reversed(traced.patch.lines[place].loaded_modules)  # The outermost is finished last.
+    new_modules = [module for module in outermost_first if module not in parent_modules]
+    named_modules = _worth_naming(new_modules, parent_modules)[: thresholds.MOST_NAMED_MODULES]
+    search.public.add(*named_modules)  # A library's modules are no test's data.
+    if not new_modules:
+        return "now takes longer"
+    words = f"now imports {', '.join(named_modules)}"
+    if len(new_modules) > 1:
+        words += f"; {len(new_modules):,} modules are new"
+    return words
+
+
+def _worth_naming(new_modules: list[str], parent_modules: set[str]) -> list[str]:
+    """Returns the module that the line names, which comes first, and then the public libraries that came with it."""
+    if not new_modules:
+        return []
+    named_by_the_line, *brought_along = new_modules
+    parent_tops = {_top_of(module) for module in parent_modules}
+    modules = [named_by_the_line]
+    for module in brought_along:
+        top = _top_of(module)
+        package = _package_of(module)
+        is_outermost = (not package or top in parent_tops) and package not in new_modules
+        is_a_library = not module.startswith("_") and top not in sys.stdlib_module_names
+        if is_outermost and is_a_library and not _lies_in(named_by_the_line, module):
+            modules.append(module)
+    return modules

@@ -1,7 +1,11 @@
 """The metric `leak`: the bytes that stay behind each time that one of a test's calls is made again.
 
-A cache with a bound fills up and then stays level, so a suspect is repeated for long enough to see that.
-What a changed function leaves behind may be for its caller to clear away, so the whole test must leave it too.
+A kept call goes through up to four steps, whose work in the project's processes is in `../inside/leak_trials.py`:
+
+1. It is repeated briefly on both trees, which shows the file whose code leaves more behind on the patch.
+2. It is repeated on the patch with full tracebacks, which names the line, and shows whether the project keeps the data.
+3. What a changed function leaves behind may be for its caller to clear away, so the whole test must leave it too.
+4. A cache with a bound fills up and then stays level, so the call is repeated for long enough to see that.
 """
 
 import itertools
@@ -11,107 +15,158 @@ from msgspec import structs
 
 from pytest_maremark.costs import judging, thresholds
 from pytest_maremark.costs.confirming import Sample
-from pytest_maremark.costs.inside.leak_trials import Blame, Blaming, LeftByEarlierRuns, Repeating
-from pytest_maremark.costs.kept import KeptCall
+from pytest_maremark.costs.inside.leak_trials import (
+    LIBRARY_PREFIX,
+    QUARTERS_WITH_A_RATE,
+    Blame,
+    Blaming,
+    LeftByEarlierRuns,
+    Rates,
+    Repeating,
+)
+from pytest_maremark.costs.kept import CANNOT_BE_REPEATED, KeptCall
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
+from pytest_maremark.costs.sides import PATCH
 from pytest_maremark.costs.thresholds import Limits
 from pytest_maremark.record.decision import CostFinding
 from pytest_maremark.record.events import Cause, Rise, Weighing
 
-_PATIENCE = 20
-"""A trial is given up after this many times the seconds that it means to take."""
+
+class _RatesOfBoth(NamedTuple):
+    parent: Rates
+    patch: Rates
 
 
-class Leak(SearchedMetric):
-    name, needs_kept_calls = "leak", True
-    limits = thresholds.LEAK
-
-    def look(self, search: Search, limits: Limits) -> None:
-        least, explained = limits.listed_from or limits.blocks_from or Rise(), set[str]()
-        first_look = Repeating(thresholds.FIRST_REPEATS, thresholds.FIRST_REPEATS_SECONDS)
-        for call in sorted(search.kept_calls, key=lambda call: call.is_an_entry_point):  # an inner one is quicker
-            if call.changed <= explained:
-                continue
-            if search.cap.is_reached:
-                search.account.note_gap(call.changed, search.cap.reason, self.name)
-                continue
-            if (rates := _rates(call, first_look)) is None:
-                search.account.note_gap(call.changed, "its calls cannot be repeated in the sandbox", self.name)
-                continue
-            search.account.note_done(call.changed, self.name, "its call was repeated")
-            suspect = _worst(*rates, least)
-            lead = suspect and self._lead(search, call, suspect, limits, least)
-            if lead and (line := search.follow(self, lead)):
-                search.report(self, line)
-                explained |= call.changed
-
-    def _lead(self, search: Search, call: KeptCall, suspect: "_Stays", limits: Limits, least: Rise) -> Lead | None:
-        ((blame,),) = call.try_on([1], [Blaming(suspect.file)], _PATIENCE)
-        if not isinstance(blame, Blame) or not blame.is_the_projects:
-            return None
-        is_plain = call.is_an_entry_point and suspect.is_new
-        if not is_plain and not _outlives_its_test(call, (suspect.file, blame.innermost_line)):
-            return None
-
-        def take(count: int) -> list[Sample]:
-            """One long trial gives a pair for each of its last three quarters."""
-            look = Repeating(thresholds.THOROUGH_REPEATS, thresholds.THOROUGH_REPEATS_SECONDS, is_thorough=True)
-            rates = _rates(call, look)
-            stays = rates and _worst(*rates, least, suspect.file)
-            return list(map(Sample, stays.parent, stays.patch)) if stays else []
-
-        path, number = blame.allocated_at
-        evidence = [f"what stays is allocated at {path}:{number}"]
-        if blame.kept_by not in ("", f"{path}:{number}"):
-            evidence.append(f"it is kept by {blame.kept_by}")
-        line = first_line(self.name, call.test, 0, suspect.patch[0], limits, unit="B a call", function=call.function)
-        cause = Cause(function=search.function_at(path, number), line=number)
-        line = structs.replace(line, causes=[cause], evidence=evidence)
-        return Lead(line, take, is_timed=False, may_block=True, suspects=sorted(call.changed))
-
-    def judge(self, line: Weighing) -> CostFinding | None:
-        return judging.of_counts(line)
-
-
-class _Stays(NamedTuple):
-    """The bytes for each call, of those that one file's code allocates."""
+class _LeakingFile(NamedTuple):
+    """The bytes that stay for each call, of those that one file's code allocates."""
 
     file: str
     parent: list[float]
     patch: list[float]
-    is_new: bool = True
-    """The project's other files do not keep about as much on the parent, as for a list that the call is to fill."""
 
 
-_Rates = dict[str, list[float]]
+class Leak(SearchedMetric):
+    name = "leak"
+    limits = thresholds.LEAK
+    needs_kept_calls = True
+
+    def search_and_report(self, search: Search, limits: Limits) -> None:
+        first_trial = Repeating(thresholds.FIRST_REPEATS, thresholds.FIRST_REPEATS_SECONDS)
+        explained_targets: set[str] = set()
+        # An inner call is quicker than an entry point, so it comes first.
+        for call in sorted(search.kept_calls, key=lambda call: call.is_an_entry_point):
+            if call.changed <= explained_targets:
+                continue
+            if search.cap.is_reached:
+                search.account.note_gap(call.changed, search.cap.reason, self.name)
+                continue
+            rates = _repeat(call, first_trial)
+            if rates is None:
+                search.account.note_gap(call.changed, CANNOT_BE_REPEATED, self.name)
+                continue
+            search.account.note_done(call.changed, self.name, "its call was repeated")
+            lead = self._lead(search, call, rates, limits)
+            if lead is None:
+                continue
+            line = search.follow(self, lead)
+            if line:
+                search.report(self, line)
+                explained_targets |= call.changed
+
+    def judge(self, line: Weighing) -> CostFinding | None:
+        return judging.judge_counts(line)
+
+    def _lead(self, search: Search, call: KeptCall, rates: _RatesOfBoth, limits: Limits) -> Lead | None:
+        """Returns a lead if these first rates show a leak which is the project's, and which nothing clears away."""
+        suspect = _worst_file(rates, limits.lowest)
+        if suspect is None:
+            return None
+        blame = call.try_on_one_side(PATCH, Blaming(suspect.file), thresholds.PATIENCE_FOR_BLAMING_SECONDS)
+        if not isinstance(blame, Blame) or not blame.is_the_projects:
+            return None
+        is_plain = call.is_an_entry_point and _is_new(rates, suspect.file, limits.lowest)
+        if not is_plain and not _outlives_its_test(call, (suspect.file, blame.innermost_line)):
+            return None
+
+        def take(count: int) -> list[Sample]:
+            return _thorough_samples(call, suspect.file, limits.lowest)
+
+        path, line_number = blame.allocated_at
+        place = f"{path}:{line_number}"
+        evidence = [f"what stays is allocated at {place}"]
+        if blame.kept_by not in ("", place):
+            evidence.append(f"it is kept by {blame.kept_by}")
+        line = first_line(self.name, call.test, 0, suspect.patch[0], limits, unit="B a call", function=call.function)
+        cause = Cause(function=search.function_at(path, line_number), line=line_number)
+        line = structs.replace(line, causes=[cause], evidence=evidence)
+        return Lead(line, take, is_timed=False, may_block=True, suspects=sorted(call.changed))
 
 
-def _rates(call: KeptCall, trial: Repeating) -> tuple[_Rates, _Rates] | None:
-    before, after = (
-        own[0] for own in call.try_on([0, 1], [trial], thresholds.STEP_SECONDS + _PATIENCE * trial.seconds)
-    )
-    return (before, after) if isinstance(before, dict) and isinstance(after, dict) else None
+def _repeat(call: KeptCall, trial: Repeating) -> _RatesOfBoth | None:
+    """Returns None if either tree cannot repeat the call."""
+    seconds = thresholds.STEP_SECONDS + thresholds.PATIENCE_FOR_REPEATS * trial.seconds
+    parent, patch = call.try_on_both_sides(trial, seconds)
+    if isinstance(parent, dict) and isinstance(patch, dict):
+        return _RatesOfBoth(parent, patch)
+    return None
 
 
-def _worst(before: _Rates, after: _Rates, limit: Rise, only: str = "") -> _Stays | None:
-    """Files are compared one by one, since a test's client may keep much on both trees. What only moved is no leak."""
-    each = (_Stays(file, before.get(file, [0.0] * 3), own) for file, own in after.items() if only in ("", file))
-    risen = [stays for stays in each if all(map(limit.lies_between, stays.parent, stays.patch))]
-    if not (worst := max(risen, key=lambda stays: min(stays.patch), default=None)):
+def _thorough_samples(call: KeptCall, file: str, limit: Rise) -> list[Sample]:
+    """Makes one long trial, which gives a pair for each of its last three quarters, or none if the leak has stopped."""
+    trial = Repeating(thresholds.THOROUGH_REPEATS, thresholds.THOROUGH_REPEATS_SECONDS, is_thorough=True)
+    rates = _repeat(call, trial)
+    if rates is None:
+        return []
+    leak = _worst_file(rates, limit, only_file=file)
+    if leak is None:
+        return []
+    return [Sample(before, after) for before, after in zip(leak.parent, leak.patch, strict=False)]
+
+
+def _worst_file(rates: _RatesOfBoth, limit: Rise, only_file: str = "") -> _LeakingFile | None:
+    """Returns the file that leaks most, of those that are past the limit in every quarter.
+
+    Files are compared one by one, since a test's client may keep much on both trees.
+    """
+    leaks = []
+    for file, patch_rates in rates.patch.items():
+        if only_file and file != only_file:
+            continue
+        parent_rates = rates.parent.get(file, [0.0] * QUARTERS_WITH_A_RATE)
+        if all(limit.lies_between(before, after) for before, after in zip(parent_rates, patch_rates, strict=False)):
+            leaks.append(_LeakingFile(file, parent_rates, patch_rates))
+    if not leaks:
         return None
-    in_all = sum(map(sum, after.values())) - sum(map(sum, before.values()))
-    if in_all < (sum(worst.patch) - sum(worst.parent)) / 2:
-        return None
-    own = (
-        sum(min(rates) for file, rates in side.items() if file == worst.file or file[0] != "/")
-        for side in (before, after)
-    )
-    return worst._replace(is_new=limit.lies_between(*own))
+    worst = max(leaks, key=lambda leak: min(leak.patch))
+    added_in_this_file = sum(worst.patch) - sum(worst.parent)
+    added_in_all_files = _total_of(rates.patch) - _total_of(rates.parent)
+    has_only_moved = added_in_all_files < added_in_this_file * thresholds.SHARE_LEFT_BY_A_MOVE
+    return None if has_only_moved else worst
+
+
+def _total_of(rates: Rates) -> float:
+    return sum(sum(quarters) for quarters in rates.values())
+
+
+def _is_new(rates: _RatesOfBoth, leaking_file: str, limit: Rise) -> bool:
+    """Returns whether the rise holds for the project's files together.
+
+    They keep about as much on the parent if the call is meant to fill something, such as a list.
+    """
+
+    def kept_by_the_project(rates_by_file: Rates) -> float:
+        files = [file for file in rates_by_file if file == leaking_file or not file.startswith(LIBRARY_PREFIX)]
+        return sum(min(rates_by_file[file]) for file in files)
+
+    return limit.lies_between(kept_by_the_project(rates.parent), kept_by_the_project(rates.patch))
 
 
 def _outlives_its_test(call: KeptCall, place: tuple[str, int]) -> bool:
-    sessions, meter = call.compared.sessions, LeftByEarlierRuns(place)
-    results = [sessions.on_one_tree(1, call.test, meter) for _ in range(thresholds.RUNS_OF_A_LEAKING_TEST)]
-    sessions.end()  # that meter leaves tracemalloc running
+    """Runs the whole test several times on the patch, and returns whether more from this line stays after each run."""
+    sessions = call.compared.sessions
+    meter = LeftByEarlierRuns(place)
+    results = [sessions.on_one_tree(PATCH, call.test, meter) for _ in range(thresholds.RUNS_OF_A_LEAKING_TEST)]
+    sessions.end()  # That meter leaves tracemalloc running.
     levels = [result.reading for result in results if result]
-    return len(levels) == len(results) and all(later > earlier for earlier, later in itertools.pairwise(levels))
+    has_always_passed = len(levels) == len(results)
+    return has_always_passed and all(later > earlier for earlier, later in itertools.pairwise(levels))

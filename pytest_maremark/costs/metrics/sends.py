@@ -1,40 +1,68 @@
 """Comparing how many queries, requests or commands the project's code sends under a test.
 
-Any rise is listed. What blocks is the mark of an N+1: within one call, one line sends one kind of thing
-again and again.
+Any rise is listed. What blocks is the mark of an N+1: within one call, one line sends one kind of thing again and
+again. The counts come from each test's first run, so only a lead costs further runs.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
 
 from pytest_maremark.costs import judging, thresholds
-from pytest_maremark.costs.comparing import Compared
+from pytest_maremark.costs.comparing import Compared, calls_of
 from pytest_maremark.costs.confirming import Sample
 from pytest_maremark.costs.inside.first_run import FirstRun
 from pytest_maremark.costs.inside.tally import Counts, Send
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
 from pytest_maremark.costs.thresholds import Limits
 from pytest_maremark.record.decision import CostFinding
-from pytest_maremark.record.events import Cause, Weighing
+from pytest_maremark.record.events import Cause, Rise, Weighing
+
+
+class _CountPair(NamedTuple):
+    before: int
+    after: int
+
+    @property
+    def added(self) -> int:
+        return self.after - self.before
 
 
 class _Move(NamedTuple):
-    """How one test's counts differ between the trees."""
+    """One way in which a test's counts differ between the trees."""
 
     send: Send
-    totals: tuple[int, int]
-    repeats: tuple[int, int]
+    totals: _CountPair
+    """The whole test sends so many. For a move that blocks, only reads count."""
+    repeats: _CountPair
+    """The line sends so many within one call. Both are 0 unless the move blocks."""
     blocks: bool
 
     @property
     def is_a_rise(self) -> bool:
-        return self.totals[1] > self.totals[0]
+        return self.totals.added > 0
 
     @property
     def cause(self) -> tuple[str, str, bool, bool]:
-        return self.send.function, self.send.shape if self.blocks else "", self.is_a_rise, self.blocks
+        """A key that is equal for the moves which are reported as one, in whichever test they show."""
+        shape = self.send.shape if self.blocks else ""
+        return self.send.function, shape, self.is_a_rise, self.blocks
+
+    @property
+    def in_words(self) -> str:
+        if self.blocks:
+            return f"{self.repeats.after:,} times: {self.send.shape}"
+        how_often = "more often" if self.is_a_rise else "less often"
+        return f"{how_often}: {self.send.shape}"
+
+
+class _Sighting(NamedTuple):
+    """A move with the test that shows it."""
+
+    compared: Compared
+    move: _Move
 
 
 class Sends(SearchedMetric):
@@ -43,101 +71,142 @@ class Sends(SearchedMetric):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def look(self, search: Search, limits: Limits) -> None:
-        by_cause: dict[object, list[tuple[Compared, _Move]]] = {}
+    def search_and_report(self, search: Search, limits: Limits) -> None:
+        sightings_by_cause: dict[object, list[_Sighting]] = defaultdict(list)
         for compared in search.compared:
-            called = compared.patch.functions.keys() | (compared.counted.changes if compared.patch.is_cut else set())
-            search.account.note_done(called, self.name, "they were counted")
+            search.account.note_done(compared.functions_run, self.name, "they were counted")
             for move in self._moves(compared.parent.counts, compared.patch.counts, limits):
                 # A test with effects is not run again for what can only be listed.
                 if move.blocks or not compared.has_effects:
-                    by_cause.setdefault(move.cause, []).append((compared, move))
-        leads = []
-        for shown in by_cause.values():
-            compared, move = max(shown, key=lambda pair: pair[1].repeats[1])
-            leads.append(self._lead(search, compared, move, limits, [other.test for other, _ in shown]))
-        search.follow_each(self, sorted(leads, key=lambda lead: -(lead.line.repeats or (0, 0))[1]))
-
-    def _moves(self, before: Counts, after: Counts, limits: Limits) -> list[_Move]:
-        """Returns each line that blocks; or else the one whose count moved most, if the total did."""
-
-        def total(counts: Counts, *, only_reads: bool) -> int:
-            sends = (send for send in counts.total if send.metric == self.name and (send.may_block or not only_reads))
-            return sum(map(counts.total.__getitem__, sends))
-
-        reads, totals = ((total(before, only_reads=only), total(after, only_reads=only)) for only in (True, False))
-        rises = _rises(before.in_one_call, after.in_one_call, self.name) if reads[1] > reads[0] else {}
-        if repeated := [send for send in rises if send.may_block and _blocks(rises[send], limits)]:
-            return [_Move(send, reads, rises[send], blocks=True) for send in repeated]
-        if totals[0] == totals[1]:
-            return []
-        more, fewer = (after, before) if totals[1] > totals[0] else (before, after)
-        rises = _rises(fewer.total, more.total, self.name)
-        send = max(rises, key=lambda send: rises[send][1] - rises[send][0])
-        return [_Move(send, totals, (0, 0), blocks=False)]
-
-    def _lead(self, search: Search, compared: Compared, move: _Move, limits: Limits, tests: list[str]) -> Lead:
-        send, sessions, meter = move.send, compared.sessions, FirstRun(compared.test, 0, 0)
-
-        def take(count: int) -> list[Sample]:
-            pairs = sessions.repeat(compared.test, meter, count, at_once=not compared.counted.starts_a_process)
-            if len(pairs) < count and move.blocks:  # it passes only once in a process
-                pairs = sessions.in_new_processes(compared.test, meter, count, is_warm=False)
-            again = [self._moves(pair.parent.reading.counts, pair.patch.reading.counts, limits) for pair in pairs]
-            totals = [other.totals for moves in again for other in moves if other.cause == move.cause]
-            return [Sample(*pair) for pair in totals] if move.blocks or len(set(totals)) == 1 else []
-
-        how_often = f"{move.repeats[1]:,} times" if move.blocks else "more often" if move.is_a_rise else "less often"
-        line = structs.replace(
-            first_line(self.name, compared.test, *move.totals, limits, function=send.function),
-            repeats=move.repeats if move.blocks else None,
-            causes=[Cause(function=send.function, line=send.line or None)] if send.function and move.is_a_rise else [],
-            evidence=[f"{how_often}: {send.shape}"],
-            also_in=sorted(set(tests) - {compared.test}),
-        )
-        suspects = _changed_under(search, compared, send.statement)
-        return Lead(line, take, is_timed=False, may_block=move.blocks, suspects=suspects)
+                    sightings_by_cause[move.cause].append(_Sighting(compared, move))
+        leads = [self._lead(search, sightings, limits) for sightings in sightings_by_cause.values()]
+        search.follow_each(self, sorted(leads, key=_repeats_on_the_patch, reverse=True))
 
     def judge(self, line: Weighing) -> CostFinding | None:
         pairs = list(zip(line.parent, line.patch, strict=False))
-        always_more = len(pairs) > 1 and all(after > before for before, after in pairs)
-        if line.repeats and always_more and _blocks(line.repeats, Limits(line.listed_from, line.blocks_from)):
-            return judging.finding_of(line, is_dearer=True, blocks=True)
-        return judging.of_counts(line, may_block=False)
+        is_always_more = len(pairs) > 1 and all(after > before for before, after in pairs)
+        if line.repeats and is_always_more and _is_a_new_loop(_CountPair(*line.repeats), line.blocks_from):
+            return judging.finding_of(line, costs_more=True, blocks=True)
+        return judging.judge_counts(line, may_block=False)
+
+    def _moves(self, before: Counts, after: Counts, limits: Limits) -> list[_Move]:
+        """Returns a move for each line that blocks, or else for the one whose count moved most, if the total did."""
+        reads = _CountPair(self._total(before, only_reads=True), self._total(after, only_reads=True))
+        loops = []
+        if reads.added > 0:
+            for send, repeats in _rises(before.in_one_call, after.in_one_call, self.name).items():
+                if send.may_block and _is_a_new_loop(repeats, limits.blocks_from):
+                    loops.append(_Move(send, reads, repeats, blocks=True))
+        if loops:
+            return loops
+
+        totals = _CountPair(self._total(before, only_reads=False), self._total(after, only_reads=False))
+        if totals.added == 0:
+            return []
+        if totals.added > 0:
+            differences = _rises(before.total, after.total, self.name)
+        else:
+            differences = _rises(after.total, before.total, self.name)
+        most_moved = max(differences, key=lambda send: differences[send].added)
+        return [_Move(most_moved, totals, _CountPair(0, 0), blocks=False)]
+
+    def _total(self, counts: Counts, *, only_reads: bool) -> int:
+        total = 0
+        for send, count in counts.total.items():
+            if send.metric == self.name and (send.may_block or not only_reads):
+                total += count
+        return total
+
+    def _lead(self, search: Search, sightings: Sequence[_Sighting], limits: Limits) -> Lead:
+        """Makes one lead of the tests that show one cause. It follows the test with the most repeats."""
+        compared, move = max(sightings, key=lambda sighting: sighting.move.repeats.after)
+        send = move.send
+        causes = []
+        if send.function and move.is_a_rise:
+            causes.append(Cause(function=send.function, line=send.line or None))
+        tests = {sighting.compared.test for sighting in sightings}
+        line = structs.replace(
+            first_line(self.name, compared.test, move.totals.before, move.totals.after, limits, function=send.function),
+            repeats=(move.repeats.before, move.repeats.after) if move.blocks else None,
+            causes=causes,
+            evidence=[move.in_words],
+            also_in=sorted(tests - {compared.test}),
+        )
+        return Lead(
+            line=line,
+            take=lambda count: self._count_again(compared, move, limits, count),
+            is_timed=False,
+            may_block=move.blocks,
+            suspects=_targets_under(search, compared, send.statement),
+        )
+
+    def _count_again(self, compared: Compared, move: _Move, limits: Limits, count: int) -> list[Sample]:
+        """Returns the totals of fresh pairs that show the same move. One that is only listed must repeat exactly."""
+        meter = FirstRun(compared.test, most_calls=0, most_peaks=0)
+        pairs = compared.sessions.repeat(compared.test, meter, count, at_once=compared.may_run_at_once)
+        if len(pairs) < count and move.blocks:  # The test passes only once in a process.
+            pairs = compared.sessions.in_new_processes(compared.test, meter, count, is_warm=False)
+        samples = []
+        for pair in pairs:
+            for fresh_move in self._moves(pair.parent.reading.counts, pair.patch.reading.counts, limits):
+                if fresh_move.cause == move.cause:
+                    samples.append(Sample(fresh_move.totals.before, fresh_move.totals.after))
+        are_all_equal = len(set(samples)) == 1
+        return samples if move.blocks or are_all_equal else []
 
 
-def _changed_under(search: Search, compared: Compared, statement: str) -> list[str]:
-    """Returns the changed functions that ran under this statement of the test, or else anywhere in it."""
-    under = {name for (at, _), usage in compared.patch.entries.items() if at == statement for name in usage.changed}
-    return sorted(under or compared.counted.changes.intersection(search.changed.targets))
+def _repeats_on_the_patch(lead: Lead) -> int:
+    return _CountPair(*lead.line.repeats).after if lead.line.repeats else 0
 
 
-def _blocks(repeats: tuple[int, int], limits: Limits) -> bool:
-    (before, after), limit = repeats, limits.blocks_from
-    return limit is not None and after > before and after >= max(limit.amount, limit.ratio * before)
+def _targets_under(search: Search, compared: Compared, statement: str) -> list[str]:
+    """Returns the targets that ran under this statement of the test, or else anywhere in the test."""
+    targets = set()
+    for usage in calls_of(statement, compared.patch).values():
+        targets |= usage.changed
+    return sorted(targets or compared.counted.changes.intersection(search.changed.targets))
 
 
-def _rises(before: Counter[Send], after: Counter[Send], metric: str) -> dict[Send, tuple[int, int]]:
-    """Returns for each line how often it sends now, and how often it did before.
+def _is_a_new_loop(repeats: _CountPair, limit: Rise | None) -> bool:
+    """Unlike other limits, this one's amount is the least number of repeats, and not the least rise."""
+    if limit is None or repeats.added <= 0:
+        return False
+    return repeats.after >= max(limit.amount, limit.ratio * repeats.before)
 
-    A line may have moved, or send another form of the same thing, so what only the parent sent is credited
-    to what rose most.
+
+def _rises(before: Counter[Send], after: Counter[Send], metric: str) -> dict[Send, _CountPair]:
+    """Returns each line that sends more, with how often it did before and does after.
+
+    A line may have moved, or send another form of the same thing. So counts are matched without their lines' numbers,
+    and what is no longer sent is credited to what rose most.
     """
-
-    def without_lines(counts: Counter[Send]) -> Counter[Send]:
-        found: Counter[Send] = Counter()
-        for send, count in counts.items():
-            found[send._replace(line=0)] += count if send.metric == metric else 0
-        return +found
-
-    old, new = without_lines(before), without_lines(after)
-    gone = (old - new).most_common()
+    old_counts = _without_line_numbers(before, metric)
+    new_counts = _without_line_numbers(after, metric)
+    no_longer_sent = dict((old_counts - new_counts).most_common())
     rises = {}
-    for key, _ in (new - old).most_common():
-        alike = [entry for entry in gone if (entry[0].statement, entry[0].may_block) == (key.statement, key.may_block)]
-        credits = [entry for entry in alike if entry[0].shape == key.shape] or alike[:1]
-        gone = [entry for entry in gone if entry not in credits]
-        send = max((send for send in after if send._replace(line=0) == key), key=after.__getitem__)
+    for risen, _ in (new_counts - old_counts).most_common():
+        credit = 0
+        for replaced in _replaced_by(risen, no_longer_sent):
+            credit += no_longer_sent.pop(replaced)
+        its_lines = [send for send in after if send._replace(line=0) == risen]
+        busiest_line = max(its_lines, key=lambda send: after[send])
         # Other lines of the function may go on sending what they did.
-        rises[send] = max(0, old[key] - (new[key] - after[send])) + sum(count for _, count in credits), after[send]
+        sent_by_other_lines = new_counts[risen] - after[busiest_line]
+        sent_before = max(0, old_counts[risen] - sent_by_other_lines) + credit
+        rises[busiest_line] = _CountPair(sent_before, after[busiest_line])
     return rises
+
+
+def _without_line_numbers(counts: Counter[Send], metric: str) -> Counter[Send]:
+    merged: Counter[Send] = Counter()
+    for send, count in counts.items():
+        if send.metric == metric:
+            merged[send._replace(line=0)] += count
+    return merged
+
+
+def _replaced_by(risen: Send, no_longer_sent: Mapping[Send, int]) -> list[Send]:
+    """Returns what a send may have replaced under the same statement: all of its shape, or else the first other."""
+    alike = [send for send in no_longer_sent if send.statement == risen.statement and send.may_block == risen.may_block]
+    of_the_same_shape = [send for send in alike if send.shape == risen.shape]
+    return of_the_same_shape or alike[:1]

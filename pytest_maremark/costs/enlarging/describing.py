@@ -1,0 +1,86 @@
+"""Telling the user which input shows a finding of growth: in a line of evidence, and as a benchmark to paste."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pytest_maremark.costs import thresholds
+from pytest_maremark.costs.ids import name_in
+from pytest_maremark.costs.kept import KeptCall
+from pytest_maremark.costs.sides import PATCH
+from pytest_maremark.record.public import PublicText
+
+from .random_texts import FILLERS
+from .recipes import Recipe, expression_of
+from .slots import Path, Slot, label_of
+from .subjects import Subject
+from .trials import Writing
+
+
+class InputDescription(NamedTuple):
+    evidence: str
+    benchmark: str
+
+
+def describe_input(subject: Subject, recipe: Recipe, count: int, public: PublicText) -> InputDescription:
+    """Describes a recipe's input at this count, and adds to `public` the texts in it that outputs may show."""
+    call = subject.call
+    slots = {slot.path: slot for slot in subject.slots}
+    public.add(*FILLERS, str(count))
+    if all(slow_text.is_made_up for slow_text in subject.slow_texts):
+        _declare_public_texts(recipe, count, slots, public)
+
+    words = "; ".join(_in_words(recipe, count, slots))
+    benchmark = call.try_on_one_side(PATCH, Writing(recipe, count), thresholds.STEP_SECONDS)
+    is_complete_source = str(benchmark).startswith("from ")
+    if not is_complete_source:
+        benchmark = _sketch_of_a_benchmark(call, words)
+    return InputDescription(f"input of {name_in(call.function)}: {words}", benchmark)
+
+
+def _in_words(recipe: Recipe, count: int, slots: Mapping[Path, Slot]) -> list[str]:
+    """Returns a short expression for each enlarged slot, or a description where there is none."""
+    phrases = []
+    for path, method in recipe.parts:
+        label = label_of(path)
+        slot = slots[path]
+        if method == "larger":
+            phrases.append(f"{label} = {slot.number_template.format(count)}")
+        elif method == "nested":
+            phrases.append(f"{label} nested {count:,} deep")
+        elif isinstance(method, str):
+            phrases.append(f"{label} with {count * max(1, slot.length):,} items, {method}")
+        else:
+            most = thresholds.MOST_CHARACTERS_OF_A_PIECE_TO_SHOW
+            phrases.append(f"{label} = {expression_of(method, count, is_bytes=slot.is_bytes, most=most)}")
+    if recipe.repeats_the_call:
+        phrases.append(f"{count:,} calls with distinct arguments")
+    return phrases
+
+
+def _sketch_of_a_benchmark(call: KeptCall, input_in_words: str) -> str:
+    """Returns a benchmark whose arguments the user has to fill in."""
+    qualified_name = name_in(call.function)
+    _, _, short_name = qualified_name.rpartition(".")
+    _, _, test_name = call.test.rstrip(":").rpartition("::")
+    return (
+        f"def test_{short_name.strip('_')}_growth(bench):\n"
+        f"    # as {test_name} calls it, but with {input_in_words}\n"
+        f"    bench({qualified_name}, ...)"
+    )
+
+
+def _declare_public_texts(recipe: Recipe, count: int, slots: Mapping[Path, Slot], public: PublicText) -> None:
+    """A recipe's pieces are cut from the test's text and from texts for patterns, so they are as public as those."""
+    for path, method in recipe.parts:
+        slot = slots[path]
+        if not isinstance(method, str) and _is_public(slot, public):
+            most = thresholds.MOST_CHARACTERS_OF_A_PIECE_TO_PASTE
+            public.add(expression_of(method, count, is_bytes=slot.is_bytes, most=most))
+
+
+def _is_public(slot: Slot, public: PublicText) -> bool:
+    """A text is checked line by line, since tests often join their texts from lines."""
+    text = slot.text or ""
+    if len(text) < slot.length:  # The slot has only the beginning of a long text, so its last line may be cut.
+        text += "..."
+    return all(public.holds(line) for line in text.splitlines())

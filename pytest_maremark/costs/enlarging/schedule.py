@@ -1,0 +1,167 @@
+"""Sharing out the effort of the search of growth among the kept calls.
+
+Each call first gets one batch of recipes. From then on, following the most promising recipe so far alternates with
+further batches. A call drops out once one of its targets has a finding.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_maremark.costs import thresholds
+from pytest_maremark.costs.kept import CANNOT_BE_REPEATED, KeptCall
+from pytest_maremark.costs.leads import Search
+from pytest_maremark.costs.sides import PARENT, PATCH
+
+from .backtracking import SlowText, slow_texts
+from .batches import try_a_batch
+from .findings import Findings
+from .following import Following
+from .proposals import Proposer
+from .slots import Slot, parameter_of
+from .subjects import Subject, Tried
+from .trials import Describing, Description
+
+
+class _Candidate(NamedTuple):
+    """The recipe that a subject would have followed next."""
+
+    subject: Subject
+    tried: Tried
+
+
+class Schedule:
+    def __init__(self, search: Search, findings: Findings, metric: str) -> None:
+        """`metric` is the name under which the account is kept."""
+        self._search = search
+        self._findings = findings
+        self._metric = metric
+        self._subjects: list[Subject] = []
+        # Both of these count each step by the weight of its subject.
+        self._batches_tried = 0.0
+        self._recipes_followed = 0.0
+
+    def run(self) -> None:
+        search = self._search
+        self._begin_with_each_call()
+        has_more = True
+        while has_more and not search.cap.is_reached:
+            has_more = self._follow_the_best()
+            for _ in range(thresholds.BATCHES_BETWEEN_FOLLOWING):
+                if self._try_another_batch():
+                    has_more = True
+        if has_more:  # The cap has cut the search short.
+            for subject in self._open_subjects():
+                search.account.take_back(subject.call.changed, search.cap.reason, self._metric)
+        self._findings.report_constant_factors()
+
+    def _begin_with_each_call(self) -> None:
+        """Makes a subject of each kept call, and gives it its first batch. A test's whole body has no arguments."""
+        search = self._search
+        single_calls = [call for call in search.kept_calls if call.function]
+        only_in_whole_tests = _targets_of(search.kept_calls) - _targets_of(single_calls)
+        search.account.note_gap(only_in_whole_tests, "no single call of it could be kept", self._metric)
+        for call in single_calls:
+            if search.cap.is_reached:
+                search.account.note_gap(call.changed, search.cap.reason, self._metric)
+                continue
+            subject = self._subject_of(call)
+            if subject is None:
+                search.account.note_gap(call.changed, CANNOT_BE_REPEATED, self._metric)
+                continue
+            self._subjects.append(subject)
+            self._try_a_batch_of(subject)
+
+    def _open_subjects(self) -> list[Subject]:
+        explained_targets = self._findings.explained_targets
+        return [subject for subject in self._subjects if explained_targets.isdisjoint(subject.call.changed)]
+
+    def _follow_the_best(self) -> bool:
+        """Follows the most promising recipe of all subjects. Returns whether there was one."""
+        candidates = []
+        for subject in self._open_subjects():
+            tried = subject.next_to_follow
+            if tried and self._has_effort_left_for(subject, tried):
+                candidates.append(_Candidate(subject, tried))
+        if not candidates:
+            return False
+        best = max(candidates, key=lambda candidate: candidate.subject.promise_of(candidate.tried))
+        best.subject.waiting.remove(best.tried)
+        best.subject.followed_kinds[best.tried.kind] += 1
+        self._recipes_followed += best.subject.weight
+        Following(best.subject, best.tried, self._findings).run()
+        return True
+
+    def _has_effort_left_for(self, subject: Subject, tried: Tried) -> bool:
+        if self._recipes_followed < thresholds.FOLLOWED_RECIPES:
+            return True
+        if tried.lead and self._recipes_followed < thresholds.MOST_FOLLOWED_LEADS:
+            return True
+        # Every call gets its best recipe followed, however much the others have taken.
+        return not subject.followed_kinds
+
+    def _try_another_batch(self) -> bool:
+        """Gives a batch to the subject that has had least effort. Returns whether there was more to try."""
+        subjects = [subject for subject in self._open_subjects() if subject.untried is not None]
+        if not subjects or self._batches_tried >= thresholds.BATCHES:
+            return False
+        self._try_a_batch_of(min(subjects, key=_effort_against_its_share))
+        return True
+
+    def _try_a_batch_of(self, subject: Subject) -> None:
+        self._batches_tried += subject.weight
+        subject.effort += subject.weight
+        has_more = try_a_batch(subject, self._findings, self._search.account, self._metric)
+        if not has_more:
+            subject.untried = None
+
+    def _subject_of(self, call: KeptCall) -> Subject | None:
+        """Asks both trees for the slots of a call. Returns None if one of them gives no answer."""
+        changed = self._search.changed
+        words: set[str] = set()
+        literals = list(changed.literals)
+        for name in sorted(call.changed):
+            words.update(word.strip("_") for word in changed.targets[name].words)
+            literals += changed.targets[name].literals
+
+        patch = call.try_on_one_side(PATCH, Describing(frozenset(words)), thresholds.STEP_SECONDS)
+        if not isinstance(patch, Description):
+            return None
+        parent = call.try_on_one_side(PARENT, Describing(frozenset(words), patch.parameters), thresholds.STEP_SECONDS)
+        if not isinstance(parent, Description):
+            return None
+
+        slots = _alike_on_both_trees(parent.slots, patch.slots)
+        texts_for_patterns = self._slow_texts if any(slot.is_a_text for slot in slots) else []
+        proposer = Proposer(
+            slots,
+            list(dict.fromkeys(literals)),
+            texts_for_patterns,
+            seed=len(call.test),
+            has_an_object=any(parameter_of(slot.path) == "self" for slot in patch.slots),
+        )
+        return Subject(call, patch.parameters, slots, proposer, proposer.recipes(), texts_for_patterns)
+
+    @functools.cached_property
+    def _slow_texts(self) -> list[SlowText]:
+        """All calls share these, and they are searched for only if some call has a text."""
+        return slow_texts(self._search)
+
+
+def _targets_of(calls: Sequence[KeptCall]) -> set[str]:
+    targets: set[str] = set()
+    for call in calls:
+        targets |= call.changed
+    return targets
+
+
+def _effort_against_its_share(subject: Subject) -> float:
+    """A call that has shown a lead gets more of the batches."""
+    share = thresholds.SHARE_OF_BATCHES_WITH_A_LEAD if subject.has_a_lead else 1
+    return subject.effort / share
+
+
+def _alike_on_both_trees(parent_slots: Sequence[Slot], patch_slots: Sequence[Slot]) -> list[Slot]:
+    """Returns the slots from which a recipe makes the same input on both trees."""
+    on_the_parent = {(slot.path, slot.text, slot.length) for slot in parent_slots}
+    return [slot for slot in patch_slots if (slot.path, slot.text, slot.length) in on_the_parent]
