@@ -29,7 +29,7 @@ def find_changed_code(comparison: Comparison) -> ChangedCode:
     recorded = _recorded_changes(comparison)
     reached = _reached_changes(comparison, recorded.values())
     edits = []
-    for edit in comparison.first.edits:
+    for edit in comparison.tracing_pass.edits:
         is_outside_the_spec = edit.id in recorded and not recorded[edit.id].in_spec
         if is_outside_the_spec and (edit.is_file or edit.changes_code):
             edits.append(edit)
@@ -71,7 +71,7 @@ def _recorded_changes(comparison: Comparison) -> dict[str, events.Change]:
 def _reached_changes(comparison: Comparison, changes: Iterable[events.Change]) -> set[str]:
     """Returns the ids of the changes that some check ran or read, or that count for every test."""
     reached = {change.id for change in changes if change.for_every_test}
-    for reach in comparison.first.reaches.values():
+    for reach in comparison.tracing_pass.reaches.values():
         reached.update(reach.ran)
     return reached
 
@@ -82,7 +82,7 @@ def _is_native(path: str) -> bool:
 
 def _is_test_data(trees: Trees, edit: Edit) -> bool:
     """Returns whether a file lies outside the project's packages, and only the spec names it or its folder."""
-    package_folders = tuple(f"{folder}/" for folder in trees.patch.pins().packages.values())
+    package_folders = tuple(f"{folder}/" for folder in trees.patch.import_pins().packages.values())
     is_code = edit.path.endswith(".py") or edit.path.startswith(package_folders)
     if edit.dependency or is_code or is_document(edit.path):
         return False
@@ -172,7 +172,7 @@ def _users_of(trees: Trees, edit: Edit) -> list[Unit]:
         return []
 
     classes = {unit.owner.name for unit in versions if unit.owner}
-    paths = [edit.path] if is_an_import else [edit.path, *trees.layout.code]
+    paths = [edit.path] if is_an_import else list(dict.fromkeys([edit.path, *trees.layout.code]))
     users = []
     for path in paths:
         if any(name.encode() in trees.index.source(path) for name in names):  # Other modules need not be parsed.

@@ -289,7 +289,7 @@ class Comparing:
         changed_data = {path for path in self._comparison.patch.changed_spec if not path.endswith(".py")}
         changed_data.update(self._changed.test_data)
         tests = self._comparison.tests
-        return not changed_data.isdisjoint(tests.met_by(test) | tests.met_outside_tests)
+        return not changed_data.isdisjoint(tests.changes_reached_by(test) | tests.changes_reached_outside_tests)
 
     def _compare_parent_versions(self) -> None:
         """Compares the parent's version of an edited test, for each change that no test was compared for."""

@@ -38,7 +38,7 @@ def counts_of(comparison: Comparison, changed: ChangedCode, nearness: Nearness) 
                 repeats=repeats.get(test, {}),
                 seconds=seconds.get(test, 0),
                 is_unedited=test in parent_tests and not comparison.trees.edit_of_test(test),
-                starts_a_process=STARTED_A_PROCESS in tests.met_by(test),
+                starts_a_process=STARTED_A_PROCESS in tests.changes_reached_by(test),
                 distance=distances.get(test),
             )
         )
@@ -46,7 +46,7 @@ def counts_of(comparison: Comparison, changed: ChangedCode, nearness: Nearness) 
 
 
 def _changes_run_by(comparison: Comparison, test: str) -> frozenset[str]:
-    reaches = comparison.first.reaches
+    reaches = comparison.tracing_pass.reaches
     return frozenset(reaches[test].ran) if test in reaches else frozenset()
 
 

@@ -70,7 +70,7 @@ class Importer:
         for journal in comparison.tests.journals:
             for closing in journal.closings:
                 self.modules.update(closing.own_modules)
-        self.ran_at_import = comparison.tests.met_outside_tests
+        self.ran_at_import = comparison.tests.changes_reached_outside_tests
         self.refusals: dict[str, Note] = {}
         """The import of each of these modules needs something that a confined process is refused."""
         self.source_lines = functools.cache(self._read_lines)

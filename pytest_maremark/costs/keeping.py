@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pytest_maremark import system
-from pytest_maremark.costs.inside.keeping import Keeping, Looking, Seen, Spot
+from pytest_maremark.costs.inside.keeping import Keeping, ListedCall, ListingCalls, Spot
 from pytest_maremark.effects import seccomp
 
 from . import thresholds
@@ -146,7 +146,7 @@ def _most_promising_calls(search: Search, compared: Compared, *, among_changed: 
     functions = _functions_to_watch(search, compared, among_changed=among_changed)
     if search.cap.is_reached or not functions:
         return []
-    result = compared.sessions.on_one_tree(PATCH, compared.test, Looking(functions, thresholds.MOST_CALLS_SEEN))
+    result = compared.sessions.on_one_tree(PATCH, compared.test, ListingCalls(functions, thresholds.MOST_CALLS_SEEN))
     if not result:
         return []
     # The most promising call of a function comes last, and so replaces the others.
@@ -165,7 +165,7 @@ def _functions_to_watch(search: Search, compared: Compared, *, among_changed: bo
     return compared.entry_points
 
 
-def _promise_of(seen: Seen) -> tuple[float, ...]:
+def _promise_of(seen: ListedCall) -> tuple[float, ...]:
     """A good call comes to a changed line. After that it is quick, has large arguments, and runs many changed lines."""
     slowness = int(seen.microseconds / thresholds.QUICK_CALL).bit_length()
     size = min(seen.size, thresholds.LARGE_ENOUGH_ARGUMENTS)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_maremark.costs.inside.connections import GateConnection
 from pytest_maremark.costs.inside.kept_calls import DIED, Trial
-from pytest_maremark.costs.inside.lines import Line
 
 from .comparing import Compared
 from .sides import BOTH_SIDES
@@ -24,7 +24,7 @@ class KeptCall:
     is_an_entry_point: bool
     changed: frozenset[str]
     """The call ran these targets."""
-    connections: list[Line]
+    connections: list[GateConnection]
     """They lead to the parent's process and to the patch's."""
 
     @property

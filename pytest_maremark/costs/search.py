@@ -124,7 +124,7 @@ def _function_at(comparison: Comparison, path: str, line: int) -> str:
 def _note_failing_tests(comparison: Comparison, changed: ChangedCode, comparing: Comparing, account: Account) -> None:
     """Notes a gap for each changed function that only failing tests have run."""
     run_by_passing_tests = {need.subject for need in comparing.needs}
-    reaches = comparison.first.reaches
+    reaches = comparison.tracing_pass.reaches
     for test in set(comparison.tests.failed) & reaches.keys():
         functions_run = changed.functions.intersection(reaches[test].ran)
         account.note_gap(functions_run - run_by_passing_tests, "its tests fail")

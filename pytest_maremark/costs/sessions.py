@@ -16,7 +16,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from pytest_maremark import system
-from pytest_maremark.costs.inside.lines import Line
+from pytest_maremark.costs.inside.connections import GateConnection
 from pytest_maremark.costs.inside.runs import Meter, Pair, Result, Run
 from pytest_maremark.costs.inside.stopwatch import Stopwatch
 from pytest_maremark.effects.notes import Note
@@ -28,7 +28,7 @@ from pytest_maremark.source.trees.checkouts import Checkout
 
 from . import thresholds
 from .changed_code import ChangedCode
-from .inside import lines
+from .inside import connections
 from .sides import PARENT, PATCH
 
 _WARM_UP_METER = Stopwatch()
@@ -44,7 +44,7 @@ class _Side:
         self.number = number
         """It is `PARENT` or `PATCH`."""
         self.running: Running | None = None
-        self.connection: Line | None = None
+        self.connection: GateConnection | None = None
         self.warm_tests: set[str] = set()
         """These tests have run in its present process."""
         self.is_past_its_first_run = False
@@ -86,7 +86,7 @@ class SessionPair:
         self._server = self._stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         _, port = self._server.getsockname()
         self._gate = Address(port, secrets.token_hex(_TOKEN_BYTES).encode())
-        self._unclaimed_connections: dict[object, list[Line]] = defaultdict(list)
+        self._unclaimed_connections: dict[object, list[GateConnection]] = defaultdict(list)
         self._pairs_by_test: Counter[str] = Counter()
         self._generation = 0
         """It seeds new processes, and goes up whenever they are to differ from the earlier ones."""
@@ -151,14 +151,14 @@ class SessionPair:
             pairs = [self._side_by_side(run, is_warm=is_warm, at_once=at_once) for run in seeded_runs]
         return [pair if _has_passed(pair) else None for pair in pairs]
 
-    def connection_from(self, label: object, is_expected: Callable[[], bool]) -> Line | None:
+    def connection_from(self, label: object, is_expected: Callable[[], bool]) -> GateConnection | None:
         """Waits for the process that calls with this label, as long as `is_expected` holds.
 
         Processes call in any order, so the connections of others are kept until they are asked for.
         """
         unclaimed = self._unclaimed_connections
         while not unclaimed[label] and is_expected():
-            connection = lines.answer(self._server, self._gate.token)
+            connection = connections.accept_connection(self._server, self._gate.token)
             if not connection:
                 continue
             self._stack.callback(connection.close)
@@ -243,7 +243,7 @@ class SessionPair:
             self.unfit.setdefault(run.test, _why_unfit(result, side))
         return result
 
-    def _wait_for(self, side: _Side, run: Run, running: Running, connection: Line) -> Result:
+    def _wait_for(self, side: _Side, run: Run, running: Running, connection: GateConnection) -> Result:
         """Waits for the session's answer. A session that is late or has died is ended."""
         usual_seconds = self._seconds_by_test.get(run.test, 0)
         seconds = thresholds.PATIENCE_FOR_A_RUN * usual_seconds + thresholds.LEAST_PATIENCE_SECONDS

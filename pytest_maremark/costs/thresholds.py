@@ -303,6 +303,10 @@ FOLLOWED_RECIPES = 14
 """A whole patch gets so many recipes of small calls followed. Each call gets one followed in any case."""
 MOST_FOLLOWED_LEADS = 24
 """Recipes on which the patch is already behind are followed beyond `FOLLOWED_RECIPES`, up to this total."""
+LONG_TRIAL = 200_000
+"""A recipe that was followed up to a trial of this length has taken seconds, where most take a fifth of one."""
+WEIGHT_OF_A_LONG_FOLLOWING = 5
+"""It counts as so many recipes. Otherwise a patch that is a constant factor behind on all of them takes minutes."""
 CALLS_IN_A_SMALL_CALL = 4_000
 """A batch or a followed recipe counts once more for each so many calls under its call."""
 BATCHES_BETWEEN_FOLLOWING = 2

@@ -61,7 +61,7 @@ def find_dropped_imports(trees: Trees, patch: Side) -> None:
 
 def _third_party_imports(trees: Trees) -> list[_Import]:
     """Returns the patch's unconditional imports, without those of the standard library and of the project itself."""
-    project_packages = set(trees.patch.pins().packages)
+    project_packages = set(trees.patch.import_pins().packages)
     imports = []
     for path, source in sources_of(trees.patch, trees.layout):
         for statement in _unconditional_imports(path, source):

@@ -51,12 +51,12 @@ def _files_written_by_changed_code(comparison: Comparison, notes_by_test: dict[s
     It leaves out what was written before any change had run, as a library's own cache mostly is.
     """
     tests = comparison.tests
-    reaches = comparison.first.reaches
-    changes_ran_at_import = bool(tests.met_outside_tests & comparison.trees.changes.function_ids)
+    reaches = comparison.tracing_pass.reaches
+    changes_ran_at_import = bool(tests.changes_reached_outside_tests & comparison.trees.changes.function_ids)
     files: set[str] = set()
     for test, notes in notes_by_test.items():
         ran_a_change_when_traced = test in reaches and bool(reaches[test].ran)
-        ran_a_change = tests.met_a_change(test) or ran_a_change_when_traced
+        ran_a_change = tests.has_reached_any_change(test) or ran_a_change_when_traced
         if ran_a_change or changes_ran_at_import or _reaches_a_changed_statement(comparison, test):
             files.update(note.target for note in notes if note.effect in ("output", "store"))
     return files
@@ -67,7 +67,7 @@ def _reaches_a_changed_statement(comparison: Comparison, check: str) -> bool:
 
     A changed constant is never seen to run, and affects what the check writes all the same.
     """
-    reach = comparison.first.reaches.get(check)
+    reach = comparison.tracing_pass.reaches.get(check)
     if reach is None:
         return False
     return not comparison.trees.changes.function_ids.issuperset(reach.reached)
@@ -92,13 +92,13 @@ def _was_spared_a_change(comparison: Comparison, check: str) -> bool:
 
     A server has then most likely kept the result of the first run.
     """
-    tracing_pass = comparison.first
+    tracing_pass = comparison.tracing_pass
     if check not in tracing_pass.traces or tracing_pass.traces[check].is_partial:
         return False
-    ran_again = set(tracing_pass.proof.collection.met)
+    ran_again = set(tracing_pass.proof.collection.touched_changes)
     for trace in tracing_pass.traces.values():
-        ran_again.update(trace.met)
-    for change in comparison.tests.met_by(check):
+        ran_again.update(trace.touched_changes)
+    for change in comparison.tests.changes_reached_by(check):
         if change in comparison.trees.changes.function_ids and change not in ran_again:
             return True
     return False

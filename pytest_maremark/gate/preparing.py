@@ -108,5 +108,5 @@ def _require_named_paths(parent: Checkout, patch: Checkout, invocation: Invocati
         return
     for argument in invocation.paths:
         path = argument.partition("::")[0]
-        if not any(tree.own(invocation.folder / path).exists() for tree in (parent, patch)):
+        if not any(tree.counterpart_of(invocation.folder / path).exists() for tree in (parent, patch)):
             raise MaremarkError(f"neither tree has {path}")

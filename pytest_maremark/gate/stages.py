@@ -45,7 +45,7 @@ def run_stages(trees: Trees, sessions: Sessions, records: Records, user_run: Jou
         record_plans(trees, parent, patch)
         comparison.tests.record(patch)
         find_dropped_imports(trees, patch)
-        comparison.first.set_aside_the_unaffected()
+        comparison.tracing_pass.set_aside_the_unaffected()
 
         # In reverse order, the quickest verdicts come first.
         for kind in reversed(kinds):

@@ -68,7 +68,7 @@ def run_the_users_tests(
         records.emit_for_the_patch(trees, NotReached(tests=journal.not_reached, reason="the run stopped early"))
         raise KeyboardInterrupt
     journal.require_no_fault()
-    sessions.follow_the_lead_of(journal)
+    sessions.take_settings_from(journal)
     _refuse_wrong_use(trees, sessions, journal)
     # A test that failed because the disk is full says nothing about the patch.
     for line in journal.lines:

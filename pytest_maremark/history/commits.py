@@ -23,7 +23,7 @@ _START_OF_ENTRY = r"\0\0(?=[0-9a-f]{40,64}\0)"
 
 
 @dataclass
-class Line:
+class CommitRange:
     """The commits of a history, the oldest first."""
 
     commits: list[Commit]
@@ -39,14 +39,14 @@ class Line:
         return self.commits[index].commit
 
 
-def read_line(root: Path, span: str) -> Line:
+def read_commit_range(root: Path, span: str) -> CommitRange:
     """Returns the commits that `span` names as OLD..NEW, with both ends."""
     oldest, newest = _resolve_ends(root, span)
     only_the_oldest = ["--max-count=1", oldest]
     # git is asked for one commit too many, so that a range over the limit can be told from one at the limit.
     all_later_ones = [f"--max-count={MAX_COMMITS + 1}", "--reverse", f"{oldest}..{newest}"]
 
-    commit_range = Line(commits=[], paths=[])
+    commit_range = CommitRange(commits=[], paths=[])
     for revisions in (only_the_oldest, all_later_ones):
         log = git.text(root, "log", *_LOG_OPTIONS, _LOG_FORMAT, *revisions, "--")
         for entry in re.split(_START_OF_ENTRY, log)[1:]:

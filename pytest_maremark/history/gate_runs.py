@@ -23,7 +23,7 @@ from pytest_maremark.record.text import digest
 from pytest_maremark.runner.comparison.request import Request
 from pytest_maremark.settings import Invocation
 
-from .commits import Line
+from .commits import CommitRange
 from .readings import NEWER, OLDER, Question, Reading
 
 EVERY_CHECK = ""
@@ -54,7 +54,7 @@ class _Asked(msgspec.Struct):
 class GateRuns:
     """Answers the questions of searches."""
 
-    def __init__(self, commit_range: Line, request: Request) -> None:
+    def __init__(self, commit_range: CommitRange, request: Request) -> None:
         self._range = commit_range
         self._request = request
         self._folder = request.out / "pairs"

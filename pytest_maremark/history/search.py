@@ -19,7 +19,7 @@ from pytest_maremark.record.history import Break, CostStep, Point, Step, Total
 from pytest_maremark.report import costs
 from pytest_maremark.source.trees.roles import is_document
 
-from .commits import Line
+from .commits import CommitRange
 from .readings import NEWER, OLDER, PASSED, Depth, Move, Question, Reading
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ _UNEXPLAINED_TOLERANCE_IN_STEPS = 1.4
 _ERRORS_OF_MISSING_CODE = ("NameError", "ImportError", "ModuleNotFoundError", "SyntaxError", "IndentationError")
 
 
-def landmarks(commit_range: Line, start: int = 0) -> list[int]:
+def landmarks(commit_range: CommitRange, start: int = 0) -> list[int]:
     """Returns `start`, a few evenly spaced commits after it, and the newest commit.
 
     Their distance is a power of two. So they stay where they are as the history grows, and their runs are reused.
@@ -57,7 +57,7 @@ def landmarks(commit_range: Line, start: int = 0) -> list[int]:
     return [start, *between, last]
 
 
-def first_that_runs(commit_range: Line, check: str | None, skipped: dict[int, str]) -> Asking[int]:
+def first_that_runs(commit_range: CommitRange, check: str | None, skipped: dict[int, str]) -> Asking[int]:
     """Finds the first commit that can run the benchmark `check`, or that runs at all if `check` is None.
 
     The caller has seen that the oldest commit cannot. Commits that do not run at all are added to `skipped`.
@@ -90,7 +90,7 @@ class _Culprit(NamedTuple):
 class _Search:
     """The steps of a bisection that all searches share."""
 
-    commit_range: Line
+    commit_range: CommitRange
     skipped: dict[int, str]
     """Why each commit was passed over. All searches share this, for the report."""
     _unrunnable: set[int] = field(default_factory=set, init=False)

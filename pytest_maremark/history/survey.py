@@ -23,7 +23,7 @@ from pytest_maremark.runner.comparison.request import Request
 from pytest_maremark.source.spec.layout import Layout
 from pytest_maremark.source.trees import git
 
-from .commits import Line
+from .commits import CommitRange
 from .gate_runs import EVERY_CHECK, GateRuns
 from .readings import NEWER, OLDER, Question, Reading
 from .search import Asking, BreakSearch, CostSearch, StepSearch, first_that_runs
@@ -35,7 +35,7 @@ _REASONS_OF_A_BREAK = ("regression", "witness_mismatch", "invalid", "new_test_fa
 _IGNORED_REASONS = ("stable_miss", "already_failing", "settings_changed", "parent_collection_failed")
 
 
-def survey(commit_range: Line, request: Request) -> History:
+def survey(commit_range: CommitRange, request: Request) -> History:
     """Searches these commits with the user's command, and stores the gate's runs in `request.out`."""
     make_ignored_folder(request.out)
     return _Survey(commit_range, request).run()
@@ -86,7 +86,7 @@ def _run_together(tasks: Sequence[_Task], gate_runs: GateRuns) -> list[Any]:
 class _Survey:
     """Starts the searches of one history, and collects what they find."""
 
-    def __init__(self, commit_range: Line, request: Request) -> None:
+    def __init__(self, commit_range: CommitRange, request: Request) -> None:
         self._range = commit_range
         self._request = request
         self._gate_runs = GateRuns(commit_range, request)

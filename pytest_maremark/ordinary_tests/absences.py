@@ -99,7 +99,7 @@ def _skipped_tests(comparison: Comparison) -> list[str]:
     parent_tests = set(comparison.parent.plan.tests)
     skipped = [test for test in skipped_for_an_unknown_cause(tests) if test in parent_tests]
     # The tests also ran in the patch's tree if that has other dependencies or another build, and these may hide some.
-    if tests.own and tests.in_copy and tests.in_copy.listed:
+    if tests.users_journal and tests.in_copy and tests.in_copy.listed:
         passed = tests.passed & parent_tests
         skipped += sorted(passed.difference(tests.in_copy.planned))
     return skipped
@@ -175,8 +175,8 @@ def _in_modules_that_reach_a_change(tests: PatchTests, candidates: list[str]) ->
     """Returns the candidates in whose module some test reached a change, without those whose skip is declared."""
     modules = set()
     for journal in tests.journals:
-        for test in journal.met:
-            if tests.met_a_change(test):
+        for test in journal.reached_changes_by_test:
+            if tests.has_reached_any_change(test):
                 modules.add(module_of(test))
     return {test for test in candidates if module_of(test) in modules and not tests.is_declared_skip(test)}
 
@@ -201,7 +201,7 @@ def _absent_only_in_the_checkout(tests: PatchTests, suspicious: list[str]) -> se
 
     It is then the setting that differs between the user's run and the parent's, and not the patch.
     """
-    user_run = tests.own
+    user_run = tests.users_journal
     if not (suspicious and user_run and user_run.listed) or tests.in_copy:
         return set()
     # A tree proves nothing if the user's run had an installed copy, from which the patch may have left something out.

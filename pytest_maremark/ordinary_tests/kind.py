@@ -26,7 +26,7 @@ With fewer, further repeats might well have changed its reason.
 class OrdinaryTests(Kind):
     def trace(self, comparison: Comparison) -> None:
         run_tests_in_the_copy(comparison.trees, comparison.patch, comparison.tests)
-        comparison.first.trace_failures()
+        comparison.tracing_pass.trace_failures()
 
     def run(self, comparison: Comparison) -> None:
         ask_about_absent_tests(comparison)

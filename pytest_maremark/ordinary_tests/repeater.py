@@ -110,7 +110,7 @@ class Repeater:
         if not self._tests.sessions.is_watched:
             return True
         earlier_tests = sequence[: sequence.index(test)]
-        return any(self._tests.met_by(earlier_test) for earlier_test in earlier_tests)
+        return any(self._tests.changes_reached_by(earlier_test) for earlier_test in earlier_tests)
 
     def _is_rejected_beyond_doubt(self) -> bool:
         """Says whether no further round could change the decision."""

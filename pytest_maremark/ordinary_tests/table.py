@@ -12,7 +12,7 @@ from pytest_maremark.record import events
 from pytest_maremark.record.decision import Finding, PropertyFinding, TestFinding, TestReason
 from pytest_maremark.record.events import Test
 from pytest_maremark.record.reasons import REASONS, cover_for
-from pytest_maremark.record.sides import RecordedSide, credit, in_words, witnesses_of
+from pytest_maremark.record.sides import RecordedSide, in_words, remark_on_a_fix, witnesses_of
 from pytest_maremark.record.text import clip
 from pytest_maremark.session.entries import SUBTEST
 
@@ -175,7 +175,7 @@ def _reason_without_a_failure(
         cause = clip(cause_of_the_old_version, _MAX_CAUSE_CHARACTERS)
         return "old_test_fails", f"its old version fails on the patch: {cause}"
     if cause_on_the_parent is not None:
-        return "fails_on_parent", credit(cause_on_the_parent)
+        return "fails_on_parent", remark_on_a_fix(cause_on_the_parent)
     return "passed", ""
 
 

@@ -13,7 +13,7 @@ def rule_out_watching(tests: PatchTests, failed: list[str], *, unwatched_ways: t
     A test fails by the gate's fault if it passes unwatched and fails watched, twice in turns. The two unwatched runs go
     in `unwatched_ways`, and the watched ones in order. None of these runs is recorded.
     """
-    if not (tests.own and tests.sessions.is_watched):
+    if not (tests.users_journal and tests.sessions.is_watched):
         return
     crashed_or_hung = tests.crashed_or_hung
     suspects = [test for test in failed if test not in crashed_or_hung]

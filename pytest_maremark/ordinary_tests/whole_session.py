@@ -15,7 +15,7 @@ def ask_about_the_session(comparison: Comparison) -> None:
     """Records such a failure of the patch's session, and of the parent's if that fails too."""
     parent = comparison.parent
     patch = comparison.patch
-    user_run = comparison.tests.own
+    user_run = comparison.tests.users_journal
     if user_run is None:
         _ask_about_the_workers(comparison.trees, parent, patch)
     elif user_run.exit_code == NO_TESTS_COLLECTED and not user_run.planned:

@@ -79,13 +79,13 @@ def pytest_load_initial_conftests(
 
             startup.prepare(early_config)
         else:
-            from .controller.controlling import take_control
+            from pytest_maremark.plugin.controller.controlling import take_control
 
             around_conftests.enter_context(take_control(early_config, parser, args))
 
     # This is no `elif`: `take_control` may fork, and it sets this option in the fork.
     if options.maremark_session:
-        from .journaling.session import starting_session
+        from pytest_maremark.plugin.journaling.session import starting_session
 
         around_conftests.enter_context(starting_session(early_config, options.maremark_session))
 

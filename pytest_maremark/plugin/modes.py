@@ -6,11 +6,10 @@ import pytest
 
 from pytest_maremark.benchmarks.compat import stand_ins
 from pytest_maremark.errors import MaremarkError, own_faults_as_incomplete
+from pytest_maremark.plugin.controller.controlling import CONTROL
 from pytest_maremark.runner.items.context import command_line, settings_of
 from pytest_maremark.runner.items.hookspecs import WORKER
 from pytest_maremark.settings import OPTIONS, Mode, flag_of, mode_of
-
-from .controller.controlling import CONTROL
 
 
 def main(config: pytest.Config) -> int | None:

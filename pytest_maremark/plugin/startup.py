@@ -14,6 +14,8 @@ import pytest
 from pytest_maremark import system
 from pytest_maremark.benchmarks.compat import stand_ins
 from pytest_maremark.benchmarks.compat.flags import BenchmarkFlags
+from pytest_maremark.plugin.controller.controlling import is_the_program
+from pytest_maremark.plugin.recording.uncollected import COLLECTION_TALLY, CollectionTally
 from pytest_maremark.runner.items.context import (
     CONTEXT,
     Context,
@@ -27,9 +29,6 @@ from pytest_maremark.settings import Settings
 from pytest_maremark.source.spec.contract import read_contract, settings_under
 from pytest_maremark.source.trees.files import list_files, tree_root
 from pytest_maremark.source.trees.imports import ImportPins, pins_for
-
-from .controller.controlling import is_the_program
-from .recording.uncollected import COLLECTION_TALLY, CollectionTally
 
 BENCHMARK_FLAGS = pytest.StashKey[BenchmarkFlags]()
 _IMPORT_PINS = pytest.StashKey[ImportPins]()
@@ -97,8 +96,8 @@ def configure(config: pytest.Config, *, recording: bool) -> None:
     Without `recording`, this is plain pytest with the id of one seed on its command line, as IDEs give it. That id
     only has to be collected.
     """
-    from .recording.collection import SeedCollector
-    from .recording.running_items import ItemRunner
+    from pytest_maremark.plugin.recording.collection import SeedCollector
+    from pytest_maremark.plugin.recording.running_items import ItemRunner
 
     plugins = config.pluginmanager
     with as_usage_error():
@@ -126,7 +125,7 @@ def configure(config: pytest.Config, *, recording: bool) -> None:
             plugins.register(AsvSuite(config, (context.root / asv_folder).resolve()))
 
         if not plugins.has_plugin(WORKER):  # A worker sends its events to the controller, which records them.
-            from .recording.recorder import register_recorder
+            from pytest_maremark.plugin.recording.recorder import register_recorder
 
             register_recorder(context, config.stash[_IMPORT_PINS])
 

@@ -81,7 +81,7 @@ PROTOCOLS = {
 }
 
 
-def is_notable(first_us: float, later_us: float) -> bool:
+def is_slow_first_call(first_us: float, later_us: float) -> bool:
     """Returns whether a first call is so much slower than later ones that it is judged apart from them."""
     is_many_times_slower = first_us >= _NOTABLE_FIRST_CALL_RATIO * later_us
     return is_many_times_slower and first_us - later_us >= _NOTABLE_FIRST_CALL_EXCESS_US

@@ -35,7 +35,7 @@ _MAX_MESSAGE_CHARACTERS = 80
 """`in_words` quotes at most this much of an exception's message, so that the result fits into a line."""
 
 _MAX_CAUSE_CHARACTERS = 120
-"""`credit` quotes at most this much of how a check fails on the parent's code."""
+"""`remark_on_a_fix` quotes at most this much of how a check fails on the parent's code."""
 
 
 @dataclass(slots=True)
@@ -205,6 +205,6 @@ def in_words(witness: str, failure: Failure | None) -> str:
     return f"{description} ({clip(first_line, _MAX_MESSAGE_CHARACTERS)})"
 
 
-def credit(cause: str) -> str:
+def remark_on_a_fix(cause: str) -> str:
     """Returns the remark for a check that shows a fix. `cause` says how it fails on the parent's code."""
     return f"it passes here, and fails on the parent's code: {clip(cause, _MAX_CAUSE_CHARACTERS)}"

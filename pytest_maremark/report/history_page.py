@@ -2,11 +2,19 @@
 
 from pytest_maremark.record.history import History, Point, Step, Total
 from pytest_maremark.record.protocol import DOCUMENT_VERSION
+from pytest_maremark.report.drawing.axes import Scale, ratio_ticks
+from pytest_maremark.report.drawing.canvas import (
+    GUIDE_LINE_WIDTH,
+    Canvas,
+    fitted,
+    fixed_settings,
+    horizontal,
+    text_width,
+    vertical,
+)
+from pytest_maremark.report.drawing.layout import FIRST_LINE_MIDDLE, LEFT_MARGIN, RIGHT_MARGIN
 
 from . import history as history_words
-from .drawing.axes import Scale, ratio_ticks
-from .drawing.canvas import GUIDE_LINE_WIDTH, Canvas, fitted, fixed_settings, horizontal, text_width, vertical
-from .drawing.layout import FIRST_LINE_MIDDLE, LEFT_MARGIN, RIGHT_MARGIN
 from .templates import MAX_PLOTTED_CASES, inline_svg, render
 
 # The size of a chart in pixels, and the edges of the area within its axes. Tags stand above it, and commits below.

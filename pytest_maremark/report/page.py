@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from pytest_maremark.report.drawing.axes import ratio_ticks
+from pytest_maremark.report.drawing.canvas import fixed_settings
+from pytest_maremark.report.drawing.forest import forest_scale
+
 from . import units
 from .document import Document, summary
 from .drawing import draw
-from .drawing.axes import ratio_ticks
-from .drawing.canvas import fixed_settings
-from .drawing.forest import forest_scale
 from .findings import Row, rows_of
 from .plots import Plot
 from .results import CaseResult, by_test

@@ -2,11 +2,12 @@
 
 from xml.etree import ElementTree
 
+from pytest_maremark.report.drawing.canvas import Canvas, fitted, fixed_settings
+from pytest_maremark.report.drawing.layout import FIRST_LINE_MIDDLE, FOREST_WIDTH, LINE_HEIGHT, PLOT_WIDTH
+
 from . import overview
 from .document import Document, summary
 from .drawing import draw
-from .drawing.canvas import Canvas, fitted, fixed_settings
-from .drawing.layout import FIRST_LINE_MIDDLE, FOREST_WIDTH, LINE_HEIGHT, PLOT_WIDTH
 from .plots import Plot
 from .templates import read_asset
 from .wording import without_file

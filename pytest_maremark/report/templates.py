@@ -12,9 +12,9 @@ from markupsafe import Markup
 from pytest_maremark.record.events import command_of
 from pytest_maremark.record.reasons import REASONS
 from pytest_maremark.record.text import clip, digest, printable
+from pytest_maremark.report.drawing.canvas import Canvas
 
 from . import costs, findings, overview, terminal, tunings, units, wording
-from .drawing.canvas import Canvas
 
 # A page has plots for this many benchmarks, which bounds its size and the time to draw it.
 MAX_PLOTTED_CASES = 1000

@@ -22,7 +22,7 @@ SUFFIX = ".journal"
 SUBTEST = "Subtest#"
 """This begins the witness of a failed subtest. Its number among those of its name follows, then `#` and the name."""
 
-# Beside the ids of changes, the field `met` of an entry may hold these two.
+# Beside the ids of changes, the field `reached_changes` of an entry may hold these two.
 STARTED_A_PROCESS = "<a process>"
 """A child process was started, and what it ran is not known."""
 RAN_ANOTHER_VERSION = "<another version>"
@@ -60,7 +60,7 @@ class Listed(NamedTuple):
     """Some item is plainly a benchmark or a property, or a conftest.py asks for pytest-benchmark's flags."""
     imported: list[str]
     """The names of all modules that are loaded."""
-    met: list[str]
+    reached_changes: list[str]
     """The changes that were run or read up to here."""
     parameters: dict[str, list[str]]
     """The names of the parameters, for each test function that has cases."""
@@ -99,7 +99,7 @@ class Ended(NamedTuple):
 
     test: str
     status: str
-    met: list[str]
+    reached_changes: list[str]
     """The changes that the test ran or read."""
     reason: str = ""
     is_declared: bool = False
@@ -134,7 +134,7 @@ class Closed(NamedTuple):
     """The top-level names of all imports, also of those that failed."""
     own_modules: dict[str, str]
     """The project's modules that were imported, each with its file in the tree."""
-    met: list[str]
+    reached_changes: list[str]
     """The changes that were run or read outside any test, and the changed modules that were imported at any time."""
     unseen: list[str]
     """The changed functions whose calls could not be noted."""

@@ -70,7 +70,7 @@ class Repeat:
     uses_xdist: bool = False
     random_seed: int | None = None
     """The seed that pytest-randomly chose in the user's run."""
-    pins: str = ""
+    import_pins_json: str = ""
     """The import pins as JSON, for the audit of where the project was imported from."""
     outputs_since: float = 0
     """The time at which the user's run began. A file that it wrote must not be written again."""

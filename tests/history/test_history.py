@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_maremark.errors import MaremarkError
-from pytest_maremark.history.commits import read_line
+from pytest_maremark.history.commits import read_commit_range
 from tests.projects import FAKE_CLOCK, FEWEST_REPEATS, cli
 
 pytestmark = pytest.mark.usefixtures("lean_project", "one_core")
@@ -54,7 +54,7 @@ def test_a_range_must_lead_from_a_commit_to_a_later_one(project, span, message):
     project.commit()
     project.commit()
     with pytest.raises(MaremarkError, match=message):
-        read_line(project.path, span)
+        read_commit_range(project.path, span)
 
 
 def test_a_wrong_range_is_wrong_use(project):

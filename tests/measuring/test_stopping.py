@@ -25,7 +25,7 @@ def simulate(seed, *, call_s=0.01, ratio=1.0, between=0.01, within=0.01, rare=(1
     tracker.undecided = {"f"}
     while tracker.open:
         window, bias = tracker.next_window(), rng.gauss(0, between)
-        seconds, blocks = window.looks[0]
+        seconds, blocks = window.checkpoints[0]
         for block in range(
             max(1, min(max(blocks, window.calls, math.ceil(seconds / call_s)), int(window.limit_s / call_s)))
         ):

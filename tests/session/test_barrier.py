@@ -170,9 +170,9 @@ def test_a_tests_own_state_changes_no_outcome_and_is_no_fault(project, watched):
     result, journal = watched()
     assert "1 failed, 11 passed" in result.output
     assert journal.fault == ""
-    assert "lib.py::deep" in journal.met["test_a.py::test_at_the_end_of_the_stack"]
+    assert "lib.py::deep" in journal.reached_changes_by_test["test_a.py::test_at_the_end_of_the_stack"]
     assert journal.lines[-1].witness.startswith("AssertionError#")
-    assert journal.met[journal.lines[-1].id] == {"lib.py::deep"}
+    assert journal.reached_changes_by_test[journal.lines[-1].id] == {"lib.py::deep"}
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ Each such finding becomes a question, whose suspects are the changes that the be
 
 from pathlib import Path
 
+from pytest_maremark.benchmarks.check.table.findings import judge_benchmarks
 from pytest_maremark.measuring.statistics import causes
 from pytest_maremark.record import events
 from pytest_maremark.record.decision import BenchmarkFinding
@@ -14,7 +15,6 @@ from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.source.reach.changes import Edit
 
 from .cause_search import CauseSearch, Question
-from .table.findings import judge_benchmarks
 from .timer import TimedInTrees
 
 _MOST_QUESTIONS = 40
@@ -25,7 +25,7 @@ def find_causes(comparison: Comparison, timed: dict[str, TimedInTrees], deadline
     """Searches until the deadline, and writes an explanation for each question, even one without an answer."""
     if not any(in_trees.benchmark.seems_moved for in_trees in timed.values()):
         return
-    edits = {edit.id: edit for edit in comparison.first.edits}
+    edits = {edit.id: edit for edit in comparison.tracing_pass.edits}
     questions = []
     for finding in _findings_to_explain(comparison):
         recorded_as = old_version_id(finding.id) if finding.old_version else finding.id
@@ -53,7 +53,7 @@ def _findings_to_explain(comparison: Comparison) -> list[BenchmarkFinding]:
 def _question_about(
     finding: BenchmarkFinding, timed: TimedInTrees, comparison: Comparison, edits: dict[str, Edit]
 ) -> Question:
-    reach = comparison.first.reaches[finding.id]
+    reach = comparison.tracing_pass.reaches[finding.id]
     names = [name for name in (*reach.ran, *reach.reached) if _is_suspect(edits[name], edits, timed)]
     additions = {name for name in names if edits[name].new and not edits[name].old}
     return Question(finding, timed, causes.Suspects(finding.ratio or 1, names, additions))

@@ -38,14 +38,14 @@ class Benchmarks(Kind):
     def missing_lines(self, parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
         for side in (parent, patch):
             if _has_benchmarks(side):
-                from .table.completeness import missing_lines
+                from pytest_maremark.benchmarks.check.table.completeness import missing_lines
 
                 for problem in missing_lines(side):
                     yield f"{side.record.source}: {problem}"
 
     def judge(self, parent: RecordedSide, patch: RecordedSide, decision: Decision) -> None:
         if _has_benchmarks(parent) or _has_benchmarks(patch):
-            from .table.findings import judge_benchmarks
+            from pytest_maremark.benchmarks.check.table.findings import judge_benchmarks
 
             findings = list(judge_benchmarks(parent, patch))
             decision.benchmarks = [finding for finding in findings if isinstance(finding, BenchmarkFinding)]

@@ -91,7 +91,7 @@ def time_benchmarks(comparison: Comparison) -> dict[str, TimedInTrees]:
 
 
 def _affected_benchmarks(side: Side, comparison: Comparison) -> dict[str, PlannedBenchmark]:
-    unaffected = comparison.first.unaffected
+    unaffected = comparison.tracing_pass.unaffected
     return {planned.id: planned for planned in side.plan.benchmarks if planned.id not in unaffected}
 
 
@@ -102,7 +102,7 @@ def _compare_versions(
     on_both = [name for name in on_patch if name in on_parent]
     rewritten = [name for name in on_both if on_parent[name].hashes != on_patch[name].hashes]
     # If the patch adds data files, the parent may lack one that its own version of any benchmark needs to run.
-    doubtful = on_both if comparison.patch.own_data(comparison.parent) else rewritten
+    doubtful = on_both if comparison.patch.data_files_missing_from(comparison.parent) else rewritten
     before = _validate(comparison.trees, comparison.parent, doubtful)
     after = _validate(comparison.trees, comparison.patch, rewritten)
 
@@ -161,7 +161,7 @@ class _BenchmarkMaker:
         sides = 2
         parent_version = self._parent_versions.get(name)
         rules = rules_between_trees(
-            self._parent_header, self._patch_header, parent_version, comparison.first.unaffected
+            self._parent_header, self._patch_header, parent_version, comparison.tracing_pass.unaffected
         )
         planned = parent_version or self._on_patch[name]
         protocol = protocol_for(comparison.trees.settings, planned.protocol)
@@ -192,13 +192,13 @@ class _BenchmarkMaker:
         # A server that the benchmark did not start has one state for both trees, so they use it one at a time.
         uses_a_server = "server" in effects or "machine" in effects
         shares_a_server = uses_a_server and "process" not in effects
-        is_self_contained = self._comparison.first.is_self_contained(name) and effects <= {"read"}
+        is_self_contained = self._comparison.tracing_pass.is_self_contained(name) and effects <= {"read"}
         return Placement(self_contained=is_self_contained, apart=shares_a_server, tried_apart=shares_a_server)
 
 
 def _keep_failure_of_tracing_pass(benchmark: TimedBenchmark, comparison: Comparison) -> None:
     """Makes a failure in the tracing pass stand, even if the benchmark passes in every process that times it."""
-    for line in comparison.first.lines.get(benchmark.item, ()):
+    for line in comparison.tracing_pass.lines.get(benchmark.item, ()):
         if isinstance(line, events.Benchmark) and line.status in ("fail", "timeout", "invalid"):
             benchmark.close(PATCH, line)
 

@@ -34,7 +34,7 @@ from pytest_maremark.measuring.values.lazy import Drained, is_async_lazy, is_laz
 from pytest_maremark.measuring.values.plain_data import fresh_copy, state
 from pytest_maremark.measuring.values.work import Ran, noting_code
 from pytest_maremark.record import events
-from pytest_maremark.record.protocol import is_notable
+from pytest_maremark.record.protocol import is_slow_first_call
 from pytest_maremark.runner.items import pytest_private
 from pytest_maremark.runner.items.attempts import Attempt
 from pytest_maremark.runner.items.kinds import takes, timer_of
@@ -274,7 +274,7 @@ class Rerun:
         """
         if not self._asks_for_a_first_call or not self.attempt.task.is_plain_run or self._result_is_endless:
             return False
-        return is_notable(first_sample.elapsed_ns / 1000, self._latest_sample.elapsed_ns / 1000)
+        return is_slow_first_call(first_sample.elapsed_ns / 1000, self._latest_sample.elapsed_ns / 1000)
 
     def run(self, iterations: int) -> Batch:
         """Runs the test so many times, and returns the sum of the samples. If it cannot repeat, the first serves."""

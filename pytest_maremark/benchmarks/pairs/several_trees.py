@@ -114,7 +114,9 @@ class Lineup:
 
         rare_calls = RARE_CALLS if self.benchmark.rare_costs else 0
         schedule = Schedule(
-            looks=[Checkpoint(seconds, blocks, rare_calls, _RARE_CALLS_LIMIT_S) for seconds, blocks in _CHECKPOINTS],
+            checkpoints=[
+                Checkpoint(seconds, blocks, rare_calls, _RARE_CALLS_LIMIT_S) for seconds, blocks in _CHECKPOINTS
+            ],
             batch_s=self.benchmark.protocol.batch_us / 1e6,
             warmup_s=_WARMUP_S,
             budget_s=_BUDGET_S,

@@ -161,7 +161,7 @@ class Trials:
                 probed = self.workers[side].receive()
                 if not isinstance(probed, messages.Probed):
                     raise RunnerFailed(name, FAILED_IN_ITS_WORKER)
-                traits[_Contender(side, name)] = probed.nature
+                traits[_Contender(side, name)] = probed.call_traits
         return traits
 
     def _share_a_core_if_possible(self, contenders: list[_Contender], traits: dict[_Contender, CallTraits]) -> None:
@@ -256,7 +256,9 @@ class Trials:
         share = dataset.share_of_window
         limit_s = window.limit_s * share
         return Schedule(
-            looks=[Checkpoint(seconds * share, blocks, window.calls, limit_s) for seconds, blocks in window.looks],
+            checkpoints=[
+                Checkpoint(seconds * share, blocks, window.calls, limit_s) for seconds, blocks in window.checkpoints
+            ],
             batch_s=protocol.batch_us / 1e6,
             warmup_s=protocol.warmup_ms / (1000 * _WARMUP_DIVISOR),
             budget_s=limit_s,
@@ -266,7 +268,7 @@ class Trials:
         """Runs the patch alone for a long window. If a few calls stand out, both sides are owed such a window."""
         window = self.benchmark.long_window
         share = dataset.share_of_window
-        seconds, blocks = window.looks[0]
+        seconds, blocks = window.checkpoints[0]
         checkpoint = Checkpoint(seconds * share, blocks, window.calls, window.limit_s * share)
         observations = [line for line in self.lines[PATCH] if isinstance(line, Observation)]
         batch_size = observations[-1].iterations if observations else 1

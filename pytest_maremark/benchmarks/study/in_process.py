@@ -85,7 +85,7 @@ def schedule_for(protocol: Protocol, error_rate: float, runners: int, datasets: 
             Checkpoint(protocol.budget_s * _BUDGET_SHARE_FOR_TOTALS, 0),
         ]
     return Schedule(
-        looks=checkpoints,
+        checkpoints=checkpoints,
         batch_s=protocol.batch_us / 1e6,
         warmup_s=protocol.warmup_ms / 1000,
         explore_s=protocol.explore_ms / 1000,

@@ -114,7 +114,7 @@ class Study:
         )
         self.inputs: list[Inputs] = []
         """`validate` adds the inputs of each dataset."""
-        self.seen: list[Examination] = []
+        self.examinations: list[Examination] = []
         """`validate` adds what the calls on each dataset have shown."""
         self.failures: dict[str, Counterexample] = {}
         """These implementations are wrong, and get no time on any dataset."""
@@ -162,7 +162,7 @@ class Study:
             else:
                 inputs, examination = self._examine_later_dataset(inputs)
             self.inputs.append(inputs)
-            self.seen.append(examination)
+            self.examinations.append(examination)
             for name, fault in examination.faults.items():
                 if shrink and name not in self.failures:
                     self._record_failure(name, dataset, self._smallest_counterexample(name, inputs, fault))
@@ -266,7 +266,7 @@ class Study:
         """Adds an implementation, validates it against the references that `validate` kept, and returns any fault."""
         self.asked.implementations[name] = implementation
         self._watch_captured_state_of(implementation)
-        for inputs, examination in zip(self.inputs, self.seen, strict=True):
+        for inputs, examination in zip(self.inputs, self.examinations, strict=True):
             call = self._caller.call(implementation, inputs.private_copy())
             examination.calls[name] = call
             fault = self._oracles.fault_against_reference(examination, call)
@@ -281,17 +281,17 @@ class Study:
         captured = self._caller.captured.pop(id(implementation), None)
         if captured:
             captured.forget()
-        for examination in self.seen:
+        for examination in self.examinations:
             examination.calls.pop(name, None)
 
     # What validation has found
 
     def valid(self, dataset: int) -> list[str]:
         """Returns the names of the implementations that may be timed on a dataset."""
-        return [name for name in self.seen[dataset].valid if name not in self.failures]
+        return [name for name in self.examinations[dataset].valid if name not in self.failures]
 
     def first_call(self, name: str) -> Call | None:
-        return self.seen[0].calls.get(name)
+        return self.examinations[0].calls.get(name)
 
     @property
     def setup(self) -> Setup | None:
@@ -309,7 +309,7 @@ class Study:
             "setup": self._setup_description(),
             "time_setup": any(workload.time_setup for workload in self.asked.workloads),
             "copied_arguments": self._calls_change_their_input(),
-            "endless": any(call.endless for call in self.seen[0].calls.values()),
+            "endless": any(call.endless for call in self.examinations[0].calls.values()),
             "timer": self._timer_name(),
             "fingerprints": [inputs.fingerprint for inputs in self.inputs],
         }
@@ -368,7 +368,7 @@ class Study:
 
     def _make_runner(self, name: str, dataset: int, inputs: Inputs, long_lived_values: dict[int, Any]) -> CallRunner:
         implementation = self.asked.implementations[name]
-        examination = self.seen[dataset]
+        examination = self.examinations[dataset]
         judge_output = None
         if self.asked.validate == "batch":
             judge_output = functools.partial(self._oracles.fault_of_timed_output, examination, name)
@@ -401,7 +401,7 @@ class Study:
 
     def _fault_of_another_call(self, name: str, dataset: int) -> Fault | None:
         call = self._caller.call(self.asked.implementations[name], self.inputs[dataset].private_copy())
-        return self._oracles.fault_of_later_call(self.seen[dataset], name, call)
+        return self._oracles.fault_of_later_call(self.examinations[dataset], name, call)
 
     def reject(self, name: str, dataset: int, fault: object) -> None:
         """Records a failure of an implementation that had been right. The input is not to blame, and is not shrunk."""
@@ -412,7 +412,7 @@ class Study:
 
     def recheck(self) -> None:
         """Validates once more on the first dataset, since an implementation may have gone wrong while it was timed."""
-        before = self.seen[0]
+        before = self.examinations[0]
         if not self._oracles.kind or before.elapsed_ns > MAX_RECHECK_NS:
             return
         after = self._oracles.examine(self.inputs[0], self.valid(0))
@@ -437,12 +437,12 @@ class Study:
     def repeat_work(self) -> None:
         """Outlines the results again. A run in one process has no other way to show which parts never repeat."""
         valid_names = self.valid(0)
-        if valid_names and self.seen[0].elapsed_ns < MAX_RECHECK_NS:
+        if valid_names and self.examinations[0].elapsed_ns < MAX_RECHECK_NS:
             self._examine_first_dataset(self.inputs[0].private_copy(), repeat_of=valid_names)
 
     def count_work(self) -> None:
         """Records how many lines of Python one call runs, for each implementation that is quick enough to trace."""
-        first_calls = self.seen[0].calls
+        first_calls = self.examinations[0].calls
         quick_names = [name for name in self.valid(0) if first_calls[name].elapsed_ns < MAX_COUNTED_CALL_S * 1e9]
         if not quick_names:
             return

@@ -215,7 +215,7 @@ class Arena:
 
         warmup_divisor = 1 if phase == "confirmatory" else _SEARCH_WARMUP_DIVISOR
         schedule = Schedule(
-            looks=[Checkpoint(0, blocks) for blocks in checkpoint_blocks],
+            checkpoints=[Checkpoint(0, blocks) for blocks in checkpoint_blocks],
             batch_s=self.protocol.batch_us / 1e6,
             warmup_s=self.protocol.warmup_ms / (1000 * warmup_divisor),
             budget_s=seconds / len(points),

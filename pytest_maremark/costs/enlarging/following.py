@@ -35,6 +35,10 @@ class Following:
         self._is_among_the_busiest = subject.followed_kinds.total() <= thresholds.BUSIEST_RECIPES
         self._may_be_a_constant_factor = bool(tried.lead) or self._is_among_the_busiest
 
+    @property
+    def took_long(self) -> bool:
+        return any(point.patch > thresholds.LONG_TRIAL for point in self._whole_call)
+
     def run(self) -> None:
         while self._is_within_bounds():
             # Once the whole call tells enough, the changed lines are no longer counted, since that slows them.

@@ -88,8 +88,10 @@ class Schedule:
         best = max(candidates, key=lambda candidate: candidate.subject.promise_of(candidate.tried))
         best.subject.waiting.remove(best.tried)
         best.subject.followed_kinds[best.tried.kind] += 1
-        self._recipes_followed += best.subject.weight
-        Following(best.subject, best.tried, self._findings).run()
+        following = Following(best.subject, best.tried, self._findings)
+        following.run()
+        least_weight = thresholds.WEIGHT_OF_A_LONG_FOLLOWING if following.took_long else 1
+        self._recipes_followed += max(best.subject.weight, least_weight)
         return True
 
     def _has_effort_left_for(self, subject: Subject, tried: Tried) -> bool:

@@ -30,7 +30,7 @@ class Describing(NamedTuple):
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> Description:
-        arguments = _by_shared_names(call, call.with_names(self.parameters))
+        arguments = _by_shared_names(call, call.names_on_the_other_tree(self.parameters))
         return Description(tuple(arguments), slots_in(arguments, self.words))
 
 
@@ -66,7 +66,7 @@ class Trying(NamedTuple):
 
     def run(self, call: Call, instruments: Instruments) -> Outcome | None:
         """Returns None if the recipe does not fit the arguments."""
-        shared_names = call.with_names(self.parameters)
+        shared_names = call.names_on_the_other_tree(self.parameters)
         began = instruments.clock.start()
         ready_calls = []
         try:

@@ -4,9 +4,9 @@ In the user's run, `counting.py` notes which tests repeat a query, a request or 
 `queries.py`, `requests.py` and `processes.py` say where each library sends them, `library_hooks.py` attaches to those
 places, and `tally.py` counts each send by the line of the project that caused it.
 
-In a session that weighs tests, `weighing.py` connects to the gate (`lines.py`) and runs each test that the gate asks
-for. A request carries a *meter*: a context manager that is entered around the test's body, and whose reading goes back
-to the gate. `runs.py` defines these messages, and the instruments that every meter may use. The meters are:
+In a session that weighs tests, `weighing.py` connects to the gate (`connections.py`) and runs each test that the gate
+asks for. A request carries a *meter*: a context manager that is entered around the test's body, and whose reading goes
+back to the gate. `runs.py` defines these messages, and the instruments that every meter may use. The meters are:
 
     first_run.py    counts sends, and the calls under each function (`profiler.py`, which fills a `profile.py`)
     stopwatch.py    times chosen functions, by the clock in `clock.py`

@@ -28,8 +28,8 @@ from pytest_maremark.effects import sandbox
 from pytest_maremark.session.job import Address
 
 from .clock import Clock
+from .connections import GateConnection, connect_to_gate
 from .kept_calls import DIED, TIMED_OUT, Call, Trial
-from .lines import Line, connect_to_gate
 from .runs import Instruments
 
 if sys.platform == "linux":
@@ -55,7 +55,7 @@ class _Discarding(io.RawIOBase):
 if sys.platform == "linux":
     _gate_for_the_next_fork: list[Address] = []
     """It has an address only while `keep` forks. That tells the fork hook that the new process is one of ours."""
-    _connection_of_this_fork: list[Line] = []
+    _connection_of_this_fork: list[GateConnection] = []
     """The fork hook leaves its connection to the gate here, for `keep` to take."""
     _a_fork_has_hung = False
     """Once one has, no more are made, since the next would hang too."""
@@ -122,7 +122,7 @@ if sys.platform == "linux":
         _, status = posix.waitpid(child_pid, 0)
         return status == 0
 
-    def _serve_trials(gate: Line, call: Call, instruments: Instruments) -> None:
+    def _serve_trials(gate: GateConnection, call: Call, instruments: Instruments) -> None:
         """Answers each list of trials from the gate with their results, up to the first that times out."""
         _prepare_for_trials(instruments)
         while True:
@@ -147,7 +147,7 @@ if sys.platform == "linux":
         gc.freeze()
 
     def _run_in_a_fork(
-        gate: Line, call: Call, instruments: Instruments, trials: Sequence[Trial], seconds_for_each: float
+        gate: GateConnection, call: Call, instruments: Instruments, trials: Sequence[Trial], seconds_for_each: float
     ) -> list[Any]:
         """Runs trials in one new fork, up to the next that needs a fresh one, and returns their results."""
         read_end, write_end = posix.pipe()
@@ -169,7 +169,9 @@ if sys.platform == "linux":
         to_keeper.close()
         return _collect_results(from_fork, fork_pid, gate, seconds_for_each)
 
-    def _collect_results(from_fork: Line, fork_pid: int, gate: Line, seconds_for_each: float) -> list[Any]:
+    def _collect_results(
+        from_fork: GateConnection, fork_pid: int, gate: GateConnection, seconds_for_each: float
+    ) -> list[Any]:
         """Returns the results that a trial's fork sends, and ends the fork. The last may be `TIMED_OUT` or `DIED`."""
         results: list[Any] = []
         poller = select.poll()

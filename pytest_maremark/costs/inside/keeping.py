@@ -1,6 +1,6 @@
 """The two meters by which the gate gets calls to search for leaks and growth.
 
-`Looking` lists the calls of a test that run changed code, and the gate chooses among them. `Keeping` then runs the test
+`ListingCalls` lists the calls of a test that run changed code, and the gate chooses among them. `Keeping` then runs the test
 again on each tree, and forks a process that keeps each chosen call.
 """
 
@@ -37,7 +37,7 @@ class Spot(NamedTuple):
     """Whether `number` was counted with spans on the changed functions. Otherwise they were on the entry points."""
 
 
-class Seen(NamedTuple):
+class ListedCall(NamedTuple):
     """One call of a test that ran changed code."""
 
     function: str
@@ -52,7 +52,7 @@ class Seen(NamedTuple):
     microseconds: float
 
 
-class Looking(NamedTuple):
+class ListingCalls(NamedTuple):
     """The meter that lists those calls of some functions which run changed code."""
 
     functions: Collection[str]
@@ -61,9 +61,9 @@ class Looking(NamedTuple):
     counts_lines: bool = True
 
     @contextlib.contextmanager
-    def reading(self, instruments: Instruments) -> Iterator[list[Seen]]:
+    def reading(self, instruments: Instruments) -> Iterator[list[ListedCall]]:
         spans = instruments.spans
-        listed_calls: list[Seen] = []
+        listed_calls: list[ListedCall] = []
         span_counts: Counter[str] = Counter()
 
         def on_open(function: str) -> Callable[[], None] | None:
@@ -86,7 +86,7 @@ class Looking(NamedTuple):
                 changed = frozenset(called | ran_changed_lines)
                 lines = sum(spans.lines.values()) - sum(lines_before.values())
                 if changed:
-                    listed_calls.append(Seen(function, number, changed, lines, size, microseconds))
+                    listed_calls.append(ListedCall(function, number, changed, lines, size, microseconds))
 
             return on_close
 

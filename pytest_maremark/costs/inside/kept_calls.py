@@ -49,7 +49,7 @@ class Call:
         arguments = {name: variables[name] for name in names if name is not None}
         return Call(function, code, arguments, is_cached=_is_behind_a_cache(code, frame.f_globals))
 
-    def with_names(self, names: Sequence[str]) -> dict[str, str]:
+    def names_on_the_other_tree(self, names: Sequence[str]) -> dict[str, str]:
         """Maps each parameter's name to its name on the other tree, where the function has the parameters `names`.
 
         A parameter counts as renamed if its position has another name there, and neither name is on both trees.

@@ -23,13 +23,13 @@ from typing import Any
 import pytest
 
 from pytest_maremark.runner.items import pytest_private
-from pytest_maremark.runner.items.metrics import own_metrics
+from pytest_maremark.runner.items.metrics import metrics_from_hooks
 from pytest_maremark.session.job import Address, Job
 from pytest_maremark.session.places import Places
 
 from . import keeper
 from .clock import Clock
-from .lines import connect_to_gate
+from .connections import connect_to_gate
 from .runs import FixtureMeter, Instruments, Result, Run
 from .spans import Spans
 from .tally import Tally
@@ -110,7 +110,7 @@ class Weighing:
 
     def _prepare(self, item: pytest.Item, run: Run, instruments: Instruments) -> None:
         """Gives the meter its spans, and clears away what the last run has left."""
-        instruments.own_metrics = functools.partial(own_metrics, item)
+        instruments.own_metrics = functools.partial(metrics_from_hooks, item)
         counted = instruments.changed_lines if run.meter.counts_lines else {}
         instruments.spans.choose(run.meter.functions, counted)
         self._meter_reading = functools.partial(run.meter.reading, instruments)

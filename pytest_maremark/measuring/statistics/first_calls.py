@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pytest_maremark.record.contents import CaseRecord
 from pytest_maremark.record.events import FirstCall, Observation
-from pytest_maremark.record.protocol import is_notable
+from pytest_maremark.record.protocol import is_slow_first_call
 
 from .comparisons import Matchup
 from .samples import median_us
@@ -18,7 +18,7 @@ def notable_time(case: CaseRecord, name: str, later: Sequence[Observation]) -> f
     if not times_us or not later:
         return None
     first_us = statistics.median(times_us)
-    return first_us if is_notable(first_us, median_us(later)) else None
+    return first_us if is_slow_first_call(first_us, median_us(later)) else None
 
 
 def matchup_of(before: CaseRecord, after: CaseRecord, name: str, later: Matchup) -> Matchup | None:

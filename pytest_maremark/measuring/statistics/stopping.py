@@ -69,7 +69,7 @@ _WINDOWS_IN_A_BUDGET = 200
 class Window(NamedTuple):
     """How long one repetition times one side: to the first checkpoint, and on while its ratio is imprecise."""
 
-    looks: list[tuple[float, int]]
+    checkpoints: list[tuple[float, int]]
     """The seconds and the blocks that each checkpoint needs."""
     calls: int
     """The number of calls that is wanted too, so that a rare cost shows."""

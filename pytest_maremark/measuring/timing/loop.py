@@ -120,7 +120,7 @@ class Checkpoint(NamedTuple):
 class Schedule:
     """How long a trial takes. All times are for one runner."""
 
-    looks: Sequence[Checkpoint]
+    checkpoints: Sequence[Checkpoint]
     batch_s: float
     """The time that one batch should take."""
     warmup_s: float
@@ -214,7 +214,7 @@ class _Loop:
             self._run_until(Checkpoint(explore_s, blocks=1), trial.clock(), "exploratory")
 
         start = trial.clock()
-        checkpoints = self._schedule.looks
+        checkpoints = self._schedule.checkpoints
         for checkpoint in checkpoints:
             self._run_until(checkpoint, start, "confirmatory")
             if checkpoint is checkpoints[-1] or self._is_out_of_time() or trial.decided():

@@ -8,7 +8,7 @@ order is still compared by its items.
 from collections.abc import Callable, Sequence
 
 from pytest_maremark.record.contents import CaseRecord
-from pytest_maremark.record.events import AMOUNT, LAZY, Outline, Part, Work
+from pytest_maremark.record.events import AMOUNT_PREFIX, LAZY, Outline, Part, Work
 from pytest_maremark.record.storing import stored_name
 
 PROCESSES_TO_REPEAT = 8
@@ -73,7 +73,7 @@ def _has_changed(aspect: _Aspect, first: Part, parent_parts: Sequence[Part], pat
 
 
 def _aspects_for(name: str, *, by_size: bool) -> list[_Aspect]:
-    if name.startswith(AMOUNT):
+    if name.startswith(AMOUNT_PREFIX):
         return [_is_no_smaller]
     if by_size:
         return [_has_same_size]
@@ -102,8 +102,8 @@ def _is_no_smaller(before: Part, after: Part) -> bool:
 
 
 def _in_words(name: str, before: Part, after: Part) -> str:
-    if name.startswith(AMOUNT):
-        return f"{name.removeprefix(AMOUNT)} holds less than on the parent"
+    if name.startswith(AMOUNT_PREFIX):
+        return f"{name.removeprefix(AMOUNT_PREFIX)} holds less than on the parent"
     if before.text and after.text and before.text != after.text:
         return f"{name} was {before.text}, and is {after.text}"
     if before.size == after.size:

@@ -21,7 +21,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pytest_maremark.record.events import AMOUNT, Outline, Part
+from pytest_maremark.record.events import AMOUNT_PREFIX, Outline, Part
 from pytest_maremark.record.text import clip
 
 from .attributes import private_sizes
@@ -152,9 +152,9 @@ class Outliner:
             amounts[column.owner] += column.size
         for owner, size in amounts.items():
             if owner:
-                parts[AMOUNT + owner] = Part(size)
+                parts[AMOUNT_PREFIX + owner] = Part(size)
         for name, size in self._private_amounts.items():
-            parts[AMOUNT + name] = Part(size, slack=max(_PRIVATE_LOSS * size, _RECORD_ITEMS))
+            parts[AMOUNT_PREFIX + name] = Part(size, slack=max(_PRIVATE_LOSS * size, _RECORD_ITEMS))
         return parts
 
     def _add_value(self, place: _Place, value: object) -> _Children | None:

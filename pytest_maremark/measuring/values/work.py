@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pytest_maremark.record.events import AMOUNT, LAZY, Outline, Part
+from pytest_maremark.record.events import AMOUNT_PREFIX, LAZY, Outline, Part
 from pytest_maremark.session.calls import Calls
 from pytest_maremark.session.codes import codes_in, namespace_of
 
@@ -70,7 +70,7 @@ class Observer:
         assigned = self._attributes_assigned_by_call()
         outline = {}
         for name, part in self._outline_inputs([function], args, kwargs).items():
-            if name.startswith(AMOUNT):
+            if name.startswith(AMOUNT_PREFIX):
                 continue
             # A part of the thing under test may differ between the sides, but not if the call wrote it: then it is the
             # call's answer. That holds also if an earlier call had written the same value.

@@ -98,13 +98,13 @@ def history(config: pytest.Config) -> int:
 
 
 def _survey_history(config: pytest.Config, source: Source) -> int:
-    from pytest_maremark.history.commits import read_line
+    from pytest_maremark.history.commits import read_commit_range
     from pytest_maremark.history.survey import survey
     from pytest_maremark.report.history import history_lines
 
     progress = Progress()
     report_path = config.option.maremark_report
-    commits = read_line(source.repository, config.option.maremark_history)
+    commits = read_commit_range(source.repository, config.option.maremark_history)
     if report_path:
         reports.check_history_output(report_path)
     out = Path(config.option.maremark_out or new_name(config.rootpath).with_name("history"))

@@ -109,7 +109,7 @@ class ProjectPlugins:
 @contextlib.contextmanager
 def _running_inside(tree: "Checkout", path: str) -> Iterator[None]:
     """Gives the file at `path` the working directory and the imports that a session in the tree would give it."""
-    with process_state_kept(), tree.pins().applied():
+    with process_state_kept(), tree.import_pins().applied():
         os.chdir(tree.folder / tree.project)
         sys.path.insert(0, str(_import_root(tree.folder / path)))
         yield

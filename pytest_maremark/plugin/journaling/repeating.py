@@ -147,7 +147,7 @@ class Repeating:
 
         from pytest_maremark.source.trees.imports import ImportPins
 
-        import_pins = msgspec.json.decode(self._repeat.pins, type=ImportPins)
+        import_pins = msgspec.json.decode(self._repeat.import_pins_json, type=ImportPins)
         return msgspec.json.encode(import_pins.audit()).decode()
 
 

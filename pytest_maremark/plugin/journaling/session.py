@@ -257,7 +257,7 @@ class Session:
             modules=self._ids.test_modules(),
             has_checks=self._has_checks or any(stand_ins.reads_their_flags(plugin) for plugin in plugins),
             imported=list(loaded_modules()),
-            met=[*self._take_reached_changes(), *self._imported_changes()],
+            reached_changes=[*self._take_reached_changes(), *self._imported_changes()],
             parameters=self._ids.parameter_names(),
             variables=own_variables(),
         )
@@ -405,7 +405,7 @@ class Session:
             threads=closing.lingering_threads(),
             imported=closing.top_level_imports(self._watch),
             own_modules=closing.modules_of_the_project(module_files(), self._places) if self._job.code_files else {},
-            met=changes_reached_outside_tests,
+            reached_changes=changes_reached_outside_tests,
             unseen=self._watch.unseen if self._watch else [],
             ran_an_installed_copy=closing.ran_an_installed_copy(self._job),
             hook_files=files_with_our_hooks(self._config, self._job.tree),

@@ -60,7 +60,7 @@ class SessionTracer:
     def _add_to_earlier(self, trace: Trace) -> None:
         # It makes a new object, since a caller may hold on to the one from before its item.
         self.earlier = Trace(
-            met=self.earlier.met | trace.met,
+            touched_changes=self.earlier.touched_changes | trace.touched_changes,
             reads=self.earlier.reads | trace.reads,
             is_partial=self.earlier.is_partial or trace.is_partial,
         )
@@ -122,7 +122,7 @@ class SessionTracer:
         """
         self._tracer.stop_noting_calls()
         self._item_trace.add(self._tracer.take())
-        if request.callers and not self._item_trace.met:
+        if request.callers and not self._item_trace.touched_changes:
             checkpoint = self._how_long_to_call(request, protocol)
             for dataset in range(subject.datasets):
                 try:

@@ -237,7 +237,7 @@ class WorkerPlugin:
         This waits until the first item runs, since at the start plugins would take it for their cue to act as in a
         real worker of pytest-xdist.
         """
-        worker_number, worker_count = self.assignment.lane
+        worker_number, worker_count = self.assignment.index_and_count
         if worker_count <= 1 or hasattr(config, "workerinput"):
             return
         identity = {

@@ -72,7 +72,7 @@ def _set_folder_and_environment(assignment: Assignment) -> None:
     os.chdir(assignment.folder)
     os.environ.update(assignment.environment)
     os.environ["PWD"] = assignment.folder
-    worker_number, worker_count = assignment.lane
+    worker_number, worker_count = assignment.index_and_count
     if worker_count > 1:  # These are set before any settings are imported, as under pytest-xdist.
         os.environ["PYTEST_XDIST_WORKER"] = f"gw{worker_number}"
         os.environ["PYTEST_XDIST_WORKER_COUNT"] = str(worker_count)

@@ -21,7 +21,7 @@ _MAX_EXAMINED_PROPERTIES = 20
 
 def discard_false_failures(comparison: Comparison, parent_properties: list[PlannedProperty]) -> set[str]:
     """Removes such failures from the results of the tracing pass, and returns the ids of their properties."""
-    traced_lines = comparison.first.lines
+    traced_lines = comparison.tracing_pass.lines
     passed = comparison.tests.passed
     doubtful = []
     for planned in parent_properties:

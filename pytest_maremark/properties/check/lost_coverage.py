@@ -10,7 +10,7 @@ from pytest_maremark.source.reach.tracing import Trace
 def note_lost_coverage(comparison: Comparison, parent_traces: dict[str, Trace]) -> None:
     """Compares each property's trace on the parent with its trace in the tracing pass, and records what is lost."""
     trees = comparison.trees
-    tracing_pass = comparison.first
+    tracing_pass = comparison.tracing_pass
     parent_index = Index(trees.parent.folder)
     run_at_import = _functions_in(tracing_pass.proof.collection, trees.index)
     for property_id in parent_traces.keys() & tracing_pass.traces.keys():

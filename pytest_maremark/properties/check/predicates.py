@@ -44,7 +44,7 @@ class _Usage:
 
 def ask_old_predicates(comparison: Comparison) -> None:
     """Records each property that passes on the patch, and does not once such an edit is taken back."""
-    edits = {edit.id: edit for edit in comparison.first.edits}
+    edits = {edit.id: edit for edit in comparison.tracing_pass.edits}
     old_ids = {planned.id: planned.id for planned in comparison.parent.plan.properties}
     old_ids |= comparison.patch.old_names
     for edit_id, usage in sorted(_usages_by_edit(comparison, old_ids).items()):
@@ -58,7 +58,7 @@ def ask_old_predicates(comparison: Comparison) -> None:
 def _usages_by_edit(comparison: Comparison, on_both_trees: Container[str]) -> dict[str, _Usage]:
     """Returns, by its id, each edit that a property's predicates run or name. Only properties that pass count."""
     patch = comparison.patch
-    tracing_pass = comparison.first
+    tracing_pass = comparison.tracing_pass
     runs = patch.so_far().properties
     names_by_edit = _names_of_rewritten_code(tracing_pass)
     spec = None
@@ -88,7 +88,7 @@ def _usages_by_edit(comparison: Comparison, on_both_trees: Container[str]) -> di
 
 def _names_of_rewritten_code(tracing_pass: TracingPass) -> dict[str, list[str]]:
     """Returns, by edit, the names of each definition of the code that both trees have, and that was not just moved."""
-    layout = tracing_pass.proof.around.layout
+    layout = tracing_pass.proof.surroundings.layout
     names_by_edit = {}
     for edit in tracing_pass.edits:
         if not (edit.old and edit.new) or edit.aspects == {"place"}:
@@ -104,7 +104,7 @@ def _names_used_by(predicates: set[str], property_id: str, tracing_pass: Tracing
     proof = tracing_pass.proof
     nodes: list[ast.AST] = []
     for path, first_lines in tracing_pass.traces[property_id].functions.items():
-        if not predicates or proof.around.layout.is_spec(path):
+        if not predicates or proof.surroundings.layout.is_spec(path):
             continue
         for unit in proof.index.units(path):
             is_a_predicate = unit.kind == "function" and unit.binds[0] in predicates
@@ -116,7 +116,7 @@ def _names_used_by(predicates: set[str], property_id: str, tracing_pass: Tracing
 def _run_without(edit: Edit, properties: list[PlannedProperty], comparison: Comparison) -> Record:
     """Runs these properties on the patch with one edit taken back. The record is empty if pytest cannot start."""
     trees = comparison.trees
-    tree = tree_without(edit, comparison.first.edits, trees.parent, trees.patch, "p")
+    tree = tree_without(edit, comparison.tracing_pass.edits, trees.parent, trees.patch, "p")
     items = []
     for planned in properties:
         items += trees.seeds_of(planned)

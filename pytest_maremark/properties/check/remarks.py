@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pytest_maremark.record.decision import PropertyFinding
 from pytest_maremark.record.events import Example, OldSpec, Property
-from pytest_maremark.record.sides import PropertyRun, credit, in_words, witnesses_of
+from pytest_maremark.record.sides import PropertyRun, in_words, remark_on_a_fix, witnesses_of
 
 from .differences import changed_helpers, failed_seeds, lost_assertion, lost_subtests, seeds_drawn_differently
 
@@ -124,7 +124,7 @@ def add_example(finding: PropertyFinding, example: Example) -> None:
 
 def add_credit_for_a_fix(finding: PropertyFinding, cause_on_the_parent: str) -> None:
     """Says first of all that the property, which passes, fails on the parent's code."""
-    finding.detail = _joined(credit(cause_on_the_parent), finding.detail)
+    finding.detail = _joined(remark_on_a_fix(cause_on_the_parent), finding.detail)
 
 
 def add_lost_functions(finding: PropertyFinding, functions: list[str]) -> None:

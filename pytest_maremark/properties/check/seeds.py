@@ -27,7 +27,7 @@ def trace_other_seeds(comparison: Comparison) -> None:
     Another seed may come to other code, so a property is set aside only once all of them have run.
     """
     trees = comparison.trees
-    tracing_pass = comparison.first
+    tracing_pass = comparison.tracing_pass
     candidates = [planned for planned in comparison.patch.plan.properties if tracing_pass.may_be_unaffected(planned.id)]
     if not candidates or tracing_pass.is_far_from_any_code:
         return
@@ -44,7 +44,7 @@ def run_properties(comparison: Comparison) -> None:
     """Runs on both trees every property that was not set aside, and records the result of each seed."""
     trees = comparison.trees
     patch = comparison.patch
-    tracing_pass = comparison.first
+    tracing_pass = comparison.tracing_pass
     parent_properties = _not_set_aside(comparison.parent, tracing_pass.unaffected)
     patch_properties = _not_set_aside(patch, tracing_pass.unaffected)
     if not (parent_properties or patch_properties):

@@ -41,7 +41,7 @@ from .costs import OUT_OF_TIME, Cost, Rise, Samples, Weighed, Weighing
 from .failures import WHOLE_TREE, CollectionError, Failure, SessionFailure, command_of, ended_its_process
 from .measurements import KEPT, Calibration, Counted, FirstCall, Memory, Observation, Yardstick, calls_in
 from .ordinary_tests import EarlierTest, FailsOnParent, Leftover, NotReached, OldTestFails, Silenced, Test
-from .outlines import AMOUNT, LAZY, Difference, Outline, Part, Work
+from .outlines import AMOUNT_PREFIX, LAZY, Difference, Outline, Part, Work
 from .properties import Drawn, Example, LostCoverage, OldSpec, Property, Skip, SpecEdit
 from .run import (
     Audit,
@@ -63,7 +63,7 @@ from .run import (
 from .tuning import Candidate, CandidateStatus, Confirmation, Tuning
 
 __all__ = [
-    "AMOUNT",
+    "AMOUNT_PREFIX",
     "BENCHMARK_ITSELF",
     "KEPT",
     "LAZY",

@@ -13,7 +13,7 @@ from .base import CaseEvent, Count, Event
 LAZY = "an iterator"
 """The text by which an outline describes an iterator."""
 
-AMOUNT = "the amount in "
+AMOUNT_PREFIX = "the amount in "
 """This begins the name of a part that tells how much an attribute holds, in an input of one of the project's classes.
 
 Such a part has only a size, and the slack by which that size may fall.

@@ -63,9 +63,9 @@ def collect(
 
 
 def _collect_both_trees(trees: Trees, tests: PatchTests, workers: contextlib.ExitStack) -> _Collections:
-    if not tests.own:
+    if not tests.users_journal:
         return _collect_in_workers(trees, workers)
-    parents_listing, patchs_listing = list_tests(trees, tests, tests.own)
+    parents_listing, patchs_listing = list_tests(trees, tests, tests.users_journal)
     if not _may_have_checks(trees, tests):
         return _Collections(parents_listing, patchs_listing)
     collections = _collect_in_workers(trees, workers)
@@ -84,7 +84,7 @@ def _take_over_tests(by_worker: Collected, by_session: Collected) -> None:
 
 def _may_have_checks(trees: Trees, tests: PatchTests) -> bool:
     """Says whether either tree may have a benchmark or a property, or implements one of our hooks."""
-    users_run = tests.own
+    users_run = tests.users_journal
     assert users_run is not None
     if users_run.failed_start:
         return False
@@ -172,7 +172,7 @@ def _make_sides(
     changed_code = set(trees.parent.differing(trees.patch)) - set(changed_spec)
     if changed_code:
         _mark_edited_benchmarks(before.plan, after.plan, old_names)
-    parents_plan, patchs_plan = this_shards_plans(trees, before.plan, after.plan, old_names, tests.own)
+    parents_plan, patchs_plan = this_shards_plans(trees, before.plan, after.plan, old_names, tests.users_journal)
     parent = Side(trees.parent, before, parents_plan, changed_spec, recordings[0], old_names)
     patch = Side(trees.patch, after, patchs_plan, changed_spec, recordings[1], old_names)
     return parent, patch
@@ -182,7 +182,7 @@ def _preload_shared_libraries(trees: Trees, before: Collected, after: Collected)
     """Has later interpreters import the libraries that both trees use, unless a tree has its own version of one."""
     if not (before.preload and after.preload):
         return
-    private_packages = trees.parent.pins().laid | trees.patch.pins().laid
+    private_packages = trees.parent.import_pins().private_module_names | trees.patch.import_pins().private_module_names
     for module in before.preload:
         if module in after.preload and module.partition(".")[0] not in private_packages:
             trees.launcher.preload.append(module)

@@ -18,7 +18,7 @@ _UNICODE_TABLES = ".hypothesis/unicode_data"
 def configuration_of(checkout: Checkout, invocation: Invocation) -> Path | None:
     """Returns the file from which pytest takes its configuration in this tree, if there is one."""
     if invocation.configuration:
-        return checkout.own(invocation.configuration)
+        return checkout.counterpart_of(invocation.configuration)
     return find_configuration(checkout.folder / checkout.project, checkout.folder)
 
 
@@ -28,7 +28,7 @@ def prepare_working_folder(checkout: Checkout, invocation: Invocation) -> Path:
     If the user's folder is outside the repository, pytest's root folder stands in for it.
     """
     is_in_the_repository = invocation.folder.resolve().is_relative_to(checkout.source.repository)
-    folder = checkout.own(invocation.folder if is_in_the_repository else invocation.root)
+    folder = checkout.counterpart_of(invocation.folder if is_in_the_repository else invocation.root)
     if copies.is_free(checkout.folder, str(folder.relative_to(checkout.folder))):
         folder.mkdir(parents=True)
     users_tables = invocation.folder / _UNICODE_TABLES
@@ -44,7 +44,7 @@ def arguments_in(checkout: Checkout, invocation: Invocation) -> list[str]:
         path, separator, test_name = argument.partition("::")
         users_file = invocation.folder / path
         if argument in invocation.paths and users_file.exists():
-            arguments.append(f"{checkout.own(users_file)}{separator}{test_name}")
+            arguments.append(f"{checkout.counterpart_of(users_file)}{separator}{test_name}")
         else:
             arguments.append(checkout.with_own_paths(argument))
     return arguments

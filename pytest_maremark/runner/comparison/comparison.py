@@ -17,5 +17,5 @@ class Comparison:
     patch: Side
     tests: PatchTests
     """What the patch's ordinary tests did."""
-    first: TracingPass
+    tracing_pass: TracingPass
     """The tracing pass, which knows the changes that each check reaches."""

@@ -32,8 +32,8 @@ def _noted_changes(trees: Trees, tests: PatchTests) -> dict[str, set[str]]:
     countable = {edit.id for edit in trees.edits if not (edit.is_file and edit.path.endswith(".py"))}
     changes_by_test = {}
     for journal in tests.journals:
-        for test in journal.met:
-            changes_by_test[test] = tests.met_by(test) & countable
+        for test in journal.reached_changes_by_test:
+            changes_by_test[test] = tests.changes_reached_by(test) & countable
     return changes_by_test
 
 
@@ -52,10 +52,10 @@ def _add_calls_in_children(trees: Trees, tests: PatchTests, changes_by_test: dic
 
     The user's run leaves child processes alone. `--maremark-strict` needs to know, so it asks the patch's copy.
     """
-    starters = [test for test in changes_by_test if STARTED_A_PROCESS in tests.met_by(test)]
+    starters = [test for test in changes_by_test if STARTED_A_PROCESS in tests.changes_reached_by(test)]
     if not starters:
         return
-    never_run = trees.changes.function_ids.difference(tests.met_outside_tests, *changes_by_test.values())
+    never_run = trees.changes.function_ids.difference(tests.changes_reached_outside_tests, *changes_by_test.values())
     if not never_run:
         return
 
@@ -81,7 +81,7 @@ def changes_for_every_test(trees: Trees, tests: PatchTests, edits: list[Edit]) -
     """
     if not any(journal.lines for journal in tests.journals):
         return set()
-    reached_outside_tests = tests.met_outside_tests
+    reached_outside_tests = tests.changes_reached_outside_tests
     watched_functions = trees.changes.function_ids
 
     def counts_for_every_test(edit: Edit) -> bool:

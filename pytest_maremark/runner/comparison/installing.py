@@ -25,7 +25,7 @@ from pytest_maremark.source.trees.environment import (
 )
 from pytest_maremark.source.trees.imports import SITE
 from pytest_maremark.source.trees.locks.pins import Pin
-from pytest_maremark.source.trees.private_packages import hide, lay
+from pytest_maremark.source.trees.private_packages import hide, install_privately
 
 from .trees import Trees
 
@@ -114,7 +114,7 @@ class _Installation:
         """Copies the distribution into the tree, and adds its files to the bump's."""
         bump = self._bump
         is_the_bump = wanted.name == bump.name
-        bump.files |= lay(distribution, self._tree.folder, replaces=is_the_bump or wanted.pin is not None)
+        bump.files |= install_privately(distribution, self._tree.folder, replaces=is_the_bump or wanted.pin is not None)
         if wanted.pin is None:
             return
         if is_the_bump and not (wanted.pin.url or wanted.pin.version):  # the pin left the version open
@@ -168,7 +168,7 @@ def _reconciled(required: Pin, locked: Pin | None) -> Pin:
 def _hide_installed_version(name: str, tree: Checkout) -> set[str]:
     """Hides from a tree the modules of an installed distribution that nothing else has. Returns the marks' files."""
     modules = modules_of(installed()[name]) if name in installed() else set()
-    exclusive_modules = modules.difference(tree.pins().packages)
+    exclusive_modules = modules.difference(tree.import_pins().packages)
     for neighbour in _neighbours(modules) - {name}:
         exclusive_modules -= modules_of(installed()[neighbour])
     return hide(exclusive_modules, tree.folder)
@@ -189,4 +189,4 @@ def _has_private_package(tree: Checkout, name: str) -> bool:
 
 def _is_the_project(trees: Trees, name: str) -> bool:
     """Says whether this is the project itself. It is left alone, since its installed metadata may be the parent's."""
-    return any(canonicalize_name(project) == name for project in trees.patch.pins().projects)
+    return any(canonicalize_name(project) == name for project in trees.patch.import_pins().projects)

@@ -36,7 +36,7 @@ class PatchTests:
 
     trees: Trees
     sessions: Sessions
-    own: Journal | None
+    users_journal: Journal | None
     """The user's run. There is none in a history, or with ordinary tests switched off."""
     in_copy: Journal | None = None
     """The session that ran the tests in the patch's copy, if one had to."""
@@ -50,7 +50,7 @@ class PatchTests:
     @property
     def journals(self) -> list[Journal]:
         """The journals of all sessions that ran the patch."""
-        return [journal for journal in (self.own, self.in_copy, *self.later) if journal]
+        return [journal for journal in (self.users_journal, self.in_copy, *self.later) if journal]
 
     @property
     def lines(self) -> Iterator[Test]:
@@ -84,25 +84,25 @@ class PatchTests:
 
     # The changes that the tests reached.
 
-    def met_by(self, test: str) -> set[str]:
+    def changes_reached_by(self, test: str) -> set[str]:
         """Returns the changes that a test reached in any session, and its marks."""
         reached: set[str] = set()
         for journal in self.journals:
-            reached.update(journal.met.get(test, ()))
+            reached.update(journal.reached_changes_by_test.get(test, ()))
         return reached
 
-    def met_a_change(self, test: str) -> bool:
+    def has_reached_any_change(self, test: str) -> bool:
         """Says whether a test was seen to reach a change. Starting a process is not enough for that."""
-        return bool(self.met_by(test) - {STARTED_A_PROCESS})
+        return bool(self.changes_reached_by(test) - {STARTED_A_PROCESS})
 
     @property
-    def met_outside_tests(self) -> set[str]:
+    def changes_reached_outside_tests(self) -> set[str]:
         """The changes that were reached outside any test, and the changed functions whose calls could not be noted."""
         reached: set[str] = set()
         for journal in self.journals:
             reached.update(journal.reached_while_collecting)
             for closed in journal.closings:
-                reached.update(closed.met, closed.unseen)
+                reached.update(closed.reached_changes, closed.unseen)
         return reached
 
     @functools.cached_property
@@ -111,7 +111,7 @@ class PatchTests:
 
         It is if nothing that differs ran, or was read, while the user's run collected.
         """
-        users_run = self.own
+        users_run = self.users_journal
         if not (users_run and self.sessions.is_watched):
             return False
         if not (users_run.listed and users_run.closings) or users_run.errors:
@@ -120,7 +120,7 @@ class PatchTests:
         reached_outside_tests: set[str] = set()
         for closed in users_run.closings:
             reached_by_collection.update(closed.unseen)
-            reached_outside_tests.update(closed.met)
+            reached_outside_tests.update(closed.reached_changes)
         ran_unwatched_code = bool(reached_by_collection & {STARTED_A_PROCESS, RAN_ANOTHER_VERSION})
         if ran_unwatched_code or self.trees.dependencies.bumps:
             return False
@@ -152,14 +152,14 @@ class PatchTests:
 
     def record(self, patch: Side) -> None:
         """Writes the lines about the tests that the patch's record lacks. Those of the user's run are there already."""
-        if self.in_copy and self.own:
-            patch.emit_all(_contradictions(self.own, self.in_copy))
+        if self.in_copy and self.users_journal:
+            patch.emit_all(_contradictions(self.users_journal, self.in_copy))
         elif self.in_copy:
             patch.emit_all(self.in_copy.lines)
 
         for journal in self.journals:
             ended = {line.id for line in journal.lines}
-            planned = journal.planned if self.own else patch.plan.tests
+            planned = journal.planned if self.users_journal else patch.plan.tests
             not_reached = [test for test in planned if test not in ended]
             if not_reached:
                 patch.emit(events.NotReached(tests=not_reached, reason=_why_it_stopped(journal)))
@@ -202,7 +202,7 @@ def _why_it_stopped(journal: Journal) -> str:
 
 def run_tests_in_the_copy(trees: Trees, patch: Side, tests: PatchTests) -> None:
     """Runs the patch's tests in its copy, unless the user's run has run them on the same code."""
-    users_run = tests.own
+    users_run = tests.users_journal
     if not patch.plan.tests:
         return
     if users_run and not _may_have_run_other_code(trees, users_run):
@@ -217,10 +217,10 @@ def _may_have_run_other_code(trees: Trees, users_run: Journal) -> bool:
     if not users_run.sequences:
         return False
     reached = set(users_run.reached_while_collecting)
-    for reached_by_a_test in users_run.met.values():
+    for reached_by_a_test in users_run.reached_changes_by_test.values():
         reached.update(reached_by_a_test)
     for closed in users_run.closings:
-        reached.update(closed.met)
+        reached.update(closed.reached_changes)
     if trees.builds_differ or RAN_ANOTHER_VERSION in reached:
         return True
 
@@ -234,12 +234,14 @@ def _may_have_run_other_code(trees: Trees, users_run: Journal) -> bool:
 def skipped_for_an_unknown_cause(tests: PatchTests) -> list[str]:
     """Returns the tests that the patch skipped and that may well run on the parent."""
     skipped = list(dict.fromkeys(line.id for line in tests.lines if line.status == "skip"))
-    users_run = tests.own
+    users_run = tests.users_journal
     if tests.in_copy or not (users_run and tests.parent_collects_alike):
         return skipped
     # Until a process has reached a change, it does what it would do on the parent.
-    after_a_change = _tests_from_the_first_change_on(users_run, tests.met_outside_tests)
-    skipped_by_the_same_marker = {test for test in users_run.declared_skips if test not in users_run.met}
+    after_a_change = _tests_from_the_first_change_on(users_run, tests.changes_reached_outside_tests)
+    skipped_by_the_same_marker = {
+        test for test in users_run.declared_skips if test not in users_run.reached_changes_by_test
+    }
     return [test for test in skipped if test in after_a_change and test not in skipped_by_the_same_marker]
 
 
@@ -250,7 +252,7 @@ def _tests_from_the_first_change_on(journal: Journal, reached_outside_tests: set
     for sequence in journal.sequences:
         has_reached_a_change = ran_a_change_outside_tests
         for test in sequence:
-            if test in journal.met:
+            if test in journal.reached_changes_by_test:
                 has_reached_a_change = True
             if has_reached_a_change:
                 tests.add(test)

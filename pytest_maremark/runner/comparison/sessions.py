@@ -71,7 +71,7 @@ class Sessions:
         job = Job(
             folder=str(folder),
             tree=str(tree),
-            packages=self.trees.patch.pins().packages,
+            packages=self.trees.patch.import_pins().packages,
             seed=self.trees.settings.seeds[0],
             shard=self.trees.settings.shard,
             changes=self.trees.changes if watched else None,
@@ -95,7 +95,7 @@ class Sessions:
         job.spec_files = frozenset(self.trees.layout.spec_files)
         job.code_files = frozenset(self.trees.layout.files) - job.spec_files
 
-    def follow_the_lead_of(self, users_run: Journal) -> None:
+    def take_settings_from(self, users_run: Journal) -> None:
         """Has all later runs take their tests, their random seed and their number of workers from the user's run."""
         self.xdist_workers = users_run.workers
         self.random_seed = users_run.opened.random_seed if users_run.opened else None
@@ -208,7 +208,7 @@ class Sessions:
             wanted=[*repeat.wanted, *trees.wanted],
             uses_xdist=self.xdist_workers > 0 and not is_for_weighing,
             random_seed=job.seed if is_for_weighing else self.random_seed,
-            pins=msgspec.json.encode(assignment.pins).decode(),
+            import_pins_json=msgspec.json.encode(assignment.pins).decode(),
             outputs_since=trees.user_run_began,
         )
         clearance = CONFINED if repeat.is_confined else trees.clearance([tree], repeat.tests)

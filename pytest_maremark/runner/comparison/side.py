@@ -49,7 +49,7 @@ class Side:
         files = [Path(file) for file in self.collected.imported.values()]
         return [file.relative_to(tree).as_posix() for file in files if file.is_relative_to(tree)]
 
-    def own_data(self, other: "Side") -> list[str]:
+    def data_files_missing_from(self, other: "Side") -> list[str]:
         """Returns the data files that this side has and the other lacks."""
         only_here = self.checkout.entries.keys() - other.checkout.entries.keys()
         return [path for path in only_here if _is_data(path)]

@@ -32,7 +32,7 @@ def imports_of(tree: Checkout, layout: Layout) -> set[str]:
         for from_module, module_list in _IMPORT_STATEMENT.findall(source):
             for name in _TOP_LEVEL_NAME_IN_A_LIST.findall(from_module or module_list):
                 modules.add(name.decode())
-    return modules - tree.pins().packages.keys()
+    return modules - tree.import_pins().packages.keys()
 
 
 def words_of(tree: Checkout, layout: Layout) -> set[str]:

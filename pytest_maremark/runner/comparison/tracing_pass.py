@@ -91,7 +91,7 @@ class TracingPass:
         if not items:
             return
         # Those that reached a change in the user's run come last, so that the others need no new process.
-        items.sort(key=lambda item: self._tests.met_a_change(item.check))
+        items.sort(key=lambda item: self._tests.has_reached_any_change(item.check))
         self._trees.request.progress.stage("tracing every benchmark and property once")
         self.run([self._prepared_for_tracing(item) for item in items], collector)
 
@@ -103,17 +103,17 @@ class TracingPass:
         if not self.is_far_from_any_code:
             return set()
         passed = self._same_on_both_trees & tests.passed
-        return {check for check in passed if not tests.met_by(check)}
+        return {check for check in passed if not tests.changes_reached_by(check)}
 
     def _any_test_reached_a_change(self) -> bool:
         for journal in self._tests.journals:
-            for reached in journal.met.values():
+            for reached in journal.reached_changes_by_test.values():
                 if reached - {STARTED_A_PROCESS}:
                     return True
         return False
 
     def _prepared_for_tracing(self, item: RunItem) -> RunItem:
-        state = _KNOWN_TO_REACH_A_CHANGE if self._tests.met_a_change(item.check) else ""
+        state = _KNOWN_TO_REACH_A_CHANGE if self._tests.has_reached_any_change(item.check) else ""
         prepared = structs.replace(item, notes_calls=not self.is_far_from_any_code, state=state)
         if item.kind == "benchmark":
             prepared.callers = self._names_that_lead_to_a_change
@@ -154,8 +154,8 @@ class TracingPass:
         """
         if self._new_process_wanted_at is not None:
             self._seconds_for_new_processes -= system.seconds() - self._new_process_wanted_at
-        reached_a_change = answer.trace is not None and bool(self.proof.met_in(answer.trace))
-        was_the_first = reached_a_change and not self.proof.met_in(answer.earlier)
+        reached_a_change = answer.trace is not None and bool(self.proof.changes_reached_in(answer.trace))
+        was_the_first = reached_a_change and not self.proof.changes_reached_in(answer.earlier)
         spoils = was_the_first and item.state != _KNOWN_TO_REACH_A_CHANGE and self._seconds_for_new_processes > 0
         self._new_process_wanted_at = system.seconds() if spoils else None
         return spoils
@@ -163,7 +163,11 @@ class TracingPass:
     @functools.cached_property
     def _names_that_lead_to_a_change(self) -> list[str]:
         """The names through which a benchmark may reach a change on a later call, even if its first one does not."""
-        if self.is_far_from_any_code or self._trees.settings.all or self.proof.met_in(self.proof.collection):
+        if (
+            self.is_far_from_any_code
+            or self._trees.settings.all
+            or self.proof.changes_reached_in(self.proof.collection)
+        ):
             return []
         changed_names: set[str] = set()
         modules = set(self._patch.imported_files)
@@ -189,7 +193,7 @@ class TracingPass:
         crashed_or_hung = self._tests.crashed_or_hung
         traceable = [test for test in failed if test not in crashed_or_hung]
         # Those that reached a change in the user's run come last, so that they leave nothing in a cache for the others.
-        waiting = sorted(traceable[:_MAX_TRACED_FAILURES], key=self._tests.met_a_change)
+        waiting = sorted(traceable[:_MAX_TRACED_FAILURES], key=self._tests.has_reached_any_change)
         ends_at = system.seconds() + _MIN_NEW_PROCESSES_S
         with contextlib.suppress(CannotRun):
             while waiting:
@@ -209,15 +213,17 @@ class TracingPass:
         traced_tests = self._tests.sessions.run(self._trees.patch, repeat).traces
         if not traced_tests:
             return []
-        reached_by_collection = self.proof.met_in(traced_tests[0].earlier)
+        reached_by_collection = self.proof.changes_reached_in(traced_tests[0].earlier)
         in_doubt = []
         for traced in traced_tests:
             self.traces[traced.test] = traced.trace
             self._earlier_traces[traced.test] = traced.earlier
-            reached_by_earlier_tests = self.proof.met_in(traced.earlier) - reached_by_collection
+            reached_by_earlier_tests = self.proof.changes_reached_in(traced.earlier) - reached_by_collection
             if not reached_by_earlier_tests:
                 continue
-            reaches_a_change_itself = self.proof.met_in(traced.trace) or self._tests.met_a_change(traced.test)
+            reaches_a_change_itself = self.proof.changes_reached_in(traced.trace) or self._tests.has_reached_any_change(
+                traced.test
+            )
             if not reaches_a_change_itself:
                 in_doubt.append(traced.test)
         return in_doubt
@@ -231,7 +237,7 @@ class TracingPass:
         One run that does not open those files then stands for all seeds and later calls.
         """
         paths = [edit.path for edit in self.edits if not edit.dependency]
-        if self.proof.met_in(self.proof.collection) or any(path.endswith(".py") for path in paths):
+        if self.proof.changes_reached_in(self.proof.collection) or any(path.endswith(".py") for path in paths):
             return False
         return not self.proof.is_named(paths)
 
@@ -239,7 +245,7 @@ class TracingPass:
         """Says whether a check is the same on both trees, and has so far passed without reaching a change."""
         if self._trees.settings.all or check not in self._same_on_both_trees or check not in self._kinds:
             return False
-        reach = self.reaches.get(check) or self._reach_of(check, sorted(self._tests.met_by(check)))
+        reach = self.reaches.get(check) or self._reach_of(check, sorted(self._tests.changes_reached_by(check)))
         return _has_only_passes(self.lines[check]) and not (reach.ran or reach.reached)
 
     def is_self_contained(self, check: str) -> bool:
@@ -293,7 +299,7 @@ class TracingPass:
     def _worst_case_trace(self) -> Trace:
         """Stands in for a missing trace: code ran unseen, and every changed file but modules and documents was read."""
         files = [edit.path for edit in self.edits if edit.is_file and not edit.path.endswith(".py")]
-        return Trace(is_partial=True, met={path for path in files if path and not roles.is_document(path)})
+        return Trace(is_partial=True, touched_changes={path for path in files if path and not roles.is_document(path)})
 
     @functools.cached_property
     def _same_on_both_trees(self) -> set[str]:

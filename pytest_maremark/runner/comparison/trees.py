@@ -105,7 +105,7 @@ class Trees(Diff):
         folder = prepare_working_folder(checkout, invocation)
         arguments = arguments_in(checkout, invocation)
         import_log = str(self.import_log) if self.dependencies.bumps else ""
-        import_pins = structs.replace(checkout.pins(), import_log=import_log)
+        import_pins = structs.replace(checkout.import_pins(), import_log=import_log)
         arguments += arguments_to_disable_plugins(import_pins.hidden)
         # Node ids are relative to the root folder, so both sides must have the same one.
         arguments.append(f"--rootdir={checkout.folder / checkout.project}")
@@ -246,7 +246,7 @@ class Trees(Diff):
         `test_data` are further files to take from the spec's side. Unless `items` are given and are seen to load in
         the overlay, its spec is rewritten so that a name which the code lacks fails only the tests that use it.
         """
-        paths = sorted({*spec.changed_spec, *spec.own_data(code), *test_data})
+        paths = sorted({*spec.changed_spec, *spec.data_files_missing_from(code), *test_data})
         if not paths:
             return code.checkout
         if not (items or test_data) and code.checkout.side in self._tolerant_overlays:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pytest_maremark.source.reach.changes import Edit
-from pytest_maremark.source.reach.undoing import without
+from pytest_maremark.source.reach.undoing import source_without_edit
 from pytest_maremark.source.trees.checkouts import Checkout
 
 
@@ -20,6 +20,6 @@ def tree_without(edit: Edit, all_edits: Sequence[Edit], old: Checkout, new: Chec
         # The edit is only a part of its module, and the other edits there must stay.
         mixed_file = tree.folder / edit.path
         mixed_file.unlink()  # it may be a link
-        mixed_source = without(edit, all_edits, old_file.read_bytes(), new_file.read_bytes())
+        mixed_source = source_without_edit(edit, all_edits, old_file.read_bytes(), new_file.read_bytes())
         mixed_file.write_text(mixed_source, "utf-8")
     return tree

@@ -14,10 +14,10 @@ def metrics_for(item: pytest.Item, settings: Settings) -> list[Metric]:
     metrics: list[Metric] = []
     if settings.memory or options_of(item).memory:
         metrics.append(MEMORY)
-    return metrics + own_metrics(item)
+    return metrics + metrics_from_hooks(item)
 
 
-def own_metrics(item: pytest.Item) -> list[Metric]:
+def metrics_from_hooks(item: pytest.Item) -> list[Metric]:
     """Returns the metrics that the project's hooks give for an item. Raises if one is malformed or reuses a name."""
     metrics: list[Metric] = []
     for metrics_of_one_plugin in item.ihook.pytest_maremark_metrics(config=item.config):

@@ -125,7 +125,7 @@ def _can_be_a_fork(assignment: Assignment) -> bool:
     """
     if not system.CAN_FORK:
         return False
-    pinned_modules = (*assignment.pins.packages, *assignment.pins.laid)
+    pinned_modules = (*assignment.pins.packages, *assignment.pins.private_module_names)
     return not any(name in sys.modules for name in pinned_modules)
 
 

@@ -74,7 +74,7 @@ class Journal:
 
     lines: list[Test] = field(default_factory=list)
     """The results of the tests, as lines of the record."""
-    met: dict[str, set[str]] = field(default_factory=dict)
+    reached_changes_by_test: dict[str, set[str]] = field(default_factory=dict)
     """For each test that ran or read any changes, their ids. The marks of `session/entries.py` may be among them."""
     seconds: dict[str, float] = field(default_factory=dict)
     """For each test, its time without its fixtures."""
@@ -147,7 +147,7 @@ class Journal:
                     self.on_opened(entry)
             case Listed():
                 self.listed = self.listed or entry
-                self.reached_while_collecting.update(entry.met)
+                self.reached_while_collecting.update(entry.reached_changes)
             case LoadFailed(module, cause, account):
                 name = module or _PYTESTS_START
                 self.errors[name] = events.CollectionError(module=name, message=cause, account=account)
@@ -167,8 +167,8 @@ class Journal:
             return
         process.running_test = None
         process.ended_tests.append(entry.test)
-        if entry.met:
-            self.met.setdefault(entry.test, set()).update(entry.met)
+        if entry.reached_changes:
+            self.reached_changes_by_test.setdefault(entry.test, set()).update(entry.reached_changes)
         self.seconds[entry.test] = entry.seconds
         if entry.repeats:
             self.repeats[entry.test] = entry.repeats
@@ -244,7 +244,7 @@ class Journal:
     def add(self, later: "Journal") -> None:
         """Adds the results of a later session, which ran tests that this one did not get to."""
         self.lines += later.lines
-        self.met |= later.met
+        self.reached_changes_by_test |= later.reached_changes_by_test
         self.seconds |= later.seconds
         self.repeats |= later.repeats
         self.hits |= later.hits

@@ -55,7 +55,7 @@ class Assignment(Struct, kw_only=True):
     """The worker collects the whole selection, and not just the files of the items in `only`."""
     wanted: list[str] = []
     """These tests count as selected, even if a plugin would leave them to another job."""
-    lane: tuple[int, int] = (0, 1)
+    index_and_count: tuple[int, int] = (0, 1)
     """The worker's index among those that run at once, and their number.
 
     It is for fixtures that name their databases after pytest-xdist's workers.
@@ -167,7 +167,7 @@ class RunAlone(Message):
 
     name: str
     iterations: int
-    look: Checkpoint
+    checkpoint: Checkpoint
 
 
 class Scatter(Message):
@@ -259,7 +259,7 @@ class Opened(Message):
 class Probed(Message):
     """How an implementation may be timed."""
 
-    nature: CallTraits
+    call_traits: CallTraits
 
 
 class Timed(Message):

@@ -68,7 +68,7 @@ class Pool:
         drivers = []
         for index in range(self._thread_count):
             assignment = structs.replace(
-                self.assignment, only=item_ids, collects_all=collects_all, lane=(index, self._thread_count)
+                self.assignment, only=item_ids, collects_all=collects_all, index_and_count=(index, self._thread_count)
             )
             ready_worker = collector if index == 0 else None
             drivers.append(functools.partial(self._run_driver_thread, assignment, ready_worker))

@@ -59,7 +59,7 @@ class Proof:
         self.edits = edits
         self.index = index
         self.collection = collection
-        self.around = around
+        self.surroundings = around
         self._parent_index = Index(around.parent.folder)
         self._import_effects = ImportEffects(
             around.parent, around.patch, around.layout, self._parent_index, around.imported
@@ -69,7 +69,7 @@ class Proof:
 
     # What one trace reaches
 
-    def met_in(self, trace: Trace) -> set[str]:
+    def changes_reached_in(self, trace: Trace) -> set[str]:
         """Returns the changes that the trace may have reached, after which the two trees may no longer do the same."""
         return {edit.id for edit in self.edits if _was_run(edit, trace) or self._may_be_reached(edit, trace)}
 
@@ -88,17 +88,17 @@ class Proof:
             return True
 
         import_of_module = IMPORTED + edit.path
-        was_imported_in_trace = import_of_module in trace.met
+        was_imported_in_trace = import_of_module in trace.touched_changes
         changes_text_that_is_read = not edit.aspects.isdisjoint(trace.reads)
-        if changes_text_that_is_read and (was_imported_in_trace or import_of_module in self.collection.met):
+        if changes_text_that_is_read and (was_imported_in_trace or import_of_module in self.collection.touched_changes):
             return True
         return was_imported_in_trace and self._takes_effect_on_import(edit.id)
 
     def _differs_as_a_whole(self, path: str) -> bool:
         """Says whether a module cannot be compared by units, since one tree lacks it or it is empty or not Python."""
-        if path not in self.around.parent.entries or not self._parent_index.units(path):
+        if path not in self.surroundings.parent.entries or not self._parent_index.units(path):
             return True
-        return path not in self.around.patch.entries or not self.index.units(path)
+        return path not in self.surroundings.patch.entries or not self.index.units(path)
 
     def _judge_import(self, edit_id: str) -> bool:
         """It takes an id, since an edit cannot be the key of a cache."""
@@ -114,8 +114,8 @@ class Proof:
 
         That includes a removed file which the code names, since native code may look for it unseen.
         """
-        files = set(self.around.unseen)
-        for removed in self.around.parent.entries.keys() - self.around.patch.entries.keys():
+        files = set(self.surroundings.unseen)
+        for removed in self.surroundings.parent.entries.keys() - self.surroundings.patch.entries.keys():
             if not removed.endswith(".py") and self.is_named([removed]):
                 files.add(removed)
         return files
@@ -123,7 +123,7 @@ class Proof:
     def is_named(self, paths: Sequence[str]) -> bool:
         """Says whether an imported module has a string with the name, folder or ending of one of these files."""
         pattern = _pattern_of_strings_naming(paths)
-        return any(pattern.search(self.index.source(module)) for module in self.around.modules)
+        return any(pattern.search(self.index.source(module)) for module in self.surroundings.modules)
 
     # What one check reaches
 
@@ -137,7 +137,7 @@ class Proof:
         """
         ran = [edit.id for edit in self.edits if _was_run(edit, trace) or edit.id in also_ran]
 
-        may_affect_it = self.met_in(trace) | self.met_in(earlier) | self._run_during_collection
+        may_affect_it = self.changes_reached_in(trace) | self.changes_reached_in(earlier) | self._run_during_collection
         files_in_use = {module, *trace.functions}
         for edit in self.edits:
             if edit.path in files_in_use and self._is_beside_a_test(edit, kind):
@@ -163,7 +163,7 @@ class Proof:
         """
         if edit.is_file:
             return kind == "test" and not edit.path.endswith(".py")
-        if not self.around.layout.is_test_module(edit.path):
+        if not self.surroundings.layout.is_test_module(edit.path):
             return False
         return not all(unit.is_a_test or unit.is_docstring for unit in edit.units)
 
@@ -187,7 +187,9 @@ class Proof:
 
         file_versions = []
         for path in sorted(paths):
-            file_versions.append((path, self.around.parent.entries.get(path), self.around.patch.entries.get(path)))
+            file_versions.append(
+                (path, self.surroundings.parent.entries.get(path), self.surroundings.patch.entries.get(path))
+            )
         return digest(ascii([code_in_use, changed_code, file_versions]))
 
     def _units_in_use(self, trace: Trace) -> set[Unit]:
@@ -217,7 +219,7 @@ class Proof:
                 id=edit.id,
                 kind=_kind_of(edit),
                 line=edit.new[0].lines[0] if edit.new else None,
-                in_spec=self.around.layout.is_spec(edit.path),
+                in_spec=self.surroundings.layout.is_spec(edit.path),
                 at_import=edit.is_function and _was_run(edit, self.collection),
                 for_every_test=edit.id in for_every_test,
             )
@@ -227,7 +229,7 @@ def _was_run(edit: Edit, trace: Trace) -> bool:
     """Says whether the trace shows a call of the changed function, or a read of the changed file."""
     if not (edit.is_file or edit.changes_code):
         return False
-    if edit.id in trace.met:
+    if edit.id in trace.touched_changes:
         return True
     first_lines = trace.functions.get(edit.path, set())
     return any(unit.kind == "function" and unit.lines[0] in first_lines for unit in edit.new)

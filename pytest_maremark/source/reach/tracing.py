@@ -68,7 +68,7 @@ TRACES_FILE = "traces"
 class Trace(Struct, kw_only=True, omit_defaults=True):
     """What a process did in some span of time, such as one check. Paths start from the tree."""
 
-    met: set[str] = set()
+    touched_changes: set[str] = set()
     """The changes that it reached.
 
     These are the ids of changed functions that were called, the paths of changed files that were read or looked for,
@@ -89,7 +89,7 @@ class Trace(Struct, kw_only=True, omit_defaults=True):
         """Merges the other trace into this one."""
         for path, first_lines in other.functions.items():
             self.functions.setdefault(path, set()).update(first_lines)
-        self.met |= other.met
+        self.touched_changes |= other.touched_changes
         self.files |= other.files
         self.reads |= other.reads
         self.is_partial = self.is_partial or other.is_partial
@@ -180,7 +180,7 @@ class Tracer:
         self._watch.imported_modules.clear()
         called_functions = watched & self._changes.function_ids
         imported_modules = {entry for entry in watched if entry.startswith(IMPORTED)}
-        trace.met.update(called_functions, imported_modules, self._watch.unseen)
+        trace.touched_changes.update(called_functions, imported_modules, self._watch.unseen)
         if RAN_ANOTHER_VERSION in watched or system.descendants():
             trace.is_partial = True
 
@@ -188,12 +188,12 @@ class Tracer:
             # A hook was cut short, as when a test's mock of `os.path` raised, so the worst is assumed.
             trace.is_partial = True
             trace.may_clash = True
-            trace.met.update(self._changed_files)
+            trace.touched_changes.update(self._changed_files)
         if trace.is_partial:
             # The system tells of a child's opens, but not of its searches.
-            trace.met.update(self._changes.added_or_removed)
+            trace.touched_changes.update(self._changes.added_or_removed)
             if not self._system_opens.is_working:
-                trace.met.update(self._changed_data.values())
+                trace.touched_changes.update(self._changed_data.values())
 
         if was_noting_calls:
             self.note_calls()
@@ -247,7 +247,7 @@ class Tracer:
         elif not self._is_done_by_a_tool(frame):
             trace.files.add(path)
             if path in self._changed_files:
-                trace.met.add(path)
+                trace.touched_changes.add(path)
         elif self._tree_prefix + path in self._changed_data:
             # The system will report the tool's open too. Earlier opens are taken first, so that they still count.
             self._note_system_opens()
@@ -256,7 +256,7 @@ class Tracer:
     def _note_system_opens(self) -> None:
         """Notes the changed data that the system saw opened, which includes opens by native code and by children."""
         opened = {self._changed_data[file] for file in self._system_opens.take()}
-        self._trace.met |= opened - self._opened_by_a_tool
+        self._trace.touched_changes |= opened - self._opened_by_a_tool
         self._opened_by_a_tool.clear()
 
     # Searches for files
@@ -298,7 +298,7 @@ class Tracer:
             if asks_about_it or lists_it:
                 seen_changes.add(changed_file)
         if seen_changes and not self._is_done_by_a_tool(frame):
-            self._trace.met |= seen_changes
+            self._trace.touched_changes |= seen_changes
 
     def find_spec(self, name: str, *_: object) -> None:
         """Makes the tracer an import finder that finds nothing. So it learns of each import of a removed module."""
@@ -312,7 +312,7 @@ class Tracer:
             module_name = path.removesuffix("/__init__.py").rpartition("/")[2].partition(".")[0]
             outermost_name = outermost.rpartition("/")[2].partition(".")[0]
             if wanted in (module_name, outermost_name) and not os.path.lexists(self._tree_prefix + path):
-                self._trace.met.add(path)
+                self._trace.touched_changes.add(path)
 
     # Whose file, and whose frame
 

@@ -32,7 +32,7 @@ class _Place(NamedTuple):
     statement: ast.stmt
 
 
-def without(edit: Edit, others: Sequence[Edit], old_source: bytes, new_source: bytes) -> str:
+def source_without_edit(edit: Edit, others: Sequence[Edit], old_source: bytes, new_source: bytes) -> str:
     """Returns the source of the patch's module with this edit taken back. `others` are all the edits of the patch."""
     old_module = syntax_of(old_source)
     module = syntax_of(new_source)

@@ -34,7 +34,7 @@ def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec:
     before = SourceTexts(parent.folder, list(parent.entries))
     after = SourceTexts(repository, list(patch.source.working))
     ignored = ignored_files(repository, patch.source.working, after)
-    packages = list(patch.pins().packages.values())
+    packages = list(patch.import_pins().packages.values())
     changed_code = [path for path in parent.differing(patch) if not is_spec(path)]
     origins = Origins(before, after, changed_code, packages)
 
@@ -125,7 +125,7 @@ def _build(checkout: Checkout, command: Sequence[str]) -> None:
         program = sys.executable
     log: Path = checkout.folder.with_suffix(".log")
     environment = git.plain_environment()
-    environment |= checkout.pins().environment(environment)
+    environment |= checkout.import_pins().environment(environment)
     folder = checkout.folder / checkout.project
 
     argv = [program, *arguments]

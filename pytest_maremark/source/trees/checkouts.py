@@ -74,7 +74,7 @@ class Checkout:
         """pytest's root folder, relative to the root of the copy."""
         return self.source.project
 
-    def pins(self) -> ImportPins:
+    def import_pins(self) -> ImportPins:
         """Returns the import pins that make a process take the project's modules from this tree."""
         return self._import_pins
 
@@ -86,7 +86,7 @@ class Checkout:
     def _import_pins(self) -> ImportPins:
         return pins_for(self.folder, git.files(self.folder), self.project, self.source.repository)
 
-    def own(self, path: Path) -> Path:
+    def counterpart_of(self, path: Path) -> Path:
         """Returns this tree's counterpart of a path in the user's checkout. Any other path is only resolved."""
         repository = self.source.repository
         path = Path(os.path.abspath(path))

@@ -107,7 +107,7 @@ def compare_pins(
     parent_pins = with_sources(parent_pins, [file.parent for file in files])
     patch_pins = with_sources(patch_pins | given_pins, [file.patch for file in files])
 
-    projects = {canonicalize_name(name) for name in patch.pins().projects}
+    projects = {canonicalize_name(name) for name in patch.import_pins().projects}
     dropped = dropped_distributions(files, patch_pins, projects)
     # The patch still has what the command line gives it, and what it takes from a source that we cannot fetch from.
     still_wanted = set(given_pins)
@@ -284,7 +284,7 @@ def _bumps(dependencies: Dependencies, parent: Checkout, patch: Checkout) -> Ite
 
 def _names_of_the_project(tree: Checkout) -> set[str]:
     """Returns the names of a tree's own packages and distributions, spelled as those of distributions are."""
-    import_pins = tree.pins()
+    import_pins = tree.import_pins()
     return {canonicalize_name(name) for name in (*import_pins.packages, *import_pins.projects)}
 
 

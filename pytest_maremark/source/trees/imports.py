@@ -60,7 +60,7 @@ class ImportPins(msgspec.Struct, kw_only=True):
         return sorted(marker.stem for marker in Path(self.tree, SITE).glob(f"*{HIDDEN}"))
 
     @property
-    def laid(self) -> set[str]:
+    def private_module_names(self) -> set[str]:
         """The top-level modules of the tree's private packages, and of the modules that it hides."""
         modules = set()
         for path in Path(self.tree, SITE).glob("*"):
@@ -74,7 +74,7 @@ class ImportPins(msgspec.Struct, kw_only=True):
     def _finder_arguments(self) -> dict[str, Any]:
         """Returns the arguments of a `TreeFinder`, for the private packages that the tree has at this moment."""
         roots = list(self.roots)
-        if self.laid:
+        if self.private_module_names:
             roots.append(os.path.join(self.tree, SITE))
         return {
             "tree": self.tree,
@@ -133,7 +133,7 @@ class ImportPins(msgspec.Struct, kw_only=True):
         """Checks that this process took the project's modules, and the private packages, from the tree."""
         finder = TreeFinder(**self._finder_arguments())
         site = Path(self.tree, SITE)
-        private_modules = self.laid - startup_helpers([str(site)])
+        private_modules = self.private_module_names - startup_helpers([str(site)])
         return audit_imports(finder, self.installed, site, private_modules)
 
 

@@ -13,7 +13,7 @@ from .environment import modules_of
 from .imports import HIDDEN, SITE
 
 
-def lay(distribution: metadata.Distribution, tree: Path, *, replaces: bool = True) -> set[str]:
+def install_privately(distribution: metadata.Distribution, tree: Path, *, replaces: bool = True) -> set[str]:
     """Installs a distribution as a private package of a tree, and returns the paths in the tree that it wrote.
 
     Without `replaces`, it only adds the files that the tree lacks.

@@ -88,11 +88,11 @@ def judged(parent, patch, checks):
     )
     proof, earlier, found = (
         Proof(edits, index, collection, around),
-        Trace(met=set(collection.met), reads=set(collection.reads)),
+        Trace(touched_changes=set(collection.touched_changes), reads=set(collection.reads)),
         set(),
     )
     for check, own in zip(checks, traces, strict=True):
         reach = proof.reach_of(check, "test_it.py", "benchmark", own, earlier)
         found |= {check} if reach.ran or reach.reached else set()
-        earlier.add(Trace(met=own.met, reads=own.reads, is_partial=own.is_partial))
+        earlier.add(Trace(touched_changes=own.touched_changes, reads=own.reads, is_partial=own.is_partial))
     return found

@@ -152,7 +152,7 @@ def test_a_tree_knows_its_commit_and_tags(project, monkeypatch):
 def test_a_checkout_with_a_separate_git_directory_is_known_as_one(project):
     project.commit()
     project.git("init", "-q", "--separate-git-dir", project.fresh())
-    assert trees(project)[0].pins().others == [str(project.path)]
+    assert trees(project)[0].import_pins().others == [str(project.path)]
 
 
 def test_ignored_data_is_copied_but_not_environments_or_large_files_that_nothing_names(project, monkeypatch):
@@ -334,7 +334,7 @@ def test_a_cache_that_the_patch_may_change_is_made_anew_by_each_tree(project):
 
 def test_a_script_named_like_an_installed_library_does_not_hide_it(project):
     project.commit({"src/yaml.py": "print(1)", "src/json5/__init__.py": "print(2)", "src/mine.py": ""})
-    assert list(trees(project)[0].pins().packages) == ["mine"]
+    assert list(trees(project)[0].import_pins().packages) == ["mine"]
 
 
 def test_a_build_makes_each_trees_own_code_even_inside_a_git_hook(project, monkeypatch):

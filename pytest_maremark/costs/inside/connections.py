@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from pytest_maremark.session.job import Address
 
 if TYPE_CHECKING:
-    Line = Connection[Any, Any]
+    GateConnection = Connection[Any, Any]
 else:  # the class is generic only to a type checker
-    Line = Connection
+    GateConnection = Connection
 
 _ACCEPT_SECONDS = 0.05
 """The gate waits only this long for a connection, so that it can check in between whether one is still to come."""
@@ -22,7 +22,7 @@ _TOKEN_SECONDS = 10
 """A process that has connected gets this long to send the token, so that a silent one cannot block the gate."""
 
 
-def connect_to_gate(gate: Address) -> Line:
+def connect_to_gate(gate: Address) -> GateConnection:
     """Opens the end of the process that weighs.
 
     It uses `_socket`, on which `socket` is built, since a test may have forbidden the use of `socket.socket`.
@@ -35,7 +35,7 @@ def connect_to_gate(gate: Address) -> Line:
     return Connection(client.detach())
 
 
-def answer(server: socket.socket, token: bytes) -> Line | None:
+def accept_connection(server: socket.socket, token: bytes) -> GateConnection | None:
     """Opens the gate's end. Returns None if no process connects within a moment, or if it lacks the token."""
     server.settimeout(_ACCEPT_SECONDS)
     try:
