@@ -112,7 +112,10 @@ def _as_a_cause(edit: Edit) -> Cause:
 
 
 def _target_of(trees: Trees, edit: Edit) -> Target:
-    """Returns the target of an edited or new function."""
+    """Returns the target of an edited or new function: its changed lines, and the strings and names in it.
+
+    The lines are a pair, with the parent's first. Those are None if the parent lacks the function.
+    """
     parent_lines, patch_lines = changed_lines(edit, trees.parent, trees.patch)
     was_a_function = any(unit.kind == "function" for unit in edit.old)
     return Target(

@@ -1,4 +1,8 @@
-"""The rules by which a line's paired samples become a finding. All metrics share them, and they are pure."""
+"""The rules by which a line's paired samples become a finding. All metrics share them, and they are pure.
+
+A *line* is a `Weighing`, the entry of the record for one measured cost. It has the samples of the parent and of the
+patch, and two kinds of limit: from `listed_from` a change is reported, and from `blocks_from` it rejects the patch.
+"""
 
 import statistics
 from typing import Any, NamedTuple

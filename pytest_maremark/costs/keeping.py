@@ -7,6 +7,10 @@ To keep a call, a session forks at its start, and the fork waits in a sandbox fo
 3. The test runs on both trees, under a meter that forks at the chosen candidates. Each fork then calls the gate.
 
 A test that runs only once takes none of these steps, since it has kept the first call of each target in that run.
+
+A *target* is a function that the patch changed or affects. An *entry point* is a function of the project that a test
+calls itself. A `Spot` names a call by its function and its number. Only the outermost calls of the watched functions
+are counted, so that number depends on whether the run watched the targets (`among_changed`) or the entry points.
 """
 
 from collections import defaultdict

@@ -33,7 +33,11 @@ class BoundSockets:
             self._references.append(weakref.ref(socket))
 
     def effect_of_sending_to(self, address: Any) -> Effect | None:
-        """Returns "machine" or "server" for the address, or None if it leads to this process or to the gate."""
+        """Returns what a connection or a message to this address would reach outside the run.
+
+        That is "machine" for any host but the loopback, which is taken for another machine, and "server" for another
+        process on this one. It is None if the address leads to this process or to the gate.
+        """
         if not address:  # The socket is connected already.
             return None
         if isinstance(address, tuple) and not is_loopback(as_text(address[0])):

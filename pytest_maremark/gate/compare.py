@@ -40,7 +40,7 @@ def _write_records(
     try:
         trees = prepare(old, new, request, folder, fetcher)
     except (CannotRun, NeedsABuild):
-        run_unjudged(request, folder)
+        run_unjudged(request, folder)  # There can be no verdict, but the user still gets the results of the tests.
         raise
     try:
         _run_checks(trees, records, watched=True)

@@ -47,6 +47,7 @@ def prepare(old: str, new: str | None, request: Request, folder: Path, fetcher: 
         for checkout in (parent, patch):
             if side_under(request.contract, request.source.repository, checkout.tree) != checkout.side:
                 raise MaremarkError(f"the {checkout.side} of this run is not the contract's {checkout.side}")
+    # The pool is a file of literals from which Hypothesis draws, so that both trees get the same inputs.
     pool = place_pool(parent, patch, request)
     # The patch that brings the first build command has no parent's to go by.
     build_command = settings.build or patch_settings.build
@@ -62,7 +63,8 @@ def prepare(old: str, new: str | None, request: Request, folder: Path, fetcher: 
     dependencies = compare_pins(parent, patch, files_of_pins, settings.with_, Installer(folder))
     runs = Runs(folder, request.source.repository, parent.differing(patch))
     launcher = Launcher(folder, settings.timeout, runs, keep_logs=request.debug)
-    # The results are not needed yet. Asking makes it known what the checkout had before the user's run.
+    # `with_own_paths` remembers whether each path in a text existed when it was first asked. It is called here only
+    # for that, since the user's run may create some of those paths in the checkout.
     for text in (*invocation.arguments, *os.environ.values()):
         patch.with_own_paths(text)
     return Trees(request, settings, parent, patch, pool, launcher, dependencies, builds_differ, layout)

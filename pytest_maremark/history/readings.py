@@ -109,7 +109,11 @@ class Reading:
         return None
 
     def move(self, series: Series) -> Move:
-        """Returns how far the time of this series moved. The move is zero where nothing was timed."""
+        """Returns how far a series moved, which is the time of a benchmark's implementation or of its first call.
+
+        The finding's ratio and interval are preferred. Failing those, the recorded samples are used, but not for a
+        first call. The last resort is the bare ratio, or a move of zero where nothing was timed.
+        """
         finding = self.timed(series)
         if finding and finding.ratio and finding.low and finding.high:
             return Move(math.log(finding.ratio), math.log(finding.low), math.log(finding.high))

@@ -27,9 +27,10 @@ def repeat_later_failures(comparison: Comparison) -> None:
 
 
 def repeat_failed_checks(comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
-    """Repeats the benchmarks and properties that failed in the user's run, and not alike when they were judged.
+    """Repeats the benchmarks and properties whose failure in the user's run no finding blocks for yet.
 
-    A property does so if it misses a deadline of Hypothesis, which only the user's run has.
+    The gate judges such checks in separate runs, in which they may pass or fail in another way. For example, only the
+    user's run has Hypothesis's deadlines. The failure is then treated like that of an ordinary test.
     """
     checks = comparison.patch.checks
     failures = [line for line in comparison.tests.lines if line.failure and line.id in checks]

@@ -5,6 +5,8 @@ reaches no change.
 
 A test is run again in two ways. *Alone*, a session has only the failed tests, which is quick. *In order*, it also has
 all that came before them, which is faithful. The runs alone are left out where they tell another story.
+
+A *witness* tells one failure from another. For an exception, it is the type and a digest of where it was raised.
 """
 
 from dataclasses import dataclass

@@ -2,6 +2,8 @@
 
 A failure in the user's run blocks, unless it is proven to be a flake. `Repeats` gives the reason for such a test, and
 this file puts it into words. Every other test passed, was skipped or is gone, and blocks only if the patch silenced it.
+
+A *witness* tells one failure from another. For an exception, it is the type and a digest of where it was raised.
 """
 
 from collections import defaultdict

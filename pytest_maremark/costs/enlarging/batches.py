@@ -1,4 +1,8 @@
-"""Trying a batch of a subject's recipes on both trees, each at its first count, to see which are worth following."""
+"""Trying a batch of a subject's recipes on both trees, each at its first count, to see which are worth following.
+
+A *slot* is a place in a call's arguments that can be made larger. A *recipe* says how to enlarge some slots, and its
+*count* says how far, as in the number of times that a part is repeated.
+"""
 
 import itertools
 from collections.abc import Sequence

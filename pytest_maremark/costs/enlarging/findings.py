@@ -5,6 +5,8 @@ Enlarging an input can show three things:
 - The patch falls further and further behind. That is a finding of growth, and may block.
 - The patch is slower by a constant factor. That is listed as a finding of time.
 - The patch raises on an input that the parent handles. That is listed too.
+
+A *recipe* says how to enlarge a call's arguments, and its *count* says how far.
 """
 
 import functools

@@ -3,6 +3,8 @@
 Each step tries the recipe on both trees, and adds a point to two curves: the time of the whole call, and the time in
 changed code. The count usually doubles. How long a trial may get before the recipe is given up depends on how
 suspicious those curves look.
+
+A *recipe* says how to enlarge a call's arguments, and its *count* says how far.
 """
 
 import math

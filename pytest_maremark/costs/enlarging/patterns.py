@@ -73,7 +73,7 @@ def _is_a_long_repeat(node: _Node) -> bool:
 
 
 def _sequences_inside(node: _Node) -> list[list[_Node]]:
-    """Returns the alternatives of a branch, or the one body of a group, an assertion or a repeat."""
+    """Returns the alternatives of a branch, or the one body of a group, a positive assertion or a repeat."""
     opcode, argument = node
     if opcode.name == "BRANCH":
         _, alternatives = argument

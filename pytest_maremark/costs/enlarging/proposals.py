@@ -2,6 +2,10 @@
 
 First come the texts on which a changed pattern is known to be slow. Then come the likely recipes for collections, texts
 and numbers in turn, mostly of near slots. After those, random texts follow without end.
+
+A *slot* is a place in a call's arguments that can be made larger. A *recipe* says how to enlarge some slots, and its
+*count* says how far, as in the number of times that a part is repeated.
+A slot is *near* if it is an argument itself, or if the changed code has its name. Any other is *far*.
 """
 
 import itertools
@@ -40,7 +44,7 @@ class Proposer:
     ) -> None:
         """`literals` are the strings of the changed code, and its patterns backtrack on `slow_texts`.
 
-        `has_an_object` says that the call is of a method whose object has slots, which many calls may fill.
+        `has_an_object` says that some slot lies in a method's `self`, so repeating the call may make that grow.
         """
         self._slots = slots
         self._text_slots = [slot for slot in slots if slot.is_a_text]

@@ -2,6 +2,8 @@
 
 Each call first gets one batch of recipes. From then on, following the most promising recipe so far alternates with
 further batches. A call drops out once one of its targets has a finding.
+
+A *recipe* says how to enlarge a call's arguments, and its *count* says how far.
 """
 
 import functools

@@ -2,6 +2,9 @@
 
 A recipe that was tried at its first count has a *promise*, which ranks it for being followed to larger counts. The
 promise is mostly the recipe's lead: the time by which the patch is already behind.
+
+A *slot* is a place in a call's arguments that can be made larger. A *recipe* says how to enlarge some slots, and its
+*count* says how far, as in the number of times that a part is repeated.
 """
 
 from collections import Counter

@@ -1,7 +1,7 @@
 """The two meters by which the gate gets calls to search for leaks and growth.
 
-`ListingCalls` lists the calls of a test that run changed code, and the gate chooses among them. `Keeping` then runs the test
-again on each tree, and forks a process that keeps each chosen call.
+`ListingCalls` lists the calls of a test that run changed code, and the gate chooses among them. `Keeping` then runs the
+test again on each tree, and forks a process that keeps each chosen call.
 """
 
 import contextlib

@@ -35,8 +35,9 @@ from .spans import span_id
 __builtins__ = REAL_BUILTINS
 
 _FOREIGN_FILE = re.compile(
-    r"<@beartype|[/\\](unittest[/\\]mock\.py|(mock|_pytest|pytest_\w+|typeguard|beartype|coverage|freezegun|time_machine"
-    r"|responses|respx|requests_mock|aioresponses|httpretty|vcr|moto|fakeredis|mongomock|pyfakefs|blockbuster)[/\\])"
+    r"<@beartype|[/\\](unittest[/\\]mock\.py|(mock|_pytest|pytest_\w+|typeguard|beartype|coverage|freezegun"
+    r"|time_machine|responses|respx|requests_mock|aioresponses|httpretty|vcr|moto|fakeredis|mongomock|pyfakefs"
+    r"|blockbuster)[/\\])"
 )
 """Matches the files of libraries that fake or instrument something for tests. Their work is not the project's."""
 _TELLING_PATH_PARTS = 4

@@ -203,7 +203,10 @@ class Tally:
         return f"{path}::{receiver_class.__qualname__}", 0
 
     def _statement_that_made(self, call: FrameType, callers: list[Caller]) -> str:
-        """Returns the running statement of the nearest frame of the spec around this call, or "" if there is none."""
+        """Returns the text of the statement in a test file that led to this call, or "" if there is none.
+
+        `callers` go from the innermost outwards, and those in test files have the role "spec".
+        """
         has_reached_the_call = False
         for frame, role, _ in callers:
             if frame is call:

@@ -2,6 +2,8 @@
 
 The modules that the patch may affect are imported once on each tree. If the time or the number of loaded modules has
 moved, more pairs confirm it, and a last pair is traced by line, which names the line that holds the rise.
+
+A *lead* is a cost that a first reading shows to differ between the trees, and that has yet to be confirmed.
 """
 
 import functools
@@ -119,7 +121,7 @@ def _is_only_a_folder(importer: Importer, package: str) -> bool:
 
 
 def _affected_public_modules(importer: Importer, package: str, edited_modules: list[str]) -> list[str]:
-    """Returns the package's edited modules that are public, and then its public ones that import an edited other."""
+    """Returns the package's public modules that are edited, and then those that import an edited private module."""
     affected = [module for module in sorted(edited_modules) if _is_public(module)]
     private_names = {module.rpartition(".")[2] for module in edited_modules if not _is_public(module)}
     if not private_names:

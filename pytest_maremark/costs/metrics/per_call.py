@@ -2,6 +2,8 @@
 
 Each statement of the test is compared by its dearest call. Peaks come with the profile of the first run. The project's
 metrics, and the peaks of a test that was too long to profile, take one more run for their first reading.
+
+A *lead* is a cost that a first reading shows to differ between the trees, and that has yet to be confirmed.
 """
 
 import functools
@@ -207,7 +209,12 @@ class _LeadFinder:
         return [_sample_of(pair, difference) for pair in self._pairs_under(meter, count)]
 
     def _samples_of_an_inner_function(self, difference: _Difference, function: str, count: int) -> list[Sample]:
-        """Whatever the function gained, and the call around it did not, has only moved into the function."""
+        """Returns samples of a changed function that runs inside the test's call, measured by itself.
+
+        Whatever the function gained, and the call around it did not, has only moved into the function. That is taken
+        off the sample's `elsewhere`, the patch's added cost in the rest of the test, so that it can offset the rise.
+        A pair in which the function cost nothing on the parent gives no sample.
+        """
         outer_samples = self._samples_of_the_call(difference, count)
         if not outer_samples:
             return []

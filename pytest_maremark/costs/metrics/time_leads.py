@@ -3,6 +3,9 @@
 The profiles of the test's first run only steer, since the profiler slows every call. If they show a part that is long
 or has moved, the test runs once more on each tree under a stopwatch, and that first reading gives the leads. A test
 that should not or cannot be repeated gets its leads from the profiles alone, by coarser limits.
+
+A *lead* is a cost that a first reading shows to differ between the trees, and that has yet to be confirmed.
+*Foreign* time is spent in mocks, fakes and log handlers that the project calls, and is kept apart from the project's.
 """
 
 import functools
@@ -127,7 +130,10 @@ class _LeadFinder:
         return has_unprofiled_changes or compared.counted.starts_a_process or compared.patch.is_cut
 
     def _is_worth_timing(self, part: Part) -> bool:
-        """A first run under the profiler is the slowest there can be, so a short one rules a blocking time out."""
+        """Returns whether a part is long enough to block, has lost a cache, or has moved in the profiles.
+
+        A first run under the profiler is the slowest there can be, so a short one rules a blocking time out.
+        """
         usages = part.usages_in(self._compared)
         limit = self._limits.blocks_from
         whole_time = usages.patch.microseconds + usages.patch.foreign_microseconds

@@ -45,9 +45,10 @@ class Part(NamedTuple):
         return Usages(self.usage_in(compared.parent), self.usage_in(compared.patch))
 
     def usage_in(self, profile: Profile) -> Usage:
+        """Returns the calls and the time that one tree's profile has for this part."""
         if self.is_the_body:
             return profile.body
-        if not self.meter.by_statement:
+        if not self.meter.by_statement:  # The part is one changed function, wherever it is called from.
             return profile.of(self.function or "")
         total = Usage()
         for usage in self._select(profile.entries):

@@ -1,4 +1,8 @@
-"""Timing the leads of one test: the fresh pairs that confirm a lead, and the times by which a function is blamed."""
+"""Timing the leads of one test: the fresh pairs that confirm a lead, and the times by which a function is blamed.
+
+A *lead* is a cost that a first reading shows to differ between the trees, and that has yet to be confirmed.
+*Foreign* time is spent in mocks, fakes and log handlers that the project calls, and is kept apart from the project's.
+"""
 
 from typing import NamedTuple
 

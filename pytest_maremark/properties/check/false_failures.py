@@ -54,7 +54,10 @@ def _find_a_better_setting(comparison: Comparison, planned: PlannedProperty) -> 
 
 
 def _fails_on_the_parent(trees: Trees, planned: PlannedProperty, *, notes_calls: bool) -> bool:
-    """Runs the first seed on the parent, and does not record it."""
+    """Says whether the first seed fails on the parent. The run is not recorded.
+
+    With `notes_calls`, the tracer notes every call, as in the tracing pass. Without, only changed functions are noted.
+    """
     first_seed = trees.settings.seeds[0]
     (item,) = trees.seeds_of(planned, [first_seed])
     record = trees.run(trees.parent, [structs.replace(item, notes_calls=notes_calls)], traced=True)

@@ -3,6 +3,9 @@
 A predicate is a function of the code whose result a property asserts. A patch that loosens one can hide a break in the
 code that it judges, without editing the spec. So each edit of a predicate, or of something that a predicate names, is
 taken back by itself, and the properties that use it run again. An `OldSpec` is recorded only where they do not pass.
+
+These runs are confined. A seed that needs what confinement refuses, such as the network, is recorded as a skip with
+`DID_NOT_COUNT` in its reason. That is here called a *refusal*.
 """
 
 import ast

@@ -1,4 +1,7 @@
-"""The words and the evidence in the finding on a property. Nothing here changes a reason or a ruling."""
+"""The words and the evidence in the finding on a property. Nothing here changes a reason or a ruling.
+
+A *witness* tells one failure from another. For an exception, it is the type and a digest of where it was raised.
+"""
 
 from typing import NamedTuple
 

@@ -1,6 +1,9 @@
 """The stage that prepares the review of edited and removed properties.
 
 It records what was edited, and how the parent's version of each such property fares on the patch's code.
+
+These runs are confined. A seed that needs what confinement refuses, such as the network, is recorded as a skip with
+`DID_NOT_COUNT` in its reason. That is here called a *refusal*.
 """
 
 import contextlib
@@ -36,6 +39,7 @@ def review_specs(comparison: Comparison) -> None:
     only_stricter = record_edits(parent, patch, edited)
     record = _run_on_the_patchs_code(comparison, old_versions)
     runs = _runs_in(record, old_versions)
+    # Where the inputs differ, the parent runs again, so that `changed_draws` can leave out what varies by itself.
     draw_again(trees, parent, runs)
 
     refusals = {line.property_id: line.reason for line in record.lines.all(events.Skip) if DID_NOT_COUNT in line.reason}
