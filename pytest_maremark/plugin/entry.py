@@ -1,6 +1,10 @@
 """The module that pytest loads on every start. It declares our options, markers and fixtures.
 
 It must stay light, so each hook imports the rest of the plugin only once a run needs it. PYTEST_DONT_REWRITE
+
+Our flags give a process one of three roles. It *records* benchmarks and properties, under `--maremark` or as a worker.
+It *controls* the gate, which judges a patch against its parent commit. Or it is a *session*: plain pytest, which the
+gate starts with `--maremark-session` so that it writes a journal of its tests.
 """
 
 import argparse
@@ -103,6 +107,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
         from . import modes
 
         return modes.main(config)
+    # This is plain pytest, which times nothing. Other benchmark plugins' flags are refused if nobody would act on them.
     stand_ins.refuse_unhonoured(config, measures=False, ours=False)
     _refuse_flags_that_need_a_mode(config)
     return None

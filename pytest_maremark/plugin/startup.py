@@ -93,8 +93,9 @@ def _settings_under_contract(config: pytest.Config, contract_path: str | None) -
 def configure(config: pytest.Config, *, recording: bool) -> None:
     """Registers the plugins that collect, run and record checks.
 
-    Without `recording`, this is plain pytest with the id of one seed on its command line, as IDEs give it. That id
-    only has to be collected.
+    A *check* is a benchmark or a property. A property runs once for each random seed, under an id such as
+    `test_a[seed=3]`. Without `recording`, this is plain pytest with such an id on its command line, as IDEs give it.
+    That id only has to be collected.
     """
     from pytest_maremark.plugin.recording.collection import SeedCollector
     from pytest_maremark.plugin.recording.running_items import ItemRunner
@@ -108,7 +109,7 @@ def configure(config: pytest.Config, *, recording: bool) -> None:
         context = _recording_context(config)
         config.stash[CONTEXT] = context
         config.option.continue_on_collection_errors = True
-        # pytest-randomly would reseed from the clock, differently on each side.
+        # pytest-randomly would reseed from the clock, differently for the parent and for the patch.
         config.option.randomly_seed = context.settings.seeds[0]
         config.option.randomly_reset_seed = False
 

@@ -74,7 +74,8 @@ _CACHED_PLACES = 10_000
 """The stored names of this many places are cached, since the outlines of every process have the same places."""
 
 _OPTION_WITHOUT_SECRETS = re.compile(
-    r"-[pWmc].*|--(maremark(?!-build)|import-mode|assert|capture|pythonwarnings|hypothesis-|asyncio-mode|doctest-|dist).*"
+    r"-[pWmc].*|--(maremark(?!-build)|import-mode|assert|capture|pythonwarnings"
+    r"|hypothesis-|asyncio-mode|doctest-|dist).*"
 )
 """The options of pytest and of well-known plugins whose values are no secrets."""
 

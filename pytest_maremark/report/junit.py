@@ -87,7 +87,10 @@ def _add_suite(suites: ElementTree.Element, decision: Decision, rows: list[Row])
 
 
 def _add_case(suite: ElementTree.Element, row: Row, *, may_merge: bool) -> None:
-    """Adds the test case of one finding. None fails if the patch may merge, as it may with a ticket."""
+    """Adds the test case of one finding.
+
+    No case fails if the patch may merge, as it may when a *ticket*, a reviewer's approval, covers what would block.
+    """
     finding = row.finding
     path, _, test_name = finding.id.partition("::")
     metric = finding.metric if isinstance(finding, CostFinding) else None
@@ -99,7 +102,7 @@ def _add_case(suite: ElementTree.Element, row: Row, *, may_merge: bool) -> None:
     if row.blocks and not may_merge:
         failure = ElementTree.SubElement(case, "failure", message=message)
         failure.text = "\n".join(printable(line) for line in [*row.detail_lines, row.reproduce])
-    elif finding.decision is None:
+    elif finding.decision is None:  # The check has no effect on the decision, as when it did not run.
         ElementTree.SubElement(case, "skipped", message=message)
     else:
         output = ElementTree.SubElement(case, "system-out")

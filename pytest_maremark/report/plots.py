@@ -1,7 +1,7 @@
 """What each plot shows, as numbers. A plot's size is bounded, however long the run was.
 
 This file defines plots, and makes those of results. `sample_plots.py` makes those of single observations, and
-`drawing.py` draws them all. A function that makes plots yields none where there is nothing to show.
+`drawing/` draws them all. A function that makes plots yields none where there is nothing to show.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The words for the result of a tuning."""
+"""The words for the result of a tuning, which tries candidate parameters of a function in search of the fastest."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -43,6 +43,7 @@ def facts(tuning: TuningResult) -> Iterator[tuple[str, str]]:
 
 
 def _effort_text(tuning: TuningResult) -> str:
+    """Returns how many candidates came to each status, whether those were all, and how long the search took."""
     statuses = Counter(candidate.status for candidate in tuning.candidates)
     tried = ", ".join(f"{count} {as_words(status)}" for status, count in statuses.items())
     extent = "the whole space" if tuning.exhaustive else "part of the space"

@@ -1,4 +1,7 @@
-"""A decision as text for the terminal: the verdict first, then what led to it, then the review note."""
+"""A decision as text for the terminal: the verdict first, then what led to it, then the review note.
+
+An *account* is what pytest prints of a failure: its traceback and its captured output.
+"""
 
 import itertools
 from collections.abc import Iterator

@@ -2,6 +2,8 @@
 
 Where pytest is the program itself, it forks first. The fork goes on as the user's run, so that run is exactly the
 process that the user started, and the controller outlives its crash.
+
+The user's run is a *session*: plain pytest that also writes a journal of its tests into the folder of its job.
 """
 
 import contextlib

@@ -1,4 +1,7 @@
-"""Turns pytest's options into a request for the gate, and refuses those that the gate cannot honour."""
+"""Turns pytest's options into a request for the gate, and refuses those that the gate cannot honour.
+
+A request serves a comparison of two trees (`--maremark-against`), or a *history* of commits (`--maremark-history`).
+"""
 
 from pathlib import Path
 

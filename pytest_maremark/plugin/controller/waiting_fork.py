@@ -1,6 +1,8 @@
 """A fork of the user's pytest that waits, before any conftest.py, to go on as the user's run.
 
 The fork blocks on a pipe. The controller writes the folder of a job to it, or closes it empty to make the fork end.
+
+The user's run is a *session*: plain pytest that also writes a journal of its tests into the folder of its job.
 """
 
 import contextlib

@@ -37,7 +37,7 @@ def top_level_imports(watch: Watch | None) -> list[str]:
 
 
 def modules_of_the_project(files_by_module: Mapping[str, str], places: Places) -> dict[str, str]:
-    """Picks the modules that are the project's code, and returns the path of each in the tree."""
+    """Returns the path in the tree of each module of the code under test. Tests and libraries are left out."""
     paths_by_module = {}
     for name, file in files_by_module.items():
         role, path = places.of(file)

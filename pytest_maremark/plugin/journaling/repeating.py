@@ -1,4 +1,9 @@
-"""Makes a session a repeat in a tree: it runs given tests in a given order, and spares the user's outputs."""
+"""Makes a session a repeat in a tree: it runs given tests in a given order, and spares the user's outputs.
+
+A *repeat* runs the user's pytest command again in a copy of the parent or the patch. `Repeat.sequences` lists the tests
+for each process: None runs the whole suite, and an empty list only collects. With `Repeat.weighs_for`, the session
+measures the costs of tests, which the gate asks for from that address.
+"""
 
 import argparse
 import gc

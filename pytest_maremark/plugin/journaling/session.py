@@ -5,6 +5,8 @@ and `Ended` around each test, and `Closed` when pytest cleans up.
 
 It loads no library that plain pytest would not have loaded. Each hook does its work behind the barrier of
 `session/faults.py`, and a wrapper's `yield` stays outside it, since what comes from there is the project's.
+
+A session is either the user's run in their checkout, or a *repeat* of it that the gate starts in a copy of a tree.
 """
 
 import contextlib
@@ -377,7 +379,8 @@ class Session:
         """Writes the outcomes that are still open, and looks for a failure that no report accounts for."""
         for outcome in self._outcomes_outside_protocol.values():
             self._journal.write(outcome.entry([]))
-        if self._repeating and self._repeating.forgives_tests:  # It has taken them out of pytest's count too.
+        # In such a repeat, failed tests do not fail the session, and have been taken out of pytest's count too.
+        if self._repeating and self._repeating.forgives_tests:
             self._failed_report_count = 0
         has_unreported_failure = session.testsfailed > self._failed_report_count
         if has_unreported_failure and not hasattr(self._config, "workerinput"):

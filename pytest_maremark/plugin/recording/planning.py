@@ -1,4 +1,9 @@
-"""Works out what a record says before anything runs: the plan, the environment and the errors of collection."""
+"""Works out what a record says before anything runs: the plan, the environment and the errors of collection.
+
+The plan lists the *checks*, which are the benchmarks and properties. Each has hashes of its *spec*, the test code that
+defines it, so that an edit by the patch shows. A *closure* is all of the spec that a test or its fixtures use. Its
+`helpers` are the checking functions and data files that it relies on outside the spec.
+"""
 
 import contextlib
 import inspect

@@ -57,9 +57,10 @@ def describe_collection(
 
 
 def _can_fork(assignment: Assignment) -> bool:
+    """Returns whether forks of this worker can stand in for fresh ones. They must not share a temporary file."""
     if not can_be_forked(assignment.workspace):
         return False
-    # Temporary files then lie outside the workspace, where only the observer can have seen them.
+    # That has searched only the workspace. Of files in the user's real temporary folder, only our audit hook knows.
     if assignment.clearance.shares_the_temporary_folder and entering.observer:
         return not entering.observer.has_made_temporary_files
     return True

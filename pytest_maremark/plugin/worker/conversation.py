@@ -249,6 +249,7 @@ class WorkerPlugin:
         vars(config).update(workerinput=identity, workeroutput=collections.defaultdict(str))
 
     def _task_for(self, request: messages.RunItem) -> Task:
+        """Returns what the `bench` fixture or a property is to do beyond running once. They find it in the stash."""
         return Task(
             timing=functools.partial(self._time_for_controller, request) if request.timed else None,
             error_rate=request.error_rate,

@@ -1,4 +1,8 @@
-"""Draws a forest plot. Each row has a name, a ratio with its interval over the shaded margin, and a verdict."""
+"""Draws a forest plot. Each row has a name, a ratio with its interval over the shaded margin, and a verdict.
+
+A row is a `Series`: `x[0]` is the ratio, `low` and `high` hold the ends of its interval if it has one, and `note` is
+the verdict. `Plot.bands` has each row's margin, which is the range of ratios that count as no change.
+"""
 
 import math
 from typing import NamedTuple

@@ -57,7 +57,7 @@ _CANDIDATE_OPACITY = 0.5
 _TICK_COUNT = 5
 # If the x values of a plot lie more than this many pixels apart, there is room to label each of them.
 _LEAST_TICK_DISTANCE = 40
-# Where times are held against their own median, the y axis spans at least these ratios, so that steady times look flat.
+# Where times are divided by their own median, the y axis spans at least these ratios, so that steady times look flat.
 _LEAST_RATIO_RANGE = (0.99, 1.01)
 
 # At each position in a block, the series stand side by side, at most this many pixels apart.
@@ -103,7 +103,7 @@ def draw_lines(plot: Plot) -> Canvas:
 
 
 def _is_of_samples(plot: Plot) -> bool:
-    """Whether the x axis counts blocks or positions, and the y axis holds times against their own median."""
+    """Whether the x axis counts blocks or positions, and the y axis shows times divided by their own median."""
     return plot.kind in ("by_block", "by_position")
 
 
@@ -128,7 +128,7 @@ def _y_values(plot: Plot) -> list[float]:
 
 
 def _x_ticks(plot: Plot, x_scale: Scale, x_values: list[float]) -> list[Tick]:
-    """Returns ticks at the very scales that were measured, if there is room, and otherwise at round values."""
+    """Returns ticks at the very x values that were measured, if there is room, and otherwise at round values."""
     if _is_of_samples(plot):
         return labelled(x_scale.round_values(_TICK_COUNT, whole=True), "")
     distinct = sorted(set(x_values))

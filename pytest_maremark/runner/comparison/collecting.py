@@ -106,10 +106,11 @@ def _may_have_checks(trees: Trees, tests: PatchTests) -> bool:
 def _collect_in_workers(trees: Trees, stack: contextlib.ExitStack) -> _Collections:
     """Has a worker collect each tree. The patch's worker is traced, and lives as long as `stack`."""
     trees.request.progress.stage("collecting")
+    # A clearance says which effects a worker may have. With None, it is for running any of the tree's tests.
     for_parent = trees.assignment(trees.parent, trees.clearance([trees.parent], None))
     for_patch = trees.assignment(trees.patch, trees.clearance([trees.patch], None), traced=True)
     # A conftest.py may use a server or a port before any test. The trees must then not run at the same time.
-    if not trees.launcher.runs.uses_shared_things(()):
+    if not trees.launcher.runs.uses_shared_things(checks=()):
         collections = _collect_at_once(trees, for_parent, for_patch, stack)
         if collections is not None:
             return collections

@@ -109,7 +109,8 @@ class Sessions:
     def get_ready_for_the_parent(self) -> None:
         """Prestarts a session in the parent's copy, if the parent will most likely be asked for its tests."""
         trees = self.trees
-        # With a bump, the parent's dependencies may yet change, and the process would have the wrong ones.
+        # A bump is a dependency of which a tree needs another version than the installed one. The parent may yet be
+        # given that version, and a process that was started now would have the wrong one.
         if self._patch_may_change_collection() and not trees.dependencies.bumps:
             test_modules = [path for path in trees.parent.entries if trees.layout.is_test_module(path)]
             to_compile = [str(trees.parent.folder / path) for path in test_modules]

@@ -1,4 +1,7 @@
-"""Cutting the plans of both trees down to this shard's part, and to the checks that the request names."""
+"""Cutting the plans of both trees down to this shard's part, and to the checks that the request names.
+
+A *check* is a benchmark or a property. `old_names` maps the id of each that the patch renamed to its id on the parent.
+"""
 
 from collections.abc import Mapping
 
@@ -34,10 +37,10 @@ def this_shards_plans(
 
 def _checks_of(shard: Shard, parent: Plan, patch: Plan, old_names: Mapping[str, str]) -> set[str]:
     """Returns the ids of the shard's benchmarks and properties. They are dealt out by kind and by the parent's name."""
-    places = {}
+    sort_keys = {}
     for check in (*parent.checks, *patch.checks):
-        places[check.id] = (type(check).__name__, old_names.get(check.id, check.id))
-    return shard.part_of(places)
+        sort_keys[check.id] = (type(check).__name__, old_names.get(check.id, check.id))
+    return shard.part_of(sort_keys)
 
 
 def _test_modules_of(shard: Shard, parent: Plan, patch: Plan, users_run: Journal | None) -> set[str]:

@@ -45,7 +45,7 @@ _MIN_NEW_PROCESSES_S = 20
 _NEW_PROCESSES_S_PER_CHECK = 0.25
 """A large suite gets this much time for each of its checks instead, since it has more to gain."""
 
-_KNOWN_TO_REACH_A_CHANGE = "met"
+_KNOWN_TO_REACH_A_CHANGE = "reached"
 """The `RunItem.state` of the checks that reached a change in the user's run. They can all share a process."""
 
 

@@ -41,6 +41,7 @@ def _note_conda_pins(trees: Trees, patch: Side) -> None:
             continue
         used_packages = changed_packages - _unused_distributions(trees, patch)
         if used_packages:
+            # A lock, or a file that cannot be read, has its own path in place of any names. Its line then names none.
             patch.emit(events.UntestedPins(path=path, packages=sorted(used_packages - {path})))
 
 

@@ -179,19 +179,19 @@ class Outcome:
 
     # The entry for the journal.
 
-    def entry(self, met: list[str]) -> Ended:
-        """Returns how the test ended, once its teardown is over. `met` are the changes that it ran or read."""
+    def entry(self, reached_changes: list[str]) -> Ended:
+        """Returns how the test ended, once its teardown is over. `reached_changes` are those that it ran or read."""
         while self._postponed_steps:
             step = self._postponed_steps.pop(0)
             step()
         failure = self._failure_with_subtests()
         if self._has_failed:
-            return Ended(self.test, "fail", met, failure=failure)
+            return Ended(self.test, "fail", reached_changes, failure=failure)
         skip_reason = self._why_it_counts_as_skipped()
         if skip_reason is not None:
             reason = clip(skip_reason or "skipped", _MAX_LABEL_CHARACTERS)
-            return Ended(self.test, "skip", met, reason=reason, is_declared=self._is_declared_skip)
-        return Ended(self.test, "pass", met, failure=failure, seconds=self._seconds, repeats=self.repeats)
+            return Ended(self.test, "skip", reached_changes, reason=reason, is_declared=self._is_declared_skip)
+        return Ended(self.test, "pass", reached_changes, failure=failure, seconds=self._seconds, repeats=self.repeats)
 
     def _failure_with_subtests(self) -> Failed | None:
         """Returns the test's failure, with one more witness for each subtest that failed.

@@ -10,9 +10,9 @@ from pytest_maremark.record.events import CheckKind, Failure, Rerun
 from pytest_maremark.settings import OPTIONS, Invocation, Settings, flag_of
 
 _OPTION_NOT_TO_REPEAT = re.compile(
-    r"-[qvxnkrd].*|-[sl]|--(maremark|benchmark-(json|save|autosave)|cov|no-cov|junit|deselect|ignore|lf|last-failed|ff|sw"
-    r"|stepwise|numprocesses|dist|tx|max|exitfirst|tb|color|verbos|quiet|durations|html|debug|basetemp|rootdir|reruns"
-    r"|pyargs|hypothesis-profile).*|-o ?(maremark|pythonpath).*",
+    r"-[qvxnkrd].*|-[sl]|--(maremark|benchmark-(json|save|autosave)|cov|no-cov|junit|deselect|ignore|lf|last-failed|ff"
+    r"|sw|stepwise|numprocesses|dist|tx|max|exitfirst|tb|color|verbos|quiet|durations|html|debug|basetemp|rootdir"
+    r"|reruns|pyargs|hypothesis-profile).*|-o ?(maremark|pythonpath).*",
     re.DOTALL,
 )
 """Matches an option, with its values, that chooses other tests, shapes the output, spreads the work, or is ours."""

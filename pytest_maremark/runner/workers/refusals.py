@@ -1,4 +1,7 @@
-"""A confined run that needs what is refused does not count. Its result gives way to a skip that says why."""
+"""A confined run that needs what is refused does not count. Its result gives way to a skip that says why.
+
+A run is *confined* if it may write, connect to and signal only what belongs to it. Anything else is a *refusal*.
+"""
 
 from typing import assert_never
 
@@ -26,6 +29,7 @@ def not_counted(item: RunItem, refusal: Note) -> Finished:
 
 
 def _skip_of(item: RunItem, reason: str) -> AnyEvent:
+    """Returns the record's line that says that the item was skipped. Each kind of item has its own type of line."""
     match item.kind:
         case "benchmark":
             return Benchmark(case=item.id, status="skipped", reason=reason)

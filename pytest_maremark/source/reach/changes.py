@@ -1,6 +1,8 @@
 """Finds what differs between two trees, as a list of edits. Comments and layout make no difference.
 
 Each file that differs is an edit. In a module, so is each name whose units differ, and the edit's *aspects* say how.
+
+A *unit* (`units.py`) is a function, a class's heading, one imported name, or another statement of a module or a class.
 """
 
 import ast
@@ -84,6 +86,7 @@ def edits_of_module(old: Sequence[Unit], new: Sequence[Unit]) -> Iterator[Edit]:
     def edit_for(unit: Unit) -> Edit:
         key = _grouping_key(unit)
         if key not in edits:
+            # The key of a module's docstring is `path::.__doc__`. Its id goes without that dot.
             edits[key] = Edit(id=key.replace("::.", "::"), path=unit.path)
         return edits[key]
 

@@ -3,6 +3,8 @@
 No trace is at hand in a plain run, so the digest goes by names. It starts from the test, its fixtures and all that
 runs on import, and follows every name in those. A unit that is found so counts in full. Of any other, only the header
 counts, since that runs when its module is imported.
+
+A *unit* (`units.py`) is a function, a class's heading, one imported name, or another statement of a module or a class.
 """
 
 import functools

@@ -1,6 +1,8 @@
 """Reads a tree's modules as units, and finds which units name which.
 
 Names are matched by their spelling alone. A false match can only make the gate search longer or judge more checks.
+
+A *unit* (`units.py`) is a function, a class's heading, one imported name, or another statement of a module or a class.
 """
 
 import functools

@@ -4,6 +4,8 @@ Such a test is *in step* with the code of either version, so it may run there un
 
 The search starts from the units that differ, and spreads to each unit of the spec that names one of them, until it
 finds no more. Names are matched by their spelling alone, so a doubt counts as a difference.
+
+A *unit* (`units.py`) is a function, a class's heading, one imported name, or another statement of a module or a class.
 """
 
 import ast

@@ -2,6 +2,8 @@
 
 The edit's new units are replaced by its old ones in the patch's syntax. If the old code uses something that the patch
 has removed from the module, that comes back too, or the result could not run.
+
+A *unit* (`units.py`) is a function, a class's heading, one imported name, or another statement of a module or a class.
 """
 
 import ast

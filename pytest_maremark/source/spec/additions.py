@@ -2,6 +2,8 @@
 
 An added assertion is not always harmless. It may skip the example, change a value that a later assertion reads, use up
 an iterator, or fail inside a block that catches failures. Names are matched by their spelling alone.
+
+A *part* (`parts.py`) is one thing that the property depends on, such as its function, a helper or an import.
 """
 
 import ast

@@ -39,7 +39,8 @@ _HARMLESS_KEYS = re.compile(
 )
 _HARMLESS_OPTIONS = re.compile(
     r"(?s)-([vqsxl]+|[rnkm].*|p=?no:(cacheprovider|randomly|cov|sugar|benchmark))(=.*)?"
-    r"|--(maremark|benchmark|codspeed|cov|no-cov|doctest|junit|durations|log|html|self-contained|strict-(markers|config)"
+    r"|--(maremark|benchmark|codspeed|cov|no-cov|doctest|junit|durations|log|html|self-contained"
+    r"|strict-(markers|config)"
     r"|ignore|deselect|tb|color|verbos|quiet|show|no-header|no-summary|full-trace|code-highlight|capture|import-mode"
     r"|numprocesses|dist|max|exitfirst|cache|basetemp|disable-warnings|ff|nf|failed-first|new-first|reruns|pyargs"
     r"|hypothesis-(show|explain|verbosity)).*"

@@ -38,7 +38,10 @@ def as_table(entry: Any) -> Any:
 def add_lists(
     declared: Declared, lists: Mapping[str, Iterable[object]], text: str, template: Pin = UNRESTRICTED
 ) -> None:
-    """Adds lists of requirements, which are given by their labels. `text` is the file's, for the line of a mistake."""
+    """Adds lists of requirements, which are given by their labels. `text` is the file's, for the line of a mistake.
+
+    Each requirement becomes a pin in `declared`, and takes from `template` the fields that its text cannot give.
+    """
     for label, requirements in lists.items():
         for requirement in requirements:
             if not isinstance(requirement, str):  # A table stands here where one group includes another.

@@ -64,6 +64,7 @@ def add_dependencies(declared: Declared, settings: Table) -> None:
 
 
 def _add_dependency(declared: Declared, name: str, entry: Table, label: str, settings: Table) -> None:
+    """Adds one entry as a pin to the list `label`, unless it is for another Python."""
     from poetry.core.constraints.version import Version, parse_constraint
 
     python = sys.version_info
@@ -86,6 +87,7 @@ def _add_dependency(declared: Declared, name: str, entry: Table, label: str, set
     try:
         declared.add_at(name, address_in(entry), pin, marker, label)
     except InvalidSpecifier:  # The standard syntax cannot say all that Poetry's can, such as `||`.
+        # Such an entry cannot be installed for a tree. Its text is kept, so that a change is reported as untested.
         declared.opaque[f"{name} {entry}"] = name
 
 
