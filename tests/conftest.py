@@ -1,4 +1,10 @@
-import textwrap
+"""The fixtures that folders share. Most of them make a whole run quicker, by leaving out what its test does not check.
+
+`projects.py` has the project that they set up, and `shortcuts.py` has the shortcuts that are plain functions.
+"""
+
+import os
+from pathlib import Path
 
 import pytest
 
@@ -7,24 +13,53 @@ import pytest_maremark.report.history_page  # noqa: F401
 
 from .projects import NO_TESTS, Project
 from .servers import NO_POSTGRES, find_initdb, running_inbox, running_postgres
+from .shortcuts import shorten_windows, start_quickly
 
-# Collections among pytest's own objects are a sixth of a short process's time.
-SETUP = """
-import gc, sys
-gc.freeze()
-gc.set_threshold(50_000)
-CONTROLLING = ("--maremark-against=main", "--maremark-history=")
+FOLDERS_WITH_FEW_PLUGINS = ("costs", "effects", "gate", "ordinary_tests", "session")
+FOLDERS_WITH_QUICK_STARTS = ("benchmarks", "properties", "runner", "source/reach", "source/spec")
+
+HURRIES = """
+    import os
+    from pytest_maremark import system
+    real = system.seconds
+    system.seconds = lambda: real() + os.path.getsize({ticks!r})
+"""
+HANGS = """
+    import time
+    def hang():
+        for _ in range(5000):
+            with open({ticks!r}, "a") as ticks: ticks.write("x")
+            time.sleep(0.02)
 """
 
 
+def _is_in(folders, test_file):
+    return any(test_file.is_relative_to(Path(__file__).parent / folder) for folder in folders)
+
+
 @pytest.fixture
-def project(pytester, monkeypatch):
+def project(pytester, monkeypatch, request):
+    """An empty project, with our plugin, Hypothesis's and pytest-xdist, unless its folder takes a shortcut."""
     project = Project.create(pytester, monkeypatch)
-    project.plugins, project.plugin_folder = f"child_setup,{project.plugins}", pytester.mkdir("plugins")
-    project.write({project.plugin_folder / "child_setup.py": SETUP})
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     monkeypatch.setenv("HYPOTHESIS_NO_PLUGINS", "1")
+    if _is_in(FOLDERS_WITH_FEW_PLUGINS, request.path):
+        project.load_few_plugins()
+    elif _is_in(FOLDERS_WITH_QUICK_STARTS, request.path) and "real_starts" not in request.fixturenames:
+        start_quickly(project, monkeypatch)
     return project
+
+
+@pytest.fixture
+def real_starts():
+    """Switches off the folder's quick starts, for a test of how processes start or end, or one on the real clock."""
+
+
+@pytest.fixture
+def lean_project(project, monkeypatch):
+    """Every pytest process loads no plugin but ours, even if a shell or a script starts it."""
+    project.load_few_plugins()
+    monkeypatch.setenv("PYTEST_PLUGINS", project.plugins)
+    monkeypatch.setenv("PYTHONPATH", str(project.plugin_folder), prepend=os.pathsep)
 
 
 @pytest.fixture
@@ -35,14 +70,21 @@ def checks_alone(project):
 
 @pytest.fixture
 def in_the_controller(project):
-    """A function that adds code for the gate's first process to run as it starts."""
+    """A function that adds code for the gate's first process to run as it starts.
 
-    def add(source):
-        with (project.plugin_folder / "child_setup.py").open("a") as file:
-            print("if any(word.startswith(CONTROLLING) for word in sys.orig_argv):", file=file)
-            print(textwrap.indent(textwrap.dedent(source), "    "), file=file)
+    `CONTROLLING`, in the child's setup, matches `--maremark-against` only with `main`. With another ref the code
+    silently does not run, so the fixtures that rest on it, such as `one_core` and `hangs`, do not change the gate.
+    """
+    return project.add_to_controller
 
-    return add
+
+@pytest.fixture
+def one_core(in_the_controller):
+    """With a second core, the gate starts each pair's interpreter early, and never uses the last one."""
+    in_the_controller("""
+        from pytest_maremark.system import cores
+        cores.allowed = lambda: 1
+    """)
 
 
 @pytest.fixture
@@ -53,6 +95,24 @@ def long_batches(in_the_controller):
         from pytest_maremark.record.protocol import PROTOCOLS
         PROTOCOLS["quick"] = replace(PROTOCOLS["quick"], batch_us=2500)
     """)
+
+
+@pytest.fixture
+def short_windows(project):
+    """For a gate on the fake clock, with no rare cost to find. Its windows pass in real time, and a few batches do."""
+    shorten_windows(project)
+
+
+@pytest.fixture
+def hangs(project, in_the_controller):
+    """Provides `hanging.hang()`, during which the gate's clock runs 50 times as fast.
+
+    So a limit can be too long for any other test to meet, and still be soon over.
+    """
+    ticks = project.fresh()
+    ticks.touch()
+    in_the_controller(HURRIES.format(ticks=str(ticks)))
+    project.write({project.plugin_folder / "hanging.py": HANGS.format(ticks=str(ticks))})
 
 
 @pytest.fixture(scope="session")

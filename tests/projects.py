@@ -20,6 +20,15 @@ NO_TESTS = "--maremark-tests=off"
 # Over at once on any machine, so a failed test gets just the repeats that no budget limits.
 FEWEST_REPEATS = "--maremark-rerun-budget=0.000000001"
 
+# The start of child_setup.py, a plugin that each pytest process of a project loads first.
+# Collections among pytest's own objects are a sixth of a short process's time.
+SETUP = """
+import gc, sys
+gc.freeze()
+gc.set_threshold(50_000)
+CONTROLLING = ("--maremark-against=main", "--maremark-history=")
+"""
+
 # Time passes only when the code under test says so, with seeded noise. As a conftest.py, this makes
 # every verdict exact and independent of the machine, in worker processes too.
 FAKE_CLOCK = """
@@ -125,6 +134,7 @@ class Project:
         monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         monkeypatch.setenv("PYTEST_PLUGINS", BASE_PLUGINS)
         monkeypatch.setenv("COLUMNS", "200")
+        monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
         for who in ("AUTHOR", "COMMITTER"):
             monkeypatch.setenv(f"GIT_{who}_NAME", "test")
             monkeypatch.setenv(f"GIT_{who}_EMAIL", "test@example.com")
@@ -134,7 +144,23 @@ class Project:
         monkeypatch.chdir(project.path)
         project.git("init", "-q", "-b", "main")
         project.write({"pytest.ini": "[pytest]\npythonpath = .\n", ".gitignore": "__pycache__/\n.hypothesis/\n"})
+        project.plugins, project.plugin_folder = f"child_setup,{BASE_PLUGINS}", pytester.mkdir("plugins")
+        project.add_to_setup(SETUP)
         return project
+
+    def load_few_plugins(self, *others):
+        """A run of the gate starts many processes, so each loads only the setup, our plugin and these others."""
+        self.plugins = ",".join(["child_setup", MAREMARK_PLUGIN, *others])
+
+    def add_to_setup(self, source):
+        """Adds code for every pytest process to run as it starts."""
+        with (self.plugin_folder / "child_setup.py").open("a", encoding="utf-8") as file:
+            print(textwrap.dedent(source), file=file)
+
+    def add_to_controller(self, source):
+        """Adds code for the first process of a history, or of a gate against `main`. Other refs do not run it."""
+        body = textwrap.indent(textwrap.dedent(source), "    ")
+        self.add_to_setup(f"if any(word.startswith(CONTROLLING) for word in sys.orig_argv):\n{body}")
 
     def write(self, files):
         for name, text in files.items():

@@ -1,80 +1,107 @@
-"""Whole runs that start sooner. A folder takes these shortcuts by importing the fixtures into its conftest.py.
+"""Ways to spend less time on whole runs: start them sooner, leave stages out, or share one among several tests.
 
-- The hash seed is already the one that `pytest --maremark` wants, so that it need not start itself again.
-- pytest-xdist is loaded only where a test asks for it.
-- On Linux, the workers' interpreters are forks of one template: see `warm_interpreters.py`.
-
-A test of how processes start or end, or one on the real clock, asks for `real_starts` and takes none of them.
+Each function changes a `Project`, for all of its later runs. `conftest.py` has the shortcuts that are fixtures, and
+says which folders take one by default.
 """
 
 import contextlib
 import shutil
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from .conftest import SETUP
-from .projects import HYPOTHESIS, MAREMARK_PLUGIN, NO_TESTS, Project
+from .projects import FEWEST_REPEATS, HYPOTHESIS, NO_TESTS, Project
 
 WARM_INTERPRETERS = """
 if any(word.startswith("--maremark") for word in sys.orig_argv):
     import warm_interpreters
     warm_interpreters.install()
 """
-SHORT_WINDOWS = """
-if any(word.startswith(CONTROLLING) for word in sys.orig_argv):
-    from msgspec.structs import replace
-    from pytest_maremark.record.protocol import PROTOCOLS
-    PROTOCOLS["quick"] = replace(
-        PROTOCOLS["quick"], batch_us=2500, warmup_ms=0.1, explore_ms=0, first_pair_ms=3, pair_ms=1
-    )
-"""
 
 
-def _add_to_setup(project, source):
-    with (project.plugin_folder / "child_setup.py").open("a") as file:
-        file.write(source)
+def start_quickly(project, monkeypatch):
+    """Has each run start fewer processes, and import less in them.
 
-
-def _take_shortcuts(project, monkeypatch):
+    - The hash seed is already the one that `pytest --maremark` wants, so that it need not start itself again.
+    - pytest-xdist is loaded only where a test asks for it.
+    - On Linux, the workers' interpreters are forks of one template: see `warm_interpreters.py`.
+    """
     monkeypatch.setenv("PYTHONHASHSEED", "0")
-    project.plugins = f"child_setup,{MAREMARK_PLUGIN},{HYPOTHESIS}"
+    project.load_few_plugins(HYPOTHESIS)
     if sys.platform == "linux":
         shutil.copy(Path(__file__).with_name("warm_interpreters.py"), project.plugin_folder)
-        _add_to_setup(project, WARM_INTERPRETERS)
+        project.add_to_setup(WARM_INTERPRETERS)
 
 
-@pytest.fixture
-def real_starts():
-    """Every process of the test starts as it would for a user."""
+def shorten_windows(project):
+    """Has the gate time each benchmark for just a few batches."""
+    project.add_to_controller("""
+        from msgspec.structs import replace
+        from pytest_maremark.record.protocol import PROTOCOLS
+        PROTOCOLS["quick"] = replace(
+            PROTOCOLS["quick"], batch_us=2500, warmup_ms=0.1, explore_ms=0, first_pair_ms=3, pair_ms=1
+        )
+    """)
 
 
-@pytest.fixture
-def project(project, request, monkeypatch):
-    if "real_starts" not in request.fixturenames:
-        _take_shortcuts(project, monkeypatch)
-    return project
+def _leave_out(project, module, stage):
+    """No option switches these stages off. Reading the attribute first makes a stage that was renamed an error."""
+    project.add_to_controller(f"""
+        import pytest_maremark.{module} as module
+        assert callable(module.{stage})
+        module.{stage} = lambda *arguments: None
+    """)
 
 
-@pytest.fixture
-def short_windows(project):
-    """For a gate on the fake clock, with no rare cost to find. Its windows pass in real time, and a few batches do."""
-    _add_to_setup(project, SHORT_WINDOWS)
+def seek_no_culprits(project):
+    """Leaves out the searches for the earlier test or the bump that makes a test fail, which decide nothing."""
+    _leave_out(project, "ordinary_tests.kind", "name_earlier_tests")
+    _leave_out(project, "ordinary_tests.kind", "name_breaking_bumps")
+
+
+def ask_the_parent_only_once(project):
+    """Has failed tests put to the parent in one session, and neither traced, repeated nor explained.
+
+    That is enough to tell a regression from an old failure, and saves at least three sessions.
+    """
+    project.gate_options.append(FEWEST_REPEATS)
+    seek_no_culprits(project)
+    _leave_out(project, "ordinary_tests.repeater", "Repeater._run_a_round")
+    _leave_out(project, "runner.comparison.tracing_pass", "TracingPass.trace_failures")
+
+
+class _Folders:
+    """The part of `pytester` that a project needs. That fixture itself lasts for only one test."""
+
+    def __init__(self, root):
+        self.root = root
+
+    def mkdir(self, name):
+        folder = self.root / name
+        folder.mkdir()
+        return folder
 
 
 @contextlib.contextmanager
-def shared_project(tmp_path_factory):
-    """A project for a module's fixture, whose one run of the gate several tests read.
+def shared_project(tmp_path_factory, *, for_benchmarks=False):
+    """Yields a project for a module's fixture, whose one run of the gate several tests read.
 
-    It takes the shortcuts, and is set up as by the fixtures `checks_alone` and `short_windows`.
+    By default it loads few plugins, and has a home folder of its own and no `PYTEST_ADDOPTS`, as under `pytester`.
+    One for benchmarks instead starts quickly, and is set up as by the fixtures `checks_alone` and `short_windows`.
+    The environment is restored when the block ends.
     """
+    folders = _Folders(tmp_path_factory.mktemp("shared"))
     with pytest.MonkeyPatch.context() as monkeypatch:
-        project = Project.create(SimpleNamespace(mkdir=tmp_path_factory.mktemp), monkeypatch)
-        project.plugin_folder = tmp_path_factory.mktemp("plugins")
-        project.gate_options.append(NO_TESTS)
-        monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
-        _add_to_setup(project, SETUP + SHORT_WINDOWS)
-        _take_shortcuts(project, monkeypatch)
+        if for_benchmarks:
+            project = Project.create(folders, monkeypatch)
+            project.gate_options.append(NO_TESTS)
+            shorten_windows(project)
+            start_quickly(project, monkeypatch)
+        else:
+            monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
+            monkeypatch.setenv("HOME", str(folders.root))
+            monkeypatch.setenv("HYPOTHESIS_NO_PLUGINS", "1")
+            project = Project.create(folders, monkeypatch)
+            project.load_few_plugins()
         yield project

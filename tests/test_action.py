@@ -9,7 +9,6 @@ import subprocess
 import pytest
 import yaml
 
-from tests.lean_runs import lean_project  # noqa: F401
 from tests.test_docs import ROOT, blocks
 
 pytestmark = pytest.mark.usefixtures("lean_project")

@@ -13,7 +13,6 @@ from pytest_maremark.record.events import AnyEvent
 from pytest_maremark.record.schema import schema
 from pytest_maremark.report.reasons_page import reasons_page
 from pytest_maremark.settings import OPTIONS
-from tests.lean_runs import lean_project  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text(encoding="utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}

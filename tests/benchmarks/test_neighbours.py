@@ -5,14 +5,13 @@ import socket
 import pytest
 
 from tests.projects import FAKE_CLOCK
-from tests.shorter_runs import FEW_PLUGINS
 
 pytestmark = pytest.mark.usefixtures("checks_alone", "long_batches")
 
 
 @pytest.fixture
 def project(project):
-    project.plugins = FEW_PLUGINS
+    project.load_few_plugins()
     return project
 
 

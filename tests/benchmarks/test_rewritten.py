@@ -41,7 +41,7 @@ FILES = {
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
-    with shared_project(tmp_path_factory) as project:
+    with shared_project(tmp_path_factory, for_benchmarks=True) as project:
         project.commit(FILES)
 
         project.edit("test_rewritten.py", "100, 1", "10, 3")

@@ -97,7 +97,7 @@ def sent_to_review(result, module):
 @pytest.fixture(scope="module")
 def other_work(tmp_path_factory):
     """A run of the gate on a patch that changes inputs, answers, and what the project's objects hold."""
-    with shared_project(tmp_path_factory) as project:
+    with shared_project(tmp_path_factory, for_benchmarks=True) as project:
         project.commit(ANSWERS | {"objects.py": OBJECTS, "test_objects.py": BENCHMARKS_OF_OBJECTS})
         change_inputs_and_answers(project)
         project.edit(

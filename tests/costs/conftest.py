@@ -1,8 +1,5 @@
 import pytest
 
-from tests.gate.conftest import project  # noqa: F401  # with few plugins
-from tests.lean_runs import one_core  # noqa: F401
-
 AMPLE = 3600
 """Seconds. No test meets this budget, so none depends on the machine's speed."""
 METRICS = ("time", "import", "queries", "requests", "processes", "memory", "leak", "growth")
@@ -20,7 +17,7 @@ Clock.start = Clock.stop = lambda self: now[0]
 
 
 @pytest.fixture
-def weigh(project):  # noqa: F811
+def weigh(project):
     """A function that commits files, edits them, and runs the gate with just these metrics."""
     project.costs = AMPLE
 

@@ -221,8 +221,7 @@ def test_a_steady_slowdown_that_only_a_larger_input_shows_is_listed(weigh):
     ],
 )
 def test_without_a_sandbox_nothing_is_searched_and_the_verdict_says_so(project, weigh, fault, note):
-    with (project.plugin_folder / "child_setup.py").open("a") as file:
-        file.write(f"from pytest_maremark.effects import sandbox, seccomp\n{fault}\n")
+    project.add_to_setup(f"from pytest_maremark.effects import sandbox, seccomp\n{fault}\n")
     files = {"lib.py": "def f(items): spend(len(items))", "test_a.py": "import lib\ndef test_f(): lib.f([1])"}
     result = weigh(["growth"], files, [("lib.py", "len(items)", "len(items) ** 2")])
     assert (result.code, note in result.output) == (0, True)

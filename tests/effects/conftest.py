@@ -1,8 +1,6 @@
 import pytest
 
 from pytest_maremark.effects import supervisor
-from tests.gate.conftest import project  # noqa: F401  # with few plugins
-from tests.lean_runs import one_core  # noqa: F401
 
 NO_SUPERVISOR = "this system has no seccomp supervisor"
 

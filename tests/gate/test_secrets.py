@@ -4,7 +4,7 @@ import base64
 import re
 
 from tests.projects import FAKE_CLOCK, FEWEST_REPEATS, HYPOTHESIS
-from tests.shorter_runs import ask_the_parent_only_once
+from tests.shortcuts import ask_the_parent_only_once
 
 LIBRARY = """
     import json, os, random

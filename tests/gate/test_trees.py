@@ -19,7 +19,7 @@ from pytest_maremark.source.trees.parents import find_parent
 from pytest_maremark.source.trees.scratch import scratch
 from tests.cli.test_freeze import IMPORTS, install
 from tests.projects import FAKE_CLOCK, HYPOTHESIS, NO_TESTS, XDIST, wait_until
-from tests.shorter_runs import shared_project
+from tests.shortcuts import shared_project
 
 ONE, ALL = "--maremark-seeds=1", "--maremark-all"
 SUITE = {"lib.py": "OK = True", "test_a.py": "import lib\ndef test_x(maremark_seed):\n    assert lib.OK"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.shorter_runs import shared_project
+from tests.shortcuts import shared_project
 
 BEFORE_THE_EDITS = {
     "lib.py": "def one(): return 1\ndef two(): return 2",

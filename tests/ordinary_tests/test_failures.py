@@ -3,7 +3,7 @@
 import pytest
 
 from tests.projects import FEWEST_REPEATS, cli
-from tests.shorter_runs import seek_no_culprits, shared_project
+from tests.shortcuts import seek_no_culprits, shared_project
 
 PARENTS_LIBRARY = """
     def one(): return 1

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.projects import FEWEST_REPEATS, NO_TESTS, XDIST, cli
-from tests.shorter_runs import ask_the_parent_only_once, seek_no_culprits
+from tests.shortcuts import ask_the_parent_only_once, seek_no_culprits
 
 LIBRARY = "def one():\n    return 1\n\ndef two():\n    return 2\n"
 HEADER = "import os, pathlib, time, unittest\nimport pytest\nimport lib\n"

@@ -10,11 +10,9 @@ from pytest_maremark.effects.permits import Clearance, Permit
 from pytest_maremark.record.events import Failure
 from pytest_maremark.runner.workers.journal import Journal
 from pytest_maremark.session.job import Changes, Job
-from tests.gate.conftest import project  # noqa: F401  # with few plugins
-from tests.lean_runs import one_core  # noqa: F401
 
 
-def job_for(project, **more):  # noqa: F811
+def job_for(project, **more):
     """Returns a job in which every function of lib.py has changed."""
     folder = project.fresh()
     folder.mkdir()
@@ -43,7 +41,7 @@ def journal_of(job, exit_code):
 
 
 @pytest.fixture
-def watched(project):  # noqa: F811
+def watched(project):
     """A function that runs pytest as the gate's session, and returns the result and the journal."""
 
     def run(*arguments, **options):

@@ -11,7 +11,7 @@ from pytest_maremark.ordinary_tests.breaking_bumps import fewest
 from pytest_maremark.source.trees.locks import conda
 from tests.costs import conftest as costs
 from tests.projects import FAKE_CLOCK, FEWEST_REPEATS, NO_TESTS
-from tests.shorter_runs import FEW_PLUGINS, ask_the_parent_only_once
+from tests.shortcuts import ask_the_parent_only_once
 from tests.wheels import build_wheel, install
 
 TESTS = """
@@ -27,7 +27,7 @@ TESTS = """
 
 @pytest.fixture
 def project(project):
-    project.plugins = FEW_PLUGINS
+    project.load_few_plugins()
     return project
 
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.projects import BASE_PLUGINS, FEWEST_REPEATS, HYPOTHESIS, XDIST, wait_until
-from tests.shorter_runs import ask_the_parent_only_once
+from tests.shortcuts import ask_the_parent_only_once
 
 PASSING = {"lib.py": "def work(): return 1", "test_a.py": "import lib\ndef test_a(): assert lib.work()"}
 HARMLESS = {"lib.py": "def work(): return 2"}

@@ -1,1 +1,0 @@
-from tests.gate.conftest import project  # noqa: F401  # with few plugins

@@ -1,1 +1,0 @@
-from tests.shortcuts import project, real_starts, short_windows  # noqa: F401
