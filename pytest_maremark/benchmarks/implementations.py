@@ -147,6 +147,7 @@ class Stateful:
 def stateful(make: Callable[..., Any], step: Callable[[Any, Any], Any]) -> Stateful:
     """Carry a context from `make()` through the last argument, which is a sequence of operations.
 
-    Every `step(context, operation)` is checked. Any earlier arguments go to `make`.
+    Any earlier arguments go to `make`. The result is a list of what each `step(context, operation)` returned. It is
+    compared with the oracle's or the baseline's list step by step, so a failure names the first step that is wrong.
     """
     return Stateful(make, step)

@@ -1,7 +1,11 @@
 """For each benchmark that became slower or faster, the change that did it.
 
-Each such finding becomes a question, whose suspects are the changes that the benchmark ran or reached.
+Each such finding becomes a question, whose suspects are the changes that the benchmark ran or read (`Reach.ran`), and
+the others that may affect it (`Reach.reached`).
 `cause_search.py` tests the suspects, and the answer goes into the patch's record as an `explanation` line.
+
+The *spec* is the project's tests, with their helpers, fixtures and data. An *overlay* is a tree with one side's code
+under the other's spec.
 """
 
 from pathlib import Path
@@ -53,6 +57,7 @@ def _findings_to_explain(comparison: Comparison) -> list[BenchmarkFinding]:
 def _question_about(
     finding: BenchmarkFinding, timed: TimedInTrees, comparison: Comparison, edits: dict[str, Edit]
 ) -> Question:
+    """Returns the question of which change caused this finding, with its suspects still untested."""
     reach = comparison.tracing_pass.reaches[finding.id]
     names = [name for name in (*reach.ran, *reach.reached) if _is_suspect(edits[name], edits, timed)]
     additions = {name for name in names if edits[name].new and not edits[name].old}

@@ -1,4 +1,10 @@
-"""Timing benchmarks on one pair of trees, with the clearance, the cores and the time that they may have."""
+"""Timing benchmarks on one pair of trees, with the clearance, the cores and the time that they may have.
+
+The *spec* is the project's tests, with their helpers, fixtures and data. A benchmark is *in step* with a tree if
+the spec that it uses there belongs to that tree's code, which may not be so in an *overlay*: one side's code under the
+other's spec. Out of step, its mocks may miss their targets, so it runs *confined*: it can write to, connect to and
+signal only what is its own. A `Clearance` says in which of the two ways a run goes.
+"""
 
 import contextlib
 from typing import NamedTuple
@@ -74,7 +80,10 @@ class Timer:
         return benchmarks
 
     def _refusals_in(self, tree: Checkout, benchmarks: list[TimedBenchmark]) -> dict[TimedBenchmark, str]:
-        """Runs each benchmark once, confined and untimed. Returns the reason for each whose run did not count."""
+        """Runs each benchmark once, confined and untimed. Returns those that were refused something they need.
+
+        Each comes with the reason from its closing line, which says what that was.
+        """
         items = [RunItem(id=benchmark.item) for benchmark in benchmarks]
         cases = {}
         with contextlib.suppress(StartFailed):  # That shows again when they are timed.

@@ -7,6 +7,9 @@
   its own version of that.
 - Where the patch's plan asks for it, the old version of a rewritten benchmark is timed on both sides as well. The
   patch's side is then the overlay.
+
+The *spec* is the project's tests, with their helpers, fixtures and data. A benchmark is *rewritten* if the part of
+the spec that it uses differs between the trees.
 """
 
 from typing import NamedTuple
@@ -27,7 +30,7 @@ from .timer import TimedInTrees, Timer
 _MOST_STRETCH = 3
 """Where only some benchmarks are timed, the search for rare costs takes up to this many times its usual length."""
 _STRETCH_OF_A_GLANCE = 0.25
-"""A glance only steers a search of history, so it gives rare costs this share of their usual time."""
+"""A glance is a run of a few pairs, which only steers a search of history. Rare costs get this share of their time."""
 _MOST_INCONCLUSIVE_SHARE = 0.15
 """This share of the benchmarks, and at least one, may stop without a verdict once a large slowdown is ruled out.
 
@@ -170,7 +173,10 @@ class _BenchmarkMaker:
         return benchmark
 
     def _stretch_for_rare_costs(self) -> float:
-        """Returns how many times its usual length the search for rare costs may take."""
+        """Returns how many times its usual length the search for rare costs may take.
+
+        A rare cost is one that only a few calls pay, such as one in a thousand, so it takes many calls to see it.
+        """
         request = self._comparison.trees.request
         if request.glance_pairs:
             stretch = _STRETCH_OF_A_GLANCE

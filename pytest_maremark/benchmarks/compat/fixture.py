@@ -2,6 +2,8 @@
 
 Where nothing is recorded, the fixture just calls its target once. Otherwise, a call that may be repeated freely is
 measured like one of `bench`, and any other by running the whole test again, in `reruns.py`.
+
+An `Attempt` is one run of one test. It collects the lines that go into the record once the test has ended.
 """
 
 import contextlib
@@ -107,6 +109,7 @@ class BenchmarkFixture:
         warmup_rounds: int = 0,
         iterations: int = 1,
     ) -> Any:
+        """Benchmarks `target` as pytest-benchmark's `pedantic` does, and returns its result."""
         __tracebackhide__ = True
         self._claim()
         _check_count("rounds", rounds, least=1)
@@ -176,7 +179,10 @@ class BenchmarkFixture:
         self._used = True
 
     def _label_the_case(self) -> None:
-        """Copies the group, the name and `extra_info` to the attempt. Tests set them before or after the call."""
+        """Hands the group, the name and `extra_info` over for the `case` line, which describes the benchmark.
+
+        This runs at the test's teardown, since a test may set them before or after it calls the fixture.
+        """
         group = None if self.group is None else clip(str(self.group), _LONGEST_GROUP)
         self._attempt.labels |= {
             "group": group,

@@ -58,7 +58,9 @@ def _next_saved_run(storage: Path, label: str) -> Path:
 
 
 def _in_their_format(record: Record) -> dict[str, Any]:
+    """Returns the content of a saved run, with an entry for each implementation that has times."""
     run = record.runs[0]
+    # The gate may also time the parent's version of a benchmark that the patch rewrote. That is no test of this tree.
     old_versions = {old_version_id(planned.id) for planned in run.plan.benchmarks}
     entries = []
     for case in record.cases.values():

@@ -214,7 +214,7 @@ class CapturedBy:
                 value.put_back()
 
     def note_call(self, *, has_a_result: bool) -> None:
-        """Looks at what an untimed call has changed, unless the roles are already settled."""
+        """Updates the roles by what an untimed call has changed, unless they are already settled."""
         if not self._is_settled:
             self._state.note_call(self, has_a_result=has_a_result)
 

@@ -62,11 +62,11 @@ def captures_of(timed_function: object, arguments: Sequence[Any], is_test_code: 
     """Yields the data that the function captures, and that of the functions which it captures or gets as arguments."""
     functions = [timed_function]
     functions.extend(argument for argument in arguments if _is_function(argument))
-    visited_ids = set()
+    seen_ids = set()
     for function in functions:  # The list grows as more functions are found.
-        if id(function) in visited_ids:
+        if id(function) in seen_ids:
             continue
-        visited_ids.add(id(function))
+        seen_ids.add(id(function))
         for capture in _direct_captures(function, is_test_code):
             value = capture.current_value()
             if _is_function(value):

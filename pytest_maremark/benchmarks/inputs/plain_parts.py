@@ -107,7 +107,11 @@ class ContainerPart:
         return change
 
     def _change_by_position(self, keys: list[Any], values: list[Any]) -> Change:
-        """Compares each saved item with the one that stands in its place."""
+        """Compares each saved item with the one that stands in its place.
+
+        `loses_data` is set if items were removed, reordered or replaced in bulk. Such a container is input, and must be
+        put back before each call. One in which only a few items were overwritten may just hold counters.
+        """
         change = _replacements(self.saved_values, values)
         has_shrunk = len(values) < len(self.saved_values)
         if has_shrunk or any(map(operator.is_not, self._saved_keys, keys)):

@@ -92,24 +92,24 @@ class Snapshot:
 
     def _save_all_parts(self, root: object) -> None:
         # An object with both a public and a private name is public, so the private names wait until the end.
-        visited: dict[int, object] = {}
+        seen: dict[int, object] = {}
         under_private_names: list[Any] = []
-        self._public_parts = self._walk([root], under_private_names, visited)
-        self._private_parts = self._walk(under_private_names, under_private_names, visited)
+        self._public_parts = self._walk([root], under_private_names, seen)
+        self._private_parts = self._walk(under_private_names, under_private_names, seen)
 
-    def _walk(self, pending: list[Any], under_private_names: list[Any], visited: dict[int, object]) -> list[Part]:
+    def _walk(self, pending: list[Any], under_private_names: list[Any], seen: dict[int, object]) -> list[Part]:
         """Empties `pending`, and returns the parts of its objects and of all that they lead to.
 
-        The value of a private attribute is added to `under_private_names`. The objects in `visited` are skipped, and
+        The value of a private attribute is added to `under_private_names`. The objects in `seen` are skipped, and
         it keeps them alive, so that no other object gets one of their ids.
         """
         parts = []
         while pending:
             value = pending.pop()
             value_type = type(value)
-            if id(value) in visited or value_type in ATOMIC_TYPES or issubclass(value_type, _CODE_TYPES):
+            if id(value) in seen or value_type in ATOMIC_TYPES or issubclass(value_type, _CODE_TYPES):
                 continue
-            visited[id(value)] = value
+            seen[id(value)] = value
             for part in self._parts_of(value):
                 parts.append(part)
                 if isinstance(part, AttributesPart):

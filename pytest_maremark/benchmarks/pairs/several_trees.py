@@ -178,7 +178,7 @@ class Lineup:
             worker.send(messages.Open(0, core, self.benchmark.placement.leaves_setup_out))
             opened = self._receive(index)
             if isinstance(opened, messages.Opened) and name in reply.valid[0]:
-                repeatable = name not in opened.once
+                repeatable = name not in opened.once  # Those in `once` can run only a single batch.
                 runners[index] = RemoteRunner(str(index), repeatable, worker, name)
         return runners
 

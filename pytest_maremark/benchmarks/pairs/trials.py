@@ -3,6 +3,10 @@
 For each dataset, each implementation of the patch gets a trial against its counterpart on the parent. In a group of
 one worker, all implementations share a trial. The measurement loop runs here, and its batches run in the workers.
 A benchmark's first repetition also probes each implementation, to learn the benchmark's placement.
+
+The *placement* says how the benchmark's processes may run, such as whether they can be pinned to one core. A *side*
+is an index into the workers. The last side is the one to be *judged*: the patch, or the only worker. The benchmark's
+`undecided` names the implementations that still need times, which at first are all the valid ones.
 """
 
 from collections.abc import Sequence

@@ -95,6 +95,7 @@ def _is_about_to_await(frame: FrameType) -> bool:
     is_async = frame.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
     if not is_async:
         return False
+    # Python 3.11 may make a call from the PRECALL instruction. The CALL that follows it is then part of the same call.
     for instruction in dis.get_instructions(frame.f_code):
         if instruction.offset > frame.f_lasti and instruction.opname != "CALL":
             return instruction.opname == "GET_AWAITABLE"

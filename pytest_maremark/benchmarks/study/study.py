@@ -184,7 +184,7 @@ class Study:
         return inputs
 
     def _examine_first_dataset(self, inputs: Inputs, repeat_of: Sequence[str] | None = None) -> ExaminedInputs:
-        """Examines the dataset whose inputs and results are outlined, so that the other side can be held to them.
+        """Examines the dataset whose inputs and results are outlined, for comparison with the other side's.
 
         With `repeat_of`, it calls those implementations once more, and outlines only their results.
         """

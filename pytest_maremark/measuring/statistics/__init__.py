@@ -2,7 +2,7 @@
 
 The way from observations to a verdict:
 
-1. `comparisons.py` says which times are held against which, and `error_rates.py` gives each comparison its share of
+1. `comparisons.py` says which times are compared with which, and `error_rates.py` gives each comparison its share of
    the suite's error rate.
 2. `samples.py` pairs the observations by block, and `ratios.py` reduces the pairs to log ratios.
 3. `intervals.py` puts a confidence interval around them, and `verdicts.py` holds that against the margin.

@@ -1,4 +1,4 @@
-"""Which times are held against which, and by what rules: within one run, or between the parent and the patch."""
+"""Which times are compared with which, and by what rules: within one run, or between the parent and the patch."""
 
 from collections.abc import Container, Sequence
 from typing import NamedTuple
@@ -43,7 +43,7 @@ def rules_between_trees(parent: Run, patch: Run, planned: PlannedBenchmark | Non
 
 
 class Matchup(NamedTuple):
-    """One implementation's times, and those that they are held against. Either list may be empty."""
+    """One implementation's times, and those that they are compared with. Either list may be empty."""
 
     rival: str
     """The name of the implementation whose times are the baseline."""
@@ -62,7 +62,7 @@ class Matchup(NamedTuple):
 def matchups(sides: Sequence[CaseRecord], rules: Rules, *, fresh_only: bool = False) -> dict[str, Matchup]:
     """Returns the matchup of each implementation that is to be judged, by its name.
 
-    With one side, each implementation is held against the first. With the parent and the patch, each is held against
+    With one side, each implementation is compared with the first. With the parent and the patch, each is compared with
     itself on the parent. `fresh_only` leaves out the times of the recording process.
     """
     rivals = _rivals(sides)

@@ -239,6 +239,7 @@ class StoppingRule:
         self._stop("out_of_time" if self.is_worrying else "bounded")
 
     def _stop(self, reason: StopReason) -> None:
+        """Ends the timing, and writes the reason and the number of timed calls into each side's closing line."""
         self.stopped = reason
         self.closing = [
             structs.replace(closing, stopped=reason, calls=calls_in(lines.all(Observation)))
@@ -390,7 +391,11 @@ class StoppingRule:
         return "out_of_budget" if self._is_out_of_budget(standing, budgets_spent) else None
 
     def _review_at_checkpoint(self, standing: _Standing, matchup: Matchup, judgement: Judgement) -> StopReason | None:
-        """Returns why the interval lets an implementation stop. If it does not, notes what it says in the standing."""
+        """Returns why the interval lets an implementation stop. If it does not, notes what it says in the standing.
+
+        "decided" means that the verdict is final. "bounded" means that there is none, but that no change is apparent
+        and the allowance asks for no more.
+        """
         margin = matchup.rules.margin
         if judgement.is_final:
             return "decided"
@@ -404,7 +409,8 @@ class StoppingRule:
         if self._setups_cost_too_much(matchup, judgement):
             return "out_of_budget"
 
-        standing.is_worrying = standing.seems_slower or is_undecided(judgement, margin)
+        may_hide_a_large_slowdown = is_undecided(judgement, margin)
+        standing.is_worrying = standing.seems_slower or may_hide_a_large_slowdown
         needed = samples_for_a_verdict(judgement, margin) or _USUAL_REPETITIONS
         sufficient_checkpoints = [checkpoint for checkpoint in EVERY_CHECKPOINT if checkpoint >= needed]
         standing.likely_repetitions = min([*sufficient_checkpoints, standing.last_checkpoint])
@@ -424,7 +430,8 @@ class StoppingRule:
         """
         margin = matchup.rules.margin
         is_surely_slower = (judgement.low or 1) > 1
-        if is_undecided(judgement, margin) or is_surely_slower:
+        may_hide_a_large_slowdown = is_undecided(judgement, margin)
+        if may_hide_a_large_slowdown or is_surely_slower:
             return False
         calls_on_both_sides = 2 * calls_in(matchup.other)
         spent_s = calls_on_both_sides * self.setup_of_a_call_s

@@ -354,10 +354,12 @@ class _Loop:
             yield _Block(block_id, cycle_id, order)
 
     def _run_block(self, order: list[int]) -> list[Batch]:
-        """Returns one batch of each runner, in this order."""
+        """Runs one batch of each runner, at once or in turns, and returns them in this order."""
         if self._at_once:
             batches = self._run_at_once(order)
-            # A call that slept has no time of its own to tell from its rivals'. The rest of the trial then takes turns.
+            # A call's own time is its elapsed time less its preemption, which is large while rivals share its core. A
+            # call that slept reports no preemption, so its own time is unknown. This block is then run again in turns,
+            # as are all later ones. `batches` is empty if no runner is `Concurrent`.
             self._at_once = all(batch.preempted_ns > batch.elapsed_ns / _PARTS_OF_A_BATCH for batch in batches)
             if self._at_once and batches:
                 return batches

@@ -155,11 +155,14 @@ class Setup:
         return size
 
     def _outline(self) -> Outline:
-        """Returns an outline of the arguments, and of all that the setup left on the instance, private or not."""
+        """Returns an outline of the arguments, and of all that the setup left on the instance, private or not.
+
+        An outline is a small summary of data. Comparing two of them shows whether the calls between changed any.
+        """
         instance = getattr(self.call.func, "__self__", None)
         attributes = getattr(instance, "__dict__", {})
         outliner = Outliner(Reader(_NO_TREE), _OUTLINED_VALUES)
-        return outliner.add("", [self.call.args, attributes], "value").outline
+        return outliner.add(name="", value=[self.call.args, attributes], column="value").outline
 
 
 def _is_costly(setup_s: float, call_s: float) -> bool:

@@ -211,7 +211,8 @@ class Reader:
         if not is_plain and not self.runs_code:
             return None
 
-        # A result's class is named unless it is plain, since a class of the project's may work only when it is read.
+        # A result's class is named unless it is plain. Any other class may put its work off until it is read, which is
+        # after the timer has stopped, so it must not pass for a list or a dict with the same items.
         label = ""
         if self.is_result and not is_plain:
             label = f"{_name_of(kind)} of "

@@ -3,6 +3,9 @@
 Two times compare only if both sides did the same work. So an `Observer` outlines a call's inputs before the call, and
 its result afterwards. The inputs are its arguments and its captured input, which is what the test's functions reach
 without arguments.
+
+An *outline* is a small summary of a value, which another process can compare with its own.
+The *spec* is the project's tests, with their helpers, fixtures and data.
 """
 
 import contextlib

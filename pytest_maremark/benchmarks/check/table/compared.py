@@ -15,7 +15,10 @@ from pytest_maremark.record.sides import RecordedSide
 AnyFinding = BenchmarkFinding | CostFinding
 OUT_OF_TIME = "it was not settled within --maremark-deadline"
 UNNAMED = ""
-"""This stands for the implementations of a benchmark that the parent has, where no name of one is left to list."""
+"""This stands in for the names where the parent has a benchmark, but its record names no valid implementation of it.
+
+That happens if its test failed early, for example. An empty set would make the benchmark pass for a new one.
+"""
 
 
 @dataclass

@@ -132,7 +132,10 @@ def _findings_of_implementations(benchmark: ComparedBenchmark) -> Iterator[AnyFi
 
 
 def _value_findings(benchmark: ComparedBenchmark, name: str) -> Iterator[AnyFinding]:
-    """Judges a benchmark that gives a value and is not timed, such as a `track_` function of asv."""
+    """Judges a benchmark that gives a value and is not timed, such as a `track_` function of asv.
+
+    Its values are recorded as `Cost` lines. A finding about one has a `decision` only if the value rose past its limit.
+    """
     if not benchmark.before.all(events.Cost):
         if benchmark.validated_by_parent():
             detail = f"no value on the parent: {_closing_reason(benchmark.before)}".removesuffix(": ")
@@ -180,7 +183,7 @@ def _finding_if_not_comparable(benchmark: ComparedBenchmark, name: str) -> Bench
 def _existed_on_parent(benchmark: ComparedBenchmark, name: str) -> bool:
     """Returns whether the parent's own suite validates this implementation, under this name or another."""
     on_parent = benchmark.validated_by_parent()
-    if on_parent == {UNNAMED}:
+    if on_parent == {UNNAMED}:  # The parent has the benchmark but gives no names, so any of them may have existed.
         return True
     return counterpart(name, benchmark.after.description.implementations, on_parent) is not None
 
