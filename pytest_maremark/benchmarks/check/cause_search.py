@@ -3,6 +3,10 @@
 The parent and the patch are first profiled, which ranks the suspects. Then come rounds. A round makes a copy of the
 patch without each of a few suspects, and times those copies against the patch in one group of fresh processes.
 `Suspects` turns the ratios into each change's share of the difference, and says which changes need another round.
+
+A *suspect* is a change that may have moved the time (see `measuring/statistics/causes.py`). A worker may run
+*confined*, with access only to what is its own. A *refusal* is something that it tried and confinement forbade, after
+which its times do not count.
 """
 
 import contextlib
@@ -63,6 +67,7 @@ class Question:
         return self.finding.implementation or self.timed.benchmark.lines[PATCH].description.implementations[0]
 
     def lineup(self, workers: Sequence[WorkerController], next_id: str | None) -> Lineup:
+        """Returns an object that times or profiles this question's implementation in these workers."""
         return Lineup(workers, self.timed.benchmark, self.implementation, next_id)
 
 
@@ -83,6 +88,7 @@ class CauseSearch:
         """The benchmarks of these findings were seen to give the same result on the parent as on the patch."""
 
     def run(self) -> None:
+        """Profiles both sides, and then runs rounds until every question is answered or the deadline comes."""
         self._profile_both_sides()
         while system.seconds() < self.deadline:
             unanswered = [question for question in self.questions if question.suspects.open]
@@ -270,6 +276,7 @@ def _results_differ(patch_lines: CaseRecord, other_lines: CaseRecord) -> bool:
 
 
 def _first_result(lines: CaseRecord) -> Outline | None:
+    """Returns the first result's outline, which is a summary that processes can compare, or None if there is none."""
     for work in lines.all(Work):
         for outline in work.results.values():
             return outline

@@ -1,4 +1,8 @@
-"""Benchmarks, as a kind of check. Its modules load NumPy, so they are imported only where there is a benchmark."""
+"""Benchmarks, as a kind of check. Its modules load NumPy, so they are imported only where there is a benchmark.
+
+A *side* is the record of the parent or of the patch. In it, a *case* is the lines of one benchmark, and its *closing
+line* says how that benchmark's test ended.
+"""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

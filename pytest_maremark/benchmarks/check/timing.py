@@ -10,6 +10,10 @@
 
 The *spec* is the project's tests, with their helpers, fixtures and data. A benchmark is *rewritten* if the part of
 the spec that it uses differs between the trees.
+
+The *tracing pass* has already run each benchmark once on the patch, to see which changes it reaches. A *placement* says
+how a benchmark's processes may run (see `pairs/placement.py`), and an *allowance* how this run departs from the usual
+time for measuring (see `measuring/statistics/stopping.py`).
 """
 
 from typing import NamedTuple

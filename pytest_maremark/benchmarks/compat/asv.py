@@ -3,6 +3,9 @@
 pytest is not shown the suite's modules themselves. For each one it gets a stand-in module, which has a test for each
 benchmark, under the same names and in classes of the same names. Such a test is parametrized with the benchmark's
 parameters, and takes what `setup_cache` made from a fixture. Its body is in `asv_running.py`.
+
+A `mem_`, `track_` or `peakmem_` benchmark gives a *value* other than a time. Each value is measured in a process that
+descends from the *pristine fork*, which was made before any benchmark ran (see `asv_alone.py`).
 """
 
 import functools

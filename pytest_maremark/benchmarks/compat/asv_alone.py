@@ -2,6 +2,9 @@
 
 No other benchmark may have filled a cache or used up a parameter in that process. So the pytest process forks once,
 before any benchmark has run. That fork runs no benchmark itself, and forks again for each value that is asked of it.
+
+A *value* is what a `mem_`, `track_` or `peakmem_` benchmark measures, a `Cache` is what its `setup_cache` made, and an
+`Attempt` is one run of one test.
 """
 
 import contextlib

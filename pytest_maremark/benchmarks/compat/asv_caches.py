@@ -46,7 +46,8 @@ def cache_fixture(benchmark: AsvBenchmark) -> Callable[..., Cache]:
 
         key = digest([benchmark.module.__file__, benchmark.class_name, benchmark.cache_name])
         saved_folder = worker.shared_folder / f"asv-{key}"
-        # A trace must see `setup_cache` run, and only a new run can show which parts of an input never repeat.
+        # The copy serves only a run that just times. One that traces which code is reached must see `setup_cache` run,
+        # and one that outlines (summarises) its inputs needs new ones, to show which parts of them never repeat.
         if saved_folder.is_dir() and worker.request.timed and not worker.request.outlines_work:
             return _restore(saved_folder, folder)
         made = _run_setup_cache(benchmark, folder)

@@ -2,6 +2,9 @@
 
 A `time_` or `timeraw_` benchmark is timed like any of ours. A `mem_` or `track_` benchmark is not timed, and gives a
 value. A `peakmem_` benchmark is timed and gives a value too, which is the peak of its setup with its first call.
+
+A *case* is the benchmark with one combination of its parameters. An `Attempt` is one run of its test, and collects the
+lines for the record. The *fork* measures each value in a process where no other benchmark has run (see `asv_alone.py`).
 """
 
 import contextlib

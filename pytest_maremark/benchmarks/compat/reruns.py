@@ -7,6 +7,10 @@ samples come from running the test again, with new fixtures. That goes as follow
 2. Once the test has passed, the plugin calls `Rerun.time`, which hands the `Rerun` to the measurement loop.
 3. For each batch, the loop calls `Rerun.run`, which runs the test again. That reaches `sample_once` again, and
    `Rerun.sample` leaves the time of the calls where `run` finds it.
+
+An `Attempt` is one run of one test, and collects its lines for the record. *Captured input* is data that the target
+reaches without its arguments (see `inputs/captured.py`). An *observer* makes *outlines*, which are summaries of inputs
+and results that the two sides can compare (see `measuring/values/work.py`).
 """
 
 import contextlib

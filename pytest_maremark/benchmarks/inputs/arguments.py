@@ -1,4 +1,8 @@
-"""The arguments of one dataset, and how each of them reaches an implementation."""
+"""The arguments of one dataset, and how each of them reaches an implementation.
+
+A *dataset* is one set of inputs for a benchmark. A `Workload` stands in for an argument: it makes the data from a seed,
+and may `clone`, `prepare` and `reset` it around the calls (see `measuring/values/workload.py`).
+"""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence

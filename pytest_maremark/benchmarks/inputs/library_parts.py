@@ -1,6 +1,9 @@
 """The parts of a snapshot for objects that are not taken apart: arrays, streams, iterators and libraries' collections.
 
 Some of them can tell that their object has changed, but cannot undo it. They raise `CannotBePutBack`.
+
+A *snapshot* saves a value so that it can be put back after a call, and a *part* saves one object in it (see
+`parts.py`). An *outline* is a small summary of a value's public data.
 """
 
 import contextlib

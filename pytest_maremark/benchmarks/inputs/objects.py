@@ -2,6 +2,9 @@
 
 The usual copy of an argument has its own containers and arrays, but shares all other objects with the original.
 `ObjectGuard` finds the arguments for which that is not enough.
+
+An *outline* is a small summary of a value's public data (see `measuring/values/outlines.py`). An argument *needs a
+guard* unless the test's `Workload` clones it, or asks that several calls share it.
 """
 
 import contextlib

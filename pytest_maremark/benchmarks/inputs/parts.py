@@ -1,4 +1,8 @@
-"""What every part of a snapshot can do, and how it describes a change."""
+"""What every part of a snapshot can do, and how it describes a change.
+
+A *snapshot* saves a value, so that what a timed call does to it can be seen and undone (see `snapshots.py`). It has one
+or two *parts* for each object in the value that can change.
+"""
 
 from dataclasses import dataclass
 from typing import Protocol

@@ -2,6 +2,9 @@
 
 Most of them save references and compare by identity, since each object that they refer to has a part of its own.
 Data can be large, so their passes over all items use `map` with functions of `operator`, which runs at C's speed.
+
+A *snapshot* saves a value so that it can be put back after a call, and a *part* saves one object in it (see
+`parts.py`).
 """
 
 import array

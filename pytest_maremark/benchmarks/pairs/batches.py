@@ -1,4 +1,9 @@
-"""The worker's end of timing: it runs batches of one benchmark as the controller asks, until it is released."""
+"""The worker's end of timing: it runs batches of one benchmark as the controller asks, until it is released.
+
+A *batch* is some calls that are timed together. The `Subject` is the validated benchmark, which gives a *runner* to
+time each implementation. A *probe* is a few calls that show the *traits* of a call, such as whether it waits or uses
+other cores (see `measuring/timing/probing.py`).
+"""
 
 import contextlib
 from typing import assert_never

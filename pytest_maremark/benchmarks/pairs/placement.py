@@ -1,4 +1,8 @@
-"""A benchmark that workers are timing: when it may stop, and where and beside what its processes may run."""
+"""A benchmark that workers are timing: when it may stop, and where and beside what its processes may run.
+
+A *pair* is one worker of the parent and one of the patch, which are its two *sides*. A *stopping rule* says when enough
+pairs have timed the benchmark (see `measuring/statistics/stopping.py`).
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple

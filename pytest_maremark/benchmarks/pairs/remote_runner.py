@@ -1,4 +1,7 @@
-"""A runner for the measurement loop, whose batches run in a worker."""
+"""A runner for the measurement loop, whose batches run in a worker.
+
+A *runner* times a *batch* of calls of one implementation whenever the loop asks (see `measuring/timing/loop.py`).
+"""
 
 import contextlib
 from dataclasses import dataclass
@@ -24,6 +27,7 @@ class RemoteRunner:
     """The worker knows the implementation by this name."""
 
     def run(self, iterations: int) -> Batch:
+        """Has the worker time so many calls, and waits for the result."""
         self.worker.send(messages.RunBatch(self.implementation, iterations))
         return self.finish()
 

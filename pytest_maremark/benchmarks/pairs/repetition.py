@@ -6,6 +6,9 @@ the test never gets there. `trials.py` times the workers that are ready. They ar
 The two sides of a pair normally run their tests together. That cannot work if a fixture takes a lock, a fixed port or
 a fixed file: one side then hangs, or fails. The first time that happens, the repetition finds out whether the other
 side is the cause. If so, it begins again with the sides apart, and they stay apart in all later repetitions.
+
+A group has one worker for each *side*: the parent and the patch, or just the user's checkout. The benchmark's
+*placement* keeps what was learnt of how its sides may run (see `placement.py`). A *closing line* says how a test ended.
 """
 
 import contextlib
@@ -49,7 +52,7 @@ APART_S = 0.25
 
 @dataclass
 class Repetition:
-    """Call `run`, and then `record`."""
+    """Times one benchmark in one group of workers. Call `run`, and then `record`."""
 
     benchmark: TimedBenchmark
     workers: list[WorkerController]

@@ -2,6 +2,10 @@
 
 Each core in use has a driver thread. The thread asks the schedule for benchmarks, starts a group for them, runs one
 repetition of each in that group, and begins again. The lines are handed to the caller's thread, which records them.
+
+A *group* has one worker for each *side*: the parent and the patch, or just the user's checkout. A *repetition* is the
+timing of one benchmark in one group. A benchmark is *open* while its stopping rule wants more of them (see
+`measuring/statistics/stopping.py`), and then gets a *closing line*, which says how it ended.
 """
 
 import contextlib

@@ -3,6 +3,9 @@
 A driver thread first gets a list from `promise`, and starts a group that collects those benchmarks. It then calls
 `take` for one benchmark after another, and ends each repetition inside `reviewing`. When the group ends, `give_back`
 returns what is left of the list.
+
+A *repetition* is the timing of one benchmark in one group. A benchmark is *open* while it needs more of them, and a
+*checkpoint* is a number of them after which it may stop (see `measuring/statistics/stopping.py`).
 """
 
 import contextlib

@@ -2,6 +2,10 @@
 
 The search for causes uses this to compare the patch with the parent, and with copies of the patch that each lack one
 change. The results only explain a verdict, so a worker that fails is left out, and no line is recorded.
+
+A *runner* times batches of calls in one worker, and a *block* is one batch of each runner (see
+`measuring/timing/loop.py`). A *rare cost* is one that only a few calls pay. The benchmark's *placement* holds what its
+earlier timing showed of how it may run, such as pinned to one core.
 """
 
 import contextlib

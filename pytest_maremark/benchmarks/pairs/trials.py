@@ -7,6 +7,10 @@ A benchmark's first repetition also probes each implementation, to learn the ben
 The *placement* says how the benchmark's processes may run, such as whether they can be pinned to one core. A *side*
 is an index into the workers. The last side is the one to be *judged*: the patch, or the only worker. The benchmark's
 `undecided` names the implementations that still need times, which at first are all the valid ones.
+
+A *repetition* is the timing of one benchmark in one group, and a *trial* is one run of the measurement loop. A *window*
+says how long a side is timed (see `measuring/statistics/stopping.py`). A long one has enough calls to show a *rare
+cost*, which only a few calls pay.
 """
 
 from collections.abc import Sequence

@@ -2,6 +2,10 @@
 
 The call is reduced to a `Call`. That holds its outcome, which the oracles judge, and what a runner must know to time
 it: whether it must be awaited or drained, and which of its arguments it changes.
+
+An *oracle* decides whether a result is right (see `oracles.py`), and a *runner* later times the calls. To *drain* a
+generator is to read it to its end. An *outline* is a summary of a result that another process can compare with its own.
+An argument is *guarded* if it is up to us, and not to the test's `Workload`, to keep one call's changes from the next.
 """
 
 import contextlib

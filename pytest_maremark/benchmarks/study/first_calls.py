@@ -2,6 +2,9 @@
 
 Each implementation gets its own copy of the containers and arrays in the input, but they all share its ordinary
 objects. If the first calls change such an object, every later call gets a deep copy of it as it was before.
+
+To *examine* is to call each implementation once and judge the results (see `oracles.py`). A *pristine* copy is one from
+before any call.
 """
 
 from collections.abc import Sequence
@@ -16,6 +19,8 @@ from .oracles import Examination, Oracles
 
 
 class ExaminedInputs(NamedTuple):
+    """The inputs of one dataset, with what one call of each implementation has shown on them."""
+
     inputs: Inputs
     """Later calls must use these, which may differ from the inputs that were given to be examined."""
     examination: Examination

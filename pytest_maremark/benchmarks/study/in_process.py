@@ -3,6 +3,10 @@
 Each dataset gets one trial of the measurement loop. If an implementation fails in it, the trial's times are discarded,
 and it starts again without that one. The implementations take turns, unless all are slow and only compute. Those run
 at once, each in a fork, on one core.
+
+A *trial* is one run of that loop (see `measuring/timing/loop.py`). In it, a *block* is one batch of calls of each
+implementation, and a *checkpoint* is a point at which a verdict is sought. The *totals* compare all the time spent, and
+so show rare slow calls that medians hide. *Yardsticks* are fixed pieces of work that show the machine's speed.
 """
 
 import dataclasses

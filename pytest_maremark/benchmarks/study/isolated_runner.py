@@ -2,6 +2,9 @@
 
 That serves an `isolated` implementation, whose crash must not end the test, and slow calls that are to run at once.
 The subprocess holds a `CallRunner`, so the timer runs there, and neither its start nor the pipe is timed.
+
+A *runner* times a *batch* of calls when the measurement loop asks, and a `Concurrent` one can do so while others run
+(see `measuring/timing/loop.py`). A `Fault` says how an implementation is wrong.
 """
 
 from collections.abc import Callable
@@ -42,6 +45,7 @@ class IsolatedRunner:
         return Batch(*self._receive_answer())
 
     def measure(self, metric: Metric) -> float:
+        """Returns what one call costs by this metric, as measured in the subprocess."""
         self._child.send(metric)
         return float(self._receive_answer())
 

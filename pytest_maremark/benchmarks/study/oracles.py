@@ -80,6 +80,8 @@ class OracleFailed(Exception):
 
 
 class _Mismatch(NamedTuple):
+    """Why two results differ, and at which step if the implementation is `stateful`."""
+
     reason: str
     step: int | None
 

@@ -10,6 +10,9 @@ for each call, with the arguments that are set up anew for that call. A batch ru
 `Study.count_work` counts the lines of Python that `run` executes outside this package. Another context manager or
 dataclass on its way would therefore change the counts in the record. So would a docstring on one of the
 context managers here, since `contextlib` runs one line more for a function that has none.
+
+*Captured* state is what a function reaches without its arguments. The part of it that is input is put back before each
+call (see `inputs/captured.py`). A *fold* is a function that takes each output inside the timer.
 """
 
 import contextlib

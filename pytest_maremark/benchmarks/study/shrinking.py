@@ -3,6 +3,9 @@
 `shrink` starts from an input that is known to fail, and reduces it. `search_examples` has Hypothesis draw inputs until
 one fails, and shrink that. Both take a smaller input only if it fails in the same way, so that the fault which is
 reported is the one that was found.
+
+A `Fault` says how an implementation is wrong on one input (see `oracles.py`). A *fingerprint* is a short digest that
+identifies an input. A *workload* is an argument that the test has made from a seed, and may prepare for each call.
 """
 
 import contextlib

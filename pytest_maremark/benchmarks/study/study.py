@@ -6,6 +6,10 @@ A `Study` is used in this order:
    smallest input that shows it. A tuning then adds and removes its candidates with `admit` and `dismiss`.
 2. `runners` gives a runner for each valid implementation, to whoever times them. One that fails there goes to `reject`.
 3. `recheck`, `measure`, `repeat_work` and `count_work` make the untimed calls that follow the timing.
+
+A *dataset* is one set of inputs, and its *examination* is what one call of each implementation showed there (see
+`oracles.py`). A *runner* times batches of calls. *Captured* state is what a function reaches without its arguments. The
+*observer* makes *outlines*, which are summaries of inputs and results that the two sides can compare.
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""The lines of the record that say whether an implementation is right, and on which input it is not."""
+"""The lines of the record that say whether an implementation is right, and on which input it is not.
+
+An `Examination` holds one call of each implementation on one input (see `oracles.py`). An implementation has a *fault*
+there if it is wrong, and is *excused* if it declared the input unsupported or its result expected to differ.
+"""
 
 from pytest_maremark.record import events
 from pytest_maremark.record.text import clip, show

@@ -2,6 +2,10 @@
 
 A candidate *enters* the arena when it is built and found valid, and can then be timed until it *leaves*. It may enter
 again, and is then built anew. One that fails is *dropped*: it leaves, and loses its score and its times.
+
+A *point* is one choice of a value for each parameter. A *scale* is a size of the input, and its *study* validates
+candidates on that scale's datasets (see `study/study.py`). A *trial* is one run of the measurement loop, in which a
+*block* is one timed batch of each candidate, and an *observation* is the record's line for one batch.
 """
 
 import math
@@ -91,6 +95,7 @@ class Candidates:
     max_cost: float | None
 
     def cost_of(self, point: Point) -> float | None:
+        """Returns what the test's `cost=` gives for this point, or None if the test has no such function."""
         if self.cost is None:
             return None
         cost = self.cost(**self.space.parameters(point))

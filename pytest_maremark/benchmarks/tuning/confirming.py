@@ -1,4 +1,9 @@
-"""Timing a frozen choice against the default, on datasets that played no part in the search."""
+"""Timing a frozen choice against the default, on datasets that played no part in the search.
+
+The choice is *frozen* in that these times cannot change it. A *point* is one candidate's parameters, and the *arena*
+builds, validates and times candidates (see `arena.py`). A *block* is one timed batch of each candidate, and a *cycle*
+is enough blocks to balance their order. The `Evidence` holds the times from one dataset.
+"""
 
 import functools
 from collections.abc import Sequence

@@ -2,6 +2,9 @@
 
 Only neighbours in time compare, so two candidates are compared only on the blocks in which both ran. A *gap* is the
 difference between the logarithms of their times in one such block. A positive gap means that the first is slower.
+
+A *point* is one candidate's parameters, and the *arena* builds and times candidates (see `arena.py`). A *block* is one
+timed batch of each candidate, a *cycle* is enough blocks to balance their order, and a *scale* is a size of the input.
 """
 
 import math
@@ -34,6 +37,7 @@ class RacePlan:
         return math.ceil(self.min_blocks / cycle) * cycle
 
     def can_afford_round(self, budget: Budget, runners: int, datasets: int) -> bool:
+        """Says whether this plan's share of the budget has time left, and enough measurements for a whole round."""
         left = budget.left(self.budget_share)
         return left.seconds > 0 and left.measurements >= runners * self.blocks_for(runners) * datasets
 

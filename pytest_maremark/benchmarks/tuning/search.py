@@ -3,6 +3,10 @@
 A small space is tried whole, in random order. A large one is sampled, and then climbed from the leaders to their
 neighbours. Each race gives its candidates a score at every scale: the logarithm of their time over the default's, so
 that lower is better. The default itself is not in every heat, so scores are passed on through the heat's leader.
+
+A *point* is one candidate's parameters, and a *scale* is a size of the input. A candidate *enters* the arena when it is
+built and found valid, and can be timed until it *leaves* (see `arena.py`). Heats and the final are *races*, which time
+a few candidates against each other (see `race.py`). The *trend* is a rough model of the scores so far.
 """
 
 import itertools
@@ -65,6 +69,8 @@ Scores = dict[str, float]
 
 
 class Choice(NamedTuple):
+    """The candidate that the search prefers over all scales, and those that it prefers at single scales."""
+
     overall: Point
     specialists: dict[str, Point]
     """By scale, this has a finalist that clearly beats the overall choice there."""

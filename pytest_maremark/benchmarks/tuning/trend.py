@@ -1,4 +1,8 @@
-"""A rough model of the scores so far, which tells the climb where to try first. It never decides anything."""
+"""A rough model of the scores so far, which tells the climb where to try first. It never decides anything.
+
+The *climb* is the part of a tuning's search that moves from good candidates to their neighbours (see `search.py`). Each
+parameter is an *axis*, and a *point* has an index into the values of each.
+"""
 
 from collections.abc import Mapping, Sequence
 

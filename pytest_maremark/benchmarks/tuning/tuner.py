@@ -1,4 +1,9 @@
-"""A whole tuning: it searches, freezes the choice, and confirms it on data that played no part in the search."""
+"""A whole tuning: it searches, freezes the choice, and confirms it on data that played no part in the search.
+
+A *point* is one candidate's parameters, and the *arena* builds, validates and times candidates (see `arena.py`). A
+*specialist* is a candidate that beats the overall choice at one *scale*, or size of the input. The *policy* says which
+parameters to use at which scale, as far as the evidence confirms a gain (see `measuring/statistics/tuning.py`).
+"""
 
 from collections.abc import Sequence
 

@@ -4,7 +4,8 @@ The patch is timed again with one change undone at a time. A change's *share* is
 sides that goes away when it is undone. One process can be lucky, so `Suspects` asks for further rounds until the shares
 are confirmed, and add up to about the whole difference.
 
-The functions below it read the profiles of both sides, to put a cause into words.
+The functions below it read the profiles of both sides, to put a cause into words. A *profile* is a list of `Calls`,
+each of which says how often one function called another, and for how long.
 """
 
 import math

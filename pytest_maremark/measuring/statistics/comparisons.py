@@ -1,4 +1,9 @@
-"""Which times are compared with which, and by what rules: within one run, or between the parent and the patch."""
+"""Which times are compared with which, and by what rules: within one run, or between the parent and the patch.
+
+An *observation* is the record's line for one timed batch of calls, and a `CaseRecord` holds all lines of one benchmark.
+A `repetition_id` numbers the fresh processes from 1, and is 0 in the process that records the run. A *second opinion*
+is a timing in fresh processes of a difference that may be *luck*, which is the bias of one process's memory layout.
+"""
 
 from collections.abc import Container, Sequence
 from typing import NamedTuple
@@ -19,6 +24,7 @@ class Rules(NamedTuple):
     """The terms on which one benchmark is judged."""
 
     margin: float
+    """The share by which a time may change and still count as the same."""
     error_rate: float
     """The rate for all of the benchmark's comparisons together."""
     outliers: str = "report"

@@ -1,6 +1,9 @@
 """How a suite shares one error rate: among its benchmarks, their comparisons, and the checkpoints of each.
 
 Each level splits its rate equally among its parts, so the chance of any false claim stays within the suite's rate.
+
+A *repetition* is the timing of a benchmark in one group of fresh processes. A *checkpoint* is a point in the timing at
+which a verdict is sought, and so is one more chance of a false one.
 """
 
 import math

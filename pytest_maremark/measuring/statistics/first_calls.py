@@ -1,4 +1,9 @@
-"""Judging the first call of each process. Behind a cache, it may be the only one that does the work."""
+"""Judging the first call of each process. Behind a cache, it may be the only one that does the work.
+
+A *matchup* holds an implementation's times on the patch (`other`) and on the parent (`baseline`), where its name is
+`rival` (see `comparisons.py`). A *repetition* is one pair of fresh processes, and times are paired by the *block* in
+which they were taken.
+"""
 
 import statistics
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""How much time the open benchmarks still need, and which of them get it before a deadline."""
+"""How much time the open benchmarks still need, and which of them get it before a deadline.
+
+A *repetition* is the timing of a benchmark in one group of fresh processes. A benchmark is *open* while it needs more
+of them, and a *checkpoint* is a number of them after which it may stop (see `stopping.py`).
+"""
 
 from collections.abc import Sequence
 from typing import TypeVar

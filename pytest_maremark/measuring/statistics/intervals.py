@@ -29,6 +29,8 @@ _RESAMPLES = 2000
 
 
 class Interval(NamedTuple):
+    """An estimate, with the two ends of its confidence interval."""
+
     estimate: float
     low: float
     high: float

@@ -2,6 +2,9 @@
 
 There are two kinds. A *median* ratio is steady on a noisy machine, but hides a call that is only sometimes slow. A
 *total* ratio, of all the time spent, shows such a call, but also every stall of the machine. Verdicts use both.
+
+A *block* is one timed batch of each side, run in some *order*, and a *cycle* is one block in each of a balanced set of
+orders. `Pairs` holds the blocks of one dataset in one *repetition*, which is one group of processes (see `samples.py`).
 """
 
 import math
@@ -33,6 +36,7 @@ def mean_of_median_ratios(datasets: Iterable[Pairs], outliers: str = "report") -
 
 
 def total_ratio(pairs: Pairs) -> float:
+    """Returns the log ratio of the sums of the times over all the blocks."""
     return math.log(pairs.other.sum() / pairs.baseline.sum())
 
 

@@ -1,4 +1,9 @@
-"""Views of observations: summaries, outliers and pairs. The record itself is never changed."""
+"""Views of observations: summaries, outliers and pairs. The record itself is never changed.
+
+An *observation* is the record's line for one timed batch of calls. A *block* is one batch of each side, run back to
+back, and a *cycle* is enough blocks to balance their order (see `timing/loop.py`). A *repetition* is the timing in one
+group of processes.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable

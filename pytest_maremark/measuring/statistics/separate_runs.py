@@ -2,6 +2,9 @@
 
 Their times are not paired, and the machine's own speed drifts between them. So two other kinds of evidence are used:
 the yardsticks, which show how fast the machine was in each run, and the number of lines of Python that a call runs.
+
+A *yardstick* is a fixed piece of work that is timed beside a benchmark (see `timing/yardsticks.py`). A *matchup* holds
+an implementation's times on the patch (`other`) and on the parent (`baseline`), where its name is `rival`.
 """
 
 import math

@@ -10,6 +10,10 @@ ruled out, gets more of both.
 
 Two things keep a benchmark open beyond that: a first call that may have become slower, and a difference in inputs or
 results that has yet to repeat.
+
+A *repetition* is the timing in one group of fresh processes, and a *block* in it is one batch of calls of each side. A
+*matchup* holds an implementation's times with those that they are compared with (see `comparisons.py`). The *margin* is
+the share by which a time may change and still count as the same, and the *protocol* gives the times and budgets.
 """
 
 import math

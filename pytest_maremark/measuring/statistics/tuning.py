@@ -7,6 +7,9 @@ fresh data to give the `Evidence`. `policy_for` then takes the first kind of pol
 2. `lookup`: a table of the scales that have a winner of their own;
 3. `global`: one candidate for all scales;
 4. `fallback`: the default.
+
+A *policy* says which parameters to use at which *scale*, or size of the input. The *margin* is the share of the time
+that a gain must exceed.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Comparing what a benchmark costs on the parent and on the patch, by metrics other than time."""
+"""Comparing what a benchmark costs on the parent and on the patch, by metrics other than time.
+
+A `Cost` line holds one metric's value from one *repetition*, which is one pair of fresh processes. It also holds the
+metric's limits: a rise or fall of `listed_from` is reported, and a rise of `blocks_from` rejects the patch.
+"""
 
 import statistics
 from collections.abc import Iterator

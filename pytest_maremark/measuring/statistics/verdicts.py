@@ -7,6 +7,10 @@ a cycle.
 It then makes two intervals, of the median ratio and of the total ratio (see `ratios.py`), and chooses one of them. The
 verdict says where that interval lies against the margin. With too few samples for an interval, only a gross difference
 gets a verdict.
+
+A *block* is one timed batch of each side, and a *cycle* is enough blocks to balance their order. A *repetition* is the
+timing in one group of fresh processes. The *margin* is the share by which a time may change and still count as the
+same. A *checkpoint* is a point at which a verdict is sought, and spends part of the error rate (see `error_rates.py`).
 """
 
 import math

@@ -53,7 +53,7 @@ class Heap:
         self._lasting_filler.append([getattr(type("Filler", (), {}), "x", None) for _ in range(class_count)])
 
     def scatter(self) -> None:
-        """Changes how full each pool is, and so where the next objects land. It is meant to run between cycles."""
+        """Changes how full each pool is, and so where the next objects land. It is meant to run between batches."""
         self._moving_filler.clear()
         for size in _BLOCK_SIZES:
             self._moving_filler.append(self._blocks(size, fewer_than=_SCATTER_BLOCKS))

@@ -9,6 +9,9 @@ A shared machine's speed drifts, so only neighbours in time compare. The runners
 `measure` first warms the runners up, and fixes the size of each one's batches. It then runs some *exploratory* blocks,
 which enter no verdict, and then *confirmatory* ones from checkpoint to checkpoint, until the trial says that it is
 decided or the budget ends. Calls that are too slow for short turns may instead run at once, on one core.
+
+A *trial* is one run of this loop, on one dataset. A *rare cost* is one that only a few calls pay, so it takes many
+calls to see it.
 """
 
 import itertools

@@ -1,4 +1,7 @@
-"""What a metric is, and peak memory, which is the one metric of ours that measures a single call."""
+"""What a metric is, and peak memory, which is the one metric of ours that measures a single call.
+
+A `Rise` says how much a cost must grow to pass a limit: to `ratio` times as much, and by `amount` too.
+"""
 
 import numbers
 import tracemalloc

@@ -1,4 +1,8 @@
-"""What a few calls of an implementation, with no rival beside it, show about how it may be timed."""
+"""What a few calls of an implementation, with no rival beside it, show about how it may be timed.
+
+Those calls are a *probe*. A *rival* is an implementation that it will be compared with. Rivals take turns, unless they
+are slow and only compute: those run *at once*, on one core. *Preemption* is time in which another process had the core.
+"""
 
 import functools
 from typing import NamedTuple

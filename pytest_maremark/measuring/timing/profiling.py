@@ -2,6 +2,9 @@
 
 The profiler sees the runner's own machinery too. So only what is reached from a timed region is kept, and that region
 appears under the name `BENCHMARK_ITSELF`.
+
+A *runner* times batches of calls of one implementation, and its *timed region* is the code between its two readings of
+the clock (see `timer.py`).
 """
 
 import cProfile

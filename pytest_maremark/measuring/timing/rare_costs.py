@@ -1,4 +1,8 @@
-"""Looking for costs that come too seldom to show in a short comparison."""
+"""Looking for costs that come too seldom to show in a short comparison.
+
+A *runner* times a batch of calls, and the `Checkpoint` says for how long and for how many calls to go on (see
+`loop.py`).
+"""
 
 import math
 import statistics
@@ -14,7 +18,7 @@ _SPIKE_RATIO = 1.25
 def share_in_spikes(runner: Runner, iterations: int, checkpoint: Checkpoint) -> float:
     """Runs batches of one runner alone, and returns the time that their spikes added, as a share of the usual time.
 
-    A machine whose speed drifts can look the same. That costs no more than a longer window for the later repetitions.
+    A machine whose speed drifts can look the same. That only makes later processes time the benchmark longer.
     """
     times_ns: list[int] = []
     least_call_s = math.inf

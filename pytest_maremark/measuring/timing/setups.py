@@ -3,6 +3,9 @@
 Such a setup can take far longer than the call, and many calls do not need it. To find out, a fork makes several calls
 with no setup between them. The setup is left out only if those calls run the same lines, leave the data as it was, use
 nothing up, touch no file, and are not suspiciously quick.
+
+A *runner* times batches of the call. The *captured state* is the data that the call can reach, through its arguments,
+its instance or its module.
 """
 
 import array

@@ -1,4 +1,8 @@
-"""The seam between a benchmark and whatever times it, and what one untimed call of a benchmark has shown."""
+"""The seam between a benchmark and whatever times it, and what one untimed call of a benchmark has shown.
+
+A *runner* times batches of calls of one implementation (see `loop.py`), and a *dataset* is one set of inputs. An
+`Observer` makes *outlines*, which are summaries of values that another process can compare (see `values/work.py`).
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence

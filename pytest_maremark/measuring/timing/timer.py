@@ -7,6 +7,10 @@ capture of output while all this goes on.
 
 The code that reads clocks runs right beside the timed calls. It calls no helpers of its own, since their time would
 count, and the order of its readings matters.
+
+The *timed region* is the code between two readings of the clock, and a *batch* is the calls that are timed together. A
+*fold* is a user's function that takes each output inside that region. *Helpers* in a name such as `helper_ns` are the
+other threads and child processes that compute for a call.
 """
 
 import contextlib

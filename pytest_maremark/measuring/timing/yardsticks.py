@@ -1,4 +1,8 @@
-"""Evidence for a time that has no partner: how fast the machine was just then, and how much work a call does."""
+"""Evidence for a time that has no partner: how fast the machine was just then, and how much work a call does.
+
+Times from separate runs cannot be paired, so `statistics/separate_runs.py` compares them with the help of this
+evidence. A *yardstick* is a fixed piece of work that is timed now and then between a benchmark's batches of calls.
+"""
 
 import statistics
 import sys

@@ -5,6 +5,9 @@ one that does not. Floats cannot be hashed, since they may differ by rounding. T
 weights, in which rounding errors cancel and a real change does not.
 
 Every number here enters records, which are compared with each other. A change to any makes equal values differ.
+
+An *outline* is a small summary of a value, which another process can compare with its own (see `outlines.py`). It has a
+*part* for each place or kind of place in the value. A part's *slack* is how far rounding may move its weighted sum.
 """
 
 import hashlib

@@ -1,4 +1,8 @@
-"""The five forms to which a `Reader` reduces any value. Each describes one level, and holds what is inside unread."""
+"""The five forms to which a `Reader` reduces any value. Each describes one level, and holds what is inside unread.
+
+The `Reader` is in `public_data.py`. The forms are used to summarise a value, so that the parent and the patch can
+compare theirs across processes.
+"""
 
 from typing import Any, NamedTuple
 

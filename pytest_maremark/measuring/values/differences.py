@@ -3,6 +3,10 @@
 Each side has one outline from each of its processes. A part counts as changed only in an aspect that is the same in all
 the parent's outlines, and that none of the patch's outlines has. So a random id is passed over, and a list in a random
 order is still compared by its items.
+
+An *outline* is a small summary of a value, with a *part* for each place in it, such as `result[*].id` (see
+`outlines.py`). A part is `optional` if the patch may lack it, and `own` if it lies in an object of the project's. An
+*amount* is a part that tells only how much such an object holds.
 """
 
 from collections.abc import Callable, Sequence

@@ -5,6 +5,10 @@ returns is one of the forms in `data_forms.py`. A tuple and a list thus read ali
 
 A value is mostly told by `issubclass(type(value), ...)`, since `isinstance` would believe a proxy's `__class__`. NumPy
 and its kin are never imported here: if a value is theirs, they are loaded already.
+
+These forms make up an *outline*, which is a small summary that the parent and the patch can compare (see
+`outlines.py`). A *flat run* is a sequence of only integers, only floats or only strings, which an outline takes in as a
+whole.
 """
 
 import collections

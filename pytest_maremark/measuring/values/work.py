@@ -4,7 +4,8 @@ Two times compare only if both sides did the same work. So an `Observer` outline
 its result afterwards. The inputs are its arguments and its captured input, which is what the test's functions reach
 without arguments.
 
-An *outline* is a small summary of a value, which another process can compare with its own.
+An *outline* is a small summary of a value, which another process can compare with its own (see `outlines.py`). It has
+a *part* for each place in the value. A part is `own` if it lies in an object of the project's, and may then differ.
 The *spec* is the project's tests, with their helpers, fixtures and data.
 """
 

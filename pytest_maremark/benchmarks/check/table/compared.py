@@ -1,4 +1,9 @@
-"""What the two records say about one benchmark."""
+"""What the two records say about one benchmark.
+
+A *matchup* holds one implementation's times with those of its *rival*, which is the same implementation on the parent
+(see `measuring/statistics/comparisons.py`). Where the patch changed a benchmark's spec, a `Declared` line says what the
+parent's own version validated.
+"""
 
 import functools
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Whether a record has exactly the benchmark lines that its plan promises."""
+"""Whether a record has exactly the benchmark lines that its plan promises.
+
+A *case* is the lines of one benchmark. It must have one *closing line*, which says how its test ended, and one
+*observation* for each timed batch of calls. A benchmark is *unaffected* if it reaches no change, and is then not timed.
+"""
 
 from collections.abc import Iterator
 

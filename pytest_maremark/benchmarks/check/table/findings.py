@@ -1,4 +1,8 @@
-"""The findings about all benchmarks of two records."""
+"""The findings about all benchmarks of two records.
+
+A benchmark is *rewritten* if its spec differs between the trees. The parent's version of it, its *old version*, may
+then be timed on both sides too, under an id of its own. Two runs have the same `pairing` if they were timed together.
+"""
 
 import dataclasses
 from collections.abc import Iterator

@@ -2,6 +2,10 @@
 
 The way in which the benchmark's test ended on the patch comes first. If the test gave results, each implementation
 is judged by itself: first whether it can be compared at all, and then its inputs, its result, its time and its costs.
+
+A *matchup* holds an implementation's times on the patch (`other`) and on the parent (`baseline`), where its name is
+`rival`. A benchmark is *rewritten* if its spec differs between the trees, and its *old version* is then the parent's.
+It is *paired* if both sides were timed together.
 """
 
 from collections.abc import Iterator

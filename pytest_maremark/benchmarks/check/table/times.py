@@ -2,6 +2,10 @@
 
 The statistics give a verdict. This file decides whether an inconclusive one leaves the gate undecided, and says what
 would settle it.
+
+A *matchup* holds the implementation's times on the patch (`other`) and on the parent (`baseline`), where its name is
+`rival`. A *pair* is one fresh process of each side, timed together, and a *checkpoint* is a number of pairs after which
+a verdict is sought. The *margin* is the share by which a time may change and still count as the same.
 """
 
 import math
