@@ -2,6 +2,9 @@
 
 Most of them save references and compare by identity, since each object that they refer to has a part of its own.
 Data can be large, so their passes over all items use `map` with functions of `operator`, which runs at C's speed.
+
+A *snapshot* saves a value so that it can be put back after a call, and a *part* saves one object in it (see
+`parts.py`).
 """
 
 import array
@@ -107,7 +110,11 @@ class ContainerPart:
         return change
 
     def _change_by_position(self, keys: list[Any], values: list[Any]) -> Change:
-        """Compares each saved item with the one that stands in its place."""
+        """Compares each saved item with the one that stands in its place.
+
+        `loses_data` is set if items were removed, reordered or replaced in bulk. Such a container is input, and must be
+        put back before each call. One in which only a few items were overwritten may just hold counters.
+        """
         change = _replacements(self.saved_values, values)
         has_shrunk = len(values) < len(self.saved_values)
         if has_shrunk or any(map(operator.is_not, self._saved_keys, keys)):

@@ -2,6 +2,10 @@
 
 The search for causes uses this to compare the patch with the parent, and with copies of the patch that each lack one
 change. The results only explain a verdict, so a worker that fails is left out, and no line is recorded.
+
+A *runner* times batches of calls in one worker, and a *block* is one batch of each runner (see
+`measuring/timing/loop.py`). A *rare cost* is one that only a few calls pay. The benchmark's *placement* holds what its
+earlier timing showed of how it may run, such as pinned to one core.
 """
 
 import contextlib
@@ -178,7 +182,7 @@ class Lineup:
             worker.send(messages.Open(0, core, self.benchmark.placement.leaves_setup_out))
             opened = self._receive(index)
             if isinstance(opened, messages.Opened) and name in reply.valid[0]:
-                repeatable = name not in opened.once
+                repeatable = name not in opened.once  # Those in `once` can run only a single batch.
                 runners[index] = RemoteRunner(str(index), repeatable, worker, name)
         return runners
 

@@ -6,6 +6,10 @@ A `Study` is used in this order:
    smallest input that shows it. A tuning then adds and removes its candidates with `admit` and `dismiss`.
 2. `runners` gives a runner for each valid implementation, to whoever times them. One that fails there goes to `reject`.
 3. `recheck`, `measure`, `repeat_work` and `count_work` make the untimed calls that follow the timing.
+
+A *dataset* is one set of inputs, and its *examination* is what one call of each implementation showed there (see
+`oracles.py`). A *runner* times batches of calls. *Captured* state is what a function reaches without its arguments. The
+*observer* makes *outlines*, which are summaries of inputs and results that the two sides can compare.
 """
 
 import contextlib
@@ -184,7 +188,7 @@ class Study:
         return inputs
 
     def _examine_first_dataset(self, inputs: Inputs, repeat_of: Sequence[str] | None = None) -> ExaminedInputs:
-        """Examines the dataset whose inputs and results are outlined, so that the other side can be held to them.
+        """Examines the dataset whose inputs and results are outlined, for comparison with the other side's.
 
         With `repeat_of`, it calls those implementations once more, and outlines only their results.
         """

@@ -10,6 +10,10 @@ ruled out, gets more of both.
 
 Two things keep a benchmark open beyond that: a first call that may have become slower, and a difference in inputs or
 results that has yet to repeat.
+
+A *repetition* is the timing in one group of fresh processes, and a *block* in it is one batch of calls of each side. A
+*matchup* holds an implementation's times with those that they are compared with (see `comparisons.py`). The *margin* is
+the share by which a time may change and still count as the same, and the *protocol* gives the times and budgets.
 """
 
 import math
@@ -239,6 +243,7 @@ class StoppingRule:
         self._stop("out_of_time" if self.is_worrying else "bounded")
 
     def _stop(self, reason: StopReason) -> None:
+        """Ends the timing, and writes the reason and the number of timed calls into each side's closing line."""
         self.stopped = reason
         self.closing = [
             structs.replace(closing, stopped=reason, calls=calls_in(lines.all(Observation)))
@@ -390,7 +395,11 @@ class StoppingRule:
         return "out_of_budget" if self._is_out_of_budget(standing, budgets_spent) else None
 
     def _review_at_checkpoint(self, standing: _Standing, matchup: Matchup, judgement: Judgement) -> StopReason | None:
-        """Returns why the interval lets an implementation stop. If it does not, notes what it says in the standing."""
+        """Returns why the interval lets an implementation stop. If it does not, notes what it says in the standing.
+
+        "decided" means that the verdict is final. "bounded" means that there is none, but that no change is apparent
+        and the allowance asks for no more.
+        """
         margin = matchup.rules.margin
         if judgement.is_final:
             return "decided"
@@ -404,7 +413,8 @@ class StoppingRule:
         if self._setups_cost_too_much(matchup, judgement):
             return "out_of_budget"
 
-        standing.is_worrying = standing.seems_slower or is_undecided(judgement, margin)
+        may_hide_a_large_slowdown = is_undecided(judgement, margin)
+        standing.is_worrying = standing.seems_slower or may_hide_a_large_slowdown
         needed = samples_for_a_verdict(judgement, margin) or _USUAL_REPETITIONS
         sufficient_checkpoints = [checkpoint for checkpoint in EVERY_CHECKPOINT if checkpoint >= needed]
         standing.likely_repetitions = min([*sufficient_checkpoints, standing.last_checkpoint])
@@ -424,7 +434,8 @@ class StoppingRule:
         """
         margin = matchup.rules.margin
         is_surely_slower = (judgement.low or 1) > 1
-        if is_undecided(judgement, margin) or is_surely_slower:
+        may_hide_a_large_slowdown = is_undecided(judgement, margin)
+        if may_hide_a_large_slowdown or is_surely_slower:
             return False
         calls_on_both_sides = 2 * calls_in(matchup.other)
         spent_s = calls_on_both_sides * self.setup_of_a_call_s

@@ -3,6 +3,9 @@
 Such a setup can take far longer than the call, and many calls do not need it. To find out, a fork makes several calls
 with no setup between them. The setup is left out only if those calls run the same lines, leave the data as it was, use
 nothing up, touch no file, and are not suspiciously quick.
+
+A *runner* times batches of the call. The *captured state* is the data that the call can reach, through its arguments,
+its instance or its module.
 """
 
 import array
@@ -155,11 +158,14 @@ class Setup:
         return size
 
     def _outline(self) -> Outline:
-        """Returns an outline of the arguments, and of all that the setup left on the instance, private or not."""
+        """Returns an outline of the arguments, and of all that the setup left on the instance, private or not.
+
+        An outline is a small summary of data. Comparing two of them shows whether the calls between changed any.
+        """
         instance = getattr(self.call.func, "__self__", None)
         attributes = getattr(instance, "__dict__", {})
         outliner = Outliner(Reader(_NO_TREE), _OUTLINED_VALUES)
-        return outliner.add("", [self.call.args, attributes], "value").outline
+        return outliner.add(name="", value=[self.call.args, attributes], column="value").outline
 
 
 def _is_costly(setup_s: float, call_s: float) -> bool:

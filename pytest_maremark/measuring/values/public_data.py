@@ -5,6 +5,10 @@ returns is one of the forms in `data_forms.py`. A tuple and a list thus read ali
 
 A value is mostly told by `issubclass(type(value), ...)`, since `isinstance` would believe a proxy's `__class__`. NumPy
 and its kin are never imported here: if a value is theirs, they are loaded already.
+
+These forms make up an *outline*, which is a small summary that the parent and the patch can compare (see
+`outlines.py`). A *flat run* is a sequence of only integers, only floats or only strings, which an outline takes in as a
+whole.
 """
 
 import collections
@@ -211,7 +215,8 @@ class Reader:
         if not is_plain and not self.runs_code:
             return None
 
-        # A result's class is named unless it is plain, since a class of the project's may work only when it is read.
+        # A result's class is named unless it is plain. Any other class may put its work off until it is read, which is
+        # after the timer has stopped, so it must not pass for a list or a dict with the same items.
         label = ""
         if self.is_result and not is_plain:
             label = f"{_name_of(kind)} of "

@@ -1,4 +1,9 @@
-"""What the two records say about one benchmark."""
+"""What the two records say about one benchmark.
+
+A *matchup* holds one implementation's times with those of its *rival*, which is the same implementation on the parent
+(see `measuring/statistics/comparisons.py`). Where the patch changed a benchmark's spec, a `Declared` line says what the
+parent's own version validated.
+"""
 
 import functools
 from dataclasses import dataclass
@@ -15,7 +20,10 @@ from pytest_maremark.record.sides import RecordedSide
 AnyFinding = BenchmarkFinding | CostFinding
 OUT_OF_TIME = "it was not settled within --maremark-deadline"
 UNNAMED = ""
-"""This stands for the implementations of a benchmark that the parent has, where no name of one is left to list."""
+"""This stands in for the names where the parent has a benchmark, but its record names no valid implementation of it.
+
+That happens if its test failed early, for example. An empty set would make the benchmark pass for a new one.
+"""
 
 
 @dataclass
