@@ -1,4 +1,8 @@
-"""The account says, for each changed function and each metric, what was done or why nothing was."""
+"""The account says, for each changed function and each metric, what was done or why nothing was.
+
+It is shown to the user, so that a function which was not measured is not taken for one that is fine. A *gap* is a
+metric that was not tried on a function. A *lead* is a first sign that a cost differs (see `leads.py`).
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -2,6 +2,9 @@
 
 An edited function becomes a target. A changed statement, file or dependency has no calls to measure, so it is kept as
 a possible cause, and the unchanged functions that name what it binds become targets in its place.
+
+A *target* is a function whose costs are to be compared. A *unit* is a function, a class or a statement of a module (see
+`source/reach/units.py`). A *ticket* is the user's stored acceptance of a finding.
 """
 
 import ast
@@ -25,6 +28,7 @@ _CACHE = re.compile(r"cache|memo(i[sz]|$)", re.IGNORECASE)
 
 
 def find_changed_code(comparison: Comparison) -> ChangedCode:
+    """Returns the targets and the other changes among the patch's edits outside the spec."""
     trees = comparison.trees
     recorded = _recorded_changes(comparison)
     reached = _reached_changes(comparison, recorded.values())

@@ -1,4 +1,8 @@
-"""Naming the change that a cost comes from, in one way for all metrics. It is pure, as `confirming.py` is."""
+"""Naming the change that a cost comes from, in one way for all metrics. It is pure, as `confirming.py` is.
+
+The *suspects* are targets: functions that the patch changed, or that name something which it changed (see
+`changed_code.py`). A suspect *holds* a rise if its own cost has gained a large share of it.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 

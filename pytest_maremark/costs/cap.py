@@ -17,7 +17,7 @@ class Cap:
             allowed_by_the_deadline = thresholds.SHARE_OF_THE_TIME_TO_A_DEADLINE * seconds_to_the_deadline
         seconds = min(given_seconds or math.inf, allowed_by_the_deadline)
         self.reason = "the seconds of --maremark-costs were spent" if seconds == given_seconds else OUT_OF_TIME
-        """The account gives this reason for whatever the cap has cut."""
+        """The user is given this reason for each function that the cap left unmeasured (see `account.py`)."""
         self._ends_at = system.seconds() + seconds
 
     @property

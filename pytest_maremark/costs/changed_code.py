@@ -1,4 +1,7 @@
-"""What the search of costs aims at: the changes to the code that the tests can reach. `aiming.py` finds them."""
+"""What the search of costs aims at: the changes to the code that the tests can reach. `aiming.py` finds them.
+
+A *side* is `PARENT` or `PATCH` of `sides.py`. A *ticket* is the user's stored acceptance of a finding.
+"""
 
 import functools
 from collections.abc import Iterable
@@ -28,6 +31,8 @@ class Target:
 
 @dataclass
 class ChangedCode:
+    """All that the patch changes outside the spec, sorted into functions to measure and other possible causes."""
+
     targets: dict[str, Target] = field(default_factory=dict)
     """Each is filed under its function's id."""
     others: list[Cause] = field(default_factory=list)

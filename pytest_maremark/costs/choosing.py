@@ -2,6 +2,9 @@
 
 A *need* is something that some chosen test must run: a changed function, a changed line, or a place that repeats a
 query. Each need ranks the tests that serve it, and takes its best unless a test that is chosen anyway is good enough.
+
+A *place* is a line of the project, with one kind of query, request or command that it sends. A test is *unfit* if it
+must not run again, or could not be compared on both trees.
 """
 
 import enum

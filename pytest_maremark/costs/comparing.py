@@ -7,6 +7,11 @@ Both trees must run the same test, or the comparison says nothing of the code. T
 3. An edited test may need the patch's code, as for a new argument. Then the parent's version runs on both, confined.
 
 Each way has its own pair of sessions, which is made when it is first needed.
+
+A *confined* session can have no effects outside its own folders, and is *refused* a call that would have one (see
+`effects/`). A *need* is something that some chosen test must run (see `choosing.py`). A *meter* measures one run of a
+test, and a *lead* is a cost that such a run has shown to differ. A profile is *cut* if the profiler stopped at its
+limit of calls before the test ended.
 """
 
 import contextlib
@@ -129,6 +134,7 @@ class Comparing:
         self._stack.close()
 
     def end_sessions(self) -> None:
+        """Ends the processes of all sessions. A later run would start new ones."""
         for sessions in self._session_pairs:
             sessions.end()
 

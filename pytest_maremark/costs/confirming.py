@@ -4,6 +4,9 @@ The search chose a lead for what its first readings said, so those never count a
 
 Counts only have to repeat. Times are taken in growing numbers, and judged at each checkpoint of `TIMED_PAIRS`: the
 lead is dropped if most pairs stay far below every limit, and accepted once its verdict is no longer in doubt.
+
+A *lead* is a cost that one reading has shown to differ between the trees (see `leads.py`). A *pair* is one reading on
+each tree. Past one limit a cost is *listed* in the report, and past another it *blocks* the patch.
 """
 
 import statistics

@@ -1,4 +1,8 @@
-"""Gathering what the user's run has counted of each test, from which `choosing.py` picks the tests to compare."""
+"""Gathering what the user's run has counted of each test, from which `choosing.py` picks the tests to compare.
+
+A *journal* of that run has each test's *hits* (how often it came to each changed function and line), and its *repeats*
+(how often one line sent one kind of query, request or command).
+"""
 
 from collections.abc import Mapping
 

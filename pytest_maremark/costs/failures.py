@@ -1,6 +1,9 @@
 """Following up a test that passed in the user's run, and then failed on the patch alone while it was weighed.
 
 Our meters may be the cause, or an earlier run in that process. So it counts only if it fails in a plain session too.
+
+To *weigh* a test is to run it under a *meter*, which measures its costs (see `inside/runs.py`). A `Repeat` describes a
+session in a copy of a tree (see `session/job.py`).
 """
 
 from collections.abc import Collection

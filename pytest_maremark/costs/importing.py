@@ -1,6 +1,9 @@
 """Importing one of the project's modules in a fresh, confined process of each tree.
 
 That process runs `inside/importing_alone.py`, which writes what the import cost to a file.
+
+A *confined* process can have no effects outside its own folders. A call that would have one fails, and is logged as a
+*refusal* (see `effects/`). A *side* is `PARENT` or `PATCH`.
 """
 
 import ast
@@ -38,6 +41,8 @@ Place = tuple[str, int]
 
 
 class LineCost(NamedTuple):
+    """What one top-level line of a module cost while it was imported."""
+
     microseconds: float
     loaded_modules: list[str]
 
@@ -62,6 +67,8 @@ class _Started(NamedTuple):
 
 
 class Importer:
+    """Times the import of the project's modules on both trees, and reads their sources."""
+
     def __init__(self, comparison: Comparison) -> None:
         self._sessions = comparison.tests.sessions
         self._trees = comparison.trees

@@ -11,6 +11,7 @@ A test that runs only once takes none of these steps, since it has kept the firs
 A *target* is a function that the patch changed or affects. An *entry point* is a function of the project that a test
 calls itself. A `Spot` names a call by its function and its number. Only the outermost calls of the watched functions
 are counted, so that number depends on whether the run watched the targets (`among_changed`) or the entry points.
+A *trial* is an experiment on a kept call, such as repeating it, and a *meter* measures one run of a test.
 """
 
 from collections import defaultdict

@@ -1,4 +1,9 @@
-"""The gate's handle on a kept call. `inside/kept_calls.py` has the processes at the other end."""
+"""The gate's handle on a kept call. `inside/kept_calls.py` has the processes at the other end.
+
+A *kept call* is a call that a test made, frozen at its start in a sandboxed fork on each tree. A *trial* is an
+experiment that is sent to such a fork, such as making the call with a larger input. A *target* is a function that the
+patch changed or affects, and an *entry point* is a function of the project that the test calls itself.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -12,6 +12,8 @@ from .aiming import find_changed_code
 
 
 class Costs(Kind):
+    """Searches for what the patch makes slower or larger under the ordinary tests, and judges what is found."""
+
     def follow_up(self, comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
         """Searches for costs. The search starts from what the user's run has counted, so it needs its journals."""
         trees = comparison.trees
@@ -29,6 +31,7 @@ class Costs(Kind):
         return iter(())
 
     def judge(self, parent: RecordedSide, patch: RecordedSide, decision: Decision) -> None:
+        """Adds to the decision a finding for each change whose recorded costs have moved past a limit."""
         if patch.record.lines.all(events.Weighing):
             from .table import judge_costs
 

@@ -2,6 +2,10 @@
 
 A metric makes a `Lead` of each first reading that differs between the trees, with the means to take more readings.
 `Search.follow` confirms the lead and names its cause, and `Search.report` writes its line to the record.
+
+A *reading* is a cost as one run on each tree shows it. A *line* is a `Weighing`, the record's entry for one measured
+cost. The *account* tells the user what was measured for each changed function (see `account.py`). A cost that *blocks*
+rejects the patch, and one that is *listed* is only reported.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -31,6 +35,8 @@ _TOO_MANY_LEADS = "it has more leads than are followed"
 
 
 class SearchedMetric(Protocol):
+    """One kind of cost, such as time or queries, with its own way to find leads and to judge their lines."""
+
     name: str
     limits: Limits
     """These are the defaults, which the settings may move."""
@@ -141,6 +147,7 @@ class Search:
         return lead.complete(structs.replace(line, causes=[*line.causes, *further_causes]))
 
     def report(self, metric: SearchedMetric, line: Weighing) -> None:
+        """Writes a line to the record. If it blocks, its causes are added to `blocked_for`."""
         self.emit(line)
         finding = metric.judge(line)
         if finding and finding.blocks:

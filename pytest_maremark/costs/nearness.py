@@ -2,6 +2,9 @@
 
 No test is seen to run a constant, a template or a dependency. So a walk starts from the change's name, and takes one
 step to each function that has a name found so far. A test is near if it has a name that the walk found early.
+
+A *unit* is a function, a class or a statement of a module, and its *words* are the names in it (see
+`source/reach/units.py`). `choosing.py` prefers the nearest tests.
 """
 
 import posixpath
@@ -26,6 +29,8 @@ class _Distance(NamedTuple):
 
 
 class Nearness:
+    """Reads the patch's sources to tell which tests name a change, or name something that leads to it."""
+
     def __init__(self, trees: Trees, changed: ChangedCode) -> None:
         self._trees = trees
         self._changed = changed

@@ -1,4 +1,10 @@
-"""The steps of the search of costs, in their order."""
+"""The steps of the search of costs, in their order.
+
+A *meter* measures one run of a test. The *account* tells the user what was measured for each changed function, and a
+*gap* in it says why something was not (see `account.py`). A *need* is a changed function, a changed line or the like
+that some compared test must run (see `choosing.py`). *Kept calls* are calls of the tests that sandboxed forks can make
+again (see `keeping.py`).
+"""
 
 import contextlib
 import functools

@@ -5,6 +5,9 @@ answers each `Run` with a `Result`. If it dies or is ended, the next run starts 
 
 Confined sessions live side by side, and may repeat any test. Sessions that may have effects, or whose tests listen on
 a fixed port, take turns: one makes all its runs and ends before the other starts.
+
+A *meter* is an object that measures one run of a test (see `inside/runs.py`). A *confined* session can have no effects
+outside its own folders. A call that would have one fails, and is logged as a *refusal* (see `effects/`).
 """
 
 import contextlib
@@ -57,6 +60,8 @@ class _Side:
 
 
 class SessionPair:
+    """Runs tests on the parent's side and on the patch's, and remembers why a test did not pass on both."""
+
     def __init__(
         self,
         sessions: Sessions,

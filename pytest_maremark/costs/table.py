@@ -1,4 +1,8 @@
-"""Scoring the lines that the search has recorded. Each cause gets one finding, however many tests show it."""
+"""Scoring the lines that the search has recorded. Each cause gets one finding, however many tests show it.
+
+A *line* is a `Weighing`: the samples of one cost on both trees, with its limits. A *cause* is the change that is blamed
+for it. A *pairing* ties a run in the patch's record to the parent's run that was made with it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

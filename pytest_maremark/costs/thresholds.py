@@ -2,6 +2,9 @@
 
 A time is in microseconds, unless its name says seconds. A `Rise` is a ratio with an amount, and a cost must pass both.
 The sections follow the steps of the search.
+
+The terms are those of `__init__.py`, and for growth those of `enlarging/__init__.py`. Above all, a *lead* is a cost
+that a first reading shows to differ, and a *target* is a function that the patch changed or affects.
 """
 
 from typing import NamedTuple

@@ -1,6 +1,8 @@
 """Tells the guard and the observer whether an address leads to a server of this very process.
 
 This runs in audit hooks inside the user's tests, so it calls nothing that a test may have replaced with a mock.
+
+The *guard* (`guard.py`) refuses a connection that leads outside the run, and the *observer* (`observer.py`) notes it.
 """
 
 import weakref

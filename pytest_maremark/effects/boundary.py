@@ -1,6 +1,9 @@
 """Says which files belong to a confined run.
 
 The supervisor and the guard both ask here, so they refuse the same things.
+
+A *confined* run may change only its own files. The *supervisor* enforces that with Linux's help, and the *guard* with
+audit hooks elsewhere. A *refusal* is the `Note` that they log when they fail a call (see `notes.py`).
 """
 
 import errno

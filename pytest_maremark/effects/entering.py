@@ -1,4 +1,8 @@
-"""Puts a permit into force. A run's process does this first, before it imports any of the project."""
+"""Puts a permit into force. A run's process does this first, before it imports any of the project.
+
+A *permit* says what one run may do (see `permits.py`). A *confined* process can have no effects outside its own
+folders. The *observer* refuses nothing, and only logs such effects (see `observer.py`).
+"""
 
 import os
 import tempfile
@@ -39,7 +43,7 @@ def _confine(permit: Permit) -> None:
         from . import kernel
 
         has_landlock = kernel.restrict_writes(permit.own_folders)
-        # Landlock refuses a write without telling anybody. That will do if a trial has shown that none is refused.
+        # Landlock refuses a write without telling anybody. That will do if an untimed run was refused none.
         landlock_is_enough = has_landlock and permit.clearance.was_tried
         is_supervised = kernel.submit_to_the_supervisor(permit, asks_about_writes=not landlock_is_enough)
         if is_supervised:

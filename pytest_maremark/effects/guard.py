@@ -7,6 +7,9 @@ A hook sees only what Python itself does. So the guard also refuses whatever cou
 descriptor of a folder outside, and compiled code that is not known to keep to computing.
 
 The handlers must stay in this file, since `_calling_file` recognises their frames by its name.
+
+To *confine* a process is to keep it from any effect outside the folders and ports that its *permit* names (see
+`permits.py`). A *barrier*, which our other hooks have, would swallow a handler's exceptions (see `session/faults.py`).
 """
 
 import errno

@@ -3,6 +3,9 @@
 Landlock keeps the process from writing outside its own folders. But Landlock knows ports and not hosts, and it tells
 nobody what it has refused. So a seccomp filter also stops each call that could have an effect, until the supervisor in
 the controller has answered for it.
+
+The *permit* names the run's own folders and the supervisor's socket (see `permits.py`). The *supervisor* is a thread
+that allows or fails each stopped call (see `supervisor.py`).
 """
 
 import ctypes

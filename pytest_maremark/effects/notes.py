@@ -1,6 +1,9 @@
 """A run's log, which says what the run did outside its own folders, and what it was refused.
 
 The run's processes and its supervisor append notes, each as one line of JSON. The controller reads them.
+
+Only a *confined* run, which may have no effects outside its own folders, is ever refused anything. The *supervisor* is
+the controller's thread that does the refusing on Linux (see `supervisor.py`).
 """
 
 import io

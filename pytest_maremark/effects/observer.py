@@ -8,6 +8,9 @@ only when a confined run is refused.
 
 The handlers run inside the user's tests, for every file that is opened. They keep their calls few and shallow. They
 must also stay in this module, since `_is_raised_in` recognises their frames by its name.
+
+A *confined* run is one that may have no such effects. The *permit* names the run's folders and its log, and the
+*briefing* lists the user's files (see `permits.py`). The *barrier* keeps the hook's exceptions from the tests.
 """
 
 import io

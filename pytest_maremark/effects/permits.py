@@ -1,4 +1,8 @@
-"""Says what a run may do. The controller decides on a `Clearance`, and hands it to the run's process in a `Permit`."""
+"""Says what a run may do. The controller decides on a `Clearance`, and hands it to the run's process in a `Permit`.
+
+A run is *in step* if a tree's own tests run on that tree's code, in a copy. It may then use its database and local
+servers. Any other run in a copy is *confined*: it can write, connect to and signal only what belongs to it.
+"""
 
 import hashlib
 import json

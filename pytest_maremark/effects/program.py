@@ -1,6 +1,8 @@
 """Runs a Python program under the permit in a folder: `python -c START FOLDER PROGRAM ARGUMENTS...`.
 
 The program finds none of the Python modules that confinement has loaded, so it can time its own imports of them.
+
+A *permit* says what the process may do, and whether it is *confined* to its own folders (see `permits.py`).
 """
 
 import sys

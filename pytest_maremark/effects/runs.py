@@ -2,6 +2,10 @@
 
 `Runs.clearance` decides what kind of run it is, and `Runs.begin` issues its permit. Afterwards the run's log is kept,
 since what a test did in earlier runs decides what it is given in later ones, and whether it is run again at all.
+
+A run in a copy is *in step* if a tree's own tests run on that tree's code, and it may then have effects. Any other is
+*confined* to its own folders, and a call that would leave them fails as a *refusal*. A *note* is one entry of a run's
+log (see `notes.py`), and the *briefing* tells runs in copies which files are the user's (see `permits.py`).
 """
 
 import contextlib

@@ -4,6 +4,9 @@ The supervisor reports each socket that the run binds or listens on, and its ino
 to a port, the tables in /proc/net tell which inodes listen there. The run may go on if all of them are its own.
 
 An address is the bytes of a C `struct sockaddr`. A socket is given by its link in /proc/PID/fd.
+
+A *confined* run may connect only to its own servers and to the gate. The *supervisor* allows or fails each of its calls
+(see `supervisor.py`), and a *refusal* is the `Note` that it logs for a forbidden one.
 """
 
 import errno

@@ -2,6 +2,9 @@
 
 The kernel tells the supervisor only the six registers of the call. Paths and addresses lie in the memory of the waiting
 process, and mean what they mean there, so they are read and resolved through its folder in /proc.
+
+A *confined* run has a seccomp filter, which holds each call that could have an effect until the *supervisor*, a thread
+of the controller, allows or fails it (see `supervisor.py`).
 """
 
 import os

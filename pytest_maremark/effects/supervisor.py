@@ -6,6 +6,8 @@ it on the listener. The supervisor reads the call's arguments from the process. 
 fails it and adds a note to the run's log.
 
 This guards against mistakes. A program that meant to get out could change an argument after it has been read.
+
+A *confined* run may write, connect to and signal only what belongs to it, as its *permit* says (see `permits.py`).
 """
 
 import contextlib

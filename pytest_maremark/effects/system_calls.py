@@ -2,6 +2,8 @@
 
 `kernel.py` builds a run's filter from these tables, and the supervisor uses them to read a call that the filter has
 stopped. An index is the position of an argument in the call's C signature, counted from 0.
+
+The *filter* is a seccomp filter, and the *supervisor* is the controller's thread that allows or fails a stopped call.
 """
 
 from typing import NamedTuple

@@ -3,6 +3,9 @@
 Each run has a folder of its own, with both records. Folders are only ever added, so an interrupted history resumes,
 and a later one pays only for what is new. A stored run answers a question about a check if it was made for the same
 commits, depth, seed, settings and Python, and if the check's spec is still the same.
+
+A *question* names two commits and a *depth*, which says how thorough the run must be. A *reading* is what a search
+reads out of that run (see `readings.py`). A *glance* is the shallowest depth, at which timing stops early.
 """
 
 import contextlib

@@ -1,4 +1,9 @@
-"""The runs of the gate that a search can ask for, and what one such run says about a check."""
+"""The runs of the gate that a search can ask for, and what one such run says about a check.
+
+The newest commit's spec runs on both sides, so the older side is *confined*: it is refused any effect outside its own
+folders. A *series* is the times of one implementation of a benchmark, or of its first call. A *matchup* pairs the two
+sides' samples of one implementation (see `measuring/statistics/comparisons.py`).
+"""
 
 import math
 import statistics
@@ -93,6 +98,7 @@ class Reading:
         return any(DID_NOT_COUNT in reason for reason in reasons)
 
     def findings(self, check: str) -> list[Finding]:
+        """Returns the decision's findings about this check."""
         return [finding for finding in self.scored.decision.findings if finding.id == check]
 
     def cost_like(self, wanted: CostFinding) -> CostFinding | None:

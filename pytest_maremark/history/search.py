@@ -6,6 +6,10 @@ run can answer many searches.
 All of them bisect. A commit is named by its index, and the stretch from `low` to `high` holds the changes of the
 commits after `low`, up to and including `high`. Only the *suspects* in it are told apart: the commits that changed a
 file which may affect the check. A commit that cannot be run is passed over, so a search may end at several commits.
+
+A question's *depth* says how thorough its run is: a *glance* only steers a search, and a *whole* run is the full gate
+(see `readings.py`). A benchmark's *margin* is the change of time that the gate tolerates. *Creep* is the part of its
+change between the two ends that no confirmed step explains.
 """
 
 import itertools

@@ -1,4 +1,9 @@
-"""One history, from top to bottom: compare the ends, then search wherever something moved or broke."""
+"""One history, from top to bottom: compare the ends, then search wherever something moved or broke.
+
+The *ends* are the oldest commit that runs and the newest. A search yields a `Question` for a run of the gate, and is
+sent a `Reading` of it (see `search.py`). A *total* is a benchmark's change between the ends, and a *step* is a commit
+at which its time changed. A *ruling* is what one finding decides, such as "reject".
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -103,7 +103,7 @@ def source_of_the_event() -> CodeType | None:
 
     This counts frames, so the event's handler must call it directly.
     """
-    # Frame 0 is this function, frame 1 is the handler, and frame 2 is the barrier's hook.
+    # Frame 0 is this function, frame 1 is the handler, and frame 2 is the audit hook of `faults.py`.
     raiser = _Real.frame(2).f_back
     return raiser.f_code if raiser else None
 

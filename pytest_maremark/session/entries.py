@@ -6,6 +6,9 @@ Each entry is one line of JSON: a list of its class's name and its fields. They 
 
 The process that controls pytest-xdist's workers writes no `Listed`, and nothing about tests. A fault of ours has a
 file of its own; see `faults.py`.
+
+A *witness* identifies a failure by its exception's type and its assertion (see `runner/items/witness.py`). The
+*changes* are those of the patch that the session was told to watch for (see `watch.py`).
 """
 
 import io

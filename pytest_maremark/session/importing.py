@@ -2,6 +2,8 @@
 
 A finder at the front of `sys.meta_path` lets the other finders find the module. It then wraps the module's loader in
 one that calls back after the module has run.
+
+The callbacks run behind a *barrier*, which keeps their exceptions from the project (see `faults.py`).
 """
 
 import functools

@@ -2,6 +2,10 @@
 
 The controller saves a `Job` in a folder, and names that folder on pytest's command line. Each process of the session
 loads the job from there, and writes its journal beside it.
+
+A session is *in step* if its tests were written for its tree's code, and *confined* if it may have no effects outside
+its own folders (see `effects/`). *Import pins* say from where in a tree the project must be imported. To *weigh* tests
+is to measure their costs (see `costs/`).
 """
 
 import os

@@ -4,6 +4,9 @@ Events are switched on only for the code of changed functions, so all other code
 called a function often enough, its events are switched off, and `arm` switches them on again for the next test.
 
 `probes.py` has a class with the same name and methods for earlier versions of Python. `watch.py` uses either.
+
+A *hit* is one call of a changed function, or one run of a changed line. The *barrier* keeps the exceptions of our
+callbacks from the tests (see `faults.py`).
 """
 
 import sys

@@ -1,6 +1,8 @@
 """Tells the barrier whether an exception in our code has its origin in the test: in a signal's handler, or in a mock.
 
 Both questions are answered from the exception's traceback. This runs while the test's mocks are in place.
+
+The *barrier* stands between our code and a test, and must tell our own faults from these (see `faults.py`).
 """
 
 import functools

@@ -1,6 +1,6 @@
 """Tells whose code is running, and whose code led to it: the project's, a test's or a library's.
 
-A file's role follows from the job's lists of files. The callers of running code are harder to find, since a greenlet,
+A file's role follows from the lists in the `Job`. The callers of running code are harder to find, since a greenlet,
 a task or a thread has a stack of its own, which does not show who is waiting for it. `Places._frames` therefore joins
 several stacks into one. Where Python does not record who waits, it takes the likeliest stack: first one that runs a
 test, then one that serves a request, and then one that runs the project's code.

@@ -9,6 +9,9 @@ happens as soon as anything reads its `__code__`, so a compiler such as Numba ne
 `arm` gives it the probed code again.
 
 `monitoring.py` has a class with the same name and methods for later versions of Python. `watch.py` uses either.
+
+A *hit* is one call of a changed function, or one run of a changed line. The *barrier* keeps our exceptions from the
+tests (see `faults.py`).
 """
 
 import contextlib

@@ -6,6 +6,9 @@ after each test.
 
 The hook calls nothing that a test could have replaced with a mock. Where it is cut short, as at the end of the stack,
 the test counts as having reached every change.
+
+The *job* is the gate's description of the session (see `job.py`). The *barrier* keeps the hook's exceptions from the
+tests, and remembers that it was cut short (see `faults.py`).
 """
 
 import os

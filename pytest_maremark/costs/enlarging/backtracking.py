@@ -2,6 +2,10 @@
 
 That takes microseconds for each text, where a call of the project takes milliseconds. The patterns are those that a
 kept call's process has compiled, and the texts to try come from their pumps, which `patterns.py` reads.
+
+A *pump* is a prefix that leads to one of a pattern's repeats, with a short text that this repeat matches. A *kept call*
+is a test's call that a sandboxed fork holds on each tree, and a *trial* is an experiment that runs there (see
+`../kept.py`). A text is *public* if outputs may show it (see `record/public.py`).
 """
 
 import collections
@@ -35,6 +39,8 @@ class Pattern(NamedTuple):
 
 
 class SlowText(NamedTuple):
+    """An input for a pattern: the prefix, then many copies of `repeated`, and then the tail."""
+
     prefix: str
     repeated: str
     tail: str

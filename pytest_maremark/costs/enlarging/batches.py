@@ -2,6 +2,9 @@
 
 A *slot* is a place in a call's arguments that can be made larger. A *recipe* says how to enlarge some slots, and its
 *count* says how far, as in the number of times that a part is repeated.
+
+A *subject* is one of a test's calls whose arguments are being enlarged, and a recipe's *promise* ranks it for being
+*followed* to larger counts (see `subjects.py`). The *account* tells the user what was tried for each changed function.
 """
 
 import itertools

@@ -1,6 +1,8 @@
 """Making a larger collection of the same type from a test's small one, with items that look like the test's.
 
 It runs in the sandboxed forks, and must make the same collection on both trees, so all its shuffling is seeded.
+
+A *filling* says what the added items are like, and the *count* says how many copies or levels there are.
 """
 
 import array

@@ -1,4 +1,7 @@
-"""How fast a time grows with the size of its input. An exponent of 1 is linear growth, and one of 2 is quadratic."""
+"""How fast a time grows with the size of its input. An exponent of 1 is linear growth, and one of 2 is quadratic.
+
+A *recipe* says how to enlarge a call's arguments, and its *count* says how far (see `recipes.py`).
+"""
 
 import itertools
 import math
@@ -41,6 +44,7 @@ def exponents(curve: Curve) -> Exponents:
 
 
 def exponent_between(small_size: int, small_time: float, large_size: int, large_time: float) -> float:
+    """Returns the power of the size by which the time grows between two points."""
     ratio_of_sizes = max(large_size / small_size, thresholds.LEAST_RATIO_OF_SIZES)
     return math.log(ratio_of(small_time, large_time)) / math.log(ratio_of_sizes)
 

@@ -1,4 +1,9 @@
-"""Telling the user which input shows a finding of growth: in a line of evidence, and as a benchmark to paste."""
+"""Telling the user which input shows a finding of growth: in a line of evidence, and as a benchmark to paste.
+
+A *slot* is a place in a call's arguments that can be made larger (see `slots.py`). A *recipe* gives some slots a
+*method* of enlarging, and its *count* says how far (see `recipes.py`). A test's text may hold a secret, so outputs show
+only *public* texts (see `record/public.py`).
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple

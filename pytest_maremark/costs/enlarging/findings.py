@@ -7,6 +7,9 @@ Enlarging an input can show three things:
 - The patch raises on an input that the parent handles. That is listed too.
 
 A *recipe* says how to enlarge a call's arguments, and its *count* says how far.
+
+A *subject* is one of a test's calls whose arguments are being enlarged (see `subjects.py`). A *lead* is a cost that has
+yet to be confirmed, and a *target* is a function that the patch changed or affects.
 """
 
 import functools
@@ -34,6 +37,8 @@ _SPECIAL_ORDERS = ("distinct in their first field", "reversed", "shuffled")
 
 
 class Findings:
+    """Confirms and reports what the enlarged inputs of all subjects show."""
+
     def __init__(self, growth: SearchedMetric, time: SearchedMetric, search: Search, limits: Limits) -> None:
         """`limits` are those of `growth`. A slowdown that does not grow is reported under the metric `time`."""
         self._growth = growth

@@ -5,6 +5,9 @@ changed code. The count usually doubles. How long a trial may get before the rec
 suspicious those curves look.
 
 A *recipe* says how to enlarge a call's arguments, and its *count* says how far.
+
+The *subject* is the test's call whose arguments are enlarged, and a `Tried` is a recipe with its first trial. That has
+a *lead* if the patch was already behind in it (see `subjects.py`).
 """
 
 import math
@@ -22,6 +25,8 @@ _ERRORS_OF_THE_SURROUNDINGS = ("MemoryError", *SANDBOX_ERRORS)
 
 
 class Following:
+    """Tries one recipe at ever larger counts, and hands what that shows to `Findings`."""
+
     def __init__(self, subject: Subject, tried: Tried, findings: Findings) -> None:
         self._subject = subject
         self._tried = tried
@@ -42,6 +47,7 @@ class Following:
         return any(point.patch > thresholds.LONG_TRIAL for point in self._whole_call)
 
     def run(self) -> None:
+        """Takes steps until a finding settles the recipe, a bound is reached, or the curves give no reason to go on."""
         while self._is_within_bounds():
             # Once the whole call tells enough, the changed lines are no longer counted, since that slows them.
             is_clearly_behind = bool(self._whole_call) and self._whole_call[-1].ratio > thresholds.CLEARLY_BEHIND

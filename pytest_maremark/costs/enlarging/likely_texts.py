@@ -1,6 +1,10 @@
 """The likeliest ways to make a test's text larger: repeating all of it, a line, a token, a pump or a bracket.
 
 Nothing here is random. The test's text stays around the repeated part where it can, since it is known to be valid.
+
+A `Text` is a row of pieces, of which some are to be repeated (see `recipes.py`). A *pump* is a prefix and a part to
+repeat, on which a regular expression may backtrack (see `patterns.py`). A *slow text* is a pump that was measured to be
+slow, with a tail. A *mark* is a token that is neither a word nor a number.
 """
 
 import re

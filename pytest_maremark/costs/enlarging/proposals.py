@@ -6,6 +6,9 @@ and numbers in turn, mostly of near slots. After those, random texts follow with
 A *slot* is a place in a call's arguments that can be made larger. A *recipe* says how to enlarge some slots, and its
 *count* says how far, as in the number of times that a part is repeated.
 A slot is *near* if it is an argument itself, or if the changed code has its name. Any other is *far*.
+
+A *pump* is a prefix and a part to repeat, on which a regular expression may backtrack (see `patterns.py`). A *filling*
+says what a larger collection's items are like (see `containers.py`).
 """
 
 import itertools
@@ -33,6 +36,8 @@ _FILLINGS_AFTER_DISTINCT: tuple[Filling, ...] = (
 
 
 class Proposer:
+    """Makes up the recipes for one call. The same seed gives the same recipes in the same order."""
+
     def __init__(
         self,
         slots: Sequence[Slot],

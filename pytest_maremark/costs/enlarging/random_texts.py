@@ -1,6 +1,9 @@
 """Random ways to make a test's text larger, and random changes to a way that has shown promise.
 
 All draws come from one seeded generator, so the same patch gets the same texts. Reordering them changes every text.
+
+A `Text` is a row of pieces, of which some are to be repeated (see `recipes.py`). A *slow text* is one on which a
+changed regular expression was seen to backtrack (see `backtracking.py`).
 """
 
 import random
@@ -18,6 +21,8 @@ _FAILING_TAILS = ("", "\0", "!")
 
 
 class RandomTexts:
+    """Draws larger forms of a text, and mutations of such forms."""
+
     def __init__(self, generator: random.Random, words: Sequence[str], slow_texts: Sequence[SlowText]) -> None:
         """`words` are the short strings of the changed code, and its patterns backtrack on `slow_texts`."""
         self._random = generator

@@ -2,6 +2,9 @@
 
 A recipe gives each of some slots a *method*. For a text that is a row of pieces, of which some are repeated so many
 times as the count says. For a collection or a number it is a word, such as "distinct" or "nested".
+
+A *slot* is a place in a call's arguments that can be made larger, and a *path* leads to it (see `slots.py`).
+A method that is a word is called a *filling* (see `containers.py`).
 """
 
 import io
@@ -15,6 +18,8 @@ NUMBER = "\ue000"
 
 
 class Piece(NamedTuple):
+    """A part of a text. If it `repeats`, it is written as many times as the count says."""
+
     text: str
     repeats: bool = False
 
@@ -27,6 +32,8 @@ Text = tuple[Piece, ...]
 
 
 class Recipe(NamedTuple):
+    """Says which parts of a call's arguments to enlarge, and how. The count, which says how far, is given apart."""
+
     parts: tuple[tuple[Path, Text | Filling], ...] = ()
     """Each part is the path of a slot, with its method."""
     repeats_the_call: bool = False

@@ -4,6 +4,10 @@ Each call first gets one batch of recipes. From then on, following the most prom
 further batches. A call drops out once one of its targets has a finding.
 
 A *recipe* says how to enlarge a call's arguments, and its *count* says how far.
+
+A *kept call* is a test's call that a sandboxed fork can make again, and its *targets* are the changed or affected
+functions that it runs. A *subject* is such a call with all that was tried on it (see `subjects.py`). To *follow* a
+recipe is to try it at ever larger counts. A *slot* is a place in the arguments that can be made larger.
 """
 
 import functools
@@ -33,6 +37,8 @@ class _Candidate(NamedTuple):
 
 
 class Schedule:
+    """Decides which call gets the next batch, and which recipe is followed next."""
+
     def __init__(self, search: Search, findings: Findings, metric: str) -> None:
         """`metric` is the name under which the account is kept."""
         self._search = search
@@ -44,6 +50,7 @@ class Schedule:
         self._recipes_followed = 0.0
 
     def run(self) -> None:
+        """Searches until nothing is left to try, the effort is spent, or the time that the user allows is over."""
         search = self._search
         self._begin_with_each_call()
         has_more = True

@@ -28,6 +28,8 @@ Path = tuple[Step, ...]
 
 
 class Slot(NamedTuple):
+    """One text, collection or number in a call's arguments that can be made larger."""
+
     path: Path
     text: str | None
     """It has the beginning of a text, with bytes read as Latin-1. It is None for a collection or a number."""
@@ -147,6 +149,7 @@ def _values_inside(value: Any) -> Iterator[tuple[Step, Any]]:
 
 
 def value_at(holder: Any, path: Path) -> Any:
+    """Returns the value at the end of a path that begins at the holder."""
     for is_attribute, name in path:
         holder = fields_of(holder)[name] if is_attribute else holder[name]
     return holder

@@ -5,6 +5,8 @@ promise is mostly the recipe's lead: the time by which the patch is already behi
 
 A *slot* is a place in a call's arguments that can be made larger. A *recipe* says how to enlarge some slots, and its
 *count* says how far, as in the number of times that a part is repeated.
+
+A *kept call* is a test's call that a sandboxed fork on each tree can make again (see `../kept.py`).
 """
 
 from collections import Counter
@@ -68,7 +70,11 @@ class Tried(NamedTuple):
 
     @property
     def promise(self) -> float:
-        """Work inside C counts no line, and may show only at a large size. So a busy recipe has some promise too."""
+        """How much the recipe is worth following: its weighted lead, plus how busy it keeps the changed code.
+
+        Work inside C counts no line, and may show only at a large size. So a recipe without a lead has some promise
+        too.
+        """
         busyness = 0.0
         if self.patch and self.patch.lines:
             busyness = self.patch.in_changed_code + self.patch.lines

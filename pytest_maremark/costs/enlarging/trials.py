@@ -1,4 +1,9 @@
-"""The trials of the search of growth. The gate makes them, and they run in a sandboxed fork that holds a call."""
+"""The trials of the search of growth. The gate makes them, and they run in a sandboxed fork that holds a call.
+
+A *trial* is an experiment on one of a test's calls (see `../inside/kept_calls.py`). A *slot* is a place in the call's
+arguments that can be made larger, and a *recipe* says how to enlarge some slots (see `recipes.py`). The *targets* are
+the functions that the patch changed or affects.
+"""
 
 from typing import Any, NamedTuple
 
@@ -16,6 +21,8 @@ SANDBOX_ERRORS = ("PermissionError", "OSError", "OperationalError")
 
 
 class Description(NamedTuple):
+    """The call's parameters, by the names that both trees use, and the slots in its arguments."""
+
     parameters: tuple[str, ...]
     slots: list[Slot]
 

@@ -2,6 +2,8 @@
 
 The connection carries pickles, and loading one can run any code. So the process first sends a secret token, without
 which the gate reads nothing more.
+
+The *gate* is the controller. To *weigh* is to run the project's tests or calls, and measure their costs.
 """
 
 import _socket

@@ -1,6 +1,9 @@
 """Noting, as the user's tests run, which of them send one kind of query, request or command several times.
 
 The notes only tell the gate which tests to weigh. No verdict rests on them.
+
+A *send* is one query, request or command, and a *tally* counts them by the project's line (see `tally.py`). To *weigh*
+a test is to run it again and measure its costs. The *barrier* keeps our exceptions from the test.
 """
 
 import contextlib

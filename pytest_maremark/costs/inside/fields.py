@@ -1,4 +1,7 @@
-"""Reading the attributes of an object that holds data, so that a trial can look inside an argument."""
+"""Reading the attributes of an object that holds data, so that a trial can look inside an argument.
+
+A *trial* is an experiment on one of a test's calls, such as making it with larger arguments (see `kept_calls.py`).
+"""
 
 import enum
 import types

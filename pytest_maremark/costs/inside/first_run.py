@@ -1,4 +1,8 @@
-"""The meter of the one run that every chosen test gets on each tree."""
+"""The meter of the one run that every chosen test gets on each tree.
+
+A *meter* is sent to a session, and its `reading` is entered around the test's body there (see `runs.py`). To *keep* a
+call is to fork at its start, so that it can be made again later. A `Spot` names such a call (see `keeping.py`).
+"""
 
 import contextlib
 from collections.abc import Iterator

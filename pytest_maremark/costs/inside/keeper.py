@@ -9,6 +9,9 @@ A fork that is made at the start of the call has all that the call needs, so its
 
 All of them still have the test's mocks in place, so this file uses `posix` and not `os`. They also inherit the test's
 stack, on top of which the project's code must find room. So only two frames lie between `keep` and a trial.
+
+A *trial* is an experiment that the gate sends, such as repeating the call (see `kept_calls.py`). A process is
+*confined* once it has entered the sandbox of `effects/sandbox.py`.
 """
 
 import contextlib

@@ -2,6 +2,10 @@
 
 `ListingCalls` lists the calls of a test that run changed code, and the gate chooses among them. `Keeping` then runs the
 test again on each tree, and forks a process that keeps each chosen call.
+
+To *keep* a call is to hold it at its start in a sandboxed fork, where it can be made again (see `keeper.py`). A *meter*
+measures one run of a test (see `runs.py`). A *span* opens when a watched function starts outside any other (see
+`spans.py`). An *entry point* is a function of the project that the test calls itself.
 """
 
 import contextlib

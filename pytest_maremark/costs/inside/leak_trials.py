@@ -6,6 +6,9 @@ test in a session. `../metrics/leak.py` says how the three are used.
 
 tracemalloc sees our own allocations too. They are told apart by this file's name, so all that allocates while it
 traces stays in this file. Each trial also makes the call directly from its `run`, since a traceback has few frames.
+
+A *kept call* is a test's call that can be made again, and a *trial* is an experiment on it (see `kept_calls.py`). A
+*meter* measures one run of a test (see `runs.py`).
 """
 
 import collections
@@ -197,6 +200,8 @@ def _rates_of(bytes_after_each_quarter: list[Counter[str]], calls_in_a_quarter: 
 
 
 class Blame(NamedTuple):
+    """Where the memory that stays is allocated, and what keeps it."""
+
     allocated_at: Place
     """This is the project's innermost line above the allocation."""
     innermost_line: int

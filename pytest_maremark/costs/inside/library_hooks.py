@@ -1,4 +1,7 @@
-"""Attaching to the libraries through which a project sends queries and requests, without importing any of them."""
+"""Attaching to the libraries through which a project sends queries and requests, without importing any of them.
+
+A *tally* counts what is sent under one test, and the *barrier* keeps our exceptions from that test (see `tally.py`).
+"""
 
 import contextlib
 import gc

@@ -1,4 +1,8 @@
-"""The meter that measures a test's calls by a `Metric`: peak memory, or one of the project's own."""
+"""The meter that measures a test's calls by a `Metric`: peak memory, or one of the project's own.
+
+A *meter* is sent to a session, and its `reading` is entered around the test's body there (see `runs.py`). It learns of
+each call from a *span*, which opens when one of its `functions` starts outside any other (see `spans.py`).
+"""
 
 import contextlib
 from collections import Counter

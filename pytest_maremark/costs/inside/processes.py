@@ -1,6 +1,9 @@
 """Counting the commands that the project's code starts, for the metric `processes`.
 
 Python raises an audit event for each, so no library needs a hook. `costs/metrics/sends.py` compares the counts.
+
+A *shape* is a command without its values, so that commands of one kind are counted together. `note` of `tally.py` does
+the counting.
 """
 
 import functools

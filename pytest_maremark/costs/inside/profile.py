@@ -2,6 +2,9 @@
 
 Counts repeat from run to run, so they say where to look closer. The times are several times too long, since the
 profiler slows every call, and so they only steer the search. `profiler.py` fills these records in.
+
+A *send* is a query, a request or a command. An *entry point* is a function of the project that the test calls itself,
+and its `Key` is the test's statement with the function's id.
 """
 
 from collections import defaultdict

@@ -12,6 +12,9 @@ added up in the same way, and subtracted from the time of the functions around i
 
 `_ThreadProfiler.on_event` runs for every call in the test. It and the methods that it calls are therefore written out
 in full, with no helpers for the steps that they share.
+
+An *entry point* is a function of the project that starts while the owner is the test. The results go into the `Usage`
+records of `profile.py`.
 """
 
 import contextlib

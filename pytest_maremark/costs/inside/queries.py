@@ -6,6 +6,9 @@ counts.
 
 A driver's hook finds the mapper among the nearest frames of the stack. So no helper may come between a hook and `note`
 unless `_NEAREST_FRAMES` in `tally.py` allows for it.
+
+A *shape* is a statement without its values, so that statements of one kind are counted together. A *tally* does the
+counting while a test runs, and the *barrier* keeps our exceptions from that test (see `tally.py`).
 """
 
 import functools

@@ -2,6 +2,9 @@
 
 Each library is hooked above the place at which the usual mocks answer for it, so a mocked request counts too.
 `costs/metrics/sends.py` compares the counts.
+
+A *shape* is a request without its values, so that requests of one kind are counted together. `note` of `tally.py` does
+the counting.
 """
 
 import functools

@@ -15,6 +15,8 @@ The two counters are there only if they are asked for. A generator also closes i
 
 A *unit* is a function or a method together with the functions that are nested in it. Its id is `path::qualified_name`.
 A nested function's span has the unit's id and then its own name, as in `cart.py::total.price_of`.
+
+A *span* is the stretch of time in which a chosen function runs, outside any other chosen one (see `spans.py`).
 """
 
 import ast

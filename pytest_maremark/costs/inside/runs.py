@@ -2,6 +2,9 @@
 
 The gate sends a `Run`, which names a test and carries a `Meter`. The session runs the test under that meter, which
 works with the session's `Instruments`, and answers with a `Result`.
+
+To *weigh* a test is to measure its costs. Among the instruments, `Spans` tells when chosen functions start and stop,
+`Tally` counts queries, requests and commands, and `Places` tells the project's code from tests and libraries.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence

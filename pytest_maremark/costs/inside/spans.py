@@ -6,6 +6,9 @@ to `Spans.heard_by`. A chosen function that is called inside an open span opens 
 
 `Spans.around` and the methods of `Span` and `_Steps` run inside the code that is being timed, so they make as few calls
 as they can. `keeping.py` also counts their frames, and knows `__enter__` and `__next__` by name.
+
+A *meter* is what measures one run of a test (see `runs.py`). A *unit* is a function together with those that are nested
+in it. A *counted* function also counts its calls, and how often it comes to a changed line.
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""The meter that times a test's body, and the spans of chosen functions in it."""
+"""The meter that times a test's body, and the spans of chosen functions in it.
+
+A *meter* is sent to a session, and its `reading` is entered around the test's body there (see `runs.py`). A *span* is
+the stretch of time in which a chosen function runs, outside any other chosen one (see `spans.py`).
+"""
 
 import contextlib
 from collections import Counter
@@ -42,6 +46,7 @@ class Stopwatch(NamedTuple):
 
     @contextlib.contextmanager
     def reading(self, instruments: Instruments) -> Iterator[Times]:
+        """Yields the times, which are filled in while the test's body runs in this context."""
         times = Times()
         clock = instruments.clock
         open_spans: Counter[Key] = Counter()

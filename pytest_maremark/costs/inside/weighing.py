@@ -10,6 +10,9 @@ It takes the place of pytest's loop over the tests. It connects to the gate, and
 
 Each test runs through pytest's own protocol, so it has its real fixtures and plugins. The hooks below put the run's
 meter around the test's body alone, and keep the fixtures out of what it measures.
+
+To *weigh* a test is to run it under a *meter*: an object from the gate that measures it, and yields a *reading* (see
+`runs.py`). *Spans* tell a meter when chosen functions run, and the *tally* counts queries, requests and commands.
 """
 
 import contextlib
@@ -65,6 +68,7 @@ class Weighing:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        """Connects to the gate, and answers each `Run` until the gate ends the session."""
         items = {self._ids[item]: item for item in session.items}
         places = Places(self._job)
         with (

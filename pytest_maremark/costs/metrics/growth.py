@@ -1,6 +1,8 @@
 """The metric `growth`: how much faster than the parent's the patch's time rises as a test's input gets larger.
 
 The search for such an input is in `../enlarging/`. This file starts it, and judges the lines that it records.
+
+A *line* is a `Weighing`, the record's entry for one measured cost. Its *curve* has both trees' times at each size.
 """
 
 from pytest_maremark.costs import judging, thresholds
@@ -16,6 +18,8 @@ from .time import Time
 
 
 class Growth(SearchedMetric):
+    """Finds inputs on which the patch falls further and further behind the parent."""
+
     name = "growth"
     limits = thresholds.GROWTH
     needs_kept_calls = True
@@ -25,6 +29,7 @@ class Growth(SearchedMetric):
         Schedule(search, findings, self.name).run()
 
     def judge(self, line: Weighing) -> CostFinding | None:
+        """Returns a finding if only the patch raises, or if its curve rises and its time is past a limit."""
         if not line.curve:  # The line tells of an input on which only the patch raises, and its values are sizes.
             return judging.finding_of(line, costs_more=True, blocks=False, detail="the largest input that it handles")
         if not is_rising(line.curve):

@@ -4,6 +4,8 @@ The modules that the patch may affect are imported once on each tree. If the tim
 moved, more pairs confirm it, and a last pair is traced by line, which names the line that holds the rise.
 
 A *lead* is a cost that a first reading shows to differ between the trees, and that has yet to be confirmed.
+
+The *account* tells the user what was measured for each changed function (see `../account.py`).
 """
 
 import functools
@@ -26,6 +28,8 @@ from pytest_maremark.record.events import Cause, Weighing
 
 
 class Imports(SearchedMetric):
+    """Finds the project's modules whose import has become slower or quicker."""
+
     name = "import"
     limits = thresholds.IMPORT
 

@@ -6,6 +6,10 @@ A kept call goes through up to four steps, whose work in the project's processes
 2. It is repeated on the patch with full tracebacks, which names the line, and shows whether the project keeps the data.
 3. What a changed function leaves behind may be for its caller to clear away, so the whole test must leave it too.
 4. A cache with a bound fills up and then stays level, so the call is repeated for long enough to see that.
+
+A *kept call* is a test's call that a sandboxed fork on each tree can make again (see `../kept.py`). Its *targets* are
+the changed or affected functions that it runs, and it is an *entry point* if the test makes it directly. A *lead* is a
+suspected leak that has yet to be confirmed (see `../leads.py`).
 """
 
 import itertools
@@ -46,6 +50,8 @@ class _LeakingFile(NamedTuple):
 
 
 class Leak(SearchedMetric):
+    """Finds calls that leave more memory behind on the patch than on the parent."""
+
     name = "leak"
     limits = thresholds.LEAK
     needs_kept_calls = True

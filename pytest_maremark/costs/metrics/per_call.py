@@ -4,6 +4,9 @@ Each statement of the test is compared by its dearest call. Peaks come with the 
 metrics, and the peaks of a test that was too long to profile, take one more run for their first reading.
 
 A *lead* is a cost that a first reading shows to differ between the trees, and that has yet to be confirmed.
+
+A *target* is a function that the patch changed or affects, and an *entry point* is one that the test calls itself. A
+profile is *cut* if the profiler stopped before the test ended. The *account* tells the user what was measured.
 """
 
 import functools
@@ -34,6 +37,8 @@ class _PerCall(SearchedMetric):
 
 
 class Memory(_PerCall):
+    """Compares the peak memory of each call that a test makes into the project."""
+
     name = "memory"
     limits = thresholds.MEMORY
 

@@ -2,6 +2,10 @@
 
 Any rise is listed. What blocks is the mark of an N+1: within one call, one line sends one kind of thing again and
 again. The counts come from each test's first run, so only a lead costs further runs.
+
+A *send* is one kind of query, request or command from one line, and its *shape* is its text without the values (see
+`../inside/tally.py`). A *lead* is a difference that has yet to be confirmed (see `../leads.py`). A *target* is a
+function that the patch changed or affects.
 """
 
 from collections import Counter, defaultdict
@@ -66,6 +70,8 @@ class _Sighting(NamedTuple):
 
 
 class Sends(SearchedMetric):
+    """The metric for one of queries, requests and processes. Its name says which."""
+
     limits = thresholds.SENDS
 
     def __init__(self, name: str) -> None:
@@ -83,6 +89,7 @@ class Sends(SearchedMetric):
         search.follow_each(self, sorted(leads, key=_repeats_on_the_patch, reverse=True))
 
     def judge(self, line: Weighing) -> CostFinding | None:
+        """Returns a blocking finding for a new loop of sends, and at most a listed one for any other change."""
         pairs = list(zip(line.parent, line.patch, strict=False))
         is_always_more = len(pairs) > 1 and all(after > before for before, after in pairs)
         if line.repeats and is_always_more and _is_a_new_loop(_CountPair(*line.repeats), line.blocks_from):

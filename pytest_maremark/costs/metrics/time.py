@@ -7,6 +7,9 @@ function inside it is listed, since its users feel only the whole call.
     time_leads.py      decides which of those parts are leads
     time_samples.py    times a lead, to confirm it and to blame a function for it
     time_evidence.py   says why a confirmed lead may be slower
+
+A *lead* is a time that a first reading shows to differ, and a *line* is the record's entry for it once it is confirmed
+(see `../leads.py`). A function's *densest* tests are those of whose time it likely has the largest share.
 """
 
 from collections.abc import Sequence
@@ -21,6 +24,8 @@ from .time_leads import METRIC_NAME, find_leads
 
 
 class Time(SearchedMetric):
+    """Finds the calls of a test that the patch has made slower or quicker."""
+
     name = METRIC_NAME
     limits = thresholds.TIME
 

@@ -1,4 +1,8 @@
-"""What a confirmed slowdown is reported with: what the profiles say of its reason, and a benchmark to paste."""
+"""What a confirmed slowdown is reported with: what the profiles say of its reason, and a benchmark to paste.
+
+A *lead* is a cost that was suspected to differ, and its *line* is its entry in the record (see `../leads.py`). A
+*target* is a function that the patch changed or affects. A profile is *cut* if it ends before its test does.
+"""
 
 from msgspec import structs
 

@@ -6,6 +6,10 @@ that should not or cannot be repeated gets its leads from the profiles alone, by
 
 A *lead* is a cost that a first reading shows to differ between the trees, and that has yet to be confirmed.
 *Foreign* time is spent in mocks, fakes and log handlers that the project calls, and is kept apart from the project's.
+
+A *part* is a call from the test, a changed function or the whole body (see `time_parts.py`). A *target* is a function
+that the patch changed or affects. A run is *warm* if its test has run in that process before, and a profile is *cut* if
+the profiler stopped before the test ended.
 """
 
 import functools

@@ -2,6 +2,9 @@
 
 Both the profiler and the stopwatch file what they measure under a key, which is a statement of the test and the
 function that it calls. A part is a choice of such keys, and can read its own total from either meter.
+
+The stopwatch times *spans*, each of which opens when a chosen function starts outside any other (see
+`../inside/spans.py`). A *pair* is one run of the test on each tree.
 """
 
 from collections.abc import Mapping
@@ -30,6 +33,8 @@ class Usages(NamedTuple):
 
 
 class Part(NamedTuple):
+    """A share of one test's time, chosen by the test's statement and by the function that is called."""
+
     meter: Stopwatch
     """This meter times the part."""
     statement: str | None = None
@@ -89,6 +94,7 @@ class Part(NamedTuple):
         return has_short_spans and thresholds.MORE_CALLS.lies_between(fewer, more)
 
     def sample_of(self, pair: Pair) -> Sample:
+        """Returns its time on each tree, with what the patch added in places from which work may have moved."""
         return Sample(self.time_in(pair.parent), self.time_in(pair.patch), self._added_elsewhere(pair))
 
     def _select(self, values: Mapping[Key, Value]) -> list[Value]:

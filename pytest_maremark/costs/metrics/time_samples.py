@@ -2,6 +2,9 @@
 
 A *lead* is a cost that a first reading shows to differ between the trees, and that has yet to be confirmed.
 *Foreign* time is spent in mocks, fakes and log handlers that the project calls, and is kept apart from the project's.
+
+A *part* is the share of the test that a lead is about, such as one call (see `time_parts.py`). A *pair* is one run on
+each tree, and it is *warm* if the test has run in those processes before.
 """
 
 from typing import NamedTuple
