@@ -1,4 +1,8 @@
-"""Blocking findings as GitHub's workflow commands, which it shows at their lines of a pull request."""
+"""Blocking findings as GitHub's workflow commands, which it shows at their lines of a pull request.
+
+A *finding* is the gate's result for one check. One that is `covered` has a signed ticket, and is shown as a notice and
+not as an error.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -59,7 +63,7 @@ def _places_of(finding: Finding, decision: Decision, repository: Path, project: 
 
 
 def _line_of_definition(file: Path, dotted_name: str) -> int | None:
-    """Returns None if the file cannot be read, is not Python, or does not define that name."""
+    """Returns the line that defines a name, or None if the file is unreadable, is not Python, or lacks it."""
     with contextlib.suppress(OSError):
         units = units_of("", file.read_bytes()) or []
         for unit in units:
@@ -80,5 +84,5 @@ def _escaped_message(text: str) -> str:
 
 
 def _escaped_property(text: str) -> str:
-    """Also escapes the characters that would end a property."""
+    """Escapes the text like a message, and also the characters that would end a property of the command."""
     return _escaped_message(text).replace(":", "%3A").replace(",", "%2C")

@@ -1,4 +1,8 @@
-"""Prints a decision and writes its files, and reads a stored decision back."""
+"""Prints a decision and writes its files, and reads a stored decision back.
+
+A *decision* is the gate's verdict with its findings, worked out from the parent's record and the patch's. A *ticket* is
+a person's signature that lets blocking findings through (`gate/tickets.py`).
+"""
 
 import os
 import time

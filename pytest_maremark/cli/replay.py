@@ -1,4 +1,8 @@
-"""`maremark replay`: show, or run, the commands that reproduce a record's failures."""
+"""`maremark replay`: show, or run, the commands that reproduce a record's failures.
+
+A *record* is the file of events that one run leaves. Only the failures of properties, and of a benchmark's validation,
+are replayed.
+"""
 
 import shlex
 import sys

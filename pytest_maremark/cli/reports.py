@@ -1,6 +1,9 @@
 """Writes a report, in the format that its name asks for.
 
 The renderers are imported only when they are needed, since they are slow to load. Those that draw bring Matplotlib.
+
+A report shows one *record*, which is a run's file of events, or the gate's two records with its decision, or a
+*history*, the result of a search through a range of commits.
 """
 
 import os
@@ -69,6 +72,7 @@ def check_history_output(output: str) -> None:
 
 
 def write_history(output: str, history: History) -> None:
+    """Writes the report of a history, which is always an HTML page."""
     from pytest_maremark.report.history_page import as_html
 
     check_history_output(output)

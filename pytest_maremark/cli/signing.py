@@ -1,4 +1,8 @@
-"""`maremark sign` and `maremark tickets`."""
+"""`maremark sign` and `maremark tickets`.
+
+A *ticket* is a file in which a person signs for the findings that block a patch, so that the gate lets them through
+until it expires. It has one *cover* for each finding (`gate/tickets.py`).
+"""
 
 import argparse
 import contextlib

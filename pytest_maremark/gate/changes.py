@@ -1,4 +1,9 @@
-"""A summary of each change of the patch: which checks ran it, and whether its costs were weighed."""
+"""A summary of each change of the patch: which checks ran it, and whether its costs were weighed.
+
+A function is *weighed* if the search in `costs/` compared its time or other costs between the trees. A check's *reach*
+lists the changes that it `ran`, and under `reached` the others that may affect it. A *shard* is one CI job's share of
+the checks.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping

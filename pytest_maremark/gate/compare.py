@@ -1,4 +1,8 @@
-"""One run of the gate: the trees are copied, the user's tests run, the stages follow, and the records are scored."""
+"""One run of the gate: the trees are copied, the user's tests run, the stages follow, and the records are scored.
+
+A *record* is the file of events that one side, the parent or the patch, leaves. To *score* both is to work out the
+decision from them (`scorer.py`).
+"""
 
 import contextlib
 import importlib

@@ -1,4 +1,9 @@
-"""Every reason why two records cannot be scored. Each is a sentence for the user, and makes the run incomplete."""
+"""Every reason why two records cannot be scored. Each is a sentence for the user, and makes the run incomplete.
+
+A record holds one run for each *shard*, which is one CI job's share of the checks. Each run has a header, a closing
+summary, and an *audit* of where the project was imported from. A *contract* binds separate runs to two commits and to
+the same seeds (`record/decision.py`).
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

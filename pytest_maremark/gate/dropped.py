@@ -2,6 +2,8 @@
 
 The tests would not show such a mistake on a line that they never run, so the patch's sources are read. An import under
 a condition or a `try` may be optional, and is left to the tests, which run without the distribution.
+
+A *pin* is what a tree's requirements or lock ask of one distribution (`source/trees/dependencies.py`).
 """
 
 import ast

@@ -1,4 +1,9 @@
-"""What the records must say about effects: the confined runs that did not count, and state that both sides share."""
+"""What the records must say about effects: the confined runs that did not count, and state that both sides share.
+
+An *effect* is a use of a file, a server or the like outside a run's own folders, and a `Note` tells of one
+(`effects/notes.py`). A *confined* run may write, connect to and signal only what is its own, and does not count if it
+needed more.
+"""
 
 from collections import defaultdict
 

@@ -1,4 +1,8 @@
-"""A tree for a history: one commit's code under the newest spec, so that every commit runs the same checks."""
+"""A tree for a history: one commit's code under the newest spec, so that every commit runs the same checks.
+
+A *history* is the search through a range of commits in `history/`. A test is *in step* with a commit if the newest spec
+has it as the commit did, so that it is safe to run on that code (`source/reach/spec_changes.py`).
+"""
 
 import os
 import re

@@ -1,4 +1,8 @@
-"""The first stage, which checks out and builds both trees. All that can be refused as wrong use is refused here."""
+"""The first stage, which checks out and builds both trees. All that can be refused as wrong use is refused here.
+
+*Wrong use* is a mistake in the user's command or settings, which leaves no record. A *contract* fixes both commits and
+the seeds beforehand (`record/decision.py`). *Pins* are the versions of dependencies that a tree asks for.
+"""
 
 import dataclasses
 import os

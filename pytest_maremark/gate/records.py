@@ -1,4 +1,8 @@
-"""The two records of a run of the gate, from their headers to their closing lines."""
+"""The two records of a run of the gate, from their headers to their closing lines.
+
+A *record* is one side's file of events, one on each line, and a `Recording` writes it. The *censor* keeps secrets out
+of it (`record/storing.py`). *Wrong use* is a mistake in the user's command or settings.
+"""
 
 import contextlib
 import secrets
@@ -28,7 +32,7 @@ class Records:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._recordings: list[Recording] = []
-        """Those whose files are open."""
+        """The recordings whose files are open."""
         self._has_ended = False
         self.paths = request.out / "parent.jsonl", request.out / "patch.jsonl"
         for path in (*self.paths, request.out / "constants.json"):

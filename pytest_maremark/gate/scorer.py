@@ -3,6 +3,10 @@
 Records that are not complete give `incomplete`. Complete ones are judged: each kind of check adds its findings, and
 `suite.py` adds those that belong to no check. The worst finding decides, unless too little was judged, which gives
 `incomplete` again. A run that ended early is never accepted, but still lists the findings that it got far enough for.
+
+A *finding* is the result for one check, with a reason and mostly a *ruling*, such as `accept` or `reject`. A *ticket*
+is a person's signature that lets blocking findings through (`tickets.py`). A *shard* is one CI job's share of the
+checks. A change is *weighed* if the search in `costs/` compared its costs between the trees.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""The way from two record files to a decision. This file does the reading, so that `scorer.py` can stay pure."""
+"""The way from two record files to a decision. This file does the reading, so that `scorer.py` can stay pure.
+
+A *contract* binds two runs to their commits and seeds (`record/decision.py`). A *ticket* is a person's signature that
+lets blocking findings through (`tickets.py`). A *shard* is one CI job's share of the checks.
+"""
 
 import gc
 from pathlib import Path

@@ -1,4 +1,9 @@
-"""What the gate does once the user's run is over. Each kind of check has its turn in each stage."""
+"""What the gate does once the user's run is over. Each kind of check has its turn in each stage.
+
+To *trace* a check is to note what it runs and reads, so that one which reaches no change can be set aside
+(`runner/comparison/tracing_pass.py`). A *bump* is a dependency of which a tree needs another version than the installed
+one (`runner/comparison/dependencies.py`).
+"""
 
 import traceback
 

@@ -1,4 +1,8 @@
-"""The findings that belong to no check, as a pure function of two records."""
+"""The findings that belong to no check, as a pure function of two records.
+
+Each has a *ruling*. `reject` keeps the patch out, while `spec_review` ("goes to review") and `propose_freeze` block it
+until a person signs a ticket (`tickets.py`). An *account* is a failure's traceback and output.
+"""
 
 from collections.abc import Iterator
 
@@ -11,6 +15,7 @@ _MAX_NAMED_PACKAGES = 8
 
 
 def judge_the_suite(parent: RecordedSide, patch: RecordedSide) -> list[SuiteFinding]:
+    """Returns the findings on collection, settings, the session as a whole, dependencies and shared state."""
     return [
         *_modules_that_do_not_load(parent, patch),
         *_changed_settings(parent, patch),

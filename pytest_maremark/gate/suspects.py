@@ -1,4 +1,8 @@
-"""The changes that may be behind a finding. Naming them never affects a ruling."""
+"""The changes that may be behind a finding. Naming them never affects a ruling.
+
+A *ruling* is what a finding means for the patch, such as `reject`. A *bump* is a dependency whose version differs
+between the trees, and `ordinary_tests/breaking_bumps.py` finds those that broke a check.
+"""
 
 from pytest_maremark.record import events
 from pytest_maremark.record.decision import Decision

@@ -3,6 +3,10 @@
 A ticket is a person's signature under findings that block, with one *cover* for each. It must outlive a rebase or a
 line in the changelog, and must not carry over to the next patch. So `bind` gives each finding a digest of what it is
 about, `sign` copies that into the cover, and `review` honours a cover only for the very same patch or the same digest.
+
+A cover of a failure lists its *witnesses*, the keys that tell failures apart (`runner/items/witness.py`). A cover of a
+cost has a *ceiling*, the largest ratio to the parent that it allows. A decision's *binding* names the parent's commit
+and the patch's content.
 """
 
 import datetime

@@ -1,4 +1,8 @@
-"""The user's run: plain pytest in the checkout, with its results written to the patch's record as they come."""
+"""The user's run: plain pytest in the checkout, with its results written to the patch's record as they come.
+
+A failure's *account* is its traceback and output. The *censor* decides which texts a record may hold
+(`record/storing.py`). A *history* is a search through a range of commits, which has no user's run.
+"""
 
 import math
 import tempfile

@@ -7,6 +7,9 @@ into a skip, at times of a whole file of tests. Such a test goes to review if al
 2. It passes on the parent.
 3. No edit to its own module explains its absence.
 4. It is absent in the patch's tree too. Otherwise it is the checkout that differs from a tree, and not the patch.
+
+The *user's run* is the session in their own checkout. A `Repeat` describes a further session in a tree
+(`session/job.py`). A *unit* is one function, class heading, imported name or other statement (`source/reach/units.py`).
 """
 
 import re

@@ -2,6 +2,9 @@
 
 It works in one copy of the patch's tree, where any set of bumps can be taken back. It finds the fewest that mend the
 first broken check, credits them with all the other checks that they mend, and goes on with those that are left.
+
+A *bump* is a dependency of which a tree needs another version than the installed one (`source/trees/dependencies.py`).
+To *take it back* is to give the copy the parent's files of it.
 """
 
 from collections.abc import Callable, Sequence

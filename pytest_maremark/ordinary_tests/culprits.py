@@ -2,6 +2,9 @@
 
 A test that passes alone in the patch's tree is tried in two settings: with all other modules collected, and after the
 tests that came before it. The first setting that brings the failure back is narrowed down by halves.
+
+Those tests or modules are the *culprits*. A failure is the same one if it has the same *witness*, its exception's type
+and place (`runner/items/witness.py`). `Repeats` holds the earlier reruns of a failed test (`repeats.py`).
 """
 
 from collections.abc import Callable, Sequence

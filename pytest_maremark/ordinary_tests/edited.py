@@ -2,6 +2,9 @@
 
 The test of a fix fails on the parent. The old version of a test whose answer the patch changes fails on the patch.
 Both are worth saying, but neither blocks, so they are looked for only within `maremark_rerun_budget`.
+
+Such a run is a *crossing*. A test that was not written for that code is *confined*: it may write, connect to and signal
+only what is its own (`runner/comparison/crossing.py`).
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""The stages that put each failure of the user's run to the parent, and have it repeated on both trees."""
+"""The stages that put each failure of the user's run to the parent, and have it repeated on both trees.
+
+To *repeat* a test is to run it again several times, which tells a regression from a flake or an old failure
+(`repeater.py`). A *finding* is the gate's result for one check.
+"""
 
 from collections.abc import Callable, Sequence
 

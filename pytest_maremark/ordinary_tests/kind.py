@@ -1,4 +1,7 @@
-"""Ordinary tests, as a kind of check. The user's run has already run them on the patch."""
+"""Ordinary tests, as a kind of check. The user's run has already run them on the patch.
+
+`runner/comparison/kind.py` says what each method is for. A *repeat* is a further run of a failed test (`repeater.py`).
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -24,6 +27,8 @@ With fewer, further repeats might well have changed its reason.
 
 
 class OrdinaryTests(Kind):
+    """Follows up the tests that failed, are absent or were edited, and judges every ordinary test."""
+
     def trace(self, comparison: Comparison) -> None:
         run_tests_in_the_copy(comparison.trees, comparison.patch, comparison.tests)
         comparison.tracing_pass.trace_failures()

@@ -4,6 +4,10 @@ The work goes in rounds. A round is one real pytest session in each tree, which 
 alone or in order. So both trees run each test equally often, and the patch never gets a chance that the parent lacks.
 Round 0 is the failure itself, and one run of the parent as its counterpart. The rounds end when `Repeats` has nothing
 more to learn, when the patch is rejected beyond doubt, or when `maremark_rerun_budget` is spent.
+
+*Alone*, a session has only the failed tests. *In order*, it also has all that came before them (`ways.py`). `Repeats`
+holds one test's runs, and says what they show (`repeats.py`). The repeats are *unwatched*: unlike the user's run, they
+do not note which changes a test reaches.
 """
 
 from collections import defaultdict

@@ -40,6 +40,8 @@ _SIGNIFICANCE = 0.05
 
 @dataclass
 class Repeats:
+    """The results of one failed test on the parent and on the patch. A round gives one result on each."""
+
     every_parent: list[Test]
     every_patch: list[Test]
     """The failure of the user's run comes first, as round 0."""
@@ -60,9 +62,11 @@ class Repeats:
         return self.first_failure.status == "pass"
 
     def failures(self, lines: list[Test]) -> list[Test]:
+        """Returns the lines that count as failures. If `passed_on_retry`, a pass that needed a retry is one too."""
         return [line for line in lines if line.status == "fail" or self._counts_a_failed_attempt(line)]
 
     def passes(self, lines: list[Test]) -> list[Test]:
+        """Returns the lines that passed, without those that `failures` counts."""
         return [line for line in lines if line.status == "pass" and not self._counts_a_failed_attempt(line)]
 
     def _counts_a_failed_attempt(self, line: Test) -> bool:
@@ -87,7 +91,7 @@ class Repeats:
 
     @property
     def _patch_alone(self) -> list[Test]:
-        """These leave out the first failure, which was not alone."""
+        """The patch's runs alone. They leave out the first failure, which came after other tests."""
         return [line for line in self.every_patch if line.round and not line.in_order]
 
     @property

@@ -4,6 +4,10 @@ A failure in the user's run blocks, unless it is proven to be a flake. `Repeats`
 this file puts it into words. Every other test passed, was skipped or is gone, and blocks only if the patch silenced it.
 
 A *witness* tells one failure from another. For an exception, it is the type and a digest of where it was raised.
+
+An *account* is a failure's traceback and output. The *culprits* are the earlier tests or modules without which a test
+passes (`culprits.py`). A skipped or missing test is *silenced* if it passes on the parent and no edit to it explains
+its absence (`absences.py`). A *ticket* is a person's signature that lets a blocking finding through.
 """
 
 from collections import defaultdict

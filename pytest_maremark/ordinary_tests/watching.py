@@ -1,4 +1,8 @@
-"""Finding out whether a test fails only because the gate watches which changes it reaches."""
+"""Finding out whether a test fails only because the gate watches which changes it reaches.
+
+A *watched* session notes the changed functions that each test calls and the changed files that it reads, and a test may
+notice that. A `Way` says whether failed tests run alone, or in order after the tests before them (`ways.py`).
+"""
 
 from pytest_maremark.runner.comparison.patch_tests import PatchTests
 from pytest_maremark.runner.comparison.sessions import WatchingChangedAnOutcome

@@ -1,4 +1,8 @@
-"""The stage that asks about a run that fails for a cause which is no test's, such as a floor on coverage."""
+"""The stage that asks about a run that fails for a cause which is no test's, such as a floor on coverage.
+
+A session *forgives* its tests by taking their failures out of pytest's count, so that any other cause shows. A *ticket*
+is a person's signature that lets a blocking finding through (`gate/tickets.py`).
+"""
 
 from pytest_maremark.record import events
 from pytest_maremark.runner.comparison.comparison import Comparison

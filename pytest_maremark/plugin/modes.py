@@ -1,4 +1,8 @@
-"""Checks our flags against each other, and starts the mode that they ask for."""
+"""Checks our flags against each other, and starts the mode that they ask for.
+
+A *mode* is one of `--maremark`, which records one run, and the gate's `--maremark-against`, `--maremark-freeze` and
+`--maremark-history`.
+"""
 
 import sys
 

@@ -2,6 +2,9 @@
 
 `prepare` runs before any conftest.py is imported. `configure` runs once all options are known, and registers the
 plugins of `recording/`.
+
+The *import pins* make the process import the project from this tree, and not from an installed copy
+(`source/trees/imports.py`). A *contract* fixes the commits and the seeds of two separate runs (`record/decision.py`).
 """
 
 import contextlib

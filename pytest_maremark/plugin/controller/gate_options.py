@@ -1,4 +1,8 @@
-"""Carries out `--maremark-freeze`, `--maremark-against` and `--maremark-history`. Each returns its exit code."""
+"""Carries out `--maremark-freeze`, `--maremark-against` and `--maremark-history`. Each returns its exit code.
+
+The first judges two records that exist already, the second the working tree, and the third a range of commits. A
+*record* is one side's file of events, and a `Scorer` works out the decision from two of them (`gate/scoring.py`).
+"""
 
 import dataclasses
 import os

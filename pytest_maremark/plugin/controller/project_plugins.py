@@ -2,6 +2,8 @@
 
 There are two kinds. A conftest.py that implements one of our hooks is loaded from a tree, for as long as the gate
 needs it. A plugin that pytest imported before we took control, as for `-p`, only has to be torn down.
+
+An *event* is one line of a record. The *user's run* is the session that runs their command in their checkout.
 """
 
 import contextlib
@@ -26,6 +28,8 @@ _PLACEHOLDER_UMASK = 0o022
 
 
 class ProjectPlugins:
+    """Loads and ends the project's plugins in the controller, and passes the gate's events on to them."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._queued_events: list[Event] | None = []

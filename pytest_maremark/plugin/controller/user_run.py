@@ -1,4 +1,8 @@
-"""Starts the user's run, which is plain pytest in their checkout, and waits for its end."""
+"""Starts the user's run, which is plain pytest in their checkout, and waits for its end.
+
+A `Job` tells that session what to note, and where to write its journal (`session/job.py`). The *waiting fork* is a copy
+of this process that was made before any conftest.py loaded (`waiting_fork.py`).
+"""
 
 import subprocess
 import sys

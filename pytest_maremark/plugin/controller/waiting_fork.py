@@ -28,6 +28,7 @@ class WaitingFork:
     exit_code: int | None = None
 
     def start(self, job_folder: str) -> None:
+        """Lets the fork go on as the user's run, with the job in this folder."""
         os.write(self.pipe, os.fsencode(job_folder))
         os.close(self.pipe)
 

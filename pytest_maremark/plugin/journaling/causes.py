@@ -30,6 +30,7 @@ class FirstCause:
         """The traceback, if an exception was the cause."""
 
     def note(self, message: str, error: BaseException | None = None) -> None:
+        """Keeps this message, and the traceback of `error`, unless a cause is known already."""
         if self.message:
             return
         self.message = clip(alike_in_both_trees(message, self._root), _MAX_CAUSE_CHARACTERS)

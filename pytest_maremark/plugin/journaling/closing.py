@@ -1,4 +1,8 @@
-"""Finds the facts about a session's process that the last entry of its journal reports."""
+"""Finds the facts about a session's process that the last entry of its journal reports.
+
+A `Watch` notes the changes that the tests run or read, and what they import. `Places` tells the code from the spec and
+from libraries.
+"""
 
 import sys
 import threading

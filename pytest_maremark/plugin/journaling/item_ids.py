@@ -17,6 +17,8 @@ _MAX_ID_CHARACTERS = 10**6
 
 
 class ItemIds:
+    """The ids of one session's items, and the modules that they come from."""
+
     def __init__(self, config: pytest.Config, job: Job) -> None:
         self._config = config
         self._job = job

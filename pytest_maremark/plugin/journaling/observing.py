@@ -1,4 +1,9 @@
-"""Tells the observer of effects which test is running, and keeps a test marked `maremark_once` from running again."""
+"""Tells the observer of effects which test is running, and keeps a test marked `maremark_once` from running again.
+
+An *effect* is a use of a file, a server or the like outside the run's own folders, and the *observer* logs each one
+(`effects/observer.py`). Its *barrier* keeps our own exceptions from the tests (`session/faults.py`). A *repeat* is a
+session that the gate starts in a copy of a tree.
+"""
 
 from collections.abc import Callable, Generator
 

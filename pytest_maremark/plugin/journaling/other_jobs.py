@@ -8,6 +8,9 @@ call the hooks that select tests again, some of them at a time, and put a wanted
 2. All hooks keep it when it stands among other tests, so it was dropped for its position.
 
 A test that `-m`, `-k` or a conftest.py drops for what it is stays out, since it may not be safe to run.
+
+A *job* is here one of several CI jobs that share a suite. A test is *wanted* if the gate asks for it, mostly since the
+user's run had it. A *repeat* is a session that the gate starts in a copy of a tree.
 """
 
 import contextlib
@@ -144,7 +147,7 @@ class OtherJobs:
         return manager.subset_hook_caller(hook_name, left_out)
 
     def _author_of(self, function: Any) -> Author | None:
-        """Returns None for our own hooks, which are so never called again."""
+        """Returns whose hook this is. For our own it returns None, so that they are never called again."""
         package = (function.__module__ or "").partition(".")[0]
         our_package = __name__.partition(".")[0]
         if package == our_package:

@@ -4,6 +4,8 @@ It reads two lines of JSON from its input. The first lists test modules to compi
 folder of its permit, and then pytest's arguments. If the input closes before a command comes, it ends.
 
 While it waits, it does what runs none of the project's code: it imports pytest and us, and compiles those modules.
+
+The *permit* says what effects the session may have, and is put into force before pytest runs (`effects/permits.py`).
 """
 
 import compileall

@@ -7,6 +7,9 @@ It loads no library that plain pytest would not have loaded. Each hook does its 
 `session/faults.py`, and a wrapper's `yield` stays outside it, since what comes from there is the project's.
 
 A session is either the user's run in their checkout, or a *repeat* of it that the gate starts in a copy of a tree.
+
+Its `Job` says what to note (`session/job.py`). The `Watch` notes the changes that each test *reaches*, by calling a
+changed function or reading a changed file. To *weigh* tests is to measure their costs (`costs/inside/`).
 """
 
 import contextlib
@@ -387,6 +390,7 @@ class Session:
             self._cause.note(why_a_failure_was_counted(self._config))
 
     def close(self) -> None:
+        """Writes the last entry of the journal, and stops watching."""
         # Two barriers, so that the journal and the watch are released even if the last entry cannot be written.
         with _barrier:
             self._write_closing()

@@ -3,6 +3,10 @@
 The `Tracer` notes one stream of what the process does, and `take` cuts off all that came since the last cut. This file
 makes the cuts, and credits each piece to the collection, to an item or to a shared fixture. Such a fixture is set up
 only once, so its piece is kept, and added to the trace of every item that uses it.
+
+A *trace* holds what the process ran and read (`source/reach/tracing.py`). It is *partial* if something may be missing
+from it. A *repeat* is a session that the gate starts in a copy of a tree. A *rare cost* is one that only some calls of
+a benchmark pay.
 """
 
 import contextlib
@@ -93,7 +97,7 @@ class SessionTracer:
         self._add_to_earlier(self._item_trace)
 
     def _fixtures_used_by(self, item: pytest.Item) -> set[str]:
-        """Returns the names of those that it declares, that its code asks for at run time, or that it had set up."""
+        """Returns the fixtures that the item declares, that its code asks for at run time, or that it had set up."""
         names = {*getattr(item, "fixturenames", ()), *self._shared_fixtures_set_up}
         if isinstance(item, pytest.Function):
             names.update(hidden_in(item).fixtures)

@@ -1,4 +1,8 @@
-"""Traces each test of a repeat, so that the gate can tell whether a test that failed has reached a change."""
+"""Traces each test of a repeat, so that the gate can tell whether a test that failed has reached a change.
+
+A *repeat* is a session that the gate starts in a copy of a tree. A *trace* holds what a test ran and read
+(`traces.py`).
+"""
 
 from collections.abc import Generator, Mapping
 from pathlib import Path

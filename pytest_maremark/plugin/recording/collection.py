@@ -2,6 +2,9 @@
 
 A property is replaced by its seeds while its module is collected, since pytest can then find a seed that is named on
 the command line. What cannot be replaced so early is replaced in `pytest_collection_modifyitems`.
+
+A *recording* is `pytest --maremark` or a worker, as opposed to plain pytest. A *shard* is the share of the items that
+one CI job runs.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""How `pytest --maremark` ends: its exit status, its part of the terminal's summary, and pytest's JUnit file."""
+"""How `pytest --maremark` ends: its exit status, its part of the terminal's summary, and pytest's JUnit file.
+
+The *record* is the run's file of events. Its *audit* lists as `foreign` the project's modules that were imported from
+outside the tree. A *shard* is the share of the items that one CI job runs.
+"""
 
 import contextlib
 import os
@@ -21,6 +25,8 @@ RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitC
 
 
 class Ending(NamedTuple):
+    """The exit status of a run, with any remarks for its summary."""
+
     exit_status: int
     remarks: Sequence[str] = ()
     """These tell the user of a cause that pytest's own output does not show."""

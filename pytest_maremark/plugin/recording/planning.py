@@ -129,7 +129,7 @@ def _fixture_definitions(context: Context, item: pytest.Function) -> list[tuple[
 
 
 def _code_digests(context: Context) -> Digests | None:
-    """Returns what digests the code that a benchmark can run. Returns None unless the tree is a git repository."""
+    """Returns an object that hashes the code which a benchmark can run, or None unless the tree is a repository."""
     if git.top_level(context.root) != context.root:
         return None
     imported_paths = set()

@@ -5,6 +5,9 @@ Under pytest-xdist, the workers run the properties, and this process runs the be
 
 The closing line of a benchmark is held back if its result needs a second opinion from fresh processes. Those run
 after the last item, and the line is written at the end of the record.
+
+An *event* is one line of the record. The *import pins* make a process import the project from this tree, and their
+*audit* says whether it did (`source/trees/imports.py`). A *shard* is the share of the items that one CI job runs.
 """
 
 import contextlib

@@ -2,6 +2,9 @@
 
 While an item runs, an `Attempt` in its stash gathers all that is learnt about it. At its teardown that becomes
 events, which are attached to the last report, since pytest-xdist carries reports to the process that writes the record.
+
+A *recording* is `pytest --maremark` or a worker, and an *event* is one line of its record. The *pool* is the fixed set
+of literals that Hypothesis mixes into its draws (`properties/inside/constants.py`).
 """
 
 import contextlib

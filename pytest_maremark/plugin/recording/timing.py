@@ -1,4 +1,9 @@
-"""Arranges where and when the benchmarks of `pytest --maremark` are timed."""
+"""Arranges where and when the benchmarks of `pytest --maremark` are timed.
+
+A `Task` in an item's stash tells the `bench` fixture what to do (`runner/items/attempts.py`). An *audit* says where a
+process imported the project from. A *second opinion* is a further timing in fresh processes
+(`benchmarks/fixture/replicated.py`).
+"""
 
 import itertools
 

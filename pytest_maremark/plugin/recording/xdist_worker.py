@@ -1,4 +1,8 @@
-"""The part that a worker of pytest-xdist plays in `pytest --maremark`."""
+"""The part that a worker of pytest-xdist plays in `pytest --maremark`.
+
+The *recorder* is the plugin in the main process that writes the record (`recorder.py`). As a worker ends, it sends the
+recorder its hash seed, and an *audit* of where it imported the project from.
+"""
 
 import os
 import sys

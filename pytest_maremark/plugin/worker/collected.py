@@ -1,4 +1,9 @@
-"""Makes a worker's first message, which tells the controller what it has collected."""
+"""Makes a worker's first message, which tells the controller what it has collected.
+
+The worker's *assignment* says how it runs pytest, and on which items (`runner/workers/messages.py`). A *trace* holds
+what the process ran and read, and the *tracing pass* takes one of each benchmark and property
+(`runner/comparison/tracing_pass.py`).
+"""
 
 from collections.abc import Sequence
 

@@ -3,6 +3,9 @@
 After collection, the worker sends `Collected`, and then answers one request after another. For `RunItem` it runs that
 item under pytest's usual protocol, and sends back the events that the item's reports carry. A benchmark that is to be
 timed stops inside `bench`, where a `BatchServer` answers the controller until it lets the test go on.
+
+The *assignment* says how this worker runs pytest. An *event* is one line for the record. A *trace* holds what an item
+ran and read (`plugin/journaling/traces.py`). A `Task` tells an item what is wanted of it (`runner/items/attempts.py`).
 """
 
 import collections

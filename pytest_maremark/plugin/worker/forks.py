@@ -1,4 +1,7 @@
-"""Forks a worker. Each fork starts from the state that collection left, without collecting again."""
+"""Forks a worker. Each fork starts from the state that collection left, without collecting again.
+
+The *workspace* is the worker's own folder, which holds its log and its temporary files.
+"""
 
 import contextlib
 import os

@@ -1,6 +1,9 @@
 """The life of a worker's process, from its connection to the controller to its exit.
 
 `runner/workers/interpreter.py` imports this module by name, and uses `PRELOADED` and `work`.
+
+An *assignment* says how one worker runs pytest (`runner/workers/messages.py`). Its *permit* says what effects the
+worker may have, and its *pins* make it import the project from its own tree.
 """
 
 import atexit

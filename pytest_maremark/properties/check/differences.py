@@ -1,6 +1,10 @@
 """How a property's run on the patch differs from its run on the parent. Nothing here has any effect.
 
 A function that returns text gives the first difference in words, and an empty string if there is none.
+
+A `PropertyRun` holds one side's results for all seeds. Each result has a digest of its `inputs`, and a *trail*: marks
+of that digest after 1, 2, 4, ... examples, up to the first failure. A `Drawn` line sums up the values of one seed, and
+names the *pool* of literals that Hypothesis drew from.
 """
 
 from pytest_maremark.measuring.values.differences import first_difference

@@ -1,4 +1,8 @@
-"""Recording, as short diffs for a reviewer, how the patch has edited the spec of its properties."""
+"""Recording, as short diffs for a reviewer, how the patch has edited the spec of its properties.
+
+A *part* is one thing that a property depends on, such as a definition, an import or a data file
+(`source/spec/parts.py`). Its *effort* is how hard Hypothesis searches: its examples, steps and phases.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -2,6 +2,9 @@
 
 A failing seed is run again on the patch, this time with shrinking. The input that comes out is then run several times
 on both trees, to show whether the failure follows the input or comes and goes. None of this changes the decision.
+
+A *witness* is the key that tells one failure from another (`runner/items/witness.py`). An item with an `inquiry` is run
+for such an input, and not for a verdict. `choices` is Hypothesis's encoding of one input.
 """
 
 import contextlib

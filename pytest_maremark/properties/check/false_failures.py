@@ -3,6 +3,9 @@
 The pass has a tracer, and leaves out the ordinary tests, whose state a property may need. Its failure does not count if
 the parent fails in the same setting, and passes without the tracer, or else after the tests that came before it in the
 user's run. Both trees then run the property in the way in which the parent passes.
+
+The *tracing pass* runs each property on the patch to learn which changes it reaches
+(`runner/comparison/tracing_pass.py`).
 """
 
 from collections.abc import Iterable

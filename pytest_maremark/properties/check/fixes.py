@@ -1,6 +1,9 @@
 """The stage that runs new and edited properties on the parent's code.
 
 The property of a fix fails there, which is worth saying. Nothing that this stage finds blocks.
+
+Such a run is a *crossing*. A property that was not written for that code is *confined*: it may write, connect to and
+signal only what is its own (`runner/comparison/crossing.py`).
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""Properties, as a kind of check."""
+"""Properties, as a kind of check.
+
+`runner/comparison/kind.py` says what each method is for. The *pool* holds the project's literals, from which Hypothesis
+draws on both trees (`pool.py`).
+"""
 
 from collections.abc import Iterator
 
@@ -22,6 +26,8 @@ _SHARE_OF_THE_TIME_TO_EXPLAIN = 0.5
 
 
 class Properties(Kind):
+    """Runs each property on the same seeds in both trees, and judges how the results differ."""
+
     def prepare(self, trees: Trees, parent: Side, patch: Side) -> None:
         if parent.plan.properties or patch.plan.properties:
             write_pool(trees.pool, [trees.parent, trees.patch], patch.collected.spec_rules, patch.imported_files)

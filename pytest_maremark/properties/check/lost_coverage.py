@@ -1,4 +1,9 @@
-"""Noting the functions that a property ran on the parent, and no longer runs although the patch still has them."""
+"""Noting the functions that a property ran on the parent, and no longer runs although the patch still has them.
+
+A *trace* holds what one run called and read, and the *tracing pass* has taken the patch's
+(`runner/comparison/tracing_pass.py`). A *unit* is one function or other statement of a module
+(`source/reach/units.py`).
+"""
 
 from pytest_maremark.record import events
 from pytest_maremark.runner.comparison.comparison import Comparison

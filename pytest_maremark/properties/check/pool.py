@@ -1,4 +1,8 @@
-"""Writing the one pool of literals that Hypothesis draws from on both trees."""
+"""Writing the one pool of literals that Hypothesis draws from on both trees.
+
+Hypothesis mixes a project's own numbers and strings into its inputs. With one fixed pool, an edit to those does not
+change what a seed draws. `runner/comparison/constants.py` decides where the file goes.
+"""
 
 from collections.abc import Collection, Iterator
 

@@ -6,6 +6,9 @@ taken back by itself, and the properties that use it run again. An `OldSpec` is 
 
 These runs are confined. A seed that needs what confinement refuses, such as the network, is recorded as a skip with
 `DID_NOT_COUNT` in its reason. That is here called a *refusal*.
+
+An `OldSpec` is the record's line on how a property fares in its old form. A *unit* is one function or other statement
+of a module (`source/reach/units.py`).
 """
 
 import ast

@@ -1,6 +1,9 @@
 """The words and the evidence in the finding on a property. Nothing here changes a reason or a ruling.
 
 A *witness* tells one failure from another. For an exception, it is the type and a digest of where it was raised.
+
+An `OldSpec` says how the parent's version of a property fares on the patch's code (`review.py`). A *predicate* is a
+function of the code whose result a property asserts (`predicates.py`).
 """
 
 from typing import NamedTuple
@@ -19,6 +22,8 @@ _MAX_NAMED_HELPERS = 5
 
 
 class TellingFailure(NamedTuple):
+    """The result of one failing seed, and the one of its witnesses that is to be shown."""
+
     line: Property
     witness: str
 

@@ -4,6 +4,9 @@ It records what was edited, and how the parent's version of each such property f
 
 These runs are confined. A seed that needs what confinement refuses, such as the network, is recorded as a skip with
 `DID_NOT_COUNT` in its reason. That is here called a *refusal*.
+
+The line that says how the old version fares is an `OldSpec`. A property counts as edited if its spec differs, or one of
+its *helpers*: the checking functions and data files that it uses outside the spec.
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""The stages that run each seed of each property on both trees."""
+"""The stages that run each seed of each property on both trees.
+
+The *tracing pass* has run each property's first seed on the patch, and noted what it ran and read. A property that
+provably reaches no change is *set aside*, and does not run on the parent (`runner/comparison/tracing_pass.py`).
+"""
 
 import functools
 import itertools

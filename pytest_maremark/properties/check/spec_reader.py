@@ -1,4 +1,8 @@
-"""Reading the spec of a side's properties from its files."""
+"""Reading the spec of a side's properties from its files.
+
+A *part* is one thing that a property depends on, such as a definition, an import or a data file
+(`source/spec/parts.py`). A *closure* is all of the spec that a test, or its fixtures, use (`source/spec/closures.py`).
+"""
 
 from pytest_maremark.runner.comparison.trees import Side
 from pytest_maremark.source.spec.closures import Effort, SpecIndex
@@ -8,6 +12,8 @@ from pytest_maremark.source.trees.files import list_files
 
 
 class SpecReader:
+    """Answers questions about the spec of one side's properties, each of which is given by its id."""
+
     def __init__(self, side: Side) -> None:
         self._folder = side.checkout.folder
         self._sources = side.collected.spec_sources

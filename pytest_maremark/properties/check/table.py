@@ -1,4 +1,10 @@
-"""The table that judges each property, as a pure function of the two records. The first row that matches decides."""
+"""The table that judges each property, as a pure function of the two records. The first row that matches decides.
+
+A row gives a *reason* (`record/reasons.py`) and a *ruling*: `accept`, `reject`, or one of `spec_review` and
+`propose_freeze`, which need a person's signature. A *witness* is the key that tells one failure from another. An
+`OldSpec` says how a property fares on the patch in its old form (`review.py`), or with the old form of a *predicate*, a
+function of the code whose result it asserts (`predicates.py`).
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -105,7 +111,7 @@ def _row_where_the_patch_fails(parent: PropertyRun, patch: PropertyRun) -> _Row:
 def _row_where_the_patch_does_not_fail(
     parent: PropertyRun, patch: PropertyRun, old_spec: OldSpec | None, policy: SpecReview
 ) -> _Row:
-    """These rows ask whether the property still checks all that it did."""
+    """Returns the row for a property without failures, which depends on whether it still checks all that it did."""
     lost_seeds = {line.seed for line in parent.results} - {line.seed for line in patch.results}
     if lost_seeds or lost_subtests(parent, patch) or lost_assertion(parent, patch):
         return _Row("property_removed", "spec_review")

@@ -1,4 +1,8 @@
-"""From what Hypothesis prints about a failing example to its input as text, and an `@example` to paste."""
+"""From what Hypothesis prints about a failing example to its input as text, and an `@example` to paste.
+
+An *inquiry* is a later run of a failing seed, which shrinks the failure or repeats one input. It names the failure by
+its *witness*: the exception's type, a `#`, and an id of the failing statement (`runner/items/witness.py`).
+"""
 
 import ast
 import base64

@@ -1,6 +1,8 @@
 """Giving a property its first seed in the user's run, where every other setting of Hypothesis stays the user's.
 
 This runs among the user's tests. So it never imports Hypothesis, and a barrier keeps its faults from them.
+
+A *barrier* catches the exceptions of our own code, and reports them to the controller (`session/faults.py`).
 """
 
 import sys
@@ -26,6 +28,8 @@ _Chooser = Callable[[Any, Any], Random]
 
 
 class FirstSeed:
+    """Seeds each `@given` in a session, unless the user has fixed its draws."""
+
     def __init__(self, seed: int) -> None:
         self._seed = seed
         self._givens_in_this_test = 0

@@ -6,6 +6,9 @@ Hypothesis's public interface cannot seed a `@given` from outside, or say what i
 shrinks the failure or repeats one input. `_inquiring` wraps `execute_once` again for that.
 
 The replacements stand between Hypothesis and the test's body, so they add as few frames as they can, and hide them.
+
+An *outline* is a summary of values by which two trees can compare them (`measuring/values/outlines.py`). The *pool* is
+the fixed set of literals that Hypothesis mixes into its draws (`constants.py`).
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""The lines that one seed of a property leaves in the record."""
+"""The lines that one seed of a property leaves in the record.
+
+An *attempt* holds all that was learnt in one run of one item (`runner/items/attempts.py`). An *inquiry* is a later run
+of a failing seed, which shrinks the failure or repeats one input. A `Drawn` line sums up the values that were drawn.
+"""
 
 import sys
 

@@ -3,6 +3,10 @@
 `seeding` is entered around the call of every item. For a property, it wraps `runtest` so that the seed is set at the
 last moment. NumPy, Hypothesis and the watch on assertions are imported inside functions, so that they load only when a
 property runs.
+
+A `Workload` makes its data from the seed, and prepares it afresh for each example (`measuring/values/workload.py`). An
+*attempt* holds all that is learnt in one run of one item (`runner/items/attempts.py`). To *outline* values is to sum
+them up for comparison (`measuring/values/outlines.py`).
 """
 
 import contextlib

@@ -2,6 +2,9 @@
 
 Ordinary tests are listed by sessions (`listing.py`), of which the user's run is the first. Workers collect both trees
 too, but only if there may be benchmarks or properties. Where both have been asked, the sessions' list of tests counts.
+
+A *plan* lists a tree's checks, and a *shard* is the share of them that one CI job runs (`sharding.py`). The *tracing
+pass* is the next stage, which learns the changes that each check reaches (`tracing_pass.py`).
 """
 
 import contextlib

@@ -2,6 +2,9 @@
 
 A command that reproduces a property's failure must name the same pool. If the pool follows from the two commits, the
 command names those, and the file is temporary. Otherwise it names the file, which is then kept beside the records.
+
+Hypothesis mixes a project's own numbers and strings into what it draws, so a seed gives the same inputs only with the
+same pool. `properties/check/pool.py` writes the file.
 """
 
 from pathlib import Path
@@ -20,6 +23,8 @@ _SHORT_COMMIT_DIGITS = 12
 
 
 class PoolPlace(NamedTuple):
+    """Where the pool is written, and what it is made from."""
+
     file: Path
     named_as: tuple[str, ...]
     """The value for `--maremark-constants`: both commits, or else the file."""

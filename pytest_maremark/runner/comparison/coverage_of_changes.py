@@ -1,4 +1,8 @@
-"""Which tests ran each change, from what was noted in the user's run."""
+"""Which tests ran each change, from what was noted in the user's run.
+
+A *change*, or *edit*, is a file, a definition, a statement or a dependency pin that differs between the trees. A
+session notes those that a test runs or reads, with marks such as `STARTED_A_PROCESS` (see `patch_tests.py`).
+"""
 
 import json
 

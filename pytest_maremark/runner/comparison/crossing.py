@@ -1,4 +1,8 @@
-"""The rules for running one tree's version of a check on the other tree's code, which is called crossing it."""
+"""The rules for running one tree's version of a check on the other tree's code, which is called crossing it.
+
+A check is *in step* with an overlay if both trees have it alike, so that it was written for that code too
+(`source/reach/spec_changes.py`). Any other is *confined*: it may write, connect to and signal only what is its own.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable

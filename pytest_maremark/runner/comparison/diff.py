@@ -1,4 +1,8 @@
-"""Questions about what differs between the parent's tree and the patch's. None of them runs anything."""
+"""Questions about what differs between the parent's tree and the patch's. None of them runs anything.
+
+An *edit* is one file, definition or statement that differs. A test is *in step* with both trees' code if the edits to
+the spec leave it as it was, so that it is safe to run on either (`source/reach/spec_changes.py`).
+"""
 
 import functools
 import posixpath

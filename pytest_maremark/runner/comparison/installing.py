@@ -4,6 +4,10 @@ A distribution rarely comes alone. Its version may need other versions of its re
 It may also have *neighbours*: installed distributions with files in the same top-level package, which the private
 package would otherwise shadow. Both are installed with it. A distribution that the patch drops is hidden from the
 patch's tree.
+
+A *pin* is what a tree's requirements or lock ask of one distribution. A *bump* is a distribution of which a side needs
+something other than the installed version (`source/trees/dependencies.py`). A *private package* is a copy inside one
+tree, which that tree imports in place of the installed one.
 """
 
 from collections.abc import Collection

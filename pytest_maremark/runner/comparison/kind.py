@@ -1,4 +1,8 @@
-"""What the gate asks of a kind of check. Its stages and its scorer call these methods, and name no kind."""
+"""What the gate asks of a kind of check. Its stages and its scorer call these methods, and name no kind.
+
+A *line* is one event in the parent's or the patch's record, and a *finding* is what the scorer concludes about one
+check. A check is *set aside* if the tracing pass proves that it reaches no change (`tracing_pass.py`).
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol

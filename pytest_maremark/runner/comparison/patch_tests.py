@@ -6,6 +6,9 @@ another build or other dependencies than the patch asks for.
 A watched session notes the changes that each test *reached*: the changed functions that it called and the changed
 files that it read. Beside the ids of changes, these sets may hold marks, such as `STARTED_A_PROCESS`, or `IMPORTED`
 followed by the path of a changed module.
+
+The *user's run* is the session that runs their own command in their checkout. A *bump* is a dependency of which a tree
+needs another version than the installed one (`dependencies.py`).
 """
 
 import functools

@@ -1,4 +1,8 @@
-"""What a caller asks of the gate."""
+"""What a caller asks of the gate.
+
+A *history* is a search through a range of commits, which asks the gate for many comparisons (`history/`). A *contract*
+binds a run to two commits and to its seeds (`record/decision.py`).
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -44,6 +48,8 @@ class Progress(Protocol):
 
 
 class UserRun(Protocol):
+    """Carries out the user's run, which is a session in their own checkout."""
+
     def __call__(self, job: Job, journal: Journal, timeout: float, meanwhile: Callable[[], object]) -> None:
         """Runs the user's command in their checkout, to its end. It may call `meanwhile` while it waits."""
 
@@ -96,6 +102,7 @@ class Request:
 
     @property
     def must_end_at(self) -> float:
+        """The time of the deadline on the clock of `system.seconds`, or infinity if there is none."""
         return self.began + (self.deadline or math.inf)
 
     def seconds_left(self) -> float:

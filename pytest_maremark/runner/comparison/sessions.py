@@ -2,6 +2,10 @@
 
 `Sessions.run` does it all in one call. A caller that talks to a session while it runs takes the three steps itself:
 `standby` makes the process, `start` gives it its job, and `finish` waits for it.
+
+A `Job` tells a session what to do, and its `Repeat` says how it differs from the user's run (`session/job.py`). A
+session that *weighs* measures the costs of its tests. A *confined* one may write, connect to and signal only what is
+its own (`effects/`).
 """
 
 import functools

@@ -1,4 +1,8 @@
-"""The parent or the patch, once it has been collected: its tree, its checks and its record."""
+"""The parent or the patch, once it has been collected: its tree, its checks and its record.
+
+A *plan* lists the checks to run, and a *shard* is one CI job's share of them. An *audit* says where a process imported
+the project from, and calls *foreign* whatever came from outside its tree.
+"""
 
 import functools
 from collections.abc import Iterable, Mapping
@@ -27,6 +31,8 @@ class _Trees(Protocol):
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two trees that are compared, with what it has to run and the record of its results."""
+
     checkout: Checkout
     collected: Collected
     plan: Plan

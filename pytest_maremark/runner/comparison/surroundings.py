@@ -1,4 +1,7 @@
-"""Gathering what the proof that a check reaches no change must know, beyond the edits and the traces."""
+"""Gathering what the proof that a check reaches no change must know, beyond the edits and the traces.
+
+A *trace* holds what one check ran and read. The proof itself is in `source/reach/proof.py`.
+"""
 
 from pytest_maremark.source.reach.proof import Surroundings
 from pytest_maremark.source.trees import roles
@@ -9,6 +12,7 @@ from .trees import Trees
 
 
 def surroundings_of(trees: Trees, parent: Side, patch: Side) -> Surroundings:
+    """Returns both trees, what their collections imported, and the changed files that a trace may not show."""
     return Surroundings(
         parent=trees.parent,
         patch=trees.patch,

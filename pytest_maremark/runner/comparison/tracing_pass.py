@@ -8,6 +8,9 @@ therefore comes with one of all that its process did earlier, which counts again
 condemning every later check, those that are known to reach a change run last, and any other that does ends its process.
 
 Tests that failed in the user's run are traced too, since only one that reaches no change can be excused as a flake.
+
+A *trace* holds what a process ran and read in some span of time (`source/reach/tracing.py`). A check's *reach* lists
+the changes that it ran or read, and the others that may affect it.
 """
 
 import contextlib
@@ -50,6 +53,8 @@ _KNOWN_TO_REACH_A_CHANGE = "reached"
 
 
 class TracingPass:
+    """Gathers the traces of one comparison, and says from them which changes each check reaches."""
+
     def __init__(self, trees: Trees, parent: Side, patch: Side, tests: PatchTests) -> None:
         self._trees = trees
         self._parent = parent

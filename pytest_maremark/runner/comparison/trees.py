@@ -5,6 +5,10 @@ each tree, and `assignment` adds what one run needs: its clearance, and whether 
 pool of workers. The tree may be either of the two, or a mixture of them, such as one that `overlay` makes.
 
 What differs between the two trees is answered by the base class, in `diff.py`.
+
+A *clearance* says what effects a run may have (`effects/permits.py`). A check is *in step* with a tree if it was
+written for that tree's code. Otherwise it runs *confined*, and may write, connect to and signal only what is its own.
+*Import pins* make a process import the project from one tree (`source/trees/imports.py`).
 """
 
 import copy
@@ -45,6 +49,8 @@ _FIRST_OVERLAY_FOLDER = "c"
 
 @dataclass
 class Trees(Diff):
+    """Both trees of one comparison, with the settings and the launcher that it takes to run anything in them."""
+
     request: Request
     settings: Settings
     """The parent's settings, with those of the command line on top."""

@@ -1,4 +1,7 @@
-"""A copy of the patch's tree with one of its changes taken back."""
+"""A copy of the patch's tree with one of its changes taken back.
+
+An `Edit` is one such change: a whole file, one definition or statement in a module, or the version of a dependency.
+"""
 
 from collections.abc import Sequence
 

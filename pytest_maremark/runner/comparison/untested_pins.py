@@ -1,4 +1,8 @@
-"""Telling the user which changed dependency pins the gate could not test."""
+"""Telling the user which changed dependency pins the gate could not test.
+
+A *pin* is what a tree's requirements or lock ask of one distribution. A *bump* is a distribution of which a side needs
+something other than the installed version (`source/trees/dependencies.py`).
+"""
 
 from pytest_maremark.record import events
 from pytest_maremark.source.trees.environment import (

@@ -2,6 +2,9 @@
 
 Whoever wants an item run may put a `Task` in its stash. `plugin/recording/running_items.py` then makes an `Attempt`,
 which the fixtures and hooks fill in as the item runs. At the end it becomes events, which ride on the last report.
+
+An *event* is one line of the record. A *witness* is the key that tells one failure from another (`witness.py`). To
+*outline* a benchmark's work is to sum up its inputs and its result (`measuring/values/outlines.py`).
 """
 
 import contextlib
@@ -106,6 +109,7 @@ class Attempt:
     """The first failure as pytest prints it."""
 
     def emit(self, event: Event) -> None:
+        """Adds an event to `lines`, where it waits for the test's end."""
         self.lines.append(event)
 
     def fail(self, status: events.BenchmarkStatus, message: str) -> None:

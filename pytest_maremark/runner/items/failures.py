@@ -1,6 +1,9 @@
 """A test's failure in the words of the record. The user's run loads this module, so it imports nothing heavy.
 
 A failure has a *message* of one line, and an *account*: the traceback and the output, as pytest prints them.
+
+Its *witness* is the exception's type with an id of the failing statement, which tells it from other failures
+(`witness.py`).
 """
 
 import os

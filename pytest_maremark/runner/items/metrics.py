@@ -1,4 +1,8 @@
-"""The metrics by which a benchmark is measured: ours, and those that the project's hooks return."""
+"""The metrics by which a benchmark is measured: ours, and those that the project's hooks return.
+
+A *metric* is a cost of one call other than its time, such as memory. Its two limits, each a `Rise`, say how much it
+must grow to be listed, and to block the patch.
+"""
 
 import pytest
 

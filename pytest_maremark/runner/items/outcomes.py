@@ -3,6 +3,9 @@
 Each report passes two hooks. When it is *made*, the exception is at hand, from which a failure is described. When it
 is *logged*, its outcome is final, and that decides the test's status. A plugin that retries a test may hide an attempt
 from the log, but not from the making of reports. So a test that passed on a retry still has its first failure.
+
+A *witness* is the key that tells one failure from another (`witness.py`), and an *account* is its traceback and output.
+A skip is *declared* if it is due to a marker that was settled at collection.
 """
 
 from collections import Counter

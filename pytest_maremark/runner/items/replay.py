@@ -1,4 +1,8 @@
-"""The item that stands for one seed of a property, and the commands that run any one item again."""
+"""The item that stands for one seed of a property, and the commands that run any one item again.
+
+A property runs once for each of the run's random seeds. An `Invocation` describes the user's command, whose options
+these commands take over. A *witness* is the key that tells one failure from another (`witness.py`).
+"""
 
 import os
 import re

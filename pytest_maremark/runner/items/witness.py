@@ -41,6 +41,8 @@ _MESSAGE_KEYWORDS = ("msg", "err_msg", "reason")
 
 
 class Witness(NamedTuple):
+    """One distinct failure: the key by which it is compared, and the words in which it is shown."""
+
     key: str
     """The exception's type and the id, as in `AssertionError#0123456789ab`."""
     where: str
@@ -136,7 +138,7 @@ def _sites_in(traceback: TracebackType | None, root: Path) -> Iterator[_Site]:
 
 
 def _path_in_the_tree(file: Path, root: Path) -> str | None:
-    """Returns None for a file outside the tree, and for an installed library's even if that lies inside."""
+    """Returns a file's path in the tree, or None if it lies outside or belongs to an installed library."""
     if not file.is_relative_to(root):
         return None
     path = file.relative_to(root)

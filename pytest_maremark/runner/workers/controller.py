@@ -2,6 +2,9 @@
 
 The controller waits for an answer in short polls. Between two of them it checks whether the worker has died, has been
 refused something by its confinement, or has taken too long. The worker is then *lost*, and stays so.
+
+*Confinement* lets a run write, connect to and signal only what is its own (`effects/`). Each attempt beyond that is a
+*refusal*, which the worker's `Run` lists as a `Note`.
 """
 
 import contextlib

@@ -7,6 +7,9 @@ otherwise be the largest part of the noise. The next pair gets a new interpreter
     python -m ...interpreter worker INDEX         is one worker of that job, where a fork will not do
 
 The job is a file in the current folder. A worker's workspace gets its output as `log`, and its exit code as `status`.
+
+A *pair* is the parent's worker and the patch's, which time one benchmark together. An *assignment* says how one worker
+runs pytest (`messages.py`), and its *import pins* make it import the project from its own tree.
 """
 
 import contextlib
@@ -64,6 +67,7 @@ def safe_preloads() -> list[str]:
 
 
 def main(role: str, *arguments: str) -> None:
+    """Runs as one worker, or starts a group of them and ends it when the input closes. `role` says which."""
     if role == "worker":
         _become_a_worker(_read_job(), int(arguments[0]))
     system.adopt_orphans()

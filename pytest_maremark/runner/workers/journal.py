@@ -3,6 +3,9 @@
 Each process of a session appends the entries of `session/entries.py` to a file of its own. A `Journal` merges them
 all. The watchdog calls `read` again and again, notes here if the session hangs, and calls `finish` once it has ended.
 Only then is it known whether a test that began and never ended is a crash, a hang or an interruption.
+
+A *line* is an event for the record. A failure's *witness* is the key that tells it from other failures
+(`runner/items/witness.py`), and its *account* is its traceback and output.
 """
 
 import os
@@ -115,6 +118,7 @@ class Journal:
                 self.fault = Path(file.path).read_text("utf-8", "replace") or "there was no room to say where"
 
     def read_traces(self) -> None:
+        """Fills `traces` with what each test ran and read, if the session wrote that down."""
         file = self.folder / TRACES_FILE
         content = file.read_bytes() if file.exists() else b""
         self.traces = [msgspec.json.decode(line, type=TracedTest) for line in _complete_lines(content)]

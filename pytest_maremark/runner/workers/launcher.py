@@ -6,6 +6,10 @@ A group starts in four steps:
 2. It listens on a loopback port, writes the job into that folder, and sends the interpreter one byte.
 3. The interpreter starts a worker for each assignment. Each connects, and greets with the job's token and its index.
 4. Each worker collects its tests, and sends `Collected`.
+
+An *assignment* says how one worker runs pytest (`messages.py`). Its *clearance* says what effects it may have, and a
+*permit* puts that into force (`effects/permits.py`). An effect that was denied is a *refusal*. An *audit* says where a
+process imported the project from.
 """
 
 import contextlib

@@ -13,6 +13,9 @@ A worker begins with `Collected`. Then the controller asks, and the worker answe
 `Failed` may answer any request between `Ready` and `Release`, and `Crashed` any request at all. A new request joins
 `WhileTiming` and is answered in `benchmarks/pairs/batches.py`, or joins `ToWorker` and is answered in
 `plugin/worker/conversation.py`.
+
+A benchmark has *implementations*, the functions that it times, and *datasets*, their inputs. A *runner* calls one
+implementation on one dataset, in timed *batches*. An *audit* says where a process imported the project from.
 """
 
 import msgspec

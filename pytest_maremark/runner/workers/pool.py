@@ -7,6 +7,9 @@ and need not collect again. Otherwise the thread starts a new worker.
 
 A thread takes the next item before it runs the current one, since pytest must know which fixtures to keep. So the
 methods that run items each return the item that they have taken and not begun, or None if there was none.
+
+A *confined* worker may write, connect to and signal only what is its own. An attempt beyond that is a *refusal*, which
+turns the item's result into a skip (`refusals.py`).
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""Starting a session: the Python command, the environment in a copy of a tree, and the process that runs there."""
+"""Starting a session: the Python command, the environment in a copy of a tree, and the process that runs there.
+
+The *import pins* make a process import the project from its own tree (`source/trees/imports.py`). A *clearance* says
+what effects the session may have, and a *permit* puts that into force (`effects/permits.py`).
+"""
 
 import contextlib
 import json
