@@ -1,4 +1,8 @@
-"""A record in memory, with its lines sorted by what they are about. Nothing here depends on the order of the lines."""
+"""A record in memory, with its lines sorted by what they are about. Nothing here depends on the order of the lines.
+
+A *case* is one benchmark with one set of parameters, and an *observation* is one timed batch of its calls. Only the
+observations of the *confirmatory* phase enter a verdict, and not the *exploratory* ones (`events/measurements.py`).
+"""
 
 import sys
 from collections import Counter, defaultdict

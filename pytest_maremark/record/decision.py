@@ -3,6 +3,10 @@
 A decision lists findings. Each finding is about one check or one cost, and has a reason and a ruling. The worst of
 those rulings is the ruling of the whole decision. `reasons.py` says what each reason means, and `documents.py` reads
 and writes the files.
+
+A *witness* tells one failure from another, by its exception's type and its place (`runner/items/witness.py`). The
+*search of costs* (`costs/`) *weighs* a changed function: it compares what that costs on both trees under the ordinary
+tests.
 """
 
 import datetime
@@ -249,9 +253,9 @@ class CostFinding(_Finding, kw_only=True):
     """For a time, `low` and `high` are the ends of the interval of its ratio."""
     high: float | None = None
     subject: str = ""
-    """If the search of costs found this: its cause, or else what was weighed. Each subject has one finding."""
+    """If the search of costs found this, it names the cause, or else what was weighed. Each subject has one finding."""
     weighed: str = ""
-    """The entry point, or the changed function, whose cost this is."""
+    """The function whose cost this is: a changed one, or an *entry point*, which the test calls itself."""
     curve: list[tuple[int, float, float]] = []
     """Each size of the input that the search made, with its time on the parent and on the patch."""
     # These four come from the `weighing` line, and `events.Weighing` describes them.

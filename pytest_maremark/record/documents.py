@@ -2,6 +2,9 @@
 
 Contracts and tickets are YAML, since people edit them. Decisions and histories are JSON. A file that is not what it
 should be raises a `MaremarkError` that names it. PyYAML is imported only when it is needed, which most runs never do.
+
+A *contract* fixes the commits and seeds of two separate runs, and a *ticket* is a person's signed acceptance of
+findings that block (`decision.py`). A *history* is the result of a search through many commits (`history.py`).
 """
 
 import codecs
@@ -105,6 +108,7 @@ def read_decision(path: Path | str) -> Decision:
 
 
 def read_history(path: Path | str) -> History:
+    """Reads the result of a search through commits. It raises if that lists fewer than two."""
     history = _read_json(path, History)
     if len(history.commits) < 2:
         raise MaremarkError(f"{path}: not a history: it has fewer than two commits")

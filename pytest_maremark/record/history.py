@@ -1,6 +1,7 @@
 """The result of a search through many commits, as `history.json` holds it.
 
-Commits are named by their full SHAs. Every ratio is a paired one, and `low` and `high` are the ends of its interval.
+Commits are named by their full SHAs. Every ratio comes from timing two commits side by side, and `low` and `high` are
+the ends of its interval.
 """
 
 from msgspec import Struct
@@ -28,7 +29,7 @@ class Series(Struct, kw_only=True):
 
     @property
     def key(self) -> tuple[str, str | None, bool]:
-        """What a total shares with the steps of the same series."""
+        """The key by which a `Total` is matched with the `Step`s of the same series."""
         return self.id, self.implementation, self.first_call
 
 

@@ -2,6 +2,9 @@
 
 A tuned choice is only known to be good where it was tuned. So a policy notes that environment, and `load_policy` falls
 back to the default parameters in any other.
+
+A *tuning* searches for the parameters with which an implementation is fastest. A *scale* is a value, such as the size
+of the input, on which the best parameters may depend.
 """
 
 import re

@@ -1,6 +1,9 @@
 """The version marks of stored files, and the three protocols, which say how long to measure.
 
 docs/method.md explains the measurement that these numbers steer.
+
+A *batch* is some calls that are timed together. A *pair* is two fresh processes, one for each tree, and a *checkpoint*
+is a point at which the times so far are looked at for a verdict.
 """
 
 from typing import Annotated

@@ -1,6 +1,9 @@
 """The one table of reasons: what each decides, what it means in plain words, and how a ticket may cover it.
 
 docs/reasons.md is made from this table, with `python -m pytest_maremark.report.reasons_page`.
+
+A *finding* is one judgement in a decision, and a *ticket* is a person's signed acceptance of findings that would block
+(`decision.py`). A *witness* tells one failure from another (`runner/items/witness.py`).
 """
 
 from typing import Literal, NamedTuple

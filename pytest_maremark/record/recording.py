@@ -1,4 +1,8 @@
-"""One record while it is being written, and the folder that it goes to."""
+"""One record while it is being written, and the folder that it goes to.
+
+A *record* is the file of JSON lines in which a run stores its results. Each line passes through a *censor*
+(`storing.py`), which takes secrets and the tests' values out of it.
+"""
 
 import datetime
 import os
@@ -80,6 +84,7 @@ class Recording:
         self.emit(Planning(run_id=self._run_id, **fields))
 
     def emit(self, event: Event) -> None:
+        """Censors one line, writes it to the file, keeps it in `record`, and passes it to the listener."""
         censored = self.censor(event)
         self._file.emit(censored)
         self.record.emit(event if self._keeps_all else censored)

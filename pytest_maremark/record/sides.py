@@ -2,6 +2,9 @@
 
 The tables of all kinds of check judge two such sides. What else they share is here too: matching the checks that were
 renamed, and the wording of failures and of commands.
+
+A *shard* is one of several runs among which the checks were divided. A *table* is the function that judges one kind of
+check. A *witness* tells one failure from another, as `TYPE#ID` for an exception (`runner/items/witness.py`).
 """
 
 import posixpath
@@ -116,6 +119,7 @@ class RecordedSide:
                 self.properties[drawn.property_id].drawn.append(drawn)
 
     def reaches_a_change(self, check: str) -> bool:
+        """Returns whether the record has a `reach` line for this check, which names the changes that may affect it."""
         return check in self.reaches
 
     @property

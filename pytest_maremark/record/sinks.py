@@ -1,4 +1,7 @@
-"""Places for events to go. `JsonlSink` is the one writer of record files, and users may use any of them in a hook."""
+"""Places for events to go. `JsonlSink` is the one writer of record files, and users may use any of them in a hook.
+
+An *event* is one line of a record, as an object. `events/` defines their types.
+"""
 
 from collections import Counter
 from pathlib import Path

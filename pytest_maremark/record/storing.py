@@ -10,6 +10,9 @@ Every output is made from stored lines, so this is the one place that keeps the 
     all other fields              hold messages: known secrets are masked, and only public values show (`public.py`)
 
 A field that is not listed here counts as a message, so a forgotten one hides too much, and never too little.
+
+An *outline* (`events/outlines.py`) sums up a benchmark's input or result. It has a *part* for each *place* in that
+value, such as `result[*].id`.
 """
 
 import functools

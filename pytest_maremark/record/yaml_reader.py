@@ -2,6 +2,9 @@
 
 People edit these files, and a patch may bring one along, so only a plain part of YAML is taken. Every scalar is read as
 text, so that a SHA of only digits keeps its leading zeros, and the caller converts it to the type of its field.
+
+`decision.py` defines both documents. A *contract* fixes the commits and seeds of two runs, and a *ticket* is a person's
+signed acceptance of findings that block.
 """
 
 from pathlib import Path

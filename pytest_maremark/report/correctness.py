@@ -1,6 +1,9 @@
 """What a record says about being right: outcomes and failures of implementations, and properties by seed.
 
 The structs here are part of the JSON report.
+
+An implementation's *outcome* is how its result fared on one *dataset*, which is one input of a benchmark. A *witness*
+tells one failure of a property from another (`runner/items/witness.py`).
 """
 
 import string
@@ -54,6 +57,8 @@ class PropertyRow(Struct, kw_only=True):
 
 
 class Properties(Struct, kw_only=True):
+    """How many properties there are, how many of them fail, and their grids."""
+
     count: int
     failing: int
     skipped: int = 0
@@ -62,6 +67,7 @@ class Properties(Struct, kw_only=True):
 
 
 def differential(record: Record, excluded: int) -> Differential:
+    """Counts the outcomes of each implementation, and lists the wrong results. `excluded` is only passed on."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     failures = []
     for case in record.cases.values():

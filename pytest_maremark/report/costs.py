@@ -1,4 +1,9 @@
-"""The words for what the search of costs found, and for what it did and did not weigh."""
+"""The words for what the search of costs found, and for what it did and did not weigh.
+
+That search (the package `costs/`) *weighs* a changed function: it compares what the function costs on both trees under
+the ordinary tests, by several *metrics*, such as time or memory. A *gap* is a metric by which it did not. A *cause* is
+a change that is blamed for a rise.
+"""
 
 from collections.abc import Mapping
 

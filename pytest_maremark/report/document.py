@@ -1,4 +1,8 @@
-"""The versioned document that every report format is made from. The JSON report is this document as it stands."""
+"""The versioned document that every report format is made from. The JSON report is this document as it stands.
+
+It is worked out from a *record*, the file of lines that a run writes, and from the gate's *decision* if there is one. A
+*case* is one benchmark with one set of parameters. `results.py` explains crossovers and tunings.
+"""
 
 import re
 from collections import Counter
@@ -38,6 +42,8 @@ class Flame(Struct, kw_only=True):
 
 
 class Document(Struct, kw_only=True):
+    """All that a report shows of one record, or of the two records and the decision of a run of the gate."""
+
     schema_version: str = DOCUMENT_VERSION
     partial: bool
     decision: Decision | None

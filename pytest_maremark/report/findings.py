@@ -1,6 +1,10 @@
 """The findings of a decision as rows: which are listed, in what order, and in what words.
 
 The terminal, the comment, the page, the JUnit file and GitHub's annotations all show these same rows.
+
+A *finding* (`record/decision.py`) judges one check or cost. It has a *reason*, such as `slower`, and a *ruling*, such
+as `reject`, in its field `decision`. Its *causes* are the changes that are blamed for it, and its *suspects* are
+changes that its check merely runs or reaches. It is *covered* if a ticket, a person's signed approval, accepts it.
 """
 
 import shlex
@@ -67,6 +71,7 @@ class Row(NamedTuple):
 
     @property
     def blocks(self) -> bool:
+        """Whether the finding's ruling stands in the way of `accept`, even if a ticket covers it."""
         return self.finding.decision not in (None, "accept")
 
     @property
@@ -215,6 +220,7 @@ def _failures_out_of_all(count_by_outcome: dict[str, int]) -> str:
 
 
 def change_of(finding: BenchmarkFinding, as_factor: bool) -> units.Change:
+    """Words the ratio of a benchmark's time, or of its peak memory, with its interval."""
     is_a_time = finding.reason != "more_memory"
     return units.change(finding.ratio or 1, finding.low, finding.high, as_factor, is_a_time=is_a_time)
 

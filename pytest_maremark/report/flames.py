@@ -22,6 +22,8 @@ _DECIMALS = 3
 
 
 class Frame(Struct, kw_only=True):
+    """One box of the graph: a function under one chain of callers, with its time there on each side."""
+
     name: str
     parent_us: float
     patch_us: float

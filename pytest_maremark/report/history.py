@@ -1,4 +1,9 @@
-"""A history as text for the terminal. Its page uses the same words."""
+"""A history as text for the terminal. Its page uses the same words.
+
+A *history* (`record/history.py`) is the result of a search through many commits. A *total* is how one benchmark's time
+changed over all of them, and a *step* is a commit at which it changed. A *break* is the commit from which a check
+fails.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -102,10 +107,12 @@ def names_in(history: History) -> Mapping[str, str]:
 
 
 def steps_of(total: Total, history: History) -> list[Step]:
+    """Returns the steps of the benchmark that this total is about."""
     return [step for step in history.steps if step.key == total.key]
 
 
 def title(series: Series, names: Mapping[str, str]) -> str:
+    """Returns the benchmark's short name, with its implementation and a note if only first calls were timed."""
     first_call = "(first call)" if series.first_call else ""
     return join_nonempty(" ", (names[series.id], series.implementation, first_call))
 

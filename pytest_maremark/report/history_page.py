@@ -1,4 +1,8 @@
-"""A history as one offline page. Each benchmark has a chart of its time over the commits, against the first."""
+"""A history as one offline page. Each benchmark has a chart of its time over the commits, against the first.
+
+A *history* (`record/history.py`) is the result of a search through many commits. A benchmark's `Total` has a `Point`
+for each commit that was measured, and a `Step` is a commit at which its time changed.
+"""
 
 from pytest_maremark.record.history import History, Point, Step, Total
 from pytest_maremark.record.protocol import DOCUMENT_VERSION
@@ -49,6 +53,7 @@ _STEP_LABEL_SHIFT_Y = 10
 
 
 def as_html(history: History) -> str:
+    """Returns the page, with a chart for each of the first `MAX_PLOTTED_CASES` benchmarks that has points."""
     names = history_words.names_in(history)
     charts = {}
     with fixed_settings():

@@ -1,4 +1,7 @@
-"""A decision as JUnit XML: a file of its own, or what blocks added to the file that pytest wrote."""
+"""A decision as JUnit XML: a file of its own, or what blocks added to the file that pytest wrote.
+
+Each test case stands for a *finding*, the judgement of one check or cost, as a `Row` of `findings.py` words it.
+"""
 
 from collections.abc import Callable
 from xml.etree import ElementTree

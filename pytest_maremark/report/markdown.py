@@ -1,6 +1,9 @@
 """The document as a pull-request comment: the verdict first, and within GitHub's size limit.
 
 The body is made of *blocks*, each a line or a whole fenced passage. A comment that is too long is cut between two.
+
+The *document* (`document.py`) holds all that a report shows of a run. An *account* is what pytest prints of a failure,
+and a *witness class* is one way in which a property fails (`correctness.py`).
 """
 
 import html

@@ -1,4 +1,9 @@
-"""The words for a decision as a whole: its headline, what it leaves open, what to do next, and the review note."""
+"""The words for a decision as a whole: its headline, what it leaves open, what to do next, and the review note.
+
+A *finding* is the judgement of one check or cost, and a *ticket* is a person's signed acceptance of findings that block
+(`record/decision.py`). A *bump* is a dependency of which the sides need different versions. A changed function was
+*weighed* if its costs were compared under the ordinary tests (`costs.py`).
+"""
 
 import shlex
 from collections import Counter

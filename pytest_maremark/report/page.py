@@ -1,4 +1,9 @@
-"""The document as one self-contained HTML page. This file prepares the values that `assets/page.html` lays out."""
+"""The document as one self-contained HTML page. This file prepares the values that `assets/page.html` lays out.
+
+The *document* (`document.py`) holds all that a report shows of a run. A *case* is one benchmark with one set of
+parameters, and a *crossover* is the size at which one of its implementations overtakes another. The *forest plot* has a
+row for each ratio of two times, with its interval.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -2,6 +2,9 @@
 
 This file defines plots, and makes those of results. `sample_plots.py` makes those of single observations, and
 `drawing/` draws them all. A function that makes plots yields none where there is nothing to show.
+
+A *case* is one benchmark with one set of parameters, and its *scale* is the numeric one among them, such as a size. A
+*forest plot* has a row for each ratio of two times, over the *margin* within which it counts as no change.
 """
 
 import math
@@ -64,6 +67,8 @@ class Series(Struct, kw_only=True, omit_defaults=True):
 
 
 class Plot(Struct, kw_only=True):
+    """The numbers and labels of one plot. Its `kind` says how it is drawn."""
+
     kind: Kind
     subject: str
     """The case, the test across its scales, or nothing for the whole record."""
@@ -76,6 +81,7 @@ class Plot(Struct, kw_only=True):
 
 
 def rounded(values: Iterable[float]) -> list[float]:
+    """Returns the values with only as many significant digits as a plot needs."""
     return [float(f"{value:.{_SIGNIFICANT_DIGITS}g}") for value in values]
 
 

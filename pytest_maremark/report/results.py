@@ -1,6 +1,10 @@
 """Works out what a record shows about speed: times, comparisons, crossovers and tunings.
 
 A *case* is one benchmark with one set of parameters. The structs here, but for `Results`, are part of the JSON report.
+
+An *observation* is one timed batch of calls. A *crossover* is where one implementation overtakes the baseline along a
+*scale*, a numeric parameter such as a size. A *tuning* tries *candidates*, which are sets of parameters, in search of
+the fastest. An argument named `policy` is the rule for outliers, and not the `Policy` that a tuning ends in.
 """
 
 from collections import defaultdict
@@ -49,6 +53,8 @@ class Timing(Struct, kw_only=True):
 
 
 class CaseResult(Struct, kw_only=True):
+    """How one case ended, with the timing of each implementation and its comparison with the baseline."""
+
     case: str
     status: str | None
     """This is None if the record ends before the case does."""
@@ -81,12 +87,15 @@ class TuningResult(Struct, kw_only=True):
 
 
 class Results(Struct, kw_only=True):
+    """All that one record shows about speed."""
+
     cases: list[CaseResult]
     crossovers: list[Crossover]
     tunings: list[TuningResult]
 
 
 def results_of(record: Record) -> Results:
+    """Works out the times and comparisons of every case in a record, with the crossovers and the tunings."""
     policy = outlier_policy(record)
     cases = [_case_result(case, policy) for case in cases_of(record)]
     _attach_profiles(cases, record)

@@ -1,6 +1,9 @@
 """The plots of each case's observations: how its times are spread, and whether they depend on when they were taken.
 
 A *block* is one round in which each implementation is timed once, and a *position* is a place in that round.
+
+A *case* is one benchmark with one set of parameters, and an *observation* is one timed batch of its calls. Only those
+of the *confirmatory* phase enter a verdict. `policy` is the run's rule for which times are outliers.
 """
 
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""The document as one SVG picture: the headline, and below it every plot, in three columns."""
+"""The document as one SVG picture: the headline, and below it every plot, in three columns.
+
+The *document* (`document.py`) holds all that a report shows of a run. Its *forest plot*, which has a row for each ratio
+of two times, spans all three columns.
+"""
 
 from xml.etree import ElementTree
 

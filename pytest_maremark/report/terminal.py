@@ -1,4 +1,9 @@
-"""The results of a run without a decision, as a table for the terminal. The reports use the same words."""
+"""The results of a run without a decision, as a table for the terminal. The reports use the same words.
+
+A *case* is one benchmark with one set of parameters, and its first implementation is the *baseline*. A *crossover* is
+the size at which one implementation overtakes another. A *tuning* searches for the fastest parameters, and a
+*confirmation* times its choice against the default on other data. `results.py` works all of these out.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -108,6 +113,7 @@ def peak_text(timing: Timing) -> str:
 
 
 def verdict_text(comparison: Comparison, as_factor: bool) -> VerdictText:
+    """Words a comparison with the baseline. `as_factor` asks for a factor even where a percentage would do."""
     verdict = as_words(comparison.verdict)
     if comparison.ratio is None:
         if verdict == "invalid":
@@ -132,6 +138,7 @@ def verdict_text(comparison: Comparison, as_factor: bool) -> VerdictText:
 
 
 def crossover_text(crossover: Crossover) -> str:
+    """Says between which sizes one implementation overtakes the other, or why no such place can be named."""
     winner = crossover.winner
     loser = crossover.baseline if winner == crossover.implementation else crossover.implementation
     both = f"{crossover.implementation} and {crossover.baseline}"

@@ -1,4 +1,9 @@
-"""The words for the result of a tuning, which tries candidate parameters of a function in search of the fastest."""
+"""The words for the result of a tuning, which tries candidate parameters of a function in search of the fastest.
+
+A tuning ends in a *policy* (`record/policy.py`), which says which parameters to use at each *scale*, such as a size of
+input. A choice is *confirmed* if it also beats the default on data that played no part in the search. The *frontier*
+has the candidates that no other beats in both time and cost.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +20,7 @@ _MAX_FRONTIER_CANDIDATES = 5
 
 
 def headline(tuning: TuningResult) -> str:
+    """Says whether a gain was confirmed, and names the parameters to use unless they depend on the scale."""
     if tuning.policy.kind in ("piecewise", "lookup"):
         return f"confirmed: a {tuning.policy.kind} policy, since the winner depends on the scale"
     outcome = "confirmed" if tuning.confirmed else "keep the default"

@@ -65,6 +65,7 @@ def time_unit(microseconds: float) -> TimeUnit:
 
 
 def duration(microseconds: float) -> str:
+    """Returns a time in the unit that suits it, as in "1.20 ms"."""
     return _duration_in(time_unit(microseconds), microseconds)
 
 

@@ -1,6 +1,9 @@
 """A decision as text for the terminal: the verdict first, then what led to it, then the review note.
 
 An *account* is what pytest prints of a failure: its traceback and its captured output.
+
+Each `Row` (`findings.py`) words one *finding*, the judgement of one check or cost. The *review note* is four lines that
+sum up the decision, for a person to paste into a review.
 """
 
 import itertools

@@ -15,6 +15,7 @@ from .lines import draw_lines
 
 
 def draw(plot: Plot) -> Canvas:
+    """Draws a plot in the layout for its kind. It must be called within `fixed_settings` of `canvas.py`."""
     if plot.kind == "forest":
         return draw_forest(plot)
     if plot.kind == "distribution":

@@ -128,6 +128,7 @@ def ratio_ticks(scale: Scale, count: int) -> list[Tick]:
 
 
 def number_label(value: float) -> str:
+    """Returns the label of a plain number. A large one gets a prefix, as in "20k"."""
     if _LEAST_PREFIXED_NUMBER <= value < _BEYOND_ALL_PREFIXES:
         return _without_trailing_zeros(units.quantity(value, "")).replace(" ", "")
     return f"{value:g}"

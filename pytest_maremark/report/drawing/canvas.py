@@ -73,6 +73,7 @@ def vertical(x: float, from_y: float, to_y: float) -> Segment:
 
 
 def series_colour(style: int) -> str:
+    """Returns the name of the theme's colour for a series. `style` is the series's number, from `Series.style`."""
     return _SERIES_COLOURS[style % len(_SERIES_COLOURS)]
 
 
@@ -162,6 +163,7 @@ class Canvas:
         self.line(xs, ys, colour, linestyle="none", marker=marker, markersize=size, **style)
 
     def box(self, left: float, top: float, width: float, height: float, colour: str, alpha: float) -> None:
+        """Draws a filled rectangle with the opacity `alpha`."""
         lower_left = (left, self._from_bottom(top) - height)
         self._add(Rectangle, lower_left, width, height, color=_placeholder(colour), alpha=alpha, lw=0)
 

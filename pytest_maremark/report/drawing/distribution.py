@@ -1,4 +1,4 @@
-"""Draws the spread of a case's times. Each row has a caption, and below it a strip of dots with their quartiles.
+"""Draws the spread of a benchmark's times. Each row has a caption, and below it a strip of dots with their quartiles.
 
 A row is a `Series` whose values all lie along the x axis: `x` are the times, `y[0]` is their median, and `low[0]` and
 `high[0]` are their quartiles.

@@ -2,6 +2,9 @@
 
 A cell holds a time as a multiple of the fastest, and is darker the slower it is. If the scales do not fit side by side,
 the table goes on in further *panels* below.
+
+A *scale* is here a value of the benchmark's numeric parameter, such as the size of its input. Each row is a `Series` of
+`report/plots.py`, with the scales in `x` and the multiples in `y`.
 """
 
 import math

@@ -1,4 +1,10 @@
-"""Draws a plot that has two axes: a legend, and below it the points of each series, most often joined by a line."""
+"""Draws a plot that has two axes: a legend, and below it the points of each series, most often joined by a line.
+
+A few kinds of plot are drawn in their own way. `by_block` and `by_position` show times by *block*, a round in which
+each implementation is timed once, and by their *position* in that round (`report/sample_plots.py`). `pareto` shows the
+*candidates* of a tuning, the sets of parameters that it tried. Those on the *frontier* are beaten by no other in both
+time and cost.
+"""
 
 import itertools
 from typing import NamedTuple

@@ -2,6 +2,9 @@
 
 An assertion may do work too, as in `assert shop.purge() == 3`. So each is replaced by the calls in it that may run the
 project's code, and only the comparison around them goes.
+
+A *unit* (`units.py`) is a function, a class's heading, one imported name, or another statement. Its *header* is what
+runs when it is defined, such as decorators and default values.
 """
 
 import ast

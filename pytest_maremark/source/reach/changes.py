@@ -32,13 +32,14 @@ class Edit:
 
     id: str
     path: str
-    """It is empty for a dependency."""
+    """The path of the file in the tree. It is empty for a dependency."""
     old: list[Unit] = field(default_factory=list)
     """The parent's units of this name. There are none if the patch adds it."""
     new: list[Unit] = field(default_factory=list)
     """The patch's units of this name. There are none if the patch removes it."""
     aspects: set[Aspect] = field(default_factory=set)
     dependency: Bump | None = None
+    """For a change to a dependency, the distribution and the version that each side needs."""
 
     @property
     def units(self) -> list[Unit]:

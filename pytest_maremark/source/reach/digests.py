@@ -1,6 +1,6 @@
 """A digest of all the code that a benchmark can name, by which two separate records know that its code is the same.
 
-No trace is at hand in a plain run, so the digest goes by names. It starts from the test, its fixtures and all that
+A plain run notes no calls, so the digest goes by names. It starts from the test, its fixtures and all that
 runs on import, and follows every name in those. A unit that is found so counts in full. Of any other, only the header
 counts, since that runs when its module is imported.
 

@@ -2,6 +2,9 @@
 
 Most do, such as a changed constant, a new decorator or another default value. The exceptions are a change inside a
 function's body, a new function that nothing can know of, and most edits of a test module.
+
+An *edit* (`changes.py`) is a file, a dependency or a name in a module that differs between the trees. It holds the old
+and the new *units* of that name: its functions, class headings, imports or other statements (`units.py`).
 """
 
 import ast

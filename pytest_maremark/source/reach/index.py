@@ -39,7 +39,10 @@ class Index:
         return set(re.findall(r"\w+", text))
 
     def functions_in(self, trace: Trace) -> Iterator[Unit]:
-        """Yields the functions that ran in the trace, or inside which a nested function or a lambda did."""
+        """Yields the functions that ran in the trace, or inside which a nested function or a lambda did.
+
+        A *trace* (`tracing.py`) is what a process was seen to call and read, as during one check.
+        """
         for path, first_lines in trace.functions.items():
             for unit in self.units(path):
                 if unit.kind == "function" and not first_lines.isdisjoint(unit.lines):

@@ -11,6 +11,10 @@ change stands for the parent's run too.
 | anything else in a module | the module is imported; `importing.py` has the exceptions |
 
 Where a trace is partial, as after a child process, every change to a module counts as reached.
+
+A *trace* (`tracing.py`) is what a process of the patch was seen to call, import and read. An *edit* (`changes.py`) is a
+file, a dependency or a name in a module that differs between the trees. A *unit* (`units.py`) is a function, a class's
+heading, one imported name, or another statement.
 """
 
 import functools
@@ -101,7 +105,7 @@ class Proof:
         return path not in self.surroundings.patch.entries or not self.index.units(path)
 
     def _judge_import(self, edit_id: str) -> bool:
-        """It takes an id, since an edit cannot be the key of a cache."""
+        """Says whether an edit takes effect on import. It takes an id, since an edit cannot be the key of a cache."""
         return self._import_effects.takes_effect_on_import(self._edits_by_id[edit_id])
 
     @functools.cached_property
@@ -170,7 +174,8 @@ class Proof:
     def _digest_of_code(self, trace: Trace, changes: set[str]) -> str:
         """Returns a digest of what a check runs and reads, and of both versions of the changes that it reaches.
 
-        A ticket holds for as long as this stays the same, so the form of what is hashed must not change.
+        A ticket, which is a person's approval of a finding, holds for as long as this stays the same. So the form of
+        what is hashed must not change.
         """
         code_in_use = sorted((unit.id, unit.texts.code) for unit in self._units_in_use(trace))
 

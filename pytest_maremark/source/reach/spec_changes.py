@@ -1,6 +1,7 @@
 """Says which tests are the same in two versions of a spec, with all that they use, apart from what they assert.
 
-Such a test is *in step* with the code of either version, so it may run there unconfined, and its costs can be compared.
+Such a test is *in step* with the code of either version, so its costs can be compared. It may also run there
+*unconfined*, without the guard that keeps a run from writing or connecting outside its own folders (`effects/`).
 
 The search starts from the units that differ, and spreads to each unit of the spec that names one of them, until it
 finds no more. Names are matched by their spelling alone, so a doubt counts as a difference.

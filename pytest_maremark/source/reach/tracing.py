@@ -15,6 +15,8 @@ What *tools* do is left out: pytest, Hypothesis and the import system read files
 The hook, the wrappers and the finder run in the middle of the project's code, very often and at any depth of the
 stack. So they are not split into more functions than they have. They must also stay in this file, since
 `_is_done_by_a_tool` knows the tracer's frames by `__file__`.
+
+A `Barrier` (`session/faults.py`) surrounds them, so that an error of ours never reaches the project's code.
 """
 
 import functools
@@ -97,10 +99,12 @@ class Trace(Struct, kw_only=True, omit_defaults=True):
 
 
 class TracedTest(Struct):
+    """The trace of one ordinary test, which is one line of `TRACES_FILE`."""
+
     test: str
     trace: Trace
     earlier: Trace
-    """What its process had reached before it."""
+    """What the test's process had reached before the test began."""
 
 
 class Tracer:

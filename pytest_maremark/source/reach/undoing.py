@@ -4,6 +4,8 @@ The edit's new units are replaced by its old ones in the patch's syntax. If the 
 has removed from the module, that comes back too, or the result could not run.
 
 A *unit* (`units.py`) is a function, a class's heading, one imported name, or another statement of a module or a class.
+
+An *edit* (`changes.py`) holds the parent's and the patch's units of one name, where those differ.
 """
 
 import ast

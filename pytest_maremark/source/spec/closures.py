@@ -7,6 +7,10 @@ that name. Each string literal is kept too, since it may name a data file, a fix
 
 A check has two closures, one for the test and one for its fixtures, and each gives one hash. What they use of the code
 under test is in neither hash. `library.py` finds the checking helpers among that, which get digests of their own.
+
+A *part* (`parts.py`) is one thing that a check depends on, such as a function, an import or a data file. A module's
+*effects* are the statements that may affect any test that loads it (`modules.py`). The *library* is the code under
+test, and a *checking helper* is a function that asserts, such as `check_invariants`.
 """
 
 import ast
@@ -144,7 +148,7 @@ class Closure:
         self._parts: dict[tuple[str, str], Part] = {}
         """The parts that have been read, by label and text."""
         self._nodes: list[ast.AST] = []
-        """Every node of those parts, with locals numbered."""
+        """Every node of those parts, with numbers in place of the names of locals (`numbering.py`)."""
         self._attributes: set[str] = set()
         """The name of every attribute in those parts."""
         # Plugins for snapshots and data folders find their files by the name of the test's module.
@@ -276,7 +280,7 @@ class Closure:
                 self._add_member(path, attribute)
 
     def _add_member(self, path: str, name: str) -> None:
-        """Adds a name that another module takes from this one. The claim ends a circle of imports."""
+        """Adds a name that another module takes from this one. It does so only once, which ends a circle of imports."""
         if self._claim(path, f".{name}"):
             self.add_name(path, name)
 

@@ -2,6 +2,8 @@
 
 Each function is given the old syntax and a copy of the new one. It changes the copy to look like the old version where
 the new one asks for no less, so that `strengthening.py` can then compare the two as text.
+
+*Effort* is how hard Hypothesis searches: its numbers of examples and of steps.
 """
 
 import ast

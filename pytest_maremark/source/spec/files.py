@@ -1,4 +1,8 @@
-"""Reads the spec of one tree: its modules, which of them an import names, and which data files a string names."""
+"""Reads the spec of one tree: its modules, which of them an import names, and which data files a string names.
+
+A module is given as a `Module` (`modules.py`), a table of its statements by the names that they bind. A data file is
+given as a `Part` (`parts.py`), with the text by which it enters a check's hash.
+"""
 
 import ast
 import fnmatch

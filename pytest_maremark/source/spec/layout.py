@@ -69,11 +69,13 @@ class Layout:
     """Whether a folder called `benchmarks` is spec even inside a package. The hashes of a contract are defined so."""
 
     def is_test_module(self, path: str) -> bool:
+        """Says whether the file is named like a test module and, where that is known, pytest found tests in it."""
         if not self._test_module_name.match(_file_name(path)):
             return False
         return self.collected is None or path in self.collected
 
     def is_spec(self, path: str) -> bool:
+        """Says whether the file is a test module, a `conftest.py` or asv's benchmark, or lies in the spec's paths."""
         if self.is_test_module(path) or _file_name(path) == "conftest.py":
             return True
         if self.rules.asv_folder and path.startswith(f"{self.rules.asv_folder}/"):

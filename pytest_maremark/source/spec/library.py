@@ -8,6 +8,9 @@ it, although the spec is as it was. So these count as parts of a property too:
 - the constants that those use, and the further helpers that they call.
 
 Helpers are found by name alone, since one may be re-exported, or be a method.
+
+A *part* (`parts.py`) is one thing that a check depends on, such as a function, an import or a data file. Each part is
+hashed, so that an edit to it is noticed.
 """
 
 import ast

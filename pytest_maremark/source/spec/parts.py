@@ -1,4 +1,7 @@
-"""The parts of one check's spec, and how an edit of a part is shown to a reviewer."""
+"""The parts of one check's spec, and how an edit of a part is shown to a reviewer.
+
+`closures.py` finds a check's parts, by following the names in its test. The check's hashes are made from their texts.
+"""
 
 import ast
 import difflib
@@ -42,6 +45,7 @@ class Part(NamedTuple):
 
     @property
     def label(self) -> str:
+        """The part's path and name as `path::name`, or whichever of the two it has."""
         if self.path and self.name:
             return f"{self.path}::{self.name}"
         return self.path or self.name

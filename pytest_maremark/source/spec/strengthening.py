@@ -5,6 +5,9 @@ side by side, and what looks like a harmless addition is taken out of a copy of 
 old version exactly. Whatever is in doubt stays in, and so counts as a change.
 
 `additions.py` says which statements are harmless to add, and `decorators.py` prunes examples, cases and settings.
+
+A *part* (`parts.py`) is one thing that a check depends on, such as a function, an import or a data file. A part of the
+kind `library` is a checking helper in the code under test.
 """
 
 import ast

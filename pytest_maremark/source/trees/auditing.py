@@ -2,6 +2,10 @@
 
 The audit goes through the loaded modules. One that should have come from the tree and came from elsewhere is *foreign*.
 The exception is a build product that the tree lacks, for which another copy may stand in. That one is *borrowed*.
+
+A process is *pinned* to a tree by a `TreeFinder` (`bootstrap/sitecustomize.py`), which makes it import the project from
+there. A tree's *private packages* are its own versions of dependencies. A *stray* is a file of another checkout that
+was run by its path, which no finder sees.
 """
 
 import os

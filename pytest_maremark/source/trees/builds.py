@@ -4,6 +4,10 @@ With a build command, the trees first get the ignored files that are plainly dat
 ignored file is copied afterwards, where the build has not made it. A file that both trees get from the checkout is
 *shared*. If the patch changes what a shared file is made from, both sides would run the same version of it and the
 comparison would mean nothing. The run then stops, and asks for a build command.
+
+A *product* is a file that a build or a generator makes, and a *native* file is compiled code or its source. A tree's
+*import pins* (`imports.py`) make a process import the project from that tree. The *entries* of a tree map the path of
+each of its files to git's mode and object id.
 """
 
 import os

@@ -1,4 +1,9 @@
-"""The trees that the gate runs: copies of a commit or of the working tree, outside the user's checkout."""
+"""The trees that the gate runs: copies of a commit or of the working tree, outside the user's checkout.
+
+Tests are *in step* with the code that they were written for. On other code they run *confined*, which keeps them from
+writing or connecting to anything that is not their own (`effects/`). *Entries* (`git.py`) map the path of each file to
+its mode and object id.
+"""
 
 import functools
 import os
@@ -22,10 +27,12 @@ _REST_OF_A_PATH = rf"""([/\\][^\s"'{os.pathsep},]*)?(?![\w.-])"""
 
 
 def always_in_step(tests: Collection[str] | None) -> bool:
+    """The `InStep` of a tree that has its own tests."""
     return True
 
 
 def never_in_step(tests: Collection[str] | None) -> bool:
+    """The `InStep` of a mixture of two trees, for whose code no test was written."""
     return False
 
 

@@ -1,4 +1,8 @@
-"""Writes files into a tree of ours. Nothing here follows a link, so nothing is written outside the tree."""
+"""Writes files into a tree of ours. Nothing here follows a link, so nothing is written outside the tree.
+
+`git.Entries` map the path of each file to its mode and object id. A `Fetcher` (`objects.py`) gets the git objects that
+a partial or shallow clone lacks.
+"""
 
 import os
 import shutil

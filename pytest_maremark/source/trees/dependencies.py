@@ -3,6 +3,10 @@
 `compare_pins` reads each file of dependency pins in both trees. `pin_choice.py` reduces those to one pin for each
 distribution on each side, and `dropping.py` finds what the patch no longer installs. A difference becomes a `Bump`
 unless the installed version serves both sides. No bump is installed here: that waits until a check imports it.
+
+A *pin* (`locks/pins.py`) is what one entry of a lock or a requirements file asks for: a version, a range or an address.
+An entry is *opaque* if it is valid but cannot be installed for a tree. The *import pins* of a tree are another thing:
+they say where the project's own modules lie (`imports.py`).
 """
 
 import posixpath
@@ -50,6 +54,7 @@ class Bump:
 
     @property
     def id(self) -> str:
+        """The id of this change, such as `numpy 1.26.4 -> 2.0.0`."""
         parent_version, patch_version = self.versions
         return f"{self.name} {parent_version} -> {patch_version}"
 

@@ -2,6 +2,9 @@
 
 The user's environment still has them, so the user's run cannot show whether the patch does without them. Nothing is
 resolved or fetched here. What a distribution brings along is read from the metadata of its installed version.
+
+A *pin* (`locks/pins.py`) is what one entry of a lock or a requirements file asks for: a version, a range or an address.
+The *closure* of some distributions is those and all that they require (`environment.py`).
 """
 
 import posixpath

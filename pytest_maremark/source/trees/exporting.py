@@ -1,4 +1,7 @@
-"""Has git write into a folder of ours: the files of a commit, or a repository that borrows the user's objects."""
+"""Has git write into a folder of ours: the files of a commit, or a repository that borrows the user's objects.
+
+The *listed* files are given as `git.Entries`, which map each path to its mode and object id.
+"""
 
 import contextlib
 import os

@@ -3,6 +3,8 @@
 The ignored file is called the *product* here. The answer may stop a run, so it needs proof: the product's own header,
 a recipe in the project that writes it, or the fixed naming of a compiler. Lying beside a changed file, or looking
 generated, is no proof.
+
+A *recipe* (`recipes.py`) is a script, a rule of a Makefile or a command that writes the product.
 """
 
 import ast

@@ -286,6 +286,7 @@ def stage(root: Path, listed: Entries, env: Mapping[str, str] | None = None) -> 
 
 
 def index_rows(root: Path, env: Mapping[str, str] | None = None) -> Iterator[IndexRow]:
+    """Yields the files of the repository's index, or of the private one that `env` names."""
     for row in _list(root, "ls-files", "--stage", "-v", env=env):
         fields, path = row.split("\t", 1)
         flag, mode, object_id, _merge_stage = fields.split()
@@ -366,7 +367,8 @@ def _stage_changed_files(root: Path, env: Mapping[str, str]) -> None:
 def digest_of(listed: Entries, keep: Callable[[str], bool] = lambda path: True) -> str:
     """Returns a digest of the entries whose paths `keep` accepts.
 
-    Tickets are left out, so that committing one does not change the patch that it is bound to.
+    A *ticket* is a file in which a person accepts the findings on a patch. Tickets are left out, so that committing one
+    does not change the patch that it is bound to.
     """
     kept = []
     for path, entry in listed.items():

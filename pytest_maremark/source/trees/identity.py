@@ -1,4 +1,8 @@
-"""Describes the source that ran, for the record: its commit, its ancestors, and digests of its files."""
+"""Describes the source that ran, for the record: its commit, its ancestors, and digests of its files.
+
+There are three digests: `content` covers every file, `code` all but the documents, and `native` the sources of compiled
+code. The *listed* files are given as `git.Entries`, which map each path to its mode and object id.
+"""
 
 from pathlib import Path
 

@@ -6,6 +6,10 @@ They are put together in layers:
 2. Where neither gives uv an index, pip's settings supply them.
 3. The source of the dependency pin adds its indexes in front. If it replaces the others, they are shut out, so that a
    stranger's package of the same name is never fetched.
+
+A *pin* (`locks/pins.py`) is what one entry of a lock or a requirements file asks for: a version, a range or an address.
+Its `Source` has the indexes that its file names, and a *role*: they are searched `beside` the machine's own, `instead`
+of those, or as the `only` ones for this distribution.
 """
 
 import ast

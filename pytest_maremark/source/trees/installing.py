@@ -3,6 +3,9 @@
 Each distribution gets a folder of its own, whose name is a digest of all that decides its content. The folder appears
 only once the content has been verified. A pin that may mean something else in a later run is cached in the scratch
 folder, for this run alone.
+
+A *pin* (`locks/pins.py`) is what one entry of a lock or a requirements file asks for: a version, a range or an address.
+The *scratch folder* is the run's temporary folder, which also holds the trees.
 """
 
 import contextlib

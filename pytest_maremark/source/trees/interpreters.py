@@ -2,6 +2,9 @@
 
 That Python is a virtual environment with no packages. A `.pth` file in it adds the user's packages, makes `sys` name
 the user's interpreter, and hands the import pins to `bootstrap/sitecustomize.py`.
+
+To *pin* the project is to make a process import it from one tree, and the *import pins* (`imports.py`) say where it
+lies there. A tree's *private packages* are its own versions of dependencies.
 """
 
 import contextlib

@@ -2,6 +2,8 @@
 
 Every process maps the same cached pages of a library's file, so two copies of one library can differ in
 speed by several percent for as long as the files exist. No number of process pairs averages that out.
+
+A *pair* is two fresh processes, one for each tree, whose times are compared.
 """
 
 import contextlib

@@ -3,6 +3,10 @@
 A project may pin a distribution in its lock, in a requirements file for the manual, and as a range in `pyproject.toml`.
 The list that counts is the one from which the installed environment was most likely made. It counts for both sides, so
 that a difference between two lists is not mistaken for a bump.
+
+A *pin* (`locks/pins.py`) is what one entry of a lock or a requirements file asks for: a version, a range or an address.
+A file has a *list* of pins for each extra or group. A *bump* (`dependencies.py`) is a distribution whose pin differs
+between the sides.
 """
 
 from collections.abc import Iterator, Sequence

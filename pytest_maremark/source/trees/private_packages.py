@@ -1,7 +1,7 @@
 """Installs a distribution in one tree alone, or hides an installed one from that tree.
 
 The user's environment is never changed. A tree's private packages lie in its own `SITE` folder, which its import pins
-put before the installed versions.
+put before the installed versions. Those *import pins* (`imports.py`) say where the tree's processes import from.
 """
 
 import shutil

@@ -4,6 +4,9 @@ A repository may hold several projects, each in a folder with a `pyproject.toml`
 belongs to them if it lies where the usual layouts put one (a package beside that file, or anything in `src/`), or if a
 project declares its name or is installed under it. A name is given up if two places claim it, or if it proves to be
 that of another library. A *place* is the path of a module's file or of a package's folder, relative to the tree.
+
+These modules are then *pinned* (`imports.py`), so that a process in the tree imports them from there. A folder is
+*auxiliary* if it holds tests, examples or tools (`roles.py`).
 """
 
 import contextlib

@@ -1,6 +1,9 @@
 """Finds the *recipes* for a generated file: the scripts, rules of a Makefile, and commands that write it.
 
 Nothing here runs the project. A file that only mentions another, or that writes something else, is no recipe for it.
+
+The generated file is called the *product*. `generated.py` asks for its recipes, to tell whether the patch changes what
+it is made from.
 """
 
 import fnmatch
@@ -18,6 +21,8 @@ _MAKE_RULE = re.compile(r"^(?P<targets>[^\s:#=][^:=\n]*):(?!=).*(?:\n\t.*)*", re
 
 
 class Recipe(NamedTuple):
+    """A script, a rule of a Makefile or a command that writes the product."""
+
     file: str
     """The path of the file in which the recipe stands."""
     text: str

@@ -3,6 +3,8 @@
 The text of the project's own files is public, since whoever can read a record can read those. Secrets may lie in the
 environment, in the command line, and in the files that git ignores, such as `.env`. Every value from those three
 places is a candidate, and `Secrets` masks it unless the project's own files hold it too.
+
+The result is a *censor* (`record/storing.py`), through which each line passes before it is written to a record.
 """
 
 import functools

@@ -7,6 +7,9 @@
   file is noted as a *stray*, which the audit reports.
 
 This file uses the standard library only. Code that walks the stack skips our wrappers by the name of this file.
+
+The *finder* is the `TreeFinder` of `sitecustomize.py`, which *pins* a process: it makes it import the project from one
+tree. The *audit* (`trees/auditing.py`) checks afterwards that this held.
 """
 
 import _io

@@ -8,6 +8,9 @@ finder of ours is recognised by its attribute `maremark_finder`.
 The finder answers for the project's packages with the tree's files. It leaves any other module to the other finders,
 and corrects their answer if that lies in another checkout of the repository. A module of the project that the tree
 lacks must fail to import, unless a build makes it. In that case the copy from elsewhere is *borrowed*.
+
+The *import pins* are the finder's arguments, which `trees/imports.py` works out. A tree's *private packages* are its
+own versions of dependencies.
 """
 
 import os

@@ -1,4 +1,9 @@
-"""What the readers of several formats share: turning the entries of a parsed file into addresses and pins."""
+"""What the readers of several formats share: turning the entries of a parsed file into addresses and pins.
+
+A *pin* is the version, range or address that an entry asks for. An *address* is the URL or path of a repository, an
+archive or a folder. A `Declared` collects the pins of one file, in a labelled list for each extra or group. `pins.py`
+defines `Pin` and `Declared`.
+"""
 
 import functools
 import re

@@ -1,4 +1,9 @@
-"""Reads PDM's files: `pdm.lock`, and the sources under `[tool.pdm]`."""
+"""Reads PDM's files: `pdm.lock`, and the sources under `[tool.pdm]`.
+
+Each entry becomes a `Pin`, the version, range or address that it asks for, in a *list* of the file's `Declared`
+(`pins.py`). A `Source` says whether its indexes are searched `beside` the machine's own, `instead` of those, or as the
+`only` ones for a distribution.
+"""
 
 import fnmatch
 import tomllib

@@ -2,6 +2,9 @@
 
 A `Pin` is a range of versions or an address, with the hashes of the files that it may be, and the `Source` in which to
 look for it. A `PinFile` is one file in one tree, and a `Declared` collects all that such a file says.
+
+An *address* is the URL or path of a repository, an archive or a folder. A *fork* is one of several resolutions that a
+lock holds, as for different Pythons.
 """
 
 import hashlib
@@ -99,7 +102,7 @@ class Pin(NamedTuple):
         return self.url.startswith("git+")
 
     def allows(self, version: str | None) -> bool:
-        """Returns whether a release of this version satisfies the pin. None does if the pin asks for an address."""
+        """Returns whether a release of this version satisfies the pin. A pin to an address allows no release."""
         return not self.url and self.allows_from_any_source(version)
 
     def allows_from_any_source(self, version: str | None) -> bool:
@@ -120,6 +123,7 @@ UNRESTRICTED = Pin()
 
 
 def is_pypi(url: str) -> bool:
+    """Returns whether the URL is that of PyPI's own index."""
     return bool(_PYPI.fullmatch(url))
 
 

@@ -1,4 +1,8 @@
-"""Reads Pipenv's files. A `Pipfile` has the same entries as its lock, but in TOML and with ranges."""
+"""Reads Pipenv's files. A `Pipfile` has the same entries as its lock, but in TOML and with ranges.
+
+Each entry becomes a `Pin`, the version, range or address that it asks for, in a *list* of the file's `Declared`
+(`pins.py`). An entry that cannot be installed for a tree is noted there as *opaque*.
+"""
 
 import json
 import tomllib

@@ -1,4 +1,8 @@
-"""Reads Poetry's files: `poetry.lock`, and the dependencies and sources under `[tool.poetry]`."""
+"""Reads Poetry's files: `poetry.lock`, and the dependencies and sources under `[tool.poetry]`.
+
+Each entry becomes a `Pin`, the version, range or address that it asks for, in a *list* of the file's `Declared`
+(`pins.py`). A `Source` says whether its indexes are searched `beside` the machine's own, or `instead` of those.
+"""
 
 import sys
 import tomllib

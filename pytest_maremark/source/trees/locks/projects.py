@@ -1,4 +1,8 @@
-"""Reads a project's own ranges in `pyproject.toml`, `setup.cfg` and `setup.py`, with their sources."""
+"""Reads a project's own ranges in `pyproject.toml`, `setup.cfg` and `setup.py`, with their sources.
+
+Each entry becomes a `Pin`, the version, range or address that it asks for, in a *list* of the file's `Declared`
+(`pins.py`). Each extra or group has its own list. A pin's *source* is the indexes in which it is looked up.
+"""
 
 import configparser
 import tomllib

@@ -1,4 +1,8 @@
-"""Reads `pylock.toml`, the standard lock file."""
+"""Reads `pylock.toml`, the standard lock file.
+
+Each entry becomes a `Pin`, the version, range or address that it asks for, in a *list* of the file's `Declared`
+(`pins.py`). A *marker* is an environment marker, such as `python_version < "3.12"`.
+"""
 
 import tomllib
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""Knows which files pin distributions, and hands each to the reader of its format."""
+"""Knows which files pin distributions, and hands each to the reader of its format.
+
+A *pin* is the version, range or address that a file asks for. A `Declared` (`pins.py`) collects those of one file.
+"""
 
 import configparser
 import posixpath

@@ -1,4 +1,9 @@
-"""Reads pip's requirements and constraints files, together with the files that they include."""
+"""Reads pip's requirements and constraints files, together with the files that they include.
+
+Each entry becomes a `Pin`, the version, range or address that it asks for, in a *list* of the file's `Declared`
+(`pins.py`). An entry that cannot be installed for a tree is noted there as *opaque*. A `Source` says whether the file's
+indexes are searched `beside` the machine's own, or `instead` of those.
+"""
 
 import re
 from collections.abc import Iterator

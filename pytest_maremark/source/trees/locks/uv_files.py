@@ -2,6 +2,9 @@
 
 A lock of uv covers every platform and every extra, so it may hold several versions of one distribution. `uv export` is
 asked which of them this machine gets. Their hashes and addresses are then taken from the lock itself.
+
+Each entry becomes a `Pin`, the version, range or address that it asks for, in a *list* of the file's `Declared`
+(`pins.py`). An entry that cannot be installed for a tree is noted there as *opaque*.
 """
 
 import os
