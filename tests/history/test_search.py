@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_maremark.history.commits import Line
+from pytest_maremark.history.commits import CommitRange
 from pytest_maremark.history.readings import Move
 from pytest_maremark.history.search import BreakSearch, StepSearch, landmarks
 from pytest_maremark.record.decision import BenchmarkFinding
@@ -14,7 +14,9 @@ from pytest_maremark.record.history import Commit, Total
 
 
 def line_of(count):
-    return Line([Commit(commit=str(index), subject="") for index in range(count + 1)], [{"lib.py"}] * (count + 1))
+    return CommitRange(
+        [Commit(commit=str(index), subject="") for index in range(count + 1)], [{"lib.py"}] * (count + 1)
+    )
 
 
 class FakeReading:

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_maremark.gate.scoring import Scorer
 from pytest_maremark.history import survey
-from pytest_maremark.history.commits import Line
+from pytest_maremark.history.commits import CommitRange
 from pytest_maremark.history.readings import Reading
 from pytest_maremark.record.history import Commit
 from pytest_maremark.source.spec.layout import SpecRules
@@ -48,7 +48,7 @@ class MadeUpPairs:
 def history(monkeypatch, tmp_path):
     monkeypatch.setattr(survey, "Pairs", MadeUpPairs)
     commits = [Commit(commit=name, subject="") for name in TIMES_BY_COMMIT]
-    line = Line(commits, [{"lib.py"}] * len(commits))
+    line = CommitRange(commits, [{"lib.py"}] * len(commits))
     return survey.survey(line, SimpleNamespace(out=tmp_path, spec_from=({}, SpecRules())))
 
 

@@ -73,12 +73,12 @@ def _is_a_long_repeat(node: _Node) -> bool:
 
 
 def _sequences_inside(node: _Node) -> list[list[_Node]]:
-    """Returns the alternatives of a branch, or the one body of a group, a positive assertion or a repeat."""
+    """Returns the alternatives of a branch, or the one body of a group, an assertion or a repeat."""
     opcode, argument = node
     if opcode.name == "BRANCH":
         _, alternatives = argument
         return [list(alternative) for alternative in alternatives]
-    if opcode.name in ("SUBPATTERN", "ASSERT") or "REPEAT" in opcode.name:
+    if opcode.name in ("SUBPATTERN", "ASSERT", "ASSERT_NOT") or "REPEAT" in opcode.name:
         body = argument[-1]
         return [list(body)]
     if opcode.name == "ATOMIC_GROUP":

@@ -28,7 +28,7 @@ def asv_folder(project: Path) -> Path | None:
         line_and_problem = str(error).removeprefix("<string>:")
         raise MaremarkError(f"{file}:{line_and_problem}") from None
     except (AttributeError, RecursionError):
-        raise MaremarkError(f"{file}:1 it is not asv's settings") from None
+        raise MaremarkError(f"{file}:1: it is not asv's settings") from None
 
 
 def _find_configuration(project: Path) -> Path | None:
