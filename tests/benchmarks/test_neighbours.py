@@ -87,7 +87,7 @@ def test_a_wrong_result_in_the_first_pass_alone_stands(project):
 
 TWO_IDLE_CORES = """
 import threading
-from pytest_maremark import cores
+from pytest_maremark.system import cores
 threads = set()
 cores.idle = lambda: system.usable_cores()[:1] * 2
 def pytest_maremark_measure(trial): print("pairs at once:", threads.add(threading.get_ident()) or len(threads))
@@ -111,7 +111,7 @@ def on_two_idle_cores(project, setup, patch):
     return result.output, [(one["reason"], one["pairs"]) for one in result.decision["benchmarks"]]
 
 
-def test_several_pairs_run_at_once_and_none_passes_a_look(project):
+def test_several_pairs_run_at_once_and_none_passes_a_checkpoint(project):
     setup = "(tmp_path_factory.mktemp('own') / 'x').write_text('x')"
     output, found = on_two_idle_cores(project, setup, "TIME, OTHER = 300, 100")
     assert "pairs at once: 2" in output
