@@ -111,7 +111,7 @@ def _options_for(node: _Node) -> list[str]:
         return [chr(lowest)]
     if opcode.name == "CATEGORY":
         return [_SAMPLE_BY_CATEGORY.get(argument.name.removeprefix("CATEGORY_"), "a")]
-    if opcode.name == "ASSERT":  # It matches no characters.
+    if opcode.name in ("ASSERT", "ASSERT_NOT"):  # It matches no characters.
         return [""]
 
     samples = []
