@@ -32,11 +32,11 @@ def record_of(commit):
     return load(side(commit, {}, lines, pairing="1"))
 
 
-class MadeUpPairs:
+class MadeUpRuns:
     def __init__(self, line, request):
         self.line = line
         self.request = request
-        self.specs = {}
+        self.spec_versions = {}
 
     def answer(self, question, checks):
         parent = record_of(self.line.sha(question.old))
@@ -46,7 +46,7 @@ class MadeUpPairs:
 
 @pytest.fixture
 def history(monkeypatch, tmp_path):
-    monkeypatch.setattr(survey, "Pairs", MadeUpPairs)
+    monkeypatch.setattr(survey, "GateRuns", MadeUpRuns)
     commits = [Commit(commit=name, subject="") for name in TIMES_BY_COMMIT]
     line = CommitRange(commits, [{"lib.py"}] * len(commits))
     return survey.survey(line, SimpleNamespace(out=tmp_path, spec_from=({}, SpecRules())))
