@@ -95,7 +95,10 @@ def steady(projects):
         verdicts = []
         for run in range(RUNS_OF_A_PATCH):
             with harness.load(run < BUSY_RUNS):
-                verdicts.append(verdict_of(judge(patch)))
+                judged = judge(patch)
+            verdicts.append(verdict_of(judged))
+            if judged.code and not patch.get("in_reverse"):
+                print(judged.verdict)
         is_steady = len(set(verdicts)) == 1
         same += is_steady
         print(f"  {patch['project']} {patch['commit']}: {verdicts[0] if is_steady else verdicts}", flush=True)
