@@ -38,6 +38,8 @@ from .runs import Instruments
 if sys.platform == "linux":
     import posix
 
+_PAUSE_MS = 1
+"""The session pauses this long before it asks again whether its child has ended, which takes a few of these."""
 _LEAST_EXTENSION_SECONDS = 0.005
 """A child that has lost less than this to other processes gets no more time for it, so that a wait does end."""
 _SIGKILL = 9
@@ -115,15 +117,19 @@ if sys.platform == "linux":
         A library's fork handlers may wait in the child for threads that it lacks, as gRPC's do.
         """
         global _a_fork_has_hung
-        with contextlib.closing(io.FileIO(posix.pidfd_open(child_pid))) as process:
-            poller = select.poll()
-            poller.register(process, select.POLLIN)
-            has_ended = _wait_until_readable(poller, child_pid, thresholds.SECONDS_TO_FORK)
-            if not has_ended:
-                _a_fork_has_hung = True
-                posix.kill(child_pid, _SIGKILL)
-        _, status = posix.waitpid(child_pid, 0)
-        return status == 0
+        # It asks again and again, since Pythons that are built for old systems, as conda's are, lack `pidfd_open`.
+        pause = select.poll()  # With no descriptor it only sleeps, and a test is unlikely to have mocked it.
+        seconds_waited = 0.0
+        while seconds_waited < thresholds.SECONDS_TO_FORK + _seconds_without_a_core(child_pid):
+            ended_pid, status = posix.waitpid(child_pid, posix.WNOHANG)
+            if ended_pid:
+                return status == 0
+            pause.poll(_PAUSE_MS)
+            seconds_waited += _PAUSE_MS / 1000
+        _a_fork_has_hung = True
+        posix.kill(child_pid, _SIGKILL)
+        posix.waitpid(child_pid, 0)
+        return False
 
     def _serve_trials(gate: GateConnection, call: Call, instruments: Instruments) -> None:
         """Answers each list of trials from the gate with their results, up to the first that times out."""

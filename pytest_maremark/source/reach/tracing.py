@@ -236,7 +236,9 @@ class Tracer:
 
         if event in STARTS_A_PROCESS:
             # Libraries ask `uname` or `ldconfig` a question as they are imported, which runs none of the project.
-            may_be_a_question = self._is_collecting and "os.fork" not in event and "python" not in str(arguments[:2])
+            # `fork_exec` first names every place on PATH where the program may lie, which says nothing of what runs.
+            command = arguments[1:2] if event.endswith("fork_exec") else arguments[:2]
+            may_be_a_question = self._is_collecting and "os.fork" not in event and "python" not in str(command)
             if not may_be_a_question or self._path_in_tree(_file_of_caller(frame)):
                 trace.is_partial = True
             return
