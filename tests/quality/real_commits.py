@@ -59,8 +59,12 @@ def speed(projects):
         commits = [commit for commit in commits_of(project) if changes_code(project, commit)]
         for commit in commits[::-EVERY]:
             with project.at(commit):
-                gate = project.gate("HEAD~1").seconds
+                judged = project.gate("HEAD~1")
                 plain = project.pytest().seconds  # second, so that its bytecode is cached
+            if judged.decision.get("decision", "incomplete") == "incomplete":
+                print(f"  {project.name} {commit}: left out, since the gate did not judge it\n{judged.verdict}")
+                continue
+            gate = judged.seconds
             print(f"  {project.name} {commit}: plain {plain:.1f} s, the gate {gate:.1f} s", flush=True)
             times.append((plain, gate))
     beyond = statistics.median(gate - 1.3 * plain for plain, gate in times)
