@@ -4,6 +4,8 @@
 """
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -49,9 +51,23 @@ def project(pytester, monkeypatch, request):
     return project
 
 
+@pytest.fixture(scope="session", autouse=True)
+def warm_starts():
+    """On Linux, each Python that a test starts with `-P -m` is a fork of a template. See `warm_python.py`."""
+    if sys.platform != "linux":
+        yield subprocess.Popen._execute_child
+        return
+    from . import warm_python
+
+    with warm_python.running_template() as template, pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(subprocess.Popen, "_execute_child", warm_python.forks_of(template))
+        yield warm_python.real_execute_child
+
+
 @pytest.fixture
-def real_starts():
-    """Switches off the folder's quick starts, for a test of how processes start or end, or one on the real clock."""
+def real_starts(warm_starts, monkeypatch):
+    """Has every Python start afresh, for a test of what processes import, how they differ, or the real clock."""
+    monkeypatch.setattr(subprocess.Popen, "_execute_child", warm_starts)
 
 
 @pytest.fixture

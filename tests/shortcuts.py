@@ -5,19 +5,10 @@ says which folders take one by default.
 """
 
 import contextlib
-import shutil
-import sys
-from pathlib import Path
 
 import pytest
 
 from .projects import FEWEST_REPEATS, HYPOTHESIS, NO_TESTS, Project
-
-WARM_INTERPRETERS = """
-if any(word.startswith("--maremark") for word in sys.orig_argv):
-    import warm_interpreters
-    warm_interpreters.install()
-"""
 
 
 def start_quickly(project, monkeypatch):
@@ -25,13 +16,9 @@ def start_quickly(project, monkeypatch):
 
     - The hash seed is already the one that `pytest --maremark` wants, so that it need not start itself again.
     - pytest-xdist is loaded only where a test asks for it.
-    - On Linux, the workers' interpreters are forks of one template: see `warm_interpreters.py`.
     """
     monkeypatch.setenv("PYTHONHASHSEED", "0")
     project.load_few_plugins(HYPOTHESIS)
-    if sys.platform == "linux":
-        shutil.copy(Path(__file__).with_name("warm_interpreters.py"), project.plugin_folder)
-        project.add_to_setup(WARM_INTERPRETERS)
 
 
 def shorten_windows(project):

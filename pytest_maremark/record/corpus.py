@@ -17,6 +17,8 @@ WORD = re.compile(r"[^\W_]+")
 _GAP = r"""[\s"'\\]+"""
 """This matches what may differ between a literal and its value: the layout, and the quotes around each line."""
 
+_ESCAPED_SPACE = re.compile(r"\\[nrt]")
+
 _SCANS_BEFORE_AN_INDEX = 50
 """Listing all words takes about as long as this many scans, and most runs ask only a few questions."""
 
@@ -27,7 +29,7 @@ class Corpus:
     def __init__(self, read: Callable[[], Iterable[str]] = tuple) -> None:
         self._pending_readers = [read]
         self._bodies: list[str] = []
-        """Each body joins the normalized texts that were read at one time."""
+        """The normalized texts. They are not joined, since one wide character would make all of them wide."""
         self._word_index: set[str] | None = None
         self._scans = 0
 
@@ -56,17 +58,15 @@ class Corpus:
         return self._scan_for(fragments, is_cut=is_cut)
 
     def _read_pending(self) -> None:
-        if not self._pending_readers:
-            return
         texts: list[str] = []
         for read in self._pending_readers:
             texts += read()
         self._pending_readers.clear()
-        # No gap spans this separator, so no text is found across two files.
-        body = _normalized("\0".join(texts))
-        self._bodies.append(body)
-        if self._word_index is not None:
-            self._word_index.update(WORD.findall(body))
+        for text in texts:
+            body = _normalized(text)
+            self._bodies.append(body)
+            if self._word_index is not None:
+                self._word_index.update(WORD.findall(body))
 
     def _scan_for(self, fragments: list[str], *, is_cut: bool) -> bool:
         self._scans += 1
@@ -85,9 +85,7 @@ class Corpus:
 
 def _normalized(text: str) -> str:
     """Returns the text in lower case, with a space in place of each escape sequence that stands for white space."""
-    for escape in (r"\n", r"\r", r"\t"):
-        text = text.replace(escape, " ")
-    return text.lower()
+    return _ESCAPED_SPACE.sub(" ", text).lower()
 
 
 def _pattern_for(fragments: list[str], *, is_cut: bool) -> re.Pattern[str]:

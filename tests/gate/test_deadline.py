@@ -89,9 +89,9 @@ def test_costs_for_which_no_time_is_left_are_named_and_the_rest_stands(project, 
 
 def test_a_session_that_is_still_starting_is_told_to_stop_and_not_waited_for(project, clock):
     conftest = """
-        import pathlib, sys, time
-        def pytest_collection():
-            if "pytest_maremark.costs.inside.weighing" in sys.modules:
+        import pathlib, time
+        def pytest_collection(session):
+            if any(type(plugin).__name__ == "Weighing" for plugin in session.config.pluginmanager.get_plugins()):
                 # The session is confined, so it can write only in the gate's folder.
                 folder = next(one for one in pathlib.Path.cwd().parents if one.name.startswith("maremark-run"))
                 (folder / "jumps").write_text("x" * 1000)

@@ -188,7 +188,7 @@ SETS_AT_IMPORT = """
 """
 
 
-def test_what_the_patch_sets_at_import_does_not_reach_the_parent(project):
+def test_what_the_patch_sets_at_import_does_not_reach_the_parent(project, real_starts):
     ask_the_parent_only_once(project)
     tests = """
         from lib import *

@@ -177,7 +177,7 @@ def test_a_bad_setting_names_its_line(project):
     assert "pytest.ini:3: maremark_protocol: expected one of quick" in project.pytest("--maremark").output
 
 
-def test_an_unused_plugin_imports_nothing_heavy(project):
+def test_an_unused_plugin_imports_nothing_heavy(project, real_starts):
     project.write(
         {
             "test_a.py": """
