@@ -39,7 +39,7 @@ MARGIN_MEMORY = 0.10
 """By default, a benchmark's peak allocation may grow by this fraction."""
 MAX_SEEDS = 100_000
 """A run has at most this many seeds, so that a mistyped range is refused before it fills the memory."""
-OUR_METRICS = ("time", "import", "queries", "requests", "processes", "memory", "leak", "growth")
+OUR_METRICS = ("time", "import", "queries", "requests", "processes", "rows", "stall", "memory", "leak", "growth")
 """The names of the built-in metrics of costs."""
 
 _MAX_MARGIN = 100
@@ -61,6 +61,7 @@ _NO_UNIT = {"": 1}
 _UNITS_BY_METRIC: dict[str, Mapping[str, float]] = {
     "time": _MICROSECONDS_BY_UNIT,
     "import": _MICROSECONDS_BY_UNIT,
+    "stall": _MICROSECONDS_BY_UNIT,
     "growth": _MICROSECONDS_BY_UNIT,
     "memory": _BYTES_BY_UNIT,
     "leak": _BYTES_BY_UNIT,

@@ -14,6 +14,7 @@ from collections.abc import Collection, Container, Hashable, Iterable, Iterator,
 from typing import Literal, NamedTuple, TypeVar
 
 from . import thresholds
+from .inside.sends.records import NOTHING_SENT, Summary
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -37,7 +38,8 @@ class Counted(NamedTuple):
     hits: Mapping[str, int] = {}
     """It came so often to each changed function, and to each changed line, which is named `function:line`."""
     repeats: Mapping[str, int] = {}
-    """Each of these places sent one kind of thing so often within one call."""
+    """Each of these places looked up so many keys within one call."""
+    sent: Summary = NOTHING_SENT
     seconds: float = 0
     is_unedited: bool = True
     starts_a_process: bool = False

@@ -6,7 +6,8 @@ Both trees must run the same test, or the comparison says nothing of the code. T
 2. A test that needs its database cannot be confined, so each tree runs its own version, if the two are alike.
 3. An edited test may need the patch's code, as for a new argument. Then the parent's version runs on both, confined.
 
-Each way has its own pair of sessions, which is made when it is first needed.
+Each way has its own pair of sessions, which is made when it is first needed. A test that none of them serves can still
+run alone on its own tree, which shows what the patch does, or whether the parent did the same.
 
 A *confined* session can have no effects outside its own folders, and is *refused* a call that would have one (see
 `effects/`). A *need* is something that some chosen test must run (see `choosing.py`). A *meter* measures one run of a
@@ -19,10 +20,12 @@ import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pytest_maremark.costs.inside.first_run import FirstRun
 from pytest_maremark.costs.inside.profile import Profile, Usage
-from pytest_maremark.costs.inside.runs import Run
+from pytest_maremark.costs.inside.runs import Meter, Run
+from pytest_maremark.costs.inside.sends.records import Counts
 from pytest_maremark.costs.inside.stopwatch import Stopwatch
 from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.source.reach.spec_changes import SpecChanges
@@ -120,11 +123,15 @@ class Comparing:
         self._trees = comparison.trees
         self._changed = changed
         self._cap = cap
-        self._counted = {test.test: test for test in counted}
+        self.counted = {test.test: test for test in counted}
+        self.parents_tests = set(comparison.parent.plan.tests)
+        self.removed_tests = self.parents_tests.difference(comparison.patch.plan.tests)
         self.needs: Needs = needs_of(counted)
         self.compared: dict[str, Compared] = {}
         self.unfit: dict[str, str] = {}
         """These tests were wanted and could not be compared. Each comes with the reason."""
+        self._barred: set[str] = set()
+        """These unfit tests must not run again in any way."""
         self._notes_by_test = self._trees.launcher.runs.notes_by_test()
         self._effort_left = thresholds.EFFORT + thresholds.EFFORT_FOR_EACH_TEST * len(counted)
         self._session_pairs: list[SessionPair] = []
@@ -150,7 +157,7 @@ class Comparing:
     def compare_the_chosen(self) -> None:
         """Chooses tests and compares them. Each later round chooses anew for the needs whose tests were unfit."""
         self._leave_out_what_must_not_run()
-        counted = list(self._counted.values())
+        counted = list(self.counted.values())
         chosen = choose(self.needs, self.compared, self.unfit)
         extra_tests = self._fit_among(more_of_the_same(self.needs, counted, chosen))
         slow_tests = self._fit_among(slowest(counted, chosen))
@@ -171,20 +178,77 @@ class Comparing:
 
     def compare_the_densest(self, function: str) -> list[Compared]:
         """Compares the tests in which this changed function counts most, and returns those that passed."""
-        tests = densest(list(self._counted.values()), function, {*self.compared, *self.unfit})
+        tests = densest(list(self.counted.values()), function, {*self.compared, *self.unfit})
         if tests:
             self._confined.expect(tests)
             self._compare_confined(self._confined, tests, {})
         return [self.compared[test] for test in tests if test in self.compared]
 
+    def compare_counts(self, tests: Sequence[str]) -> list[Compared]:
+        """Compares what these further tests send, without the profiler. Returns those that passed."""
+        new_tests = [test for test in self._fit_among(tests) if test not in self.compared]
+        if new_tests:
+            self._compare(dict.fromkeys(new_tests, Need("place", "")))
+        return [self.compared[test] for test in new_tests if test in self.compared]
+
+    def tests_for_unserved_lines(self) -> list[str]:
+        """Returns few tests that together run the changed functions and lines which no compared test runs."""
+        unserved = {}
+        for need, tests in self.needs.items():
+            if need.kind in ("change", "line") and self.compared.keys().isdisjoint(tests):
+                unserved[need] = tests
+        return list(choose(unserved, (), self._barred))[: thresholds.MOST_TESTS_FOR_THE_PATCH_ALONE]
+
+    def counts_alone(self, side: int, tests: Sequence[str]) -> dict[str, Counts]:
+        return {test: profile.counts for test, profile in self.profiles_alone(side, tests).items()}
+
+    def profiles_alone(self, side: int, tests: Sequence[str]) -> dict[str, Profile]:
+        """Returns a profile of each of these tests that passes in this side's own version, on this side's code."""
+        known = self._confined.passed_on_the_patch if side == PATCH and tests else {}
+        profiles = {test: known[test] for test in tests if isinstance(known.get(test), Profile)}
+        meters = {test: FirstRun(test, most_calls=0, most_peaks=0) for test in tests if test not in profiles}
+        return profiles | self.run_alone(side, meters, is_warm=False)
+
+    def run_alone(self, side: int, meters: Mapping[str, Meter], *, is_warm: bool) -> dict[str, Any]:
+        """Runs this side's own version of each test under its meter. Returns the readings of those that pass.
+
+        They run confined where that is enough. The parent's tests, which nobody has observed yet, must show first that
+        they need no more than a local server.
+        """
+        waiting = [test for test in meters if test not in self._barred]
+        if not waiting or self._cap.is_reached:
+            return {}
+        confined = self._confined if side == PATCH else self._confined_on_the_parent
+        needs_a_server = bool(self._confined.refused) and self.counted.keys() >= set(waiting)
+        readings = {}
+        if not needs_a_server:
+            readings = self._readings_in(confined, side, {test: meters[test] for test in waiting}, is_warm)
+            refusals = {test: confined.refused[test] for test in waiting if test in confined.refused}
+            why_not_to_repeat = self._trees.launcher.runs.why_not_to_repeat
+            waiting = [test for test, refusal in refusals.items() if not why_not_to_repeat([refusal])]
+        if waiting:
+            readings |= self._readings_in(self._unconfined, side, {test: meters[test] for test in waiting}, is_warm)
+        return readings
+
+    def _readings_in(
+        self, sessions: SessionPair, side: int, meters: Mapping[str, Meter], is_warm: bool
+    ) -> dict[str, Any]:
+        for other_sessions in self._session_pairs:
+            if other_sessions is not sessions and not (sessions.is_confined and other_sessions.is_confined):
+                other_sessions.end()  # A session with effects is the only one that runs.
+        sessions.expect(list(meters))
+        results = {test: sessions.on_one_tree(side, test, meter, is_warm=is_warm) for test, meter in meters.items()}
+        return {test: result.reading for test, result in results.items() if result}
+
     def _leave_out_what_must_not_run(self) -> None:
-        for test in self._counted:
+        for test in self.counted:
             if self._trees.is_an_edited_doctest(test):
                 self.unfit[test] = "the patch edits its doctests"
                 continue
             why_not = self._trees.launcher.runs.why_not_to_repeat(self._notes_by_test.get(test, ()))
             if why_not:
                 self.unfit[test] = why_not
+                self._barred.add(test)
 
     def _fit_among(self, tests: Iterable[str]) -> list[str]:
         return [test for test in tests if test not in self.unfit]
@@ -195,7 +259,7 @@ class Comparing:
 
     def _runners_up(self, chosen: Iterable[str]) -> dict[str, Need]:
         """Returns the tests that would be chosen if all the new or edited ones among the chosen failed."""
-        may_fail = {test for test in chosen if not self._counted[test].is_unedited}
+        may_fail = {test for test in chosen if not self.counted[test].is_unedited}
         return choose(self.needs, (), {*self.unfit, *may_fail})
 
     def _choose_again(self) -> dict[str, Need]:
@@ -218,6 +282,7 @@ class Comparing:
         self._compare_confined(self._confined, list(chosen), chosen)
         refused = [test for test in chosen if test in self._confined.refused]
         with_effects = [test for test in refused if self._may_run_with_effects(test)]
+        with_effects += [test for test in chosen if self._asserts_another_count(test)]
         if with_effects and not self._cap.is_reached:
             self._confined.end()
             self._unconfined.expect(with_effects)
@@ -239,7 +304,7 @@ class Comparing:
     def _run(self, sessions: SessionPair, tests: Sequence[str], needs: Mapping[str, Need]) -> None:
         """Runs each test once on both trees, and files it as compared or as unfit."""
         meters = {test: self._meter_for(test, needs.get(test), sessions) for test in tests}
-        at_once = not any(self._counted[test].starts_a_process for test in tests)
+        at_once = not any(self.counted[test].starts_a_process for test in tests)
         pairs = sessions.run_each([Run(test, meters[test]) for test in tests], at_once=at_once)
         benchmarks = {planned.id for planned in self._comparison.patch.plan.benchmarks}
         for test, pair in zip(tests, pairs, strict=True):
@@ -249,7 +314,7 @@ class Comparing:
                 continue
             self.unfit.pop(test, None)
             compared = Compared(
-                counted=self._counted[test],
+                counted=self.counted[test],
                 parent=pair.parent.reading,
                 patch=pair.patch.reading,
                 sessions=sessions,
@@ -260,7 +325,7 @@ class Comparing:
             self.compared[test] = compared
 
     def _meter_for(self, test: str, need: Need | None, sessions: SessionPair) -> FirstRun:
-        counted = self._counted[test]
+        counted = self.counted[test]
         is_only_for_a_place = need is not None and need.kind == "place"
         most_calls = 0 if is_only_for_a_place else thresholds.MOST_PROFILED_CALLS
         runs_once = counted.is_slow or not sessions.is_confined
@@ -277,7 +342,7 @@ class Comparing:
         if result is None:
             return False
         parent_seconds: float = result.reading.body / 1e6
-        return parent_seconds < thresholds.SHARE_OF_A_QUICKER_PARENT * self._counted[test].seconds
+        return parent_seconds < thresholds.SHARE_OF_A_QUICKER_PARENT * self.counted[test].seconds
 
     def _may_run_with_effects(self, test: str) -> bool:
         """Returns whether a test that a confined run was not enough for may run unconfined. Notes why it may not."""
@@ -285,11 +350,23 @@ class Comparing:
         why_not = self._trees.launcher.runs.why_not_to_repeat([self._confined.refused[test]])
         if why_not:
             self.unfit[test] = why_not
+            self._barred.add(test)
             return False
         if reads_changed_data or not self._spec_changes.is_alike(test):
             self.unfit[test] = _NOT_ALIKE
             return False
         return self._trees.parent.is_in_step([test]) and self._trees.patch.is_in_step([test])
+
+    def _asserts_another_count(self, test: str) -> bool:
+        """Whether a test with a loop of look-ups fails on the parent only for what it asserts, such as its queries."""
+        has_failed = test in self._confined.unfit and test not in self._confined.refused
+        if not has_failed or not self.counted[test].repeats or test not in self.parents_tests:
+            return False
+        return (
+            bool(self._trees.edit_of_test(test))
+            and self._spec_changes.is_alike(test)
+            and not self._reads_changed_data(test)
+        )
 
     def _reads_changed_data(self, test: str) -> bool:
         changed_data = {path for path in self._comparison.patch.changed_spec if not path.endswith(".py")}
@@ -310,14 +387,13 @@ class Comparing:
 
     def _edited_tests_for_open_needs(self) -> list[str]:
         """Returns for each change without a compared test its best edited test that has failed, if there is one."""
-        parent_tests = set(self._comparison.parent.plan.tests)
         edited_tests = []
         for need, tests in self.needs.items():
             if need.kind != "change" or not self.compared.keys().isdisjoint(tests):
                 continue
             for test in tests:
                 has_failed = test in self._confined.unfit and test not in self._confined.refused
-                if has_failed and test in parent_tests and self._trees.edit_of_test(test):
+                if has_failed and test in self.parents_tests and self._trees.edit_of_test(test):
                     edited_tests.append(test)
                     break
         return edited_tests
@@ -340,12 +416,17 @@ class Comparing:
         return self._new_sessions([overlay, self._trees.patch], is_confined=True)
 
     @functools.cached_property
+    def _confined_on_the_parent(self) -> SessionPair:
+        """The sessions that run the parent's version of each test. Only the parent's side of them is ever started."""
+        return self._new_sessions([self._trees.parent, self._trees.parent], is_confined=True)
+
+    @functools.cached_property
     def _unconfined(self) -> SessionPair:
         """The sessions in which each tree runs its own version of a test, with its effects."""
         return self._new_sessions([self._trees.parent, self._trees.patch], is_confined=False)
 
     def _new_sessions(self, trees: Sequence[Checkout], *, is_confined: bool) -> SessionPair:
-        seconds_by_test = {test: counted.seconds for test, counted in self._counted.items()}
+        seconds_by_test = {test: counted.seconds for test, counted in self.counted.items()}
         sessions = SessionPair(
             self._comparison.tests.sessions,
             trees,

@@ -1,7 +1,7 @@
 """Gathering what the user's run has counted of each test, from which `choosing.py` picks the tests to compare.
 
-A *journal* of that run has each test's *hits* (how often it came to each changed function and line), and its *repeats*
-(how often one line sent one kind of query, request or command).
+A *journal* of that run has each test's *hits* (how often it came to each changed function and line), and a summary of
+the queries, requests and commands that it sent.
 """
 
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from pytest_maremark.session.entries import STARTED_A_PROCESS
 
 from .changed_code import ChangedCode
 from .choosing import Counted
+from .inside.sends.records import NOTHING_SENT, Summary
 from .nearness import Nearness
 
 
@@ -19,11 +20,11 @@ def counts_of(comparison: Comparison, changed: ChangedCode, nearness: Nearness) 
     tests = comparison.tests
     seconds: dict[str, float] = {}
     hits: dict[str, dict[str, int]] = {}
-    repeats: dict[str, dict[str, int]] = {}
+    sent: dict[str, Summary] = {}
     for journal in tests.journals:
         seconds |= journal.seconds
         hits |= journal.hits
-        repeats |= journal.repeats
+        sent |= {test: Summary.from_json(fields) for test, fields in journal.sent.items()}
 
     passed = sorted(tests.passed.intersection(comparison.patch.plan.tests))
     changes_by_test = {test: _changes_run_by(comparison, test) & changed.ids for test in passed}
@@ -39,7 +40,8 @@ def counts_of(comparison: Comparison, changed: ChangedCode, nearness: Nearness) 
                 changes=changes,
                 named=nearness.named_by(test, changes),
                 hits=hits.get(test, {}),
-                repeats=repeats.get(test, {}),
+                repeats=_keys_by_place(sent.get(test, NOTHING_SENT)),
+                sent=sent.get(test, NOTHING_SENT),
                 seconds=seconds.get(test, 0),
                 is_unedited=test in parent_tests and not comparison.trees.edit_of_test(test),
                 starts_a_process=STARTED_A_PROCESS in tests.changes_reached_by(test),
@@ -47,6 +49,11 @@ def counts_of(comparison: Comparison, changed: ChangedCode, nearness: Nearness) 
             )
         )
     return counted
+
+
+def _keys_by_place(sent: Summary) -> dict[str, int]:
+    fewest_first = sorted(sent.loops, key=lambda loop: loop.times)
+    return {loop.label: loop.times for loop in fewest_first}
 
 
 def _changes_run_by(comparison: Comparison, test: str) -> frozenset[str]:

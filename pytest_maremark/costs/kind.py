@@ -32,6 +32,8 @@ class Costs(Kind):
 
     def judge(self, parent: RecordedSide, patch: RecordedSide, decision: Decision) -> None:
         """Adds to the decision a finding for each change whose recorded costs have moved past a limit."""
+        statements = [statement for line in patch.record.lines.all(events.Weighed) for statement in line.statements]
+        decision.statements = list(dict.fromkeys(statements))
         if patch.record.lines.all(events.Weighing):
             from .table import judge_costs
 

@@ -8,14 +8,14 @@ cost. The *account* tells the user what was measured for each changed function (
 rejects the patch, and one that is *listed* is only reported.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from msgspec import structs
 
 from pytest_maremark.record.decision import CostFinding
-from pytest_maremark.record.events import Rise, Weighing
+from pytest_maremark.record.events import Cause, Rise, Weighing
 from pytest_maremark.record.public import PublicText
 from pytest_maremark.settings import Limit
 
@@ -24,11 +24,15 @@ from .account import Account
 from .blaming import CostUnder, blame
 from .cap import Cap
 from .changed_code import ChangedCode
-from .comparing import Compared
+from .changed_text import ChangedText
+from .choosing import Counted
+from .comparing import Compared, Comparing
 from .confirming import Sample, Take, confirm_counts, confirm_times
 from .importing import Importer
+from .inside.sends.records import Place
 from .judging import added_in
 from .kept import KeptCall
+from .loop_lines import LoopLines
 from .thresholds import Limits
 
 _TOO_MANY_LEADS = "it has more leads than are followed"
@@ -84,6 +88,12 @@ class Search:
     """All that a metric may use, and the steps that every lead goes through."""
 
     changed: ChangedCode
+    changed_text: ChangedText
+    loop_lines: LoopLines
+    comparing: Comparing
+    """It runs further tests, on both trees or on one."""
+    counted: Mapping[str, Counted]
+    """What the user's run has counted of each test that passed."""
     compared: list[Compared]
     account: Account
     cap: Cap
@@ -95,11 +105,10 @@ class Search:
     """Given a test, its statement and the function that this calls, it returns the source of a benchmark."""
     function_at: Callable[[str, int], str]
     """Given a path and a line, it returns the id of the patch's function there, or else the path."""
-    compare_the_densest: Callable[[str], list[Compared]]
-    """Given a changed function, it compares more tests: those in which that function counts most."""
     emit: Callable[[Weighing], None]
     has_project_metrics: bool = False
     """The project defines metrics through `pytest_maremark_metrics`."""
+    has_coroutines: bool = False
     kept_calls: list[KeptCall] = field(default_factory=list)
     blocked_for: set[str] = field(default_factory=set)
     """A blocking finding has named each of these changes as its cause."""
@@ -141,6 +150,9 @@ class Search:
         line = _with_samples(lead.line, samples)
         if not metric.judge(line):
             return None
+        return self.with_its_causes(lead, line)
+
+    def with_its_causes(self, lead: Lead, line: Weighing) -> Weighing:
         already_named = {cause.function for cause in line.causes}
         blamed = blame(self.changed, lead.suspects, added_in(line), lead.cost_under)
         further_causes = [cause for cause in blamed if cause.function not in already_named]
@@ -152,6 +164,15 @@ class Search:
         finding = metric.judge(line)
         if finding and finding.blocks:
             self.blocked_for.update(cause.function for cause in line.causes)
+
+    def report_on_a_path(self, metric: SearchedMetric, line: Weighing, path: Sequence[Place]) -> None:
+        """Reports what the patch alone shows. Its causes are the first line of the path, and the changes on it."""
+        sender, *callers = path
+        causes = {sender.function: Cause(function=sender.function, line=sender.line or None)}
+        for function, number in callers:
+            if function in self.changed.functions:
+                causes.setdefault(function, Cause(function=function, line=number))
+        self.report(metric, structs.replace(line, basis="new", function=sender.function, causes=list(causes.values())))
 
     def _add_to_a_finding(self, metric: SearchedMetric, lead: Lead, confirmed: list[_Confirmed]) -> bool:
         """Adds the lead's test to the first finding that explains the lead. Returns whether there is one."""

@@ -20,15 +20,19 @@ from pytest_maremark.runner.comparison.comparison import Comparison
 from .account import Account
 from .cap import Cap
 from .changed_code import ChangedCode
+from .changed_text import ChangedText
 from .comparing import Comparing
 from .counts import counts_of
 from .failures import confirm_failures
 from .importing import Importer
 from .keeping import keep_calls
 from .leads import Search, SearchedMetric, limits_of
+from .loop_lines import LoopLines
 from .nearness import Nearness
 from .pasting import benchmark_from
+from .statements import changed_statements
 from .thresholds import Limits
+from .uncounted import note_uncounted_libraries
 
 
 def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
@@ -50,7 +54,8 @@ def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
     _note_failing_tests(comparison, changed, comparing, account)
     _note_unserved_needs(comparing, account)
     account.note_gap(changed.functions, "no test calls it")
-    closing_line = account.close()
+    note_uncounted_libraries(comparison, counted)
+    closing_line = structs.replace(account.close(), statements=changed_statements(comparing.compared.values()))
     if cap.is_reached and not comparing.compared:
         left_out = {cause.function: cap.reason for cause in changed.others}
         closing_line = structs.replace(closing_line, left_out=left_out)
@@ -101,6 +106,10 @@ def _new_search(
 
     return Search(
         changed=changed,
+        changed_text=ChangedText(comparison.trees),
+        loop_lines=LoopLines(comparison.trees.index.source),
+        comparing=comparing,
+        counted=comparing.counted,
         compared=list(comparing.compared.values()),
         account=account,
         cap=cap,
@@ -109,10 +118,15 @@ def _new_search(
         public=public,
         benchmark_for=benchmark_for,
         function_at=functools.partial(_function_at, comparison),
-        compare_the_densest=comparing.compare_the_densest,
         emit=emit,
         has_project_metrics=_has_project_metrics(comparison),
+        has_coroutines=_has_coroutines(comparison),
     )
+
+
+def _has_coroutines(comparison: Comparison) -> bool:
+    trees = comparison.trees
+    return any(b"async def " in trees.index.source(path) for path in trees.layout.code)
 
 
 def _has_project_metrics(comparison: Comparison) -> bool:

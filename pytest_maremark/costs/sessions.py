@@ -17,6 +17,7 @@ import socket
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from pytest_maremark import system
 from pytest_maremark.costs.inside.connections import GateConnection
@@ -79,6 +80,8 @@ class SessionPair:
         """These tests had a run that did not pass on both trees. Each comes with the reason."""
         self.refused: dict[str, Note] = {}
         """These unfit tests need something that a confined run is refused. Each comes with that refusal."""
+        self.passed_on_the_patch: dict[str, Any] = {}
+        """The patch's reading of each test whose pair failed only on the parent."""
         self._sessions = sessions
         self._changed = changed
         self._seconds_by_test = seconds_by_test
@@ -154,6 +157,9 @@ class SessionPair:
             pairs = self._in_turns(seeded_runs, is_warm=is_warm)
         else:
             pairs = [self._side_by_side(run, is_warm=is_warm, at_once=at_once) for run in seeded_runs]
+        for run, pair in zip(runs, pairs, strict=True):
+            if pair.patch.status == "pass" and not _has_passed(pair):
+                self.passed_on_the_patch[run.test] = pair.patch.reading
         return [pair if _has_passed(pair) else None for pair in pairs]
 
     def connection_from(self, label: object, is_expected: Callable[[], bool]) -> GateConnection | None:

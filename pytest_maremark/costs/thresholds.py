@@ -46,7 +46,13 @@ GROSS_SHARE_OF_THE_AMOUNT = 0.15
 IMPORT = Limits(Rise(1.1, 5_000), Rise(1.5, 20_000))
 """Users of a command begin to feel 20 ms."""
 SENDS = Limits(Rise(1, 1), Rise(2, 3))
-"""To block, one line must send one kind of thing three times in one call. Twice may be a look-up and a check."""
+"""To block, one line must look up three keys in one call. Two may be a look-up and a check."""
+ROWS = Limits(Rise(2, 2), Rise(2, 2))
+"""One row more may only be the one that tells whether there is a next page."""
+STALL = Limits(Rise(1.5, 10_000), Rise(2, 20_000))
+"""A loop that is held for 20 ms at a time serves no more than 50 requests in a second."""
+HOLD_OF_NEW_CODE = 100_000
+"""Code that the parent lacks blocks from this hold on. asyncio's debug mode calls such a step slow."""
 MEMORY = Limits(Rise(1.2, 100_000), Rise(2, 1_000_000))
 """The amounts are in bytes. A needless copy doubles a peak."""
 LEAK = Limits(None, Rise(4, 6))
@@ -103,6 +109,11 @@ DENSEST_TESTS = 6
 LEAST_SECONDS_OF_A_DENSE_TEST = 0.0015
 """A shorter test cannot hold a call that gained a millisecond."""
 
+PARENTS_TESTS_FOR_A_LOOP = 3
+"""So many of the parent's own tests are asked whether a loop of look-ups is old."""
+MOST_TESTS_FOR_THE_PATCH_ALONE = 12
+"""So many tests that cannot run on the parent are watched for stalls on the patch."""
+
 # Comparing
 
 MOST_PROFILED_CALLS = 300_000
@@ -148,6 +159,18 @@ SHARE_OF_A_RISE_THAT_IS_WORK = 0.5
 """A test has worked, and not only waited, if its processor time has gained more than this share of a rise."""
 HIGHER_PEAK = Rise(1.1, 50_000)
 """A peak in bytes is a lead from here on. A first run also fills caches, which can hide part of a rise."""
+LONGER_STEP = Rise(2, 15_000)
+"""The longest step of an event loop is a lead from here on. Under the profiler it is longer than it really is."""
+MORE_LONG_STEPS = Rise(1.4, 50_000)
+"""This is the same for the sum of all long steps, which is steadier."""
+MOST_TESTS_FOR_HOLDS = 2
+"""So many tests are followed for a long hold. Most tests of one patch show the same one."""
+MOST_CHARACTERS_OF_A_SHAPE = 300
+"""A finding shows so much of a statement, a request or a command."""
+MOST_CHANGED_STATEMENTS = 50
+"""The record lists so many. A new column changes a statement or two for each place that uses its table."""
+MOST_BYTES_OF_A_SOURCE = 1_000_000
+"""A larger changed file is data, and its lines are not compared."""
 FOREIGN_TIME_THAT_MATTERS = 200
 """Less time in mocks, fakes and log handlers than this cannot bring a call near `TIME`'s limit."""
 SHORT_SPAN = 5

@@ -15,7 +15,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from .events import Cause, ChangeKind, SpecEdit
+from .events import Cause, ChangedStatement, ChangeKind, SpecEdit
 from .protocol import ARTIFACT_VERSION
 from .text import digest
 
@@ -363,6 +363,8 @@ class Decision(Struct, kw_only=True):
     costs: list[CostFinding] = []
     suite: list[SuiteFinding] = []
     changes: list[ChangeSummary] = []
+    statements: list[ChangedStatement] = []
+    """The queries that the compared tests send in another form than on the parent."""
     spec_edits: list[SpecEdit] = []
     not_judged: list[str] = []
     """The checks that a partial run did not finish."""

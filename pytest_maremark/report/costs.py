@@ -96,9 +96,9 @@ def how_many_were_weighed(changes: list[ChangeSummary]) -> str:
 def _was_compared(change: ChangeSummary) -> bool:
     """Whether any metric has compared the function's costs.
 
-    `import` does not count, since it takes no run to tell that a function does not run at import.
+    Some metrics do not count, since the source alone may tell that they do not apply.
     """
-    return any(metric != "import" for metric in change.done)
+    return any(metric not in ("import", "rows", "stall") for metric in change.done)
 
 
 def gaps_of(change: ChangeSummary) -> list[str]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pytest_maremark.record.decision import ChangeSummary, Decision, Finding
 from pytest_maremark.record.events import SpecEdit
 
-from . import costs, units
+from . import costs, statements, units
 from .findings import ROUTINE_REASONS, implementation_of, is_searched_cost
 from .wording import as_words, first_few, short_names
 
@@ -134,6 +134,7 @@ def remarks(decision: Decision) -> list[str]:
     if decision.not_judged:
         names = list(short_names(decision.not_judged).values())
         lines.append(f"Not judged: {first_few(names)}")
+    lines += statements.in_words(decision.statements)
     lines += coverage_lines(decision)
     lines += decision.notes
     if decision.ticket:

@@ -14,7 +14,7 @@ A *witness* identifies a failure by its exception's type and its assertion (see 
 import io
 import json
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .unmocked import REAL_BUILTINS
 
@@ -111,8 +111,8 @@ class Ended(NamedTuple):
     """For a test that passed in the end, this is the failure of its first attempt."""
     seconds: float = 0
     """The time of the test without its fixtures."""
-    repeats: dict[str, int] | None = None
-    """For each line that sent one kind of query, request or command several times, how often it did."""
+    sent: list[Any] | None = None
+    """The fields of a summary of its queries, requests and commands, as `costs/inside/sends/records.py` has them."""
     hits: dict[str, int] | None = None
     """How often the test reached each changed function, and each changed line, which is named `function:line`."""
 

@@ -17,8 +17,12 @@ from .unmocked import REAL_BUILTINS
 
 __builtins__ = REAL_BUILTINS
 
-Listener = Callable[[tuple[Any, ...], dict[str, Any]], object]
-"""A listener is given the positional and the named arguments of a call. It must raise nothing of its own."""
+Afterwards = Callable[[Any], object]
+Listener = Callable[[tuple[Any, ...], dict[str, Any]], Afterwards | None]
+"""A listener is given the positional and the named arguments of a call, and may return a function for its result.
+
+Neither must raise anything of its own.
+"""
 _frame = sys._getframe
 
 
@@ -27,22 +31,31 @@ def with_a_listener(method: Callable[..., Any], listener: Listener) -> Callable[
 
     def call_plain(*arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        listener(arguments, options)
-        return method(*arguments, **options)
+        afterwards = listener(arguments, options)
+        result = method(*arguments, **options)
+        if afterwards:
+            afterwards(result)
+        return result
 
     async def call_awaited(*arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        listener(arguments, options)
-        return await method(*arguments, **options)
+        afterwards = listener(arguments, options)
+        result = await method(*arguments, **options)
+        if afterwards:
+            afterwards(result)
+        return result
 
     def call_compiled(*arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        listener(arguments, options)
+        afterwards = listener(arguments, options)
         # C code warns in the name of the innermost frame's module, whatever its file is called. So the method is
         # called from a copy of `_call` that has the caller's globals, and thus seems to belong to the caller's module.
         caller = _frame().f_back
         call = FunctionType(_CODE_OF_CALL, caller.f_globals) if caller else _call
-        return call(method, arguments, options)
+        result = call(method, arguments, options)
+        if afterwards:
+            afterwards(result)
+        return result
 
     if isinstance(method, MethodDescriptorType):
         return functools.wraps(method)(call_compiled)

@@ -60,6 +60,7 @@ class Project:
     speedups: list = field(default_factory=list)
     growth_fixes: list = field(default_factory=list)
     eager_loads: list = field(default_factory=list)
+    mistakes: list = field(default_factory=list)
 
     @property
     def root(self):

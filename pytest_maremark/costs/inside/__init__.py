@@ -1,8 +1,6 @@
 """The part of the search of costs that runs inside the project's processes. It imports little, and no controller.
 
-In the user's run, `counting.py` notes which tests repeat a query, a request or a command. Those are *sends*.
-`queries.py`, `requests.py` and `processes.py` say where each library sends them, `library_hooks.py` attaches to those
-places, and `tally.py` counts each send by the line of the project that caused it.
+The folder `sends/` counts the queries, requests and commands of each test. It is all that the user's run loads.
 
 In a session that weighs tests, `weighing.py` connects to the gate (`connections.py`) and runs each test that the gate
 asks for. A request carries a *meter*: a context manager that is entered around the test's body, and whose reading goes
@@ -10,6 +8,7 @@ back to the gate. `runs.py` defines these messages, and the instruments that eve
 
     first_run.py    counts sends, and the calls under each function (`profiler.py`, which fills a `profile.py`)
     stopwatch.py    times chosen functions, by the clock in `clock.py`
+    holds.py        finds the line that holds an event loop longest, within the steps that `steps.py` times
     measuring.py    measures chosen functions by peak memory, or by a metric of the project's own
     keeping.py      lists the calls that run changed code, and keeps chosen ones
 

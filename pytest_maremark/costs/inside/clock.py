@@ -6,11 +6,12 @@ the difference between two readings means anything.
 `start` and `stop` run at the edges of every timed span, so they make as few calls as they can.
 """
 
+import contextlib
 import importlib
+import sys
 from _thread import _count as count_other_threads
 from _thread import get_ident
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pytest_maremark import system
@@ -35,8 +36,8 @@ class Clock:
         self._waits_of_other_threads: dict[str, int] = {}
         # These two are subtracted from the wall time.
         self._waited_ns = self._thread_wait_ns
-        self._import_microseconds = 0.0
-        self.unprofiled: Callable[[], AbstractContextManager[None]] = nullcontext
+        self._left_out_microseconds = 0.0
+        self.unprofiled: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         """Returns a context in which the profiler is paused. The profiler sets this for as long as it runs."""
 
     def start(self) -> float:
@@ -45,14 +46,14 @@ class Clock:
         The system is asked first and the wall time is read last, so that the asking is not part of the interval.
         """
         self.stop()
-        return (system.Clocks.wall_ns() - self._waited_ns) / 1e3 - self._import_microseconds
+        return (system.Clocks.wall_ns() - self._waited_ns) / 1e3 - self._left_out_microseconds
 
     def stop(self) -> float:
         """Returns the time at which an interval ends. The wall time is read before the system is asked."""
         now_ns = system.Clocks.wall_ns()
         if now_ns - self._asked_at_ns > _SHORTEST_WAIT_NS:
             self._add_new_waits(now_ns)
-        return (now_ns - self._waited_ns) / 1e3 - self._import_microseconds
+        return (now_ns - self._waited_ns) / 1e3 - self._left_out_microseconds
 
     def _add_new_waits(self, now_ns: int) -> None:
         """Asks the system how much time was lost to waiting for a core since it was last asked."""
@@ -77,6 +78,18 @@ class Clock:
         self._waits_of_other_threads = system.waits_of_other_threads()
         return sum(wait - earlier_waits.get(thread, 0) for thread, wait in self._waits_of_other_threads.items())
 
+    @contextlib.contextmanager
+    def standing_still(self) -> Iterator[None]:
+        """Hides our own work in this context from the clock, and from this thread's profiler."""
+        profile_function = sys.getprofile()
+        sys.setprofile(None)
+        began = self.stop()
+        try:
+            yield
+        finally:
+            self._left_out_microseconds += max(0, self.stop() - began)
+            sys.setprofile(profile_function)
+
     def leave_out_imports(self) -> None:
         """Makes the clock stand still while the calling thread imports a module, and pauses the profiler too.
 
@@ -93,7 +106,7 @@ class Clock:
                     return find_and_load(*arguments)
             finally:
                 if get_ident() == timed_thread:
-                    self._import_microseconds += self.stop() - began
+                    self._left_out_microseconds += self.stop() - began
 
         # Warnings look past the frames of the import system, which they know by their file's name.
         import_system_file = find_and_load.__code__.co_filename

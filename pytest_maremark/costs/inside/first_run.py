@@ -5,6 +5,7 @@ call is to fork at its start, so that it can be made again later. A `Spot` names
 """
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,10 +13,17 @@ from .keeping import Keeping, Spot
 from .profile import Profile
 from .profiler import Profiler
 from .runs import Instruments
+from .steps import Step
+
+_LONG_STEP = 10_000
+"""A step of an event loop is long from so many microseconds, which is half of what a stall must add to block."""
 
 
 class FirstRun(NamedTuple):
-    """Counts what a test sends and profiles it. It can also keep calls, for a test that will not run again."""
+    """Counts what a test sends, times the steps of its event loops, and profiles it.
+
+    It can also keep calls, for a test that will not run again.
+    """
 
     test: str
     most_calls: int
@@ -32,9 +40,20 @@ class FirstRun(NamedTuple):
         keeping = Keeping(self.functions, first_calls)
         with instruments.tally.counting() as counts, keeping.reading(instruments) as kept_calls:
             profile = Profile(counts, kept_calls=kept_calls)
-            if self.most_calls:
-                profiler = Profiler(instruments, profile, self.most_calls, self.most_peaks)
-                with profiler.running():
-                    yield profile
-            else:
+            with (
+                instruments.steps.heard_by(functools.partial(_add_a_step, profile)),
+                self._profiling(instruments, profile),
+            ):
                 yield profile
+            profile.has_an_unseen_loop = instruments.steps.has_an_unseen_loop
+
+    def _profiling(self, instruments: Instruments, profile: Profile) -> contextlib.AbstractContextManager[None]:
+        if not self.most_calls:
+            return contextlib.nullcontext()
+        return Profiler(instruments, profile, self.most_calls, self.most_peaks).running()
+
+
+def _add_a_step(profile: Profile, step: Step) -> None:
+    profile.longest_step = max(profile.longest_step, step.microseconds)
+    if step.microseconds >= _LONG_STEP:
+        profile.long_steps += step.microseconds

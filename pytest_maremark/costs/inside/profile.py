@@ -13,8 +13,8 @@ from typing import Any
 
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
+from .sends.records import Counts
 from .stopwatch import Key
-from .tally import Counts
 
 __builtins__ = REAL_BUILTINS
 
@@ -56,6 +56,11 @@ class Profile:
     """All calls that the profiler saw, whoever made them. They tell how much effort the run took."""
     is_cut: bool = False
     """Whether the test made so many calls that the rest of it ran without the profiler."""
+    longest_step: float = 0
+    """The microseconds of the longest step of an event loop, whoever's work it was."""
+    long_steps: float = 0
+    """The microseconds of all long steps together."""
+    has_an_unseen_loop: bool = False
     kept_calls: dict[Any, bool] = field(default_factory=dict)
     """By the `Spot` of each call that was to be kept, whether a process keeps it."""
 

@@ -28,6 +28,7 @@ from types import CodeType, FrameType
 from typing import Any, Literal, NamedTuple
 
 from pytest_maremark import system
+from pytest_maremark.session import like_importlib_bootstrap
 from pytest_maremark.session.places import function_id
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
@@ -195,8 +196,10 @@ class Profiler:
         """Finds out whose code this is, and remembers the answer in `code_infos`."""
         role, path = self.instruments.places.of(code.co_filename)
         is_a_test_tool = role == "library" and _FOREIGN_FILE.search(_without_outer_folders(code.co_filename))
+        # Our wrappers of a library's methods stay on the stack while that library works for the project.
+        is_a_wrapper = code.co_filename == like_importlib_bootstrap.__file__
         is_a_function = code.co_flags & CO_OPTIMIZED  # and not the body of a module or a class
-        if role == "spec" or is_a_test_tool:
+        if role == "spec" or (is_a_test_tool and not is_a_wrapper):
             info = _CodeInfo("foreign", code)
         elif role == "code" and is_a_function and not code.co_name.startswith("<"):
             function = function_id(path, code)

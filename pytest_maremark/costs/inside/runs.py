@@ -4,7 +4,8 @@ The gate sends a `Run`, which names a test and carries a `Meter`. The session ru
 works with the session's `Instruments`, and answers with a `Result`.
 
 To *weigh* a test is to measure its costs. Among the instruments, `Spans` tells when chosen functions start and stop,
-`Tally` counts queries, requests and commands, and `Places` tells the project's code from tests and libraries.
+`Tally` counts queries, requests and commands, `Steps` times those of event loops, and `Places` tells the project's code
+from tests and libraries.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,8 +17,9 @@ from pytest_maremark.session.job import Address
 from pytest_maremark.session.places import Places
 
 from .clock import Clock
+from .sends.tally import Tally
 from .spans import Spans
-from .tally import Tally
+from .steps import Steps
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Instruments:
     places: Places
     spans: Spans
     tally: Tally
+    steps: Steps
     clock: Clock
     changed_lines: Mapping[str, frozenset[int]]
     """By the id of each changed function, its changed lines in this tree."""

@@ -34,8 +34,9 @@ from . import keeper
 from .clock import Clock
 from .connections import connect_to_gate
 from .runs import FixtureMeter, Instruments, Result, Run
+from .sends.tally import Tally
 from .spans import Spans
-from .tally import Tally
+from .steps import Steps
 
 _NUMPY_SEEDS = 2**32
 """NumPy's global generator takes only seeds below this."""
@@ -49,6 +50,8 @@ class Weighing:
         self._gate = gate
         self._ids = ids
         self._instruments: Instruments | None = None
+        self._clock = Clock()
+        self._steps = Steps(self._clock)
 
         # The rest belongs to the run that is under way.
         self._meter_reading: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
@@ -79,15 +82,15 @@ class Weighing:
             connection.send(self._job.tree)
             spans = Spans(places)
             tally = Tally(places, is_exact=True)
-            clock = Clock()
+            tally.out_of_sight = self._clock.standing_still
             changed_lines = connection.recv()
-            instruments = Instruments(places, spans, tally, clock, changed_lines, self._gate)
+            instruments = Instruments(places, spans, tally, self._steps, self._clock, changed_lines, self._gate)
             self._instruments = instruments
             if "hypothesis" in sys.modules:  # it would draw each tree's own literals, and so give them other inputs
                 from pytest_maremark.properties.inside.hypothesis_private import pinned_constants
 
                 stack.enter_context(pinned_constants(()))
-            clock.leave_out_imports()
+            self._clock.leave_out_imports()
             spans.find_new_functions()
             gc.freeze()
             while run := connection.recv():

@@ -2,7 +2,9 @@
 
 `every.py` lists them, and `../leads.py` says what a metric must do.
 
-    sends.py      queries, requests and processes, from the counts of each test's first run
+    sends.py      queries, requests and processes, from the counts of each test's first run, with `loops.py`
+    rows.py       the rows that a statement fetches once it has lost a bound
+    stall.py      blocking calls and long holds on an event loop
     time.py       time, with the four files whose names begin with `time_`
     per_call.py   peak memory, and the metrics that the project defines
     imports.py    the time of an import, in fresh processes

@@ -1,19 +1,23 @@
 """The metrics by which the gate searches the costs of tests."""
 
-from pytest_maremark.costs.inside import processes, queries, requests
+from pytest_maremark.costs.inside.sends import processes, queries, requests
 from pytest_maremark.costs.leads import SearchedMetric
 
 from .growth import Growth
 from .imports import Imports
 from .leak import Leak
 from .per_call import Memory, ProjectMetrics
+from .rows import Rows
 from .sends import Sends
+from .stall import Stall
 from .time import Time
 
 METRICS: list[SearchedMetric] = [
     Sends(queries.NAME),
     Sends(requests.NAME),
     Sends(processes.NAME),
+    Rows(),
+    Stall(),
     Time(),
     Memory(),
     Imports(),

@@ -1,11 +1,12 @@
 """Comparing how many queries, requests or commands the project's code sends under a test.
 
-Any rise is listed. What blocks is the mark of an N+1: within one call, one line sends one kind of thing again and
-again. The counts come from each test's first run, so only a lead costs further runs.
+Any rise is listed. What blocks is an N+1: within one call, a loop looks up one key after another, and twice as often as
+on the parent. Retries, batches and separate lines are no such loop. The counts come from each test's first run, so only
+a lead costs further runs. `loops.py` judges the loops of tests that cannot run on both trees.
 
 A *send* is one kind of query, request or command from one line, and its *shape* is its text without the values (see
-`../inside/tally.py`). A *lead* is a difference that has yet to be confirmed (see `../leads.py`). A *target* is a
-function that the patch changed or affects.
+`../inside/sends/records.py`). A *lead* is a difference that has yet to be confirmed (see `../leads.py`). A *target*
+is a function that the patch changed or affects.
 """
 
 from collections import Counter, defaultdict
@@ -18,11 +19,14 @@ from pytest_maremark.costs import judging, thresholds
 from pytest_maremark.costs.comparing import Compared, calls_of
 from pytest_maremark.costs.confirming import Sample
 from pytest_maremark.costs.inside.first_run import FirstRun
-from pytest_maremark.costs.inside.tally import Counts, Send
+from pytest_maremark.costs.inside.sends.records import Counts, Send, Sighting
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
 from pytest_maremark.costs.thresholds import Limits
 from pytest_maremark.record.decision import CostFinding
 from pytest_maremark.record.events import Cause, Rise, Weighing
+from pytest_maremark.record.text import clip
+
+from . import loops
 
 
 class _CountPair(NamedTuple):
@@ -42,7 +46,11 @@ class _Move(NamedTuple):
     """The whole test sends so many. For a move that blocks, only reads count."""
     repeats: _CountPair
     """The line sends so many within one call. Both are 0 unless the move blocks."""
-    blocks: bool
+    loop: Sighting | None = None
+
+    @property
+    def blocks(self) -> bool:
+        return self.loop is not None
 
     @property
     def is_a_rise(self) -> bool:
@@ -54,15 +62,14 @@ class _Move(NamedTuple):
         shape = self.send.shape if self.blocks else ""
         return self.send.function, shape, self.is_a_rise, self.blocks
 
-    @property
-    def in_words(self) -> str:
-        if self.blocks:
-            return f"{self.repeats.after:,} times: {self.send.shape}"
+    def in_words(self, search: Search) -> list[str]:
+        if self.loop:
+            return loops.in_words(search, self.loop, self.repeats.after)
         how_often = "more often" if self.is_a_rise else "less often"
-        return f"{how_often}: {self.send.shape}"
+        return [f"{how_often}: {clip(self.send.shape, thresholds.MOST_CHARACTERS_OF_A_SHAPE)}"]
 
 
-class _Sighting(NamedTuple):
+class _Shown(NamedTuple):
     """A move with the test that shows it."""
 
     compared: Compared
@@ -78,34 +85,56 @@ class Sends(SearchedMetric):
         self.name = name
 
     def search_and_report(self, search: Search, limits: Limits) -> None:
-        sightings_by_cause: dict[object, list[_Sighting]] = defaultdict(list)
+        shown_by_cause: dict[object, list[_Shown]] = defaultdict(list)
         for compared in search.compared:
             search.account.note_done(compared.functions_run, self.name, "they were counted")
-            for move in self._moves(compared.parent.counts, compared.patch.counts, limits):
+            its_loops = _loops_in(search, compared)
+            for move in self.moves(compared.parent.counts, compared.patch.counts, its_loops, limits):
                 # A test with effects is not run again for what can only be listed.
                 if move.blocks or not compared.has_effects:
-                    sightings_by_cause[move.cause].append(_Sighting(compared, move))
-        leads = [self._lead(search, sightings, limits) for sightings in sightings_by_cause.values()]
+                    shown_by_cause[move.cause].append(_Shown(compared, move))
+        leads = [self._lead(search, shown, limits) for shown in shown_by_cause.values()]
         search.follow_each(self, sorted(leads, key=_repeats_on_the_patch, reverse=True))
+        if limits.blocks_from:
+            for sightings in loops.new_loops(search, self.name, limits.blocks_from.amount):
+                self._report_a_new_loop(search, sightings, limits)
+        for counted in search.counted.values():
+            search.account.note_done(counted.changes - search.changed.on_both_trees, self.name, "they were counted")
+
+    def _report_a_new_loop(self, search: Search, sightings: Sequence[loops.Seen], limits: Limits) -> None:
+        test, loop = sightings[0]
+        line = structs.replace(
+            first_line(self.name, test, 0, loop.times, limits),
+            repeats=(0, loop.times),
+            evidence=loops.in_words(search, loop, loop.times),
+            also_in=sorted({seen.test for seen in sightings} - {test}),
+        )
+        search.report_on_a_path(self, line, loop.path)
 
     def judge(self, line: Weighing) -> CostFinding | None:
         """Returns a blocking finding for a new loop of sends, and at most a listed one for any other change."""
         pairs = list(zip(line.parent, line.patch, strict=False))
         is_always_more = len(pairs) > 1 and all(after > before for before, after in pairs)
-        if line.repeats and is_always_more and _is_a_new_loop(_CountPair(*line.repeats), line.blocks_from):
+        is_shown = is_always_more or line.basis == "new"
+        if line.repeats and is_shown and _is_a_new_loop(_CountPair(*line.repeats), line.blocks_from):
             return judging.finding_of(line, costs_more=True, blocks=True)
         return judging.judge_counts(line, may_block=False)
 
-    def _moves(self, before: Counts, after: Counts, limits: Limits) -> list[_Move]:
+    def moves(self, before: Counts, after: Counts, its_loops: Sequence[Sighting], limits: Limits) -> list[_Move]:
         """Returns a move for each line that blocks, or else for the one whose count moved most, if the total did."""
         reads = _CountPair(self._total(before, only_reads=True), self._total(after, only_reads=True))
-        loops = []
+        new_loops = []
         if reads.added > 0:
             for send, repeats in _rises(before.in_one_call, after.in_one_call, self.name).items():
-                if send.may_block and _is_a_new_loop(repeats, limits.blocks_from):
-                    loops.append(_Move(send, reads, repeats, blocks=True))
-        if loops:
-            return loops
+                loop = _largest_loop_of(send, its_loops)
+                if loop is None or limits.blocks_from is None or loop.times < limits.blocks_from.amount:
+                    continue
+                if loop.times > repeats.after:  # In the user's run, earlier tests had left more rows.
+                    repeats = _CountPair(repeats.before * loop.times // repeats.after, loop.times)
+                if _is_a_new_loop(repeats, limits.blocks_from):
+                    new_loops.append(_Move(send, reads, repeats, loop))
+        if new_loops:
+            return new_loops
 
         totals = _CountPair(self._total(before, only_reads=False), self._total(after, only_reads=False))
         if totals.added == 0:
@@ -115,28 +144,28 @@ class Sends(SearchedMetric):
         else:
             differences = _rises(after.total, before.total, self.name)
         most_moved = max(differences, key=lambda send: differences[send].added)
-        return [_Move(most_moved, totals, _CountPair(0, 0), blocks=False)]
+        return [_Move(most_moved, totals, _CountPair(0, 0))]
 
     def _total(self, counts: Counts, *, only_reads: bool) -> int:
         total = 0
         for send, count in counts.total.items():
-            if send.metric == self.name and (send.may_block or not only_reads):
+            if send.metric == self.name and (send.is_a_read or not only_reads):
                 total += count
         return total
 
-    def _lead(self, search: Search, sightings: Sequence[_Sighting], limits: Limits) -> Lead:
+    def _lead(self, search: Search, shown: Sequence[_Shown], limits: Limits) -> Lead:
         """Makes one lead of the tests that show one cause. It follows the test with the most repeats."""
-        compared, move = max(sightings, key=lambda sighting: sighting.move.repeats.after)
+        compared, move = max(shown, key=lambda entry: entry.move.repeats.after)
         send = move.send
         causes = []
         if send.function and move.is_a_rise:
             causes.append(Cause(function=send.function, line=send.line or None))
-        tests = {sighting.compared.test for sighting in sightings}
+        tests = {entry.compared.test for entry in shown}
         line = structs.replace(
             first_line(self.name, compared.test, move.totals.before, move.totals.after, limits, function=send.function),
             repeats=(move.repeats.before, move.repeats.after) if move.blocks else None,
             causes=causes,
-            evidence=[move.in_words],
+            evidence=move.in_words(search),
             also_in=sorted(tests - {compared.test}),
         )
         return Lead(
@@ -144,7 +173,7 @@ class Sends(SearchedMetric):
             take=lambda count: self._count_again(compared, move, limits, count),
             is_timed=False,
             may_block=move.blocks,
-            suspects=_targets_under(search, compared, send.statement),
+            suspects=targets_under(search, compared, send.statement),
         )
 
     def _count_again(self, compared: Compared, move: _Move, limits: Limits, count: int) -> list[Sample]:
@@ -153,20 +182,33 @@ class Sends(SearchedMetric):
         pairs = compared.sessions.repeat(compared.test, meter, count, at_once=compared.may_run_at_once)
         if len(pairs) < count and move.blocks:  # The test passes only once in a process.
             pairs = compared.sessions.in_new_processes(compared.test, meter, count, is_warm=False)
+        its_loops = [move.loop] if move.loop else []
         samples = []
         for pair in pairs:
-            for fresh_move in self._moves(pair.parent.reading.counts, pair.patch.reading.counts, limits):
+            for fresh_move in self.moves(pair.parent.reading.counts, pair.patch.reading.counts, its_loops, limits):
                 if fresh_move.cause == move.cause:
                     samples.append(Sample(fresh_move.totals.before, fresh_move.totals.after))
         are_all_equal = len(set(samples)) == 1
         return samples if move.blocks or are_all_equal else []
 
 
+def _loops_in(search: Search, compared: Compared) -> list[Sighting]:
+    """Returns the loops of look-ups that the test has on the patch, by itself or in the user's run."""
+    exact_counts = compared.patch.counts
+    in_the_users_run = [loop for loop in compared.counted.sent.loops if loops.is_sure(search, loop, exact_counts)]
+    return [loop for loop in (*exact_counts.loops, *in_the_users_run) if loops.follows_the_data(search, loop)]
+
+
+def _largest_loop_of(send: Send, its_loops: Sequence[Sighting]) -> Sighting | None:
+    matching = [loop for loop in its_loops if (*loop.place, loop.shape) == (send.function, send.line, send.shape)]
+    return max(matching, key=lambda loop: loop.times, default=None)
+
+
 def _repeats_on_the_patch(lead: Lead) -> int:
     return _CountPair(*lead.line.repeats).after if lead.line.repeats else 0
 
 
-def _targets_under(search: Search, compared: Compared, statement: str) -> list[str]:
+def targets_under(search: Search, compared: Compared, statement: str) -> list[str]:
     """Returns the targets that ran under this statement of the test, or else anywhere in the test."""
     targets = set()
     for usage in calls_of(statement, compared.patch).values():
@@ -214,6 +256,6 @@ def _without_line_numbers(counts: Counter[Send], metric: str) -> Counter[Send]:
 
 def _replaced_by(risen: Send, no_longer_sent: Mapping[Send, int]) -> list[Send]:
     """Returns what a send may have replaced under the same statement: all of its shape, or else the first other."""
-    alike = [send for send in no_longer_sent if send.statement == risen.statement and send.may_block == risen.may_block]
+    alike = [send for send in no_longer_sent if send.statement == risen.statement and send.is_a_read == risen.is_a_read]
     of_the_same_shape = [send for send in alike if send.shape == risen.shape]
     return of_the_same_shape or alike[:1]

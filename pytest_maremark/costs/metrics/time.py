@@ -34,7 +34,7 @@ class Time(SearchedMetric):
         lines = search.follow_each(self, find_leads(search, search.compared, limits))
         # A function that is far slower, and has doubled no call so far, may do so in a test where it counts more.
         for function in _far_slower_but_not_blocked(search, lines, limits):
-            densest_tests = search.compare_the_densest(function)
+            densest_tests = search.comparing.compare_the_densest(function)
             leads = find_leads(search, densest_tests, limits)
             search.follow_each(self, [lead for lead in leads if lead.may_block])
 

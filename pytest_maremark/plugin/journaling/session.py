@@ -144,7 +144,7 @@ class Session:
         config = self._config
         job = self._job
         if job.code_files:
-            from pytest_maremark.costs.inside.counting import count_what_is_sent
+            from pytest_maremark.costs.inside.sends.counting import count_what_is_sent
 
             count_what_is_sent(config, job, self._places, lambda: self._running_test)
         if job.repeat and job.repeat.weighs_for:

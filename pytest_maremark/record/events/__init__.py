@@ -37,7 +37,7 @@ from .benchmarks import (
 )
 from .causes import BENCHMARK_ITSELF, Calls, Cause, Explanation, Profile
 from .changes import BreakingBump, Change, ChangeKind, Changes, DroppedImport, Reach, Unaffected, UntestedPins
-from .costs import OUT_OF_TIME, Cost, Rise, Samples, Weighed, Weighing
+from .costs import OUT_OF_TIME, ChangedStatement, Cost, Rise, Samples, Weighed, Weighing
 from .failures import WHOLE_TREE, CollectionError, Failure, SessionFailure, command_of, ended_its_process
 from .measurements import KEPT, Calibration, Counted, FirstCall, Memory, Observation, Yardstick, calls_in
 from .ordinary_tests import EarlierTest, FailsOnParent, Leftover, NotReached, OldTestFails, Silenced, Test
@@ -85,6 +85,7 @@ __all__ = [
     "Cause",
     "Change",
     "ChangeKind",
+    "ChangedStatement",
     "Changes",
     "CheckKind",
     "CollectionError",

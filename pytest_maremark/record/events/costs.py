@@ -6,7 +6,7 @@ Each line carries the limits that it is judged by, so that a decision can be wor
 # msgspec gives each line its own empty list or dict, but ruff cannot see that an imported base class is a Struct.
 # ruff: noqa: RUF012
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -77,6 +77,9 @@ class Weighing(Event, tag="weighing", kw_only=True, frozen=True, omit_defaults=T
     """For a function that the test does not call itself, the time of the parent's entry points around it."""
     repeats: tuple[Count, Count] | None = None
     """How often one line sent one kind of query, request or command within one call, on the parent and on the patch."""
+    basis: Literal["", "new", "unbounded"] = ""
+    """Why the line needs no pairs. The patch alone shows a new loop of look-ups or a new stall, or else a statement has
+    lost its LIMIT, so that its rows grow with the table."""
     curve: list[tuple[Positive, Amount, Amount]] = []
     """Each size of an input, with its time on the parent and on the patch. The samples are of the last size."""
     parent_further: tuple[Positive, Amount] | None = None
@@ -96,6 +99,15 @@ class Weighing(Event, tag="weighing", kw_only=True, frozen=True, omit_defaults=T
     """A digest of the patch's changes to the code."""
 
 
+class ChangedStatement(Struct, kw_only=True, frozen=True, omit_defaults=True):
+    """A query, without its values, as each tree sends it under one test. It is empty for a tree that sends none."""
+
+    function: str
+    line: Count = 0
+    parent: str = ""
+    patch: str = ""
+
+
 class Weighed(Event, tag="weighed", kw_only=True, frozen=True):
     """The line that closes the search of costs, with an account of what was weighed and what was not."""
 
@@ -107,3 +119,4 @@ class Weighed(Event, tag="weighed", kw_only=True, frozen=True):
     """For each changed function that lacks a metric, why nothing was done, by metric."""
     left_out: dict[str, str] = {}
     """Any other changes that were not weighed at all, each with the reason."""
+    statements: list[ChangedStatement] = []

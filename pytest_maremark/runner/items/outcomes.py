@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -41,8 +42,8 @@ class Outcome:
     def __init__(self, test: str, root: Path, markers: int = _UNKNOWN_MARKER_COUNT) -> None:
         """`markers` is how many markers of its own the item had before it ran."""
         self.test = test
-        self.repeats: dict[str, int] | None = None
-        """For `Ended.repeats`. It is set by the code that counts queries, requests and commands."""
+        self.sent: list[Any] | None = None
+        """For `Ended.sent`. It is set by the code that counts queries, requests and commands."""
         self._root = root
         self._initial_marker_count = markers
         self._has_failed = False
@@ -194,7 +195,7 @@ class Outcome:
         if skip_reason is not None:
             reason = clip(skip_reason or "skipped", _MAX_LABEL_CHARACTERS)
             return Ended(self.test, "skip", reached_changes, reason=reason, is_declared=self._is_declared_skip)
-        return Ended(self.test, "pass", reached_changes, failure=failure, seconds=self._seconds, repeats=self.repeats)
+        return Ended(self.test, "pass", reached_changes, failure=failure, seconds=self._seconds, sent=self.sent)
 
     def _failure_with_subtests(self) -> Failed | None:
         """Returns the test's failure, with one more witness for each subtest that failed.

@@ -12,6 +12,7 @@ import os
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -81,8 +82,8 @@ class Journal:
     """For each test that ran or read any changes, their ids. The marks of `session/entries.py` may be among them."""
     seconds: dict[str, float] = field(default_factory=dict)
     """For each test, its time without its fixtures."""
-    repeats: dict[str, dict[str, int]] = field(default_factory=dict)
-    """For each test, how often a line sent one kind of query, request or command, as in `Ended.repeats`."""
+    sent: dict[str, list[Any]] = field(default_factory=dict)
+    """For each test, a summary of its queries, requests and commands, as in `Ended.sent`."""
     hits: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each test, how often it came to each changed function and line, as in `Ended.hits`."""
     declared_skips: set[str] = field(default_factory=set)
@@ -174,8 +175,8 @@ class Journal:
         if entry.reached_changes:
             self.reached_changes_by_test.setdefault(entry.test, set()).update(entry.reached_changes)
         self.seconds[entry.test] = entry.seconds
-        if entry.repeats:
-            self.repeats[entry.test] = entry.repeats
+        if entry.sent:
+            self.sent[entry.test] = entry.sent
         if entry.hits:
             self.hits[entry.test] = entry.hits
         if entry.is_declared:
@@ -250,7 +251,7 @@ class Journal:
         self.lines += later.lines
         self.reached_changes_by_test |= later.reached_changes_by_test
         self.seconds |= later.seconds
-        self.repeats |= later.repeats
+        self.sent |= later.sent
         self.hits |= later.hits
         self.processes |= later.processes
 

@@ -9,6 +9,7 @@ runs when it is defined, such as decorators and default values.
 
 import ast
 import copy
+import re
 
 from .units import Function, Unit
 
@@ -19,6 +20,7 @@ _ONLY_INSPECT = {
 """A call of one of these in an assertion runs none of the project's work."""
 _CALL_AN_ARGUMENT = ("assertRaises", "assertWarns", "assert_raises")
 """The assertion methods whose names begin so may call one of their arguments, and so are kept whole."""
+_NUMBER_OF_QUERIES = re.compile(r"assert.*quer", re.IGNORECASE)
 _SteersItsCalls = ast.BoolOp | ast.IfExp | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 """In these, what surrounds a call decides whether it is made, or with which values."""
 
@@ -40,6 +42,12 @@ class _AssertionRemover(ast.NodeTransformer):
     def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
         return _work_in(node)
 
+    def visit_With(self, node: ast.With) -> ast.AST | list[ast.stmt]:
+        """A block such as `with self.assertNumQueries(3):` is replaced by its body."""
+        self.generic_visit(node)
+        node.items = [item for item in node.items if not _asserts_a_number_of_queries(item.context_expr)]
+        return node if node.items else node.body
+
     def visit_Expr(self, node: ast.Expr) -> ast.stmt | list[ast.stmt]:
         call = node.value
         if not isinstance(call, ast.Call) or not _is_plain_assertion_method(call.func):
@@ -48,6 +56,13 @@ class _AssertionRemover(ast.NodeTransformer):
         for argument in (*call.args, *call.keywords):
             work.extend(_work_in(argument))
         return work
+
+
+def _asserts_a_number_of_queries(context: ast.expr) -> bool:
+    match context:
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if _NUMBER_OF_QUERIES.search(name):
+            return not any(_work_in(argument) for argument in (*context.args, *context.keywords))
+    return False
 
 
 def _is_plain_assertion_method(function: ast.expr) -> bool:

@@ -4,6 +4,7 @@ A *tally* counts what is sent under one test, and the *barrier* keeps our except
 """
 
 import contextlib
+import functools
 import gc
 import sys
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from pytest_maremark.session.importing import AfterImport
+from pytest_maremark.session.like_importlib_bootstrap import Afterwards as Afterwards
 from pytest_maremark.session.like_importlib_bootstrap import with_a_listener
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
@@ -38,27 +40,38 @@ def hook_on_import(hooks: Hooks) -> None:
                 run_hook(name, module)
 
 
-def call_before(library_class: type, method_name: str, count: Callable[..., object]) -> None:
+def call_before(library_class: type, method_name: str, count: Callable[..., Afterwards | None]) -> None:
     """Has `count` called with the arguments of each call of a method, before the method, whenever a tally is running.
+
+    If `count` returns a function, that is called with the method's result.
 
     The method is replaced on the library's own class. So the project's objects keep their real types, and its
     subclasses and patches come on top of ours as they would on top of the library's.
     """
 
-    def listener(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
-        if not Tally.running:
-            return
-        with barrier:
-            try:
-                count(*arguments, **options)
-            except MALFORMED_ARGUMENTS:
-                return
+    def listener(arguments: tuple[Any, ...], options: dict[str, Any]) -> Afterwards | None:
+        if Tally.running:
+            with barrier:
+                try:
+                    afterwards = count(*arguments, **options)
+                except MALFORMED_ARGUMENTS:
+                    return None
+                return afterwards and functools.partial(_call_guarded, afterwards)
+        return None
 
     method = with_a_listener(getattr(library_class, method_name), listener)
     try:
         setattr(library_class, method_name, method)
     except TypeError:
         _set_on_a_compiled_class(library_class, method_name, method)
+
+
+def _call_guarded(afterwards: Afterwards, result: object) -> None:
+    with barrier:
+        try:
+            afterwards(result)
+        except MALFORMED_ARGUMENTS:
+            return
 
 
 def _set_on_a_compiled_class(compiled_class: type, method_name: str, method: object) -> None:

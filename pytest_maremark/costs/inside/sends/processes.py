@@ -1,6 +1,6 @@
 """Counting the commands that the project's code starts, for the metric `processes`.
 
-Python raises an audit event for each, so no library needs a hook. `costs/metrics/sends.py` compares the counts.
+Python raises an audit event for each, so no library needs a hook.
 
 A *shape* is a command without its values, so that commands of one kind are counted together. `note` of `tally.py` does
 the counting.
@@ -13,7 +13,7 @@ from os import fsdecode
 from typing import Any
 
 from .library_hooks import Hooks
-from .tally import barrier, note
+from .tally import Sent, barrier, note
 
 NAME = "processes"
 _POSITION_OF_THE_COMMAND = {"subprocess.Popen": 1, "os.posix_spawn": 1, "os.spawn": 2, "os.system": 0}
@@ -59,7 +59,13 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
     command = arguments[_POSITION_OF_THE_COMMAND[event]]
     # `subprocess` may start its process with `posix_spawn`, after it has raised an event of its own.
     counted_by = ("subprocess",) if event == "os.posix_spawn" else ()
-    note(NAME, functools.partial(shape_of, command), counted_by=counted_by)
+    note(Sent(NAME, functools.partial(shape_of, command), lambda: _key_of(command), counted_by=counted_by))
+
+
+def _key_of(command: Any) -> int:
+    """A command is taken to look up all that its arguments name."""
+    parts = command if isinstance(command, list | tuple) else [command]
+    return hash(tuple(map(fsdecode, parts)))
 
 
 def _add_audit_hook(_: object) -> None:
