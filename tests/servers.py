@@ -1,15 +1,22 @@
 """Real servers on this machine, which the tests start themselves."""
 
 import contextlib
+import getpass
 import http.server
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 
+import pytest
+
 NO_POSTGRES = "PostgreSQL is not installed; Debian and conda-forge have it as `postgresql`"
+START_SECONDS = 60
+POLL_SECONDS = 0.02
 
 
 def find_initdb():
@@ -33,6 +40,58 @@ def running_postgres():
             yield f"host={folder} user=test dbname=postgres"
         finally:
             subprocess.run([*control, "-m", "immediate", "stop"], **options)
+
+
+@contextlib.contextmanager
+def running_server(program, package, arguments_for):
+    """Yields the path of the server's socket. `arguments_for` is given a folder for its data, and that path."""
+    found = shutil.which(program, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    if not found:
+        pytest.skip(f"{program} is not installed; {package}")
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        path = f"{folder}/server.sock"
+        with subprocess.Popen([found, *arguments_for(folder, path)], cwd=folder, stdout=subprocess.DEVNULL) as server:
+            try:
+                _wait_for(server, path)
+                yield path
+            finally:
+                server.kill()
+
+
+def _wait_for(server, path):
+    deadline = time.monotonic() + START_SECONDS
+    while True:
+        with socket.socket(socket.AF_UNIX) as client:
+            if client.connect_ex(path) == 0:
+                return
+        assert server.poll() is None
+        assert time.monotonic() < deadline
+        time.sleep(POLL_SECONDS)
+
+
+def running_redis():
+    def arguments(folder, path):
+        return ["--port", "0", "--unixsocket", path, "--save", ""]
+
+    return running_server("redis-server", "Debian and conda-forge have it under that name", arguments)
+
+
+def running_mariadb():
+    """Without its tables of users, it starts in an empty folder."""
+
+    def arguments(folder, path):
+        small = ["--innodb=OFF", "--default-storage-engine=MyISAM"]
+        alone = ["--skip-networking", "--skip-grant-tables", f"--user={getpass.getuser()}"]
+        return ["--no-defaults", f"--datadir={folder}", f"--socket={path}", "--log-error=log", *alone, *small]
+
+    return running_server("mariadbd", "Debian has it as `mariadb-server-core`", arguments)
+
+
+def running_mongodb():
+    def arguments(folder, path):
+        return ["--dbpath", folder, "--bind_ip", path, "--nounixsocket"]
+
+    return running_server("mongod", "conda-forge has it as `mongodb`", arguments)
 
 
 class Inbox(http.server.HTTPServer):

@@ -59,7 +59,7 @@ class ChangedText:
         return texts
 
     def has_a_new_line(self, places: Iterable[Place]) -> bool:
-        for function, line in places:
+        for function, line, _ in places:
             text = self.lines_of(path_in(function)).added.get(line)
             if text is not None and text not in self._removed_texts:
                 return True

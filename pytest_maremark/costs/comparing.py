@@ -6,8 +6,8 @@ Both trees must run the same test, or the comparison says nothing of the code. T
 2. A test that needs its database cannot be confined, so each tree runs its own version, if the two are alike.
 3. An edited test may need the patch's code, as for a new argument. Then the parent's version runs on both, confined.
 
-Each way has its own pair of sessions, which is made when it is first needed. A test that none of them serves can still
-run alone on its own tree, which shows what the patch does, or whether the parent did the same.
+Each way has its own pair of sessions (`session_pairs.py`). A test that none of them serves can still run on its own
+tree (`alone.py`).
 
 A *confined* session can have no effects outside its own folders, and is *refused* a call that would have one (see
 `effects/`). A *need* is something that some chosen test must run (see `choosing.py`). A *meter* measures one run of a
@@ -15,28 +15,24 @@ test, and a *lead* is a cost that such a run has shown to differ. A profile is *
 limit of calls before the test ended.
 """
 
-import contextlib
 import functools
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from pytest_maremark.costs.inside.first_run import FirstRun
 from pytest_maremark.costs.inside.profile import Profile, Usage
-from pytest_maremark.costs.inside.runs import Meter, Run
-from pytest_maremark.costs.inside.sends.records import Counts
+from pytest_maremark.costs.inside.runs import Run
 from pytest_maremark.costs.inside.stopwatch import Stopwatch
 from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.source.reach.spec_changes import SpecChanges
-from pytest_maremark.source.trees.checkouts import Checkout
 
 from . import thresholds
 from .cap import Cap
 from .changed_code import ChangedCode
 from .choosing import Counted, Need, Needs, choose, densest, more_of_the_same, needs_of, slowest
+from .session_pairs import SessionPairs
 from .sessions import SessionPair
-from .sides import PARENT, PATCH
+from .sides import PARENT
 
 _EFFORT_IS_SPENT = "the patch changes more than the search compares"
 _NOT_ALIKE = "its tests have effects, and are new or edited, so they cannot run on the parent"
@@ -116,9 +112,12 @@ def calls_of(statement: str, profile: Profile) -> dict[str, Usage]:
 
 
 class Comparing:
-    """Compares tests within the bounds on effort, and owns the sessions in which they run."""
+    """Compares tests within the bounds on effort."""
 
-    def __init__(self, comparison: Comparison, changed: ChangedCode, counted: Sequence[Counted], cap: Cap) -> None:
+    def __init__(
+        self, comparison: Comparison, changed: ChangedCode, counted: Sequence[Counted], pairs: SessionPairs, cap: Cap
+    ) -> None:
+        self._pairs = pairs
         self._comparison = comparison
         self._trees = comparison.trees
         self._changed = changed
@@ -130,29 +129,10 @@ class Comparing:
         self.compared: dict[str, Compared] = {}
         self.unfit: dict[str, str] = {}
         """These tests were wanted and could not be compared. Each comes with the reason."""
-        self._barred: set[str] = set()
+        self.barred: set[str] = set()
         """These unfit tests must not run again in any way."""
         self._notes_by_test = self._trees.launcher.runs.notes_by_test()
         self._effort_left = thresholds.EFFORT + thresholds.EFFORT_FOR_EACH_TEST * len(counted)
-        self._session_pairs: list[SessionPair] = []
-        self._stack = contextlib.ExitStack()
-
-    def close(self) -> None:
-        self._stack.close()
-
-    def end_sessions(self) -> None:
-        """Ends the processes of all sessions. A later run would start new ones."""
-        for sessions in self._session_pairs:
-            sessions.end()
-
-    @property
-    def failed_on_the_patch_alone(self) -> set[str]:
-        """The tests that failed only on the patch. The parent's version of a test may, so it does not count."""
-        tests = set()
-        for sessions in self._session_pairs:
-            if sessions.trees[PATCH] is self._trees.patch:
-                tests |= sessions.failed_on_the_patch_alone
-        return tests
 
     def compare_the_chosen(self) -> None:
         """Chooses tests and compares them. Each later round chooses anew for the needs whose tests were unfit."""
@@ -167,12 +147,12 @@ class Comparing:
             return
 
         # The runners-up are collected too, so that a test which fails costs no new session.
-        self._confined.expect([*chosen, *extra_tests, *slow_tests, *runners_up])
+        self._pairs.confined.expect([*chosen, *extra_tests, *slow_tests, *runners_up])
         for round_number in range(thresholds.ROUNDS_OF_CHOOSING):
             self._compare(chosen)
             if round_number == 0:
                 slowed_tests = [test for test in slow_tests if self._is_quicker_on_the_parent(test)]
-                self._compare_confined(self._confined, [*extra_tests, *slowed_tests], {})
+                self._compare_confined(self._pairs.confined, [*extra_tests, *slowed_tests], {})
             chosen = self._choose_again()
         self._compare_parent_versions()
 
@@ -180,8 +160,8 @@ class Comparing:
         """Compares the tests in which this changed function counts most, and returns those that passed."""
         tests = densest(list(self.counted.values()), function, {*self.compared, *self.unfit})
         if tests:
-            self._confined.expect(tests)
-            self._compare_confined(self._confined, tests, {})
+            self._pairs.confined.expect(tests)
+            self._compare_confined(self._pairs.confined, tests, {})
         return [self.compared[test] for test in tests if test in self.compared]
 
     def compare_counts(self, tests: Sequence[str]) -> list[Compared]:
@@ -191,55 +171,6 @@ class Comparing:
             self._compare(dict.fromkeys(new_tests, Need("place", "")))
         return [self.compared[test] for test in new_tests if test in self.compared]
 
-    def tests_for_unserved_lines(self) -> list[str]:
-        """Returns few tests that together run the changed functions and lines which no compared test runs."""
-        unserved = {}
-        for need, tests in self.needs.items():
-            if need.kind in ("change", "line") and self.compared.keys().isdisjoint(tests):
-                unserved[need] = tests
-        return list(choose(unserved, (), self._barred))[: thresholds.MOST_TESTS_FOR_THE_PATCH_ALONE]
-
-    def counts_alone(self, side: int, tests: Sequence[str]) -> dict[str, Counts]:
-        return {test: profile.counts for test, profile in self.profiles_alone(side, tests).items()}
-
-    def profiles_alone(self, side: int, tests: Sequence[str]) -> dict[str, Profile]:
-        """Returns a profile of each of these tests that passes in this side's own version, on this side's code."""
-        known = self._confined.passed_on_the_patch if side == PATCH and tests else {}
-        profiles = {test: known[test] for test in tests if isinstance(known.get(test), Profile)}
-        meters = {test: FirstRun(test, most_calls=0, most_peaks=0) for test in tests if test not in profiles}
-        return profiles | self.run_alone(side, meters, is_warm=False)
-
-    def run_alone(self, side: int, meters: Mapping[str, Meter], *, is_warm: bool) -> dict[str, Any]:
-        """Runs this side's own version of each test under its meter. Returns the readings of those that pass.
-
-        They run confined where that is enough. The parent's tests, which nobody has observed yet, must show first that
-        they need no more than a local server.
-        """
-        waiting = [test for test in meters if test not in self._barred]
-        if not waiting or self._cap.is_reached:
-            return {}
-        confined = self._confined if side == PATCH else self._confined_on_the_parent
-        needs_a_server = bool(self._confined.refused) and self.counted.keys() >= set(waiting)
-        readings = {}
-        if not needs_a_server:
-            readings = self._readings_in(confined, side, {test: meters[test] for test in waiting}, is_warm)
-            refusals = {test: confined.refused[test] for test in waiting if test in confined.refused}
-            why_not_to_repeat = self._trees.launcher.runs.why_not_to_repeat
-            waiting = [test for test, refusal in refusals.items() if not why_not_to_repeat([refusal])]
-        if waiting:
-            readings |= self._readings_in(self._unconfined, side, {test: meters[test] for test in waiting}, is_warm)
-        return readings
-
-    def _readings_in(
-        self, sessions: SessionPair, side: int, meters: Mapping[str, Meter], is_warm: bool
-    ) -> dict[str, Any]:
-        for other_sessions in self._session_pairs:
-            if other_sessions is not sessions and not (sessions.is_confined and other_sessions.is_confined):
-                other_sessions.end()  # A session with effects is the only one that runs.
-        sessions.expect(list(meters))
-        results = {test: sessions.on_one_tree(side, test, meter, is_warm=is_warm) for test, meter in meters.items()}
-        return {test: result.reading for test, result in results.items() if result}
-
     def _leave_out_what_must_not_run(self) -> None:
         for test in self.counted:
             if self._trees.is_an_edited_doctest(test):
@@ -248,7 +179,7 @@ class Comparing:
             why_not = self._trees.launcher.runs.why_not_to_repeat(self._notes_by_test.get(test, ()))
             if why_not:
                 self.unfit[test] = why_not
-                self._barred.add(test)
+                self.barred.add(test)
 
     def _fit_among(self, tests: Iterable[str]) -> list[str]:
         return [test for test in tests if test not in self.unfit]
@@ -278,21 +209,21 @@ class Comparing:
 
     def _compare(self, chosen: Mapping[str, Need]) -> None:
         """Tries these tests confined. Those that were refused something then run with their effects, if they may."""
-        self._confined.expect(list(chosen))
-        self._compare_confined(self._confined, list(chosen), chosen)
-        refused = [test for test in chosen if test in self._confined.refused]
+        self._pairs.confined.expect(list(chosen))
+        self._compare_confined(self._pairs.confined, list(chosen), chosen)
+        refused = [test for test in chosen if test in self._pairs.confined.refused]
         with_effects = [test for test in refused if self._may_run_with_effects(test)]
         with_effects += [test for test in chosen if self._asserts_another_count(test)]
         if with_effects and not self._cap.is_reached:
-            self._confined.end()
-            self._unconfined.expect(with_effects)
-            self._run(self._unconfined, with_effects, chosen)
+            self._pairs.confined.end()
+            self._pairs.unconfined.expect(with_effects)
+            self._run(self._pairs.unconfined, with_effects, chosen)
 
     def _compare_confined(self, sessions: SessionPair, tests: Sequence[str], needs: Mapping[str, Need]) -> None:
         """Runs those of the tests that have not been compared, until the cap is reached or the effort is spent."""
         new_tests = [test for test in dict.fromkeys(tests) if test not in self.compared]
         # Sessions that take turns must start anew for each batch, so they get all tests in one.
-        batches = [new_tests] if self._take_turns else [[test] for test in new_tests]
+        batches = [new_tests] if self._pairs.take_turns else [[test] for test in new_tests]
         for batch in batches:
             if self._cap.is_reached:
                 self._note_unfit(batch, self._cap.reason)
@@ -336,9 +267,9 @@ class Comparing:
 
     def _is_quicker_on_the_parent(self, test: str) -> bool:
         """Runs a slow test on the parent, and returns whether it is far quicker there than in the user's run."""
-        if self._cap.is_reached or self._take_turns:
+        if self._cap.is_reached or self._pairs.take_turns:
             return False
-        result = self._confined.on_one_tree(PARENT, test, Stopwatch(), is_warm=False)
+        result = self._pairs.confined.on_one_tree(PARENT, test, Stopwatch(), is_warm=False)
         if result is None:
             return False
         parent_seconds: float = result.reading.body / 1e6
@@ -347,10 +278,10 @@ class Comparing:
     def _may_run_with_effects(self, test: str) -> bool:
         """Returns whether a test that a confined run was not enough for may run unconfined. Notes why it may not."""
         reads_changed_data = self._reads_changed_data(test)
-        why_not = self._trees.launcher.runs.why_not_to_repeat([self._confined.refused[test]])
+        why_not = self._trees.launcher.runs.why_not_to_repeat([self._pairs.confined.refused[test]])
         if why_not:
             self.unfit[test] = why_not
-            self._barred.add(test)
+            self.barred.add(test)
             return False
         if reads_changed_data or not self._spec_changes.is_alike(test):
             self.unfit[test] = _NOT_ALIKE
@@ -359,7 +290,7 @@ class Comparing:
 
     def _asserts_another_count(self, test: str) -> bool:
         """Whether a test with a loop of look-ups fails on the parent only for what it asserts, such as its queries."""
-        has_failed = test in self._confined.unfit and test not in self._confined.refused
+        has_failed = test in self._pairs.confined.unfit and test not in self._pairs.confined.refused
         if not has_failed or not self.counted[test].repeats or test not in self.parents_tests:
             return False
         return (
@@ -380,7 +311,7 @@ class Comparing:
         if not tests or self._cap.is_reached:
             return
         overlay = self._trees.overlay(self._comparison.patch, self._comparison.parent)
-        sessions = self._new_sessions([self._trees.parent, overlay], is_confined=True)
+        sessions = self._pairs.new([self._trees.parent, overlay], is_confined=True)
         sessions.expect(tests)
         self._compare_confined(sessions, tests, {})
         self._note_unfit([test for test in tests if test not in self.compared], _NO_VERSION_PASSES)
@@ -392,7 +323,7 @@ class Comparing:
             if need.kind != "change" or not self.compared.keys().isdisjoint(tests):
                 continue
             for test in tests:
-                has_failed = test in self._confined.unfit and test not in self._confined.refused
+                has_failed = test in self._pairs.confined.unfit and test not in self._pairs.confined.refused
                 if has_failed and test in self.parents_tests and self._trees.edit_of_test(test):
                     edited_tests.append(test)
                     break
@@ -401,40 +332,3 @@ class Comparing:
     @functools.cached_property
     def _spec_changes(self) -> SpecChanges:
         return self._trees.spec_changes(self._comparison.patch.changed_spec)
-
-    @functools.cached_property
-    def _take_turns(self) -> bool:
-        """Whether some test listens on a fixed port, which two sessions cannot do at the same time."""
-        all_notes = itertools.chain.from_iterable(self._notes_by_test.values())
-        return any(note.effect == "port" for note in all_notes)
-
-    @functools.cached_property
-    def _confined(self) -> SessionPair:
-        """The sessions that run the patch's version of each test on both sides' code."""
-        comparison = self._comparison
-        overlay = self._trees.overlay(comparison.parent, comparison.patch, test_data=self._changed.test_data)
-        return self._new_sessions([overlay, self._trees.patch], is_confined=True)
-
-    @functools.cached_property
-    def _confined_on_the_parent(self) -> SessionPair:
-        """The sessions that run the parent's version of each test. Only the parent's side of them is ever started."""
-        return self._new_sessions([self._trees.parent, self._trees.parent], is_confined=True)
-
-    @functools.cached_property
-    def _unconfined(self) -> SessionPair:
-        """The sessions in which each tree runs its own version of a test, with its effects."""
-        return self._new_sessions([self._trees.parent, self._trees.patch], is_confined=False)
-
-    def _new_sessions(self, trees: Sequence[Checkout], *, is_confined: bool) -> SessionPair:
-        seconds_by_test = {test: counted.seconds for test, counted in self.counted.items()}
-        sessions = SessionPair(
-            self._comparison.tests.sessions,
-            trees,
-            self._changed,
-            seconds_by_test,
-            is_confined=is_confined,
-            take_turns=self._take_turns,
-        )
-        self._stack.callback(sessions.close)
-        self._session_pairs.append(sessions)
-        return sessions

@@ -21,6 +21,7 @@ from pytest_maremark.settings import Limit
 
 from . import thresholds
 from .account import Account
+from .alone import Alone
 from .blaming import CostUnder, blame
 from .cap import Cap
 from .changed_code import ChangedCode
@@ -91,7 +92,8 @@ class Search:
     changed_text: ChangedText
     loop_lines: LoopLines
     comparing: Comparing
-    """It runs further tests, on both trees or on one."""
+    """It can run further tests on both trees, and `alone` can on one."""
+    alone: Alone
     counted: Mapping[str, Counted]
     """What the user's run has counted of each test that passed."""
     compared: list[Compared]
@@ -169,7 +171,7 @@ class Search:
         """Reports what the patch alone shows. Its causes are the first line of the path, and the changes on it."""
         sender, *callers = path
         causes = {sender.function: Cause(function=sender.function, line=sender.line or None)}
-        for function, number in callers:
+        for function, number, _ in callers:
             if function in self.changed.functions:
                 causes.setdefault(function, Cause(function=function, line=number))
         self.report(metric, structs.replace(line, basis="new", function=sender.function, causes=list(causes.values())))

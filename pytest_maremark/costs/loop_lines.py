@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from .ids import path_in
-from .inside.sends.records import Place
+from .inside.sends.records import TAKES_THE_ITEMS, Place
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _LOOP_TAG = re.compile(r"\{%[-+]?\s*(for|endfor)\b")
@@ -30,6 +30,20 @@ class _Loop(NamedTuple):
     line: int
     repeated_lines: range
     follows_the_data: bool = True
+    items: ast.expr | None = None
+    """The expression that gives the items. It runs only once, though it may stand on a line that is repeated."""
+    has_one_clause: bool = True
+
+    def repeats(self, place: Place) -> bool:
+        if place.line not in self.repeated_lines:
+            return False
+        if self.items is None:
+            return True
+        if place.column == TAKES_THE_ITEMS:
+            return not (self.has_one_clause and place.line in (self.line, self.items.lineno))
+        start = (self.items.lineno, self.items.col_offset)
+        end = (self.items.end_lineno or 0, self.items.end_col_offset or 0)
+        return not start <= (place.line, place.column) < end
 
 
 class LoopLines:
@@ -39,10 +53,10 @@ class LoopLines:
     def around(self, path: Iterable[Place]) -> LoopLine | None:
         """Returns the innermost loop that follows the data, or else the innermost of any kind."""
         loop_lines = []
-        for depth, (function, line) in enumerate(path):
-            loops = [loop for loop in self._loops_in(path_in(function)) if line in loop.repeated_lines]
+        for depth, place in enumerate(path):
+            loops = [loop for loop in self._loops_in(path_in(place.function)) if loop.repeats(place)]
             for loop in sorted(loops, key=lambda loop: -loop.line):
-                loop_lines.append(LoopLine(Place(function, loop.line), depth, loop.follows_the_data))
+                loop_lines.append(LoopLine(Place(place.function, loop.line), depth, loop.follows_the_data))
         return min(loop_lines, key=lambda loop_line: not loop_line.follows_the_data, default=None)
 
 
@@ -64,18 +78,19 @@ def _loops_of_a_template(text: str) -> Iterator[_Loop]:
                 open_loops.append(number)
             elif open_loops:
                 first = open_loops.pop()
-                yield _Loop(first, range(first, number + 1))
+                yield _Loop(first, range(min(first + 1, number), number + 1))
 
 
 def _loops_under(module: ast.Module) -> Iterator[_Loop]:
     for node in ast.walk(module):
         if isinstance(node, ast.For | ast.AsyncFor):
-            yield _Loop(node.lineno, _lines_from(node.body[0], node.body[-1]), not _is_constant(node.iter))
+            yield _Loop(node.lineno, _lines_from(node.body[0], node.body[-1]), not _is_constant(node.iter), node.iter)
         elif isinstance(node, ast.While):
             yield _Loop(node.lineno, _lines_from(node, node.body[-1]), not isinstance(node.test, ast.Constant))
         elif isinstance(node, _COMPREHENSIONS):
             is_over_constants = all(_is_constant(clause.iter) for clause in node.generators)
-            yield _Loop(node.lineno, _lines_from(node, node), not is_over_constants)
+            first_clause, *others = node.generators
+            yield _Loop(node.lineno, _lines_from(node, node), not is_over_constants, first_clause.iter, not others)
 
 
 def _lines_from(first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> range:

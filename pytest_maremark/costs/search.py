@@ -18,6 +18,7 @@ from pytest_maremark.record import events
 from pytest_maremark.runner.comparison.comparison import Comparison
 
 from .account import Account
+from .alone import Alone
 from .cap import Cap
 from .changed_code import ChangedCode
 from .changed_text import ChangedText
@@ -30,6 +31,7 @@ from .leads import Search, SearchedMetric, limits_of
 from .loop_lines import LoopLines
 from .nearness import Nearness
 from .pasting import benchmark_from
+from .session_pairs import SessionPairs
 from .statements import changed_statements
 from .thresholds import Limits
 from .uncounted import note_uncounted_libraries
@@ -44,12 +46,15 @@ def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
     cap = Cap(trees.settings.costs, trees.request.seconds_left())
     nearness = Nearness(trees, changed)
     counted = counts_of(comparison, changed, nearness)
+    seconds_by_test = {test.test: test.seconds for test in counted}
 
-    with contextlib.closing(Comparing(comparison, changed, counted, cap)) as comparing:
+    with contextlib.closing(SessionPairs(comparison, changed, seconds_by_test)) as pairs:
+        comparing = Comparing(comparison, changed, counted, pairs, cap)
         comparing.compare_the_chosen()
-        search = _new_search(comparison, changed, comparing, account, cap, nearness)
+        alone = Alone(comparing, pairs, trees.launcher.runs, cap)
+        search = _new_search(comparison, changed, comparing, alone, account, cap, nearness)
         _search_by_each_metric(search, limits_by_metric)
-        comparing.end_sessions()
+        pairs.end()
 
     _note_failing_tests(comparison, changed, comparing, account)
     _note_unserved_needs(comparing, account)
@@ -60,7 +65,7 @@ def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
         left_out = {cause.function: cap.reason for cause in changed.others}
         closing_line = structs.replace(closing_line, left_out=left_out)
     comparison.patch.emit(closing_line)
-    confirm_failures(comparison, comparing.failed_on_the_patch_alone)
+    confirm_failures(comparison, pairs.failed_on_the_patch_alone)
 
 
 def _metrics_that_are_on(comparison: Comparison) -> dict[SearchedMetric, Limits]:
@@ -88,7 +93,13 @@ def _search_by_each_metric(search: Search, limits_by_metric: Mapping[SearchedMet
 
 
 def _new_search(
-    comparison: Comparison, changed: ChangedCode, comparing: Comparing, account: Account, cap: Cap, nearness: Nearness
+    comparison: Comparison,
+    changed: ChangedCode,
+    comparing: Comparing,
+    alone: Alone,
+    account: Account,
+    cap: Cap,
+    nearness: Nearness,
 ) -> Search:
     public = comparison.trees.request.censor.public
 
@@ -109,6 +120,7 @@ def _new_search(
         changed_text=ChangedText(comparison.trees),
         loop_lines=LoopLines(comparison.trees.index.source),
         comparing=comparing,
+        alone=alone,
         counted=comparing.counted,
         compared=list(comparing.compared.values()),
         account=account,

@@ -16,8 +16,13 @@ _MOST_CHARACTERS = 200
 
 
 def in_words(statements: Sequence[ChangedStatement]) -> list[str]:
+    """One line may send several forms of a statement, which all change alike, so each place is shown once."""
+    first_of_each_place: dict[tuple[str, int], ChangedStatement] = {}
+    for statement in statements:
+        first_of_each_place.setdefault((statement.function, statement.line), statement)
+    shown = list(first_of_each_place.values())[:_MOST_SHOWN]
     lines = []
-    for statement in statements[:_MOST_SHOWN]:
+    for statement in shown:
         place = place_of(Cause(function=statement.function, line=statement.line or None)) or "A request"
         if statement.parent and statement.patch:
             before, after = _differing_parts(statement.parent.split(), statement.patch.split())
@@ -26,8 +31,8 @@ def in_words(statements: Sequence[ChangedStatement]) -> list[str]:
             lines.append(f"{place} now also sends: {clip(statement.patch, _MOST_CHARACTERS)}")
         else:
             lines.append(f"{place} no longer sends: {clip(statement.parent, _MOST_CHARACTERS)}")
-    if len(statements) > _MOST_SHOWN:
-        lines.append(f"decision.json has {units.count(len(statements) - _MOST_SHOWN, 'more changed statement')}")
+    if len(statements) > len(shown):
+        lines.append(f"decision.json has {units.count(len(statements) - len(shown), 'more changed statement')}")
     return lines
 
 

@@ -2,7 +2,7 @@ import pytest
 
 AMPLE = 3600
 """Seconds. No test meets this budget, so none depends on the machine's speed."""
-METRICS = ("time", "import", "queries", "requests", "processes", "memory", "leak", "growth")
+METRICS = ("time", "import", "queries", "requests", "processes", "rows", "stall", "memory", "leak", "growth")
 
 # As a conftest.py, this lets time pass only when the code says so, in the forks that hold calls too.
 FAKE_CLOCK = """

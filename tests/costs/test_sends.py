@@ -1,14 +1,6 @@
 """Queries, requests and commands: each library is counted once, by the project's line, and without values."""
 
-from collections import Counter
-
-import pytest
-
-from pytest_maremark.costs.inside import processes, queries, requests
-from pytest_maremark.costs.inside.tally import Counts, Send
-from pytest_maremark.costs.metrics.sends import Sends
-from tests.costs.conftest import cost_of, costs_in
-from tests.session.conftest import job_for, journal_of
+from tests.costs.conftest import AMPLE, cost_of, costs_in, only
 
 MORE = ("lib.py", "ROWS = 1", "ROWS = 4")
 
@@ -57,7 +49,7 @@ def test_sqlite_and_sqlalchemy_also_when_awaited(weigh):
         def shared():
             with contextlib.closing(sqlite3.connect(":memory:", check_same_thread=False)) as database:
                 with concurrent.futures.ThreadPoolExecutor(4) as pool:
-                    list(pool.map(lambda n: database.cursor().execute("select 2").close(), range(ROWS)))
+                    list(pool.map(lambda n: database.cursor().execute("select ?", (n,)).close(), range(ROWS)))
         def one_each(database):
             for n in range(1 + (ROWS > 1)): database.execute(f"select {n} as c{n}")
         def writes(database):
@@ -103,7 +95,8 @@ DJANGO = {
             from django.core.management import call_command
             from shop.models import Customer, Order
             call_command("migrate", run_syncdb=True)
-            for _ in range(3): Order.objects.create(customer=Customer.objects.create())
+            customer = Customer.objects.create()  # One for all, so that the keys of the queries are all the same.
+            for _ in range(3): Order.objects.create(customer=customer)
     """,
     "shop/__init__.py": "",
     "shop/models.py": """
@@ -121,7 +114,7 @@ DJANGO = {
             orders = Order.objects.select_related("customer")
             return [order.customer for order in orders]
         async def awaited():
-            return [await Order.objects.filter(pk=1).aget() for _ in range(1)]
+            return [await Order.objects.filter(pk=n + 1).aget() for n in range(1)]
         urlpatterns = [path("", Orders.as_view())]
     """,
     "shop/templates/shop/order_list.html": "{% for order in object_list %}\n{{ order.customer }}\n{% endfor %}",
@@ -152,40 +145,12 @@ def test_a_lazy_load_in_django_names_the_line_or_the_template_that_touched_it(we
     )
     assert "queries  names (shop/views.py:8)" in result.output
     assert "queries  shop/templates/shop/order_list.html:2" in result.output
-
-
-def test_psycopg_on_a_real_server(project, postgres):
-    """One watched session shows the counts. The tests above show how the gate compares them."""
-    library = f"""
-        import asyncio, contextlib, psycopg, psycopg2, psycopg2.extras, sqlalchemy
-        ROWS = 4
-        def three():
-            with psycopg.connect({postgres!r}) as connection:
-                for n in range(ROWS): connection.execute("select %s", (n,))
-        async def awaited():
-            async with await psycopg.AsyncConnection.connect({postgres!r}) as connection:
-                await asyncio.gather(*(connection.execute("select %s", (n,)) for n in range(ROWS)))
-        def run(): asyncio.run(awaited())
-        def two():
-            with contextlib.closing(psycopg2.connect({postgres!r})) as connection:
-                cursor = connection.cursor(cursor_factory=psycopg2.extras.RealDictCursor)
-                for n in range(ROWS): cursor.execute("select %s as n", (n,))
-                assert "n" in cursor.fetchone()
-        def mapped():
-            engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect({postgres!r}))
-            with engine.connect() as connection:
-                for n in range(ROWS): connection.execute(sqlalchemy.text("select 7"))
-            engine.dispose()
-    """
-    project.write({"lib.py": library, "test_a.py": a_test_for_each("three", "run", "two", "mapped")})
-    job = job_for(project)
-    assert project.pytest(job.save()).code == 0
-    assert journal_of(job, 0).repeats == {
-        "test_a.py::test_three": {"lib.py::three:5 select ?": 4},
-        "test_a.py::test_run": {"lib.py::awaited:8 select ?": 4},
-        "test_a.py::test_two": {"lib.py::two:13 select ? as n": 4},
-        "test_a.py::test_mapped": {"lib.py::mapped:18 select ?": 4},
-    }
+    assert cost_of(result, "shop/templates/shop/order_list.html")["evidence"][1:] == [
+        "in the loop at shop/templates/shop/order_list.html:1",
+        "it loads Order.customer for each row; the usual remedy is select_related('customer')",
+    ]
+    joined = "SELECT ... FROM shop_order INNER JOIN shop_customer ON (shop_order.customer_id = shop_customer.id)"
+    assert f"was: {joined}\n    now: SELECT ... FROM shop_order\n" in result.output
 
 
 def test_requests_through_each_library_and_its_mock_and_commands(weigh):
@@ -198,10 +163,16 @@ def test_requests_through_each_library_and_its_mock_and_commands(weigh):
         def real(base):
             for n in range(ROWS): requests.get(f"{base}/users/{n}")
         def mocked():
-            for n in range(ROWS): requests.post("https://shop.invalid/orders")
+            for n in range(ROWS): requests.get("https://shop.invalid/orders", params={"id": n})
+        def posted():
+            for n in range(ROWS): requests.post(f"https://shop.invalid/orders/{n}")
+        def paged():
+            for n in range(ROWS): requests.get("https://shop.invalid/orders", params={"page": n})
+        def retried():
+            for n in range(ROWS): requests.get("https://shop.invalid/orders")
         async def gathered():
             async with httpx.AsyncClient(verify=False) as client:
-                await asyncio.gather(*(client.get("https://shop.invalid/orders") for _ in range(ROWS)))
+                await asyncio.gather(*(client.get(f"https://shop.invalid/orders?id={n}") for n in range(ROWS)))
         async def streamed(base):
             async with aiohttp.ClientSession() as session:
                 for n in range(ROWS): (await session.get(f"{base}/users/{n}")).release()
@@ -209,7 +180,7 @@ def test_requests_through_each_library_and_its_mock_and_commands(weigh):
             for n in range(ROWS): subprocess.run(["true", "status", str(n)])
     """
     tests = """
-        import asyncio, http.server, threading, pytest, requests, responses, respx, lib
+        import asyncio, http.server, re, threading, pytest, requests, responses, respx, lib
         class Handler(http.server.BaseHTTPRequestHandler):
             def do_GET(self): self.send_response(204); self.end_headers()
         @pytest.fixture
@@ -224,7 +195,10 @@ def test_requests_through_each_library_and_its_mock_and_commands(weigh):
         def test_own(base):
             for _ in range(lib.ROWS): requests.get(base)
         @responses.activate
-        def test_mocked(): responses.post("https://shop.invalid/orders"); lib.mocked()
+        @pytest.mark.parametrize("name", ["mocked", "posted", "paged", "retried"])
+        def test_mocked(name):
+            responses.add("POST" if name == "posted" else "GET", re.compile(".*"))
+            getattr(lib, name)()
         @respx.mock
         def test_gathered(): respx.get("https://shop.invalid/orders"); asyncio.run(lib.gathered())
         def test_commands(): lib.commands()
@@ -232,59 +206,142 @@ def test_requests_through_each_library_and_its_mock_and_commands(weigh):
     result = weigh(["requests", "processes"], {"lib.py": library, "test_a.py": tests}, [MORE], env={"NO_PROXY": "*"})
     assert counts_in(result) == {
         **dict.fromkeys(("plain", "real", "streamed"), (1, 4, "4 times: GET 127.0.0.1/users/?")),
-        "mocked": (1, 4, "4 times: POST shop.invalid/orders"),
-        "gathered": (1, 4, "4 times: GET shop.invalid/orders"),
+        **dict.fromkeys(("mocked", "gathered"), (1, 4, "4 times: GET shop.invalid/orders")),
         "commands": (1, 4, "4 times: true status ..."),
     }
-    assert (len(costs_in(result)), cost_of(result, "commands")["metric"]) == (6, "processes")
+    assert cost_of(result, "commands")["metric"] == "processes"
 
 
 def test_counting_imports_no_library(weigh):
-    names = ("django", "sqlalchemy", "sqlite3", "psycopg", "requests", "httpx", "aiohttp")
+    names = (
+        "django",
+        "sqlalchemy",
+        "sqlite3",
+        "psycopg",
+        "asyncpg",
+        "pymysql",
+        "redis",
+        "pymongo",
+        "trio",
+        "requests",
+        "httpx",
+        "aiohttp",
+    )
     tests = f"import sys, lib\ndef test_a(): lib.f(); assert not sys.modules.keys() & {set(names)}"
     result = weigh(["queries"], {"lib.py": "def f(): return 1", "test_a.py": tests}, [("lib.py", "1", "2")])
     assert (result.code, "1 of 1 changed function was weighed" in result.output) == (0, True)
 
 
-@pytest.mark.parametrize(
-    ("statement", "shape"),
-    [
-        ('SELECT "a"."id", "a"."x" FROM "a" WHERE "a"."id" = %s LIMIT 21', "SELECT ... FROM a WHERE a.id = ? LIMIT ?"),
-        ("select x from t1 where n in (1, -2.5e-3, NULL) /* user='bob' */", "select ... from t1 where n in (...)"),
-        ("insert into t values ('it''s', x'ff'), ('b', 2)", "insert into t values (...)"),
-        (r"select E'a\'b', $q$se'cret$q$, $1, :name, %(n)s, a::int", "select ?, ?, ?, ?, ?, a::int"),
-        ('select 1 from t where name = "bob" and x is null', "select ... from t where name = ? and x is null"),
-        ("select 'cut off", "select ?"),
-    ],
-)
-def test_a_statements_shape_has_no_value(statement, shape):
-    assert queries.shape_of(statement) == shape
+SHELVES = """
+    import sqlite3, pytest, lib
+    @pytest.fixture
+    def db():
+        db = sqlite3.connect(":memory:")
+        db.execute("create table books (id, title)")
+        db.executemany("insert into books values (?, 'title')", [(n,) for n in range(8)])
+        yield db
+        db.close()
+"""
+OLD_LOOPS = """
+    def ids(db):
+        return [number for number, in db.execute("select id from books").fetchall()]
+    def title(db, number):
+        return db.execute("select title from books where id = ?", [number]).fetchone()
+    def renamed(db):
+        for number in ids(db):
+            db.execute("select 1 from books where id = ?", [number])
+    def untested(db):
+        for number in ids(db):
+            db.execute("select 2 from books as b where b.id = ?", [number])
+"""
+NEW_CODE = """
+    def in_a_loop(db):
+        for number in ids(db):
+            title(db, number)
+    def by_a_library(db):
+        return list(map(lambda number: db.execute("select ? + 1", [number]), ids(db)))
+    def one_for_each_call(db, number):
+        return [row for row in db.execute("select ? + 2", [number])]
+    def three_lines(db):
+        title(db, 1)
+        title(db, 2)
+        title(db, 3)
+    def over_a_constant(db):
+        for number in (1, 2, 3): db.execute("select ? + 3", [number])
+    def in_pages(db):
+        for offset in ids(db): db.execute("select id from books limit 2 offset ?", [offset])
+    def in_batches(db):
+        for number in ids(db): db.execute("select id from books where id in (?, ?)", [number, -number])
+    def calls_an_old_loop(db):
+        untested(db)
+"""
+NEW_TESTS = """
+    @pytest.mark.parametrize("name", "in_a_loop by_a_library three_lines over_a_constant in_pages in_batches".split())
+    def test_new(db, name): getattr(lib, name)(db)
+    def test_a_loop_of_the_test(db):
+        for number in range(5): lib.one_for_each_call(db, number)
+    def test_an_old_loop(db): lib.calls_an_old_loop(db)
+    def test_with_a_new_name(db): lib.with_a_new_name(db)
+"""
 
 
-def test_an_address_and_a_command_keep_only_words_of_the_source():
-    words = ["/v1/users/", "git", "show", "bob"]
-    assert requests.shape_of("get", "https://me:pw@host/v1/users/bob/7?key=k", words) == "GET host/v1/users/?/?"
-    assert processes.shape_of(["/usr/bin/git", "show", "hunter"], words) == "git show ..."
-    assert processes.shape_of(["/bin/sh", "-c", "TOKEN=x git show"], words) == "? git show"
+def test_a_new_loop_needs_no_parent_and_one_that_is_old_or_no_loop_does_not_block(project):
+    project.costs = AMPLE
+    project.commit({"lib.py": OLD_LOOPS, "test_a.py": f"{SHELVES}    def test_renamed(db): lib.renamed(db)"})
+    moved = OLD_LOOPS.replace("renamed", "with_a_new_name").replace("for number in ids(db):", "for key in ids(db):", 1)
+    moved = moved.replace('1 from books where id = ?", [number]', '1 from books where id = ?", [key]')
+    project.write({"lib.py": moved + NEW_CODE, "test_a.py": SHELVES + NEW_TESTS})
+    result = project.against(only("queries"))
+    assert counts_in(result) == {
+        "title": (0, 8, "8 times: select ... from books where id = ?"),
+        "by_a_library": (0, 8, "8 times: select ? + ?"),
+    }
+    assert "in the loop at lib.py:13" in result.output
+    assert "through the change to: in_a_loop (lib.py:14)" in result.output
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "blocks"),
-    [
-        ({("f", "join"): 1}, {("f", "all"): 1, ("g", "by id"): 3}, True),
-        ({("f", "by id"): 20}, {("f", "by id"): 500}, True),
-        ({("f", "by id"): 5}, {("f", "by id"): 6}, False),
-        ({("f", "all"): 1}, {("f", "all"): 1, ("f", "by id"): 2}, False),
-        ({("f", "by id"): 5}, {("moved", "by id"): 5, ("f", "count"): 1}, False),
-        ({("f", "by id"): 5}, {("f", "by key"): 5, ("f", "count"): 1}, False),
-        ({("f", "by id"): 1, ("g", "by id"): 1, ("h", "by id"): 1}, {("helper", "by id"): 3, ("f", "count"): 1}, False),
-        ({("f", "by id"): 5}, {("f", "by key"): 5, ("g", "tags"): 5}, True),
-    ],
-)
-def test_an_old_loop_that_moved_or_changed_its_form_is_not_new(before, after, blocks):
-    def counts(sent):
-        found = Counter({Send("queries", shape, True, function, 1, ""): n for (function, shape), n in sent.items()})
-        return Counts(found, found)
+def test_rows_of_earlier_tests_count_and_so_does_a_test_whose_number_of_queries_was_raised(weigh):
+    library = """
+        def shared(db):
+            return [number for number, in db.execute("select id from shared").fetchall()]
+        def asserted(db):
+            return [number for number, in db.execute("select id from books").fetchall()]
+    """
+    tests = f"""{SHELVES}
+    @pytest.fixture(scope="session")
+    def lasting():
+        db = sqlite3.connect(":memory:")
+        yield db.execute("create table shared (id)").connection
+        db.close()
+    @pytest.mark.parametrize("number", range(4))
+    def test_adds(lasting, number): lasting.execute("insert into shared values (?)", [number])
+    def test_shared(lasting): lib.shared(lasting)
+    @pytest.fixture
+    def assert_num_queries(db):
+        import contextlib
+        @contextlib.contextmanager
+        def check(wanted):
+            seen = []
+            db.set_trace_callback(seen.append)
+            yield
+            assert len(seen) == wanted
+        return check
+    def test_asserted(db, assert_num_queries):
+        with assert_num_queries(1): lib.asserted(db)
+    """
+    edits = [("lib.py", "[number for", '[db.execute("select ?", [number]) for'), ("test_a.py", "ries(1)", "ries(9)")]
+    result = weigh(["queries"], {"lib.py": library, "test_a.py": tests}, edits)
+    assert counts_in(result) == {"shared": (0, 4, "4 times: select ?"), "asserted": (1, 9, "8 times: select ?")}
 
-    moves = Sends("queries")._moves(counts(before), counts(after), Sends.limits)
-    assert [move.blocks for move in moves] == [blocks]
+
+def test_a_server_that_is_reached_through_another_library_is_named(weigh, inbox):
+    library = f"""
+        import socket, urllib.request
+        def ask():
+            urllib.request.urlopen({inbox.url!r}).close()
+            socket.create_connection(("127.0.0.1", {inbox.server_port})).close()
+            return 1
+    """
+    files = {"lib.py": library, "test_a.py": a_test_for_each("ask")}
+    result = weigh(["queries"], files, [("lib.py", "return 1", "return 2")], env={"NO_PROXY": "*"})
+    assert result.decision["notes"] == ["Not counted: what the project sends to a server through socket"]

@@ -61,6 +61,13 @@ class Project:
     growth_fixes: list = field(default_factory=list)
     eager_loads: list = field(default_factory=list)
     mistakes: list = field(default_factory=list)
+    # The rest describes a regression that users reported, which `last` made.
+    half: str = ""
+    kind: str = ""
+    summary: str = ""
+    culprits: list = field(default_factory=list)
+    python: str = ""
+    packages: str = ""
 
     @property
     def root(self):

@@ -7,7 +7,6 @@ under `patches/`. The patches quote the applications' code, so they are not kept
 A model wrote them with no knowledge of the gate, and confirmed each without it. NAME is an application or a mistake.
 """
 
-import json
 import sys
 from pathlib import Path
 

@@ -77,7 +77,7 @@ class Steps:
         call_before(events.Handle, "_run", self.begin)
 
     def _hook_trio(self, trio: Any) -> None:
-        """Every run of trio spawns a system task as it starts, which is the first chance to add an instrument."""
+        """The first task of every run of trio is its `init`, which is the first chance to add an instrument."""
         instrument = _TrioInstrument(barrier(self.begin), barrier(self.end))
 
         def add_the_instrument(arguments: tuple[Any, ...], _options: object) -> None:
@@ -85,7 +85,7 @@ class Steps:
                 arguments[0].instruments.add_instrument(instrument)
 
         runner_class = trio._core._run.Runner
-        runner_class.spawn_system_task = with_a_listener(runner_class.spawn_system_task, add_the_instrument)
+        runner_class.init = with_a_listener(runner_class.init, add_the_instrument)
 
     def _hook_uvloop(self, uvloop: Any) -> None:
         def note_the_loop(*_: object) -> None:

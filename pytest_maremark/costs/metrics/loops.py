@@ -58,7 +58,7 @@ def is_sure(search: Search, loop: Sighting, exact_counts: Counts | None) -> bool
 
 
 def is_sent_in(counts: Counts, loop: Sighting) -> bool:
-    return any((send.function, send.line, send.shape) == (*loop.place, loop.shape) for send in counts.total)
+    return any(loop.is_of(send) for send in counts.total)
 
 
 def new_loops(search: Search, metric: str, least_keys: float) -> Iterator[list[Seen]]:
@@ -74,11 +74,11 @@ def new_loops(search: Search, metric: str, least_keys: float) -> Iterator[list[S
     for sightings in suspects:
         tests_to_ask += _parents_tests_for(search, sightings)
     tests_to_ask = list(dict.fromkeys(tests_to_ask))[: thresholds.MOST_TESTS_FOR_PLACES]
-    on_the_parent = search.comparing.counts_alone(PARENT, tests_to_ask)
+    on_the_parent = search.alone.counts(PARENT, tests_to_ask)
     new = [sightings for sightings in suspects if _is_new(search, sightings, on_the_parent)]
 
     unsure = [largest.test for largest, *_ in new if not is_sure(search, largest.sighting, None)]
-    on_the_patch = search.comparing.counts_alone(PATCH, unsure[: thresholds.MOST_BLOCKING_LEADS])
+    on_the_patch = search.alone.counts(PATCH, unsure[: thresholds.MOST_BLOCKING_LEADS])
     for sightings in new:
         test, loop = sightings[0]
         if is_sure(search, loop, on_the_patch.get(test)):
@@ -146,10 +146,12 @@ def _parents_tests_for(search: Search, sightings: Sequence[Seen]) -> list[str]:
 
 def _is_new(search: Search, sightings: Sequence[Seen], on_the_parent: Mapping[str, Counts]) -> bool:
     loop = sightings[0].sighting
-    asked = [on_the_parent[test] for test in _parents_tests_for(search, sightings) if test in on_the_parent]
-    for counts in asked:
-        if any(old.shape == loop.shape for old in counts.loops):
-            return False
+    for test in on_the_parent.keys() & _parents_tests_for(search, sightings):
+        # Another test's loop is this one only if it has the same sender, or the patch may have renamed that.
+        may_have_moved = test in search.counted or loop.place.function in search.changed.functions
+        for old in on_the_parent[test].loops:
+            if old.shape == loop.shape and (may_have_moved or old.place.function == loop.place.function):
+                return False
     for compared in search.compared:
         if any(_has_become(old, loop, compared.patch.counts) for old in compared.parent.counts.loops):
             return False

@@ -84,7 +84,8 @@ class Rows(SearchedMetric):
 
     def judge(self, line: Weighing) -> CostFinding | None:
         if line.basis:
-            return judging.finding_of(line, costs_more=True, blocks=line.blocks_from is not None)
+            blocks = line.blocks_from is not None
+            return judging.finding_of(line, costs_more=True, blocks=blocks, detail="no limit any more")
         return judging.judge_counts(line)
 
     def _lead(self, search: Search, compared: Compared, lost: _LostBound, limits: Limits) -> Lead:

@@ -200,7 +200,7 @@ def _loops_in(search: Search, compared: Compared) -> list[Sighting]:
 
 
 def _largest_loop_of(send: Send, its_loops: Sequence[Sighting]) -> Sighting | None:
-    matching = [loop for loop in its_loops if (*loop.place, loop.shape) == (send.function, send.line, send.shape)]
+    matching = [loop for loop in its_loops if loop.is_of(send)]
     return max(matching, key=lambda loop: loop.times, default=None)
 
 

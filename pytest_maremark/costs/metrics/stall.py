@@ -113,7 +113,7 @@ class Stall(SearchedMetric):
         """The parent has no time to compare with, so the hold must be one that asyncio itself would call slow."""
         holds = []
         for _ in range(thresholds.LEAST_PAIRS_OF_TIMES):
-            hold = search.comparing.run_alone(PATCH, {test: Holds()}, is_warm=True).get(test)
+            hold = search.alone.run(PATCH, {test: Holds()}, is_warm=True).get(test)
             if hold is None or hold.microseconds < thresholds.HOLD_OF_NEW_CODE:
                 return
             if not search.changed_text.has_a_new_line(hold.path):
@@ -136,7 +136,7 @@ def _profiles_of_the_patch_alone(search: Search) -> dict[str, Profile]:
     """Returns a profile for each changed line that no compared test runs, if the project has any coroutines."""
     if not search.has_coroutines:
         return {}
-    return search.comparing.profiles_alone(PATCH, search.comparing.tests_for_unserved_lines())
+    return search.alone.profiles(PATCH, search.alone.tests_for_unserved_lines())
 
 
 def _with_longer_steps(tests: Iterable[Compared]) -> list[Compared]:

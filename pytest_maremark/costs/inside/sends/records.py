@@ -13,12 +13,18 @@ from pytest_maremark.session.unmocked import REAL_BUILTINS
 __builtins__ = REAL_BUILTINS
 
 
+TAKES_THE_ITEMS = -1
+"""This stands for the column of a loop that asks for its items."""
+
+
 class Place(NamedTuple):
     """A line of the project."""
 
     function: str
     """A function's id, a template's path, or a class of the project where only a library's code ran."""
     line: int
+    column: int = 0
+    """Where the running expression begins, or `TAKES_THE_ITEMS`. It tells a loop's body from its header."""
 
 
 class Send(NamedTuple):
@@ -55,6 +61,9 @@ class Sighting(NamedTuple):
     @property
     def place(self) -> Place:
         return self.path[0]
+
+    def is_of(self, send: Send) -> bool:
+        return (self.place.function, self.place.line, self.shape) == (send.function, send.line, send.shape)
 
     @property
     def label(self) -> str:

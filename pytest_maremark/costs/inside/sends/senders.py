@@ -10,21 +10,27 @@ A send with neither a sender nor a web request is the test's own.
 All of this runs for each send of the user's run, so each step is one plain pass over the stack.
 """
 
+import dis
+import functools
+import itertools
 import sys
 from collections.abc import Hashable
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from pytest_maremark.session.codes import file_of
 from pytest_maremark.session.places import Caller, Places, function_id, serves_a_request
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
-from .records import Place
+from .records import TAKES_THE_ITEMS, Place
 
 __builtins__ = REAL_BUILTINS
 
 _NO_PLACE = Place("", 0)
+_BYTES_OF_AN_INSTRUCTION = 2
+_CACHED_COLUMNS = 10_000
+"""A large application sends from about a thousand places, each with a few callers."""
 _IS_AWAITED = CO_COROUTINE | CO_ASYNC_GENERATOR
 
 
@@ -89,7 +95,7 @@ class Senders:
             jinja_template = frame.f_globals.get("__jinja_template__")
             if jinja_template:
                 return Place(path, jinja_template.get_corresponding_lineno(frame.f_lineno))
-            return Place(function_id(path, frame.f_code), frame.f_lineno or 0)
+            return Place(function_id(path, frame.f_code), frame.f_lineno or 0, _column_of(frame.f_code, frame.f_lasti))
         # Django renders each node of a template with the method `render_annotated`.
         node: Any = frame.f_locals.get("self")
         origin = getattr(node, "origin", None)
@@ -167,6 +173,15 @@ class Senders:
                 has_met_a_coroutine = True
             frame = frame.f_back
         return tuple(dict.fromkeys(path)) if has_met_a_coroutine else ()
+
+
+@functools.lru_cache(maxsize=_CACHED_COLUMNS)
+def _column_of(code: CodeType, offset: int) -> int:
+    if dis.opname[code.co_code[offset]] in ("GET_ITER", "FOR_ITER"):
+        return TAKES_THE_ITEMS
+    positions = itertools.islice(code.co_positions(), offset // _BYTES_OF_AN_INSTRUCTION, None)
+    _line, _end_line, column, _end_column = next(positions)
+    return column or 0
 
 
 def guess_at_the_call(call: FrameType, callers: list[Caller]) -> Hashable:

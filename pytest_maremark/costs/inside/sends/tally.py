@@ -127,7 +127,8 @@ class Tally:
         if not sent.is_awaited:
             self.add_if_blocking(sent.metric, shape)
         statement = self.senders.statement_that_made(origin.call, callers) if self.is_exact else ""
-        send = Send(sent.metric, shape, sent.key is not None, *origin.path[0], statement)
+        sender = origin.path[0]
+        send = Send(sent.metric, shape, sent.key is not None, sender.function, sender.line, statement)
         call = origin.call if self.is_exact else guess_at_the_call(origin.call, callers)
         load = _lazy_load_or_none(origin.library_frames) if sent.key else None
         # As a set, the path is the same at each depth of a recursion.
