@@ -23,6 +23,7 @@ from pytest_maremark.source.trees.roles import is_document, is_native_product, i
 
 from . import thresholds
 from .changed_code import ChangedCode, Target
+from .literals import Literal, literals_in, texts_in
 
 _CACHE = re.compile(r"cache|memo(i[sz]|$)", re.IGNORECASE)
 
@@ -58,7 +59,7 @@ def find_changed_code(comparison: Comparison) -> ChangedCode:
 
     _add_users(changed, trees, [edit for edit in edits if edit.id in reached and not edit.is_function])
     relevant_edits = _edits_that_may_affect_costs(changed, edits)
-    changed.literals = _literals_of_one_side_only(relevant_edits)
+    _note_literals_of_one_side_only(changed, relevant_edits)
     changed.digest = _digest_of(trees, relevant_edits)
     return changed
 
@@ -125,8 +126,9 @@ def _target_of(trees: Trees, edit: Edit) -> Target:
     return Target(
         change=_as_a_cause(edit),
         lines=(frozenset(parent_lines) if was_a_function else None, frozenset(patch_lines)),
-        literals=_literals_in([*edit.old, *edit.new]),
+        literals=texts_in([*edit.old, *edit.new]),
         lost_its_cache=_names_a_cache(edit.old) and not _names_a_cache(edit.new),
+        has_a_new_cache=_names_a_cache(edit.new) and not _names_a_cache(edit.old),
         words=frozenset(_words_in(edit.new)),
     )
 
@@ -163,7 +165,7 @@ def _add_users(changed: ChangedCode, trees: Trees, edits: Sequence[Edit]) -> Non
             changed.targets[user.id] = Target(
                 _as_a_cause(edit), (frozenset(), patch_lines), words=frozenset(user.words)
             )
-        changed.targets[user.id].literals += _literals_in([user, *edit.old, *edit.new])
+        changed.targets[user.id].literals += texts_in([user, *edit.old, *edit.new])
 
 
 def _users_of(trees: Trees, edit: Edit) -> list[Unit]:
@@ -241,34 +243,11 @@ def _headers_and_bodies(units: Iterable[Unit]) -> list[tuple[str, str]]:
     return [unit.texts[:2] for unit in units]
 
 
-def _literals_of_one_side_only(edits: Sequence[Edit]) -> list[str]:
-    """Returns the strings that the edits add, and then those that they remove."""
-    parent_literals: set[str] = set()
-    patch_literals: set[str] = set()
+def _note_literals_of_one_side_only(changed: ChangedCode, edits: Sequence[Edit]) -> None:
+    on_the_parent: dict[str, Literal] = {}
+    on_the_patch: dict[str, Literal] = {}
     for edit in edits:
-        parent_literals.update(_literals_in(edit.old))
-        patch_literals.update(_literals_in(edit.new))
-    return sorted(patch_literals - parent_literals) + sorted(parent_literals - patch_literals)
-
-
-def _literals_in(units: Sequence[Unit]) -> list[str]:
-    """Returns the strings in these units, without docstrings and the messages of errors. Bytes are read as Latin-1."""
-    nodes: list[ast.AST] = []
-    for unit in units:
-        nodes += ast.walk(unit.node)
-
-    prose: set[ast.AST] = set()
-    for node in nodes:
-        if isinstance(node, ast.Expr):
-            prose.add(node.value)
-        elif isinstance(node, ast.Raise):
-            prose.update(ast.walk(node))
-
-    literals = []
-    for node in nodes:
-        if not isinstance(node, ast.Constant) or node in prose:
-            continue
-        value = node.value.decode("latin-1") if isinstance(node.value, bytes) else node.value
-        if isinstance(value, str) and value:
-            literals.append(value)
-    return list(dict.fromkeys(literals))
+        on_the_parent |= {literal.text: literal for literal in literals_in(edit.old)}
+        on_the_patch |= {literal.text: literal._replace(change=edit.id) for literal in literals_in(edit.new)}
+    changed.added_literals = [on_the_patch[text] for text in sorted(on_the_patch.keys() - on_the_parent.keys())]
+    changed.removed_literals = [on_the_parent[text] for text in sorted(on_the_parent.keys() - on_the_patch.keys())]

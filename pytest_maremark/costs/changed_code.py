@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 from pytest_maremark.record.events import Cause
 
+from .literals import Literal
+
 
 @dataclass
 class Target:
@@ -21,6 +23,7 @@ class Target:
     literals: list[str] = field(default_factory=list)
     """These strings stand in either of its versions, or in the changed statements that it names."""
     lost_its_cache: bool = False
+    has_a_new_cache: bool = False
     words: frozenset[str] = frozenset()
     """These names stand in the patch's version."""
 
@@ -39,14 +42,20 @@ class ChangedCode:
     """These changes are outside any function: statements, files and dependencies."""
     statements: dict[tuple[str, int], str] = field(default_factory=dict)
     """It has the id of the change at each path and line of the patch, outside functions."""
-    literals: list[str] = field(default_factory=list)
-    """Only one of the trees has these strings in its changed code."""
+    added_literals: list[Literal] = field(default_factory=list)
+    """Only the patch has these strings in its changed code, and only the parent has the next."""
+    removed_literals: list[Literal] = field(default_factory=list)
     has_a_dependency: bool = False
     affects_imports: bool = False
     digest: str = ""
     """A ticket for a cost is bound to this digest of the changes."""
     test_data: list[str] = field(default_factory=list)
     """These changed files lie outside the spec, but only tests name them. Both trees get the patch's version."""
+
+    @property
+    def literals(self) -> list[str]:
+        """The strings that only one of the trees has in its changed code."""
+        return [literal.text for literal in (*self.added_literals, *self.removed_literals)]
 
     @property
     def functions(self) -> set[str]:

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 
 from pytest_maremark.costs.inside.first_run import FirstRun
 from pytest_maremark.costs.inside.profile import Profile, Usage
-from pytest_maremark.costs.inside.runs import Run
+from pytest_maremark.costs.inside.runs import Handles, Run
 from pytest_maremark.costs.inside.stopwatch import Stopwatch
 from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.source.reach.spec_changes import SpecChanges
@@ -50,6 +50,8 @@ class Compared:
     is_a_benchmark: bool
     is_profiled: bool
     """A test that was chosen only for a place that repeats a query is not profiled. Only what it sends is counted."""
+    handles_left: tuple[Handles, Handles] = (Handles(0, 0), Handles(0, 0))
+    """Its first run has left so many descriptors and threads open, on the parent and on the patch."""
 
     @property
     def test(self) -> str:
@@ -131,6 +133,7 @@ class Comparing:
         """These tests were wanted and could not be compared. Each comes with the reason."""
         self.barred: set[str] = set()
         """These unfit tests must not run again in any way."""
+        self._kept_behind_a_cache: set[str] = set()
         self._notes_by_test = self._trees.launcher.runs.notes_by_test()
         self._effort_left = thresholds.EFFORT + thresholds.EFFORT_FOR_EACH_TEST * len(counted)
 
@@ -251,6 +254,7 @@ class Comparing:
                 sessions=sessions,
                 is_a_benchmark=test in benchmarks,
                 is_profiled=meters[test].most_calls > 0,
+                handles_left=(pair.parent.handles_left, pair.patch.handles_left),
             )
             self._effort_left -= max(compared.parent.profiled_calls, compared.patch.profiled_calls)
             self.compared[test] = compared
@@ -263,6 +267,14 @@ class Comparing:
         functions_to_keep: frozenset[str] = frozenset()
         if most_calls and runs_once:  # No later run can keep its calls for leaks and growth, so this one must.
             functions_to_keep = counted.changes & self._changed.on_both_trees
+        elif most_calls:  # In a later run, a new cache would answer for its function.
+            cached = {
+                name
+                for name in counted.changes & self._changed.on_both_trees
+                if self._changed.targets[name].has_a_new_cache
+            }
+            functions_to_keep = frozenset(cached - self._kept_behind_a_cache)
+            self._kept_behind_a_cache |= cached
         return FirstRun(test, most_calls, thresholds.MOST_PEAKS_OF_A_FUNCTION, functions_to_keep)
 
     def _is_quicker_on_the_parent(self, test: str) -> bool:

@@ -6,6 +6,8 @@ To keep a call, a session forks at its start, and the fork waits in a sandbox fo
 2. Each of them runs on the patch, under a meter that lists its calls. The most promising calls become candidates.
 3. The test runs on both trees, under a meter that forks at the chosen candidates. Each fork then calls the gate.
 
+A call is also kept of each unchanged function under which a test makes more calls (`risen.py`).
+
 A test that runs only once takes none of these steps, since it has kept the first call of each target in that run.
 
 A *target* is a function that the patch changed or affects. An *entry point* is a function of the project that a test
@@ -14,19 +16,24 @@ are counted, so that number depends on whether the run watched the targets (`amo
 A *trial* is an experiment on a kept call, such as repeating it, and a *meter* measures one run of a test.
 """
 
+import contextlib
+import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_maremark import system
+from pytest_maremark.costs.inside.connections import GateConnection
 from pytest_maremark.costs.inside.keeping import Keeping, ListedCall, ListingCalls, Spot
 from pytest_maremark.effects import seccomp
 
 from . import thresholds
 from .choosing import interleaved
 from .comparing import Compared
+from .ids import path_in
 from .kept import KeptCall
 from .leads import Search
+from .risen import Risen, risen_functions
 from .sides import PARENT, PATCH
 
 _TOO_MANY = "the patch changes more functions than are called with other inputs"
@@ -42,6 +49,8 @@ class _Candidate(NamedTuple):
     changed: frozenset[str]
     """The call ran these targets."""
     is_an_entry_point: bool
+    watched: frozenset[str]
+    """The spot's number was counted with spans on these functions."""
     promise: tuple[float, ...] = ()
     """A candidate with a greater one is preferred."""
 
@@ -57,12 +66,40 @@ def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
     kept = []
     for compared in profiled:
         kept += _kept_in_the_first_run(compared)
-    tests = _best_tests(search, [compared for compared in profiled if not compared.runs_once])
-    candidates = _choose_candidates(search, tests)
+    repeatable = [compared for compared in profiled if not compared.runs_once]
+    leads = risen_functions(search.changed, repeatable)
+    tests = _best_tests(search, repeatable, [lead.compared for lead in leads])
+    candidates = _choose_candidates(search, tests, leads)
     for group in _grouped_by_run(candidates):
         kept += _keep(search, group, metrics)
     _note_gaps(search, profiled, tests, kept, metrics)
+    for call in kept:
+        call.words_of_leads = _words_of(search, [lead for lead in leads if lead.compared is call.compared])
     return _in_the_order_of(candidates, kept)
+
+
+@contextlib.contextmanager
+def kept_in_place(call: KeptCall) -> Iterator[list[KeptCall]]:
+    """Yields the same call as the sessions themselves keep it, or nothing if they may not or do not."""
+    compared = call.compared
+    if compared.has_effects or compared.sessions.take_turns:
+        yield []
+        return
+    meter = call.meter._replace(in_place=True)
+    with compared.sessions.in_the_middle_of(compared.test, meter):
+        connections = _connections_to(compared, meter.spots[0])
+        yield [dataclasses.replace(call, connections=connections, meter=meter)] if connections else []
+        for connection in connections:
+            connection.close()
+
+
+def _words_of(search: Search, leads: Iterable[Risen]) -> frozenset[str]:
+    words = set()
+    for lead in leads:
+        for unit in search.index.units(path_in(lead.function)):
+            if unit.id == lead.function:
+                words |= unit.words
+    return frozenset(words)
 
 
 def _targets_run_by(search: Search, compared: Compared) -> list[str]:
@@ -76,8 +113,11 @@ def _targets_run_by_any(search: Search, tests: Iterable[Compared]) -> set[str]:
     return targets
 
 
-def _best_tests(search: Search, tests: Sequence[Compared]) -> list[Compared]:
-    """Returns each target's best test, then each one's second best, and so on. Targets with more calls come first."""
+def _best_tests(search: Search, tests: Sequence[Compared], with_leads: Sequence[Compared]) -> list[Compared]:
+    """Returns the tests with leads, each target's best test, then each one's second best, and so on.
+
+    Targets with more calls come first.
+    """
     tests_by_target: dict[str, list[Compared]] = defaultdict(list)
     for compared in tests:
         for target in _targets_run_by(search, compared):
@@ -89,7 +129,7 @@ def _best_tests(search: Search, tests: Sequence[Compared]) -> list[Compared]:
     # A test too large to profile is worth its time only where a function has no better one.
     worthwhile = [test for test in interleaved(rankings) if test in first_choices or not test.patch.is_cut]
     wanted = max(thresholds.LEAST_TESTS_TO_KEEP_CALLS_OF, len(targets))
-    return worthwhile[: min(wanted, thresholds.MOST_KEPT_CALLS)]
+    return list(dict.fromkeys([*with_leads, *worthwhile]))[: min(wanted, thresholds.MOST_KEPT_CALLS)]
 
 
 def _has_more_calls(target: str, tests: Iterable[Compared]) -> bool:
@@ -114,17 +154,35 @@ def _ranked_for(target: str, tests: Iterable[Compared]) -> list[Compared]:
     return sorted(tests, key=rank)
 
 
-def _choose_candidates(search: Search, tests: Sequence[Compared]) -> list[_Candidate]:
-    """Returns the calls to keep: the best single calls of these tests, and then the whole bodies of the first few."""
+def _choose_candidates(search: Search, tests: Sequence[Compared], leads: Sequence[Risen]) -> list[_Candidate]:
+    """Returns the calls to keep: the best single calls of these tests and of the leads, and a few whole tests."""
     single_calls = []
     for compared in tests:
         single_calls += _candidates_in(search, compared)
     candidates = _best_candidates(single_calls)
+    kept_functions = {candidate.spot.function for candidate in candidates}
+    for lead in leads:
+        if lead.function not in kept_functions:
+            candidates += _call_of_a_lead(search, lead)
     for compared in tests[: thresholds.KEPT_TESTS]:
         whole_body = Spot(compared.test, "", 0, among_changed=False)
         targets = frozenset(_targets_run_by(search, compared))
-        candidates.append(_Candidate(compared, whole_body, targets, is_an_entry_point=True))
+        candidates.append(_Candidate(compared, whole_body, targets, True, compared.entry_points))
     return candidates
+
+
+def _call_of_a_lead(search: Search, lead: Risen) -> list[_Candidate]:
+    """Returns the longest call of an unchanged function. The changes that ran anywhere in its test are its suspects."""
+    compared = lead.compared
+    watched = frozenset([lead.function])
+    meter = ListingCalls(watched, thresholds.MOST_CALLS_SEEN, lists_all=True)
+    result = None if search.cap.is_reached else compared.sessions.on_one_tree(PATCH, compared.test, meter)
+    if not result or not result.reading:
+        return []
+    longest = max(result.reading, key=lambda seen: seen.microseconds)
+    spot = Spot(compared.test, longest.function, longest.number, among_changed=False)
+    suspects = longest.changed or frozenset(_targets_run_by(search, compared))
+    return [_Candidate(compared, spot, suspects, lead.function in compared.entry_points, watched)]
 
 
 def _candidates_in(search: Search, compared: Compared) -> list[_Candidate]:
@@ -160,7 +218,7 @@ def _most_promising_calls(search: Search, compared: Compared, *, among_changed: 
     for seen in best_calls.values():
         spot = Spot(compared.test, seen.function, seen.number, among_changed)
         is_an_entry_point = not among_changed
-        candidates.append(_Candidate(compared, spot, seen.changed, is_an_entry_point, _promise_of(seen)))
+        candidates.append(_Candidate(compared, spot, seen.changed, is_an_entry_point, functions, _promise_of(seen)))
     return candidates
 
 
@@ -199,9 +257,9 @@ def _best_candidates(candidates: Iterable[_Candidate]) -> list[_Candidate]:
 
 def _grouped_by_run(candidates: Iterable[_Candidate]) -> list[list[_Candidate]]:
     """One run can keep all the calls of a test that are numbered in the same way."""
-    groups: dict[tuple[Compared, bool], list[_Candidate]] = defaultdict(list)
+    groups: dict[tuple[Compared, frozenset[str]], list[_Candidate]] = defaultdict(list)
     for candidate in candidates:
-        groups[candidate.compared, candidate.spot.among_changed].append(candidate)
+        groups[candidate.compared, candidate.watched].append(candidate)
     return list(groups.values())
 
 
@@ -210,8 +268,7 @@ def _keep(search: Search, group: Sequence[_Candidate], metrics: Sequence[str]) -
     if search.cap.is_reached:
         return []
     compared = group[0].compared
-    functions = _functions_to_watch(search, compared, among_changed=group[0].spot.among_changed)
-    meter = Keeping(functions, [candidate.spot for candidate in group])
+    meter = Keeping(group[0].watched, [candidate.spot for candidate in group])
     pairs = compared.sessions.repeat(compared.test, meter, 1, at_once=compared.may_run_at_once)
     if not pairs:
         return []
@@ -234,31 +291,38 @@ def _kept_in_the_first_run(compared: Compared) -> list[KeptCall]:
     for spot, is_kept_on_the_patch in compared.patch.kept_calls.items():
         if is_kept_on_the_patch and compared.parent.kept_calls.get(spot):
             is_an_entry_point = spot.function in compared.entry_points
-            call = _connect_to(_Candidate(compared, spot, frozenset([spot.function]), is_an_entry_point))
+            function = frozenset([spot.function])
+            call = _connect_to(_Candidate(compared, spot, function, is_an_entry_point, watched=function))
             if call:
                 kept.append(call)
     return kept
 
 
 def _connect_to(candidate: _Candidate) -> KeptCall | None:
-    """Waits for both forks that have kept this call. Returns None if one of them does not call the gate in time."""
-    sessions = candidate.compared.sessions
-    deadline = system.seconds() + thresholds.SECONDS_FOR_FORKS_TO_CONNECT
-
-    def is_in_time() -> bool:
-        return system.seconds() < deadline
-
-    parent = sessions.connection_from((str(sessions.trees[PARENT].folder), candidate.spot), is_in_time)
-    patch = sessions.connection_from((str(sessions.trees[PATCH].folder), candidate.spot), is_in_time)
-    if not parent or not patch:
+    connections = _connections_to(candidate.compared, candidate.spot)
+    if not connections:
         return None
     return KeptCall(
         compared=candidate.compared,
         function=candidate.spot.function,
         is_an_entry_point=candidate.is_an_entry_point,
         changed=candidate.changed,
-        connections=[parent, patch],
+        connections=connections,
+        meter=Keeping(candidate.watched, [candidate.spot]),
     )
+
+
+def _connections_to(compared: Compared, spot: Spot) -> list[GateConnection]:
+    """Waits for both processes that have kept a call. Returns none if one of them does not call the gate in time."""
+    sessions = compared.sessions
+    deadline = system.seconds() + thresholds.SECONDS_FOR_FORKS_TO_CONNECT
+
+    def is_in_time() -> bool:
+        return system.seconds() < deadline
+
+    parent = sessions.connection_from((str(sessions.trees[PARENT].folder), spot), is_in_time)
+    patch = sessions.connection_from((str(sessions.trees[PATCH].folder), spot), is_in_time)
+    return [parent, patch] if parent and patch else []
 
 
 def _note_gaps(

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_maremark.costs.inside.connections import GateConnection
+from pytest_maremark.costs.inside.keeping import Keeping
 from pytest_maremark.costs.inside.kept_calls import DIED, Trial
 
+from . import thresholds
 from .comparing import Compared
 from .sides import BOTH_SIDES
 
@@ -31,6 +33,12 @@ class KeptCall:
     """The call ran these targets."""
     connections: list[GateConnection]
     """They lead to the parent's process and to the patch's."""
+    meter: Keeping
+    """It keeps just this call."""
+    words_of_leads: frozenset[str] = frozenset()
+    """These names stand in the unchanged functions under which its test makes more calls on the patch."""
+    hangs_in_a_fork: bool = False
+    """It is a short call that did not end there, most likely since it needs a thread of a library."""
 
     @property
     def test(self) -> str:
@@ -39,7 +47,8 @@ class KeptCall:
     @property
     def inner_calls(self) -> float:
         """The average number of calls under its function, which tells how long it takes in a way that repeats."""
-        usage = self.compared.patch.of(self.function)
+        profile = self.compared.patch
+        usage = profile.of(self.function) if self.function else profile.body
         return usage.inner_calls / max(1, usage.calls)
 
     def try_on(self, sides: Sequence[int], trials: Sequence[Trial], seconds: float) -> list[list[Any]]:
@@ -51,11 +60,19 @@ class KeptCall:
         try:
             for side in sides:
                 self.connections[side].send((trials, seconds))
-            return [self.connections[side].recv() for side in sides]
+            return [self._answer_of(side, len(trials) * seconds) for side in sides]
         except (EOFError, OSError):
             for connection in self.connections:
                 connection.close()
             return [[DIED] for _ in sides]
+
+    def _answer_of(self, side: int, seconds: float) -> list[Any]:
+        """A fork is killed in time. A session that serves in place cannot end a trial that hangs in compiled code."""
+        connection = self.connections[side]
+        if self.meter.in_place and not connection.poll(seconds + thresholds.SECONDS_FOR_FORKS_TO_CONNECT):
+            raise EOFError
+        results: list[Any] = connection.recv()
+        return results
 
     def try_on_one_side(self, side: int, trial: Trial, seconds: float) -> Any:
         """Returns the result of a single trial on this side."""

@@ -18,6 +18,7 @@ from pytest_maremark.record.decision import CostFinding
 from pytest_maremark.record.events import Cause, Rise, Weighing
 from pytest_maremark.record.public import PublicText
 from pytest_maremark.settings import Limit
+from pytest_maremark.source.reach.index import Index
 
 from . import thresholds
 from .account import Account
@@ -90,6 +91,8 @@ class Search:
 
     changed: ChangedCode
     changed_text: ChangedText
+    index: Index
+    """It reads the patch's sources."""
     loop_lines: LoopLines
     comparing: Comparing
     """It can run further tests on both trees, and `alone` can on one."""

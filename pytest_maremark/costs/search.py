@@ -104,10 +104,12 @@ def _new_search(
     public = comparison.trees.request.censor.public
 
     def emit(line: events.Weighing) -> None:
-        # An import is no test, so the command that reproduces it needs a test that makes the import.
+        # An import or a pattern is no test, so the command that reproduces it needs a test that gets there.
         shown_by = ""
-        if comparing.compared and line.check not in comparing.compared:
-            shown_by = next(iter(comparing.compared))
+        if line.check not in comparing.counted:
+            tests = [*comparing.compared, *comparing.counted]
+            shown_by = next((test for test in tests if line.check in comparing.counted[test].changes), "")
+            shown_by = shown_by or next(iter(tests), "")
         comparison.patch.emit(structs.replace(line, code=changed.digest, shown_by=shown_by))
 
     def benchmark_for(test: str, statement: str, function: str) -> str:
@@ -118,6 +120,7 @@ def _new_search(
     return Search(
         changed=changed,
         changed_text=ChangedText(comparison.trees),
+        index=comparison.trees.index,
         loop_lines=LoopLines(comparison.trees.index.source),
         comparing=comparing,
         alone=alone,

@@ -16,7 +16,7 @@ import secrets
 import socket
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pytest_maremark import system
@@ -85,7 +85,7 @@ class SessionPair:
         self._sessions = sessions
         self._changed = changed
         self._seconds_by_test = seconds_by_test
-        self._take_turns = take_turns or not is_confined
+        self.take_turns = take_turns or not is_confined
         self._expected_tests: set[str] = set()
         self._parent = _Side(trees[PARENT], PARENT)
         self._patch = _Side(trees[PATCH], PATCH)
@@ -153,7 +153,7 @@ class SessionPair:
         With `at_once`, both trees may run at the same time. It is for meters that a busy process cannot disturb.
         """
         seeded_runs = [self._seeded(run) for run in runs]
-        if self._take_turns:
+        if self.take_turns:
             pairs = self._in_turns(seeded_runs, is_warm=is_warm)
         else:
             pairs = [self._side_by_side(run, is_warm=is_warm, at_once=at_once) for run in seeded_runs]
@@ -161,6 +161,21 @@ class SessionPair:
             if pair.patch.status == "pass" and not _has_passed(pair):
                 self.passed_on_the_patch[run.test] = pair.patch.reading
         return [pair if _has_passed(pair) else None for pair in pairs]
+
+    @contextlib.contextmanager
+    def in_the_middle_of(self, test: str, meter: Meter) -> Iterator[None]:
+        """Begins a run on both trees whose meter talks to the gate by itself. The sessions end with this context."""
+        run = self._seeded(Run(test, meter))
+        self._start(*self._sides)
+        for side in self._sides:
+            self._send(side, run)
+        try:
+            yield
+        finally:
+            for side in self._sides:
+                if side.running:
+                    side.running.process.close()
+            self.end()
 
     def connection_from(self, label: object, is_expected: Callable[[], bool]) -> GateConnection | None:
         """Waits for the process that calls with this label, as long as `is_expected` holds.
@@ -211,7 +226,7 @@ class SessionPair:
         return Pair(results[PARENT], results[PATCH])
 
     def _run(self, side: _Side, run: Run, *, is_warm: bool) -> Result:
-        if self._take_turns:
+        if self.take_turns:
             other_side = self._patch if side is self._parent else self._parent
             self._end(other_side)
         self._start(side)

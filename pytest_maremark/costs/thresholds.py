@@ -51,8 +51,6 @@ ROWS = Limits(Rise(2, 2), Rise(2, 2))
 """One row more may only be the one that tells whether there is a next page."""
 STALL = Limits(Rise(1.5, 10_000), Rise(2, 20_000))
 """A loop that is held for 20 ms at a time serves no more than 50 requests in a second."""
-HOLD_OF_NEW_CODE = 100_000
-"""Code that the parent lacks blocks from this hold on. asyncio's debug mode calls such a step slow."""
 MEMORY = Limits(Rise(1.2, 100_000), Rise(2, 1_000_000))
 """The amounts are in bytes. A needless copy doubles a peak."""
 LEAK = Limits(None, Rise(4, 6))
@@ -252,8 +250,14 @@ MOST_KEPT_CALLS = 24
 """A patch of many functions gets one call for each, up to this number. Each is a process on both trees."""
 KEPT_CALLS_OF_A_FUNCTION = 4
 """One function gets at most so many of those calls, which leaves room for the others."""
-KEPT_TESTS = 2
-"""So many whole tests are kept too, for a leak that no single call shows."""
+KEPT_TESTS = 3
+"""So many whole tests are kept too, to enlarge the state that they build, and for a leak that no single call shows."""
+MORE_CALLS_IN_AN_UNCHANGED_FUNCTION = Rise(1.5, 20)
+"""In reported regressions, the calls under one function rose by 1.55 times or more."""
+MOST_UNCHANGED_FUNCTIONS = 3
+"""So many of those get a kept call. Most of them are each other's callers."""
+MOST_CALLS_IN_PLACE = 2
+"""So many calls that hang in a fork are searched in the sessions themselves. Each needs new sessions."""
 CALLS_OF_A_LARGE_TEST = 25_000
 """Keeping a call takes three more runs of its test, so a test with fewer profiled calls than this is preferred."""
 MOST_CALLS_SEEN = 3_000
@@ -287,6 +291,16 @@ LEAST_REPEATS_IN_A_STRETCH = 3
 """Even a slow call is made so often between two readings, so that there is a rate to read."""
 NOISE_BYTES = 512
 """Memory that moves by no more than this between two readings counts as level."""
+NOISE_BYTES_OF_A_CALL = 32
+"""The same holds for so much for each call, if that is less. The smallest objects take about as much."""
+MOST_TESTS_REPEATED_FOR_LEAKS = 2
+"""So many whole tests are repeated with their fixtures, for the changes that no single call can show a leak of."""
+FIRST_RUNS_FOR_A_LEAK = 2
+"""What outlives such a test is a lead if it has grown in so many runs in a row."""
+RUNS_IN_A_STRETCH = 4
+"""Each sample that confirms it is the rise over so many runs."""
+SECONDS_FOR_THREADS_TO_END = 2
+"""Threads that end by themselves within this time are no leak."""
 RUNS_OF_A_LEAKING_TEST = 5
 """The whole test runs so many times, and what stays must grow after each."""
 
@@ -372,6 +386,14 @@ SEARCHED_ITEMS_OF_A_TUPLE = 4
 """A tuple may be a record too."""
 SEARCHED_ITEMS_OF_A_LIST = 1
 """The first item of a list stands for all."""
+DEPTH_OF_PARTS_THAT_AGREE = 8
+"""Arrays of one length are sought so deep. A dataset keeps one in a variable, in an adapter, in a dictionary."""
+MOST_PARTS_THAT_AGREE = 5_000
+"""That search ends after so many values, so that a large object does not make it slow."""
+MOST_SHARED_LENGTHS = 3
+"""So many lengths of a call's arrays are each enlarged."""
+MOST_REPEATED_STATEMENTS = 6
+"""The first so many statements of a test are each repeated. They fill one batch."""
 MOST_CHARACTERS_OF_A_SLOT = 1500
 """Only this much of a text is sent to the gate, and recipes are cut from that."""
 
@@ -389,6 +411,8 @@ FIRST_ITEMS = 300
 """A collection is first tried at about this size, at which a trial is still quick."""
 FIRST_COUNT = 64
 """A number, a depth of nesting or a series of calls is first tried at this count."""
+FIRST_REPEATS_OF_A_STATEMENT = 16
+"""A statement of a test is first repeated so often, since it may take milliseconds."""
 SMALLEST_COUNT = 2
 """No recipe is tried at a lower count, since it would repeat nothing."""
 LARGEST_SIZE = 2**19
@@ -500,6 +524,17 @@ MATCH_SECONDS = 0.03
 """A match is ended after so long, since an exponential one would never end."""
 MOST_SLOW_TEXTS = 6
 """So many slow texts of all patterns together are passed to the project's functions."""
+
+REPEATS_OF_A_LONE_PATTERN = (*range(2, 42, 2), 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
+"""A pattern by itself gets texts of so many repeats in turn. An exponential one is slow within the small steps."""
+SLOW_LONE_MATCH = 2_000
+"""It has grown enough once a match takes so long. One pass over the longest text takes a twentieth of that."""
+TRIES_OF_A_LONE_MATCH = 3
+"""A time that is reported is the least of so many."""
+SHARE_OF_AN_EARLIER_TEXT = 0.8
+"""Its exponent is read against a text of at most this share of the repeats."""
+EXPONENT_OF_AN_EXPONENTIAL_PATTERN = 6
+"""A time that doubles with each repeat has an exponent of 8 or more where it is read, and few polynomials have 5."""
 
 # Growth: the promise of a recipe at its first count
 
@@ -615,6 +650,10 @@ PATIENCE_WHEN_FAR_BEHIND = 600_000
 
 # Growth: findings
 
+TIMES_THE_RATIO_OF_AN_INNER_CALL = 3
+"""A steady ratio must be this many times `GROWTH`'s in a call that no test makes itself, as users feel only a part."""
+LARGEST_TEXT_FOR_A_FACTOR = 2**16
+"""A steady ratio counts up to a text of this size. Beyond it, a mere second pass over a name would block."""
 MARGIN_ON_THE_PARENT = 1.1
 """A trial is worth confirming if it is past the limit even with the parent's time multiplied by this."""
 MARGIN_ON_THE_PATCH = 0.9

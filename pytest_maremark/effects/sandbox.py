@@ -65,6 +65,15 @@ _CALLS_THAT_MANAGE_FORKS = ("kill", "wait4", "fork", "vfork")
 """The confined process needs these for its own forks. Those forks, which run the project's code, lose them."""
 
 
+def limit_memory() -> None:
+    """Lets this process take only a bounded amount of further memory."""
+    if sys.platform == "linux":
+        pages_in_use = int(_read_file("/proc/self/statm").split()[0])
+        limit = pages_in_use * resource.getpagesize() + _MORE_MEMORY_BYTES
+        with contextlib.suppress(ValueError):  # The limit is lower already.
+            resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+
 def confine(keep_open: int) -> None:
     """Leaves this process able only to read files, compute and fork. Raises OSError if that cannot be had.
 
@@ -123,9 +132,8 @@ if sys.platform == "linux":
 
     def _limit_resources() -> None:
         """Bounds the memory and the files of this process, and keeps a crash from writing a core file."""
-        pages_in_use = int(_read_file("/proc/self/statm").split()[0])
+        limit_memory()
         limits = {
-            resource.RLIMIT_AS: pages_in_use * resource.getpagesize() + _MORE_MEMORY_BYTES,
             resource.RLIMIT_CORE: 0,
             resource.RLIMIT_FSIZE: _LARGEST_WRITTEN_FILE_BYTES,
         }

@@ -45,7 +45,8 @@ def describe(finding: CostFinding, test_name: str) -> str:
         _, _, weighed_function = finding.weighed.partition("::")
         text += f" for {weighed_function}"
 
-    if finding.metric != "import":
+    is_a_lone_pattern = bool(finding.causes) and finding.id == finding.subject
+    if finding.metric != "import" and not is_a_lone_pattern:
         text += f" in {test_name}"
         if finding.also_in:
             text += f", and in {units.count(len(finding.also_in), 'more test')}"

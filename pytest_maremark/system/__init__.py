@@ -34,7 +34,7 @@ from .processes import (
 from .processors import cpu_model, current_core, pinned, usable_cores
 from .signals import STOP_SIGNAL, accept_stop_signal, ask_to_stop, signals_as_interrupts, signals_passed_to
 from .sockets import connections, open_connections
-from .this_process import end_as, first_environment, limits_kept, replace_process
+from .this_process import count_descriptors, end_as, first_environment, limits_kept, replace_process
 
 __all__ = [
     "CAN_FORK",
@@ -50,6 +50,7 @@ __all__ = [
     "ask_to_stop",
     "can_see_preemption",
     "connections",
+    "count_descriptors",
     "cpu_model",
     "current_core",
     "descendants",

@@ -15,6 +15,12 @@ if sys.platform != "win32":
     import resource
 
 
+class _Real:
+    """pyfakefs and mocks replace what a module holds by name, and leave a class's attributes alone."""
+
+    list_folder = staticmethod(os.listdir)
+
+
 def first_environment() -> dict[str, str] | None:
     """Returns the environment variables that this process was started with, or None where the system does not tell."""
     if not LINUX:
@@ -28,6 +34,13 @@ def first_environment() -> dict[str, str] | None:
     if "PATH" not in variables:  # setproctitle writes over the memory that holds them.
         return None
     return variables
+
+
+def count_descriptors() -> int:
+    """Returns how many file descriptors this process has open, or 0 where the system does not tell."""
+    with contextlib.suppress(OSError):
+        return len(_Real.list_folder("/proc/self/fd" if LINUX else "/dev/fd"))
+    return 0
 
 
 @contextlib.contextmanager

@@ -84,6 +84,8 @@ def test_a_new_sleep_or_blocking_call_blocks_however_short_it_is(project):
         subprocess.run(["true"])
     async def starts_properly():
         await (await asyncio.create_subprocess_exec("true")).wait()
+    async def reads():
+        open(__file__).close()
     async def retries():
         time.sleep(0.0)
     def plain():
@@ -92,7 +94,7 @@ def test_a_new_sleep_or_blocking_call_blocks_however_short_it_is(project):
     new_tests = """
     import pytest, responses
     @responses.activate
-    @pytest.mark.parametrize("name", ["fetches", "starts", "starts_properly", "retries"])
+    @pytest.mark.parametrize("name", ["fetches", "starts", "starts_properly", "reads", "retries"])
     def test_new(name):
         responses.get("https://shop.invalid/")
         asyncio.run(getattr(lib, name)())
@@ -105,11 +107,11 @@ def test_a_new_sleep_or_blocking_call_blocks_however_short_it_is(project):
     project.write({"lib.py": OLD_COROUTINES + new_code, "test_a.py": TESTS_OF_COROUTINES + new_tests})
     project.edit("lib.py", "await asyncio.to_thread(nap)", "nap()")
     result = project.against(only("stall"))
-    assert costs_in(result) == [(name, "stall", "blocks") for name in ("fetches", "nap", "retries", "starts")]
+    assert costs_in(result) == [(name, "stall", "blocks") for name in ("fetches", "nap", "reads", "retries", "starts")]
     assert cost_of(result, "fetches")["evidence"] == ["the event loop waits for GET shop.invalid/"]
 
 
-def test_new_code_that_computes_on_a_loop_blocks_once_asyncio_would_call_it_slow(project):
+def test_new_code_that_computes_on_a_loop_blocks_too(project):
     project.costs = AMPLE
     project.commit({"conftest.py": FAKE_CLOCK, "lib.py": OLD_COROUTINES, "test_a.py": TESTS_OF_COROUTINES})
     new_test = "    def test_new(): asyncio.run(lib.new())"

@@ -10,6 +10,7 @@ The search itself runs in the gate:
     subjects.py        holds what is known of a subject, and ranks the recipes that were tried on it
     proposals.py       proposes recipes, with `likely_texts.py` and `random_texts.py`
     backtracking.py    finds texts on which a changed regular expression is slow, with `patterns.py`
+    lone_patterns.py   tries each new or changed pattern by itself, with no call at all
     batches.py         tries a batch of recipes on both trees
     following.py       raises the count of one recipe, and watches its curve (`curves.py`)
     findings.py        confirms and reports what that shows, in the words of `describing.py`
@@ -18,5 +19,7 @@ The inputs are made in the sandboxed forks that hold the call:
 
     trials.py          has the trials that the gate sends there
     slots.py           finds the slots
-    recipes.py         carries a recipe out, with `containers.py` for collections
+    recipes.py         carries a recipe out, with `containers.py` for collections, `tables.py` for arrays and frames,
+                       `lengths.py` for parts that must agree, and `files.py` for what a call reads
+    building.py        repeats a statement of a whole test, which enlarges the state that the test builds
 """

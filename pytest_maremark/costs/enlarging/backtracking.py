@@ -9,7 +9,6 @@ is a test's call that a sandboxed fork holds on each tree, and a *trial* is an e
 """
 
 import collections
-import gc
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.changed_code import ChangedCode
 from pytest_maremark.costs.choosing import interleaved
+from pytest_maremark.costs.inside.compiled_patterns import Pattern, compiled_patterns
 from pytest_maremark.costs.inside.kept_calls import TIMED_OUT, Call
 from pytest_maremark.costs.inside.runs import Instruments
 from pytest_maremark.costs.kept import KeptCall
@@ -27,15 +27,9 @@ from pytest_maremark.record.public import PublicText
 
 from .patterns import pumps_for
 
-_TAILS = ("\0", "", "\n")
+TAILS = ("\0", "", "\n")
 """A pattern backtracks when its match fails at the end, so each pump is tried with each of these after it."""
 _ESCAPE = re.compile(r"\\.")
-
-
-class Pattern(NamedTuple):
-    source: str
-    """A pattern of bytes is read as Latin-1."""
-    flags: int
 
 
 class SlowText(NamedTuple):
@@ -48,16 +42,14 @@ class SlowText(NamedTuple):
     """It comes from a public pattern. One that is put together at run time may hold a secret, and then so does this."""
 
 
-def slow_texts(search: Search) -> list[SlowText]:
+def slow_texts(search: Search, call: KeptCall) -> list[SlowText]:
     """Returns the slowest few texts for the patterns that only the patch has, or that its changed code spells out."""
-    call = search.kept_calls[-1]  # Whole tests come last, and one has seen the most patterns compiled.
     (on_the_parent,), (on_the_patch,) = call.try_on(BOTH_SIDES, [_Listing()], thresholds.SECONDS_TO_LIST_PATTERNS)
     if not isinstance(on_the_parent, set) or not isinstance(on_the_patch, set):
         return []
     texts_of_each_pattern = []
     for pattern in _suspect_patterns(search.changed, on_the_parent, on_the_patch)[: thresholds.MOST_PATTERNS]:
-        is_public = _is_public(pattern, search.public)
-        texts_of_each_pattern.append(_slow_texts_for(call, pattern, is_public=is_public))
+        texts_of_each_pattern.append(_slow_texts_for(call, pattern, is_made_up=is_public(pattern, search.public)))
     return interleaved(texts_of_each_pattern)[: thresholds.MOST_SLOW_TEXTS]
 
 
@@ -80,18 +72,18 @@ def _suspect_patterns(changed: ChangedCode, on_the_parent: set[Pattern], on_the_
     return sorted(new_patterns + spelled_out, key=seems_unrelated)
 
 
-def _is_public(pattern: Pattern, public: PublicText) -> bool:
+def is_public(pattern: Pattern, public: PublicText) -> bool:
     """A pattern is often joined from several literals, so it is enough that each of its words is public."""
     without_escapes = _ESCAPE.sub(" ", pattern.source)
     return public.holds(pattern.source) or all(public.holds(word) for word in WORD.findall(without_escapes))
 
 
-def _slow_texts_for(call: KeptCall, pattern: Pattern, *, is_public: bool) -> list[SlowText]:
+def _slow_texts_for(call: KeptCall, pattern: Pattern, *, is_made_up: bool) -> list[SlowText]:
     """Returns the texts on which a pattern is slow, the slowest first. Each pump comes with its slowest tail only."""
     pumps = pumps_for(pattern.source, pattern.flags)[: thresholds.MOST_PUMPS]
     texts = []
-    for tail in _TAILS:
-        texts += [SlowText(pump.prefix, pump.repeated, tail, is_made_up=is_public) for pump in pumps]
+    for tail in TAILS:
+        texts += [SlowText(pump.prefix, pump.repeated, tail, is_made_up) for pump in pumps]
     times = _time_the_matches(call, pattern, texts)
 
     slow = [text for text in times if times[text] > thresholds.SLOW_MATCH]
@@ -134,15 +126,7 @@ class _Listing(NamedTuple):
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> set[Pattern]:
-        gc.unfreeze()  # The collector does not list frozen objects.
-        patterns = set()
-        for candidate in gc.get_objects():
-            if type(candidate) is re.Pattern:
-                source = candidate.pattern
-                if isinstance(source, bytes):
-                    source = source.decode("latin-1")
-                patterns.add(Pattern(source, candidate.flags))
-        return patterns
+        return compiled_patterns()
 
 
 class _Matching(NamedTuple):

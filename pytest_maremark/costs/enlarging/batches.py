@@ -38,12 +38,14 @@ def try_a_batch(subject: Subject, findings: Findings, account: Account, metric: 
     patch_as_in_the_test = patch_results.pop(0)
     targets = subject.call.changed
     if not isinstance(parent_as_in_the_test, Outcome) or not isinstance(patch_as_in_the_test, Outcome):
+        subject.call.hangs_in_a_fork = subject.call.inner_calls < thresholds.CALLS_OF_A_LARGE_TEST
         account.note_gap(targets, "its calls take too long to enlarge their inputs", metric)
         return False
     if patch_as_in_the_test.raised in SANDBOX_ERRORS:
         account.note_gap(targets, "its calls need a socket or write a file", metric)
         return False
-    account.note_done(targets, metric, "larger inputs were tried" if recipes else "it has no input to enlarge")
+    if subject.call.function:
+        account.note_done(targets, metric, "larger inputs were tried" if recipes else "it has no input to enlarge")
 
     # A trial that takes too long ends its batch, and the recipes after it are put back for the next.
     finished = min(len(parent_results), len(patch_results))
@@ -54,7 +56,7 @@ def try_a_batch(subject: Subject, findings: Findings, account: Account, metric: 
         subject.give_up_on(recipes[len(parent_results) - 1])
 
     batch = _usable_results(recipes, parent_results, patch_results, usual_lines=patch_as_in_the_test.lines)
-    if not patch_as_in_the_test.raised:
+    if subject.call.function and not patch_as_in_the_test.raised:
         _report_failures(subject, batch, findings)
     subject.add(batch)
 

@@ -21,7 +21,8 @@ from typing import Any, Literal
 from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.inside.fields import fields_of
 
-from .slots import COLLECTIONS, Step, is_an_array, with_value_at
+from .slots import COLLECTIONS, Step, with_value_at
+from .tables import is_a_table, larger_table
 
 Filling = Literal["distinct", "distinct in their first field", "equal", "reversed", "shuffled", "nested", "larger"]
 """These are the ways to enlarge a collection. The last is for a range, or a number that may be a size."""
@@ -31,8 +32,8 @@ def larger_collection(original: Any, filling: Filling, count: int) -> Any:
     """Returns a collection with so many copies of the original's items, or with the original nested so deep."""
     if filling == "larger":
         return range(count) if isinstance(original, range) else count
-    if is_an_array(original):
-        return _larger_array(original, filling, count)
+    if is_a_table(original):
+        return larger_table(original, count, is_distinct=filling != "equal", order=filling)
     if filling == "nested":
         return _nested(original, count)
 
@@ -83,24 +84,6 @@ def _of_the_same_type(original: Any, items: list[Any]) -> Any:
     if isinstance(original, tuple):
         return tuple.__new__(type(original), items)
     return type(original)(items)
-
-
-def _larger_array(original: Any, filling: Filling, count: int) -> Any:
-    import numpy as np  # The project has imported it already.
-
-    row_numbers = np.arange(count * len(original))
-    larger = original[row_numbers % len(original)]
-    holds_numbers = original.dtype.kind in "iuf"
-    if filling != "equal" and holds_numbers:
-        copy_numbers = row_numbers // len(original)
-        offsets = (thresholds.STRIDE_BETWEEN_COPIES * copy_numbers).astype(original.dtype)
-        other_axes = [1] * (original.ndim - 1)
-        larger = larger + offsets.reshape(-1, *other_axes)
-    if filling == "shuffled":
-        return np.random.default_rng(0).permutation(larger)
-    if filling == "reversed":
-        return larger[::-1].copy()
-    return larger
 
 
 def _nested(original: Any, depth: int) -> Any:
@@ -158,6 +141,8 @@ def variant(
         is_a_record = all(type(key) is str and key not in names for key in value)
         keys = value if is_a_record else varied(value)
         return _of_the_same_type(value, list(zip(keys, varied(value.values()), strict=True)))
+    if is_a_table(value):
+        return value
     if issubclass(kind, COLLECTIONS):
         return _of_the_same_type(value, varied(value))
     fields = fields_of(value)

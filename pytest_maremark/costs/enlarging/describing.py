@@ -13,9 +13,10 @@ from pytest_maremark.costs.ids import name_in
 from pytest_maremark.costs.kept import KeptCall
 from pytest_maremark.costs.sides import PATCH
 from pytest_maremark.record.public import PublicText
+from pytest_maremark.record.text import clip
 
 from .random_texts import FILLERS
-from .recipes import Recipe, expression_of
+from .recipes import Recipe, RepeatedStatement, expression_of
 from .slots import Path, Slot, label_of
 from .subjects import Subject
 from .trials import Writing
@@ -34,12 +35,23 @@ def describe_input(subject: Subject, recipe: Recipe, count: int, public: PublicT
     if all(slow_text.is_made_up for slow_text in subject.slow_texts):
         _declare_public_texts(recipe, count, slots, public)
 
+    if recipe.statement:
+        return InputDescription(_statement_in_words(recipe.statement, count, public), benchmark="")
     words = "; ".join(_in_words(recipe, count, slots))
     benchmark = call.try_on_one_side(PATCH, Writing(recipe, count), thresholds.STEP_SECONDS)
     is_complete_source = str(benchmark).startswith("from ")
     if not is_complete_source:
         benchmark = _sketch_of_a_benchmark(call, words)
     return InputDescription(f"input of {name_in(call.function)}: {words}", benchmark)
+
+
+def _statement_in_words(statement: RepeatedStatement, count: int, public: PublicText) -> str:
+    repeats = (
+        f"{count:,} repeats, with distinct values, of: {clip(statement.text, thresholds.MOST_CHARACTERS_OF_A_SHAPE)}"
+    )
+    words = repeats if statement.times_the_repeats else f"the rest of the test, after {repeats}"
+    public.add(words)  # It is only the test's source, written anew.
+    return words
 
 
 def _in_words(recipe: Recipe, count: int, slots: Mapping[Path, Slot]) -> list[str]:
@@ -56,7 +68,11 @@ def _in_words(recipe: Recipe, count: int, slots: Mapping[Path, Slot]) -> list[st
             phrases.append(f"{label} with {count * max(1, slot.length):,} items, {method}")
         else:
             most = thresholds.MOST_CHARACTERS_OF_A_PIECE_TO_SHOW
-            phrases.append(f"{label} = {expression_of(method, count, is_bytes=slot.is_bytes, most=most)}")
+            expression = expression_of(method, count, is_bytes=slot.is_bytes, most=most)
+            phrases.append(f"the file {label} holds {expression}" if slot.is_a_file else f"{label} = {expression}")
+    if recipe.shared_length:
+        length = recipe.shared_length.length
+        phrases.append(f"each array or table of length {length:,} has the length {length * count:,}")
     if recipe.repeats_the_call:
         phrases.append(f"{count:,} calls with distinct arguments")
     return phrases

@@ -2,8 +2,8 @@
 
 Enlarging an input can show three things:
 
-- The patch falls further and further behind. That is a finding of growth, and may block.
-- The patch is slower by a constant factor. That is listed as a finding of time.
+- The patch falls further and further behind, or is steadily far behind. That is a finding of growth, and may block.
+- The patch is slower by a smaller factor. That is listed as a finding of time.
 - The patch raises on an input that the parent handles. That is listed too.
 
 A *recipe* says how to enlarge a call's arguments, and its *count* says how far.
@@ -50,13 +50,22 @@ class Findings:
         """These have a finding of growth, so their calls need no more trials."""
         self._constant_factors: list[tuple[KeptCall, Weighing]] = []
 
-    def confirm_growth(self, subject: Subject, recipe: Recipe, points: Sequence[Point]) -> bool:
-        """Reports a rising curve if fresh samples bear it out, and returns whether they do.
+    def limit_of_a_steady_ratio(self, subject: Subject) -> Rise | None:
+        """Returns None if the call's changes have blocked already, as a slower time under the test's own input does."""
+        call = subject.call
+        if not self._search.blocked_for.isdisjoint(self._search.changed.changes_behind(call.changed)):
+            return None
+        if call.is_an_entry_point:
+            return self.lowest_limit
+        return Rise(thresholds.TIMES_THE_RATIO_OF_AN_INNER_CALL * self.lowest_limit.ratio, self.lowest_limit.amount)
+
+    def confirm_growth(self, subject: Subject, recipe: Recipe, points: Sequence[Point], *, is_steeper: bool) -> bool:
+        """Reports a curve if fresh samples bear it out, and returns whether they do.
 
         The curve is taken anew too, since the search chose this recipe for what its first samples said.
         """
         curve = _fresh_curve(subject, recipe, points[-thresholds.POINTS_OF_A_REPORTED_CURVE :])
-        if curve is None or not is_rising(curve):
+        if curve is None or (is_steeper and not is_rising(curve)):
             return False
         largest = points[-1]
         lead = _lead(self._growth.name, subject, recipe, largest, self._limits)

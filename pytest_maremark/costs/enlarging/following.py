@@ -14,6 +14,7 @@ import math
 
 from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.inside.kept_calls import TIMED_OUT
+from pytest_maremark.record.events import Rise
 
 from .curves import Point, exponents, is_rising
 from .findings import Findings
@@ -75,15 +76,18 @@ class Following:
 
     def _hand_in(self, parent: Outcome, patch: Outcome) -> bool:
         """Hands what the last trial shows to the findings. Returns whether that settles this recipe."""
-        if is_a_new_failure(self._recipe, parent, patch):
+        if self._subject.call.function and is_a_new_failure(self._recipe, parent, patch):
             self._findings.report_a_failure(self._subject, self._recipe, self._count, patch.raised)
             return True
 
         ends_alike = parent.raised == patch.raised
         is_steeper = self._is_steeper(ends_alike=ends_alike)
-        if is_steeper and self._is_safely_past_the_limit(parent, patch):
+        limit = self._findings.lowest_limit if is_steeper else self._limit_of_a_steady_ratio(parent, patch)
+        if limit and self._is_safely_past(limit, parent, patch):
             self._confirmations_tried += 1
-            is_confirmed = self._findings.confirm_growth(self._subject, self._recipe, self._whole_call)
+            is_confirmed = self._findings.confirm_growth(
+                self._subject, self._recipe, self._whole_call, is_steeper=is_steeper
+            )
             return is_confirmed or self._confirmations_tried == thresholds.MOST_CONFIRMATIONS_OF_A_RECIPE
 
         if is_steeper or self._subject.has_a_constant_factor:
@@ -107,16 +111,32 @@ class Following:
             drives_a_loop = exponent.parent > thresholds.LINEAR or runs_more_lines
             return is_superlinear and drives_a_loop
         # One more pass over a text costs what making that text did. One over a collection may replace a lookup.
-        is_a_new_scan = ends_alike and not self._recipe.texts
+        is_a_new_scan = ends_alike and not self._recipe.texts and not self._recipe.times_many_calls
         return is_superlinear or is_a_new_scan
 
-    def _is_safely_past_the_limit(self, parent: Outcome, patch: Outcome) -> bool:
+    def _limit_of_a_steady_ratio(self, parent: Outcome, patch: Outcome) -> Rise | None:
+        """Returns from where a ratio that does not keep rising counts, or None if it cannot on this input."""
+        recipe = self._recipe
+        if parent.raised or patch.raised or recipe.times_many_calls or self._has_too_few_points():
+            return None
+        if recipe.texts or recipe.has_a_number:
+            # Not every text or number is a size. One is if the parent's time grows with it too.
+            is_a_size = exponents(self._whole_call).parent > thresholds.LINEAR
+            if not is_a_size or self._count * recipe.width > thresholds.LARGEST_TEXT_FOR_A_FACTOR:
+                return None
+        return self._findings.limit_of_a_steady_ratio(self._subject)
+
+    def _is_safely_past(self, limit: Rise, parent: Outcome, patch: Outcome) -> bool:
         before = thresholds.MARGIN_ON_THE_PARENT * parent.microseconds
         after = thresholds.MARGIN_ON_THE_PATCH * patch.microseconds
-        return self._findings.lowest_limit.lies_between(before, after)
+        return limit.lies_between(before, after)
 
     def _is_worth_another_step(self, spent: float) -> bool:
         """Returns whether the curves are suspicious enough to go on after a trial of so many microseconds."""
+        steady_limit = self._findings.limit_of_a_steady_ratio(self._subject)
+        is_steadily_behind = steady_limit and self._whole_call[-1].ratio >= steady_limit.ratio
+        if is_steadily_behind and not self._recipe.times_many_calls and spent <= thresholds.PATIENCE_WHEN_BEHIND:
+            return True
         if not self._whole_call_looks_worse():
             return spent <= self._patience_for_the_changed_code()
         if self._whole_call[-1].ratio > thresholds.FAR_BEHIND:

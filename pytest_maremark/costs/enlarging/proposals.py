@@ -23,7 +23,7 @@ from .containers import Filling
 from .likely_texts import likely_texts, placings_of
 from .patterns import Pump, pumps_in_literal
 from .random_texts import RandomTexts
-from .recipes import Recipe
+from .recipes import Recipe, RepeatedStatement, SharedLength
 from .slots import VARIADIC_PARAMETERS, Path, Slot, parameter_of
 
 _FILLINGS_AFTER_DISTINCT: tuple[Filling, ...] = (
@@ -46,12 +46,15 @@ class Proposer:
         seed: int,
         *,
         has_an_object: bool,
+        lengths: Sequence[int] = (),
     ) -> None:
         """`literals` are the strings of the changed code, and its patterns backtrack on `slow_texts`.
 
         `has_an_object` says that some slot lies in a method's `self`, so repeating the call may make that grow.
+        `lengths` are those of the arguments' arrays and tables.
         """
         self._slots = slots
+        self._lengths = lengths
         self._text_slots = [slot for slot in slots if slot.is_a_text]
         self._slow_texts = slow_texts
         self._has_an_object = has_an_object
@@ -63,6 +66,9 @@ class Proposer:
     def recipes(self) -> Iterator[Recipe]:
         """Yields the recipes to try. There is no end to them if the call has a text."""
         yield from self._recipes_of_slow_texts()
+        for length in self._lengths[: thresholds.MOST_SHARED_LENGTHS]:
+            for with_likely_parts in (False, True):
+                yield Recipe(items=length, shared_length=SharedLength(length, with_likely_parts))
         yield from self._likely_recipes()
         weights = [_weight_of(slot) for slot in self._text_slots]
         while self._text_slots:
@@ -140,6 +146,13 @@ class Proposer:
                 if slot.length and (gets_every_filling or filling == "equal"):
                     recipes.append(_recipe_of([slot], filling))
         return recipes
+
+
+def recipes_of_statements(statements: Sequence[str]) -> Iterator[Recipe]:
+    """Yields the recipes for a whole test, which repeat one of these statements of it."""
+    for number, text in enumerate(statements[: thresholds.MOST_REPEATED_STATEMENTS]):
+        for times_the_repeats in (False, True):
+            yield Recipe(statement=RepeatedStatement(number, text, times_the_repeats))
 
 
 def _words_to_repeat(literals: Sequence[str], pumps: Sequence[Pump]) -> list[str]:

@@ -10,7 +10,11 @@ A method that is a word is called a *filling* (see `containers.py`).
 import io
 from typing import Any, NamedTuple
 
+from pytest_maremark.costs.inside.runs import Enlarge, enlarges_nothing
+
 from .containers import Filling, larger_collection, variant
+from .files import content_of, with_content
+from .lengths import enlarge_together
 from .slots import Path, value_at, with_value_at
 
 NUMBER = "\ue000"
@@ -31,6 +35,22 @@ class Piece(NamedTuple):
 Text = tuple[Piece, ...]
 
 
+class SharedLength(NamedTuple):
+    """All arrays and tables of one length are enlarged together (see `lengths.py`)."""
+
+    length: int
+    with_likely_parts: bool
+
+
+class RepeatedStatement(NamedTuple):
+    """One statement of a whole test is repeated (see `building.py`)."""
+
+    number: int
+    text: str
+    times_the_repeats: bool
+    """Otherwise the rest of the test is timed."""
+
+
 class Recipe(NamedTuple):
     """Says which parts of a call's arguments to enlarge, and how. The count, which says how far, is given apart."""
 
@@ -40,6 +60,8 @@ class Recipe(NamedTuple):
     """The call is made as many times as the count says, with distinct arguments and the same object."""
     items: int = 1
     """One more repeat adds so many items to the largest collection."""
+    shared_length: SharedLength | None = None
+    statement: RepeatedStatement | None = None
 
     @staticmethod
     def of_a_text(path: Path, pieces: Text) -> "Recipe":
@@ -75,7 +97,13 @@ class Recipe(NamedTuple):
     def only_replaces_texts(self) -> bool:
         """Whether it only passes other texts as arguments, and so leaves the call's objects as they were."""
         has_only_whole_arguments = all(len(path) == 1 for path, _ in self.parts)
-        return has_only_whole_arguments and not self.fillings and not self.repeats_the_call
+        has_other_parts = self.repeats_the_call or self.shared_length or self.statement
+        return has_only_whole_arguments and not self.fillings and not has_other_parts
+
+    @property
+    def times_many_calls(self) -> bool:
+        """Whether what is timed is a series of calls, in which a small fixed overhead adds up."""
+        return self.repeats_the_call or bool(self.statement and self.statement.times_the_repeats)
 
     def size_at(self, count: int) -> int:
         """Returns the items of its largest collection at this count, or the repeats of its text."""
@@ -86,11 +114,20 @@ def _repeated_characters(pieces: Text) -> int:
     return sum(len(piece.text) for piece in pieces if piece.repeats)
 
 
-def enlarged(arguments: dict[str, Any], recipe: Recipe, count: int) -> list[dict[str, Any]]:
+def enlarged(
+    arguments: dict[str, Any], recipe: Recipe, count: int, enlarge: Enlarge = enlarges_nothing
+) -> list[dict[str, Any]]:
     """Carries out a recipe, and returns the arguments of each call to make. It may change the arguments' objects."""
     arguments = dict(arguments)
+    if recipe.shared_length:
+        length, with_likely_parts = recipe.shared_length
+        enlarge_together(arguments, length, count, with_likely_parts=with_likely_parts)
     for path, method in recipe.parts:
         original = value_at(arguments, path)
+        by_the_project = enlarge(original, count)
+        if by_the_project is not None:
+            with_value_at(arguments, path, by_the_project)
+            continue
         if isinstance(method, str):
             larger = larger_collection(original, method, count)
         else:
@@ -120,6 +157,8 @@ def _larger_text(original: Any, pieces: Text, count: int) -> Any:
     """Returns the text of these pieces, in the type of the original."""
     text = "".join(_written_out(piece, count) for piece in pieces)
     kind = type(original)
+    if content_of(original) is not None:
+        return with_content(original, text.encode("latin-1", "replace"))
     if kind in (str, io.StringIO):
         return kind(text)
     return kind(text.encode("latin-1", "replace"))

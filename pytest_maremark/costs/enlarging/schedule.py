@@ -11,7 +11,7 @@ recipe is to try it at ever larger counts. A *slot* is a place in the arguments 
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_maremark.costs import thresholds
@@ -23,7 +23,8 @@ from .backtracking import SlowText, slow_texts
 from .batches import try_a_batch
 from .findings import Findings
 from .following import Following
-from .proposals import Proposer
+from .proposals import Proposer, recipes_of_statements
+from .recipes import Recipe
 from .slots import Slot, parameter_of
 from .subjects import Subject, Tried
 from .trials import Describing, Description
@@ -39,9 +40,10 @@ class _Candidate(NamedTuple):
 class Schedule:
     """Decides which call gets the next batch, and which recipe is followed next."""
 
-    def __init__(self, search: Search, findings: Findings, metric: str) -> None:
+    def __init__(self, search: Search, calls: Sequence[KeptCall], findings: Findings, metric: str) -> None:
         """`metric` is the name under which the account is kept."""
         self._search = search
+        self._calls = calls
         self._findings = findings
         self._metric = metric
         self._subjects: list[Subject] = []
@@ -62,21 +64,22 @@ class Schedule:
         if has_more:  # The cap has cut the search short.
             for subject in self._open_subjects():
                 search.account.take_back(subject.call.changed, search.cap.reason, self._metric)
-        self._findings.report_constant_factors()
 
     def _begin_with_each_call(self) -> None:
-        """Makes a subject of each kept call, and gives it its first batch. A test's whole body has no arguments."""
+        """Makes a subject of each kept call, and gives it its first batch."""
         search = self._search
-        single_calls = [call for call in search.kept_calls if call.function]
-        only_in_whole_tests = _targets_of(search.kept_calls) - _targets_of(single_calls)
+        single_calls = [call for call in self._calls if call.function]
+        only_in_whole_tests = _targets_of(self._calls) - _targets_of(single_calls)
         search.account.note_gap(only_in_whole_tests, "no single call of it could be kept", self._metric)
-        for call in single_calls:
+        for call in self._calls:
             if search.cap.is_reached:
                 search.account.note_gap(call.changed, search.cap.reason, self._metric)
                 continue
             subject = self._subject_of(call)
             if subject is None:
                 search.account.note_gap(call.changed, CANNOT_BE_REPEATED, self._metric)
+                continue
+            if subject.untried is None:
                 continue
             self._subjects.append(subject)
             self._try_a_batch_of(subject)
@@ -129,7 +132,7 @@ class Schedule:
     def _subject_of(self, call: KeptCall) -> Subject | None:
         """Asks both trees for the slots of a call. Returns None if one of them gives no answer."""
         changed = self._search.changed
-        words: set[str] = set()
+        words = {word.strip("_") for word in call.words_of_leads}
         literals = list(changed.literals)
         for name in sorted(call.changed):
             words.update(word.strip("_") for word in changed.targets[name].words)
@@ -150,13 +153,18 @@ class Schedule:
             texts_for_patterns,
             seed=len(call.test),
             has_an_object=any(parameter_of(slot.path) == "self" for slot in patch.slots),
+            lengths=[length for length in patch.lengths if length in parent.lengths],
         )
-        return Subject(call, patch.parameters, slots, proposer, proposer.recipes(), texts_for_patterns)
+        recipes: Iterator[Recipe] | None = proposer.recipes()
+        if not call.function:
+            can_be_repeated = patch.statements and patch.statements == parent.statements
+            recipes = recipes_of_statements(patch.statements) if can_be_repeated else None
+        return Subject(call, patch.parameters, slots, proposer, recipes, texts_for_patterns)
 
     @functools.cached_property
     def _slow_texts(self) -> list[SlowText]:
         """All calls share these, and they are searched for only if some call has a text."""
-        return slow_texts(self._search)
+        return slow_texts(self._search, self._calls[-1])  # Whole tests come last, and have seen the most patterns.
 
 
 def _targets_of(calls: Sequence[KeptCall]) -> set[str]:

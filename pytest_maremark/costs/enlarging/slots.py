@@ -1,4 +1,4 @@
-"""The places in a call's arguments that can be made larger: texts, collections and numbers, also inside records.
+"""The places in a call's arguments that can be made larger: texts, files, collections, tables and numbers.
 
 A slot is named by its path, which begins with a parameter, and goes on through attributes, keys and indexes.
 """
@@ -12,6 +12,10 @@ from typing import Any, NamedTuple
 
 from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.inside.fields import fields_of
+from pytest_maremark.costs.inside.runs import Enlarge, enlarges_nothing
+
+from .files import content_of
+from .tables import is_a_table
 
 TEXTS = (str, bytes, bytearray, io.StringIO, io.BytesIO)
 COLLECTIONS = (list, tuple, dict, set, frozenset, collections.deque, array.array)
@@ -35,6 +39,8 @@ class Slot(NamedTuple):
     """It has the beginning of a text, with bytes read as Latin-1. It is None for a collection or a number."""
     length: int
     is_bytes: bool = False
+    is_a_file: bool = False
+    """The text is the content of the file that the value names or reads."""
     number_template: str = ""
     """One number sets a whole number or a range. This is then its source, with braces for that number."""
     is_near: bool = True
@@ -66,12 +72,7 @@ def label_of(path: Path) -> str:
     return label
 
 
-def is_an_array(value: Any) -> bool:
-    """Returns whether this is a NumPy array with at least one row. It does not import NumPy."""
-    return type(value).__name__ == "ndarray" and value.ndim > 0 and len(value) > 0
-
-
-def slots_in(arguments: dict[str, Any], words: Container[str] = ()) -> list[Slot]:
+def slots_in(arguments: dict[str, Any], words: Container[str] = (), enlarge: Enlarge = enlarges_nothing) -> list[Slot]:
     """Returns the near slots first, then the shallowest, then arguments before the object whose method is called.
 
     `words` are those of the changed code, without the underscores around them. Empty inner slots come last of all.
@@ -87,9 +88,12 @@ def slots_in(arguments: dict[str, Any], words: Container[str] = ()) -> list[Slot
         if is_an_alias:
             continue
         seen_ids.add(id(value))
-        slot = _slot_at(path, value)
+        is_the_projects_to_enlarge = enlarge(value, thresholds.SMALLEST_COUNT) is not None
+        slot = Slot(path, None, 1) if is_the_projects_to_enlarge else _slot_at(path, value)
         if slot:
             slots.append(slot._replace(is_near=_is_near(path, words)))
+        if is_the_projects_to_enlarge or is_a_table(value):
+            continue
         if len(path) < thresholds.MOST_STEPS_TO_A_SLOT and len(queue) < thresholds.MOST_VALUES_SEARCHED_FOR_SLOTS:
             for step, inner in itertools.islice(_values_inside(value), thresholds.MOST_VALUES_INSIDE_A_VALUE):
                 queue.append(((*path, step), inner))
@@ -114,6 +118,10 @@ def _is_near(path: Path, words: Container[str]) -> bool:
 def _slot_at(path: Path, value: Any) -> Slot | None:
     """Returns the slot of a value, or None if the value itself cannot be made larger."""
     kind = type(value)
+    file_content = content_of(value)
+    if file_content is not None:
+        text = file_content.decode("latin-1")
+        return Slot(path, text[: thresholds.MOST_CHARACTERS_OF_A_SLOT], len(text), is_a_file=True)
     if kind in TEXTS:
         content = value.getvalue() if isinstance(value, io.StringIO | io.BytesIO) else value
         text = content if isinstance(content, str) else content.decode("latin-1")
@@ -121,7 +129,7 @@ def _slot_at(path: Path, value: Any) -> Slot | None:
             path, text[: thresholds.MOST_CHARACTERS_OF_A_SLOT], len(text), is_bytes=not isinstance(content, str)
         )
     is_a_collection = issubclass(kind, COLLECTIONS) and not hasattr(kind, "_fields")  # A named tuple is a record.
-    if is_a_collection or is_an_array(value):
+    if is_a_collection or is_a_table(value):
         return Slot(path, None, len(value))
     if kind is range:
         return Slot(path, None, 1, number_template="range({})")

@@ -26,6 +26,8 @@ from .trials import Outcome, Trying
 
 def first_count(recipe: Recipe) -> int:
     """Returns the count at which a recipe is first tried."""
+    if recipe.statement:
+        return thresholds.FIRST_REPEATS_OF_A_STATEMENT
     if recipe.repeats_the_call or recipe.has_a_number or "nested" in recipe.fillings:
         return thresholds.FIRST_COUNT
     if recipe.texts:
@@ -78,7 +80,7 @@ class Tried(NamedTuple):
         busyness = 0.0
         if self.patch and self.patch.lines:
             busyness = self.patch.in_changed_code + self.patch.lines
-        if self.recipe.repeats_the_call:
+        if self.recipe.times_many_calls:
             busyness /= thresholds.DISCOUNT_FOR_MANY_CALLS
         return thresholds.WEIGHT_OF_A_LEAD * self.lead + busyness
 
@@ -88,7 +90,7 @@ class Tried(NamedTuple):
         # The pieces of a text are left out, since hardly two recipes have the same.
         methods = tuple((path, method if isinstance(method, str) else "") for path, method in self.recipe.parts)
         behaviour = (self.patch.raised, self.patch.lines.bit_length()) if self.patch else None
-        return methods, behaviour, bool(self.lead)
+        return methods, self.recipe.shared_length, self.recipe.statement, behaviour, bool(self.lead)
 
 
 def _is_behind(parent_time: float, patch_time: float) -> bool:

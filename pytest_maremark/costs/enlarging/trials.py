@@ -5,6 +5,7 @@ arguments that can be made larger, and a *recipe* says how to enlarge some slots
 the functions that the patch changed or affects.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pytest_maremark.costs import thresholds
@@ -12,8 +13,11 @@ from pytest_maremark.costs.inside.kept_calls import Call
 from pytest_maremark.costs.inside.runs import Instruments
 from pytest_maremark.costs.inside.stopwatch import Stopwatch
 
+from . import files
+from .building import Builder, function_of, statements_to_repeat
 from .containers import Filling
-from .recipes import Recipe, enlarged, expression_of
+from .lengths import shared_lengths
+from .recipes import Recipe, RepeatedStatement, enlarged, expression_of
 from .slots import Slot, parameter_of, slots_in
 
 SANDBOX_ERRORS = ("PermissionError", "OSError", "OperationalError")
@@ -25,6 +29,10 @@ class Description(NamedTuple):
 
     parameters: tuple[str, ...]
     slots: list[Slot]
+    lengths: Sequence[int] = ()
+    """The arguments' arrays and tables have these lengths."""
+    statements: Sequence[str] = ()
+    """For a whole test, these are the statements that can be repeated."""
 
 
 class Describing(NamedTuple):
@@ -37,8 +45,12 @@ class Describing(NamedTuple):
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> Description:
+        if call.code is None:
+            test = function_of(call.function)
+            return Description((), [], statements=statements_to_repeat(test) if test else [])
         arguments = _by_shared_names(call, call.names_on_the_other_tree(self.parameters))
-        return Description(tuple(arguments), slots_in(arguments, self.words))
+        slots = slots_in(arguments, self.words, instruments.enlarge)
+        return Description(tuple(arguments), slots, shared_lengths(arguments))
 
 
 def _by_shared_names(call: Call, shared_names: dict[str, str]) -> dict[str, Any]:
@@ -73,11 +85,42 @@ class Trying(NamedTuple):
 
     def run(self, call: Call, instruments: Instruments) -> Outcome | None:
         """Returns None if the recipe does not fit the arguments."""
+        if self.functions is not None:
+            instruments.spans.choose(self.functions, {})
+        if self.recipe.statement:
+            return self._repeat_a_statement(self.recipe.statement, call, instruments)
+        with files.standing_in():
+            return self._make_the_calls(call, instruments)
+
+    def _repeat_a_statement(self, statement: RepeatedStatement, call: Call, instruments: Instruments) -> Outcome | None:
+        test = function_of(call.function)
+        assert test is not None
+        builder = Builder(self.repeats, instruments, times_the_repeats=statement.times_the_repeats)
+        builder.rewrite(test, statement.number)
+        run_the_test = call.ready(call.arguments)
+        raised = ""
+        with Stopwatch().reading(instruments) as times:
+            try:
+                run_the_test()
+            except BaseException as error:
+                raised = type(error).__name__
+            ended = instruments.clock.stop()
+        if builder.ended is None:
+            return None
+        repeating = builder.ended - builder.began
+        if statement.times_the_repeats:
+            return Outcome(repeating, times.total, builder.lines_in_the_repeats, raised="")
+        lines = sum(instruments.spans.lines.values()) - builder.lines_in_the_repeats
+        return Outcome(ended - builder.ended, times.total, lines, raised, preparing=repeating)
+
+    def _make_the_calls(self, call: Call, instruments: Instruments) -> Outcome | None:
         shared_names = call.names_on_the_other_tree(self.parameters)
         began = instruments.clock.start()
         ready_calls = []
         try:
-            arguments_of_each_call = enlarged(_by_shared_names(call, shared_names), self.recipe, self.repeats)
+            arguments_of_each_call = enlarged(
+                _by_shared_names(call, shared_names), self.recipe, self.repeats, instruments.enlarge
+            )
             for arguments in arguments_of_each_call:
                 by_this_trees_names = {name: arguments[shared_name] for name, shared_name in shared_names.items()}
                 ready_calls.append(call.ready(by_this_trees_names))
@@ -86,8 +129,6 @@ class Trying(NamedTuple):
         preparing = instruments.clock.stop() - began
 
         spans = instruments.spans
-        if self.functions is not None:
-            spans.choose(self.functions, {})
         lines_before = sum(spans.lines.values())
         raised = ""
         # The calls are made from this very frame. A helper would be timed too, and bring a RecursionError nearer.
@@ -110,12 +151,14 @@ class Writing(NamedTuple):
 
     def run(self, call: Call, instruments: Instruments) -> str:
         """Returns an empty string unless the function can be imported, and each argument has a short source."""
+        code = call.code
+        if code is None:
+            return ""
         name = call.function.__qualname__
         module = call.function.__globals__.get("__name__")
-        code = call.code
         can_be_imported = "." not in name
-        enlarges_an_inner_slot = any(len(path) > 1 for path, _ in self.recipe.parts)
-        if not code or not can_be_imported or self.recipe.repeats_the_call or enlarges_an_inner_slot:
+        enlarges_an_inner_slot = self.recipe.shared_length or any(len(path) > 1 for path, _ in self.recipe.parts)
+        if not can_be_imported or self.recipe.repeats_the_call or enlarges_an_inner_slot:
             return ""
 
         sources = self._sources_of_the_arguments(call)
@@ -138,7 +181,7 @@ class Writing(NamedTuple):
                 sources[parameter] = f"range({self.repeats})" if type(original) is range else str(self.repeats)
             elif isinstance(method, str):
                 sources[parameter] = _source_of_a_collection(original, method, self.repeats * len(original))
-            elif type(original) in (str, bytes):
+            elif type(original) in (str, bytes) and files.content_of(original) is None:
                 is_bytes = type(original) is bytes
                 most = thresholds.MOST_CHARACTERS_OF_A_PIECE_TO_PASTE
                 sources[parameter] = expression_of(method, self.repeats, is_bytes=is_bytes, most=most)

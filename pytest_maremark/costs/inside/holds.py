@@ -11,7 +11,7 @@ import contextlib
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pytest_maremark import system
@@ -30,8 +30,8 @@ class Hold:
     """The longest hold of a test."""
 
     microseconds: float = 0
-    path: tuple[Place, ...] = ()
-    """The project's lines that took most of it, the innermost first."""
+    by_path: Counter[tuple[Place, ...]] = field(default_factory=Counter)
+    """Its microseconds by the project's lines that took them, the innermost first."""
 
 
 class Holds(NamedTuple):
@@ -46,7 +46,7 @@ class Holds(NamedTuple):
             hold = hold_in(step)
             if hold.microseconds > longest.microseconds:
                 longest.microseconds = hold.microseconds
-                longest.path = hold.path
+                longest.by_path = hold.by_path
 
         with instruments.tally.counting(), instruments.steps.heard_by(on_end), _sampling(instruments):
             yield longest
@@ -63,8 +63,8 @@ def hold_in(step: Step) -> Hold:
     del time_by_path[()]
     if not time_by_path or not sampled_time:
         return Hold()
-    ((busiest_path, _),) = time_by_path.most_common(1)
-    return Hold(step.microseconds * time_by_path.total() / sampled_time, busiest_path)
+    by_path = Counter({path: round(step.microseconds * time / sampled_time) for path, time in time_by_path.items()})
+    return Hold(step.microseconds * time_by_path.total() / sampled_time, by_path)
 
 
 @contextlib.contextmanager

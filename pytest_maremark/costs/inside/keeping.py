@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from pytest_maremark.effects import seccomp
 
-from . import keeper
+from . import in_place, keeper
 from .kept_calls import Call
 from .runs import Instruments
 
@@ -62,6 +62,8 @@ class ListingCalls(NamedTuple):
     functions: Collection[str]
     most_calls: int
     """Calls after this many, of all the functions together, are not listed."""
+    lists_all: bool = False
+    """Calls that run no changed code are listed too."""
     counts_lines: bool = True
 
     @contextlib.contextmanager
@@ -89,7 +91,7 @@ class ListingCalls(NamedTuple):
                 ran_changed_lines = {name for name, count in spans.lines.items() if count != lines_before.get(name)}
                 changed = frozenset(called | ran_changed_lines)
                 lines = sum(spans.lines.values()) - sum(lines_before.values())
-                if changed:
+                if changed or self.lists_all:
                     listed_calls.append(ListedCall(function, number, changed, lines, size, microseconds))
 
             return on_close
@@ -103,6 +105,8 @@ class Keeping(NamedTuple):
 
     functions: Collection[str]
     spots: list[Spot]
+    in_place: bool = False
+    """The session itself serves the trials of its one spot, and waits until the gate is done (see `in_place.py`)."""
     counts_lines: bool = False
 
     @contextlib.contextmanager
@@ -116,7 +120,11 @@ class Keeping(NamedTuple):
 
         def keep(call: Call, spot: Spot) -> None:
             label = (instruments.places.tree, spot)
-            is_kept[spot] = keeper.keep(call, label, instruments)
+            call.is_under_trio = instruments.steps.is_under_trio
+            if self.in_place:
+                in_place.serve_trials(call, label, instruments)
+            else:
+                is_kept[spot] = keeper.keep(call, label, instruments)
 
         def on_open(function: str) -> None:
             span_counts[function] += 1

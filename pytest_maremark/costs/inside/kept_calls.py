@@ -4,8 +4,12 @@
 """
 
 import collections
+import contextlib
+import dataclasses
 import inspect
 import io
+import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -35,6 +39,8 @@ class Call:
     """Whether its callers get to the function through a cache, so that they would not make this call again."""
     has_helpers: bool = False
     """Whether the project had other threads at work, which the fork lacks."""
+    is_under_trio: bool = False
+    """Whether its test runs coroutines with trio, and not with asyncio."""
 
     @staticmethod
     def running_in(frame: FrameType, instruments: Instruments) -> "Call":
@@ -60,6 +66,16 @@ class Call:
                 other_names[name] = other_name
         return other_names
 
+    @property
+    def is_awaited(self) -> bool:
+        return inspect.iscoroutinefunction(self.function) or inspect.isasyncgenfunction(self.function)
+
+    def through_its_cache(self) -> "Call":
+        """Returns the call as its callers make it, if they get to the function through a cache."""
+        if not self.is_cached or self.code is None:
+            return self
+        return dataclasses.replace(self, function=_under_its_name(self.code, self.function.__globals__))
+
     def ready(self, arguments: dict[str, Any]) -> Callable[[], object]:
         """Returns a function that makes the call with these arguments, and awaits or exhausts what it returns.
 
@@ -67,7 +83,10 @@ class Call:
         """
         positional, keywords = self._split(arguments)
         function = self.function
-        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        if self.is_awaited and self.is_under_trio:
+            trio = _trio_outside_any_run()
+            return lambda: trio.run(_await_to_the_end, function(*positional, **keywords))
+        if self.is_awaited:
             import asyncio
 
             # The fork may have been made inside a running loop, and asyncio would refuse to run a second one.
@@ -116,11 +135,24 @@ def _closure_for(code: CodeType, variables: dict[str, Any]) -> tuple[CellType, .
 
 def _is_behind_a_cache(code: CodeType, module_globals: dict[str, Any]) -> bool:
     """Whether what the module has under this function's name is a cache, as far as the name of its type tells."""
+    return "cache" in type(_under_its_name(code, module_globals)).__name__
+
+
+def _under_its_name(code: CodeType, module_globals: dict[str, Any]) -> Any:
     global_name, *attribute_names = code.co_qualname.split(".")
     decorated: Any = module_globals.get(global_name)
     for name in attribute_names:
         decorated = inspect.getattr_static(decorated, name, None)
-    return "cache" in type(decorated).__name__
+    return decorated
+
+
+def _trio_outside_any_run() -> Any:
+    """The fork may have been made inside a run of trio, which would refuse to begin a second one."""
+    trio = sys.modules["trio"]
+    vars(trio._core._run.GLOBAL_RUN_CONTEXT).clear()
+    with contextlib.suppress(ValueError):  # Only the main thread has such a descriptor.
+        signal.set_wakeup_fd(-1)
+    return trio
 
 
 def _exhaust(result: object) -> None:

@@ -46,7 +46,7 @@ _KEEPS_FOR_NOW = re.compile(
 )
 """These libraries keep what a test wants to inspect, or work that waits for a thread, a loop or a commit."""
 _FILES_OF_THE_TRIAL = (__file__, tracemalloc.__file__, collections.__file__)
-_CACHE_TYPE = type(functools.cache(abs))
+CACHE_TYPE = type(functools.cache(abs))
 
 Place = tuple[str, int]
 """A place is the name of a file and the number of a line."""
@@ -86,7 +86,7 @@ def _name_of(file: str, instruments: Instruments) -> str:
     return LIBRARY_PREFIX + path_among_the_packages
 
 
-def _prepare_to_repeat(call: Call, instruments: Instruments) -> Callable[[], object]:
+def _prepare_to_repeat(call: Call, instruments: Instruments, *, varies: bool) -> Callable[[], object]:
     """Returns a function that makes the call, with nothing of pytest's left to capture its logs and warnings."""
     instruments.spans.choose((), {})
     warnings.simplefilter("ignore")
@@ -94,9 +94,29 @@ def _prepare_to_repeat(call: Call, instruments: Instruments) -> Callable[[], obj
         for handler in getattr(logger, "handlers", ()):
             if type(handler).__module__.startswith(("_pytest", "unittest")):
                 handler.emit = lambda record: None
-    make_the_call = call.ready(call.arguments)
+    make_the_call = _with_another_text_each_time(call) if varies else call.ready(call.arguments)
     for _ in range(thresholds.WARM_UP_REPEATS):
         make_the_call()
+    return make_the_call
+
+
+def text_parameter_of(call: Call) -> str:
+    """Returns the parameter with the longest text, which is the likeliest to come from a request."""
+    texts = {name: value for name, value in call.arguments.items() if type(value) in (str, bytes) and value}
+    return max(texts, key=lambda name: len(texts[name]), default="")
+
+
+def _with_another_text_each_time(call: Call) -> Callable[[], object]:
+    parameter = text_parameter_of(call)
+    text = call.arguments[parameter]
+    numbers = itertools.count()
+    cached_call = call.through_its_cache()
+
+    def make_the_call() -> object:
+        suffix = str(next(numbers))
+        other_text = text + (suffix.encode() if type(text) is bytes else suffix)
+        return cached_call.ready(call.arguments | {parameter: other_text})()
+
     return make_the_call
 
 
@@ -107,7 +127,7 @@ def _find_emptiers() -> list[Callable[[], object]]:
     emptiers: list[Callable[[], object]] = [re.purge]
     for candidate in gc.get_objects():
         kind = type(candidate)
-        if kind is _CACHE_TYPE and candidate.cache_info().maxsize:
+        if kind is CACHE_TYPE and candidate.cache_info().maxsize:
             emptiers.append(candidate.cache_clear)
         elif kind is collections.deque and candidate.maxlen:
             emptiers.append(candidate.clear)
@@ -135,13 +155,17 @@ class Repeating(NamedTuple):
     """The trial makes fewer calls if it would take longer than this."""
     is_thorough: bool = False
     """A thorough trial reads the memory more often, and so notices if something empties what has piled up."""
+    varies: bool = False
+    """Each repeat gets another text, so that a cache of its inputs grows."""
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> Rates | None:
         """Returns None for a call whose repeats would say nothing, since a cache or a thread belongs to it."""
-        if call.is_cached or call.has_helpers:
+        if self.varies and (call.is_awaited or not text_parameter_of(call)):
             return None
-        make_the_call = _prepare_to_repeat(call, instruments)
+        if call.has_helpers or (call.is_cached and not self.varies):
+            return None
+        make_the_call = _prepare_to_repeat(call, instruments, varies=self.varies)
         clock = instruments.clock
         emptiers = _find_emptiers() if self.is_thorough or "unittest.mock" in sys.modules else []
         stretches = thresholds.STRETCHES_OF_THOROUGH_REPEATS if self.is_thorough else _QUARTERS
@@ -191,11 +215,13 @@ def _was_emptied(totals: list[int]) -> bool:
 
 def _rates_of(bytes_after_each_quarter: list[Counter[str]], calls_in_a_quarter: int) -> Rates:
     rates: Rates = {}
+    # A slow call is made only a few times, and then a few small objects are already a sign.
+    noise = min(thresholds.NOISE_BYTES, thresholds.NOISE_BYTES_OF_A_CALL * calls_in_a_quarter)
     for file in bytes_after_each_quarter[-1]:
         rates[file] = []
         for earlier, later in itertools.pairwise(bytes_after_each_quarter):
             rise = later[file] - earlier[file]
-            rates[file].append(rise / calls_in_a_quarter if rise > thresholds.NOISE_BYTES else 0.0)
+            rates[file].append(rise / calls_in_a_quarter if rise > noise else 0.0)
     return rates
 
 
@@ -210,6 +236,8 @@ class Blame(NamedTuple):
     """It names the cache or the line whose container has grown, if one was found."""
     is_the_projects: bool
     """What stays is not merely in a test's list, or in a library that keeps it for now."""
+    kept_at: Place | None = None
+    """This is the place that `kept_by` names."""
 
 
 class Blaming(NamedTuple):
@@ -217,15 +245,17 @@ class Blaming(NamedTuple):
 
     file: str
     """The code of this file leaves more behind on the patch."""
+    varies: bool = False
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> Blame | None:
         """Returns None if no line of the project is to blame."""
-        make_the_call = _prepare_to_repeat(call, instruments)
+        make_the_call = _prepare_to_repeat(call, instruments, varies=self.varies)
         clock = instruments.clock
         emptiers = _find_emptiers()
         cache_sizes = {cache: cache.cache_info().currsize for cache in _unbounded_caches(instruments)}
-        container_sizes = {id(container): _size_of(container) for container in _containers_of(call)}
+        containers = functools.partial(_containers_of, call, with_its_object=self.varies)
+        container_sizes = {id(container): _size_of(container) for container in containers()}
 
         tracemalloc.start(thresholds.FRAMES_OF_AN_ALLOCATION)
         calls = 0
@@ -236,7 +266,7 @@ class Blaming(NamedTuple):
             make_the_call()
             calls += 1
         # What the call adds to an argument goes with that argument, as when a decorator is applied again.
-        for container in _containers_of(call):
+        for container in containers():
             if _size_of(container) < container_sizes.get(id(container), 0) + calls:
                 continue
             if isinstance(container, io.IOBase):
@@ -277,7 +307,7 @@ class _Remains:
 
     def add(self, traceback: tracemalloc.Traceback, size: int, count: int, instruments: Instruments) -> None:
         """Adds so many blocks of one size that have the same traceback."""
-        place = _place_of(traceback, instruments)
+        place = place_of(traceback, instruments)
         innermost = traceback[-1]
         is_of_the_file = _name_of(innermost.filename, instruments) == self._file
         if is_of_the_file:
@@ -304,7 +334,7 @@ class _Remains:
             return None
         ((innermost_line, _),) = self._bytes_by_line.most_common(1)
         if keeper:
-            return Blame(allocated_at, innermost_line, keeper.in_words, is_the_projects=True)
+            return Blame(allocated_at, innermost_line, keeper.in_words, is_the_projects=True, kept_at=keeper.place)
         return Blame(allocated_at, innermost_line, "", is_the_projects=not self._may_be_kept_by_others())
 
     def _largest_container(self) -> _Keeper | None:
@@ -338,9 +368,13 @@ def _keeper_among_caches(sizes_before: Mapping[Any, int], calls: int, instrument
     return None
 
 
-def _containers_of(call: Call) -> list[Any]:
-    """Returns the containers in a call's arguments that can be filled, apart from the object whose method it is."""
-    values = [value for name, value in call.arguments.items() if name not in ("self", "cls")]
+def _containers_of(call: Call, *, with_its_object: bool) -> list[Any]:
+    """Returns the containers in a call's arguments that can be filled.
+
+    The object whose method it is may live for long. So it is left out where its test can show whether it does.
+    """
+    left_out = ("cls",) if with_its_object else ("self", "cls")
+    values = [value for name, value in call.arguments.items() if name not in left_out]
     fillable = []
     for _ in range(thresholds.DEPTH_OF_AN_ARGUMENT):
         fillable += [value for value in values if isinstance(value, list | dict | set | io.StringIO | io.BytesIO)]
@@ -366,7 +400,7 @@ def _size_of(container: Any) -> int:
 def _unbounded_caches(instruments: Instruments) -> list[Any]:
     """Returns the `functools` caches without a bound around the project's functions."""
     gc.unfreeze()  # The collector does not list frozen objects.
-    caches = [candidate for candidate in gc.get_objects() if type(candidate) is _CACHE_TYPE]
+    caches = [candidate for candidate in gc.get_objects() if type(candidate) is CACHE_TYPE]
     gc.freeze()
     project_caches = []
     for cache in caches:
@@ -380,7 +414,7 @@ def _unbounded_caches(instruments: Instruments) -> list[Any]:
     return project_caches
 
 
-def _place_of(traceback: tracemalloc.Traceback, instruments: Instruments) -> Place | None:
+def place_of(traceback: tracemalloc.Traceback, instruments: Instruments) -> Place | None:
     """Returns the project's innermost line in a traceback.
 
     Returns None if the test's code, or a library that keeps things only for now, lies between it and the allocation.

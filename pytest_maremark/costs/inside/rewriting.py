@@ -20,17 +20,18 @@ A *span* is the stretch of time in which a chosen function runs, outside any oth
 """
 
 import ast
+import contextlib
 import copy
 import functools
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import NamedTuple
 
-from pytest_maremark.session.codes import codes_in, read_file, syntax_of
+from pytest_maremark.session.codes import NOT_PYTHON, codes_in, read_file, syntax_of
 
-_SPANS_PLACEHOLDER = "maremark puts its spans here"
+PLACEHOLDER = "maremark puts its spans here"
 """The new code is compiled with this constant, which is then swapped for the `Spans` object.
 
 A global name would not do, since it would be missing where the code is pickled for another process.
@@ -75,6 +76,35 @@ def rewritten(
     return codes
 
 
+def definition_of(code: CodeType) -> _Function | None:
+    """Returns the syntax of a function that is not nested in another. It is shared, and must not be changed."""
+    definition = _find(code)
+    return definition.function if definition else None
+
+
+def compiled_anew(code: CodeType, transform: Callable[[_Function], object], helper: object) -> CodeType:
+    """Returns a function's code with its syntax transformed. There, `PLACEHOLDER` as a constant stands for `helper`."""
+    definition = _find(code)
+    assert definition is not None
+    function = copy.deepcopy(definition.function)
+    transform(function)
+    module = _module_with(function, definition.classes)
+    with warnings.catch_warnings(action="ignore"):
+        flags = code.co_flags & _FUTURE_ANNOTATIONS_FLAG
+        module_code = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
+    return next(new for new in codes_in(_with_spans(module_code, helper)) if new.co_qualname == code.co_qualname)
+
+
+def _find(code: CodeType) -> _Definition | None:
+    with contextlib.suppress(*NOT_PYTHON):
+        for definition in _definitions_in(code.co_filename).get(code.co_qualname, ()):
+            function = definition.function
+            first_line = min(node.lineno for node in (function, *function.decorator_list))
+            if first_line <= code.co_firstlineno <= function.lineno:
+                return definition
+    return None
+
+
 def _module_with(function: ast.stmt, classes: tuple[ast.ClassDef, ...]) -> ast.Module:
     """Returns a module that has only this function, inside its classes, which `super()` and private names need."""
     statement = function
@@ -91,7 +121,7 @@ def _with_spans(code: CodeType, spans: object) -> CodeType:
     for constant in code.co_consts:
         if type(constant) is CodeType:
             constants.append(_with_spans(constant, spans))
-        elif type(constant) is str and constant == _SPANS_PLACEHOLDER:
+        elif type(constant) is str and constant == PLACEHOLDER:
             constants.append(spans)
         else:
             constants.append(constant)
@@ -193,9 +223,7 @@ class _Rewriter(ast.NodeTransformer):
         """Returns what follows `with`: `SPANS.around(...)` or `SPANS.waiting(...)`, and for a generator `as span`."""
         can_wait = scope.pauses_its_span or isinstance(function, ast.AsyncFunctionDef)
         method = "waiting" if can_wait else "around"
-        new_span = _method_call(
-            ast.Constant(_SPANS_PLACEHOLDER), method, ast.Constant(span_id), ast.Constant(self._unit)
-        )
+        new_span = _method_call(ast.Constant(PLACEHOLDER), method, ast.Constant(span_id), ast.Constant(self._unit))
         if scope.pauses_its_span:
             return ast.withitem(new_span, ast.Name(_SPAN_VARIABLE, ast.Store()))
         return ast.withitem(new_span, None)
@@ -238,7 +266,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _increment(self, counter_name: str, amount: int, *, located_at: ast.stmt) -> ast.stmt:
         """Returns the statement `SPANS.COUNTER_NAME[unit] += amount`."""
-        counter = ast.Attribute(ast.Constant(_SPANS_PLACEHOLDER), counter_name, ast.Load())
+        counter = ast.Attribute(ast.Constant(PLACEHOLDER), counter_name, ast.Load())
         count_of_the_unit = ast.Subscript(counter, ast.Constant(self._unit), ast.Store())
         increment = ast.AugAssign(count_of_the_unit, ast.Add(), ast.Constant(amount))
         return ast.copy_location(increment, located_at)

@@ -8,11 +8,13 @@ To *weigh* a test is to measure its costs. Among the instruments, `Spans` tells 
 from tests and libraries.
 """
 
+import _thread
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from pytest_maremark import system
 from pytest_maremark.session.job import Address
 from pytest_maremark.session.places import Places
 
@@ -20,6 +22,27 @@ from .clock import Clock
 from .sends.tally import Tally
 from .spans import Spans
 from .steps import Steps
+
+Enlarge = Callable[[Any, int], Any]
+"""Given a value and a factor, such a function returns a value so many times as large, or None if it knows no way."""
+
+
+def enlarges_nothing(value: Any, times: int) -> None:
+    return None
+
+
+class Handles(NamedTuple):
+    """How many of two scarce things a process has."""
+
+    descriptors: int
+    threads: int
+
+    @staticmethod
+    def now() -> "Handles":
+        return Handles(system.count_descriptors(), _thread._count())
+
+    def since(self, earlier: "Handles") -> "Handles":
+        return Handles(self.descriptors - earlier.descriptors, self.threads - earlier.threads)
 
 
 @dataclass
@@ -36,6 +59,8 @@ class Instruments:
     gate: Address
     own_metrics: Callable[[], Sequence[Any]] = list
     """Returns the metrics that the project defines for the running test."""
+    enlarge: Enlarge = enlarges_nothing
+    """Asks the project's `pytest_maremark_enlarge`."""
     test_body: Callable[[], object] | None = None
     """The running test's function, with its fixtures bound to it. It is None if only a plugin can call the test."""
     cost_of_fixtures: float = 0
@@ -83,6 +108,8 @@ class Result(NamedTuple):
     """What the meter yielded, if the test passed."""
     microseconds: float = 0
     """The time of the test, together with the setting up of its fixtures."""
+    handles_left: Handles = Handles(0, 0)
+    """The process has so many more after the test's teardown than before its setup."""
 
 
 class Pair(NamedTuple):

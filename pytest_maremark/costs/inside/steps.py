@@ -3,16 +3,18 @@
 asyncio runs each step through `Handle._run`, and trio tells its instruments of each. anyio and the frameworks' test
 clients run on one of these two, in whichever thread. uvloop runs its steps in compiled code, so they are not seen.
 
-`time.sleep` gets a listener here too, which tells the *tally* (`sends/tally.py`) when a loop has to wait for it. Only a
-session that weighs tests has these hooks, since a test could notice them.
+`time.sleep` and `open` get listeners here too, which tell the *tally* (`sends/tally.py`) when a loop has to wait for
+them. Only a session that weighs tests has these hooks, since a test could notice them.
 """
 
 import contextlib
 import functools
+import sys
 import time
 from _thread import get_ident
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 from pytest_maremark import system
@@ -27,6 +29,7 @@ from .sends.tally import Tally, barrier
 __builtins__ = REAL_BUILTINS
 
 SLEEP = "time.sleep"
+FILES = "files"
 
 
 @dataclass
@@ -45,10 +48,14 @@ class Steps:
     def __init__(self, clock: Clock) -> None:
         self.open_by_thread: dict[int, Step] = {}
         self.has_an_unseen_loop = False
+        self.test = ""
+        """The test that is running. Its session sets this."""
+        self._tests_under_trio: set[str] = set()
         self._clock = clock
         self._on_end: Callable[[Step], object] | None = None
         hook_on_import({"asyncio.events": self._hook_asyncio, "trio": self._hook_trio, "uvloop": self._hook_uvloop})
         _hook_sleep()
+        barrier.add_audit_hook({"open": _on_open})
 
     @contextlib.contextmanager
     def heard_by(self, on_end: Callable[[Step], object]) -> Iterator[None]:
@@ -60,6 +67,15 @@ class Steps:
         finally:
             self._on_end = None
             self.open_by_thread.clear()
+
+    @property
+    def is_under_trio(self) -> bool:
+        """Whether trio has run a step of the present test, in this run or in an earlier one."""
+        return self.test in self._tests_under_trio
+
+    def _begin_under_trio(self, _task: object) -> None:
+        self._tests_under_trio.add(self.test)
+        self.begin()
 
     def begin(self, *_: object) -> Afterwards | None:
         if self._on_end is None:
@@ -78,7 +94,7 @@ class Steps:
 
     def _hook_trio(self, trio: Any) -> None:
         """The first task of every run of trio is its `init`, which is the first chance to add an instrument."""
-        instrument = _TrioInstrument(barrier(self.begin), barrier(self.end))
+        instrument = _TrioInstrument(barrier(self._begin_under_trio), barrier(self.end))
 
         def add_the_instrument(arguments: tuple[Any, ...], _options: object) -> None:
             with barrier:
@@ -100,6 +116,18 @@ class _TrioInstrument:
     def __init__(self, before: Callable[[object], object], after: Callable[[object], object]) -> None:
         self.before_task_step = before
         self.after_task_step = after
+
+
+def _on_open(_arguments: object) -> None:
+    """Only a file that the project opens itself counts. A library may well load a template or a module only once."""
+    tally = Tally.running
+    if not tally:
+        return
+    opener: FrameType | None = sys._getframe(2)
+    while opener and str(opener.f_globals.get("__name__")).startswith("pathlib"):
+        opener = opener.f_back
+    if opener and tally.senders.is_the_projects(opener):
+        tally.add_if_blocking(FILES, "a file")
 
 
 class _LikeABuiltIn(staticmethod):  # type: ignore[type-arg]

@@ -33,7 +33,7 @@ from pytest_maremark.session.places import Places
 from . import keeper
 from .clock import Clock
 from .connections import connect_to_gate
-from .runs import FixtureMeter, Instruments, Result, Run
+from .runs import FixtureMeter, Handles, Instruments, Result, Run
 from .sends.tally import Tally
 from .spans import Spans
 from .steps import Steps
@@ -104,13 +104,14 @@ class Weighing:
     def _weigh(self, item: pytest.Item, run: Run, instruments: Instruments) -> Result:
         """Runs one test under the run's meter."""
         self._prepare(item, run, instruments)
+        handles_before = Handles.now()
         with self._meter_setting_up, pytest_private.able_to_run_again(item):
             if isinstance(run.meter, FixtureMeter):
                 self._meter_setting_up.enter_context(run.meter.setting_up(instruments))
             # With the parent as the next item, only the test's own fixtures are torn down, and wider ones stay.
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         if self._outcomes == {"passed"} and len(self._readings) == 1:
-            return Result("pass", self._readings[0], self._microseconds)
+            return Result("pass", self._readings[0], self._microseconds, Handles.now().since(handles_before))
         if self._outcomes <= {"passed", "skipped"}:
             return Result("skip")
         return Result("fail")
@@ -118,6 +119,8 @@ class Weighing:
     def _prepare(self, item: pytest.Item, run: Run, instruments: Instruments) -> None:
         """Gives the meter its spans, and clears away what the last run has left."""
         instruments.own_metrics = functools.partial(metrics_from_hooks, item)
+        instruments.enlarge = lambda value, times: item.ihook.pytest_maremark_enlarge(value=value, times=times)
+        instruments.steps.test = run.test
         counted = instruments.changed_lines if run.meter.counts_lines else {}
         instruments.spans.choose(run.meter.functions, counted)
         self._meter_reading = functools.partial(run.meter.reading, instruments)

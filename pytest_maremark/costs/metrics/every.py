@@ -21,10 +21,10 @@ METRICS: list[SearchedMetric] = [
     Time(),
     Memory(),
     Imports(),
-    Leak(),
     Growth(),
+    Leak(),
 ]
-"""The cheapest come first, in case a cap cuts the search short."""
+"""The cheapest come first, in case a cap cuts the search short. `Growth` finds out for `Leak` which forks hang."""
 PROJECT_METRICS = ProjectMetrics()
 """It stands for all that the project's `pytest_maremark_metrics` returns."""
 

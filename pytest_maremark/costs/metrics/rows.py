@@ -5,7 +5,7 @@ LIMIT, its aggregate such as COUNT, or one of its conditions. The test passes on
 as far as it can tell.
 
 Most tests have fewer rows than a page, and then fetch as many without a LIMIT as with it. Such a statement blocks too,
-if it is otherwise the same and the patch cuts its rows in Python.
+if it is otherwise the same and the patch cuts or counts its rows in Python.
 
 A *shape* is a statement without its values, and a *send* is a shape with its line (see `../inside/sends/records.py`).
 """
@@ -36,9 +36,11 @@ _AGGREGATE = re.compile(r"^SELECT \w+ ?\(", re.IGNORECASE)
 _CONDITION = re.compile(r" (?:WHERE|AND|HAVING) ", re.IGNORECASE)
 _ORDER = re.compile(r" ORDER BY [^()]*$", re.IGNORECASE)
 _LOST_ITS_LIMIT = "lost its LIMIT"
+_LOST_ITS_AGGREGATE = "taken the place of one that only counted or summed"
 
-# These three are sought in the changed lines of the project's source.
+# These are sought in the changed lines of the project's source.
 _CUTS_A_LIST = re.compile(r"[\w)\]]\[(?:-?\d+|[^\[\]\"']*:[^\[\]\"']*)\]|\b(?:islice|next)\(")
+_COUNTS_A_LIST = re.compile(r"\b(?:len|sum|min|max)\(")
 _MAKES_A_LIST = re.compile(r"\b(?:list|tuple|sorted)\(|\[.* for ")
 _ASKS_FOR_A_LIMIT = re.compile(r"limit|first|last|\.get\(|pagina|per_page|page_size", re.IGNORECASE)
 
@@ -76,7 +78,7 @@ class Rows(SearchedMetric):
         leads = []
         for compared, lost in worst_by_label.values():
             lead = self._lead(search, compared, lost, limits)
-            if lost.what == _LOST_ITS_LIMIT and _is_cut_in_python(search, lead.suspects, lost):
+            if lead.may_block and _is_done_in_python(search, lead.suspects, lost):
                 search.report(self, search.with_its_causes(lead, structs.replace(lead.line, basis="unbounded")))
             elif limits.lowest.lies_between(lost.rows.parent, lost.rows.patch):
                 leads.append(lead)
@@ -151,7 +153,7 @@ def _what_was_lost(old_shape: str, new_shape: str) -> str:
     if _LIMIT.search(old_shape):
         return _LOST_ITS_LIMIT
     if _AGGREGATE.match(old_shape):
-        return "taken the place of one that only counted or summed"
+        return _LOST_ITS_AGGREGATE
     if len(_CONDITION.findall(new_shape)) < len(_CONDITION.findall(old_shape)):
         return "lost a condition"
     return ""
@@ -185,9 +187,9 @@ def _has_a_new_test(search: Search, send: Send) -> bool:
     return any(send.label in counted.sent.rows and not counted.is_unedited for counted in search.counted.values())
 
 
-def _is_cut_in_python(search: Search, targets: Sequence[str], lost: _LostBound) -> bool:
-    """Whether only the LIMIT is gone, and the changed lines show that the project still wants just some of the rows."""
-    if _without_limit_and_order(lost.old.shape) != _without_limit_and_order(lost.new.shape):
+def _is_done_in_python(search: Search, targets: Sequence[str], lost: _LostBound) -> bool:
+    """Whether only the bound is gone, and the changed lines show that the project cuts or counts the rows itself."""
+    if _which_rows(lost.old.shape) != _which_rows(lost.new.shape):
         return False
     removed_lines = []
     added_lines = []
@@ -198,6 +200,8 @@ def _is_cut_in_python(search: Search, targets: Sequence[str], lost: _LostBound) 
         added_lines += [lines.added.get(number, "") for number in sorted(patch_numbers or ())]
     removed = "\n".join(removed_lines)
     added = "\n".join(added_lines)
+    if lost.what == _LOST_ITS_AGGREGATE:
+        return _count(_COUNTS_A_LIST, added) > _count(_COUNTS_A_LIST, removed)
     if _CUTS_A_LIST.search(added):
         return True
     # The cut may be further on, as in a paginator. The patch has then not asked for the limit to go.
@@ -211,5 +215,7 @@ def _count(pattern: re.Pattern[str], text: str) -> int:
     return len(pattern.findall(text))
 
 
-def _without_limit_and_order(shape: str) -> str:
-    return _ORDER.sub("", _LIMIT.sub("", shape))
+def _which_rows(shape: str) -> str:
+    """Returns a statement's tables and conditions."""
+    _, _, from_the_tables_on = shape.upper().partition(" FROM ")
+    return _ORDER.sub("", _LIMIT.sub("", from_the_tables_on))

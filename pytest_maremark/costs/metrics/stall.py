@@ -2,7 +2,7 @@
 
 There are two kinds of evidence:
 
-    a blocking call    a coroutine sleeps, or sends a query, a request or a command and waits for it. A test makes that
+    a blocking call    a coroutine sleeps, opens a file, or waits for a query, a request or a command. A test makes that
                        short or mocks it, so it blocks whatever its time, if it is new
     a long hold        one step of the loop takes long in the project's code (`../inside/holds.py`). That is timed
 
@@ -22,6 +22,7 @@ from pytest_maremark.costs.inside.holds import Hold, Holds
 from pytest_maremark.costs.inside.profile import Profile
 from pytest_maremark.costs.inside.sends import queries
 from pytest_maremark.costs.inside.sends.records import Place, Sighting
+from pytest_maremark.costs.inside.steps import FILES
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
 from pytest_maremark.costs.sides import PATCH
 from pytest_maremark.costs.thresholds import Limits
@@ -53,7 +54,7 @@ class Stall(SearchedMetric):
             search.follow_each(self, leads)
         longest_first = sorted(alone, key=lambda test: -alone[test].longest_step)
         for test in longest_first[: thresholds.MOST_TESTS_FOR_HOLDS]:
-            if alone[test].longest_step >= thresholds.HOLD_OF_NEW_CODE and not blocked_places:
+            if limits.lowest.lies_between(0, alone[test].longest_step) and not blocked_places:
                 self._time_new_code(search, test, limits)
 
     def judge(self, line: Weighing) -> CostFinding | None:
@@ -69,14 +70,14 @@ class Stall(SearchedMetric):
 
     def _report_blocking_calls(self, search: Search, alone: dict[str, Profile], limits: Limits) -> set[Place]:
         """Reports each new one, and returns the places of those that block."""
-        is_a_habit = _queries_on_the_loop_are_a_habit(search)
+        habits = _habits(search, alone)
         reported: set[Place] = set()
         blocked: set[Place] = set()
         for (test, call), has_moved_there in _new_blocking_calls(search, alone):
             if call.place in reported or len(reported) >= thresholds.MOST_BLOCKING_LEADS:
                 continue
             reported.add(call.place)
-            is_only_listed = is_a_habit and call.metric == queries.NAME and not has_moved_there
+            is_only_listed = call.metric in habits and not has_moved_there
             its_limits = Limits(limits.lowest, None) if is_only_listed else limits
             line = first_line(self.name, test, 0, call.times, its_limits, unit="blocking calls")
             shape = clip(call.shape, thresholds.MOST_CHARACTERS_OF_A_SHAPE)
@@ -89,14 +90,16 @@ class Stall(SearchedMetric):
 
     def _lead(self, search: Search, compared: Compared, limits: Limits) -> Lead:
         holds: list[Hold] = []
+        holds_on_the_parent: list[Hold] = []
 
         def take(count: int) -> list[Sample]:
             pairs = compared.sessions.repeat(compared.test, Holds(), count)
             holds.extend(pair.patch.reading for pair in pairs)
+            holds_on_the_parent.extend(pair.parent.reading for pair in pairs)
             return [Sample(pair.parent.reading.microseconds, pair.patch.reading.microseconds) for pair in pairs]
 
         def name_the_line(line: Weighing) -> Weighing:
-            path = _commonest_path(holds)
+            path = _path_that_gained_most(holds, holds_on_the_parent)
             if not path:
                 return line
             holder = Cause(function=path[0].function, line=path[0].line)
@@ -110,13 +113,13 @@ class Stall(SearchedMetric):
         return Lead(line, take, is_timed=True, may_block=True, suspects=suspects, complete=name_the_line)
 
     def _time_new_code(self, search: Search, test: str, limits: Limits) -> None:
-        """The parent has no time to compare with, so the hold must be one that asyncio itself would call slow."""
+        """The parent lacks the code, and so counts as not holding the loop at all."""
         holds = []
         for _ in range(thresholds.LEAST_PAIRS_OF_TIMES):
             hold = search.alone.run(PATCH, {test: Holds()}, is_warm=True).get(test)
-            if hold is None or hold.microseconds < thresholds.HOLD_OF_NEW_CODE:
+            if hold is None or not limits.lowest.lies_between(0, hold.microseconds):
                 return
-            if not search.changed_text.has_a_new_line(hold.path):
+            if not search.changed_text.has_a_new_line(_path_that_gained_most([hold])):
                 return
             holds.append(hold)
         times = [hold.microseconds for hold in holds]
@@ -124,12 +127,19 @@ class Stall(SearchedMetric):
         its_limits = limits if is_past_the_setting else Limits(limits.lowest, None)
         line = first_line(self.name, test, 0, 0, its_limits, unit="µs")
         line = structs.replace(line, patch=times, evidence=["this line holds the event loop"])
-        search.report_on_a_path(self, line, _commonest_path(holds))
+        search.report_on_a_path(self, line, _path_that_gained_most(holds))
 
 
-def _commonest_path(holds: Iterable[Hold]) -> tuple[Place, ...]:
-    paths = Counter(hold.path for hold in holds if hold.path)
-    return max(paths, key=lambda path: paths[path], default=())
+def _path_that_gained_most(holds: Iterable[Hold], holds_on_the_parent: Iterable[Hold] = ()) -> tuple[Place, ...]:
+    """Lines may have moved, so the parent's time is taken off by the function that holds the loop."""
+    time_by_path = sum((hold.by_path for hold in holds), Counter())
+    parent_time_by_function: Counter[str] = Counter()
+    for hold in holds_on_the_parent:
+        for path, time in hold.by_path.items():
+            parent_time_by_function[path[0].function] += time
+    return max(
+        time_by_path, key=lambda path: time_by_path[path] - parent_time_by_function[path[0].function], default=()
+    )
 
 
 def _profiles_of_the_patch_alone(search: Search) -> dict[str, Profile]:
@@ -187,13 +197,14 @@ def _times_by_shape(calls: Iterable[Sighting]) -> Counter[str]:
     return times
 
 
-def _queries_on_the_loop_are_a_habit(search: Search) -> bool:
-    """Many applications call a blocking driver from every coroutine. One more such query is then no news."""
-    on_the_parent = [compared.parent.counts.blocking for compared in search.compared]
-    if any(call.metric == queries.NAME for calls in on_the_parent for call in calls):
-        return True
+def _habits(search: Search, alone: dict[str, Profile]) -> set[str]:
+    """Many applications use a blocking driver or open files in every coroutine. One more such call is then no news."""
+    old_calls = []
+    for compared in search.compared:
+        old_calls += compared.parent.counts.blocking
     for counted in search.counted.values():
-        for call in counted.sent.blocking:
-            if call.metric == queries.NAME and not counted.changes & search.changed.functions:
-                return True
-    return False
+        if not counted.changes & search.changed.functions:
+            old_calls += counted.sent.blocking
+    for profile in alone.values():
+        old_calls += [call for call in profile.counts.blocking if not search.changed_text.has_a_new_line(call.path)]
+    return {call.metric for call in old_calls} & {queries.NAME, FILES}

@@ -42,6 +42,11 @@ def pytest_maremark_metrics(config: pytest.Config) -> "Iterable[Metric] | None":
     """Return more metrics. Each is measured for every benchmark, and the gate compares it between the trees."""
 
 
+@pytest.hookspec(firstresult=True)
+def pytest_maremark_enlarge(value: object, times: int) -> object:
+    """Return a value like this one but `times` as large, for the search of growth. Return None for other types."""
+
+
 def files_with_our_hooks(config: pytest.Config, tree: str) -> list[str]:
     """Returns the project's files that implement a hook which the controller calls, as paths in the tree."""
     hooks = (

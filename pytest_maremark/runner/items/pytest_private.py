@@ -8,6 +8,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import inspect
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -98,7 +99,10 @@ def function_fixtures(item: pytest.Function) -> list[str]:
 
 def body_of(item: pytest.Item) -> Callable[[], object] | None:
     """Returns the test's function with its arguments bound, or None if a plugin has a hand in calling it."""
-    if type(item) is not pytest.Function:
+    if not isinstance(item, pytest.Function):
+        return None
+    # A plugin for coroutines only gives the function an event loop, which the caller can do too.
+    if type(item) is not pytest.Function and not inspect.iscoroutinefunction(item.obj):
         return None
     arguments = {name: item.funcargs[name] for name in argument_names(item)}
     return functools.partial(item.obj, **arguments)

@@ -140,6 +140,10 @@ class Senders:
             return None
         return Place(f"{path}::{receiver_class.__qualname__}", 0)
 
+    def is_the_projects(self, frame: FrameType) -> bool:
+        role, _ = self._places.of(frame.f_code.co_filename)
+        return role == "code"
+
     def statement_that_made(self, call: FrameType, callers: list[Caller]) -> str:
         """Returns the text of the statement in a test file that led to this call, or "" if there is none."""
         has_reached_the_call = False

@@ -62,7 +62,8 @@ _NO_KEYS = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_SELECTED_COLUMNS = re.compile(r"^(SELECT) (?:((?:COUNT|SUM|MIN|MAX|AVG) ?)\()?.*? (FROM) ", re.IGNORECASE)
+_ONE_AGGREGATE = r"((?:COUNT|SUM|MIN|MAX|AVG) ?)\((?:[^()]|\([^()]*\))*\)(?: AS \S+)?"
+_SELECTED_COLUMNS = re.compile(rf"\b(SELECT) (?:{_ONE_AGGREGATE}|.*?) (FROM) ", re.IGNORECASE)
 
 
 class _Slot(NamedTuple):
