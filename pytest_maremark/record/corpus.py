@@ -57,6 +57,16 @@ class Corpus:
                 return True
         return self._scan_for(fragments, is_cut=is_cut)
 
+    def build_index(self) -> None:
+        """Lists the words, unless that is done. It changes no answer, and happens by itself after many scans."""
+        if self._word_index is not None:
+            return
+        self._read_pending()
+        word_index = set()
+        for body in self._bodies:
+            word_index.update(WORD.findall(body))
+        self._word_index = word_index
+
     def _read_pending(self) -> None:
         texts: list[str] = []
         for read in self._pending_readers:
@@ -71,16 +81,11 @@ class Corpus:
     def _scan_for(self, fragments: list[str], *, is_cut: bool) -> bool:
         self._scans += 1
         if self._scans == _SCANS_BEFORE_AN_INDEX:
-            self._build_word_index()
+            self.build_index()
         pattern = _pattern_for(fragments, is_cut=is_cut)
         # A plain search for one fragment is quick, and rules most bodies out.
         longest = max(fragments, key=len)
         return any(longest in body and pattern.search(body) for body in self._bodies)
-
-    def _build_word_index(self) -> None:
-        self._word_index = set()
-        for body in self._bodies:
-            self._word_index.update(WORD.findall(body))
 
 
 def _normalized(text: str) -> str:

@@ -61,6 +61,9 @@ _MAX_UNIT_LENGTH = 200
 _NAMES_OF_TYPES = {*dir(builtins), *dir(types), "function", "generator", "coroutine", "module", "method"}
 """Python's own messages put these names in quotes."""
 
+COMMON_WORDS = Corpus(vocabulary.common_words)
+"""These are the same in every run, so a process reads them at most once."""
+
 
 class PublicText:
     """Knows which texts are public in one run, and hides all others in messages."""
@@ -71,7 +74,7 @@ class PublicText:
         self._added_whole: set[str] = set()
         """Each text that was added. A message that is one of these needs no reading."""
         self._added_library_files: set[str] = set()
-        self._is_a_common_word = functools.cache(Corpus(vocabulary.common_words).holds)
+        self._is_a_common_word = functools.cache(COMMON_WORDS.holds)
         self._numbers_of_hidden_texts: dict[tuple[str, int], dict[str, int]] = defaultdict(dict)
         """For each type and length, the texts that were hidden, each with the number in its stand-in."""
 
