@@ -36,7 +36,7 @@ def in_a_fork(tree, work):
         child = os.fork()
     if not child:
         try:
-            gc.disable()  # A collection would copy every page of the suite's process.
+            gc.freeze()  # A collection, or the tracer's search for functions, would copy every page of the suite.
             os.chdir(tree.folder)
             sys.path.insert(0, str(tree.folder))
             sys.meta_path[:] = [finder for finder in sys.meta_path if "pytest" not in type(finder).__module__]
