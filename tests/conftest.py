@@ -53,7 +53,7 @@ def project(pytester, monkeypatch, request):
 
 @pytest.fixture(scope="session", autouse=True)
 def warm_starts():
-    """On Linux, each Python that a test starts with `-P -m` is a fork of a template. See `warm_python.py`."""
+    """On Linux, each Python that a test starts with `-m` is a fork of a template. See `warm_python.py`."""
     if sys.platform != "linux":
         yield subprocess.Popen._execute_child
         return

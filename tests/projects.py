@@ -51,6 +51,7 @@ class Clocks:
 class System:
     Clocks = Clocks
     helper_cpu_ns = staticmethod(lambda: 0)
+    notice_helpers = staticmethod(lambda: None)
     def __getattr__(self, name): return getattr(system, name)
 
 builtins.spend = spend

@@ -1,4 +1,4 @@
-"""Starts `python -P -m MODULE` as a fork of a template that has already imported pytest and our package.
+"""Starts `python [-P] -m MODULE` as a fork of a template that has already imported pytest and our package.
 
 A run of the gate starts many Pythons, and importing takes most of their time. A fork is a true child of the process
 that asks for it, with its own arguments, environment, folder and streams, and behind a real `subprocess.Popen`. It
@@ -6,7 +6,8 @@ differs from a fresh Python in the modules that are loaded, in its hash seed and
 asks for the fixture `real_starts`.
 
 `forks_of` makes `subprocess` use a template, which is this file run as a program. A run of our plugin gets a template
-of its own, so that the gate's sessions and workers are forks too. It all needs Linux.
+of its own, so that the gate's sessions and workers are forks too. In a script for bash, the commands `pytest` and
+`maremark` are forks as well, although not the shell's children (`warm_script.py`). It all needs Linux.
 """
 
 import atexit
@@ -15,19 +16,25 @@ import ctypes
 import gc
 import importlib
 import importlib.machinery
+import importlib.metadata
+import importlib.util
 import inspect
 import io
 import json
 import os
 import pkgutil
 import runpy
+import shlex
 import signal
 import socket
 import subprocess
 import sys
+import sysconfig
+import tempfile
 import threading
 import traceback
 import warnings
+from pathlib import Path
 
 HASH_SEED = "0"
 """`pytest --maremark` wants this one, and would otherwise start itself again."""
@@ -40,7 +47,10 @@ IMITATED_VARIABLES = {"PYTHONPATH", "PYTHONHASHSEED", "PYTHONDONTWRITEBYTECODE",
 """Python reads its variables only as it starts. With any other than these, it is started afresh."""
 HEAVY_LIBRARIES = ("numpy", "scipy", "matplotlib", "hypothesis", "xdist", "asv_runner", "yaml", "jinja2")
 """A module of ours that needs one of these is not loaded beforehand."""
-KEPT_ASIDE = ("numpy.random", "hypothesis.strategies", "hypothesis.stateful")
+IMPORTED_LATE = ("pdb", "readline", "email.parser", "urllib.request", "encodings.idna", "encodings.unicode_escape")
+"""Nearly every run imports these as it goes."""
+CONSOLE_SCRIPTS = ("pytest", "maremark")
+KEPT_ASIDE = ("numpy.random", "numpy.ma", "hypothesis.strategies", "hypothesis.stateful")
 """The gate acts on whether these libraries are loaded. So a fork has them ready, but hidden until it imports them."""
 
 prctl = ctypes.CDLL(None).prctl
@@ -53,17 +63,33 @@ real_execute_child = subprocess.Popen._execute_child
 class Template:
     """A template, as its parent sees it. It ends when its connection is closed."""
 
-    def __init__(self, connection):
+    def __init__(self, connection, stand_ins=None):
         self._connection = connection
+        self._stand_ins = stand_ins
+        """The folder of the commands that stand in for the console scripts."""
         self._parent = os.getpid()
         self._lock = threading.Lock()
 
     def can_start(self, call):
         """Says whether a fork can stand in for this call of `Popen._execute_child`."""
-        is_a_module = list(call["args"][:3]) == [sys.executable, "-P", "-m"]
+        words = [word for word in call["args"][:3] if word != "-P"]
+        return words[:2] == [sys.executable, "-m"] and self._is_plain(call)
+
+    def can_serve_shell(self, call):
+        """Says whether this call starts bash, and forks can stand in for the console scripts that it runs."""
+        return bool(self._stand_ins) and call["args"][0] == "bash" and self._is_plain(call)
+
+    def _is_plain(self, call):
         variables = {name for name in call["env"] or os.environ if name.startswith("PYTHON")}
-        is_plain = not call["preexec_fn"] and not call["pass_fds"] and variables <= IMITATED_VARIABLES
-        return is_a_module and is_plain and os.getpid() == self._parent
+        is_imitated = not call["preexec_fn"] and not call["pass_fds"] and variables <= IMITATED_VARIABLES
+        return is_imitated and os.getpid() == self._parent
+
+    def offer_stand_ins(self, call):
+        """Changes a call that starts bash, so that the shell finds the stand-ins first."""
+        environment = dict(call["env"] or os.environ)
+        environment["PATH"] = f"{self._stand_ins}{os.pathsep}{environment['PATH']}"
+        call["env"] = environment
+        call["pass_fds"] = (self._connection.fileno(),)
 
     def start(self, process, call):
         request = {
@@ -71,6 +97,7 @@ class Template:
             "folder": os.fspath(call["cwd"] or os.getcwd()),
             "environment": dict(call["env"] or os.environ),
             "is_a_new_session": call["start_new_session"],
+            "wants_the_exit_code": False,
         }
         given_streams = (call["p2cread"], call["c2pwrite"], call["errwrite"])
         streams = [given if given >= 0 else inherited for given, inherited in zip(given_streams, STREAMS, strict=True)]
@@ -103,8 +130,10 @@ def forks_of(template):
         call = signature.bind(process, *arguments).arguments
         if template.can_start(call):
             template.start(process, call)
-        else:
-            real_execute_child(process, *arguments)
+            return
+        if template.can_serve_shell(call):
+            template.offer_stand_ins(call)
+        real_execute_child(**call)
 
     return execute_child
 
@@ -113,10 +142,25 @@ def forks_of(template):
 def running_template():
     connection, other_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
     environment = {"PYTHONHASHSEED": HASH_SEED, "OPENBLAS_NUM_THREADS": "1", "HYPOTHESIS_NO_PLUGINS": "1"}
-    with other_end:
-        process = subprocess.Popen([sys.executable, "-P", __file__], cwd="/", env=environment, stdin=other_end)
-    with process, connection:
-        yield Template(connection)
+    with tempfile.TemporaryDirectory(prefix="warm-python-") as folder:
+        stand_ins = Path(folder, "bin")
+        write_stand_ins(stand_ins, connection)
+        with other_end:
+            command = [sys.executable, "-P", __file__, folder]
+            process = subprocess.Popen(command, cwd="/", env=environment, stdin=other_end)
+        with process, connection:
+            yield Template(connection, stand_ins)
+
+
+def write_stand_ins(folder, connection):
+    folder.mkdir()
+    program = Path(__file__).with_name("warm_script.py")
+    for name in CONSOLE_SCRIPTS:
+        real_script = Path(sysconfig.get_path("scripts"), name)
+        words = [sys.executable, "-I", "-S", program, connection.fileno(), real_script]
+        stand_in = folder / name
+        stand_in.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n', encoding="utf-8")
+        stand_in.chmod(0o755)
 
 
 # The template
@@ -146,24 +190,74 @@ class HiddenLibraries:
             sys.modules["hypothesis.configuration"].set_hypothesis_home_dir(os.path.abspath(".hypothesis"))
 
 
+def import_our_package_as_if_installed(folder):
+    """Imports it through a link in a folder named `site-packages`, which is where a user has it.
+
+    Any other module may be the project's. So Hypothesis would parse each of ours for its literals, and the audit of
+    every worker would resolve each one's path.
+    """
+    site = Path(folder, "site-packages")
+    site.mkdir()
+    (package_folder,) = importlib.util.find_spec("pytest_maremark").submodule_search_locations
+    (site / "pytest_maremark").symlink_to(package_folder)
+    sys.path.insert(0, str(site))
+    importlib.import_module("pytest_maremark")
+    sys.path.remove(str(site))
+
+
+def remember_entry_points():
+    """pytest would read those of every installed distribution again for each plugin that is named to it."""
+    read = importlib.metadata.Distribution.entry_points.fget
+    known = {distribution._path: read(distribution) for distribution in importlib.metadata.distributions()}
+
+    def entry_points(distribution):
+        return known[distribution._path] if distribution._path in known else read(distribution)
+
+    importlib.metadata.PathDistribution.entry_points = property(entry_points)
+
+
+def index_common_words():
+    """A gate that has a message to store would otherwise read our sources and the standard library's."""
+    from pytest_maremark.record.public import COMMON_WORDS
+
+    COMMON_WORDS.build_index()
+
+
 def import_our_light_modules():
     import pytest_maremark
     from pytest_maremark.runner.items.pytest_private import OWN_MODULES
 
     sys.modules.update(dict.fromkeys(HEAVY_LIBRARIES))  # With None there, an import of the name fails.
     our_modules = [module.name for module in pkgutil.walk_packages(pytest_maremark.__path__, "pytest_maremark.")]
-    for name in (*OWN_MODULES, "pdb", *our_modules):
+    for name in (*OWN_MODULES, *IMPORTED_LATE, *our_modules):
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     for name in HEAVY_LIBRARIES:
         del sys.modules[name]
 
 
-def warm_up():
+def rehearse_pytest(folder):
+    """Runs plain pytest, so that its patterns are compiled and Python has specialized its code before any fork."""
+    import pytest
+
+    test_file = Path(folder, "test_rehearsal.py")
+    test_file.write_text("def test_it(): assert True", encoding="utf-8")
+    with contextlib.redirect_stdout(io.StringIO()):
+        pytest.main([str(test_file), "--disable-plugin-autoload", "--import-mode=importlib"])
+    del sys.modules["test_rehearsal"]
+    tempfile.tempdir = None  # Each fork is to find its own.
+
+
+def warm_up(folder):
     gc.disable()
+    import_our_package_as_if_installed(folder)
     import_our_light_modules()
+    remember_entry_points()
+    index_common_words()
+    rehearse_pytest(folder)
     for name in KEPT_ASIDE:
         importlib.import_module(name)
+    inspect.getmodule(compile("", "<no module>", "exec"))  # This lists every module's file, as a traceback needs.
     libraries = {name.partition(".")[0] for name in KEPT_ASIDE}
     sys.meta_path.insert(0, HiddenLibraries(libraries))
     gc.freeze()
@@ -178,17 +272,21 @@ def serve(connection):
             os._exit(0)
         request = json.loads(request)
         pid_to_read, pid_to_write = os.pipe()
-        go_between = os.fork()
-        if go_between == 0:
-            become_an_orphan()
+        child = os.fork()
+        if child == 0:
+            if not request["wants_the_exit_code"]:
+                become_an_orphan()
             if request["is_a_new_session"]:
                 os.setsid()
             os.write(pid_to_write, str(os.getpid()).encode())
             for descriptor in (pid_to_read, pid_to_write, connection.detach()):
                 os.close(descriptor)
             return request, streams
-        os.waitpid(go_between, 0)
-        connection.send(os.read(pid_to_read, MOST_REQUEST_BYTES))
+        _, status = os.waitpid(child, 0)
+        if request["wants_the_exit_code"]:
+            connection.send(str(os.waitstatus_to_exitcode(status)).encode())
+        else:
+            connection.send(os.read(pid_to_read, MOST_REQUEST_BYTES))
         for descriptor in (*streams, pid_to_read, pid_to_write):
             os.close(descriptor)
 
@@ -232,6 +330,8 @@ def start_like_python(request, streams):
     os.environ.clear()
     os.environ.update(request["environment"])
     sys.orig_argv = request["arguments"]
+    if "--maremark" in sys.orig_argv:  # A fork has this seed already, so it need not start itself again to get it.
+        os.environ.setdefault("PYTHONHASHSEED", HASH_SEED)
     sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
     python_path = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     sys.path[:0] = python_path
@@ -244,12 +344,28 @@ def unbuffered_text(descriptor, errors):
     return io.TextIOWrapper(io.FileIO(descriptor, "w", closefd=False), "utf-8", errors, write_through=True)
 
 
-def run_module(module, *arguments):
-    """Returns the module's exit code."""
-    sys.argv = ["-m", *arguments]
-    warnings.filterwarnings("ignore", ".* found in sys.modules after import of package", RuntimeWarning, "runpy")
-    try:
+def run_program(words):
+    """Runs what these words after `python` name, which is a module or a script."""
+    if words[0] == "-P":
+        words = words[1:]
+    elif words[0] == "-m":
+        sys.path.insert(0, os.getcwd())
+    else:
+        sys.path.insert(0, os.path.dirname(words[0]))
+
+    if words[0] == "-m":
+        _, module, *arguments = words
+        sys.argv = ["-m", *arguments]
+        warnings.filterwarnings("ignore", ".* found in sys.modules after import of package", RuntimeWarning, "runpy")
         runpy.run_module(module, run_name="__main__", alter_sys=True)
+    else:
+        sys.argv = list(words)
+        runpy.run_path(words[0], run_name="__main__")
+
+
+def exit_code_of(words):
+    try:
+        run_program(words)
     except SystemExit as stop:
         if isinstance(stop.code, int | None):
             return stop.code or 0
@@ -275,13 +391,13 @@ def end_like_python(exit_code):
 def main():
     connection = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDWR), 0)
-    warm_up()
+    warm_up(sys.argv[1])
     request, streams = serve(connection)
     if any(argument.startswith("--maremark") for argument in request["arguments"]):
         request, streams = with_a_template_of_its_own(request, streams)
     start_like_python(request, streams)
-    _python, _safe_path, _dash_m, *command = request["arguments"]
-    end_like_python(run_module(*command))
+    _python, *words = request["arguments"]
+    end_like_python(exit_code_of(words))
 
 
 if __name__ == "__main__":
