@@ -16,7 +16,7 @@ from pathlib import Path
 
 from pytest_maremark.record.events import Audit
 from pytest_maremark.record.text import clip
-from pytest_maremark.session.codes import module_files, namespace_of
+from pytest_maremark.session.codes import file_of, loaded_modules, namespace_of
 from pytest_maremark.source.trees.bootstrap.sitecustomize import TreeFinder, is_inside
 
 
@@ -33,11 +33,8 @@ def audit_imports(
     checked = 0
     foreign = []
 
-    for name, file in sorted(module_files().items()):
+    for name, file in sorted(_files_outside_the_standard_library().items()):
         top_level_name = name.partition(".")[0]
-        if top_level_name in sys.stdlib_module_names or name in ("__main__", "sitecustomize"):
-            continue
-
         if top_level_name in private_modules:
             # A namespace is shared with other distributions, so only a module that the tree has a copy of counts.
             if _has_a_private_copy(name, site) and not is_inside(os.path.realpath(file), finder.tree):
@@ -59,6 +56,19 @@ def audit_imports(
 
     foreign += [clip(file) for file in finder.strays]
     return Audit(checked=checked, foreign=foreign, borrowed_native=borrowed_native)
+
+
+def _files_outside_the_standard_library() -> dict[str, str]:
+    """Returns the files of the modules to audit, by name. In a fork, each module that is looked into copies a page."""
+    files = {}
+    for name, module in loaded_modules().items():
+        top_level_name = name.partition(".")[0]
+        if top_level_name in sys.stdlib_module_names or name in ("__main__", "sitecustomize"):
+            continue
+        file = file_of(module)
+        if file is not None:
+            files[name] = file
+    return files
 
 
 def _borrowed_modules() -> dict[str, str]:
