@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from pytest_maremark.measuring.statistics import ratios
 from pytest_maremark.measuring.statistics.comparisons import Rules
 from pytest_maremark.measuring.statistics.error_rates import EARLY_CHECKPOINT, PAIR_CHECKPOINTS
 from pytest_maremark.measuring.statistics.stopping import Allowance, StoppingRule
@@ -12,6 +13,21 @@ from pytest_maremark.measuring.statistics.verdicts import is_undecided, judge
 from pytest_maremark.record.events import Case, Observation
 from pytest_maremark.record.protocol import PROTOCOLS, SUITE_ERROR_RATE
 from pytest_maremark.settings import MARGIN
+
+
+@pytest.fixture(autouse=True)
+def remembered_medians(monkeypatch):
+    """Each review works out the median of every earlier repetition again, which is half of a simulation's time."""
+    median_ratio = ratios.median_ratio
+    known = {}
+
+    def remembered(pairs, outliers="report"):
+        key = (pairs.baseline.tobytes(), pairs.other.tobytes(), outliers)
+        if key not in known:
+            known[key] = median_ratio(pairs, outliers)
+        return known[key]
+
+    monkeypatch.setattr(ratios, "median_ratio", remembered)
 
 
 def simulate(seed, *, call_s=0.01, ratio=1.0, between=0.01, within=0.01, rare=(1, 0), suite=1, bound=False):
