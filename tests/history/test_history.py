@@ -49,6 +49,16 @@ def test_steps_breaks_and_commits_that_cannot_run(project, long_batches):
     assert all(text in page for text in ("<svg", ">v1<", "Do more", unreadable[:8]))
 
 
+def test_a_break_is_found_by_pythons_that_start_afresh(project, real_starts):
+    old = project.commit({"lib.py": "ANSWER = 42", "test_a.py": "import lib\ndef test_a(): assert lib.ANSWER == 42"})
+    wrong = project.commit({"lib.py": "ANSWER = 41"})
+
+    result = project.history(f"{old}..HEAD", FEWEST_REPEATS, "--maremark-explain=off")
+
+    (broken,) = result.decision["breaks"]
+    assert (result.code, broken["id"], broken["commit"]) == (1, "test_a.py::test_a", wrong)
+
+
 @pytest.mark.parametrize(("span", "message"), [("HEAD..HEAD~1", "not an ancestor"), ("x..HEAD", "no revision")])
 def test_a_range_must_lead_from_a_commit_to_a_later_one(project, span, message):
     project.commit()
