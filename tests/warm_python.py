@@ -7,13 +7,13 @@ asks for the fixture `real_starts`.
 
 `forks_of` makes `subprocess` use a template, which is this file run as a program. A run of our plugin gets a template
 of its own, so that the gate's sessions and workers are forks too. In a script for bash, the commands `pytest` and
-`maremark` are forks as well, although not the shell's children (`warm_script.py`). It all needs Linux.
+`maremark` are forks as well, although not the shell's children (`warm_script.py`). `warm_up.py` has what a template
+does before its first fork. It all needs Linux.
 """
 
 import atexit
 import contextlib
 import ctypes
-import gc
 import importlib
 import importlib.machinery
 import importlib.metadata
@@ -22,7 +22,6 @@ import inspect
 import io
 import json
 import os
-import pkgutil
 import runpy
 import shlex
 import signal
@@ -45,13 +44,7 @@ PR_GET_CHILD_SUBREAPER = 37
 
 IMITATED_VARIABLES = {"PYTHONPATH", "PYTHONHASHSEED", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"}
 """Python reads its variables only as it starts. With any other than these, it is started afresh."""
-HEAVY_LIBRARIES = ("numpy", "scipy", "matplotlib", "hypothesis", "xdist", "asv_runner", "yaml", "jinja2")
-"""A module of ours that needs one of these is not loaded beforehand."""
-IMPORTED_LATE = ("pdb", "readline", "email.parser", "urllib.request", "encodings.idna", "encodings.unicode_escape")
-"""Nearly every run imports these as it goes."""
 CONSOLE_SCRIPTS = ("pytest", "maremark")
-KEPT_ASIDE = ("numpy.random", "numpy.ma", "hypothesis.strategies", "hypothesis.stateful")
-"""The gate acts on whether these libraries are loaded. So a fork has them ready, but hidden until it imports them."""
 
 prctl = ctypes.CDLL(None).prctl
 real_execute_child = subprocess.Popen._execute_child
@@ -166,102 +159,12 @@ def write_stand_ins(folder, connection):
 # The template
 
 
-class HiddenLibraries:
-    """Takes whole libraries out of `sys.modules`. As an import finder, it puts each back when it is first imported."""
-
-    def __init__(self, libraries):
-        self._modules = {library: {} for library in libraries}
-        for name in list(sys.modules):
-            library, _, _ = name.partition(".")
-            if library in libraries:
-                self._modules[library][name] = sys.modules.pop(name)
-
-    def find_spec(self, name, path=None, target=None):
-        if name in self._modules:
-            return importlib.machinery.ModuleSpec(name, self)
-        return None
-
-    def create_module(self, spec):
-        return None
-
-    def exec_module(self, placeholder):
-        sys.modules.update(self._modules.pop(placeholder.__name__))
-        if placeholder.__name__ == "hypothesis":  # It chose its folder when it was imported.
-            sys.modules["hypothesis.configuration"].set_hypothesis_home_dir(os.path.abspath(".hypothesis"))
-
-
-def import_our_package_as_if_installed(folder):
-    """Imports it through a link in a folder named `site-packages`, which is where a user has it.
-
-    Any other module may be the project's. So Hypothesis would parse each of ours for its literals, and the audit of
-    every worker would resolve each one's path.
-    """
-    site = Path(folder, "site-packages")
-    site.mkdir()
-    (package_folder,) = importlib.util.find_spec("pytest_maremark").submodule_search_locations
-    (site / "pytest_maremark").symlink_to(package_folder)
-    sys.path.insert(0, str(site))
-    importlib.import_module("pytest_maremark")
-    sys.path.remove(str(site))
-
-
-def remember_entry_points():
-    """pytest would read those of every installed distribution again for each plugin that is named to it."""
-    read = importlib.metadata.Distribution.entry_points.fget
-    known = {distribution._path: read(distribution) for distribution in importlib.metadata.distributions()}
-
-    def entry_points(distribution):
-        return known[distribution._path] if distribution._path in known else read(distribution)
-
-    importlib.metadata.PathDistribution.entry_points = property(entry_points)
-
-
-def index_common_words():
-    """A gate that has a message to store would otherwise read our sources and the standard library's."""
-    from pytest_maremark.record.public import COMMON_WORDS
-
-    COMMON_WORDS.build_index()
-
-
-def import_our_light_modules():
-    import pytest_maremark
-    from pytest_maremark.runner.items.pytest_private import OWN_MODULES
-
-    sys.modules.update(dict.fromkeys(HEAVY_LIBRARIES))  # With None there, an import of the name fails.
-    our_modules = [module.name for module in pkgutil.walk_packages(pytest_maremark.__path__, "pytest_maremark.")]
-    for name in (*OWN_MODULES, *IMPORTED_LATE, *our_modules):
-        with contextlib.suppress(ImportError):
-            importlib.import_module(name)
-    for name in HEAVY_LIBRARIES:
-        del sys.modules[name]
-
-
-def rehearse_pytest(folder):
-    """Runs plain pytest, so that its patterns are compiled and Python has specialized its code before any fork."""
-    import pytest
-
-    test_file = Path(folder, "test_rehearsal.py")
-    test_file.write_text("def test_it(): assert True", encoding="utf-8")
-    with contextlib.redirect_stdout(io.StringIO()):
-        pytest.main([str(test_file), "--disable-plugin-autoload", "--import-mode=importlib"])
-    del sys.modules["test_rehearsal"]
-    tempfile.tempdir = None  # Each fork is to find its own.
-
-
 def warm_up(folder):
-    gc.disable()
-    import_our_package_as_if_installed(folder)
-    import_our_light_modules()
-    remember_entry_points()
-    index_common_words()
-    rehearse_pytest(folder)
-    for name in KEPT_ASIDE:
-        importlib.import_module(name)
-    inspect.getmodule(compile("", "<no module>", "exec"))  # This lists every module's file, as a traceback needs.
-    libraries = {name.partition(".")[0] for name in KEPT_ASIDE}
-    sys.meta_path.insert(0, HiddenLibraries(libraries))
-    gc.freeze()
-    gc.enable()
+    """Runs `warm_up.py`, by its path since the tests are not on the template's `sys.path`."""
+    spec = importlib.util.spec_from_file_location("warm_up", Path(__file__).with_name("warm_up.py"))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.warm_up(folder, CONSOLE_SCRIPTS)
 
 
 def serve(connection):
