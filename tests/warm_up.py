@@ -23,7 +23,7 @@ HEAVY_LIBRARIES = ("numpy", "scipy", "matplotlib", "hypothesis", "xdist", "asv_r
 """A module of ours that needs one of these is not loaded beforehand."""
 IMPORTED_LATE = ("pdb", "readline", "email.parser", "urllib.request", "encodings.idna", "encodings.utf_8_sig")
 """Nearly every run imports these as it goes."""
-KEPT_ASIDE = ("numpy.random", "numpy.ma", "hypothesis.strategies", "hypothesis.stateful", "asv_runner.discovery")
+KEPT_ASIDE = ("numpy.random", "numpy.ma", "hypothesis.strategies", "hypothesis.stateful")
 """The gate acts on whether these libraries are loaded. So a fork has them ready, but hidden until it imports them."""
 
 
