@@ -164,7 +164,8 @@ def _choose_candidates(search: Search, tests: Sequence[Compared], leads: Sequenc
     for lead in leads:
         if lead.function not in kept_functions:
             candidates += _call_of_a_lead(search, lead)
-    for compared in tests[: thresholds.KEPT_TESTS]:
+    # A test that calls the project only once builds no state.
+    for compared in sorted(tests, key=lambda test: len(test.shared_statements) < 2)[: thresholds.KEPT_TESTS]:
         whole_body = Spot(compared.test, "", 0, among_changed=False)
         targets = frozenset(_targets_run_by(search, compared))
         candidates.append(_Candidate(compared, whole_body, targets, True, compared.entry_points))

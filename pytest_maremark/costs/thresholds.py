@@ -250,7 +250,7 @@ MOST_KEPT_CALLS = 24
 """A patch of many functions gets one call for each, up to this number. Each is a process on both trees."""
 KEPT_CALLS_OF_A_FUNCTION = 4
 """One function gets at most so many of those calls, which leaves room for the others."""
-KEPT_TESTS = 3
+KEPT_TESTS = 4
 """So many whole tests are kept too, to enlarge the state that they build, and for a leak that no single call shows."""
 MORE_CALLS_IN_AN_UNCHANGED_FUNCTION = Rise(1.5, 20)
 """In reported regressions, the calls under one function rose by 1.55 times or more."""
@@ -343,6 +343,10 @@ FOLLOWED_RECIPES = 14
 """A whole patch gets so many recipes of small calls followed. Each call gets one followed in any case."""
 MOST_FOLLOWED_LEADS = 24
 """Recipes on which the patch is already behind are followed beyond `FOLLOWED_RECIPES`, up to this total."""
+SHARE_OF_THE_EFFORT_FOR_STATE = 0.25
+"""Whole tests get this share of those batches and recipes, on top of it. They have few recipes, and long trials."""
+SHARE_OF_THE_EFFORT_IN_PLACE = 0.5
+"""Each call that is searched in the sessions themselves gets this share."""
 LONG_TRIAL = 200_000
 """A recipe that was followed up to a trial of this length has taken seconds, where most take a fifth of one."""
 WEIGHT_OF_A_LONG_FOLLOWING = 5
@@ -529,6 +533,8 @@ REPEATS_OF_A_LONE_PATTERN = (*range(2, 42, 2), 48, 64, 96, 128, 192, 256, 384, 5
 """A pattern by itself gets texts of so many repeats in turn. An exponential one is slow within the small steps."""
 SLOW_LONE_MATCH = 2_000
 """It has grown enough once a match takes so long. One pass over the longest text takes a twentieth of that."""
+LIKENESS_OF_A_MOVED_PATTERN = 0.8
+"""A string that is removed elsewhere is an older form of a pattern if they share so many of their characters."""
 TRIES_OF_A_LONE_MATCH = 3
 """A time that is reported is the least of so many."""
 SHARE_OF_AN_EARLIER_TEXT = 0.8

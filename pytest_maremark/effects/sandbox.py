@@ -58,7 +58,7 @@ _HARMLESS_CALLS = """
     clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times sched_yield sched_getaffinity getcpu
     getpid getppid gettid getuid geteuid getgid getegid getgroups getrusage getrlimit sysinfo uname getrandom umask
     pipe pipe2 socketpair eventfd2 poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait
-    recvfrom getsockname getpeername getsockopt exit exit_group prctl seccomp
+    recvfrom getsockname getpeername getsockopt setsockopt exit exit_group prctl seccomp
 """
 """These calls are allowed with any arguments. Writing is among them, since no descriptor leads outside."""
 _CALLS_THAT_MANAGE_FORKS = ("kill", "wait4", "fork", "vfork")

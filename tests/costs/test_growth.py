@@ -52,15 +52,16 @@ def test_larger_inputs_show_new_growth_and_not_the_old(project, weigh):
         ("lib.py", "spend(len(self.rows))", "spend(len(self.rows) ** 3 / 10**5)"),
     ]
     result = weigh(["growth"], {"lib.py": library, "test_a.py": tests}, edits)
-    blocking = [(name, "growth", "blocks") for name in ("Cart.price", "dedupe", "parse")]
+    blocking = [(name, "growth", "blocks") for name in ("Cart.price", "constant_factor", "dedupe", "parse")]
     assert (result.code, costs_in(result)) == (1, [*blocking, ("total", "growth", "listed")])
     assert [cost_of(result, name)["detail"] for name, *_ in blocking] == [
         "linear -> cubic",
+        "linear on both",
         *["linear -> quadratic"] * 2,
     ]
     assert "raises RecursionError" in cost_of(result, "total")["evidence"][0]
     assert cli("report", result.record, project.outputs / "page.html", "--parent", result.parent.record).code == 0
-    assert (project.outputs / "page.html").read_text(encoding="utf-8").count("<figcaption>Time as the input grows") == 3
+    assert (project.outputs / "page.html").read_text(encoding="utf-8").count("<figcaption>Time as the input grows") == 4
     project.write({"test_b.py": "\n".join(cost_of(result, name)["benchmark"] for name in ("dedupe", "parse"))})
     assert "2 passed" in project.pytest("test_b.py").output
     assert not project.leftovers()
@@ -206,7 +207,7 @@ def test_the_search_leaves_no_trace_of_code_that_writes_deletes_connects_and_spa
 
 
 @needs_a_sandbox
-def test_a_steady_slowdown_that_only_a_larger_input_shows_is_listed(weigh):
+def test_a_smaller_steady_slowdown_that_only_a_larger_input_shows_is_listed(weigh):
     files = {"lib.py": "def f(items): spend(len(items))", "test_a.py": "import lib\ndef test_f(): lib.f([1])"}
     result = weigh(["growth", "time"], files, [("lib.py", "len(items)", "3 * len(items)")])
     assert (result.code, costs_in(result)) == (0, [("f", "time", "listed")])
@@ -233,13 +234,14 @@ def test_without_a_sandbox_nothing_is_searched_and_the_verdict_says_so(project, 
         (lambda n: n, lambda n: n * n / 100, "linear -> quadratic"),
         (lambda n: 5, lambda n: 9 * n, "constant -> linear"),
         (lambda n: n, lambda n: 2 ** (n / 200), "linear -> exponential"),
-        (lambda n: n, lambda n: 50 * n, None),
-        (lambda n: 2000 + n, lambda n: 2000 + 50 * n, None),
-        (lambda n: n * n / 100, lambda n: n * n, None),
+        (lambda n: n, lambda n: 50 * n, "linear on both"),
+        (lambda n: 2000 + n, lambda n: 2000 + 50 * n, "linear on both"),
+        (lambda n: n * n / 100, lambda n: n * n, "quadratic on both"),
+        (lambda n: 10 * n, lambda n: 25 * n, None),
         (lambda n: n / 10, lambda n: n * n / 10**4, None),
     ],
 )
-def test_the_ratio_must_keep_rising_past_both_limits(parent, patch, rates):
+def test_the_largest_input_must_be_past_both_limits(parent, patch, rates):
     curve = [(size, parent(size), patch(size)) for size in (1000, 2000, 4000, 8000)]
     samples = {"parent": [curve[-1][1]] * 6, "patch": [curve[-1][2]] * 6}
     finding = Growth().judge(Weighing(check="t", metric="growth", curve=curve, **samples, **Growth.limits._asdict()))

@@ -32,6 +32,12 @@ def findings_of(*leads):
     target = Target(Cause(function=FUNCTION), (frozenset(), frozenset()))
     search = Search(
         changed=ChangedCode({FUNCTION: target}),
+        changed_text=None,
+        index=None,
+        loop_lines=None,
+        comparing=None,
+        alone=None,
+        counted={},
         compared=[],
         account=Account([FUNCTION], ["time"]),
         cap=Cap(None, math.inf),
@@ -40,7 +46,6 @@ def findings_of(*leads):
         public=None,
         benchmark_for=None,
         function_at=None,
-        compare_the_densest=None,
         emit=reported.append,
     )
     search.follow_each(Time(), leads)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from pytest_maremark.costs.metrics.leak_bounds import may_be_given_back
+from pytest_maremark.source.reach.index import Index
 from tests.costs.conftest import cost_of, costs_in
 from tests.costs.test_metrics import EXAMPLE
 
@@ -147,3 +149,59 @@ def test_a_list_that_the_call_is_to_fill_is_no_leak_and_a_filled_argument_hides_
         ("lib.py", '"text")', '"text"); SEEN.append(bytearray(5000))'),
     ]
     assert costs_in(weigh(["leak"], {**files, "conftest.py": ""}, edits)) == [("render", "leak", "blocks")]
+
+
+def test_a_cache_of_inputs_descriptors_threads_and_what_stays_for_each_loop_are_leaks(weigh):
+    library = """
+        import asyncio, functools, os, threading, weakref
+        BY_LOOP = weakref.WeakKeyDictionary()
+        def parse(header): return header.split(";")
+        def read(): os.close(os.open(__file__, os.O_RDONLY))
+        def watch(): threading.Thread(target=int, daemon=True).start()
+        async def offload(): BY_LOOP[asyncio.get_running_loop()] = None
+        class Form:
+            def __init__(self): self.history = []
+            def set(self, name): pass
+    """
+    tests = """
+        import asyncio, pytest, lib
+        def test_parse(): lib.parse("a;b")
+        def test_read(): lib.read()
+        def test_watch(): lib.watch()
+        def test_set(): lib.Form().set("a")
+        @pytest.fixture
+        def run():
+            with asyncio.Runner() as runner: yield runner.run
+        def test_offload(run): run(lib.offload())
+    """
+    edits = [
+        ("lib.py", "def parse", "@functools.cache\ndef parse"),
+        ("lib.py", "os.close(os.open(__file__, os.O_RDONLY))", "os.open(__file__, os.O_RDONLY)"),
+        ("lib.py", "target=int", "target=threading.Event().wait"),
+        ("lib.py", "] = None", "] = asyncio.current_task()"),
+        ("lib.py", "name): pass", "name): self.history.append([name])"),
+    ]
+    result = weigh(["leak"], {"lib.py": library, "test_a.py": tests, "conftest.py": ""}, edits)
+    assert costs_in(result) == [(name, "leak", "blocks") for name in ("offload", "parse", "read", "watch")]
+    assert (cost_of(result, "read")["unit"], cost_of(result, "watch")["unit"]) == (
+        "descriptors a test",
+        "threads a test",
+    )
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "is_given_back"),
+    [
+        ("del SEEN[:-1000]", True),
+        ("if len(SEEN) > 1000: SEEN.clear()", True),
+        ("while SEEN[0].at < time.monotonic() - 60: SEEN.pop(0)", True),
+        ("SEEN = [entry for entry in SEEN if entry.expires > now]", True),
+        ("SEEN = collections.deque(maxlen=10**6)", True),
+        ("SEEN.remove(entry)", False),
+        ("if len(SEEN) > 0: print(SEEN)", False),
+        ("if len(OTHER) > 1000: OTHER.clear()", False),
+    ],
+)
+def test_a_bound_or_a_time_in_the_source_makes_a_leak_only_a_remark(tmp_path, elsewhere, is_given_back):
+    (tmp_path / "lib.py").write_text(f"SEEN.append(entry)\n{elsewhere}")
+    assert may_be_given_back(Index(tmp_path), [("lib.py", 1)]) == is_given_back

@@ -27,7 +27,7 @@ from pytest_maremark.costs.inside.runs import Instruments
 from .containers import variant
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
-_VARIED_TYPES = (str, bytes, int, float)
+_TEXTS = (str, bytes)
 
 
 def function_of(body: Callable[..., Any]) -> FunctionType | None:
@@ -125,7 +125,8 @@ class Builder:
             raise Done
 
     def vary(self, value: Any) -> Any:
-        if type(value) not in _VARIED_TYPES:
+        # A number may be a size, and then the timed repeats would grow with it and not with the state.
+        if type(value) not in (_TEXTS if self._times_the_repeats else (*_TEXTS, int, float)):
             return value
         is_the_one = self._position == self._position_to_vary
         self._position += 1

@@ -8,6 +8,7 @@ A *pump* is a prefix with a short text that one of the pattern's repeats matches
 """
 
 import contextlib
+import difflib
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -43,12 +44,12 @@ class SlowPattern(NamedTuple):
 
 def slow_patterns(search: Search) -> Iterator[SlowPattern]:
     """Yields the patterns whose time grows faster than their text, unless an older form is as slow."""
-    removed = [literal.text for literal in search.changed.removed_literals]
     for literal, pattern in list(_new_patterns(search).items())[: thresholds.MOST_PATTERNS]:
         methods = _methods_named_in(search, literal)
         match = _matcher(pattern, methods)
         if match is None:
             continue
+        removed = _replaced_by(literal, search.changed.removed_literals)
         replacements = [*removed, ""] if pattern.source != literal.text else removed
         older_forms = [pattern._replace(source=pattern.source.replace(literal.text, old)) for old in replacements]
         older_matches = [_matcher(older, methods) for older in older_forms if pumps_for(older.source, older.flags)]
@@ -56,6 +57,16 @@ def slow_patterns(search: Search) -> Iterator[SlowPattern]:
         slow = _slowest(literal, texts, match, [older for older in older_matches if older])
         if slow:
             yield slow
+
+
+def _replaced_by(literal: Literal, removed: Sequence[Literal]) -> list[str]:
+    """Returns the strings that the same change removes, and similar ones, since a pattern may have moved."""
+    texts = []
+    for old in removed:
+        likeness = difflib.SequenceMatcher(None, old.text, literal.text).quick_ratio()
+        if old.change == literal.change or likeness >= thresholds.LIKENESS_OF_A_MOVED_PATTERN:
+            texts.append(old.text)
+    return texts
 
 
 def _new_patterns(search: Search) -> dict[Literal, Pattern]:

@@ -40,10 +40,13 @@ class _Candidate(NamedTuple):
 class Schedule:
     """Decides which call gets the next batch, and which recipe is followed next."""
 
-    def __init__(self, search: Search, calls: Sequence[KeptCall], findings: Findings, metric: str) -> None:
-        """`metric` is the name under which the account is kept."""
+    def __init__(
+        self, search: Search, calls: Sequence[KeptCall], findings: Findings, metric: str, share: float = 1
+    ) -> None:
+        """`metric` is the name under which the account is kept. These calls get this `share` of the usual effort."""
         self._search = search
         self._calls = calls
+        self._share = share
         self._findings = findings
         self._metric = metric
         self._subjects: list[Subject] = []
@@ -68,10 +71,9 @@ class Schedule:
     def _begin_with_each_call(self) -> None:
         """Makes a subject of each kept call, and gives it its first batch."""
         search = self._search
-        single_calls = [call for call in self._calls if call.function]
-        only_in_whole_tests = _targets_of(self._calls) - _targets_of(single_calls)
-        search.account.note_gap(only_in_whole_tests, "no single call of it could be kept", self._metric)
         for call in self._calls:
+            if not self._findings.explained_targets.isdisjoint(call.changed):
+                continue
             if search.cap.is_reached:
                 search.account.note_gap(call.changed, search.cap.reason, self._metric)
                 continue
@@ -107,9 +109,9 @@ class Schedule:
         return True
 
     def _has_effort_left_for(self, subject: Subject, tried: Tried) -> bool:
-        if self._recipes_followed < thresholds.FOLLOWED_RECIPES:
+        if self._recipes_followed < self._share * thresholds.FOLLOWED_RECIPES:
             return True
-        if tried.lead and self._recipes_followed < thresholds.MOST_FOLLOWED_LEADS:
+        if tried.lead and self._recipes_followed < self._share * thresholds.MOST_FOLLOWED_LEADS:
             return True
         # Every call gets its best recipe followed, however much the others have taken.
         return not subject.followed_kinds
@@ -117,7 +119,7 @@ class Schedule:
     def _try_another_batch(self) -> bool:
         """Gives a batch to the subject that has had least effort. Returns whether there was more to try."""
         subjects = [subject for subject in self._open_subjects() if subject.untried is not None]
-        if not subjects or self._batches_tried >= thresholds.BATCHES:
+        if not subjects or self._batches_tried >= self._share * thresholds.BATCHES:
             return False
         self._try_a_batch_of(min(subjects, key=_effort_against_its_share))
         return True
@@ -164,14 +166,9 @@ class Schedule:
     @functools.cached_property
     def _slow_texts(self) -> list[SlowText]:
         """All calls share these, and they are searched for only if some call has a text."""
-        return slow_texts(self._search, self._calls[-1])  # Whole tests come last, and have seen the most patterns.
-
-
-def _targets_of(calls: Sequence[KeptCall]) -> set[str]:
-    targets: set[str] = set()
-    for call in calls:
-        targets |= call.changed
-    return targets
+        in_forks = [call for call in self._search.kept_calls if not call.hangs_in_a_fork]
+        call = (in_forks or self._calls)[-1]  # Whole tests come last, and have seen the most patterns compiled.
+        return slow_texts(self._search, call)
 
 
 def _effort_against_its_share(subject: Subject) -> float:

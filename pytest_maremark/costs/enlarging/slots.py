@@ -92,7 +92,7 @@ def slots_in(arguments: dict[str, Any], words: Container[str] = (), enlarge: Enl
         slot = Slot(path, None, 1) if is_the_projects_to_enlarge else _slot_at(path, value)
         if slot:
             slots.append(slot._replace(is_near=_is_near(path, words)))
-        if is_the_projects_to_enlarge or is_a_table(value):
+        if is_the_projects_to_enlarge or is_a_table(value) or (slot and slot.is_a_file):
             continue
         if len(path) < thresholds.MOST_STEPS_TO_A_SLOT and len(queue) < thresholds.MOST_VALUES_SEARCHED_FOR_SLOTS:
             for step, inner in itertools.islice(_values_inside(value), thresholds.MOST_VALUES_INSIDE_A_VALUE):

@@ -31,12 +31,18 @@ class Growth(SearchedMetric):
 
     def search_and_report(self, search: Search, limits: Limits) -> None:
         findings = Findings(self, Time(), search, limits)
-        Schedule(search, search.kept_calls, findings, self.name).run()
-        hanging_calls = [call for call in search.kept_calls if call.hangs_in_a_fork and call.function]
+        single_calls = [call for call in search.kept_calls if call.function]
+        whole_tests = [call for call in search.kept_calls if not call.function]
+        Schedule(search, single_calls, findings, self.name).run()
+        Schedule(search, whole_tests, findings, self.name, thresholds.SHARE_OF_THE_EFFORT_FOR_STATE).run()
+        for test in whole_tests:
+            search.account.note_gap(test.changed, "no single call of it could be kept", self.name)
+
+        hanging_calls = [call for call in single_calls if call.hangs_in_a_fork]
         for call in hanging_calls[: thresholds.MOST_CALLS_IN_PLACE]:
             if call.changed.isdisjoint(findings.explained_targets) and not search.cap.is_reached:
                 with kept_in_place(call) as calls:
-                    Schedule(search, calls, findings, self.name).run()
+                    Schedule(search, calls, findings, self.name, thresholds.SHARE_OF_THE_EFFORT_IN_PLACE).run()
         findings.report_constant_factors()
         for slow in slow_patterns(search):
             if slow.literal.change not in search.blocked_for:

@@ -64,9 +64,11 @@ class Leak(SearchedMetric):
     needs_kept_calls = True
 
     def search_and_report(self, search: Search, limits: Limits) -> None:
-        search.follow_each(self, leads_of_handles(search, self.name, limits))
-        repeated_targets: set[str] = set()
         explained_targets: set[str] = set()
+        for line in search.follow_each(self, leads_of_handles(search, self.name, limits)):
+            explained_targets.update(cause.function for cause in line.causes)
+        search.account.note_done(explained_targets, self.name, "its test was repeated")
+        repeated_targets: set[str] = set()
         # An inner call is quicker than an entry point, so it comes first.
         for call in sorted(search.kept_calls, key=lambda call: call.is_an_entry_point):
             if call.changed <= explained_targets:
