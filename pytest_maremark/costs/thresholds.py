@@ -287,6 +287,8 @@ PATIENCE_FOR_REPEATS = 20
 """A trial is given up after this many times the seconds that it means to take, and `STEP_SECONDS` more."""
 STRETCHES_OF_THOROUGH_REPEATS = 16
 """The memory is read so often, to see whether something empties it. This must be a multiple of four."""
+TIMES_THE_FIRST_STRETCH = 2
+"""A later stretch ends early if it takes this many times as long as the first was meant to."""
 LEAST_REPEATS_IN_A_STRETCH = 3
 """Even a slow call is made so often between two readings, so that there is a rate to read."""
 NOISE_BYTES = 512

@@ -175,27 +175,32 @@ class Repeating(NamedTuple):
         tracemalloc.start()
         bytes_after_each_quarter: list[Counter[str]] = []
         totals: list[int] = []
+        calls_after_each_quarter: list[int] = []
 
-        # The first stretch ends by the clock, and all others get as many calls as it had.
-        calls_in_a_stretch = 0
-        stop_at = clock.start() + 1e6 * self.seconds / stretches
-        while calls_in_a_stretch < most_calls_in_a_stretch:
-            if calls_in_a_stretch >= thresholds.LEAST_REPEATS_IN_A_STRETCH and clock.stop() >= stop_at:
-                break
-            make_the_call()
-            calls_in_a_stretch += 1
+        # The first stretch ends by the clock, and the others get as many calls, unless the leak itself slows them.
+        all_calls = 0
+        microseconds = 1e6 * self.seconds / stretches
         for stretch in range(1, stretches + 1):
-            if stretch > 1:
-                for _ in range(calls_in_a_stretch):
-                    make_the_call()
+            calls = 0
+            stop_at = clock.start() + microseconds
+            while calls < most_calls_in_a_stretch:
+                if calls >= thresholds.LEAST_REPEATS_IN_A_STRETCH and clock.stop() >= stop_at:
+                    break
+                make_the_call()
+                calls += 1
+            if stretch == 1:
+                most_calls_in_a_stretch = calls
+                microseconds *= thresholds.TIMES_THE_FIRST_STRETCH
+            all_calls += calls
             _free_what_is_no_leak(emptiers)
             totals.append(tracemalloc.get_traced_memory()[0])
             if stretch % stretches_in_a_quarter == 0:
                 bytes_after_each_quarter.append(_bytes_by_file(instruments))
+                calls_after_each_quarter.append(all_calls)
 
         if self.is_thorough and _was_emptied(totals):
             return {}
-        return _rates_of(bytes_after_each_quarter, calls_in_a_quarter=calls_in_a_stretch * stretches // _QUARTERS)
+        return _rates_of(bytes_after_each_quarter, calls_after_each_quarter)
 
 
 def _bytes_by_file(instruments: Instruments) -> Counter[str]:
@@ -213,15 +218,15 @@ def _was_emptied(totals: list[int]) -> bool:
     return any(later < earlier - usual_rise for earlier, later in itertools.pairwise(totals))
 
 
-def _rates_of(bytes_after_each_quarter: list[Counter[str]], calls_in_a_quarter: int) -> Rates:
-    rates: Rates = {}
-    # A slow call is made only a few times, and then a few small objects are already a sign.
-    noise = min(thresholds.NOISE_BYTES, thresholds.NOISE_BYTES_OF_A_CALL * calls_in_a_quarter)
-    for file in bytes_after_each_quarter[-1]:
-        rates[file] = []
-        for earlier, later in itertools.pairwise(bytes_after_each_quarter):
-            rise = later[file] - earlier[file]
-            rates[file].append(rise / calls_in_a_quarter if rise > noise else 0.0)
+def _rates_of(bytes_after_each_quarter: list[Counter[str]], calls_after_each_quarter: list[int]) -> Rates:
+    rates: Rates = {file: [] for file in bytes_after_each_quarter[-1]}
+    for quarter in range(1, _QUARTERS):
+        calls = calls_after_each_quarter[quarter] - calls_after_each_quarter[quarter - 1]
+        # A slow call is made only a few times, and then a few small objects are already a sign.
+        noise = min(thresholds.NOISE_BYTES, thresholds.NOISE_BYTES_OF_A_CALL * calls)
+        for file, file_rates in rates.items():
+            rise = bytes_after_each_quarter[quarter][file] - bytes_after_each_quarter[quarter - 1][file]
+            file_rates.append(rise / calls if rise > noise else 0.0)
     return rates
 
 
