@@ -38,7 +38,7 @@ class Counted(NamedTuple):
     hits: Mapping[str, int] = {}
     """It came so often to each changed function, and to each changed line, which is named `function:line`."""
     repeats: Mapping[str, int] = {}
-    """Each of these places looked up so many keys within one call."""
+    """Each of these places made so many look-ups in a loop."""
     sent: Summary = NOTHING_SENT
     seconds: float = 0
     is_unedited: bool = True

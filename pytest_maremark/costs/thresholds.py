@@ -46,7 +46,7 @@ GROSS_SHARE_OF_THE_AMOUNT = 0.15
 IMPORT = Limits(Rise(1.1, 5_000), Rise(1.5, 20_000))
 """Users of a command begin to feel 20 ms."""
 SENDS = Limits(Rise(1, 1), Rise(2, 3))
-"""To block, one line must look up three keys in one call. Two may be a look-up and a check."""
+"""To block, a loop must make three look-ups in one call. Two may be a look-up and a check."""
 ROWS = Limits(Rise(2, 2), Rise(2, 2))
 """One row more may only be the one that tells whether there is a next page."""
 STALL = Limits(Rise(1.5, 10_000), Rise(2, 20_000))

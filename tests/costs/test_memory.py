@@ -15,6 +15,7 @@ def few_repeats(in_the_controller):
         from pytest_maremark.costs import thresholds
         thresholds.THOROUGH_REPEATS, thresholds.THOROUGH_REPEATS_SECONDS = 1600, 60
         thresholds.FIRST_REPEATS, thresholds.FIRST_REPEATS_SECONDS = 128, 60
+        thresholds.SECONDS_FOR_THREADS_TO_END = 0
     """)
 
 

@@ -270,6 +270,9 @@ NEW_CODE = """
         for number in (1, 2, 3): db.execute("select ? + 3", [number])
     def in_pages(db):
         for offset in ids(db): db.execute("select id from books limit 2 offset ?", [offset])
+    def with_a_last_batch_of_one(db):
+        for batch in [[1, 2], [3, 4], [5]].copy():
+            db.execute(f"select 4 where 1 in ({','.join('?' * len(batch))})", batch)
     def in_batches(db):
         for number in ids(db): db.execute("select id from books where id in (?, ?)", [number, -number])
     def calls_an_old_loop(db):
@@ -278,6 +281,7 @@ NEW_CODE = """
 NEW_TESTS = """
     @pytest.mark.parametrize("name", "in_a_loop by_a_library three_lines over_a_constant in_pages in_batches".split())
     def test_new(db, name): getattr(lib, name)(db)
+    def test_last_batch(db): lib.with_a_last_batch_of_one(db)
     def test_a_loop_of_the_test(db):
         for number in range(5): lib.one_for_each_call(db, number)
     def test_an_old_loop(db): lib.calls_an_old_loop(db)

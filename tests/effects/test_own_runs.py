@@ -11,7 +11,7 @@ from tests.projects import FAKE_CLOCK, FEWEST_REPEATS
 SENDS = """
     import urllib.request
     def send(name):
-        for _ in range(1): urllib.request.urlopen(f"{url}/{{name}}").close()
+        for n in range(1): urllib.request.urlopen(f"{url}/{{name}}" + f"?key={{n}}" * bool(n)).close()
 """
 
 
@@ -49,7 +49,7 @@ def test_a_lead_is_followed_although_the_patch_adds_a_test(project, inbox):
     project.edit("test_a.py", "def ", "def test_new(): lib.send('new')\ndef ")
     result = project.against(only("requests"))
     assert [(cost["metric"], cost["blocks"]) for cost in result.decision["costs"]] == [("requests", True)]
-    assert inbox.messages.count("/new") == 4  # in the user's run alone
+    assert sum(message.startswith("/new") for message in inbox.messages) == 4  # in the user's run alone
 
 
 def test_a_test_that_only_asserts_something_else_is_crossed_with_its_server(project, inbox):

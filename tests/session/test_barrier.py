@@ -36,7 +36,7 @@ SUITE = {
 # It imports pytest and the plugins once, and forks for each run. A run's first word names the function that is to fail.
 RUN_EACH = """
 import gc, importlib, json, os, pdb, pkgutil, sys, pytest, _pytest.config
-import pytest_maremark.costs.inside.counting, pytest_maremark.plugin.journaling.session
+import pytest_maremark.costs.inside.sends.counting, pytest_maremark.plugin.journaling.session
 import pytest_maremark.plugin.entry, pytest_maremark.plugin.modes, pytest_maremark.plugin.startup
 
 for name in _pytest.config.default_plugins:
@@ -67,12 +67,12 @@ POINTS = [
     "session.watch.Watch._on_open",
     "session.watch.Watch._functions_in",
     "session.watch.FunctionWatch._on_read",
-    "costs.inside.tally.Tally.counting",
+    "costs.inside.sends.tally.Tally.counting",
     "session.places.Places.callers",
     "effects.observer.files_used_by",
     "effects.observer.Observer.end_test",
-    "costs.inside.queries.call_before",
-    "costs.inside.processes.note",
+    "costs.inside.sends.queries.call_before",
+    "costs.inside.sends.processes.note",
     "properties.inside.first_seed.namespace_of",
     "plugin.journaling.session._is_plainly_a_check",
     "plugin.journaling.session.module_files",

@@ -1,15 +1,18 @@
 """While we count, the project has the libraries' own objects, and they behave as in plain pytest."""
 
+from pytest_maremark.costs.inside.sends.records import Summary
+
 
 def repeats_in(journal):
     """By test, how often its one statement was counted."""
-    return {test.partition("::")[2]: list(lines.values()) for test, lines in journal.repeats.items()}
+    loops_by_test = {test.partition("::")[2]: Summary.from_json(sent).loops for test, sent in journal.sent.items()}
+    return {test: [loop.times for loop in loops] for test, loops in loops_by_test.items() if loops}
 
 
 def test_sqlite(project, watched):
     library = """
         def thrice(send):
-            for n in range(3): send("select 1")
+            for n in range(3): send(f"select {n}")
         def bind(database, value): database.execute("select ?", (value,))
     """
     tests = """
@@ -35,7 +38,7 @@ def test_sqlite(project, watched):
         def test_trace(database):
             database.set_trace_callback((heard := []).append)
             lib.thrice(database.execute)
-            assert heard == ["select 1"] * 3
+            assert heard == ["select 0", "select 1", "select 2"]
         def test_on_the_loop(database):
             async def blocks(): lib.bind(database, 1)
             with blockbuster_ctx(), pytest.raises(BlockingError): asyncio.run(blocks())
@@ -66,8 +69,8 @@ def test_sqlite(project, watched):
 
 def test_psycopg2(project, watched, postgres):
     library = """
-        def thrice(cursor, query="select 1"):
-            for n in range(3): cursor.execute(query)
+        def thrice(cursor, query="select %s"):
+            for n in range(3): cursor.execute(query, [n])
     """
     tests = f"""
         import lib, psycopg2, pytest
@@ -75,7 +78,7 @@ def test_psycopg2(project, watched, postgres):
         def test_types():
             connection = psycopg2.connect({postgres!r})
             assert type(connection) is extensions.connection and type(connection.cursor()) is extensions.cursor
-            lib.thrice(connection.cursor(), sql.SQL("select {{}}").format(sql.Literal(1)))
+            lib.thrice(connection.cursor(), sql.SQL("select {{}}, %s").format(sql.Literal(1)))
         def test_factories():
             connection = psycopg2.connect({postgres!r}, connection_factory=extras.RealDictConnection)
             assert type(connection) is extras.RealDictConnection and type(connection.cursor()) is extras.RealDictCursor

@@ -4,7 +4,7 @@ Keys tell a loop from a retry, whose key stays the same, and from a batch, whose
 """
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
@@ -16,11 +16,20 @@ _MODULES_OF_VALUES = ("uuid", "decimal", "datetime", "ipaddress", "bson.", "asyn
 _WORD = re.compile(r"[^\W_]+")
 
 
-def key_of(values: Iterable[object]) -> int:
-    return hash(tuple(_digest_of(value) for value in values))
+Key = tuple[int | None, ...]
+"""It has a digest of each value."""
 
 
-def _digest_of(value: object) -> Hashable:
+def key_of(values: Iterable[object]) -> Key:
+    return tuple(_digest_of(value) for value in values)
+
+
+def form_of(key: Key) -> tuple[bool, ...]:
+    """The last of several batches may have just one item. Its key has another form, which keeps it apart from them."""
+    return tuple(digest is None for digest in key)
+
+
+def _digest_of(value: object) -> int | None:
     """Returns None for a batch, and for an object that cannot be looked into safely."""
     value_type = type(value)
     for plain_type in _PLAIN_TYPES:

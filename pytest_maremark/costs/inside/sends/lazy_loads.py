@@ -4,13 +4,13 @@ Django and SQLAlchemy have no public way to ask, so this reads the variables of 
 names, the query just counts as a plain one.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any, NamedTuple
 
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
-from .keys import key_of
+from .keys import Key, key_of
 
 __builtins__ = REAL_BUILTINS
 
@@ -19,7 +19,7 @@ class LazyLoad(NamedTuple):
     attribute: str
     """It is named with its model, as in `Order.customer`."""
     remedy: str
-    row: Hashable
+    row: Key
     """A key of the row whose attribute is loaded. It differs even where a test gives all rows the same customer."""
 
 

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from os import fsdecode
 from typing import Any
 
+from .keys import Key, key_of
 from .library_hooks import Hooks
 from .tally import Sent, barrier, note
 
@@ -62,10 +63,10 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
     note(Sent(NAME, functools.partial(shape_of, command), lambda: _key_of(command), counted_by=counted_by))
 
 
-def _key_of(command: Any) -> int:
+def _key_of(command: Any) -> Key:
     """A command is taken to look up all that its arguments name."""
     parts = command if isinstance(command, list | tuple) else [command]
-    return hash(tuple(map(fsdecode, parts)))
+    return key_of(["\0".join(map(fsdecode, parts))])
 
 
 def _add_audit_hook(_: object) -> None:

@@ -52,7 +52,7 @@ class Sighting(NamedTuple):
     path: tuple[Place, ...]
     """The project's lines that led to it. The first is the one that sent it."""
     times: int
-    """For a repeated look-up, how many different keys it had."""
+    """How many look-ups a loop made, or how often the event loop had to wait."""
     attribute: str = ""
     """The attribute that a mapper was loading, such as `Order.customer`."""
     remedy: str = ""

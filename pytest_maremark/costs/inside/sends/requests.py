@@ -15,6 +15,8 @@ from types import FrameType
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from . import keys
+from .keys import Key
 from .library_hooks import Hooks, call_before
 from .tally import Sent, note
 
@@ -51,14 +53,14 @@ def shape_of(method: str, address: str, strings: Iterable[str]) -> str:
     return shape[:_MOST_CHARACTERS_SHOWN]
 
 
-def key_of(address: str) -> int:
+def key_of(address: str) -> Key:
     """Returns the key of what an address looks up. All pages of a list have the same."""
     url = urlsplit(address)
     parameters = [(name, value) for name, value in parse_qsl(url.query) if not _PAGING.search(name)]
     names = [name for name, _ in parameters]
     # A batch names its items in one parameter with commas, or in several of one name.
     single_values = [value for name, value in parameters if "," not in value and names.count(name) == 1]
-    return hash((_PAGE_IN_A_PATH.sub("", url.path), *single_values))
+    return keys.key_of([_PAGE_IN_A_PATH.sub("", url.path), *single_values])
 
 
 def _note_request(method: str, address: object, counted_by: tuple[str, ...] = (), *, is_awaited: bool = False) -> None:

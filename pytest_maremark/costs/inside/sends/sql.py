@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
-from .keys import key_of
+from .keys import Key, key_of
 
 __builtins__ = REAL_BUILTINS
 
@@ -78,7 +78,7 @@ class Statement(NamedTuple):
     """The statement without its values and its columns, as in `SELECT ... FROM customer WHERE id = ?`."""
     key_slots: tuple[_Slot, ...]
 
-    def key(self, parameters: Any) -> int:
+    def key(self, parameters: Any) -> Key:
         """Returns the key of what the statement looks up with these parameters."""
         return key_of(_value_in(slot, parameters) for slot in self.key_slots)
 

@@ -11,7 +11,7 @@ import functools
 import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import FrameType
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from pytest_maremark.session.faults import Barrier
 from pytest_maremark.session.places import Caller, Places
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
+from .keys import Key, form_of
 from .lazy_loads import LazyLoad, lazy_load_in
 from .records import Counts, Place, Send, Sighting
 from .senders import Senders, guess_at_the_call
@@ -30,6 +31,7 @@ MALFORMED_ARGUMENTS = (AttributeError, IndexError, KeyError, TypeError, ValueErr
 """What reading a call's arguments raises when they are mocks, or such that the library will refuse them."""
 _MOST_SENDS_IN_THE_USERS_RUN = 2000
 """Only so many sends of a test are examined. That tells that it repeats itself, and keeps a busy test quick."""
+_QUERIES = "queries"
 _NEAREST_FRAMES = 12
 """A mapper that calls its driver is this near: about seven of the frames are ours, and a few may be another tool's."""
 
@@ -44,7 +46,7 @@ class Sent(NamedTuple):
     metric: str
     shape: Callable[[Iterable[str]], str]
     """Returns what is sent, without its values. It is given the string literals of the modules that led here."""
-    key: Callable[[], Hashable] | None
+    key: Callable[[], Key] | None
     """Returns the key of what is looked up. It is None for a send that changes something."""
     is_awaited: bool = False
     """The library lets an event loop go on meanwhile."""
@@ -62,7 +64,19 @@ class Group:
     load: LazyLoad | None
     count: int = 0
     rows: int = 0
-    keys: set[Hashable] = field(default_factory=set)
+    latest_key: Key = ()
+    changes_of_the_key: int = 0
+
+    @property
+    def look_ups(self) -> int:
+        """How many of its sends are look-ups of a loop, which takes several keys.
+
+        A request is often retried, so it counts only with another key than the one before. A query seldom is, while
+        the rows of a test often share their few customers.
+        """
+        if not self.changes_of_the_key:
+            return 0
+        return self.count if self.send.metric == _QUERIES else self.changes_of_the_key + 1
 
 
 class Tally:
@@ -131,13 +145,17 @@ class Tally:
         send = Send(sent.metric, shape, sent.key is not None, sender.function, sender.line, statement)
         call = origin.call if self.is_exact else guess_at_the_call(origin.call, callers)
         load = _lazy_load_or_none(origin.library_frames) if sent.key else None
+        key = sent.key() if sent.key else ()
+        if load:
+            key = load.row
         # As a set, the path is the same at each depth of a recursion.
-        identity = (send, call, frozenset(origin.path), load and load.attribute)
-        group = self._groups.setdefault(identity, Group(send, call, origin.path, load))
+        identity = (send, call, frozenset(origin.path), load and load.attribute, form_of(key))
+        group = self._groups.setdefault(identity, Group(send, call, origin.path, load, latest_key=key))
         group.count += 1
         self.latest = group
-        if sent.key:
-            group.keys.add(load.row if load else sent.key())
+        if key != group.latest_key:
+            group.latest_key = key
+            group.changes_of_the_key += 1
         return group
 
     def add_if_blocking(self, metric: str, shape: str) -> None:
@@ -155,8 +173,8 @@ def _add_up(groups: list[Group], counts: Counts) -> None:
         counts.rows[send] += group.rows
         count_by_call[send, group.call] += group.count
         counts.in_one_call[send] = max(counts.in_one_call[send], count_by_call[send, group.call])
-        if len(group.keys) > 1:
-            loop = Sighting(send.metric, send.shape, group.path, len(group.keys))
+        if group.look_ups:
+            loop = Sighting(send.metric, send.shape, group.path, group.look_ups)
             if group.load:
                 loop = loop._replace(attribute=group.load.attribute, remedy=group.load.remedy)
             counts.loops.append(loop)
