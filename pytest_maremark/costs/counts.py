@@ -28,7 +28,7 @@ def counts_of(comparison: Comparison, changed: ChangedCode, nearness: Nearness) 
 
     passed = sorted(tests.passed.intersection(comparison.patch.plan.tests))
     changes_by_test = {test: _changes_run_by(comparison, test) & changed.ids for test in passed}
-    unseen = _unseen_changes(changed, changes_by_test)
+    unseen = _unseen_changes(comparison, changed, changes_by_test)
     distances = nearness.distances(passed, unseen) if unseen else {}
     parent_tests = set(comparison.parent.plan.tests)
 
@@ -61,8 +61,12 @@ def _changes_run_by(comparison: Comparison, test: str) -> frozenset[str]:
     return frozenset(reaches[test].ran) if test in reaches else frozenset()
 
 
-def _unseen_changes(changed: ChangedCode, changes_by_test: Mapping[str, frozenset[str]]) -> frozenset[str]:
+def _unseen_changes(
+    comparison: Comparison, changed: ChangedCode, changes_by_test: Mapping[str, frozenset[str]]
+) -> frozenset[str]:
     """Returns the changes whose tests have to be found by name, since the user's run does not show them."""
     never_run = changed.ids.difference(*changes_by_test.values())
+    if comparison.tests.sessions.is_watched:  # Then a function can have run only outside the tests, or unseen.
+        never_run &= comparison.tests.changes_reached_outside_tests
     # Every test of a module is taken to run its changed statements, so that says nothing of who uses them.
     return never_run | {cause.function for cause in changed.others}

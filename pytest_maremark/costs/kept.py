@@ -51,6 +51,10 @@ class KeptCall:
         usage = profile.of(self.function) if self.function else profile.body
         return usage.inner_calls / max(1, usage.calls)
 
+    @property
+    def is_large(self) -> bool:
+        return self.inner_calls > thresholds.CALLS_OF_A_LARGE_TEST
+
     def try_on(self, sides: Sequence[int], trials: Sequence[Trial], seconds: float) -> list[list[Any]]:
         """Runs the trials on these sides, and returns a list of results for each side.
 

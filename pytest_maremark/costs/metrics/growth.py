@@ -33,8 +33,9 @@ class Growth(SearchedMetric):
         findings = Findings(self, Time(), search, limits)
         single_calls = [call for call in search.kept_calls if call.function]
         whole_tests = [call for call in search.kept_calls if not call.function]
+        small_tests = [test for test in whole_tests if not test.is_large]
         Schedule(search, single_calls, findings, self.name).run()
-        Schedule(search, whole_tests, findings, self.name, thresholds.SHARE_OF_THE_EFFORT_FOR_STATE).run()
+        Schedule(search, small_tests, findings, self.name, thresholds.SHARE_OF_THE_EFFORT_FOR_STATE).run()
         for test in whole_tests:
             search.account.note_gap(test.changed, "no single call of it could be kept", self.name)
 

@@ -70,8 +70,9 @@ class Leak(SearchedMetric):
         search.account.note_done(explained_targets, self.name, "its test was repeated")
         repeated_targets: set[str] = set()
         # An inner call is quicker than an entry point, so it comes first.
-        for call in sorted(search.kept_calls, key=lambda call: call.is_an_entry_point):
-            if call.changed <= explained_targets:
+        for call in sorted(search.kept_calls, key=lambda call: (call.is_an_entry_point, call.is_large)):
+            is_needlessly_long = call.is_large and call.changed <= repeated_targets
+            if call.changed <= explained_targets or is_needlessly_long:
                 continue
             if search.cap.is_reached:
                 search.account.note_gap(call.changed, search.cap.reason, self.name)
