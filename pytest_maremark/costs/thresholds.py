@@ -660,8 +660,8 @@ PATIENCE_WHEN_FAR_BEHIND = 600_000
 
 TIMES_THE_RATIO_OF_AN_INNER_CALL = 3
 """A steady ratio must be this many times `GROWTH`'s in a call that no test makes itself, as users feel only a part."""
-LARGEST_TEXT_FOR_A_FACTOR = 2**16
-"""A steady ratio counts up to a text of this size. Beyond it, a mere second pass over a name would block."""
+LARGEST_SIZE_FOR_A_FACTOR = 2**16
+"""A steady ratio counts up to so many characters or items, except in arrays. Beyond, a mere second pass would block."""
 MARGIN_ON_THE_PARENT = 1.1
 """A trial is worth confirming if it is past the limit even with the parent's time multiplied by this."""
 MARGIN_ON_THE_PATCH = 0.9

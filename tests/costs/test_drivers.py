@@ -1,6 +1,9 @@
 """Each driver on its real server. One watched session shows its counts; `test_sends.py` shows how they are judged."""
 
+import psycopg
+
 from pytest_maremark.costs.inside.sends.records import Summary
+from tests.costs.conftest import AMPLE, only
 from tests.servers import running_mariadb, running_mongodb, running_redis
 from tests.session.conftest import job_for, journal_of
 
@@ -135,3 +138,41 @@ def test_mongodb(project):
             "plain": (look_ups, 7, 0),
             "awaited": (look_ups, 0, 0),
         }
+
+
+SHOP = {
+    "shop/__init__.py": "",
+    "shop/models.py": """
+        from django.db import models
+        class Customer(models.Model): pass
+        class Order(models.Model): customer = models.ForeignKey(Customer, models.CASCADE)
+        def customers(): return [order.customer for order in Order.objects.select_related("customer")]
+    """,
+    "test_a.py": """
+        from shop.models import Customer, Order, customers
+        def test_customers(db):
+            for _ in range(3): Order.objects.create(customer=Customer.objects.create())
+            assert len(customers()) == 3
+    """,
+}
+
+
+def test_each_side_has_its_own_schema_and_a_reused_database_is_left_as_the_users_run_left_it(project, postgres):
+    host = dict(part.split("=") for part in postgres.split())["host"]
+    database = {"ENGINE": "django.db.backends.postgresql", "HOST": host, "USER": "test", "NAME": "shop"}
+    settings = f"INSTALLED_APPS = ['shop']\nDATABASES = {{'default': {database}}}"
+    project.costs = AMPLE
+    project.commit({**SHOP, "settings.py": settings})
+    project.edit("shop/models.py", "Model): pass", "Model): level = models.IntegerField(default=0)")
+    project.edit("shop/models.py", 'select_related("customer")', "all()")
+    options = ("--ds=settings", "--reuse-db", "-n1", only("queries"))
+    result = project.against(*options, plugins="pytest_django.plugin,xdist.plugin")
+    assert [(cost["parent"], cost["patch"], cost["blocks"]) for cost in result.decision["costs"]] == [(1, 4, True)]
+
+    with psycopg.connect(postgres) as connection:
+        kept = connection.execute("select datname from pg_database where datname like '%shop%'").fetchall()
+    assert kept == [("test_shop_gw0",)]
+    with psycopg.connect(postgres, dbname="test_shop_gw0") as connection:
+        # The patch's column is there, and only the user's run has drawn numbers.
+        assert connection.execute("select level from shop_customer").fetchall() == []
+        assert connection.execute("select last_value from shop_customer_id_seq").fetchall() == [(3,)]

@@ -42,6 +42,7 @@ _ASV_REGRESSION = Rise(1.1)
 """From this factor on, `asv continuous` calls a rise a regression."""
 _LEAST_RISE_OF_A_PEAK_BYTES = 100_000
 """A first peak must also rise by this much, so that a tenth of a small peak does not block."""
+_KINDS_OF_TIME = ("time", "timeraw")
 _LONGEST_UNIT = 40
 """The record keeps this many characters of a tracked value's unit."""
 
@@ -51,7 +52,7 @@ def run_case(item: pytest.Item, benchmark: AsvBenchmark, parameters: tuple[Any, 
     __tracebackhide__ = True
     attempt = attempt_of(item)
     fork = item.config.stash.get(PRISTINE_FORK, None)
-    if benchmark.kind in ("time", "timeraw", "peakmem"):
+    if benchmark.kind in (*_KINDS_OF_TIME, "peakmem"):
         with _set_up(benchmark, parameters, cache) as case:
             run_benchmark(attempt, _call_for(benchmark, case))
         is_first_process = attempt.task.known is None
@@ -71,7 +72,7 @@ def run_case(item: pytest.Item, benchmark: AsvBenchmark, parameters: tuple[Any, 
 
 def has_a_value(benchmark: AsvBenchmark) -> bool:
     """Returns whether the benchmark measures anything besides time."""
-    return benchmark.kind not in ("time", "timeraw")
+    return benchmark.kind not in _KINDS_OF_TIME
 
 
 def value_of(benchmark: AsvBenchmark, parameters: tuple[Any, ...], cache: Cache) -> float:

@@ -119,11 +119,11 @@ class Following:
         recipe = self._recipe
         if parent.raised or patch.raised or recipe.times_many_calls or self._has_too_few_points():
             return None
-        if recipe.texts or recipe.has_a_number:
-            # Not every text or number is a size. One is if the parent's time grows with it too.
-            is_a_size = exponents(self._whole_call).parent > thresholds.LINEAR
-            if not is_a_size or self._count * recipe.width > thresholds.LARGEST_TEXT_FOR_A_FACTOR:
-                return None
+        if not recipe.shared_length and self._count * recipe.width > thresholds.LARGEST_SIZE_FOR_A_FACTOR:
+            return None
+        # Not every text or number is a size. One is if the parent's time grows with it too.
+        if (recipe.texts or recipe.has_a_number) and exponents(self._whole_call).parent <= thresholds.LINEAR:
+            return None
         return self._findings.limit_of_a_steady_ratio(self._subject)
 
     def _is_safely_past(self, limit: Rise, parent: Outcome, patch: Outcome) -> bool:
