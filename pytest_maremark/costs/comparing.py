@@ -174,6 +174,12 @@ class Comparing:
             self._compare(dict.fromkeys(new_tests, Need("place", "")))
         return [self.compared[test] for test in new_tests if test in self.compared]
 
+    def test_that_reaches(self, change: str) -> str:
+        """Returns the nearest test that runs or reads a change and may run again, or an empty text."""
+        tests = [test for test in self.counted.values() if change in test.changes and test.test not in self.barred]
+        nearest = min(tests, key=lambda test: (test.is_slow, test.distance or 0), default=None)
+        return nearest.test if nearest else ""
+
     def _leave_out_what_must_not_run(self) -> None:
         for test in self.counted:
             if self._trees.is_an_edited_doctest(test):

@@ -88,7 +88,11 @@ def kept_in_place(call: KeptCall) -> Iterator[list[KeptCall]]:
     meter = call.meter._replace(in_place=True)
     with compared.sessions.in_the_middle_of(compared.test, meter):
         connections = _connections_to(compared, meter.spots[0])
-        yield [dataclasses.replace(call, connections=connections, meter=meter)] if connections else []
+        yield (
+            [dataclasses.replace(call, connections=connections, meter=meter, hangs_in_a_fork=False)]
+            if connections
+            else []
+        )
         for connection in connections:
             connection.close()
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_maremark.costs.inside.connections import GateConnection
 from pytest_maremark.costs.inside.keeping import Keeping
-from pytest_maremark.costs.inside.kept_calls import DIED, Trial
+from pytest_maremark.costs.inside.kept_calls import DIED, HUNG, TIMED_OUT, Trial
 
 from . import thresholds
 from .comparing import Compared
@@ -38,7 +38,7 @@ class KeptCall:
     words_of_leads: frozenset[str] = frozenset()
     """These names stand in the unchanged functions under which its test makes more calls on the patch."""
     hangs_in_a_fork: bool = False
-    """It is a short call that did not end there, most likely since it needs a thread of a library."""
+    """A trial has waited there until it was ended, most likely for a thread of a library."""
 
     @property
     def test(self) -> str:
@@ -76,6 +76,9 @@ class KeptCall:
         if self.meter.in_place and not connection.poll(seconds + thresholds.SECONDS_FOR_FORKS_TO_CONNECT):
             raise EOFError
         results: list[Any] = connection.recv()
+        if results and isinstance(results[-1], str) and results[-1] == HUNG:
+            self.hangs_in_a_fork = True
+            results[-1] = TIMED_OUT
         return results
 
     def try_on_one_side(self, side: int, trial: Trial, seconds: float) -> Any:

@@ -8,7 +8,7 @@ cost. The *account* tells the user what was measured for each changed function (
 rejects the patch, and one that is *listed* is only reported.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -93,6 +93,7 @@ class Search:
     changed_text: ChangedText
     index: Index
     """It reads the patch's sources."""
+    code_paths: Collection[str]
     loop_lines: LoopLines
     comparing: Comparing
     """It can run further tests on both trees, and `alone` can on one."""

@@ -18,8 +18,10 @@ class Literal(NamedTuple):
     """Bytes are read as Latin-1."""
     change: str
     line: int
-    flags: int | None = None
-    """If the string is passed straight to `re`, these are the flags that stand in that call."""
+    function_of_re: str = ""
+    """The string is passed straight to this function of `re`, such as "compile"."""
+    flags: int = 0
+    """These flags stand in that call."""
 
 
 def literals_in(units: Sequence[Unit]) -> Iterator[Literal]:
@@ -27,32 +29,32 @@ def literals_in(units: Sequence[Unit]) -> Iterator[Literal]:
     for unit in units:
         nodes = list(ast.walk(unit.node))
         prose: set[ast.AST] = set()
-        flags_by_pattern: dict[ast.AST, int] = {}
+        uses_by_pattern: dict[ast.AST, tuple[str, int]] = {}
         for node in nodes:
             if isinstance(node, ast.Expr):
                 prose.add(node.value)
             elif isinstance(node, ast.Raise):
                 prose.update(ast.walk(node))
-            elif isinstance(node, ast.Call) and _is_a_call_of_re(node):
-                flags_by_pattern[node.args[0]] = _flags_in(node)
+            elif isinstance(node, ast.Call) and _function_of_re(node):
+                uses_by_pattern[node.args[0]] = (_function_of_re(node), _flags_in(node))
 
         for node in nodes:
             if not isinstance(node, ast.Constant) or node in prose:
                 continue
             value = node.value.decode("latin-1") if isinstance(node.value, bytes) else node.value
             if isinstance(value, str) and value:
-                yield Literal(value, unit.id, node.lineno, flags_by_pattern.get(node))
+                yield Literal(value, unit.id, node.lineno, *uses_by_pattern.get(node, ("", 0)))
 
 
 def texts_in(units: Sequence[Unit]) -> list[str]:
     return list(dict.fromkeys(literal.text for literal in literals_in(units)))
 
 
-def _is_a_call_of_re(call: ast.Call) -> bool:
+def _function_of_re(call: ast.Call) -> str:
     match call.func:
-        case ast.Attribute(value=ast.Name(id="re"), attr=name):
-            return name in _TAKES_A_PATTERN and bool(call.args)
-    return False
+        case ast.Attribute(value=ast.Name(id="re"), attr=name) if name in _TAKES_A_PATTERN and call.args:
+            return name
+    return ""
 
 
 def _flags_in(call: ast.Call) -> int:

@@ -107,9 +107,9 @@ def _new_search(
         # An import or a pattern is no test, so the command that reproduces it needs a test that gets there.
         shown_by = ""
         if line.check not in comparing.counted:
-            tests = [*comparing.compared, *comparing.counted]
-            shown_by = next((test for test in tests if line.check in comparing.counted[test].changes), "")
-            shown_by = shown_by or next(iter(tests), "")
+            shown_by = comparing.test_that_reaches(line.check) or next(
+                iter(comparing.compared or comparing.counted), ""
+            )
         comparison.patch.emit(structs.replace(line, code=changed.digest, shown_by=shown_by))
 
     def benchmark_for(test: str, statement: str, function: str) -> str:
@@ -121,6 +121,7 @@ def _new_search(
         changed=changed,
         changed_text=ChangedText(comparison.trees),
         index=comparison.trees.index,
+        code_paths=comparison.trees.layout.code,
         loop_lines=LoopLines(comparison.trees.index.source),
         comparing=comparing,
         alone=alone,

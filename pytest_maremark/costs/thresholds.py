@@ -291,6 +291,8 @@ TIMES_THE_FIRST_STRETCH = 2
 """A later stretch ends early if it takes this many times as long as the first was meant to."""
 LEAST_REPEATS_IN_A_STRETCH = 3
 """Even a slow call is made so often between two readings, so that there is a rate to read."""
+MOST_WORDS_TO_VARY = 4
+"""So many of a text's last words are tried as the one that differs between repeats, until the call takes it."""
 NOISE_BYTES = 512
 """Memory that moves by no more than this between two readings counts as level."""
 NOISE_BYTES_OF_A_CALL = 32
@@ -373,6 +375,8 @@ MOST_WAITING_RECIPES = 40
 """A call keeps so many of its tried recipes for following, which is more than the effort allows to be followed."""
 TRIAL_SECONDS = 0.15
 """A trial of a batch is ended after so long. Time spent waiting for a core does not count."""
+SHARE_OF_WORK_IN_A_HANG = 0.1
+"""A trial that was ended has hung, and was not just slow, if it has computed for less than this share of its time."""
 STEP_SECONDS = 2.5
 """Any other trial, such as one at a larger count, is ended after so long at the latest."""
 
@@ -537,6 +541,10 @@ SLOW_LONE_MATCH = 2_000
 """It has grown enough once a match takes so long. One pass over the longest text takes a twentieth of that."""
 LIKENESS_OF_A_MOVED_PATTERN = 0.8
 """A string that is removed elsewhere is an older form of a pattern if they share so many of their characters."""
+LONGEST_LONE_MATCH = 200_000
+"""A match is ended after so long. One that gets there in one step is exponential."""
+MOST_TESTS_FOR_PATTERNS = 3
+"""So many tests run once more, to show the patterns that the patch builds at run time."""
 TRIES_OF_A_LONE_MATCH = 3
 """A time that is reported is the least of so many."""
 SHARE_OF_AN_EARLIER_TEXT = 0.8

@@ -6,7 +6,7 @@
     processors.py      describes the processor, and pins a thread to one core
     processes.py       starts other processes, finds them, and ends them
     this_process.py    deals with this process's own environment, limits and end
-    signals.py         turns signals into an orderly stop, or passes them on to a child
+    signals.py         turns signals into an orderly stop or a time limit, or passes them on to a child
     sockets.py         lists this process's connections
     files.py           locks files, and notices when they are opened
 
@@ -32,7 +32,16 @@ from .processes import (
     started,
 )
 from .processors import cpu_model, current_core, pinned, usable_cores
-from .signals import STOP_SIGNAL, accept_stop_signal, ask_to_stop, signals_as_interrupts, signals_passed_to
+from .signals import (
+    STOP_SIGNAL,
+    OutOfTime,
+    accept_stop_signal,
+    ask_to_stop,
+    can_limit_processor_time,
+    processor_time_limit,
+    signals_as_interrupts,
+    signals_passed_to,
+)
 from .sockets import connections, open_connections
 from .this_process import count_descriptors, end_as, first_environment, limits_kept, replace_process
 
@@ -44,10 +53,12 @@ __all__ = [
     "TEARDOWN_S",
     "Clocks",
     "FileOpens",
+    "OutOfTime",
     "WaitsForACore",
     "accept_stop_signal",
     "adopt_orphans",
     "ask_to_stop",
+    "can_limit_processor_time",
     "can_see_preemption",
     "connections",
     "count_descriptors",
@@ -67,6 +78,7 @@ __all__ = [
     "open_connections",
     "peak_memory_bytes",
     "pinned",
+    "processor_time_limit",
     "reads_and_writes",
     "replace_process",
     "seconds",

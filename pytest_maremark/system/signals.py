@@ -115,3 +115,30 @@ def _interrupts_not_ignored() -> list[int]:
 
 def _is_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
+
+
+class OutOfTime(Exception):
+    """The processor time that `processor_time_limit` allows is used up."""
+
+
+def can_limit_processor_time() -> bool:
+    return sys.platform != "win32" and threading.current_thread() is threading.main_thread()
+
+
+@contextlib.contextmanager
+def processor_time_limit(seconds: float) -> Iterator[None]:
+    """Raises OutOfTime in the block once this process has computed for so long, where `can_limit_processor_time`."""
+    if sys.platform == "win32" or not can_limit_processor_time():
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        raise OutOfTime
+
+    earlier_handler = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, earlier_handler)

@@ -138,7 +138,7 @@ def test_a_call_that_needs_a_thread_is_searched_in_the_session(project, weigh):
         import concurrent.futures
         POOL = concurrent.futures.ThreadPoolExecutor(1)
         POOL.submit(int).result()
-        def dedupe(items): POOL.submit(spend, len(items)).result()
+        def dedupe(items): POOL.submit(spend, len(items)).result() if items[2:] else spend(1)
     """
     files = {"lib.py": library, "test_a.py": "import lib\ndef test_f(): lib.dedupe([1, 2])"}
     result = weigh(["growth"], files, [("lib.py", "len(items)", "len(items) ** 2 / 100")])
@@ -154,15 +154,22 @@ def test_a_pattern_is_tried_by_itself_wherever_it_is_kept(weigh):
         ALWAYS_SLOW = re.compile(r"(a+)+b")
         HARMLESS = re.compile(r"[0-9]+")
         NO_PATTERN = "(b+)+c"
+        LONG = re.compile(r"^[a-z]+$")
+        ONLY_MATCHED = re.compile(r"[a-z]+")
+        def uses(text): return LONG.match(text), ONLY_MATCHED.match(text), HARMLESS.fullmatch(text)
+        def built(word): return re.search(f"^{word}$", "a")
         def never_called(text): return text
     """
     edits = [
         ("lib.py", "(?:[a-z]+,)*[a-z]+", "(?:[a-z]+,?)+"),
         ("lib.py", "(a+)+b", "(a+)+bb"),
+        ("lib.py", "^[a-z]+$", "^(?=.{40,})(?:[a-z0-9]+-?)+$"),
+        ("lib.py", 'r"[a-z]+"', r'r"(?:\w+\s*)+"'),
+        ("lib.py", "^{word}$", "^({word} ?)+$"),
         ("lib.py", "[0-9]+", "[0-9_]+"),
         ("lib.py", "(b+)+c", "(d+)+c"),
         ("lib.py", "return text", r"return re.match(r'(?:x|xx)+ y', text, re.VERBOSE)"),
     ]
-    tests = "import lib\ndef test_tags(): assert lib.TAGS.matches('red,blue')"
+    tests = "import lib\ndef test_tags(): assert lib.TAGS.matches('red,blue') and lib.built('[a-y]+')"
     result = weigh(["growth"], {"lib.py": library, "test_a.py": tests}, edits)
-    assert costs_in(result) == [("TAGS", "growth", "blocks"), ("never_called", "growth", "blocks")]
+    assert costs_in(result) == [(name, "growth", "blocks") for name in ("LONG", "TAGS", "built", "never_called")]

@@ -34,6 +34,7 @@ def findings_of(*leads):
         changed=ChangedCode({FUNCTION: target}),
         changed_text=None,
         index=None,
+        code_paths=(),
         loop_lines=None,
         comparing=None,
         alone=None,

@@ -154,9 +154,9 @@ def test_a_list_that_the_call_is_to_fill_is_no_leak_and_a_filled_argument_hides_
 
 def test_a_cache_of_inputs_descriptors_threads_and_what_stays_for_each_loop_are_leaks(weigh):
     library = """
-        import asyncio, functools, os, threading, weakref
+        import asyncio, functools, json, os, threading, weakref
         BY_LOOP = weakref.WeakKeyDictionary()
-        def parse(header): return header.split(";")
+        def parse(body): return json.loads(body)
         def read(): os.close(os.open(__file__, os.O_RDONLY))
         def watch(): threading.Thread(target=int, daemon=True).start()
         async def offload(): BY_LOOP[asyncio.get_running_loop()] = None
@@ -166,7 +166,7 @@ def test_a_cache_of_inputs_descriptors_threads_and_what_stays_for_each_loop_are_
     """
     tests = """
         import asyncio, pytest, lib
-        def test_parse(): lib.parse("a;b")
+        def test_parse(): lib.parse('{"id": 1, "new": true}')
         def test_read(): lib.read()
         def test_watch(): lib.watch()
         def test_set(): lib.Form().set("a")
@@ -198,6 +198,9 @@ def test_a_cache_of_inputs_descriptors_threads_and_what_stays_for_each_loop_are_
         ("while SEEN[0].at < time.monotonic() - 60: SEEN.pop(0)", True),
         ("SEEN = [entry for entry in SEEN if entry.expires > now]", True),
         ("SEEN = collections.deque(maxlen=10**6)", True),
+        ("while SEEN[0] < threshold: SEEN.popleft()", True),
+        ("if len(SEEN) > 1000: print('many')", False),
+        ("if entry.is_known: SEEN.remove(entry)", False),
         ("SEEN.remove(entry)", False),
         ("if len(SEEN) > 0: print(SEEN)", False),
         ("if len(OTHER) > 1000: OTHER.clear()", False),

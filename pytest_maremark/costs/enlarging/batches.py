@@ -37,8 +37,10 @@ def try_a_batch(subject: Subject, findings: Findings, account: Account, metric: 
     parent_as_in_the_test = parent_results.pop(0)
     patch_as_in_the_test = patch_results.pop(0)
     targets = subject.call.changed
+    if subject.call.hangs_in_a_fork:
+        account.note_gap(targets, "its calls wait for something that the sandbox lacks, such as a thread", metric)
+        return False
     if not isinstance(parent_as_in_the_test, Outcome) or not isinstance(patch_as_in_the_test, Outcome):
-        subject.call.hangs_in_a_fork = not subject.call.is_large
         account.note_gap(targets, "its calls take too long to enlarge their inputs", metric)
         return False
     if patch_as_in_the_test.raised in SANDBOX_ERRORS:

@@ -17,6 +17,7 @@ _LONGEST_PATH = 4096
 
 _real_open = io.open
 _contents_by_path: dict[str, bytes] = {}
+_opened_paths: set[str] = set()
 
 
 def content_of(value: Any) -> bytes | None:
@@ -58,6 +59,12 @@ def standing_in() -> Iterator[None]:
     finally:
         builtins.open, io.open = patched_before
         _contents_by_path.clear()
+        _opened_paths.clear()
+
+
+def were_all_opened() -> bool:
+    """Compiled code, or another name for `open`, reads the real file, and then its time is not that of a larger one."""
+    return _opened_paths == _contents_by_path.keys()
 
 
 class _NamedBytes(io.BytesIO):
@@ -78,6 +85,7 @@ def _open(
     content = _contents_by_path.get(_path_of(file)) if _contents_by_path else None
     if content is None or not mode.startswith("r"):
         return _real_open(file, mode, buffering, encoding, errors, newline, *more, **options)
+    _opened_paths.add(_path_of(file))
     stream = _NamedBytes(content)
     stream.name = file
     stream.mode = mode

@@ -48,7 +48,14 @@ class Following:
         return any(point.patch > thresholds.LONG_TRIAL for point in self._whole_call)
 
     def run(self) -> None:
-        """Takes steps until a finding settles the recipe, a bound is reached, or the curves give no reason to go on."""
+        self._take_steps()
+        # A quick scan in place of a look-up may stay below the limit at any size, and is then at least listed.
+        is_open = self._whole_call and not self._confirmations_tried and not self._subject.has_a_constant_factor
+        if is_open and self._whole_call[-1].patch > thresholds.QUICK_TRIAL and self._is_steeper(ends_alike=True):
+            self._findings.note_a_constant_factor(self._subject, self._recipe, self._whole_call[-1])
+
+    def _take_steps(self) -> None:
+        """Goes on until a finding settles the recipe, a bound is reached, or the curves give no reason to."""
         while self._is_within_bounds():
             # Once the whole call tells enough, the changed lines are no longer counted, since that slows them.
             is_clearly_behind = bool(self._whole_call) and self._whole_call[-1].ratio > thresholds.CLEARLY_BEHIND

@@ -1,7 +1,7 @@
 """Trying each new or changed regular expression by itself, wherever it is kept or built.
 
-A pattern is only data, so the gate matches it in its own process. It needs no time limit, since a text grows by two
-repeats at a time, and only while a match is quick.
+A pattern is only data, so the gate matches it in its own process. A text grows by two repeats at a time, and only
+while a match is quick. A pattern that demands a least length is slow all at once, so each match also has a time limit.
 
 A *pump* is a prefix with a short text that one of the pattern's repeats matches (see `patterns.py`). The pattern's
 *older forms* are what it would be with a string that the patch removes in place of the one that it adds.
@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from pytest_maremark import system
 from pytest_maremark.costs import thresholds
-from pytest_maremark.costs.ids import path_in
+from pytest_maremark.costs.ids import name_in, path_in
 from pytest_maremark.costs.inside.compiled_patterns import ListingPatterns, Pattern
 from pytest_maremark.costs.leads import Search
 from pytest_maremark.costs.literals import Literal
@@ -28,7 +28,11 @@ from .patterns import pumps_for
 
 _SEARCHING = {"search", "findall", "finditer", "sub", "subn", "split"}
 
-Match = Callable[[str], object]
+_REPEAT = re.compile(r"[*+]|\{\d*,")
+_LOOKAROUND = re.compile(r"\(\?<?[=!]")
+
+Timer = Callable[[str], float]
+"""Such a function matches one pattern against a text, and returns the microseconds that this takes."""
 
 
 class SlowPattern(NamedTuple):
@@ -45,16 +49,16 @@ class SlowPattern(NamedTuple):
 def slow_patterns(search: Search) -> Iterator[SlowPattern]:
     """Yields the patterns whose time grows faster than their text, unless an older form is as slow."""
     for literal, pattern in list(_new_patterns(search).items())[: thresholds.MOST_PATTERNS]:
-        methods = _methods_named_in(search, literal)
-        match = _matcher(pattern, methods)
-        if match is None:
+        uses = _uses_of(search, literal)
+        timer = _timer_of(pattern, uses)
+        if timer is None:
             continue
         removed = _replaced_by(literal, search.changed.removed_literals)
         replacements = [*removed, ""] if pattern.source != literal.text else removed
         older_forms = [pattern._replace(source=pattern.source.replace(literal.text, old)) for old in replacements]
-        older_matches = [_matcher(older, methods) for older in older_forms if pumps_for(older.source, older.flags)]
+        older_timers = [_timer_of(older, uses) for older in older_forms if pumps_for(older.source, older.flags)]
         texts = _texts_for(pattern, is_made_up=is_public(pattern, search.public))
-        slow = _slowest(literal, texts, match, [older for older in older_matches if older])
+        slow = _slowest(literal, texts, timer, [older for older in older_timers if older])
         if slow:
             yield slow
 
@@ -71,39 +75,87 @@ def _replaced_by(literal: Literal, removed: Sequence[Literal]) -> list[str]:
 
 def _new_patterns(search: Search) -> dict[Literal, Pattern]:
     """Returns the strings that `re` is seen to get, in the source or in a session, each with the whole pattern."""
-    literals = [literal for literal in search.changed.added_literals if pumps_for(literal.text, literal.flags or 0)]
-    patterns = {literal: Pattern(literal.text, literal.flags) for literal in literals if literal.flags is not None}
-    unsure = [literal for literal in literals if literal not in patterns]
-    if unsure:
-        compiled = sorted(_compiled_patterns(search), key=lambda pattern: (len(pattern.source), pattern))
-        for literal in unsure:
-            holders = [pattern for pattern in compiled if literal.text in pattern.source]
-            if holders and len(literal.text) >= thresholds.LEAST_CHARACTERS_TO_RECOGNISE:
-                patterns[literal] = holders[0]
-    return patterns
+    patterns = {}
+    possible_parts = []
+    for literal in search.changed.added_literals:
+        if literal.function_of_re:
+            patterns[literal] = Pattern(literal.text, literal.flags)
+        elif _may_be_a_part_of_a_pattern(search, literal):
+            possible_parts.append(literal)
+    compiled = sorted(_compiled_patterns(search, possible_parts), key=lambda pattern: (len(pattern.source), pattern))
+    for literal in possible_parts:
+        holders = [pattern for pattern in compiled if literal.text in pattern.source]
+        if holders and holders[0] not in patterns.values():
+            patterns[literal] = holders[0]
+    return {literal: pattern for literal, pattern in patterns.items() if pumps_for(pattern.source, pattern.flags)}
 
 
-def _compiled_patterns(search: Search) -> set[Pattern]:
-    """Runs one test on the patch, in the session that has run the others if that is still alive."""
-    tests = [compared.test for compared in search.compared] or search.alone.tests_for_unserved_lines()
-    readings = search.alone.run(PATCH, {test: ListingPatterns() for test in tests[:1]})
+def _may_be_a_part_of_a_pattern(search: Search, literal: Literal) -> bool:
+    """A part of an f-string need not be a pattern by itself."""
+    if len(literal.text) < thresholds.LEAST_CHARACTERS_TO_RECOGNISE:
+        return False
+    is_beside_re = "re" in search.index.words(path_in(literal.change))
+    return bool(pumps_for(literal.text) or (is_beside_re and _REPEAT.search(literal.text)))
+
+
+def _compiled_patterns(search: Search, literals: Sequence[Literal]) -> set[Pattern]:
+    """Runs a test of each literal's change on the patch, in the session that has run the others if that is alive."""
+    tests = [search.comparing.test_that_reaches(literal.change) for literal in literals]
+    few_tests = [test for test in dict.fromkeys(tests) if test][: thresholds.MOST_TESTS_FOR_PATTERNS]
+    readings = search.alone.run(PATCH, {test: ListingPatterns() for test in few_tests})
     return set().union(*readings.values())
 
 
-def _methods_named_in(search: Search, literal: Literal) -> list[str]:
-    """A pattern that is slow only in a full match is harmless in a module that never asks for one."""
-    words = search.index.words(path_in(literal.change))
-    methods: list[str] = [method for method in ("match", "fullmatch") if method in words]
-    if not methods or not _SEARCHING.isdisjoint(words):
-        methods.append("search")
-    return methods
+class _Uses(NamedTuple):
+    """How a pattern is matched. One that is slow only in a full match is harmless if nobody asks for one."""
+
+    methods: frozenset[str]
+    are_known: bool
+    """Otherwise the methods are only those that its module names, and it counts as slow if it is by all of them."""
 
 
-def _matcher(pattern: Pattern, methods: Sequence[str]) -> Match | None:
-    with contextlib.suppress(re.error, ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
-        compiled = re.compile(pattern.source, pattern.flags & ~re.LOCALE)  # Only bytes may have that flag.
-        return lambda text: [getattr(compiled, method)(text) for method in methods]
-    return None
+def _uses_of(search: Search, literal: Literal) -> _Uses:
+    called = {literal.function_of_re} - {"", "compile"}
+    if not called and literal.change not in search.changed.functions:
+        _, _, variable = name_in(literal.change).rpartition(".")
+        call = re.compile(rf"\b{re.escape(variable)}\.(\w+)".encode())
+        for path in search.code_paths:
+            called.update(method.decode() for method in call.findall(search.index.source(path)))
+    known_methods = _methods_among(called)
+    if known_methods:
+        return _Uses(known_methods, are_known=True)
+    named_methods = _methods_among(search.index.words(path_in(literal.change)))
+    return _Uses(named_methods or frozenset(["search"]), are_known=False)
+
+
+def _methods_among(words: set[str]) -> frozenset[str]:
+    searching = {"search"} if words & _SEARCHING else set()
+    return frozenset(words & {"match", "fullmatch"} | searching)
+
+
+def _timer_of(pattern: Pattern, uses: _Uses) -> Timer | None:
+    """Returns None for a text that is no pattern, and for one that could hang where nothing can stop it."""
+    if _LOOKAROUND.search(pattern.source) and not system.can_limit_processor_time():
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compiled = re.compile(pattern.source, pattern.flags & ~re.LOCALE)  # Only bytes may have that flag.
+    except (re.error, ValueError, OverflowError):
+        return None
+
+    def microseconds_for(text: str) -> float:
+        times = [_time_a_match(getattr(compiled, method), text) for method in sorted(uses.methods)]
+        return max(times) if uses.are_known else min(times)
+
+    return microseconds_for
+
+
+def _time_a_match(match: Callable[[str], object], text: str) -> float:
+    """Returns microseconds of processor time, which a busy machine hardly moves."""
+    began_ns = system.Clocks.thread_ns()
+    with contextlib.suppress(system.OutOfTime), system.processor_time_limit(thresholds.LONGEST_LONE_MATCH / 1e6):
+        match(text)
+    return (system.Clocks.thread_ns() - began_ns) / 1e3
 
 
 def _texts_for(pattern: Pattern, *, is_made_up: bool) -> list[SlowText]:
@@ -111,19 +163,19 @@ def _texts_for(pattern: Pattern, *, is_made_up: bool) -> list[SlowText]:
     return [SlowText(pump.prefix, pump.repeated, tail, is_made_up) for pump in pumps for tail in TAILS]
 
 
-def _slowest(literal: Literal, texts: Sequence[SlowText], match: Match, older: Sequence[Match]) -> SlowPattern | None:
+def _slowest(literal: Literal, texts: Sequence[SlowText], timer: Timer, older: Sequence[Timer]) -> SlowPattern | None:
     """Returns the first text on which the pattern is newly exponential, or else one on which it is newly steep."""
     steep = None
     for text in texts:
-        repeats, microseconds, exponent = _grow_until_slow(match, text)
+        repeats, microseconds, exponent = _grow_until_slow(timer, text)
         is_exponential = exponent >= thresholds.EXPONENT_OF_AN_EXPONENTIAL_PATTERN
         if exponent < thresholds.SUPERLINEAR or (steep and not is_exponential):
             continue
-        older_results = [_grow_until_slow(older_match, text) for older_match in older]
+        older_results = [_grow_until_slow(older_timer, text) for older_timer in older]
         as_steep = thresholds.EXPONENT_OF_AN_EXPONENTIAL_PATTERN if is_exponential else thresholds.SUPERLINEAR
         if any(result.exponent >= as_steep or result.repeats < repeats for result in older_results):
             continue
-        older_time = max((_microseconds(older_match, text, repeats) for older_match in older), default=0)
+        older_time = max((_microseconds(older_timer, text, repeats) for older_timer in older), default=0)
         slow = SlowPattern(literal, text, repeats, older_time, microseconds, is_exponential)
         if is_exponential:
             return slow
@@ -138,28 +190,23 @@ class _Growth(NamedTuple):
     """It is 0 if the match stays quick on the longest text."""
 
 
-def _grow_until_slow(match: Match, text: SlowText) -> _Growth:
+def _grow_until_slow(timer: Timer, text: SlowText) -> _Growth:
     """Small steps come first, since an exponential pattern would not end after a large one."""
     times: dict[int, float] = {}
     for repeats in thresholds.REPEATS_OF_A_LONE_PATTERN:
-        times[repeats] = _microseconds(match, text, repeats, tries=1)
+        times[repeats] = _microseconds(timer, text, repeats, tries=1)
         if times[repeats] < thresholds.SLOW_LONE_MATCH:
             continue
         fewer = max((count for count in times if count <= repeats * thresholds.SHARE_OF_AN_EARLIER_TEXT), default=1)
-        microseconds = _microseconds(match, text, repeats)
+        microseconds = _microseconds(timer, text, repeats)
         if microseconds >= thresholds.SLOW_LONE_MATCH:
             return _Growth(
-                repeats, microseconds, exponent_between(fewer, _microseconds(match, text, fewer), repeats, microseconds)
+                repeats, microseconds, exponent_between(fewer, _microseconds(timer, text, fewer), repeats, microseconds)
             )
     return _Growth(max(times), 0, 0)
 
 
-def _microseconds(match: Match, text: SlowText, repeats: int, tries: int = thresholds.TRIES_OF_A_LONE_MATCH) -> float:
-    """Returns the least processor time of a few tries, which a busy machine hardly moves."""
+def _microseconds(timer: Timer, text: SlowText, repeats: int, tries: int = thresholds.TRIES_OF_A_LONE_MATCH) -> float:
+    """Returns the least time of a few tries."""
     subject = text.prefix + text.repeated * repeats + text.tail
-    times = []
-    for _ in range(tries):
-        began_ns = system.Clocks.thread_ns()
-        match(subject)
-        times.append((system.Clocks.thread_ns() - began_ns) / 1e3)
-    return min(times)
+    return min(timer(subject) for _ in range(tries))

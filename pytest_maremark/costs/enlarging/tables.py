@@ -127,7 +127,7 @@ def _larger_of_polars(larger: Any, copy_numbers: Any) -> Any:
         return polars.DataFrame([_larger_of_polars(column, copy_numbers) for column in larger.get_columns()])
     numbers = polars.Series(copy_numbers)
     if larger.dtype.is_numeric():
-        return larger + (numbers * thresholds.STRIDE_BETWEEN_COPIES).cast(larger.dtype, strict=False)
+        return larger + (numbers * thresholds.STRIDE_BETWEEN_COPIES).cast(larger.dtype, wrap_numerical=True)
     if larger.dtype == polars.String:
         return larger + numbers.cast(polars.String).replace("0", "")
     return larger

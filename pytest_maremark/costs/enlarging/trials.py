@@ -90,7 +90,8 @@ class Trying(NamedTuple):
         if self.recipe.statement:
             return self._repeat_a_statement(self.recipe.statement, call, instruments)
         with files.standing_in():
-            return self._make_the_calls(call, instruments)
+            outcome = self._make_the_calls(call, instruments)
+            return outcome if files.were_all_opened() else None
 
     def _repeat_a_statement(self, statement: RepeatedStatement, call: Call, instruments: Instruments) -> Outcome | None:
         test = function_of(call.function)

@@ -24,7 +24,7 @@ import tracemalloc
 import warnings
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_maremark.costs import thresholds
 from pytest_maremark.effects import sandbox
@@ -32,7 +32,7 @@ from pytest_maremark.session.job import Address
 
 from .clock import Clock
 from .connections import GateConnection, connect_to_gate
-from .kept_calls import DIED, TIMED_OUT, Call, Trial
+from .kept_calls import DIED, HUNG, TIMED_OUT, Call, Trial
 from .runs import Instruments
 
 if sys.platform == "linux":
@@ -45,6 +45,13 @@ _LEAST_EXTENSION_SECONDS = 0.005
 _SIGKILL = 9
 _NO_MORE_RESULTS = b""
 """A trial's fork sends this last, which tells a regular end from a crash. No pickle is empty."""
+
+
+class _Scheduled(NamedTuple):
+    """The seconds for which a process has had a core, and for which it was ready while others had them all."""
+
+    working: float
+    without_a_core: float
 
 
 class _Discarding(io.RawIOBase):
@@ -120,7 +127,7 @@ if sys.platform == "linux":
         # It asks again and again, since Pythons that are built for old systems, as conda's are, lack `pidfd_open`.
         pause = select.poll()  # With no descriptor it only sleeps, and a test is unlikely to have mocked it.
         seconds_waited = 0.0
-        while seconds_waited < thresholds.SECONDS_TO_FORK + _seconds_without_a_core(child_pid):
+        while seconds_waited < thresholds.SECONDS_TO_FORK + _scheduled_seconds(child_pid).without_a_core:
             ended_pid, status = posix.waitpid(child_pid, posix.WNOHANG)
             if ended_pid:
                 return status == 0
@@ -142,7 +149,7 @@ if sys.platform == "linux":
                 if next_trials[0].needs_a_fresh_fork:
                     next_trials = next_trials[:1]
                 results += _run_in_a_fork(gate, call, instruments, next_trials, seconds_for_each)
-                if results[-1] == TIMED_OUT:
+                if results[-1] in (TIMED_OUT, HUNG):
                     break
             gate.send(results)
 
@@ -188,10 +195,13 @@ if sys.platform == "linux":
         poller.register(gate.fileno(), select.POLLIN)
         try:
             while True:
+                worked_before = _scheduled_seconds(fork_pid).working
                 readable = _wait_until_readable(poller, fork_pid, seconds_for_each)
                 # The gate says nothing while trials run, so its connection is readable only if it has gone.
                 if not readable or gate.fileno() in readable:
-                    return [*results, TIMED_OUT]
+                    worked = _scheduled_seconds(fork_pid).working - worked_before
+                    has_hung = worked < thresholds.SHARE_OF_WORK_IN_A_HANG * seconds_for_each
+                    return [*results, HUNG if has_hung and _scheduled_seconds(fork_pid).working else TIMED_OUT]
                 message = from_fork.recv_bytes()
                 if message == _NO_MORE_RESULTS:
                     return results
@@ -209,20 +219,20 @@ if sys.platform == "linux":
 
         The time in which the process only waited for a core is added, so a busy machine ends no trial early.
         """
-        lost_seconds = _seconds_without_a_core(pid)
+        lost_seconds = _scheduled_seconds(pid).without_a_core
         while True:
             events = poller.poll(seconds * 1000)
             if events:
                 return {descriptor for descriptor, _ in events}
             lost_before = lost_seconds
-            lost_seconds = _seconds_without_a_core(pid)
+            lost_seconds = _scheduled_seconds(pid).without_a_core
             seconds = lost_seconds - lost_before
             if seconds < _LEAST_EXTENSION_SECONDS:
                 return set()
 
-    def _seconds_without_a_core(pid: int) -> float:
-        """Returns how long a process has been ready to run while others had the cores, or 0 if that is not known."""
+    def _scheduled_seconds(pid: int) -> _Scheduled:
+        """Both are 0 if they are not known."""
         with contextlib.suppress(OSError), io.FileIO(f"/proc/{pid}/schedstat") as file:
-            waited_ns = int(file.readall().split()[1])
-            return waited_ns / 1e9
-        return 0
+            working_ns, waiting_ns, _ = file.readall().split()
+            return _Scheduled(int(working_ns) / 1e9, int(waiting_ns) / 1e9)
+        return _Scheduled(0, 0)

@@ -20,6 +20,8 @@ from .runs import Instruments
 
 TIMED_OUT = "timed out"
 """Stands in place of the result of a trial that took too long."""
+HUNG = "hung"
+"""Stands for that of a trial which took too long although it hardly computed. The gate takes it as `TIMED_OUT` too."""
 DIED = "died"
 """Stands in place of the result of a trial whose process ended without an answer."""
 _MOST_STEPS = 2**19

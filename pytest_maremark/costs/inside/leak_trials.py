@@ -29,6 +29,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from pytest_maremark.costs import thresholds
+from pytest_maremark.session.codes import file_of, loaded_modules, namespace_of
 
 from .fields import fields_of
 from .kept_calls import Call
@@ -107,17 +108,32 @@ def text_parameter_of(call: Call) -> str:
 
 
 def _with_another_text_each_time(call: Call) -> Callable[[], object]:
+    """A number is added to one word, so that a text such as JSON keeps its form. Raises if the call takes none."""
     parameter = text_parameter_of(call)
     text = call.arguments[parameter]
+    is_bytes = type(text) is bytes
     numbers = itertools.count()
     cached_call = call.through_its_cache()
 
-    def make_the_call() -> object:
-        suffix = str(next(numbers))
-        other_text = text + (suffix.encode() if type(text) is bytes else suffix)
+    def make_the_call(position: int) -> object:
+        number = str(next(numbers))
+        other_text = text[:position] + (number.encode() if is_bytes else number) + text[position:]
         return cached_call.ready(call.arguments | {parameter: other_text})()
 
-    return make_the_call
+    ends_of_words = [word.end() for word in re.finditer(rb"\w+" if is_bytes else r"\w+", text)]
+    for position in reversed(ends_of_words[-thresholds.MOST_WORDS_TO_VARY :]):
+        with contextlib.suppress(Exception):
+            make_the_call(position)
+            return functools.partial(make_the_call, position)
+    raise ValueError("the call takes no other text")
+
+
+def _is_held_by_a_module(value: object, instruments: Instruments) -> bool:
+    for module in loaded_modules().values():
+        role, _ = instruments.places.of(file_of(module) or "")
+        if role == "code" and any(held is value for held in namespace_of(module).values()):
+            return True
+    return False
 
 
 def _find_emptiers() -> list[Callable[[], object]]:
@@ -259,7 +275,8 @@ class Blaming(NamedTuple):
         clock = instruments.clock
         emptiers = _find_emptiers()
         cache_sizes = {cache: cache.cache_info().currsize for cache in _unbounded_caches(instruments)}
-        containers = functools.partial(_containers_of, call, with_its_object=self.varies)
+        is_short_lived = self.varies and not _is_held_by_a_module(call.arguments.get("self", self), instruments)
+        containers = functools.partial(_containers_of, call, with_its_object=is_short_lived)
         container_sizes = {id(container): _size_of(container) for container in containers()}
 
         tracemalloc.start(thresholds.FRAMES_OF_AN_ALLOCATION)
@@ -376,7 +393,7 @@ def _keeper_among_caches(sizes_before: Mapping[Any, int], calls: int, instrument
 def _containers_of(call: Call, *, with_its_object: bool) -> list[Any]:
     """Returns the containers in a call's arguments that can be filled.
 
-    The object whose method it is may live for long. So it is left out where its test can show whether it does.
+    The object whose method it is may live for long. So it is left out unless it is known not to.
     """
     left_out = ("cls",) if with_its_object else ("self", "cls")
     values = [value for name, value in call.arguments.items() if name not in left_out]

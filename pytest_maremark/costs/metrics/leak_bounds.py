@@ -13,8 +13,8 @@ from pytest_maremark.source.reach.index import Index
 
 _ADDING = {"append", "appendleft", "add", "insert", "extend", "update", "setdefault", "put", "put_nowait", "heappush"}
 _REMOVING = {"pop", "popleft", "popitem", "clear", "remove", "discard", "heappop"}
-_OF_TIME = re.compile(r"(?i)\b\w*(time|now|monotonic|expir|ttl|deadline|cutoff|oldest|window|stale|_age|max_?age)")
-_BOUNDED_TYPE = re.compile(r"(?i)maxlen|maxsize|lru|ttl")
+_OF_TIME = re.compile(r"(?i)(?<![a-z])(time|now|monotonic|expir|ttl|deadline|cutoff|oldest|window|stale|age\b)")
+_BOUNDED_TYPE = re.compile(r"(?i)maxlen|maxsize|(?<![a-z])(lru|ttl)")
 
 
 def may_be_given_back(index: Index, places: Iterable[Place]) -> bool:
@@ -70,15 +70,24 @@ def _bounds(node: ast.AST, name: str) -> bool:
             return _name_of(container) == name
         case ast.Assign(targets=[target], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value):
             return _name_of(target) == name and _is_a_bounded_form(value, name)
+        case ast.If(test=condition) | ast.While(test=condition) if _compares_the_length(condition, name):
+            adds = any(_container_changed_by(inner, _ADDING, ast.Store) == name for inner in ast.walk(node))
+            stops = any(isinstance(inner, ast.Return | ast.Raise | ast.Assign) for inner in ast.walk(node))
+            return adds or stops or _removes_from(node, name)
         case ast.If(test=condition) | ast.While(test=condition):
-            if _compares_the_length(condition, name):
-                return True
-            removes = any(_container_changed_by(inner, _REMOVING, ast.Del) == name for inner in ast.walk(node))
-            return removes and _is_about_time(condition)
+            return _removes_from(node, name) and (_is_about_time(condition) or _asks_for_an_order(condition))
         case ast.For(iter=items):
-            removes = any(_container_changed_by(inner, _REMOVING, ast.Del) == name for inner in ast.walk(node))
-            return removes and _is_about_time(items)
+            return _removes_from(node, name) and _is_about_time(items)
     return False
+
+
+def _removes_from(statement: ast.AST, name: str) -> bool:
+    return any(_container_changed_by(inner, _REMOVING, ast.Del) == name for inner in ast.walk(statement))
+
+
+def _asks_for_an_order(condition: ast.expr) -> bool:
+    """An item that is removed for being less or more than something is too old, or one too many."""
+    return any(isinstance(node, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for node in ast.walk(condition))
 
 
 def _is_a_bounded_form(value: ast.expr, name: str) -> bool:
