@@ -59,11 +59,18 @@ class ChangedText:
         return texts
 
     def has_a_new_line(self, places: Iterable[Place]) -> bool:
-        for function, line, _ in places:
-            text = self.lines_of(path_in(function)).added.get(line)
-            if text is not None and text not in self._removed_texts:
-                return True
-        return False
+        return any(text not in self._removed_texts for place in places for text in self._added_at(place))
+
+    def _added_at(self, place: Place) -> list[str]:
+        """A class for which only a library's code ran has no line, so its heading stands for it."""
+        added = self.lines_of(path_in(place.function)).added
+        if place.line:
+            return [added[place.line]] if place.line in added else []
+        class_name = re.split(r"::|\.", place.function)[-1]
+        return [text for text in added.values() if text.startswith(f"class {class_name}(")]
+
+    def is_removed(self, place_on_the_parent: Place) -> bool:
+        return place_on_the_parent.line in self.lines_of(path_in(place_on_the_parent.function)).removed
 
     @functools.cached_property
     def names(self) -> set[str]:

@@ -86,11 +86,23 @@ def _loops_under(module: ast.Module) -> Iterator[_Loop]:
         if isinstance(node, ast.For | ast.AsyncFor):
             yield _Loop(node.lineno, _lines_from(node.body[0], node.body[-1]), not _is_constant(node.iter), node.iter)
         elif isinstance(node, ast.While):
-            yield _Loop(node.lineno, _lines_from(node, node.body[-1]), not isinstance(node.test, ast.Constant))
+            follows_the_data = not isinstance(node.test, ast.Constant) or _fetches_rows(node)
+            yield _Loop(node.lineno, _lines_from(node, node.body[-1]), follows_the_data)
         elif isinstance(node, _COMPREHENSIONS):
             is_over_constants = all(_is_constant(clause.iter) for clause in node.generators)
             first_clause, *others = node.generators
             yield _Loop(node.lineno, _lines_from(node, node), not is_over_constants, first_clause.iter, not others)
+
+
+def _fetches_rows(loop: ast.While) -> bool:
+    """Whether a statement of the loop itself takes the next rows of a cursor that was opened before."""
+    for statement in loop.body:
+        match statement:
+            case ast.Assign(value=ast.Call(func=ast.Attribute(value=ast.Name(), attr="fetchone" | "fetchmany"))):
+                return True
+        if "execute" in ast.unparse(statement):
+            return False
+    return False
 
 
 def _lines_from(first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> range:
@@ -98,12 +110,14 @@ def _lines_from(first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> range:
 
 
 def _is_constant(items: ast.expr) -> bool:
-    """Whether the items are written out, or have a constant's name. Such a loop is a short way to write a few lines."""
+    """Whether the items are written out, or are a constant or an enum. Such a loop is short for a few lines."""
     match items:
         case ast.Tuple(elts=elements) | ast.List(elts=elements) | ast.Set(elts=elements):
             return not any(isinstance(element, ast.Starred) for element in elements)
         case ast.Name(id=name) | ast.Attribute(attr=name):
-            return name.isupper()
+            return name.lstrip("_")[:1].isupper()
+        case ast.Call(func=ast.Name(id="enumerate" | "sorted" | "reversed" | "zip" | "list"), args=[first, *_]):
+            return _is_constant(first)
         case ast.Call(func=ast.Attribute(value=mapping, attr="items" | "keys" | "values")):
             return isinstance(mapping, ast.Dict) or _is_constant(mapping)
     return False

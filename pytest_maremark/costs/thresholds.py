@@ -109,6 +109,8 @@ LEAST_SECONDS_OF_A_DENSE_TEST = 0.0015
 
 PARENTS_TESTS_FOR_A_LOOP = 3
 """So many of the parent's own tests are asked whether a loop of look-ups is old."""
+REMOVED_TESTS_FOR_A_LOOP = 12
+"""More are asked where the patch has renamed its tests, since a name says little of which one had the loop."""
 MOST_TESTS_FOR_THE_PATCH_ALONE = 12
 """So many tests that cannot run on the parent are watched for stalls on the patch."""
 

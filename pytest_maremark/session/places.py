@@ -12,6 +12,7 @@ import ast
 import sys
 from _thread import get_ident
 from collections.abc import Callable, Iterator
+from itertools import dropwhile
 from os import sep
 from posixpath import normpath
 from types import CodeType, FrameType
@@ -89,11 +90,12 @@ class Places:
     def callers(self) -> list[Caller]:
         """Returns the frames that led here, from the innermost to the outermost one of the spec.
 
-        If no frame belongs to the spec, it returns them all.
+        If no frame belongs to the spec, it returns them all. Our own innermost frames are left out. They hold the list,
+        and that cycle would keep the variables of every caller alive until the next collection.
         """
         callers = []
         end = None
-        for frame in self._frames():
+        for frame in dropwhile(_is_our_own, self._frames()):
             role, path = self.of(frame.f_code.co_filename)
             callers.append(Caller(frame, role, path))
             if role == "spec":
@@ -121,6 +123,9 @@ class Places:
             self._statement_texts[key] = first_line
         return self._statement_texts[key]
 
+    def is_the_thread_of_the_tests(self) -> bool:
+        return get_ident() == self._thread_of_the_tests
+
     def other_threads_run_the_project(self) -> bool:
         """Returns whether the project's code is on the stack of any thread but this one."""
         innermost_frames = [frame for thread, frame in _frames_by_thread().items() if thread != get_ident()]
@@ -145,7 +150,7 @@ class Places:
                 roles_seen.add(role)
                 yield frame
 
-        is_the_thread_of_the_tests = get_ident() == self._thread_of_the_tests
+        is_the_thread_of_the_tests = self.is_the_thread_of_the_tests()
         has_found_the_test = is_the_thread_of_the_tests and "spec" in roles_seen
         if not (has_searched_threads or has_found_the_test):
             # If this thread runs the project's code in a pool, so do the pool's other threads, and they are no callers.
@@ -200,6 +205,10 @@ class Places:
     def _runs_the_project(self, frame: FrameType) -> bool:
         role, _ = self.of(frame.f_code.co_filename)
         return role == "code"
+
+
+def _is_our_own(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("pytest_maremark.")
 
 
 def serves_a_request(frame: FrameType) -> bool:

@@ -304,6 +304,36 @@ def test_a_new_loop_needs_no_parent_and_one_that_is_old_or_no_loop_does_not_bloc
     assert "through the change to: in_a_loop (lib.py:14)" in result.output
 
 
+def test_counting_keeps_no_variable_of_a_caller_alive(weigh):
+    library = """
+        import contextlib, sqlite3, weakref
+        ROWS = 1
+        class Local: pass
+        def look_up():
+            local = Local()
+            with contextlib.closing(sqlite3.connect(":memory:")) as database:
+                for n in range(ROWS): database.execute("select ?", (n,))
+            return weakref.ref(local)
+    """
+    tests = "import lib\ndef test_look_up(): assert lib.look_up()() is None"
+    result = weigh(["queries"], {"lib.py": library, "test_a.py": tests}, [MORE])
+    assert counts_in(result) == {"look_up": (1, 4, "4 times: select ?")}
+
+
+def test_a_new_view_that_is_all_declarations_has_a_new_loop(project):
+    project.costs = AMPLE
+    project.commit({**DJANGO, "test_a.py": "def test_nothing(): pass"})
+    view = """
+        class Lazy(ListView):
+            queryset = Order.objects.all()
+        urlpatterns.append(path("lazy", Lazy.as_view()))
+    """
+    test = "from django.test import Client\ndef test_lazy(): assert Client().get('/lazy').status_code == 200"
+    project.write({"shop/views.py": DJANGO["shop/views.py"] + view, "test_b.py": test})
+    result = project.against(only("queries"))
+    assert (result.code, "it loads Order.customer for each row" in result.output) == (1, True)
+
+
 def test_rows_of_earlier_tests_count_and_so_does_a_test_whose_number_of_queries_was_raised(weigh):
     library = """
         def shared(db):

@@ -22,6 +22,11 @@ from pytest_maremark.report import statements
         (r"select E'a\'b', $q$se'cret$q$, $1, :name, %(n)s, a::int", "select ?, ?, ?, ?, ?, a::int"),
         ('select 1 from t where name = "bob" and x is null', "select ... from t where name = ? and x is null"),
         ("select 'cut off", "select ?"),
+        ("select @id, $name, @@version", "select ?, ?, @@version"),
+        ("SELECT COALESCE(SUM(a), 0), MAX(b) FROM t", "SELECT SUM(...) FROM t"),
+        ("SELECT a, SUM(b) FROM t GROUP BY a", "SELECT ... FROM t GROUP BY a"),
+        ("SELECT COUNT(*) OVER () FROM t", "SELECT ... FROM t"),
+        ("SELECT COUNT(*) FROM (SELECT a FROM t GROUP BY a)", "SELECT COUNT(...) FROM (SELECT ... FROM t GROUP BY a)"),
         ("SELECT COUNT(*) FROM t WHERE a IN ($1::INTEGER, $2::INTEGER)", "SELECT COUNT(...) FROM t WHERE a IN (...)"),
     ],
 )
@@ -86,7 +91,16 @@ def test_only_what_a_statement_looks_up_is_its_key(first, second, is_another_key
 
 @pytest.mark.parametrize(
     ("address", "is_another_key"),
-    [("/a/{}", True), ("/a?id={}", True), ("/a?page={}", False), ("/a/page/{}", False), ("/a?ids=0,{}", False)],
+    [
+        ("/a/0,{}", False),
+        ("/a?max_id={}", False),
+        ("/a?token_id={}", True),
+        ("/a/{}", True),
+        ("/a?id={}", True),
+        ("/a?page={}", False),
+        ("/a/page/{}", False),
+        ("/a?ids=0,{}", False),
+    ],
 )
 def test_the_pages_and_batches_of_an_address_have_one_key(address, is_another_key):
     assert (requests.key_of(address.format(1)) != requests.key_of(address.format(2))) == is_another_key
@@ -100,6 +114,11 @@ def test_the_pages_and_batches_of_an_address_have_one_key(address, is_another_ke
         ("for a in rows:\n    for b in KINDS:\n        send(a, b)", 3, (1, True)),
         ("for a in KINDS.items():\n    send(a)", 2, (1, False)),
         ("while True:\n    send(receive())", 2, (1, False)),
+        ("while True:\n    row = cursor.fetchone()\n    send(row)", 3, (1, True)),
+        ("while True:\n    cursor.execute(poll)\n    row = cursor.fetchone()\n    send(row)", 4, (1, False)),
+        ("for n, a in enumerate(KINDS):\n    send(a)", 2, (1, False)),
+        ("for a in models.State:\n    send(a)", 2, (1, False)),
+        ("for a in sorted(Order.query):\n    send(a)", 2, (1, True)),
         ("x = [\n    send(a)\n    for a in rows\n]", 2, (1, True)),
     ],
 )
@@ -116,6 +135,7 @@ def test_the_loop_around_a_line(source, line, loop):
         ("SELECT ... FROM t WHERE a = ? AND b = ?", 1, "SELECT ... FROM t WHERE a = ?", "lost a condition"),
         ("SELECT ... FROM t WHERE a = ? LIMIT ?", 4, "SELECT ... FROM t WHERE a IN (...)", None),
         ("SELECT ... FROM t LIMIT ?", 1, "SELECT ... FROM other", None),
+        ("SELECT ... FROM t WHERE (x LIMIT ?) LIMIT ?", 1, "SELECT ... FROM t WHERE (x LIMIT ?)", "lost its LIMIT"),
         ("SELECT ... FROM t", 1, "SELECT ... FROM t JOIN u", None),
     ],
 )

@@ -30,6 +30,7 @@ __builtins__ = REAL_BUILTINS
 
 SLEEP = "time.sleep"
 FILES = "files"
+_OPEN_FILES_FOR_THEIR_CALLER = {"pathlib", "shutil", "gzip", "bz2", "lzma", "zipfile", "tarfile", "tempfile"}
 
 
 @dataclass
@@ -124,7 +125,7 @@ def _on_open(_arguments: object) -> None:
     if not tally:
         return
     opener: FrameType | None = sys._getframe(2)
-    while opener and str(opener.f_globals.get("__name__")).startswith("pathlib"):
+    while opener and str(opener.f_globals.get("__name__")).partition(".")[0] in _OPEN_FILES_FOR_THEIR_CALLER:
         opener = opener.f_back
     if opener and tally.senders.is_the_projects(opener):
         tally.add_if_blocking(FILES, "a file")

@@ -12,8 +12,10 @@ mostly in new tests, and `new_loops` judges them:
 Where the parent's tests cannot run, as on a database with the patch's schema, the first step's evidence decides.
 """
 
+import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from pytest_maremark.costs import thresholds
@@ -22,7 +24,6 @@ from pytest_maremark.costs.inside.sends.records import Counts, Sighting
 from pytest_maremark.costs.leads import Search
 from pytest_maremark.costs.sides import PARENT, PATCH
 from pytest_maremark.record.text import clip
-from pytest_maremark.session.job import module_of
 
 
 class Seen(NamedTuple):
@@ -70,11 +71,7 @@ def new_loops(search: Search, metric: str, least_keys: float) -> Iterator[list[S
             suspects.append(sightings)
     suspects.sort(key=lambda sightings: not _points_at_the_patch(search, sightings))
 
-    tests_to_ask = []
-    for sightings in suspects:
-        tests_to_ask += _parents_tests_for(search, sightings)
-    tests_to_ask = list(dict.fromkeys(tests_to_ask))[: thresholds.MOST_TESTS_FOR_PLACES]
-    on_the_parent = search.alone.counts(PARENT, tests_to_ask)
+    on_the_parent = ask_the_parent(search, suspects)
     new = [sightings for sightings in suspects if _is_new(search, sightings, on_the_parent)]
 
     unsure = [largest.test for largest, *_ in new if not is_sure(search, largest.sighting, None)]
@@ -83,6 +80,13 @@ def new_loops(search: Search, metric: str, least_keys: float) -> Iterator[list[S
         test, loop = sightings[0]
         if is_sure(search, loop, on_the_patch.get(test)):
             yield sightings
+
+
+def ask_the_parent(search: Search, suspects: Iterable[Sequence[Seen]]) -> dict[str, Counts]:
+    """Runs those of the parent's own tests that would show each suspect to be old, the likeliest of each first."""
+    rounds = zip_longest(*(_parents_tests_for(search, sightings) for sightings in suspects))
+    tests = dict.fromkeys(test for one_of_each in rounds for test in one_of_each if test)
+    return search.alone.counts(PARENT, list(tests)[: thresholds.MOST_TESTS_FOR_PLACES])
 
 
 def _sightings_by_label(search: Search, metric: str) -> dict[str, list[Seen]]:
@@ -139,9 +143,8 @@ def _parents_tests_for(search: Search, sightings: Sequence[Seen]) -> list[str]:
     own_versions = [test for test in tests if test in search.comparing.parents_tests]
     if own_versions:
         return own_versions[: thresholds.PARENTS_TESTS_FOR_A_LOOP]
-    modules = {module_of(test) for test in tests}
-    removed = sorted(search.comparing.removed_tests, key=lambda test: (module_of(test) not in modules, test))
-    return removed[: thresholds.PARENTS_TESTS_FOR_A_LOOP]
+    removed = sorted(search.comparing.removed_tests)
+    return difflib.get_close_matches(tests[0], removed, thresholds.REMOVED_TESTS_FOR_A_LOOP, cutoff=0)
 
 
 def _is_new(search: Search, sightings: Sequence[Seen], on_the_parent: Mapping[str, Counts]) -> bool:

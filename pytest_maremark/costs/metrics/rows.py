@@ -22,6 +22,7 @@ from pytest_maremark.costs.confirming import Sample
 from pytest_maremark.costs.ids import path_in
 from pytest_maremark.costs.inside.first_run import FirstRun
 from pytest_maremark.costs.inside.sends.records import Counts, Send
+from pytest_maremark.costs.inside.sends.sql import outside_brackets
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
 from pytest_maremark.costs.statements import most_alike, table_of
 from pytest_maremark.costs.thresholds import Limits
@@ -39,7 +40,7 @@ _LOST_ITS_LIMIT = "lost its LIMIT"
 _LOST_ITS_AGGREGATE = "taken the place of one that only counted or summed"
 
 # These are sought in the changed lines of the project's source.
-_CUTS_A_LIST = re.compile(r"[\w)\]]\[(?:-?\d+|[^\[\]\"']*:[^\[\]\"']*)\]|\b(?:islice|next)\(")
+_CUTS_A_LIST = re.compile(r"[\w)\]](?<!fetchone\(\))\[(?:-?\d+|[^\[\]\"']*:[^\[\]\"']*)\]|\b(?:islice|next)\(")
 _COUNTS_A_LIST = re.compile(r"\b(?:len|sum|min|max)\(")
 _MAKES_A_LIST = re.compile(r"\b(?:list|tuple|sorted)\(|\[.* for ")
 _ASKS_FOR_A_LIMIT = re.compile(r"limit|first|last|\.get\(|pagina|per_page|page_size", re.IGNORECASE)
@@ -148,10 +149,12 @@ def _times_sent(send: Send, counts: Counts) -> int:
 
 
 def _what_was_lost(old_shape: str, new_shape: str) -> str:
-    if _AGGREGATE.match(new_shape) or _LIMIT.search(new_shape):
+    if _AGGREGATE.match(new_shape) or _LIMIT.search(outside_brackets(new_shape)):
         return ""
-    if _LIMIT.search(old_shape):
+    if _count(_LIMIT, new_shape) < _count(_LIMIT, old_shape):
         return _LOST_ITS_LIMIT
+    if _LIMIT.search(new_shape):
+        return ""
     if _AGGREGATE.match(old_shape):
         return _LOST_ITS_AGGREGATE
     if len(_CONDITION.findall(new_shape)) < len(_CONDITION.findall(old_shape)):

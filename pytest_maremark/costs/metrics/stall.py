@@ -30,7 +30,7 @@ from pytest_maremark.record.decision import CostFinding
 from pytest_maremark.record.events import Cause, Weighing
 from pytest_maremark.record.text import clip
 
-from .loops import Seen
+from .loops import Seen, ask_the_parent
 
 _UNSEEN_LOOP = "its event loop is uvloop's, whose steps cannot be timed"
 
@@ -185,9 +185,19 @@ def _new_blocking_calls(search: Search, alone: dict[str, Profile]) -> Iterator[t
             sightings += [Seen(counted.test, call) for call in counted.sent.blocking]
     # A new endpoint may call an old helper that has always held the loop.
     old_labels.update(call.label for _, call in sightings if not search.changed_text.has_a_new_line(call.path))
-    for seen in sightings:
-        if seen.sighting.label not in old_labels:
+    suspects = [seen for seen in sightings if seen.sighting.label not in old_labels]
+    rewritten = _shapes_on_removed_lines(search, suspects)
+    for seen in suspects:
+        if seen.sighting.times > rewritten[seen.sighting.shape]:
             yield seen, False
+
+
+def _shapes_on_removed_lines(search: Search, suspects: Iterable[Seen]) -> Counter[str]:
+    """Returns how often one of the parent's tests blocks on a line that is gone. A suspect may be its new wording."""
+    most_times: Counter[str] = Counter()
+    for counts in ask_the_parent(search, [[seen] for seen in suspects]).values():
+        most_times |= _times_by_shape(call for call in counts.blocking if search.changed_text.is_removed(call.place))
+    return most_times
 
 
 def _times_by_shape(calls: Iterable[Sighting]) -> Counter[str]:

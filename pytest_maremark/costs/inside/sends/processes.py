@@ -21,6 +21,8 @@ _POSITION_OF_THE_COMMAND = {"subprocess.Popen": 1, "os.posix_spawn": 1, "os.spaw
 """By audit event, which of the event's arguments is the command."""
 _MOST_SHOWN_ARGUMENTS = 3
 """A shape has at most this many arguments. The first few tell one kind of command from another."""
+_LEAST_ARGUMENTS_OF_A_BATCH = 40
+"""A command for one item seldom has so many, even with all its options."""
 _SUBCOMMAND_OR_OPTION = r"-{0,2}[a-z][a-z-]*"
 
 
@@ -64,8 +66,10 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _key_of(command: Any) -> Key:
-    """A command is taken to look up all that its arguments name."""
+    """A command is taken to look up all that its arguments name, unless they are so many that they are a batch."""
     parts = command if isinstance(command, list | tuple) else [command]
+    if len(parts) >= _LEAST_ARGUMENTS_OF_A_BATCH:
+        return ()
     return key_of(["\0".join(map(fsdecode, parts))])
 
 

@@ -94,6 +94,11 @@ def _hook_sqlalchemy(sqlalchemy: Any) -> None:
         if group:
             _add_the_row_count(group, cursor)
 
+    @barrier
+    def after_an_error(error: Any) -> None:
+        _sent_by_sqlalchemy.pop(id(getattr(error.execution_context, "cursor", None)), None)
+
+    sqlalchemy.event.listen(sqlalchemy.engine.Engine, "handle_error", after_an_error)
     sqlalchemy.event.listen(sqlalchemy.engine.Engine, "before_cursor_execute", before_execute)
     sqlalchemy.event.listen(sqlalchemy.engine.Engine, "after_cursor_execute", after_execute)
 

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterable
 from types import FrameType
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from . import keys
 from .keys import Key
@@ -24,8 +24,13 @@ NAME = "requests"
 _MOST_CHARACTERS_SHOWN = 300
 """A shape is cut to this length, since a finding shows it."""
 _LOOK_UPS = ("GET", "HEAD")
-_PAGING = re.compile(r"(?i)page|offset|cursor|after|before|since|start|skip|limit|marker|next|continu|token|^from$")
+_PAGING = re.compile(
+    r"(?i)page|offset|cursor|after|before|since|start|skip|limit|marker|next|continu|token|until|^from$"
+)
 """A parameter of such a name chooses a page or a range, and so is no key."""
+_AN_ID = re.compile(r"(?:_id|[a-z]Id)$")
+_AN_ID_AS_A_BOUND = re.compile(r"(?i)max|min(?!ute)|since|after|before|start|from|until|next|last|cursor")
+"""`max_id` chooses a page, whereas `page_id` is a key."""
 _PAGE_IN_A_PATH = re.compile(r"(?i)/pages?/\d+")
 
 _get_frame = sys._getframe
@@ -56,11 +61,17 @@ def shape_of(method: str, address: str, strings: Iterable[str]) -> str:
 def key_of(address: str) -> Key:
     """Returns the key of what an address looks up. All pages of a list have the same."""
     url = urlsplit(address)
-    parameters = [(name, value) for name, value in parse_qsl(url.query) if not _PAGING.search(name)]
+    parameters = [(name, value) for name, value in parse_qsl(url.query) if not _chooses_a_page(name)]
     names = [name for name, _ in parameters]
-    # A batch names its items in one parameter with commas, or in several of one name.
+    # A batch names its items with commas between them, or in several parameters of one name.
     single_values = [value for name, value in parameters if "," not in value and names.count(name) == 1]
-    return keys.key_of([_PAGE_IN_A_PATH.sub("", url.path), *single_values])
+    segments = unquote(_PAGE_IN_A_PATH.sub("", url.path)).split("/")
+    path = "/".join(segment for segment in segments if "," not in segment)
+    return keys.key_of([path, *single_values])
+
+
+def _chooses_a_page(name: str) -> bool:
+    return bool(_AN_ID_AS_A_BOUND.match(name) if _AN_ID.search(name) else _PAGING.search(name))
 
 
 def _note_request(method: str, address: object, counted_by: tuple[str, ...] = (), *, is_awaited: bool = False) -> None:

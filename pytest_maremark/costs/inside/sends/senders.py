@@ -77,7 +77,15 @@ class Senders:
         view = callers[: end_of_the_view + 1]
         middleware = callers[end_of_the_view + 1 :]
         in_the_view = self._places_in_the_project(view) or self._places_of_declarations(view)
+        if in_the_view and "::" not in in_the_view[-1][1].function:
+            in_the_view += self._view_that_has_returned(view[-1].frame)
         return in_the_view + self._places_in_the_project(middleware)
+
+    def _view_that_has_returned(self, handler: FrameType) -> list[tuple[FrameType, Place]]:
+        """Django renders the template of a class-based view only afterwards, so that view is no longer on the stack."""
+        view_class = getattr(handler.f_locals.get("callback"), "view_class", None)
+        place = self._place_of_a_class(view_class) if view_class else None
+        return [(handler, place)] if place else []
 
     def _places_in_the_project(self, callers: list[Caller]) -> list[tuple[FrameType, Place]]:
         """Returns the frames that run the project's code or its templates, the innermost first, each with its place."""
@@ -133,12 +141,14 @@ class Senders:
                 return None
             return Place(function_id(path, endpoint_code), endpoint_code.co_firstlineno)
 
-        receiver_class = type(variables.get("self"))
-        module = sys.modules.get(receiver_class.__module__)
+        return self._place_of_a_class(type(variables.get("self")))
+
+    def _place_of_a_class(self, declared: type) -> Place | None:
+        module = sys.modules.get(declared.__module__)
         role, path = self._places.of(file_of(module) or "")
         if role != "code":
             return None
-        return Place(f"{path}::{receiver_class.__qualname__}", 0)
+        return Place(f"{path}::{declared.__qualname__}", 0)
 
     def is_the_projects(self, frame: FrameType) -> bool:
         role, _ = self._places.of(frame.f_code.co_filename)
@@ -186,6 +196,24 @@ def _column_of(code: CodeType, offset: int) -> int:
     positions = itertools.islice(code.co_positions(), offset // _BYTES_OF_AN_INSTRUCTION, None)
     _line, _end_line, column, _end_column = next(positions)
     return column or 0
+
+
+class _Mark:
+    """It stands in a frame's slot for a trace function, and does nothing if a tracer ever calls it."""
+
+    def __call__(self, *_: object) -> None:
+        return None
+
+
+def identity_of(call: FrameType) -> Hashable:
+    """Returns what tells a call from every other.
+
+    A frame has no weak references, and its address is used again. Keeping the frame would keep its variables alive,
+    such as a cursor that locks its table, so that is done only where a tracer has taken the slot for our mark.
+    """
+    if call.f_trace is None:
+        call.f_trace = _Mark()
+    return call.f_trace if isinstance(call.f_trace, _Mark) else call
 
 
 def guess_at_the_call(call: FrameType, callers: list[Caller]) -> Hashable:

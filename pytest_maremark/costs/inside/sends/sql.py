@@ -41,7 +41,8 @@ _TOKEN_TO_REPLACE = re.compile(
     | "(?:[^"]|"")*"?
 
     # A placeholder, but no cast such as ::int.
-    | %\((?P<named>\w+)\)s | (?<!:):(?P<named_by_a_colon>\w+) | [$?](?P<numbered>\d+) | (?P<unnamed>%[sbt]|\?)
+    | %\((?P<named>\w+)\)s | [$?](?P<numbered>\d+) | (?P<unnamed>%[sbt]|\?)
+    | (?:(?<!:):|(?<![\w@])[@$])(?P<named_by_a_sign>\w+)
     | (?<![\w.])-?\d[\w.]*(?:[-+]\d+)?                     # a number
     | (?<!IS\ )(?<!NOT\ )\b(?:NULL|TRUE|FALSE)\b           # a constant, unless it is part of a test such as IS NULL
     """,
@@ -62,8 +63,10 @@ _NO_KEYS = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_ONE_AGGREGATE = r"((?:COUNT|SUM|MIN|MAX|AVG) ?)\((?:[^()]|\([^()]*\))*\)(?: AS \S+)?"
-_SELECTED_COLUMNS = re.compile(rf"\b(SELECT) (?:{_ONE_AGGREGATE}|.*?) (FROM) ", re.IGNORECASE)
+_SELECTED_COLUMNS = re.compile(r"\b(SELECT) (.*?) (FROM) ", re.IGNORECASE)
+_AGGREGATE = re.compile(r"\b((?:COUNT|SUM|MIN|MAX|AVG) ?)\(", re.IGNORECASE)
+_GIVES_MANY_ROWS = re.compile(r"\b(?:SELECT|OVER|GROUP BY)\b", re.IGNORECASE)
+"""An aggregate in a subquery, over a window or of each group does not make the result one row."""
 
 
 class _Slot(NamedTuple):
@@ -121,7 +124,7 @@ def _read(text: str) -> Statement:
         elif token["numbered"]:
             slots.append(_Slot(parameter=int(token["numbered"]) - 1))
         else:
-            slots.append(_Slot(token[0], token["named"] or token["named_by_a_colon"]))
+            slots.append(_Slot(token[0], token["named"] or token["named_by_a_sign"]))
         return "?"
 
     without_values = " ".join(_TOKEN_TO_REPLACE.sub(replacement, text).split())
@@ -131,10 +134,25 @@ def _read(text: str) -> Statement:
 
 
 def _without_columns(match: re.Match[str]) -> str:
-    """An aggregate stays, since it says that few rows come back."""
-    select, aggregate, from_ = match.groups()
-    columns = f"{aggregate}(...)" if aggregate else "..."
-    return f"{select} {columns} {from_} "
+    """An aggregate stays if it says that one row comes back."""
+    select, columns, from_ = match.groups()
+    aggregate = _AGGREGATE.search(columns)
+    if aggregate and not _GIVES_MANY_ROWS.search(f"{columns} {outside_brackets(match.string[match.end() :])}"):
+        return f"{select} {aggregate[1]}(...) {from_} "
+    return f"{select} ... {from_} "
+
+
+def outside_brackets(text: str) -> str:
+    """Returns a statement without its subqueries. Text from within a subquery ends where that does."""
+    depth = 0
+    parts = []
+    for part in re.split(r"([()])", text):
+        depth += (part == "(") - (part == ")")
+        if depth < 0:
+            break
+        if depth == 0 and part != ")":
+            parts.append(part)
+    return "".join(parts)
 
 
 def _key_slots(without_values: str, slots: Sequence[_Slot]) -> tuple[_Slot, ...]:

@@ -23,7 +23,7 @@ from pytest_maremark.session.unmocked import REAL_BUILTINS
 from .keys import Key, form_of
 from .lazy_loads import LazyLoad, lazy_load_in
 from .records import Counts, Place, Send, Sighting
-from .senders import Senders, guess_at_the_call
+from .senders import Senders, guess_at_the_call, identity_of
 
 __builtins__ = REAL_BUILTINS
 
@@ -88,8 +88,7 @@ class Tally:
     def __init__(self, places: Places, *, is_exact: bool) -> None:
         """An exact tally is for weighing. Any other is for the user's run, and cuts corners to stay cheap.
 
-        An exact one counts every send, and finds the test's statement. It also keeps the frame of each call alive,
-        since the next call would get the same address.
+        An exact one counts every send, finds the test's statement, and tells every call from the next.
         """
         self.is_exact = is_exact
         self.is_paused = False
@@ -143,13 +142,12 @@ class Tally:
         statement = self.senders.statement_that_made(origin.call, callers) if self.is_exact else ""
         sender = origin.path[0]
         send = Send(sent.metric, shape, sent.key is not None, sender.function, sender.line, statement)
-        call = origin.call if self.is_exact else guess_at_the_call(origin.call, callers)
+        call = identity_of(origin.call) if self.is_exact else guess_at_the_call(origin.call, callers)
         load = _lazy_load_or_none(origin.library_frames) if sent.key else None
         key = sent.key() if sent.key else ()
         if load:
             key = load.row
-        # As a set, the path is the same at each depth of a recursion.
-        identity = (send, call, frozenset(origin.path), load and load.attribute, form_of(key))
+        identity = (send, call, self._way_of(origin.path), load and load.attribute, form_of(key))
         group = self._groups.setdefault(identity, Group(send, call, origin.path, load, latest_key=key))
         group.count += 1
         self.latest = group
@@ -157,6 +155,13 @@ class Tally:
             group.latest_key = key
             group.changes_of_the_key += 1
         return group
+
+    def _way_of(self, path: tuple[Place, ...]) -> frozenset[Place]:
+        """As a set, a path is the same at each depth of a recursion."""
+        if self._places.is_the_thread_of_the_tests():
+            return frozenset(path)
+        # A caller goes on meanwhile, as from `pool.map` to the `list` around it.
+        return frozenset(Place(place.function, place.line) for place in path)
 
     def add_if_blocking(self, metric: str, shape: str) -> None:
         """Notes what the calling thread is about to wait for, if the project makes an event loop wait with it."""
