@@ -30,6 +30,7 @@ from . import thresholds
 from .cap import Cap
 from .changed_code import ChangedCode
 from .choosing import Counted, Need, Needs, choose, densest, more_of_the_same, needs_of, slowest
+from .ids import path_in
 from .session_pairs import SessionPairs
 from .sessions import SessionPair
 from .sides import PARENT
@@ -175,9 +176,18 @@ class Comparing:
         return [self.compared[test] for test in new_tests if test in self.compared]
 
     def test_that_reaches(self, change: str) -> str:
-        """Returns the nearest test that runs or reads a change and may run again, or an empty text."""
-        tests = [test for test in self.counted.values() if change in test.changes and test.test not in self.barred]
-        nearest = min(tests, key=lambda test: (test.is_slow, test.distance or 0), default=None)
+        """Returns the nearest test that runs a change and may run again, or an empty text if none may.
+
+        A module's statement runs on import, so a test of another change in that file will do, and failing that any.
+        """
+        path = path_in(change)
+
+        def remoteness(test: Counted) -> tuple[bool, bool, bool, float]:
+            runs_the_file = any(path_in(other) == path for other in test.changes)
+            return change not in test.changes, not runs_the_file, test.is_slow, test.distance or 0
+
+        tests = [test for test in self.counted.values() if test.test not in self.barred]
+        nearest = min(tests, key=remoteness, default=None)
         return nearest.test if nearest else ""
 
     def _leave_out_what_must_not_run(self) -> None:

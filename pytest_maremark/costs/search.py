@@ -105,11 +105,7 @@ def _new_search(
 
     def emit(line: events.Weighing) -> None:
         # An import or a pattern is no test, so the command that reproduces it needs a test that gets there.
-        shown_by = ""
-        if line.check not in comparing.counted:
-            shown_by = comparing.test_that_reaches(line.check) or next(
-                iter(comparing.compared or comparing.counted), ""
-            )
+        shown_by = "" if line.check in comparing.counted else comparing.test_that_reaches(line.check)
         comparison.patch.emit(structs.replace(line, code=changed.digest, shown_by=shown_by))
 
     def benchmark_for(test: str, statement: str, function: str) -> str:

@@ -494,8 +494,8 @@ CHANCE_TO_TOGGLE_A_REPEAT = 0.1
 
 # Growth: regular expressions
 
-MOST_PATTERNS = 12
-"""So many changed regular expressions are tried by themselves."""
+MOST_PATTERNS = 40
+"""So many changed regular expressions are tried by themselves. One takes about a twentieth of a second."""
 SECONDS_TO_LIST_PATTERNS = 2
 """The trial that lists a process's compiled patterns is ended after so long."""
 LEAST_CHARACTERS_TO_RECOGNISE = 3

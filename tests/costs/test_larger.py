@@ -156,6 +156,8 @@ def test_a_pattern_is_tried_by_itself_wherever_it_is_kept(weigh):
         NO_PATTERN = "(b+)+c"
         LONG = re.compile(r"^[a-z]+$")
         ONLY_MATCHED = re.compile(r"[a-z]+")
+        PART = r"(?:[0-9]+,)*"
+        WHOLE = re.compile("^" + PART + "$")
         def uses(text): return LONG.match(text), ONLY_MATCHED.match(text), HARMLESS.fullmatch(text)
         def built(word): return re.search(f"^{word}$", "a")
         def never_called(text): return text
@@ -166,10 +168,12 @@ def test_a_pattern_is_tried_by_itself_wherever_it_is_kept(weigh):
         ("lib.py", "^[a-z]+$", "^(?=.{40,})(?:[a-z0-9]+-?)+$"),
         ("lib.py", 'r"[a-z]+"', r'r"(?:\w+\s*)+"'),
         ("lib.py", "^{word}$", "^({word} ?)+$"),
+        ("lib.py", "[0-9]+,)*", "[0-8]+,?)*"),
         ("lib.py", "[0-9]+", "[0-9_]+"),
         ("lib.py", "(b+)+c", "(d+)+c"),
         ("lib.py", "return text", r"return re.match(r'(?:x|xx)+ y', text, re.VERBOSE)"),
     ]
     tests = "import lib\ndef test_tags(): assert lib.TAGS.matches('red,blue') and lib.built('[a-y]+')"
     result = weigh(["growth"], {"lib.py": library, "test_a.py": tests}, edits)
-    assert costs_in(result) == [(name, "growth", "blocks") for name in ("LONG", "TAGS", "built", "never_called")]
+    names = ("LONG", "PART", "TAGS", "built", "never_called")
+    assert costs_in(result) == [(name, "growth", "blocks") for name in names]

@@ -57,7 +57,7 @@ def slow_patterns(search: Search) -> Iterator[SlowPattern]:
         replacements = [*removed, ""] if pattern.source != literal.text else removed
         older_forms = [pattern._replace(source=pattern.source.replace(literal.text, old)) for old in replacements]
         older_timers = [_timer_of(older, uses) for older in older_forms if pumps_for(older.source, older.flags)]
-        texts = _texts_for(pattern, is_made_up=is_public(pattern, search.public))
+        texts = _texts_for(pattern, literal, is_made_up=is_public(pattern, search.public))
         slow = _slowest(literal, texts, timer, [older for older in older_timers if older])
         if slow:
             yield slow
@@ -158,8 +158,11 @@ def _time_a_match(match: Callable[[str], object], text: str) -> float:
     return (system.Clocks.thread_ns() - began_ns) / 1e3
 
 
-def _texts_for(pattern: Pattern, *, is_made_up: bool) -> list[SlowText]:
-    pumps = pumps_for(pattern.source, pattern.flags)[: thresholds.MOST_PUMPS]
+def _texts_for(pattern: Pattern, literal: Literal, *, is_made_up: bool) -> list[SlowText]:
+    """A tokenizer's pattern has more pumps than can be tried, so those that the changed part matches come first."""
+    repeated_by_the_part = {pump.repeated for pump in pumps_for(literal.text, pattern.flags)}
+    pumps = sorted(pumps_for(pattern.source, pattern.flags), key=lambda pump: pump.repeated not in repeated_by_the_part)
+    del pumps[thresholds.MOST_PUMPS :]
     return [SlowText(pump.prefix, pump.repeated, tail, is_made_up) for pump in pumps for tail in TAILS]
 
 
