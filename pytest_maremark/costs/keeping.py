@@ -25,6 +25,7 @@ from typing import NamedTuple
 from pytest_maremark import system
 from pytest_maremark.costs.inside.connections import GateConnection
 from pytest_maremark.costs.inside.keeping import Keeping, ListedCall, ListingCalls, Spot
+from pytest_maremark.costs.inside.profile import Usage
 from pytest_maremark.effects import seccomp
 
 from . import thresholds
@@ -147,15 +148,24 @@ def _has_more_calls(target: str, tests: Iterable[Compared]) -> bool:
 
 
 def _ranked_for(target: str, tests: Iterable[Compared]) -> list[Compared]:
-    """Puts the tests first that come to one of the target's changed lines. Large tests come after small ones."""
+    """Puts the tests first that come to one of the target's changed lines. Large tests come after small ones.
 
-    def rank(compared: Compared) -> tuple[bool, bool, int]:
+    Of the small ones, that comes first in which a call of the target has gained the most calls, since it runs the new
+    work. A test of an error often comes to a changed line too, but ends before that work.
+    """
+
+    def rank(compared: Compared) -> tuple[bool, bool, int, float]:
         comes_to_a_changed_line = any(hit.startswith(f"{target}:") for hit in compared.counted.hits)
         is_large = compared.patch.profiled_calls > thresholds.CALLS_OF_A_LARGE_TEST
         size = compared.patch.profiled_calls if is_large else 0
-        return not comes_to_a_changed_line, is_large, size
+        gain = _calls_within(compared.patch.of(target)) - _calls_within(compared.parent.of(target))
+        return not comes_to_a_changed_line, is_large, size, -max(gain, 0)
 
     return sorted(tests, key=rank)
+
+
+def _calls_within(usage: Usage) -> float:
+    return usage.inner_calls / max(usage.calls, 1)
 
 
 def _choose_candidates(search: Search, tests: Sequence[Compared], leads: Sequence[Risen]) -> list[_Candidate]:
@@ -167,7 +177,11 @@ def _choose_candidates(search: Search, tests: Sequence[Compared], leads: Sequenc
     kept_functions = {candidate.spot.function for candidate in candidates}
     for lead in leads:
         if lead.function not in kept_functions:
-            candidates += _call_of_a_lead(search, lead)
+            candidates += _longest_call_of(search, lead.function, lead.compared)
+    # The outermost calls hide a target within them, and its input lies too deep in their arguments to be enlarged.
+    for target, compared in _busier_targets(search):
+        if target not in kept_functions:
+            candidates = _longest_call_of(search, target, compared) + candidates
     # A test that calls the project only once builds no state.
     for compared in sorted(tests, key=lambda test: len(test.shared_statements) < 2)[: thresholds.KEPT_TESTS]:
         whole_body = Spot(compared.test, "", 0, among_changed=False)
@@ -176,10 +190,25 @@ def _choose_candidates(search: Search, tests: Sequence[Compared], leads: Sequenc
     return candidates
 
 
-def _call_of_a_lead(search: Search, lead: Risen) -> list[_Candidate]:
-    """Returns the longest call of an unchanged function. The changes that ran anywhere in its test are its suspects."""
-    compared = lead.compared
-    watched = frozenset([lead.function])
+def _busier_targets(search: Search) -> list[tuple[str, Compared]]:
+    """Returns the few targets in which the calls of one call have risen most, each with the test that shows this."""
+    rises = []
+    repeatable = [compared for compared in search.compared if compared.is_profiled and not compared.runs_once]
+    for compared in repeatable:
+        for target in search.changed.on_both_trees.intersection(_targets_run_by(search, compared)):
+            before = _calls_within(compared.parent.of(target))
+            after = _calls_within(compared.patch.of(target))
+            if thresholds.MORE_CALLS.lies_between(before, after):
+                rises.append((after / max(before, 1), target, compared))
+    best_tests: dict[str, Compared] = {}
+    for _, target, compared in sorted(rises, key=lambda rise: (-rise[0], rise[1])):
+        best_tests.setdefault(target, compared)
+    return list(best_tests.items())[: thresholds.MOST_BUSIER_TARGETS]
+
+
+def _longest_call_of(search: Search, function: str, compared: Compared) -> list[_Candidate]:
+    """If that call runs no changed code, the changes that ran anywhere in its test are its suspects."""
+    watched = frozenset([function])
     meter = ListingCalls(watched, thresholds.MOST_CALLS_SEEN, lists_all=True)
     result = None if search.cap.is_reached else compared.sessions.on_one_tree(PATCH, compared.test, meter)
     if not result or not result.reading:
@@ -187,7 +216,7 @@ def _call_of_a_lead(search: Search, lead: Risen) -> list[_Candidate]:
     longest = max(result.reading, key=lambda seen: seen.microseconds)
     spot = Spot(compared.test, longest.function, longest.number, among_changed=False)
     suspects = longest.changed or frozenset(_targets_run_by(search, compared))
-    return [_Candidate(compared, spot, suspects, lead.function in compared.entry_points, watched)]
+    return [_Candidate(compared, spot, suspects, function in compared.entry_points, watched)]
 
 
 def _candidates_in(search: Search, compared: Compared) -> list[_Candidate]:
@@ -234,10 +263,10 @@ def _functions_to_watch(search: Search, compared: Compared, *, among_changed: bo
 
 
 def _promise_of(seen: ListedCall) -> tuple[float, ...]:
-    """A good call comes to a changed line. After that it is quick, has large arguments, and runs many changed lines."""
+    """A good call comes to a changed line, and returns. Then it is quick, has large arguments, and runs many lines."""
     slowness = int(seen.microseconds / thresholds.QUICK_CALL).bit_length()
     size = min(seen.size, thresholds.LARGE_ENOUGH_ARGUMENTS)
-    return seen.lines > 0, -slowness, size, seen.lines
+    return seen.lines > 0, not seen.has_raised, -slowness, size, seen.lines
 
 
 def _best_candidates(candidates: Iterable[_Candidate]) -> list[_Candidate]:

@@ -248,6 +248,8 @@ LEAST_TESTS_TO_KEEP_CALLS_OF = 6
 """Calls are sought in one test for each target, and in this many at least, so that a small patch has several inputs."""
 LEAST_KEPT_CALLS = 10
 """A small patch gets this many calls, for the same reason."""
+MOST_BUSIER_TARGETS = 2
+"""So many changed functions that make more calls get a call of their own, where other changed code calls them."""
 MOST_KEPT_CALLS = 24
 """A patch of many functions gets one call for each, up to this number. Each is a process on both trees."""
 KEPT_CALLS_OF_A_FUNCTION = 4

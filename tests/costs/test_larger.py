@@ -177,3 +177,19 @@ def test_a_pattern_is_tried_by_itself_wherever_it_is_kept(weigh):
     result = weigh(["growth"], {"lib.py": library, "test_a.py": tests}, edits)
     names = ("LONG", "PART", "TAGS", "built", "never_called")
     assert costs_in(result) == [(name, "growth", "blocks") for name in names]
+
+
+@needs_a_sandbox
+def test_a_busier_function_within_other_changed_code_gets_a_call_of_its_own(weigh):
+    library = """
+        class Column:
+            __slots__ = ("notes", "unset")
+            def __init__(self): self.notes = {"unit": "m"}
+            def __getattr__(self, name): return self.notes.get(name)
+            def copy(self): spend(len(self.notes))
+        def align(): return [Column().copy(), 1]
+    """
+    busier = "spend(50 * len(self.notes)), [abs(n) for n in range(9)]"
+    edits = [("lib.py", "spend(len(self.notes))", busier), ("lib.py", ", 1]", ", 2]")]
+    result = weigh(["growth"], {"lib.py": library, "test_a.py": "import lib\ndef test_it(): lib.align()"}, edits)
+    assert costs_in(result) == [("Column.copy", "growth", "blocks")]

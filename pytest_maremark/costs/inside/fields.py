@@ -3,6 +3,7 @@
 A *trial* is an experiment on one of a test's calls, such as making it with larger arguments (see `kept_calls.py`).
 """
 
+import contextlib
 import enum
 import types
 from typing import Any
@@ -29,6 +30,7 @@ def fields_of(value: Any) -> dict[str, Any]:
         for base in value_type.__mro__:
             for name, member in vars(base).items():
                 is_a_slot = type(member) is types.MemberDescriptorType and not name.startswith("__")
-                if is_a_slot and hasattr(value, name):  # a slot may be unset
-                    fields[name] = member.__get__(value)
+                if is_a_slot:
+                    with contextlib.suppress(AttributeError):  # It may be unset.
+                        fields[name] = member.__get__(value)
     return fields

@@ -54,6 +54,7 @@ class ListedCall(NamedTuple):
     size: int
     """The sum of the lengths of its arguments."""
     microseconds: float
+    has_raised: bool
 
 
 class ListingCalls(NamedTuple):
@@ -83,6 +84,7 @@ class ListingCalls(NamedTuple):
             size = _size_of_the_arguments(frame)
             calls_before = dict(spans.calls)
             lines_before = dict(spans.lines)
+            handled_before = id(sys.exception())
             began = instruments.clock.start()
 
             def on_close() -> None:
@@ -92,7 +94,8 @@ class ListingCalls(NamedTuple):
                 changed = frozenset(called | ran_changed_lines)
                 lines = sum(spans.lines.values()) - sum(lines_before.values())
                 if changed or self.lists_all:
-                    listed_calls.append(ListedCall(function, number, changed, lines, size, microseconds))
+                    has_raised = id(sys.exception()) != handled_before
+                    listed_calls.append(ListedCall(function, number, changed, lines, size, microseconds, has_raised))
 
             return on_close
 
