@@ -26,13 +26,15 @@ _VERSION_FILE = re.compile(r"(?i)(\w*_)?(version(_?info)?|about|build_?info|git_
 _VERSION_VARIABLE = re.compile(r"(?i)\w*(version|revision|commit)\w*")
 
 _SUFFIXES_NEVER_LOADED = (".log", ".o", ".pyi", ".c", ".html")
+_CATALOG_OF_TRANSLATIONS = ".mo"
+"""It only changes wording. A test that a new translation breaks fails on both trees, which blocks too."""
 
 # The header of a file is the run of comments and docstrings at its top, in the syntax of Python or of C.
 _HEADER = re.compile(r'''(?:\s*(?:(?:#|//).*|"""[\s\S]*?"""|/\*[\s\S]*?\*/))*''')
 _SAYS_IT_IS_GENERATED = re.compile(r"(?i)generated|created by:")
 
-# protoc and gettext name a product after its source. This maps the ending of the product to that of the source.
-_COMPILED_FROM = {"_pb2.py": ".proto", "_pb2_grpc.py": ".proto", ".mo": ".po"}
+# protoc names a product after its source. This maps the ending of the product to that of the source.
+_COMPILED_FROM = {"_pb2.py": ".proto", "_pb2_grpc.py": ".proto"}
 
 _GLOB = re.compile(r"[\w./-]*\*[\w./*-]*\.\w+")
 _END_OF_A_QUOTED_MODULE_PATH = re.compile(r"""\.py["']""")
@@ -126,7 +128,7 @@ class Origins:
 
     def _does_work(self, product: str) -> bool:
         """Returns whether a wrong version of the product could change what the project's code does."""
-        if product.endswith(_SUFFIXES_NEVER_LOADED):
+        if product.endswith((*_SUFFIXES_NEVER_LOADED, _CATALOG_OF_TRANSLATIONS)):
             return False
         return self.is_used(product) and not self._is_version_file(product)
 

@@ -221,6 +221,12 @@ def test_generated_code_is_shared_otherwise(project, path):
     assert texts(trees(project), "pkg/_gen.py") == ["", ""]
 
 
+def test_a_new_translation_does_not_stop_the_run(project):
+    project.commit({".gitignore": "*.mo", "pkg/__init__.py": "", "pkg/eu/messages.po": "", "pkg/eu/messages.mo": "x"})
+    project.write({"pkg/eu/messages.po": "# changed"})
+    assert texts(trees(project), "pkg/eu/messages.mo") == ["x", "x"]
+
+
 @pytest.mark.parametrize("use", ["try:\n    from .local import *\nexcept ImportError: pass", "from pkg import local"])
 @pytest.mark.parametrize("path", ["pkg/page.html", "manage.py", "pkg/local.py.example"])
 def test_an_ignored_module_that_a_person_wrote_is_shared(project, use, path):
