@@ -206,6 +206,18 @@ def test_an_import_names_its_line_and_the_new_modules(weigh):
     assert " test_a.py::test_a " in cost["reproduce"]
 
 
+def test_the_import_of_an_applications_inner_module_is_only_listed(weigh):
+    files = {
+        "shop/__init__.py": "",
+        "shop/stores/__init__.py": "",
+        "shop/stores/users.py": "import os\n",
+        "shop/web.py": "import time\ntime.sleep(0.1)",
+        "test_a.py": "import shop.web, shop.stores.users\ndef test_a(): pass",
+    }
+    result = weigh(["import"], files, [("shop/stores/users.py", "import os\n", "import os\nimport shop.web\n")])
+    assert [(cost["id"], cost["blocks"]) for cost in result.decision["costs"]] == [("shop.stores.users", False)]
+
+
 def test_a_patch_that_changes_no_code_pays_nothing(weigh):
     files = {"lib.py": "def f(): return 1\n", "test_a.py": "import lib\ndef test_f(): lib.f()", "README.md": "A"}
     result = weigh(["time"], files, [("README.md", "A", "B"), ("lib.py", "1\n", "1  # one\n")])

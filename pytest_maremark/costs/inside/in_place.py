@@ -13,11 +13,15 @@ import signal
 import sys
 from typing import Any
 
+from pytest_maremark import system
 from pytest_maremark.effects import sandbox
 
 from .connections import connect_to_gate
 from .kept_calls import DIED, TIMED_OUT, Call, Trial
 from .runs import Instruments
+
+_MOST_EXTENSIONS = 8
+"""A trial that has had to wait, as for a core of a busy machine, gets its time again so often."""
 
 
 class _Alarm(BaseException):
@@ -47,9 +51,15 @@ def _result_of(trial: Trial, call: Call, instruments: Instruments, seconds: floa
     if sys.platform == "win32":
         return DIED
     has_rung = False
+    extensions_left = _MOST_EXTENSIONS
+    began_ns = system.Clocks.thread_ns()
 
     def ring(*_: object) -> None:
-        nonlocal has_rung
+        nonlocal has_rung, extensions_left
+        worked_seconds = (system.Clocks.thread_ns() - began_ns) / 1e9
+        if worked_seconds < seconds and extensions_left:
+            extensions_left -= 1
+            return
         has_rung = True
         raise _Alarm
 
@@ -57,7 +67,7 @@ def _result_of(trial: Trial, call: Call, instruments: Instruments, seconds: floa
     try:
         signal.signal(signal.SIGALRM, ring)
         fresh_call = dataclasses.replace(call, arguments=copy.deepcopy(call.arguments))
-        signal.setitimer(signal.ITIMER_REAL, seconds)
+        signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
         result = trial.run(fresh_call, instruments)
     except (Exception, _Alarm):
         result = DIED

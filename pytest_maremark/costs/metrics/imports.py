@@ -152,6 +152,10 @@ def _lead(search: Search, module: str, reading: ImportPair, limits: Limits) -> L
         pairs = [search.importer.pair(module, order=next(orders)) for _ in range(count)]
         return [Sample(pair.parent.microseconds, pair.patch.microseconds) for pair in pairs if pair]
 
+    # An application's inner module is loaded with the rest, which has mostly loaded the same libraries already.
+    is_an_inner_module = _package_of(_package_of(module)) in search.importer.modules
+    if is_an_inner_module:
+        limits = Limits(limits.lowest, None)
     before = reading.parent.microseconds
     after = reading.patch.microseconds
     return Lead(
