@@ -358,6 +358,21 @@ class Settings:
         parse=_parse_cost_limits,
         modes=_COMPARING_MODES,
     )
+    differences: bool = _setting(
+        True,
+        metavar="on|off",
+        help="whether changed code is called with varied arguments on both trees (on)",
+        parse=_parse_flag,
+        modes=_COMPARING_MODES,
+    )
+    refactoring: bool = _setting(
+        False,
+        metavar=None,
+        help="the patch is to change no behaviour, so any difference rejects",
+        parse=_parse_flag,
+        modes=_COMPARING_MODES,
+        for_one_run=True,
+    )
     rerun_budget: float = _setting(
         30,
         metavar="SECONDS",
@@ -500,7 +515,11 @@ def resolve(configured: Mapping[str, str], given: Mapping[str, str]) -> Settings
         except ValueError as error:
             source = flag_of(name) if name in given else f"maremark_{name}"
             raise MaremarkError(f"{source}: {error}; got {text[:_MAX_QUOTED_CHARACTERS]!r}") from None
-    return Settings(**values)
+    settings = Settings(**values)
+    if settings.refactoring and not (settings.differences and settings.tests):
+        needed = "maremark_tests" if settings.differences else "maremark_differences"
+        raise MaremarkError(f"--maremark-refactoring needs {needed}, which is off")
+    return settings
 
 
 class Invocation(NamedTuple):

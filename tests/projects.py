@@ -124,6 +124,7 @@ class Project:
         self.runs = 0
         self.gate_options = []
         self.costs = "off"
+        self.differences = "off"
         self.plugins = BASE_PLUGINS
         self.plugin_folder = None
 
@@ -235,7 +236,7 @@ class Project:
 
     def against(self, *args, ref="main", explain=False, **options):
         folder = self.fresh()
-        args = (f"--maremark-costs={self.costs}", *args)
+        args = (f"--maremark-costs={self.costs}", f"--maremark-differences={self.differences}", *args)
         args = args if explain else (*args, "--maremark-explain=off")
         result = self.pytest(
             f"--maremark-against={ref}", f"--maremark-out={folder}", QUICK, *self.gate_options, *args, **options
@@ -246,7 +247,10 @@ class Project:
         return result
 
     def history(self, span, *args, **options):
-        folder, args = self.outputs / "history", (f"--maremark-costs={self.costs}", *args)
+        folder, args = (
+            self.outputs / "history",
+            (f"--maremark-costs={self.costs}", f"--maremark-differences={self.differences}", *args),
+        )
         result = self.pytest(f"--maremark-history={span}", f"--maremark-out={folder}", QUICK, *args, **options)
         result.record = folder / "history.json"
         result.decision = json.loads(result.record.read_text()) if result.record.exists() else None

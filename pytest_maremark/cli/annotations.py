@@ -1,7 +1,7 @@
-"""Blocking findings as GitHub's workflow commands, which it shows at their lines of a pull request.
+"""Findings as GitHub's workflow commands, which it shows at their lines of a pull request.
 
-A *finding* is the gate's result for one check. One that is `covered` has a signed ticket, and is shown as a notice and
-not as an error.
+A *finding* is the gate's result for one check. One that blocks is an error, unless a signed ticket covers it. That one
+is a notice, as are a change of behaviour that no test shows, a weakened test, and changed lines that no test runs.
 """
 
 import contextlib
@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_maremark.record.decision import BenchmarkFinding, CostFinding, Decision, Finding
+from pytest_maremark.record.decision import BenchmarkFinding, CostFinding, Decision, DifferenceFinding, Finding
 from pytest_maremark.record.text import clip, printable
+from pytest_maremark.report.differences import rows_in
 from pytest_maremark.report.findings import rows_of
 from pytest_maremark.source.reach.units import units_of
 
@@ -26,10 +27,11 @@ def annotations(decision: Decision, repository: Path, project: str) -> Iterator[
     for problem in decision.incomplete:
         yield _workflow_command("error", {"title": "maremark: incomplete"}, problem)
     for row in rows_of(decision):
-        if not row.blocks:
-            continue
         finding = row.finding
-        level = "notice" if finding.covered else "error"
+        is_untested_difference = isinstance(finding, DifferenceFinding) and not finding.tested
+        if not (row.blocks or is_untested_difference or getattr(finding, "is_weakened", False)):
+            continue
+        level = "error" if row.blocks and not finding.covered else "notice"
         title = f"maremark: {finding.reason} {row.name}"
         message = "\n".join([row.text, *row.detail_lines]).strip() or title
         for place in _places_of(finding, decision, repository, project):
@@ -39,10 +41,16 @@ def annotations(decision: Decision, repository: Path, project: str) -> Iterator[
                 properties["line"] = str(place.line or 1)
             properties["title"] = title
             yield _workflow_command(level, properties, message)
+    for change in decision.changes:
+        for first, last in rows_in(change.unrun_lines):
+            properties = {"file": change.id.partition("::")[0], "line": str(first), "endLine": str(last)}
+            yield _workflow_command("notice", properties | {"title": "maremark"}, "No test runs these changed lines.")
 
 
 def _places_of(finding: Finding, decision: Decision, repository: Path, project: str) -> list[_Place]:
     """Returns where a finding is shown: at the edits to its spec, at its main cause, and at the check itself."""
+    if isinstance(finding, DifferenceFinding):
+        return [_Place(finding.function.partition("::")[0], finding.line)]
     places = []
     for edit in decision.spec_edits:
         if finding.id in edit.properties and edit.line:

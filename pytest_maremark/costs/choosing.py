@@ -83,7 +83,7 @@ def needs_of(counted: Sequence[Counted]) -> Needs:
     for test in counted:
         for need, amount in _needs_served_by(test):
             amounts_by_need[need][test.test] = amount
-    for name in _varied(_nearest(counted))[: thresholds.TESTS_NEAR_A_CHANGE]:
+    for name in varied(_nearest(counted))[: thresholds.TESTS_NEAR_A_CHANGE]:
         amounts_by_need[Need("nearness", name)][name] = 1
 
     tests_by_name = {test.test: test for test in counted}
@@ -162,7 +162,7 @@ def more_of_the_same(needs: Needs, counted: Sequence[Counted], taken: Collection
     tests_of_each_need = []
     for need, amounts in needs.items():
         if need.kind in ("line", "direct call", "change"):
-            tests = _varied(test for test in amounts if test in available)
+            tests = varied(test for test in amounts if test in available)
             tests_of_each_need.append(tests[: thresholds.LEAST_TESTS])
     missing = max(0, thresholds.LEAST_TESTS - len(taken))
     return interleaved(tests_of_each_need)[:missing]
@@ -186,10 +186,10 @@ def densest(counted: Sequence[Counted], function: str, taken: Container[str]) ->
         if function in test.hits and has_a_fit_length and test.test not in taken:
             candidates.append(test)
     candidates.sort(key=lambda test: test.hits[function] / test.seconds, reverse=True)
-    return _varied(test.test for test in candidates)[: thresholds.DENSEST_TESTS]
+    return varied(test.test for test in candidates)[: thresholds.DENSEST_TESTS]
 
 
-def _varied(tests: Iterable[str]) -> list[str]:
+def varied(tests: Iterable[str]) -> list[str]:
     """Returns the tests with one case of each test function before the second case of any."""
     cases_by_function: dict[str, list[str]] = defaultdict(list)
     for test in tests:

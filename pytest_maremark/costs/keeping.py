@@ -18,11 +18,11 @@ A *trial* is an experiment on a kept call, such as repeating it, and a *meter* m
 
 import contextlib
 import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_maremark import system
 from pytest_maremark.costs.inside.connections import GateConnection
 from pytest_maremark.costs.inside.keeping import Keeping, ListedCall, ListingCalls, Spot
 from pytest_maremark.costs.inside.profile import Usage
@@ -35,7 +35,7 @@ from .ids import path_in
 from .kept import KeptCall
 from .leads import Search
 from .risen import Risen, risen_functions
-from .sides import PARENT, PATCH
+from .sides import PATCH
 
 _TOO_MANY = "the patch changes more functions than are called with other inputs"
 _RAN_ONCE = "its tests have effects or take long, so each ran only once on each tree"
@@ -66,7 +66,7 @@ def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
 
     kept = []
     for compared in profiled:
-        kept += _kept_in_the_first_run(compared)
+        kept += kept_in_the_first_run(compared)
     repeatable = [compared for compared in profiled if not compared.runs_once]
     leads = risen_functions(search.changed, repeatable)
     tests = _best_tests(search, repeatable, [lead.compared for lead in leads])
@@ -90,7 +90,7 @@ def kept_in_place(call: KeptCall) -> Iterator[list[KeptCall]]:
     with compared.sessions.in_the_middle_of(compared.test, meter):
         connections = _connections_to(compared, meter.spots[0])
         yield (
-            [dataclasses.replace(call, connections=connections, meter=meter, hangs_in_a_fork=False)]
+            [dataclasses.replace(call, connections=connections, in_place=True, hangs_in_a_fork=False)]
             if connections
             else []
         )
@@ -320,7 +320,9 @@ def _keep(search: Search, group: Sequence[_Candidate], metrics: Sequence[str]) -
     return kept
 
 
-def _kept_in_the_first_run(compared: Compared) -> list[KeptCall]:
+@functools.cache
+def kept_in_the_first_run(compared: Compared) -> list[KeptCall]:
+    """The search of differences asks for these too, and a process calls the gate only once."""
     kept = []
     for spot, is_kept_on_the_patch in compared.patch.kept_calls.items():
         if is_kept_on_the_patch and compared.parent.kept_calls.get(spot):
@@ -347,16 +349,7 @@ def _connect_to(candidate: _Candidate) -> KeptCall | None:
 
 
 def _connections_to(compared: Compared, spot: Spot) -> list[GateConnection]:
-    """Waits for both processes that have kept a call. Returns none if one of them does not call the gate in time."""
-    sessions = compared.sessions
-    deadline = system.seconds() + thresholds.SECONDS_FOR_FORKS_TO_CONNECT
-
-    def is_in_time() -> bool:
-        return system.seconds() < deadline
-
-    parent = sessions.connection_from((str(sessions.trees[PARENT].folder), spot), is_in_time)
-    patch = sessions.connection_from((str(sessions.trees[PATCH].folder), spot), is_in_time)
-    return [parent, patch] if parent and patch else []
+    return compared.sessions.connections_from(spot, thresholds.SECONDS_FOR_FORKS_TO_CONNECT)
 
 
 def _note_gaps(

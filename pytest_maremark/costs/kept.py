@@ -22,38 +22,15 @@ CANNOT_BE_REPEATED = "its calls cannot be repeated in the sandbox"
 
 
 @dataclass(eq=False)
-class KeptCall:
-    """One call of a test, which a sandboxed process on each tree can make again."""
+class Keepers:
+    """A sandboxed process on each tree, which runs the trials that it is sent."""
 
-    compared: Compared
-    function: str
-    """It is empty if the call is the test's whole body."""
-    is_an_entry_point: bool
-    changed: frozenset[str]
-    """The call ran these targets."""
     connections: list[GateConnection]
     """They lead to the parent's process and to the patch's."""
-    meter: Keeping
-    """It keeps just this call."""
-    words_of_leads: frozenset[str] = frozenset()
-    """These names stand in the unchanged functions under which its test makes more calls on the patch."""
+    in_place: bool = False
+    """The sessions themselves run the trials, and no forks."""
     hangs_in_a_fork: bool = False
     """A trial has waited there until it was ended, most likely for a thread of a library."""
-
-    @property
-    def test(self) -> str:
-        return self.compared.test
-
-    @property
-    def inner_calls(self) -> float:
-        """The average number of calls under its function, which tells how long it takes in a way that repeats."""
-        profile = self.compared.patch
-        usage = profile.of(self.function) if self.function else profile.body
-        return usage.inner_calls / max(1, usage.calls)
-
-    @property
-    def is_large(self) -> bool:
-        return self.inner_calls > thresholds.CALLS_OF_A_LARGE_TEST
 
     def try_on(self, sides: Sequence[int], trials: Sequence[Trial], seconds: float) -> list[list[Any]]:
         """Runs the trials on these sides, and returns a list of results for each side.
@@ -73,7 +50,7 @@ class KeptCall:
     def _answer_of(self, side: int, seconds: float) -> list[Any]:
         """A fork is killed in time. A session that serves in place cannot end a trial that hangs in compiled code."""
         connection = self.connections[side]
-        if self.meter.in_place and not connection.poll(seconds + thresholds.SECONDS_FOR_FORKS_TO_CONNECT):
+        if self.in_place and not connection.poll(seconds + thresholds.SECONDS_FOR_FORKS_TO_CONNECT):
             raise EOFError
         results: list[Any] = connection.recv()
         if results and isinstance(results[-1], str) and results[-1] == HUNG:
@@ -91,3 +68,34 @@ class KeptCall:
         """Returns the parent's result of a single trial, and the patch's."""
         parent_results, patch_results = self.try_on(BOTH_SIDES, [trial], seconds)
         return parent_results[0], patch_results[0]
+
+
+@dataclass(eq=False, kw_only=True)
+class KeptCall(Keepers):
+    """One call of a test, which a sandboxed process on each tree can make again."""
+
+    compared: Compared
+    function: str
+    """It is empty if the call is the test's whole body."""
+    is_an_entry_point: bool
+    changed: frozenset[str]
+    """The call ran these targets."""
+    meter: Keeping
+    """It keeps just this call."""
+    words_of_leads: frozenset[str] = frozenset()
+    """These names stand in the unchanged functions under which its test makes more calls on the patch."""
+
+    @property
+    def test(self) -> str:
+        return self.compared.test
+
+    @property
+    def inner_calls(self) -> float:
+        """The average number of calls under its function, which tells how long it takes in a way that repeats."""
+        profile = self.compared.patch
+        usage = profile.of(self.function) if self.function else profile.body
+        return usage.inner_calls / max(1, usage.calls)
+
+    @property
+    def is_large(self) -> bool:
+        return self.inner_calls > thresholds.CALLS_OF_A_LARGE_TEST

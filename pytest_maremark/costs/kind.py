@@ -8,23 +8,21 @@ from pytest_maremark.record.sides import RecordedSide
 from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.runner.comparison.kind import Kind
 
-from .aiming import find_changed_code
+from .sharing import SharedTests
 
 
 class Costs(Kind):
     """Searches for what the patch makes slower or larger under the ordinary tests, and judges what is found."""
 
-    def follow_up(self, comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
-        """Searches for costs. The search starts from what the user's run has counted, so it needs its journals."""
-        trees = comparison.trees
-        is_turned_off = trees.settings.costs == 0
-        if is_turned_off or trees.request.glance_pairs or not comparison.tests.journals:
-            return
-        changed = find_changed_code(comparison)
-        if changed.targets or changed.others:
-            from .search import search_costs
+    def __init__(self, shared: SharedTests) -> None:
+        self._shared = shared
 
-            search_costs(comparison, changed)
+    def follow_up(self, comparison: Comparison, findings: Callable[[], Sequence[Finding]]) -> None:
+        with self._shared.used(comparison, is_wanted=comparison.trees.settings.costs != 0) as tests:
+            if tests:
+                from .search import search_costs
+
+                search_costs(comparison, tests)
 
     def missing_lines(self, parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
         """No line can be missing from a record, since the search does not plan its lines in advance."""

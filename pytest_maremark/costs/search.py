@@ -6,7 +6,6 @@ that some compared test must run (see `choosing.py`). *Kept calls* are calls of 
 again (see `keeping.py`).
 """
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Mapping
@@ -22,50 +21,43 @@ from .alone import Alone
 from .cap import Cap
 from .changed_code import ChangedCode
 from .changed_text import ChangedText
+from .compared_tests import ComparedTests
 from .comparing import Comparing
-from .counts import counts_of
-from .failures import confirm_failures
 from .importing import Importer
 from .keeping import keep_calls
 from .leads import Search, SearchedMetric, limits_of
 from .loop_lines import LoopLines
 from .nearness import Nearness
 from .pasting import benchmark_from
-from .session_pairs import SessionPairs
 from .statements import changed_statements
 from .thresholds import Limits
 from .uncounted import note_uncounted_libraries
 
 
-def search_costs(comparison: Comparison, changed: ChangedCode) -> None:
+def search_costs(comparison: Comparison, tests: ComparedTests) -> None:
     """Weighs the changed code, and writes the findings' lines and the account to the patch's record."""
     trees = comparison.trees
     trees.request.progress.stage("weighing the tests' costs")
+    changed = tests.changed
+    cap = tests.cap
     limits_by_metric = _metrics_that_are_on(comparison)
     account = Account(changed.functions, [metric.name for metric in limits_by_metric])
-    cap = Cap(trees.settings.costs, trees.request.seconds_left())
-    nearness = Nearness(trees, changed)
-    counted = counts_of(comparison, changed, nearness)
-    seconds_by_test = {test.test: test.seconds for test in counted}
-
-    with contextlib.closing(SessionPairs(comparison, changed, seconds_by_test)) as pairs:
-        comparing = Comparing(comparison, changed, counted, pairs, cap)
-        comparing.compare_the_chosen()
-        alone = Alone(comparing, pairs, trees.launcher.runs, cap)
-        search = _new_search(comparison, changed, comparing, alone, account, cap, nearness)
-        _search_by_each_metric(search, limits_by_metric)
-        pairs.end()
+    comparing = tests.comparing
+    alone = Alone(comparing, tests.pairs, trees.launcher.runs, cap)
+    search = _new_search(comparison, changed, comparing, alone, account, cap, tests.nearness)
+    _search_by_each_metric(search, limits_by_metric)
+    tests.pairs.make_way_for(tests.pairs.confined)
 
     _note_failing_tests(comparison, changed, comparing, account)
     _note_unserved_needs(comparing, account)
     account.note_gap(changed.functions, "no test calls it")
-    note_uncounted_libraries(comparison, counted)
+    note_uncounted_libraries(comparison, tests.counted)
     closing_line = structs.replace(account.close(), statements=changed_statements(comparing.compared.values()))
     if cap.is_reached and not comparing.compared:
         left_out = {cause.function: cap.reason for cause in changed.others}
         closing_line = structs.replace(closing_line, left_out=left_out)
     comparison.patch.emit(closing_line)
-    confirm_failures(comparison, pairs.failed_on_the_patch_alone)
+    tests.failed_when_weighed = tests.pairs.failed_on_the_patch_alone
 
 
 def _metrics_that_are_on(comparison: Comparison) -> dict[SearchedMetric, Limits]:

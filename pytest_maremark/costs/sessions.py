@@ -103,10 +103,14 @@ class SessionPair:
     def failed_on_the_patch_alone(self) -> set[str]:
         return self._patch.failed_tests - self._parent.failed_tests
 
+    @property
+    def modules(self) -> set[str]:
+        """The test modules that its sessions collect."""
+        return {module_of(test) for test in self._expected_tests}
+
     def expect(self, tests: Sequence[str]) -> None:
         """Announces tests that may be run. A session collects only their modules, so a new module ends it."""
-        collected_modules = {module_of(test) for test in self._expected_tests}
-        if any(module_of(test) not in collected_modules for test in tests):
+        if not self.modules.issuperset(map(module_of, tests)):
             self.end()
         self._expected_tests.update(tests)
 
@@ -116,6 +120,11 @@ class SessionPair:
             self._ask_to_end(side)
         for side in self._sides:
             self._end(side)
+
+    def renew(self) -> None:
+        """Ends both sessions, and gives the next ones another seed and hash seed."""
+        self.end()
+        self._generation += 1
 
     def close(self) -> None:
         self._stack.close()
@@ -136,8 +145,7 @@ class SessionPair:
         batch_sizes = [count] if is_warm else [1] * count
         pairs: list[Pair | None] = []
         for size in batch_sizes:
-            self.end()
-            self._generation += 1
+            self.renew()
             pairs += self.run_each([Run(test, meter)] * size, is_warm=is_warm)
         return [pair for pair in pairs if pair]
 
@@ -177,7 +185,18 @@ class SessionPair:
                     side.running.process.close()
             self.end()
 
-    def connection_from(self, label: object, is_expected: Callable[[], bool]) -> GateConnection | None:
+    def connections_from(self, label: object, seconds: float) -> list[GateConnection]:
+        """Waits for a process of each tree that calls with its folder and this label. Returns both, or else none."""
+        deadline = system.seconds() + seconds
+        connections = []
+        for tree in self.trees:
+            connection = self._connection_from((str(tree.folder), label), lambda: system.seconds() < deadline)
+            if connection is None:
+                return []
+            connections.append(connection)
+        return connections
+
+    def _connection_from(self, label: object, is_expected: Callable[[], bool]) -> GateConnection | None:
         """Waits for the process that calls with this label, as long as `is_expected` holds.
 
         Processes call in any order, so the connections of others are kept until they are asked for.
@@ -197,8 +216,10 @@ class SessionPair:
     def _seeded(self, run: Run) -> Run:
         """Gives each pair another seed, since a test may take a random name to be unique.
 
-        A test's seeds go up by two, and the one in between is for a warm-up.
+        A test's seeds go up by two, and the one in between is for a warm-up. A run that has a seed keeps it.
         """
+        if run.seed:
+            return run
         self._pairs_by_test[run.test] += 1
         seed_of_the_test = zlib.crc32(run.test.encode(errors="replace"))
         return run._replace(seed=seed_of_the_test + 2 * self._pairs_by_test[run.test])
@@ -308,7 +329,7 @@ class SessionPair:
         process = self._sessions.standby(side.tree, variables)
         self._stack.callback(process.close)
         repeat = Repeat(
-            modules=sorted({module_of(test) for test in self._expected_tests}),
+            modules=sorted(self.modules),
             is_brief=True,
             is_confined=self.is_confined,
             weighs_for=self._gate,
@@ -325,7 +346,7 @@ class SessionPair:
         def may_still_call() -> bool:
             return running.process.is_alive and system.seconds() < deadline
 
-        side.connection = self.connection_from(str(side.tree.folder), may_still_call)
+        side.connection = self._connection_from(str(side.tree.folder), may_still_call)
         if side.connection is None:
             running.process.ask_to_stop()
             self._end(side)

@@ -56,6 +56,7 @@ def summarize_changes(patch: RecordedSide) -> list[ChangeSummary]:
             reached_by=checks_by_change[change_id][:_MAX_NAMED_CHECKS],
         )
         _add_account_of_costs(summary, searches)
+        _add_account_of_behaviour(summary, patch)
         summaries.append(summary)
     return summaries
 
@@ -69,6 +70,21 @@ def _changes_run_by(reach: events.Reach, changes: Mapping[str, events.Change]) -
         if change and (change.kind != "function" or change.at_import):
             change_ids.append(change_id)
     return change_ids
+
+
+def _add_account_of_behaviour(summary: ChangeSummary, patch: RecordedSide) -> None:
+    """Fills in how many calls of the change were compared, and the lines that the tests of no shard run."""
+    searches = patch.record.lines.all(events.Varied)
+    summary.compared_calls = sum(search.calls_by_function.get(summary.id, 0) for search in searches)
+    reasons = {search.gaps[summary.id] for search in searches if summary.id in search.gaps}
+    if events.OUT_OF_TIME in reasons:
+        summary.not_compared_since = events.OUT_OF_TIME
+    elif reasons and not summary.compared_calls:
+        summary.not_compared_since = min(reasons)
+
+    of_each_shard = [set(line.functions.get(summary.id, ())) for line in patch.record.lines.all(events.UnrunLines)]
+    if len(of_each_shard) == len(patch.runs):
+        summary.unrun_lines = sorted(set.intersection(*of_each_shard))
 
 
 def _add_account_of_costs(summary: ChangeSummary, searches: list[events.Weighed]) -> None:

@@ -2,6 +2,8 @@
 
 from pytest_maremark.benchmarks.check.kind import Benchmarks
 from pytest_maremark.costs.kind import Costs
+from pytest_maremark.costs.sharing import SharedTests
+from pytest_maremark.differences.kind import Differences
 from pytest_maremark.ordinary_tests.kind import OrdinaryTests
 from pytest_maremark.properties.check.kind import Properties
 from pytest_maremark.runner.comparison.kind import Kind
@@ -12,4 +14,5 @@ def every_kind() -> list[Kind]:
 
     The objects are new on every call, since a kind may keep what it learns during one run.
     """
-    return [Benchmarks(), Properties(), Costs(), OrdinaryTests()]
+    shared = SharedTests()
+    return [Benchmarks(), Properties(), Costs(shared), Differences(shared), OrdinaryTests()]

@@ -58,7 +58,11 @@ def score(
     if not problems:
         _judge_complete_records(decision, parent, patch)
         is_strict = strict or parent.header.strict
+        if is_strict:
+            _send_weakened_tests_to_review(decision)
         problems = list(_what_was_not_judged(decision, is_strict, one_shard))
+        if not one_shard and not any(finding.decision == "reject" for finding in decision.findings):
+            problems.extend(_behaviour_not_compared(decision, is_strict, patch.is_a_refactoring))
         # Tests that did not run keep a patch out, unless it is past all help anyway.
         if _is_rejected_for_good(decision):
             decision.notes.extend(_tests_not_reached(patch))
@@ -131,6 +135,7 @@ def _conclude(decision: Decision, problems: list[str]) -> None:
 def _judge_complete_records(decision: Decision, parent: RecordedSide, patch: RecordedSide) -> None:
     findings_of_checks(parent, patch, decision)
     decision.changes = summarize_changes(patch)
+    decision.compared_calls = sum(search.calls for search in patch.record.lines.all(events.Varied))
     name_suspects(decision, patch)
     decision.suite = judge_the_suite(parent, patch)
     # This comes after the suite's findings, since a bump can also keep a module from loading.
@@ -199,6 +204,28 @@ def _what_was_not_judged(decision: Decision, strict: bool, one_shard: bool) -> I
     was_anything_judged = bool(speed_is_open) or any(_was_judged(finding) for finding in decision.findings)
     if not was_anything_judged and not one_shard:
         yield "nothing was judged: no check passed" if decision.findings else "nothing was judged: no check ran"
+
+
+def _send_weakened_tests_to_review(decision: Decision) -> None:
+    for finding in decision.tests:
+        if finding.is_weakened and not finding.decision:
+            finding.decision = "spec_review"
+
+
+def _behaviour_not_compared(decision: Decision, strict: bool, is_a_refactoring: bool) -> Iterator[str]:
+    """A refactoring may have a function that cannot be called again, but not only such ones, and no cut search."""
+    left_out = [change for change in decision.changes if change.not_compared_since]
+    was_cut = any(change.not_compared_since == events.OUT_OF_TIME for change in left_out)
+    if is_a_refactoring and left_out and (was_cut or not any(change.compared_calls for change in decision.changes)):
+        flag = "--maremark-refactoring"
+    elif strict:
+        flag = "--maremark-strict"
+        left_out = [change for change in left_out if not change.is_unchecked]  # Those have a sentence of their own.
+    else:
+        return
+    if left_out:
+        why = left_out[0].not_compared_since
+        yield f"the behaviour of {_names_of(left_out)} was not compared, since {why}, which {flag} does not allow"
 
 
 def _names_of(changes: list[ChangeSummary]) -> str:

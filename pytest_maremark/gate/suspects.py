@@ -5,16 +5,17 @@ between the trees, and `ordinary_tests/breaking_bumps.py` finds those that broke
 """
 
 from pytest_maremark.record import events
-from pytest_maremark.record.decision import Decision
+from pytest_maremark.record.decision import Decision, DifferenceFinding
 from pytest_maremark.record.sides import RecordedSide
 
 
 def name_suspects(decision: Decision, patch: RecordedSide) -> None:
-    """Names in each rejection the changes of code that its check ran, or else those that it reaches."""
+    """Names in each rejection, and for each old test that fails, the changes of code that it ran or else reaches."""
     changes_of_code = {change.id for change in decision.changes if not change.in_spec}
     for finding in decision.findings:
         reach = patch.reaches.get(finding.id)
-        if finding.decision == "reject" and reach:
+        has_its_own_cause = isinstance(finding, DifferenceFinding)
+        if reach and not has_its_own_cause and (finding.decision == "reject" or finding.reason == "old_test_fails"):
             ran = [change for change in reach.ran if change in changes_of_code]
             reached = [change for change in reach.reached if change in changes_of_code]
             finding.suspects = ran or reached

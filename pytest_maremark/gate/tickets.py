@@ -21,6 +21,7 @@ from pytest_maremark.record.decision import (
     CostFinding,
     Cover,
     Decision,
+    DifferenceFinding,
     Finding,
     PropertyFinding,
     TestFinding,
@@ -54,7 +55,7 @@ def _subject_of(finding: Finding, parent: RecordedSide, patch: RecordedSide) -> 
     """
     if finding.reason == "settings_changed":
         return [finding.detail]
-    if isinstance(finding, CostFinding) and finding.subject:
+    if isinstance(finding, DifferenceFinding) or (isinstance(finding, CostFinding) and finding.subject):
         return [finding.code]
     has_a_spec = isinstance(finding, PropertyFinding | BenchmarkFinding | CostFinding)
     if finding.reason == "shared_variant" or not has_a_spec:

@@ -170,6 +170,9 @@ class GateRuns:
             settings["explain"] = "off"
         if question.depth != "costs" and only is not None:
             settings["costs"] = "off"
+        if question.depth != "behaviour" and only is not None:
+            settings["differences"] = "off"
+            settings["refactoring"] = "off"
         if question.seed is not None:
             settings["seeds"] = str(question.seed)
         return settings

@@ -16,16 +16,17 @@ from pytest_maremark.measuring.statistics.comparisons import Rules, matchups
 from pytest_maremark.measuring.statistics.verdicts import ratios_by_process
 from pytest_maremark.record import events
 from pytest_maremark.record.contents import Record
-from pytest_maremark.record.decision import BenchmarkFinding, CostFinding, Finding
+from pytest_maremark.record.decision import BenchmarkFinding, CostFinding, DifferenceFinding, Finding
 from pytest_maremark.record.history import Series
 
-Depth = Literal["glance", "whole", "explained", "costs"]
+Depth = Literal["glance", "whole", "explained", "costs", "behaviour"]
 """How much of the gate runs.
 
     glance      a few pairs of processes, which steer the search and make no verdict
     whole       the gate's full run
     explained   the full run, with its explanations
     costs       the full run, with its search of costs
+    behaviour   the full run, with its search of differences
 """
 
 # The two sides of a run. The older commit is its parent, and the newer commit is its patch.
@@ -105,6 +106,11 @@ class Reading:
         """Returns a blocking cost of the same metric: one with the same subject if possible, and then the largest."""
         alike = [cost for cost in self.scored.decision.costs if cost.blocks and cost.metric == wanted.metric]
         return max(alike, key=lambda cost: (cost.subject == wanted.subject, cost.ratio), default=None)
+
+    def difference_like(self, wanted: DifferenceFinding) -> DifferenceFinding | None:
+        """Returns a difference of the same kind: one in the same function if possible."""
+        alike = [difference for difference in self.scored.decision.differences if difference.kind == wanted.kind]
+        return max(alike, key=lambda difference: difference.function == wanted.function, default=None)
 
     def timed(self, series: Series) -> BenchmarkFinding | None:
         """Returns the finding that has a ratio of times for this series, if there is one."""

@@ -1,4 +1,4 @@
-"""The searches for the commits at which a benchmark's time stepped, a check broke, or a cost rose.
+"""The searches for the commits at which a benchmark's time stepped, a check broke, a cost rose, or an answer changed.
 
 Each search is a generator, which yields a `Question` and is sent its `Reading`. It never runs the gate itself, so one
 run can answer many searches.
@@ -14,19 +14,19 @@ change between the two ends that no confirmed step explains.
 
 import itertools
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from pytest_maremark.record.decision import CostFinding
-from pytest_maremark.record.history import Break, CostStep, Point, Step, Total
-from pytest_maremark.report import costs
+from pytest_maremark.record.decision import CostFinding, DifferenceFinding
+from pytest_maremark.record.history import Break, Point, Step, Total
 from pytest_maremark.source.trees.roles import is_document
 
 from .commits import CommitRange
 from .readings import NEWER, OLDER, PASSED, Depth, Move, Question, Reading
 
 T = TypeVar("T")
+Found = TypeVar("Found", CostFinding, DifferenceFinding)
 Asking = Generator[Question, Reading, T]
 """A search, or a part of one, whose result is a `T`."""
 
@@ -410,47 +410,38 @@ class BreakSearch(_Search):
 
 
 @dataclass
-class CostSearch(_Search):
-    """Finds the commit from which a cost is past its limit."""
+class FindingSearch(_Search):
+    """Finds the commit from which a cost is past its limit, or a call has another answer."""
 
-    cost: CostFinding
-    """The cost as it was found between the two ends."""
+    def run(
+        self, start: int, finding: Found, depth: Depth, found_in: Callable[[Reading, Found], Found | None]
+    ) -> Asking[tuple[Break, Found]]:
+        """Compares each commit with `start`, so that a cost which crept up is found where it passed its limit.
 
-    def run(self, start: int) -> Asking[CostStep]:
-        """Compares each commit with `start`, so that a cost which crept up is found where it passed its limit."""
+        `finding` was made between the two ends. Returns its commit, with the finding as that commit shows it.
+        """
         low = start
         high = self.commit_range.last
-        cost_at_high = self.cost
+        finding_at_high = finding
         while True:
             suspects = self._suspects(low, high, None)
             middle = self._middle(suspects)
             if middle is None:
                 break
-            reading = yield Question(start, middle, "costs")
-            obstacle = reading.obstacle(NEWER) or reading.failure(self.cost.id)
+            reading = yield Question(start, middle, depth)
+            obstacle = reading.obstacle(NEWER) or reading.failure(finding.id)
             if obstacle:
                 self._pass_over(middle, obstacle)
                 continue
-            cost_at_middle = reading.cost_like(self.cost)
-            if cost_at_middle is None:
+            finding_at_middle = found_in(reading, finding)
+            if finding_at_middle is None:
                 low = middle
             else:
                 high = middle
-                cost_at_high = cost_at_middle
+                finding_at_high = finding_at_middle
 
         before, after = self._around(low, high, suspects)
         culprit = self._culprit(before, after)
-        return CostStep(
-            id=self.cost.id,
-            metric=self.cost.metric,
-            commit=culprit.commit,
-            subject=culprit.subject,
-            since=culprit.since,
-            detail=_describe_with_evidence(cost_at_high),
-        )
-
-
-def _describe_with_evidence(cost: CostFinding) -> str:
-    test_name = cost.id.rpartition("::")[2]
-    description = f"{costs.title_of(cost, test_name)}: {costs.describe(cost, test_name)}"
-    return "; ".join([description, *cost.evidence])
+        return Break(
+            id=finding.id, commit=culprit.commit, subject=culprit.subject, since=culprit.since
+        ), finding_at_high

@@ -9,12 +9,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from pytest_maremark.errors import CannotRun
 from pytest_maremark.record.decision import (
     EXIT_CODES,
     BenchmarkFinding,
     CostFinding,
     Decision,
+    DifferenceFinding,
     Finding,
     PropertyFinding,
     Ruling,
@@ -23,7 +26,7 @@ from pytest_maremark.record.decision import (
 from pytest_maremark.record.history import Break, CostStep, History, Skipped, Step, Total
 from pytest_maremark.record.recording import make_ignored_folder
 from pytest_maremark.record.text import digest
-from pytest_maremark.report import costs
+from pytest_maremark.report import costs, differences
 from pytest_maremark.runner.comparison.request import Request
 from pytest_maremark.source.spec.layout import Layout
 from pytest_maremark.source.trees import git
@@ -31,7 +34,7 @@ from pytest_maremark.source.trees import git
 from .commits import CommitRange
 from .gate_runs import EVERY_CHECK, GateRuns
 from .readings import NEWER, OLDER, Question, Reading
-from .search import Asking, BreakSearch, CostSearch, StepSearch, first_that_runs
+from .search import Asking, BreakSearch, FindingSearch, StepSearch, first_that_runs
 
 # A finding between the ends with one of these reasons starts a search for the commit that broke its check.
 _REASONS_OF_A_BREAK = ("regression", "witness_mismatch", "invalid", "new_test_failed", "new_property_failed")
@@ -122,12 +125,16 @@ class _Survey:
             # The id of an import's cost names a module, and not a test that could be selected.
             check = EVERY_CHECK if cost.metric == "import" else cost.id
             tasks.append(_Task(check, self._follow_cost(cost, ends)))
+        for difference in decision.differences:
+            tasks.append(_Task(difference.id, self._follow_difference(difference, ends)))
         for finding in broken.values():
             tasks.append(_Task(finding.id, self._follow_break(finding, ends)))
         _run_together(tasks, self._gate_runs)
 
         for finding in decision.blocking:
-            was_followed = finding in risen_costs or finding.id in benchmarks or finding.id in broken
+            was_followed = (
+                finding in (*risen_costs, *decision.differences) or finding.id in benchmarks or finding.id in broken
+            )
             if not was_followed and finding.reason not in _IGNORED_REASONS:
                 self._rulings.add(finding.decision)
                 note = f"{finding.reason} of {finding.id}, between the ends: {finding.detail}"
@@ -214,13 +221,26 @@ class _Survey:
         """Searches for the commit behind a cost that blocks. A smaller rise only gets a note."""
         if cost.blocks:
             self._rulings.add("reject")
-            search = CostSearch(self._range, self._skipped, cost)
-            cost_step = yield from search.run(ends.start)
-            self._costs.append(cost_step)
+            search = FindingSearch(self._range, self._skipped)
+            step, cost_there = yield from search.run(ends.start, cost, "costs", Reading.cost_like)
+            title, text = _cost_in_words(cost_there)
+            step.detail = "; ".join([f"{title}: {text}", *cost_there.evidence])
+            self._costs.append(CostStep(**structs.asdict(step), metric=cost.metric))
         else:
-            test_name = cost.id.rpartition("::")[2]
-            title = costs.title_of(cost, test_name)
-            self._notes.append(f"{cost.metric} of {title}, between the ends: {costs.describe(cost, test_name)}")
+            title, text = _cost_in_words(cost)
+            self._notes.append(f"{cost.metric} of {title}, between the ends: {text}")
+
+    def _follow_difference(self, difference: DifferenceFinding, ends: _Ends) -> Asking[None]:
+        """Searches for the commit behind a difference that blocks. Most are meant, and only get a note."""
+        if difference.blocks:
+            self._rulings.add("reject")
+            search = FindingSearch(self._range, self._skipped)
+            step, difference_there = yield from search.run(ends.start, difference, "behaviour", Reading.difference_like)
+            step.detail = f"{differences.title_of(difference_there)}: {difference_there.detail}"
+            self._breaks.append(step)
+        else:
+            title = differences.title_of(difference)
+            self._notes.append(f"behaviour of {title}, between the ends: {difference.detail}")
 
     def _follow_break(self, finding: Finding, ends: _Ends) -> Asking[None]:
         check = finding.id
@@ -245,6 +265,12 @@ class _Survey:
         else:
             self._breaks.append(breakage)
             self._rulings.add("reject")
+
+
+def _cost_in_words(cost: CostFinding) -> tuple[str, str]:
+    """Returns its title, and how it moved."""
+    test_name = cost.id.rpartition("::")[2]
+    return costs.title_of(cost, test_name), costs.describe(cost, test_name)
 
 
 def _benchmarks_to_follow(decision: Decision) -> list[str]:

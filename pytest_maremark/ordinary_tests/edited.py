@@ -1,13 +1,15 @@
 """The stage that runs each tree's version of a new or edited test on the other tree's code.
 
 The test of a fix fails on the parent. The old version of a test whose answer the patch changes fails on the patch.
-Both are worth saying, but neither blocks, so they are looked for only within `maremark_rerun_budget`.
+By default neither blocks, so they are looked for only within `maremark_rerun_budget`. Where the second may block, the
+tests that the patch removes or skips are run on its code too.
 
 Such a run is a *crossing*. A test that was not written for that code is *confined*: it may write, connect to and signal
 only what is its own (`runner/comparison/crossing.py`).
 """
 
 import contextlib
+import difflib
 
 from pytest_maremark.errors import CannotRun
 from pytest_maremark.record import events
@@ -18,9 +20,14 @@ from pytest_maremark.runner.comparison.crossing import (
     split_by_confinement,
 )
 from pytest_maremark.runner.comparison.sessions import Sessions
-from pytest_maremark.runner.comparison.trees import Side
+from pytest_maremark.runner.comparison.trees import Side, Trees
 from pytest_maremark.runner.workers.journal import Journal
 from pytest_maremark.session.job import Repeat, module_of
+from pytest_maremark.source.reach.units import Unit
+from pytest_maremark.source.trees.checkouts import Checkout
+
+_MAX_LINES_OF_A_DIFF = 12
+"""So many lines of an edit are recorded. The review has the rest."""
 
 
 def compare_edited_tests(comparison: Comparison) -> None:
@@ -40,9 +47,39 @@ def compare_edited_tests(comparison: Comparison) -> None:
     failures_on_the_parent = _failures_in_an_overlay(sessions, edited + added, code=parent, spec=patch)
     for test, cause in failures_on_the_parent.items():
         parent.emit(events.FailsOnParent(check=test, cause=cause))
-    failures_of_old_versions = _failures_in_an_overlay(sessions, edited, code=patch, spec=parent)
+    old_versions = [*edited, *_dropped_tests(comparison)]
+    failures_of_old_versions = _failures_in_an_overlay(sessions, old_versions, code=patch, spec=parent)
     for test, cause in failures_of_old_versions.items():
-        patch.emit(events.OldTestFails(check=test, cause=cause))
+        patch.emit(events.OldTestFails(check=test, cause=cause, diff=_diff_of(test, trees)))
+
+
+def _dropped_tests(comparison: Comparison) -> list[str]:
+    """Returns the tests that the patch removes or skips by an edit to their modules, if their failure would matter."""
+    trees = comparison.trees
+    if not (trees.settings.strict or trees.settings.refactoring):
+        return []
+    has_run = comparison.tests.passed.union(comparison.tests.failed, comparison.parent.checks)
+    edited_modules = {trees.id_of(path) for path in comparison.patch.changed_spec}
+    return [test for test in comparison.parent.plan.tests if test not in has_run and module_of(test) in edited_modules]
+
+
+def _diff_of(test: str, trees: Trees) -> str:
+    """Returns the lines of a test that the patch removes and adds, each after its sign."""
+    edit = next((edit for edit in trees.edits if edit.id == trees.edit_of_test(test)), None)
+    if edit is None:
+        return ""
+    old_lines = _stripped_lines_of(edit.old, trees.parent)
+    new_lines = _stripped_lines_of(edit.new, trees.patch)
+    changed = [line for line in difflib.ndiff(old_lines, new_lines) if line.startswith(("-", "+"))]
+    return "\n".join(changed[:_MAX_LINES_OF_A_DIFF])
+
+
+def _stripped_lines_of(units: list[Unit], tree: Checkout) -> list[str]:
+    lines = []
+    for unit in units:
+        lines_of_the_file = (tree.folder / unit.path).read_bytes().splitlines()
+        lines += [lines_of_the_file[number - 1].strip().decode(errors="replace") for number in unit.lines]
+    return lines
 
 
 def _failures_in_an_overlay(sessions: Sessions, tests: list[str], *, code: Side, spec: Side) -> dict[str, str]:

@@ -11,7 +11,7 @@ its absence (`absences.py`). A *ticket* is a person's signature that lets a bloc
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pytest_maremark.effects.notes import DID_NOT_COUNT, ONLY_ONCE
 from pytest_maremark.record import events
@@ -21,6 +21,7 @@ from pytest_maremark.record.reasons import REASONS, cover_for
 from pytest_maremark.record.sides import RecordedSide, in_words, remark_on_a_fix, witnesses_of
 from pytest_maremark.record.text import clip
 from pytest_maremark.session.entries import SUBTEST
+from pytest_maremark.session.job import module_of
 
 from .repeats import Repeats
 
@@ -48,7 +49,7 @@ def judge_tests(
     patch_lines = _lines_by_test(patch)
     repeats_of_failures = repeats_by_test(parent, patch)
     causes_on_the_parent = {line.check: line.cause for line in parent.record.lines.all(events.FailsOnParent)}
-    causes_of_old_versions = {line.check: line.cause for line in patch.record.lines.all(events.OldTestFails)}
+    failed_old_versions = {line.check: line for line in patch.record.lines.all(events.OldTestFails)}
     culprits = {line.check: line for line in patch.record.lines.all(events.EarlierTest)}
     silenced = {line.check for line in patch.record.lines.all(events.Silenced)}
     of_other_kinds = {*parent.properties, *parent.benchmarks, *patch.properties, *patch.benchmarks}
@@ -63,13 +64,12 @@ def judge_tests(
         elif test not in of_other_kinds:
             result = patch_lines[test][0] if test in patch_lines else None
             reason, detail = _reason_without_a_failure(
-                result,
-                parent_lines.get(test, []),
-                cause_of_the_old_version=causes_of_old_versions.get(test),
-                cause_on_the_parent=causes_on_the_parent.get(test),
+                result, parent_lines.get(test, []), causes_on_the_parent.get(test)
             )
             if test in silenced:
                 yield _finding_on_a_silenced_test(test, result, detail)
+            elif test in failed_old_versions:
+                yield _finding_on_an_old_version(failed_old_versions[test], result, causes_on_the_parent.keys(), patch)
             else:
                 yield TestFinding(id=test, reason=reason, decision=REASONS[reason].ruling, detail=detail)
 
@@ -162,11 +162,7 @@ def _removed_tests(parent: RecordedSide, patch: RecordedSide) -> set[str]:
 
 
 def _reason_without_a_failure(
-    result: Test | None,
-    parent_lines: list[Test],
-    *,
-    cause_of_the_old_version: str | None,
-    cause_on_the_parent: str | None,
+    result: Test | None, parent_lines: list[Test], cause_on_the_parent: str | None
 ) -> tuple[TestReason, str]:
     """Returns the reason and the detail for a test that did not fail. `result` is None if the patch lacks the test."""
     if result is None:
@@ -177,12 +173,34 @@ def _reason_without_a_failure(
         if any(line.status != "skip" for line in parent_lines):
             return "test_skipped", result.reason
         return "not_run", result.reason
-    if cause_of_the_old_version is not None:
-        cause = clip(cause_of_the_old_version, _MAX_CAUSE_CHARACTERS)
-        return "old_test_fails", f"its old version fails on the patch: {cause}"
     if cause_on_the_parent is not None:
         return "fails_on_parent", remark_on_a_fix(cause_on_the_parent)
     return "passed", ""
+
+
+def _finding_on_an_old_version(
+    line: events.OldTestFails, result: Test | None, failing_on_the_parent: Collection[str], patch: RecordedSide
+) -> TestFinding:
+    """A test is weakened if what stands in its place passes on either code. A removed one may have been renamed."""
+    test = line.check
+    if result is None:
+        remark = "it was removed, and fails on the patch"
+        is_weakened = all(module_of(other) != module_of(test) for other in failing_on_the_parent)
+    elif result.status == "skip":
+        remark = "it is skipped now, and its old version fails on the patch"
+        is_weakened = True
+    else:
+        is_weakened = test not in failing_on_the_parent
+        remark = "it was weakened, and its old version" if is_weakened else "its old version"
+        remark += " fails on the patch"
+    return TestFinding(
+        id=test,
+        reason="old_test_fails",
+        decision="reject" if patch.is_a_refactoring else None,
+        detail=f"{remark}: {clip(line.cause, _MAX_CAUSE_CHARACTERS)}",
+        diff=line.diff,
+        is_weakened=is_weakened,
+    )
 
 
 def _finding_on_a_silenced_test(test: str, result: Test | None, reason_to_skip: str) -> TestFinding:

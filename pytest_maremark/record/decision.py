@@ -15,7 +15,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from .events import Cause, ChangedStatement, ChangeKind, SpecEdit
+from .events import Cause, ChangedStatement, ChangeKind, DifferenceKind, SpecEdit
 from .protocol import ARTIFACT_VERSION
 from .text import digest
 
@@ -194,6 +194,10 @@ class TestFinding(_Finding, kw_only=True, omit_defaults=True):
     """pytest's own account of the failure on the patch."""
     parent_account: str = ""
     """pytest's own account of the failure on the parent, but only if the test fails differently there."""
+    diff: str = ""
+    """If its old version fails on the patch, the lines of the test that the patch removes and adds."""
+    is_weakened: bool = False
+    """Its old version fails on the patch, and no new version fails on the parent. So nothing tests the change."""
     was_printed: bool = False
     """pytest has already shown `account` in the user's run."""
     reproduce: list[str] = []
@@ -281,6 +285,33 @@ class CostFinding(_Finding, kw_only=True):
         return self.patch / (self.parent or 1)  # A cost of 0 on the parent counts as 1.
 
 
+class DifferenceFinding(_Finding, kw_only=True):
+    """A call that the patch answers differently. Its `id` is that of the test from whose call it was made."""
+
+    reason: Literal["behaviour_differs", "behaviour_changed"]
+    decision: Ruling | None
+    blocks: bool
+    tested: bool
+    """Some test of the patch shows the change, since it fails on the parent."""
+    # These come from the `behaviour` line, and `events.Behaviour` describes them.
+    function: str
+    line: int | None = None
+    kind: DifferenceKind
+    call: str
+    parent: str
+    patch: str
+    pin: str = ""
+    tests: list[str] = []
+    code: str = ""
+    detail: str = ""
+    reproduce: str = ""
+
+    @property
+    def name(self) -> str:
+        """The name by which a ticket refers to this finding. Another search may come upon another call."""
+        return f"{self.function} {self.kind}"
+
+
 class SuiteFinding(_Finding, kw_only=True):
     """A finding that belongs to no one check, such as a module that does not collect, or a changed setting."""
 
@@ -290,7 +321,7 @@ class SuiteFinding(_Finding, kw_only=True):
     account: str = ""
 
 
-Finding = PropertyFinding | TestFinding | BenchmarkFinding | CostFinding | SuiteFinding
+Finding = PropertyFinding | TestFinding | BenchmarkFinding | CostFinding | DifferenceFinding | SuiteFinding
 
 
 class ChangeSummary(Struct, kw_only=True):
@@ -313,6 +344,12 @@ class ChangeSummary(Struct, kw_only=True):
     """What was done to weigh it, by metric."""
     gaps: dict[str, str] = {}
     """Why nothing was done, by metric."""
+    compared_calls: int = 0
+    """The search of differences has compared so many calls that ran this function."""
+    not_compared_since: str = ""
+    """Why it compared none, if it ran and both trees have the function."""
+    unrun_lines: list[int] = []
+    """No test runs these changed lines of it."""
 
     @property
     def is_unchecked(self) -> bool:
@@ -361,6 +398,9 @@ class Decision(Struct, kw_only=True):
     benchmarks: list[BenchmarkFinding] = []
     tests: list[TestFinding] = []
     costs: list[CostFinding] = []
+    differences: list[DifferenceFinding] = []
+    compared_calls: int = 0
+    """The search of differences has made so many calls on both trees."""
     suite: list[SuiteFinding] = []
     changes: list[ChangeSummary] = []
     statements: list[ChangedStatement] = []
@@ -378,11 +418,11 @@ class Decision(Struct, kw_only=True):
 
     @property
     def findings(self) -> list[Finding]:
-        return [*self.suite, *self.properties, *self.tests, *self.benchmarks, *self.costs]
+        return [*self.suite, *self.properties, *self.tests, *self.benchmarks, *self.costs, *self.differences]
 
     def keep_only(self, is_kept: Callable[[Finding], bool]) -> None:
         """Removes the findings that do not pass `is_kept`, in place."""
-        for findings in (self.suite, self.properties, self.tests, self.benchmarks, self.costs):
+        for findings in (self.suite, self.properties, self.tests, self.benchmarks, self.costs, self.differences):
             findings[:] = [finding for finding in findings if is_kept(finding)]  # type: ignore[misc]
 
     @property

@@ -12,6 +12,7 @@ Whatever is not public gives way to a *stand-in*, such as `<str of length 20>`.
 import ast
 import builtins
 import functools
+import keyword
 import re
 import types
 import warnings
@@ -95,6 +96,10 @@ class PublicText:
             return all(self._is_in_a_corpus(piece, is_cut=True) or self.holds(piece) for piece in pieces)
         unit = _repeated_unit(text)
         return unit != text and self.holds(unit)
+
+    def is_a_name_of_python(self, word: str) -> bool:
+        """Returns whether the word is a keyword, or names a built-in thing or an exception."""
+        return keyword.iskeyword(word) or word in _NAMES_OF_TYPES or bool(_EXCEPTION_NAME.fullmatch(word))
 
     def shown(self, message: str) -> str:
         """Returns the message with a type and a length in place of each text that is not public."""

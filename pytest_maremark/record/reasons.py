@@ -32,10 +32,11 @@ class Reason(NamedTuple):
     ruling: Ruling | None
     """None has no effect on the decision. The table of a kind of check may rule otherwise in a case that it knows."""
     meaning: str
-    ticket: Literal["up_to_a_ratio", "same_witnesses", "if_it_asks_a_person"] = "if_it_asks_a_person"
+    ticket: Literal["up_to_a_ratio", "same_witnesses", "if_it_asks_a_person", "always"] = "if_it_asks_a_person"
     """How a ticket may cover a finding with this reason.
 
     up_to_a_ratio          whatever its ruling, for as long as the rise stays within the ratio that was signed
+    always                 whatever its ruling
     if_it_asks_a_person    only if its ruling is `spec_review` or `propose_freeze`
     same_witnesses         likewise, and only for as long as the check fails in the ways that were signed
     """
@@ -62,6 +63,9 @@ REASONS = {
     "more_memory": Reason("reject", "Its peak allocation grew by more than the margin for memory.", "up_to_a_ratio"),
     "costs_more": Reason(
         "reject", "The same call costs more on the patch. A rise below the limit is only listed.", "up_to_a_ratio"
+    ),
+    "behaviour_changed": Reason(
+        "reject", "The patch was declared a refactoring, and answers this call differently.", "always"
     ),
     # This reason leaves the decision incomplete.
     "undecided": Reason("incomplete", "The time allowed did not rule out a large slowdown."),
@@ -114,8 +118,12 @@ REASONS = {
     "trade": Reason(None, "Its first call is slower, and later calls are faster."),
     "not_run": Reason(None, "It was skipped."),
     "costs_less": Reason(None, "The same call costs less on the patch."),
+    "behaviour_differs": Reason(None, "The patch answers this call differently. That may well be meant."),
     "old_test_fails": Reason(
-        None, "It was edited and passes. Its old version passes on the parent, and fails on the patch."
+        None,
+        "It was edited, removed or skipped. Its old version passes on the parent, and fails on the patch. "
+        "That rejects a refactoring. Under --maremark-strict it needs a review if nothing tests the change now.",
+        "always",
     ),
     "flaky": Reason(
         None, "It sometimes fails on both sides and runs nothing that changed, or both sides need a retry."
@@ -137,7 +145,7 @@ def cover_for(finding: Finding) -> Cover | None:
     if rule == "same_witnesses":
         cover.witnesses = getattr(finding, "witnesses", [])
     asks_a_person = finding.decision in ("spec_review", "propose_freeze")
-    return cover if asks_a_person else None
+    return cover if asks_a_person or rule == "always" else None
 
 
 def _ratio_to_allow(finding: Finding) -> float | None:

@@ -72,6 +72,7 @@ class Recording:
             margin=options.margin,
             memory_margin=options.memory_margin,
             strict=options.strict,
+            refactoring=options.refactoring,
             spec_review=options.spec_review,
             outliers=options.outliers,
             protocol=protocol_for(options),

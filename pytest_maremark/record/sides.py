@@ -129,6 +129,11 @@ class RecordedSide:
         return [*self.benchmarks.values(), *properties]
 
     @property
+    def is_a_refactoring(self) -> bool:
+        """Whether any shard ran under `--maremark-refactoring`."""
+        return any(run.refactoring for run in self.runs)
+
+    @property
     def header(self) -> Run:
         """The header of the first shard."""
         return self.runs[0]

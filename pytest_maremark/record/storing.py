@@ -50,7 +50,7 @@ _NAME_FIELDS = {
     # These name or quote the source and its dependencies.
     "function", "functions", "predicates", "caller", "callee", "where", "ran", "reached", "left_out", "part",
     "done", "gaps", "path", "file", "module", "root", "diff", "assertion", "assertions", "foreign", "borrowed_native",
-    "package", "packages", "bumps",
+    "package", "packages", "bumps", "calls_by_function",
     # These describe the run and its settings.
     "selection", "settings", "pytest_settings", "name", "provenance",
     # These hold what a benchmark or a tuning declares.

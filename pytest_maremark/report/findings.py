@@ -17,6 +17,7 @@ from pytest_maremark.record.decision import (
     BenchmarkFinding,
     CostFinding,
     Decision,
+    DifferenceFinding,
     Finding,
     PropertyFinding,
     SuiteFinding,
@@ -24,7 +25,7 @@ from pytest_maremark.record.decision import (
 )
 from pytest_maremark.record.events import Cause
 
-from . import costs, units
+from . import costs, differences, units
 from .wording import first_few, join_nonempty, short_names
 
 ROUTINE_REASONS = {
@@ -38,6 +39,9 @@ ROUTINE_REASONS = {
     "unaffected": ("check runs no changed code", "checks run no changed code"),
 }
 """The reasons whose findings are counted instead of listed, each with its words in the singular and the plural."""
+
+TO_PIN_IT = "to pin it"
+"""The label of source that is to be pasted, and so is never cut short."""
 
 # This many routine benchmarks are listed all the same, so that a reader sees the times that moved most.
 _MAX_ROUTINE_TIMES = 24
@@ -77,7 +81,11 @@ class Row(NamedTuple):
     @property
     def label(self) -> str:
         """The word in the first column."""
-        label = self.finding.metric if is_searched_cost(self.finding) else self.finding.reason
+        label: str = self.finding.reason
+        if is_searched_cost(self.finding):
+            label = self.finding.metric
+        elif isinstance(self.finding, DifferenceFinding):
+            label = "behaviour"
         return f"{label} (covered)" if self.finding.covered else label
 
     @property
@@ -146,10 +154,12 @@ def _is_routine(finding: Finding) -> bool:
 
 
 def _severity(finding: Finding) -> tuple[int, bool, float]:
-    """Returns a key that sorts by ruling, then puts growth before a constant factor, and then the largest ratio."""
+    """Returns a key that sorts by ruling, then growth and untested differences first, and then the largest ratio."""
     shows_growth = isinstance(finding, CostFinding) and bool(finding.curve)
     ratio = getattr(finding, "ratio", None) or 0
-    return _RULINGS_WORST_FIRST.index(finding.decision), not shows_growth, -ratio
+    is_news = isinstance(finding, DifferenceFinding) and not finding.tested
+    ruling = "accept" if is_news and not finding.decision else finding.decision
+    return _RULINGS_WORST_FIRST.index(ruling), not (shows_growth or is_news), -ratio
 
 
 def group_of(finding: Finding) -> Hashable:
@@ -168,6 +178,9 @@ def _row(finding: Finding, check_name: str, as_factor: bool) -> Row:
     if is_searched_cost(finding):
         name = costs.title_of(finding, check_name)
         text = costs.describe(finding, check_name)
+    elif isinstance(finding, DifferenceFinding):
+        name = differences.title_of(finding)
+        text = differences.describe(finding)
     else:
         name = f"{check_name} {implementation_of(finding) or ''}".strip()
         text = _describe(finding, as_factor)
@@ -188,7 +201,7 @@ def _describe(finding: Finding, as_factor: bool) -> str:
         return join_nonempty("  ", [*_time_phrases(finding, as_factor), finding.detail])
     if isinstance(finding, CostFinding):
         return f"{finding.metric}: {costs.plain_values(finding)}  {finding.detail}".strip()
-    if isinstance(finding, SuiteFinding):
+    if isinstance(finding, SuiteFinding | DifferenceFinding):
         return finding.detail
 
     text = join_nonempty(": ", (_failure_counts(finding), finding.detail))
@@ -262,6 +275,11 @@ def _possible_details(finding: Finding) -> list[Detail]:
         if finding.causes:
             return [Detail("cause", cause_text(cause)) for cause in finding.causes]
         return [Detail("cause", "not found"), suspects]
+    if isinstance(finding, DifferenceFinding):
+        return _difference_details(finding)
+    if isinstance(finding, TestFinding) and finding.reason == "old_test_fails":
+        label = "it lets through" if finding.is_weakened else suspects.label
+        return [Detail("the edit", finding.diff if finding.is_weakened else ""), suspects._replace(label=label)]
     if isinstance(finding, PropertyFinding):
         return [
             Detail("smallest input", finding.example),
@@ -271,6 +289,14 @@ def _possible_details(finding: Finding) -> list[Detail]:
             suspects,
         ]
     return [suspects]
+
+
+def _difference_details(finding: DifferenceFinding) -> list[Detail]:
+    """A change that a test shows is meant, so nobody wants to pin the old answer. A pin has all of the call."""
+    if finding.pin and (finding.blocks or not finding.tested):
+        return [Detail(TO_PIN_IT, finding.pin)]
+    definitions, _, _ = finding.call.rpartition("\n")
+    return [Detail("after", definitions)]
 
 
 def _cost_details(finding: CostFinding) -> list[Detail]:

@@ -6,7 +6,7 @@ Each test case stands for a *finding*, the judgement of one check or cost, as a 
 from collections.abc import Callable
 from xml.etree import ElementTree
 
-from pytest_maremark.record.decision import CostFinding, Decision, TestFinding
+from pytest_maremark.record.decision import CostFinding, Decision, DifferenceFinding, TestFinding
 from pytest_maremark.record.protocol import ARTIFACT_VERSION
 from pytest_maremark.record.text import printable
 
@@ -97,7 +97,8 @@ def _add_case(suite: ElementTree.Element, row: Row, *, may_merge: bool) -> None:
     finding = row.finding
     path, _, test_name = finding.id.partition("::")
     metric = finding.metric if isinstance(finding, CostFinding) else None
-    name = join_nonempty(" ", (test_name or path, implementation_of(finding), metric))
+    difference = finding.name if isinstance(finding, DifferenceFinding) else None
+    name = join_nonempty(" ", (test_name or path, implementation_of(finding), metric, difference))
     classname = path.removesuffix(".py").replace("/", ".")
     case = ElementTree.SubElement(suite, "testcase", classname=printable(classname), name=printable(name))
 

@@ -17,7 +17,7 @@ from pytest_maremark.record.text import clip, printable
 
 from . import overview, terminal, tunings
 from .document import Document, summary
-from .findings import Row, rows_of
+from .findings import TO_PIN_IT, Detail, Row, rows_of
 from .wording import join_nonempty
 
 # GitHub refuses a comment of more than 65,536 characters. This many bytes leave room for the note that it was cut.
@@ -123,6 +123,10 @@ def _decision_blocks(decision: Decision, saved_as: str | None) -> Iterator[str]:
 
     rows = rows_of(decision)
     yield from _table(("Finding", "Test", "Detail"), [_finding_cells(row) for row in rows])
+    for row in rows:
+        for detail in filter(_needs_a_block, row.details):
+            yield ""
+            yield f"{_code(row.name)}, {detail.label}:\n\n{_fenced(detail.text, 'python')}"
     rows_with_accounts = [row for row in rows if row.accounts]
     for row in rows_with_accounts[:_MAX_ACCOUNTS]:
         for account in row.accounts:
@@ -139,10 +143,17 @@ def _decision_blocks(decision: Decision, saved_as: str | None) -> Iterator[str]:
     yield from _table(("Change", "Benchmarks", "Properties", "Tests"), change_cells)
 
 
+def _needs_a_block(detail: Detail) -> bool:
+    """Whether it is source to paste that a cell of the table would cut or join."""
+    return detail.label == TO_PIN_IT and (len(detail.text) > _MAX_TEXT_LENGTH or "\n" in detail.text)
+
+
 def _finding_cells(row: Row) -> list[str]:
     label = f"**{row.label}**" if row.blocks and not row.finding.covered else row.label
     lines = [_code(row.text)]
     for detail in row.details:
+        if _needs_a_block(detail):
+            continue
         on_one_line = detail.text.replace("\n", "; ")
         lines.append(join_nonempty(": ", (detail.label, _code(on_one_line))))
     if row.reproduce and row.blocks:

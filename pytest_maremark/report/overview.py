@@ -10,12 +10,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from pytest_maremark.record.decision import ChangeSummary, Decision, Finding
+from pytest_maremark.record.decision import ChangeSummary, Decision, DifferenceFinding, Finding
 from pytest_maremark.record.events import SpecEdit
 
-from . import costs, statements, units
+from . import costs, differences, statements, units
 from .findings import ROUTINE_REASONS, implementation_of, is_searched_cost
-from .wording import as_words, first_few, short_names
+from .wording import as_words, first_few, join_nonempty, short_names
 
 REVIEW_NOTE_TITLE = "To paste into a review (the contract is a digest of what was compared):"
 IF_DOWNLOADED = "If you have downloaded the run's folder, name the decision.json in it."
@@ -69,15 +69,21 @@ def _count_checks(findings: Iterable[Finding]) -> int:
 
 def _count_checks_that_ran(decision: Decision) -> int:
     not_skipped = [finding for finding in decision.findings if finding.reason != "not_run"]
-    return _count_checks(finding for finding in not_skipped if not is_searched_cost(finding))
+    return _count_checks(finding for finding in not_skipped if not _comes_from_a_search(finding))
+
+
+def _comes_from_a_search(finding: Finding) -> bool:
+    return is_searched_cost(finding) or isinstance(finding, DifferenceFinding)
 
 
 def _grounds(decision: Decision) -> str:
     """Returns the count behind the ruling, as in "2 of 40 checks failed". It is empty if no check ran."""
-    only_costs_block = all(is_searched_cost(finding) for finding in decision.blocking)
-    if decision.decision == "reject" and only_costs_block:
-        risen = units.count(len(decision.blocking), "cost")
-        return f"{risen} rose; {routine_summary(decision)}".removesuffix("; ")
+    if decision.decision == "reject" and all(map(_comes_from_a_search, decision.blocking)):
+        risen = sum(map(is_searched_cost, decision.blocking))
+        changed = len(decision.blocking) - risen
+        phrases = [f"{units.count(risen, 'cost')} rose" if risen else ""]
+        phrases.append(f"{differences.count_of(changed)} in a refactoring" if changed else "")
+        return join_nonempty("; ", [*phrases, routine_summary(decision)])
 
     check_count = _count_checks_that_ran(decision)
     if not check_count:
@@ -106,6 +112,8 @@ def _further_news(decision: Decision) -> list[str]:
             news.append(f"{_count_checks(failed)} failed")
     if not decision.exit_code:
         news += _counts_in_words(decision, _GOOD_NEWS)
+    if differences.news_of(decision):
+        news.append(differences.news_of(decision))
     timed = [finding for finding in decision.benchmarks if finding.verdict not in (None, "unaffected")]
     unjudged = [finding for finding in timed if finding.reason in ("inconclusive", "unpaired", "undecided")]
     if unjudged:
@@ -152,6 +160,7 @@ def coverage_lines(decision: Decision) -> list[str]:
         "Each side ran on its own version": [bump.id for bump in bumps if bump.reached_by],
         "No check reaches": [bump.id for bump in bumps if not bump.reached_by],
         "Changed, but run by no check": [change.id for change in changes if change.is_unchecked],
+        "No test runs": differences.unrun_ranges(changes),
     }
     if decision.benchmarks:
         untimed = [function.id for function in checked_functions if not function.benchmarks]
@@ -162,9 +171,9 @@ def coverage_lines(decision: Decision) -> list[str]:
                 ids_by_label.setdefault(gap, []).append(function.id)
 
     lines = []
-    weighed = costs.how_many_were_weighed(changes)
-    if weighed:
-        lines.append(weighed)
+    for sentence in (costs.how_many_were_weighed(changes), differences.what_was_compared(decision)):
+        if sentence:
+            lines.append(sentence)
     for label, ids in ids_by_label.items():
         if ids:
             lines.append(f"{label}: {first_few(ids)}")
@@ -190,6 +199,8 @@ def next_step(decision: Decision, saved_as: str | None) -> NextStep:
     if not decision.exit_code or not decision.signable:
         return NextStep(advice="", command="")
     why = _WHY_A_PERSON_DECIDES[decision.decision]
+    if decision.decision == "reject" and {"behaviour_changed", "old_test_fails"} & set(decision.reasons):
+        why = "The change may be meant after all."
     if saved_as is None:
         remedy = "To let it through, save the decision with --maremark-decision, and give that to `maremark sign`."
         return NextStep(advice=f"{why} {remedy}", command="")

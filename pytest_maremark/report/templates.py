@@ -14,7 +14,7 @@ from pytest_maremark.record.reasons import REASONS
 from pytest_maremark.record.text import clip, digest, printable
 from pytest_maremark.report.drawing.canvas import Canvas
 
-from . import costs, findings, overview, terminal, tunings, units, wording
+from . import costs, differences, findings, overview, terminal, tunings, units, wording
 
 # A page has plots for this many benchmarks, which bounds its size and the time to draw it.
 MAX_PLOTTED_CASES = 1000
@@ -38,6 +38,7 @@ def render(template: str, **values: object) -> str:
     environment.globals.update(
         command_of=command_of,
         costs=costs,
+        differences=differences,
         findings=findings,
         overview=overview,
         terminal=terminal,

@@ -9,15 +9,17 @@ sum up the decision, for a person to paste into a review.
 import itertools
 from collections.abc import Iterator
 
-from pytest_maremark.record.decision import Decision, SuiteFinding, TestFinding
+from pytest_maremark.record.decision import Decision, DifferenceFinding, SuiteFinding, TestFinding
 from pytest_maremark.record.text import clip, printable
 
 from . import overview
 from .columns import aligned
-from .findings import Detail, Row, group_of, rows_of
+from .findings import TO_PIN_IT, Detail, Row, group_of, rows_of
 
 # These three limits keep the verdict within a few screens, and -v lifts them. The first counts findings.
 MAX_TERMINAL_ROWS = 60
+# The most differences of behaviour that are printed although they do not block.
+_MAX_LISTED_DIFFERENCES = 3
 # The most edits to the spec whose diff is printed.
 _MAX_EDITS = 10
 # The most findings for which pytest's account of the failure is printed.
@@ -53,7 +55,9 @@ def verdict_lines(
 
 
 def _table_lines(rows: list[Row], verbose: bool) -> list[str]:
-    shown = rows if verbose else rows[:MAX_TERMINAL_ROWS]
+    listed_differences = [row for row in rows if isinstance(row.finding, DifferenceFinding) and not row.blocks]
+    left_out = listed_differences[_MAX_LISTED_DIFFERENCES:]
+    shown = rows if verbose else [row for row in rows if row not in left_out][:MAX_TERMINAL_ROWS]
     table: list[list[str]] = []
     for _, group in itertools.groupby(shown, key=lambda row: group_of(row.finding)):
         table += _cells_of_group(list(group), verbose)
@@ -83,6 +87,10 @@ def _cells_of_group(group: list[Row], verbose: bool) -> Iterator[list[str]]:
 def _detail_lines(detail: Detail, group_size: int) -> Iterator[str]:
     first_line, *further_lines = detail.text.split("\n")
     label = f"{detail.label} of these {group_size}" if group_size > 1 else detail.label
+    if detail.label == TO_PIN_IT:
+        yield f"{label}: {first_line}"
+        yield from (" " * len(f"{label}: ") + line for line in further_lines)
+        return
     yield f"{label}: {clip(first_line, _MAX_TEXT_LENGTH)}".removeprefix(": ")
     hanging_indent = " " * len(f"{detail.label}: ")
     for line in further_lines[:_MAX_FURTHER_DETAIL_LINES]:

@@ -163,7 +163,9 @@ class FunctionWatch:
             self._call_counts[identity] = count
             if count >= _MOST_CALLS or not watched.counted_lines:
                 # Returning DISABLE would need `restart_events` to undo it, which disturbs other tools. This does not.
-                _monitoring.set_local_events(self._tool, code, _NO_EVENTS)
+                # A line that has yet to run is still to be seen, and each line switches itself off.
+                events = _monitoring.events.LINE if watched.counted_lines else _NO_EVENTS
+                _monitoring.set_local_events(self._tool, code, events)
 
     def _on_line(self, code: CodeType, line: int) -> object:
         """Counts a line. Returns DISABLE, which switches this one line off, unless it is to be counted further."""
@@ -172,7 +174,7 @@ class FunctionWatch:
             if line in self._watched_codes[identity].counted_lines:
                 count = self._line_counts.get((identity, line), 0) + 1
                 self._line_counts[identity, line] = count
-                if count < _MOST_HITS_OF_A_LINE:
+                if count < _MOST_HITS_OF_A_LINE and self._call_counts.get(identity, 0) < _MOST_CALLS:
                     return None
         return _monitoring.DISABLE
 

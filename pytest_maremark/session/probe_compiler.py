@@ -1,7 +1,7 @@
 """Compiles changed functions with the probes and counters that `probes.py` listens to.
 
 A *probe* is a statement at the start of a function that raises an audit event. A *counter* stands before the first
-changed statement of each block, and is the `__next__` of an `itertools.count`. It is a constant of the code, so it
+changed statement of each stretch, and is the `__next__` of an `itertools.count`. It is a constant of the code, so it
 needs no name. A syntax tree cannot hold such a constant, so a string holds its place until the code is compiled:
 
     def total(prices):
@@ -35,12 +35,17 @@ _PLACEHOLDER_PREFIX = "maremark counts line "
 
 
 def compile_functions(
-    source: bytes, file: str, first_lines: Container[int], counted_lines: Container[int] | None
+    source: bytes,
+    file: str,
+    first_lines: Container[int],
+    counted_lines: Container[int] | None,
+    *,
+    has_probes: bool = True,
 ) -> dict[tuple[int, str], CodeType]:
     """Returns the code of the functions that begin at `first_lines`, by their first line and their name.
 
-    If `counted_lines` is None, the code is what Python itself would compile. Otherwise each function has a probe, and
-    placeholders for the counters of those lines, which `with_counters` must replace.
+    If `counted_lines` is None, the code is what Python itself would compile. Otherwise each function has placeholders
+    for the counters of those lines, which `with_counters` must replace, and with `has_probes` a probe.
     """
     with warnings.catch_warnings(action="ignore"):
         module = ast.parse(source)
@@ -48,7 +53,8 @@ def compile_functions(
             for node in ast.walk(module):
                 if isinstance(node, _FunctionNode) and _first_line_of(node) in first_lines:
                     _add_placeholders(node, counted_lines)
-                    _add_probe(node)
+                    if has_probes:
+                        _add_probe(node)
         module_code = compile(module, file, "exec", dont_inherit=True)
     functions = {}
     for code in codes_in(module_code):
@@ -58,9 +64,8 @@ def compile_functions(
     return functions
 
 
-def with_counters(code: CodeType) -> tuple[CodeType, dict[int, LineCounter]]:
-    """Returns the code with a new counter in place of each placeholder, and those counters by their lines."""
-    counters: dict[int, LineCounter] = {}
+def with_counters(code: CodeType, counters: dict[int, LineCounter]) -> CodeType:
+    """Returns the code with its line's counter in place of each placeholder. It adds those that `counters` lacks."""
     constants = []
     for constant in code.co_consts:
         if type(constant) is str and constant.startswith(_PLACEHOLDER_PREFIX):
@@ -69,7 +74,7 @@ def with_counters(code: CodeType) -> tuple[CodeType, dict[int, LineCounter]]:
             constants.append(counter)
         else:
             constants.append(constant)
-    return code.replace(co_consts=tuple(constants)), counters
+    return code.replace(co_consts=tuple(constants))
 
 
 def _first_line_of(function: _FunctionNode) -> int:
@@ -78,7 +83,7 @@ def _first_line_of(function: _FunctionNode) -> int:
 
 
 def _add_placeholders(function: _FunctionNode, counted_lines: Container[int]) -> None:
-    """Puts a placeholder before the first counted statement of each block, outside any nested function or class."""
+    """Puts a placeholder before each counted statement, outside any nested function or class."""
     nodes: list[ast.AST] = [function]
     for node in nodes:  # The list grows while it is walked.
         nodes.extend(getattr(node, "handlers", ()))
@@ -86,11 +91,11 @@ def _add_placeholders(function: _FunctionNode, counted_lines: Container[int]) ->
         for field in ("body", "orelse", "finalbody"):
             block: list[ast.stmt] = getattr(node, field, [])
             nodes.extend(statement for statement in block if not isinstance(statement, _FunctionNode | ast.ClassDef))
-            for index, statement in enumerate(block):
-                if statement.lineno in counted_lines:
+            for index, statement in reversed(list(enumerate(block))):
+                shares_its_line = index > 0 and block[index - 1].lineno == statement.lineno
+                if statement.lineno in counted_lines and not shares_its_line:
                     placeholder = f"{_PLACEHOLDER_PREFIX}{statement.lineno}"
                     block.insert(index, _parse_at_line(f"{placeholder!r}()", statement.lineno))
-                    break
 
 
 def _add_probe(function: _FunctionNode) -> None:

@@ -1,12 +1,12 @@
 """Counts the calls and the changed lines of each changed function, with a probe in its code (before Python 3.12).
 
-A tracer would make every test three times as slow. So each changed function is compiled twice by `probe_compiler.py`:
+A tracer would make every test three times as slow. So each changed function is compiled by `probe_compiler.py`:
 as *plain* code, and as *probed* code, which raises an audit event when it is called, and counts its changed lines. When
 a changed module is imported, the probed code takes the place of the plain code.
 
-A function is *disarmed*, which gives it its plain code back, once its probe has fired often enough in a test. That also
-happens as soon as anything reads its `__code__`, so a compiler such as Numba never sees a probe. Before the next test,
-`arm` gives it the probed code again.
+A function is *disarmed* once its probe has fired often enough in a test. It then gets code that only counts lines,
+which costs next to nothing and still shows a line that runs late. As soon as anything reads its `__code__`, it gets its
+plain code, so a compiler such as Numba never sees a probe. Before the next test, `arm` gives it the probed code again.
 
 `monitoring.py` has a class with the same name and methods for later versions of Python. `watch.py` uses either.
 
@@ -31,15 +31,18 @@ __builtins__ = REAL_BUILTINS
 
 _MOST_CALLS = 100
 """Counting stops here in each test. That tells a busy test from a light one, and a probe takes a microsecond or two."""
+_MOST_HITS_OF_A_LINE = 1000
+"""A line is reported to have run at most this often, as it is by `monitoring.py`."""
 _frame = sys._getframe
 
 
 class _Probe(NamedTuple):
-    """The two versions of one changed function's code."""
+    """The three versions of one changed function's code."""
 
     function_id: str
     plain_code: CodeType
     probed_code: CodeType
+    counting_code: CodeType
     counters: dict[int, LineCounter]
     """The counters in the probed code, by their lines."""
 
@@ -69,6 +72,7 @@ class FunctionWatch:
         self._probes_by_file: dict[str, dict[CodeType, _Probe]] = {}
         """The probes of each file, by their plain code. Any equal code finds them, such as that from a .pyc file."""
 
+        self._probes_by_counting_code: dict[int, _Probe] = {}
         # The key of these three is the identity of the probed code.
         self._probes: dict[int, _Probe] = {}
         self._call_counts: dict[int, int] = {}
@@ -112,11 +116,18 @@ class FunctionWatch:
             # Python 3.11's parser can fail while another thread uses it. The functions then count as unseen.
             with contextlib.suppress(*NOT_PYTHON, SystemError):
                 plain_codes = compile_functions(source, file, ids_by_first_line, counted_lines=None)
-                probed_codes = compile_functions(source, file, ids_by_first_line, self._statements_in(file))
+                lines = self._statements_in(file)
+                probed_codes = compile_functions(source, file, ids_by_first_line, lines)
+                counting_codes = plain_codes
+                if lines:
+                    counting_codes = compile_functions(source, file, ids_by_first_line, lines, has_probes=False)
                 for (first_line, name), plain_code in plain_codes.items():
-                    probed_code, counters = with_counters(probed_codes[first_line, name])
-                    probe = _Probe(ids_by_first_line[first_line], plain_code, probed_code, counters)
+                    counters: dict[int, LineCounter] = {}
+                    probed_code = with_counters(probed_codes[first_line, name], counters)
+                    counting_code = with_counters(counting_codes[first_line, name], counters)
+                    probe = _Probe(ids_by_first_line[first_line], plain_code, probed_code, counting_code, counters)
                     self._probes_by_file[file][plain_code] = probe
+                    self._probes_by_counting_code[id(counting_code)] = probe
                     self._probes[id(probed_code)] = probe
         return self._probes_by_file[file]
 
@@ -166,10 +177,11 @@ class FunctionWatch:
             return
 
         function = arguments[0]
-        probe_of_the_function = self._probes.get(id(function.__code__))
+        identity = id(function.__code__)
+        probe_of_the_function = self._probes.get(identity) or self._probes_by_counting_code.get(identity)
         if probe_of_the_function is not None:
             # The reader may run the code unseen, so the function counts as called.
-            self._disarm(probe_of_the_function, [function])
+            self._disarm(probe_of_the_function, [function], probe_of_the_function.plain_code)
             return
 
         identity = id(reader)
@@ -180,14 +192,14 @@ class FunctionWatch:
         count = self._call_counts.get(identity, 0) + 1
         self._call_counts[identity] = count
         if count >= _MOST_CALLS or not fired_probe.counters:
-            self._disarm(fired_probe, self._functions_with(fired_probe))
+            self._disarm(fired_probe, self._functions_with(fired_probe), fired_probe.counting_code)
 
-    def _disarm(self, probe: _Probe, functions: list[FunctionType]) -> None:
-        """Counts the probe's function as reached, and gives these functions their plain code until the next `arm`."""
+    def _disarm(self, probe: _Probe, functions: list[FunctionType], code: CodeType) -> None:
+        """Counts the probe's function as reached, and gives these functions this code until the next `arm`."""
         self._reached.add(probe.function_id)
         for function in functions:
-            if function.__code__ is probe.probed_code:
-                function.__code__ = probe.plain_code
+            if function.__code__ is probe.probed_code or function.__code__ is probe.counting_code:
+                function.__code__ = code
                 self._disarmed.append((function, probe))
 
     def _functions_with(self, probe: _Probe) -> list[FunctionType]:
@@ -221,7 +233,7 @@ class FunctionWatch:
             for line, counter in probe.counters.items():
                 line_count = self._take_count(counter)
                 if line_count:
-                    hits[f"{probe.function_id}:{line}"] = line_count
+                    hits[f"{probe.function_id}:{line}"] = min(line_count, _MOST_HITS_OF_A_LINE)
         return hits
 
     def _take_count(self, counter: LineCounter) -> int:
@@ -240,7 +252,8 @@ class FunctionWatch:
             self._adopt_unprobed_functions()
         while self._disarmed:
             function, probe = self._disarmed.pop()
-            if function.__code__ == probe.plain_code:  # Otherwise a test or a tool has given it other code.
+            # Otherwise a test or a tool has given it other code.
+            if function.__code__ in (probe.plain_code, probe.counting_code):
                 function.__code__ = probe.probed_code
         if self._has_new_functions and self._probes:
             self._has_new_functions = False

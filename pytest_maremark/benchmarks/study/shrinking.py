@@ -16,9 +16,9 @@ from typing import Any
 from pytest_maremark import system
 from pytest_maremark.benchmarks.inputs.arguments import Argument, Inputs
 from pytest_maremark.measuring.values.plain_data import fresh_copy
+from pytest_maremark.measuring.values.reductions import reductions_of
 
 from .oracles import Fault
-from .reductions import reductions_of
 
 MAX_ATTEMPTS = 2000
 """`shrink` looks at no more than this many smaller inputs, which bounds its work where the calls are quick."""

@@ -48,6 +48,20 @@ def pumps_in_literal(text: str) -> list[Pump]:
     return list(dict.fromkeys(pumps + pumps_for(text)))
 
 
+def samples_of_a_pattern(pattern: str) -> list[str]:
+    """Returns a few short texts that the pattern, or one of its parts, matches. A text that is no pattern has none."""
+    if len(pattern) > thresholds.MOST_CHARACTERS_OF_A_PATTERN:
+        return []
+    samples = []
+    with contextlib.suppress(re.error, RecursionError, OverflowError), warnings.catch_warnings(action="ignore"):
+        nodes = list(_parser.parse(pattern, re.VERBOSE if "\n" in pattern else 0))
+        samples += _samples_of(nodes)
+        for node in nodes:
+            if node[0].name != "LITERAL":
+                samples += _options_for(node)
+    return [sample for sample in dict.fromkeys(samples) if sample]
+
+
 def _pumps_in(nodes: list[_Node], prefix: str) -> Iterator[Pump]:
     """Yields the pumps of a sequence of nodes, which a match comes to after this prefix."""
     for node in nodes:

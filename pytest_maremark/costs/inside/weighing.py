@@ -65,7 +65,7 @@ class Weighing:
         self._microseconds = 0.0
         self._is_timing = False
 
-        _seed_random_generators(job.seed)  # for what the project chooses at import
+        seed_random_generators(job.seed)  # for what the project chooses at import
         if sys.platform == "linux":
             keeper.confine_before_other_fork_hooks()
 
@@ -132,7 +132,7 @@ class Weighing:
         gc.collect()
         instruments.spans.find_new_functions()
         gc.freeze()
-        _seed_random_generators(run.seed)
+        seed_random_generators(run.seed)
         self._microseconds = 0.0
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -209,7 +209,7 @@ class Weighing:
             yield
 
 
-def _seed_random_generators(seed: int) -> None:
+def seed_random_generators(seed: int) -> None:
     """Seeds Python's global generator, and those of NumPy and Faker if the project has imported them."""
     random.seed(seed)
     numpy_random = sys.modules.get("numpy.random")

@@ -6,6 +6,7 @@ Within one process, the values themselves are at hand:
 - `plain_data.py` copies built-in containers and arrays, and tells whether a call has changed them.
 - `lazy.py` drains a result whose work is done only when it is read.
 - `equality.py` says where the results of two implementations differ.
+- `reductions.py` yields the smaller values to try when an input is shrunk.
 
 The parent and the patch run in different processes and with different code, so they can exchange only summaries:
 

@@ -10,6 +10,7 @@ An *outline* is a small summary of a value, with a *part* for each place in it, 
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from pytest_maremark.record.contents import CaseRecord
 from pytest_maremark.record.events import AMOUNT_PREFIX, LAZY, Outline, Part, Work
@@ -22,16 +23,29 @@ _Aspect = Callable[[Part, Part], bool]
 """Tells whether a part of the patch, which comes second, is like the parent's in one respect."""
 
 
+class ChangedPart(NamedTuple):
+    name: str
+    words: str
+
+
 def first_difference(
     before: Sequence[Outline], after: Sequence[Outline], *, may_lose_parts: bool = True, by_size: bool = False
 ) -> str:
-    """Describes the first part that changed from the parent's outlines to the patch's, or returns an empty text.
+    """Describes the first part that changed, or returns an empty text."""
+    changed_part = first_changed_part(before, after, may_lose_parts=may_lose_parts, by_size=by_size)
+    return changed_part.words if changed_part else ""
+
+
+def first_changed_part(
+    before: Sequence[Outline], after: Sequence[Outline], *, may_lose_parts: bool = True, by_size: bool = False
+) -> ChangedPart | None:
+    """Returns the first part that changed from the parent's outlines to the patch's.
 
     A part that one side lacks is an attribute that only the other side's class has, since a container's size and keys
     are parts too. `may_lose_parts` lets the patch drop such an attribute. `by_size` compares nothing but sizes.
     """
     if not before or not after:
-        return ""
+        return None
     # Where something is random, a few processes may agree on a single value by chance. Such parts are optional.
     skips_optional_parts = len(before) < PROCESSES_TO_REPEAT and any(outline != before[0] for outline in before)
     parent_outlines = [_with_stored_names(outline) for outline in before]
@@ -46,7 +60,7 @@ def first_difference(
 
         patch_parts = _parts_named(name, patch_outlines)
         if not patch_parts and not may_lose_parts and not part.optional:
-            return f"{name} is gone"
+            return ChangedPart(name, f"{name} is gone")
         if len(patch_parts) < len(after):
             continue
         # The thing under test may keep its data in any way.
@@ -55,8 +69,8 @@ def first_difference(
 
         for aspect in _aspects_for(name, by_size=by_size):
             if _has_changed(aspect, part, parent_parts, patch_parts):
-                return _in_words(name, part, patch_parts[0])
-    return ""
+                return ChangedPart(name, _in_words(name, part, patch_parts[0]))
+    return None
 
 
 def _with_stored_names(outline: Outline) -> Outline:

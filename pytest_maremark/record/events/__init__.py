@@ -11,6 +11,7 @@
     measurements.py      a benchmark's times, counts and peaks
     causes.py            profiles, and the changes that are blamed for a difference
     costs.py             the costs of benchmarks and tests, with their limits
+    behaviour.py         the calls that the two trees answer differently, and the lines that no test runs
     tuning.py            the candidates of a tuning, and its result
     any_event.py         the union of all types of line
 
@@ -23,6 +24,7 @@ message, and hides the values in it, unless the field's name is listed there.
 
 from .any_event import AnyEvent
 from .base import Amount, CaseEvent, CheckKind, Count, Event, Microseconds, Number, Positive, Rate, Ratio
+from .behaviour import Behaviour, DifferenceKind, UnrunLines, Varied
 from .benchmarks import (
     TIMED_STATUSES,
     Benchmark,
@@ -73,6 +75,7 @@ __all__ = [
     "Amount",
     "AnyEvent",
     "Audit",
+    "Behaviour",
     "Benchmark",
     "BenchmarkStatus",
     "BreakingBump",
@@ -95,6 +98,7 @@ __all__ = [
     "Counted",
     "Declared",
     "Difference",
+    "DifferenceKind",
     "Drawn",
     "DroppedImport",
     "EarlierTest",
@@ -145,10 +149,12 @@ __all__ = [
     "Tree",
     "Tuning",
     "Unaffected",
+    "UnrunLines",
     "UntestedPins",
     "Validation",
     "ValidationFailure",
     "ValidationStatus",
+    "Varied",
     "Weighed",
     "Weighing",
     "Work",

@@ -1,5 +1,6 @@
 """The union of all types of line. Records and messages are decoded with it, and the JSON Schema is made from it."""
 
+from .behaviour import Behaviour, UnrunLines, Varied
 from .benchmarks import Benchmark, Case, Declared, Validation, ValidationFailure
 from .causes import Explanation, Profile
 from .changes import BreakingBump, Changes, DroppedImport, Reach, Unaffected, UntestedPins
@@ -54,6 +55,9 @@ AnyEvent = (
     | Cost
     | Weighing
     | Weighed
+    | Behaviour
+    | Varied
+    | UnrunLines
     | Declared
     | Candidate
     | Tuning

@@ -46,10 +46,12 @@ class EarlierTest(Event, tag="earlier_test", kw_only=True, frozen=True):
 
 
 class OldTestFails(Event, tag="old_test_fails", kw_only=True, frozen=True):
-    """The parent's version of an edited test passes on the parent, and fails on the patch's code."""
+    """The parent's version of an edited, removed or skipped test passes there, and fails on the patch's code."""
 
     check: str
     cause: str
+    diff: str = ""
+    """The lines of the test that the patch removes and adds."""
 
 
 class Silenced(Event, tag="silenced", kw_only=True, frozen=True):

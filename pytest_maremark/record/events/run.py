@@ -155,6 +155,8 @@ class Run(Event, tag="run", kw_only=True, frozen=True):
     margin: Margin = MARGIN
     memory_margin: Margin = MARGIN_MEMORY
     strict: bool = False
+    refactoring: bool = False
+    """The user has declared that the patch is to change no behaviour."""
     spec_review: SpecReview = "always"
     rerun: Rerun | None = None
     outliers: Outliers = "report"

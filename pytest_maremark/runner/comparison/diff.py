@@ -9,7 +9,7 @@ import posixpath
 from collections.abc import Iterable
 
 from pytest_maremark.session.job import Changes, module_of
-from pytest_maremark.source.reach.changes import Edit, changed_statements, edits_between, to_be_watched
+from pytest_maremark.source.reach.changes import Edit, changed_stretches, edits_between, to_be_watched
 from pytest_maremark.source.reach.index import Index
 from pytest_maremark.source.reach.spec_changes import SpecChanges
 from pytest_maremark.source.spec.layout import Layout
@@ -45,7 +45,7 @@ class Diff:
         for edit in self.edits:
             if edit.is_function and edit.changes_code and not self.layout.is_spec(edit.path):
                 functions_by_line = lines_by_module.setdefault(edit.path, {})
-                for line in changed_statements(edit, self.parent, self.patch):
+                for line in changed_stretches(edit, self.parent, self.patch):
                     functions_by_line[line] = edit.id
         return lines_by_module
 

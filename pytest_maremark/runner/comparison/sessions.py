@@ -80,7 +80,8 @@ class Sessions:
             shard=self.trees.settings.shard,
             changes=self.trees.changes if watched else None,
         )
-        if watched and self.trees.settings.costs != 0 and self._patch_may_change_code:
+        settings = self.trees.settings
+        if watched and (settings.costs != 0 or settings.differences) and self._patch_may_change_code:
             self._have_costs_counted(job)
             job.changed_statements = self.trees.changed_statements
         return job

@@ -259,22 +259,27 @@ def _stripped_lines(file: Path, numbers: list[int]) -> list[bytes]:
     return [lines[number - 1].strip() for number in numbers]
 
 
-def changed_statements(edit: Edit, parent: Checkout, patch: Checkout) -> set[int]:
-    """Returns the line of the first changed statement in each block of the patch's function.
+def changed_stretches(edit: Edit, parent: Checkout, patch: Checkout) -> dict[int, set[int]]:
+    """Returns the changed lines of the patch's function, by the first changed statement of their stretch.
 
-    A function inside it counts as one statement, since its code may outlive any watching.
+    A stretch is a row of statements in one block, up to the head of the next one that has blocks itself. So it is
+    run as a whole unless it raises. A function inside it counts as one statement, as its code may outlive any watching.
     """
     _, new_changed = changed_lines(edit, parent, patch)
-    first_lines = set()
+    stretches: dict[int, set[int]] = {}
     blocks = [unit.node.body for unit in edit.new if isinstance(unit.node, Function)]
     for block in blocks:  # The list grows as the loop goes into inner blocks.
+        first_line = None
         for statement in block:
-            if _does_something(statement) and not new_changed.isdisjoint(_lines_before_blocks(statement)):
-                first_lines.add(statement.lineno)
-                break
-        for statement in block:
-            blocks.extend(_inner_blocks_of(statement))
-    return first_lines
+            lines = new_changed.intersection(_lines_before_blocks(statement))
+            if lines and _does_something(statement):
+                first_line = first_line or statement.lineno
+                stretches.setdefault(first_line, set()).update(lines)
+            inner_blocks = list(_inner_blocks_of(statement))
+            if inner_blocks:
+                blocks += inner_blocks
+                first_line = None
+    return stretches
 
 
 def _does_something(statement: ast.stmt) -> bool:

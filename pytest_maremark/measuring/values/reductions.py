@@ -21,15 +21,15 @@ def reductions_of(value: Any) -> Iterator[Any]:
     elif value_type in (str, bytes):
         # A shortened path names another file, which the implementation might write or delete.
         if not _is_an_existing_path(value):
-            yield from _shortened(value)
+            yield from shortened(value)
     elif value_type is bytearray:
-        yield from _shortened(value)
+        yield from shortened(value)
     elif value_type in (list, tuple):
         yield from _smaller_sequences(value)
     elif value_type is dict:
         yield from _smaller_dicts(value)
     elif value_type in (set, frozenset):
-        for members in _shortened(list(value)):
+        for members in shortened(list(value)):
             yield value_type(members)
     elif value_type in (int, float):
         yield from _smaller_numbers(value)
@@ -48,7 +48,7 @@ def _stretches(length: int) -> Iterator[slice]:
         size //= 2
 
 
-def _shortened(sequence: Any) -> Iterator[Any]:
+def shortened(sequence: Any) -> Iterator[Any]:
     """Yields the sequence without one stretch after another."""
     for stretch in _stretches(len(sequence)):
         yield sequence[: stretch.start] + sequence[stretch.stop :]
@@ -56,7 +56,7 @@ def _shortened(sequence: Any) -> Iterator[Any]:
 
 def _smaller_sequences(sequence: Any) -> Iterator[Any]:
     """Yields a list or a tuple with fewer items, and then with one item reduced."""
-    yield from _shortened(sequence)
+    yield from shortened(sequence)
     for index, item in enumerate(sequence):
         for smaller_item in reductions_of(item):
             yield sequence[:index] + type(sequence)([smaller_item]) + sequence[index + 1 :]
@@ -64,7 +64,7 @@ def _smaller_sequences(sequence: Any) -> Iterator[Any]:
 
 def _smaller_dicts(mapping: dict[Any, Any]) -> Iterator[dict[Any, Any]]:
     """Yields the dict with fewer items, and then with one value reduced."""
-    for items in _shortened(list(mapping.items())):
+    for items in shortened(list(mapping.items())):
         yield dict(items)
     for key, value in mapping.items():
         for smaller_value in reductions_of(value):

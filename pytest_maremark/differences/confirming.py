@@ -1,0 +1,85 @@
+"""Making sure that a difference is the patch's doing, and not that of chance or of a process's past.
+
+The script runs in forks of its own, each with another seed for the random generators. Those forks share what their
+session drew or read as it started: its hash seed, its temporary folder, a time at import. So new sessions then run the
+script too, at its own place in its own test. The parent must give the same answer throughout.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from . import thresholds
+from .answers import Contrast, contrast_of
+from .exploring import Candidate
+from .hosts import Answers, Host, host_at
+from .inside.describing import Showing
+from .inside.running import Text
+
+
+@dataclass(eq=False)
+class Confirmation:
+    """A candidate, with all its runs so far."""
+
+    candidate: Candidate
+    host: Host
+    """The latest one in which it ran."""
+    runs: list[Answers] = field(default_factory=list)
+    contrast: Contrast | None = None
+    """It is None once the difference has failed to repeat."""
+
+    @property
+    def text(self) -> Text:
+        trial = self.candidate.tried.trial
+        return trial.origin.text_of(trial.script)
+
+    def run_in(self, host: Host | None, count: int, *, patch_may_agree: bool = False) -> None:
+        """With `patch_may_agree`, only the parent's new answers count: the patch's may depend on the hash seed."""
+        self.contrast = None
+        if host is None:
+            return
+        self.host = host
+        for _ in range(count):
+            runs = host.run([self.text], random_seed=len(self.runs))
+            if not runs:
+                return
+            self.runs.append(runs[0]._replace(patch=self.runs[0].patch) if patch_may_agree else runs[0])
+        parent_answers = [run.parent for run in self.runs]
+        patch_answers = [run.patch for run in self.runs]
+        contrast = contrast_of(parent_answers, patch_answers, is_doubtful=self.candidate.tried.trial.is_doubtful)
+        self.contrast = contrast if self.candidate.contrast.is_like(contrast) else None
+
+
+def in_forks_of_its_own(candidate: Candidate) -> Confirmation | None:
+    confirmation = Confirmation(candidate, candidate.host)
+    confirmation.run_in(candidate.host, 2)
+    if confirmation.contrast:
+        confirmation.run_in(candidate.host, thresholds.RUNS_TO_CONFIRM - 2)
+    return confirmation if confirmation.contrast else None
+
+
+def in_new_sessions(confirmations: Sequence[Confirmation]) -> list[Confirmation]:
+    """Returns those that hold. One from a test that runs only once has no other session, and is taken as it is."""
+    repeatable = [entry for entry in confirmations if entry.candidate.tried.trial.origin.sessions]
+    reordered = [entry for entry in repeatable if _differs_only_in_order(entry)]
+    for number in range(thresholds.SESSIONS_TO_CONFIRM_AN_ORDER):
+        waiting = [entry for entry in (reordered if number else repeatable) if entry.contrast]
+        origins = [entry.candidate.tried.trial.origin for entry in waiting]
+        for sessions in dict.fromkeys(origin.sessions for origin in origins):
+            assert sessions is not None
+            sessions.renew()
+        for entry, origin in zip(waiting, origins, strict=True):
+            assert origin.sessions is not None
+            first_host = entry.host
+            host = host_at(origin.seed.place, origin.test, origin.sessions)
+            entry.run_in(host, 1, patch_may_agree=entry in reordered)
+            if entry in reordered:
+                entry.host = first_host  # There the answers are known to differ, so it can put them into words.
+    return [entry for entry in confirmations if entry.contrast]
+
+
+def _differs_only_in_order(confirmation: Confirmation) -> bool:
+    shown = confirmation.host.ask(Showing(confirmation.text))
+    if shown is None:
+        return False
+    parent, patch = shown
+    return parent.text != patch.text and sorted(parent.text) == sorted(patch.text)

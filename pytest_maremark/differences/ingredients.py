@@ -1,0 +1,143 @@
+"""The values from which variants are made: those of the changed code, and those of other tests.
+
+A *seed* is a script as a test made it. A *target* is a function that the patch changed or affects.
+"""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from pytest_maremark.costs.enlarging.patterns import samples_of_a_pattern
+
+from . import thresholds
+from .inside.messages import Description, Parameter
+from .scripts import Node, Path, nodes_in, source_of
+
+_LOOKS_LIKE_A_PATTERN = re.compile(r"\\[dswb]|\[\^?.+\]|\(\?|[)\]][*+?]|\w\|\w")
+_LITERAL_ANNOTATION = re.compile(r"Literal\[(.*?)\]")
+_NOT_FINITE = re.compile(r"is(finite|nan|inf)|nan|inf")
+
+
+class Argument(NamedTuple):
+    """What a call passes for one parameter."""
+
+    path: Path
+    node: Node
+    key: tuple[str, str | int]
+    """The callee's name, and the parameter's name or else its position."""
+    parameter: Parameter | None
+
+
+class Ingredients:
+    def __init__(self, is_public: Callable[[str], bool]) -> None:
+        self._is_public = is_public
+        # A value stands in these lists as often as it is to be likely.
+        self.words: list[str] = []
+        """Short texts that the changed code looks for."""
+        self.numbers: list[int | float] = []
+        self.texts_of_tests: list[str] = []
+        self.description = Description({}, {})
+        self.passed: dict[tuple[str, str | int], dict[str, Node]] = defaultdict(dict)
+        """What the seeds pass for each parameter, by its source."""
+        self.handles_nan = False
+        """The changed code has a word for what is no finite number, so such a value is a plausible input."""
+        self._noted: set[object] = set()
+
+    def add_code(self, syntax: ast.AST, changed_lines: Iterable[int]) -> None:
+        """Takes the constants of a target. Those in its changed lines count most."""
+        lines = set(changed_lines)
+        for node in _without_prose(syntax):
+            name = getattr(node, "id", None) or getattr(node, "attr", "")
+            self.handles_nan |= bool(_NOT_FINITE.fullmatch(name))
+            weight = thresholds.WEIGHT_OF_A_CHANGED_VALUE if getattr(node, "lineno", 0) in lines else 1
+            match node:
+                case ast.Constant(value=value):
+                    self._add(value.decode("latin-1") if isinstance(value, bytes) else value, weight)
+                case ast.BinOp(left=ast.Constant(value=int(left)), right=ast.Constant(value=int(right))):
+                    self._add(_folded(left, node.op, right), weight)
+
+    def add_noted(self, values: Iterable[str | int | float]) -> None:
+        """Takes what the changed lines had at hand as a seed ran."""
+        for value in values:
+            if value not in self._noted:
+                self._noted.add(value)
+                if not isinstance(value, str) or self._is_public(value):
+                    self._add(value, 1)
+
+    def _add(self, value: object, weight: int) -> None:
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            self.numbers += [value] * weight
+        elif isinstance(value, str) and _LOOKS_LIKE_A_PATTERN.search(value):
+            self.words += samples_of_a_pattern(value) * weight
+        elif isinstance(value, str) and 0 < len(value) <= thresholds.LONGEST_NOTED_TEXT:
+            self.words += [value] * weight
+
+    def add_test(self, syntax: ast.AST) -> None:
+        """Takes the texts of a test's source, with those of its parameters."""
+        for node in _without_prose(syntax):
+            match node:
+                case ast.Constant(value=str(text)) if 0 < len(text) <= thresholds.LONGEST_TEXT_OF_ANOTHER_TEST:
+                    self.texts_of_tests.append(text)
+
+    def add_description(self, description: Description) -> None:
+        self.description.parameters.update(description.parameters)
+        self.description.members.update(description.members)
+
+    def add_seed(self, script: Node) -> None:
+        for path, node in nodes_in(script):
+            if node.kind == "call":
+                for argument in self.arguments_of(node, path):
+                    self.passed[argument.key].setdefault(source_of(argument.node), argument.node)
+
+    def parameters_of(self, call: Node) -> list[Parameter]:
+        return self.description.parameters.get(call.value, [])
+
+    def arguments_of(self, call: Node, path: Path) -> list[Argument]:
+        parameters = self.parameters_of(call)
+        by_name = {parameter.name: parameter for parameter in parameters}
+        by_position = {parameter.position: parameter for parameter in parameters}
+        arguments = []
+        for position, node in enumerate(call.children[1:]):
+            its_path = (*path, position + 1)
+            if node.kind == "keyword":
+                key = (call.value, node.value)
+                arguments.append(Argument((*its_path, 0), node.children[0], key, by_name.get(node.value)))
+            elif not (node.kind == "code" and node.value[0].startswith("*")):
+                parameter = by_position.get(position)
+                key = (call.value, parameter.name if parameter else position)
+                arguments.append(Argument(its_path, node, key, parameter))
+        return arguments
+
+
+def choices_of(parameter: Parameter | None) -> list[object]:
+    """Returns the values of an annotation such as `Literal["up", "down"]`, or none for any other."""
+    literal = _LITERAL_ANNOTATION.search(parameter.annotation) if parameter else None
+    if not literal:
+        return []
+    try:
+        return list(ast.literal_eval(f"[{literal[1]}]"))
+    except (ValueError, SyntaxError):
+        return []
+
+
+def _folded(left: int, operator: ast.operator, right: int) -> int | None:
+    """Returns the value of a bound that is written as `10**6`, `60 * 60` or `1 << 16`."""
+    if isinstance(operator, ast.Mult):
+        return left * right
+    if not 0 <= right <= thresholds.LARGEST_EXPONENT:
+        return None
+    if isinstance(operator, ast.Pow):
+        return int(left**right)
+    return left << right if isinstance(operator, ast.LShift) else None
+
+
+def _without_prose(syntax: ast.AST) -> list[ast.AST]:
+    """Returns all nodes but docstrings and the messages of errors."""
+    nodes = [syntax]
+    for node in nodes:  # The list grows as it is walked.
+        is_a_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        if not (is_a_docstring or isinstance(node, ast.Raise)):
+            nodes += ast.iter_child_nodes(node)
+    return nodes

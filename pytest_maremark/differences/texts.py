@@ -1,0 +1,155 @@
+"""Texts that differ a little from a given one, by the words of the changed code and by pieces of other tests' texts."""
+
+import random
+import re
+
+from . import thresholds
+from .ingredients import Ingredients
+from .numbers import other_number
+
+_TOKEN = re.compile(r"\d+|[^\W\d_]+|\s|.", re.DOTALL)
+_NUMBER = re.compile(r"\d{1,18}")
+_CHARACTERS = (*"aaA10  \n\n\t", *".,-_/\\:;'\"()[]{}<>#*+=!?@&%$|`~", "\r\n", "é", "ß", "İ", "中", "\u00a0", "\0", "²")
+"""Letters, white space, marks, and characters on which `lower`, `strip`, `isdigit` or an encoding behaves oddly."""
+_PAIRS = ('""', "''", "()", "[]", "{}", "<>", "  ")
+_CHANGES_OF_CASE = (str.upper, str.lower, str.title)
+
+
+class Texts:
+    def __init__(self, ingredients: Ingredients, chance: random.Random) -> None:
+        self._ingredients = ingredients
+        self._chance = chance
+        # A change stands here as often as it is to be likely.
+        self._changes = (
+            *[self._insert] * 4,
+            *[self._extend] * 3,
+            *[self._replace_a_token] * 3,
+            *[self._remove_tokens] * 2,
+            *[self._start_afresh] * 2,
+            *[self._splice] * 2,
+            self._repeat_tokens,
+            self._keep_tokens,
+            self._change_a_character,
+            self._change_the_case,
+            self._change_a_number,
+            self._change_the_lines,
+            self._enclose,
+            self._resize,
+        )
+
+    def other_text(self, text: str) -> str:
+        return self._chance.choice(self._changes)(text)
+
+    def _piece(self, text: str) -> str:
+        """Returns a word of the changed code, a character, or a few tokens of this text or of another test's."""
+        chance = self._chance
+        draw = chance.random()
+        if draw < thresholds.CHANCE_OF_A_WORD and self._ingredients.words:
+            word = chance.choice(self._ingredients.words)
+            is_a_set_of_marks = not word.isalnum() and chance.random() < 1 / 3
+            return chance.choice(word) if is_a_set_of_marks else word
+        if draw < thresholds.CHANCE_OF_A_WORD_OR_A_CHARACTER:
+            return chance.choice(_CHARACTERS)
+        _, tokens, _ = self._around_tokens(chance.choice((text, self._text_of_a_test())))
+        return tokens
+
+    def _text_of_a_test(self) -> str:
+        return self._chance.choice(self._ingredients.texts_of_tests or _CHARACTERS)
+
+    def _around_tokens(self, text: str) -> tuple[str, str, str]:
+        """Returns a few consecutive tokens, with the text before and behind them."""
+        tokens = _TOKEN.findall(text)
+        start = self._chance.randrange(len(tokens) or 1)
+        end = start + self._chance.choice(thresholds.NUMBERS_OF_TOKENS)
+        return "".join(tokens[:start]), "".join(tokens[start:end]), "".join(tokens[end:])
+
+    def _insert(self, text: str) -> str:
+        before, tokens, after = self._around_tokens(text)
+        space = self._chance.choice(("", "", " "))
+        return before + self._piece(text) + space + tokens + after
+
+    def _extend(self, text: str) -> str:
+        piece = self._chance.choice((self._piece(text), self._piece(text), "a", " ", "\n"))
+        return self._chance.choice((piece + text, text + piece))
+
+    def _replace_a_token(self, text: str) -> str:
+        before, _, after = self._around_tokens(text)
+        return before + self._piece(text) + after
+
+    def _remove_tokens(self, text: str) -> str:
+        before, _, after = self._around_tokens(text)
+        return before + after
+
+    def _repeat_tokens(self, text: str) -> str:
+        before, tokens, after = self._around_tokens(text)
+        return before + tokens * self._chance.choice((2, 2, 3)) + after
+
+    def _keep_tokens(self, text: str) -> str:
+        before, tokens, after = self._around_tokens(text)
+        return self._chance.choice((before, before + tokens, tokens + after))
+
+    def _start_afresh(self, text: str) -> str:
+        piece = self._piece(text)
+        return self._chance.choice(("", piece, piece, piece + self._piece(text), self._text_of_a_test()))
+
+    def _splice(self, text: str) -> str:
+        other = self._text_of_a_test()
+        before, _, _ = self._around_tokens(text)
+        _, tokens, after = self._around_tokens(other)
+        joint = self._chance.choice(("\n", " ", ""))
+        return self._chance.choice((before + tokens + after, text + joint + other, other + joint + text, other))
+
+    def _change_a_character(self, text: str) -> str:
+        position = self._chance.randrange(len(text) or 1)
+        return text[:position] + self._chance.choice(("", self._chance.choice(_CHARACTERS))) + text[position + 1 :]
+
+    def _change_the_case(self, text: str) -> str:
+        change = self._chance.choice(_CHANGES_OF_CASE)
+        before, tokens, after = self._around_tokens(text)
+        return self._chance.choice((change(text), before + change(tokens) + after))
+
+    def _change_a_number(self, text: str) -> str:
+        matches = list(_NUMBER.finditer(text))
+        if not matches:
+            return self._insert(text)
+        match = self._chance.choice(matches)
+        is_whole = self._chance.random() < 3 / 4
+        number = other_number(int(match[0]), self._ingredients.numbers, self._chance, is_whole=is_whole)
+        return f"{text[: match.start()]}{number}{text[match.end() :]}"
+
+    def _change_the_lines(self, text: str) -> str:
+        """Copies, drops, moves or indents a line, keeps only a few, or takes one from another test."""
+        chance = self._chance
+        lines = text.splitlines(keepends=True) or [""]
+        position = chance.randrange(len(lines))
+        line = lines[position].removesuffix("\n") + "\n"
+        foreign_line = chance.choice(self._text_of_a_test().splitlines() or [""]) + "\n"
+        others = lines[:position] + lines[position + 1 :]
+        target = chance.randint(0, len(others))
+        options = (
+            [*lines[:target], line, *lines[target:]],
+            [*lines[:target], foreign_line, *lines[target:]],
+            [*others[:target], line, *others[target:]],
+            [*lines[:position], chance.choice((" ", "    ", "\t")) + line, *lines[position + 1 :]],
+            lines[position : position + chance.choice(thresholds.NUMBERS_OF_TOKENS)],
+            others,
+        )
+        return "".join(chance.choice(options))
+
+    def _enclose(self, text: str) -> str:
+        opening, closing = tuple(self._chance.choice(_PAIRS))
+        before, tokens, after = self._around_tokens(text)
+        return self._chance.choice((opening + text + closing, before + opening + tokens + closing + after))
+
+    def _resize(self, text: str) -> str:
+        """Gives the text, or its first word, the length of a bound in the code."""
+        length = length_at_a_bound(self._ingredients, self._chance)
+        first_word = re.match(r"\w*", text)
+        assert first_word is not None
+        rest = text[first_word.end() :]
+        return self._chance.choice((text[:length].rjust(length, "a"), first_word[0][:length].rjust(length, "a") + rest))
+
+
+def length_at_a_bound(ingredients: Ingredients, chance: random.Random) -> int:
+    bounds = [int(number) for number in ingredients.numbers if 1 <= number <= thresholds.LARGEST_MADE_UP_LENGTH]
+    return chance.choice(bounds or (2,)) + chance.choice((-1, 0, 1))

@@ -1,0 +1,249 @@
+"""Making a variant of a script, by a few changes that a user of the project might have made too.
+
+A value keeps its type, unless an annotation, a default or another test shows that its parameter takes a second one.
+A change that may break an unwritten rule, as a longer tuple does, makes the variant *doubtful*: a crash then says
+nothing of the project.
+
+All draws come from one seeded generator, so the same patch gets the same variants.
+"""
+
+import random
+import re
+from typing import NamedTuple
+
+from . import thresholds
+from .ingredients import Argument, Ingredients, choices_of
+from .inside.messages import Parameter
+from .numbers import other_moment, other_number
+from .scripts import (
+    COLLECTIONS,
+    Node,
+    Path,
+    code,
+    constant,
+    inner_expressions_of,
+    nodes_in,
+    parse_expression,
+    replaced,
+    source_of,
+)
+from .texts import Texts, length_at_a_bound
+
+_VALUES_BY_ANNOTATION = {
+    "bool": ("True", "False"),
+    "int": ("0", "1", "2"),
+    "float": ("0.0", "0.5", "1"),
+    "str": ("''", "'a'"),
+    "bytes": ("b''", "b'a'"),
+    "None": ("None",),
+    "Optional": ("None",),
+    **dict.fromkeys(("list", "List", "Sequence", "Iterable", "Collection"), ("[]",)),
+    **dict.fromkeys(("dict", "Dict", "Mapping"), ("{}",)),
+}
+_GUESSES = ("0", "1", "2", "''", "'a'", "[]", "False")
+"""These are tried for a parameter of which only the default `None` is known."""
+_DATE_FIELDS = 3
+
+
+class Variant(NamedTuple):
+    script: Node
+    is_doubtful: bool = False
+    number_at: Path | None = None
+    """Its only change was to the number at this path."""
+
+
+class _Site(NamedTuple):
+    """A node that can be changed."""
+
+    path: Path
+    node: Node
+    argument: Argument | None
+
+
+class Varying:
+    def __init__(self, ingredients: Ingredients, chance: random.Random) -> None:
+        self._ingredients = ingredients
+        self._chance = chance
+        self._texts = Texts(ingredients, chance)
+
+    def variant_of(self, script: Node) -> Variant:
+        count = self._chance.choice(thresholds.NUMBERS_OF_CHANGES)
+        is_doubtful = False
+        number_at = None
+        for _ in range(count):
+            sites = self._sites_in(script)
+            (site,) = self._chance.choices(sites, [self._weight_of(site) for site in sites])
+            new_node, is_a_doubtful_change = self._changed(site)
+            is_doubtful |= is_a_doubtful_change
+            script = replaced(script, site.path, new_node)
+            if count == 1 and _is_a_number(site.node) and _is_a_number(new_node):
+                number_at = site.path
+        return Variant(script, is_doubtful, number_at)
+
+    def _sites_in(self, script: Node) -> list[_Site]:
+        sites = []
+        arguments: dict[Path, Argument] = {}
+        for path, node in nodes_in(script):
+            if node.kind == "call":
+                arguments |= {argument.path: argument for argument in self._ingredients.arguments_of(node, path)}
+            sites.append(_Site(path, node, arguments.get(path)))
+        return sites
+
+    def _weight_of(self, site: _Site) -> float:
+        """A text has the most ways to go wrong. What has no change of its own can only be swapped for another."""
+        node = site.node
+        if node.kind == "constant" and isinstance(node.value, str | bytes):
+            return min(thresholds.MOST_WEIGHT_OF_A_TEXT, 2 + len(node.value) / thresholds.CHARACTERS_FOR_A_WEIGHT)
+        if _is_a_date(node):
+            return thresholds.MOST_WEIGHT_OF_A_TEXT  # Its single numbers seldom make another valid date.
+        if _is_a_number(node) or node.kind in COLLECTIONS:
+            return 2
+        if node.kind == "constant" or self._members_of(node):
+            return 1
+        if node.kind == "call" and any(
+            not parameter.is_required for parameter in self._ingredients.parameters_of(node)
+        ):
+            return 1
+        return thresholds.WEIGHT_OF_A_SWAP if site.argument or node.kind == "script" else 0
+
+    def _changed(self, site: _Site) -> tuple[Node, bool]:
+        """Returns the new node, and whether that is doubtful. So do the other methods that return a pair."""
+        node = site.node
+        if site.argument:
+            choices = choices_of(site.argument.parameter)
+            if choices:
+                return constant(self._chance.choice(choices)), False
+            has_no_other_change = node.kind in ("code", "scope", "call") or node == constant(None)
+            share = 1 / 2 if has_no_other_change else thresholds.CHANCE_OF_ANOTHER_ARGUMENT
+            if self._chance.random() < share:
+                return self._value_for(site.argument.key, site.argument.parameter, node)
+        if node.kind == "constant":
+            return self._other_constant(node), False
+        if node.kind in COLLECTIONS:
+            return self._other_collection(node)
+        if node.kind == "call":
+            return self._other_call(node)
+        if node.kind == "script":
+            return self._other_statements(node), False
+        members = self._members_of(node)
+        return (code(self._chance.choice(members)) if members else node), False
+
+    def _members_of(self, node: Node) -> list[str]:
+        members = self._ingredients.description.members
+        return members.get(source_of(node), []) if members and node.kind == "code" else []
+
+    def _value_for(self, key: tuple[str, str | int], parameter: Parameter | None, fallback: Node) -> tuple[Node, bool]:
+        """Returns what another test passes for a parameter, or what its annotation or its default allows."""
+        passed = list(self._ingredients.passed.get(key, {}).values())
+        sources: list[str] = []
+        if parameter:
+            outermost = re.sub(r"(?<!Optional)(?<!Union)\[[^\]]*\]+", "", parameter.annotation)
+            for word in re.findall(r"\w+", outermost):
+                sources += _VALUES_BY_ANNOTATION.get(word, ())
+            sources += [parameter.default] if parameter.default else []
+        if set(sources) == {"None"} and not passed and not (parameter and parameter.annotation):
+            return parse_expression(self._chance.choice(_GUESSES)), True
+        if passed and (not sources or self._chance.random() < 2 / 3):
+            value = self._chance.choice(passed)
+        elif sources:
+            value = parse_expression(self._chance.choice(sources))
+        else:
+            return fallback, False
+        if value.kind == "constant" and self._chance.random() < 1 / 2:
+            return self._other_constant(value), False
+        return value, False
+
+    def _other_constant(self, node: Node) -> Node:
+        value = node.value
+        chance = self._chance
+        if type(value) is bool:
+            value = not value
+        elif type(value) is float and self._ingredients.handles_nan and chance.random() < thresholds.CHANCE_OF_NAN:
+            value = float(chance.choice(("nan", "inf", "-inf")))
+        elif type(value) in (int, float):
+            value = other_number(value, self._ingredients.numbers, chance, is_whole=type(value) is int)
+        elif type(value) is str:
+            value = self._texts.other_text(value)
+        elif type(value) is bytes:
+            value = self._texts.other_text(value.decode("latin-1")).encode("latin-1", errors="replace")
+        return constant(value, is_public=node.is_public)
+
+    def _other_collection(self, node: Node) -> tuple[Node, bool]:
+        """Empties it, or drops, copies, varies or reorders items. Items of mixed kinds are a record, not a list."""
+        chance = self._chance
+        items = list(node.children)
+        kinds = {(item.kind, type(item.value)) for item in items}
+        is_a_record = node.kind == "tuple" or (node.kind == "list" and len(kinds) > 1)
+        if not items:
+            guess = parse_expression(chance.choice(("1", "'a'")))
+            return node.with_children(
+                [Node("pair", None, (constant("a"), guess)) if node.kind == "dict" else guess]
+            ), True
+        position = chance.randrange(len(items))
+        item = items[position]
+        length = length_at_a_bound(self._ingredients, chance)
+        options = (
+            list,
+            lambda: [item],
+            lambda: items[:position] + items[position + 1 :],
+            lambda: [*items, item],
+            lambda: [*items, self._sibling_of(item)],
+            lambda: [self._sibling_of(item), *items],
+            lambda: items[::-1],
+            lambda: chance.sample(items, len(items)),
+            lambda: (items * length)[: min(length, thresholds.MOST_ITEMS_OF_A_VALUE)],
+        )
+        return node.with_children(chance.choice(options)()), is_a_record
+
+    def _sibling_of(self, item: Node) -> Node:
+        """Returns the item with one constant changed. For a pair, that is its key."""
+        constants = [(path, node) for path, node in nodes_in(item) if node.kind == "constant"]
+        if not constants:
+            return item
+        path, node = constants[0] if item.kind == "pair" else self._chance.choice(constants)
+        return replaced(item, path, self._other_constant(node))
+
+    def _other_call(self, call: Node) -> tuple[Node, bool]:
+        """Passes an optional argument that the call leaves out, or leaves one out."""
+        callee, *arguments = call.children
+        if _is_a_date(call):
+            numbers = [argument.value for argument in arguments if argument.kind == "constant"]
+            moment = [constant(number) for number in other_moment(numbers, self._chance)]
+            return call.with_children([callee, *moment, *arguments[len(numbers) :]]), False
+        optional = [parameter for parameter in self._ingredients.parameters_of(call) if not parameter.is_required]
+        if not optional:
+            return call, False
+        parameter = self._chance.choice(optional)
+        for argument in self._ingredients.arguments_of(call, ()):
+            if argument.parameter == parameter:
+                position = argument.path[0]
+                can_be_left_out = call.children[position].kind == "keyword" or position == len(arguments)
+                kept = call.children[:position] + call.children[position + 1 :]
+                return (call.with_children(kept) if can_be_left_out else call), False
+        value, is_doubtful = self._value_for((call.value, parameter.name), parameter, code(""))
+        if not parameter.takes_a_keyword or value == code(""):
+            return call, False
+        return call.with_children([*call.children, Node("keyword", parameter.name, (value,))]), is_doubtful
+
+    def _other_statements(self, script: Node) -> Node:
+        """Looks at more of the last expression's value, or drops or repeats a statement."""
+        *statements, expression = script.children
+        options = [[*statements, inner] for inner in inner_expressions_of(expression) if inner.children]
+        for position, statement in enumerate(statements):
+            before = statements[:position]
+            after = [*statements[position + 1 :], expression]
+            options.append([*before, *after])
+            options.append([*before, statement, self._sibling_of(statement), *after])
+            options.append([*before, statement, statement, *after])
+        return script.with_children(self._chance.choice(options)) if options else script
+
+
+def _is_a_number(node: Node) -> bool:
+    return node.kind == "constant" and type(node.value) in (int, float)
+
+
+def _is_a_date(node: Node) -> bool:
+    if node.kind != "call" or node.value not in ("date", "datetime"):
+        return False
+    positional = [argument for argument in node.children[1:] if argument.kind != "keyword"]
+    return len(positional) >= _DATE_FIELDS and all(type(argument.value) is int for argument in positional)

@@ -1,0 +1,170 @@
+"""Putting a confirmed difference into words: the call, both answers, and a line that pins the parent's answer.
+
+A large result says little, so the call is narrowed to the part that differs, as in `parse(text)[0].name`. Each such
+*view* is tried on both trees. A pin is only given once it has passed on the parent and failed on the patch.
+"""
+
+import ast
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pytest_maremark.record.text import clip
+
+from . import thresholds
+from .confirming import Confirmation
+from .hosts import Host
+from .inside.describing import Showing
+from .inside.messages import ANSWER, ARGUMENT, RESULT, RESULT_AS_TEXT, Shown
+from .inside.running import Text
+from .scripts import code, node_at, path_of_the_argument, replaced, source_of, with_single_uses_inlined
+
+_FIRST_NAME = re.compile(r"\w+")
+_NAME_OF_AN_ARGUMENT = "argument"
+_CHARACTERS_BEFORE_A_DIFFERENCE = 30
+"""Two long answers are shown from so far before the place at which they part."""
+
+
+class Wording(NamedTuple):
+    call: str
+    parent: str
+    patch: str
+    pin: str = ""
+
+
+class _View(NamedTuple):
+    statements: list[str]
+    expression: str
+
+
+def wording_of(confirmation: Confirmation) -> Wording:
+    contrast = confirmation.contrast
+    assert contrast is not None
+    seed = confirmation.candidate.tried.trial.origin.seed
+    host = confirmation.host
+    views = [_tidied(view) for view in _views_of(confirmation)]
+    wordings = []
+    for view in views:
+        text = Text(seed.module, "\n".join([*seed.imports, *view.statements, f"{ANSWER} = {view.expression}"]))
+        shown = host.ask(Showing(text))
+        if shown is None or shown[0].text == shown[1].text:
+            continue
+        parent, patch = shown
+        if contrast.kind in ("result", "argument") and (parent.raises or patch.raises):
+            continue
+        if parent.is_an_iterator or patch.is_an_iterator:
+            view = view._replace(expression=f"list({view.expression})")
+        wording = Wording(_on_one_line([*view.statements, view.expression]), *_where_they_part(parent, patch))
+        for pin in _pins_of(view, parent, is_about_the_message=contrast.kind == "message"):
+            imports = [line for line in (*seed.imports, *parent.imports) if line.rpartition(" ")[2] in _names_in(pin)]
+            whole_pin = _on_one_line([*dict.fromkeys(imports), *pin])
+            if _holds_only_on_the_parent(Text(seed.module, whole_pin), host):
+                return wording._replace(pin=whole_pin)
+        wordings.append(wording)
+    if wordings:
+        return wordings[0]
+    whole = views[0]
+    words = contrast.words.replace(ARGUMENT, "argument ")
+    return Wording(_on_one_line([*whole.statements, whole.expression]), "one value", f"another: {words}")
+
+
+def _views_of(confirmation: Confirmation) -> Iterator[_View]:
+    """Yields the whole value first."""
+    contrast = confirmation.contrast
+    assert contrast is not None
+    script = confirmation.candidate.tried.trial.script
+    *statements, last = script.children
+    lines = [source_of(statement) for statement in statements]
+    expression = source_of(last)
+    first_name = _FIRST_NAME.match(contrast.part)
+    root = first_name[0] if first_name else ""
+    inner_part = contrast.part.removeprefix(root)
+
+    if contrast.kind == "argument":
+        variable = root
+        if root.startswith(ARGUMENT):
+            path = path_of_the_argument(root)
+            variable = _NAME_OF_AN_ARGUMENT
+            lines.append(f"{variable} = {source_of(node_at(last, path))}")
+            expression = source_of(replaced(last, path, code(variable)))
+        elif not any(line.startswith(f"{root} = ") for line in lines):  # The part is named after a class.
+            yield _View(lines, expression)
+            return
+        lines.append(expression)
+        expression = variable
+    yield _View(lines, expression)
+    if contrast.kind in ("exception", "message"):
+        return
+    if contrast.part == RESULT_AS_TEXT:
+        yield _View(lines, f"str({expression})")
+    elif root == RESULT or contrast.kind == "argument":
+        # A part such as `[0].tags[*]` or `.keys()` lies in something that can be shown whole.
+        steps = re.match(r"(?:\.\w+\b(?!\()|\[(?:\d+|'[^']*')\])*", inner_part)
+        if steps and steps[0]:
+            yield _View(lines, f"({expression}){steps[0]}")
+            yield _View(lines, f"list({expression}){steps[0]}")
+    yield _View(lines, f"repr({expression})")
+    yield _View(lines, f"str({expression})")
+
+
+def _tidied(view: _View) -> _View:
+    """Drops needless brackets, and the variables that shrinking has left with a single use."""
+    statements = ast.parse("\n".join([*view.statements, view.expression])).body
+    *lines, expression = map(ast.unparse, with_single_uses_inlined(statements))
+    return _View(lines, expression)
+
+
+def _pins_of(view: _View, parent: Shown, *, is_about_the_message: bool) -> Iterator[list[str]]:
+    """Yields the statements of each pin that is worth trying, the plainest first."""
+    if not parent.source or len(parent.source) > thresholds.LONGEST_PINNED_VALUE:
+        return
+    if parent.raises:
+        _, _, message = parent.text.partition(": ")
+        pattern = "^" + re.sub(r"([][(){}.*+?^$|\\])", r"\\\1", message.removesuffix("..."))
+        pattern += "" if message.endswith("...") else "$"
+        match = f", match={pattern!r}" if is_about_the_message else ""
+        header = f"with {parent.raises}({parent.source}{match}):"
+        if not any("\n" in statement for statement in view.statements):
+            yield [*view.statements, f"{header} {view.expression}"]
+            yield [f"{header} {'; '.join([*view.statements, view.expression])}"]
+        else:
+            yield [*view.statements, f"{header} {view.expression}"]
+        return
+    conditions = {"True": [f"({view.expression})"], "False": [f"not ({view.expression})"]}.get(parent.source, [])
+    operator = "is" if parent.source in ("True", "False", "None") else "=="
+    for condition in (*conditions, f"({view.expression}) {operator} {parent.source}"):
+        yield [*view.statements, ast.unparse(ast.parse(f"assert {condition}"))]
+
+
+def _names_in(statements: list[str]) -> set[str]:
+    return set(re.findall(r"[\w.]+|\w+", " ".join(statements))) | set(re.findall(r"\w+", " ".join(statements)))
+
+
+def _on_one_line(statements: list[str]) -> str:
+    """Joins statements with semicolons, as far as Python allows that."""
+    has_a_block = any("\n" in statement for statement in statements)
+    if has_a_block:
+        return "\n".join(statements)
+    *earlier, last = statements
+    separator = "\n" if last.startswith("with ") else "; "
+    return separator.join(["; ".join(earlier), last]) if earlier else last
+
+
+def _holds_only_on_the_parent(pin: Text, host: Host) -> bool:
+    runs = host.run([pin])
+    if not runs:
+        return False
+    parent, patch = runs[0]
+    return not (parent.raised or parent.is_void) and patch.raised is not None
+
+
+def _where_they_part(parent: Shown, patch: Shown) -> tuple[str, str]:
+    texts = [f"raises {shown.text}" if shown.raises else shown.text for shown in (parent, patch)]
+    start = (
+        len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(*texts, strict=False))))
+        - _CHARACTERS_BEFORE_A_DIFFERENCE
+    )
+    if start > 0 and max(map(len, texts)) > thresholds.LONGEST_ANSWER:
+        texts = [f"...{text[start:]}" for text in texts]
+    return clip(texts[0], thresholds.LONGEST_ANSWER), clip(texts[1], thresholds.LONGEST_ANSWER)
