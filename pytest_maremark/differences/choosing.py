@@ -24,7 +24,8 @@ def tests_to_record(counted: Sequence[Counted], is_available: Container[str]) ->
     for subject in sorted(tests_by_subject, key=lambda subject: (len(tests_by_subject[subject]), subject)):
         function = subject.rpartition(":")[0] if subject.rpartition(":")[2].isdigit() else subject
         tests = sorted(tests_by_subject[subject], key=lambda test: (function not in test.named, test.distance or 0))
-        rankings.append(_spread(varied(test.test for test in tests)))
+        short_tests = [test for test in tests if test.seconds < thresholds.SECONDS_OF_A_LONG_TEST]
+        rankings.append(_spread(varied(test.test for test in short_tests or tests[:1])))
     return interleaved(rankings)[: thresholds.MOST_TESTS]
 
 

@@ -1,13 +1,14 @@
 """The search itself: batches of variants, steered by the branches that the changed functions take.
 
-Each host has a *pool*: its seeds, and for each branch the shortest script that takes it on either tree. Variants are
-drawn from the pool, so a script that gets one condition further is varied again. A script with two different answers
+For each branch of either tree, the quickest script that takes it is kept. Variants are drawn from those and from the
+seeds, so a script that gets one condition further is varied again. A *pool* is the scripts of one host. A script with two different answers
 becomes a *candidate*, which is yet to be shrunk and confirmed.
 
 A *seed* is a script as a test made it, and its *origin* names that test. A *target* is a function that the patch
 changed or affects.
 """
 
+import itertools
 import random
 from collections import Counter
 from collections.abc import Sequence
@@ -25,11 +26,14 @@ from .hosts import Answers, Host, Origin
 from .ingredients import Ingredients
 from .inside.describing import Describing
 from .inside.messages import Branch
-from .scripts import Node, Path, constant, node_at, replaced
-from .varying import Varying
+from .scripts import Node, Path, constant, node_at, replaced, shape_of
+from .varying import Variant, Varying
 
-_Feature = tuple[int, Branch]
-"""A side, and a branch that a script takes there."""
+_Feature = tuple[int, Branch, int]
+"""A side, a branch that a script takes there, and whether it does so once, twice or more often.
+
+In place of the last, 0 says that the branch's function returns something else on the other side.
+"""
 
 
 class Trial(NamedTuple):
@@ -66,12 +70,20 @@ class _OpenBoundary(NamedTuple):
     boundary: Boundary
 
 
+class _Drawn(NamedTuple):
+    base: Tried
+    variant: Variant
+
+    @property
+    def trial(self) -> Trial:
+        origin, _, is_doubtful = self.base.trial
+        return Trial(origin, self.variant.script, is_doubtful or self.variant.is_doubtful)
+
+
 @dataclass(eq=False)
 class _Pool:
     host: Host
     seeds: list[Tried] = field(default_factory=list)
-    shortest: dict[_Feature, Tried] = field(default_factory=dict)
-    times_taken: Counter[_Feature] = field(default_factory=Counter)
     boundaries: list[_OpenBoundary] = field(default_factory=list)
     batches: int = 0
     is_exhausted: bool = False
@@ -80,8 +92,8 @@ class _Pool:
 class Exploring:
     def __init__(self, changed: ChangedCode, ingredients: Ingredients, cap: Cap, effort: int) -> None:
         self.candidates: list[Candidate] = []
-        self.scripts_by_target: Counter[str] = Counter()
-        """How many scripts that ran each target were compared."""
+        self.scripts_by_change: Counter[str] = Counter()
+        """How many scripts that ran each target, or may depend on it, were compared."""
         self.varied_from_outside: set[str] = set()
         """Variants of the tests' own statements have run these targets."""
         self.hosts_that_agree: set[Host] = set()
@@ -90,133 +102,147 @@ class Exploring:
         self._changed = changed
         self._ingredients = ingredients
         self._cap = cap
-        self._effort = effort
         self._steps_left = effort
         self._chance = random.Random(0)
-        self._varying = Varying(ingredients, self._chance)
         self._pools: list[_Pool] = []
+        self._best: dict[_Feature, tuple[_Pool, Tried]] = {}
+        self._times_taken: Counter[_Feature] = Counter()
         self._sources_tried: set[str] = set()
+        self._behaviours_seen: set[object] = set()
         self._boundaries_seen: set[object] = set()
 
     def add_host(self, host: Host, origins: Sequence[Origin], share: float) -> None:
         """Runs the seeds of one host, within its `share` of the effort for seeds. Those that run no change drop out."""
         pool = _Pool(host)
-        steps_left = share * thresholds.SHARE_OF_THE_EFFORT_FOR_SEEDS * thresholds.EFFORT
-        waiting = [Trial(origin, origin.script) for origin in origins]
+        steps_at_the_end = self._steps_left - share * thresholds.SHARE_OF_THE_EFFORT_FOR_SEEDS * thresholds.EFFORT
+        waiting = [Trial(origin, origin.script) for origin in _most_varied_first(origins)]
         size = thresholds.LEAST_SCRIPTS_IN_A_BATCH
-        while waiting and steps_left > 0 and not self._cap.is_reached:
-            steps_before = self._steps_left
+        while waiting and (self._steps_left > steps_at_the_end or not pool.seeds) and not self._cap.is_reached:
             pool.seeds += self._run_seeds(pool, waiting[:size])
-            steps_left -= steps_before - self._steps_left
             waiting = waiting[size:]
             size *= 2
         if not pool.seeds:
             return
-        shortest_first = sorted(pool.seeds, key=lambda seed: seed.length)
-        by_callees = {_callees_in(seed.trial.script): seed.trial for seed in reversed(shortest_first)}
-        described = host.ask(Describing([trial.origin.text_of(trial.script) for trial in by_callees.values()]))
+        # The second run of a seed costs as much as the first, and one of each shape shows what is a matter of chance.
+        by_shape = {shape_of(seed.trial.script): seed for seed in sorted(pool.seeds, key=_rank, reverse=True)}
+        texts = [seed.trial.origin.text_of(seed.trial.script) for seed in by_shape.values()]
+        again = dict(zip(by_shape, host.run(texts, random_seed=1), strict=False))
+        unsteady = {shape for shape, answers in again.items() if not _says_the_same(by_shape[shape].answers, answers)}
+        for seed in pool.seeds:
+            seed.trial.origin.is_steady = shape_of(seed.trial.script) not in unsteady
+        described = host.ask(Describing(texts))
         if described:
             # A parameter that only the patch has would make every call of the parent fail.
             self._ingredients.add_description(described[PARENT])
+        for origin in origins:
+            if not origin.seed.variables:
+                self._ingredients.add_seed(origin.script)
         self._pools.append(pool)
 
     def _run_seeds(self, pool: _Pool, trials: list[Trial]) -> list[Tried]:
         texts = [trial.origin.text_of(trial.script) for trial in trials]
         self._sources_tried.update(text.source for text in texts)
-        first_answers = pool.host.run(texts, notes_values=True)
-        second_answers = pool.host.run(texts, random_seed=1)
-        self._steps_left -= 2 * thresholds.STEPS_OF_A_BATCH
+        all_answers = pool.host.run(texts, notes_values=True)
+        self._steps_left -= thresholds.STEPS_OF_A_BATCH + sum(answers.steps for answers in all_answers)
         seeds = []
-        for trial, text, first, second in zip(trials, texts, first_answers, second_answers, strict=False):
-            self._steps_left -= first.steps + second.steps
-            trial.origin.is_steady = _says_the_same(first, second)
-            self._ingredients.add_noted((*first.parent.noted_values, *first.patch.noted_values))
-            tried = Tried(trial, first, len(text.source))
-            if self._take_in(pool, tried, [first, second]):
+        for trial, text, answers in zip(trials, texts, all_answers, strict=False):
+            self._ingredients.add_noted((*answers.parent.noted_values, *answers.patch.noted_values))
+            tried = Tried(trial, answers, len(text.source))
+            if self._take_in(pool, tried, [answers]):
                 seeds.append(tried)
         return seeds
 
     def run(self) -> None:
-        """Gives each pool a batch in turn, until the effort is spent."""
-        for pool in self._pools:
-            for seed in pool.seeds:
-                if not seed.trial.origin.seed.variables and len(seed.trial.script.children) == 1:
-                    self._ingredients.add_seed(seed.trial.script)
+        """Gives batches to the pools, each by the weight of the branches that it is best for."""
+        varying = Varying(self._ingredients, self._chance)
         while self._steps_left > 0 and not self._cap.is_reached:
             pools = [pool for pool in self._pools if pool.host.is_usable and not pool.is_exhausted]
             if not pools:
                 break
-            pool = min(pools, key=lambda pool: pool.batches / len(pool.seeds) ** 0.5)
+            weights = {pool: self._weights_in(pool) for pool in pools}
+            pool = min(pools, key=lambda pool: (pool.batches + 1) / (1 + sum(weight for _, weight in weights[pool])))
             pool.batches += 1
-            self._run_a_batch(pool)
+            self._run_a_batch(pool, self._draw_variants(pool, weights[pool], varying), varying)
 
-    def _run_a_batch(self, pool: _Pool) -> None:
-        probes = [(opened, opened.boundary.probes()) for opened in pool.boundaries]
-        probes = [(opened, numbers) for opened, numbers in probes if numbers]
-        pool.boundaries = [opened for opened, _ in probes]
-        trials = []
-        for opened, numbers in probes:
-            for number in numbers:
-                trials.append(
-                    opened.trial._replace(script=replaced(opened.trial.script, opened.number_at, constant(number)))
-                )
-        variants = self._draw_variants(pool)
-        pool.is_exhausted = not (trials or variants)
-
-        results = self._run_trials(pool, trials + [trial for _, trial, _ in variants])
-        if not results:
-            pool.boundaries = []
-            return
-        for opened, numbers in probes:
-            opened.boundary.narrow(numbers, [tried.path for tried in results[: len(numbers)]])
-            results = results[len(numbers) :]
-        for (base, _, number_at), tried in zip(variants, results, strict=True):
-            if number_at is not None:
-                self._open_a_boundary(pool, base, tried, number_at)
-
-    def _draw_variants(self, pool: _Pool) -> list[tuple[Tried, Trial, Path | None]]:
-        """Returns each with the script that it came from, and the path of its one changed number if it has that."""
-        features = list(pool.shortest)
-        weights = [self._weight_of(feature, pool) for feature in features]
-        variants: list[tuple[Tried, Trial, Path | None]] = []
-        steps = 0
-        tries = 0
-        while steps < thresholds.STEPS_IN_A_BATCH or len(variants) < thresholds.LEAST_SCRIPTS_IN_A_BATCH:
-            tries += 1
-            if tries > thresholds.TRIES_FOR_EACH_SCRIPT * (len(variants) + thresholds.LEAST_SCRIPTS_IN_A_BATCH):
-                break
-            if not features or self._chance.random() < thresholds.CHANCE_OF_A_SEED:
-                base = min(self._chance.choices(pool.seeds, k=2), key=lambda seed: seed.length)
-            else:
-                base = pool.shortest[self._chance.choices(features, weights)[0]]
-            variant = self._varying.variant_of(base.trial.script)
-            source = base.trial.origin.text_of(variant.script).source
-            if source not in self._sources_tried and len(source) <= thresholds.MOST_CHARACTERS_OF_A_SCRIPT:
-                self._sources_tried.add(source)
-                trial = Trial(base.trial.origin, variant.script, variant.is_doubtful or base.trial.is_doubtful)
-                variants.append((base, trial, variant.number_at))
-                steps += 1 << base.answers.steps.bit_length()  # Rounded, so that a cache seldom changes a batch.
-        return variants
-
-    def _weight_of(self, feature: _Feature, pool: _Pool) -> float:
+    def _weights_in(self, pool: _Pool) -> list[tuple[Tried, float]]:
         """A branch that few scripts have taken is the front of the search."""
-        side, branch = feature
-        weight = thresholds.WEIGHT_OF_A_CHANGED_BRANCH if self._is_changed(side, branch) else 1
-        return weight / pool.times_taken[feature].bit_length()
+        weights = []
+        for feature, (its_pool, tried) in self._best.items():
+            if its_pool is pool:
+                side, branch, times = feature
+                weight = thresholds.WEIGHT_OF_A_CHANGED_BRANCH if self._is_changed(side, branch) else 1
+                weight = weight if times else thresholds.WEIGHT_OF_A_HIDDEN_DIFFERENCE
+                weights.append((tried, weight / self._times_taken[feature] ** 0.5))
+        return weights
 
     def _is_changed(self, side: int, branch: Branch) -> bool:
         target, line, next_line = branch
         changed_lines = self._changed.targets[target].lines[side] or ()
         return line in changed_lines or next_line in changed_lines
 
-    def _run_trials(self, pool: _Pool, trials: list[Trial]) -> list[Tried]:
+    def _draw_variants(self, pool: _Pool, weights: list[tuple[Tried, float]], varying: Varying) -> list[_Drawn]:
+        cumulative_weights = list(itertools.accumulate(weight for _, weight in weights))
+        drawn: list[_Drawn] = []
+        steps = 0
+        for tries in itertools.count():
+            is_full = steps >= thresholds.STEPS_IN_A_BATCH and len(drawn) >= thresholds.LEAST_SCRIPTS_IN_A_BATCH
+            if is_full or tries > thresholds.TRIES_FOR_EACH_SCRIPT * (len(drawn) + thresholds.LEAST_SCRIPTS_IN_A_BATCH):
+                break
+            if not weights or self._chance.random() < thresholds.CHANCE_OF_A_SEED:
+                base = min(self._chance.choices(pool.seeds, k=2), key=_rank)
+            else:
+                ((base, _),) = self._chance.choices(weights, cum_weights=cumulative_weights)
+            variant = varying.variant_of(base.trial.script)
+            source = base.trial.origin.text_of(variant.script).source
+            if source not in self._sources_tried and len(source) <= thresholds.MOST_CHARACTERS_OF_A_SCRIPT:
+                self._sources_tried.add(source)
+                drawn.append(_Drawn(base, variant))
+                steps += _rounded_steps(base)
+        return drawn
+
+    def _run_a_batch(self, pool: _Pool, drawn: list[_Drawn], varying: Varying) -> None:
+        pool.boundaries = [opened for opened in pool.boundaries if opened.boundary.probes()]
+        trials = [entry.trial for entry in drawn]
+        for trial, number_at, boundary in pool.boundaries:
+            scripts = [replaced(trial.script, number_at, constant(number)) for number in boundary.probes()]
+            trials += [trial._replace(script=script) for script in scripts]
+        pool.is_exhausted = not trials
+        usual_steps = max((_rounded_steps(entry.base) for entry in drawn), default=thresholds.MOST_STEPS_OF_A_SCRIPT)
+        most_steps = min(thresholds.TIMES_THE_STEPS_OF_A_VARIANT * usual_steps, thresholds.MOST_STEPS_OF_A_SCRIPT)
+        results = self._run_trials(pool, trials, most_steps)
+        if not results:
+            pool.boundaries = []
+            return
+
+        probed = results[len(drawn) :]
+        for _, _, boundary in pool.boundaries:
+            numbers = boundary.probes()
+            boundary.narrow(numbers, [tried.path for tried in probed[: len(numbers)]])
+            probed = probed[len(numbers) :]
+        for (base, variant), tried in zip(drawn, results, strict=False):
+            varying.learn(variant, was_news=self._is_news(tried))
+            if variant.number_at is not None:
+                self._open_a_boundary(pool, base, tried, variant.number_at)
+
+    def _is_news(self, tried: Tried) -> bool:
+        """Whether the script ran a change without crashing, and took a new path or got a new value there."""
+        answer = tried.answers.parent
+        has_crashed = answer.is_void or (answer.raised is not None and not answer.raised.is_deliberate)
+        if has_crashed or not (answer.branches or tried.trial.origin.suspects):
+            return False
+        behaviour = (answer.branches, answer.returns, answer.result)
+        is_new = behaviour not in self._behaviours_seen
+        self._behaviours_seen.add(behaviour)
+        return is_new
+
+    def _run_trials(self, pool: _Pool, trials: list[Trial], most_steps: int) -> list[Tried]:
         texts = [trial.origin.text_of(trial.script) for trial in trials]
-        all_answers = pool.host.run(texts)
+        all_answers = pool.host.run(texts, most_steps=most_steps)
         self._steps_left -= thresholds.STEPS_OF_A_BATCH + sum(answers.steps for answers in all_answers)
         if not all_answers:
             return []
         unsteady = [position for position, trial in enumerate(trials) if not trial.origin.is_steady]
-        second_answers = pool.host.run([texts[position] for position in unsteady], random_seed=1)
+        second_answers = pool.host.run([texts[position] for position in unsteady], random_seed=1, most_steps=most_steps)
         self._steps_left -= sum(answers.steps for answers in second_answers)
         second_by_position = dict(zip(unsteady, second_answers, strict=False))
 
@@ -232,24 +258,26 @@ class Exploring:
     def _take_in(self, pool: _Pool, tried: Tried, runs: list[Answers]) -> bool:
         """Notes what a script has shown. Returns whether it says anything of the changes."""
         answers = tried.answers
-        targets = tried.targets
-        if answers.parent.is_void or answers.patch.is_void or not (targets or self._changed.others):
+        changes = tried.targets.union(tried.trial.origin.suspects)
+        if answers.parent.is_void or answers.patch.is_void or not changes:
             return False
         self.compared_scripts += 1
-        self.scripts_by_target.update(targets)
-        for side in (PARENT, PATCH):
-            for branch in sorted(tried.path[side], key=str):
-                feature = (side, branch)
-                pool.times_taken[feature] += 1
-                if feature not in pool.shortest or _rank(tried) < _rank(pool.shortest[feature]):
-                    pool.shortest[feature] = tried
-
+        self.scripts_by_change.update(changes)
         parent_answers = [run.parent for run in runs]
         contrast = contrast_of(parent_answers, [run.patch for run in runs], is_doubtful=tried.trial.is_doubtful)
         if contrast:
             self.candidates.append(Candidate(pool.host, tried, contrast))
         elif not answers.parent.raised:
             self.hosts_that_agree.add(pool.host)
+
+        rank = _rank(tried)
+        features = _features_of(answers, with_hidden_differences=not contrast)
+        self._times_taken.update(features)
+        improved = [
+            feature for feature in features if feature not in self._best or rank < _rank(self._best[feature][1])
+        ]
+        for feature in sorted(improved, key=str):  # The order of a set would differ from run to run.
+            self._best[feature] = (pool, tried)
         return True
 
     def _open_a_boundary(self, pool: _Pool, base: Tried, tried: Tried, number_at: Path) -> None:
@@ -264,17 +292,45 @@ class Exploring:
             pool.boundaries.append(_OpenBoundary(base.trial, number_at, Boundary(near, far, base.path)))
 
 
-def _rank(tried: Tried) -> tuple[bool, bool, int]:
-    """A script that ends well is a better start than one that fails behind the branch."""
-    return tried.trial.is_doubtful, bool(tried.answers.parent.raised), tried.length
+def _features_of(answers: Answers, *, with_hidden_differences: bool) -> list[_Feature]:
+    features = []
+    for side, answer in enumerate(answers):
+        features += [(side, branch, 1) for branch in answer.branches]
+        features += [(side, branch, times) for branch, times in answer.repeated_branches]
+    if with_hidden_differences:
+        parent_returns = dict(answers.parent.returns)
+        differing = [
+            target for target, returned in answers.patch.returns if parent_returns.get(target, returned) != returned
+        ]
+        features += [(PATCH, (target, 0, 0), 0) for target in differing]
+    return features
+
+
+def _rank(tried: Tried) -> tuple[bool, bool, bool, int, int]:
+    """The best start is plausible, is a statement of a test, ends well, and is quick and short."""
+    has_raised = bool(tried.answers.parent.raised)
+    return tried.trial.is_doubtful, tried.trial.origin.seed.is_direct, has_raised, _rounded_steps(tried), tried.length
+
+
+def _rounded_steps(tried: Tried) -> int:
+    """They are rounded up to a power of two, so that a cache which is warm in one run seldom changes the search."""
+    return 1 << tried.answers.steps.bit_length()
+
+
+def _most_varied_first(origins: Sequence[Origin]) -> list[Origin]:
+    """Puts behind all others the seeds whose shape has had its turns, and the long ones behind the short."""
+    seen: Counter[object] = Counter()
+    turns = {}
+    for origin in origins:
+        shape = shape_of(origin.script)
+        turns[origin] = seen[shape] // thresholds.MOST_SEEDS_OF_A_SHAPE
+        seen[shape] += 1
+    return sorted(
+        origins, key=lambda origin: (turns[origin], len(origin.seed.source) > thresholds.LONGEST_TEXT_OF_ANOTHER_TEST)
+    )
 
 
 def _says_the_same(first: Answers, second: Answers) -> bool:
     before = first.parent
     after = second.parent
     return (before.raised, before.result, before.variables) == (after.raised, after.result, after.variables)
-
-
-def _callees_in(node: Node) -> frozenset[str]:
-    names = {node.value} if node.kind == "call" else set()
-    return frozenset(names.union(*map(_callees_in, node.children)))

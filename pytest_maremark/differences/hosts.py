@@ -33,6 +33,8 @@ class Origin:
     script: Node
     sessions: SessionPair | None
     """These can run the test again. There are none for a test that runs only once."""
+    suspects: tuple[str, ...] = ()
+    """Its scripts may depend on these changes without calling a changed function, as on a table or a cached result."""
     is_steady: bool = True
     """The parent gives it the same answer twice. The variants of any other are run twice, to find what is chance."""
 
@@ -68,9 +70,12 @@ class Host:
             return None
         return results
 
-    def run(self, scripts: Sequence[Text], *, random_seed: int = 0, notes_values: bool = False) -> list[Answers]:
-        """Runs the scripts in one new fork of each tree. Returns no answers at all if that was lost."""
-        results = self.ask(Running(scripts, random_seed, notes_values)) if scripts else None
+    def run(self, scripts: Sequence[Text], **options: Any) -> list[Answers]:
+        """Runs the scripts in one new fork of each tree. Returns no answers at all if that was lost.
+
+        The options are those of `Running`.
+        """
+        results = self.ask(Running(scripts, **options)) if scripts else None
         return [Answers(*pair) for pair in zip(*results, strict=True)] if results else []
 
 

@@ -4,17 +4,33 @@ A *seed* is a script as a test made it. A *target* is a function that the patch 
 """
 
 import ast
+import random
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from pytest_maremark.costs.enlarging.patterns import samples_of_a_pattern
 
 from . import thresholds
 from .inside.messages import Description, Parameter
-from .scripts import Node, Path, nodes_in, source_of
+from .scripts import Node, Path, nodes_in, source_of, variable_assigned_by
 
+Value = TypeVar("Value")
+
+VALUES_BY_TYPE = {
+    "bool": ("True", "False"),
+    "int": ("0", "1", "2"),
+    "float": ("0.0", "0.5", "1"),
+    "str": ("''", "'a'"),
+    "bytes": ("b''", "b'a'"),
+    "None": ("None",),
+    "Optional": ("None",),
+    "tuple": ("()",),
+    **dict.fromkeys(("list", "List", "Sequence", "Iterable", "Collection"), ("[]",)),
+    **dict.fromkeys(("dict", "Dict", "Mapping"), ("{}",)),
+}
+"""The source of some values of each type that an annotation or a check may name."""
 _LOOKS_LIKE_A_PATTERN = re.compile(r"\\[dswb]|\[\^?.+\]|\(\?|[)\]][*+?]|\w\|\w")
 _LITERAL_ANNOTATION = re.compile(r"Literal\[(.*?)\]")
 _NOT_FINITE = re.compile(r"is(finite|nan|inf)|nan|inf")
@@ -30,13 +46,33 @@ class Argument(NamedTuple):
     parameter: Parameter | None
 
 
+class Stock(Generic[Value]):
+    """Values of the changed code, among which those of its changed lines are the likeliest."""
+
+    def __init__(self) -> None:
+        self.every: list[Value] = []
+        self._changed: list[Value] = []
+
+    def add(self, value: Value, *, is_changed: bool) -> None:
+        for values in (self.every, self._changed) if is_changed else (self.every,):
+            if value not in values:
+                values.append(value)
+
+    def likely(self, chance: random.Random) -> list[Value]:
+        """Returns those to choose one from."""
+        return self._changed if self._changed and chance.random() < thresholds.CHANCE_OF_A_CHANGED_VALUE else self.every
+
+
 class Ingredients:
     def __init__(self, is_public: Callable[[str], bool]) -> None:
         self._is_public = is_public
-        # A value stands in these lists as often as it is to be likely.
-        self.words: list[str] = []
+        self.words: Stock[str] = Stock()
         """Short texts that the changed code looks for."""
-        self.numbers: list[int | float] = []
+        self.numbers: Stock[float] = Stock()
+        self.checked_values: list[str] = []
+        """The source of each value, or of a sample of each type, that a changed line checks for by `is` or by type."""
+        self.statements: list[Node] = []
+        """Those of all seeds that do something to a variable."""
         self.texts_of_tests: list[str] = []
         self.description = Description({}, {})
         self.passed: dict[tuple[str, str | int], dict[str, Node]] = defaultdict(dict)
@@ -51,12 +87,17 @@ class Ingredients:
         for node in _without_prose(syntax):
             name = getattr(node, "id", None) or getattr(node, "attr", "")
             self.handles_nan |= bool(_NOT_FINITE.fullmatch(name))
-            weight = thresholds.WEIGHT_OF_A_CHANGED_VALUE if getattr(node, "lineno", 0) in lines else 1
+            is_changed = getattr(node, "lineno", 0) in lines
             match node:
                 case ast.Constant(value=value):
-                    self._add(value.decode("latin-1") if isinstance(value, bytes) else value, weight)
+                    self._add(value.decode("latin-1") if isinstance(value, bytes) else value, is_changed=is_changed)
                 case ast.BinOp(left=ast.Constant(value=int(left)), right=ast.Constant(value=int(right))):
-                    self._add(_folded(left, node.op, right), weight)
+                    self._add(_folded(left, node.op, right), is_changed=is_changed)
+                case ast.Compare(ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(value=value)]) if is_changed:
+                    self.checked_values.append(repr(value))
+                case ast.Call(func=ast.Name(id="isinstance"), args=[_, types]) if is_changed:
+                    for word in re.findall(r"\w+", ast.unparse(types)):
+                        self.checked_values += VALUES_BY_TYPE.get(word, ())
 
     def add_noted(self, values: Iterable[str | int | float]) -> None:
         """Takes what the changed lines had at hand as a seed ran."""
@@ -64,15 +105,16 @@ class Ingredients:
             if value not in self._noted:
                 self._noted.add(value)
                 if not isinstance(value, str) or self._is_public(value):
-                    self._add(value, 1)
+                    self._add(value, is_changed=False)
 
-    def _add(self, value: object, weight: int) -> None:
+    def _add(self, value: object, *, is_changed: bool) -> None:
         if isinstance(value, int | float) and not isinstance(value, bool):
-            self.numbers += [value] * weight
+            self.numbers.add(value, is_changed=is_changed)
         elif isinstance(value, str) and _LOOKS_LIKE_A_PATTERN.search(value):
-            self.words += samples_of_a_pattern(value) * weight
+            for sample in samples_of_a_pattern(value):
+                self.words.add(sample, is_changed=is_changed)
         elif isinstance(value, str) and 0 < len(value) <= thresholds.LONGEST_NOTED_TEXT:
-            self.words += [value] * weight
+            self.words.add(value, is_changed=is_changed)
 
     def add_test(self, syntax: ast.AST) -> None:
         """Takes the texts of a test's source, with those of its parameters."""
@@ -86,15 +128,25 @@ class Ingredients:
         self.description.members.update(description.members)
 
     def add_seed(self, script: Node) -> None:
+        """Takes the arguments and the statements of a seed that names no variable of its test."""
+        *statements, _ = script.children
+        variables = {name for name in map(variable_assigned_by, statements) if name}
+        self.statements += [statement for statement in statements if not variable_assigned_by(statement)]
         for path, node in nodes_in(script):
-            if node.kind == "call":
-                for argument in self.arguments_of(node, path):
-                    self.passed[argument.key].setdefault(source_of(argument.node), argument.node)
+            for argument in self.arguments_of(node, path):
+                source = source_of(argument.node)
+                if variables.isdisjoint(re.findall(r"\w+", source)) or argument.node.kind == "constant":
+                    self.passed[argument.key].setdefault(source, argument.node)
 
     def parameters_of(self, call: Node) -> list[Parameter]:
         return self.description.parameters.get(call.value, [])
 
     def arguments_of(self, call: Node, path: Path) -> list[Argument]:
+        """Takes any node. The value in `doc[key] = value` counts as an argument too."""
+        if call.kind == "code" and call.value[0].endswith("[") and call.value[-2:] == ("] = ", ""):
+            return [Argument((*path, len(call.children) - 1), call.children[-1], ("[]=", 0), None)]
+        if call.kind != "call":
+            return []
         parameters = self.parameters_of(call)
         by_name = {parameter.name: parameter for parameter in parameters}
         by_position = {parameter.position: parameter for parameter in parameters}

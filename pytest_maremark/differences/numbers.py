@@ -43,6 +43,7 @@ def _drawn(number: float, bounds: Sequence[float], chance: random.Random) -> flo
     options = (
         chance.choice(_SMALL_NUMBERS),
         chance.choice(_SMALL_NUMBERS),
+        chance.randint(0, 8),
         number + chance.choice(_STEPS),
         number + chance.choice(_STEPS),
         -number,

@@ -24,6 +24,8 @@ _BRACKETS = {"list": ("[", "]"), "tuple": ("(", ")"), "set": ("{", "}"), "dict":
 _KINDS_OF_DISPLAYS: dict[type, Kind] = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set"}
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.FunctionDef, ast.ClassDef)
 _CONSTANT_TYPES = (type(None), bool, int, float, str, bytes)
+_MOST_INNER_CALLS = 2
+"""Calls that lie deeper only make the arguments of others."""
 _HOLE = "_maremark_hole_"
 
 
@@ -93,6 +95,28 @@ def inner_expressions_of(node: Node) -> list[Node]:
     return inner
 
 
+def variable_assigned_by(statement: Node) -> str:
+    """Returns the name in `name = value`, or that of a class or a function. For any other statement it is empty."""
+    if statement.kind not in ("code", "scope"):
+        return ""
+    assignment = re.search(r"^(?:class |def |async def )?(\w+)(?: = |[(:])", statement.value[0], re.MULTILINE)
+    return assignment[1] if assignment else ""
+
+
+def shape_of(node: Node) -> object:
+    """Returns what two scripts share if they differ only in their data."""
+    if node.kind == "constant" or node.kind in COLLECTIONS:
+        return node.kind, type(node.value)
+    return node.value, *map(shape_of, node.children)
+
+
+def with_its_inner_calls(script: Node) -> list[Node]:
+    """Returns the script, and others that end in the outermost calls of its expression, whose values tell more."""
+    *statements, expression = script.children
+    calls = [inner for inner in inner_expressions_of(expression) if inner.kind == "call" and inner.children[1:]]
+    return [script, *(script.with_children([*statements, call]) for call in calls[:_MOST_INNER_CALLS])]
+
+
 # From source to nodes
 
 
@@ -139,8 +163,9 @@ def _node_of(syntax: ast.AST, is_public: Callable[[str], bool]) -> Node:
 
 
 def _code_around_its_parts(syntax: ast.AST, is_public: Callable[[str], bool]) -> Node:
-    holes = _Holes()
-    with_holes = syntax if isinstance(syntax, ast.JoinedStr) else holes.generic_visit(copy.deepcopy(syntax))
+    syntax = copy.deepcopy(syntax)
+    holes = _Holes(syntax)
+    with_holes = syntax if isinstance(syntax, ast.JoinedStr) else holes.generic_visit(syntax)
     pieces = re.split(rf"{_HOLE}(\d+)", ast.unparse(with_holes))
     texts = pieces[::2]
     needs_brackets = isinstance(syntax, ast.expr) and not isinstance(
@@ -157,11 +182,15 @@ def _code_around_its_parts(syntax: ast.AST, is_public: Callable[[str], bool]) ->
 class _Holes(ast.NodeTransformer):
     """Puts a numbered name in place of each outermost part that has a node of its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, syntax: ast.AST) -> None:
         self.parts: list[ast.AST] = []
+        # The `0` of `parse(text)[0]` picks a part of a result, and is no input.
+        self._index = None
+        if isinstance(syntax, ast.Subscript) and ast.unparse(syntax.slice).lstrip("-").isdigit():
+            self._index = syntax.slice
 
     def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, ast.JoinedStr | ast.pattern):
+        if isinstance(node, ast.JoinedStr | ast.pattern) or node is self._index:
             return node
         is_a_value = isinstance(node, ast.Constant | ast.Call | ast.Dict | ast.Set | ast.UnaryOp)
         is_a_display = isinstance(node, ast.List | ast.Tuple) and isinstance(node.ctx, ast.Load)

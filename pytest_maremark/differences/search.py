@@ -81,8 +81,8 @@ def _account(tests: ComparedTests, exploring: Exploring, why_cut: str) -> events
         reasons = [tests.comparing.unfit[test] for test in its_tests if test in tests.comparing.unfit]
         if why_cut:
             gaps[function] = why_cut
-        elif exploring.scripts_by_target[function]:
-            scripts[function] = exploring.scripts_by_target[function]
+        elif exploring.scripts_by_change[function]:
+            scripts[function] = exploring.scripts_by_change[function]
         elif not its_tests:
             gaps[function] = "no test calls it"
         else:
@@ -152,7 +152,7 @@ class _Judge:
         for target, returned in tried.answers.patch.returns:
             if target in suspects and parent_returns.get(target) != returned:
                 return target
-        return min(suspects) if suspects else self._changed.others[0].function
+        return min(suspects) if suspects else tried.trial.origin.suspects[0]
 
     def _tests_that_show(self, tried: Tried) -> list[str]:
         """Returns the tests of this function that fail on the parent, if they run all that this script does of it."""

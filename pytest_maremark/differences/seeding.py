@@ -21,7 +21,7 @@ from .hosts import RANDOM_SEED, Host, Origin, host_at
 from .inside.describing import Seeding
 from .inside.messages import Seed
 from .inside.recording import Recording
-from .scripts import parse_script
+from .scripts import parse_script, source_of, with_its_inner_calls
 
 
 def record_origins(tests: ComparedTests, public: PublicText, cap: Cap) -> list[Origin]:
@@ -33,16 +33,34 @@ def record_origins(tests: ComparedTests, public: PublicText, cap: Cap) -> list[O
         if cap.is_reached or refused >= thresholds.MOST_REFUSED_TESTS:
             break
         sessions = sessions_by_test[test]
-        meter = Recording(tests.trees.path_of(test), any_code_counts=bool(tests.changed.others))
-        sessions.passed_on_the_patch.pop(test, None)
-        (pair,) = sessions.run_each([Run(test, meter, RANDOM_SEED)], at_once=True)
+        is_blind = bool(tests.changed.others)
+        seeds = _seeds_of(test, sessions, Recording(tests.trees.path_of(test), any_code_counts=is_blind))
+        if seeds == [] and not is_blind:
+            # The test is known to run a change. That ran in a fixture, or its result is in a cache by now.
+            is_blind = True
+            seeds = _seeds_of(test, sessions, Recording(tests.trees.path_of(test), any_code_counts=True))
         refused += test in sessions.refused
-        seeds: list[Seed] = pair.patch.reading if pair else sessions.passed_on_the_patch.get(test, [])
-        for seed in seeds:
-            key = (seed.source, test if seed.variables else seed.module)
-            if key not in origins and len(seed.source) <= thresholds.MOST_CHARACTERS_OF_A_SCRIPT:
-                origins[key] = Origin(test, seed, parse_script(seed.source, public.holds), sessions)
+        suspects = _suspects_of(test, tests) if is_blind else ()
+        for seed in seeds or ():
+            if len(seed.source) > thresholds.MOST_CHARACTERS_OF_A_SCRIPT:
+                continue
+            for script in with_its_inner_calls(parse_script(seed.source, public.holds)):
+                key = (source_of(script), test if seed.variables else seed.module)
+                origins.setdefault(key, Origin(test, seed, script, sessions, suspects))
     return list(origins.values())
+
+
+def _seeds_of(test: str, sessions: SessionPair, meter: Recording) -> list[Seed] | None:
+    """Returns None unless the test passes on the patch. It may well fail on the parent."""
+    sessions.passed_on_the_patch.pop(test, None)
+    (pair,) = sessions.run_each([Run(test, meter, RANDOM_SEED)], at_once=True)
+    seeds: list[Seed] | None = pair.patch.reading if pair else sessions.passed_on_the_patch.get(test)
+    return seeds
+
+
+def _suspects_of(test: str, tests: ComparedTests) -> tuple[str, ...]:
+    others = [cause.function for cause in tests.changed.others]
+    return (*others, *sorted(tests.comparing.counted[test].changes.difference(others)))
 
 
 def _sessions_by_test(tests: ComparedTests) -> dict[str, SessionPair]:

@@ -19,6 +19,7 @@ class Texts:
     def __init__(self, ingredients: Ingredients, chance: random.Random) -> None:
         self._ingredients = ingredients
         self._chance = chance
+        self._words = {token.lower() for word in ingredients.words.every for token in _TOKEN.findall(word.strip())}
         # A change stands here as often as it is to be likely.
         self._changes = (
             *[self._insert] * 4,
@@ -27,8 +28,9 @@ class Texts:
             *[self._remove_tokens] * 2,
             *[self._start_afresh] * 2,
             *[self._splice] * 2,
-            self._repeat_tokens,
-            self._keep_tokens,
+            *[self._repeat_tokens] * 3,
+            self._repeat_the_whole,
+            self._trim,
             self._change_a_character,
             self._change_the_case,
             self._change_a_number,
@@ -38,14 +40,16 @@ class Texts:
         )
 
     def other_text(self, text: str) -> str:
+        if self._chance.random() < len(text) / (len(text) + thresholds.LENGTH_AT_WHICH_TO_TRIM):
+            return self._trim(text)
         return self._chance.choice(self._changes)(text)
 
     def _piece(self, text: str) -> str:
         """Returns a word of the changed code, a character, or a few tokens of this text or of another test's."""
         chance = self._chance
         draw = chance.random()
-        if draw < thresholds.CHANCE_OF_A_WORD and self._ingredients.words:
-            word = chance.choice(self._ingredients.words)
+        if draw < thresholds.CHANCE_OF_A_WORD and self._ingredients.words.every:
+            word = chance.choice(self._ingredients.words.likely(chance))
             is_a_set_of_marks = not word.isalnum() and chance.random() < 1 / 3
             return chance.choice(word) if is_a_set_of_marks else word
         if draw < thresholds.CHANCE_OF_A_WORD_OR_A_CHARACTER:
@@ -60,13 +64,20 @@ class Texts:
         """Returns a few consecutive tokens, with the text before and behind them."""
         tokens = _TOKEN.findall(text)
         start = self._chance.randrange(len(tokens) or 1)
+        if self._chance.random() < thresholds.CHANCE_OF_A_PLACE_NEAR_A_WORD:
+            near = [position for position, token in enumerate(tokens) if token.lower() in self._words]
+            start = max(0, self._chance.choice(near) + self._chance.choice((-1, 0, 0, 1, 1))) if near else start
         end = start + self._chance.choice(thresholds.NUMBERS_OF_TOKENS)
         return "".join(tokens[:start]), "".join(tokens[start:end]), "".join(tokens[end:])
 
     def _insert(self, text: str) -> str:
         before, tokens, after = self._around_tokens(text)
         space = self._chance.choice(("", "", " "))
-        return before + self._piece(text) + space + tokens + after
+        piece = self._piece(text)
+        if piece.isalpha() and self._chance.random() < 2 / 3:  # A word mostly has to stand by itself.
+            piece = f" {piece}" if before[-1:].isalnum() else piece
+            space = " " if tokens[:1].isalnum() else ""
+        return before + piece + space + tokens + after
 
     def _extend(self, text: str) -> str:
         piece = self._chance.choice((self._piece(text), self._piece(text), "a", " ", "\n"))
@@ -84,9 +95,15 @@ class Texts:
         before, tokens, after = self._around_tokens(text)
         return before + tokens * self._chance.choice((2, 2, 3)) + after
 
-    def _keep_tokens(self, text: str) -> str:
-        before, tokens, after = self._around_tokens(text)
-        return self._chance.choice((before, before + tokens, tokens + after))
+    def _repeat_the_whole(self, text: str) -> str:
+        return text + self._chance.choice(("", " ", "\n", self._piece(text))) + text
+
+    def _trim(self, text: str) -> str:
+        """Keeps the start, the end or the middle, in whole lines if there are several."""
+        lines = text.splitlines(keepends=True)
+        parts = lines if len(lines) > 1 and self._chance.random() < 3 / 4 else _TOKEN.findall(text)
+        start, end = sorted(self._chance.randint(0, len(parts)) for _ in range(2))
+        return "".join(self._chance.choice((parts[:end], parts[start:], parts[start:end], parts[:start] + parts[end:])))
 
     def _start_afresh(self, text: str) -> str:
         piece = self._piece(text)
@@ -114,7 +131,9 @@ class Texts:
             return self._insert(text)
         match = self._chance.choice(matches)
         is_whole = self._chance.random() < 3 / 4
-        number = other_number(int(match[0]), self._ingredients.numbers, self._chance, is_whole=is_whole)
+        number = other_number(
+            int(match[0]), self._ingredients.numbers.likely(self._chance), self._chance, is_whole=is_whole
+        )
         return f"{text[: match.start()]}{number}{text[match.end() :]}"
 
     def _change_the_lines(self, text: str) -> str:
@@ -151,5 +170,7 @@ class Texts:
 
 
 def length_at_a_bound(ingredients: Ingredients, chance: random.Random) -> int:
-    bounds = [int(number) for number in ingredients.numbers if 1 <= number <= thresholds.LARGEST_MADE_UP_LENGTH]
+    bounds = [
+        int(number) for number in ingredients.numbers.likely(chance) if 1 <= number <= thresholds.LARGEST_MADE_UP_LENGTH
+    ]
     return chance.choice(bounds or (2,)) + chance.choice((-1, 0, 1))

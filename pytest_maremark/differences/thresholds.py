@@ -9,6 +9,8 @@ MOST_TESTS = 24
 """So many tests are recorded. Each takes some 15 ms, and the texts of all others are read from their source."""
 MOST_REFUSED_TESTS = 2
 """After so many tests that need what a confined run is refused, the others most likely need it too."""
+SECONDS_OF_A_LONG_TEST = 0.3
+"""Such a test is recorded only for a line that has no shorter one."""
 MOST_RECORDED_STEPS = 100_000
 """A test is traced for this many steps, and runs at full speed from there on."""
 MOST_STATEMENTS_OF_A_TEST = 12
@@ -38,14 +40,18 @@ STEPS_OF_A_BATCH = 8000
 """So does the fork in which a batch of scripts runs."""
 MOST_STEPS_OF_A_SCRIPT = 150_000
 """A script is ended after this many steps, and has no answer."""
+TIMES_THE_STEPS_OF_A_VARIANT = 10
+"""A variant is ended sooner, at so many times the steps of the scripts that its batch was made from."""
 PROCESSOR_SECONDS_OF_A_SCRIPT = 0.5
 """So it is after this time, which ends a loop that takes no steps. The limit on steps comes long before."""
 SECONDS_OF_A_BATCH = 3
 """A batch that takes longer sleeps, waits for a thread, or is stuck in compiled code."""
 MOST_LOST_BATCHES = 2
 """A host is given up once so many of its batches have hung or crashed."""
-MOST_VALUES_OF_AN_ANSWER = 400
+MOST_VALUES_OF_AN_ANSWER = 200
 """So many of the values inside an answer are compared."""
+MOST_VALUES_OF_THE_VARIABLES = 40
+"""So many are in a script's arguments and variables. A change that a caller sees lies near their top."""
 MOST_ITEMS_OF_AN_ITERATOR = 100
 """So many items are taken from an answer that is an iterator, since it may have no end."""
 MOST_NOTED_VALUES = 40
@@ -59,7 +65,9 @@ EFFORT = 900_000
 """The steps of one search, which take about a second."""
 TIMES_THE_EFFORT_FOR_A_REFACTORING = 5
 """There the user has asked for this very search, and a difference that it misses is let through."""
-SHARE_OF_THE_EFFORT_FOR_SEEDS = 0.3
+MOST_SEEDS_OF_A_SHAPE = 4
+"""Of the seeds that differ only in their constants, so many run before all others have."""
+SHARE_OF_THE_EFFORT_FOR_SEEDS = 0.2
 """The seeds themselves may take this much, so that slow tests leave room for their smaller variants."""
 STEPS_IN_A_BATCH = 45_000
 """A batch is filled to about so many steps. What it shows steers the next one."""
@@ -71,6 +79,8 @@ CHANCE_OF_A_SEED = 0.25
 """This share of the variants starts from a seed, and the rest from the shortest script that takes some branch."""
 WEIGHT_OF_A_CHANGED_BRANCH = 6
 """A branch to or from a changed line is chosen so many times as often as any other."""
+WEIGHT_OF_A_HIDDEN_DIFFERENCE = 30
+"""So many times as often is a script chosen in which a changed function returns something else, to no effect yet."""
 NUMBERS_OF_CHANGES = (1, 1, 1, 1, 1, 2, 2, 2, 3, 4)
 """A variant has one of these numbers of changes. Few keep it plausible, and several get past two conditions."""
 MOST_CHARACTERS_OF_A_SCRIPT = 6000
@@ -84,24 +94,30 @@ MOST_BOUNDARIES = 12
 
 # Varying
 
-WEIGHT_OF_A_CHANGED_VALUE = 5
-"""A constant in a changed line is chosen so many times as often as another of its function."""
 LARGEST_EXPONENT = 128
 """A bound such as `10**6` is worked out up to this exponent."""
 MOST_TESTS_TO_READ = 60
 """The texts in the source of so many tests of the changed code are ingredients."""
 LONGEST_TEXT_OF_ANOTHER_TEST = 400
 """A longer one would make its variants slow."""
-CHARACTERS_FOR_A_WEIGHT = 4
+CHARACTERS_FOR_A_WEIGHT = 2
 """A text is as likely to be changed as a number, and half of that again for every so many characters."""
-MOST_WEIGHT_OF_A_TEXT = 10
-"""That stops at five times a number's chance."""
+MOST_WEIGHT_OF_A_TEXT = 16
+"""That stops at eight times a number's chance."""
 WEIGHT_OF_A_SWAP = 0.5
 """An argument that can only be swapped for another test's has a quarter of a number's chance."""
 CHANCE_OF_ANOTHER_ARGUMENT = 0.15
 """So often, an argument that could be varied is replaced by another test's, or by one of its annotation."""
 CHANCE_OF_NAN = 0.1
 """So often, a float becomes NaN or infinite, if the changed code knows of those."""
+CHANCE_OF_A_CHANGED_VALUE = 0.6
+"""So often, a word or a number of the code is one of its changed lines."""
+CHANCE_OF_A_CHECKED_VALUE = 0.25
+"""So often, an argument that is replaced becomes a value of another type that the changed lines check for."""
+CHANCE_OF_A_PLACE_NEAR_A_WORD = 0.5
+"""So often, a text is changed beside a word of the changed code that it holds."""
+LENGTH_AT_WHICH_TO_TRIM = 150
+"""A text of this length is cut down in half of its changes, since its variants take longer and show no more."""
 CHANCE_OF_A_WORD = 0.4
 """So often, the piece that goes into a text is a word of the changed code."""
 CHANCE_OF_A_WORD_OR_A_CHARACTER = 0.8

@@ -9,10 +9,12 @@ All draws come from one seeded generator, so the same patch gets the same varian
 
 import random
 import re
+from collections import Counter
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from . import thresholds
-from .ingredients import Argument, Ingredients, choices_of
+from .ingredients import VALUES_BY_TYPE, Argument, Ingredients, choices_of
 from .inside.messages import Parameter
 from .numbers import other_moment, other_number
 from .scripts import (
@@ -21,25 +23,14 @@ from .scripts import (
     Path,
     code,
     constant,
-    inner_expressions_of,
     nodes_in,
     parse_expression,
     replaced,
     source_of,
+    variable_assigned_by,
 )
 from .texts import Texts, length_at_a_bound
 
-_VALUES_BY_ANNOTATION = {
-    "bool": ("True", "False"),
-    "int": ("0", "1", "2"),
-    "float": ("0.0", "0.5", "1"),
-    "str": ("''", "'a'"),
-    "bytes": ("b''", "b'a'"),
-    "None": ("None",),
-    "Optional": ("None",),
-    **dict.fromkeys(("list", "List", "Sequence", "Iterable", "Collection"), ("[]",)),
-    **dict.fromkeys(("dict", "Dict", "Mapping"), ("{}",)),
-}
 _GUESSES = ("0", "1", "2", "''", "'a'", "[]", "False")
 """These are tried for a parameter of which only the default `None` is known."""
 _DATE_FIELDS = 3
@@ -50,6 +41,8 @@ class Variant(NamedTuple):
     is_doubtful: bool = False
     number_at: Path | None = None
     """Its only change was to the number at this path."""
+    roles: tuple[Hashable, ...] = ()
+    """Those of the sites that were changed."""
 
 
 class _Site(NamedTuple):
@@ -58,6 +51,8 @@ class _Site(NamedTuple):
     path: Path
     node: Node
     argument: Argument | None
+    role: Hashable
+    """Sites with the same role hold the same kind of value, in the same parameter of the same function."""
 
 
 class Varying:
@@ -65,28 +60,46 @@ class Varying:
         self._ingredients = ingredients
         self._chance = chance
         self._texts = Texts(ingredients, chance)
+        self._changes_by_role: Counter[Hashable] = Counter()
+        self._news_by_role: Counter[Hashable] = Counter()
 
     def variant_of(self, script: Node) -> Variant:
         count = self._chance.choice(thresholds.NUMBERS_OF_CHANGES)
         is_doubtful = False
         number_at = None
+        roles = []
         for _ in range(count):
-            sites = self._sites_in(script)
-            (site,) = self._chance.choices(sites, [self._weight_of(site) for site in sites])
+            sites = self._sites_in(script, (), None, None)
+            weights = [self._weight_of(site) * self._yield_of(site.role) for site in sites]
+            (site,) = self._chance.choices(sites, weights)
             new_node, is_a_doubtful_change = self._changed(site)
             is_doubtful |= is_a_doubtful_change
             script = replaced(script, site.path, new_node)
+            roles.append(site.role)
             if count == 1 and _is_a_number(site.node) and _is_a_number(new_node):
                 number_at = site.path
-        return Variant(script, is_doubtful, number_at)
+        return Variant(script, is_doubtful, number_at, tuple(roles))
 
-    def _sites_in(self, script: Node) -> list[_Site]:
-        sites = []
-        arguments: dict[Path, Argument] = {}
-        for path, node in nodes_in(script):
-            if node.kind == "call":
-                arguments |= {argument.path: argument for argument in self._ingredients.arguments_of(node, path)}
-            sites.append(_Site(path, node, arguments.get(path)))
+    def learn(self, variant: Variant, *, was_news: bool) -> None:
+        """Notes whether a variant has made the changed code do anything new. The name of a field, say, never does."""
+        self._changes_by_role.update(variant.roles)
+        if was_news:
+            self._news_by_role.update(variant.roles)
+
+    def _yield_of(self, role: Hashable) -> float:
+        return (self._news_by_role[role] + 1) / (self._changes_by_role[role] + 2)
+
+    def _sites_in(self, node: Node, path: Path, argument: Argument | None, outer_key: Hashable) -> list[_Site]:
+        key = argument.key if argument else outer_key
+        sites = [_Site(path, node, argument, (key, node.value if node.kind == "call" else node.kind, type(node.value)))]
+        if node.children:
+            arguments = {argument.path[len(path)]: argument for argument in self._ingredients.arguments_of(node, path)}
+            for position, child in enumerate(node.children):
+                inner = arguments.get(position)
+                if inner:
+                    sites += self._sites_in(inner.node, inner.path, inner, key)
+                else:
+                    sites += self._sites_in(child, (*path, position), None, key)
         return sites
 
     def _weight_of(self, site: _Site) -> float:
@@ -104,6 +117,8 @@ class Varying:
             not parameter.is_required for parameter in self._ingredients.parameters_of(node)
         ):
             return 1
+        if node.kind == "script" and len(node.children) > 1:
+            return thresholds.MOST_WEIGHT_OF_A_TEXT / 2
         return thresholds.WEIGHT_OF_A_SWAP if site.argument or node.kind == "script" else 0
 
     def _changed(self, site: _Site) -> tuple[Node, bool]:
@@ -116,6 +131,11 @@ class Varying:
             has_no_other_change = node.kind in ("code", "scope", "call") or node == constant(None)
             share = 1 / 2 if has_no_other_change else thresholds.CHANCE_OF_ANOTHER_ARGUMENT
             if self._chance.random() < share:
+                checked = self._ingredients.checked_values
+                if checked and self._chance.random() < thresholds.CHANCE_OF_A_CHECKED_VALUE:
+                    return parse_expression(self._chance.choice(checked)), True
+                if _takes_any_iterable(site.argument.parameter) and self._chance.random() < 1 / 2:
+                    return _as_another_iterable(node, self._chance), False
                 return self._value_for(site.argument.key, site.argument.parameter, node)
         if node.kind == "constant":
             return self._other_constant(node), False
@@ -139,7 +159,7 @@ class Varying:
         if parameter:
             outermost = re.sub(r"(?<!Optional)(?<!Union)\[[^\]]*\]+", "", parameter.annotation)
             for word in re.findall(r"\w+", outermost):
-                sources += _VALUES_BY_ANNOTATION.get(word, ())
+                sources += VALUES_BY_TYPE.get(word, ())
             sources += [parameter.default] if parameter.default else []
         if set(sources) == {"None"} and not passed and not (parameter and parameter.annotation):
             return parse_expression(self._chance.choice(_GUESSES)), True
@@ -161,7 +181,7 @@ class Varying:
         elif type(value) is float and self._ingredients.handles_nan and chance.random() < thresholds.CHANCE_OF_NAN:
             value = float(chance.choice(("nan", "inf", "-inf")))
         elif type(value) in (int, float):
-            value = other_number(value, self._ingredients.numbers, chance, is_whole=type(value) is int)
+            value = other_number(value, self._ingredients.numbers.likely(chance), chance, is_whole=type(value) is int)
         elif type(value) is str:
             value = self._texts.other_text(value)
         elif type(value) is bytes:
@@ -226,16 +246,38 @@ class Varying:
         return call.with_children([*call.children, Node("keyword", parameter.name, (value,))]), is_doubtful
 
     def _other_statements(self, script: Node) -> Node:
-        """Looks at more of the last expression's value, or drops or repeats a statement."""
+        """Drops, repeats or moves a statement, or adds one of another seed that works on the same variables."""
+        chance = self._chance
         *statements, expression = script.children
-        options = [[*statements, inner] for inner in inner_expressions_of(expression) if inner.children]
-        for position, statement in enumerate(statements):
-            before = statements[:position]
-            after = [*statements[position + 1 :], expression]
-            options.append([*before, *after])
-            options.append([*before, statement, self._sibling_of(statement), *after])
-            options.append([*before, statement, statement, *after])
-        return script.with_children(self._chance.choice(options)) if options else script
+        variables = {variable_assigned_by(statement) for statement in statements}
+        foreign = [other for other in self._ingredients.statements if _first_name_in(other) in variables]
+        actions = [position for position, statement in enumerate(statements) if not variable_assigned_by(statement)]
+        if foreign and (not actions or chance.random() < 1 / 2):
+            return script.with_children([*statements, chance.choice(foreign), expression])
+        if not actions:
+            return script
+        position = chance.choice(actions)
+        statement = statements[position]
+        others = statements[:position] + statements[position + 1 :]
+        options = (others, [*others, statement], [*statements, statement], [*statements, self._sibling_of(statement)])
+        return script.with_children([*chance.choice(options), expression])
+
+
+def _takes_any_iterable(parameter: Parameter | None) -> bool:
+    return parameter is not None and (parameter.name == "iterable" or "Iterable" in parameter.annotation)
+
+
+def _as_another_iterable(node: Node, chance: random.Random) -> Node:
+    """An iterator can be read only once, and neither it nor a view of keys can be sliced."""
+    opening, closing = chance.choice(
+        (("iter(", ")"), ("iter(", ")"), ("tuple(", ")"), ("dict(enumerate(", ")).values()"))
+    )
+    return Node("code", (opening, closing), (node,))
+
+
+def _first_name_in(node: Node) -> str:
+    name = re.match(r"\w*", source_of(node))
+    return name[0] if name else ""
 
 
 def _is_a_number(node: Node) -> bool:

@@ -43,7 +43,7 @@ class Describing(NamedTuple):
 
         interpreter = Interpreter(call, instruments)
         for text in self.scripts:
-            interpreter.tracer.begin(notes_values=False)
+            interpreter.tracer.begin()
             noting = ast.unparse(_Noting().visit(ast.parse(text.source)))
             interpreter.run(Text(text.module, noting), extra_names={_NOTE: note})
         return description

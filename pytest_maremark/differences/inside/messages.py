@@ -66,6 +66,8 @@ class Answer(NamedTuple):
     variables: bytes = b""
     """That of its mutable variables and arguments, as it has left them."""
     branches: frozenset[Branch] = frozenset()
+    repeated_branches: frozenset[tuple[Branch, int]] = frozenset()
+    """Those that it took twice, and with a 3 those that it took more often."""
     returns: tuple[tuple[str, int], ...] = ()
     """Each target with a checksum of all that it has returned, in the order in which they first returned."""
     noted_values: tuple[str | int | float, ...] = ()

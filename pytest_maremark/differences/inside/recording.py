@@ -200,21 +200,23 @@ class _Recorder(_Follower):
         earlier, values = _state_of(visit)
         last = [statement] if cutting.changes_its_subject(statement) else []
         for expression in cutting.expressions_of(statement):
+            if isinstance(expression, ast.Compare) and _compares_plain_data(expression, values):
+                continue
             behind = cutting.statements_behind(expression, [*earlier, *last], values)
-            for statements in (behind, last):
-                if cutting.is_short(statements):
-                    self._add_seed(place, visit.frame, statements, expression, values)
+            forms = [behind, last] if cutting.is_short(behind) else [last]
+            seeds = [self._seed_of(place, visit.frame, statements, expression, values) for statements in forms]
+            self.seeds += [seed for seed in seeds if seed.variables <= seeds[0].variables]
 
-    def _add_seed(
+    def _seed_of(
         self, place: Place, frame: FrameType, statements: list[ast.stmt], expression: ast.expr, values: dict[str, Any]
-    ) -> None:
+    ) -> Seed:
         writer = Writer(frame.f_globals, self.instruments.places)
         cut = cutting.script_of(statements, expression, values, frame.f_globals, writer)
         imports = writer.imports
         module = frame.f_globals["__name__"]
         if module != self._globals_of_the_test().get("__name__"):
             imports += _imports_from_a_helper(cut.source, frame.f_globals, self._globals_of_the_test())
-        self.seeds.append(Seed(place, module, imports, cut.source, cut.variables))
+        return Seed(place, module, imports, cut.source, cut.variables)
 
     def _cut_the_call_in(self, frame: FrameType, place: Place) -> None:
         test_globals = self._globals_of_the_test()
@@ -233,6 +235,12 @@ class _Recorder(_Follower):
             if visit.function.startswith(f"{self._test_module}::"):
                 self._test_globals = visit.frame.f_globals
         return self._test_globals
+
+
+def _compares_plain_data(comparison: ast.Compare, values: dict[str, Any]) -> bool:
+    """Whether one side is an expected value. The other side alone then says more than the comparison."""
+    names = [operand.id for operand in (comparison.left, *comparison.comparators) if isinstance(operand, ast.Name)]
+    return any(type(values.get(name)).__module__ == "builtins" for name in names)
 
 
 def _state_of(visit: _Visit) -> tuple[list[ast.stmt], dict[str, Any]]:
@@ -266,7 +274,7 @@ class Recording(NamedTuple):
     test_module: str
     """The path of the test's file in the tree."""
     any_code_counts: bool
-    """The patch changes something outside any function, such as a table or a dependency, which any code may use."""
+    """Any code may use what the patch changes, since that is a table, a dependency, or lies behind a cache."""
     functions: tuple[()] = ()
     counts_lines: bool = False
 

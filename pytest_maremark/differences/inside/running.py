@@ -32,6 +32,7 @@ from .tracing import TakesTooLong, Tracer
 _ERRORS_OF_THE_SANDBOX = ("OperationalError", "MemoryError", "RecursionError")
 """These come from a database that is out of reach, and from the limits of a fork that lies on top of a test's stack."""
 _CANNOT_CHANGE = (type(None), bool, int, float, str, bytes, type, FunctionType, ModuleType, Iterator)
+_COLLECTIONS = (list, dict, set)
 _CHARACTERS_OF_A_MESSAGE = 1000
 """So much of an exception's message is compared."""
 
@@ -110,18 +111,21 @@ class Interpreter:
         answer = Answer(
             steps=tracer.steps + thresholds.STEPS_OF_A_SCRIPT,
             branches=frozenset(tracer.branches),
+            repeated_branches=frozenset(
+                (branch, min(count, 3)) for branch, count in tracer.branches.items() if count > 1
+            ),
             returns=tuple(tracer.returns.items()),
             noted_values=tuple(tracer.noted_values),
         )
         if isinstance(outcome.error, TakesTooLong) or tracer.has_ended_the_script:
-            return answer._replace(is_void=True, steps=thresholds.MOST_STEPS_OF_A_SCRIPT)
+            return answer._replace(is_void=True, steps=tracer.most_steps)
         if outcome.error and _comes_from_the_sandbox(outcome.error):
             return answer._replace(is_void=True)
         if outcome.error:
             return answer._replace(raised=self._as_raised(outcome.error))
 
         results = Outliner(self.reader, thresholds.MOST_VALUES_OF_AN_ANSWER)
-        variables = Outliner(self.reader, thresholds.MOST_VALUES_OF_AN_ANSWER)
+        variables = Outliner(self.reader, thresholds.MOST_VALUES_OF_THE_VARIABLES)
         value = outcome.variables.get(ANSWER)
         try:
             _set_the_alarm(thresholds.PROCESSOR_SECONDS_OF_A_SCRIPT)
@@ -129,14 +133,16 @@ class Interpreter:
                 with contextlib.suppress(Exception):
                     results.add(RESULT_AS_TEXT, str(value))
             results.add(RESULT, value)
-            for name, variable in outcome.variables.items():
+            # Plain collections come first, so that a large object does not use up the room.
+            for name, variable in sorted(outcome.variables.items(), key=lambda item: type(item[1]) not in _COLLECTIONS):
                 if name != ANSWER and variable is not value and not isinstance(variable, _CANNOT_CHANGE):
                     variables.add(name, variable)
         except (Exception, TakesTooLong):
             return answer._replace(is_void=True)
         finally:
             _set_the_alarm(0)
-        values_read = 2 * thresholds.MOST_VALUES_OF_AN_ANSWER - results.room - variables.room
+        values_read = thresholds.MOST_VALUES_OF_AN_ANSWER - results.room
+        values_read += thresholds.MOST_VALUES_OF_THE_VARIABLES - variables.room
         return answer._replace(
             steps=answer.steps + values_read * thresholds.STEPS_OF_A_VALUE,
             result=msgspec.msgpack.encode(results.outline),
@@ -191,12 +197,13 @@ class Running(NamedTuple):
     scripts: Sequence[Text]
     random_seed: int = 0
     notes_values: bool = False
+    most_steps: int = thresholds.MOST_STEPS_OF_A_SCRIPT
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> list[Answer]:
         interpreter = Interpreter(call, instruments)
         answers = []
         for text in self.scripts:
-            interpreter.tracer.begin(notes_values=self.notes_values)
+            interpreter.tracer.begin(notes_values=self.notes_values, most_steps=self.most_steps)
             answers.append(interpreter.answer_of(interpreter.run(text, random_seed=self.random_seed)))
         return answers

@@ -30,23 +30,25 @@ class Tracer:
         self._paths_by_globals: dict[int, str] = {}
         """By the identity of a module's globals, its path if it has targets. Reading a frame's code costs far more."""
         self._targets_by_code: dict[CodeType, str] = {}
-        self.begin(notes_values=False)
+        self.begin()
 
-    def begin(self, *, notes_values: bool) -> None:
+    def begin(self, *, notes_values: bool = False, most_steps: int = thresholds.MOST_STEPS_OF_A_SCRIPT) -> None:
         """Starts afresh, for the next script."""
         self.steps = 0
-        self.branches: set[Branch] = set()
+        self.most_steps = most_steps
+        self.branches: dict[Branch, int] = {}
+        """How often each was taken."""
         self.returns: dict[str, int] = {}
         self.noted_values: dict[str | int | float, None] = {}
         self._notes_values = notes_values
 
     @property
     def has_ended_the_script(self) -> bool:
-        return self.steps > thresholds.MOST_STEPS_OF_A_SCRIPT
+        return self.steps > self.most_steps
 
     def on_call(self, frame: FrameType, event: str, argument: Any) -> _Tracer | None:
         self.steps += 1
-        if self.steps > thresholds.MOST_STEPS_OF_A_SCRIPT:
+        if self.steps > self.most_steps:
             raise TakesTooLong
         path = self._paths_by_globals.get(id(frame.f_globals))
         if path is None:
@@ -75,17 +77,17 @@ class Tracer:
         def on_event(frame: FrameType, event: str, argument: Any) -> _Tracer:
             nonlocal previous_line
             self.steps += 1
-            if self.steps > thresholds.MOST_STEPS_OF_A_SCRIPT:
+            if self.steps > self.most_steps:
                 raise TakesTooLong
             if event == "line":
                 line = frame.f_lineno
                 branch = (target, previous_line, line)
                 if self._notes_values and line in changed_lines and branch not in self.branches:
                     self._note_values_in(frame)
-                self.branches.add(branch)
+                self.branches[branch] = self.branches.get(branch, 0) + 1
                 previous_line = line
             elif event == "return":
-                self.branches.add((target, previous_line, _word_for(argument)))
+                self.branches[target, previous_line, _word_for(argument)] = 1
                 self.returns[target] = hash((self.returns.get(target, 0), _summary_of(argument)))
             return on_event
 
