@@ -25,7 +25,10 @@ class Contrast(NamedTuple):
     """The type of the exception that each tree raises, if it does."""
 
     def is_like(self, other: "Contrast | None") -> bool:
-        return other is not None and (self.kind, self.errors) == (other.kind, other.errors)
+        """Whether the other one is the same, or has a plain value on a side on which this one raises too."""
+        if other is None or other.kind != self.kind:
+            return False
+        return all(its_error in (error, "") for error, its_error in zip(self.errors, other.errors, strict=True))
 
 
 def contrast_of(parent: Sequence[Answer], patch: Sequence[Answer], *, is_doubtful: bool = False) -> Contrast | None:

@@ -1,8 +1,8 @@
 """The search itself: batches of variants, steered by the branches that the changed functions take.
 
 For each branch of either tree, the quickest script that takes it is kept. Variants are drawn from those and from the
-seeds, so a script that gets one condition further is varied again. A *pool* is the scripts of one host. A script with two different answers
-becomes a *candidate*, which is yet to be shrunk and confirmed.
+seeds, so a script that gets one condition further is varied again. A *pool* is the scripts of one host. A script with
+two different answers becomes a *candidate*, which is yet to be shrunk and confirmed.
 
 A *seed* is a script as a test made it, and its *origin* names that test. A *target* is a function that the patch
 changed or affects.
@@ -13,14 +13,14 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_maremark.costs.cap import Cap
 from pytest_maremark.costs.changed_code import ChangedCode
 from pytest_maremark.costs.sides import PARENT, PATCH
 
 from . import thresholds
-from .answers import Contrast, contrast_of
+from .answers import Contrast
 from .boundaries import Boundary
 from .hosts import Answers, Host, Origin
 from .ingredients import Ingredients
@@ -57,6 +57,12 @@ class Tried(NamedTuple):
     def targets(self) -> set[str]:
         return {target for branches in self.path for target, _, _ in branches}
 
+    @property
+    def changes(self) -> set[str]:
+        """The changes of which its answers say anything."""
+        is_void = self.answers.parent.is_void or self.answers.patch.is_void
+        return set() if is_void else self.targets.union(self.trial.origin.suspects)
+
 
 class Candidate(NamedTuple):
     host: Host
@@ -90,7 +96,7 @@ class _Pool:
 
 
 class Exploring:
-    def __init__(self, changed: ChangedCode, ingredients: Ingredients, cap: Cap, effort: int) -> None:
+    def __init__(self, changed: ChangedCode, ingredients: Ingredients, cap: Cap, times_the_effort: int) -> None:
         self.candidates: list[Candidate] = []
         self.scripts_by_change: Counter[str] = Counter()
         """How many scripts that ran each target, or may depend on it, were compared."""
@@ -102,7 +108,8 @@ class Exploring:
         self._changed = changed
         self._ingredients = ingredients
         self._cap = cap
-        self._steps_left = effort
+        self._effort = times_the_effort * thresholds.EFFORT
+        self._steps_left = self._effort
         self._chance = random.Random(0)
         self._pools: list[_Pool] = []
         self._best: dict[_Feature, tuple[_Pool, Tried]] = {}
@@ -118,19 +125,16 @@ class Exploring:
         waiting = [Trial(origin, origin.script) for origin in _most_varied_first(origins)]
         size = thresholds.LEAST_SCRIPTS_IN_A_BATCH
         while waiting and (self._steps_left > steps_at_the_end or not pool.seeds) and not self._cap.is_reached:
-            pool.seeds += self._run_seeds(pool, waiting[:size])
+            for tried in self._run_trials(pool, waiting[:size], notes_values=True):
+                self._ingredients.add_noted((*tried.answers.parent.noted_values, *tried.answers.patch.noted_values))
+                if tried.changes:
+                    pool.seeds.append(tried)
             waiting = waiting[size:]
             size *= 2
         if not pool.seeds:
             return
-        # The second run of a seed costs as much as the first, and one of each shape shows what is a matter of chance.
-        by_shape = {shape_of(seed.trial.script): seed for seed in sorted(pool.seeds, key=_rank, reverse=True)}
-        texts = [seed.trial.origin.text_of(seed.trial.script) for seed in by_shape.values()]
-        again = dict(zip(by_shape, host.run(texts, random_seed=1), strict=False))
-        unsteady = {shape for shape, answers in again.items() if not _says_the_same(by_shape[shape].answers, answers)}
-        for seed in pool.seeds:
-            seed.trial.origin.is_steady = shape_of(seed.trial.script) not in unsteady
-        described = host.ask(Describing(texts))
+        by_shape = {shape_of(seed.trial.script): seed.trial for seed in sorted(pool.seeds, key=_rank, reverse=True)}
+        described = host.ask(Describing([trial.origin.text_of(trial.script) for trial in by_shape.values()]))
         if described:
             # A parameter that only the patch has would make every call of the parent fail.
             self._ingredients.add_description(described[PARENT])
@@ -139,23 +143,10 @@ class Exploring:
                 self._ingredients.add_seed(origin.script)
         self._pools.append(pool)
 
-    def _run_seeds(self, pool: _Pool, trials: list[Trial]) -> list[Tried]:
-        texts = [trial.origin.text_of(trial.script) for trial in trials]
-        self._sources_tried.update(text.source for text in texts)
-        all_answers = pool.host.run(texts, notes_values=True)
-        self._steps_left -= thresholds.STEPS_OF_A_BATCH + sum(answers.steps for answers in all_answers)
-        seeds = []
-        for trial, text, answers in zip(trials, texts, all_answers, strict=False):
-            self._ingredients.add_noted((*answers.parent.noted_values, *answers.patch.noted_values))
-            tried = Tried(trial, answers, len(text.source))
-            if self._take_in(pool, tried, [answers]):
-                seeds.append(tried)
-        return seeds
-
     def run(self) -> None:
         """Gives batches to the pools, each by the weight of the branches that it is best for."""
         varying = Varying(self._ingredients, self._chance)
-        while self._steps_left > 0 and not self._cap.is_reached:
+        while self._is_worth_going_on() and not self._cap.is_reached:
             pools = [pool for pool in self._pools if pool.host.is_usable and not pool.is_exhausted]
             if not pools:
                 break
@@ -163,6 +154,21 @@ class Exploring:
             pool = min(pools, key=lambda pool: (pool.batches + 1) / (1 + sum(weight for _, weight in weights[pool])))
             pool.batches += 1
             self._run_a_batch(pool, self._draw_variants(pool, weights[pool], varying), varying)
+
+    def _is_worth_going_on(self) -> bool:
+        """The search ends early once it has something to show, and late while it has a sign that it is near."""
+        share_spent = 1 - self._steps_left / self._effort
+        if self.candidates:
+            return share_spent < thresholds.SHARE_OF_THE_EFFORT_WITH_A_CANDIDATE
+        return share_spent < 1 or (share_spent < thresholds.SHARE_OF_THE_EFFORT_WITH_A_LEAD and self._has_a_lead())
+
+    def _has_a_lead(self) -> bool:
+        """Whether a changed function has returned something else, or a changed branch has been taken only seldom."""
+        for (side, branch, times), count in self._times_taken.items():
+            is_rare = times == 1 and count < thresholds.TIMES_A_BRANCH_IS_RARE and self._is_changed(side, branch)
+            if is_rare or not times:
+                return True
+        return False
 
     def _weights_in(self, pool: _Pool) -> list[tuple[Tried, float]]:
         """A branch that few scripts have taken is the front of the search."""
@@ -197,7 +203,7 @@ class Exploring:
             if source not in self._sources_tried and len(source) <= thresholds.MOST_CHARACTERS_OF_A_SCRIPT:
                 self._sources_tried.add(source)
                 drawn.append(_Drawn(base, variant))
-                steps += _rounded_steps(base)
+                steps += rounded_steps(base)
         return drawn
 
     def _run_a_batch(self, pool: _Pool, drawn: list[_Drawn], varying: Varying) -> None:
@@ -207,9 +213,9 @@ class Exploring:
             scripts = [replaced(trial.script, number_at, constant(number)) for number in boundary.probes()]
             trials += [trial._replace(script=script) for script in scripts]
         pool.is_exhausted = not trials
-        usual_steps = max((_rounded_steps(entry.base) for entry in drawn), default=thresholds.MOST_STEPS_OF_A_SCRIPT)
+        usual_steps = max((rounded_steps(entry.base) for entry in drawn), default=thresholds.MOST_STEPS_OF_A_SCRIPT)
         most_steps = min(thresholds.TIMES_THE_STEPS_OF_A_VARIANT * usual_steps, thresholds.MOST_STEPS_OF_A_SCRIPT)
-        results = self._run_trials(pool, trials, most_steps)
+        results = self._run_trials(pool, trials, most_steps=most_steps)
         if not results:
             pool.boundaries = []
             return
@@ -220,6 +226,8 @@ class Exploring:
             boundary.narrow(numbers, [tried.path for tried in probed[: len(numbers)]])
             probed = probed[len(numbers) :]
         for (base, variant), tried in zip(drawn, results, strict=False):
+            if not tried.trial.origin.seed.is_direct:
+                self.varied_from_outside |= tried.targets
             varying.learn(variant, was_news=self._is_news(tried))
             if variant.number_at is not None:
                 self._open_a_boundary(pool, base, tried, variant.number_at)
@@ -235,36 +243,28 @@ class Exploring:
         self._behaviours_seen.add(behaviour)
         return is_new
 
-    def _run_trials(self, pool: _Pool, trials: list[Trial], most_steps: int) -> list[Tried]:
+    def _run_trials(self, pool: _Pool, trials: list[Trial], **options: Any) -> list[Tried]:
+        """Runs one batch with these options of `Running`, and takes in what it shows. A lost one has no results."""
         texts = [trial.origin.text_of(trial.script) for trial in trials]
-        all_answers = pool.host.run(texts, most_steps=most_steps)
+        self._sources_tried.update(text.source for text in texts)
+        all_answers = pool.host.run(texts, **options)
         self._steps_left -= thresholds.STEPS_OF_A_BATCH + sum(answers.steps for answers in all_answers)
         if not all_answers:
             return []
-        unsteady = [position for position, trial in enumerate(trials) if not trial.origin.is_steady]
-        second_answers = pool.host.run([texts[position] for position in unsteady], random_seed=1, most_steps=most_steps)
-        self._steps_left -= sum(answers.steps for answers in second_answers)
-        second_by_position = dict(zip(unsteady, second_answers, strict=False))
-
+        contrasts, steps = pool.host.contrasts_of(texts, all_answers, [trial.is_doubtful for trial in trials])
+        self._steps_left -= steps
         results = []
-        for position, (trial, text, answers) in enumerate(zip(trials, texts, all_answers, strict=True)):
+        for trial, text, answers, contrast in zip(trials, texts, all_answers, contrasts, strict=True):
             tried = Tried(trial, answers, len(text.source))
             results.append(tried)
-            has_run = self._take_in(pool, tried, [answers, second_by_position.get(position, answers)])
-            if has_run and not trial.origin.seed.is_direct:
-                self.varied_from_outside |= tried.targets
+            if tried.changes:
+                self._take_in(pool, tried, contrast)
         return results
 
-    def _take_in(self, pool: _Pool, tried: Tried, runs: list[Answers]) -> bool:
-        """Notes what a script has shown. Returns whether it says anything of the changes."""
+    def _take_in(self, pool: _Pool, tried: Tried, contrast: Contrast | None) -> None:
         answers = tried.answers
-        changes = tried.targets.union(tried.trial.origin.suspects)
-        if answers.parent.is_void or answers.patch.is_void or not changes:
-            return False
         self.compared_scripts += 1
-        self.scripts_by_change.update(changes)
-        parent_answers = [run.parent for run in runs]
-        contrast = contrast_of(parent_answers, [run.patch for run in runs], is_doubtful=tried.trial.is_doubtful)
+        self.scripts_by_change.update(tried.changes)
         if contrast:
             self.candidates.append(Candidate(pool.host, tried, contrast))
         elif not answers.parent.raised:
@@ -278,7 +278,6 @@ class Exploring:
         ]
         for feature in sorted(improved, key=str):  # The order of a set would differ from run to run.
             self._best[feature] = (pool, tried)
-        return True
 
     def _open_a_boundary(self, pool: _Pool, base: Tried, tried: Tried, number_at: Path) -> None:
         """Follows up a number whose change has turned a branch in a changed line, once for each such turn."""
@@ -309,10 +308,10 @@ def _features_of(answers: Answers, *, with_hidden_differences: bool) -> list[_Fe
 def _rank(tried: Tried) -> tuple[bool, bool, bool, int, int]:
     """The best start is plausible, is a statement of a test, ends well, and is quick and short."""
     has_raised = bool(tried.answers.parent.raised)
-    return tried.trial.is_doubtful, tried.trial.origin.seed.is_direct, has_raised, _rounded_steps(tried), tried.length
+    return tried.trial.is_doubtful, tried.trial.origin.seed.is_direct, has_raised, rounded_steps(tried), tried.length
 
 
-def _rounded_steps(tried: Tried) -> int:
+def rounded_steps(tried: Tried) -> int:
     """They are rounded up to a power of two, so that a cache which is warm in one run seldom changes the search."""
     return 1 << tried.answers.steps.bit_length()
 
@@ -328,9 +327,3 @@ def _most_varied_first(origins: Sequence[Origin]) -> list[Origin]:
     return sorted(
         origins, key=lambda origin: (turns[origin], len(origin.seed.source) > thresholds.LONGEST_TEXT_OF_ANOTHER_TEST)
     )
-
-
-def _says_the_same(first: Answers, second: Answers) -> bool:
-    before = first.parent
-    after = second.parent
-    return (before.raised, before.result, before.variables) == (after.raised, after.result, after.variables)

@@ -14,6 +14,7 @@ from pytest_maremark.costs.kept import Keepers
 from pytest_maremark.costs.sessions import SessionPair
 
 from . import thresholds
+from .answers import Contrast, contrast_of
 from .inside.messages import Answer, Place, Seed
 from .inside.recording import Hosting
 from .inside.running import Running, Text
@@ -35,8 +36,6 @@ class Origin:
     """These can run the test again. There are none for a test that runs only once."""
     suspects: tuple[str, ...] = ()
     """Its scripts may depend on these changes without calling a changed function, as on a table or a cached result."""
-    is_steady: bool = True
-    """The parent gives it the same answer twice. The variants of any other are run twice, to find what is chance."""
 
     def text_of(self, script: Node) -> Text:
         return Text(self.seed.module, "\n".join([*self.seed.imports, runnable_source_of(script)]))
@@ -77,6 +76,24 @@ class Host:
         """
         results = self.ask(Running(scripts, **options)) if scripts else None
         return [Answers(*pair) for pair in zip(*results, strict=True)] if results else []
+
+    def contrasts_of(
+        self, scripts: Sequence[Text], first_runs: Sequence[Answers], are_doubtful: Sequence[bool]
+    ) -> tuple[list[Contrast | None], int]:
+        """Returns how each script's answers differ, and the steps that this took.
+
+        One that seems to differ runs again with another seed, which shows most of what is a matter of chance.
+        """
+        positions = []
+        for position, (first, is_doubtful) in enumerate(zip(first_runs, are_doubtful, strict=True)):
+            if contrast_of([first.parent], [first.patch], is_doubtful=is_doubtful):
+                positions.append(position)
+        second_runs = self.run([scripts[position] for position in positions], random_seed=1)
+        contrasts: list[Contrast | None] = [None] * len(first_runs)
+        for position, second in zip(positions, second_runs, strict=False):
+            first = first_runs[position]
+            contrasts[position] = contrast_of([first.parent, second.parent], [first.patch, second.patch])
+        return contrasts, sum(answers.steps for answers in second_runs)
 
 
 def host_at(place: Place, test: str, sessions: SessionPair) -> Host | None:

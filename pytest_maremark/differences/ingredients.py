@@ -71,8 +71,8 @@ class Ingredients:
         self.numbers: Stock[float] = Stock()
         self.checked_values: list[str] = []
         """The source of each value, or of a sample of each type, that a changed line checks for by `is` or by type."""
-        self.statements: list[Node] = []
-        """Those of all seeds that do something to a variable."""
+        self.statements: dict[str, dict[str, Node]] = defaultdict(dict)
+        """Those of the seeds that do something to a variable, by its name and then by their source."""
         self.texts_of_tests: list[str] = []
         self.description = Description({}, {})
         self.passed: dict[tuple[str, str | int], dict[str, Node]] = defaultdict(dict)
@@ -81,9 +81,13 @@ class Ingredients:
         """The changed code has a word for what is no finite number, so such a value is a plausible input."""
         self._noted: set[object] = set()
 
-    def add_code(self, syntax: ast.AST, changed_lines: Iterable[int]) -> None:
-        """Takes the constants of a target. Those in its changed lines count most."""
+    def add_code(self, syntax: ast.AST, changed_lines: Iterable[int]) -> set[str]:
+        """Takes the constants of a target, of which those in its changed lines count most.
+
+        Returns the names that those lines call.
+        """
         lines = set(changed_lines)
+        called = set()
         for node in _without_prose(syntax):
             name = getattr(node, "id", None) or getattr(node, "attr", "")
             self.handles_nan |= bool(_NOT_FINITE.fullmatch(name))
@@ -98,6 +102,9 @@ class Ingredients:
                 case ast.Call(func=ast.Name(id="isinstance"), args=[_, types]) if is_changed:
                     for word in re.findall(r"\w+", ast.unparse(types)):
                         self.checked_values += VALUES_BY_TYPE.get(word, ())
+                case ast.Call(func=ast.Name(id=callee) | ast.Attribute(attr=callee)) if is_changed:
+                    called.add(callee)
+        return called
 
     def add_noted(self, values: Iterable[str | int | float]) -> None:
         """Takes what the changed lines had at hand as a seed ran."""
@@ -131,7 +138,11 @@ class Ingredients:
         """Takes the arguments and the statements of a seed that names no variable of its test."""
         *statements, _ = script.children
         variables = {name for name in map(variable_assigned_by, statements) if name}
-        self.statements += [statement for statement in statements if not variable_assigned_by(statement)]
+        for statement in statements:
+            source = source_of(statement)
+            used = variables.intersection(re.findall(r"\w+", re.sub(r"'[^']*'", "", source)))
+            if len(used) == 1 and not variable_assigned_by(statement):
+                self.statements[used.pop()].setdefault(source, statement)
         for path, node in nodes_in(script):
             for argument in self.arguments_of(node, path):
                 source = source_of(argument.node)

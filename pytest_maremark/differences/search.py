@@ -13,6 +13,8 @@ from pytest_maremark.costs.sides import PARENT, PATCH
 from pytest_maremark.effects import seccomp
 from pytest_maremark.record import events
 from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.runner.comparison.trees import Trees
+from pytest_maremark.source.reach.units import Unit
 
 from . import thresholds
 from .confirming import Confirmation, in_forks_of_its_own, in_new_sessions
@@ -36,8 +38,8 @@ def search_differences(comparison: Comparison, tests: ComparedTests) -> None:
 
     trees.request.progress.stage("calling the changed code with other arguments")
     cap = Cap(None, trees.request.seconds_left())
-    effort = thresholds.EFFORT * (thresholds.TIMES_THE_EFFORT_FOR_A_REFACTORING if trees.settings.refactoring else 1)
-    exploring = Exploring(changed, _ingredients_of(comparison, tests), cap, effort)
+    times_the_effort = thresholds.TIMES_THE_EFFORT_FOR_A_REFACTORING if trees.settings.refactoring else 1
+    exploring = Exploring(changed, _ingredients_of(comparison, tests), cap, times_the_effort)
     hosts = [*hosts_of_tests_that_ran_once(tests, public), *hosts_for(record_origins(tests, public, cap), cap)]
     for host, origins in hosts:
         exploring.add_host(host, origins, share=len(origins) / sum(len(origins) for _, origins in hosts))
@@ -58,12 +60,16 @@ def _functions_of(changed: ChangedCode) -> list[str]:
 def _ingredients_of(comparison: Comparison, tests: ComparedTests) -> Ingredients:
     changed = tests.changed
     ingredients = Ingredients(comparison.trees.request.censor.public.holds)
+    called: set[str] = set()
     for edit in comparison.tracing_pass.edits:
         if edit.id in changed.ids:
             target = changed.targets.get(edit.id)
             for side, units in ((PARENT, edit.old), (PATCH, edit.new)):
                 for unit in units:
-                    ingredients.add_code(unit.node, (target.lines[side] or ()) if target else unit.lines)
+                    called |= ingredients.add_code(unit.node, (target.lines[side] or ()) if target else unit.lines)
+    for helper in _functions_called(called, comparison.trees):
+        if helper.id not in changed.ids:
+            ingredients.add_code(helper.node, helper.lines)
     nearest_first = sorted(tests.counted, key=lambda test: (not test.hits, not test.named))
     names = dict.fromkeys(test.test.partition("[")[0] for test in nearest_first if test.changes)
     for name in list(names)[: thresholds.MOST_TESTS_TO_READ]:
@@ -71,6 +77,18 @@ def _ingredients_of(comparison: Comparison, tests: ComparedTests) -> Ingredients
         if definition:
             ingredients.add_test(definition.node)
     return ingredients
+
+
+def _functions_called(names: set[str], trees: Trees) -> list[Unit]:
+    """Returns the first few functions of the project with these names. A name that several have is left out."""
+    definitions = [f"def {name}(".encode() for name in names]
+    units_by_name = defaultdict(list)
+    for path in trees.layout.code:
+        if any(definition in trees.index.source(path) for definition in definitions):
+            for unit in trees.index.units(path):
+                if unit.kind == "function" and unit.binds[0] in names:
+                    units_by_name[unit.binds[0]].append(unit)
+    return [units[0] for units in units_by_name.values() if len(units) == 1][: thresholds.MOST_CALLED_FUNCTIONS]
 
 
 def _account(tests: ComparedTests, exploring: Exploring, why_cut: str) -> events.Varied:

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from pytest_maremark.measuring.values.reductions import reductions_of, shortened
 
 from . import thresholds
-from .answers import contrast_of
-from .exploring import Candidate, Tried
+from .exploring import Candidate, Tried, rounded_steps
 from .scripts import Node, constant, inner_expressions_of, nodes_in, replaced
 
 _LONGEST_TEXT_TO_CUT_ANYWHERE = 40
@@ -24,32 +23,29 @@ def shrink(candidate: Candidate) -> Candidate:
     sources_tried = {origin.text_of(candidate.tried.trial.script).source}
     reductions = _reductions_of(candidate.tried.trial.script)
     while steps_left > 0:
+        # A slow script is cut down by its boldest reductions, before many others have been paid for.
+        most_scripts = max(
+            thresholds.LEAST_SCRIPTS_IN_A_ROUND, thresholds.STEPS_IN_A_ROUND // rounded_steps(candidate.tried)
+        )
         scripts = {}
         for script in reductions:
             text = origin.text_of(script)
             if text.source not in sources_tried:
                 sources_tried.add(text.source)
                 scripts[text] = script
-            if len(scripts) == thresholds.SCRIPTS_IN_A_ROUND_OF_SHRINKING:
+            if len(scripts) == most_scripts:
                 break
         first_runs = candidate.host.run(list(scripts))
         if not first_runs:
             break
-        second_runs = first_runs if origin.is_steady else candidate.host.run(list(scripts), random_seed=1)
+        trial = candidate.tried.trial
+        contrasts, _ = candidate.host.contrasts_of(list(scripts), first_runs, [trial.is_doubtful] * len(scripts))
         steps_left -= thresholds.STEPS_OF_A_BATCH + sum(answers.steps for answers in first_runs)
 
         smaller = []
-        for (text, script), first, second in zip(scripts.items(), first_runs, second_runs, strict=False):
-            trial = candidate.tried.trial._replace(script=script)
-            tried = Tried(trial, first, len(text.source))
-            contrast = contrast_of(
-                [first.parent, second.parent], [first.patch, second.patch], is_doubtful=trial.is_doubtful
-            )
-            if (
-                contrast
-                and contrast.is_like(candidate.contrast)
-                and bool(tried.targets) == bool(candidate.tried.targets)
-            ):
+        for (text, script), answers, contrast in zip(scripts.items(), first_runs, contrasts, strict=True):
+            tried = Tried(trial._replace(script=script), answers, len(text.source))
+            if contrast and candidate.contrast.is_like(contrast) and tried.changes:
                 smaller.append(Candidate(candidate.host, tried, contrast))
         if smaller:
             candidate = min(smaller, key=lambda entry: entry.tried.length)
@@ -92,6 +88,8 @@ def _smaller_than(node: Node) -> Iterator[Node]:
 def _smaller_values(value: object) -> Iterator[object]:
     if isinstance(value, str) and "\n" in value:
         yield from map("".join, shortened(value.splitlines(keepends=True)))
+    if isinstance(value, str) and "\n" not in value[:-1] and " " in value:
+        yield from map(" ".join, shortened(value.split(" ")))
     if isinstance(value, float):
         yield from (
             round(value, decimals) for decimals in range(3) if len(repr(round(value, decimals))) < len(repr(value))

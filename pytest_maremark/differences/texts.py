@@ -9,8 +9,25 @@ from .numbers import other_number
 
 _TOKEN = re.compile(r"\d+|[^\W\d_]+|\s|.", re.DOTALL)
 _NUMBER = re.compile(r"\d{1,18}")
-_CHARACTERS = (*"aaA10  \n\n\t", *".,-_/\\:;'\"()[]{}<>#*+=!?@&%$|`~", "\r\n", "é", "ß", "İ", "中", "\u00a0", "\0", "²")
-"""Letters, white space, marks, and characters on which `lower`, `strip`, `isdigit` or an encoding behaves oddly."""
+_CHARACTERS = (
+    *"aaA10  \n\n\t",
+    *".,-_/\\:;'\"()[]{}<>#*+=!?@&%$|`~",
+    "\r\n",
+    "é",
+    "ß",
+    "İ",
+    "中",
+    "\u00a0",
+    "\0",
+    "²",
+    "\u0301",
+    "\u0378",
+    "😀",
+)
+"""Letters, white space, marks, and characters on which `lower`, `strip`, `isdigit` or an encoding behaves oddly.
+
+The last three are a combining mark, a code point that is not assigned, and one beyond the first 65,536.
+"""
 _PAIRS = ('""', "''", "()", "[]", "{}", "<>", "  ")
 _CHANGES_OF_CASE = (str.upper, str.lower, str.title)
 
@@ -31,6 +48,7 @@ class Texts:
             *[self._repeat_tokens] * 3,
             self._repeat_the_whole,
             self._trim,
+            *[self._change_a_word] * 3,
             self._change_a_character,
             self._change_the_case,
             self._change_a_number,
@@ -43,6 +61,12 @@ class Texts:
         if self._chance.random() < len(text) / (len(text) + thresholds.LENGTH_AT_WHICH_TO_TRIM):
             return self._trim(text)
         return self._chance.choice(self._changes)(text)
+
+    def mixed(self, text: str, other: str) -> str:
+        """Returns the other text or one of its words, alone or within the text."""
+        piece = self._chance.choice((other, self._chance.choice(re.findall(r"\w+", other) or [other])))
+        before, tokens, after = self._around_tokens(text)
+        return self._chance.choice((piece, piece, piece, piece + text, text + piece, before + piece + tokens + after))
 
     def _piece(self, text: str) -> str:
         """Returns a word of the changed code, a character, or a few tokens of this text or of another test's."""
@@ -118,7 +142,21 @@ class Texts:
 
     def _change_a_character(self, text: str) -> str:
         position = self._chance.randrange(len(text) or 1)
-        return text[:position] + self._chance.choice(("", self._chance.choice(_CHARACTERS))) + text[position + 1 :]
+        old = text[position : position + 1]
+        other = self._chance.choice(_CHARACTERS)
+        next_to_it = chr(ord(old) ^ 1) if old else other
+        letter = self._chance.choice("agz09")  # Each is the first or the last of some class, such as the hex digits.
+        new = self._chance.choice(("", other, next_to_it, letter, old + other, old + letter))
+        return text[:position] + new + text[position + 1 :]
+
+    def _change_a_word(self, text: str) -> str:
+        """Changes a part of the text that the changed code has been seen to work on, or has as a constant."""
+        words = [word for word in self._ingredients.words.every if len(word) > 1 and word in text]
+        if not words:
+            return self._change_a_character(text)
+        word = self._chance.choice(words)
+        change = self._chance.choice((self._change_a_character, self._change_a_character, self._extend, self._piece))
+        return text.replace(word, change(word), 1)
 
     def _change_the_case(self, text: str) -> str:
         change = self._chance.choice(_CHANGES_OF_CASE)

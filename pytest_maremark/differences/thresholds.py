@@ -61,13 +61,19 @@ LONGEST_NOTED_TEXT = 40
 
 # Exploring
 
-EFFORT = 900_000
+EFFORT = 1_500_000
 """The steps of one search, which take about a second."""
-TIMES_THE_EFFORT_FOR_A_REFACTORING = 5
+SHARE_OF_THE_EFFORT_WITH_A_CANDIDATE = 0.7
+"""A search that has found something ends here, which pays for confirming it."""
+SHARE_OF_THE_EFFORT_WITH_A_LEAD = 3
+"""One goes on to here while a changed branch is rare, or a changed function returns something else to no effect."""
+TIMES_A_BRANCH_IS_RARE = 30
+"""Fewer scripts than this have hardly tried what lies behind a branch."""
+TIMES_THE_EFFORT_FOR_A_REFACTORING = 4
 """There the user has asked for this very search, and a difference that it misses is let through."""
 MOST_SEEDS_OF_A_SHAPE = 4
 """Of the seeds that differ only in their constants, so many run before all others have."""
-SHARE_OF_THE_EFFORT_FOR_SEEDS = 0.2
+SHARE_OF_THE_EFFORT_FOR_SEEDS = 0.15
 """The seeds themselves may take this much, so that slow tests leave room for their smaller variants."""
 STEPS_IN_A_BATCH = 45_000
 """A batch is filled to about so many steps. What it shows steers the next one."""
@@ -96,6 +102,10 @@ MOST_BOUNDARIES = 12
 
 LARGEST_EXPONENT = 128
 """A bound such as `10**6` is worked out up to this exponent."""
+MOST_CALLED_FUNCTIONS = 8
+"""The constants of so many functions that changed lines call are ingredients too."""
+CHANCE_OF_A_NEIGHBOUR = 0.15
+"""So often, a constant is made from another one of its script, as a key that is looked up or a bound that is met."""
 MOST_TESTS_TO_READ = 60
 """The texts in the source of so many tests of the changed code are ingredients."""
 LONGEST_TEXT_OF_ANOTHER_TEST = 400
@@ -112,8 +122,8 @@ CHANCE_OF_NAN = 0.1
 """So often, a float becomes NaN or infinite, if the changed code knows of those."""
 CHANCE_OF_A_CHANGED_VALUE = 0.6
 """So often, a word or a number of the code is one of its changed lines."""
-CHANCE_OF_A_CHECKED_VALUE = 0.25
-"""So often, an argument that is replaced becomes a value of another type that the changed lines check for."""
+CHANCE_OF_A_CHECKED_VALUE = 0.15
+"""So often, an argument becomes a value of another type that the changed lines check for."""
 CHANCE_OF_A_PLACE_NEAR_A_WORD = 0.5
 """So often, a text is changed beside a word of the changed code that it holds."""
 LENGTH_AT_WHICH_TO_TRIM = 150
@@ -131,10 +141,12 @@ MOST_DIFFERENCES = 6
 """So many are shrunk and confirmed. A reviewer reads no more, and one is enough to reject a refactoring."""
 CANDIDATES_OF_A_KIND = 3
 """So many scripts are held for each difference, in case the first does not repeat."""
-STEPS_OF_SHRINKING = 250_000
+STEPS_OF_SHRINKING = 500_000
 """One difference is shrunk for at most this many steps."""
-SCRIPTS_IN_A_ROUND_OF_SHRINKING = 30
-"""So many smaller scripts are tried at once."""
+STEPS_IN_A_ROUND = 24_000
+"""Smaller scripts are tried in rounds of about so many steps."""
+LEAST_SCRIPTS_IN_A_ROUND = 4
+"""A round has at least so many, to be worth its fork."""
 RUNS_TO_CONFIRM = 8
 """Each run has another seed. The toss of a coin then passes for a difference once in 30,000 times."""
 SESSIONS_TO_CONFIRM_AN_ORDER = 4

@@ -7,6 +7,7 @@ nothing of the project.
 All draws come from one seeded generator, so the same patch gets the same variants.
 """
 
+import math
 import random
 import re
 from collections import Counter
@@ -34,6 +35,8 @@ from .texts import Texts, length_at_a_bound
 _GUESSES = ("0", "1", "2", "''", "'a'", "[]", "False")
 """These are tried for a parameter of which only the default `None` is known."""
 _DATE_FIELDS = 3
+_NEXT_TO_NO_WEIGHT = 1e-6
+"""A site with no change is chosen only in a script that has no other."""
 
 
 class Variant(NamedTuple):
@@ -72,7 +75,8 @@ class Varying:
             sites = self._sites_in(script, (), None, None)
             weights = [self._weight_of(site) * self._yield_of(site.role) for site in sites]
             (site,) = self._chance.choices(sites, weights)
-            new_node, is_a_doubtful_change = self._changed(site)
+            neighbour = self._made_from_a_neighbour(site, sites)
+            new_node, is_a_doubtful_change = (neighbour, False) if neighbour else self._changed(site)
             is_doubtful |= is_a_doubtful_change
             script = replaced(script, site.path, new_node)
             roles.append(site.role)
@@ -119,7 +123,7 @@ class Varying:
             return 1
         if node.kind == "script" and len(node.children) > 1:
             return thresholds.MOST_WEIGHT_OF_A_TEXT / 2
-        return thresholds.WEIGHT_OF_A_SWAP if site.argument or node.kind == "script" else 0
+        return thresholds.WEIGHT_OF_A_SWAP if site.argument else _NEXT_TO_NO_WEIGHT
 
     def _changed(self, site: _Site) -> tuple[Node, bool]:
         """Returns the new node, and whether that is doubtful. So do the other methods that return a pair."""
@@ -128,12 +132,12 @@ class Varying:
             choices = choices_of(site.argument.parameter)
             if choices:
                 return constant(self._chance.choice(choices)), False
+            checked = self._ingredients.checked_values
+            if checked and self._chance.random() < thresholds.CHANCE_OF_A_CHECKED_VALUE:
+                return parse_expression(self._chance.choice(checked)), True
             has_no_other_change = node.kind in ("code", "scope", "call") or node == constant(None)
             share = 1 / 2 if has_no_other_change else thresholds.CHANCE_OF_ANOTHER_ARGUMENT
             if self._chance.random() < share:
-                checked = self._ingredients.checked_values
-                if checked and self._chance.random() < thresholds.CHANCE_OF_A_CHECKED_VALUE:
-                    return parse_expression(self._chance.choice(checked)), True
                 if _takes_any_iterable(site.argument.parameter) and self._chance.random() < 1 / 2:
                     return _as_another_iterable(node, self._chance), False
                 return self._value_for(site.argument.key, site.argument.parameter, node)
@@ -147,6 +151,27 @@ class Varying:
             return self._other_statements(node), False
         members = self._members_of(node)
         return (code(self._chance.choice(members)) if members else node), False
+
+    def _made_from_a_neighbour(self, site: _Site, sites: list[_Site]) -> Node | None:
+        """Now and then returns a constant that equals, or holds a word of, another one of the script."""
+        chance = self._chance
+        node = site.node
+        has_choices = site.argument and choices_of(site.argument.parameter)
+        if node.kind != "constant" or has_choices or chance.random() >= thresholds.CHANCE_OF_A_NEIGHBOUR:
+            return None
+        others = [other.node for other in sites if other is not site]
+        if _is_a_number(node):
+            numbers = [other.value for other in others if _is_a_number(other) and abs(other.value) < math.inf]
+            numbers += [len(other.children) for other in others if other.kind in COLLECTIONS]
+            numbers += [len(other.value) for other in others if other.kind == "constant" and type(other.value) is str]
+            return (
+                constant(type(node.value)(chance.choice(numbers) + chance.choice((0, 0, 1, -1)))) if numbers else None
+            )
+        texts = [other for other in others if other.kind == "constant" and type(other.value) is type(node.value) is str]
+        if not texts:
+            return None
+        other = chance.choice(texts)
+        return constant(self._texts.mixed(node.value, other.value), is_public=node.is_public and other.is_public)
 
     def _members_of(self, node: Node) -> list[str]:
         members = self._ingredients.description.members
@@ -249,8 +274,9 @@ class Varying:
         """Drops, repeats or moves a statement, or adds one of another seed that works on the same variables."""
         chance = self._chance
         *statements, expression = script.children
-        variables = {variable_assigned_by(statement) for statement in statements}
-        foreign = [other for other in self._ingredients.statements if _first_name_in(other) in variables]
+        foreign: list[Node] = []
+        for statement in statements:
+            foreign += self._ingredients.statements.get(variable_assigned_by(statement), {}).values()
         actions = [position for position, statement in enumerate(statements) if not variable_assigned_by(statement)]
         if foreign and (not actions or chance.random() < 1 / 2):
             return script.with_children([*statements, chance.choice(foreign), expression])
@@ -273,11 +299,6 @@ def _as_another_iterable(node: Node, chance: random.Random) -> Node:
         (("iter(", ")"), ("iter(", ")"), ("tuple(", ")"), ("dict(enumerate(", ")).values()"))
     )
     return Node("code", (opening, closing), (node,))
-
-
-def _first_name_in(node: Node) -> str:
-    name = re.match(r"\w*", source_of(node))
-    return name[0] if name else ""
 
 
 def _is_a_number(node: Node) -> bool:

@@ -59,7 +59,18 @@ _MAX_DIFFERENT_MARKS = 3
 _MAX_UNIT_LENGTH = 200
 """A repeated unit is sought up to this many characters. Looking for one of any length would take quadratic time."""
 
-_NAMES_OF_TYPES = {*dir(builtins), *dir(types), "function", "generator", "coroutine", "module", "method"}
+_NAMES_OF_TYPES = {
+    *dir(builtins),
+    *dir(types),
+    "function",
+    "generator",
+    "coroutine",
+    "module",
+    "method",
+    "dict_keys",
+    "dict_values",
+    "dict_items",
+}
 """Python's own messages put these names in quotes."""
 
 COMMON_WORDS = Corpus(vocabulary.common_words)

@@ -128,9 +128,7 @@ def _operands_of(test: ast.expr) -> Iterator[ast.expr]:
             for value in values:
                 yield from _operands_of(value)
         case ast.Compare(left=left, comparators=comparators):
-            yield from (left, *comparators)
-            if all(isinstance(operand, ast.Call | ast.Name) for operand in (left, *comparators)):
-                yield test
+            yield from (left, *comparators, test)
         case _:
             yield test
 

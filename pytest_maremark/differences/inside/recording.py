@@ -29,6 +29,7 @@ from .direct_calls import arguments_in, script_of_a_call
 from .messages import CALL, START_OF_THE_TEST, Place, Seed
 from .writing import Writer
 
+_COMPARISONS = tuple(f".__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "contains"))
 _Tracer = Callable[[FrameType, str, Any], Any]
 
 
@@ -156,6 +157,8 @@ class _Recorder(_Follower):
         self._cut_places: set[Place] = set()
         self._cuts: Counter[tuple[str, int]] = Counter()
         self._test_globals: dict[str, Any] = {}
+        self._has_a_changed_comparison = any(target.endswith(_COMPARISONS) for target in instruments.changed_lines)
+        """Otherwise each side of a comparison says more than its result."""
 
     def on_statement(self, visit: _Visit, place: Place) -> None:
         """An assertion may look at what changed code has done earlier, and call none itself."""
@@ -200,7 +203,7 @@ class _Recorder(_Follower):
         earlier, values = _state_of(visit)
         last = [statement] if cutting.changes_its_subject(statement) else []
         for expression in cutting.expressions_of(statement):
-            if isinstance(expression, ast.Compare) and _compares_plain_data(expression, values):
+            if isinstance(expression, ast.Compare) and not self._has_a_changed_comparison:
                 continue
             behind = cutting.statements_behind(expression, [*earlier, *last], values)
             forms = [behind, last] if cutting.is_short(behind) else [last]
@@ -235,12 +238,6 @@ class _Recorder(_Follower):
             if visit.function.startswith(f"{self._test_module}::"):
                 self._test_globals = visit.frame.f_globals
         return self._test_globals
-
-
-def _compares_plain_data(comparison: ast.Compare, values: dict[str, Any]) -> bool:
-    """Whether one side is an expected value. The other side alone then says more than the comparison."""
-    names = [operand.id for operand in (comparison.left, *comparison.comparators) if isinstance(operand, ast.Name)]
-    return any(type(values.get(name)).__module__ == "builtins" for name in names)
 
 
 def _state_of(visit: _Visit) -> tuple[list[ast.stmt], dict[str, Any]]:

@@ -4,6 +4,7 @@ A *target* is a function that the patch changed or affects. A *step* is a call o
 target. Steps repeat exactly, so they bound a script and the whole search in a way that no clock can.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from types import CodeType, FrameType
 from typing import Any
@@ -110,6 +111,8 @@ class Tracer:
             return
         if kind in (int, float) or (kind is str and len(value) <= thresholds.LONGEST_NOTED_TEXT):
             self.noted_values[value] = None
+        elif kind is re.Pattern and isinstance(value.pattern, str):
+            self.noted_values[value.pattern] = None
         elif kind in _COLLECTIONS and depth < 2 and len(value) <= thresholds.MOST_NOTED_VALUES:
             items = sorted(value, key=repr) if kind in (set, frozenset) else value
             for item in items:
