@@ -96,7 +96,7 @@ class _Pool:
 
 
 class Exploring:
-    def __init__(self, changed: ChangedCode, ingredients: Ingredients, cap: Cap, times_the_effort: int) -> None:
+    def __init__(self, changed: ChangedCode, ingredients: Ingredients, cap: Cap, effort: float) -> None:
         self.candidates: list[Candidate] = []
         self.scripts_by_change: Counter[str] = Counter()
         """How many scripts that ran each target, or may depend on it, were compared."""
@@ -108,20 +108,21 @@ class Exploring:
         self._changed = changed
         self._ingredients = ingredients
         self._cap = cap
-        self._effort = times_the_effort * thresholds.EFFORT
+        self._effort = effort
         self._steps_left = self._effort
         self._chance = random.Random(0)
         self._pools: list[_Pool] = []
         self._best: dict[_Feature, tuple[_Pool, Tried]] = {}
         self._times_taken: Counter[_Feature] = Counter()
         self._sources_tried: set[str] = set()
+        self._changes_with_a_candidate: set[str] = set()
         self._behaviours_seen: set[object] = set()
         self._boundaries_seen: set[object] = set()
 
     def add_host(self, host: Host, origins: Sequence[Origin], share: float) -> None:
         """Runs the seeds of one host, within its `share` of the effort for seeds. Those that run no change drop out."""
         pool = _Pool(host)
-        steps_at_the_end = self._steps_left - share * thresholds.SHARE_OF_THE_EFFORT_FOR_SEEDS * thresholds.EFFORT
+        steps_at_the_end = self._steps_left - share * thresholds.SHARE_OF_THE_EFFORT_FOR_SEEDS * self._effort
         waiting = [Trial(origin, origin.script) for origin in _most_varied_first(origins)]
         size = thresholds.LEAST_SCRIPTS_IN_A_BATCH
         while waiting and (self._steps_left > steps_at_the_end or not pool.seeds) and not self._cap.is_reached:
@@ -159,7 +160,8 @@ class Exploring:
         """The search ends early once it has something to show, and late while it has a sign that it is near."""
         share_spent = 1 - self._steps_left / self._effort
         if self.candidates:
-            return share_spent < thresholds.SHARE_OF_THE_EFFORT_WITH_A_CANDIDATE
+            has_one_for_each = self._changes_with_a_candidate.issuperset(self.scripts_by_change)
+            return share_spent < (thresholds.SHARE_OF_THE_EFFORT_WITH_A_CANDIDATE if has_one_for_each else 1)
         return share_spent < 1 or (share_spent < thresholds.SHARE_OF_THE_EFFORT_WITH_A_LEAD and self._has_a_lead())
 
     def _has_a_lead(self) -> bool:
@@ -267,6 +269,7 @@ class Exploring:
         self.scripts_by_change.update(tried.changes)
         if contrast:
             self.candidates.append(Candidate(pool.host, tried, contrast))
+            self._changes_with_a_candidate |= tried.changes
         elif not answers.parent.raised:
             self.hosts_that_agree.add(pool.host)
 

@@ -26,6 +26,7 @@ _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 _CONSTANT_TYPES = (type(None), bool, int, float, str, bytes)
 _MOST_INNER_CALLS = 2
 """Calls that lie deeper only make the arguments of others."""
+_DATE_FIELDS = 3
 _HOLE = "_maremark_hole_"
 
 
@@ -101,6 +102,13 @@ def variable_assigned_by(statement: Node) -> str:
         return ""
     assignment = re.search(r"^(?:class |def |async def )?(\w+)(?: = |[(:])", statement.value[0], re.MULTILINE)
     return assignment[1] if assignment else ""
+
+
+def is_a_date(node: Node) -> bool:
+    if node.kind != "call" or node.value not in ("date", "datetime"):
+        return False
+    positional = [argument for argument in node.children[1:] if argument.kind != "keyword"]
+    return len(positional) >= _DATE_FIELDS and all(type(argument.value) is int for argument in positional)
 
 
 def shape_of(node: Node) -> object:

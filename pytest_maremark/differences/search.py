@@ -3,6 +3,7 @@
 A *target* is a function that the patch changed or affects. A *candidate* is a script that has had two answers once.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -38,8 +39,8 @@ def search_differences(comparison: Comparison, tests: ComparedTests) -> None:
 
     trees.request.progress.stage("calling the changed code with other arguments")
     cap = Cap(None, trees.request.seconds_left())
-    times_the_effort = thresholds.TIMES_THE_EFFORT_FOR_A_REFACTORING if trees.settings.refactoring else 1
-    exploring = Exploring(changed, _ingredients_of(comparison, tests), cap, times_the_effort)
+    effort = _effort_for(changed, is_a_refactoring=trees.settings.refactoring)
+    exploring = Exploring(changed, _ingredients_of(comparison, tests), cap, effort)
     hosts = [*hosts_of_tests_that_ran_once(tests, public), *hosts_for(record_origins(tests, public, cap), cap)]
     for host, origins in hosts:
         exploring.add_host(host, origins, share=len(origins) / sum(len(origins) for _, origins in hosts))
@@ -55,6 +56,13 @@ def search_differences(comparison: Comparison, tests: ComparedTests) -> None:
 def _functions_of(changed: ChangedCode) -> list[str]:
     """A new function has no earlier behaviour."""
     return sorted(changed.functions & changed.on_both_trees)
+
+
+def _effort_for(changed: ChangedCode, *, is_a_refactoring: bool) -> float:
+    """One script often runs several changed functions, so the effort grows more slowly than their number."""
+    size = len(_functions_of(changed)) / thresholds.FUNCTIONS_OF_A_USUAL_PATCH
+    effort = thresholds.EFFORT * min(math.sqrt(max(1, size)), thresholds.MOST_TIMES_THE_EFFORT_FOR_A_LARGE_PATCH)
+    return effort * (thresholds.TIMES_THE_EFFORT_FOR_A_REFACTORING if is_a_refactoring else 1)
 
 
 def _ingredients_of(comparison: Comparison, tests: ComparedTests) -> Ingredients:

@@ -11,7 +11,7 @@ from pytest_maremark.measuring.values.reductions import reductions_of, shortened
 
 from . import thresholds
 from .exploring import Candidate, Tried, rounded_steps
-from .scripts import Node, constant, inner_expressions_of, nodes_in, replaced
+from .scripts import Node, constant, inner_expressions_of, is_a_date, nodes_in, replaced
 
 _LONGEST_TEXT_TO_CUT_ANYWHERE = 40
 """In a text of up to so many characters, every short stretch is tried, and not only halves and quarters."""
@@ -66,7 +66,9 @@ def _reductions_of(script: Node) -> Iterator[Node]:
             if inner.kind == "call":
                 yield script.with_children([*statements[:position], inner])
 
-    of_each_node = [zip(itertools.repeat(path), _smaller_than(node)) for path, node in nodes_in(script)]
+    dates = {path for path, node in nodes_in(script) if is_a_date(node)}  # A date is no plainer in the year 4.
+    nodes = [(path, node) for path, node in nodes_in(script) if path[:-1] not in dates]
+    of_each_node = [zip(itertools.repeat(path), _smaller_than(node)) for path, node in nodes]
     for row in itertools.zip_longest(*of_each_node):
         for path, smaller in filter(None, row):
             yield replaced(script, path, smaller)

@@ -61,10 +61,14 @@ LONGEST_NOTED_TEXT = 40
 
 # Exploring
 
-EFFORT = 1_500_000
+EFFORT = 1_400_000
 """The steps of one search, which take about a second."""
-SHARE_OF_THE_EFFORT_WITH_A_CANDIDATE = 0.7
-"""A search that has found something ends here, which pays for confirming it."""
+FUNCTIONS_OF_A_USUAL_PATCH = 3
+"""A patch that changes more gets more effort."""
+MOST_TIMES_THE_EFFORT_FOR_A_LARGE_PATCH = 2.5
+"""That ends at about 20 functions."""
+SHARE_OF_THE_EFFORT_WITH_A_CANDIDATE = 0.6
+"""A search that has found something in every function ends here, which pays for confirming it."""
 SHARE_OF_THE_EFFORT_WITH_A_LEAD = 3
 """One goes on to here while a changed branch is rare, or a changed function returns something else to no effect."""
 TIMES_A_BRANCH_IS_RARE = 30
@@ -149,8 +153,8 @@ LEAST_SCRIPTS_IN_A_ROUND = 4
 """A round has at least so many, to be worth its fork."""
 RUNS_TO_CONFIRM = 8
 """Each run has another seed. The toss of a coin then passes for a difference once in 30,000 times."""
-SESSIONS_TO_CONFIRM_AN_ORDER = 4
-"""Answers that differ only in their order are tried under so many more hash seeds, which reorder any set."""
+SESSIONS_TO_CONFIRM_AN_ORDER = 2
+"""Answers that differ only in their order are tried under so many more hash seeds, for a set in unchanged code."""
 
 # Wording
 

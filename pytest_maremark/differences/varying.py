@@ -11,7 +11,6 @@ import math
 import random
 import re
 from collections import Counter
-from collections.abc import Hashable
 from typing import NamedTuple
 
 from . import thresholds
@@ -24,6 +23,7 @@ from .scripts import (
     Path,
     code,
     constant,
+    is_a_date,
     nodes_in,
     parse_expression,
     replaced,
@@ -34,7 +34,6 @@ from .texts import Texts, length_at_a_bound
 
 _GUESSES = ("0", "1", "2", "''", "'a'", "[]", "False")
 """These are tried for a parameter of which only the default `None` is known."""
-_DATE_FIELDS = 3
 _NEXT_TO_NO_WEIGHT = 1e-6
 """A site with no change is chosen only in a script that has no other."""
 
@@ -44,7 +43,7 @@ class Variant(NamedTuple):
     is_doubtful: bool = False
     number_at: Path | None = None
     """Its only change was to the number at this path."""
-    roles: tuple[Hashable, ...] = ()
+    roles: tuple[object, ...] = ()
     """Those of the sites that were changed."""
 
 
@@ -54,7 +53,7 @@ class _Site(NamedTuple):
     path: Path
     node: Node
     argument: Argument | None
-    role: Hashable
+    role: object
     """Sites with the same role hold the same kind of value, in the same parameter of the same function."""
 
 
@@ -63,8 +62,8 @@ class Varying:
         self._ingredients = ingredients
         self._chance = chance
         self._texts = Texts(ingredients, chance)
-        self._changes_by_role: Counter[Hashable] = Counter()
-        self._news_by_role: Counter[Hashable] = Counter()
+        self._changes_by_role: Counter[object] = Counter()
+        self._news_by_role: Counter[object] = Counter()
 
     def variant_of(self, script: Node) -> Variant:
         count = self._chance.choice(thresholds.NUMBERS_OF_CHANGES)
@@ -90,10 +89,10 @@ class Varying:
         if was_news:
             self._news_by_role.update(variant.roles)
 
-    def _yield_of(self, role: Hashable) -> float:
+    def _yield_of(self, role: object) -> float:
         return (self._news_by_role[role] + 1) / (self._changes_by_role[role] + 2)
 
-    def _sites_in(self, node: Node, path: Path, argument: Argument | None, outer_key: Hashable) -> list[_Site]:
+    def _sites_in(self, node: Node, path: Path, argument: Argument | None, outer_key: object) -> list[_Site]:
         key = argument.key if argument else outer_key
         sites = [_Site(path, node, argument, (key, node.value if node.kind == "call" else node.kind, type(node.value)))]
         if node.children:
@@ -111,7 +110,7 @@ class Varying:
         node = site.node
         if node.kind == "constant" and isinstance(node.value, str | bytes):
             return min(thresholds.MOST_WEIGHT_OF_A_TEXT, 2 + len(node.value) / thresholds.CHARACTERS_FOR_A_WEIGHT)
-        if _is_a_date(node):
+        if is_a_date(node):
             return thresholds.MOST_WEIGHT_OF_A_TEXT  # Its single numbers seldom make another valid date.
         if _is_a_number(node) or node.kind in COLLECTIONS:
             return 2
@@ -129,9 +128,8 @@ class Varying:
         """Returns the new node, and whether that is doubtful. So do the other methods that return a pair."""
         node = site.node
         if site.argument:
-            choices = choices_of(site.argument.parameter)
-            if choices:
-                return constant(self._chance.choice(choices)), False
+            if choices_of(site.argument.parameter):
+                return self._value_for(site.argument.key, site.argument.parameter, node)
             checked = self._ingredients.checked_values
             if checked and self._chance.random() < thresholds.CHANCE_OF_A_CHECKED_VALUE:
                 return parse_expression(self._chance.choice(checked)), True
@@ -179,6 +177,9 @@ class Varying:
 
     def _value_for(self, key: tuple[str, str | int], parameter: Parameter | None, fallback: Node) -> tuple[Node, bool]:
         """Returns what another test passes for a parameter, or what its annotation or its default allows."""
+        choices = choices_of(parameter)
+        if choices:
+            return constant(self._chance.choice(choices)), False
         passed = list(self._ingredients.passed.get(key, {}).values())
         sources: list[str] = []
         if parameter:
@@ -251,7 +252,7 @@ class Varying:
     def _other_call(self, call: Node) -> tuple[Node, bool]:
         """Passes an optional argument that the call leaves out, or leaves one out."""
         callee, *arguments = call.children
-        if _is_a_date(call):
+        if is_a_date(call):
             numbers = [argument.value for argument in arguments if argument.kind == "constant"]
             moment = [constant(number) for number in other_moment(numbers, self._chance)]
             return call.with_children([callee, *moment, *arguments[len(numbers) :]]), False
@@ -303,10 +304,3 @@ def _as_another_iterable(node: Node, chance: random.Random) -> Node:
 
 def _is_a_number(node: Node) -> bool:
     return node.kind == "constant" and type(node.value) in (int, float)
-
-
-def _is_a_date(node: Node) -> bool:
-    if node.kind != "call" or node.value not in ("date", "datetime"):
-        return False
-    positional = [argument for argument in node.children[1:] if argument.kind != "keyword"]
-    return len(positional) >= _DATE_FIELDS and all(type(argument.value) is int for argument in positional)

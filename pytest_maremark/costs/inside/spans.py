@@ -112,6 +112,10 @@ class Spans:
             if role == "code" and not code.co_name.startswith("<"):
                 self._functions_by_unit[function_id(path, code)].add(function)
 
+    def functions_of(self, units: Iterable[str]) -> list[FunctionType]:
+        """Returns the live functions of these units that have been found."""
+        return [function for unit in units for function in self._functions_by_unit.get(unit, ())]
+
     def function_with(self, code: CodeType) -> FunctionType | None:
         """Returns the rewritten function that has this code, or None unless there is exactly one."""
         functions = [function for function in self._original_code if function.__code__ is code]

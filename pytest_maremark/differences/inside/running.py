@@ -27,6 +27,7 @@ from pytest_maremark.measuring.values.public_data import Reader
 from pytest_maremark.session.codes import namespace_of
 
 from .messages import ANSWER, RESULT, RESULT_AS_TEXT, Answer, Raised
+from .set_order import reorder_sets
 from .tracing import TakesTooLong, Tracer
 
 _ERRORS_OF_THE_SANDBOX = ("OperationalError", "MemoryError", "RecursionError")
@@ -197,11 +198,14 @@ class Running(NamedTuple):
     scripts: Sequence[Text]
     random_seed: int = 0
     notes_values: bool = False
+    reorders_sets: bool = False
     most_steps: int = thresholds.MOST_STEPS_OF_A_SCRIPT
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> list[Answer]:
         interpreter = Interpreter(call, instruments)
+        if self.reorders_sets:
+            reorder_sets(instruments)
         answers = []
         for text in self.scripts:
             interpreter.tracer.begin(notes_values=self.notes_values, most_steps=self.most_steps)
