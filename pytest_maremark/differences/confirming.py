@@ -1,8 +1,8 @@
 """Making sure that a difference is the patch's doing, and not that of chance or of a process's past.
 
-The script runs in forks of its own, each with another seed for the random generators, and once with every set in another
-order. Those forks share what their session drew or read as it started: its hash seed, its temporary folder, a time
-at import. So new sessions then run the script too, at its own place in its own test. The parent must give the same
+The script runs in forks of its own, each with another seed for the random generators, and once with every set in
+another order. Those forks share what their session drew or read as it started: its hash seed, its temporary folder, a
+time at import. So new sessions then run the script too, at its own place in its own test. The parent must give the same
 answer throughout.
 """
 

@@ -44,6 +44,10 @@ TIMES_THE_STEPS_OF_A_VARIANT = 10
 """A variant is ended sooner, at so many times the steps of the scripts that its batch was made from."""
 PROCESSOR_SECONDS_OF_A_SCRIPT = 0.5
 """So it is after this time, which ends a loop that takes no steps. The limit on steps comes long before."""
+MICROSECONDS_OF_A_SLOW_SCRIPT = 20_000
+"""A script that takes this much longer than its steps explain is charged by its time. No noise comes near that."""
+MOST_MICROSECONDS_OF_A_STEP = 10
+"""This is what a step explains at most."""
 SECONDS_OF_A_BATCH = 3
 """A batch that takes longer sleeps, waits for a thread, or is stuck in compiled code."""
 MOST_LOST_BATCHES = 2

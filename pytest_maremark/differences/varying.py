@@ -34,6 +34,11 @@ from .texts import Texts, length_at_a_bound
 
 _GUESSES = ("0", "1", "2", "''", "'a'", "[]", "False")
 """These are tried for a parameter of which only the default `None` is known."""
+_OTHER_CONTAINERS = (("iter(", ")"), ("iter(", ")"), ("tuple(", ")"), ("dict(enumerate(", ")).values()"))
+"""An iterator can be read only once, and neither it nor a view of a dict can be sliced."""
+_WITH_A_FALSE_ITEM = (("[*", ", None]"), ("[None, *", "]"), ("[*", ", 0]"))
+"""Code may take such an item for the lack of one."""
+_ITEMS_WITHOUT_A_HASH = ("[[1], [1]]", "[[1], [2]]")
 _NEXT_TO_NO_WEIGHT = 1e-6
 """A site with no change is chosen only in a script that has no other."""
 
@@ -137,7 +142,7 @@ class Varying:
             share = 1 / 2 if has_no_other_change else thresholds.CHANCE_OF_ANOTHER_ARGUMENT
             if self._chance.random() < share:
                 if _takes_any_iterable(site.argument.parameter) and self._chance.random() < 1 / 2:
-                    return _as_another_iterable(node, self._chance), False
+                    return _another_iterable(node, site.argument.parameter, self._chance)
                 return self._value_for(site.argument.key, site.argument.parameter, node)
         if node.kind == "constant":
             return self._other_constant(node), False
@@ -294,12 +299,14 @@ def _takes_any_iterable(parameter: Parameter | None) -> bool:
     return parameter is not None and (parameter.name == "iterable" or "Iterable" in parameter.annotation)
 
 
-def _as_another_iterable(node: Node, chance: random.Random) -> Node:
-    """An iterator can be read only once, and neither it nor a view of keys can be sliced."""
-    opening, closing = chance.choice(
-        (("iter(", ")"), ("iter(", ")"), ("tuple(", ")"), ("dict(enumerate(", ")).values()"))
-    )
-    return Node("code", (opening, closing), (node,))
+def _another_iterable(node: Node, parameter: Parameter | None, chance: random.Random) -> tuple[Node, bool]:
+    """Returns the same items in another container, or other items where no annotation says what they are."""
+    has_typed_items = parameter is not None and "[" in parameter.annotation
+    if has_typed_items or chance.random() < 1 / 2:
+        return Node("code", chance.choice(_OTHER_CONTAINERS), (node,)), False
+    if chance.random() < 1 / 2:
+        return parse_expression(chance.choice(_ITEMS_WITHOUT_A_HASH)), False
+    return Node("code", chance.choice(_WITH_A_FALSE_ITEM), (node,)), True
 
 
 def _is_a_number(node: Node) -> bool:

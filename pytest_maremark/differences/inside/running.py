@@ -192,6 +192,13 @@ def _comes_from_the_sandbox(error: BaseException) -> bool:
     return is_from_the_system or isinstance(error, Warning) or type(error).__name__ in _ERRORS_OF_THE_SANDBOX
 
 
+def _charged_for_compiled_code(answer: Answer, microseconds: float) -> Answer:
+    """Compiled code takes no steps. So a script that is far slower than its steps is charged by its time, roughly."""
+    if microseconds < thresholds.MICROSECONDS_OF_A_SLOW_SCRIPT + thresholds.MOST_MICROSECONDS_OF_A_STEP * answer.steps:
+        return answer
+    return answer._replace(steps=1 << (int(microseconds).bit_length() - 1))
+
+
 class Running(NamedTuple):
     """The trial whose result is an answer for each script."""
 
@@ -209,5 +216,7 @@ class Running(NamedTuple):
         answers = []
         for text in self.scripts:
             interpreter.tracer.begin(notes_values=self.notes_values, most_steps=self.most_steps)
-            answers.append(interpreter.answer_of(interpreter.run(text, random_seed=self.random_seed)))
+            began = instruments.clock.start()
+            answer = interpreter.answer_of(interpreter.run(text, random_seed=self.random_seed))
+            answers.append(_charged_for_compiled_code(answer, instruments.clock.stop() - began))
         return answers
