@@ -318,14 +318,17 @@ class Comparing:
 
     def _asserts_another_count(self, test: str) -> bool:
         """Whether a test with a loop of look-ups fails on the parent only for what it asserts, such as its queries."""
-        has_failed = test in self._pairs.confined.unfit and test not in self._pairs.confined.refused
-        if not has_failed or not self.counted[test].repeats or test not in self.parents_tests:
+        if not self._has_failed(test) or not self.counted[test].repeats or test not in self.parents_tests:
             return False
         return (
             bool(self._trees.edit_of_test(test))
             and self._spec_changes.is_alike(test)
             and not self._reads_changed_data(test)
         )
+
+    def _has_failed(self, test: str) -> bool:
+        """Whether its confined run did not pass on both trees, although it was refused nothing."""
+        return test in self._pairs.confined.unfit and test not in self._pairs.confined.refused
 
     def _reads_changed_data(self, test: str) -> bool:
         changed_data = {path for path in self._comparison.patch.changed_spec if not path.endswith(".py")}
@@ -351,8 +354,7 @@ class Comparing:
             if need.kind != "change" or not self.compared.keys().isdisjoint(tests):
                 continue
             for test in tests:
-                has_failed = test in self._pairs.confined.unfit and test not in self._pairs.confined.refused
-                if has_failed and test in self.parents_tests and self._trees.edit_of_test(test):
+                if self._has_failed(test) and test in self.parents_tests and self._trees.edit_of_test(test):
                     edited_tests.append(test)
                     break
         return edited_tests

@@ -32,6 +32,11 @@ class Keepers:
     hangs_in_a_fork: bool = False
     """A trial has waited there until it was ended, most likely for a thread of a library."""
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether one of the two processes has died, so that no further trial can run."""
+        return any(connection.closed for connection in self.connections)
+
     def try_on(self, sides: Sequence[int], trials: Sequence[Trial], seconds: float) -> list[list[Any]]:
         """Runs the trials on these sides, and returns a list of results for each side.
 

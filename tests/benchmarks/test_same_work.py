@@ -156,7 +156,7 @@ def test_a_property_that_is_given_other_inputs_goes_to_review(project, checks_al
         def test_assumed(n): assume(n < lib.LIMIT)
         @pytest.mark.parametrize("n", [lib.LIMIT], ids=["limit"])
         def test_parameter(n, maremark_seed): pass
-        @given(st.integers(0, int.from_bytes(os.urandom(4))), st.builds(os.getpid))
+        @given(st.integers(least := int.from_bytes(os.urandom(6)), least + 9), st.builds(os.getpid))
         def test_unrepeatable(n, pid): pass
         @given(st.lists(st.sampled_from(["a", "b"])))
         def test_same(words): pass

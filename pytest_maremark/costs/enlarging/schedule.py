@@ -67,6 +67,7 @@ class Schedule:
         if has_more:  # The cap has cut the search short.
             for subject in self._open_subjects():
                 search.account.take_back(subject.call.changed, search.cap.reason, self._metric)
+        self._take_back_what_was_lost()
 
     def _begin_with_each_call(self) -> None:
         """Makes a subject of each kept call, and gives it its first batch."""
@@ -85,6 +86,15 @@ class Schedule:
                 continue
             self._subjects.append(subject)
             self._try_a_batch_of(subject)
+
+    def _take_back_what_was_lost(self) -> None:
+        """A call whose process has died was not searched to the end."""
+        searched = set(self._findings.explained_targets)
+        for subject in self._subjects:
+            if not subject.call.is_lost:
+                searched |= subject.call.changed
+        for subject in self._subjects:
+            self._search.account.take_back(subject.call.changed - searched, "a larger input crashed it", self._metric)
 
     def _open_subjects(self) -> list[Subject]:
         explained_targets = self._findings.explained_targets

@@ -152,6 +152,9 @@ class Subject:
         return tried if has_promise_left else None
 
     def is_worth_trying(self, recipe: Recipe) -> bool:
+        """Deep nesting can overflow the stack of compiled code. That ends only a fork, but a session for good."""
+        if self.call.in_place and "nested" in recipe.fillings:
+            return False
         return recipe not in self.seen and self.too_slow.isdisjoint(path for path, _ in recipe.parts)
 
     def give_up_on(self, recipe: Recipe) -> None:
