@@ -134,6 +134,8 @@ class Comparing:
         """These tests were wanted and could not be compared. Each comes with the reason."""
         self.barred: set[str] = set()
         """These unfit tests must not run again in any way."""
+        self.compared_in_part: dict[str, Compared] = {}
+        """These tests end early on the parent, at an assertion. Only single calls of theirs can be compared."""
         self._kept_behind_a_cache: set[str] = set()
         self._notes_by_test = self._trees.launcher.runs.notes_by_test()
         self._effort_left = thresholds.EFFORT + thresholds.EFFORT_FOR_EACH_TEST * len(counted)
@@ -158,6 +160,7 @@ class Comparing:
                 slowed_tests = [test for test in slow_tests if self._is_quicker_on_the_parent(test)]
                 self._compare_confined(self._pairs.confined, [*extra_tests, *slowed_tests], {})
             chosen = self._choose_again()
+        self._compare_up_to_their_assertions()
         self._compare_parent_versions()
 
     def compare_the_densest(self, function: str) -> list[Compared]:
@@ -335,6 +338,24 @@ class Comparing:
         changed_data.update(self._changed.test_data)
         tests = self._comparison.tests
         return not changed_data.isdisjoint(tests.changes_reached_by(test) | tests.changes_reached_outside_tests)
+
+    def _compare_up_to_their_assertions(self) -> None:
+        """Profiles a test for each changed line that only tests with a new answer run, so that its calls are kept."""
+        sessions = self._pairs.confined
+        tests = []
+        for need, its_tests in self.needs.items():
+            if need.kind in ("change", "line") and self.compared.keys().isdisjoint(its_tests):
+                failed = [test for test in its_tests if test in sessions.asserts_otherwise and self._has_failed(test)]
+                if set(tests).isdisjoint(failed):
+                    tests += failed[:1]
+        tests = tests[: thresholds.MOST_TESTS_COMPARED_IN_PART]
+        reasons = {test: self.unfit[test] for test in tests}
+        sessions.may_assert_otherwise.update(tests)
+        self._compare_confined(sessions, tests, {})
+        for test in self.compared.keys() & tests:
+            self.compared_in_part[test] = self.compared.pop(test)
+        self.compared_in_part = dict(sorted(self.compared_in_part.items()))
+        self.unfit |= reasons
 
     def _compare_parent_versions(self) -> None:
         """Compares the parent's version of an edited test, for each change that no test was compared for."""

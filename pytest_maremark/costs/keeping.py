@@ -58,7 +58,8 @@ class _Candidate(NamedTuple):
 
 def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
     """Returns the kept calls, the most needed first. Notes for these metrics why a target is in none of them."""
-    profiled = [compared for compared in search.compared if compared.is_profiled]
+    in_part = search.comparing.compared_in_part.values()
+    profiled = [compared for compared in (*search.compared, *in_part) if compared.is_profiled]
     why_no_sandbox = seccomp.why_there_is_none()
     if why_no_sandbox:
         search.account.note_gap(_targets_run_by_any(search, profiled), why_no_sandbox, *metrics)
@@ -68,7 +69,7 @@ def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
     for compared in profiled:
         kept += kept_in_the_first_run(compared)
     repeatable = [compared for compared in profiled if not compared.runs_once]
-    leads = risen_functions(search.changed, repeatable)
+    leads = risen_functions(search.changed, [compared for compared in repeatable if compared not in in_part])
     tests = _best_tests(search, repeatable, [lead.compared for lead in leads])
     candidates = _choose_candidates(search, tests, leads)
     for group in _grouped_by_run(candidates):
@@ -183,7 +184,8 @@ def _choose_candidates(search: Search, tests: Sequence[Compared], leads: Sequenc
         if target not in kept_functions:
             candidates = _longest_call_of(search, target, compared) + candidates
     # A test that calls the project only once builds no state.
-    for compared in sorted(tests, key=lambda test: len(test.shared_statements) < 2)[: thresholds.KEPT_TESTS]:
+    whole_tests = [compared for compared in tests if compared.test not in search.comparing.compared_in_part]
+    for compared in sorted(whole_tests, key=lambda test: len(test.shared_statements) < 2)[: thresholds.KEPT_TESTS]:
         whole_body = Spot(compared.test, "", 0, among_changed=False)
         targets = frozenset(_targets_run_by(search, compared))
         candidates.append(_Candidate(compared, whole_body, targets, True, compared.entry_points))

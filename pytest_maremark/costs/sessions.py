@@ -82,6 +82,10 @@ class SessionPair:
         """These unfit tests need something that a confined run is refused. Each comes with that refusal."""
         self.passed_on_the_patch: dict[str, Any] = {}
         """The patch's reading of each test whose pair failed only on the parent."""
+        self.asserts_otherwise: set[str] = set()
+        """These tests have run on the parent up to an assertion that fails there."""
+        self.may_assert_otherwise: set[str] = set()
+        """For these tests, such a run counts as a pass."""
         self._sessions = sessions
         self._changed = changed
         self._seconds_by_test = seconds_by_test
@@ -286,6 +290,10 @@ class SessionPair:
             return Result("refused")
         if result.status == "fail":
             side.failed_tests.add(run.test)
+        if result.has_failed_an_assertion and side is self._parent:
+            self.asserts_otherwise.add(run.test)
+            if run.test in self.may_assert_otherwise:
+                return result._replace(status="pass")
         if result.status != "pass":
             self.unfit.setdefault(run.test, _why_unfit(result, side))
         return result

@@ -76,6 +76,8 @@ GOOD_SHARE = 0.5
 """A test that is chosen anyway serves another need too, if it has this share of the best test's count."""
 QUICK_TEST_SECONDS = 0.05
 """A test is quick up to this. Seconds vary from run to run, so they only sort tests into three wide classes."""
+MOST_TESTS_COMPARED_IN_PART = 3
+"""Of the tests that fail an assertion on the parent, so many have their calls kept all the same."""
 SLOW_TEST_SECONDS = 1.0
 """A test is slow beyond this. It is chosen last, and runs only once on each tree unless it shows a lead."""
 LEAST_TESTS = 12

@@ -193,3 +193,19 @@ def test_a_busier_function_within_other_changed_code_gets_a_call_of_its_own(weig
     edits = [("lib.py", "spend(len(self.notes))", busier), ("lib.py", ", 1]", ", 2]")]
     result = weigh(["growth"], {"lib.py": library, "test_a.py": "import lib\ndef test_it(): lib.align()"}, edits)
     assert costs_in(result) == [("Column.copy", "growth", "blocks")]
+
+
+@needs_a_sandbox
+def test_a_call_is_enlarged_although_its_test_has_a_new_answer(weigh):
+    library = "def unique(items):\n    spend(len(items))\n    return list(set(items))"
+    tests = "import lib\ndef test_unique(): assert lib.unique([2, 1, 2]) == [1, 2]"
+    edits = [
+        (
+            "lib.py",
+            "len(items))\n    return list(set(items))",
+            "len(items) ** 2)\n    return list(dict.fromkeys(items))",
+        ),
+        ("test_lib.py", "== [1, 2]", "== [2, 1]"),
+    ]
+    result = weigh(["growth"], {"lib.py": library, "test_lib.py": tests}, edits)
+    assert costs_in(result) == [("unique", "growth", "blocks")]

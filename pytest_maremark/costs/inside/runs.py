@@ -110,6 +110,8 @@ class Result(NamedTuple):
     """The time of the test, together with the setting up of its fixtures."""
     handles_left: Handles = Handles(0, 0)
     """The process has so many more after the test's teardown than before its setup."""
+    has_failed_an_assertion: bool = False
+    """Its body ran up to an assertion that failed. It then has a reading of that part."""
 
 
 class Pair(NamedTuple):

@@ -62,6 +62,7 @@ class Weighing:
         """What the meter yielded, once for each time that the body ran."""
         self._outcomes: set[str] = set()
         """The outcomes of all of the test's reports."""
+        self._has_failed_an_assertion = False
         self._microseconds = 0.0
         self._is_timing = False
 
@@ -114,6 +115,8 @@ class Weighing:
             return Result("pass", self._readings[0], self._microseconds, Handles.now().since(handles_before))
         if self._outcomes <= {"passed", "skipped"}:
             return Result("skip")
+        if self._has_failed_an_assertion and len(self._readings) == 1:
+            return Result("fail", self._readings[0], self._microseconds, has_failed_an_assertion=True)
         return Result("fail")
 
     def _prepare(self, item: pytest.Item, run: Run, instruments: Instruments) -> None:
@@ -126,6 +129,7 @@ class Weighing:
         self._meter_reading = functools.partial(run.meter.reading, instruments)
         self._readings = []
         self._outcomes = set()
+        self._has_failed_an_assertion = False
         pytest_private.tear_down(item.session, keeping_for=item)
         # A full collection would take longer than most tests, and would fall into one of them by chance. So all that
         # lives is frozen, once it has been searched for functions.
@@ -134,6 +138,15 @@ class Weighing:
         gc.freeze()
         seed_random_generators(run.seed)
         self._microseconds = 0.0
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield  # pytest puts the failure of a unittest case into `call` only now.
+        if call.when == "call" and call.excinfo and call.excinfo.errisinstance(AssertionError):
+            self._has_failed_an_assertion = True
+        return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         is_skipped_subtest = report.skipped and hasattr(report, "context")
@@ -204,9 +217,15 @@ class Weighing:
         assert self._instruments is not None
         self._instruments.test_body = body
         self._meter_setting_up.close()
+        failure = None
         with self._meter_reading() as reading:
             self._readings.append(reading)
-            yield
+            try:
+                yield
+            except AssertionError as error:  # The meter is to end as after a pass, so that its reading is whole.
+                failure = error
+        if failure:
+            raise failure
 
 
 def seed_random_generators(seed: int) -> None:
