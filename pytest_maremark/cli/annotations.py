@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pytest_maremark.record.decision import BenchmarkFinding, CostFinding, Decision, DifferenceFinding, Finding
 from pytest_maremark.record.text import clip, printable
-from pytest_maremark.report.differences import rows_in
+from pytest_maremark.report.differences import caveat_for, rows_in
 from pytest_maremark.report.findings import rows_of
 from pytest_maremark.source.reach.units import units_of
 
@@ -44,7 +44,9 @@ def annotations(decision: Decision, repository: Path, project: str) -> Iterator[
     for change in decision.changes:
         for first, last in rows_in(change.unrun_lines):
             properties = {"file": change.id.partition("::")[0], "line": str(first), "endLine": str(last)}
-            yield _workflow_command("notice", properties | {"title": "maremark"}, "No test runs these changed lines.")
+            yield _workflow_command(
+                "notice", properties | {"title": "maremark"}, f"No test runs these changed lines{caveat_for([change])}."
+            )
 
 
 def _places_of(finding: Finding, decision: Decision, repository: Path, project: str) -> list[_Place]:

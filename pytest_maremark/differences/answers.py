@@ -13,6 +13,7 @@ import msgspec
 from pytest_maremark.measuring.values.differences import first_changed_part
 from pytest_maremark.record.events import DifferenceKind, Outline
 
+from . import thresholds
 from .inside.messages import Answer
 
 
@@ -55,6 +56,16 @@ def contrast_of(parent: Sequence[Answer], patch: Sequence[Answer], *, is_doubtfu
         if change:
             return Contrast("argument", change.name, change.words)
     return None
+
+
+def differing_values(parent: Answer, patch: Answer) -> list[str]:
+    """Returns the names of the first few single values that differ in two results, the outermost first."""
+    if not (parent.result and patch.result):
+        return []
+    before = _outline(parent.result)
+    after = _outline(patch.result)
+    names = [name for name, part in before.items() if part.text and name in after and after[name].text != part.text]
+    return sorted(names, key=len)[: thresholds.MOST_PARTS_TO_SHOW]
 
 
 def _contrast_of_exceptions(parent: Sequence[Answer], patch: Sequence[Answer]) -> Contrast | None:

@@ -6,13 +6,16 @@ time at import. So new sessions then run the script too, at its own place in its
 answer throughout.
 """
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+from pytest_maremark.session.job import module_of
 
 from . import thresholds
 from .answers import Contrast, contrast_of
 from .exploring import Candidate
-from .hosts import Answers, Host, host_at
+from .hosts import Answers, Host, host_of
 from .inside.describing import Showing
 from .inside.running import Text
 
@@ -52,6 +55,31 @@ class Confirmation:
         self.contrast = contrast if self.candidate.contrast.is_like(contrast) else None
 
 
+def at_its_own_place(candidate: Candidate) -> Candidate | None:
+    """Moves a candidate out of a host that it has shared, since its own test may give it other answers.
+
+    If it has none that differ there, it stays, and counts as a call of the host's test if that has its names.
+    """
+    trial = candidate.tried.trial
+    origin = trial.origin
+    hosts_origin = candidate.host.origin
+    if hosts_origin is None or (hosts_origin.test, hosts_origin.seed.place) == (origin.test, origin.seed.place):
+        return candidate
+    host = host_of(origin)
+    texts = [origin.text_of(trial.script)]
+    runs = host.run(texts) if host else []
+    if host and runs:
+        (contrast,), _ = host.contrasts_of(texts, runs, [trial.is_doubtful])
+        if contrast:
+            return Candidate(host, candidate.tried._replace(answers=runs[0]), contrast)
+    if module_of(hosts_origin.test) != module_of(origin.test):
+        return None
+    moved = dataclasses.replace(
+        origin, test=hosts_origin.test, seed=origin.seed._replace(place=hosts_origin.seed.place)
+    )
+    return candidate._replace(tried=candidate.tried._replace(trial=trial._replace(origin=moved)))
+
+
 def in_forks_of_its_own(candidate: Candidate) -> Confirmation | None:
     confirmation = Confirmation(candidate, candidate.host)
     confirmation.run_in(candidate.host, 1)
@@ -73,9 +101,8 @@ def in_new_sessions(confirmations: Sequence[Confirmation]) -> list[Confirmation]
             assert sessions is not None
             sessions.renew()
         for entry, origin in zip(waiting, origins, strict=True):
-            assert origin.sessions is not None
             first_host = entry.host
-            host = host_at(origin.seed.place, origin.test, origin.sessions)
+            host = host_of(origin)
             entry.run_in(host, 1, patch_may_agree=entry in reordered)
             if entry in reordered:
                 entry.host = first_host  # There the answers are known to differ, so it can put them into words.

@@ -15,7 +15,7 @@ from pytest_maremark.costs.sessions import SessionPair
 
 from . import thresholds
 from .answers import Contrast, contrast_of
-from .inside.messages import Answer, Place, Seed
+from .inside.messages import Answer, Seed
 from .inside.recording import Hosting
 from .inside.running import Running, Text
 from .scripts import Node, runnable_source_of
@@ -38,7 +38,7 @@ class Origin:
     """Its scripts may depend on these changes without calling a changed function, as on a table or a cached result."""
 
     def text_of(self, script: Node) -> Text:
-        return Text(self.seed.module, "\n".join([*self.seed.imports, runnable_source_of(script)]))
+        return Text(self.seed.module, "\n".join([*self.seed.imports, runnable_source_of(script)]), self.seed.variables)
 
 
 class Answers(NamedTuple):
@@ -51,7 +51,9 @@ class Answers(NamedTuple):
 
 
 class Host:
-    def __init__(self, keepers: Keepers) -> None:
+    def __init__(self, keepers: Keepers, origin: Origin | None = None) -> None:
+        self.origin = origin
+        """It stands at the place of this seed, unless its test ran only once."""
         self._keepers = keepers
         self._lost_batches = 0
 
@@ -96,9 +98,11 @@ class Host:
         return contrasts, sum(answers.steps for answers in second_runs)
 
 
-def host_at(place: Place, test: str, sessions: SessionPair) -> Host | None:
-    """Runs the test on both trees. Returns None unless both get to the place. How the test ends does not matter."""
+def host_of(origin: Origin) -> Host | None:
+    """Runs the seed's test on both trees. Returns None unless both get to its place, however the test ends."""
+    sessions = origin.sessions
+    assert sessions is not None
     label = ("host", next(_labels))
-    sessions.run_each([Run(test, Hosting(place, label), RANDOM_SEED)], at_once=True)
+    sessions.run_each([Run(origin.test, Hosting(origin.seed.place, label), RANDOM_SEED)], at_once=True)
     connections = sessions.connections_from(label, thresholds.SECONDS_FOR_A_HOST_TO_CONNECT)
-    return Host(Keepers(connections)) if connections else None
+    return Host(Keepers(connections), origin) if connections else None

@@ -7,7 +7,7 @@ call, or in a tracked file, or is too short to be a secret.
 
 import re
 
-from pytest_maremark.record.public import PublicText
+from pytest_maremark.record.public import LITERAL, PublicText
 
 from .scripts import Node, nodes_in
 from .wording import Wording
@@ -16,10 +16,13 @@ _WORD = re.compile(r"[^\W\d_]+|\d+")
 _ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8}|[nrt])")
 _OUR_WORDS = ("raises", "pytest", "match")
 _MOST_LETTERS = 2
+_MOST_DIGITS_IN_A_TEXT = 4
 _MOST_DIGITS = 7
 """A word that is no longer than these is a unit, a count or a part of a date."""
 _MOST_UNKNOWN_WORDS = 4
 """More of those short words together may be a key after all."""
+_CODES_OF_LETTERS = range(ord("A"), ord("z") + 1)
+"""Many such numbers together may be a key too, byte by byte."""
 
 
 def publish(wording: Wording, script: Node, public: PublicText) -> bool:
@@ -44,16 +47,20 @@ def _as_text(value: object) -> str:
 
 
 def _is_harmless(answer: str, call: str, public: PublicText, has_a_number: bool) -> bool:
-    """A long number is harmless where the call passes numbers, from which it may have been worked out."""
+    """A long number is harmless outside a text, if the call passes numbers from which it may have been worked out."""
+    in_texts = {word for literal in LITERAL.findall(answer) for word in _WORD.findall(literal)}
     short_words = 0
+    codes = 0
     for word in set(_WORD.findall(_ESCAPE.sub(" ", answer))):
         if word.casefold() in call or word in _OUR_WORDS or public.is_a_name_of_python(word):
             continue
-        if word.isdigit():
-            if len(word) > _MOST_DIGITS and not has_a_number:
+        if word.isdecimal() and word not in in_texts:
+            codes += int(word[: _MOST_DIGITS + 1]) in _CODES_OF_LETTERS
+            if (len(word) > _MOST_DIGITS and not has_a_number) or codes > _MOST_UNKNOWN_WORDS:
                 return False
         elif not public.holds(word):
             short_words += 1
-            if len(word) > _MOST_LETTERS or short_words > _MOST_UNKNOWN_WORDS:
+            is_short = len(word) <= (_MOST_DIGITS_IN_A_TEXT if word.isdecimal() else _MOST_LETTERS)
+            if not is_short or short_words > _MOST_UNKNOWN_WORDS:
                 return False
     return True

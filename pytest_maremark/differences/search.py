@@ -7,6 +7,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from pytest_maremark.costs.cap import Cap
 from pytest_maremark.costs.changed_code import ChangedCode
 from pytest_maremark.costs.compared_tests import ComparedTests
@@ -18,7 +20,7 @@ from pytest_maremark.runner.comparison.trees import Trees
 from pytest_maremark.source.reach.units import Unit
 
 from . import thresholds
-from .confirming import Confirmation, in_forks_of_its_own, in_new_sessions
+from .confirming import Confirmation, at_its_own_place, in_forks_of_its_own, in_new_sessions
 from .exploring import Candidate, Exploring, Tried
 from .ingredients import Ingredients
 from .publishing import publish
@@ -110,7 +112,7 @@ def _account(tests: ComparedTests, exploring: Exploring, why_cut: str) -> events
         elif exploring.scripts_by_change[function]:
             scripts[function] = exploring.scripts_by_change[function]
         elif not its_tests:
-            gaps[function] = "no test calls it"
+            gaps[function] = "no test was seen to call it"
         else:
             gaps[function] = reasons[0] if reasons else "no call of it could be made again in the sandbox"
     return events.Varied(calls=exploring.compared_scripts, calls_by_function=scripts, gaps=gaps)
@@ -134,9 +136,10 @@ class _Judge:
         settled = set()
         for key, candidates in list(candidates_by_key.items())[: thresholds.MOST_DIFFERENCES]:
             for candidate in candidates[: thresholds.CANDIDATES_OF_A_KIND]:
-                confirmation = None if key in settled else in_forks_of_its_own(candidate)
+                placed = None if key in settled else at_its_own_place(candidate)
+                confirmation = in_forks_of_its_own(placed) if placed else None
                 if confirmation:
-                    smallest = in_forks_of_its_own(shrink(candidate)) or confirmation
+                    smallest = in_forks_of_its_own(shrink(confirmation.candidate)) or confirmation
                     if self._key_of(smallest.candidate) not in settled:
                         yield smallest
                     settled |= {key, self._key_of(smallest.candidate)}
@@ -204,7 +207,7 @@ class _Judge:
         has_its_variables = is_in_the_test or not origin.seed.variables - (
             {"self"} if not origin.seed.is_direct else set()
         )
-        return events.Behaviour(
+        line = events.Behaviour(
             check=origin.test,
             function=function,
             line=self._line_of(function, tried),
@@ -216,6 +219,9 @@ class _Judge:
             tests=self._tests_that_show(tried)[: thresholds.MOST_NAMED_TESTS],
             code=self._changed.digest,
         )
+        stored = self._comparison.trees.request.censor(line)
+        is_pin_whole = isinstance(stored, events.Behaviour) and stored.pin == line.pin
+        return line if is_pin_whole else structs.replace(line, pin="")
 
     def _line_of(self, function: str, tried: Tried) -> int | None:
         lines = [line for target, line in self._changed_lines_run(tried, PATCH) if target == function]

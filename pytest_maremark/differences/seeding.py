@@ -17,7 +17,7 @@ from pytest_maremark.session.job import module_of
 
 from . import thresholds
 from .choosing import tests_to_record
-from .hosts import RANDOM_SEED, Host, Origin, host_at
+from .hosts import RANDOM_SEED, Host, Origin, host_of
 from .inside.describing import Seeding
 from .inside.messages import Seed
 from .inside.recording import Recording
@@ -27,7 +27,7 @@ from .scripts import parse_script, source_of, with_its_inner_calls
 def record_origins(tests: ComparedTests, public: PublicText, cap: Cap) -> list[Origin]:
     """Runs the chosen tests on both trees, and returns their distinct seeds."""
     sessions_by_test = _sessions_by_test(tests)
-    origins: dict[tuple[str, str], Origin] = {}
+    origins: dict[object, Origin] = {}
     refused = 0
     for test in tests_to_record(tests.counted, sessions_by_test):
         if cap.is_reached or refused >= thresholds.MOST_REFUSED_TESTS:
@@ -45,7 +45,7 @@ def record_origins(tests: ComparedTests, public: PublicText, cap: Cap) -> list[O
             if len(seed.source) > thresholds.MOST_CHARACTERS_OF_A_SCRIPT:
                 continue
             for script in with_its_inner_calls(parse_script(seed.source, public.holds)):
-                key = (source_of(script), test if seed.variables else seed.module)
+                key = (source_of(script), test if seed.variables else (seed.module, seed.setting))
                 origins.setdefault(key, Origin(test, seed, script, sessions, suspects))
     return list(origins.values())
 
@@ -81,16 +81,21 @@ def _sessions_by_test(tests: ComparedTests) -> dict[str, SessionPair]:
 
 
 def hosts_for(origins: Sequence[Origin], cap: Cap) -> Iterator[tuple[Host, list[Origin]]]:
-    """Yields hosts with the seeds that run there. Those that name no variable of a test go to one, so they can mix."""
+    """Yields hosts with the seeds that run there. A seed that names a variable of its test needs its own place.
+
+    The others share a host for each setting. Beyond the limit on hosts, they go to the largest group.
+    """
     groups: dict[object, list[Origin]] = defaultdict(list)
     for origin in origins:
         seed = origin.seed
-        groups[origin.sessions, (seed.place[:2], origin.test) if seed.variables else None].append(origin)
-    independent_first = sorted(groups.values(), key=lambda group: bool(group[0].seed.variables))
-    for group in independent_first[: thresholds.MOST_HOSTS]:
-        first = group[0]
-        assert first.sessions is not None
-        host = None if cap.is_reached else host_at(first.seed.place, first.test, first.sessions)
+        groups[origin.sessions, (seed.place[:2], origin.test) if seed.variables else seed.setting].append(origin)
+    best_first = sorted(groups.values(), key=lambda group: (bool(group[0].seed.variables), -len(group)))
+    # Seeds with variables may be the only ones of some function, so a few hosts are kept for them.
+    independent = [group for group in best_first if not group[0].seed.variables]
+    for group in independent[thresholds.MOST_HOSTS :]:
+        independent[0] += [origin for origin in group if origin.sessions is independent[0][0].sessions]
+    for group in [*independent[: thresholds.MOST_HOSTS], *best_first[len(independent) :][: thresholds.MOST_HOSTS]]:
+        host = None if cap.is_reached else host_of(min(group, key=lambda origin: origin.seed.is_direct))
         if host:
             yield host, group
 

@@ -96,9 +96,11 @@ def _smaller_values(value: object) -> Iterator[object]:
         yield from (
             round(value, decimals) for decimals in range(3) if len(repr(round(value, decimals))) < len(repr(value))
         )
+    if isinstance(value, int) and value > 0:
+        yield 10 ** (len(str(value)) - 1)
     for smaller in reductions_of(value):
-        # Counting down by one would take a round for each step, and seldom make a number any shorter.
-        if not isinstance(value, int) or abs(value) < 10 or len(str(smaller)) < len(str(value)):
+        # Counting down by one would take a round for each step.
+        if not isinstance(value, int) or abs(value) < 10 or smaller != value - 1:
             yield smaller
     if isinstance(value, str | bytes) and len(value) <= _LONGEST_TEXT_TO_CUT_ANYWHERE:
         for length in (2, 3):

@@ -25,8 +25,8 @@ MOST_ITEMS_OF_A_VALUE = 60
 """Nor is a collection with more items than this."""
 MOST_LEVELS_OF_A_VALUE = 5
 """Nor is a value that is nested deeper than this."""
-MOST_HOSTS = 4
-"""Each host takes one more run of a test, and a pair of forks. Seeds that name no variable of a test can share one."""
+MOST_HOSTS = 5
+"""So many hosts serve the seeds that name a variable of their test, and so many the others. Each takes one more run."""
 SECONDS_FOR_A_HOST_TO_CONNECT = 0.3
 """A fork has connected by the time that its test is over, so this is only waited for if a tree made none."""
 
@@ -164,6 +164,8 @@ SESSIONS_TO_CONFIRM_AN_ORDER = 2
 
 LONGEST_ANSWER = 120
 """An answer is shown up to this many characters."""
+MOST_PARTS_TO_SHOW = 4
+"""So many parts of two objects are tried for a plain way to show that they differ."""
 MOST_NAMED_TESTS = 3
 """A difference names so many of the tests that show it."""
 LONGEST_PINNED_VALUE = 300

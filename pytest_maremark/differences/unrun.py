@@ -6,6 +6,7 @@ test got to that statement, none got to the changed lines of its stretch, or to 
 
 from pytest_maremark.record import events
 from pytest_maremark.runner.comparison.comparison import Comparison
+from pytest_maremark.session.entries import STARTED_A_PROCESS
 from pytest_maremark.source.reach.changes import changed_stretches
 
 
@@ -24,6 +25,7 @@ def note_unrun_lines(comparison: Comparison) -> None:
     if not tests.sessions.is_watched or tests.crashed_or_hung:
         return
 
+    has_children = any(STARTED_A_PROCESS in tests.changes_reached_by(line.id) for line in tests.lines)
     lines_by_function = {}
     for edit in trees.edits:
         is_code = edit.is_function and edit.changes_code and not trees.layout.is_spec(edit.path)
@@ -34,4 +36,4 @@ def note_unrun_lines(comparison: Comparison) -> None:
                     unrun.update(lines)
             lines_by_function[edit.id] = sorted(unrun)
     if lines_by_function:
-        comparison.patch.emit(events.UnrunLines(functions=lines_by_function))
+        comparison.patch.emit(events.UnrunLines(functions=lines_by_function, has_children=has_children))

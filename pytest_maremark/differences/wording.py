@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pytest_maremark.record.text import clip
 
 from . import thresholds
+from .answers import differing_values
 from .confirming import Confirmation
 from .hosts import Host
 from .inside.describing import Showing
@@ -21,6 +22,7 @@ from .inside.running import Text
 from .scripts import code, node_at, path_of_the_argument, replaced, source_of, with_single_uses_inlined
 
 _FIRST_NAME = re.compile(r"\w+")
+_STEPS = re.compile(r"(?:\.\w+\b(?!\()|\[(?:\d+|'[^']*')\])*")
 _NAME_OF_AN_ARGUMENT = "argument"
 _CHARACTERS_BEFORE_A_DIFFERENCE = 30
 """Two long answers are shown from so far before the place at which they part."""
@@ -46,7 +48,9 @@ def wording_of(confirmation: Confirmation) -> Wording:
     views = [_tidied(view) for view in _views_of(confirmation)]
     wordings = []
     for view in views:
-        text = Text(seed.module, "\n".join([*seed.imports, *view.statements, f"{ANSWER} = {view.expression}"]))
+        text = Text(
+            seed.module, "\n".join([*seed.imports, *view.statements, f"{ANSWER} = {view.expression}"]), seed.variables
+        )
         shown = host.ask(Showing(text))
         if shown is None or shown[0].text == shown[1].text:
             continue
@@ -59,7 +63,7 @@ def wording_of(confirmation: Confirmation) -> Wording:
         for pin in _pins_of(view, parent, is_about_the_message=contrast.kind == "message"):
             imports = [line for line in (*seed.imports, *parent.imports) if line.rpartition(" ")[2] in _names_in(pin)]
             whole_pin = _on_one_line([*dict.fromkeys(imports), *pin])
-            if _holds_only_on_the_parent(Text(seed.module, whole_pin), host):
+            if _holds_only_on_the_parent(Text(seed.module, whole_pin, seed.variables), host):
                 return wording._replace(pin=whole_pin)
         wordings.append(wording)
     if wordings:
@@ -79,7 +83,6 @@ def _views_of(confirmation: Confirmation) -> Iterator[_View]:
     expression = source_of(last)
     first_name = _FIRST_NAME.match(contrast.part)
     root = first_name[0] if first_name else ""
-    inner_part = contrast.part.removeprefix(root)
 
     if contrast.kind == "argument":
         variable = root
@@ -98,12 +101,13 @@ def _views_of(confirmation: Confirmation) -> Iterator[_View]:
         return
     if contrast.part == RESULT_AS_TEXT:
         yield _View(lines, f"str({expression})")
-    elif root == RESULT or contrast.kind == "argument":
+    for part in dict.fromkeys([contrast.part, *differing_values(*confirmation.runs[0])]):
         # A part such as `[0].tags[*]` or `.keys()` lies in something that can be shown whole.
-        steps = re.match(r"(?:\.\w+\b(?!\()|\[(?:\d+|'[^']*')\])*", inner_part)
+        steps = _STEPS.match(part.removeprefix(root if contrast.kind == "argument" else RESULT))
         if steps and steps[0]:
             yield _View(lines, f"({expression}){steps[0]}")
-            yield _View(lines, f"list({expression}){steps[0]}")
+            if steps[0].startswith("["):
+                yield _View(lines, f"list({expression}){steps[0]}")
     yield _View(lines, f"repr({expression})")
     yield _View(lines, f"str({expression})")
 

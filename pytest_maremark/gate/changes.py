@@ -85,6 +85,8 @@ def _add_account_of_behaviour(summary: ChangeSummary, patch: RecordedSide) -> No
     of_each_shard = [set(line.functions.get(summary.id, ())) for line in patch.record.lines.all(events.UnrunLines)]
     if len(of_each_shard) == len(patch.runs):
         summary.unrun_lines = sorted(set.intersection(*of_each_shard))
+        has_children = any(line.has_children for line in patch.record.lines.all(events.UnrunLines))
+        summary.may_run_in_a_child = has_children and bool(summary.unrun_lines)
 
 
 def _add_account_of_costs(summary: ChangeSummary, searches: list[events.Weighed]) -> None:

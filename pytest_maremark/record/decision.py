@@ -350,6 +350,8 @@ class ChangeSummary(Struct, kw_only=True):
     """Why it compared none, if it ran and both trees have the function."""
     unrun_lines: list[int] = []
     """No test runs these changed lines of it."""
+    may_run_in_a_child: bool = False
+    """They may run in a process that a test starts, which is not watched."""
 
     @property
     def is_unchecked(self) -> bool:

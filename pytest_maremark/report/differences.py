@@ -56,8 +56,13 @@ def account_of(change: ChangeSummary) -> list[str]:
     if change.not_compared_since:
         sentences.append(f"not compared, since {change.not_compared_since}")
     if change.unrun_lines:
-        sentences.append(f"no test runs {first_few(unrun_ranges([change]))}")
+        sentences.append(f"no test runs {first_few(unrun_ranges([change]))}{caveat_for([change])}")
     return sentences
+
+
+def caveat_for(changes: Iterable[ChangeSummary]) -> str:
+    """Returns what must follow the lines that no test runs."""
+    return " (unless in a child process)" if any(change.may_run_in_a_child for change in changes) else ""
 
 
 def unrun_ranges(changes: Iterable[ChangeSummary]) -> list[str]:

@@ -160,7 +160,6 @@ def coverage_lines(decision: Decision) -> list[str]:
         "Each side ran on its own version": [bump.id for bump in bumps if bump.reached_by],
         "No check reaches": [bump.id for bump in bumps if not bump.reached_by],
         "Changed, but run by no check": [change.id for change in changes if change.is_unchecked],
-        "No test runs": differences.unrun_ranges(changes),
     }
     if decision.benchmarks:
         untimed = [function.id for function in checked_functions if not function.benchmarks]
@@ -177,6 +176,9 @@ def coverage_lines(decision: Decision) -> list[str]:
     for label, ids in ids_by_label.items():
         if ids:
             lines.append(f"{label}: {first_few(ids)}")
+    unrun = differences.unrun_ranges(changes)
+    if unrun:
+        lines.append(f"No test runs: {first_few(unrun)}{differences.caveat_for(changes)}")
     return lines
 
 

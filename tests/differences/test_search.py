@@ -180,6 +180,50 @@ def test_a_fix_with_its_test_is_shown_as_tested_and_no_secret_is(project, compar
     assert "wibber" not in everything
 
 
+def test_a_call_is_varied_under_what_its_own_test_has_set_up(project, compare):
+    project.add_to_controller("from pytest_maremark.differences import thresholds; thresholds.EFFORT //= 4")
+    library = """
+        import dataclasses, functools
+        RATE = 0
+        def plain(number): return number + 1
+        def scale(number): return number * RATE
+        def head(path, length): return path.read_text()[:length]
+        def adder(step): return lambda number: number + step
+        @dataclasses.dataclass
+        class Box:
+            size: int
+            _cache: int = 5
+            def double(self): return self.size * 2
+    """
+    tests = """
+        import pytest, lib
+        def test_plain(): assert lib.plain(1) + lib.adder(1)(1) == 4
+        def test_box(box): assert box.double() == 4
+        @pytest.fixture
+        def box(): return lib.Box(2, 6)
+        def test_scale(monkeypatch):
+            monkeypatch.setattr(lib, "RATE", 7)
+            assert lib.scale(2) == 14
+        def test_head(tmp_path):
+            path = tmp_path / "text"
+            path.write_text("hello")
+            assert lib.head(path, 1) == "h"
+    """
+    edits = [
+        ("lib.py", "number + 1", "1 + number"),
+        ("lib.py", "number * RATE", "min(number, 9) * RATE"),
+        ("lib.py", "[:length]", "[: length or None]"),
+        ("lib.py", "lambda number: number + step", "functools.partial(lambda a, b: a + b, step)"),
+        ("lib.py", "_cache", "_memo"),
+        ("lib.py", "self.size * 2", "2 * self.size"),
+    ]
+    found = differences_in(compare({"lib.py": library, "test_lib.py": tests}, edits))
+    assert {name: entry["pin"] for name, entry in found.items()} == {
+        "scale": "assert lib.scale(10) == 70",
+        "head": "assert lib.head(path, 0) == ''",
+    }
+
+
 def test_a_history_names_the_commit_that_changed_an_answer(project, compare):
     project.add_to_controller("from pytest_maremark.differences import thresholds; thresholds.EFFORT //= 20")
     first = project.commit({"shop.py": SHOP, "test_shop.py": SHOP_TESTS})

@@ -10,6 +10,7 @@ Whatever is cut wrongly does no harm. Both trees run the same text, and one that
 import ast
 import copy
 import functools
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -34,6 +35,8 @@ class Body(NamedTuple):
     statements: list[ast.stmt]
     numbers_by_line: dict[int, int]
     """For each line, the position in `statements` of the innermost one that spans it."""
+    decorators: list[str]
+    """The source of those that may set something up."""
 
 
 def body_of(code: CodeType) -> Body | None:
@@ -55,7 +58,8 @@ def _bodies_in(file: str) -> dict[tuple[str, int], Body]:
             for number, statement in enumerate(statements):
                 lines = range(_first_line_of(statement), (statement.end_lineno or statement.lineno) + 1)
                 numbers_by_line.update(dict.fromkeys(lines, number))
-            bodies[function.name, _first_line_of(function)] = Body(statements, numbers_by_line)
+            decorators = [text for text in map(ast.unparse, function.decorator_list) if "parametrize" not in text]
+            bodies[function.name, _first_line_of(function)] = Body(statements, numbers_by_line, decorators)
     return bodies
 
 
@@ -104,6 +108,14 @@ def expressions_of(statement: ast.stmt) -> list[ast.expr]:
         case _:
             expressions = []
     return [expression for expression in expressions if _does_work(expression)]
+
+
+def sets_something_up(statement: ast.stmt) -> bool:
+    """Whether it may change what later calls do, in another way than through a variable."""
+    if isinstance(statement, ast.With | ast.AsyncWith):
+        return not any(re.search("raises|warns|subTest", ast.unparse(item), re.IGNORECASE) for item in statement.items)
+    is_a_call = isinstance(statement, ast.Expr) and not isinstance(statement.value, ast.Constant)
+    return changes_its_subject(statement) or (is_a_call and not is_an_assertion(statement))
 
 
 def changes_its_subject(statement: ast.stmt) -> bool:

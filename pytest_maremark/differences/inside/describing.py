@@ -45,7 +45,7 @@ class Describing(NamedTuple):
         for text in self.scripts:
             interpreter.tracer.begin()
             noting = ast.unparse(_Noting().visit(ast.parse(text.source)))
-            interpreter.run(Text(text.module, noting), extra_names={_NOTE: note})
+            interpreter.run(text._replace(source=noting), extra_names={_NOTE: note})
         return description
 
 
@@ -84,7 +84,8 @@ def _describe(description: Description, name: str, value: Any, instruments: Inst
 def _parameters_of(function: Any, writer: Writer) -> list[Parameter]:
     parameters = []
     for position, parameter in enumerate(inspect.signature(function).parameters.values()):
-        if parameter.kind in _VARIADIC:
+        is_private = parameter.name.startswith("_") and parameter.default is not parameter.empty
+        if parameter.kind in _VARIADIC or is_private:
             continue
         is_required = parameter.default is parameter.empty
         annotation = parameter.annotation
@@ -112,7 +113,7 @@ class Showing(NamedTuple):
     def run(self, call: Call, instruments: Instruments) -> Shown:
         interpreter = Interpreter(call, instruments)
         outcome = interpreter.run(self.script)
-        writer = Writer(interpreter.namespace_for(self.script.module) | outcome.variables, instruments.places)
+        writer = Writer(interpreter.namespace_for(self.script) | outcome.variables, instruments.places)
         if outcome.error:
             text = interpreter.reader.steady(show_error(outcome.error, thresholds.LONGEST_ANSWER))
             source = writer.source_of(type(outcome.error)) or ""

@@ -18,14 +18,11 @@ class Place(NamedTuple):
     """A moment in a test, named so that both trees mean the same one."""
 
     function: str
-    """The id of the function that is running. It is empty for the start of the test's body."""
+    """The id of the function that is running."""
     statement: int
     """The number of its statement that is about to run, or `CALL`."""
     run: int
     """Which run of that statement in the test it is, from 1."""
-
-
-START_OF_THE_TEST = Place("", CALL, 1)
 
 
 class Seed(NamedTuple):
@@ -40,6 +37,8 @@ class Seed(NamedTuple):
     """It names these local variables of its place, whose values have no source. So it can run only there."""
     is_direct: bool = False
     """It calls a changed function that the test only gets to through others."""
+    setting: tuple[str, ...] = ()
+    """What its test has set up around it, such as a fixture or a mock. Seeds with the same setting can share a host."""
 
 
 Branch = tuple[str, int, int | str]

@@ -26,7 +26,7 @@ from pytest_maremark.session.places import function_id
 # The forks find the trials imported, so that none of them imports under a test's mocks.
 from . import cutting, describing, running  # noqa: F401
 from .direct_calls import arguments_in, script_of_a_call
-from .messages import CALL, START_OF_THE_TEST, Place, Seed
+from .messages import CALL, Place, Seed
 from .writing import Writer
 
 _COMPARISONS = tuple(f".__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "contains"))
@@ -128,6 +128,10 @@ class _Follower:
             return
         if visit.place:
             visit.earlier.append(visit.body.statements[visit.place.statement])
+        on_the_same_line = [
+            other for other in visit.body.statements[:number] if other.lineno == other.end_lineno == line
+        ]
+        visit.earlier += on_the_same_line  # As in `cart = Cart(); cart.add(1)`, which has one event.
         visit.place = self._next_place(visit.function, number)
         with contextlib.suppress(Exception):
             self.on_statement(visit, visit.place)
@@ -208,7 +212,23 @@ class _Recorder(_Follower):
             behind = cutting.statements_behind(expression, [*earlier, *last], values)
             forms = [behind, last] if cutting.is_short(behind) else [last]
             seeds = [self._seed_of(place, visit.frame, statements, expression, values) for statements in forms]
-            self.seeds += [seed for seed in seeds if seed.variables <= seeds[0].variables]
+            # Where the statements need nothing of the test, a form that does adds nothing.
+            setting = self._setting_around(behind)
+            self.seeds += [seed._replace(setting=setting) for seed in seeds if seeds[0].variables or not seed.variables]
+
+    def _setting_around(self, statements: list[ast.stmt]) -> tuple[str, ...]:
+        """Returns the test's decorators and fixtures, and what it has done beside these statements."""
+        setting = []
+        for visit in self.visits:
+            setting += visit.body.decorators
+            for name, value in arguments_in(visit.frame.f_code, visit.frame.f_locals).items():
+                if name == "self":
+                    setting += [type(value).__qualname__] if "setUp" in vars(type(value)) else []
+                elif value is None or not Writer({}, self.instruments.places).source_of(value):
+                    setting.append(name)
+            if any(cutting.sets_something_up(earlier) and earlier not in statements for earlier in visit.earlier):
+                setting.append(visit.function)
+        return tuple(setting)
 
     def _seed_of(
         self, place: Place, frame: FrameType, statements: list[ast.stmt], expression: ast.expr, values: dict[str, Any]
@@ -229,8 +249,8 @@ class _Recorder(_Follower):
         # What goes with a parser's state or a request, such as a position, cannot be varied by itself.
         if cut and cut.variables <= {"self"}:
             module = test_globals.get("__name__", "")
-            where = place if cut.variables else START_OF_THE_TEST
-            self.seeds.append(Seed(where, module, writer.imports, cut.source, cut.variables, is_direct=True))
+            setting = self._setting_around([])
+            self.seeds.append(Seed(place, module, writer.imports, cut.source, cut.variables, True, setting))
 
     def _globals_of_the_test(self) -> dict[str, Any]:
         """They are empty for a doctest."""
@@ -300,9 +320,9 @@ class _Host(_Follower):
         self.stop()
         sys.settrace(None)
         # Python traces nothing that a tracer calls, and the fork is to trace its scripts.
-        sys.call_tracing(self.fork, (_variables_of(frame),))
+        sys.call_tracing(self._fork, (_variables_of(frame),))
 
-    def fork(self, variables: dict[str, Any]) -> None:
+    def _fork(self, variables: dict[str, Any]) -> None:
         call = Call(_no_call, code=None, arguments=variables, is_under_trio=self.instruments.steps.is_under_trio)
         keeper.keep(call, (self.instruments.places.tree, self._label), self.instruments)
 
@@ -322,9 +342,5 @@ class Hosting(NamedTuple):
     @contextlib.contextmanager
     def reading(self, instruments: Instruments) -> Iterator[None]:
         host = _Host(instruments, self.place, self.label)
-        if self.place == START_OF_THE_TEST:
-            host.fork({})
+        with host.following():
             yield
-        else:
-            with host.following():
-                yield

@@ -43,6 +43,8 @@ class Text(NamedTuple):
 
     module: str
     source: str
+    variables: frozenset[str] = frozenset()
+    """It names these variables of the host."""
 
 
 class Outcome(NamedTuple):
@@ -67,11 +69,12 @@ class Interpreter:
         if sys.platform != "win32":
             signal.signal(signal.SIGVTALRM, _end_the_script)
 
-    def namespace_for(self, module: str) -> dict[str, Any]:
-        return {**namespace_of(sys.modules.get(module)), **self._call.arguments}
+    def namespace_for(self, text: Text) -> dict[str, Any]:
+        variables = {name: value for name, value in self._call.arguments.items() if name in text.variables}
+        return {**namespace_of(sys.modules.get(text.module)), **variables}
 
     def run(self, text: Text, *, random_seed: int = 0, extra_names: dict[str, Any] | None = None) -> Outcome:
-        given = self.namespace_for(text.module) | (extra_names or {})
+        given = self.namespace_for(text) | (extra_names or {})
         namespace = dict(given)
         error = None
         is_an_iterator = False
@@ -128,6 +131,8 @@ class Interpreter:
         results = Outliner(self.reader, thresholds.MOST_VALUES_OF_AN_ANSWER)
         variables = Outliner(self.reader, thresholds.MOST_VALUES_OF_THE_VARIABLES)
         value = outcome.variables.get(ANSWER)
+        if callable(value) and not isinstance(value, type):
+            value = callable  # A closure, a partial and an object with `__call__` are all the same to their callers.
         try:
             _set_the_alarm(thresholds.PROCESSOR_SECONDS_OF_A_SCRIPT)
             if self._has_its_own_text(value):

@@ -124,7 +124,8 @@ class Writer:
             if stored_name not in stored:
                 raise _NoSource
             argument = stored.pop(stored_name)
-            if argument is parameter.default:
+            is_private = name.startswith("_") and parameter.default is not parameter.empty
+            if argument is parameter.default or is_private:
                 continue
             keyword = "" if parameter.kind is parameter.POSITIONAL_ONLY else f"{name}="
             arguments.append(keyword + self._write(argument, depth + 1))

@@ -46,3 +46,5 @@ class UnrunLines(Event, tag="unrun_lines", kw_only=True, frozen=True):
     """The changed lines of each function that no test of this run got to. Of any other function, that is not known."""
 
     functions: dict[str, list[Count]]
+    has_children: bool = False
+    """Some test started a process, in which lines are not counted."""
