@@ -46,12 +46,12 @@ def contrast_of(parent: Sequence[Answer], patch: Sequence[Answer], *, is_doubtfu
         return _contrast_of_exceptions(parent, patch)
 
     if parent[0].result != patch[0].result:
-        before = [_outline(answer.result) for answer in parent]
+        before = [_steady_parts_of([answer.result for answer in parent])]
         change = first_changed_part(before, [_outline(answer.result) for answer in patch])
         if change:
             return Contrast("result", change.name, change.words)
     if parent[0].variables != patch[0].variables:
-        before = [_outline(answer.variables) for answer in parent]
+        before = [_steady_parts_of([answer.variables for answer in parent])]
         change = first_changed_part(before, [_outline(answer.variables) for answer in patch])
         if change:
             return Contrast("argument", change.name, change.words)
@@ -93,6 +93,12 @@ def _contrast_of_exceptions(parent: Sequence[Answer], patch: Sequence[Answer]) -
 
 _ERRORS_OF_AN_UNKNOWN_NAME = ("TypeError", "AttributeError", "NameError", "ImportError", "ModuleNotFoundError")
 _decode_an_outline = msgspec.msgpack.Decoder(Outline).decode
+
+
+def _steady_parts_of(encoded_outlines: Sequence[bytes]) -> Outline:
+    """Returns the parts that all have alike. A part that varies may keep its size by chance, so none of it counts."""
+    first, *others = map(_outline, dict.fromkeys(encoded_outlines))
+    return {name: part for name, part in first.items() if all(other.get(name) == part for other in others)}
 
 
 def _outline(encoded: bytes) -> Outline:

@@ -127,7 +127,7 @@ class Exploring:
         size = thresholds.LEAST_SCRIPTS_IN_A_BATCH
         while waiting and (self._steps_left > steps_at_the_end or not pool.seeds) and not self._cap.is_reached:
             for tried in self._run_trials(pool, waiting[:size], notes_values=True):
-                self._ingredients.add_noted((*tried.answers.parent.noted_values, *tried.answers.patch.noted_values))
+                self._ingredients.add_noted(tried.answers.parent.noted_values, tried.answers.patch.noted_values)
                 if tried.changes:
                     pool.seeds.append(tried)
             waiting = waiting[size:]

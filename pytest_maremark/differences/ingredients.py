@@ -7,7 +7,7 @@ import ast
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from pytest_maremark.costs.enlarging.patterns import samples_of_a_pattern
@@ -106,9 +106,14 @@ class Ingredients:
                     called.add(callee)
         return called
 
-    def add_noted(self, values: Iterable[str | int | float]) -> None:
-        """Takes what the changed lines had at hand as a seed ran."""
-        for value in values:
+    def add_noted(self, on_the_parent: Sequence[object], on_the_patch: Sequence[object]) -> None:
+        """Takes what the changed lines had at hand as a seed ran.
+
+        A number that only one tree has may be a time or an address, which would be another one in the next run.
+        """
+        numbers = [value for value in on_the_patch if value in on_the_parent and not isinstance(value, str)]
+        texts = [value for value in (*on_the_parent, *on_the_patch) if isinstance(value, str)]
+        for value in (*numbers, *texts):
             if value not in self._noted:
                 self._noted.add(value)
                 if not isinstance(value, str) or self._is_public(value):
