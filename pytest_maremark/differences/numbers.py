@@ -11,6 +11,9 @@ _STEPS = (-1, 1, -1, 1, -2, 2, -10, 10)
 _FRACTIONS = (0.5, 0.5, 0.25, 0.1, 0.05, 0.005, 0.001, 0.9, 0.95, 0.99, 0.999, 0.9999)
 """Most are ties of some rounding, or lie just below the next whole number."""
 _FACTORS = (2, 3, 10, 60, 1000)
+_EXTREME_FLOATS = (1e-7, 1e-16, 1e-310, 1e16, 1e22, 1e300, -0.0)
+"""At these, a float is printed in another form, loses whole numbers, or overflows in the next product."""
+_CHANCE_OF_AN_EXTREME = 0.06
 _FURTHER_DIGITS = 3
 """A made-up number has at most so many digits more than those that the tests or the code have. It may be a size."""
 _MOST_DIGITS = 40
@@ -29,6 +32,8 @@ def other_number(number: float, bounds: Sequence[float], chance: random.Random, 
     other = _drawn(number, bounds, chance)
     if is_whole:
         return int(other)
+    if chance.random() < _CHANCE_OF_AN_EXTREME:
+        return chance.choice(_EXTREME_FLOATS)
     if chance.random() < 1 / 3:
         other += chance.choice(_FRACTIONS) * chance.choice((1, -1))
     return float(f"{other:.{_DIGITS_OF_A_FLOAT}g}")

@@ -28,6 +28,8 @@ _CHARACTERS = (
 
 The last three are a combining mark, a code point that is not assigned, and one beyond the first 65,536.
 """
+_GAP_OR_MARK = re.compile(r"[ \t]+|\n|[^\w\s]")
+_GAPS = ("", " ", " ", "  ", "\t", "\t", "\n")
 _PAIRS = ('""', "''", "()", "[]", "{}", "<>", "  ")
 _CHANGES_OF_CASE = (str.upper, str.lower, str.title)
 
@@ -50,7 +52,8 @@ class Texts:
             self._trim,
             *[self._change_a_word] * 3,
             self._change_a_character,
-            self._change_the_case,
+            *[self._change_the_case] * 2,
+            *[self._change_the_spacing] * 2,
             self._change_a_number,
             self._change_the_lines,
             self._enclose,
@@ -161,7 +164,18 @@ class Texts:
     def _change_the_case(self, text: str) -> str:
         change = self._chance.choice(_CHANGES_OF_CASE)
         before, tokens, after = self._around_tokens(text)
-        return self._chance.choice((change(text), before + change(tokens) + after))
+        return self._chance.choice((change(text), text.swapcase(), before + change(tokens) + after))
+
+    def _change_the_spacing(self, text: str) -> str:
+        """Replaces one gap, or makes one beside a mark. It may do the same at every place of that kind."""
+        places = list(_GAP_OR_MARK.finditer(text))
+        if not places:
+            return self._extend(text)
+        place = self._chance.choice(places)
+        gap = self._chance.choice(_GAPS)
+        new = gap if place[0].isspace() else self._chance.choice((gap + place[0], place[0] + gap))
+        everywhere = text.replace(place[0], new)
+        return self._chance.choice((everywhere, text[: place.start()] + new + text[place.end() :]))
 
     def _change_a_number(self, text: str) -> str:
         matches = list(_NUMBER.finditer(text))
