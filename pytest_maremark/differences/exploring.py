@@ -11,7 +11,7 @@ changed or affects.
 import itertools
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -60,7 +60,8 @@ class Tried(NamedTuple):
     @property
     def changes(self) -> set[str]:
         """The changes of which its answers say anything."""
-        is_void = self.answers.parent.is_void or self.answers.patch.is_void
+        parent, patch = self.answers
+        is_void = parent.is_void or patch.is_void or not (parent.has_run_the_project or patch.has_run_the_project)
         return set() if is_void else self.targets.union(self.trial.origin.suspects)
 
 
@@ -91,6 +92,8 @@ class _Pool:
     host: Host
     seeds: list[Tried] = field(default_factory=list)
     boundaries: list[_OpenBoundary] = field(default_factory=list)
+    edges: Iterator[_Drawn] = field(default_factory=lambda: iter(()))
+    """These plain variants of its seeds are tried before chance is relied on."""
     batches: int = 0
     is_exhausted: bool = False
 
@@ -116,6 +119,7 @@ class Exploring:
         self._times_taken: Counter[_Feature] = Counter()
         self._sources_tried: set[str] = set()
         self._changes_with_a_candidate: set[str] = set()
+        self._doubted_parts: set[tuple[Origin, str]] = set()
         self._behaviours_seen: set[object] = set()
         self._boundaries_seen: set[object] = set()
 
@@ -134,6 +138,10 @@ class Exploring:
             size *= 2
         if not pool.seeds:
             return
+        quickest = min(map(rounded_steps, pool.seeds))
+        pool.seeds = [
+            seed for seed in pool.seeds if rounded_steps(seed) <= thresholds.TIMES_THE_QUICKEST_SEED * quickest
+        ]
         by_shape = {shape_of(seed.trial.script): seed.trial for seed in sorted(pool.seeds, key=_rank, reverse=True)}
         described = host.ask(Describing([trial.origin.text_of(trial.script) for trial in by_shape.values()]))
         if described:
@@ -147,6 +155,10 @@ class Exploring:
     def run(self) -> None:
         """Gives batches to the pools, each by the weight of the branches that it is best for."""
         varying = Varying(self._ingredients, self._chance)
+        for pool in self._pools:
+            of_each_seed = [zip(itertools.repeat(seed), varying.edges_of(seed.trial.script)) for seed in pool.seeds]
+            in_turns = itertools.chain.from_iterable(itertools.zip_longest(*of_each_seed))
+            pool.edges = itertools.islice((_Drawn(*edge) for edge in in_turns if edge), thresholds.MOST_EDGES)
         while self._is_worth_going_on() and not self._cap.is_reached:
             pools = [pool for pool in self._pools if pool.host.is_usable and not pool.is_exhausted]
             if not pools:
@@ -159,7 +171,7 @@ class Exploring:
     def _is_worth_going_on(self) -> bool:
         """The search ends early once it has something to show, and late while it has a sign that it is near."""
         share_spent = 1 - self._steps_left / self._effort
-        if self.candidates:
+        if self._changes_with_a_candidate:
             has_one_for_each = self._changes_with_a_candidate.issuperset(self.scripts_by_change)
             return share_spent < (thresholds.SHARE_OF_THE_EFFORT_WITH_A_CANDIDATE if has_one_for_each else 1)
         return share_spent < 1 or (share_spent < thresholds.SHARE_OF_THE_EFFORT_WITH_A_LEAD and self._has_a_lead())
@@ -196,11 +208,14 @@ class Exploring:
             is_full = steps >= thresholds.STEPS_IN_A_BATCH and len(drawn) >= thresholds.LEAST_SCRIPTS_IN_A_BATCH
             if is_full or tries > thresholds.TRIES_FOR_EACH_SCRIPT * (len(drawn) + thresholds.LEAST_SCRIPTS_IN_A_BATCH):
                 break
-            if not weights or self._chance.random() < thresholds.CHANCE_OF_A_SEED:
+            edge = next(pool.edges, None) if tries % thresholds.DRAWS_FOR_EACH_EDGE == 0 else None
+            if edge:
+                base = edge.base
+            elif not weights or self._chance.random() < thresholds.CHANCE_OF_A_SEED:
                 base = min(self._chance.choices(pool.seeds, k=2), key=_rank)
             else:
                 ((base, _),) = self._chance.choices(weights, cum_weights=cumulative_weights)
-            variant = varying.variant_of(base.trial.script)
+            variant = edge.variant if edge else varying.variant_of(base.trial.script)
             source = base.trial.origin.text_of(variant.script).source
             if source not in self._sources_tried and len(source) <= thresholds.MOST_CHARACTERS_OF_A_SCRIPT:
                 self._sources_tried.add(source)
@@ -267,10 +282,15 @@ class Exploring:
         answers = tried.answers
         self.compared_scripts += 1
         self.scripts_by_change.update(tried.changes)
-        if contrast:
+        origin = tried.trial.origin
+        if contrast and tried.trial.script is origin.script and origin.seed.variables:
+            # The objects of a test may differ by themselves, as by an id. Only new sessions will tell.
+            self._doubted_parts.add((origin, contrast.part))
+            self.candidates.append(Candidate(pool.host, tried, contrast))
+        elif contrast and (origin, contrast.part) not in self._doubted_parts:
             self.candidates.append(Candidate(pool.host, tried, contrast))
             self._changes_with_a_candidate |= tried.changes
-        elif not answers.parent.raised:
+        elif not contrast and not answers.parent.raised:
             self.hosts_that_agree.add(pool.host)
 
         rank = _rank(tried)

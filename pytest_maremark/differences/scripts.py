@@ -26,6 +26,7 @@ _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 _CONSTANT_TYPES = (type(None), bool, int, float, str, bytes)
 _MOST_INNER_CALLS = 2
 """Calls that lie deeper only make the arguments of others."""
+_SUMMARIES = ("len", "isinstance", "type", "bool")
 _DATE_FIELDS = 3
 _HOLE = "_maremark_hole_"
 
@@ -122,7 +123,9 @@ def with_its_inner_calls(script: Node) -> list[Node]:
     """Returns the script, and others that end in the outermost calls of its expression, whose values tell more."""
     *statements, expression = script.children
     calls = [inner for inner in inner_expressions_of(expression) if inner.kind == "call" and inner.children[1:]]
-    return [script, *(script.with_children([*statements, call]) for call in calls[:_MOST_INNER_CALLS])]
+    inner_scripts = [script.with_children([*statements, call]) for call in calls[:_MOST_INNER_CALLS]]
+    tells_less = expression.kind == "call" and expression.value in _SUMMARIES
+    return inner_scripts if inner_scripts and tells_less else [script, *inner_scripts]
 
 
 # From source to nodes

@@ -27,26 +27,39 @@ from .scripts import parse_script, source_of, with_its_inner_calls
 def record_origins(tests: ComparedTests, public: PublicText, cap: Cap) -> list[Origin]:
     """Runs the chosen tests on both trees, and returns their distinct seeds."""
     sessions_by_test = _sessions_by_test(tests)
+    counted = tests.comparing.counted
     origins: dict[object, Origin] = {}
+
+    def record(test: str, suspects: tuple[str, ...]) -> list[Seed] | None:
+        sessions = sessions_by_test[test]
+        seeds = _seeds_of(test, sessions, Recording(tests.trees.path_of(test), any_code_counts=bool(suspects)))
+        for seed in seeds or ():
+            if len(seed.source) <= thresholds.MOST_CHARACTERS_OF_A_SCRIPT:
+                for script in with_its_inner_calls(parse_script(seed.source, public.holds)):
+                    key = (source_of(script), test if seed.variables else (seed.module, seed.setting))
+                    origins.setdefault(key, Origin(test, seed, script, sessions, suspects))
+        return seeds
+
+    others = [cause.function for cause in tests.changed.others]
+    unseeded = set(tests.changed.ids)
+    without_seeds = []
     refused = 0
     for test in tests_to_record(tests.counted, sessions_by_test):
         if cap.is_reached or refused >= thresholds.MOST_REFUSED_TESTS:
             break
-        sessions = sessions_by_test[test]
-        is_blind = bool(tests.changed.others)
-        seeds = _seeds_of(test, sessions, Recording(tests.trees.path_of(test), any_code_counts=is_blind))
-        if seeds == [] and not is_blind:
-            # The test is known to run a change. That ran in a fixture, or its result is in a cache by now.
-            is_blind = True
-            seeds = _seeds_of(test, sessions, Recording(tests.trees.path_of(test), any_code_counts=True))
-        refused += test in sessions.refused
-        suspects = _suspects_of(test, tests) if is_blind else ()
-        for seed in seeds or ():
-            if len(seed.source) > thresholds.MOST_CHARACTERS_OF_A_SCRIPT:
-                continue
-            for script in with_its_inner_calls(parse_script(seed.source, public.holds)):
-                key = (source_of(script), test if seed.variables else (seed.module, seed.setting))
-                origins.setdefault(key, Origin(test, seed, script, sessions, suspects))
+        seeds = record(test, ()) if tests.changed.targets else []
+        refused += test in sessions_by_test[test].refused
+        if seeds:
+            unseeded -= tests.changed.changes_behind(tests.changed.targets).intersection(counted[test].changes)
+        elif seeds is not None:
+            without_seeds.append(test)
+
+    # A change may count without a call of a changed function: it is a table, or it ran in a fixture or into a cache.
+    for test in without_seeds:
+        suspects = [change for change in dict.fromkeys([*sorted(counted[test].changes), *others]) if change in unseeded]
+        if suspects and not cap.is_reached and refused < thresholds.MOST_REFUSED_TESTS:
+            record(test, tuple(suspects))
+            refused += test in sessions_by_test[test].refused
     return list(origins.values())
 
 
@@ -56,11 +69,6 @@ def _seeds_of(test: str, sessions: SessionPair, meter: Recording) -> list[Seed] 
     (pair,) = sessions.run_each([Run(test, meter, RANDOM_SEED)], at_once=True)
     seeds: list[Seed] | None = pair.patch.reading if pair else sessions.passed_on_the_patch.get(test)
     return seeds
-
-
-def _suspects_of(test: str, tests: ComparedTests) -> tuple[str, ...]:
-    others = [cause.function for cause in tests.changed.others]
-    return (*others, *sorted(tests.comparing.counted[test].changes.difference(others)))
 
 
 def _sessions_by_test(tests: ComparedTests) -> dict[str, SessionPair]:

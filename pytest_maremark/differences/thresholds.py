@@ -89,6 +89,12 @@ LEAST_SCRIPTS_IN_A_BATCH = 8
 """A batch of slow scripts still has this many, to be worth its fork."""
 TRIES_FOR_EACH_SCRIPT = 4
 """So many variants are drawn for each place in a batch, since some have been tried before."""
+TIMES_THE_QUICKEST_SEED = 32
+"""A seed that is so much slower than another of its host is compared, and not varied."""
+MOST_EDGES = 250
+"""So many variants of one host's seeds have a single argument emptied, or set to a value that the code checks for."""
+DRAWS_FOR_EACH_EDGE = 4
+"""They are mixed in at this rate, so that slow scripts still get other variants."""
 CHANCE_OF_A_SEED = 0.25
 """This share of the variants starts from a seed, and the rest from the shortest script that takes some branch."""
 WEIGHT_OF_A_CHANGED_BRANCH = 6

@@ -11,6 +11,7 @@ import math
 import random
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from . import thresholds
@@ -87,6 +88,19 @@ class Varying:
             if count == 1 and _is_a_number(site.node) and _is_a_number(new_node):
                 number_at = site.path
         return Variant(script, is_doubtful, number_at, tuple(roles))
+
+    def edges_of(self, script: Node) -> Iterator[Variant]:
+        """Yields the script with one argument empty or zero, or set to a value that the changed lines check for."""
+        for site in reversed(self._sites_in(script, (), None, None)):
+            node = site.node
+            if site.argument is None or choices_of(site.argument.parameter):
+                continue
+            for source in dict.fromkeys(self._ingredients.checked_values):
+                yield Variant(replaced(script, site.path, parse_expression(source)), is_doubtful=True)
+            if node.kind in ("list", "set", "dict"):
+                yield Variant(replaced(script, site.path, node.with_children(())))
+            elif node.kind == "constant" and node.value:
+                yield Variant(replaced(script, site.path, constant(type(node.value)())))
 
     def learn(self, variant: Variant, *, was_news: bool) -> None:
         """Notes whether a variant has made the changed code do anything new. The name of a field, say, never does."""

@@ -64,6 +64,7 @@ class Answer(NamedTuple):
     """The encoded outline of its value (see `measuring/values/outlines.py`)."""
     variables: bytes = b""
     """That of its mutable variables and arguments, as it has left them."""
+    has_run_the_project: bool = False
     branches: frozenset[Branch] = frozenset()
     repeated_branches: frozenset[tuple[Branch, int]] = frozenset()
     """Those that it took twice, and with a 3 those that it took more often."""

@@ -114,6 +114,7 @@ class Interpreter:
         tracer = self.tracer
         answer = Answer(
             steps=tracer.steps + thresholds.STEPS_OF_A_SCRIPT,
+            has_run_the_project=tracer.has_run_the_project,
             branches=frozenset(tracer.branches),
             repeated_branches=frozenset(
                 (branch, min(count, 3)) for branch, count in tracer.branches.items() if count > 1

@@ -16,6 +16,7 @@ from pytest_maremark.session.places import function_id
 from .messages import Branch
 
 _Tracer = Callable[[FrameType, str, Any], Any]
+_UNCHANGED = "a module of the project without targets"
 _COLLECTIONS = (list, tuple, set, frozenset, dict)
 
 
@@ -29,13 +30,14 @@ class Tracer:
         self._changed_lines = instruments.changed_lines
         self._changed_paths = {function.partition("::")[0] for function in self._changed_lines}
         self._paths_by_globals: dict[int, str] = {}
-        """By the identity of a module's globals, its path if it has targets. Reading a frame's code costs far more."""
+        """The path of a module of the project, by the identity of its globals. Reading a frame's code costs more."""
         self._targets_by_code: dict[CodeType, str] = {}
         self.begin()
 
     def begin(self, *, notes_values: bool = False, most_steps: int = thresholds.MOST_STEPS_OF_A_SCRIPT) -> None:
         """Starts afresh, for the next script."""
         self.steps = 0
+        self.has_run_the_project = False
         self.most_steps = most_steps
         self.branches: dict[Branch, int] = {}
         """How often each was taken."""
@@ -56,6 +58,9 @@ class Tracer:
             path = self._path_of_the_module(frame)
         if not path:
             return None
+        self.has_run_the_project = True
+        if path is _UNCHANGED:
+            return None
         code = frame.f_code
         target = self._targets_by_code.get(code)
         if target is None:
@@ -68,7 +73,9 @@ class Tracer:
         role, path = self._places.of(str(module_globals.get("__file__")))
         if role == "spec":  # A script has globals of its own, whose identity another object will get.
             return ""
-        self._paths_by_globals[id(module_globals)] = path if path in self._changed_paths else ""
+        self._paths_by_globals[id(module_globals)] = (
+            _UNCHANGED if role == "code" and path not in self._changed_paths else path
+        )
         return self._paths_by_globals[id(module_globals)]
 
     def _tracer_of_lines(self, target: str) -> _Tracer:
