@@ -13,7 +13,7 @@ SUITE = """
     def time_function(): warnings.warn("nor here"); spend(lib.TIME)
     def track_count(): return lib.COUNT
     def track_nothing(): return float("nan")
-    def timeraw_import(): return "import json", "import sys; assert 'pytest' not in sys.modules"
+    def timeraw_import(): return "import lib", "import sys; assert 'pytest' not in sys.modules"
 
     class Sizes:
         params = ([1, 2], ["list", "none"])

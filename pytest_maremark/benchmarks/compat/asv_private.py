@@ -97,7 +97,11 @@ def has_a_setup(case: Any) -> bool:
     return bool(case._setups)
 
 
-def raw_timer(case: Any) -> Callable[[int], float]:
-    """Returns a function that runs the code so many times in a fresh interpreter, and tells how long that took."""
+def raw_timer(case: Any, variables: dict[str, str]) -> Callable[[int], float]:
+    """Returns a function that runs the code so many times in a fresh interpreter, and tells how long that took.
+
+    That interpreter also gets these environment variables, unless the benchmark sets them itself.
+    """
     timer = case._get_timer(*arguments_of(case))
+    timer.env = variables | (timer.env or {})
     return timer.timeit  # type: ignore[no-any-return]

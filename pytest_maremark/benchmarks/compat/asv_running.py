@@ -13,11 +13,14 @@ import functools
 import gc
 import math
 import numbers
+import os
 import pickle
 import statistics
+import sys
 import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -54,7 +57,7 @@ def run_case(item: pytest.Item, benchmark: AsvBenchmark, parameters: tuple[Any, 
     fork = item.config.stash.get(PRISTINE_FORK, None)
     if benchmark.kind in (*_KINDS_OF_TIME, "peakmem"):
         with _set_up(benchmark, parameters, cache) as case:
-            run_benchmark(attempt, _call_for(benchmark, case))
+            run_benchmark(attempt, _call_for(benchmark, case, attempt.context.root))
         is_first_process = attempt.task.known is None
         if benchmark.kind == "peakmem" and fork and is_first_process:
             peak = fork.measure(attempt, cache)
@@ -109,10 +112,11 @@ def _set_up(benchmark: AsvBenchmark, parameters: tuple[Any, ...], cache: Cache) 
             case.do_teardown()
 
 
-def _call_for(benchmark: AsvBenchmark, case: Any) -> BenchmarkCall:
+def _call_for(benchmark: AsvBenchmark, case: Any, tree: Path) -> BenchmarkCall:
     """Returns the call that is to be timed for a case which has been set up."""
     if benchmark.kind == "timeraw":
-        clock = _RawClock(asv_private.raw_timer(case), case.number or 1)
+        raw_timer = asv_private.raw_timer(case, {"PYTHONPATH": _python_path_with_folders_of(tree)})
+        clock = _RawClock(raw_timer, case.number or 1)
         implementations = {benchmark.name: as_implementation(clock.run)}
         return BenchmarkCall(implementations=implementations, lone=True, timer=clock.read)
 
@@ -126,6 +130,21 @@ def _call_for(benchmark: AsvBenchmark, case: Any) -> BenchmarkCall:
         call = lone_call(case.func, arguments, {})
     timer = getattr(case, "timer", timeit.default_timer)
     return dataclasses.replace(call, timer=None if timer is timeit.default_timer else timer)
+
+
+def _python_path_with_folders_of(tree: Path) -> str:
+    """Returns a `PYTHONPATH` with which a fresh interpreter finds the project where this process does.
+
+    asv installs the project. Here it may be found only through pytest's `pythonpath`, or from the working folder.
+    """
+    inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    in_the_tree = []
+    for entry in sys.path:
+        folder = Path(entry).resolve()
+        is_of_an_environment = folder.is_relative_to(sys.prefix) and not tree.is_relative_to(sys.prefix)
+        if folder.is_relative_to(tree) and not is_of_an_environment:
+            in_the_tree.append(entry)
+    return os.pathsep.join([*inherited, *in_the_tree])
 
 
 class _RawClock:
