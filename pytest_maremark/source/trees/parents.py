@@ -47,8 +47,24 @@ def _on_github(root: Path, environment: Mapping[str, str]) -> str | None:
         return _base_of_pull_request(root, event.get("pull_request", {}), environment)
     if event_name == "push":
         reference = str(event.get("ref") or environment.get("GITHUB_REF", ""))
-        return _base_of_push(root, event.get("before"), reference.removeprefix("refs/heads/"), default_branch)
+        return _base_of_push(root, _commit_before(root, event), reference.removeprefix("refs/heads/"), default_branch)
     return _revision_of_branch(root, default_branch)
+
+
+def _commit_before(root: Path, push: dict[str, Any]) -> str | None:
+    """Returns the commit that a push on GitHub has replaced, or else the one that it builds on.
+
+    After a forced push, no branch leads to the former, so a clone lacks it. The event still lists the new commits.
+    """
+    before: str | None = push.get("before")
+    if not (before and push.get("forced") and "commits" in push) or git.commit_of(root, before):
+        return before
+    pushed = {commit["id"] for commit in push["commits"]}
+    newest_first = git.text(root, "rev-list", "--first-parent", f"--max-count={len(pushed) + 1}", "HEAD").split()
+    for commit in newest_first:
+        if commit not in pushed:
+            return commit
+    return before
 
 
 def _read_github_event(environment: Mapping[str, str]) -> dict[str, Any]:

@@ -24,6 +24,7 @@ def commits(project):
 
 REQUEST = '{"pull_request": {"base": {"ref": "main", "sha": "$fork"}, "head": {"sha": "$head"}}}'
 PUSH = '{"ref": "refs/heads/%s", "before": "$%s", "repository": {"default_branch": "main"}}'
+FORCED = '{"before": "%s", "forced": true, "commits": [{"id": "$first"}, {"id": "$head"}]}'
 MERGE_REQUEST = '{"CI_MERGE_REQUEST_DIFF_BASE_SHA": "$fork", "CI_MERGE_REQUEST_EVENT_TYPE": "%s"}'
 GITLAB_PUSH = '{"CI_COMMIT_BEFORE_SHA": "$%s", "CI_COMMIT_BRANCH": "%s", "CI_DEFAULT_BRANCH": "main"}'
 EVENTS = [
@@ -33,6 +34,7 @@ EVENTS = [
     ("push", PUSH % ("main", "fork"), "merge", "fork"),
     ("push", PUSH % ("work", "first"), "head", "fork"),
     ("push", PUSH % ("work", "none"), "head", "fork"),
+    ("push", FORCED % ("1" * 40), "head", "fork"),
     ("", MERGE_REQUEST % "detached", "head", "fork"),
     ("", MERGE_REQUEST % "merged_result", "merge", "main"),
     ("", MERGE_REQUEST % "merge_train", "merge", "main"),
