@@ -11,10 +11,11 @@ import dataclasses
 import math
 import os
 import re
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
+
+from pytest_maremark import system
 
 from .errors import MaremarkError
 
@@ -219,7 +220,7 @@ def _parse_hash_seed(text: str) -> int:
 
 def _parse_command(text: str) -> tuple[str, ...]:
     """Splits a command into words as a shell would. No shell runs it, so a shell's operators are refused."""
-    words = tuple(shlex.split(text))
+    words = tuple(system.split_words(text))
     if _SHELL_OPERATORS.intersection(words):
         raise ValueError("this is one program with its arguments, not a shell line; put several steps in a script")
     return words
@@ -227,7 +228,7 @@ def _parse_command(text: str) -> tuple[str, ...]:
 
 def _parse_paths(text: str) -> tuple[str, ...]:
     """Splits a text into paths as a shell would, and writes each as git does, with forward slashes."""
-    return tuple(os.path.normpath(path).replace(os.sep, "/") for path in shlex.split(text))
+    return tuple(os.path.normpath(path).replace(os.sep, "/") for path in system.split_words(text))
 
 
 def _parse_lines(text: str) -> tuple[str, ...]:

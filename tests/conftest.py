@@ -17,7 +17,7 @@ from .projects import NO_TESTS, Project
 from .servers import NO_POSTGRES, find_initdb, running_inbox, running_postgres
 from .shortcuts import shorten_windows, start_quickly
 
-FOLDERS_WITH_FEW_PLUGINS = ("costs", "differences", "effects", "gate", "ordinary_tests", "session")
+FOLDERS_WITH_FEW_PLUGINS = ("costs", "differences", "effects", "gate", "ordinary_tests", "session", "system")
 FOLDERS_WITH_QUICK_STARTS = ("benchmarks", "properties", "runner", "source/reach", "source/spec")
 
 HURRIES = """

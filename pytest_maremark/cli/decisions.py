@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_maremark import system
 from pytest_maremark.errors import MaremarkError
 from pytest_maremark.gate.scorer import score
 from pytest_maremark.gate.scoring import Scored
@@ -86,8 +87,7 @@ def _mention_unread_tickets(decision: Decision) -> None:
 def _write_decision(decision: Decision, path: Path) -> None:
     # The records are named relative to the decision, so that a downloaded folder of all three can be signed.
     for reference in decision.records.values():
-        relative_path = os.path.relpath(reference.path, path.parent)
-        reference.path = Path(relative_path).as_posix()
+        reference.path = system.relative_path(reference.path, path.parent)
     documents.write_text(path, documents.as_json(decision))
 
 

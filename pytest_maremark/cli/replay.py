@@ -4,11 +4,11 @@ A *record* is the file of events that one run leaves. Only the failures of prope
 are replayed.
 """
 
-import shlex
 import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pytest_maremark import system
 from pytest_maremark.measuring.timing.subprocesses import run_program
 from pytest_maremark.record import events
 from pytest_maremark.record.contents import Record
@@ -90,7 +90,7 @@ def _describe(reproducer: _Reproducer) -> list[str]:
     return [
         printable(reproducer.title),
         f"  command: {printable(reproducer.command)}",
-        f"  arguments: {printable(shlex.join(reproducer.arguments))}",
+        f"  arguments: {printable(system.command_line(reproducer.arguments))}",
         f"  timeout: {reproducer.timeout_ms} ms",
     ]
 

@@ -11,6 +11,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_maremark import system
 from pytest_maremark.errors import MaremarkError
 from pytest_maremark.gate import tickets
 from pytest_maremark.record import documents
@@ -71,7 +72,7 @@ def _latest_decision() -> str:
     for folder in (here, *here.parents):
         decision_files = list(folder.glob(".maremark/*/decision.json"))
         if decision_files:
-            return os.path.relpath(max(decision_files, key=os.path.getmtime))
+            return system.relative_path(max(decision_files, key=os.path.getmtime))
     raise MaremarkError("there is no decision under .maremark/; name the decision.json of the run that you reviewed")
 
 
@@ -85,7 +86,7 @@ def _ticket_folder() -> Path:
     """Returns the folder of tickets in the current directory, unless only the top of the repository has one."""
     here = Path(TICKET_FOLDER)
     top_level = git.top_level(Path.cwd()) or Path()
-    at_top_level = Path(os.path.relpath(top_level / TICKET_FOLDER))
+    at_top_level = Path(system.relative_path(top_level / TICKET_FOLDER))
     if at_top_level.is_dir() and not here.is_dir():
         return at_top_level
     return here

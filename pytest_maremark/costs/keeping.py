@@ -26,7 +26,7 @@ from typing import NamedTuple
 from pytest_maremark.costs.inside.connections import GateConnection
 from pytest_maremark.costs.inside.keeping import Keeping, ListedCall, ListingCalls, Spot
 from pytest_maremark.costs.inside.profile import Usage
-from pytest_maremark.effects import seccomp
+from pytest_maremark.effects import sandbox
 
 from . import thresholds
 from .choosing import interleaved
@@ -60,7 +60,7 @@ def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
     """Returns the kept calls, the most needed first. Notes for these metrics why a target is in none of them."""
     in_part = search.comparing.compared_in_part.values()
     profiled = [compared for compared in (*search.compared, *in_part) if compared.is_profiled]
-    why_no_sandbox = seccomp.why_there_is_none()
+    why_no_sandbox = sandbox.why_there_is_none()
     if why_no_sandbox:
         search.account.note_gap(_targets_run_by_any(search, profiled), why_no_sandbox, *metrics)
         return []

@@ -13,7 +13,7 @@ from pytest_maremark.costs.cap import Cap
 from pytest_maremark.costs.changed_code import ChangedCode
 from pytest_maremark.costs.compared_tests import ComparedTests
 from pytest_maremark.costs.sides import PARENT, PATCH
-from pytest_maremark.effects import seccomp
+from pytest_maremark.effects import sandbox
 from pytest_maremark.record import events
 from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.runner.comparison.trees import Trees
@@ -34,7 +34,7 @@ def search_differences(comparison: Comparison, tests: ComparedTests) -> None:
     trees = comparison.trees
     changed = tests.changed
     public = trees.request.censor.public
-    why_no_sandbox = seccomp.why_there_is_none()
+    why_no_sandbox = sandbox.why_there_is_none()
     if why_no_sandbox:
         comparison.patch.emit(events.Varied(gaps=dict.fromkeys(_functions_of(changed), why_no_sandbox)))
         return

@@ -15,7 +15,7 @@ Linux confines a process where it can. `kernel.py` installs a seccomp filter (`s
 in `system_calls.py`. In the controller, `supervisor.py` then allows or refuses the call: it reads the arguments with
 `stopped_calls.py`, and asks `servers.py` about addresses. On other systems, `guard.py` does the job with audit hooks.
 Both ask `boundary.py` which files belong to the run. `sandbox.py` is a stricter form of confinement for a fork of a
-running test, which must also give up the files and sockets that it has inherited.
+running test, which must also give up the files and sockets that it has inherited. Without seccomp it uses `sealing.py`.
 
 `observer.py` refuses nothing. It notes what a run does outside its tree, and saves each file of the user's run before
 another run overwrites it. The observer and the guard both interpret audit events with `actions.py` and

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from stat import S_ISREG
 from typing import Any, NamedTuple
 
+from pytest_maremark.session import silent_calls
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
-from .boundary import Change, change_of_open
+from .boundary import NULL_DEVICE, Change, change_of_open
 
 __builtins__ = REAL_BUILTINS
 
@@ -26,7 +27,7 @@ STARTS_A_PROGRAM = {
     "_posixsubprocess.fork_exec",
     "_winapi.CreateProcess",
 }
-SENDS = {"socket.connect", "socket.sendto", "socket.sendmsg"}
+SENDS = {"socket.connect", "socket.sendto", "socket.sendmsg", silent_calls.SENDS_TO_AN_ADDRESS}
 """The arguments of each of these events are the socket and the address."""
 LOOKS_UP_A_HOST = {"socket.getaddrinfo", "socket.gethostbyname"}
 
@@ -72,6 +73,7 @@ class Real:
     frame = sys._getframe
     normalise: Callable[..., str] = os.path.normpath
     separator = os.sep
+    null_device = os.devnull
     encoding = sys.getfilesystemencoding()
 
     @staticmethod
@@ -151,6 +153,8 @@ def as_text(name: object) -> str:
 
 def absolute(path: str) -> str:
     """Does what `os.path.abspath` does, without calling anything that a test can replace."""
+    if path == Real.null_device:  # On Windows, this name means the same in every folder.
+        return NULL_DEVICE
     if not _is_absolute(path):
         path = Real.cwd() + Real.separator + path
     return Real.normalise(path)

@@ -29,6 +29,7 @@ Change = Literal[
 
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts")
 """Every run may write to these, since that reaches nothing but the process's own terminals."""
+NULL_DEVICE = os.path.abspath(os.devnull)
 SHARED_MEMORY = "/dev/shm"
 """`multiprocessing` keeps its locks here, so a run may make new files in this folder."""
 _LOOPBACK_NAMES = ("", "localhost", "0.0.0.0", "::", "::1")
@@ -71,7 +72,7 @@ class Boundary:
     """The paths that one confined run may change: its folders, harmless devices, and shared memory that it has made."""
 
     def __init__(self, own_folders: Sequence[str]) -> None:
-        self._writable = [*own_folders, *DEVICES, os.path.abspath(os.devnull)]
+        self._writable = [*own_folders, *DEVICES, NULL_DEVICE, os.path.realpath(NULL_DEVICE)]
         self._shared_memory_files: list[str] = []
 
     def contains(self, path: str) -> bool:

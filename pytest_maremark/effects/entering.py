@@ -6,12 +6,18 @@ folders. The *observer* refuses nothing, and only logs such effects (see `observ
 
 import os
 import tempfile
+from typing import TYPE_CHECKING
 
 from .observer import Observer
 from .permits import Permit
 
+if TYPE_CHECKING:
+    from .guard import Guard
+
 observer: Observer | None = None
 """The observer of this process. A timed run has none."""
+guard: "Guard | None" = None
+"""The guard that has confined this process since before it imported the project, if the kernel does not."""
 _private_folder = ""
 """The private folder of this process's permit. It is empty in a process that has not called `enter`."""
 
@@ -39,6 +45,7 @@ def enter(permit: Permit) -> None:
 
 def _confine(permit: Permit) -> None:
     """Has the kernel confine this process, and falls back on audit hooks where it cannot."""
+    global guard
     if permit.supervisor:
         from . import kernel
 

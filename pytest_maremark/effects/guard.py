@@ -21,6 +21,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import FrameType
 from typing import Any, NoReturn
 
+from pytest_maremark.session import silent_calls
 from pytest_maremark.session.codes import module_files
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
@@ -57,27 +58,47 @@ _COMPUTING_PACKAGES = {
     "yaml",
 }
 """The compiled parts of these packages reach files and sockets only through Python, so they may be loaded."""
-_UNAUDITED_STANDARD_MODULES = {"_dbm", "_gdbm", "_tkinter", "_overlapped"}
+_UNAUDITED_STANDARD_MODULES = {"_dbm", "_gdbm", "_tkinter"}
 """These compiled modules of the standard library have effects without raising audit events."""
 
 _SENDS_A_SIGNAL = ("os.kill", "os.killpg")
+_FORKS = ("os.fork", "os.forkpty")
 _CALLS_NATIVE_CODE = (
     "ctypes.dlsym",
     "ctypes.call_function",
     "sqlite3.load_extension",
     "syslog.syslog",
+    "_winapi.CreateFile",
+    "_winapi.CreateJunction",
+    "_winapi.TerminateProcess",
     "winreg.CreateKey",
     "winreg.SetValue",
     "winreg.DeleteKey",
     "winreg.DeleteValue",
 )
+_HARMLESS_NATIVE_FUNCTIONS = {
+    "GetLastError",
+    "GetStdHandle",
+    "GetConsoleMode",
+    "GetConsoleScreenBufferInfo",
+    "SetConsoleMode",
+    "SetConsoleTextAttribute",
+    "SetConsoleCursorPosition",
+    "SetConsoleTitleW",
+    "FillConsoleOutputAttribute",
+    "FillConsoleOutputCharacterA",
+}
+"""On Windows, ctypes itself and pytest's colorama look these up. They reach nothing but the process's console."""
 _ACTS_ON_A_LINK_ITSELF = ("os.rename", "os.remove", "os.symlink")
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _OUR_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _ASKS_GIT = os.path.join(_OUR_PACKAGE, "source", "trees", "git.py")
-"""Only code in this file may start a program."""
-_FILES_OF_OUR_HOOKS = (__file__, "maremark_escapes.py")
+_ASKS_THE_SYSTEM = os.path.join(_STANDARD_LIBRARY, "platform.py")
+"""Only code in these two files may start a program. The second runs `ver` or `uname`, as many libraries load."""
+_KEEPS_CALLS = os.path.join(_OUR_PACKAGE, "costs", "inside", "keeper.py")
+"""Code in this file signals only its own forks, which not every system can confirm."""
+_FILES_OF_OUR_HOOKS = (__file__, silent_calls.__file__, "maremark_escapes.py")
 
 
 class Guard:
@@ -85,6 +106,7 @@ class Guard:
 
     def __init__(self, permit: Permit) -> None:
         self._log = Log(permit.log)
+        self._is_sealed = False
         self._boundary = Boundary(permit.own_folders)
         self._bound_sockets = BoundSockets(permit.gate_ports)
         self._pid = os.getpid()
@@ -107,7 +129,7 @@ class Guard:
         """
         for name, file in module_files().items():
             self._on_import("import", (name, file))
-        self._guard_fork_exec()
+        silent_calls.announce()
         handlers = self._handlers
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -117,26 +139,27 @@ class Guard:
 
         sys.addaudithook(audit)
 
-    def _guard_fork_exec(self) -> None:
-        """Wraps the function through which `multiprocessing` starts Python, which raises no event before 3.14."""
-        module = sys.modules.get("_posixsubprocess") or _import_if_there("_posixsubprocess")
-        if not module:
-            return
-        real_fork_exec = module.fork_exec
+    def seal(self) -> None:
+        """From now on refuses every write and connection, even in the run's own folders, and notes no refusal.
 
-        def audited(*arguments: Any) -> Any:
-            self._on_program("", arguments)
-            return real_fork_exec(*arguments)
+        This is for a fork that must not disturb the run from which it came.
+        """
+        self._is_sealed = True
 
-        vars(module)["fork_exec"] = audited
+    def forbid_processes(self) -> None:
+        """From now on refuses every fork and every signal."""
+        self._handlers.update(dict.fromkeys((*_FORKS, *_SENDS_A_SIGNAL), self._on_other_process))
 
     def _refuse(self, effect: Effect, target: str = "") -> NoReturn:
         self._log_and_raise(Note(effect, target, was_refused=True))
 
     def _log_and_raise(self, refusal: Note) -> NoReturn:
-        if not is_bytecode(refusal.target):
+        if not (self._is_sealed or is_bytecode(refusal.target)):
             self._log.add(refusal)
         raise PermissionError(errno.EACCES, f"maremark refuses this run {refusal.in_words}")
+
+    def _on_other_process(self, event: str, arguments: tuple[Any, ...]) -> None:
+        self._refuse("process")
 
     def _on_file(self, event: str, arguments: tuple[Any, ...]) -> None:
         for path, change in files_used_by(event, arguments):
@@ -156,6 +179,8 @@ class Guard:
             folder, _, name = path.rpartition(Real.separator)
             real_path = self._realpath(folder + Real.separator) + Real.separator + name
         refusal = self._boundary.refusal_to_write(real_path, change)
+        if self._is_sealed:
+            refusal = Note("store", real_path, was_refused=True)
         if refusal is None:
             return
         error = unavoidable_error(real_path, change)
@@ -165,6 +190,8 @@ class Guard:
 
     def _on_bind(self, event: str, arguments: tuple[Any, ...]) -> None:
         socket, address = arguments
+        if self._is_sealed:
+            self._refuse("server")
         # Binding a Unix socket makes a file, unless its name is empty or abstract.
         makes_a_file = isinstance(address, str) and address and not address.startswith("\0")
         if makes_a_file:
@@ -176,6 +203,8 @@ class Guard:
         effect = self._bound_sockets.effect_of_sending_to(address)
         if effect:
             self._refuse(effect)
+        if address and self._is_sealed:  # The gate's port and the session's servers are outside too.
+            self._refuse("server")
 
     def _on_look_up(self, event: str, arguments: tuple[Any, ...]) -> None:
         host = arguments[0]
@@ -183,7 +212,7 @@ class Guard:
             self._refuse("machine")
 
     def _on_program(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if _calling_file() != _ASKS_GIT:
+        if _calling_file() not in (_ASKS_GIT, _ASKS_THE_SYSTEM):
             self._refuse("process")
 
     def _on_signal(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -191,14 +220,15 @@ class Guard:
         if event == "os.kill":
             # In a fork, `self._pid` is the process in which the guard started.
             is_in_this_run = pid in (self._pid, os.getpid()) or _is_a_child(pid)
-            if is_in_this_run:
+            if is_in_this_run or _calling_file() == _KEEPS_CALLS:
                 return
         # Signal 0 only asks whether the process is there, except on Windows.
         if signal or os.name == "nt":
             self._refuse("signal")
 
     def _on_native_call(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if not _calling_file().startswith(_OUR_PACKAGE):
+        is_harmless = event == "ctypes.dlsym" and arguments[1] in _HARMLESS_NATIVE_FUNCTIONS
+        if not (is_harmless or _calling_file().startswith(_OUR_PACKAGE)):
             self._refuse("native")
 
     def _on_import(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -215,20 +245,12 @@ class Guard:
             self._refuse("native", name)
 
 
-def _import_if_there(name: str) -> Any:
-    """Returns the module, or None if this Python lacks it."""
-    try:
-        return __import__(name)
-    except ImportError:
-        return None
-
-
 def _is_a_child(pid: int) -> bool:
     """Returns whether the process is a child of this one, without reaping it.
 
     A guarded process can have children: it may fork, since a fork keeps the hooks.
     """
-    if sys.platform != "linux" or pid <= 0:
+    if not hasattr(os, "waitid") or pid <= 0:  # Windows lacks it, as does macOS before Python 3.13.
         return False
     try:
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -238,12 +260,15 @@ def _is_a_child(pid: int) -> bool:
 
 
 def _calling_file() -> str:
-    """Returns the file of the innermost running code that is neither the standard library nor a hook of ours."""
+    """Returns the file of the innermost running code that is neither the standard library nor a hook of ours.
+
+    The module `platform` counts as a caller, since it decides by itself which program it runs.
+    """
     frame: FrameType | None = Real.frame(1)
     while frame is not None:
         file = frame.f_code.co_filename
         is_standard = file.startswith((_STANDARD_LIBRARY, "<frozen")) and "-packages" not in file
-        if not (is_standard or file.endswith(_FILES_OF_OUR_HOOKS)):
+        if file == _ASKS_THE_SYSTEM or not (is_standard or file.endswith(_FILES_OF_OUR_HOOKS)):
             return file
         frame = frame.f_back
     return ""

@@ -22,12 +22,13 @@ from functools import partial
 from typing import Any
 
 from pytest_maremark import system
+from pytest_maremark.session import silent_calls
 from pytest_maremark.session.faults import Barrier
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
 from .actions import SENDS, STARTS_A_PROGRAM, USES_A_FILE, FileUse, Real, absolute, files_used_by
 from .bound_sockets import BoundSockets
-from .boundary import is_bytecode, is_inside
+from .boundary import NULL_DEVICE, is_bytecode, is_inside
 from .notes import Effect, Log, Note
 from .permits import Briefing, Permit
 
@@ -35,7 +36,7 @@ __builtins__ = REAL_BUILTINS
 
 _TAKES_A_LOCK = ("fcntl.flock", "fcntl.lockf", "msvcrt.locking")
 _MAKES_A_RANDOM_NAME = ("tempfile.mkstemp", "tempfile.mkdtemp")
-_VIRTUAL_FOLDERS = ("/dev", "/proc", "/sys")
+_VIRTUAL_FOLDERS = ("/dev", "/proc", "/sys", NULL_DEVICE)
 """These hold no real files, so nothing in them is noted."""
 _KEPT_BY_PYTEST = re.compile(r".*[/\\]pytest-of-[^/\\]+(?P<session>[/\\][^/\\]+)?([/\\]\.lock)?")
 """This matches the folder of a session's `tmp_path`, its lock, and the folder that holds those of all sessions."""
@@ -91,6 +92,7 @@ class Observer:
         }
         # The barrier passes only an event's arguments. `partial` adds its name, without a frame of its own.
         handlers_with_events = {event: partial(handler, event) for event, handler in handlers.items()}
+        silent_calls.announce()
         self.barrier = Barrier()
         self.stop = self.barrier.add_audit_hook(handlers_with_events)
 

@@ -1,8 +1,10 @@
-"""Makes a fork of a running test unable to have any effect outside itself, with Linux's seccomp.
+"""Makes a fork of a running test unable to have any effect outside itself.
 
 Such a fork has inherited the test's open files, sockets and shared memory, through which it could have effects without
-opening anything. So `confine` first cuts it off from those. It then loads a filter that allows only the system calls
-that are known to be harmless, and fails all others. No supervisor is asked.
+opening anything. So `confine` first cuts it off from those. It then loads a filter of Linux's seccomp that allows only
+the system calls that are known to be harmless, and fails all others. No supervisor is asked.
+
+Without seccomp, `sealing.py` does the job with audit hooks, but only in a run that those have confined all along.
 
 The test's mocks are still in place in the fork, so this file uses `posix` and not `os`.
 """
@@ -14,19 +16,17 @@ import functools
 import stat
 import sys
 
-from . import seccomp
+from . import entering, sealing, seccomp
 from .seccomp import ALLOW, ERROR, Rule, has_bits
 
-if sys.platform == "linux":
+if sys.platform != "win32":
     import fcntl
     import posix
     import resource
 
 _MORE_MEMORY_BYTES = 2**30
 """The fork may take this much more memory than it has, so that a call that runs wild cannot exhaust the machine."""
-_LARGEST_COPIED_FILE_BYTES = 2**24
-"""An open file is copied into memory only up to this size. A larger one can only be read."""
-_LARGEST_WRITTEN_FILE_BYTES = 4 * _LARGEST_COPIED_FILE_BYTES
+_LARGEST_WRITTEN_FILE_BYTES = 4 * sealing.LARGEST_COPIED_FILE_BYTES
 """A copy may grow to this size. It needs a limit of its own, since it lies in memory."""
 _CHUNK_BYTES = 2**16
 """A file is read in pieces of this size, since those in /proc do not tell their length."""
@@ -66,7 +66,7 @@ _CALLS_THAT_MANAGE_FORKS = ("kill", "wait4", "fork", "vfork")
 
 
 def limit_memory() -> None:
-    """Lets this process take only a bounded amount of further memory."""
+    """Lets this process take only a bounded amount of further memory. Only Linux enforces that."""
     if sys.platform == "linux":
         pages_in_use = int(_read_file("/proc/self/statm").split()[0])
         limit = pages_in_use * resource.getpagesize() + _MORE_MEMORY_BYTES
@@ -74,28 +74,67 @@ def limit_memory() -> None:
             resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 
 
+def why_there_is_none() -> str:
+    """Returns the reason why no run on this system can have a sandbox, or an empty string if some can."""
+    if sys.platform == "win32":
+        return "Windows cannot fork a test to repeat its calls"
+    return ""
+
+
+def is_possible_in_this_run() -> bool:
+    """Returns whether a fork of this process could be confined."""
+    if why_there_is_none():
+        return False
+    return _has_seccomp() or entering.guard is not None
+
+
+@functools.cache
+def _has_seccomp() -> bool:
+    return not seccomp.why_there_is_none()
+
+
 def confine(keep_open: int) -> None:
     """Leaves this process able only to read files, compute and fork. Raises OSError if that cannot be had.
 
     The descriptor `keep_open` is the only one that still leads outside afterwards.
     """
-    if sys.platform != "linux":
-        raise OSError(seccomp.why_there_is_none())
-    _detach_descriptors(keep_open)
-    _protect_shared_memory()
-    _limit_resources()
-    rules = _sandbox_rules()
-    _filter_against_processes()  # It is cached, so each later fork finds it built.
-    seccomp.load(seccomp.build(ERROR | errno.EPERM, rules))
+    if sys.platform == "linux" and _has_seccomp():
+        _detach_descriptors(keep_open)
+        _protect_shared_memory()
+        _limit_resources()
+        rules = _sandbox_rules()
+        _filter_against_processes()  # It is cached, so each later fork finds it built.
+        seccomp.load(seccomp.build(ERROR | errno.EPERM, rules))
+    elif entering.guard:
+        sealing.seal(entering.guard, keep_open, entering.private_folder())
+        _limit_resources()
+    else:
+        raise OSError("this run may hold something that audit hooks cannot confine")
 
 
 def forbid_processes() -> None:
-    """Keeps a fork of a confined process from starting or signalling processes, and has it end when its parent does.
+    """Keeps a fork of a confined process from starting or signalling processes.
 
-    The fork calls this before it runs the project's code.
+    The fork calls this before it runs the project's code. Under seccomp, it then also ends when its parent does.
     """
-    seccomp.library().prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
-    seccomp.load(_filter_against_processes())
+    if _has_seccomp():
+        seccomp.library().prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
+        seccomp.load(_filter_against_processes())
+    else:
+        assert entering.guard is not None
+        entering.guard.forbid_processes()
+
+
+def _limit_resources() -> None:
+    """Bounds the memory and the files of this process, and keeps a crash from writing a core file."""
+    limit_memory()
+    limits = {
+        resource.RLIMIT_CORE: 0,
+        resource.RLIMIT_FSIZE: _LARGEST_WRITTEN_FILE_BYTES,
+    }
+    for limited_resource, limit in limits.items():
+        with contextlib.suppress(ValueError):  # The limit is lower already.
+            resource.setrlimit(limited_resource, (limit, limit))
 
 
 @functools.cache
@@ -130,17 +169,6 @@ if sys.platform == "linux":
         rules.append(Rule("clone3", ERROR | errno.ENOSYS))
         return rules
 
-    def _limit_resources() -> None:
-        """Bounds the memory and the files of this process, and keeps a crash from writing a core file."""
-        limit_memory()
-        limits = {
-            resource.RLIMIT_CORE: 0,
-            resource.RLIMIT_FSIZE: _LARGEST_WRITTEN_FILE_BYTES,
-        }
-        for limited_resource, limit in limits.items():
-            with contextlib.suppress(ValueError):  # The limit is lower already.
-                resource.setrlimit(limited_resource, (limit, limit))
-
     def _detach_descriptors(keep_open: int) -> None:
         """Points each descriptor but `keep_open` at a substitute, which this process shares with no other."""
         for name in posix.listdir("/proc/self/fd"):
@@ -165,7 +193,7 @@ if sys.platform == "linux":
         is_a_file_or_a_folder = stat.S_ISREG(mode) or stat.S_ISDIR(mode)
         if flags & posix.O_WRONLY or not is_a_file_or_a_folder:
             return posix.open("/dev/null", posix.O_RDWR)
-        if flags & posix.O_RDWR and size <= _LARGEST_COPIED_FILE_BYTES:
+        if flags & posix.O_RDWR and size <= sealing.LARGEST_COPIED_FILE_BYTES:
             # This comes from the C library, since Pythons that are built for old systems, as conda's are, lack it.
             substitute = int(seccomp.library().memfd_create(b"copy", 0))
             posix.write(substitute, _read_file(path))

@@ -4,10 +4,10 @@ A *history* is the search through a range of commits in `history/`. A test is *i
 has it as the commit did, so that it is safe to run on that code (`source/reach/spec_changes.py`).
 """
 
-import os
 import re
 from pathlib import Path
 
+from pytest_maremark import system
 from pytest_maremark.record.events import Side
 from pytest_maremark.runner.comparison.request import Request
 from pytest_maremark.source.reach.index import Index
@@ -54,7 +54,7 @@ def _spec_among(paths: list[str], layout: Layout, request: Request) -> set[str]:
     named_paths = set()
     for argument in request.invocation.paths:
         file = request.invocation.folder / argument.partition("::")[0]
-        named_paths.add(os.path.relpath(file, request.source.repository))
+        named_paths.add(system.relative_path(file, request.source.repository))
 
     spec_paths = set()
     for path in paths:

@@ -7,11 +7,11 @@ as `reject`, in its field `decision`. Its *causes* are the changes that are blam
 changes that its check merely runs or reaches. It is *covered* if a ticket, a person's signed approval, accepts it.
 """
 
-import shlex
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple, TypeGuard
 
+from pytest_maremark import system
 from pytest_maremark.record.decision import (
     EXIT_CODES,
     BenchmarkFinding,
@@ -192,8 +192,8 @@ def _reproducing_command(finding: Finding) -> str:
     if isinstance(finding, SuiteFinding):
         return ""
     if isinstance(finding.reproduce, str):
-        return finding.reproduce
-    return shlex.join(finding.reproduce)
+        return system.requoted(finding.reproduce)
+    return system.command_line(finding.reproduce)
 
 
 def _describe(finding: Finding, as_factor: bool) -> str:

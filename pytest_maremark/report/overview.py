@@ -5,11 +5,11 @@ A *finding* is the judgement of one check or cost, and a *ticket* is a person's 
 *weighed* if its costs were compared under the ordinary tests (`costs.py`).
 """
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from pytest_maremark import system
 from pytest_maremark.record.decision import ChangeSummary, Decision, DifferenceFinding, Finding
 from pytest_maremark.record.events import SpecEdit
 
@@ -206,7 +206,7 @@ def next_step(decision: Decision, saved_as: str | None) -> NextStep:
     if saved_as is None:
         remedy = "To let it through, save the decision with --maremark-decision, and give that to `maremark sign`."
         return NextStep(advice=f"{why} {remedy}", command="")
-    command = shlex.join(["maremark", "sign", saved_as, "--reason", "reviewed"])
+    command = system.command_line(["maremark", "sign", saved_as, "--reason", "reviewed"])
     return NextStep(advice=f"{why} To let it through once it is reviewed:", command=command)
 
 

@@ -17,6 +17,7 @@ from collections import defaultdict
 from types import CodeType
 from typing import Any
 
+from . import silent_calls
 from .codes import file_of, loaded_modules, read_file, source_of_the_event
 from .entries import RAN_ANOTHER_VERSION, STARTED_A_PROCESS
 from .faults import Barrier
@@ -41,7 +42,8 @@ STARTS_A_PROCESS = {
     "os.system",
     "os.exec",
     "os.spawn",
-    "_posixsubprocess.fork_exec",  # `multiprocessing` uses this by default from Python 3.14.
+    "_posixsubprocess.fork_exec",  # `multiprocessing` spawns a process with this, or on Windows with the next.
+    "_winapi.CreateProcess",
 }
 _LISTS_A_FOLDER = ("os.listdir", "os.scandir")
 _OPENS_A_FILE = ("open", "sqlite3.connect", "ctypes.dlopen")
@@ -89,6 +91,7 @@ class Watch:
             self._function_watch = FunctionWatch(self._reached, self._functions_in, self._statements_in, self._barrier)
             handlers.update(self._function_watch.handlers)
         self._note_loaded_modules()
+        silent_calls.announce()
         self._stop_auditing = self._barrier.add_audit_hook(handlers)
 
     def take(self) -> list[str]:

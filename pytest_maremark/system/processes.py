@@ -17,6 +17,8 @@ TEARDOWN_S = 8
 _EXIT_AFTER_TEARDOWN_S = 2
 """A program whose input was closed gets this many seconds on top of `TEARDOWN_S` before it is killed."""
 
+_WATCHER = os.path.join(os.path.dirname(__file__), "watcher.py")
+
 _PARENT_IN_STAT = 1
 """The place of the parent's id among the words that follow the command's name in a `stat` file, counted from 0."""
 
@@ -33,19 +35,70 @@ def started(argv: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[b
     once that pipe is closed.
     """
     options.setdefault("stdin", subprocess.DEVNULL)
-    process = subprocess.Popen(argv, start_new_session=True, **options)
-    try:
+    with contextlib.ExitStack() as stack:  # Its callbacks run from the last to the first.
+        if sys.platform == "win32":
+            from . import windows
+
+            options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP  # Ctrl-C is for us alone.
+            process = stack.enter_context(windows.started_in_a_job(argv, **options))
+        else:
+            process = subprocess.Popen(argv, start_new_session=True, **options)
+        stack.callback(process.wait)
+        stack.callback(kill_group, process.pid)
+        stack.callback(_let_it_end_by_itself, process)
         yield process
-    finally:
+
+
+def _let_it_end_by_itself(process: "subprocess.Popen[bytes]") -> None:
+    if process.stdin:
+        with contextlib.suppress(OSError):
+            process.stdin.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(TEARDOWN_S + _EXIT_AFTER_TEARDOWN_S)
+
+
+@contextlib.contextmanager
+def started_beside_us(argv: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """Starts a program that shares our terminal and its signals, and waits for its end after the block.
+
+    It is killed only if this process dies first.
+    """
+    if sys.platform == "win32":
+        from . import windows
+
+        with windows.started_in_a_job(argv, **options) as process, process:
+            yield process
+    else:
+        with subprocess.Popen(argv, **options) as process, killed_if_we_die(process.pid):
+            yield process
+
+
+@contextlib.contextmanager
+def killed_if_we_die(pid: int) -> Iterator[None]:
+    """Has a watcher kill this child, and any process group that it leads, if we die during the block.
+
+    On Windows the child's job does that.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    argv = [sys.executable, "-I", "-S", _WATCHER, str(pid)]
+    # In a session of its own, the watcher outlives a signal for our whole group.
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, start_new_session=True) as watcher:
         try:
-            if process.stdin:
-                with contextlib.suppress(OSError):
-                    process.stdin.close()
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(TEARDOWN_S + _EXIT_AFTER_TEARDOWN_S)
+            yield
         finally:
-            kill_group(process.pid)
-            process.wait()
+            watcher.kill()
+
+
+def lead_a_group() -> None:
+    """Gives this process a group of its own, so that `kill_group` also kills all that it starts."""
+    if sys.platform == "win32":
+        from . import windows
+
+        windows.enter_a_job(os.getpid())
+    else:
+        os.setsid()
 
 
 def describe_exit(code: int) -> str:
@@ -55,8 +108,8 @@ def describe_exit(code: int) -> str:
     return f"exit code {code}"
 
 
-def descendants(ancestor: int | None = None) -> list[int]:
-    """Returns the ids of all processes below this one, or below `ancestor`, which must itself be below this one.
+def descendants() -> list[int]:
+    """Returns the ids of all processes below this one.
 
     Children come before grandchildren. The list is empty where the system does not tell.
     """
@@ -67,11 +120,14 @@ def descendants(ancestor: int | None = None) -> list[int]:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return []
-    children = _children_by_parent()
-    family = [ancestor or os.getpid()]
+    return _family_of(os.getpid(), _children_by_parent())[1:]
+
+
+def _family_of(ancestor: int, children: dict[int, list[int]]) -> list[int]:
+    family = [ancestor]
     for pid in family:  # The list grows as it is walked, one generation after another.
         family += children.get(pid, [])
-    return family[1:]
+    return family
 
 
 def _children_by_parent() -> dict[int, list[int]]:
@@ -88,21 +144,37 @@ def _children_by_parent() -> dict[int, list[int]]:
     return children
 
 
+def _children_by_parent_from_ps() -> dict[int, list[int]]:
+    """Does what `_children_by_parent` does, where there is no /proc. It is empty if there is no `ps` either."""
+    children: dict[int, list[int]] = {}
+    with contextlib.suppress(OSError):
+        listing = subprocess.run(["ps", "-A", "-o", "pid=", "-o", "ppid="], capture_output=True, check=False).stdout
+        for line in listing.splitlines():
+            pid, parent = map(int, line.split())
+            children.setdefault(parent, []).append(pid)
+    return children
+
+
 def kill_group(leader: int) -> None:
     """Kills a process that was started in a process group of its own, and all that it started."""
     if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True, check=False)
+        from . import windows
+
+        windows.kill_job(leader)
     else:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(leader, signal.SIGKILL)
 
 
 def kill_with_descendants(pid: int) -> None:
-    """Kills a process below this one, and all processes below it. It reaps none of them."""
-    kill_signal = getattr(signal, "SIGKILL", signal.SIGTERM)  # Windows has no SIGKILL.
-    for target in (pid, *descendants(pid)):
+    """Kills a process that we have started, and all processes below it. It reaps none of them."""
+    if sys.platform == "win32":
+        kill_group(pid)
+        return
+    children = _children_by_parent() if LINUX else _children_by_parent_from_ps()
+    for target in _family_of(pid, children):
         with contextlib.suppress(OSError):
-            os.kill(target, kill_signal)
+            os.kill(target, signal.SIGKILL)
 
 
 def kill_descendants() -> None:
@@ -120,7 +192,10 @@ def adopt_orphans() -> None:
 
 
 def end_with(parent: int) -> None:
-    """Has Linux kill this process when its parent, whose id is given, ends."""
+    """Has Linux kill this process when its parent, whose id is given, ends.
+
+    Elsewhere it does nothing, and the parent has to use `killed_if_we_die`.
+    """
     if sys.platform == "linux":
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != parent:  # The parent ended before the request took effect.

@@ -3,6 +3,7 @@
 Python lets only the main thread set a signal's handler, so in any other thread these functions set none.
 """
 
+import _thread
 import contextlib
 import os
 import signal
@@ -10,12 +11,16 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
-from .platforms import LINUX
-
-STOP_SIGNAL = signal.SIGRTMAX - 1 if sys.platform == "linux" else signal.SIGINT
-"""One process of ours stops another with this. A job that a shell starts in the background would ignore SIGINT."""
+if sys.platform == "linux":
+    _STOP_SIGNAL = signal.SIGRTMAX - 1
+    """This stops a process of ours. It is one that no project uses, since a job in the background ignores SIGINT."""
+elif sys.platform == "win32":
+    _STOP_SIGNAL = signal.SIGBREAK
+else:  # macOS has no real-time signals. SIGEMT is the trap of an emulator that no longer exists.
+    _STOP_SIGNAL = getattr(signal, "SIGEMT", signal.SIGUSR2)
 
 _INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 """The signals by which a user or a CI system asks a program to end."""
@@ -30,39 +35,78 @@ def signals_as_interrupts() -> Iterator[None]:
 
     Later signals are ignored, so that the cleaning up is finished.
     """
-    handled = _interrupts_not_ignored() if _is_main_thread() else []
-    handlers_before = {number: signal.getsignal(number) for number in handled}
+    handled = _interrupts_not_ignored()
 
     def interrupt(received: int, frame: object) -> None:
         for number in handled:
             signal.signal(number, signal.SIG_IGN)
         raise KeyboardInterrupt
 
-    for number in handled:
-        signal.signal(number, interrupt)
-    try:
+    with _handled_by(interrupt, handled):
         yield
-    finally:
-        for number, handler in handlers_before.items():
-            signal.signal(number, handler)
 
 
 def accept_stop_signal() -> Callable[[], None]:
     """Makes `ask_to_stop` do to this process what Ctrl-C does. Returns a function that undoes that."""
-    if not LINUX or not _is_main_thread():
-        return lambda: None
-    handler_before = signal.signal(STOP_SIGNAL, signal.default_int_handler)
+    stack = contextlib.ExitStack()
+    if sys.platform == "win32":
+        from . import windows
 
-    def undo() -> None:
-        signal.signal(STOP_SIGNAL, handler_before)
-
-    return undo
+        stack.callback(windows.interrupt_on_request(os.getpid()))
+        # A virtual environment's `python.exe` only starts the real one, and its id is the one that others know.
+        if sys.prefix != sys.base_prefix:
+            stack.callback(windows.interrupt_on_request(os.getppid()))
+    else:
+        _set_handler(signal.default_int_handler, [_STOP_SIGNAL], stack)
+    return stack.close
 
 
 def ask_to_stop(pid: int) -> None:
-    """Interrupts a process that has called `accept_stop_signal`, unless it is already gone."""
-    with contextlib.suppress(OSError):
-        os.kill(pid, STOP_SIGNAL)
+    """Interrupts a process that has called `accept_stop_signal`, and ends any other that is still there."""
+    if sys.platform == "win32":
+        from . import windows
+
+        if not windows.request_interrupt(pid):
+            windows.kill_job(pid)
+    else:
+        with contextlib.suppress(OSError):
+            os.kill(pid, _STOP_SIGNAL)
+
+
+@contextlib.contextmanager
+def interrupted_after(seconds: float) -> Iterator[None]:
+    """Raises `KeyboardInterrupt` in the block after so many seconds, even where Ctrl-C is ignored."""
+    timer = threading.Timer(seconds, _send_stop_signal_to_the_main_thread)
+    with _handled_by(signal.default_int_handler, [_STOP_SIGNAL]):
+        try:
+            timer.start()
+            yield
+        finally:
+            timer.cancel()
+            if timer.is_alive():
+                timer.join()
+
+
+def _send_stop_signal_to_the_main_thread() -> None:
+    if sys.platform == "win32":
+        _thread.interrupt_main(_STOP_SIGNAL)
+    else:  # Unlike `interrupt_main`, a real signal also ends a wait.
+        signal.pthread_kill(threading.main_thread().ident or 0, _STOP_SIGNAL)
+
+
+@contextlib.contextmanager
+def _handled_by(handler: Callable[[int, Any], object], numbers: Sequence[int]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        _set_handler(handler, numbers, stack)
+        yield
+
+
+def _set_handler(handler: Callable[[int, Any], object], numbers: Sequence[int], stack: contextlib.ExitStack) -> None:
+    """Gives these signals the handler, until the stack is closed."""
+    if _is_main_thread():
+        for number in numbers:
+            handler_before = signal.signal(number, handler)
+            stack.callback(signal.signal, number, handler_before)
 
 
 @contextlib.contextmanager
@@ -77,7 +121,9 @@ def signals_passed_to(pid: int) -> Iterator[list[int]]:
     """
     received: list[int] = []
     if sys.platform == "win32" or not _is_main_thread():
-        yield received
+        # On Windows, Ctrl-C always reaches every process of the console.
+        with _handled_by(lambda number, frame: received.append(number), _interrupts_not_ignored()):
+            yield received
         return
     bystanders = [_start_bystander()]
 
@@ -91,14 +137,10 @@ def signals_passed_to(pid: int) -> Iterator[list[int]]:
         else:
             bystanders.append(_start_bystander())
 
-    handlers_before = {}
-    for number in _interrupts_not_ignored():
-        handlers_before[number] = signal.signal(number, pass_on)
     try:
-        yield received
+        with _handled_by(pass_on, _interrupts_not_ignored()):
+            yield received
     finally:
-        for number, handler in handlers_before.items():
-            signal.signal(number, handler)
         for bystander in bystanders:
             bystander.communicate()
 

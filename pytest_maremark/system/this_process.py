@@ -3,13 +3,14 @@
 import contextlib
 import os
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NoReturn
 
 from .platforms import LINUX
+from .processes import started_beside_us
+from .signals import signals_passed_to
 
 if sys.platform != "win32":
     import resource
@@ -23,6 +24,10 @@ class _Real:
 
 def first_environment() -> dict[str, str] | None:
     """Returns the environment variables that this process was started with, or None where the system does not tell."""
+    if sys.platform == "win32":
+        import nt
+
+        return dict(nt.environ)  # There, `os.environ` works on a copy of this.
     if not LINUX:
         return None
     entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
@@ -74,5 +79,7 @@ def replace_process(argv: list[str], environment: Mapping[str, str]) -> NoReturn
     sys.stdout.flush()
     sys.stderr.flush()
     if sys.platform == "win32":  # There, `exec` would return to the shell at once, with no exit code.
-        os._exit(subprocess.call(argv, env=environment))
+        with started_beside_us(argv, env=environment) as process, signals_passed_to(process.pid):
+            process.wait()
+        os._exit(process.returncode)
     os.execve(argv[0], argv, environment)

@@ -14,12 +14,12 @@ from pytest_maremark.costs.enlarging.proposals import Proposer
 from pytest_maremark.costs.enlarging.recipes import Recipe, enlarged, expression_of
 from pytest_maremark.costs.enlarging.slots import label_of, slots_in
 from pytest_maremark.costs.metrics.growth import Growth
-from pytest_maremark.effects import seccomp
+from pytest_maremark.effects import sandbox
 from pytest_maremark.record.events import Weighing
 from tests.costs.conftest import cost_of, costs_in
 from tests.projects import cli
 
-needs_a_sandbox = pytest.mark.skipif(bool(seccomp.why_there_is_none()), reason=seccomp.why_there_is_none())
+needs_a_sandbox = pytest.mark.skipif(bool(sandbox.why_there_is_none()), reason=sandbox.why_there_is_none())
 
 
 @needs_a_sandbox
@@ -217,12 +217,12 @@ def test_a_smaller_steady_slowdown_that_only_a_larger_input_shows_is_listed(weig
 @pytest.mark.parametrize(
     ("fault", "note"),
     [
-        ("seccomp.why_there_is_none = lambda *level: 'it is absent'", "since it is absent"),
+        ("sandbox.why_there_is_none = lambda: 'it is absent'", "since it is absent"),
         pytest.param("sandbox.confine = None", "since no sandboxed fork", marks=needs_a_sandbox),
     ],
 )
 def test_without_a_sandbox_nothing_is_searched_and_the_verdict_says_so(project, weigh, fault, note):
-    project.add_to_setup(f"from pytest_maremark.effects import sandbox, seccomp\n{fault}\n")
+    project.add_to_setup(f"from pytest_maremark.effects import sandbox\n{fault}\n")
     files = {"lib.py": "def f(items): spend(len(items))", "test_a.py": "import lib\ndef test_f(): lib.f([1])"}
     result = weigh(["growth"], files, [("lib.py", "len(items)", "len(items) ** 2")])
     assert (result.code, note in result.output) == (0, True)

@@ -1,13 +1,13 @@
 import pytest
 
-from pytest_maremark.effects import seccomp
+from pytest_maremark.effects import sandbox
 
 
 @pytest.fixture
 def compare(project):
     """A function that commits files, edits them, and runs the gate with its search of differences."""
-    if seccomp.why_there_is_none():
-        pytest.skip(seccomp.why_there_is_none())
+    if sandbox.why_there_is_none():
+        pytest.skip(sandbox.why_there_is_none())
     project.differences = "on"
 
     def run(files, edits, *options, **more):

@@ -130,7 +130,7 @@ def test_the_gate_page_and_comment(tmp_path, monkeypatch):
     assert comment.startswith("## REJECT")
     assert "witness_mismatch" in comment
     assert "+10." in comment
-    assert (tmp_path / "summary").read_text() == f"an earlier step\n\n{comment}"
+    assert (tmp_path / "summary").read_text("utf-8") == f"an earlier step\n\n{comment}"
 
 
 def test_a_long_comment_is_cut_to_githubs_limit(tmp_path):

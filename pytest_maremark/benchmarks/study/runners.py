@@ -19,7 +19,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from pytest_maremark import system
@@ -108,6 +108,14 @@ class CallRunner:
         self._outputs: list[Any] = []
         self._batch_elapsed_ns = 0
         self._batch_preempted_ns = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned process gets only the fields, since the compiled timer cannot be pickled."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     def _count_rows_that_fit_in_memory(self) -> int:
         row_bytes = size_in_bytes([argument.data for argument in self._per_call_arguments])

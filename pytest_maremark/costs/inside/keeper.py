@@ -1,6 +1,7 @@
-"""The processes that keep one of a test's calls, so that it can be made again with no effect outside. Linux only.
+"""The processes that keep one of a test's calls, so that it can be made again with no effect outside. It needs `fork`.
 
-A fork that is made at the start of the call has all that the call needs, so its arguments need not pickle.
+A fork that is made at the start of the call has all that the call needs, so its arguments need not pickle. On macOS, a
+system library may crash or hang in a fork. That ends only the trial, whose function is then named as not searched.
 
     the session         forks at the call, waits for its child to end, and goes on with the test
       its child         connects to the gate, confines itself, forks the keeper, and ends
@@ -35,7 +36,7 @@ from .connections import GateConnection, connect_to_gate
 from .kept_calls import DIED, HUNG, TIMED_OUT, Call, Trial
 from .runs import Instruments
 
-if sys.platform == "linux":
+if sys.platform != "win32":
     import posix
 
 _PAUSE_MS = 1
@@ -64,7 +65,7 @@ class _Discarding(io.RawIOBase):
         return len(data)
 
 
-if sys.platform == "linux":
+if sys.platform != "win32":
     _gate_for_the_next_fork: list[Address] = []
     """It has an address only while `keep` forks. That tells the fork hook that the new process is one of ours."""
     _connection_of_this_fork: list[GateConnection] = []

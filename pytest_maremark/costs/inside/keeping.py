@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Iterator, Sized
 from types import FrameType
 from typing import NamedTuple
 
-from pytest_maremark.effects import seccomp
+from pytest_maremark.effects import sandbox
 
 from . import in_place, keeper
 from .kept_calls import Call
@@ -118,7 +118,7 @@ class Keeping(NamedTuple):
         is_kept: dict[Spot, bool] = {}
         span_counts: Counter[str] = Counter()
         wanted_spots: dict[tuple[str, int], Spot] = {}
-        if self.spots and not seccomp.why_there_is_none():
+        if self.spots and sandbox.is_possible_in_this_run():
             wanted_spots = {(spot.function, spot.number): spot for spot in self.spots}
 
         def keep(call: Call, spot: Spot) -> None:

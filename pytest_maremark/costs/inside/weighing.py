@@ -67,7 +67,7 @@ class Weighing:
         self._is_timing = False
 
         seed_random_generators(job.seed)  # for what the project chooses at import
-        if sys.platform == "linux":
+        if sys.platform != "win32":
             keeper.confine_before_other_fork_hooks()
 
     @pytest.hookimpl(tryfirst=True)

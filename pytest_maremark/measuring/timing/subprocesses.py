@@ -209,8 +209,7 @@ def _serve_requests(serve: Callable[[Any], Any], connection: "Connection", outpu
     import multiprocessing
 
     # With a process group of its own, the child can be killed together with all that it starts.
-    if hasattr(os, "setsid"):
-        os.setsid()
+    system.lead_a_group()
     for descriptor, path in enumerate(output_files, start=1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
     sys.stdout = open(1, "w", buffering=1, encoding="utf-8", closefd=False)  # noqa: SIM115

@@ -48,6 +48,10 @@ class Observer:
     _attributes_before: list[tuple[object, dict[str, object]]] = field(default_factory=list)
     """Each input with its public attributes, as they were before the call."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned process has copies of the inputs, so it could not tell their attributes by identity."""
+        return {**vars(self), "_attributes_before": []}
+
     def inputs(self, functions: Iterable[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Outline:
         """Returns an outline of the arguments and of all that these functions capture, and remembers their state."""
         functions = list(functions)

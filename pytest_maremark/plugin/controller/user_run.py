@@ -4,7 +4,6 @@ A `Job` tells that session what to note, and where to write its journal (`sessio
 of this process that was made before any conftest.py loaded (`waiting_fork.py`).
 """
 
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -58,7 +57,7 @@ class UserRun:
                 exit_code = pytest.main(arguments, plugins=invocation.plugins)
             journal.finish(int(exit_code))
         else:
-            with subprocess.Popen([*self._pytest_command(), *arguments], cwd=invocation.dir) as process:
+            with system.started_beside_us([*self._pytest_command(), *arguments], cwd=invocation.dir) as process:
                 _wait_for(process.pid, process.poll, journal, timeout, first_steps=[meanwhile])
 
     def _pytest_command(self) -> list[str]:

@@ -1,10 +1,10 @@
 """Gives each item of a session an id that is the same in the user's checkout and in every tree."""
 
-import os
 from pathlib import Path
 
 import pytest
 
+from pytest_maremark import system
 from pytest_maremark.record.text import clip
 from pytest_maremark.runner.items.naming import SteadyNames
 from pytest_maremark.session.job import Job
@@ -49,7 +49,7 @@ class ItemIds:
         for path in self._job.paths_for(str(module)):
             candidate = Path(self._job.tree) / path
             if "-packages" not in path and candidate.is_file():
-                return Path(os.path.relpath(candidate, self._config.rootpath)).as_posix()
+                return system.relative_path(candidate, self._config.rootpath)
         return ""
 
     def test_modules(self) -> list[str]:

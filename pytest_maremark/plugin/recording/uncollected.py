@@ -1,11 +1,10 @@
 """Explains why a run has nothing to time."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import pytest
 
+from pytest_maremark import system
 from pytest_maremark.report.untimed import why_nothing_is_timed
 from pytest_maremark.runner.items.context import Context
 from pytest_maremark.runner.items.kinds import is_benchmark
@@ -32,7 +31,7 @@ class CollectionTally:
         selected_items = set(selected)
         benchmarks = [item for item in self.collected if is_benchmark(item)]
         deselected = [item for item in self.collected if item not in selected_items]
-        collected_files = {Path(os.path.relpath(item.path.resolve(), root)).as_posix() for item in self.collected}
+        collected_files = {system.relative_path(item.path.resolve(), root) for item in self.collected}
         files_left_out = benchmark_files_left_out(
             root, self._context.layout.files, collected_files, config.getini("python_files")
         )

@@ -1,8 +1,8 @@
 """The account of a failed check, and the lines about failures that belong to no one check."""
 
-import shlex
-
 from msgspec import Struct
+
+from pytest_maremark import system
 
 from .base import Count, Event
 from .benchmarks import ValidationFailure
@@ -26,10 +26,10 @@ class Failure(Struct, kw_only=True):
 
 
 def command_of(failure: Failure | ValidationFailure | None) -> str:
-    """Returns the command that replays a failure, quoted for a shell, or an empty text if there is none."""
+    """Returns the command that replays a failure, quoted for this system's shell, or an empty text if there is none."""
     if not failure or not failure.replay_command:
         return ""
-    return shlex.join([failure.replay_command, *failure.replay_arguments])
+    return system.command_line([failure.replay_command, *failure.replay_arguments])
 
 
 def ended_its_process(witness: str | None) -> bool:

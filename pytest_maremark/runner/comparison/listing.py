@@ -7,9 +7,9 @@ module that loads in neither copy, and a test that a plugin left to another CI j
 Throughout, `before` is the parent's collection and `after` is the patch's.
 """
 
-import os
 from pathlib import Path
 
+from pytest_maremark import system
 from pytest_maremark.errors import TreeFailed
 from pytest_maremark.record import environment, events
 from pytest_maremark.record.events import Audit, Plan
@@ -127,7 +127,7 @@ def _test_modules(journal: Journal, tree: Checkout, ran_in: Path) -> set[str]:
     modules = set()
     if journal.listed:
         for file in journal.listed.modules:
-            modules.add(Path(os.path.relpath(file, ran_in)).as_posix())
+            modules.add(system.relative_path(file, ran_in))
     for node_id in journal.errors:
         modules.add(Path(tree.project, module_of(node_id)).as_posix())
     return modules

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_maremark import system
 from pytest_maremark.errors import MaremarkError
 from pytest_maremark.measuring.timing.loop import Measure, Trial, measure
 from pytest_maremark.record.events import CheckKind, Event, Failure
@@ -95,7 +96,7 @@ def relative(context: Context, path: Path | str) -> str:
 
 @functools.cache
 def _relative_to(root: Path, path: Path | str) -> str:
-    return Path(os.path.relpath(os.path.realpath(path), root)).as_posix()
+    return system.relative_path(os.path.realpath(path), root)
 
 
 # The user's command.
@@ -160,8 +161,7 @@ def _selection(config: pytest.Config, options: argparse.Namespace, paths: list[s
 
     def from_the_root(argument: str) -> str:
         path, separator, test_name = argument.partition("::")
-        relative_path = os.path.relpath(config.invocation_params.dir / path, config.rootpath)
-        return Path(relative_path).as_posix() + separator + test_name
+        return system.relative_path(config.invocation_params.dir / path, config.rootpath) + separator + test_name
 
     selection = sorted({from_the_root(path) for path in paths})
     if options.keyword:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_maremark import system
 from pytest_maremark.record.events import CheckKind, Failure, Rerun
 from pytest_maremark.settings import OPTIONS, Invocation, Settings, flag_of
 
@@ -86,7 +87,7 @@ def rerun_of(invocation: Invocation) -> Rerun:
         takes_a_value = bool(OPTIONS[name].metavar)
         for value in text.splitlines():  # a flag that was repeated has a line for each value
             options.append(f"{flag_of(name)}={value}" if takes_a_value else flag_of(name))
-    root = Path(os.path.relpath(invocation.root, invocation.folder)).as_posix()
+    root = system.relative_path(invocation.root, invocation.folder)
     return Rerun(root, options)
 
 
@@ -96,7 +97,7 @@ def replay(item_id: str, kind: CheckKind, invocation: Invocation, settings: Sett
     if kind == "test" and "<" in name:
         # Plain pytest does not know a name that `SteadyNames` made, so the command runs all cases of the test.
         name = name.partition("[")[0]
-    path_from_the_users_folder = Path(os.path.relpath(invocation.root / path, invocation.folder)).as_posix()
+    path_from_the_users_folder = system.relative_path(invocation.root / path, invocation.folder)
     target = f"{path_from_the_users_folder}{separator}{name}"
     if kind == "test":
         return Failure(replay_command="pytest", replay_arguments=[target, *invocation.options])

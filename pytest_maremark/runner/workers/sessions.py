@@ -70,6 +70,8 @@ class PrestartedSession:
                     argv, cwd=assignment.folder, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log
                 )
             )
+        if not system.LINUX:  # There, the session itself asks to end with us, which takes no further process.
+            self._stack.enter_context(system.killed_if_we_die(self._process.pid))
         self._stack.callback(self.ask_to_stop)  # on the way out, the process has a moment for its teardown
         self._send(to_compile)
 

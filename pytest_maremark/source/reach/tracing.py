@@ -62,6 +62,8 @@ _AUDITED_EVENTS = _OPENS_A_FILE | _LISTS_A_FOLDER | STARTS_A_PROCESS | sharing.E
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 _TOOLS = re.compile(r"pytest_maremark|-packages.(_pytest|pluggy|hypothesis|xdist|coverage|pytest_cov|iniconfig)\b")
 """Matches the files of the tools that run the tests, ours included."""
+_WRAPPERS_OF_OURS = ("maremark_escapes.py", "silent_calls.py")
+"""These files stand between a caller and the function that starts a program."""
 
 TRACES_FILE = "traces"
 """A session that traces its tests writes this file in its folder. Each line is a `TracedTest` as JSON."""
@@ -370,7 +372,7 @@ def _file_of_caller(frame: FrameType | None) -> str:
     """Returns the file of the innermost code that is neither Python's nor our wrapper of child processes."""
     while frame is not None:
         file = frame.f_code.co_filename
-        if not _is_standard(file) and "maremark_escapes" not in file:
+        if not _is_standard(file) and not file.endswith(_WRAPPERS_OF_OURS):
             return file
         frame = frame.f_back
     return ""

@@ -6,7 +6,6 @@ Test modules, `conftest.py` files and asv's benchmarks are always spec. So is al
 
 import fnmatch
 import functools
-import os
 import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from pytest_maremark import system
 from pytest_maremark.source.trees import git
 from pytest_maremark.source.trees.files import list_files
 
@@ -44,7 +44,7 @@ def rules_of(tree: Path, project: Path, patterns: Sequence[str], paths: Sequence
     """
 
     def relative_to_tree(path: Path) -> str:
-        return Path(os.path.relpath(path, tree)).as_posix()
+        return system.relative_path(path, tree)
 
     asv_benchmarks = asv_folder(project)
     spec_paths = None

@@ -12,6 +12,7 @@ each of its files to git's mode and object id.
 
 import os
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -26,6 +27,9 @@ from .ignored import ignored_files, supply
 from .roles import is_native_product
 from .scratch import require_room, tail
 from .source_texts import SourceTexts
+
+_POLL_S = 0.01
+"""The seconds between two checks of whether a build has ended."""
 
 
 def complete(parent: Checkout, patch: Checkout, command: Sequence[str], is_spec: Callable[[str], bool]) -> bool:
@@ -136,7 +140,8 @@ def _build(checkout: Checkout, command: Sequence[str]) -> None:
     with log.open("wb") as output:
         try:
             with system.started(argv, cwd=folder, env=environment, stdout=output, stderr=output) as process:
-                process.wait()
+                while process.poll() is None:  # On Windows, nothing could interrupt `wait`.
+                    time.sleep(_POLL_S)
         except OSError as error:
             raise CannotRun(f"maremark_build: {program} cannot be run: {error.strerror}") from None
 

@@ -8,6 +8,8 @@ import os
 import shutil
 from pathlib import Path
 
+from pytest_maremark import system
+
 from . import exporting, git
 from .objects import Fetcher
 from .scratch import remove
@@ -83,7 +85,7 @@ def _redirect_link(link: Path, repository: Path, tree: Path) -> None:
     folder_in_checkout = repository / relative_folder
     new_target = Path(os.path.realpath(folder_in_checkout / target))
     if new_target.is_relative_to(repository):
-        new_target = Path(os.path.relpath(new_target, folder_in_checkout))
+        new_target = Path(system.relative_path(new_target, folder_in_checkout))
     link.unlink()
     link.symlink_to(new_target)
 

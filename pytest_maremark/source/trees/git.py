@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_maremark import system
 from pytest_maremark.errors import CannotRun, MaremarkError
 from pytest_maremark.record.decision import TICKET_FOLDER
 
@@ -255,8 +256,8 @@ def _untracked(root: Path) -> list[str]:
     """
     candidates = _list(root, "ls-files", "--others", "--exclude-standard")
     environments = [path.removesuffix("pyvenv.cfg") for path in candidates if path.endswith("/pyvenv.cfg")]
-    temporary_folder = Path(os.path.relpath(os.path.realpath(tempfile.gettempdir()), root))
-    excluded_folders = (*environments, f"{temporary_folder.as_posix()}/")
+    temporary_folder = system.relative_path(os.path.realpath(tempfile.gettempdir()), root)
+    excluded_folders = (*environments, f"{temporary_folder}/")
 
     paths = []
     for path in candidates:

@@ -87,11 +87,9 @@ class ImportPins(msgspec.Struct, kw_only=True):
         }
 
     def with_own_interpreter(self) -> "ImportPins":
-        """Writes the tree's own Python, and returns pins that give it to child processes. Only POSIX has this."""
-        if os.name != "posix":
-            return self
+        """Writes the tree's own Python, and returns pins that give it to child processes."""
         users_folder = os.path.dirname(sys.executable)
-        trees_folder = str(interpreters.folder_for(Path(self.tree)) / "bin")
+        trees_folder = str(interpreters.programs_of(Path(self.tree)))
         pins = msgspec.structs.replace(self, pythons=[users_folder, trees_folder])
         interpreters.write_interpreter(Path(self.tree), json.dumps(pins._finder_arguments()))
         return pins

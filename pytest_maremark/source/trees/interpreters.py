@@ -27,19 +27,29 @@ def folder_for(tree: Path) -> Path:
     return tree.with_name(f"{tree.name}.python")
 
 
+def programs_of(tree: Path) -> Path:
+    """Returns the folder that holds a tree's Python and its scripts."""
+    return _path_in(folder_for(tree), "scripts")
+
+
+def _path_in(environment: Path, name: str) -> Path:
+    return Path(sysconfig.get_path(name, "venv", {"base": str(environment), "platbase": str(environment)}))
+
+
 def write_interpreter(tree: Path, finder_arguments: str) -> None:
     """Creates a tree's Python, or brings it up to date. `finder_arguments` are those of a `TreeFinder`, as JSON."""
     folder = folder_for(tree)
+    is_posix = os.name == "posix"
     if not folder.exists():
-        venv.EnvBuilder(symlinks=True).create(folder)
+        venv.EnvBuilder(symlinks=is_posix).create(folder)
 
-    private_programs = tree.glob(".maremark/bin/*")
-    users_programs = Path(sysconfig.get_path("scripts")).glob("*")
-    _write_scripts(folder / "bin", [*private_programs, *users_programs])
+    if is_posix:  # On Windows a script is a compiled launcher, which is pinned by variables instead.
+        private_programs = tree.glob(".maremark/bin/*")
+        users_programs = Path(sysconfig.get_path("scripts")).glob("*")
+        _write_scripts(programs_of(tree), [*private_programs, *users_programs])
 
     startup_line = _startup_line(finder_arguments)
-    site_packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder), "platbase": str(folder)}))
-    (site_packages / "maremark.pth").write_text(startup_line, encoding="ascii")
+    (_path_in(folder, "purelib") / "maremark.pth").write_text(startup_line, encoding="ascii")
 
 
 def _startup_line(finder_arguments: str) -> str:

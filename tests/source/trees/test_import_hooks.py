@@ -8,7 +8,7 @@ import pytest
 from pytest_maremark.source.trees.imports import SITE, ImportPins
 
 LOADER = """
-import sys
+import os, sys
 from importlib.machinery import FileFinder, PathFinder, SourceFileLoader
 
 class Rewriting(SourceFileLoader):
@@ -18,7 +18,7 @@ class Rewriting(SourceFileLoader):
 """
 PATH_HOOK = """
 def hook(folder):
-    if "tree" not in folder.split("/") and "checkout" not in folder.split("/"):
+    if {"tree", "checkout"}.isdisjoint(folder.split(os.sep)):
         raise ImportError
     return FileFinder(folder, (Rewriting, [".py"]))
 sys.path_hooks.insert(0, hook)

@@ -13,7 +13,6 @@ tree. The *audit* (`trees/auditing.py`) checks afterwards that this held.
 """
 
 import _io
-import _posixsubprocess
 import io
 import os
 import sys
@@ -32,12 +31,21 @@ _OS_FUNCTIONS = ("posix_spawn", "posix_spawnp", "execve", "execv", "system")
 _OS_PATH_POSITIONS = (0, 1)
 _OS_ENVIRONMENT_POSITION = 2
 
+_WORD_ON_WINDOWS = r'(?:"[^"]*"|[^\s"])+'
+"""This matches one word of a command line, in which quotes keep spaces."""
+
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _SHEBANG = b"#!"
 
 
 def close_all(strays: set[str]) -> None:
     """Wraps the functions that start a program or open a file of code. The wrappers add stray files to `strays`."""
+    _wrap_open_code(strays)
+    if sys.platform == "win32":
+        _wrap_create_process()
+        return
+    import _posixsubprocess
+
     _wrap_starter(_posixsubprocess, "fork_exec", _FORK_EXEC_PATH_POSITIONS, _FORK_EXEC_ENVIRONMENT_POSITION)
     # If `subprocess` is loaded already, it may hold the original under a name of its own.
     subprocess = sys.modules.get("subprocess")
@@ -46,7 +54,6 @@ def close_all(strays: set[str]) -> None:
     for name in _OS_FUNCTIONS:
         if name in vars(os):
             _wrap_starter(os, name, _OS_PATH_POSITIONS, _OS_ENVIRONMENT_POSITION)
-    _wrap_open_code(strays)
 
 
 def _active_finder() -> "Any":
@@ -99,6 +106,43 @@ def _wrap_starter(module: "Any", name: str, path_positions: tuple[int, ...], env
     if original in os.supports_fd:
         os.supports_fd.add(start)
     setattr(module, name, start)
+
+
+def _wrap_create_process() -> None:
+    """Does for Windows what `_wrap_starter` does. There, a program's arguments are one line of text."""
+    winapi: Any = __import__("_winapi")
+    original = winapi.CreateProcess
+
+    def start(program: "str | None", line: str, *others: "Any") -> "Any":
+        finder = _active_finder()
+        if finder is None:
+            return original(program, line, *others)
+        *attributes_and_flags, environment, folder, startup = others
+        # A shell and `multiprocessing` name their program apart. The first has a syntax of its own, and the second
+        # hands its locks to that very process, which the tree's launcher would not pass on.
+        if program is None:
+            line = _redirected_line(line, finder)
+        _users_folder, trees_folder = finder.pythons
+        if not line.lstrip('"').startswith(trees_folder):  # Any other program may be the launcher of a script.
+            variables = {name.upper(): value for name, value in _decoded_environment(environment).items()}
+            environment = variables | finder.variables(variables.get("PYTHONPATH", ""))
+        return original(program, line, *attributes_and_flags, environment, _redirected(folder, finder), startup)
+
+    winapi.CreateProcess = start
+
+
+def _redirected_line(line: str, finder: "Any") -> str:
+    """Applies `_redirected` to each word of a command line of Windows that is an absolute path."""
+    import re
+
+    def redirected_word(word: "re.Match[str]") -> str:
+        path = word[0].strip('"')
+        if not os.path.isabs(path):
+            return word[0]
+        in_the_tree = _redirected(path, finder)
+        return word[0] if in_the_tree == path else f'"{in_the_tree}"'
+
+    return re.sub(_WORD_ON_WINDOWS, redirected_word, line)
 
 
 def _redirected(word: "Any", finder: "Any") -> "Any":
