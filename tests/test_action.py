@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -31,13 +32,14 @@ def test_the_steps_judge_a_pull_request_in_a_shallow_clone(project, tmp_path):
     event = {"pull_request": {"base": {"ref": "main", "sha": base}, "head": {"sha": head}}}
     (tmp_path / "event").write_text(json.dumps(event))
     values = {f"inputs.{name}": one["default"] for name, one in ACTION["inputs"].items()}
-    values |= {"inputs.token": "", "runner.temp": str(tmp_path), "inputs.arguments": "-k 'not test_b'"}
+    values |= {"inputs.token": "", "inputs.arguments": "-k 'not test_b'"}
     runner = {
         "GITHUB_ACTIONS": "true",
         "GITHUB_EVENT_NAME": "pull_request",
         "GITHUB_EVENT_PATH": str(tmp_path / "event"),
     }
     runner |= {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary"), "GITHUB_OUTPUT": str(tmp_path / "output")}
+    runner |= {"GITHUB_ACTION_PATH": str(ROOT), "RUNNER_TEMP": str(tmp_path)}
     codes = []
     for step in (step for step in ACTION["runs"]["steps"] if "run" in step):
         own = {
@@ -79,6 +81,7 @@ def test_the_action_and_the_workflows_pass_actionlint(project):
     job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
     texts = [yaml.safe_dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}})]
     texts += [re.sub(r"uses: \S+/pytest-maremark@\S+", "uses: ./", text) for text in WORKFLOWS]
+    texts += [path.read_text(encoding="utf-8") for path in ROOT.glob(".github/workflows/*")]
     project.write({f".github/workflows/{number}.yml": text for number, text in enumerate(texts)})
     shutil.copy(ROOT / "action.yml", project.path)
     assert subprocess.run(["actionlint"], cwd=project.path, check=False).returncode == 0
@@ -101,8 +104,42 @@ def test_the_history_is_fetched_with_the_token_where_the_checkout_kept_none(proj
     # It stands for a server that answers only to the right header.
     header = f"AUTHORIZATION: basic {base64.b64encode(b'x-access-token:right').decode()}"
     project.git("config", "remote.origin.uploadpack", f'test "$GIT_CONFIG_VALUE_1" = "{header}" && git upload-pack')
-    assert project.shell(script, {"MAREMARK_TOKEN": "wrong"}) == 1
+    runner = {"GITHUB_ACTION_PATH": str(ROOT), "RUNNER_TEMP": str(tmp_path)}
+    assert project.shell(script, runner | {"MAREMARK_TOKEN": "wrong"}) == 1
     assert "fetch-depth: 0" in (tmp_path / "log").read_text()
-    assert project.shell(script, {"MAREMARK_TOKEN": "right"}) == 0
+    assert project.shell(script, runner | {"MAREMARK_TOKEN": "right"}) == 0
     assert project.git("rev-list", "--count", "HEAD") == "2"
     assert "extraheader" not in (clone / ".git/config").read_text()
+
+
+STAND_IN = '#!/bin/sh\necho "$0 in $(git rev-parse --is-inside-work-tree)"'
+
+
+def judge_with_stand_ins(project, tmp_path, programs, variables):
+    """Runs the step that judges, with no Python on PATH. Its `pytest` only says where it lies, and if git answers."""
+    project.write({programs / "python": "#!/bin/sh", programs / "pytest": STAND_IN, programs / "maremark": STAND_IN})
+    for program in [*programs.iterdir(), *tmp_path.glob("tools/*")]:
+        program.chmod(0o755)
+    path = os.pathsep.join([str(tmp_path / "tools"), os.path.dirname(shutil.which("git")), os.defpath])
+    variables = {"PATH": path, "HOME": str(tmp_path), "RUNNER_TEMP": str(tmp_path), **variables}
+    (project.path / "member").mkdir()
+    command = ["bash", ROOT / "action/steps.sh", "judge"]
+    return subprocess.run(command, cwd=project.path / "member", env=variables, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("tool", ["uv", "Poetry"])
+def test_an_environment_that_is_not_active_is_found(project, real_starts, tmp_path, tool):
+    environment = project.path / ".venv"
+    if tool == "Poetry":
+        environment = tmp_path / "in a cache"
+        project.write({tmp_path / "tools/poetry": f"#!/bin/sh\necho '{environment}'"})
+    assert judge_with_stand_ins(project, tmp_path, environment / "bin", {}) == f"{environment}/bin/pytest in true\n"
+
+
+def test_without_an_environment_the_step_says_what_to_do(project, real_starts, tmp_path):
+    assert "::error::pytest-maremark is not on PATH" in judge_with_stand_ins(project, tmp_path, tmp_path / "bin", {})
+
+
+def test_a_checkout_of_another_owner_is_trusted_without_changing_any_settings(project, real_starts, tmp_path):
+    output = judge_with_stand_ins(project, tmp_path, tmp_path / "tools", {"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"})
+    assert (output.endswith("pytest in true\n"), (tmp_path / ".gitconfig").exists()) == (True, False)
