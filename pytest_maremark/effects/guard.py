@@ -162,6 +162,8 @@ class Guard:
         self._refuse("process")
 
     def _on_file(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self._is_sealed and event == "sqlite3.connect":  # Even a database in memory could attach a file.
+            self._refuse("store")
         for path, change in files_used_by(event, arguments):
             if change is not None:
                 self._check_write(path, change, follows_a_link=event not in _ACTS_ON_A_LINK_ITSELF)

@@ -65,7 +65,7 @@ def test_an_isolated_implementation_is_timed_in_a_spawned_process(project):
 
 WITH_EFFECTS = """
     import contextlib, ctypes, os, socket, sqlite3, subprocess, tempfile
-    KEPT, JOURNAL = [], tempfile.TemporaryFile(buffering=0)
+    KEPT, OPEN_FILE, DATABASE = [], tempfile.TemporaryFile(), sqlite3.connect(":memory:")
     def remember(item): return item
     def dedupe(items):
         spend(len(items))
@@ -76,6 +76,8 @@ WITH_EFFECTS = """
         lambda: open({folder!r} + "/new", "w"),
         lambda: os.remove({folder!r} + "/old"),
         lambda: sqlite3.connect({folder!r} + "/db").execute("create table t (a)"),
+        lambda: DATABASE.execute("attach ? as other", [{folder!r} + "/db"]),
+        lambda: sqlite3.connect(":memory:").execute("vacuum into ?", [{folder!r} + "/db"]),
         lambda: socket.create_connection({address!r}),
         lambda: subprocess.run(["touch", {folder!r} + "/new"]),
         lambda: ctypes.CDLL(None).unlink({folder!r}.encode() + b"/old"),

@@ -3,6 +3,7 @@
 It sees "darwin" as the platform, and finds no /proc. All other code still sees Linux.
 """
 
+import importlib
 import sys
 from importlib.machinery import PathFinder, SourceFileLoader
 
@@ -31,3 +32,7 @@ class Finder:
 
 
 sys.meta_path.insert(0, Finder)
+
+# pytest puts a finder before ours, which loads the modules of an installed plugin. So those that matter come first.
+for name in ("system", "effects.sandbox"):
+    importlib.import_module(f"pytest_maremark.{name}")
