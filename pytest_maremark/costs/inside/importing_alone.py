@@ -20,14 +20,12 @@ _SCHEDULER_STATISTICS = "/proc/self/schedstat"
 """On Linux, the second number in this file is the nanoseconds that the process has waited for a core."""
 
 
-def _microseconds() -> float:
-    """Returns the wall time, less the time spent waiting for a core where the system tells it."""
-    now_ns = time.perf_counter_ns()
-    if os.path.exists(_SCHEDULER_STATISTICS):
-        with open(_SCHEDULER_STATISTICS, "rb") as file:
-            waited_ns = int(file.read().split()[1])
-        now_ns -= waited_ns
-    return now_ns / 1e3
+def _waited_ns() -> int:
+    """Returns the time that this process has spent waiting for a core, or 0 where the system does not tell."""
+    if sys.platform != "linux" or not os.path.exists(_SCHEDULER_STATISTICS):
+        return 0
+    with open(_SCHEDULER_STATISTICS, "rb") as file:
+        return int(file.read().split()[1])
 
 
 def _line_tracer(tree: str, costs: "CostsByLine") -> "Any":
@@ -80,9 +78,12 @@ def main(module_name: str, import_root: str, tree: str, purpose: str, answer_fil
     tracer = _line_tracer(tree, costs_by_line) if purpose == "lines" else None
     sys.settrace(tracer)
     modules_before = len(sys.modules)
-    began = _microseconds()
+    # The wall time encloses both readings of the waits. A wait outside it would make the result too small, or negative.
+    began_ns = time.perf_counter_ns()
+    waited_before_ns = _waited_ns()
     __import__(module_name)
-    microseconds = _microseconds() - began
+    waited_ns = _waited_ns() - waited_before_ns
+    microseconds = (time.perf_counter_ns() - began_ns - waited_ns) / 1e3
     sys.settrace(None)
     with open(answer_file, "w", encoding="ascii") as file:
         new_module_count = len(sys.modules) - modules_before
