@@ -342,7 +342,7 @@ class Comparing:
     def _compare_up_to_their_assertions(self) -> None:
         """Profiles a test for each changed line that only tests with a new answer run, so that its calls are kept."""
         sessions = self._pairs.confined
-        tests = []
+        tests: list[str] = []
         for need, its_tests in self.needs.items():
             if need.kind in ("change", "line") and self.compared.keys().isdisjoint(its_tests):
                 failed = [test for test in its_tests if test in sessions.asserts_otherwise and self._has_failed(test)]

@@ -121,7 +121,7 @@ class Exploring:
         self._changes_with_a_candidate: set[str] = set()
         self._doubted_parts: set[tuple[Origin, str]] = set()
         self._behaviours_seen: set[object] = set()
-        self._boundaries_seen: set[object] = set()
+        self._boundaries_by_turn: Counter[object] = Counter()
 
     def add_host(self, host: Host, origins: Sequence[Origin], share: float) -> None:
         """Runs the seeds of one host, within its `share` of the effort for seeds. Those that run no change drop out."""
@@ -303,12 +303,15 @@ class Exploring:
             self._best[feature] = (pool, tried)
 
     def _open_a_boundary(self, pool: _Pool, base: Tried, tried: Tried, number_at: Path) -> None:
-        """Follows up a number whose change has turned a branch in a changed line, once for each such turn."""
+        """Follows up a number whose change has turned a branch in a changed line.
+
+        Each turn is tried a few times, since the other numbers of a script may keep a total from meeting its bound.
+        """
         turned = {branch for branch in base.path[PATCH] ^ tried.path[PATCH] if self._is_changed(PATCH, branch)}
         key = (frozenset(turned), number_at)
-        is_new = turned and key not in self._boundaries_seen
-        if is_new and tried.targets and len(self._boundaries_seen) < thresholds.MOST_BOUNDARIES:
-            self._boundaries_seen.add(key)
+        is_new = turned and self._boundaries_by_turn[key] < thresholds.BOUNDARIES_OF_A_TURN
+        if is_new and tried.targets and self._boundaries_by_turn.total() < thresholds.MOST_BOUNDARIES:
+            self._boundaries_by_turn[key] += 1
             near = node_at(base.trial.script, number_at).value
             far = node_at(tried.trial.script, number_at).value
             pool.boundaries.append(_OpenBoundary(base.trial, number_at, Boundary(near, far, base.path)))

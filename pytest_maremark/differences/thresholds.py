@@ -93,6 +93,8 @@ TIMES_THE_QUICKEST_SEED = 32
 """A seed that is so much slower than another of its host is compared, and not varied."""
 MOST_EDGES = 250
 """So many variants of one host's seeds have a single argument emptied, or set to a value that the code checks for."""
+LARGEST_BOUND_TO_PASS = 10**6
+"""One such variant has a number beyond all in the code, unless that is so large that it would be no usable size."""
 DRAWS_FOR_EACH_EDGE = 4
 """They are mixed in at this rate, so that slow scripts still get other variants."""
 CHANCE_OF_A_SEED = 0.25
@@ -109,8 +111,10 @@ LARGEST_MADE_UP_LENGTH = 300
 """A text or a list is given the length of a bound in the code only up to this one."""
 PROBES_OF_A_BOUNDARY = 7
 """A range in which a branch turns is probed at so many numbers in each batch, which makes it 8 times narrower."""
-MOST_BOUNDARIES = 12
-"""So many such ranges are followed in one search."""
+BOUNDARIES_OF_A_TURN = 4
+"""So many such ranges are followed for one branch and one number."""
+MOST_BOUNDARIES = 32
+"""So many are followed in one search."""
 
 # Varying
 

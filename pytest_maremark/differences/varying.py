@@ -90,7 +90,7 @@ class Varying:
         return Variant(script, is_doubtful, number_at, tuple(roles))
 
     def edges_of(self, script: Node) -> Iterator[Variant]:
-        """Yields the script with one argument empty or zero, or set to a value that the changed lines check for."""
+        """Yields the script with one argument empty, zero or large, or set to a value that the changed lines check for."""
         for site in reversed(self._sites_in(script, (), None, None)):
             node = site.node
             if site.argument is None or choices_of(site.argument.parameter):
@@ -100,7 +100,15 @@ class Varying:
             if node.kind in ("list", "set", "dict"):
                 yield Variant(replaced(script, site.path, node.with_children(())))
             elif node.kind == "constant" and node.value:
-                yield Variant(replaced(script, site.path, constant(type(node.value)())))
+                is_a_number = _is_a_number(node)
+                empty = replaced(script, site.path, constant(type(node.value)()))
+                yield Variant(empty, number_at=site.path if is_a_number else None)
+                # A number that is far larger lies beyond most bounds, so that `boundaries.py` can close in on those.
+                if is_a_number and self._ingredients.numbers.every:
+                    far = max(abs(number) for number in self._ingredients.numbers.every)
+                    if abs(node.value) < far < thresholds.LARGEST_BOUND_TO_PASS:
+                        beyond = constant(type(node.value)(2 * far))
+                        yield Variant(replaced(script, site.path, beyond), number_at=site.path)
 
     def learn(self, variant: Variant, *, was_news: bool) -> None:
         """Notes whether a variant has made the changed code do anything new. The name of a field, say, never does."""
