@@ -90,7 +90,7 @@ class Varying:
         return Variant(script, is_doubtful, number_at, tuple(roles))
 
     def edges_of(self, script: Node) -> Iterator[Variant]:
-        """Yields the script with one argument empty, zero or large, or set to a value that the changed lines check for."""
+        """Yields the script with one argument empty, zero, large, or a value that the changed lines check for."""
         for site in reversed(self._sites_in(script, (), None, None)):
             node = site.node
             if site.argument is None or choices_of(site.argument.parameter):
