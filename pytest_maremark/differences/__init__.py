@@ -5,12 +5,14 @@ the tests, so they use the project as its users do, and each can be pasted into 
 text, and the parent is the oracle. `search.py` takes these steps:
 
     choose    tests that run the changed lines                                          (`choosing.py`)
-    record    each runs once more, and yields the first scripts, which are the *seeds*  (`inside/recording.py`)
+    record    each runs once more, and yields the first scripts, which are the *seeds*  (`seeding.py`)
     host      both trees fork in the middle of a test, and wait there in a sandbox      (`hosts.py`)
     explore   scripts are varied, and those that take a new path are varied further     (`exploring.py`)
+    pick      one script for each function and kind of difference goes on               (`picking.py`)
     shrink    a script with two answers is made as small as it can be                   (`shrinking.py`)
     confirm   new processes must give the same two answers                              (`confirming.py`)
     word      the call, both answers, and a line that pins the parent's                 (`wording.py`)
+    publish   what of that may be shown, under the rule for values                      (`publishing.py`)
 
 `scripts.py` holds a script as a tree. `varying.py` changes such a tree, with `texts.py`, `numbers.py` and the values of
 `ingredients.py`, and `boundaries.py` closes in on the number at which a branch turns. `answers.py` says whether two

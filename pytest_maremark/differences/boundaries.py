@@ -4,7 +4,6 @@ A bound seldom applies to an argument itself, but to a total or a product. Two s
 take different branches have such a bound between them. Probing that range again and again finds it.
 """
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -24,8 +23,6 @@ class Boundary:
 
     def probes(self) -> list[float]:
         """Returns the roundest numbers that cut the range evenly, from near to far. A closed range has none."""
-        if not (math.isfinite(self.near) and math.isfinite(self.far)):
-            return []
         count = thresholds.PROBES_OF_A_BOUNDARY
         evenly = [self.near + (self.far - self.near) * step / (count + 1) for step in range(1, count + 1)]
         low, high = sorted((self.near, self.far))

@@ -2,7 +2,6 @@
 
 import calendar
 import datetime
-import math
 import random
 from collections.abc import Sequence
 
@@ -25,9 +24,14 @@ _ENDS_OF_THE_CLOCK = ((0, 0, 0), (23, 59, 59), (12, 0, 0))
 _DAYS = (1, 2, 6, 7, 30, 31, 365, 366)
 
 
+def is_usable(number: float) -> bool:
+    """Whether one can reckon with it as a float. That rules out NaN, infinity and the very large."""
+    return bool(abs(number) < 10**_MOST_DIGITS)
+
+
 def other_number(number: float, bounds: Sequence[float], chance: random.Random, *, is_whole: bool) -> float:
     """Returns an `int` if `is_whole`, and else a `float`. `bounds` are the numbers of the changed code."""
-    if not math.isfinite(number) if isinstance(number, float) else abs(number) > 10**_MOST_DIGITS:
+    if not is_usable(number):
         number = 1
     other = _drawn(number, bounds, chance)
     if is_whole:
@@ -41,7 +45,7 @@ def other_number(number: float, bounds: Sequence[float], chance: random.Random, 
 
 def _drawn(number: float, bounds: Sequence[float], chance: random.Random) -> float:
     bound = chance.choice(bounds or _SMALL_NUMBERS)
-    if not abs(bound) < 10**_MOST_DIGITS:
+    if not is_usable(bound):
         bound = 0
     digits = chance.randint(1, len(str(int(abs(number)))) + _FURTHER_DIGITS)
     nudge = chance.choice((-1, 0, 1))

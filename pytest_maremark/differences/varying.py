@@ -7,7 +7,6 @@ nothing of the project.
 All draws come from one seeded generator, so the same patch gets the same variants.
 """
 
-import math
 import random
 import re
 from collections import Counter
@@ -17,7 +16,7 @@ from typing import NamedTuple
 from . import thresholds
 from .ingredients import VALUES_BY_TYPE, Argument, Ingredients, choices_of
 from .inside.messages import Parameter
-from .numbers import other_moment, other_number
+from .numbers import is_usable, other_moment, other_number
 from .scripts import (
     COLLECTIONS,
     Node,
@@ -104,8 +103,8 @@ class Varying:
                 empty = replaced(script, site.path, constant(type(node.value)()))
                 yield Variant(empty, number_at=site.path if is_a_number else None)
                 # A number that is far larger lies beyond most bounds, so that `boundaries.py` can close in on those.
-                if is_a_number and self._ingredients.numbers.every:
-                    far = max(abs(number) for number in self._ingredients.numbers.every)
+                if is_a_number:
+                    far = max(map(abs, filter(is_usable, self._ingredients.numbers.every)), default=0)
                     if abs(node.value) < far < thresholds.LARGEST_BOUND_TO_PASS:
                         beyond = constant(type(node.value)(2 * far))
                         yield Variant(replaced(script, site.path, beyond), number_at=site.path)
@@ -186,7 +185,7 @@ class Varying:
             return None
         others = [other.node for other in sites if other is not site]
         if _is_a_number(node):
-            numbers = [other.value for other in others if _is_a_number(other) and abs(other.value) < math.inf]
+            numbers = [other.value for other in others if _is_a_number(other)]
             numbers += [len(other.children) for other in others if other.kind in COLLECTIONS]
             numbers += [len(other.value) for other in others if other.kind == "constant" and type(other.value) is str]
             return (
@@ -332,4 +331,4 @@ def _another_iterable(node: Node, parameter: Parameter | None, chance: random.Ra
 
 
 def _is_a_number(node: Node) -> bool:
-    return node.kind == "constant" and type(node.value) in (int, float)
+    return node.kind == "constant" and type(node.value) in (int, float) and is_usable(node.value)

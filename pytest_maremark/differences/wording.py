@@ -5,7 +5,6 @@ A large result says little, so the call is narrowed to the part that differs, as
 """
 
 import ast
-import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -129,11 +128,9 @@ def _pins_of(view: _View, parent: Shown, *, is_about_the_message: bool) -> Itera
         pattern += "" if message.endswith("...") else "$"
         match = f", match={pattern!r}" if is_about_the_message else ""
         header = f"with {parent.raises}({parent.source}{match}):"
-        if not any("\n" in statement for statement in view.statements):
-            yield [*view.statements, f"{header} {view.expression}"]
+        yield [*view.statements, f"{header} {view.expression}"]
+        if not any("\n" in statement for statement in view.statements):  # An earlier statement may be what raises.
             yield [f"{header} {'; '.join([*view.statements, view.expression])}"]
-        else:
-            yield [*view.statements, f"{header} {view.expression}"]
         return
     conditions = {"True": [f"({view.expression})"], "False": [f"not ({view.expression})"]}.get(parent.source, [])
     operator = "is" if parent.source in ("True", "False", "None") else "=="
@@ -142,7 +139,9 @@ def _pins_of(view: _View, parent: Shown, *, is_about_the_message: bool) -> Itera
 
 
 def _names_in(statements: list[str]) -> set[str]:
-    return set(re.findall(r"[\w.]+|\w+", " ".join(statements))) | set(re.findall(r"\w+", " ".join(statements)))
+    """Returns the plain names, and the dotted ones, as which a module may be imported."""
+    source = " ".join(statements)
+    return {*re.findall(r"\w+", source), *re.findall(r"[\w.]+", source)}
 
 
 def _on_one_line(statements: list[str]) -> str:
@@ -165,10 +164,14 @@ def _holds_only_on_the_parent(pin: Text, host: Host) -> bool:
 
 def _where_they_part(parent: Shown, patch: Shown) -> tuple[str, str]:
     texts = [f"raises {shown.text}" if shown.raises else shown.text for shown in (parent, patch)]
-    start = (
-        len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(*texts, strict=False))))
-        - _CHARACTERS_BEFORE_A_DIFFERENCE
-    )
+    start = _length_in_common(*texts) - _CHARACTERS_BEFORE_A_DIFFERENCE
     if start > 0 and max(map(len, texts)) > thresholds.LONGEST_ANSWER:
         texts = [f"...{text[start:]}" for text in texts]
     return clip(texts[0], thresholds.LONGEST_ANSWER), clip(texts[1], thresholds.LONGEST_ANSWER)
+
+
+def _length_in_common(first: str, second: str) -> int:
+    for position, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return position
+    return min(len(first), len(second))

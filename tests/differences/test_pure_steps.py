@@ -24,6 +24,7 @@ SCRIPTS = [
     "f(-1, 2.5, b'x', [1, (2,)], {'a': {3}}, *rest, key=None, **more)[0].name",
     "(-2) ** g(1)[1:2, 3] + (7).real if not x else [n for n in range(3) if n > 1]",
     "class S(Base):\n    a = Field(1, f'{x!r:>3}')\n    def m(s, k=2): return k\ns = S()\ns['k'] = 1\ns.m(lambda: 3)",
+    f"f(1e+308, {10**400}, -1e-320, float('nan'), '{'9' * 30}', '\\ud800', date(1, 1, 1), date(9999, 13, 40))",
     "await f(float('inf'), {**a, 'b': 1}, (yield_ := 2))",
 ]
 
@@ -47,7 +48,7 @@ def test_a_variable_that_is_read_once_gives_way_to_its_value():
 def test_every_variant_compiles(source, seed):
     varying = Varying(Ingredients(lambda text: True), random.Random(seed))
     script = tree_of(source)
-    for _ in range(8):
+    for _ in range(20):
         script = varying.variant_of(script).script
         assert compile(runnable_source_of(script), "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
 
