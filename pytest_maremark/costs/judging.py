@@ -78,7 +78,7 @@ def has_only_moved(line: Weighing) -> bool:
     return elsewhere.low > enough_to_offset
 
 
-def judge_times(line: Weighing, *, may_block: bool = True, **fields: Any) -> CostFinding | None:
+def judge_times(line: Weighing, **fields: Any) -> CostFinding | None:
     """Returns the finding of a line of times, with these further fields, or None if they have moved too little."""
     blocking_limits = (line.blocks_from, line.also_blocks_from)
     is_past_the_limit = any(has_risen(line.parent, line.patch, limit) for limit in blocking_limits)
@@ -86,7 +86,7 @@ def judge_times(line: Weighing, *, may_block: bool = True, **fields: Any) -> Cos
     if not costs_more and not has_risen(line.patch, line.parent, line.listed_from):
         return None
     ratio = _spread_of_ratios(line.parent, line.patch)
-    blocks = is_past_the_limit and may_block
+    blocks = is_past_the_limit and not line.only_listed_since
     finding = finding_of(line, costs_more=costs_more, blocks=blocks, low=ratio.low, high=ratio.high, **fields)
     if min(finding.parent, finding.patch) >= thresholds.LEAST_TIME:
         # The ratio of the two medians is not the median of the pairs' ratios, and the finding must show the latter.
@@ -94,9 +94,9 @@ def judge_times(line: Weighing, *, may_block: bool = True, **fields: Any) -> Cos
     return finding
 
 
-def judge_counts(line: Weighing, *, may_block: bool = True) -> CostFinding | None:
+def judge_counts(line: Weighing) -> CostFinding | None:
     """Returns the finding of a line of counts, or None unless they have moved enough in every pair."""
-    blocks = may_block and _always_rises(line.parent, line.patch, line.blocks_from)
+    blocks = not line.only_listed_since and _always_rises(line.parent, line.patch, line.blocks_from)
     costs_more = blocks or _always_rises(line.parent, line.patch, line.listed_from)
     if costs_more or _always_rises(line.patch, line.parent, line.listed_from):
         return finding_of(line, costs_more=costs_more, blocks=blocks)
@@ -133,6 +133,8 @@ def finding_of(line: Weighing, *, costs_more: bool, blocks: bool, **fields: Any)
         parent=statistics.median(line.parent),
         patch=statistics.median(line.patch),
         blocks=blocks,
+        blocks_from=line.blocks_from,
+        only_listed_since=line.only_listed_since,
         causes=line.causes,
         subject=line.causes[0].function if line.causes else what_was_weighed,
         weighed=line.function,

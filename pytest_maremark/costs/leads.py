@@ -107,7 +107,7 @@ class Search:
     importer: Importer
     public: PublicText
     """A text that a metric makes up must be added here, or no output shows it."""
-    benchmark_for: Callable[[str, str, str], str]
+    benchmark_for: Callable[[Compared, str, str], str]
     """Given a test, its statement and the function that this calls, it returns the source of a benchmark."""
     function_at: Callable[[str, int], str]
     """Given a path and a line, it returns the id of the patch's function there, or else the path."""

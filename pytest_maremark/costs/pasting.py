@@ -12,15 +12,17 @@ _INNER_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.Genera
 """A call inside one of these may use variables that do not exist outside it."""
 
 
-def benchmark_from(test: Unit | None, statement: str, function: str) -> str:
+def benchmark_from(test: Unit | None, statement: str, function: str, *, leaves_traces: bool) -> str:
     """Returns the test as far as this statement, with the statement's call of the function given to `bench`.
 
-    Where that cannot be done in a few lines, it returns the advice to mark the whole test as a benchmark.
+    Where that cannot be done in a few lines, it returns the advice to mark the whole test as a benchmark. So it does if
+    the test `leaves_traces`, as in a database: `bench` repeats the call alone, and the second one might fail on those.
     """
     if test is None or not isinstance(test.node, Function):
         return ""
     advice = f"@pytest.mark.benchmark  # on {test.name}"
-    if test.owner and getattr(test.owner.node, "bases", None):  # A unittest method cannot take `bench`.
+    may_be_unittests = test.owner and getattr(test.owner.node, "bases", None)  # Its methods cannot take `bench`.
+    if leaves_traces or may_be_unittests:
         return advice
 
     definition = copy.deepcopy(test.node)
@@ -65,14 +67,17 @@ def _cut_at(block: list[ast.stmt], statement: str, name: str, *, is_async: bool)
 
 
 def _end_with(block: list[ast.stmt], position: int, last: ast.stmt) -> None:
-    """Replaces all from this position on by one statement. Assertions and docstrings before it are dropped."""
-    preparation = [node for node in block[:position] if not _is_an_assertion_or_a_docstring(node)]
+    """Replaces all from this position on by one statement. What prepares nothing for it is dropped."""
+    preparation = [node for node in block[:position] if _may_prepare(node)]
     block[:] = [*preparation, last]
 
 
-def _is_an_assertion_or_a_docstring(node: ast.stmt) -> bool:
+def _may_prepare(node: ast.stmt) -> bool:
+    """Even an assertion may, as `assert client.log_in()` does."""
+    if isinstance(node, ast.Assert):
+        return any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node))
     is_a_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return is_a_docstring or isinstance(node, ast.Assert)
+    return not is_a_docstring
 
 
 def _is_awaited(call: ast.Call, statement: ast.stmt) -> bool:

@@ -22,7 +22,7 @@ from .cap import Cap
 from .changed_code import ChangedCode
 from .changed_text import ChangedText
 from .compared_tests import ComparedTests
-from .comparing import Comparing
+from .comparing import Compared, Comparing
 from .importing import Importer
 from .keeping import keep_calls
 from .leads import Search, SearchedMetric, limits_of
@@ -100,8 +100,10 @@ def _new_search(
         shown_by = "" if line.check in comparing.counted else comparing.test_that_reaches(line.check)
         comparison.patch.emit(structs.replace(line, code=changed.digest, shown_by=shown_by))
 
-    def benchmark_for(test: str, statement: str, function: str) -> str:
-        source = benchmark_from(nearness.definition_of(test), statement, function)
+    def benchmark_for(compared: Compared, statement: str, function: str) -> str:
+        test = nearness.definition_of(compared.test)
+        leaves_traces = compared.has_effects or bool(compared.patch.counts.total)
+        source = benchmark_from(test, statement, function, leaves_traces=leaves_traces)
         public.add(source)  # It is only the test's source, written anew.
         return source
 

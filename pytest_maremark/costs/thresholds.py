@@ -19,10 +19,15 @@ class Limits(NamedTuple):
     blocks_from: Rise | None
     also_blocks_from: Rise | None = None
     """This is a far larger ratio, for which a smaller amount is enough."""
+    only_listed_since: str = ""
+
+    def only_listing(self, since: str) -> "Limits":
+        """Returns limits under which no rise blocks. The verdict gives `since` as the reason."""
+        return Limits(self.lowest, None, only_listed_since=since)
 
     @property
     def in_force(self) -> list[Rise]:
-        return [limit for limit in self if limit]
+        return [limit for limit in (self.listed_from, *self.blocking) if limit]
 
     @property
     def blocking(self) -> list[Rise]:

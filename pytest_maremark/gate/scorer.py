@@ -25,7 +25,6 @@ from pytest_maremark.record.decision import (
 from pytest_maremark.record.reasons import cover_for
 from pytest_maremark.record.sides import RecordedSide
 from pytest_maremark.record.text import digest
-from pytest_maremark.report.untimed import NO_BENCHMARKS
 
 from . import tickets
 from .changes import summarize_changes
@@ -159,13 +158,9 @@ def _put_differences_in_words(decision: Decision, patch: RecordedSide) -> None:
 
 def _notes(parent: RecordedSide, patch: RecordedSide) -> Iterator[str]:
     """Yields the remarks for the verdict, none of which affects it."""
-    were_costs_weighed = any(search.functions or search.done for search in patch.record.lines.all(events.Weighed))
     for side in (parent, patch):
         for note in side.record.lines.all(events.Note):
-            # A lack of benchmarks is not worth a remark where the search of costs has done their job.
-            is_superseded = were_costs_weighed and note.text.endswith(NO_BENCHMARKS)
-            if not is_superseded:
-                yield note.text
+            yield note.text
 
     changes_native_sources = parent.header.tree.native != patch.header.tree.native
     if changes_native_sources and any(run.failures for run in patch.properties.values()):

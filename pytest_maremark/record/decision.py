@@ -15,7 +15,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from .events import Cause, ChangedStatement, ChangeKind, DifferenceKind, SpecEdit
+from .events import Cause, ChangedStatement, ChangeKind, DifferenceKind, Rise, SpecEdit
 from .protocol import ARTIFACT_VERSION
 from .text import digest
 
@@ -250,6 +250,10 @@ class CostFinding(_Finding, kw_only=True):
     parent: float
     patch: float
     blocks: bool
+    blocks_from: Rise | None = None
+    """The limit from which it would block, if the search of costs found it."""
+    only_listed_since: str = ""
+    """Why it would not block at any size."""
     causes: list[Cause] = []
     detail: str = ""
     reproduce: str = ""

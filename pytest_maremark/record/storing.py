@@ -31,7 +31,7 @@ from .text import without_logins
 _FIELDS_OF_OUR_OWN_WORDS = {
     "status", "kind", "actual_kind", "phase", "batch_sink", "oracle", "setup", "protocol", "stopped", "verdict",
     "side", "spec_review", "outliers", "artifact_version", "protocol_version", "signal", "replay_command", "counts",
-    "tree", "semantic", "performance", "policy",
+    "tree", "semantic", "performance", "policy", "only_listed_since",
 }  # fmt: skip
 """These fields are stored untouched, with all that is nested in them."""
 

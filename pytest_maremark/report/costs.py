@@ -57,22 +57,42 @@ def describe(finding: CostFinding, test_name: str) -> str:
         text += f"  {change.estimate}  {change.interval}"
 
     if finding.reason == "costs_more" and not finding.blocks:
-        text += "  (does not block)"
+        reason = _why_it_does_not_block(finding)
+        text += f"  (does not block: {reason})" if reason else "  (does not block)"
     return text
 
 
+def _why_it_does_not_block(finding: CostFinding) -> str:
+    """Returns what a rise lacks. The text is empty if the metric has no limit."""
+    limit = finding.blocks_from
+    if finding.only_listed_since or limit is None:
+        return finding.only_listed_since
+    if finding.parent and finding.ratio < limit.ratio:
+        return f"the limit is {limit.ratio:g}x"
+    if finding.patch - finding.parent < limit.amount:
+        return f"it adds less than {_amount(limit.amount, finding.unit)}"
+    return "it was not past the limit in enough runs"
+
+
+def _amount(value: float, unit: str) -> str:
+    if unit == _TIME_UNIT:
+        return units.duration(value)
+    if _is_in_bytes(unit):
+        return units.quantity(round(value), unit)
+    return units.cost(value, unit)
+
+
+def _is_in_bytes(unit: str) -> bool:
+    """A unit may go on, as in "B a call"."""
+    return unit.split()[:1] == ["B"]
+
+
 def _before_and_after(finding: CostFinding) -> str:
-    if finding.unit == _TIME_UNIT:
-        if not finding.parent:
-            # The parent did not run the function at all, as when it has the answer in a cache.
-            return f"not run -> {units.duration(finding.patch)}"
+    if finding.unit == _TIME_UNIT and finding.parent:
         return units.before_and_after(finding.parent, finding.patch)
-    is_in_bytes = finding.unit.split()[:1] == ["B"]
-    if is_in_bytes:
-        before = units.quantity(round(finding.parent), "B")
-        after = units.quantity(round(finding.patch), finding.unit)
-        return f"{before} -> {after}"
-    return plain_values(finding)
+    # The parent spends no time at all on new code, or on an answer that it has in a cache.
+    before = _amount(finding.parent, "B" if _is_in_bytes(finding.unit) else "")
+    return f"{before} -> {_amount(finding.patch, finding.unit)}"
 
 
 def plain_values(finding: CostFinding) -> str:

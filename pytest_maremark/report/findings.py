@@ -40,8 +40,8 @@ ROUTINE_REASONS = {
 }
 """The reasons whose findings are counted instead of listed, each with its words in the singular and the plural."""
 
-TO_PIN_IT = "to pin it"
-"""The label of source that is to be pasted, and so is never cut short."""
+_TO_PIN_IT = "to pin it"
+_TO_KEEP_IT = "to keep it"
 
 # This many routine benchmarks are listed all the same, so that a reader sees the times that moved most.
 _MAX_ROUTINE_TIMES = 24
@@ -61,6 +61,11 @@ class Detail(NamedTuple):
     label: str
     """This is empty if the text speaks for itself."""
     text: str
+
+    @property
+    def is_to_be_pasted(self) -> bool:
+        """Such source runs only as it is, so it is never cut short, and its lines are never joined."""
+        return self.label in (_TO_PIN_IT, _TO_KEEP_IT)
 
 
 class Row(NamedTuple):
@@ -285,7 +290,7 @@ def _possible_details(finding: Finding) -> list[Detail]:
             Detail("smallest input", finding.example),
             Detail("fails at", finding.assertion),
             Detail("run again", finding.repeats),
-            Detail("to keep it", finding.paste),
+            Detail(_TO_KEEP_IT, finding.paste),
             suspects,
         ]
     return [suspects]
@@ -294,7 +299,7 @@ def _possible_details(finding: Finding) -> list[Detail]:
 def _difference_details(finding: DifferenceFinding) -> list[Detail]:
     """A change that a test shows is meant, so nobody wants to pin the old answer. A pin has all of the call."""
     if finding.pin and (finding.blocks or not finding.tested):
-        return [Detail(TO_PIN_IT, finding.pin)]
+        return [Detail(_TO_PIN_IT, finding.pin)]
     definitions, _, _ = finding.call.rpartition("\n")
     return [Detail("after", definitions)]
 
@@ -305,7 +310,7 @@ def _cost_details(finding: CostFinding) -> list[Detail]:
     other_causes = ", ".join(costs.place_of(cause) for cause in finding.causes[1:])
     details.append(Detail("through the change to", other_causes))
     if finding.blocks:
-        details.append(Detail("to keep it", finding.benchmark))
+        details.append(Detail(_TO_KEEP_IT, finding.benchmark))
     return details
 
 

@@ -17,7 +17,8 @@ from pytest_maremark.record.text import clip, printable
 
 from . import overview, terminal, tunings
 from .document import Document, summary
-from .findings import TO_PIN_IT, Detail, Row, rows_of
+from .findings import Detail, Row, rows_of
+from .folding import fold
 from .wording import join_nonempty
 
 # GitHub refuses a comment of more than 65,536 characters. This many bytes leave room for the note that it was cut.
@@ -121,8 +122,10 @@ def _decision_blocks(decision: Decision, saved_as: str | None) -> Iterator[str]:
     else:
         yield next_step.advice
 
-    rows = rows_of(decision)
+    rows, folds = fold(rows_of(decision), where_the_rest_is="the page lists them")
     yield from _table(("Finding", "Test", "Detail"), [_finding_cells(row) for row in rows])
+    for sentence in folds:
+        yield f"- {_code(sentence)}"
     for row in rows:
         for detail in filter(_needs_a_block, row.details):
             yield ""
@@ -145,7 +148,7 @@ def _decision_blocks(decision: Decision, saved_as: str | None) -> Iterator[str]:
 
 def _needs_a_block(detail: Detail) -> bool:
     """Whether it is source to paste that a cell of the table would cut or join."""
-    return detail.label == TO_PIN_IT and (len(detail.text) > _MAX_TEXT_LENGTH or "\n" in detail.text)
+    return detail.is_to_be_pasted and (len(detail.text) > _MAX_TEXT_LENGTH or "\n" in detail.text)
 
 
 def _finding_cells(row: Row) -> list[str]:

@@ -5,17 +5,17 @@ A *finding* is the judgement of one check or cost, and a *ticket* is a person's 
 *weighed* if its costs were compared under the ordinary tests (`costs.py`).
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pytest_maremark import system
-from pytest_maremark.record.decision import ChangeSummary, Decision, DifferenceFinding, Finding
+from pytest_maremark.record.decision import ChangeSummary, Decision, DifferenceFinding, Finding, Ruling
 from pytest_maremark.record.events import SpecEdit
 
 from . import costs, differences, statements, units
 from .findings import ROUTINE_REASONS, implementation_of, is_searched_cost
-from .wording import as_words, first_few, join_nonempty, short_names
+from .wording import first_few, join_nonempty, short_names
 
 REVIEW_NOTE_TITLE = "To paste into a review (the contract is a digest of what was compared):"
 IF_DOWNLOADED = "If you have downloaded the run's folder, name the decision.json in it."
@@ -28,9 +28,38 @@ _GOOD_NEWS = {
     "faster": ("benchmark became faster", "benchmarks became faster"),
     "costs_less": ("cost fell", "costs fell"),
 }
+_HEADLINE_WORDS: dict[Ruling, str] = {
+    "accept": "ACCEPT",
+    "reject": "REJECT",
+    "incomplete": "INCOMPLETE",
+    "spec_review": "NEEDS REVIEW",
+    "propose_freeze": "ALREADY FAILING",
+}
+# The headline of a patch that needs a person says what happened, for each reason in the singular or the plural.
+_WHAT_HAPPENED = {
+    "already_failing": ("check fails", "checks fail"),
+    "shared_variant": ("check sometimes fails", "checks sometimes fail"),
+    "session_failed": ("run of pytest fails", "runs of pytest fail"),
+    "spec_changed": ("check was edited", "checks were edited"),
+    "old_test_fails": ("test was weakened", "tests were weakened"),
+    "test_skipped": ("test is skipped now", "tests are skipped now"),
+    "property_removed": ("property no longer runs in full", "properties no longer run in full"),
+    "benchmark_removed": ("benchmark was removed", "benchmarks were removed"),
+    "benchmark_skipped": ("benchmark is skipped now", "benchmarks are skipped now"),
+    "newly_unsupported": ("implementation no longer runs", "implementations no longer run"),
+    "not_compared": ("benchmark has no time on the parent", "benchmarks have no time on the parent"),
+    "inputs_changed": ("check gets other inputs", "checks get other inputs"),
+    "result_changed": ("benchmark returns something else", "benchmarks return something else"),
+    "parent_collection_failed": ("module does not load on the parent", "modules do not load on the parent"),
+    "settings_changed": ("setting was changed", "settings were changed"),
+    "pins_not_tested": ("changed pin was not tested", "changed pins were not tested"),
+    "dependency_dropped": ("dropped package is still imported", "dropped packages are still imported"),
+    "shared_file": ("file or server is read by both sides", "files or servers are read by both sides"),
+}
+_WHAT_ELSE_HAPPENED = ("check needs a person", "checks need a person")
 _WHY_A_PERSON_DECIDES = {
     "spec_review": "What is tested, or its answer, changed.",
-    "propose_freeze": "Both sides fail alike. This is a request for review, unless you can fix it.",
+    "propose_freeze": "A check that fails anyway cannot show whether the patch is right, so it is best mended.",
     "reject": "The cost may be a price worth paying.",
 }
 
@@ -44,7 +73,7 @@ class NextStep(NamedTuple):
 
 def headline(decision: Decision) -> str:
     """Returns the first line of the verdict. Two spaces part its first words, in capitals, from the rest."""
-    ruling = as_words(decision.decision).upper()
+    ruling = _HEADLINE_WORDS[decision.decision]
     if _is_allowed_by_a_ticket(decision):
         covered = _count_checks(decision.blocking)
         checks = units.count(_count_checks_that_ran(decision), "check")
@@ -78,6 +107,10 @@ def _comes_from_a_search(finding: Finding) -> bool:
 
 def _grounds(decision: Decision) -> str:
     """Returns the count behind the ruling, as in "2 of 40 checks failed". It is empty if no check ran."""
+    if decision.decision == "accept":
+        return routine_summary(decision)
+    if decision.decision in ("spec_review", "propose_freeze"):
+        return join_nonempty("; ", [_what_happened(decision), routine_summary(decision)])
     if decision.decision == "reject" and all(map(_comes_from_a_search, decision.blocking)):
         risen = sum(map(is_searched_cost, decision.blocking))
         changed = len(decision.blocking) - risen
@@ -92,15 +125,18 @@ def _grounds(decision: Decision) -> str:
     deciding = _count_checks(finding for finding in decision.blocking if finding.decision == decision.decision)
     if not deciding:
         return checks
-    if decision.decision == "reject":
-        outcome = "failed"
-    elif decision.decision == "incomplete":
-        outcome = "could not be judged"
-    elif deciding == 1:
-        outcome = "needs a person"
-    else:
-        outcome = "need a person"
+    outcome = "failed" if decision.decision == "reject" else "could not be judged"
     return f"{deciding} of {checks} {outcome}"
+
+
+def _what_happened(decision: Decision) -> str:
+    """Counts the findings that ask for a person, as in "2 checks were edited, 1 benchmark was removed"."""
+    findings_by_words: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for finding in decision.blocking:
+        if finding.decision == decision.decision:
+            findings_by_words[_WHAT_HAPPENED.get(finding.reason, _WHAT_ELSE_HAPPENED)].append(finding)
+    text = ", ".join(units.count(_count_checks(findings), *words) for words, findings in findings_by_words.items())
+    return f"{text} with and without this patch" if decision.decision == "propose_freeze" else text
 
 
 def _further_news(decision: Decision) -> list[str]:
@@ -129,6 +165,7 @@ def routine_summary(decision: Decision) -> str:
 def _counts_in_words(decision: Decision, words_by_reason: Mapping[str, tuple[str, str]]) -> list[str]:
     """Returns a phrase for each of these reasons that some finding has."""
     counts: Counter[str] = Counter(finding.reason for finding in decision.findings)
+    counts["passed"] += counts["fails_on_parent"]  # Such a test passes on the patch like any other.
     phrases = []
     for reason, (singular, plural) in words_by_reason.items():
         if counts[reason]:

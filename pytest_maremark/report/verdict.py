@@ -9,17 +9,16 @@ sum up the decision, for a person to paste into a review.
 import itertools
 from collections.abc import Iterator
 
-from pytest_maremark.record.decision import Decision, DifferenceFinding, SuiteFinding, TestFinding
+from pytest_maremark.record.decision import Decision, SuiteFinding, TestFinding
 from pytest_maremark.record.text import clip, printable
 
 from . import overview
 from .columns import aligned
-from .findings import TO_PIN_IT, Detail, Row, group_of, rows_of
+from .findings import Detail, Row, group_of, rows_of
+from .folding import fold
 
 # These three limits keep the verdict within a few screens, and -v lifts them. The first counts findings.
 MAX_TERMINAL_ROWS = 60
-# The most differences of behaviour that are printed although they do not block.
-_MAX_LISTED_DIFFERENCES = 3
 # The most edits to the spec whose diff is printed.
 _MAX_EDITS = 10
 # The most findings for which pytest's account of the failure is printed.
@@ -50,20 +49,21 @@ def verdict_lines(
     lines += _account_lines(rows, verbose, follows_pytest)
     lines += _edit_lines(decision, verbose)
     lines += _closing_lines(decision, headline, saved_as)
-    lines += ["", overview.REVIEW_NOTE_TITLE, *overview.review_note(decision)]
+    if verbose or decision.decision != "accept":  # Nobody needs to review a plain accept.
+        lines += ["", overview.REVIEW_NOTE_TITLE, *overview.review_note(decision)]
     return lines
 
 
 def _table_lines(rows: list[Row], verbose: bool) -> list[str]:
-    listed_differences = [row for row in rows if isinstance(row.finding, DifferenceFinding) and not row.blocks]
-    left_out = listed_differences[_MAX_LISTED_DIFFERENCES:]
-    shown = rows if verbose else [row for row in rows if row not in left_out][:MAX_TERMINAL_ROWS]
+    unfolded, folds = (rows, []) if verbose else fold(rows, where_the_rest_is="-v lists them")
+    shown = unfolded if verbose else unfolded[:MAX_TERMINAL_ROWS]
     table: list[list[str]] = []
     for _, group in itertools.groupby(shown, key=lambda row: group_of(row.finding)):
         table += _cells_of_group(list(group), verbose)
     lines = aligned(table, indent="  ")
-    if len(shown) < len(rows):
-        lines.append(f"  and {len(rows) - len(shown):,} more; -v lists them all")
+    lines += [f"  {printable(sentence)}" for sentence in folds]
+    if len(shown) < len(unfolded):
+        lines.append(f"  and {len(unfolded) - len(shown):,} more; -v lists them all")
     return lines
 
 
@@ -87,7 +87,7 @@ def _cells_of_group(group: list[Row], verbose: bool) -> Iterator[list[str]]:
 def _detail_lines(detail: Detail, group_size: int) -> Iterator[str]:
     first_line, *further_lines = detail.text.split("\n")
     label = f"{detail.label} of these {group_size}" if group_size > 1 else detail.label
-    if detail.label == TO_PIN_IT:
+    if detail.is_to_be_pasted:
         yield f"{label}: {first_line}"
         yield from (" " * len(f"{label}: ") + line for line in further_lines)
         return

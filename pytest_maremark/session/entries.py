@@ -57,6 +57,8 @@ class Listed(NamedTuple):
     """The tests that this process will run, in their order. None means that they are the same as `tests`."""
     collected: int
     """The number of tests before any were deselected."""
+    benchmarks: int
+    """So many of those are plainly benchmarks."""
     modules: list[str]
     """The files that hold tests."""
     has_checks: bool

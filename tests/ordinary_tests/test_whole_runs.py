@@ -35,7 +35,10 @@ def test_a_green_suite_runs_once_and_is_accepted(project):
     result = against(project)
     assert (result.code, result.reasons()) == (0, {"test_a": "passed"})
     assert result.decision["changes"][0]["tests"] == 1
-    assert "no benchmark was timed: 1 item was collected, none of them benchmarks" in result.output
+    verdict = result.output[result.output.index("ACCEPT") :]
+    assert verdict.startswith("ACCEPT  1 test passes\n")
+    assert "benchmark" not in verdict
+    assert "contract:" not in verdict
     assert against(project, NO_TESTS).code == 12
 
 

@@ -36,7 +36,7 @@ class Judged(NamedTuple):
     @property
     def verdict(self):
         lines = self.output.partition("\ncontract:")[0].splitlines()
-        headlines = ("ACCEPT", "REJECT", "SPEC REVIEW", "PROPOSE FREEZE", "INCOMPLETE")
+        headlines = ("ACCEPT", "REJECT", "NEEDS REVIEW", "ALREADY FAILING", "INCOMPLETE")
         start = next(
             (number for number, line in enumerate(lines) if line.startswith(headlines)), max(0, len(lines) - 9)
         )

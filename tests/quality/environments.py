@@ -13,7 +13,7 @@ from pathlib import Path
 from . import harness
 
 THIS_CHECKOUT = Path(__file__).parents[2]
-HEADLINES = ("ACCEPT", "REJECT", "SPEC REVIEW", "PROPOSE FREEZE", "INCOMPLETE")
+HEADLINES = ("ACCEPT", "REJECT", "NEEDS REVIEW", "ALREADY FAILING", "INCOMPLETE")
 SESSION_START = "test session starts"
 FINDING_KINDS = ("suite", "properties", "tests", "benchmarks", "costs")
 LONGEST_TEXT = 200

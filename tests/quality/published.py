@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 from . import harness
 from .harness import figure, git
 
-HEADLINES = ("ACCEPT", "REJECT", "SPEC REVIEW", "PROPOSE FREEZE", "INCOMPLETE")
+HEADLINES = ("ACCEPT", "REJECT", "NEEDS REVIEW", "ALREADY FAILING", "INCOMPLETE")
 
 
 def gate(root, arguments):

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.ids import name_in
-from pytest_maremark.costs.kept import KeptCall
 from pytest_maremark.costs.sides import PATCH
 from pytest_maremark.record.public import PublicText
 from pytest_maremark.record.text import clip
@@ -39,10 +38,9 @@ def describe_input(subject: Subject, recipe: Recipe, count: int, public: PublicT
         return InputDescription(_statement_in_words(recipe.statement, count, public), benchmark="")
     words = "; ".join(_in_words(recipe, count, slots))
     benchmark = call.try_on_one_side(PATCH, Writing(recipe, count), thresholds.STEP_SECONDS)
-    is_complete_source = str(benchmark).startswith("from ")
-    if not is_complete_source:
-        benchmark = _sketch_of_a_benchmark(call, words)
-    return InputDescription(f"input of {name_in(call.function)}: {words}", benchmark)
+    # A trial that failed has no source, and a source in which a text is hidden would not run.
+    runs = str(benchmark).startswith("from ") and public.shown(benchmark) == benchmark
+    return InputDescription(f"input of {name_in(call.function)}: {words}", benchmark if runs else "")
 
 
 def _statement_in_words(statement: RepeatedStatement, count: int, public: PublicText) -> str:
@@ -76,18 +74,6 @@ def _in_words(recipe: Recipe, count: int, slots: Mapping[Path, Slot]) -> list[st
     if recipe.repeats_the_call:
         phrases.append(f"{count:,} calls with distinct arguments")
     return phrases
-
-
-def _sketch_of_a_benchmark(call: KeptCall, input_in_words: str) -> str:
-    """Returns a benchmark whose arguments the user has to fill in."""
-    qualified_name = name_in(call.function)
-    _, _, short_name = qualified_name.rpartition(".")
-    _, _, test_name = call.test.rstrip(":").rpartition("::")
-    return (
-        f"def test_{short_name.strip('_')}_growth(bench):\n"
-        f"    # as {test_name} calls it, but with {input_in_words}\n"
-        f"    bench({qualified_name}, ...)"
-    )
 
 
 def _declare_public_texts(recipe: Recipe, count: int, slots: Mapping[Path, Slot], public: PublicText) -> None:

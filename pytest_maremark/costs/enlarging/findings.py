@@ -93,7 +93,8 @@ class Findings:
         limit = Rise(thresholds.PROCESS_BIAS * listed_from.ratio, listed_from.amount)
         if not limit.lies_between(point.parent, point.patch):
             return
-        lead = _lead(self._time.name, subject, recipe, point, Limits(limit, None))
+        limits = Limits(limit, None, only_listed_since="no test has this input, and it is below the limit for growth")
+        lead = _lead(self._time.name, subject, recipe, point, limits)
         line = self._search.follow(self._time, lead)
         if line and min(line.patch) > min(line.parent):
             subject.has_a_constant_factor = True

@@ -5,6 +5,7 @@ arguments that can be made larger, and a *recipe* says how to enlarge some slots
 the functions that the patch changed or affects.
 """
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -151,21 +152,24 @@ class Writing(NamedTuple):
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> str:
-        """Returns an empty string unless the function can be imported, and each argument has a short source."""
+        """Returns an empty string unless the function can be imported, and runs on arguments with a short source."""
         code = call.code
         if code is None:
             return ""
         name = call.function.__qualname__
         module = call.function.__globals__.get("__name__")
-        can_be_imported = "." not in name
+        # What a decorator has left under the name may take other arguments.
+        can_be_imported = call.function.__globals__.get(name) is call.function and module in sys.modules
         enlarges_an_inner_slot = self.recipe.shared_length or any(len(path) > 1 for path, _ in self.recipe.parts)
-        if not can_be_imported or self.recipe.repeats_the_call or enlarges_an_inner_slot:
+        if not can_be_imported or call.is_under_trio or self.recipe.repeats_the_call or enlarges_an_inner_slot:
             return ""
 
         sources = self._sources_of_the_arguments(call)
         named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         has_variadic_arguments = any(call.arguments[parameter] for parameter in call.arguments.keys() - set(named))
         if has_variadic_arguments or not all(sources[parameter] for parameter in named):
+            return ""
+        if not _runs_on(call, {parameter: sources[parameter] for parameter in named}):
             return ""
         positional = [sources[parameter] for parameter in named[: code.co_argcount]]
         keywords = [f"{parameter}={sources[parameter]}" for parameter in named[code.co_argcount :]]
@@ -187,6 +191,16 @@ class Writing(NamedTuple):
                 most = thresholds.MOST_CHARACTERS_OF_A_PIECE_TO_PASTE
                 sources[parameter] = expression_of(method, self.repeats, is_bytes=is_bytes, most=most)
         return sources
+
+
+def _runs_on(call: Call, sources: dict[str, str]) -> bool:
+    """Makes the call on what these expressions give. Their items are plainer than the test's, and may be refused."""
+    try:
+        arguments = {parameter: eval(source, {}) for parameter, source in sources.items()}
+        call.ready({**call.arguments, **arguments})()
+    except Exception:
+        return False
+    return True
 
 
 def _source_of(value: Any) -> str:

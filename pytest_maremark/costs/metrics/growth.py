@@ -58,7 +58,9 @@ class Growth(SearchedMetric):
             search.public.add(text)
         rate = "exponential" if slow.is_exponential else "more than linear"
         change = slow.literal.change
-        its_limits = limits if slow.is_exponential else Limits(limits.lowest, None)
+        its_limits = (
+            limits if slow.is_exponential else limits.only_listing("a pattern blocks only if it is exponential")
+        )
         return structs.replace(
             first_line(self.name, change, slow.parent, slow.patch, its_limits, unit="µs", basis="new"),
             causes=[Cause(function=change, line=slow.literal.line)],
@@ -70,6 +72,7 @@ class Growth(SearchedMetric):
         if line.basis:
             return judging.finding_of(line, costs_more=True, blocks=line.blocks_from is not None)
         if not line.curve:  # The line tells of an input on which only the patch raises, and its values are sizes.
+            line = structs.replace(line, only_listed_since="no test has so large an input")
             return judging.finding_of(line, costs_more=True, blocks=False, detail="the largest input that it handles")
         finding = judging.judge_times(line, detail=_rates_in_words(line), curve=line.curve)
         return finding if finding and finding.reason == "costs_more" else None

@@ -155,7 +155,7 @@ def _lead(search: Search, module: str, reading: ImportPair, limits: Limits) -> L
     # An application's inner module is loaded with the rest, which has mostly loaded the same libraries already.
     is_an_inner_module = _package_of(_package_of(module)) in search.importer.modules
     if is_an_inner_module:
-        limits = Limits(limits.lowest, None)
+        limits = limits.only_listing("an inner module is mostly loaded with the rest of its package")
     before = reading.parent.microseconds
     after = reading.patch.microseconds
     return Lead(

@@ -39,7 +39,7 @@ from pytest_maremark.costs.thresholds import Limits
 from pytest_maremark.record.decision import CostFinding
 from pytest_maremark.record.events import Cause, Rise, Weighing
 
-from .leak_bounds import may_be_given_back
+from .leak_bounds import MAY_BE_GIVEN_BACK, may_be_given_back
 from .leak_in_tests import RepeatedTest, leads_of_handles, tests_to_repeat
 
 
@@ -130,7 +130,7 @@ class Leak(SearchedMetric):
         if not varies and not _outlives_its_test(call, (suspect.file, blame.innermost_line)):
             return None
         if may_be_given_back(search.index, _places_that_may_keep(search, call, blame)):
-            limits = Limits(limits.lowest, None)
+            limits = limits.only_listing(MAY_BE_GIVEN_BACK)
 
         def take(count: int) -> list[Sample]:
             return _thorough_samples(call, suspect.file, limits.lowest, varies=varies)

@@ -11,6 +11,9 @@ from collections.abc import Iterable, Iterator
 from pytest_maremark.costs.inside.leak_trials import Place
 from pytest_maremark.source.reach.index import Index
 
+MAY_BE_GIVEN_BACK = "the code may give it back at a bound, or after a time"
+"""The verdict says so of a leak that is only listed."""
+
 _ADDING = {"append", "appendleft", "add", "insert", "extend", "update", "setdefault", "put", "put_nowait", "heappush"}
 _REMOVING = {"pop", "popleft", "popitem", "clear", "remove", "discard", "heappop"}
 _OF_TIME = re.compile(r"(?i)(?<![a-z])(time|now|monotonic|expir|ttl|deadline|cutoff|oldest|window|stale|age\b)")

@@ -24,7 +24,7 @@ from pytest_maremark.costs.sides import PATCH
 from pytest_maremark.costs.thresholds import Limits
 from pytest_maremark.record.events import Cause, Rise
 
-from .leak_bounds import may_be_given_back
+from .leak_bounds import MAY_BE_GIVEN_BACK, may_be_given_back
 
 
 def leads_of_handles(search: Search, metric: str, limits: Limits) -> Iterator[Lead]:
@@ -112,7 +112,7 @@ class RepeatedTest:
         search = self._search
         path, number = place
         is_bounded = may_be_given_back(search.index, [place])
-        limits = Limits(self._limits.lowest, None) if is_bounded else self._limits
+        limits = self._limits.only_listing(MAY_BE_GIVEN_BACK) if is_bounded else self._limits
         line = structs.replace(
             first_line(self._metric, self._compared.test, 0, 0, limits, unit="B a test"),
             causes=[Cause(function=search.function_at(path, number), line=number)],

@@ -93,7 +93,7 @@ class Rows(SearchedMetric):
 
     def _lead(self, search: Search, compared: Compared, lost: _LostBound, limits: Limits) -> Lead:
         if lost.what != _LOST_ITS_LIMIT and _has_a_new_test(search, lost.new):
-            limits = Limits(limits.lowest, None)  # The patch may want these rows, to show more than before.
+            limits = limits.only_listing("a new or edited test fetches these rows, so they may be wanted")
         send = lost.new
         line = first_line(
             self.name, compared.test, lost.rows.parent, lost.rows.patch, limits, function=send.function, unit="rows"

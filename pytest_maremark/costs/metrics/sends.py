@@ -118,7 +118,7 @@ class Sends(SearchedMetric):
         is_shown = is_always_more or line.basis == "new"
         if line.repeats and is_shown and _is_a_new_loop(_CountPair(*line.repeats), line.blocks_from):
             return judging.finding_of(line, costs_more=True, blocks=True)
-        return judging.judge_counts(line, may_block=False)
+        return judging.judge_counts(structs.replace(line, only_listed_since="only a new loop of look-ups blocks"))
 
     def moves(self, before: Counts, after: Counts, its_loops: Sequence[Sighting], limits: Limits) -> list[_Move]:
         """Returns a move for each line that blocks, or else for the one whose count moved most, if the total did."""

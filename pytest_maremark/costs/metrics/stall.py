@@ -78,7 +78,7 @@ class Stall(SearchedMetric):
                 continue
             reported.add(call.place)
             is_only_listed = call.metric in habits and not has_moved_there
-            its_limits = Limits(limits.lowest, None) if is_only_listed else limits
+            its_limits = limits.only_listing("other coroutines make such calls already") if is_only_listed else limits
             line = first_line(self.name, test, 0, call.times, its_limits, unit="blocking calls")
             shape = clip(call.shape, thresholds.MOST_CHARACTERS_OF_A_SHAPE)
             search.report_on_a_path(
@@ -124,7 +124,7 @@ class Stall(SearchedMetric):
             holds.append(hold)
         times = [hold.microseconds for hold in holds]
         is_past_the_setting = limits.blocks_from is not None and limits.blocks_from.lies_between(0, min(times))
-        its_limits = limits if is_past_the_setting else Limits(limits.lowest, None)
+        its_limits = limits if is_past_the_setting else limits.only_listing("it is below the limit for a stall")
         line = first_line(self.name, test, 0, 0, its_limits, unit="µs")
         line = structs.replace(line, patch=times, evidence=["this line holds the event loop"])
         search.report_on_a_path(self, line, _path_that_gained_most(holds))

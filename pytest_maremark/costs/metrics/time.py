@@ -14,6 +14,8 @@ A *lead* is a time that a first reading shows to differ, and a *line* is the rec
 
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from pytest_maremark.costs import judging, thresholds
 from pytest_maremark.costs.leads import Search, SearchedMetric
 from pytest_maremark.costs.thresholds import Limits
@@ -42,8 +44,9 @@ class Time(SearchedMetric):
         if judging.has_only_moved(line):
             return None
         time_around_it = line.within or 0
-        matters = judging.added_in(line) >= thresholds.SHARE_THAT_MATTERS * time_around_it
-        return judging.judge_times(line, may_block=matters)
+        if judging.added_in(line) < thresholds.SHARE_THAT_MATTERS * time_around_it:
+            line = structs.replace(line, only_listed_since="it is a small part of the calls around it")
+        return judging.judge_times(line)
 
 
 def with_a_gross_limit(limits: Limits) -> Limits:

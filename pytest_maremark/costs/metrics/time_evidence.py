@@ -19,7 +19,7 @@ def with_evidence(search: Search, compared: Compared, part: Part, line: Weighing
     """Completes the line of a confirmed lead. A time that fell needs neither evidence nor a benchmark."""
     if judging.added_in(line) <= 0:
         return line
-    benchmark = search.benchmark_for(line.check, part.statement or "", line.function)
+    benchmark = search.benchmark_for(compared, part.statement or "", line.function)
     evidence = _removed_caches(search, compared)
     more_frequent_call = _more_frequent_call(compared)
     if more_frequent_call:

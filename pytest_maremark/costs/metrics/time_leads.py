@@ -219,7 +219,7 @@ class _LeadFinder:
         is_too_long = compared.patch.body.microseconds > thresholds.LONGEST_PROFILE_TO_LIST
         if is_too_long or not self._limits.listed_from:
             return []
-        limits = Limits(self._limits.listed_from, None)
+        limits = self._limits.only_listing("only a whole call from a test blocks, and this is a part of one")
         inner_targets = self._search.changed.on_both_trees.intersection(self._profiled_targets) - compared.entry_points
         leads = []
         for name in sorted(inner_targets):
@@ -282,7 +282,8 @@ def _has_moved_in_the_profile(usages: Usages) -> bool:
 
 def _for_so_many_calls(limits: Limits, calls: int) -> Limits:
     """Scales the amounts that block. They are for one call, so a test's loop must not add a small overhead up."""
-    if not limits.blocking:
-        return limits
-    scaled = [Rise(limit.ratio, limit.amount * calls) for limit in limits.blocking]
-    return Limits(limits.listed_from, *scaled)
+
+    def scaled(limit: Rise | None) -> Rise | None:
+        return limit and Rise(limit.ratio, limit.amount * calls)
+
+    return limits._replace(blocks_from=scaled(limits.blocks_from), also_blocks_from=scaled(limits.also_blocks_from))

@@ -52,7 +52,8 @@ __builtins__ = REAL_BUILTINS
 _FLAG_THAT_STARTS_THE_GATE = re.compile(r"""--maremark-(against|history|with)(=|\s+)("[^"]*"|'[^']*'|\S+)""")
 """This matches such a flag together with its value, which may be quoted."""
 
-_CHECK_NAMES = {"bench", "benchmark", "codspeed_benchmark", "maremark_seed", "maremark"}
+_BENCHMARK_NAMES = {"bench", "benchmark", "codspeed_benchmark"}
+_CHECK_NAMES = {*_BENCHMARK_NAMES, "maremark_seed", "maremark"}
 """A fixture or a marker with one of these names makes a test a benchmark or a property."""
 
 _barrier = faults.Barrier(may_miss=False)
@@ -259,6 +260,7 @@ class Session:
             tests=selected_tests,
             planned=None if planned_tests == selected_tests else planned_tests,
             collected=len(self._ids.by_item),
+            benchmarks=sum(_takes_one_of(_BENCHMARK_NAMES, item) for item in self._ids.by_item),
             modules=self._ids.test_modules(),
             has_checks=self._has_checks or any(stand_ins.reads_their_flags(plugin) for plugin in plugins),
             imported=list(loaded_modules()),
@@ -425,10 +427,16 @@ class Session:
 
 def _is_plainly_a_check(item: pytest.Item) -> bool:
     """Returns whether a marker, a fixture or Hypothesis's decorator shows the item to be a benchmark or a property."""
+    if _takes_one_of(_CHECK_NAMES, item):
+        return True
+    return isinstance(item, pytest.Function) and hasattr(item.obj, "is_hypothesis_test")
+
+
+def _takes_one_of(names: set[str], item: pytest.Item) -> bool:
+    """Returns whether the item has a marker or a fixture with one of these names."""
     if not isinstance(item, pytest.Function):
         return False
     for node in item.listchain():
-        if any(marker.name in _CHECK_NAMES for marker in node.own_markers):
+        if any(marker.name in names for marker in node.own_markers):
             return True
-    takes_such_a_fixture = not _CHECK_NAMES.isdisjoint(item.fixturenames)
-    return takes_such_a_fixture or hasattr(item.obj, "is_hypothesis_test")
+    return not names.isdisjoint(item.fixturenames)

@@ -71,6 +71,8 @@ class Weighing(Event, tag="weighing", kw_only=True, frozen=True, omit_defaults=T
     blocks_from: Rise | None = None
     also_blocks_from: Rise | None = None
     """A second limit, with a far larger ratio, for which a smaller amount is enough."""
+    only_listed_since: str = ""
+    """Why this cost does not block, however much it has risen."""
     elsewhere: list[Number] = []
     """For each pair, how much longer the rest of the test took on the patch, with its fixtures and constructors."""
     within: Amount | None = None

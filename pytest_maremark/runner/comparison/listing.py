@@ -118,7 +118,9 @@ def _collection_from(journal: Journal, trees: Trees, tree: Checkout, ran_in: Pat
     if opened and listed and tree is trees.patch:
         files_left_out = benchmark_files_left_out(tree.folder, list(tree.entries), modules, test_patterns)
         deselected = listed.collected - len(listed.tests)
-        collected.notes.append(why_nothing_is_timed(listed.collected, 0, deselected, opened.filters, files_left_out))
+        note = why_nothing_is_timed(listed.collected, listed.benchmarks, deselected, opened.filters, files_left_out)
+        if note:
+            collected.notes.append(note)
     return collected
 
 
