@@ -64,7 +64,9 @@ def test_the_tutorial_runs_as_it_is_written(project, capfd):
 def test_the_readmes_first_command_shows_a_rejection(project, capfd):
     options = {"PYTEST_ADDOPTS": "--maremark-costs=3600 --maremark-cost-limits=time=off,time.listed=off,growth=off"}
     assert project.shell(f"python {ROOT / 'docs/examples/try_the_gate.py'}", options) == 0
-    assert "4 times: select ... from customers where id = ?" in capfd.readouterr().out
+    output = capfd.readouterr().out
+    assert "4 times: select ... from customers where id = ?" in output
+    assert "to pin it: assert not shop.is_ours(" in output
 
 
 def test_djangos_writes_are_rolled_back(project):

@@ -1,4 +1,4 @@
-"""Make a throwaway shop with three ordinary tests, patch it so that they still pass, and let the gate judge that."""
+"""Make a throwaway shop with four ordinary tests, patch it so that they still pass, and let the gate judge that."""
 
 import subprocess
 import sys
@@ -24,6 +24,10 @@ def tax_table():
 
 def with_tax(cents):
     return cents + tax_table()[cents]
+
+
+def is_ours(host):
+    return host == "shop.example" or host.endswith(".shop.example")
 """
 PATCH = {
     'return db.execute("select item, name from orders join customers on customers.id = customer").fetchall()': """\
@@ -32,6 +36,7 @@ orders = db.execute("select item, customer from orders").fetchall()
     return [(item, db.execute(query, [customer]).fetchone()[0]) for item, customer in orders]""",
     "list(dict.fromkeys(items))": "[item for place, item in enumerate(items) if item not in items[:place]]",
     "@functools.cache\n": "",
+    'host == "shop.example" or host.endswith(".shop.example")': 'host.endswith("shop.example")',
 }
 TESTS = '''\
 import sqlite3
@@ -61,6 +66,11 @@ def test_dedupe():
 
 def test_tax():
     assert shop.with_tax(100) == 119
+
+
+def test_hosts():
+    assert shop.is_ours("www.shop.example")
+    assert not shop.is_ours("evil.example")
 '''
 
 

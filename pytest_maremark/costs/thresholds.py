@@ -178,8 +178,8 @@ MOST_CHANGED_STATEMENTS = 50
 """The record lists so many. A new column changes a statement or two for each place that uses its table."""
 MOST_BYTES_OF_A_SOURCE = 1_000_000
 """A larger changed file is data, and its lines are not compared."""
-FOREIGN_TIME_THAT_MATTERS = 200
-"""Less time in mocks, fakes and log handlers than this cannot bring a call near `TIME`'s limit."""
+FOREIGN_TIME_THAT_MATTERS = 50
+"""Less time in mocks and fakes than this cannot bring a call near the amount of a gross slowdown."""
 SHORT_SPAN = 5
 """Opening a span takes a good part of one so short."""
 MOST_BLOCKING_LEADS = 20

@@ -47,7 +47,16 @@ def search_differences(comparison: Comparison, tests: ComparedTests) -> None:
     picking = Picking(comparison, tests, exploring)
     for confirmation in in_new_sessions(list(picking.confirmed_in_forks())):
         comparison.patch.emit(picking.line_of(confirmation))
-    comparison.patch.emit(_account(tests, exploring, cap.reason if was_cut else ""))
+    why_cut = cap.reason if was_cut else ""
+    comparison.patch.emit(_account(tests, exploring, why_cut, _run_by_failing_tests(comparison)))
+
+
+def _run_by_failing_tests(comparison: Comparison) -> set[str]:
+    reaches = comparison.tracing_pass.reaches
+    functions: set[str] = set()
+    for test in reaches.keys() & comparison.tests.failed:
+        functions.update(reaches[test].ran)
+    return functions
 
 
 def _functions_of(changed: ChangedCode) -> list[str]:
@@ -96,7 +105,7 @@ def _functions_called(names: set[str], trees: Trees) -> list[Unit]:
     return [units[0] for units in units_by_name.values() if len(units) == 1][: thresholds.MOST_CALLED_FUNCTIONS]
 
 
-def _account(tests: ComparedTests, exploring: Exploring, why_cut: str) -> events.Varied:
+def _account(tests: ComparedTests, exploring: Exploring, why_cut: str, run_by_failing_tests: set[str]) -> events.Varied:
     scripts = {}
     gaps = {}
     for function in _functions_of(tests.changed):
@@ -107,7 +116,7 @@ def _account(tests: ComparedTests, exploring: Exploring, why_cut: str) -> events
         elif exploring.scripts_by_change[function]:
             scripts[function] = exploring.scripts_by_change[function]
         elif not its_tests:
-            gaps[function] = "no test was seen to call it"
+            gaps[function] = "its tests fail" if function in run_by_failing_tests else "no test was seen to call it"
         else:
             gaps[function] = reasons[0] if reasons else "no call of it could be made again in the sandbox"
     return events.Varied(calls=exploring.compared_scripts, calls_by_function=scripts, gaps=gaps)

@@ -201,22 +201,22 @@ def coverage_lines(decision: Decision) -> list[str]:
     if decision.benchmarks:
         untimed = [function.id for function in checked_functions if not function.benchmarks]
         ids_by_label["Changed, but run by no benchmark"] = untimed
+    ids_by_gap: dict[str, list[str]] = defaultdict(list)
     for function in checked_functions:
         if function.weighed is False:
             for gap in costs.gaps_of(function):
-                ids_by_label.setdefault(gap, []).append(function.id)
+                ids_by_gap[gap].append(function.id)
 
-    lines = []
-    for sentence in (costs.how_many_were_weighed(changes), differences.what_was_compared(decision)):
-        if sentence:
-            lines.append(sentence)
-    for label, ids in ids_by_label.items():
-        if ids:
-            lines.append(f"{label}: {first_few(ids)}")
+    lines = [costs.how_many_were_weighed(changes), *_labelled(ids_by_gap)]
+    lines += [differences.what_was_compared(decision), *_labelled(ids_by_label)]
     unrun = differences.unrun_ranges(changes)
     if unrun:
         lines.append(f"No test runs: {first_few(unrun)}{differences.caveat_for(changes)}")
-    return lines
+    return [line for line in lines if line]
+
+
+def _labelled(ids_by_label: Mapping[str, list[str]]) -> list[str]:
+    return [f"{label}: {first_few(ids)}" for label, ids in ids_by_label.items() if ids]
 
 
 def sorted_changes(decision: Decision) -> list[ChangeSummary]:

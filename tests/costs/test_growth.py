@@ -80,6 +80,9 @@ def test_a_number_a_graph_an_attribute_and_a_composed_pattern_are_each_enlarged(
         class Table(dict):
             def __init__(self): self.inner = type("Inner", (), {})(); self.inner._rows = [1]
             def show(self): spend(len(self.inner._rows))
+        class Twice:
+            def __init__(self): self.names = ["a"]; self._index = {"a": 0}
+            def listed(self): spend(10 * len(self.names)); return list(self.names)
         START, END = "<q", "-r"
         PATTERN = re.compile(START + END + "z>")
         def check(text): spend(len(text) + len(PATTERN.pattern) + hardness(text))
@@ -90,12 +93,15 @@ def test_a_number_a_graph_an_attribute_and_a_composed_pattern_are_each_enlarged(
         def test_build(): lib.build(3)
         def test_components(): list(lib.components({"a": {"b": 1}, "b": {"a": 1}}))
         def test_show(): lib.Table().show()
+        def test_listed(): lib.Twice().listed()
         def test_check(): lib.check("a b")
     """
     edits = [
         ("lib.py", "spend(size)", "spend(size * size / 100)"),
         ("lib.py", "spend(parts_in(graph)); return [1]", "spend(parts_in(graph) ** 2 / 10); yield 1"),
         ("lib.py", "spend(len(self.inner._rows))", "spend(len(self.inner._rows) ** 2 / 100)"),
+        # An object whose private copy alone is enlarged is broken, and the trees do different jobs on it.
+        ("lib.py", "len(self.names)); return list(self.names)", "len(self._index)); return list(self._index)"),
         ("lib.py", '"z>"', '"(z+)+>"'),
     ]
     result = weigh(["growth"], {"lib.py": library, "test_a.py": tests}, edits)

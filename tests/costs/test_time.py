@@ -268,3 +268,16 @@ def test_a_doctest_that_gains_examples_is_not_compared_with_its_old_self(weigh):
     result = weigh(["time"], files, edits, "--doctest-modules", "--doctest-glob=*.rst")
     assert [(cost["subject"], cost["blocks"]) for cost in result.decision["costs"]] == [("lib.py::slowed", True)]
     assert "since the patch edits its doctests: lib.py::in_a_docstring, lib.py::in_a_document" in result.output
+
+
+def test_what_pytest_does_with_a_log_record_does_not_count(weigh):
+    library = """
+        import logging
+        class Dear:
+            def __str__(self): spend(9000); return "dear"
+        def port(): spend(10)
+    """
+    tests = "import lib\ndef test_port(caplog): lib.port(); assert caplog.text.count('dear') == len(caplog.records)"
+    edits = [("lib.py", "spend(10)", "spend(10); logging.getLogger('lib').error('%s', Dear())")]
+    result = weigh(["time"], {"lib.py": library, "test_a.py": tests}, edits)
+    assert (result.code, costs_in(result)) == (0, [])

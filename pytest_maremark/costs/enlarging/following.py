@@ -83,6 +83,8 @@ class Following:
 
     def _hand_in(self, parent: Outcome, patch: Outcome) -> bool:
         """Hands what the last trial shows to the findings. Returns whether that settles this recipe."""
+        if self._has_broken_the_object(parent, patch):
+            return True
         if self._subject.call.function and is_a_new_failure(self._recipe, parent, patch):
             self._findings.report_a_failure(self._subject, self._recipe, self._count, patch.raised)
             return True
@@ -104,6 +106,14 @@ class Following:
             self._may_be_a_constant_factor = False
             self._findings.note_a_constant_factor(self._subject, self._recipe, self._whole_call[-1])
         return False
+
+    def _has_broken_the_object(self, parent: Outcome, patch: Outcome) -> bool:
+        """An object may hold its data twice, and each tree may read another copy. Then they do not do the same job."""
+        on_the_parent = parent.length_of_the_result
+        on_the_patch = patch.length_of_the_result
+        if not self._recipe.enlarges_private_state or on_the_parent is None or on_the_patch is None:
+            return False
+        return on_the_parent < self._count <= on_the_patch  # Only the patch's result has grown with the input.
 
     def _is_steeper(self, *, ends_alike: bool) -> bool:
         """Returns whether the whole call's curve rises in a way that counts for this sort of input."""

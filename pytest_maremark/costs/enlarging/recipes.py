@@ -101,6 +101,11 @@ class Recipe(NamedTuple):
         return has_only_whole_arguments and not self.fillings and not has_other_parts
 
     @property
+    def enlarges_private_state(self) -> bool:
+        """Whether it changes an attribute that only its own class may change, and keeps in step with the others."""
+        return any(step.is_attribute and step.name.startswith("_") for path, _ in self.parts for step in path)
+
+    @property
     def times_many_calls(self) -> bool:
         """Whether what is timed is a series of calls, in which a small fixed overhead adds up."""
         return self.repeats_the_call or bool(self.statement and self.statement.times_the_repeats)

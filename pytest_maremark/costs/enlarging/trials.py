@@ -71,6 +71,7 @@ class Outcome(NamedTuple):
     """This is the name of the exception's type, or empty if there was none."""
     preparing: float = 0
     """It took so many microseconds to make the input."""
+    length_of_the_result: int | None = None
 
 
 class Trying(NamedTuple):
@@ -133,15 +134,16 @@ class Trying(NamedTuple):
         spans = instruments.spans
         lines_before = sum(spans.lines.values())
         raised = ""
+        length = None
         # The calls are made from this very frame. A helper would be timed too, and bring a RecursionError nearer.
         with Stopwatch().reading(instruments) as times:
             try:
                 for make_the_call in ready_calls:
-                    make_the_call()
+                    length = make_the_call()
             except BaseException as error:
                 raised = type(error).__name__
         lines = sum(spans.lines.values()) - lines_before
-        return Outcome(times.body, times.total, lines, raised, preparing)
+        return Outcome(times.body, times.total, lines, raised, preparing, length)
 
 
 class Writing(NamedTuple):

@@ -8,6 +8,7 @@ the difference between two readings means anything.
 
 import contextlib
 import importlib
+import logging
 import sys
 from _thread import _count as count_other_threads
 from _thread import get_ident
@@ -97,18 +98,33 @@ class Clock:
         """
         bootstrap: Any = importlib.import_module("importlib._bootstrap")
         find_and_load = bootstrap._find_and_load
-        timed_thread = get_ident()
-
-        def load_off_the_clock(*arguments: Any) -> Any:
-            began = self.stop()
-            try:
-                with self.unprofiled():
-                    return find_and_load(*arguments)
-            finally:
-                if get_ident() == timed_thread:
-                    self._left_out_microseconds += self.stop() - began
-
+        load_off_the_clock = self._off_the_clock(find_and_load)
         # Warnings look past the frames of the import system, which they know by their file's name.
         import_system_file = find_and_load.__code__.co_filename
         load_off_the_clock.__code__ = load_off_the_clock.__code__.replace(co_filename=import_system_file)
         bootstrap._find_and_load = load_off_the_clock
+
+    def leave_out_captured_logs(self) -> None:
+        """Makes the clock stand still while pytest's handlers format a log record.
+
+        With a traceback that takes far longer than a short function, and none of it happens outside the tests.
+        """
+        plugin = importlib.import_module("_pytest.logging")
+        for handler_class in vars(plugin).values():
+            is_a_handler = isinstance(handler_class, type) and issubclass(handler_class, logging.Handler)
+            if is_a_handler and handler_class.__module__ == plugin.__name__:
+                handler_class.handle = self._off_the_clock(handler_class.handle)
+
+    def _off_the_clock(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        timed_thread = get_ident()
+
+        def call_off_the_clock(*arguments: Any) -> Any:
+            began = self.stop()
+            try:
+                with self.unprofiled():
+                    return function(*arguments)
+            finally:
+                if get_ident() == timed_thread:
+                    self._left_out_microseconds += self.stop() - began
+
+        return call_off_the_clock

@@ -26,6 +26,8 @@ DIED = "died"
 """Stands in place of the result of a trial whose process ended without an answer."""
 _MOST_STEPS = 2**19
 """At most this many items are taken from an iterator that a call returns, since it may have no end."""
+_PLAIN_CONTAINERS = (list, tuple, dict, set, frozenset, str, bytes)
+"""Their length is known without running any code."""
 
 
 @dataclass
@@ -78,10 +80,11 @@ class Call:
             return self
         return dataclasses.replace(self, function=_under_its_name(self.code, self.function.__globals__))
 
-    def ready(self, arguments: dict[str, Any]) -> Callable[[], object]:
+    def ready(self, arguments: dict[str, Any]) -> Callable[[], int | None]:
         """Returns a function that makes the call with these arguments, and awaits or exhausts what it returns.
 
-        That function is timed, so all that can be done beforehand is done here.
+        That function is timed, so all that can be done beforehand is done here. It returns the length of the result,
+        if that is known.
         """
         positional, keywords = self._split(arguments)
         function = self.function
@@ -157,13 +160,14 @@ def _trio_outside_any_run() -> Any:
     return trio
 
 
-def _exhaust(result: object) -> None:
-    """Takes all items from a result that is an iterator, other than a file.
+def _exhaust(result: Any) -> int | None:
+    """Takes all items from a result that is an iterator, other than a file. Returns the length of a plain container.
 
     One tree may return a list where the other returns an iterator, which has yet to do its work.
     """
     if isinstance(result, Iterator) and not isinstance(result, io.IOBase):
         collections.deque(islice(result, _MOST_STEPS), maxlen=0)
+    return len(result) if type(result) in _PLAIN_CONTAINERS else None
 
 
 async def _await_to_the_end(result: Any) -> None:

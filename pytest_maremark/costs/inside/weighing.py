@@ -92,6 +92,7 @@ class Weighing:
 
                 stack.enter_context(pinned_constants(()))
             self._clock.leave_out_imports()
+            self._clock.leave_out_captured_logs()
             spans.find_new_functions()
             gc.freeze()
             while run := connection.recv():

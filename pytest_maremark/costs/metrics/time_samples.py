@@ -1,7 +1,7 @@
 """Timing the leads of one test: the fresh pairs that confirm a lead, and the times by which a function is blamed.
 
 A *lead* is a cost that a first reading shows to differ between the trees, and that has yet to be confirmed.
-*Foreign* time is spent in mocks, fakes and log handlers that the project calls, and is kept apart from the project's.
+*Foreign* time is spent in mocks and fakes that the project calls, and is kept apart from the project's.
 
 A *part* is the share of the test that a lead is about, such as one call (see `time_parts.py`). A *pair* is one run on
 each tree, and it is *warm* if the test has run in those processes before.
@@ -55,7 +55,7 @@ class Timer:
 
 
 class _Shares(NamedTuple):
-    """The share of a part's time, on each tree, that is left without mocks, fakes and log handlers."""
+    """The share of a part's time, on each tree, that is left without mocks and fakes."""
 
     parent: float
     patch: float
