@@ -66,7 +66,7 @@ def test_the_readmes_first_command_shows_a_rejection(project, capfd):
     assert project.shell(f"python {ROOT / 'docs/examples/try_the_gate.py'}", options) == 0
     output = capfd.readouterr().out
     assert "4 times: select ... from customers where id = ?" in output
-    assert "to pin it: assert not shop.is_ours(" in output
+    assert "to pin it: assert not shop.is_ours('ashop.example')" in output
 
 
 def test_djangos_writes_are_rolled_back(project):

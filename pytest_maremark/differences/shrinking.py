@@ -105,3 +105,8 @@ def _smaller_values(value: object) -> Iterator[object]:
     if isinstance(value, str | bytes) and len(value) <= _LONGEST_TEXT_TO_CUT_ANYWHERE:
         for length in (2, 3):
             yield from (value[:start] + value[start + length :] for start in range(len(value) - length))  # type: ignore[operator]
+    if isinstance(value, str) and len(value) <= _LONGEST_TEXT_TO_CUT_ANYWHERE:
+        # An odd character that stays makes the reader think that the difference depends on it.
+        for position, character in enumerate(value):
+            if character.isspace() or not (character.isascii() and character.isprintable()):
+                yield f"{value[:position]}a{value[position + 1 :]}"
