@@ -126,7 +126,7 @@ def _grounds(decision: Decision) -> str:
     if not deciding:
         return checks
     outcome = "failed" if decision.decision == "reject" else "could not be judged"
-    return f"{deciding} of {checks} {outcome}"
+    return f"{deciding:,} of {checks} {outcome}"
 
 
 def _what_happened(decision: Decision) -> str:

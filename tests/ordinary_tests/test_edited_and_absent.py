@@ -70,7 +70,7 @@ def test_a_fix_gets_credit_and_new_code_has_its_import_error_recorded(edited):
     parents_record = edited.parent.record.read_text()
 
     assert edited.reasons()["test_fix"] == "fails_on_parent"
-    assert "fails on the parent's code" in edited.output
+    assert "2 new or edited tests show the change, since they fail on the parent" in edited.output
     assert "since its import raised ImportError: cannot import name 'new' from 'lib'" in parents_record
 
 

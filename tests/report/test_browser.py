@@ -142,7 +142,7 @@ def test_an_accepted_run_names_what_became_faster_and_finds_a_test_that_passed(p
     page = open_page()
     assert project.against(f"--maremark-report={project.outputs / 'page.html'}").code == 0
     page.goto((project.outputs / "page.html").as_uri())
-    assert page.inner_text("h1") == "ACCEPT: 3 checks; 1 benchmark became faster"
+    assert page.inner_text("h1") == "ACCEPT: 1 test passes; 1 check runs no changed code; 1 benchmark became faster"
     assert "faster: test_speed" in page.inner_text("header")
     for name, reason in (("test_plain", "passed"), ("test_elsewhere", "unaffected")):
         page.fill("[type=search]", name)

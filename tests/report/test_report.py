@@ -134,13 +134,13 @@ def test_the_gate_page_and_comment(tmp_path, monkeypatch):
 
 
 def test_a_long_comment_is_cut_to_githubs_limit(tmp_path):
-    parent, patch = (
-        side(name, {f"t.py::test_日本語{n}": seeds for n in range(3000)}) for name, seeds in (("a", "."), ("b", "A"))
-    )
+    changes = [events.Change(id=f"lib.py::日本語{n}", kind="function") for n in range(3000)]
+    parent = side("a", {"t.py::test_a": "."})
+    patch = side("b", {"t.py::test_a": "A"}, extra=[events.Changes(changes=changes)])
     comment = report(tmp_path, patch, "md", parent)
     assert 50_000 < len(comment.encode()) < 65_536
     assert "more lines do not fit" in comment
-    assert comment.endswith("<code>lines: parent 3000, patch 3000</code>\n")
+    assert comment.endswith("<code>lines: parent 1, patch 1</code>\n")
 
 
 def test_a_killed_run_is_partial_and_a_damaged_one_refused(tmp_path):
