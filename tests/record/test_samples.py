@@ -4,6 +4,8 @@ import datetime
 import json
 from pathlib import Path
 
+import pytest
+
 from pytest_maremark import load_policy
 from pytest_maremark.cli.decisions import rescore
 from pytest_maremark.gate.scoring import Scorer
@@ -14,6 +16,8 @@ from pytest_maremark.record.reader import read_record
 from tests.projects import cli
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "mmka_1"
+COSTS_OF_0_2 = SAMPLES / "costs_0_2"
+"""Version 0.2.0 wrote these files, for a patch that raises a time, a peak, a growth and a count of queries."""
 
 
 def test_records_open_whole(tmp_path):
@@ -61,3 +65,34 @@ def test_a_history_opens_with_its_step_and_its_pairs(tmp_path):
     parent, patch, decision = Scorer().of_files(pair / "parent.jsonl", pair / "patch.jsonl")
     assert (parent.partial, patch.partial) == (False, False)
     assert [round(finding.ratio) for finding in decision.benchmarks] == [4]
+
+
+def test_the_costs_of_0_2_open_whole_and_score_as_they_did():
+    for path in COSTS_OF_0_2.glob("*.jsonl"):
+        record = read_record(path)
+        assert not record.partial
+        assert record.counts.total() == len(path.read_bytes().splitlines())
+    stored = documents.read_decision(COSTS_OF_0_2 / "decision.json")
+    again = rescore(COSTS_OF_0_2 / "decision.json")
+    assert (again.decision, again.reasons, again.contract_hash) == ("reject", stored.reasons, stored.contract_hash)
+    assert [cost.metric for cost in again.blocking] == ["growth", "queries", "memory", "time"]
+    for old, new in zip(stored.costs, again.costs, strict=True):
+        assert (new.name, new.parent, new.patch, new.causes) == (old.name, old.parent, old.patch, old.causes)
+
+
+@pytest.mark.parametrize("suffix", ["md", "html"])
+def test_the_costs_of_0_2_are_rendered(tmp_path, suffix):
+    report = tmp_path / f"report.{suffix}"
+    assert cli("report", COSTS_OF_0_2 / "patch.jsonl", report, "--parent", COSTS_OF_0_2 / "parent.jsonl").code == 0
+    text = report.read_text(encoding="utf-8")
+    for evidence in ("quadratic", "from customers where id", "6.68 MB", "the cache of tax_table was removed"):
+        assert evidence in text
+
+
+def test_a_ticket_for_the_costs_of_0_2_holds_also_after_a_rebase():
+    tickets = documents.read_tickets(COSTS_OF_0_2 / "ticket.yaml")
+    (ticket,) = tickets.values()
+    decision = rescore(COSTS_OF_0_2 / "decision.json")
+    assert review(decision, tickets, ticket.signed_on).granted
+    decision.binding = Binding(parent_sha="0" * 40, patch_content="rebased")
+    assert review(decision, tickets, ticket.signed_on).granted
