@@ -25,13 +25,14 @@ _UNCOUNTED_VERBS = {"", "BEGIN", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELE
 _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|$)"
 _FIRST_WORD = re.compile(rf"(?:\s|\(|{_COMMENT})*(\w*)", re.DOTALL)
 _WRITING_VERB = re.compile(r"\b(INSERT|DELETE|(?<!FOR )UPDATE)\b", re.IGNORECASE)
-_TOKEN_TO_REPLACE = re.compile(
-    rf"""
+_STANDARD_TEXT = r"'(?:[^']|'')*'?"
+_TEXT_WITH_ESCAPES = r"'(?:[^'\\]|\\.|'')*'?"
+_TOKEN_TO_REPLACE = rf"""
     (?P<comment>{_COMMENT})
 
     # Text. It may lack its closing quote, since a long statement is cut.
-    | \b[Ee]'(?:[^'\\]|\\.|'')*'?                          # with backslash escapes
-    | (?:\b[XxBbNn])?'(?:[^']|''|(?<=\\)'(?![\s,)]|$))*'?  # in plain quotes
+    | \b[Ee]{_TEXT_WITH_ESCAPES}
+    | (?:\b[XxBbNn])?<plain text>                          # which each dialect fills in below
     | \$(?P<tag>[A-Za-z_]*)\$.*?(?:\$(?P=tag)\$|$)         # between dollar signs
 
     # Double quotes surely hold a name if a dot is beside them, or one of these keywords is before them.
@@ -45,9 +46,12 @@ _TOKEN_TO_REPLACE = re.compile(
     | (?:(?<!:):|(?<![\w@])[@$])(?P<named_by_a_sign>\w+)
     | (?<![\w.])-?\d[\w.]*(?:[-+]\d+)?                     # a number
     | (?<!IS\ )(?<!NOT\ )\b(?:NULL|TRUE|FALSE)\b           # a constant, unless it is part of a test such as IS NULL
-    """,
-    re.VERBOSE | re.DOTALL | re.IGNORECASE,
-)
+    """
+_TOKEN_FLAGS = re.VERBOSE | re.DOTALL | re.IGNORECASE
+_STANDARD_TOKEN = re.compile(_TOKEN_TO_REPLACE.replace("<plain text>", _STANDARD_TEXT), _TOKEN_FLAGS)
+_MYSQL_TOKEN = re.compile(_TOKEN_TO_REPLACE.replace("<plain text>", _TEXT_WITH_ESCAPES), _TOKEN_FLAGS)
+_SIGN_OF_A_MISREADING = re.compile(r"\\|\?\w|\?$")
+"""With its texts as question marks, a misread statement has a stray backslash, a word stuck to a text, or no end."""
 
 # The next patterns are for a statement whose values have become question marks.
 _VALUE = r"\?(?:::[\w ]+)?"
@@ -127,10 +131,26 @@ def _read(text: str) -> Statement:
             slots.append(_Slot(token[0], token["named"] or token["named_by_a_sign"]))
         return "?"
 
-    without_values = " ".join(_TOKEN_TO_REPLACE.sub(replacement, text).split())
+    without_values = " ".join(_token_pattern_for(text).sub(replacement, text).split())
     shape = _LISTS_OF_VALUES.sub("(...)", without_values)
     shape = _SELECTED_COLUMNS.sub(_without_columns, shape)
     return Statement(shape, _key_slots(without_values, slots))
+
+
+def _token_pattern_for(text: str) -> re.Pattern[str]:
+    """Returns the pattern of the dialect in which the statement makes more sense.
+
+    A quote after a backslash ends its text in standard SQL, and belongs to it in MySQL.
+    """
+    if "\\'" not in text:
+        return _STANDARD_TOKEN
+
+    def misreadings(pattern: re.Pattern[str]) -> int:
+        # A text that is never closed swallows the semicolon.
+        without_values = pattern.sub("?", f"{text}\n;")
+        return len(_SIGN_OF_A_MISREADING.findall(without_values))
+
+    return min(_STANDARD_TOKEN, _MYSQL_TOKEN, key=misreadings)
 
 
 def _without_columns(match: re.Match[str]) -> str:
