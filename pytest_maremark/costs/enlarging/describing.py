@@ -70,7 +70,7 @@ def _in_words(recipe: Recipe, count: int, slots: Mapping[Path, Slot]) -> list[st
             phrases.append(f"the file {label} holds {expression}" if slot.is_a_file else f"{label} = {expression}")
     if recipe.shared_length:
         length = recipe.shared_length.length
-        phrases.append(f"each array or table of length {length:,} has the length {length * count:,}")
+        phrases.append(f"arrays and tables, enlarged from a length of {length:,} to {length * count:,}")
     if recipe.repeats_the_call:
         phrases.append(f"{count:,} calls with distinct arguments")
     return phrases
