@@ -174,6 +174,14 @@ class Runs:
                 notes[note.test].append(note)
         return notes
 
+    def tests_marked_once(self) -> set[str]:
+        """Returns the tests that have run, and that their authors forbid to run again."""
+        tests = set()
+        for test, notes in self.notes_by_test().items():
+            if any(note.effect == "once" for note in notes):
+                tests.add(test)
+        return tests
+
     def uses_shared_things(self, checks: Collection[str] | None) -> bool:
         """Returns whether a check, or the session around it, uses what another job on the machine may use too.
 

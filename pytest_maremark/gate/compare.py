@@ -49,7 +49,14 @@ def _write_records(
     try:
         _run_checks(trees, records, watched=True)
     except WatchingChangedAnOutcome as test:
-        request.progress.stage(f"{test} fails only while the gate watches it, so the tests run again, unwatched")
+        trouble = f"{test} fails only while the gate watches it"
+        marked_once = trees.launcher.runs.tests_marked_once()
+        if marked_once:
+            raise CannotRun(
+                f"{trouble}, and the tests cannot run again unwatched, since {min(marked_once)} is marked "
+                "maremark_once. Deselect one of the two, and run it in a job without the gate"
+            ) from None
+        request.progress.stage(f"{trouble}, so the tests run again, unwatched")
         records.discard()
         trees.forget_runs()
         _run_checks(trees, records, watched=False)

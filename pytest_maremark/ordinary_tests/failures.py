@@ -51,12 +51,11 @@ def _repeat(comparison: Comparison, failed: list[str]) -> None:
     if not failed or trees.request.glance_pairs:
         return
     parent_tests = set(comparison.parent.plan.tests)
-    notes_by_test = trees.launcher.runs.notes_by_test()
+    marked_once = trees.launcher.runs.tests_marked_once()
     shared_tests = []
     new_tests = []
     for test in failed:
-        may_run_only_once = any(note.effect == "once" for note in notes_by_test[test])
-        if may_run_only_once:
+        if test in marked_once:
             if test in parent_tests:
                 comparison.parent.emit(Test(id=test, status="skip", reason=ONLY_ONCE))
         elif test in parent_tests:

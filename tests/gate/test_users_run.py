@@ -104,20 +104,37 @@ def test_a_function_that_decides_which_tests_there_are_is_put_to_the_parent(proj
     assert (result.code, result.reasons()["test_a[b]"]) == (11, "test_skipped")
 
 
+NOTICES_THE_WATCHING = """
+    import importlib.machinery, lib, sys
+    def test_a():
+        assert lib.work()
+        if sys.version_info >= (3, 12): assert sys.monitoring.get_tool(5) is None
+        else: assert importlib.machinery.SourceFileLoader.get_code.__name__ == "get_code"
+"""
+
+
 @pytest.mark.parametrize("is_new", [False, True])
 def test_a_test_that_fails_only_while_it_is_watched_is_run_unwatched(project, is_new):
-    tests = """
-        import importlib.machinery, lib, sys
-        def test_a():
-            assert lib.work()
-            if sys.version_info >= (3, 12): assert sys.monitoring.get_tool(5) is None
-            else: assert importlib.machinery.SourceFileLoader.get_code.__name__ == "get_code"
-    """
-    project.commit({**PASSING, "test_a.py": tests})
-    project.write({**HARMLESS, "test_a.py": tests.replace("test_a", "test_new" if is_new else "test_a")})
+    project.commit({**PASSING, "test_a.py": NOTICES_THE_WATCHING})
+    project.write({**HARMLESS, "test_a.py": NOTICES_THE_WATCHING.replace("test_a", "test_new" if is_new else "test_a")})
     result = project.against(FEWEST_REPEATS)
     assert (result.code, result.reasons()["test_new" if is_new else "test_a"]) == (0, "passed")
     assert "fails only while the gate watches it" in result.output
+
+
+def test_the_users_run_is_not_made_again_if_it_has_a_test_that_may_run_only_once(project):
+    announcements = project.outputs / "announcements"
+    marked = f"""
+        import pathlib, pytest
+        @pytest.mark.maremark_once
+        def test_announce():
+            with pathlib.Path({str(announcements)!r}).open("a") as file: file.write("x")
+    """
+    project.commit({"lib.py": PASSING["lib.py"], "test_once.py": marked})
+    project.write({**HARMLESS, "test_a.py": NOTICES_THE_WATCHING})
+    result = project.against(FEWEST_REPEATS)
+    assert (result.code, announcements.read_text()) == (12, "x")
+    assert "test_once.py::test_announce is marked maremark_once" in result.output
 
 
 def test_coverage_keeps_its_floor_and_its_reports(project):
