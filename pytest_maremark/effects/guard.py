@@ -4,7 +4,7 @@ Python raises an audit event before it opens a file, connects or sends a signal.
 raising PermissionError, and adds a note to the run's log.
 
 A hook sees only what Python itself does. So the guard also refuses whatever could get past it: a child process, a
-descriptor of a folder outside, and compiled code that is not known to keep to computing.
+descriptor of a folder outside, SQL that opens a file, and compiled code that is not known to keep to computing.
 
 The handlers must stay in this file, since `_calling_file` recognises their frames by its name.
 
@@ -14,6 +14,7 @@ To *confine* a process is to keep it from any effect outside the folders and por
 
 import errno
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from typing import Any, NoReturn
 
 from pytest_maremark.session import silent_calls
 from pytest_maremark.session.codes import module_files
+from pytest_maremark.session.listening import listen_to
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
 from .actions import LOOKS_UP_A_HOST, SENDS, STARTS_A_PROGRAM, USES_A_FILE, Real, absolute, files_used_by
@@ -90,6 +92,8 @@ _HARMLESS_NATIVE_FUNCTIONS = {
 }
 """On Windows, ctypes itself and pytest's colorama look these up. They reach nothing but the process's console."""
 _ACTS_ON_A_LINK_ITSELF = ("os.rename", "os.remove", "os.symlink")
+_SQL_THAT_OPENS_A_FILE = re.compile(r"\bATTACH\b|\bVACUUM\b[^;]*\bINTO\b", re.IGNORECASE)
+"""SQLite opens that file without an audit event. Its name may be any expression, so it cannot be checked."""
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _OUR_PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -130,6 +134,7 @@ class Guard:
         for name, file in module_files().items():
             self._on_import("import", (name, file))
         silent_calls.announce()
+        self._listen_to_sqlite()
         handlers = self._handlers
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -138,6 +143,21 @@ class Guard:
                 handlers[event](event, arguments)
 
         sys.addaudithook(audit)
+
+    def _listen_to_sqlite(self) -> None:
+        """Has each statement checked. SQLite's own authorizer could deadlock threads that share a connection."""
+        try:
+            import _sqlite3
+        except ImportError:  # Python can be built without it.
+            return
+        for sqlite_class in (_sqlite3.Connection, _sqlite3.Cursor):
+            for method_name in ("execute", "executemany", "executescript"):
+                listen_to(sqlite_class, method_name, self._on_sql)
+
+    def _on_sql(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        for statement in arguments[1:2]:  # It follows the connection or the cursor, unless the call is wrong.
+            if isinstance(statement, str) and _SQL_THAT_OPENS_A_FILE.search(statement):
+                self._refuse("native")
 
     def seal(self) -> None:
         """From now on refuses every write and connection, even in the run's own folders, and notes no refusal.
@@ -162,8 +182,6 @@ class Guard:
         self._refuse("process")
 
     def _on_file(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self._is_sealed and event == "sqlite3.connect":  # Even a database in memory could attach a file.
-            self._refuse("store")
         for path, change in files_used_by(event, arguments):
             if change is not None:
                 self._check_write(path, change, follows_a_link=event not in _ACTS_ON_A_LINK_ITSELF)

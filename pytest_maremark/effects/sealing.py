@@ -8,7 +8,6 @@ The test's mocks are still in place in the fork, so this file uses `posix` and n
 """
 
 import contextlib
-import gc
 import stat
 import sys
 from typing import TYPE_CHECKING
@@ -47,20 +46,7 @@ def seal(guard: "Guard", keep_open: int, private_folder: str) -> None:
             substitute = posix.open("/dev/null", posix.O_RDWR)
         posix.dup2(substitute, descriptor)
         posix.close(substitute)
-    _keep_sqlite_from_attaching()
     guard.seal()
-
-
-def _keep_sqlite_from_attaching() -> None:
-    """`ATTACH` and `VACUUM INTO` open a file without an audit event, and a trial may vary the name of that file."""
-    sqlite = sys.modules.get("_sqlite3")
-    if sqlite is None:
-        return
-    gc.unfreeze()  # Frozen objects are not listed.
-    for value in gc.get_objects():
-        if issubclass(type(value), sqlite.Connection):
-            with contextlib.suppress(sqlite.ProgrammingError):  # It is closed, or only another thread may use it.
-                sqlite.Connection.setlimit(value, sqlite.SQLITE_LIMIT_ATTACHED, 0)
 
 
 def _private_copy(descriptor: int, folder: str) -> int:

@@ -7,8 +7,9 @@ whose texts may need masking (`masking.py`, `spellings.py`).
 `monitoring.py` from Python 3.12, and before that with `probes.py` and `probe_compiler.py`. Where all the code that is
 called is wanted, and not only the changed code, `calls.py` lists it. `places.py` tells whose code led to a call, and
 `statements.py` which statement a frame is running. `importing.py` acts on a library once the project has imported it,
-and `like_importlib_bootstrap.py` holds the wrappers that stand between the project and such a library. `codes.py` reads
-sources, code objects and modules for all of them. `silent_calls.py` adds the audit events that Python lacks.
+`like_importlib_bootstrap.py` holds the wrappers that stand between the project and such a library, and `listening.py`
+puts them in place. `codes.py` reads sources, code objects and modules for all of them. `silent_calls.py` adds the audit
+events that Python lacks.
 
 Most of this runs in the middle of the user's tests, so it keeps to three rules:
 

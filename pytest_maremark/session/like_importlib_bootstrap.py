@@ -21,7 +21,7 @@ Afterwards = Callable[[Any], object]
 Listener = Callable[[tuple[Any, ...], dict[str, Any]], Afterwards | None]
 """A listener is given the positional and the named arguments of a call, and may return a function for its result.
 
-Neither must raise anything of its own.
+Neither must raise anything of its own, unless it means to refuse the call.
 """
 _frame = sys._getframe
 

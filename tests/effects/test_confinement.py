@@ -48,6 +48,8 @@ REFUSED = {
     "from another working folder": "os.chdir(home); open('note', 'w')",
     "from a folder's handle": "os.unlink('note', dir_fd=os.open(home, os.O_RDONLY))",
     "SQLite": "sqlite3.connect(home / 'data.db').execute('create table t (x)')",
+    "SQLite's ATTACH": "sqlite3.connect(':memory:').cursor().execute('attach ? as a', [str(home / 'a.db')])",
+    "SQLite's VACUUM": "sqlite3.Connection(':memory:').executescript(f'VACUUM INTO {str(home / \"b.db\")!r}')",
     "a child": "subprocess.run(['rm', home / 'note'], check=True, capture_output=True)",
     "a shell": "assert not os.system(f'echo 2>/dev/null > {home}/note')",
     "C code": "assert not ctypes.CDLL(None).unlink(bytes(home / 'note'))",

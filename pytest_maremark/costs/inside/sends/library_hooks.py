@@ -5,7 +5,6 @@ A *tally* counts what is sent under one test, and the *barrier* keeps our except
 
 import contextlib
 import functools
-import gc
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
@@ -13,7 +12,7 @@ from typing import Any
 
 from pytest_maremark.session.importing import AfterImport
 from pytest_maremark.session.like_importlib_bootstrap import Afterwards as Afterwards
-from pytest_maremark.session.like_importlib_bootstrap import with_a_listener
+from pytest_maremark.session.listening import listen_to
 from pytest_maremark.session.unmocked import REAL_BUILTINS
 
 from .tally import MALFORMED_ARGUMENTS, Tally, barrier
@@ -59,11 +58,7 @@ def call_before(library_class: type, method_name: str, count: Callable[..., Afte
                 return afterwards and functools.partial(_call_guarded, afterwards)
         return None
 
-    method = with_a_listener(getattr(library_class, method_name), listener)
-    try:
-        setattr(library_class, method_name, method)
-    except TypeError:
-        _set_on_a_compiled_class(library_class, method_name, method)
+    listen_to(library_class, method_name, listener)
 
 
 def _call_guarded(afterwards: Afterwards, result: object) -> None:
@@ -72,17 +67,3 @@ def _call_guarded(afterwards: Afterwards, result: object) -> None:
             afterwards(result)
         except MALFORMED_ARGUMENTS:
             return
-
-
-def _set_on_a_compiled_class(compiled_class: type, method_name: str, method: object) -> None:
-    """Sets a method on a class that refuses `setattr`.
-
-    Python shows such a class's namespace only through a read-only view, but the collector sees what is behind it.
-    """
-    (namespace,) = gc.get_referents(vars(compiled_class))
-    namespace[method_name] = method
-    # The interpreter remembers where it found each method.
-    if sys.version_info >= (3, 13):
-        sys._clear_internal_caches()
-    else:
-        sys._clear_type_cache()
