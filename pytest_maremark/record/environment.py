@@ -41,10 +41,8 @@ def capture() -> Environment:
         "gc": _garbage_collector_settings(),
         "clock": clock.implementation,
     }
-    provenance = {
-        "host": platform.node(),
-        "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-    }
+    # The host's name is left out, since records are often published, and it may name a person or a private network.
+    provenance = {"time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")}
     return Environment(semantic=semantic, performance=performance, provenance=provenance)
 
 

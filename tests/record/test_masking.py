@@ -11,6 +11,7 @@ import pytest
 
 from pytest_maremark.gate.scorer import score
 from pytest_maremark.properties.inside.examples import made_up_in
+from pytest_maremark.record import environment
 from pytest_maremark.record.contents import Record
 from pytest_maremark.record.corpus import Corpus
 from pytest_maremark.record.events import AnyEvent, Example, Failure, Note
@@ -100,6 +101,11 @@ def test_the_file_behind_a_tracked_link_is_not_public(tmp_path):
     (tmp_path / "vault").write_text(TOKEN)
     (tmp_path / "link").symlink_to(tmp_path / "vault")
     assert list(texts_of(tmp_path, ["link"])) == ["link"]
+
+
+def test_a_record_does_not_name_its_host(monkeypatch):
+    monkeypatch.setattr("platform.node", lambda: "anns-laptop")
+    assert "anns-laptop" not in repr(environment.capture())
 
 
 ENCODINGS = {

@@ -101,7 +101,7 @@ def _entry_for(case: CaseRecord, implementation: str, observations: list[Observa
 
 def _machine_info(run: Run) -> dict[str, Any]:
     return {
-        "node": run.environment.provenance.get("host"),
+        "node": platform.node(),
         "processor": platform.processor(),
         "machine": platform.machine(),
         "system": platform.system(),
