@@ -63,6 +63,8 @@ def _note_any_hang(journal: Journal, limit: float, main_pid: int) -> int | None:
     """If the session hangs, notes that in the journal and returns the process to stop. `limit` is in seconds."""
     if journal.fault:  # the journal may have fallen silent, and the tests are not to suffer for that
         return None
+    if limit == math.inf:  # Like plain pytest, the user's run then waits even for a thread, which may be saving data.
+        return None
     now = system.seconds()
     busy = [process for process in journal.processes.values() if process.running_test and journal.is_alive(process)]
     for process in busy:
