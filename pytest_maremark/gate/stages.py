@@ -7,6 +7,7 @@ one (`runner/comparison/dependencies.py`).
 
 import traceback
 
+from pytest_maremark.errors import CannotRun
 from pytest_maremark.record import events
 from pytest_maremark.record.decision import Finding
 from pytest_maremark.record.text import show_error
@@ -93,6 +94,7 @@ def _collect_and_trace(
             comparison = Comparison(trees, parent, patch, tests, tracing_pass)
             bumps = imported_dependencies(trees, imported)
             if not bumps:
+                _refuse_checks_marked_once(comparison)
                 for kind in kinds:
                     kind.prepare(trees, parent, patch)
                 tracing_pass.run_every_check_once(collector)
@@ -105,6 +107,17 @@ def _collect_and_trace(
         if not bumps:
             return comparison
         trees.forget_runs()
+
+
+def _refuse_checks_marked_once(comparison: Comparison) -> None:
+    """Raises CannotRun if a benchmark or a property is marked `maremark_once`, since judging it takes many runs."""
+    marked_once = comparison.trees.launcher.runs.tests_marked_once()
+    forbidden = marked_once.intersection(comparison.patch.checks)
+    if forbidden:
+        raise CannotRun(
+            f"{min(forbidden)} is marked maremark_once, but a benchmark or a property must run many times. "
+            "Remove the marker, or deselect it"
+        )
 
 
 def _explain(kind: Kind, comparison: Comparison) -> None:

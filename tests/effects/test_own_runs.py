@@ -42,6 +42,16 @@ def test_a_test_with_effects_runs_once_on_each_tree_and_some_never_again(project
     assert "1 of 1 changed function was weighed" in result.output
 
 
+def test_a_property_that_is_marked_once_stops_the_gate_before_it_runs_again(project, inbox):
+    tests = "import lib, pytest\n@pytest.mark.maremark_once\ndef test_a(maremark_seed): lib.send('once')"
+    project.commit({"lib.py": SENDS.format(url=inbox.url), "test_a.py": tests})
+    project.edit("lib.py", "range(1)", "[0]")
+    result = project.against()
+    assert (result.code, inbox.messages) == (12, ["/once"])
+    assert "test_a.py::test_a is marked maremark_once, but a benchmark or a property must run" in result.output
+    assert "Remove the marker, or deselect it" in result.output
+
+
 def test_a_lead_is_followed_although_the_patch_adds_a_test(project, inbox):
     project.costs = AMPLE
     project.commit({"lib.py": SENDS.format(url=inbox.url), "test_a.py": "import lib\ndef test_a(): lib.send('old')\n"})

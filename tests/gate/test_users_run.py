@@ -134,7 +134,7 @@ def test_the_users_run_is_not_made_again_if_it_has_a_test_that_may_run_only_once
     project.write({**HARMLESS, "test_a.py": NOTICES_THE_WATCHING})
     result = project.against(FEWEST_REPEATS)
     assert (result.code, announcements.read_text()) == (12, "x")
-    assert "test_once.py::test_announce is marked maremark_once" in result.output
+    assert "unwatched, since test_once.py::test_announce is marked maremark_once. Deselect one" in result.output
 
 
 def test_coverage_keeps_its_floor_and_its_reports(project):
