@@ -27,6 +27,7 @@ from pytest_maremark.record.history import Break, CostStep, History, Skipped, St
 from pytest_maremark.record.recording import make_ignored_folder
 from pytest_maremark.record.text import digest
 from pytest_maremark.report import costs, differences
+from pytest_maremark.report.wording import as_words, join_nonempty
 from pytest_maremark.runner.comparison.request import Request
 from pytest_maremark.source.spec.layout import Layout
 from pytest_maremark.source.trees import git
@@ -193,7 +194,7 @@ class _Survey:
                 versions[test] = whole_spec
 
     def _follow_benchmark(self, benchmark: str, ends: _Ends) -> Asking[None]:
-        """Adds a total for each finding about the benchmark, and searches for the steps of those that were timed."""
+        """Adds a total for each series of the benchmark, and searches for the steps of those that were timed."""
         start, reading = ends
         last = self._range.last
         if reading.obstacle(OLDER, benchmark) and not reading.obstacle(NEWER, benchmark):
@@ -203,19 +204,21 @@ class _Survey:
                 self._note_if_incomplete(reading)
 
         # Several findings may be about one series of times, which is searched only once.
-        search_by_series = {}
+        findings_by_series = defaultdict(list)
         for finding in reading.findings(benchmark):
-            if not isinstance(finding, BenchmarkFinding):
-                continue
-            self._rulings.add(finding.decision)
-            total = _total_of(finding, since=self._range.sha(start) if start else None)
+            if isinstance(finding, BenchmarkFinding):
+                self._rulings.add(finding.decision)
+                findings_by_series[finding.implementation, finding.first_call].append(finding)
+
+        for findings in findings_by_series.values():
+            main, *others = sorted(findings, key=_time_first)
+            total = _total_of(main, others, since=self._range.sha(start) if start else None)
             self._totals.append(total)
-            if finding.verdict and start < last:
-                margin = finding.margin or reading.scored.parent.runs[0].margin
-                search_by_series[total.key] = StepSearch(self._range, self._skipped, total, start, margin)
-        for search in search_by_series.values():
-            yield from search.run()
-            self._steps += search.steps.values()
+            if main.verdict and start < last:
+                margin = main.margin or reading.scored.parent.runs[0].margin
+                search = StepSearch(self._range, self._skipped, total, start, margin)
+                yield from search.run()
+                self._steps += search.steps.values()
 
     def _follow_cost(self, cost: CostFinding, ends: _Ends) -> Asking[None]:
         """Searches for the commit behind a cost that blocks. A smaller rise only gets a note."""
@@ -279,7 +282,16 @@ def _benchmarks_to_follow(decision: Decision) -> list[str]:
     return list(dict.fromkeys(ids))
 
 
-def _total_of(finding: BenchmarkFinding, since: str | None) -> Total:
+def _time_first(finding: BenchmarkFinding) -> tuple[bool, bool]:
+    """Returns a key that sorts the findings about a time first, and among those a slowdown."""
+    return finding.verdict is None, finding.verdict != "slower"
+
+
+def _total_of(finding: BenchmarkFinding, others: list[BenchmarkFinding], since: str | None) -> Total:
+    """Returns the one total of a series. Its other findings, such as a changed result, go into the detail."""
+    remarks = [finding.detail]
+    for other in others:
+        remarks.append(join_nonempty(": ", (as_words(other.reason), other.detail)))
     return Total(
         id=finding.id,
         implementation=finding.implementation,
@@ -289,5 +301,5 @@ def _total_of(finding: BenchmarkFinding, since: str | None) -> Total:
         low=finding.low,
         high=finding.high,
         since=since,
-        detail=finding.detail,
+        detail=join_nonempty("; ", remarks),
     )

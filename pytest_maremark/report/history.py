@@ -76,8 +76,10 @@ def headline(history: History) -> str:
     """Returns the first line. Two spaces part its first words, in capitals, from the rest."""
     counts = []
     if history.totals:
-        slower = [total for total in history.totals if total.verdict == "slower"]
-        counts.append(f"{len(slower)} of {units.count(len(history.totals), 'benchmark')} slower")
+        # A benchmark's first call has a total of its own.
+        benchmarks = {(total.id, total.implementation) for total in history.totals}
+        slower = {(total.id, total.implementation) for total in history.totals if total.verdict == "slower"}
+        counts.append(f"{len(slower)} of {units.count(len(benchmarks), 'benchmark')} slower")
         counts.append(units.count(len(history.steps), "step"))
     if history.costs:
         counts.append(f"{units.count(len(history.costs), 'cost')} rose")

@@ -8,7 +8,9 @@ from pytest_maremark.gate.scoring import Scorer
 from pytest_maremark.history import survey
 from pytest_maremark.history.commits import CommitRange
 from pytest_maremark.history.readings import Reading
+from pytest_maremark.record.decision import BenchmarkFinding
 from pytest_maremark.record.history import Commit
+from pytest_maremark.report.history import history_lines
 from pytest_maremark.source.spec.layout import SpecRules
 from tests.records import benchmark_lines, load, side
 
@@ -61,6 +63,25 @@ def test_each_step_of_each_benchmark_is_found_in_either_direction(history):
 
 def test_a_benchmark_is_followed_from_the_first_commit_on_which_it_runs(history):
     assert {total.id: total.since for total in history.totals} == {WORK: None, LATE: "slower"}
+
+
+def test_a_benchmark_with_several_findings_counts_once(monkeypatch, request):
+    findings_of = Reading.findings
+
+    def with_further_findings(reading, check):
+        return [
+            BenchmarkFinding(id=check, reason="result_changed", decision="spec_review", detail="1 is now 2"),
+            *findings_of(reading, check),
+            BenchmarkFinding(id=check, reason="more_memory", decision="reject", ratio=50),
+        ]
+
+    monkeypatch.setattr(Reading, "findings", with_further_findings)
+    history = request.getfixturevalue("history")
+    assert [(total.id, total.verdict) for total in history.totals] == [(WORK, "slower"), (LATE, "faster")]
+    text = "\n".join(history_lines(history))
+    assert text.startswith("SLOWER  1 of 2 benchmarks slower, 3 steps")
+    assert text.count("step: ") == 3
+    assert "result changed: 1 is now 2; more memory" in text
 
 
 def test_a_commit_that_cannot_run_is_passed_over(history):
