@@ -160,7 +160,11 @@ class Search:
 
     def with_its_causes(self, lead: Lead, line: Weighing) -> Weighing:
         already_named = {cause.function for cause in line.causes}
-        blamed = blame(self.changed, lead.suspects, added_in(line), lead.cost_under)
+        suspects = list(lead.suspects)
+        if not lead.cost_under:
+            # Without a measure, a change is blamed for being the only one. It is not, if the named place changed too.
+            suspects += sorted(already_named.intersection(self.changed.targets))
+        blamed = blame(self.changed, suspects, added_in(line), lead.cost_under)
         further_causes = [cause for cause in blamed if cause.function not in already_named]
         return lead.complete(structs.replace(line, causes=[*line.causes, *further_causes]))
 

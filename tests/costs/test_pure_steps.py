@@ -1,6 +1,7 @@
 """Choosing, confirming, blaming and the account, in this process and with seeded noise."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -13,10 +14,12 @@ from pytest_maremark.costs.blaming import blame
 from pytest_maremark.costs.changed_code import ChangedCode, Target
 from pytest_maremark.costs.choosing import Counted, choose, densest, needs_of
 from pytest_maremark.costs.confirming import Sample, confirm_counts, confirm_times
+from pytest_maremark.costs.inside.sends.records import Place, Sighting
 from pytest_maremark.costs.judging import has_risen
-from pytest_maremark.costs.leads import first_line
+from pytest_maremark.costs.leads import Lead, Search, first_line
+from pytest_maremark.costs.metrics.sends import targets_behind
 from pytest_maremark.costs.metrics.time import Time, with_a_gross_limit
-from pytest_maremark.record.events import Cause
+from pytest_maremark.record.events import Cause, Weighing
 
 F, G, H = "lib.py::f", "lib.py::g", "lib.py::h"
 SEEDS = range(200)
@@ -122,6 +125,29 @@ def test_the_innermost_function_that_holds_the_rise_is_blamed():
 
 def test_no_function_is_blamed_if_none_holds_the_rise():
     assert blame(changed(F, G), [F, G], 9000, lambda _: Sample(100, 150)) == []
+
+
+@pytest.mark.parametrize(
+    ("changes_by_call", "suspects"),
+    [
+        pytest.param({F: {G}, H: {H}}, [G], id="the statement also calls a bystander"),
+        pytest.param({H: {H}}, [G, H], id="an earlier statement made the generator"),
+        pytest.param({F: set(), H: {H}}, [G, H], id="an earlier statement made the query"),
+    ],
+)
+def test_a_loop_is_not_blamed_on_another_call_of_its_statement(changes_by_call, suspects):
+    entries = {("statement", call): SimpleNamespace(changed=changes) for call, changes in changes_by_call.items()}
+    compared = SimpleNamespace(patch=SimpleNamespace(entries=entries), counted=counted("test", {G: 1, H: 1}))
+    loop = Sighting("queries", "select", path=(Place(F, 2),), times=4)
+    assert targets_behind(SimpleNamespace(changed=changed(G, H)), compared, "statement", loop) == suspects
+
+
+@pytest.mark.parametrize(("changes", "causes"), [((F, G), [F]), ((G, H), [F, G])])
+def test_the_only_other_suspect_is_named_only_if_the_sender_is_unchanged(changes, causes):
+    line = Weighing(check="test", metric="queries", parent=[1], patch=[5], causes=[Cause(function=F)])
+    lead = Lead(line, take=list, is_timed=False, may_block=True, suspects=[G])
+    blamed = Search.with_its_causes(SimpleNamespace(changed=changed(*changes)), lead, line)
+    assert [cause.function for cause in blamed.causes] == causes
 
 
 def test_a_function_is_weighed_only_if_every_metric_says_so():

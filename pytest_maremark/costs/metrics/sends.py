@@ -168,12 +168,16 @@ class Sends(SearchedMetric):
             evidence=move.in_words(search),
             also_in=sorted(tests - {compared.test}),
         )
+        if move.loop:
+            suspects = targets_behind(search, compared, send.statement, move.loop)
+        else:
+            suspects = targets_under(search, compared, send.statement)
         return Lead(
             line=line,
             take=lambda count: self._count_again(compared, move, limits, count),
             is_timed=False,
             may_block=move.blocks,
-            suspects=targets_under(search, compared, send.statement),
+            suspects=suspects,
         )
 
     def _count_again(self, compared: Compared, move: _Move, limits: Limits, count: int) -> list[Sample]:
@@ -213,6 +217,19 @@ def targets_under(search: Search, compared: Compared, statement: str) -> list[st
     targets = set()
     for usage in calls_of(statement, compared.patch).values():
         targets |= usage.changed
+    return sorted(targets or compared.counted.changes.intersection(search.changed.targets))
+
+
+def targets_behind(search: Search, compared: Compared, statement: str, loop: Sighting) -> list[str]:
+    """Returns the targets that ran in the call which made this loop, or else anywhere in the test.
+
+    The statement's other calls have no part in it. A generator or a lazy query, though, may come from any earlier one.
+    """
+    on_its_path = {place.function for place in loop.path}
+    targets = set()
+    for function, usage in calls_of(statement, compared.patch).items():
+        if function in on_its_path:
+            targets |= usage.changed
     return sorted(targets or compared.counted.changes.intersection(search.changed.targets))
 
 
