@@ -241,6 +241,13 @@ def _parse_revisions_or_file(text: str) -> tuple[str, ...]:
     return (text,) if text.endswith(".json") else tuple(text.split(","))
 
 
+def _parse_choices(text: str) -> str:
+    """Checks the form of a property's input: the number of its `@given`, a colon, and Hypothesis's blob in base64."""
+    if not re.fullmatch(r"\d+:[A-Za-z0-9+/]+=*", text):
+        raise ValueError("this is no input of a property; copy the whole command from the gate's verdict")
+    return text
+
+
 class Option(NamedTuple):
     """How the user gives one setting: as the flag `--maremark-<name>`, or the configuration key `maremark_<name>`."""
 
@@ -447,6 +454,14 @@ class Settings:
         metavar="REVISIONS",
         help="draw Hypothesis's literals as a gate run did",
         parse=_parse_revisions_or_file,
+        modes=("maremark",),
+        for_one_run=True,
+    )
+    input: str = _setting(
+        "",
+        metavar="CHOICES",
+        help="try first the input on which a property failed in a gate run",
+        parse=_parse_choices,
         modes=("maremark",),
         for_one_run=True,
     )

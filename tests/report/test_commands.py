@@ -60,6 +60,37 @@ def test_each_failure_comes_back(project, page):
         assert project.shell(command, {"PYTEST_PLUGINS": project.plugins}) == 1, command
 
 
+def test_a_property_fails_again_on_the_authors_branch(project, page, capfd):
+    """CI judges the pull request's merge commit, in a clone of its own."""
+    project.plugins += f",{HYPOTHESIS}"
+    project.commit({"lib.py": "def size(number): return abs(number)", "test_a.py": FAILING_TESTS["test_property.py"]})
+    project.git("checkout", "-b", "work")
+    project.commit({"lib.py": "def size(number): return number"})
+    clone = project.outputs / "ci"
+    project.git("clone", "--branch=main", ".", str(clone))
+    identity = ("-c", "user.name=ci", "-c", "user.email=ci@example.invalid")
+    project.git(*identity, "merge", "--no-ff", "--no-edit", "origin/work", cwd=clone)
+    result = project.against(
+        f"--maremark-report={page}", "--maremark-explain=60", ref="origin/main", explain=True, cwd=clone
+    )
+    assert result.code == 1
+
+    _example, command = offered_on(page)
+    assert "--maremark-constants" not in command
+    capfd.readouterr()
+    assert project.shell(command, {"PYTEST_PLUGINS": project.plugins}) == 1
+    output = capfd.readouterr().out
+    assert "number=-" in output
+    assert "hypothesis/core.py" not in output + page.read_text(encoding="utf-8")
+
+    # A record's command names the merge commit. With the branch's literals in its place, the seed draws the same.
+    (failed,) = result.lines("property")
+    again = project.record(*failed["failure"]["replay_arguments"], f"--maremark-report={page}")
+    assert "this checkout lacks" in again.output
+    assert [line["inputs"] for line in again.lines("property")] == [failed["inputs"]]
+    assert "number=-" in page.read_text(encoding="utf-8")
+
+
 def test_a_slowdown_comes_back_and_is_signed(project, page, checks_alone):
     project.commit({"lib.py": "TIME = 1000", "test_a.py": SPEED_TEST})
     project.edit("lib.py", "1000", "3000")

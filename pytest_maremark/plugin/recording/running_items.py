@@ -173,8 +173,8 @@ class ItemRunner:
     def _note_failure(self, attempt: Attempt, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
         error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
         attempt.errors.append(error)
-        is_a_property_in_the_gate = self._context.pool_file and SEEDED in attempt.item.stash
-        if is_a_property_in_the_gate and not attempt.account:
+        # Only the account has a property's failing input.
+        if SEEDED in attempt.item.stash and not attempt.account:
             attempt.account = account_of(report, self._context.root)
         self._add_command_to_reproduce(attempt.item, report)
 

@@ -17,6 +17,9 @@ from .differences import changed_helpers, failed_seeds, lost_assertion, lost_sub
 _MAX_NAMED_FUNCTIONS = 3
 """A remark names at most this many functions that no longer run, so that it stays short."""
 
+_MAX_CHOICES_IN_A_COMMAND = 400
+"""A command holds a failing input of up to this many characters. With more, it would bury the rest of the verdict."""
+
 _MAX_NAMED_HELPERS = 5
 """A remark names at most this many changed helpers, for the same reason."""
 
@@ -128,6 +131,16 @@ def add_example(finding: PropertyFinding, example: Example) -> None:
             f"the failure {behaviour}: {example.failed_on_patch} of {example.repeats} repeats fail on the patch, "
             f"{example.failed_on_parent} on the parent"
         )
+        if always_fails and 0 < len(example.choices) <= _MAX_CHOICES_IN_A_COMMAND:
+            finding.reproduce = _with_the_input(finding.reproduce, example.choices)
+
+
+def _with_the_input(command: list[str], choices: str) -> list[str]:
+    """Returns the command with the failing input in place of the pool of literals that it was drawn from.
+
+    The pool is named by commits or by a file, which only the machine that ran the gate may have.
+    """
+    return [f"--maremark-input={choices}" if word.startswith("--maremark-constants=") else word for word in command]
 
 
 def add_credit_for_a_fix(finding: PropertyFinding, cause_on_the_parent: str) -> None:

@@ -30,12 +30,16 @@ from pytest_maremark.runner.items.replay import ExampleRequest
 
 from .examples import Execution
 
+# Hypothesis trims its own frames from a failure's traceback, but stops at the first frame that lacks this mark.
+__hypothesistracebackhide__ = True
+
 Constant = int | float | str | bytes
 
 _REQUIRED_NAMES = (
     "core.StateForActualGivenExecution.execute_once",
     "core.StateForActualGivenExecution.run_engine",
     "core.encode_failure",
+    "core.get_trimmed_traceback",
     "internal.conjecture.engine.MAX_SHRINKING_SECONDS",
     "internal.conjecture.data.ConjectureData.choices",
     "internal.conjecture.data.ConjectureData.draw",
@@ -240,6 +244,7 @@ def seeded(
     recording: bool,
     is_the_test_itself: bool,
     inquiry: ExampleRequest | None = None,
+    first_input: str = "",
 ) -> Iterator[None]:
     """Seeds every `@given` that runs within this block, state machines included, whatever the profile says.
 
@@ -247,6 +252,8 @@ def seeded(
 
     `is_the_test_itself` says that the `@given` is the test. Otherwise the test runs it as it goes, and may expect it to
     shrink and to raise just as it does under plain pytest.
+
+    `first_input` has the choices of an example to run before any that the seed draws.
     """
     given_class = _internal.core.StateForActualGivenExecution
     runner_class = _internal.internal.conjecture.engine.ConjectureRunner
@@ -306,10 +313,16 @@ def seeded(
         if seeks_every_failure:
             stack.enter_context(_replaced(runner_class, "should_generate_more", generate_more_after_a_failure))
         if inquiry:
-            parameters = inspect.signature(original_execute).parameters
-            printing_parameters = [name for name in parameters if name.startswith("print_")]
-            stack.enter_context(_inquiring(inquiry, draws.executions, printing_parameters[0]))
+            stack.enter_context(_inquiring(inquiry, draws.executions, _printing_parameter_of(original_execute)))
+        elif first_input:
+            stack.enter_context(_trying_first(first_input, _printing_parameter_of(original_execute)))
         yield
+
+
+def _printing_parameter_of(execute_once: Callable[..., Any]) -> str:
+    """Returns the name of the parameter that has an example printed, which differs by version."""
+    parameters = inspect.signature(execute_once).parameters
+    return next(name for name in parameters if name.startswith("print_"))
 
 
 def _repeatable(settings: hypothesis.settings) -> hypothesis.settings:
@@ -332,16 +345,12 @@ def _for_an_inquiry(settings: hypothesis.settings, inquiry: ExampleRequest) -> h
 
 @contextlib.contextmanager
 def _inquiring(inquiry: ExampleRequest, executions: dict[object, Execution], printing_parameter: str) -> Iterator[None]:
-    """Keeps in `executions` what examples print and raise. It limits the shrinking, or runs just the inquiry's input.
-
-    `printing_parameter` is the parameter of `execute_once` that has an example printed. Its name differs by version.
-    """
+    """Keeps in `executions` what examples print and raise. It limits the shrinking, or runs just one input."""
     core = _internal.core
     reporting = _internal.reporting
     conjecture = _internal.internal.conjecture
     given_class = core.StateForActualGivenExecution
     observed_execute = given_class.execute_once
-    wanted_stream, _, wanted_blob = inquiry.choices.partition(":")
 
     def execute_and_keep(self: Any, data: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -375,11 +384,7 @@ def _inquiring(inquiry: ExampleRequest, executions: dict[object, Execution], pri
     def run_only_the_wanted_input(self: Any) -> None:
         # Otherwise Hypothesis would take a `@given` that runs nothing here for one that was skipped.
         self.ever_executed = True
-        if wanted_blob and str(self.maremark_stream) == wanted_stream:
-            choices = core.decode_failure(wanted_blob.encode())
-            data = conjecture.data.ConjectureData.for_choices(choices)
-            with contextlib.suppress(hypothesis.errors.UnsatisfiedAssumption, hypothesis.errors.StopTest):
-                self.execute_once(data, is_final=True, **{printing_parameter: True})
+        _run_one_input(self, inquiry.choices, printing_parameter)
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(_replaced(given_class, "execute_once", execute_and_keep))
@@ -387,3 +392,40 @@ def _inquiring(inquiry: ExampleRequest, executions: dict[object, Execution], pri
         if not inquiry.shrink_s:
             stack.enter_context(_replaced(given_class, "run_engine", run_only_the_wanted_input))
         yield
+
+
+@contextlib.contextmanager
+def _trying_first(choices: str, printing_parameter: str) -> Iterator[None]:
+    """Runs one input before the seed's own. If that passes, or no longer fits the strategy, the seed runs as usual."""
+    given_class = _internal.core.StateForActualGivenExecution
+    original_run_engine = given_class.run_engine
+
+    def run_the_input_and_the_seed(self: Any) -> None:
+        __tracebackhide__ = True
+        printed: list[str] = []
+        try:
+            with _internal.reporting.with_reporter(printed.append):
+                _run_one_input(self, choices, printing_parameter)
+        except BaseException as error:
+            # Hypothesis does all this for a failure that it has found itself.
+            self.failed_normally = True
+            for text in printed:
+                error.add_note(text)
+            error.with_traceback(_internal.core.get_trimmed_traceback())
+            raise
+        original_run_engine(self)
+
+    with _replaced(given_class, "run_engine", run_the_input_and_the_seed):
+        yield
+
+
+def _run_one_input(given: Any, choices: str, printing_parameter: str) -> None:
+    """Runs and prints the example of these choices, if they were drawn by this one of the test's `@given`s."""
+    __tracebackhide__ = True
+    stream, _, blob = choices.partition(":")
+    if not blob or str(given.maremark_stream) != stream:
+        return
+    decoded = _internal.core.decode_failure(blob.encode())
+    data = _internal.internal.conjecture.data.ConjectureData.for_choices(decoded)
+    with contextlib.suppress(hypothesis.errors.UnsatisfiedAssumption, hypothesis.errors.StopTest):
+        given.execute_once(data, is_final=True, **{printing_parameter: True})

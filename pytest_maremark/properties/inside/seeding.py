@@ -131,6 +131,7 @@ def _seeded(item: pytest.Function) -> Iterator[None]:
         recording=context.recording,
         is_the_test_itself=is_hypothesis(item),
         inquiry=attempt.task.inquiry,
+        first_input=context.settings.input,
     )
     with seeded_hypothesis, around_test, noting_what_runs(item, attempt):
         if not is_hypothesis(item):

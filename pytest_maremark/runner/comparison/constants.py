@@ -2,6 +2,8 @@
 
 A command that reproduces a property's failure must name the same pool. If the pool follows from the two commits, the
 command names those, and the file is temporary. Otherwise it names the file, which is then kept beside the records.
+Another machine may lack either. So the verdict's command has the failing input instead, where one was found
+(`properties/check/remarks.py`), and any other falls back on the working tree (`properties/inside/pool.py`).
 
 Hypothesis mixes a project's own numbers and strings into what it draws, so a seed gives the same inputs only with the
 same pool. `properties/check/pool.py` writes the file.

@@ -117,8 +117,11 @@ def _flags_for_the_same_inputs(kind: CheckKind, settings: Settings) -> list[str]
             flags.append("--maremark-processes")
         if settings.seeds[0] != defaults.seeds[0]:
             flags.append(f"--maremark-seeds={settings.seeds[0]}")
-    elif settings.constants:  # a property's seed is a part of its item's id
-        flags.append(f"--maremark-constants={','.join(settings.constants)}")
+    else:  # a property's seed is a part of its item's id
+        if settings.constants:
+            flags.append(f"--maremark-constants={','.join(settings.constants)}")
+        if settings.input:
+            flags.append(f"--maremark-input={settings.input}")
     if settings.hash_seed != defaults.hash_seed:
         flags.append(f"--maremark-hash-seed={settings.hash_seed}")
     return flags
