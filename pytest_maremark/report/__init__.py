@@ -10,6 +10,7 @@ A record becomes a `Document`, which is the JSON report, and from which the othe
 These files choose the words, so that every output says a thing in the same way:
 
     overview.py, findings.py, costs.py      for a decision; `verdict.py` prints it, and `junit.py` makes XML of it
+    page_findings.py                        for the page's list of findings, and the links to it
     folding.py                              for many findings that are alike
     differences.py                          for what behaves differently, and for the lines that no test runs
     terminal.py, tunings.py                 for the results of a run without a decision

@@ -41,8 +41,10 @@ def what_was_compared(decision: Decision) -> str:
     if not left_out:
         calls = units.count(decision.compared_calls, "varied call")
         return f"Behaviour was compared on {calls}" if decision.compared_calls else ""
-    names = first_few([change.id for change in left_out])
-    gap = f"{names}, since {left_out[0].not_compared_since}"
+    ids_by_reason: dict[str, list[str]] = {}
+    for change in left_out:
+        ids_by_reason.setdefault(change.not_compared_since, []).append(change.id)
+    gap = "; nor for ".join(f"{first_few(ids)}, since {reason}" for reason, ids in ids_by_reason.items())
     if compared:
         return f"Behaviour was compared on {units.count(decision.compared_calls, 'varied call')}, but not for {gap}"
     return f"Behaviour was not compared for {gap}"

@@ -162,6 +162,11 @@ def routine_summary(decision: Decision) -> str:
     return "; ".join(_counts_in_words(decision, ROUTINE_REASONS))
 
 
+def routine_phrase(decision: Decision, reason: str) -> str:
+    """Counts the routine findings that have one reason. The text is empty if there are none."""
+    return "".join(_counts_in_words(decision, {reason: ROUTINE_REASONS[reason]}))
+
+
 def _counts_in_words(decision: Decision, words_by_reason: Mapping[str, tuple[str, str]]) -> list[str]:
     """Returns a phrase for each of these reasons that some finding has."""
     counts: Counter[str] = Counter(finding.reason for finding in decision.findings)

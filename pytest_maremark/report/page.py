@@ -19,9 +19,10 @@ from . import units
 from .document import Document, summary
 from .drawing import draw
 from .findings import Row, rows_of
+from .page_findings import Entry, Link, entries_of, ruling_in_words
 from .plots import Plot
 from .results import CaseResult, by_test
-from .templates import MAX_PLOTTED_CASES, inline_svg, render
+from .templates import MAX_PLOTTED_CASES, anchor, inline_svg, render
 from .wording import as_words, readable, short_names
 
 # The most findings that are shown with their details, which bounds the size of the page.
@@ -60,17 +61,16 @@ def as_html(document: Document, saved_as: str | None = None) -> str:
     unplotted = {case.case for case in document.cases[MAX_PLOTTED_CASES:]}
     figures = _draw_figures(document, unplotted)
 
-    rows = rows_of(decision)[:_MAX_FINDINGS] if decision else []
-    # A link to a check's findings leads to the first of them.
-    first_rows: dict[str, Row] = {}
-    for row in rows:
-        first_rows.setdefault(row.finding.id, row)
+    rows = rows_of(decision) if decision else []
+    entries = entries_of(rows[:_MAX_FINDINGS])
+    entries_by_id: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        entries_by_id[entry.row.finding.id].append(entry)
     rows_by_id = _all_rows_by_id(document)
 
     # Benchmarks and properties have a section of their own. A link can lead there, or else to a finding.
     detailed = {case.case for case in document.cases} | {row.id for row in document.properties.rows}
-    linked = detailed | first_rows.keys()
-    others = [rows_of_check[0] for check, rows_of_check in rows_by_id.items() if check not in linked]
+    others = _other_rows(rows_by_id, detailed, entries)
 
     unfinished = dict.fromkeys(document.unfinished, "did not run")
     for check in document.cut_off:
@@ -85,10 +85,11 @@ def as_html(document: Document, saved_as: str | None = None) -> str:
         winners=list(_winners(document)),
         unfinished=unfinished,
         rows=rows,
-        first_rows=first_rows,
+        entries=entries,
+        entries_by_id=entries_by_id,
+        failures=[] if decision else list(_failures(document)),
         rows_by_id=rows_by_id,
         detailed=detailed,
-        linked=linked,
         others=others[:_MAX_OTHER_CHECKS],
         others_left_out=len(others[_MAX_OTHER_CHECKS:]),
         tests=by_test(document.cases),
@@ -136,6 +137,28 @@ def _all_rows_by_id(document: Document) -> dict[str, list[Row]]:
     return rows_by_id
 
 
+def _other_rows(rows_by_id: Mapping[str, list[Row]], detailed: set[str], entries: list[Entry]) -> list[Row]:
+    """Returns the rows that no other section shows. A test that passes has one, even if a cost was found through it."""
+    # A finding cannot be hashed, so its identity stands for it.
+    listed = {id(entry.row.finding) for entry in entries}
+    others = []
+    for check, rows in rows_by_id.items():
+        if check not in detailed:
+            others += [row for row in rows if id(row.finding) not in listed]
+    return others
+
+
+def _failures(document: Document) -> Iterator[Link]:
+    """Yields a link to each thing that failed in a run without a decision."""
+    for index, failure in enumerate(document.differential.failures):
+        yield Link(f"{readable(failure.case)} {failure.implementation}", f"wrong-{index}")
+    for index, (name, _reason) in enumerate(document.problems):
+        yield Link(readable(name), f"problem-{index}")
+    for grid in document.properties.rows:
+        if grid.witnesses:
+            yield Link(readable(grid.id), anchor(grid.id))
+
+
 def _filter_words(document: Document, rows_by_id: Mapping[str, list[Row]]) -> dict[str, str]:
     """Returns the words by which the page's filter finds each check. Any other key gives an empty text.
 
@@ -145,7 +168,7 @@ def _filter_words(document: Document, rows_by_id: Mapping[str, list[Row]]) -> di
     for check, rows in rows_by_id.items():
         for row in rows:
             last_text_by_label = dict(row.details)
-            words[check] += [row.label, row.name, row.text, *last_text_by_label.values()]
+            words[check] += [row.label, row.name, row.text, ruling_in_words(row), *last_text_by_label.values()]
     for case in document.cases:
         case_words = words[case.case]
         for timing in case.timings:

@@ -11,10 +11,10 @@ from markupsafe import Markup
 
 from pytest_maremark.record.events import command_of
 from pytest_maremark.record.reasons import REASONS
-from pytest_maremark.record.text import clip, digest, printable
+from pytest_maremark.record.text import digest, printable
 from pytest_maremark.report.drawing.canvas import Canvas
 
-from . import costs, differences, findings, overview, terminal, tunings, units, wording
+from . import costs, differences, findings, overview, page_findings, statements, terminal, tunings, units, wording
 
 # A page has plots for this many benchmarks, which bounds its size and the time to draw it.
 MAX_PLOTTED_CASES = 1000
@@ -34,13 +34,15 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
         finalize=_with_control_characters_escaped,
     )
-    environment.filters.update(anchor=_anchor, readable=wording.readable)
+    environment.filters.update(anchor=anchor, readable=wording.readable)
     environment.globals.update(
         command_of=command_of,
         costs=costs,
         differences=differences,
         findings=findings,
         overview=overview,
+        page_findings=page_findings,
+        statements=statements,
         terminal=terminal,
         tunings=tunings,
         units=units,
@@ -59,9 +61,9 @@ def _with_control_characters_escaped(value: object) -> object:
     return value
 
 
-def _anchor(name: str) -> str:
+def anchor(name: str) -> str:
     """Returns an id for an element, which is safe in a link whatever characters the name has."""
-    return f"at-{digest(clip(name))}"
+    return f"at-{digest(ascii(name))}"
 
 
 def inline_svg(canvas: Canvas, id_prefix: str, title: str) -> Markup:

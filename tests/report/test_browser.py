@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 from pytest_maremark.record import events
 from tests.projects import FAKE_CLOCK
 from tests.records import benchmark_lines, side
+from tests.report.test_page import crowded_decision, page_of
 from tests.report.test_report import odd_side, report, rich_record
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
@@ -155,3 +156,15 @@ def test_what_was_cut_off_needs_attention(open_page):
     page.check("[type=checkbox]")
     assert "test_b was cut off" in page.locator("article:visible").inner_text()
     assert page.locator(".finding:visible").inner_text().split() == ["was", "cut", "off", "t.py::test_b"]
+
+
+def test_the_filter_finds_every_failure_and_a_difference_keeps_its_spaces(browser):
+    with browser.new_page() as page:
+        page.set_content(page_of(crowded_decision()))
+        page.fill("[type=search]", "failed")
+        assert page.locator(".finding:visible").count() == 14
+        page.fill("[type=search]", "queries")
+        assert page.locator(".finding:visible").count() == 1
+        page.fill("[type=search]", "behaviour")
+        page.check("[type=checkbox]")
+        assert "was 'a b', and is now 'a  b'" in page.locator(".finding:visible").inner_text()
