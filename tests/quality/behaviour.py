@@ -15,7 +15,7 @@ a commit of style, structure or speed may well change behaviour by accident.
 
 The entries are model-labelled. A model chose the commits, newest first, and wrote the summaries and the refactorings,
 with no knowledge of how the gate searches. An entry's `arguments` select tests that pass on both trees and run at least
-one of its `functions`. A refactoring's `shown_by` is an expression that has another answer after its patch.
+one of its `functions`. A refactoring's `shown_by` is an expression that has another answer after its `edits`.
 """
 
 import dataclasses
@@ -26,7 +26,7 @@ import sys
 from pathlib import Path
 
 from . import corpus
-from .harness import figure, git
+from .harness import figure
 
 HERE = Path(__file__).resolve().parent
 GATE_OPTIONS = shlex.split(os.environ.get("GATE_OPTIONS", ""))
@@ -71,9 +71,18 @@ def real_commit(project, entry):
         return project.gate("HEAD~1", arguments=entry["arguments"])
 
 
+def replace_lines(file, first_line, count, text):
+    lines = file.read_bytes().splitlines(keepends=True)
+    start = first_line - 1
+    lines[start : start + count] = [text.encode()]
+    file.write_bytes(b"".join(lines))
+
+
 def refactoring(project, entry):
     with project.at(entry["commit"]):
-        git(project.root, "apply", HERE / entry["patch"])
+        # The last edit comes first, so that the line numbers of the others still hold.
+        for edit in reversed(entry["edits"]):
+            replace_lines(project.root / edit["file"], edit["line"], edit["replaces"], edit["text"])
         return project.gate("HEAD", "--maremark-refactoring", arguments=entry["arguments"])
 
 
