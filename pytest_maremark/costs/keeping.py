@@ -25,7 +25,6 @@ from typing import NamedTuple
 
 from pytest_maremark.costs.inside.connections import GateConnection
 from pytest_maremark.costs.inside.keeping import Keeping, ListedCall, ListingCalls, Spot
-from pytest_maremark.costs.inside.profile import Usage
 from pytest_maremark.effects import sandbox
 
 from . import thresholds
@@ -34,7 +33,7 @@ from .comparing import Compared
 from .ids import path_in
 from .kept import KeptCall
 from .leads import Search
-from .risen import Risen, risen_functions
+from .risen import Risen, risen_targets, risen_unchanged_functions
 from .sides import PATCH
 
 _TOO_MANY = "the patch changes more functions than are called with other inputs"
@@ -69,9 +68,10 @@ def keep_calls(search: Search, metrics: Sequence[str]) -> list[KeptCall]:
     for compared in profiled:
         kept += kept_in_the_first_run(compared)
     repeatable = [compared for compared in profiled if not compared.runs_once]
-    leads = risen_functions(search.changed, [compared for compared in repeatable if compared not in in_part])
+    compared_whole = [compared for compared in repeatable if compared not in in_part]
+    leads = risen_unchanged_functions(search.changed, compared_whole)
     tests = _best_tests(search, repeatable, [lead.compared for lead in leads])
-    candidates = _choose_candidates(search, tests, leads)
+    candidates = _choose_candidates(search, tests, leads, risen_targets(search.changed, compared_whole))
     for group in _grouped_by_run(candidates):
         kept += _keep(search, group, metrics)
     _note_gaps(search, profiled, tests, kept, metrics)
@@ -159,17 +159,15 @@ def _ranked_for(target: str, tests: Iterable[Compared]) -> list[Compared]:
         comes_to_a_changed_line = any(hit.startswith(f"{target}:") for hit in compared.counted.hits)
         is_large = compared.patch.profiled_calls > thresholds.CALLS_OF_A_LARGE_TEST
         size = compared.patch.profiled_calls if is_large else 0
-        gain = _calls_within(compared.patch.of(target)) - _calls_within(compared.parent.of(target))
+        gain = compared.patch.of(target).calls_within_one - compared.parent.of(target).calls_within_one
         return not comes_to_a_changed_line, is_large, size, -max(gain, 0)
 
     return sorted(tests, key=rank)
 
 
-def _calls_within(usage: Usage) -> float:
-    return usage.inner_calls / max(usage.calls, 1)
-
-
-def _choose_candidates(search: Search, tests: Sequence[Compared], leads: Sequence[Risen]) -> list[_Candidate]:
+def _choose_candidates(
+    search: Search, tests: Sequence[Compared], leads: Sequence[Risen], busier_targets: Sequence[Risen]
+) -> list[_Candidate]:
     """Returns the calls to keep: the best single calls of these tests and of the leads, and a few whole tests."""
     single_calls = []
     for compared in tests:
@@ -180,9 +178,9 @@ def _choose_candidates(search: Search, tests: Sequence[Compared], leads: Sequenc
         if lead.function not in kept_functions:
             candidates += _longest_call_of(search, lead.function, lead.compared)
     # The outermost calls hide a target within them, and its input lies too deep in their arguments to be enlarged.
-    for target, compared in _busier_targets(search):
-        if target not in kept_functions:
-            candidates = _longest_call_of(search, target, compared) + candidates
+    for target in busier_targets:
+        if target.function not in kept_functions:
+            candidates = _longest_call_of(search, target.function, target.compared) + candidates
     # A test that calls the project only once builds no state.
     whole_tests = [compared for compared in tests if compared.test not in search.comparing.compared_in_part]
     for compared in sorted(whole_tests, key=lambda test: len(test.shared_statements) < 2)[: thresholds.KEPT_TESTS]:
@@ -190,22 +188,6 @@ def _choose_candidates(search: Search, tests: Sequence[Compared], leads: Sequenc
         targets = frozenset(_targets_run_by(search, compared))
         candidates.append(_Candidate(compared, whole_body, targets, True, compared.entry_points))
     return candidates
-
-
-def _busier_targets(search: Search) -> list[tuple[str, Compared]]:
-    """Returns the few targets in which the calls of one call have risen most, each with the test that shows this."""
-    rises = []
-    repeatable = [compared for compared in search.compared if compared.is_profiled and not compared.runs_once]
-    for compared in repeatable:
-        for target in search.changed.on_both_trees.intersection(_targets_run_by(search, compared)):
-            before = _calls_within(compared.parent.of(target))
-            after = _calls_within(compared.patch.of(target))
-            if thresholds.MORE_CALLS.lies_between(before, after):
-                rises.append((after / max(before, 1), target, compared))
-    best_tests: dict[str, Compared] = {}
-    for _, target, compared in sorted(rises, key=lambda rise: (-rise[0], rise[1])):
-        best_tests.setdefault(target, compared)
-    return list(best_tests.items())[: thresholds.MOST_BUSIER_TARGETS]
 
 
 def _longest_call_of(search: Search, function: str, compared: Compared) -> list[_Candidate]:

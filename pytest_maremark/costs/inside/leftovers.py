@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 
 from pytest_maremark.costs import thresholds
 
-from .leak_trials import CACHE_TYPE, Place, place_of
+from .leak_blame import place_of
+from .leak_trials import CACHE_TYPE, Place
 from .runs import Handles, Instruments
 
 _SECONDS_BETWEEN_POLLS = 0.05

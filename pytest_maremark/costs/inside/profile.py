@@ -38,6 +38,11 @@ class Usage:
     changed: set[str] = field(default_factory=set)
     """The changed functions that ran under an entry point."""
 
+    @property
+    def calls_within_one(self) -> float:
+        """Returns the mean number of calls under one call of the function."""
+        return self.inner_calls / max(self.calls, 1)
+
 
 @dataclass
 class Profile:

@@ -1,6 +1,6 @@
 """The metric `leak`: the memory, descriptors and threads that stay behind each time that some code runs again.
 
-A kept call goes through up to four steps, whose work in the project's processes is in `../inside/leak_trials.py`:
+A kept call goes through up to four steps, whose work in the project's processes is in `../inside/leak_*.py`:
 
 1. It is repeated briefly on both trees, which shows the file whose code leaves more behind on the patch.
 2. It is repeated on the patch with full tracebacks, which names the line, and shows whether the project keeps the data.
@@ -23,15 +23,8 @@ from msgspec import structs
 from pytest_maremark.costs import judging, thresholds
 from pytest_maremark.costs.confirming import Sample
 from pytest_maremark.costs.ids import path_in
-from pytest_maremark.costs.inside.leak_trials import (
-    QUARTERS_WITH_A_RATE,
-    Blame,
-    Blaming,
-    LeftByEarlierRuns,
-    Place,
-    Rates,
-    Repeating,
-)
+from pytest_maremark.costs.inside.leak_blame import Blame, Blaming
+from pytest_maremark.costs.inside.leak_trials import QUARTERS_WITH_A_RATE, LeftByEarlierRuns, Place, Rates, Repeating
 from pytest_maremark.costs.kept import CANNOT_BE_REPEATED, KeptCall
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
 from pytest_maremark.costs.sides import PATCH
