@@ -1,9 +1,9 @@
 """Making sure that a difference is the patch's doing, and not that of chance or of a process's past.
 
 The script runs in forks of its own, each with another seed for the random generators, and once with every set in
-another order. Those forks share what their session drew or read as it started: its hash seed, its temporary folder, a
-time at import. So new sessions then run the script too, at its own place in its own test. The parent must give the same
-answer throughout.
+another order and under other callers. Those forks share what their session drew or read as it started: its hash seed,
+its temporary folder, a time at import. So new sessions then run the script too, at its own place in its own test. The
+parent must give the same answer throughout.
 """
 
 import dataclasses
@@ -37,7 +37,7 @@ class Confirmation:
         return trial.origin.text_of(trial.script)
 
     def run_in(
-        self, host: Host | None, count: int, *, patch_may_agree: bool = False, reorders_sets: bool = False
+        self, host: Host | None, count: int, *, patch_may_agree: bool = False, is_displaced: bool = False
     ) -> None:
         """With `patch_may_agree`, only the parent's new answers count: the patch's may depend on the order of a set."""
         self.contrast = None
@@ -45,7 +45,7 @@ class Confirmation:
             return
         self.host = host
         for _ in range(count):
-            runs = host.run([self.text], random_seed=len(self.runs), reorders_sets=reorders_sets)
+            runs = host.run([self.text], random_seed=len(self.runs), is_displaced=is_displaced)
             if not runs:
                 return
             self.runs.append(runs[0]._replace(patch=self.runs[0].patch) if patch_may_agree else runs[0])
@@ -84,7 +84,7 @@ def in_forks_of_its_own(candidate: Candidate) -> Confirmation | None:
     confirmation = Confirmation(candidate, candidate.host)
     confirmation.run_in(candidate.host, 1)
     if confirmation.contrast:
-        confirmation.run_in(candidate.host, 1, patch_may_agree=True, reorders_sets=True)
+        confirmation.run_in(candidate.host, 1, patch_may_agree=True, is_displaced=True)
     if confirmation.contrast:
         confirmation.run_in(candidate.host, thresholds.RUNS_TO_CONFIRM - 1)
     return confirmation if confirmation.contrast else None

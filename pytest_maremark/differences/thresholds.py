@@ -167,6 +167,8 @@ LEAST_SCRIPTS_IN_A_ROUND = 4
 """A round has at least so many, to be worth its fork."""
 RUNS_TO_CONFIRM = 8
 """Each run has another seed. The toss of a coin then passes for a difference once in 30,000 times."""
+FURTHER_FRAMES = 12
+"""One of those runs has so many more frames above the script. Code that looks at its callers seldom looks further."""
 SESSIONS_TO_CONFIRM_AN_ORDER = 2
 """Answers that differ only in their order are tried under so many more hash seeds, for a set in unchanged code."""
 

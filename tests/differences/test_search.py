@@ -136,6 +136,25 @@ def test_chance_a_clock_a_set_and_a_helpers_own_rules_are_no_difference(project,
     assert all(change["compared_calls"] > 20 for change in result.decision["changes"] if change["kind"] == "function")
 
 
+def test_what_is_read_from_the_gates_own_frames_is_no_difference(project, compare):
+    project.add_to_controller("from pytest_maremark.differences import thresholds; thresholds.EFFORT //= 4")
+    library = """
+        import sys
+        def changed_lines_of_callers(levels):
+            frames = [sys._getframe(level) for level in range(min(levels, 9))]
+            tools = [frame.f_locals["instruments"] for frame in frames if "instruments" in frame.f_locals]
+            return [str(tool.changed_lines) for tool in tools]
+    """
+    tests = """
+        from lib import *
+        def test_one(): assert changed_lines_of_callers(1) == []
+    """
+    edits = [("lib.py", "return [str(tool.changed_lines)", "pass\n    return [format(tool.changed_lines)")]
+    result = compare({"lib.py": library, "test_lib.py": tests}, edits)
+    assert not differences_in(result)
+    assert result.decision["changes"][0]["compared_calls"]
+
+
 def test_a_refactoring_is_rejected_until_a_ticket_allows_it(project, compare):
     project.add_to_controller("from pytest_maremark.differences import thresholds; thresholds.EFFORT //= 10")
     result = compare({"shop.py": SHOP, "test_shop.py": SHOP_TESTS}, [WRONG_HOSTS], "--maremark-refactoring")

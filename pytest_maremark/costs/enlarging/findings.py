@@ -49,13 +49,14 @@ class Findings:
         self.explained_targets: set[str] = set()
         """These have a finding of growth, so their calls need no more trials."""
         self._constant_factors: list[tuple[KeptCall, Weighing]] = []
+        self._called_by_tests = {function for compared in search.compared for function in compared.entry_points}
 
     def limit_of_a_steady_ratio(self, subject: Subject) -> Rise | None:
         """Returns None if the call's changes have blocked already, as a slower time under the test's own input does."""
         call = subject.call
         if not self._search.blocked_for.isdisjoint(self._search.changed.changes_behind(call.changed)):
             return None
-        if call.is_an_entry_point:
+        if call.is_an_entry_point or call.function in self._called_by_tests:
             return self.lowest_limit
         return Rise(thresholds.TIMES_THE_RATIO_OF_AN_INNER_CALL * self.lowest_limit.ratio, self.lowest_limit.amount)
 

@@ -12,7 +12,7 @@ import io
 import itertools
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType, TracebackType
 from typing import Any, NamedTuple
 
@@ -65,6 +65,8 @@ class Interpreter:
         self._instruments = instruments
         self.reader = Reader(instruments.places.tree, is_result=True)
         self.tracer = Tracer(instruments)
+        self.further_frames = 0
+        """So many frames are put between this object's and a script's, which shows if an answer is read from those."""
         instruments.spans.choose((), {})  # The functions get their own code back, whose lines the tracer follows.
         if sys.platform != "win32":
             signal.signal(signal.SIGVTALRM, _end_the_script)
@@ -83,7 +85,7 @@ class Interpreter:
             code = compile(text.source, "<script>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
             execute = self._ready(code, namespace)
             with self.within_limits():
-                execute()
+                _call_under_frames(execute, self.further_frames)
                 value = namespace.get(ANSWER)
                 is_an_iterator = isinstance(value, Iterator) and not isinstance(value, io.IOBase)
                 if is_an_iterator:
@@ -176,6 +178,13 @@ class Interpreter:
         return Raised(type(error).__name__, message, is_deliberate)
 
 
+def _call_under_frames(function: Callable[[], object], frames: int) -> None:
+    if frames:
+        _call_under_frames(function, frames - 1)
+    else:
+        function()
+
+
 def _end_the_script(*_: object) -> None:
     raise TakesTooLong
 
@@ -211,14 +220,16 @@ class Running(NamedTuple):
     scripts: Sequence[Text]
     random_seed: int = 0
     notes_values: bool = False
-    reorders_sets: bool = False
+    is_displaced: bool = False
+    """The scripts run with every set in another order, and under other frames. Neither is the patch's doing."""
     most_steps: int = thresholds.MOST_STEPS_OF_A_SCRIPT
     needs_a_fresh_fork: bool = True
 
     def run(self, call: Call, instruments: Instruments) -> list[Answer]:
         interpreter = Interpreter(call, instruments)
-        if self.reorders_sets:
+        if self.is_displaced:
             reorder_sets(instruments)
+            interpreter.further_frames = thresholds.FURTHER_FRAMES
         answers = []
         for text in self.scripts:
             interpreter.tracer.begin(notes_values=self.notes_values, most_steps=self.most_steps)
