@@ -4,7 +4,7 @@ A patch can silence a test without editing it. For example, `pytest.importorskip
 into a skip, at times of a whole file of tests. Such a test goes to review if all of these hold:
 
 1. It is skipped in the user's run, or is gone.
-2. It passes on the parent.
+2. It passes on the parent, both alone and after the tests that came before it in the user's run.
 3. No edit to its own module explains its absence.
 4. It is absent in the patch's tree too. Otherwise it is the checkout that differs from a tree, and not the patch.
 
@@ -12,6 +12,7 @@ The *user's run* is the session in their own checkout. A `Repeat` describes a fu
 (`session/job.py`). A *unit* is one function, class heading, imported name or other statement (`source/reach/units.py`).
 """
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -24,6 +25,8 @@ from pytest_maremark.runner.workers.journal import Journal
 from pytest_maremark.session.job import Repeat, module_of
 from pytest_maremark.source.reach.changes import Edit
 
+from .ways import in_the_parents_order
+
 
 def ask_about_absent_tests(comparison: Comparison) -> None:
     """Records the parent's result for each absent test, and which of those tests the patch has silenced."""
@@ -35,10 +38,11 @@ def ask_about_absent_tests(comparison: Comparison) -> None:
     absent_tests = _absent_tests(comparison, edits)
     answers = _answers_of_the_parent(trees, tests, absent_tests)
     suspicious = [test for test in absent_tests if answers[test].status == "pass" and not edits.explain_absence(test)]
-    cleared = _absent_only_in_the_checkout(tests, suspicious)
+    cleared = _skipped_on_the_parent_in_order(comparison, suspicious)
+    cleared |= _absent_only_in_the_checkout(tests, [test for test in suspicious if test not in cleared])
 
     for test, answer in answers.items():
-        # A pass that is due to running in a tree is no evidence against the patch.
+        # A pass that is due to running alone, or in a tree, is no evidence against the patch.
         status = "skip" if test in cleared else answer.status
         comparison.parent.emit(events.Test(id=test, status=status, reason=answer.reason))
     for test in suspicious:
@@ -197,6 +201,24 @@ def _run_whole_modules_on_the_parent(trees: Trees, tests: PatchTests, modules: s
         return []
     repeat = Repeat(sequences=sequences, modules=sorted(modules), is_brief=True)
     return tests.sessions.run_all(trees.parent, repeat).lines
+
+
+def _skipped_on_the_parent_in_order(comparison: Comparison, suspicious: list[str]) -> set[str]:
+    """Returns those of these tests that the parent skips for the same reason, once it has run the tests before them.
+
+    It is then what an earlier test leaves behind that has them skipped, as it did before the patch.
+    """
+    tests = comparison.tests
+    user_run = tests.users_journal
+    if not user_run:
+        return set()
+    skips = {(line.id, line.reason) for line in user_run.lines if line.status == "skip" and line.id in suspicious}
+    if not skips:
+        return set()
+    skipped = {test for test, _ in skips}
+    sequences = user_run.sequences_up_to(skipped, functools.partial(in_the_parents_order, comparison))
+    journal = tests.sessions.run_all(comparison.trees.parent, Repeat(sequences=sequences, is_brief=True))
+    return {line.id for line in journal.lines if line.status == "skip" and (line.id, line.reason) in skips}
 
 
 def _absent_only_in_the_checkout(tests: PatchTests, suspicious: list[str]) -> set[str]:

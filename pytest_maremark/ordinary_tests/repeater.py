@@ -10,6 +10,7 @@ holds one test's runs, and says what they show (`repeats.py`). The repeats are *
 do not note which changes a test reaches.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -20,12 +21,11 @@ from pytest_maremark.record import events
 from pytest_maremark.record.events import Test
 from pytest_maremark.runner.comparison.comparison import Comparison
 from pytest_maremark.runner.comparison.trees import Side
-from pytest_maremark.session.job import module_of
 from pytest_maremark.source.trees.checkouts import Checkout
 
 from .repeats import Repeats, Way
 from .watching import rule_out_watching
-from .ways import plan_a_repeat
+from .ways import in_the_parents_order, plan_a_repeat
 
 _BUDGETS_FOR_A_POSSIBLE_FLAKE = 3
 """A test that may still prove to be a flake gets this many times `maremark_rerun_budget`."""
@@ -48,6 +48,7 @@ class Repeater:
         self._parent = comparison.parent
         self._patch = comparison.patch
         self._tests = comparison.tests
+        self._in_the_parents_order = functools.partial(in_the_parents_order, comparison)
         self._failed = failed
         self._round_number = 0
         self._seconds_by_way: dict[Way, float] = {"alone": 0, "in_order": 0}
@@ -156,23 +157,3 @@ class Repeater:
         journal = self._tests.sessions.run_all(tree, repeat)
         lines = {line.id: line for line in journal.lines}
         return [lines.get(test, Test(id=test, status="skip", reason="it was not collected")) for test in test_ids]
-
-    def _in_the_parents_order(self, sequence: list[str]) -> list[str]:
-        """Puts the tests of edited modules back into the parent's order, and leaves all others in their places.
-
-        Where the patch has moved tests within a module, that move is one of its changes, so the parent goes without.
-        """
-        trees = self._trees
-        edited_modules = {trees.id_of(path) for path in trees.parent.differing(trees.patch)}
-        position_on_the_parent = {}
-        for position, test in enumerate(self._parent.collected.plan.tests):
-            if module_of(test) in edited_modules:
-                position_on_the_parent[test] = position
-
-        places = [place for place, test in enumerate(sequence) if test in position_on_the_parent]
-        movable_tests = [sequence[place] for place in places]
-        movable_tests.sort(key=lambda test: position_on_the_parent[test])
-        reordered = list(sequence)
-        for place, test in zip(places, movable_tests, strict=True):
-            reordered[place] = test
-        return reordered

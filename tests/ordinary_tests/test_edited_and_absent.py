@@ -124,3 +124,24 @@ def test_a_new_test_in_a_module_does_not_explain_why_the_others_are_gone(silence
         "test_optional.py::test_old": ("test_skipped", "spec_review"),
         "test_optional.py::test_removed": ("test_removed", None),
     }
+
+
+def test_a_skip_after_an_earlier_test_goes_to_review_only_if_the_parent_has_none(project):
+    earlier = """
+        import lib
+        def test_logs_in(): lib.log_in()
+    """
+    later = """
+        import lib, pytest
+        @pytest.mark.parametrize("name", ["user", "admin"])
+        def test_is_anonymous(name):
+            if name in lib.LOGGED_IN:
+                pytest.skip("somebody is logged in")
+    """
+    library = "LOGGED_IN = []\ndef log_in(): LOGGED_IN.extend(['user'])"
+    project.commit({"test_a.py": earlier, "test_b.py": later, "lib.py": library})
+    project.edit("lib.py", "['user']", "['user', 'admin']")
+    result = project.against()
+
+    in_review = [finding["id"] for finding in result.decision["tests"] if finding["decision"] == "spec_review"]
+    assert in_review == ["test_b.py::test_is_anonymous[admin]"]
