@@ -111,9 +111,10 @@ def _grounds(decision: Decision) -> str:
         return routine_summary(decision)
     if decision.decision in ("spec_review", "propose_freeze"):
         return join_nonempty("; ", [_what_happened(decision), routine_summary(decision)])
-    if decision.decision == "reject" and all(map(_comes_from_a_search, decision.blocking)):
-        risen = sum(map(is_searched_cost, decision.blocking))
-        changed = len(decision.blocking) - risen
+    deciding_findings = [finding for finding in decision.blocking if finding.decision == decision.decision]
+    if decision.decision == "reject" and all(map(_comes_from_a_search, deciding_findings)):
+        risen = sum(map(is_searched_cost, deciding_findings))
+        changed = len(deciding_findings) - risen
         phrases = [f"{units.count(risen, 'cost')} rose" if risen else ""]
         phrases.append(f"{differences.count_of(changed)} in a refactoring" if changed else "")
         return join_nonempty("; ", [*phrases, routine_summary(decision)])
@@ -122,7 +123,7 @@ def _grounds(decision: Decision) -> str:
     if not check_count:
         return ""
     checks = units.count(check_count, "check")
-    deciding = _count_checks(finding for finding in decision.blocking if finding.decision == decision.decision)
+    deciding = _count_checks(deciding_findings)
     if not deciding:
         return checks
     outcome = "failed" if decision.decision == "reject" else "could not be judged"

@@ -10,10 +10,12 @@ from pytest_maremark import system
 from pytest_maremark.runner.workers.watchdog import follow
 
 
-@pytest.mark.parametrize(("timeout", "is_stopped"), [(math.inf, False), (300, True)])
-def test_a_thread_that_outlives_the_tests_is_waited_for_unless_there_is_a_timeout(monkeypatch, timeout, is_stopped):
-    minutes = itertools.count(step=60)
-    monkeypatch.setattr(system, "seconds", lambda: next(minutes))
+@pytest.mark.parametrize(
+    ("timeout", "seconds", "is_stopped"), [(math.inf, 100, False), (math.inf, 130, True), (300, 40, True)]
+)
+def test_a_thread_that_outlives_the_tests_is_waited_for_but_not_for_ever(monkeypatch, timeout, seconds, is_stopped):
+    times = itertools.chain([0], itertools.repeat(seconds))
+    monkeypatch.setattr(system, "seconds", lambda: next(times))
     monkeypatch.setattr(system, "ask_to_stop", mock.Mock())
     monkeypatch.setattr(system, "kill_with_descendants", mock.Mock())
     journal = mock.Mock(fault="", hang="", processes={}, main_closing=mock.Mock(threads=["uploader"]))

@@ -21,6 +21,8 @@ _MIN_LIMIT_FOR_A_TEST_S = 10
 """A test gets this long however small `maremark_timeout` is."""
 _MAX_WAIT_FOR_AN_EXIT_S = 30
 """The longest wait for a session that was told to stop, and for threads that outlive the tests."""
+_WAIT_FOR_THREADS_WITHOUT_A_TIMEOUT_S = 120
+"""In the user's run such a thread may be saving data, so it gets longer. One that never ends must get a verdict."""
 _MAX_NAMED_THREADS = 3
 """How many of those threads the message names, so that it stays one line."""
 
@@ -63,8 +65,6 @@ def _note_any_hang(journal: Journal, limit: float, main_pid: int) -> int | None:
     """If the session hangs, notes that in the journal and returns the process to stop. `limit` is in seconds."""
     if journal.fault:  # the journal may have fallen silent, and the tests are not to suffer for that
         return None
-    if limit == math.inf:  # Like plain pytest, the user's run then waits even for a thread, which may be saving data.
-        return None
     now = system.seconds()
     busy = [process for process in journal.processes.values() if process.running_test and journal.is_alive(process)]
     for process in busy:
@@ -75,7 +75,10 @@ def _note_any_hang(journal: Journal, limit: float, main_pid: int) -> int | None:
 
     silence = now - journal.last_heard
     closed = journal.main_closing
-    if closed and closed.threads and silence > min(limit, _MAX_WAIT_FOR_AN_EXIT_S):
+    wait_for_threads = (
+        _WAIT_FOR_THREADS_WITHOUT_A_TIMEOUT_S if limit == math.inf else min(limit, _MAX_WAIT_FOR_AN_EXIT_S)
+    )
+    if closed and closed.threads and silence > wait_for_threads:
         names = ", ".join(closed.threads[:_MAX_NAMED_THREADS])
         journal.hang = f"pytest never exits: it waits for the thread {names}"
         return main_pid
