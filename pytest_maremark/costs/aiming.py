@@ -129,8 +129,19 @@ def _target_of(trees: Trees, edit: Edit) -> Target:
         literals=texts_in([*edit.old, *edit.new]),
         lost_its_cache=_names_a_cache(edit.old) and not _names_a_cache(edit.new),
         has_a_new_cache=_names_a_cache(edit.new) and not _names_a_cache(edit.old),
+        has_a_changed_closure=not patch_lines.isdisjoint(_lines_of_closures_in(edit.new)),
         words=frozenset(_words_in(edit.new)),
     )
+
+
+def _lines_of_closures_in(units: Iterable[Unit]) -> set[int]:
+    lines: set[int] = set()
+    for unit in units:
+        for node in ast.walk(unit.node):
+            if node is not unit.node and isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                first_line = min(part.lineno for part in (node, *node.decorator_list))
+                lines.update(range(first_line, (node.end_lineno or node.lineno) + 1))
+    return lines
 
 
 def _words_in(units: Iterable[Unit]) -> set[str]:

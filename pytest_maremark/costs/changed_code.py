@@ -24,6 +24,8 @@ class Target:
     """These strings stand in either of its versions, or in the changed statements that it names."""
     lost_its_cache: bool = False
     has_a_new_cache: bool = False
+    has_a_changed_closure: bool = False
+    """A changed line is in a function that it defines, such as a wrapper, whose calls the user's run misses."""
     words: frozenset[str] = frozenset()
     """These names stand in the patch's version."""
 

@@ -65,8 +65,10 @@ def _unseen_changes(
     comparison: Comparison, changed: ChangedCode, changes_by_test: Mapping[str, frozenset[str]]
 ) -> frozenset[str]:
     """Returns the changes whose tests have to be found by name, since the user's run does not show them."""
-    never_run = changed.ids.difference(*changes_by_test.values())
+    unseen = changed.ids.difference(*changes_by_test.values())
+    # The tests that call a closure which was made at import need not be those that make another.
+    unseen |= {name for name, target in changed.targets.items() if target.has_a_changed_closure}
     if comparison.tests.sessions.is_watched:  # Then a function can have run only outside the tests, or unseen.
-        never_run &= comparison.tests.changes_reached_outside_tests
+        unseen &= comparison.tests.changes_reached_outside_tests
     # Every test of a module is taken to run its changed statements, so that says nothing of who uses them.
-    return never_run | {cause.function for cause in changed.others}
+    return unseen | {cause.function for cause in changed.others}

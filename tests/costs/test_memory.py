@@ -190,6 +190,49 @@ def test_a_cache_of_inputs_descriptors_threads_and_what_stays_for_each_loop_are_
     )
 
 
+def test_a_new_cache_of_a_tests_texts_is_a_leak_also_behind_a_closure_that_was_made_at_import(weigh):
+    library = """
+        import functools
+        def make_renderer():
+            def render(text): return f"<p>{text}</p>"
+            return render
+        def _is_plural(word): return word.endswith("s")
+        class Label:
+            def __init__(self, word): self.word = word
+            def is_plural(self): return _is_plural(self.word)
+        def _style(name): return f"class={name}"
+        def heading(text): return _style("heading") + text
+        class Index:
+            def __init__(self): self.seen = {}
+            def find(self, word): return len(word)
+    """
+    tests = """
+        import pytest, lib
+        render = lib.make_renderer()
+        @pytest.fixture
+        def index(): return lib.Index()
+        @pytest.mark.parametrize("text", ["one"])
+        def test_render(text): assert render(text) == "<p>one</p>"
+        def test_find(index): assert index.find("ann") == 3 and lib.heading("News")
+    """
+    other_tests = """
+        import pytest, lib
+        @pytest.fixture
+        def application(): return lib.make_renderer()
+        def test_starts(application): pass
+        def test_label(): assert lib.Label("cats").is_plural()
+    """
+    edits = [
+        ("lib.py", "def render", "@functools.cache\n    def render"),
+        ("lib.py", "def _is_plural", "@functools.cache\ndef _is_plural"),
+        ("lib.py", "def _style", "@functools.cache\ndef _style"),
+        ("lib.py", "return len(word)", "cache = self.seen; return cache.setdefault(word, len(word))"),
+    ]
+    files = {"lib.py": library, "test_a.py": tests, "test_b.py": other_tests, "conftest.py": ""}
+    result = weigh(["leak"], files, edits)
+    assert costs_in(result) == [("_is_plural", "leak", "blocks"), ("make_renderer", "leak", "blocks")]
+
+
 @pytest.mark.parametrize(
     ("elsewhere", "is_given_back"),
     [

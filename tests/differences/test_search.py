@@ -155,6 +155,25 @@ def test_what_is_read_from_the_gates_own_frames_is_no_difference(project, compar
     assert result.decision["changes"][0]["compared_calls"]
 
 
+def test_a_function_that_only_a_fixture_calls_is_compared(project, compare):
+    library = """
+        class Importer:
+            def __init__(self): self.file = open(__file__)
+            def load(self, rows): return [self.quantity(row) for row in rows]
+            def quantity(self, text): return int(text) if text.strip().isdigit() else None
+        def clean(name): return name.strip()
+    """
+    tests = """
+        import pytest, lib
+        @pytest.fixture
+        def loaded(): return lib.Importer().load(["12"]), lib.clean(" ann")
+        def test_loaded(loaded): assert loaded == ([12], "ann")
+    """
+    edits = [("lib.py", "text.strip().isdigit()", "text.isdigit()"), ("lib.py", "name.strip()", "name.lstrip()")]
+    result = compare({"lib.py": library, "test_lib.py": tests}, edits)
+    assert sorted(differences_in(result)) == ["Importer.quantity", "clean"]
+
+
 def test_a_refactoring_is_rejected_until_a_ticket_allows_it(project, compare):
     project.add_to_controller("from pytest_maremark.differences import thresholds; thresholds.EFFORT //= 10")
     result = compare({"shop.py": SHOP, "test_shop.py": SHOP_TESTS}, [WRONG_HOSTS], "--maremark-refactoring")

@@ -15,12 +15,12 @@ Either the repeats are timed, or all that follows them. Assertions no longer hol
 
 import ast
 import copy
-import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
+from pytest_maremark.costs.inside.bodies import WithoutAssertions, is_an_assertion
 from pytest_maremark.costs.inside.rewriting import PLACEHOLDER, compiled_anew, definition_of
 from pytest_maremark.costs.inside.runs import Instruments
 
@@ -28,16 +28,6 @@ from .containers import variant
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _TEXTS = (str, bytes)
-
-
-def function_of(body: Callable[..., Any]) -> FunctionType | None:
-    """Returns the test's own function, without its fixtures and decorators. A property has none, as it draws inputs."""
-    function = getattr(body, "func", body)
-    function = getattr(function, "__func__", function)
-    if hasattr(function, "is_hypothesis_test"):
-        return None
-    innermost = inspect.unwrap(function)
-    return innermost if type(innermost) is FunctionType else None
 
 
 def statements_to_repeat(test: FunctionType) -> list[str]:
@@ -64,20 +54,13 @@ def _may_add_to_a_state(statement: ast.stmt) -> bool:
         return bool(statement.decorator_list or statement.bases)
     if _sets_an_item(statement):
         return True
-    if not isinstance(statement, ast.Expr | ast.Assign) or _is_an_assertion(statement):
+    if not isinstance(statement, ast.Expr | ast.Assign) or is_an_assertion(statement):
         return False
     return any(isinstance(node, ast.Call) for node in ast.walk(statement))
 
 
 def _sets_an_item(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Subscript)
-
-
-def _is_an_assertion(statement: ast.stmt) -> bool:
-    match statement:
-        case ast.Expr(value=ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name))):
-            return name.startswith("assert")
-    return False
 
 
 class Builder:
@@ -100,7 +83,7 @@ class Builder:
         def transform(definition: _Function) -> None:
             block, position = list(_candidates_in(definition.body))[statement_number]
             block.insert(position, _repeating(block[position]))
-            _WithoutAssertions().generic_visit(definition)
+            WithoutAssertions().generic_visit(definition)
 
         test.__code__ = compiled_anew(test.__code__, transform, self)
         self._instruments.spans.is_paused = True
@@ -186,20 +169,3 @@ class _Varying(ast.NodeTransformer):
 
 def _varied(expression: ast.expr) -> ast.expr:
     return expression if isinstance(expression, ast.Starred | ast.Slice) else _builder_call("vary", expression)
-
-
-class _WithoutAssertions(ast.NodeTransformer):
-    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
-        return ast.copy_location(ast.Expr(node.test), node)
-
-    def visit_Expr(self, node: ast.Expr) -> ast.stmt:
-        """What `assertEqual` would do about two long lists that differ takes longer than all else."""
-        if not _is_an_assertion(node) or not isinstance(node.value, ast.Call):
-            return node
-        return ast.copy_location(ast.Expr(ast.Tuple(node.value.args, ast.Load())), node)
-
-    def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
-        """An assertion in a function of the test's, such as a handler, is left as it is."""
-        return node
-
-    visit_AsyncFunctionDef = visit_ClassDef = visit_FunctionDef

@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pytest_maremark.costs import thresholds
+from pytest_maremark.costs.inside.bodies import function_of
 from pytest_maremark.costs.inside.kept_calls import Call
 from pytest_maremark.costs.inside.runs import Instruments
 from pytest_maremark.costs.inside.stopwatch import Stopwatch
 
 from . import files
-from .building import Builder, function_of, statements_to_repeat
+from .building import Builder, statements_to_repeat
 from .containers import Filling
 from .lengths import shared_lengths
 from .recipes import Recipe, RepeatedStatement, enlarged, expression_of

@@ -16,8 +16,8 @@ Apart from the profiler, a meter learns that a function starts or stops from its
 compiles the function anew so that it opens one.
 
 A kept call (`kept_calls.py`) lives in a confined fork of the session (`keeper.py`), where the gate can have it made
-again in *trials*. `leak_trials.py` searches for leaks, `leak_blame.py` finds the line behind one, and `fields.py` lets
-trials look inside an argument.
+again in *trials*. `leak_trials.py` searches for leaks, and `leak_blame.py` finds the line behind one. Both may use
+`other_texts.py`. `fields.py` lets trials look inside an argument, and `bodies.py` inside a test.
 
 `importing_alone.py` stands apart. It is a program of its own, which times one import in a fresh process.
 """

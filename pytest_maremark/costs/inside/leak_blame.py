@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from pytest_maremark.costs import thresholds
 from pytest_maremark.session.codes import file_of, loaded_modules, namespace_of
 
+from .bodies import values_bound_to
 from .fields import fields_of
 from .kept_calls import Call
 from .leak_trials import CACHE_TYPE, Place, find_emptiers, free_what_is_no_leak, name_of, prepare_to_repeat
@@ -74,7 +75,7 @@ class Blaming(NamedTuple):
             calls += 1
         # What the call adds to an argument goes with that argument, as when a decorator is applied again.
         for container in containers():
-            if _size_of(container) < container_sizes.get(id(container), 0) + calls:
+            if _size_of(container) <= container_sizes.get(id(container), 0):
                 continue
             if isinstance(container, io.IOBase):
                 container.truncate(0)
@@ -189,7 +190,8 @@ def _containers_of(call: Call, *, with_its_object: bool) -> list[Any]:
     The object whose method it is may live for long. So it is left out unless it is known not to.
     """
     left_out = ("cls",) if with_its_object else ("self", "cls")
-    values = [value for name, value in call.arguments.items() if name not in left_out]
+    arguments = call.arguments if call.code else values_bound_to(call.function)
+    values = [value for name, value in arguments.items() if name not in left_out]
     fillable = []
     for _ in range(thresholds.DEPTH_OF_AN_ARGUMENT):
         fillable += [value for value in values if isinstance(value, list | dict | set | io.StringIO | io.BytesIO)]

@@ -4,7 +4,7 @@
 allocations pile up. `LeftByEarlierRuns` is a meter for a whole test in a session. `../metrics/leak.py` says how the
 two are used.
 
-tracemalloc sees our own allocations too. They are told apart by this file's name, so all that allocates while it
+tracemalloc sees our own allocations too. They are told apart by this file's name, so all that keeps readings while it
 traces stays in this file.
 
 A *kept call* is a test's call that can be made again, and a *trial* is an experiment on it (see `kept_calls.py`). A
@@ -29,6 +29,7 @@ from typing import NamedTuple
 from pytest_maremark.costs import thresholds
 
 from .kept_calls import Call
+from .other_texts import has_a_text, with_other_texts
 from .runs import Instruments
 
 LIBRARY_PREFIX = "/"
@@ -86,37 +87,10 @@ def prepare_to_repeat(call: Call, instruments: Instruments, *, varies: bool) -> 
         for handler in getattr(logger, "handlers", ()):
             if type(handler).__module__.startswith(("_pytest", "unittest")):
                 handler.emit = lambda record: None
-    make_the_call = _with_another_text_each_time(call) if varies else call.ready(call.arguments)
+    make_the_call = with_other_texts(call) if varies else call.ready(call.arguments)
     for _ in range(thresholds.WARM_UP_REPEATS):
         make_the_call()
     return make_the_call
-
-
-def text_parameter_of(call: Call) -> str:
-    """Returns the parameter with the longest text, which is the likeliest to come from a request."""
-    texts = {name: value for name, value in call.arguments.items() if type(value) in (str, bytes) and value}
-    return max(texts, key=lambda name: len(texts[name]), default="")
-
-
-def _with_another_text_each_time(call: Call) -> Callable[[], object]:
-    """A number is added to one word, so that a text such as JSON keeps its form. Raises if the call takes none."""
-    parameter = text_parameter_of(call)
-    text = call.arguments[parameter]
-    is_bytes = type(text) is bytes
-    numbers = itertools.count()
-    cached_call = call.through_its_cache()
-
-    def make_the_call(position: int) -> object:
-        number = str(next(numbers))
-        other_text = text[:position] + (number.encode() if is_bytes else number) + text[position:]
-        return cached_call.ready(call.arguments | {parameter: other_text})()
-
-    ends_of_words = [word.end() for word in re.finditer(rb"\w+" if is_bytes else r"\w+", text)]
-    for position in reversed(ends_of_words[-thresholds.MOST_WORDS_TO_VARY :]):
-        with contextlib.suppress(Exception):
-            make_the_call(position)
-            return functools.partial(make_the_call, position)
-    raise ValueError("the call takes no other text")
 
 
 def find_emptiers() -> list[Callable[[], object]]:
@@ -160,7 +134,7 @@ class Repeating(NamedTuple):
 
     def run(self, call: Call, instruments: Instruments) -> Rates | None:
         """Returns None for a call whose repeats would say nothing, since a cache or a thread belongs to it."""
-        if self.varies and (call.is_awaited or not text_parameter_of(call)):
+        if self.varies and (call.is_awaited or not has_a_text(call)):
             return None
         if call.has_helpers or (call.is_cached and not self.varies):
             return None

@@ -7,8 +7,9 @@ A kept call goes through up to four steps, whose work in the project's processes
 3. What it leaves behind may go with its object, or be for its caller to clear. So the whole test must leave it too.
 4. A cache with a bound fills up and then stays level, so the call is repeated for long enough to see that.
 
-An entry point takes these steps a second time, with another text in each repeat. `leak_bounds.py` looks in the source
-for a bound that the repeats do not reach, and `leak_in_tests.py` has what only whole tests show.
+An entry point takes these steps a second time, with another text in each repeat, and so does a test that runs a new
+cache. `leak_bounds.py` looks in the source for a bound that the repeats do not reach, and `leak_in_tests.py` has what
+only whole tests with their fixtures show.
 
 A *kept call* is a test's call that a sandboxed fork on each tree can make again (see `../kept.py`). Its *targets* are
 the changed or affected functions that it runs, and it is an *entry point* if the test makes it directly. A *lead* is a
@@ -70,8 +71,7 @@ class Leak(SearchedMetric):
             if search.cap.is_reached:
                 search.account.note_gap(call.changed, search.cap.reason, self.name)
                 continue
-            # What the tests pass to an entry point is what users pass, and a text is then likely to differ each time.
-            for varies in (False, True) if call.is_an_entry_point and call.function else (False,):
+            for varies in (False, True) if _gets_other_texts(search, call) else (False,):
                 trial = Repeating(thresholds.FIRST_REPEATS, thresholds.FIRST_REPEATS_SECONDS, varies=varies)
                 rates = None if call.hangs_in_a_fork else _repeat(call, trial)
                 if rates is None:
@@ -141,6 +141,16 @@ class Leak(SearchedMetric):
         cause = Cause(function=search.function_at(path, line_number), line=line_number)
         line = structs.replace(line, causes=[cause], evidence=evidence)
         return Lead(line, take, is_timed=False, may_block=limits.blocks_from is not None, suspects=sorted(call.changed))
+
+
+def _gets_other_texts(search: Search, call: KeptCall) -> bool:
+    """What the tests pass to an entry point is what users pass, and a text is then likely to differ each time.
+
+    A whole test carries its texts to code that no single call does, but takes long, so it needs a new cache as a sign.
+    """
+    if call.function:
+        return call.is_an_entry_point
+    return any(search.changed.targets[name].has_a_new_cache for name in call.changed)
 
 
 def _places_that_may_keep(search: Search, call: KeptCall, blame: Blame) -> list[Place]:

@@ -12,6 +12,8 @@ RESULT_AS_TEXT = "str(result)"
 
 CALL = -1
 """In place of a statement's number, this stands for the start of a call."""
+CALL_IN_A_FIXTURE = -2
+"""This stands for the start of a call that is made while the test is set up."""
 
 
 class Place(NamedTuple):
@@ -20,7 +22,7 @@ class Place(NamedTuple):
     function: str
     """The id of the function that is running."""
     statement: int
-    """The number of its statement that is about to run, or `CALL`."""
+    """The number of its statement that is about to run, or one of the two marks for a call."""
     run: int
     """Which run of that statement in the test it is, from 1."""
 

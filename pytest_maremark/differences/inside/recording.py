@@ -13,6 +13,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
@@ -26,7 +27,7 @@ from pytest_maremark.session.places import function_id
 # The forks find the trials imported, so that none of them imports under a test's mocks.
 from . import cutting, describing, running  # noqa: F401
 from .direct_calls import arguments_in, script_of_a_call
-from .messages import CALL, Place, Seed
+from .messages import CALL, CALL_IN_A_FIXTURE, Place, Seed
 from .writing import Writer
 
 _COMPARISONS = tuple(f".__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "contains"))
@@ -50,8 +51,10 @@ class _Visit:
 class _Follower:
     """Traces a test, and tells its subclass of each statement and of each call of the project's code."""
 
-    def __init__(self, instruments: Instruments) -> None:
+    def __init__(self, instruments: Instruments, *, in_fixtures: bool) -> None:
+        """In fixtures it follows only the calls, since a fixture's statements are no part of a test."""
         self.instruments = instruments
+        self._in_fixtures = in_fixtures
         self.visits: list[_Visit] = []
         """The functions of the tests that are running, the innermost last. The project's callbacks are left out."""
         self._runs: Counter[tuple[str, int]] = Counter()
@@ -90,14 +93,14 @@ class _Follower:
             return None
         code = frame.f_code
         role, path = self.instruments.places.of(code.co_filename)
-        if role == "library":
+        if role == "library" or (role == "spec" and self._in_fixtures):
             return None
         function = function_id(path, code)
         if role == "spec":
             return self._tracer_for(frame, f"{path}::{code.co_qualname}")
         with contextlib.suppress(Exception):  # The test must not notice a value or a source that we cannot read.
             if function in self.instruments.changed_lines:
-                self.on_target(frame, self._next_place(function, CALL))
+                self.on_target(frame, self._next_place(function, CALL_IN_A_FIXTURE if self._in_fixtures else CALL))
             else:
                 self.on_other_code()
         return None
@@ -153,8 +156,8 @@ class _Follower:
 
 
 class _Recorder(_Follower):
-    def __init__(self, instruments: Instruments, test_module: str, *, any_code_counts: bool) -> None:
-        super().__init__(instruments)
+    def __init__(self, instruments: Instruments, test_module: str, *, any_code_counts: bool, in_fixtures: bool) -> None:
+        super().__init__(instruments, in_fixtures=in_fixtures)
         self.seeds: list[Seed] = []
         self._test_module = test_module
         self._any_code_counts = any_code_counts
@@ -285,26 +288,36 @@ def _imports_from_a_helper(source: str, its_globals: dict[str, Any], test_global
     return tuple(imports)
 
 
-class Recording(NamedTuple):
+@dataclass
+class Recording:
     """The meter whose reading is the seeds of a test."""
 
     test_module: str
     """The path of the test's file in the tree."""
     any_code_counts: bool
-    """Any code may use what the patch changes, since that is a table, a dependency, or lies behind a cache."""
+    """The test's body calls no target. The change may be a table, lie behind a cache, or run in a fixture."""
     functions: tuple[()] = ()
     counts_lines: bool = False
+    _seeds_of_fixtures: list[Seed] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def setting_up(self, instruments: Instruments) -> Iterator[None]:
+        recorder = _Recorder(instruments, self.test_module, any_code_counts=False, in_fixtures=True)
+        with recorder.following() if self.any_code_counts else contextlib.nullcontext():
+            yield
+        self._seeds_of_fixtures = recorder.seeds
 
     @contextlib.contextmanager
     def reading(self, instruments: Instruments) -> Iterator[list[Seed]]:
-        recorder = _Recorder(instruments, self.test_module, any_code_counts=self.any_code_counts)
+        recorder = _Recorder(instruments, self.test_module, any_code_counts=self.any_code_counts, in_fixtures=False)
+        recorder.seeds += self._seeds_of_fixtures
         with recorder.following():
             yield recorder.seeds
 
 
 class _Host(_Follower):
     def __init__(self, instruments: Instruments, place: Place, label: object) -> None:
-        super().__init__(instruments)
+        super().__init__(instruments, in_fixtures=place.statement == CALL_IN_A_FIXTURE)
         self._place = place
         self._label = label
 
@@ -339,8 +352,12 @@ class Hosting(NamedTuple):
     functions: tuple[()] = ()
     counts_lines: bool = False
 
-    @contextlib.contextmanager
-    def reading(self, instruments: Instruments) -> Iterator[None]:
-        host = _Host(instruments, self.place, self.label)
-        with host.following():
-            yield
+    def setting_up(self, instruments: Instruments) -> AbstractContextManager[None]:
+        if self.place.statement != CALL_IN_A_FIXTURE:
+            return contextlib.nullcontext()
+        return _Host(instruments, self.place, self.label).following()
+
+    def reading(self, instruments: Instruments) -> AbstractContextManager[None]:
+        if self.place.statement == CALL_IN_A_FIXTURE:
+            return contextlib.nullcontext()
+        return _Host(instruments, self.place, self.label).following()
