@@ -165,7 +165,7 @@ def _note_unserved_needs(comparing: Comparing, account: Account) -> None:
         why = reasons[0] if reasons else "its tests were not tried"
         if need.kind == "change" and is_served:
             # This reason shows only if the metrics have not seen the function in the test that was compared for it.
-            account.note_gap([need.subject], "it runs only in fixtures, or after other tests")
+            account.note_gap([need.subject], "it runs only in fixtures, in a child process, or after other tests")
         elif need.kind == "change":
             account.note_gap([need.subject], why)
         elif need.kind == "line" and not is_served:

@@ -180,14 +180,23 @@ def _passed_at_once(line: Test) -> bool:
 
 
 def _contradictions(users_run: Journal, in_copy: Journal) -> list[Test]:
-    """Returns a line for each test that passed in the user's run, and did not pass or was not there in the copy."""
+    """Returns a line for each test that did worse in the copy than in the user's run.
+
+    That includes one which was skipped for want of a new dependency, and fails once it has it.
+    """
     passed = {line.id for line in users_run.lines if _passed_at_once(line)}
+    failed = {line.id for line in users_run.lines if line.failure}
     results = list(in_copy.lines)
     if in_copy.listed and not in_copy.errors:
         for test in sorted(passed - set(in_copy.planned)):
             results.append(Test(id=test, status="skip", reason="it was not collected"))
-    contradicting = [line for line in results if line.id in passed and not _passed_at_once(line)]
-    return [structs.replace(line, in_copy=True) for line in contradicting]
+    contradicting = []
+    for line in results:
+        no_longer_passes = line.id in passed and not _passed_at_once(line)
+        fails_only_here = line.failure and line.id not in failed
+        if no_longer_passes or fails_only_here:
+            contradicting.append(structs.replace(line, in_copy=True))
+    return contradicting
 
 
 def _why_it_stopped(journal: Journal) -> str:

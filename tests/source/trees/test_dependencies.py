@@ -134,6 +134,21 @@ def test_a_lost_module_is_gone_its_neighbours_stay_and_a_pin_that_only_a_depende
     }
 
 
+def test_a_test_that_is_skipped_for_want_of_a_new_dependency_counts_once_it_fails_with_it(project, wheels):
+    tests = """
+        import pytest
+        def test_old(): assert pytest.importorskip("helper").TIME == 1
+        def test_right(): assert pytest.importorskip("helper").TIME == 300
+    """
+    project.commit({"test_a.py": tests, "requirements.txt": ""})
+    new_test = "import pytest\ndef test_new(): assert pytest.importorskip('helper').TIME == 2"
+    project.write({"test_b.py": new_test, "requirements.txt": "helper==1"})
+    result = project.against()
+    assert result.code == 1
+    assert result.reasons() == {"test_old": "regression", "test_right": "not_run", "test_new": "new_test_failed"}
+    assert "not finished" not in result.output
+
+
 def test_a_mistyped_name_is_not_accepted(project, wheels):
     result = project.against("--maremark-with=codce==2")
     assert (result.code, result.decision["decision"]) == (12, "incomplete")
