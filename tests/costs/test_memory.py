@@ -233,6 +233,18 @@ def test_a_new_cache_of_a_tests_texts_is_a_leak_also_behind_a_closure_that_was_m
     assert costs_in(result) == [("_is_plural", "leak", "blocks"), ("make_renderer", "leak", "blocks")]
 
 
+def test_a_cache_without_a_bound_is_a_leak_where_the_parent_fills_a_bounded_one(weigh):
+    library = """
+        import functools, re
+        def _pattern(text): return re.compile(text)
+        def matcher(text): return lambda value: _pattern(text).match(value)
+    """
+    tests = "import lib\ndef test_matcher(): assert lib.matcher('a+')('aa')"
+    edits = [("lib.py", "def _pattern", "@functools.cache\ndef _pattern")]
+    result = weigh(["leak"], {"lib.py": library, "test_a.py": tests, "conftest.py": ""}, edits)
+    assert costs_in(result) == [("_pattern", "leak", "blocks")]
+
+
 @pytest.mark.parametrize(
     ("elsewhere", "is_given_back"),
     [

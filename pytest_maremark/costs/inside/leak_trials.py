@@ -140,7 +140,9 @@ class Repeating(NamedTuple):
             return None
         make_the_call = prepare_to_repeat(call, instruments, varies=self.varies)
         clock = instruments.clock
-        emptiers = find_emptiers() if self.is_thorough or "unittest.mock" in sys.modules else []
+        # Other texts also fill the parent's bounded caches, such as that of `re`, which would hide the patch's leak.
+        needs_emptying = self.is_thorough or self.varies or "unittest.mock" in sys.modules
+        emptiers = find_emptiers() if needs_emptying else []
         stretches = thresholds.STRETCHES_OF_THOROUGH_REPEATS if self.is_thorough else _QUARTERS
         most_calls_in_a_stretch = self.most_calls // stretches
         stretches_in_a_quarter = stretches // _QUARTERS
