@@ -105,8 +105,15 @@ class Nearness:
         return names_of_users
 
     def _words_of(self, test: str) -> set[str]:
-        unit = self.definition_of(test)
-        return unit.words if unit else set()
+        """Returns the names in a test, and in the statements of its module that make the variables which it uses."""
+        definition = self.definition_of(test)
+        if definition is None:
+            return set()
+        words = set(definition.words)
+        for unit in self._units_by_module[module_of(test)].values():
+            if unit.kind == "statement" and not definition.words.isdisjoint(unit.binds):
+                words |= unit.words
+        return words
 
 
 def _fewest_steps(steps_by_name: Mapping[str, int], words: Iterable[str]) -> int:

@@ -124,6 +124,31 @@ def test_like_is_compared_with_like_and_work_that_moved_is_no_slowdown(weigh):
     assert "9 of 10 changed functions were weighed\n  Changed, but run by no check: lib.py::untested" in result.output
 
 
+def test_a_function_in_place_of_a_lambda_is_slower_only_if_the_test_takes_longer(weigh):
+    library = """
+        def start(): spend(10)
+        def escape(): spend(20)
+        def renderer(): return lambda: (spend(3000), escape())
+        def parser(): return lambda: (spend(3000), escape())
+    """
+    tests = """
+        import pytest, lib
+        render, parse = lib.renderer(), lib.parser()
+        @pytest.fixture
+        def application(): lib.start()
+        def test_render(application): render()
+        def test_parse(application): parse()
+    """
+    function = "def {}():\n    def call(): return spend({}), escape()\n    return call"
+    edits = [
+        ("lib.py", "spend(10)", "spend(9000)"),
+        ("lib.py", "def renderer(): return lambda: (spend(3000), escape())", function.format("renderer", 3000)),
+        ("lib.py", "def parser(): return lambda: (spend(3000), escape())", function.format("parser", 30000)),
+    ]
+    result = weigh(["time"], {"lib.py": library, "test_a.py": tests}, edits)
+    assert costs_in(result) == [("parser", "time", "blocks")]
+
+
 def test_a_first_run_counts_where_later_ones_cannot_and_the_sides_never_hold_a_fixture_at_once(weigh):
     temporary = Path(os.environ["TMPDIR"])
     library = """

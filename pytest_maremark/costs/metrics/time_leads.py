@@ -117,7 +117,7 @@ class _LeadFinder:
         parts = calls_from_the_test(self._compared, self._meter)
         if self._may_change_between_calls():
             parts.append(NamedPart(Part(self._meter), ""))
-        return parts
+        return list(dict.fromkeys(parts))
 
     def _may_change_between_calls(self) -> bool:
         """Returns whether the whole body must be timed too.

@@ -135,7 +135,7 @@ class NamedPart(NamedTuple):
 
 
 def calls_from_the_test(compared: Compared, meter: Stopwatch) -> list[NamedPart]:
-    """Returns a part for each function that a statement of the test calls on both trees."""
+    """Returns a part for each function that a statement of the test calls on both trees, or else the whole body."""
     parts = []
     for statement in compared.shared_statements:
         parent_calls = calls_of(statement, compared.parent)
@@ -143,8 +143,22 @@ def calls_from_the_test(compared: Compared, meter: Stopwatch) -> list[NamedPart]
         functions = sorted(patch_calls)
         if parent_calls.keys() == patch_calls.keys():
             parts += [NamedPart(Part(meter, statement, function), function) for function in functions]
+        elif _encloses_other_work(compared, Part(meter, statement)):
+            parts.append(NamedPart(Part(meter), ""))
         else:
             # Another function is the outermost, as with a new decorator, so all the statement's calls are one part.
             busiest = max(functions, key=lambda function: patch_calls[function].inner_calls)
             parts.append(NamedPart(Part(meter, statement), busiest))
     return parts
+
+
+def _encloses_other_work(compared: Compared, part: Part) -> bool:
+    """Returns whether the part has far more or fewer calls on the patch, while the whole test has not.
+
+    A function then takes in on one tree what a library or a lambda does for the test on the other, as a new middleware
+    does. Only the whole body is the same work on both.
+    """
+    usages = part.usages_in(compared)
+    added_in_the_part = usages.patch.inner_calls - usages.parent.inner_calls
+    added_in_the_test = compared.patch.profiled_calls - compared.parent.profiled_calls
+    return abs(added_in_the_test) < abs(added_in_the_part) * thresholds.SHARE_LEFT_BY_A_MOVE
