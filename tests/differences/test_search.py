@@ -164,9 +164,12 @@ def test_a_function_that_only_a_fixture_calls_is_compared(project, compare):
         def clean(name): return name.strip()
     """
     tests = """
-        import pytest, lib
+        import copy, pytest, lib
+        from pytest_maremark.differences.thresholds import MOST_RECORDED_STEPS
+        @pytest.fixture(scope="session")
+        def database(): return [copy.copy(row) for row in range(MOST_RECORDED_STEPS)]
         @pytest.fixture
-        def loaded(): return lib.Importer().load(["12"]), lib.clean(" ann")
+        def loaded(database): return lib.Importer().load(["12"]), lib.clean(" ann")
         def test_loaded(loaded): assert loaded == ([12], "ann")
     """
     edits = [("lib.py", "text.strip().isdigit()", "text.isdigit()"), ("lib.py", "name.strip()", "name.lstrip()")]

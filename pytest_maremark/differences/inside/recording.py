@@ -320,6 +320,8 @@ class _Host(_Follower):
         super().__init__(instruments, in_fixtures=place.statement == CALL_IN_A_FIXTURE)
         self._place = place
         self._label = label
+        # The place is known to be near. In a new session, setting up a database may come first, and take any time.
+        self._steps_left = sys.maxsize
 
     def on_statement(self, visit: _Visit, place: Place) -> None:
         if place == self._place:
