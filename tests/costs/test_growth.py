@@ -213,6 +213,23 @@ def test_the_search_leaves_no_trace_of_code_that_writes_deletes_connects_and_spa
 
 
 @needs_a_sandbox
+def test_freeing_an_enlarged_input_is_not_charged_to_the_call_that_drops_it(weigh):
+    library = """
+        class Row:
+            def __init__(self): self.number = 1
+            def __del__(self): spend(10)
+        def finish(rows): spend(10)
+        def total(rows): spend(10)
+    """
+    tests = "import lib\ndef test_finish(): lib.finish([lib.Row()])\ndef test_total(): lib.total([lib.Row()])"
+    edits = [
+        ("lib.py", "finish(rows): spend(10)", "finish(rows): spend(10); rows.clear()"),
+        ("lib.py", "total(rows): spend(10)", "total(rows): spend(10 * len(rows))"),
+    ]
+    result = weigh(["growth"], {"lib.py": library, "test_a.py": tests}, edits)
+    assert costs_in(result) == [("total", "growth", "blocks")]
+
+
 def test_a_smaller_steady_slowdown_that_only_a_larger_input_shows_is_listed(weigh):
     files = {"lib.py": "def f(items): spend(len(items))", "test_a.py": "import lib\ndef test_f(): lib.f([1])"}
     result = weigh(["growth", "time"], files, [("lib.py", "len(items)", "3 * len(items)")])

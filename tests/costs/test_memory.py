@@ -192,13 +192,13 @@ def test_a_cache_of_inputs_descriptors_threads_and_what_stays_for_each_loop_are_
 
 def test_a_new_cache_of_a_tests_texts_is_a_leak_also_behind_a_closure_that_was_made_at_import(weigh):
     library = """
-        import functools
+        import functools, sys
         def make_renderer():
             def render(text): return f"<p>{text}</p>"
             return render
         def _is_plural(word): return word.endswith("s")
         class Label:
-            def __init__(self, word): self.word = word
+            def __init__(self, kind, word): self.word = word if kind == "noun" else sys.exit(2)
             def is_plural(self): return _is_plural(self.word)
         def _style(name): return f"class={name}"
         def heading(text): return _style("heading") + text
@@ -220,7 +220,10 @@ def test_a_new_cache_of_a_tests_texts_is_a_leak_also_behind_a_closure_that_was_m
         @pytest.fixture
         def application(): return lib.make_renderer()
         def test_starts(application): pass
-        def test_label(): assert lib.Label("cats").is_plural()
+        def test_label(): assert lib.Label("noun", "cats").is_plural()
+        class TestIndex:
+            def setup_method(self): self.index = lib.Index()
+            def test_find(self): assert self.index.find("ann") == 3
     """
     edits = [
         ("lib.py", "def render", "@functools.cache\n    def render"),

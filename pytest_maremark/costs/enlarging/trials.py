@@ -5,6 +5,7 @@ arguments that can be made larger, and a *recipe* says how to enlarge some slots
 the functions that the patch changed or affects.
 """
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from .building import Builder, statements_to_repeat
 from .containers import Filling
 from .lengths import shared_lengths
 from .recipes import Recipe, RepeatedStatement, enlarged, expression_of
-from .slots import Slot, parameter_of, slots_in
+from .slots import Slot, parameter_of, slots_in, value_at
 
 SANDBOX_ERRORS = ("PermissionError", "OSError", "OperationalError")
 """The sandbox may cause these, so they say nothing of the project's code."""
@@ -128,6 +129,8 @@ class Trying(NamedTuple):
             for arguments in arguments_of_each_call:
                 by_this_trees_names = {name: arguments[shared_name] for name, shared_name in shared_names.items()}
                 ready_calls.append(call.ready(by_this_trees_names))
+            # A call that drops a part of its input would otherwise be charged for freeing all that was added to it.
+            kept_alive = _enlarged_parts_of(arguments_of_each_call[0], self.recipe)
         except Exception:
             return None
         preparing = instruments.clock.stop() - began
@@ -144,7 +147,14 @@ class Trying(NamedTuple):
             except BaseException as error:
                 raised = type(error).__name__
         lines = sum(spans.lines.values()) - lines_before
+        del kept_alive
         return Outcome(times.body, times.total, lines, raised, preparing, length)
+
+
+def _enlarged_parts_of(arguments: dict[str, Any], recipe: Recipe) -> list[Any]:
+    """Returns the collections that a recipe has enlarged, and their items."""
+    collections = [value_at(arguments, path) for path, method in recipe.parts if isinstance(method, str)]
+    return [*collections, *gc.get_referents(*collections)]
 
 
 class Writing(NamedTuple):

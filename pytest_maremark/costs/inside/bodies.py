@@ -25,6 +25,14 @@ def values_bound_to(body: Callable[..., Any]) -> dict[str, Any]:
     return getattr(body, "keywords", {})
 
 
+def objects_of(body: Callable[..., Any]) -> dict[str, Any]:
+    """Returns what was made for a test: its fixtures and parameters, and the attributes of its `self`."""
+    method = getattr(body, "func", body)
+    instance = getattr(method, "__self__", None)
+    attributes = {f"self.{name}": value for name, value in getattr(instance, "__dict__", {}).items()}
+    return {**values_bound_to(body), **attributes}
+
+
 def is_an_assertion(statement: ast.stmt) -> bool:
     match statement:
         case ast.Expr(value=ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name))):

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from pytest_maremark.costs import thresholds
 from pytest_maremark.session.codes import file_of, loaded_modules, namespace_of
 
-from .bodies import values_bound_to
+from .bodies import objects_of
 from .fields import fields_of
 from .kept_calls import Call
 from .leak_trials import CACHE_TYPE, Place, find_emptiers, free_what_is_no_leak, name_of, prepare_to_repeat
@@ -190,7 +190,7 @@ def _containers_of(call: Call, *, with_its_object: bool) -> list[Any]:
     The object whose method it is may live for long. So it is left out unless it is known not to.
     """
     left_out = ("cls",) if with_its_object else ("self", "cls")
-    arguments = call.arguments if call.code else values_bound_to(call.function)
+    arguments = call.arguments if call.code else objects_of(call.function)
     values = [value for name, value in arguments.items() if name not in left_out]
     fillable = []
     for _ in range(thresholds.DEPTH_OF_AN_ARGUMENT):

@@ -52,7 +52,7 @@ def _with_another_text_each_time(call: Call) -> Callable[[], object]:
 
     ends_of_words = [word.end() for word in re.finditer(rb"\w+" if is_bytes else r"\w+", text)]
     for position in reversed(ends_of_words[-thresholds.MOST_WORDS_TO_VARY :]):
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception, SystemExit):
             make_the_call(position)
             return functools.partial(make_the_call, position)
     raise ValueError("the call takes no other text")
@@ -83,7 +83,7 @@ def _body_with_other_texts(call: Call) -> Callable[[], None]:
 
         test.__code__ = code.replace(co_consts=tuple(map(varied, code.co_consts)))
         # A text such as the name of an encoding cannot be varied, and the next run takes another.
-        with contextlib.suppress(Exception, pytest.fail.Exception, pytest.skip.Exception):
+        with contextlib.suppress(Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception):
             call.ready({name: varied(value) for name, value in parameters.items()})()
 
     return run

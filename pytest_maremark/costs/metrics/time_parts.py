@@ -158,6 +158,8 @@ def _encloses_other_work(compared: Compared, part: Part) -> bool:
     A function then takes in on one tree what a library or a lambda does for the test on the other, as a new middleware
     does. Only the whole body is the same work on both.
     """
+    if compared.parent.is_cut or compared.patch.is_cut:  # The test's calls were not all counted.
+        return False
     usages = part.usages_in(compared)
     added_in_the_part = usages.patch.inner_calls - usages.parent.inner_calls
     added_in_the_test = compared.patch.profiled_calls - compared.parent.profiled_calls
