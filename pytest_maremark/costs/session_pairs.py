@@ -37,7 +37,10 @@ class SessionPairs:
         """The sessions that run the patch's version of each test on both sides' code."""
         comparison = self._comparison
         overlay = self._trees.overlay(comparison.parent, comparison.patch, test_data=self._changed.test_data)
-        return self.new([overlay, self._trees.patch], is_confined=True)
+        sessions = self.new([overlay, self._trees.patch], is_confined=True)
+        parents_tests = set(comparison.parent.plan.tests)
+        sessions.is_new_to_the_parent = lambda test: test not in parents_tests or bool(self._trees.edit_of_test(test))
+        return sessions
 
     @functools.cached_property
     def confined_on_the_parent(self) -> SessionPair:

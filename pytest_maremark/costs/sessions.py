@@ -58,6 +58,9 @@ class _Side:
         self.refusal_for_all: Note | None = None
         """The session could not start, or a test would not end, after this refusal. It stands for all later runs."""
         self.failed_tests: set[str] = set()
+        self.run_began = 0.0
+        self.seconds_by_test: dict[str, float] = {}
+        """The longest run of each test that has ended, with whatever was set up for it."""
 
 
 class SessionPair:
@@ -86,6 +89,10 @@ class SessionPair:
         """These tests have run on the parent up to an assertion that fails there."""
         self.may_assert_otherwise: set[str] = set()
         """For these tests, such a run counts as a pass."""
+        self.never_ended: set[str] = set()
+        """A run of each of these tests was given up for its time."""
+        self.is_new_to_the_parent: Callable[[str], bool] = lambda test: False
+        """Says whether the parent's side runs a version of the test that was not written for its code."""
         self._sessions = sessions
         self._changed = changed
         self._seconds_by_test = seconds_by_test
@@ -242,13 +249,17 @@ class SessionPair:
         if at_once and not needs_a_warm_up:
             for side in self._sides:
                 self._send(side, run)
-            results = {side.number: self._receive(side, run) for side in self._sides}
+            # The patch's time tells how long to wait for the parent.
+            results = {side.number: self._receive(side, run) for side in (self._patch, self._parent)}
         else:
             # Seeds go up by two, so the order changes with each pair, and neither side always finds the caches cold.
-            is_parent_first = run.seed % 4 < 2
+            is_parent_first = run.seed % 4 < 2 and not self._may_never_end_on_the_parent(run.test)
             order = (self._parent, self._patch) if is_parent_first else (self._patch, self._parent)
             results = {side.number: self._run(side, run, is_warm=is_warm) for side in order}
         return Pair(results[PARENT], results[PATCH])
+
+    def _may_never_end_on_the_parent(self, test: str) -> bool:
+        return test not in self._parent.seconds_by_test and self.is_new_to_the_parent(test)
 
     def _run(self, side: _Side, run: Run, *, is_warm: bool) -> Result:
         if self.take_turns:
@@ -268,6 +279,7 @@ class SessionPair:
         if side.running and side.connection:
             side.refusals_before_the_run = len(side.running.run.refusals)
             side.warm_tests.add(run.test)
+            side.run_began = system.seconds()
             with contextlib.suppress(OSError):  # A dead session shows when its answer is due.
                 side.connection.send(run)
 
@@ -300,12 +312,8 @@ class SessionPair:
 
     def _wait_for(self, side: _Side, run: Run, running: Running, connection: GateConnection) -> Result:
         """Waits for the session's answer. A session that is late or has died is ended."""
-        usual_seconds = self._seconds_by_test.get(run.test, 0)
-        seconds = thresholds.PATIENCE_FOR_A_RUN * usual_seconds + thresholds.LEAST_PATIENCE_SECONDS
-        if not side.is_past_its_first_run:  # The first run also sets up what all tests share, such as a database.
-            seconds += MIN_START_TIMEOUT_S
+        deadline = system.seconds() + self._patience_for(run.test, side)
         side.is_past_its_first_run = True
-        deadline = system.seconds() + seconds
         try:
             while not connection.poll(POLL_S):
                 if len(running.run.refusals) > side.refusals_before_the_run:
@@ -313,12 +321,28 @@ class SessionPair:
                 if system.seconds() >= deadline:
                     running.process.ask_to_stop()
                     self._end(side)
+                    self.never_ended.add(run.test)
                     return Result("late")
             result: Result = connection.recv()
         except (EOFError, OSError):
             self._end(side)
             return Result("fail")
+        seconds = system.seconds() - side.run_began
+        side.seconds_by_test[run.test] = max(seconds, side.seconds_by_test.get(run.test, 0))
         return result
+
+    def _patience_for(self, test: str, side: _Side) -> float:
+        """Returns the seconds for which a run is waited for."""
+        patch_seconds = self._patch.seconds_by_test
+        if side is self._parent and test in patch_seconds and self._may_never_end_on_the_parent(test):
+            with_the_shared_setup = next(iter(patch_seconds.values()))
+            longest = max(with_the_shared_setup, patch_seconds[test])
+            return thresholds.PATIENCE_FOR_A_NEW_TEST * longest + thresholds.LEAST_PATIENCE_FOR_A_NEW_TEST_SECONDS
+        usual_seconds = self._seconds_by_test.get(test, 0)
+        seconds = thresholds.PATIENCE_FOR_A_RUN * usual_seconds + thresholds.LEAST_PATIENCE_SECONDS
+        if not side.is_past_its_first_run:  # The first run also sets up what all tests share, such as a database.
+            seconds += MIN_START_TIMEOUT_S
+        return seconds
 
     def _start(self, *sides: _Side) -> None:
         """Starts a session for each of these sides that has none. They start up at the same time."""

@@ -143,6 +143,13 @@ PATIENCE_FOR_A_RUN = 30
 """A run is given up after this many times its seconds in the user's run, which leaves room for the meter."""
 LEAST_PATIENCE_SECONDS = 60
 """These seconds are added to that, so that a pause of the machine does not end a quick test."""
+PATIENCE_FOR_A_NEW_TEST = 3
+"""On the parent's code, a new or edited test gets only this many times as long as it took on the patch.
+
+It may be the test of an endless loop that the patch mends, and such a loop can fill a gigabyte in a few seconds.
+"""
+LEAST_PATIENCE_FOR_A_NEW_TEST_SECONDS = 3
+"""These seconds are added to that. A test that is given up too early only makes way for another."""
 SECONDS_TO_SEND_A_LABEL = 10
 """A process that has called the gate must say within this time who it is, so that it cannot hold up the others."""
 MOST_FAILED_TESTS_TO_CONFIRM = 3

@@ -64,11 +64,13 @@ def record_origins(tests: ComparedTests, public: PublicText, cap: Cap) -> list[O
 
 
 def _seeds_of(test: str, sessions: SessionPair, meter: Recording) -> list[Seed] | None:
-    """Returns None unless the test passes on the patch. It may well fail on the parent."""
+    """Returns None unless the test passes on the patch. It may well fail on the parent, but must end there."""
+    if test in sessions.never_ended:
+        return None
     sessions.passed_on_the_patch.pop(test, None)
     (pair,) = sessions.run_each([Run(test, meter, RANDOM_SEED)], at_once=True)
     seeds: list[Seed] | None = pair.patch.reading if pair else sessions.passed_on_the_patch.get(test)
-    return seeds
+    return None if test in sessions.never_ended else seeds
 
 
 def _sessions_by_test(tests: ComparedTests) -> dict[str, SessionPair]:

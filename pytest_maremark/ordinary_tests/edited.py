@@ -92,16 +92,19 @@ def _failures_in_an_overlay(sessions: Sessions, tests: list[str], *, code: Side,
     trees = sessions.trees
     trees.request.progress.stage("running new and edited tests on the other tree's code")
     ends_at = end_of_a_crossing(trees)
+    # The test of a mended endless loop never ends on the parent, and may fill the memory meanwhile.
+    is_timed_by_the_users_run = spec.checkout is trees.patch and sessions.longest_test_seconds > 0
+    timeout = sessions.longest_test_seconds if is_timed_by_the_users_run else None
     confirmed_causes = {}
     with contextlib.suppress(CannotRun):
         overlay = trees.overlay(code, spec)
         for is_confined, group in split_by_confinement(trees, overlay, tests).items():
             modules = sorted({module_of(test) for test in group})
             repeat = Repeat(sequences=[group], modules=modules, is_brief=True, is_confined=is_confined)
-            causes = _causes_of_failures(sessions.run(overlay, repeat, ends_at=ends_at))
+            causes = _causes_of_failures(sessions.run_all(overlay, repeat, ends_at=ends_at, timeout=timeout))
             if not causes:
                 continue
-            in_its_own_tree = sessions.run(spec.checkout, repeat, ends_at=ends_at)
+            in_its_own_tree = sessions.run(spec.checkout, repeat, ends_at=end_of_a_crossing(trees))
             for line in in_its_own_tree.lines:
                 if line.id in causes and line.status == "pass":
                     confirmed_causes[line.id] = causes[line.id]

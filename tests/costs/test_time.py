@@ -149,6 +149,27 @@ def test_a_function_in_place_of_a_lambda_is_slower_only_if_the_test_takes_longer
     assert costs_in(result) == [("parser", "time", "blocks")]
 
 
+def test_the_test_of_a_mended_endless_loop_is_soon_given_up_on_the_parent(project, weigh):
+    project.add_to_controller("""
+        from pytest_maremark.costs import thresholds
+        from pytest_maremark.runner.workers import watchdog
+        thresholds.LEAST_PATIENCE_SECONDS = 10**6  # Only the patience for a new test can end the run.
+        watchdog._MIN_LIMIT_FOR_A_TEST_S = 3
+    """)
+    library = """
+        import threading
+        def steps(size): return threading.Event().wait() if size == 0 else 2
+    """
+    new_tests = "def test_zero(): lib.steps(0)\ndef test_one(): assert lib.steps(1) == 1"
+    edits = [
+        ("lib.py", "threading.Event().wait() if size == 0 else 2", "size"),
+        ("test_a.py", "def test_nothing(): pass", new_tests),
+    ]
+    result = weigh(["time"], {"lib.py": library, "test_a.py": "import lib\ndef test_nothing(): pass"}, edits)
+    assert result.code == 0
+    assert result.reasons() == {"test_nothing": "test_removed", "test_zero": "passed", "test_one": "fails_on_parent"}
+
+
 def test_a_first_run_counts_where_later_ones_cannot_and_the_sides_never_hold_a_fixture_at_once(weigh):
     temporary = Path(os.environ["TMPDIR"])
     library = """

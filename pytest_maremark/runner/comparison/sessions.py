@@ -19,6 +19,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import structs
 
+from pytest_maremark import system
 from pytest_maremark.effects.permits import CONFINED
 from pytest_maremark.effects.runs import Run
 from pytest_maremark.record.events import Audit
@@ -63,7 +64,7 @@ class Sessions:
     random_seed: int | None = None
     """The seed that pytest-randomly had in the user's run."""
     longest_test_seconds: float = 0
-    """The time of the slowest test in the user's run. The timeout in a copy is never below it."""
+    """The time of the slowest test in the user's run, with its fixtures. The timeout in a copy is never below it."""
     _prestarted_on_parent: PrestartedSession | None = None
 
     def new_folder(self) -> Path:
@@ -104,7 +105,7 @@ class Sessions:
         """Has all later runs take their tests, their random seed and their number of workers from the user's run."""
         self.xdist_workers = users_run.workers
         self.random_seed = users_run.opened.random_seed if users_run.opened else None
-        self.longest_test_seconds = max(users_run.seconds.values(), default=0)
+        self.longest_test_seconds = users_run.longest_test_seconds
         self.trees.wanted[:] = users_run.listed.tests if users_run.listed else []
         # Our workers are not pytest-xdist's, so they run at once only where the suite does not rely on its features.
         relies_on_xdist = any(closed.directs_workers for closed in users_run.closings)
@@ -147,11 +148,12 @@ class Sessions:
         watched: bool = False,
         variables: Mapping[str, str] | None = None,
         ends_at: float = math.inf,
+        timeout: float | None = None,
     ) -> Journal:
         """Runs one session in a freshly restored tree, with these arguments and variables added to the user's.
 
         A session that still runs at `ends_at` is ended like one that hangs. If it is confined and is refused anything,
-        its failures become skips.
+        its failures become skips. `timeout` takes the place of the user's setting.
         """
         self.trees.restore()
         if tree is self.trees.parent and self._prestarted_on_parent:
@@ -160,7 +162,7 @@ class Sessions:
         else:
             process = self.standby(tree, variables or {})
         running = self.start(tree, repeat, process, *arguments, watched=watched)
-        journal = self.finish(running, ends_at)
+        journal = self.finish(running, ends_at, timeout)
         refusals = running.run.refusals
         if refusals:
             for test in journal.failed:
@@ -168,19 +170,28 @@ class Sessions:
             journal.discount_failures(refusals[0].as_a_reason)
         return journal
 
-    def run_all(self, tree: Checkout, repeat: Repeat, *, watched: bool = False) -> Journal:
+    def run_all(
+        self,
+        tree: Checkout,
+        repeat: Repeat,
+        *,
+        watched: bool = False,
+        ends_at: float = math.inf,
+        timeout: float | None = None,
+    ) -> Journal:
         """Runs the tests in as many sessions as it takes, so that one which ends its process keeps no other out.
 
         It returns the first session's journal, with the results of the later ones added.
         """
-        combined = self.run(tree, repeat, watched=watched)
+        run = functools.partial(self.run, tree, watched=watched, ends_at=ends_at, timeout=timeout)
+        combined = run(repeat)
         latest = combined
-        while latest.lines and latest.listed:
+        while latest.lines and latest.listed and system.seconds() < ends_at:
             waiting = set(latest.listed.tests) - {line.id for line in combined.lines}
             sequences = _restricted_to(waiting, repeat.sequences or [])
             if not sequences:
                 break
-            latest = self.run(tree, replace(repeat, sequences=sequences), watched=watched)
+            latest = run(replace(repeat, sequences=sequences))
             combined.add(latest)
         return combined
 
@@ -221,11 +232,12 @@ class Sessions:
         run = process.start(trees.launcher.runs, clearance, job, [*arguments, *assignment.arguments])
         return Running(tree, process, Journal(process.folder, trees.replay_test), run)
 
-    def finish(self, running: Running, ends_at: float = math.inf) -> Journal:
+    def finish(self, running: Running, ends_at: float = math.inf, timeout: float | None = None) -> Journal:
         """Waits for a session to end, and returns its journal. Raises CannotRun for a fault of ours or a full disk."""
         launcher = self.trees.launcher
         journal = running.journal
-        timeout = max(self.trees.settings.timeout, self.longest_test_seconds)
+        if timeout is None:
+            timeout = max(self.trees.settings.timeout, self.longest_test_seconds)
         running.process.wait(journal, timeout, ends_at)
         journal.read_traces()
         journal.require_no_fault()

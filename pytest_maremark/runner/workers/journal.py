@@ -46,6 +46,8 @@ class Process:
     ended_tests: list[str] = field(default_factory=list)
     """The tests that it has run, in their order."""
     running_test: str | None = None
+    test_began: float = 0
+    """The time at which the start of that test was read."""
     is_announced: bool = False
     """A `Started` event has been emitted for the running test."""
     last_heard: float = 0
@@ -82,6 +84,8 @@ class Journal:
     """For each test that ran or read any changes, their ids. The marks of `session/entries.py` may be among them."""
     seconds: dict[str, float] = field(default_factory=dict)
     """For each test, its time without its fixtures."""
+    longest_test_seconds: float = 0
+    """The time of the slowest test with its fixtures, as the watchdog would count it."""
     sent: dict[str, list[Any]] = field(default_factory=dict)
     """For each test, a summary of its queries, requests and commands, as in `Ended.sent`."""
     hits: dict[str, dict[str, int]] = field(default_factory=dict)
@@ -142,6 +146,7 @@ class Journal:
         match entry:
             case Began(test):
                 process.running_test = test
+                process.test_began = process.last_heard
                 process.is_announced = False
             case Ended():
                 self._end_test(entry, process)
@@ -175,6 +180,8 @@ class Journal:
         if entry.reached_changes:
             self.reached_changes_by_test.setdefault(entry.test, set()).update(entry.reached_changes)
         self.seconds[entry.test] = entry.seconds
+        seconds_with_fixtures = max(entry.seconds, process.last_heard - process.test_began)
+        self.longest_test_seconds = max(self.longest_test_seconds, seconds_with_fixtures)
         if entry.sent:
             self.sent[entry.test] = entry.sent
         if entry.hits:
