@@ -156,7 +156,7 @@ class Journal:
                     self.opened = entry
                     self.on_opened(entry)
             case Listed():
-                self.listed = self.listed or entry
+                self.listed = _with_the_plan_of(self.listed, entry) if self.listed else entry
                 self.reached_while_collecting.update(entry.reached_changes)
             case LoadFailed(module, cause, account):
                 name = module or _PYTESTS_START
@@ -367,6 +367,13 @@ class Journal:
         is_the_usual_code = self.exit_code in (_TESTS_FAILED, _INTERRUPTED)
         was_ended_by_a_test = self.crashed_in_a_test or bool(self.hung_test)
         return has_failures and (is_the_usual_code or was_ended_by_a_test)
+
+
+def _with_the_plan_of(first: Listed, later: Listed) -> Listed:
+    """Under pytest-xdist all workers list the same tests, but in a repeat each plans only its own sequence."""
+    if first.planned is None or later.planned is None:
+        return first._replace(planned=None)
+    return first._replace(planned=list(dict.fromkeys([*first.planned, *later.planned])))
 
 
 def _complete_lines(content: bytes) -> list[bytes]:

@@ -149,6 +149,14 @@ def test_a_test_that_is_skipped_for_want_of_a_new_dependency_counts_once_it_fail
     assert "not finished" not in result.output
 
 
+def test_under_xdist_the_tests_of_every_worker_count_in_the_copy(project, wheels):
+    tests = "import codec\ndef test_one(): assert codec.V\ndef test_two(): assert codec.V"
+    project.commit({"test_a.py": tests, "test_b.py": tests, "conftest.py": ""})
+    project.edit("requirements.txt", "codec==1", "codec==2")
+    result = project.against("-p", "xdist.plugin", "-n2", "--dist=loadfile")
+    assert (result.code, set(result.reasons().values())) == (0, {"passed"})
+
+
 def test_a_mistyped_name_is_not_accepted(project, wheels):
     result = project.against("--maremark-with=codce==2")
     assert (result.code, result.decision["decision"]) == (12, "incomplete")
