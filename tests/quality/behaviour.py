@@ -8,7 +8,8 @@ BENCHMARK is one of:
   harmless      40 real commits of style, structure or speed
   refactorings  20 wrong refactorings that pass their tests, under `--maremark-refactoring`. Do not tune on these either
 
-GATE_OPTIONS in the environment holds further options for the gate.
+GATE_OPTIONS in the environment holds further options for the gate. For their older commits, markdown-it-py needs
+linkify-it-py 2.0, and humanize needs coverage.
 
 The figures count entries with any difference. Read each difference to judge whether it is the bug, or real at all:
 a commit of style, structure or speed may well change behaviour by accident.
