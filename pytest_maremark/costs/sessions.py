@@ -59,8 +59,8 @@ class _Side:
         """The session could not start, or a test would not end, after this refusal. It stands for all later runs."""
         self.failed_tests: set[str] = set()
         self.run_began = 0.0
-        self.seconds_by_test: dict[str, float] = {}
-        """The longest run of each test that has ended, with whatever was set up for it."""
+        self.longest_runs: dict[str, float] = {}
+        """The seconds of each test's longest run, with its fixtures. The test that ended first comes first."""
 
 
 class SessionPair:
@@ -259,7 +259,7 @@ class SessionPair:
         return Pair(results[PARENT], results[PATCH])
 
     def _may_never_end_on_the_parent(self, test: str) -> bool:
-        return test not in self._parent.seconds_by_test and self.is_new_to_the_parent(test)
+        return test not in self._parent.longest_runs and self.is_new_to_the_parent(test)
 
     def _run(self, side: _Side, run: Run, *, is_warm: bool) -> Result:
         if self.take_turns:
@@ -328,12 +328,12 @@ class SessionPair:
             self._end(side)
             return Result("fail")
         seconds = system.seconds() - side.run_began
-        side.seconds_by_test[run.test] = max(seconds, side.seconds_by_test.get(run.test, 0))
+        side.longest_runs[run.test] = max(seconds, side.longest_runs.get(run.test, 0))
         return result
 
     def _patience_for(self, test: str, side: _Side) -> float:
         """Returns the seconds for which a run is waited for."""
-        patch_seconds = self._patch.seconds_by_test
+        patch_seconds = self._patch.longest_runs
         if side is self._parent and test in patch_seconds and self._may_never_end_on_the_parent(test):
             with_the_shared_setup = next(iter(patch_seconds.values()))
             longest = max(with_the_shared_setup, patch_seconds[test])

@@ -147,7 +147,7 @@ class Trying(NamedTuple):
             except BaseException as error:
                 raised = type(error).__name__
         lines = sum(spans.lines.values()) - lines_before
-        del kept_alive
+        del kept_alive  # It is freed only now, after the timing.
         return Outcome(times.body, times.total, lines, raised, preparing, length)
 
 

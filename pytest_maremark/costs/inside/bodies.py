@@ -9,6 +9,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from .fields import fields_of
+
 
 def function_of(body: Callable[..., Any]) -> FunctionType | None:
     """Returns the test's own function, without its fixtures and decorators. A property has none, as it draws inputs."""
@@ -29,7 +31,7 @@ def objects_of(body: Callable[..., Any]) -> dict[str, Any]:
     """Returns what was made for a test: its fixtures and parameters, and the attributes of its `self`."""
     method = getattr(body, "func", body)
     instance = getattr(method, "__self__", None)
-    attributes = {f"self.{name}": value for name, value in getattr(instance, "__dict__", {}).items()}
+    attributes = {f"self.{name}": value for name, value in fields_of(instance).items()}
     return {**values_bound_to(body), **attributes}
 
 

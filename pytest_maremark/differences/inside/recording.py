@@ -320,7 +320,7 @@ class _Host(_Follower):
         super().__init__(instruments, in_fixtures=place.statement == CALL_IN_A_FIXTURE)
         self._place = place
         self._label = label
-        # The place is known to be near. In a new session, setting up a database may come first, and take any time.
+        # There is no limit on steps, since in a new session the setting up of a database may come before the place.
         self._steps_left = sys.maxsize
 
     def on_statement(self, visit: _Visit, place: Place) -> None:
