@@ -99,6 +99,26 @@ def kept_in_place(call: KeptCall) -> Iterator[list[KeptCall]]:
             connection.close()
 
 
+@contextlib.contextmanager
+def kept_whole(compared: Compared) -> Iterator[KeptCall | None]:
+    """Yields a test that both trees keep at the start of its body, or None if they cannot. Its forks then end."""
+    candidate = _whole_test(compared, targets=frozenset())
+    meter = Keeping(candidate.watched, [candidate.spot])
+    pairs = []
+    if not sandbox.why_there_is_none():
+        pairs = compared.sessions.repeat(compared.test, meter, 1, at_once=compared.may_run_at_once)
+    is_kept = any(pair.parent.reading.get(candidate.spot) and pair.patch.reading.get(candidate.spot) for pair in pairs)
+    test = _connect_to(candidate) if is_kept else None
+    yield test
+    for connection in test.connections if test else ():
+        connection.close()
+
+
+def _whole_test(compared: Compared, targets: frozenset[str]) -> _Candidate:
+    body = Spot(compared.test, "", 0, among_changed=False)
+    return _Candidate(compared, body, targets, is_an_entry_point=True, watched=compared.entry_points)
+
+
 def _words_of(search: Search, leads: Iterable[Risen]) -> frozenset[str]:
     words = set()
     for lead in leads:
@@ -184,9 +204,7 @@ def _choose_candidates(
     # A test that calls the project only once builds no state.
     whole_tests = [compared for compared in tests if compared.test not in search.comparing.compared_in_part]
     for compared in sorted(whole_tests, key=lambda test: len(test.shared_statements) < 2)[: thresholds.KEPT_TESTS]:
-        whole_body = Spot(compared.test, "", 0, among_changed=False)
-        targets = frozenset(_targets_run_by(search, compared))
-        candidates.append(_Candidate(compared, whole_body, targets, True, compared.entry_points))
+        candidates.append(_whole_test(compared, frozenset(_targets_run_by(search, compared))))
     return candidates
 
 

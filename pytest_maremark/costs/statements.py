@@ -14,13 +14,17 @@ from .comparing import Compared
 from .inside.sends import queries
 from .inside.sends.records import Counts, Send
 
-_TABLE = re.compile(r"\b(?:FROM|INTO|UPDATE) (?!\()(\S+?)[ ),]", re.IGNORECASE)
+_TABLE = re.compile(r"\b(?:FROM|INTO|UPDATE|JOIN) (?!\()(\S+?)(?=[ ),])", re.IGNORECASE)
+
+
+def tables_of(shape: str) -> tuple[str, ...]:
+    """Returns the tables that a statement names, in their order and in lower case."""
+    return tuple(dict.fromkeys(name.lower() for name in _TABLE.findall(f"{shape} ")))
 
 
 def table_of(shape: str) -> str:
     """Returns the first table that a statement names, or an empty text."""
-    table = _TABLE.search(f"{shape} ")
-    return table[1].lower() if table else ""
+    return next(iter(tables_of(shape)), "")
 
 
 def changed_statements(tests: Iterable[Compared]) -> list[ChangedStatement]:

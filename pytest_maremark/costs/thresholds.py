@@ -289,6 +289,21 @@ SECONDS_TO_FORK = 2
 SECONDS_FOR_FORKS_TO_CONNECT = 10
 """A kept call is given up if its forks have not both called the gate after so long."""
 
+# More rows in a test's database
+
+MOST_SUSPECT_READS = 6
+"""So many of the reads that the patch adds are tried with more rows. Each takes several runs of its test."""
+TESTS_FOR_A_SUSPECT_READ = 2
+"""One read is tried in so many tests, since the first may have no rows where they matter."""
+READS_BEFORE_A_LOOP = 3
+"""A loop goes through the rows of one of the last so many reads. The others are mostly of the user and the session."""
+COPIES_FOR_A_LOOP = 9
+"""Each row gets so many copies. One look-up then becomes ten, which is well past `SENDS` and still quick."""
+COPIES_FOR_A_BOUND = 299
+"""Here one row becomes 300, which is more than twice the longest usual page."""
+MOST_COPIED_ROWS = 3_000
+"""A test that has many rows already gets fewer copies, since a mapper takes about a second for so many."""
+
 # Leaks: repeating a call
 
 WARM_UP_REPEATS = 3

@@ -28,7 +28,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from pytest_maremark.costs import thresholds
-from pytest_maremark.effects import sandbox
+from pytest_maremark.effects import open_files, sandbox
 from pytest_maremark.session.job import Address
 
 from .clock import Clock
@@ -141,6 +141,7 @@ if sys.platform != "win32":
 
     def _serve_trials(gate: GateConnection, call: Call, instruments: Instruments) -> None:
         """Answers each list of trials from the gate with their results, up to the first that times out."""
+        files = open_files.open_files()
         _prepare_for_trials(instruments)
         while True:
             trials, seconds_for_each = gate.recv()  # it raises when the gate is done
@@ -150,6 +151,7 @@ if sys.platform != "win32":
                 if next_trials[0].needs_a_fresh_fork:
                     next_trials = next_trials[:1]
                 results += _run_in_a_fork(gate, call, instruments, next_trials, seconds_for_each)
+                open_files.restore(files)
                 if results[-1] in (TIMED_OUT, HUNG):
                     break
             gate.send(results)

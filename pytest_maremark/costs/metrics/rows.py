@@ -5,18 +5,20 @@ LIMIT, its aggregate such as COUNT, or one of its conditions. The test passes on
 as far as it can tell.
 
 Most tests have fewer rows than a page, and then fetch as many without a LIMIT as with it. Such a statement blocks too,
-if it is otherwise the same and the patch cuts or counts its rows in Python.
+if it is otherwise the same and the patch cuts or counts its rows in Python. Any other is tried on more rows
+(`../more_rows.py`), unless the patch plainly means to drop its limit.
 
 A *shape* is a statement without its values, and a *send* is a shape with its line (see `../inside/sends/records.py`).
 """
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
 
-from pytest_maremark.costs import judging, thresholds
+from pytest_maremark.costs import judging, more_rows, thresholds
 from pytest_maremark.costs.comparing import Compared
 from pytest_maremark.costs.confirming import Sample
 from pytest_maremark.costs.ids import path_in
@@ -24,6 +26,7 @@ from pytest_maremark.costs.inside.first_run import FirstRun
 from pytest_maremark.costs.inside.sends.records import Counts, Send
 from pytest_maremark.costs.inside.sends.sql import outside_brackets
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
+from pytest_maremark.costs.more_rows import CountsOfBoth, Suspect
 from pytest_maremark.costs.statements import most_alike, table_of
 from pytest_maremark.costs.thresholds import Limits
 from pytest_maremark.record.decision import CostFinding
@@ -77,13 +80,28 @@ class Rows(SearchedMetric):
             _keep_the_worst(compared, worst_by_label)
 
         leads = []
+        with_few_rows = []
         for compared, lost in worst_by_label.values():
-            lead = self._lead(search, compared, lost, limits)
+            lead = self._lead(search, compared, lost, limits, functools.partial(_count_again, compared))
             if lead.may_block and _is_done_in_python(search, lead.suspects, lost):
                 search.report(self, search.with_its_causes(lead, structs.replace(lead.line, basis="unbounded")))
             elif limits.lowest.lies_between(lost.rows.parent, lost.rows.patch):
                 leads.append(lead)
+            elif lead.may_block and not _is_dropped_on_purpose(search, lead.suspects, lost):
+                with_few_rows.append(Suspect(compared, lost.new))
         search.follow_each(self, leads)
+        for suspect in more_rows.best_suspects(search, with_few_rows):
+            self._report_on_more_rows(search, suspect, limits)
+
+    def _report_on_more_rows(self, search: Search, suspect: Suspect, limits: Limits) -> None:
+        with more_rows.with_more_rows(search, suspect, more_rows.copies_for_a_bound(suspect)) as ways:
+            for way in ways:
+                for lost in lost_bounds(*way.counts):
+                    if lost.new == suspect.send and limits.lowest.lies_between(lost.rows.parent, lost.rows.patch):
+                        lead = self._lead(search, suspect.compared, lost, limits, way.count_again)
+                        lead.line = structs.replace(lead.line, evidence=[*lead.line.evidence, way.evidence])
+                        search.follow_each(self, [lead])
+                        return
 
     def judge(self, line: Weighing) -> CostFinding | None:
         if line.basis:
@@ -91,7 +109,14 @@ class Rows(SearchedMetric):
             return judging.finding_of(line, costs_more=True, blocks=blocks, detail="no limit any more")
         return judging.judge_counts(line)
 
-    def _lead(self, search: Search, compared: Compared, lost: _LostBound, limits: Limits) -> Lead:
+    def _lead(
+        self,
+        search: Search,
+        compared: Compared,
+        lost: _LostBound,
+        limits: Limits,
+        count_again: Callable[[int], list[CountsOfBoth]],
+    ) -> Lead:
         if lost.what != _LOST_ITS_LIMIT and _has_a_new_test(search, lost.new):
             limits = limits.only_listing("a new or edited test fetches these rows, so they may be wanted")
         send = lost.new
@@ -105,12 +130,16 @@ class Rows(SearchedMetric):
         )
 
         def take(count: int) -> list[Sample]:
-            meter = FirstRun(compared.test, most_calls=0, most_peaks=0)
-            pairs = compared.sessions.repeat(compared.test, meter, count, at_once=compared.may_run_at_once)
-            return [_rows_of(send, pair.parent.reading.counts, pair.patch.reading.counts) for pair in pairs]
+            return [_rows_of(send, pair.parent, pair.patch) for pair in count_again(count)]
 
         suspects = targets_under(search, compared, send.statement)
         return Lead(line, take, is_timed=False, may_block=limits.blocks_from is not None, suspects=suspects)
+
+
+def _count_again(compared: Compared, count: int) -> list[CountsOfBoth]:
+    meter = FirstRun(compared.test, most_calls=0, most_peaks=0)
+    pairs = compared.sessions.repeat(compared.test, meter, count, at_once=compared.may_run_at_once)
+    return [CountsOfBoth(pair.parent.reading.counts, pair.patch.reading.counts) for pair in pairs]
 
 
 def _keep_the_worst(compared: Compared, worst_by_label: dict[str, tuple[Compared, _LostBound]]) -> None:
@@ -194,6 +223,26 @@ def _is_done_in_python(search: Search, targets: Sequence[str], lost: _LostBound)
     """Whether only the bound is gone, and the changed lines show that the project cuts or counts the rows itself."""
     if _which_rows(lost.old.shape) != _which_rows(lost.new.shape):
         return False
+    removed, added = _removed_and_added_text(search, targets)
+    if lost.what == _LOST_ITS_AGGREGATE:
+        return _count(_COUNTS_A_LIST, added) > _count(_COUNTS_A_LIST, removed)
+    if _CUTS_A_LIST.search(added):
+        return True
+    # The cut may be further on, as in a paginator. The patch has then not asked for the limit to go.
+    return bool(_MAKES_A_LIST.search(added)) and not _drops_a_limit(removed, added)
+
+
+def _is_dropped_on_purpose(search: Search, targets: Sequence[str], lost: _LostBound) -> bool:
+    """Whether the statement asks for the same rows as before, and the changed lines take its limit away."""
+    has_the_same_conditions = _which_rows(lost.old.shape) == _which_rows(lost.new.shape)
+    return has_the_same_conditions and _drops_a_limit(*_removed_and_added_text(search, targets))
+
+
+def _drops_a_limit(removed: str, added: str) -> bool:
+    return bool(_CUTS_A_LIST.search(removed)) or _count(_ASKS_FOR_A_LIMIT, removed) > _count(_ASKS_FOR_A_LIMIT, added)
+
+
+def _removed_and_added_text(search: Search, targets: Sequence[str]) -> tuple[str, str]:
     removed_lines = []
     added_lines = []
     for name in targets:
@@ -201,17 +250,7 @@ def _is_done_in_python(search: Search, targets: Sequence[str], lost: _LostBound)
         lines = search.changed_text.lines_of(path_in(name))
         removed_lines += [lines.removed.get(number, "") for number in sorted(parent_numbers or ())]
         added_lines += [lines.added.get(number, "") for number in sorted(patch_numbers or ())]
-    removed = "\n".join(removed_lines)
-    added = "\n".join(added_lines)
-    if lost.what == _LOST_ITS_AGGREGATE:
-        return _count(_COUNTS_A_LIST, added) > _count(_COUNTS_A_LIST, removed)
-    if _CUTS_A_LIST.search(added):
-        return True
-    # The cut may be further on, as in a paginator. The patch has then not asked for the limit to go.
-    drops_the_limit = _CUTS_A_LIST.search(removed) or _count(_ASKS_FOR_A_LIMIT, removed) > _count(
-        _ASKS_FOR_A_LIMIT, added
-    )
-    return bool(_MAKES_A_LIST.search(added)) and not drops_the_limit
+    return "\n".join(removed_lines), "\n".join(added_lines)
 
 
 def _count(pattern: re.Pattern[str], text: str) -> int:

@@ -2,25 +2,29 @@
 
 Any rise is listed. What blocks is an N+1: within one call, a loop looks up one key after another, and twice as often as
 on the parent. Retries, batches and separate lines are no such loop. The counts come from each test's first run, so only
-a lead costs further runs. `loops.py` judges the loops of tests that cannot run on both trees.
+a lead costs further runs. A further read that is no loop on the test's few rows is tried on more (`../more_rows.py`).
+`loops.py` judges the loops of tests that cannot run on both trees.
 
 A *send* is one kind of query, request or command from one line, and its *shape* is its text without the values (see
 `../inside/sends/records.py`). A *lead* is a difference that has yet to be confirmed (see `../leads.py`). A *target*
 is a function that the patch changed or affects.
 """
 
+import functools
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
 
-from pytest_maremark.costs import judging, thresholds
+from pytest_maremark.costs import judging, more_rows, thresholds
 from pytest_maremark.costs.comparing import Compared, calls_of
 from pytest_maremark.costs.confirming import Sample
 from pytest_maremark.costs.inside.first_run import FirstRun
+from pytest_maremark.costs.inside.sends import queries
 from pytest_maremark.costs.inside.sends.records import Counts, Send, Sighting
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
+from pytest_maremark.costs.more_rows import CountsOfBoth, Suspect
 from pytest_maremark.costs.thresholds import Limits
 from pytest_maremark.record.decision import CostFinding
 from pytest_maremark.record.events import Cause, Rise, Weighing
@@ -93,13 +97,44 @@ class Sends(SearchedMetric):
                 # A test with effects is not run again for what can only be listed.
                 if move.blocks or not compared.has_effects:
                     shown_by_cause[move.cause].append(_Shown(compared, move))
-        leads = [self._lead(search, shown, limits) for shown in shown_by_cause.values()]
-        search.follow_each(self, sorted(leads, key=_repeats_on_the_patch, reverse=True))
+        leads = [self._lead_of_the_best(search, shown, limits) for shown in shown_by_cause.values()]
+        leads.sort(key=_repeats_on_the_patch, reverse=True)
+        search.follow_each(self, [lead for lead in leads if lead.may_block])
         if limits.blocks_from:
             for sightings in loops.new_loops(search, self.name, limits.blocks_from.amount):
                 self._report_a_new_loop(search, sightings, limits)
+        senders_of_loops = self._report_loops_on_more_rows(search, limits)
+        only_listed = [lead for lead in leads if not lead.may_block and lead.line.function not in senders_of_loops]
+        search.follow_each(self, only_listed)
         for counted in search.counted.values():
             search.account.note_done(counted.changes - search.changed.on_both_trees, self.name, "they were counted")
+
+    def _report_loops_on_more_rows(self, search: Search, limits: Limits) -> set[str]:
+        """Reports the further reads that become a loop once their test has more rows. Returns their functions."""
+        if self.name != queries.NAME or not limits.blocks_from:
+            return set()
+        reads: list[Suspect] = []
+        for compared in (*search.compared, *search.comparing.compared_in_part.values()):
+            reads += more_rows.further_reads(compared)
+        senders: set[str] = set()
+        for suspect in more_rows.best_suspects(search, reads):
+            if suspect.send.function not in search.blocked_for:
+                senders.update(line.function for line in self._report_a_loop_of(search, suspect, limits))
+        return senders
+
+    def _report_a_loop_of(self, search: Search, suspect: Suspect, limits: Limits) -> list[Weighing]:
+        with more_rows.with_more_rows(search, suspect, more_rows.copies_for_a_loop(suspect)) as ways:
+            for way in ways:
+                its_loops = [loop for loop in way.counts.patch.loops if loops.follows_the_data(search, loop)]
+                leads = []
+                for move in self.moves(*way.counts, its_loops, limits):
+                    if move.blocks:
+                        lead = self._lead(search, _Shown(suspect.compared, move), limits, way.count_again)
+                        lead.line = structs.replace(lead.line, evidence=[*lead.line.evidence, way.evidence])
+                        leads.append(lead)
+                if leads:
+                    return search.follow_each(self, leads)
+        return []
 
     def _report_a_new_loop(self, search: Search, sightings: Sequence[loops.Seen], limits: Limits) -> None:
         test, loop = sightings[0]
@@ -153,20 +188,27 @@ class Sends(SearchedMetric):
                 total += count
         return total
 
-    def _lead(self, search: Search, shown: Sequence[_Shown], limits: Limits) -> Lead:
+    def _lead_of_the_best(self, search: Search, shown: Sequence[_Shown], limits: Limits) -> Lead:
         """Makes one lead of the tests that show one cause. It follows the test with the most repeats."""
-        compared, move = max(shown, key=lambda entry: entry.move.repeats.after)
+        best = max(shown, key=lambda entry: entry.move.repeats.after)
+        lead = self._lead(search, best, limits, functools.partial(_count_again, best))
+        other_tests = {entry.compared.test for entry in shown} - {best.compared.test}
+        lead.line = structs.replace(lead.line, also_in=sorted(other_tests))
+        return lead
+
+    def _lead(
+        self, search: Search, shown: _Shown, limits: Limits, count_again: Callable[[int], list[CountsOfBoth]]
+    ) -> Lead:
+        compared, move = shown
         send = move.send
         causes = []
         if send.function and move.is_a_rise:
             causes.append(Cause(function=send.function, line=send.line or None))
-        tests = {entry.compared.test for entry in shown}
         line = structs.replace(
             first_line(self.name, compared.test, move.totals.before, move.totals.after, limits, function=send.function),
             repeats=(move.repeats.before, move.repeats.after) if move.blocks else None,
             causes=causes,
             evidence=move.in_words(search),
-            also_in=sorted(tests - {compared.test}),
         )
         if move.loop:
             suspects = targets_behind(search, compared, send.statement, move.loop)
@@ -174,26 +216,31 @@ class Sends(SearchedMetric):
             suspects = targets_under(search, compared, send.statement)
         return Lead(
             line=line,
-            take=lambda count: self._count_again(compared, move, limits, count),
+            take=lambda count: self._samples_of(move, count_again(count), limits),
             is_timed=False,
             may_block=move.blocks,
             suspects=suspects,
         )
 
-    def _count_again(self, compared: Compared, move: _Move, limits: Limits, count: int) -> list[Sample]:
+    def _samples_of(self, move: _Move, pairs: Sequence[CountsOfBoth], limits: Limits) -> list[Sample]:
         """Returns the totals of fresh pairs that show the same move. One that is only listed must repeat exactly."""
-        meter = FirstRun(compared.test, most_calls=0, most_peaks=0)
-        pairs = compared.sessions.repeat(compared.test, meter, count, at_once=compared.may_run_at_once)
-        if len(pairs) < count and move.blocks:  # The test passes only once in a process.
-            pairs = compared.sessions.in_new_processes(compared.test, meter, count, is_warm=False)
         its_loops = [move.loop] if move.loop else []
         samples = []
         for pair in pairs:
-            for fresh_move in self.moves(pair.parent.reading.counts, pair.patch.reading.counts, its_loops, limits):
+            for fresh_move in self.moves(pair.parent, pair.patch, its_loops, limits):
                 if fresh_move.cause == move.cause:
                     samples.append(Sample(fresh_move.totals.before, fresh_move.totals.after))
         are_all_equal = len(set(samples)) == 1
         return samples if move.blocks or are_all_equal else []
+
+
+def _count_again(shown: _Shown, count: int) -> list[CountsOfBoth]:
+    compared, move = shown
+    meter = FirstRun(compared.test, most_calls=0, most_peaks=0)
+    pairs = compared.sessions.repeat(compared.test, meter, count, at_once=compared.may_run_at_once)
+    if len(pairs) < count and move.blocks:  # The test passes only once in a process.
+        pairs = compared.sessions.in_new_processes(compared.test, meter, count, is_warm=False)
+    return [CountsOfBoth(pair.parent.reading.counts, pair.patch.reading.counts) for pair in pairs]
 
 
 def _loops_in(search: Search, compared: Compared) -> list[Sighting]:

@@ -107,3 +107,13 @@ class Counts:
     """The look-ups that were sent for several keys."""
     blocking: list[Sighting] = field(default_factory=list)
     """The sends, connections and sleeps for which an event loop had to wait."""
+
+    def under(self, statement: str) -> "Counts":
+        """Returns the sends and the loops of one of the test's statements."""
+        sends = [send for send in self.total if send.statement == statement]
+        return Counts(
+            total=Counter({send: self.total[send] for send in sends}),
+            in_one_call=Counter({send: self.in_one_call[send] for send in sends}),
+            rows=Counter({send: self.rows[send] for send in sends}),
+            loops=[loop for loop in self.loops if any(loop.is_of(send) for send in sends)],
+        )
