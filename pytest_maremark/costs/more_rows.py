@@ -59,7 +59,7 @@ def best_suspects(search: Search, reads: Iterable[Suspect]) -> list[Suspect]:
     suspects_by_label: dict[str, list[Suspect]] = defaultdict(list)
     for suspect in reads:
         # A test with effects has its rows on a server, which no fork can reach.
-        if not suspect.compared.runs_once and suspect.send.function not in search.blocked_for:
+        if not suspect.compared.has_effects and suspect.send.function not in search.blocked_for:
             suspects_by_label[suspect.send.label].append(suspect)
     rankings = []
     for suspects in suspects_by_label.values():

@@ -195,8 +195,10 @@ MOST_LISTED_LEADS = 6
 """Each metric follows so many leads that can only be listed, for the same reason."""
 LONGEST_TEST_TO_LIST = 100_000
 """A rise that cannot block is not worth repeating a longer test for."""
+LONGEST_RUN_TO_LIST = 250_000
+"""A test that takes longer with its fixtures is repeated for such a rise only if its calls have risen by half."""
 LONGEST_PROFILE_TO_LIST = 500_000
-"""This is the same bound, for a time that the profiler has measured."""
+"""This is `LONGEST_TEST_TO_LIST` for a time that the profiler has measured."""
 
 # Imports
 

@@ -160,9 +160,9 @@ def lost_bounds(before: Counts, after: Counts) -> Iterator[_LostBound]:
         replaced = []
         for old in before.total:
             # One statement for many rows is rightly put in place of a look-up for each of them.
-            is_a_single_read = old.is_a_read and before.in_one_call[old] == 1
+            replaces_a_loop = before.in_one_call[old] > after.in_one_call[new]
             has_become_rarer = _times_sent(old, after) < _times_sent(old, before)
-            if is_a_single_read and old.statement == new.statement and has_become_rarer:
+            if old.is_a_read and not replaces_a_loop and old.statement == new.statement and has_become_rarer:
                 replaced.append(old)
         limited = [old for old in replaced if _what_was_lost(old.shape, new.shape) == _LOST_ITS_LIMIT]
         likeliest = most_alike(new, limited) or most_alike(new, replaced)

@@ -92,7 +92,14 @@ class _LeadFinder:
         leads = []
         for part, function in parts:
             leads += self._leads_from_a_reading(part, function, pairs[0])
-        return leads + self._leads_of_inner_functions()
+        leads += self._leads_of_inner_functions()
+        if pairs[0].patch.microseconds > thresholds.LONGEST_RUN_TO_LIST:
+            return [lead for lead in leads if lead.may_block or self._has_many_more_calls_in(lead)]
+        return leads
+
+    def _has_many_more_calls_in(self, lead: Lead) -> bool:
+        function = lead.line.function
+        return _has_many_more_calls(Usages(self._compared.parent.of(function), self._compared.patch.of(function)))
 
     def _note_done(self, what: str) -> None:
         self._search.account.note_done(self._covered_targets(), METRIC_NAME, what)
