@@ -10,9 +10,11 @@ A copy differs from its original only where it must, or else the statement would
   of a test comes to have many comments.
 """
 
-import sqlite3
+from __future__ import annotations
+
+import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_maremark.costs import thresholds
 from pytest_maremark.costs.inside.kept_calls import Call
@@ -20,6 +22,9 @@ from pytest_maremark.costs.inside.runs import Instruments
 from pytest_maremark.costs.inside.sends import sql
 from pytest_maremark.costs.inside.sends.records import Counts
 from pytest_maremark.session.listening import listen_to
+
+if TYPE_CHECKING:  # The gate imports no library whose sends it counts.
+    import sqlite3
 
 _STEP_OF_A_NUMBER = 1_000_000
 """Each copy adds this to a number, which leaves room for all the rows that a test has."""
@@ -60,7 +65,11 @@ class CountingWithCopies(NamedTuple):
     copies: Copies
     needs_a_fresh_fork: bool = True
 
-    def run(self, call: Call, instruments: Instruments) -> Outcome:
+    def run(self, call: Call, instruments: Instruments) -> Outcome | None:
+        """Returns None if the project does not use SQLite."""
+        sqlite3 = sys.modules.get("sqlite3")
+        if sqlite3 is None:
+            return None
         copier = _Copier(self, instruments)
         listen_to(sqlite3.Connection, "execute", copier.before_executing)
         listen_to(sqlite3.Cursor, "execute", copier.before_executing)
@@ -91,7 +100,7 @@ class _Copier:
             return
         if self._instruments.places.statement_of_the_test() != self._trial.statement:
             return
-        connection = receiver if isinstance(receiver, sqlite3.Connection) else receiver.connection
+        connection = getattr(receiver, "connection", receiver)
         tally = self._instruments.tally
         group_of_the_read = tally.latest
         self._is_waiting = False
@@ -99,7 +108,7 @@ class _Copier:
         try:
             self.added = copy_rows(connection, self._trial.copies)
             self._is_waiting = self.added.rows == 0
-        except sqlite3.Error:  # such as a file that the fork cannot write, or a trigger that refuses the rows
+        except connection.Error:  # such as a file that the fork cannot write, or a trigger that refuses the rows
             pass
         tally.is_paused = False
         tally.latest = group_of_the_read
@@ -107,7 +116,8 @@ class _Copier:
 
 def copy_rows(connection: sqlite3.Connection, copies: Copies) -> Added:
     """Adds no rows unless all of the given tables have some."""
-    cursor = sqlite3.Cursor(connection)  # The project's own cursors may return rows in another form.
+    cursor = connection.cursor()
+    cursor.row_factory = None  # The project may have its rows in another form.
     referred_tables = _referred_tables(cursor, copies)
     copies = copies._replace(tables=tuple(dict.fromkeys([*copies.tables, *referred_tables])))
     lengths = [_length_of(cursor, table) for table in copies.tables]
