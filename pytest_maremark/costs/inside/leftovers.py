@@ -27,6 +27,7 @@ def _collect_all_garbage() -> None:
     """A session freezes what lives before each run, and some of that has become garbage since."""
     gc.unfreeze()
     gc.collect()
+    gc.freeze()  # The next run would otherwise search it all again for functions.
 
 
 @dataclass
