@@ -17,6 +17,7 @@ import pkgutil
 import sys
 import sysconfig
 import tempfile
+import types
 from pathlib import Path
 
 HEAVY_LIBRARIES = ("numpy", "scipy", "matplotlib", "hypothesis", "xdist", "asv_runner", "yaml", "jinja2")
@@ -168,6 +169,16 @@ def copy_fewer_scripts(console_scripts):
     interpreters._copy_program = copy_if_used
 
 
+def search_fewer_objects_for_functions():
+    """A session thaws the heap to find the project's functions, and a fork then copies every page of the template.
+
+    The tests' projects are imported only after all that the template and the setup freeze.
+    """
+    from pytest_maremark.costs.inside import spans
+
+    spans.gc = types.SimpleNamespace(unfreeze=lambda: None)
+
+
 def warm_up(folder, console_scripts):
     gc.disable()
     import_our_package_as_if_installed(folder)
@@ -176,6 +187,7 @@ def warm_up(folder, console_scripts):
     index_common_words()
     search_fewer_plugins_for_fixtures()
     remember_helper_processes()
+    search_fewer_objects_for_functions()
     copy_fewer_scripts(console_scripts)
     rehearse_pytest(folder)
     for name in KEPT_ASIDE:

@@ -171,7 +171,7 @@ def _answers_of_the_parent(trees: Trees, tests: PatchTests, absent_tests: list[s
     # A test may have been skipped there, or have failed, only for want of the tests before it in its module.
     not_passed = [test for test in absent_tests if test in answers and answers[test].status != "pass"]
     doubtful = _in_modules_that_reach_a_change(tests, not_passed)
-    for line in _run_whole_modules_on_the_parent(trees, tests, {module_of(test) for test in doubtful}):
+    for line in _run_in_their_modules_on_the_parent(trees, tests, doubtful):
         if line.id in doubtful:
             answers[line.id] = line
 
@@ -188,19 +188,25 @@ def _in_modules_that_reach_a_change(tests: PatchTests, candidates: list[str]) ->
     return {test for test in candidates if module_of(test) in modules and not tests.is_declared_skip(test)}
 
 
-def _run_whole_modules_on_the_parent(trees: Trees, tests: PatchTests, modules: set[str]) -> list[events.Test]:
-    """Runs the tests of these modules on the parent, in the order that they had in the patch's first session."""
+def _run_in_their_modules_on_the_parent(trees: Trees, tests: PatchTests, doubtful: set[str]) -> list[events.Test]:
+    """Runs these tests on the parent, each after those of its module that came before it in the patch's first run."""
+    modules = {module_of(test) for test in doubtful}
     if not modules or not tests.journals:
         return []
     sequences = []
     for sequence in tests.journals[0].sequences:
-        in_these_modules = [test for test in sequence if module_of(test) in modules]
-        if in_these_modules:
-            sequences.append(in_these_modules)
+        needed = _up_to_the_last_in_each_module(sequence, doubtful)
+        if needed:
+            sequences.append(needed)
     if not sequences:
         return []
     repeat = Repeat(sequences=sequences, modules=sorted(modules), is_brief=True)
     return tests.sessions.run_all(trees.parent, repeat).lines
+
+
+def _up_to_the_last_in_each_module(sequence: list[str], tests: set[str]) -> list[str]:
+    last_positions = {module_of(test): position for position, test in enumerate(sequence) if test in tests}
+    return [test for position, test in enumerate(sequence) if position <= last_positions.get(module_of(test), -1)]
 
 
 def _skipped_on_the_parent_in_order(comparison: Comparison, suspicious: list[str]) -> set[str]:

@@ -12,7 +12,6 @@ A copy differs from its original only where it must, or else the statement would
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,7 +20,6 @@ from pytest_maremark.costs.inside.kept_calls import Call
 from pytest_maremark.costs.inside.runs import Instruments
 from pytest_maremark.costs.inside.sends import sql
 from pytest_maremark.costs.inside.sends.records import Counts
-from pytest_maremark.session.listening import listen_to
 
 if TYPE_CHECKING:  # The gate imports no library whose sends it counts.
     import sqlite3
@@ -65,14 +63,9 @@ class CountingWithCopies(NamedTuple):
     copies: Copies
     needs_a_fresh_fork: bool = True
 
-    def run(self, call: Call, instruments: Instruments) -> Outcome | None:
-        """Returns None if the project does not use SQLite."""
-        sqlite3 = sys.modules.get("sqlite3")
-        if sqlite3 is None:
-            return None
+    def run(self, call: Call, instruments: Instruments) -> Outcome:
         copier = _Copier(self, instruments)
-        listen_to(sqlite3.Connection, "execute", copier.before_executing)
-        listen_to(sqlite3.Cursor, "execute", copier.before_executing)
+        instruments.tally.before_sqlite = copier.before_executing
         run_the_test = call.ready(call.arguments)
         raised = ""
         with instruments.tally.counting() as counts:
@@ -94,13 +87,11 @@ class _Copier:
         self._is_waiting = True
         self.added = Added()
 
-    def before_executing(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
-        receiver, text, *_ = arguments
+    def before_executing(self, connection: sqlite3.Connection, text: str) -> None:
         if not self._is_waiting or not sql.is_a_read(text):
             return
         if self._instruments.places.statement_of_the_test() != self._trial.statement:
             return
-        connection = getattr(receiver, "connection", receiver)
         tally = self._instruments.tally
         group_of_the_read = tally.latest
         self._is_waiting = False

@@ -126,9 +126,11 @@ def _hook_sqlite_classes(connection_class: type, cursor_class: type) -> None:
         call_before(cursor_class, method_name, _count_a_fetch_in_sqlite)
 
 
-def _count_in_sqlite(_receiver: object, statement: str, parameters: object = None) -> Afterwards | None:
+def _count_in_sqlite(receiver: object, statement: str, parameters: object = None) -> Afterwards | None:
     if not isinstance(statement, str):
         return None
+    if Tally.running and Tally.running.before_sqlite:
+        Tally.running.before_sqlite(getattr(receiver, "connection", receiver), statement)
     in_progress = list(_sent_by_sqlalchemy.values())  # a copy, since another thread may change the dictionary
     if all(statement != counted for counted, _ in in_progress):
         _note_query(statement, parameters, _MAPPER_MODULES)

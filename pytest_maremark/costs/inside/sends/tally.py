@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_maremark.session.codes import NOT_PYTHON, read_file, syntax_of
 from pytest_maremark.session.faults import Barrier
@@ -97,6 +97,8 @@ class Tally:
         """The group of the latest send, if that was the project's. Rows that are fetched later belong to it."""
         self.out_of_sight: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         """Returns a context in which no meter sees our work."""
+        self.before_sqlite: Callable[[Any, str], None] | None = None
+        """It is called with SQLite's connection and each statement that this is about to execute."""
         self.senders = Senders(places)
         self._places = places
         self._groups: dict[Hashable, Group] = {}
