@@ -17,7 +17,7 @@ every such number, and every limit. `table.py` scores the record's lines, and is
 
 `sessions.py` drives the two pytest sessions in which tests run again. The code that runs in those, or in the user's
 run, lies in `inside/`. `keeping.py` has both sessions fork at chosen calls, and `enlarging/` makes larger inputs for
-those calls.
+those calls. `more_rows.py` counts a test's queries in such a fork, after it has enlarged the database there.
 
 Three terms recur. An *entry point* is a function of the project that a test calls itself. A *meter* is an object that
 is sent to a session, measures one run of a test there, and yields a *reading*. A *lead* is a cost that a first reading

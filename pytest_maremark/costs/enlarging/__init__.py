@@ -22,4 +22,6 @@ The inputs are made in the sandboxed forks that hold the call:
     recipes.py         carries a recipe out, with `containers.py` for collections, `tables.py` for arrays and frames,
                        `lengths.py` for parts that must agree, and `files.py` for what a call reads
     building.py        repeats a statement of a whole test, which enlarges the state that the test builds
+
+`database.py` stands apart. It copies the rows of a test's database, for `../more_rows.py`.
 """

@@ -103,24 +103,25 @@ class Sends(SearchedMetric):
         if limits.blocks_from:
             for sightings in loops.new_loops(search, self.name, limits.blocks_from.amount):
                 self._report_a_new_loop(search, sightings, limits)
-        senders_of_loops = self._report_loops_on_more_rows(search, limits)
-        only_listed = [lead for lead in leads if not lead.may_block and lead.line.function not in senders_of_loops]
+        # Beside such a loop, the count on the test's few rows would only mislead.
+        tests_with_a_loop = {line.check for line in self._report_loops_on_more_rows(search, limits)}
+        only_listed = [lead for lead in leads if not lead.may_block and _tests_of(lead).isdisjoint(tests_with_a_loop)]
         search.follow_each(self, only_listed)
         for counted in search.counted.values():
             search.account.note_done(counted.changes - search.changed.on_both_trees, self.name, "they were counted")
 
-    def _report_loops_on_more_rows(self, search: Search, limits: Limits) -> set[str]:
-        """Reports the further reads that become a loop once their test has more rows. Returns their functions."""
+    def _report_loops_on_more_rows(self, search: Search, limits: Limits) -> list[Weighing]:
+        """Reports the further reads that become a loop once their test has more rows, and returns their lines."""
         if self.name != queries.NAME or not limits.blocks_from:
-            return set()
+            return []
         reads: list[Suspect] = []
         for compared in (*search.compared, *search.comparing.compared_in_part.values()):
             reads += more_rows.further_reads(compared)
-        senders: set[str] = set()
+        lines: list[Weighing] = []
         for suspect in more_rows.best_suspects(search, reads):
             if suspect.send.function not in search.blocked_for:
-                senders.update(line.function for line in self._report_a_loop_of(search, suspect, limits))
-        return senders
+                lines += self._report_a_loop_of(search, suspect, limits)
+        return lines
 
     def _report_a_loop_of(self, search: Search, suspect: Suspect, limits: Limits) -> list[Weighing]:
         with more_rows.with_more_rows(search, suspect, more_rows.copies_for_a_loop(suspect)) as ways:
@@ -253,6 +254,10 @@ def _loops_in(search: Search, compared: Compared) -> list[Sighting]:
 def _largest_loop_of(send: Send, its_loops: Sequence[Sighting]) -> Sighting | None:
     matching = [loop for loop in its_loops if loop.is_of(send)]
     return max(matching, key=lambda loop: loop.times, default=None)
+
+
+def _tests_of(lead: Lead) -> set[str]:
+    return {lead.line.check, *lead.line.also_in}
 
 
 def _repeats_on_the_patch(lead: Lead) -> int:
