@@ -1,6 +1,7 @@
 """Choosing, confirming, blaming and the account, in this process and with seeded noise."""
 
 import random
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -14,9 +15,10 @@ from pytest_maremark.costs.blaming import blame
 from pytest_maremark.costs.changed_code import ChangedCode, Target
 from pytest_maremark.costs.choosing import Counted, choose, densest, needs_of
 from pytest_maremark.costs.confirming import Sample, confirm_counts, confirm_times
-from pytest_maremark.costs.inside.sends.records import Place, Sighting
+from pytest_maremark.costs.inside.sends.records import Counts, Place, Send, Sighting
 from pytest_maremark.costs.judging import has_risen
 from pytest_maremark.costs.leads import Lead, Search, first_line
+from pytest_maremark.costs.metrics.rows import lost_bounds
 from pytest_maremark.costs.metrics.sends import targets_behind
 from pytest_maremark.costs.metrics.time import Time, with_a_gross_limit
 from pytest_maremark.record.events import Cause, Weighing
@@ -167,3 +169,14 @@ def test_a_gross_slowdown_of_a_short_call_blocks_from_a_smaller_amount(parent, p
     line = first_line("time", "test", parent, patch, limits)
     line = structs.replace(line, parent=[one.parent for one in samples], patch=[one.patch for one in samples])
     assert Time().judge(line).blocks == is_blocked
+
+
+@pytest.mark.parametrize(("look_ups", "scans", "is_lost"), [(1, 1, True), (2, 2, True), (5, 1, False)])
+def test_a_scan_has_lost_a_bound_unless_it_takes_the_place_of_several_look_ups(look_ups, scans, is_lost):
+    def counts_of(shape, times):
+        sends = Counter({Send("queries", shape, True, F, 1, "f()"): times})
+        return Counts(total=sends, in_one_call=sends)
+
+    before = counts_of("SELECT ... FROM users WHERE email = ?", look_ups)
+    after = counts_of("SELECT ... FROM users", scans)
+    assert bool(list(lost_bounds(before, after))) == is_lost

@@ -170,6 +170,21 @@ def test_the_test_of_a_mended_endless_loop_is_soon_given_up_on_the_parent(projec
     assert result.reasons() == {"test_nothing": "test_removed", "test_zero": "passed", "test_one": "fails_on_parent"}
 
 
+def test_a_long_fixture_is_repeated_only_for_a_rise_that_may_block(weigh):
+    library = "def quick(): spend(2000)\ndef slightly(): spend(2001)\ndef grossly(): spend(2002)"
+    tests = """
+        import pytest, lib
+        @pytest.fixture
+        def long(): spend(300_000)
+        def test_quick(): lib.quick()
+        def test_slightly(long): lib.slightly()
+        def test_grossly(long): lib.grossly()
+    """
+    edits = [("lib.py", "2000", "2700"), ("lib.py", "2001", "2700"), ("lib.py", "2002", "9000")]
+    result = weigh(["time"], {"lib.py": library, "test_a.py": tests}, edits)
+    assert costs_in(result) == [("grossly", "time", "blocks"), ("quick", "time", "listed")]
+
+
 def test_a_first_run_counts_where_later_ones_cannot_and_the_sides_never_hold_a_fixture_at_once(weigh):
     temporary = Path(os.environ["TMPDIR"])
     library = """
