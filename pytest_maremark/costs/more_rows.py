@@ -9,22 +9,23 @@ A *send* is one kind of query from one line, and its *shape* is its text without
 
 import contextlib
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from . import thresholds
-from .choosing import interleaved
 from .comparing import Compared
-from .enlarging.database import Copies, CountingWithCopies, Outcome
+from .enlarging.database import CountingWithCopies, Outcome
+from .enlarging.row_copies import Copies
 from .inside.sends import queries
 from .inside.sends.records import Counts, Send
 from .keeping import kept_whole
 from .kept import KeptCall
 from .leads import Search
-from .statements import tables_of
+from .statements import table_of, tables_of
 
+_TOO_MANY = "the patch adds more queries than are tried on more rows"
 _WORD = re.compile(r"\w+")
 
 
@@ -54,19 +55,18 @@ class WithMoreRows:
         return [repeat.counts for repeat in repeats if repeat]
 
 
-def best_suspects(search: Search, reads: Iterable[Suspect]) -> list[Suspect]:
-    """Returns a few of these reads, each in its best test before any has a second. A test is better for more sends."""
-    suspects_by_label: dict[str, list[Suspect]] = defaultdict(list)
-    for suspect in reads:
+def best_suspects(search: Search, reads: Iterable[Suspect], metric: str) -> list[Suspect]:
+    """Returns each of these reads in the test that sends it most often. Tells the account of any that are too many."""
+    best_by_label: dict[str, Suspect] = {}
+    for suspect in sorted(reads, key=lambda suspect: -suspect.compared.patch.counts.total[suspect.send]):
         # A test with effects has its rows on a server, which no fork can reach.
         if not suspect.compared.has_effects and suspect.send.function not in search.blocked_for:
-            suspects_by_label[suspect.send.label].append(suspect)
-    rankings = []
-    for suspects in suspects_by_label.values():
-        suspects.sort(key=lambda suspect: -suspect.compared.patch.counts.total[suspect.send])
-        rankings.append(suspects[: thresholds.TESTS_FOR_A_SUSPECT_READ])
-    rankings.sort(key=lambda ranking: ranking[0].send.function not in search.changed.functions)
-    return interleaved(rankings)[: thresholds.MOST_SUSPECT_READS]
+            best_by_label.setdefault(suspect.send.label, suspect)
+    # A statement without a condition may be what a loop goes through, but more often it is only one more query.
+    suspects = sorted(best_by_label.values(), key=lambda suspect: not _condition_of(suspect.send))
+    for suspect in suspects[thresholds.MOST_SUSPECT_READS :]:
+        search.account.take_back(suspect.compared.counted.changes, _TOO_MANY, metric)
+    return suspects[: thresholds.MOST_SUSPECT_READS]
 
 
 def further_reads(compared: Compared) -> Iterator[Suspect]:
@@ -92,40 +92,34 @@ def _reads_in(counts: Counts) -> list[Send]:
     return [send for send in counts.total if send.metric == queries.NAME and send.is_a_read]
 
 
-def copies_for_a_loop(suspect: Suspect) -> list[Copies]:
-    """The suspect may be a look-up for each row of an earlier read, or itself the read that a loop goes through."""
-    send = suspect.send
-    reads = [read for read in _reads_in(suspect.compared.patch.counts) if read.statement == send.statement]
+def copies_for_a_loop(send: Send, counts: Counts) -> list[Copies]:
+    """A send may be a look-up for each row of an earlier read, or itself the read that a loop goes through."""
+    reads = [read for read in _reads_in(counts) if read.statement == send.statement]
     earlier_reads = reads[: reads.index(send)][-thresholds.READS_BEFORE_A_LOOP :]
-    copies_by_tables: dict[tuple[str, ...], Copies] = {}
+    ways = []
     for read in (*reversed(earlier_reads), send):
-        # A column that a statement names most likely says which rows it wants, as in `WHERE task_id = ?`.
-        named_columns = frozenset(_WORD.findall(read.shape.lower()))
-        for tables in _groups_of_tables(read):
-            copies = Copies(tables, thresholds.COPIES_FOR_A_LOOP, fixed_references=named_columns)
-            copies_by_tables.setdefault(tables, copies)
-    return list(copies_by_tables.values())
+        # A copy must have what the send looks up for it, as a user has a profile.
+        companions = frozenset(tables_of(read.shape) + tables_of(send.shape))
+        ways.append(Copies(table_of(read.shape), thresholds.COPIES_FOR_A_LOOP, companions, _condition_of(read)))
+    return list(dict.fromkeys(ways))
 
 
-def copies_for_a_bound(suspect: Suspect) -> list[Copies]:
+def copies_for_a_bound(send: Send) -> list[Copies]:
     """A lost limit shows on rows that are like the test's, and a lost condition on rows that are not."""
-    copies = []
-    for tables in _groups_of_tables(suspect.send):
-        for varies_all_texts in (False, True):
-            copies.append(Copies(tables, thresholds.COPIES_FOR_A_BOUND, varies_all_texts))
-    return copies
+    copies = Copies(table_of(send.shape), thresholds.COPIES_FOR_A_BOUND, frozenset(tables_of(send.shape)))
+    return [copies._replace(names_in_the_condition=_condition_of(send)), copies._replace(varies_all_values=True)]
 
 
-def _groups_of_tables(read: Send) -> list[tuple[str, ...]]:
-    """A joined table may hold the one row that is asked for, or the links that each copy needs."""
-    tables = tables_of(read.shape)
-    return list(dict.fromkeys([tables[:1], tables])) if tables else []
+def _condition_of(read: Send) -> frozenset[str]:
+    """Returns the words from the statement's `WHERE` on."""
+    _, _, condition = read.shape.lower().partition(" where ")
+    return frozenset(_WORD.findall(condition))
 
 
 @contextlib.contextmanager
 def with_more_rows(search: Search, suspect: Suspect, ways: Sequence[Copies]) -> Iterator[Iterator[WithMoreRows]]:
     """Yields the ways that work on both trees. Each is tried only when it is asked for, within this context."""
-    if not ways or search.cap.is_reached:
+    if search.cap.is_reached:
         yield iter(())
         return
     with kept_whole(suspect.compared) as test:
@@ -149,5 +143,5 @@ def _try(test: KeptCall, trial: CountingWithCopies) -> WithMoreRows | None:
     if not patch.added.rows or parent.added != patch.added or parent.raised != patch.raised:
         return None
     counts = CountsOfBoth(parent.counts.under(trial.statement), patch.counts.under(trial.statement))
-    evidence = f"with {patch.added.rows:,} copies of the test's rows in {', '.join(patch.added.tables)}"
+    evidence = f"with {patch.added.rows:,} more rows in {', '.join(patch.added.tables)}"
     return WithMoreRows(counts, evidence, test, trial)

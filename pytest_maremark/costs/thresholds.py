@@ -293,10 +293,8 @@ SECONDS_FOR_FORKS_TO_CONNECT = 10
 
 # More rows in a test's database
 
-MOST_SUSPECT_READS = 6
+MOST_SUSPECT_READS = 16
 """So many of the reads that the patch adds are tried with more rows. Each takes several runs of its test."""
-TESTS_FOR_A_SUSPECT_READ = 2
-"""One read is tried in so many tests, since the first may have no rows where they matter."""
 READS_BEFORE_A_LOOP = 3
 """A loop goes through the rows of one of the last so many reads. The others are mostly of the user and the session."""
 COPIES_FOR_A_LOOP = 9

@@ -23,5 +23,5 @@ The inputs are made in the sandboxed forks that hold the call:
                        `lengths.py` for parts that must agree, and `files.py` for what a call reads
     building.py        repeats a statement of a whole test, which enlarges the state that the test builds
 
-`database.py` stands apart. It copies the rows of a test's database, for `../more_rows.py`.
+`database.py` and `row_copies.py` stand apart. They enlarge a test's database, for `../more_rows.py`.
 """

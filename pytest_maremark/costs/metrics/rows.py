@@ -6,7 +6,7 @@ as far as it can tell.
 
 Most tests have fewer rows than a page, and then fetch as many without a LIMIT as with it. Such a statement blocks too,
 if it is otherwise the same and the patch cuts or counts its rows in Python. Any other is tried on more rows
-(`../more_rows.py`), unless the patch plainly means to drop its limit.
+(`../more_rows.py`), unless the changed lines suggest that the patch wants those.
 
 A *shape* is a statement without its values, and a *send* is a shape with its line (see `../inside/sends/records.py`).
 """
@@ -46,6 +46,8 @@ _LOST_ITS_AGGREGATE = "taken the place of one that only counted or summed"
 _CUTS_A_LIST = re.compile(r"[\w)\]](?<!fetchone\(\))\[(?:-?\d+|[^\[\]\"']*:[^\[\]\"']*)\]|\b(?:islice|next)\(")
 _COUNTS_A_LIST = re.compile(r"\b(?:len|sum|min|max)\(")
 _MAKES_A_LIST = re.compile(r"\b(?:list|tuple|sorted)\(|\[.* for ")
+_FILTERS_A_LIST = re.compile(r"\bif\b|(?<![\w.])filter\(")
+_TAKES_ONE_ROW = re.compile(r"\.(?:first|last|latest|earliest|one\w*|fetchone)\(")
 _ASKS_FOR_A_LIMIT = re.compile(r"limit|first|last|\.get\(|pagina|per_page|page_size", re.IGNORECASE)
 
 
@@ -87,14 +89,16 @@ class Rows(SearchedMetric):
                 search.report(self, search.with_its_causes(lead, structs.replace(lead.line, basis="unbounded")))
             elif limits.lowest.lies_between(lost.rows.parent, lost.rows.patch):
                 leads.append(lead)
-            elif lead.may_block and not _is_dropped_on_purpose(search, lead.suspects, lost):
+            elif lead.may_block and not _may_want_more_rows(search, lead.suspects, lost):
                 with_few_rows.append(Suspect(compared, lost.new))
         search.follow_each(self, leads)
-        for suspect in more_rows.best_suspects(search, with_few_rows):
-            self._report_on_more_rows(search, suspect, limits)
+        for suspect in more_rows.best_suspects(search, with_few_rows, self.name):
+            _, lost = worst_by_label[suspect.send.label]
+            if not _replaces_a_loop(search, suspect, lost.old):
+                self._report_on_more_rows(search, suspect, limits)
 
     def _report_on_more_rows(self, search: Search, suspect: Suspect, limits: Limits) -> None:
-        with more_rows.with_more_rows(search, suspect, more_rows.copies_for_a_bound(suspect)) as ways:
+        with more_rows.with_more_rows(search, suspect, more_rows.copies_for_a_bound(suspect.send)) as ways:
             for way in ways:
                 for lost in lost_bounds(*way.counts):
                     if lost.new == suspect.send and limits.lowest.lies_between(lost.rows.parent, lost.rows.patch):
@@ -134,6 +138,13 @@ class Rows(SearchedMetric):
 
         suspects = targets_under(search, compared, send.statement)
         return Lead(line, take, is_timed=False, may_block=limits.blocks_from is not None, suspects=suspects)
+
+
+def _replaces_a_loop(search: Search, suspect: Suspect, old: Send) -> bool:
+    """With one row, the look-up of an N+1 that the patch mends seems a single statement that has lost its bound."""
+    copies = more_rows.copies_for_a_loop(old, suspect.compared.parent.counts)
+    with more_rows.with_more_rows(search, suspect, copies) as ways:
+        return any(way.counts.parent.in_one_call[old] > way.counts.patch.in_one_call[suspect.send] for way in ways)
 
 
 def _count_again(compared: Compared, count: int) -> list[CountsOfBoth]:
@@ -232,10 +243,13 @@ def _is_done_in_python(search: Search, targets: Sequence[str], lost: _LostBound)
     return bool(_MAKES_A_LIST.search(added)) and not _drops_a_limit(removed, added)
 
 
-def _is_dropped_on_purpose(search: Search, targets: Sequence[str], lost: _LostBound) -> bool:
-    """Whether the statement asks for the same rows as before, and the changed lines take its limit away."""
-    has_the_same_conditions = _which_rows(lost.old.shape) == _which_rows(lost.new.shape)
-    return has_the_same_conditions and _drops_a_limit(*_removed_and_added_text(search, targets))
+def _may_want_more_rows(search: Search, targets: Sequence[str], lost: _LostBound) -> bool:
+    """Whether the changed lines take a limit or a condition away, and do not put one of Python's in its place."""
+    removed, added = _removed_and_added_text(search, targets)
+    if _which_rows(lost.old.shape) != _which_rows(lost.new.shape):
+        return _count(_FILTERS_A_LIST, added) <= _count(_FILTERS_A_LIST, removed)
+    # Code that took a single row still needs no more, or its test would not pass.
+    return _drops_a_limit(removed, added) and not _TAKES_ONE_ROW.search(removed)
 
 
 def _drops_a_limit(removed: str, added: str) -> bool:

@@ -118,13 +118,14 @@ class Sends(SearchedMetric):
         for compared in (*search.compared, *search.comparing.compared_in_part.values()):
             reads += more_rows.further_reads(compared)
         lines: list[Weighing] = []
-        for suspect in more_rows.best_suspects(search, reads):
+        for suspect in more_rows.best_suspects(search, reads, self.name):
             if suspect.send.function not in search.blocked_for:
                 lines += self._report_a_loop_of(search, suspect, limits)
         return lines
 
     def _report_a_loop_of(self, search: Search, suspect: Suspect, limits: Limits) -> list[Weighing]:
-        with more_rows.with_more_rows(search, suspect, more_rows.copies_for_a_loop(suspect)) as ways:
+        copies = more_rows.copies_for_a_loop(suspect.send, suspect.compared.patch.counts)
+        with more_rows.with_more_rows(search, suspect, copies) as ways:
             for way in ways:
                 its_loops = [loop for loop in way.counts.patch.loops if loops.follows_the_data(search, loop)]
                 leads = []
