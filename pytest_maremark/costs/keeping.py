@@ -315,9 +315,9 @@ def _keep(search: Search, group: Sequence[_Candidate], metrics: Sequence[str]) -
         outcomes = [pair.parent.reading.get(candidate.spot), pair.patch.reading.get(candidate.spot)]
         if False in outcomes:
             search.account.note_gap(candidate.changed, "no sandboxed fork of its tests could be made", *metrics)
-        elif None in outcomes:
+        elif outcomes.count(None) == 1:
             search.account.note_gap(candidate.changed, "its tests make other calls on the parent", *metrics)
-        elif call := _connect_to(candidate):
+        elif all(outcomes) and (call := _connect_to(candidate)):
             kept.append(call)
     return kept
 

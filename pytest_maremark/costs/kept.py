@@ -66,8 +66,7 @@ class Keepers:
     def try_on_one_side(self, side: int, trial: Trial, seconds: float) -> Any:
         """Returns the result of a single trial on this side."""
         (results,) = self.try_on([side], [trial], seconds)
-        (result,) = results
-        return result
+        return results[0]  # A fork that dies after it has answered adds `DIED`.
 
     def try_on_both_sides(self, trial: Trial, seconds: float) -> tuple[Any, Any]:
         """Returns the parent's result of a single trial, and the patch's."""

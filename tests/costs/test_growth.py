@@ -230,6 +230,17 @@ def test_freeing_an_enlarged_input_is_not_charged_to_the_call_that_drops_it(weig
     assert costs_in(result) == [("total", "growth", "blocks")]
 
 
+def test_a_call_is_enlarged_after_its_test_has_removed_its_working_folder(weigh):
+    tests = """
+        import contextlib, tempfile, lib
+        def test_f():
+            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder): lib.f([1], "name")
+    """
+    files = {"lib.py": "def f(items, name): spend(len(items))", "test_a.py": tests}
+    result = weigh(["growth"], files, [("lib.py", "len(items)", "len(items) ** 2")])
+    assert costs_in(result) == [("f", "growth", "blocks")]
+
+
 def test_a_smaller_steady_slowdown_that_only_a_larger_input_shows_is_listed(weigh):
     files = {"lib.py": "def f(items): spend(len(items))", "test_a.py": "import lib\ndef test_f(): lib.f([1])"}
     result = weigh(["growth", "time"], files, [("lib.py", "len(items)", "3 * len(items)")])

@@ -36,7 +36,10 @@ def _path_of(value: Any) -> str:
     is_a_path = type(value) is str or type(value).__module__.startswith("pathlib")
     if not is_a_path or not 0 < len(str(value)) < _LONGEST_PATH:
         return ""
-    return os.path.abspath(str(value))
+    try:
+        return os.path.abspath(str(value))
+    except FileNotFoundError:  # The test has worked in a temporary folder, and removed that since.
+        return ""
 
 
 def with_content(value: Any, content: bytes) -> Any:
