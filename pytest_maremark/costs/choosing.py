@@ -51,6 +51,10 @@ class Counted(NamedTuple):
         return self.seconds > thresholds.SLOW_TEST_SECONDS
 
     @property
+    def may_be_affected(self) -> bool:
+        return bool(self.changes) or self.distance is not None
+
+    @property
     def duration(self) -> Duration:
         if self.is_slow:
             return Duration.SLOW
@@ -65,7 +69,7 @@ class Need(NamedTuple):
     - "direct call": it names this changed function.
     - "nearness": it is this very test, whose names lead to a change that no test is seen to run.
     - "process": it starts a process, in which changed code may run unseen. There is no subject.
-    - "place": it makes this place repeat a query, a request or a command.
+    - "place": it makes this place repeat a query, a request or a command, or send a read that may be new.
     """
 
     kind: Literal["change", "direct call", "line", "process", "nearness", "place"]
@@ -83,6 +87,8 @@ def needs_of(counted: Sequence[Counted]) -> Needs:
     for test in counted:
         for need, amount in _needs_served_by(test):
             amounts_by_need[need][test.test] = amount
+    for label, name in _reads_that_may_be_new(counted):
+        amounts_by_need[Need("place", label)][name] = 1
     for name in varied(_nearest(counted))[: thresholds.TESTS_NEAR_A_CHANGE]:
         amounts_by_need[Need("nearness", name)][name] = 1
 
@@ -105,10 +111,18 @@ def _needs_served_by(test: Counted) -> Iterator[tuple[Need, int]]:
         yield Need("line", line), test.hits[line]
     if test.starts_a_process:
         yield Need("process", ""), 1
-    may_be_affected = bool(test.changes) or test.distance is not None
     for place, count in sorted(test.repeats.items()):
-        if may_be_affected and count >= thresholds.LEAST_REPEATS_OF_A_PLACE:
+        if test.may_be_affected and count >= thresholds.LEAST_REPEATS_OF_A_PLACE:
             yield Need("place", place), count
+
+
+def _reads_that_may_be_new(counted: Sequence[Counted]) -> Iterator[tuple[str, str]]:
+    """Yields each read that only tests near the patch send, with each of them. On more rows, it may be an N+1."""
+    old_reads = {label for test in counted if not test.may_be_affected for label in test.sent.reads_of_sqlite}
+    for test in counted:
+        for label in test.sent.reads_of_sqlite:
+            if label not in old_reads and test.is_unedited:
+                yield label, test.test
 
 
 def _nearest(counted: Sequence[Counted]) -> list[str]:

@@ -90,7 +90,7 @@ LEAST_TESTS = 12
 MOST_TESTS_FOR_PLACES = 24
 """A large application repeats some query in hundreds of places. Those nearest to the patch come first."""
 LEAST_REPEATS_OF_A_PLACE = 3
-"""A place needs a test from so many repeats in one call. Fewer cannot block, as `SENDS` has it."""
+"""A place needs a test from so many repeats in one call. Fewer block only on more rows, as `SENDS` has it."""
 TESTS_NEAR_A_CHANGE = 6
 """So many are chosen by name for a constant, a template or a dependency, which no test is seen to run."""
 STEPS_BY_NAME = 4
@@ -603,6 +603,9 @@ DISCOUNT_FOR_MANY_CALLS = 10
 """The busyness of a series of calls is divided by this, since many calls are always busy."""
 DISCOUNT_FOR_THE_SAME_KIND = 4
 """A promise is divided by this for each followed recipe of its kind, which would most likely show the same."""
+DISCOUNT_FOR_THE_SAME_COLLECTION = 2
+"""A recipe without a lead ranks this much lower for each time that one of its collections was followed, in any call
+of its function. An argument in yet another order would otherwise keep the object's state from ever getting a turn."""
 DISCOUNT_FOR_THE_SAME_CALL = 1.3
 """It is also divided by this for each followed recipe of its call, so that other calls get a turn."""
 LARGEST_DISCOUNT = 300

@@ -15,7 +15,11 @@ from pytest_maremark.costs.blaming import blame
 from pytest_maremark.costs.changed_code import ChangedCode, Target
 from pytest_maremark.costs.choosing import Counted, choose, densest, needs_of
 from pytest_maremark.costs.confirming import Sample, confirm_counts, confirm_times
-from pytest_maremark.costs.inside.sends.records import Counts, Place, Send, Sighting
+from pytest_maremark.costs.enlarging.recipes import Recipe
+from pytest_maremark.costs.enlarging.slots import Step
+from pytest_maremark.costs.enlarging.subjects import Subject, Tried
+from pytest_maremark.costs.enlarging.trials import Outcome
+from pytest_maremark.costs.inside.sends.records import NOTHING_SENT, Counts, Place, Send, Sighting
 from pytest_maremark.costs.judging import has_risen
 from pytest_maremark.costs.leads import Lead, Search, first_line
 from pytest_maremark.costs.metrics.rows import lost_bounds
@@ -180,3 +184,27 @@ def test_a_scan_has_lost_a_bound_unless_it_takes_the_place_of_several_look_ups(l
     before = counts_of("SELECT ... FROM users WHERE email = ?", look_ups)
     after = counts_of("SELECT ... FROM users", scans)
     assert bool(list(lost_bounds(before, after))) == is_lost
+
+
+@pytest.mark.parametrize(("turns", "expected"), [(0, "argument"), (2, "state")])
+def test_a_collection_without_a_turn_comes_before_a_busier_one_that_had_some(turns, expected):
+    def tried(name, microseconds):
+        outcome = Outcome(microseconds, in_changed_code=microseconds, lines=1, raised="")
+        return Tried(Recipe((((Step(False, name),), "equal"),)), outcome, outcome)
+
+    followed = Counter({(Step(False, "argument"),): turns})
+    subject = Subject(None, (), [], None, None, [], followed, waiting=[tried("argument", 2000), tried("state", 1000)])
+    assert subject.next_to_follow.recipe.paths_of_collections == [(Step(False, expected),)]
+
+
+def test_a_read_that_only_tests_of_the_change_send_gets_its_test_even_if_that_is_slow():
+    def sending(*reads):
+        return NOTHING_SENT._replace(reads_of_sqlite=list(reads))
+
+    tests = [
+        counted("quick", {F: 9}, sent=sending("common")),
+        counted("slow", {F: 1}, sent=sending("common", "new"), seconds=2),
+        counted("old_read", {F: 1}, sent=sending("old")),
+        counted("far_from_the_patch", {}, sent=sending("old")),
+    ]
+    assert chosen_among(tests) == {"quick", "slow"}

@@ -84,6 +84,11 @@ class Recipe(NamedTuple):
         return [method for _, method in self.parts if isinstance(method, str)]
 
     @property
+    def paths_of_collections(self) -> list[Path]:
+        """The slots that it gives a filling, which may also be numbers."""
+        return [path for path, method in self.parts if isinstance(method, str)]
+
+    @property
     def width(self) -> int:
         """The number of characters or items that one more repeat adds."""
         widths = [_repeated_characters(pieces) for pieces in self.texts]

@@ -11,6 +11,7 @@ recipe is to try it at ever larger counts. A *slot* is a place in the arguments 
 """
 
 import functools
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ from .findings import Findings
 from .following import Following
 from .proposals import Proposer, recipes_of_statements
 from .recipes import Recipe
-from .slots import Slot, parameter_of
+from .slots import Path, Slot, parameter_of
 from .subjects import Subject, Tried
 from .trials import Describing, Description
 
@@ -50,6 +51,8 @@ class Schedule:
         self._findings = findings
         self._metric = metric
         self._subjects: list[Subject] = []
+        self._followed_collections: dict[str, Counter[Path]] = defaultdict(Counter)
+        """Each function has its own count."""
         # Both of these count each step by the weight of its subject.
         self._batches_tried = 0.0
         self._recipes_followed = 0.0
@@ -109,9 +112,10 @@ class Schedule:
                 candidates.append(_Candidate(subject, tried))
         if not candidates:
             return False
-        best = max(candidates, key=lambda candidate: candidate.subject.promise_of(candidate.tried))
+        best = max(candidates, key=lambda candidate: candidate.subject.rank_of(candidate.tried))
         best.subject.waiting.remove(best.tried)
         best.subject.followed_kinds[best.tried.kind] += 1
+        best.subject.followed_collections.update(best.tried.recipe.paths_of_collections)
         following = Following(best.subject, best.tried, self._findings)
         following.run()
         least_weight = thresholds.WEIGHT_OF_A_LONG_FOLLOWING if following.took_long else 1
@@ -171,7 +175,8 @@ class Schedule:
         if not call.function:
             can_be_repeated = patch.statements and patch.statements == parent.statements
             recipes = recipes_of_statements(patch.statements) if can_be_repeated else None
-        return Subject(call, patch.parameters, slots, proposer, recipes, texts_for_patterns)
+        followed_collections = self._followed_collections[call.function]
+        return Subject(call, patch.parameters, slots, proposer, recipes, texts_for_patterns, followed_collections)
 
     @functools.cached_property
     def _slow_texts(self) -> list[SlowText]:

@@ -110,6 +110,8 @@ class Subject:
     """It is None once there is no more to try."""
     slow_texts: list[SlowText]
     """Its recipes may hold these."""
+    followed_collections: Counter[Path]
+    """So many followed recipes have enlarged each. All calls of one function share this."""
     seen: set[Recipe] = field(default_factory=set)
     """These recipes have been tried."""
     waiting: list[Tried] = field(default_factory=list)
@@ -142,12 +144,17 @@ class Subject:
         discount_for_this_call = thresholds.DISCOUNT_FOR_THE_SAME_CALL ** self.followed_kinds.total()
         return float(tried.promise / discount_for_its_kind / discount_for_this_call)
 
+    def rank_of(self, tried: Tried) -> float:
+        """The recipe with the highest is followed first. A collection that has had no turn yet gains on the others."""
+        turns = [self.followed_collections[path] for path in tried.recipe.paths_of_collections if not tried.lead]
+        return float(self.promise_of(tried) / thresholds.DISCOUNT_FOR_THE_SAME_COLLECTION ** max(turns, default=0))
+
     @property
     def next_to_follow(self) -> Tried | None:
         """The most promising recipe that waits, or None once little is left of even its promise."""
         if not self.waiting:
             return None
-        tried = max(self.waiting, key=self.promise_of)
+        tried = max(self.waiting, key=self.rank_of)
         has_promise_left = self.promise_of(tried) > tried.promise / thresholds.LARGEST_DISCOUNT
         return tried if has_promise_left else None
 

@@ -153,7 +153,7 @@ class Trying(NamedTuple):
 
 def _enlarged_parts_of(arguments: dict[str, Any], recipe: Recipe) -> list[Any]:
     """Returns the collections that a recipe has enlarged, and their items."""
-    collections = [value_at(arguments, path) for path, method in recipe.parts if isinstance(method, str)]
+    collections = [value_at(arguments, path) for path in recipe.paths_of_collections]
     return [*collections, *gc.get_referents(*collections)]
 
 

@@ -76,7 +76,10 @@ class _CountingPlugin:
         for send, fetched in counts.rows.items():
             if fetched > counts.total[send]:  # A look-up of single rows has no limit to lose.
                 rows[send.label] = max(fetched, rows.get(send.label, 0))
-        summary = Summary(_largest_of_each(counts.loops), counts.blocking, rows, self._uncounted.take())
+        reads = {send.label for send in counts.total if send.metric == queries.NAME and send.is_a_read}
+        reads_of_sqlite = sorted(reads) if counts.uses_sqlite else []
+        loops = _largest_of_each(counts.loops)
+        summary = Summary(loops, counts.blocking, rows, self._uncounted.take(), reads_of_sqlite)
         outcome = self._running_outcome()
         if outcome and summary != NOTHING_SENT:
             outcome.sent = list(summary)

@@ -129,12 +129,16 @@ def _hook_sqlite_classes(connection_class: type, cursor_class: type) -> None:
 def _count_in_sqlite(receiver: object, statement: str, parameters: object = None) -> Afterwards | None:
     if not isinstance(statement, str):
         return None
-    if Tally.running and Tally.running.before_sqlite:
-        Tally.running.before_sqlite(getattr(receiver, "connection", receiver), statement)
+    tally = Tally.running
+    if tally is None:
+        return None
+    tally.has_seen_sqlite = True
+    if tally.before_sqlite:
+        tally.before_sqlite(getattr(receiver, "connection", receiver), statement)
     in_progress = list(_sent_by_sqlalchemy.values())  # a copy, since another thread may change the dictionary
     if all(statement != counted for counted, _ in in_progress):
         _note_query(statement, parameters, _MAPPER_MODULES)
-    return _count_each_row if Tally.running and Tally.running.is_exact else None
+    return _count_each_row if tally.is_exact else None
 
 
 class _CountingFactory:

@@ -80,11 +80,13 @@ class Summary(NamedTuple):
     """By the label of a send, the rows that it fetched."""
     uncounted: list[str]
     """The libraries through which the project has connected to a server, and whose sends are not counted."""
+    reads_of_sqlite: list[str]
+    """The labels of its reads, if it uses SQLite, where the gate can give it more rows."""
 
     @staticmethod
     def from_json(fields: list[Any]) -> "Summary":
-        loops, blocking, rows, uncounted = fields
-        return Summary(_sightings_from_json(loops), _sightings_from_json(blocking), rows, uncounted)
+        loops, blocking, rows, uncounted, reads = fields
+        return Summary(_sightings_from_json(loops), _sightings_from_json(blocking), rows, uncounted, reads)
 
 
 def _sightings_from_json(lists: list[Any]) -> list[Sighting]:
@@ -92,7 +94,7 @@ def _sightings_from_json(lists: list[Any]) -> list[Sighting]:
     return [sighting._replace(path=tuple(map(Place._make, sighting.path))) for sighting in sightings]
 
 
-NOTHING_SENT = Summary([], [], {}, [])
+NOTHING_SENT = Summary([], [], {}, [], [])
 
 
 @dataclass
@@ -107,6 +109,7 @@ class Counts:
     """The look-ups that were sent for several keys."""
     blocking: list[Sighting] = field(default_factory=list)
     """The sends, connections and sleeps for which an event loop had to wait."""
+    uses_sqlite: bool = False
 
     def under(self, statement: str) -> "Counts":
         """Returns the sends and the loops of one of the test's statements."""

@@ -97,6 +97,7 @@ class Tally:
         """The group of the latest send, if that was the project's. Rows that are fetched later belong to it."""
         self.out_of_sight: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         """Returns a context in which no meter sees our work."""
+        self.has_seen_sqlite = False
         self.before_sqlite: Callable[[Any, str], None] | None = None
         """It is called with SQLite's connection and each statement that this is about to execute."""
         self.senders = Senders(places)
@@ -117,6 +118,8 @@ class Tally:
             # These are copies, since another thread may still be adding.
             _add_up(list(self._groups.values()), counts)
             counts.blocking = [sighting._replace(times=times) for sighting, times in list(self._blocking.items())]
+            counts.uses_sqlite = self.has_seen_sqlite
+            self.has_seen_sqlite = False
             self._groups.clear()
             self._blocking.clear()
             self._examined_sends = 0
