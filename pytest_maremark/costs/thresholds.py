@@ -604,7 +604,7 @@ DISCOUNT_FOR_MANY_CALLS = 10
 DISCOUNT_FOR_THE_SAME_KIND = 4
 """A promise is divided by this for each followed recipe of its kind, which would most likely show the same."""
 DISCOUNT_FOR_THE_SAME_COLLECTION = 2
-"""A recipe without a lead ranks this much lower for each time that one of its collections was followed, in any call
+"""A recipe without a lead ranks this much lower for each time that its collections were followed, in any call
 of its function. An argument in yet another order would otherwise keep the object's state from ever getting a turn."""
 DISCOUNT_FOR_THE_SAME_CALL = 1.3
 """It is also divided by this for each followed recipe of its call, so that other calls get a turn."""

@@ -192,7 +192,7 @@ def test_a_collection_without_a_turn_comes_before_a_busier_one_that_had_some(tur
         outcome = Outcome(microseconds, in_changed_code=microseconds, lines=1, raised="")
         return Tried(Recipe((((Step(False, name),), "equal"),)), outcome, outcome)
 
-    followed = Counter({(Step(False, "argument"),): turns})
+    followed = Counter({frozenset([(Step(False, "argument"),)]): turns})
     subject = Subject(None, (), [], None, None, [], followed, waiting=[tried("argument", 2000), tried("state", 1000)])
     assert subject.next_to_follow.recipe.paths_of_collections == [(Step(False, expected),)]
 

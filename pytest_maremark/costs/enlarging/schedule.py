@@ -51,7 +51,7 @@ class Schedule:
         self._findings = findings
         self._metric = metric
         self._subjects: list[Subject] = []
-        self._followed_collections: dict[str, Counter[Path]] = defaultdict(Counter)
+        self._followed_collections: dict[str, Counter[frozenset[Path]]] = defaultdict(Counter)
         """Each function has its own count."""
         # Both of these count each step by the weight of its subject.
         self._batches_tried = 0.0
@@ -115,7 +115,7 @@ class Schedule:
         best = max(candidates, key=lambda candidate: candidate.subject.rank_of(candidate.tried))
         best.subject.waiting.remove(best.tried)
         best.subject.followed_kinds[best.tried.kind] += 1
-        best.subject.followed_collections.update(best.tried.recipe.paths_of_collections)
+        best.subject.followed_collections[frozenset(best.tried.recipe.paths_of_collections)] += 1
         following = Following(best.subject, best.tried, self._findings)
         following.run()
         least_weight = thresholds.WEIGHT_OF_A_LONG_FOLLOWING if following.took_long else 1

@@ -110,8 +110,8 @@ class Subject:
     """It is None once there is no more to try."""
     slow_texts: list[SlowText]
     """Its recipes may hold these."""
-    followed_collections: Counter[Path]
-    """So many followed recipes have enlarged each. All calls of one function share this."""
+    followed_collections: Counter[frozenset[Path]]
+    """So many followed recipes have enlarged each such group. All calls of one function share this."""
     seen: set[Recipe] = field(default_factory=set)
     """These recipes have been tried."""
     waiting: list[Tried] = field(default_factory=list)
@@ -146,8 +146,11 @@ class Subject:
 
     def rank_of(self, tried: Tried) -> float:
         """The recipe with the highest is followed first. A collection that has had no turn yet gains on the others."""
-        turns = [self.followed_collections[path] for path in tried.recipe.paths_of_collections if not tried.lead]
-        return float(self.promise_of(tried) / thresholds.DISCOUNT_FOR_THE_SAME_COLLECTION ** max(turns, default=0))
+        if tried.lead:
+            return self.promise_of(tried)
+        its_own = tried.recipe.paths_of_collections
+        turns = sum(count for group, count in self.followed_collections.items() if group and group.issubset(its_own))
+        return float(self.promise_of(tried) / thresholds.DISCOUNT_FOR_THE_SAME_COLLECTION**turns)
 
     @property
     def next_to_follow(self) -> Tried | None:
