@@ -137,7 +137,8 @@ def _those_that_work(search: Search, test: KeptCall, trials: Iterable[CountingWi
 
 def _try(test: KeptCall, trial: CountingWithCopies) -> WithMoreRows | None:
     """Returns None unless both trees had the same rows, and came as far with them."""
-    parent, patch = test.try_on_both_sides(trial, thresholds.STEP_SECONDS)
+    seconds = thresholds.STEP_SECONDS + thresholds.PATIENCE_FOR_MORE_ROWS * test.compared.counted.seconds
+    parent, patch = test.try_on_both_sides(trial, seconds)
     if not isinstance(parent, Outcome) or not isinstance(patch, Outcome):
         return None
     if not patch.added.rows or parent.added != patch.added or parent.raised != patch.raised:

@@ -301,6 +301,8 @@ COPIES_FOR_A_LOOP = 9
 """Each row gets so many copies. One look-up then becomes ten, which is well past `SENDS` and still quick."""
 COPIES_FOR_A_BOUND = 299
 """Here one row becomes 300, which is more than twice the longest usual page."""
+PATIENCE_FOR_MORE_ROWS = 10
+"""A trial gets this many times its test's seconds in the user's run, and `STEP_SECONDS` more."""
 MOST_COPIED_ROWS = 3_000
 """A test that has many rows already gets fewer copies, since a mapper takes about a second for so many."""
 

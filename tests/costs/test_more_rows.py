@@ -143,6 +143,12 @@ def test_a_unique_text_keeps_its_form_and_other_texts_stay(db):
     assert len({uuid.UUID(token.decode()) for _, token in rows}) == 4
 
 
+def test_unique_texts_that_differ_only_at_their_start_all_get_their_copies(db):
+    tokens = ["u1", "u2", "a@example.com", "b@example.com"]
+    db.executemany("insert into authors (token) values (?)", [(token,) for token in tokens])
+    assert copy_rows(db, Copies("authors", 3)).rows == 15
+
+
 def test_rows_that_vary_in_all_values_are_not_found_by_a_condition(db):
     copy_rows(db, Copies("books", 5, varies_all_values=True))
     found = "select count(*) from books where shelf = 7 or author = 1 or title = 'Rain'"

@@ -22,7 +22,10 @@ if TYPE_CHECKING:  # The gate imports no library whose sends it counts.
 _STEP_OF_A_NUMBER = 1_000_000
 """Each copy adds this to a number, which leaves room for all the rows that a test has."""
 _FIRST_PREFIX = 3000
-"""A number from here on replaces the first four characters of a text. A date, a UUID or an address then stays one."""
+"""Each copy of a text begins with a number from here on. It has four digits, as a year does."""
+_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-*"
+_UUID = "[0-9a-f]" * 8 + "?" * 24 + "*"
+"""In these two, which are patterns for `GLOB`, the number replaces the first characters, so that the form stays."""
 
 
 class Copies(NamedTuple):
@@ -157,8 +160,10 @@ def _statement_that_copies(
 def _varied(value: str) -> str:
     """Returns the SQL for a copy's value. It depends only on the original's, so a key and a reference to it agree."""
     number = f"{value} + copy.number * {_STEP_OF_A_NUMBER}"
-    text = f"({_FIRST_PREFIX} + copy.number) || substr({value}, {len(str(_FIRST_PREFIX)) + 1})"
-    # JSON and a time of day do not begin with four characters that a number can replace.
+    has_a_form = f"{value} GLOB '{_DATE}' OR {value} GLOB '{_UUID}'"
+    rest = f"CASE WHEN {has_a_form} THEN substr({value}, {len(str(_FIRST_PREFIX)) + 1}) ELSE {value} END"
+    text = f"({_FIRST_PREFIX} + copy.number) || {rest}"
+    # JSON and a time of day cannot begin with that number.
     must_stay = f"typeof({value}) = 'blob' OR substr({value}, 1, 1) IN ('{{', '[', '\"') OR {value} GLOB '??:??*'"
     return f"CASE WHEN {must_stay} THEN {value} WHEN typeof({value}) = 'text' THEN {text} ELSE {number} END"
 
