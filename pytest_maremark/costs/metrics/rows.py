@@ -22,7 +22,6 @@ from pytest_maremark.costs import judging, more_rows, thresholds
 from pytest_maremark.costs.comparing import Compared
 from pytest_maremark.costs.confirming import Sample
 from pytest_maremark.costs.ids import path_in
-from pytest_maremark.costs.inside.first_run import FirstRun
 from pytest_maremark.costs.inside.sends.records import Counts, Send
 from pytest_maremark.costs.inside.sends.sql import outside_brackets
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
@@ -33,7 +32,7 @@ from pytest_maremark.record.decision import CostFinding
 from pytest_maremark.record.events import Cause, Weighing
 from pytest_maremark.record.text import clip
 
-from .sends import targets_under
+from .sends import fresh_counts, targets_under
 
 _LIMIT = re.compile(r" (?:LIMIT \?(?:, ?\?)?|OFFSET \?(?: ROWS)?|FETCH (?:FIRST|NEXT) \? ROWS? ONLY)", re.IGNORECASE)
 _AGGREGATE = re.compile(r"^SELECT \w+ ?\(", re.IGNORECASE)
@@ -84,7 +83,7 @@ class Rows(SearchedMetric):
         leads = []
         with_few_rows = []
         for compared, lost in worst_by_label.values():
-            lead = self._lead(search, compared, lost, limits, functools.partial(_count_again, compared))
+            lead = self._lead(search, compared, lost, limits, functools.partial(fresh_counts, compared))
             if lead.may_block and _is_done_in_python(search, lead.suspects, lost):
                 search.report(self, search.with_its_causes(lead, structs.replace(lead.line, basis="unbounded")))
             elif limits.lowest.lies_between(lost.rows.parent, lost.rows.patch):
@@ -145,12 +144,6 @@ def _replaces_a_loop(search: Search, suspect: Suspect, old: Send) -> bool:
     copies = more_rows.copies_for_a_loop(old, suspect.compared.parent.counts)
     with more_rows.with_more_rows(search, suspect, copies) as ways:
         return any(way.counts.parent.in_one_call[old] > way.counts.patch.in_one_call[suspect.send] for way in ways)
-
-
-def _count_again(compared: Compared, count: int) -> list[CountsOfBoth]:
-    meter = FirstRun(compared.test, most_calls=0, most_peaks=0)
-    pairs = compared.sessions.repeat(compared.test, meter, count, at_once=compared.may_run_at_once)
-    return [CountsOfBoth(pair.parent.reading.counts, pair.patch.reading.counts) for pair in pairs]
 
 
 def _keep_the_worst(compared: Compared, worst_by_label: dict[str, tuple[Compared, _LostBound]]) -> None:

@@ -193,7 +193,8 @@ class Sends(SearchedMetric):
     def _lead_of_the_best(self, search: Search, shown: Sequence[_Shown], limits: Limits) -> Lead:
         """Makes one lead of the tests that show one cause. It follows the test with the most repeats."""
         best = max(shown, key=lambda entry: entry.move.repeats.after)
-        lead = self._lead(search, best, limits, functools.partial(_count_again, best))
+        count_again = functools.partial(fresh_counts, best.compared, may_start_anew=best.move.blocks)
+        lead = self._lead(search, best, limits, count_again)
         other_tests = {entry.compared.test for entry in shown} - {best.compared.test}
         lead.line = structs.replace(lead.line, also_in=sorted(other_tests))
         return lead
@@ -236,11 +237,11 @@ class Sends(SearchedMetric):
         return samples if move.blocks or are_all_equal else []
 
 
-def _count_again(shown: _Shown, count: int) -> list[CountsOfBoth]:
-    compared, move = shown
+def fresh_counts(compared: Compared, count: int, *, may_start_anew: bool = False) -> list[CountsOfBoth]:
+    """Runs a test so often on both trees, and returns what it sends in those pairs that pass."""
     meter = FirstRun(compared.test, most_calls=0, most_peaks=0)
     pairs = compared.sessions.repeat(compared.test, meter, count, at_once=compared.may_run_at_once)
-    if len(pairs) < count and move.blocks:  # The test passes only once in a process.
+    if len(pairs) < count and may_start_anew:  # The test passes only once in a process.
         pairs = compared.sessions.in_new_processes(compared.test, meter, count, is_warm=False)
     return [CountsOfBoth(pair.parent.reading.counts, pair.patch.reading.counts) for pair in pairs]
 
