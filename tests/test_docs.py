@@ -66,7 +66,8 @@ def test_the_readmes_first_command_shows_a_rejection(project, capfd):
     assert project.shell(f"python {ROOT / 'docs/examples/try_the_gate.py'}", options) == 0
     output = capfd.readouterr().out
     assert "4 times: select ... from customers where id = ?" in output
-    assert "to pin it: assert not shop.is_ours('ashop.example')" in output
+    # The search follows the bytecode, so the first character depends on the version of Python.
+    assert re.search(r"to pin it: assert not shop\.is_ours\('[^.]shop\.example'\)", output)
 
 
 def test_djangos_writes_are_rolled_back(project):
