@@ -9,14 +9,12 @@ The test's mocks are still in place there, so this file uses `posix` and not `os
 import contextlib
 import stat
 import sys
+from io import SEEK_CUR, SEEK_SET
 from typing import NamedTuple
 
 if sys.platform != "win32":
     import fcntl
     import posix
-
-_SEEK_SET = 0
-_SEEK_CUR = 1
 
 
 class OpenFile(NamedTuple):
@@ -37,7 +35,7 @@ if sys.platform != "win32":
                 if stat.S_ISREG(status.st_mode):
                     can_be_written = fcntl.fcntl(descriptor, fcntl.F_GETFL) & posix.O_RDWR
                     content = posix.pread(descriptor, status.st_size, 0) if can_be_written else None
-                    files.append(OpenFile(descriptor, posix.lseek(descriptor, 0, _SEEK_CUR), content))
+                    files.append(OpenFile(descriptor, posix.lseek(descriptor, 0, SEEK_CUR), content))
         return files
 
     def restore(files: list[OpenFile]) -> None:
@@ -45,4 +43,4 @@ if sys.platform != "win32":
             if content is not None:
                 posix.pwrite(descriptor, content, 0)
                 posix.ftruncate(descriptor, len(content))
-            posix.lseek(descriptor, position, _SEEK_SET)
+            posix.lseek(descriptor, position, SEEK_SET)

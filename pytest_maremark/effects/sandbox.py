@@ -15,6 +15,7 @@ import errno
 import functools
 import stat
 import sys
+from io import SEEK_CUR, SEEK_SET
 
 from . import entering, sealing, seccomp
 from .seccomp import ALLOW, ERROR, Rule, has_bits
@@ -37,8 +38,6 @@ _O_RDWR = 0o2
 _O_CREAT = 0o100
 _O_TRUNC = 0o1000
 _O_APPEND = 0o2000
-_SEEK_SET = 0
-_SEEK_CUR = 1
 _FIONBIO = 0x5421
 _FIOCLEX = 0x5451
 _PROT_READ = 1
@@ -200,8 +199,8 @@ if sys.platform == "linux":
         else:
             substitute = posix.open(path, posix.O_RDONLY)
         with contextlib.suppress(OSError):
-            position = posix.lseek(descriptor, 0, _SEEK_CUR)
-            posix.lseek(substitute, position, _SEEK_SET)
+            position = posix.lseek(descriptor, 0, SEEK_CUR)
+            posix.lseek(substitute, position, SEEK_SET)
         return substitute
 
     def _protect_shared_memory() -> None:

@@ -10,6 +10,7 @@ The test's mocks are still in place in the fork, so this file uses `posix` and n
 import contextlib
 import stat
 import sys
+from io import SEEK_CUR, SEEK_SET
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -21,9 +22,6 @@ if sys.platform != "win32":
 
 LARGEST_COPIED_FILE_BYTES = 2**24
 """A sandbox copies an open file only up to this size, since it does so for every call that is kept."""
-
-_SEEK_SET = 0
-_SEEK_CUR = 1
 
 
 def seal(guard: "Guard", keep_open: int, private_folder: str) -> None:
@@ -62,6 +60,6 @@ def _private_copy(descriptor: int, folder: str) -> int:
     posix.unlink(path)
     posix.write(copy, posix.pread(descriptor, size, 0))
     with contextlib.suppress(OSError):
-        position = posix.lseek(descriptor, 0, _SEEK_CUR)
-        posix.lseek(copy, position, _SEEK_SET)
+        position = posix.lseek(descriptor, 0, SEEK_CUR)
+        posix.lseek(copy, position, SEEK_SET)
     return copy
