@@ -26,6 +26,7 @@ from .leads import Search
 from .statements import table_of, tables_of
 
 _TOO_MANY = "the patch adds more queries than are tried on more rows"
+_NO_MORE_ROWS = "a query changed in a test that could not be given more rows"
 _WORD = re.compile(r"\w+")
 
 
@@ -58,15 +59,21 @@ class WithMoreRows:
 def best_suspects(search: Search, reads: Iterable[Suspect], metric: str) -> list[Suspect]:
     """Returns each of these reads in the test that sends it most often. Tells the account of any that are too many."""
     best_by_label: dict[str, Suspect] = {}
-    for suspect in sorted(reads, key=lambda suspect: -suspect.compared.patch.counts.total[suspect.send]):
-        # A test with effects has its rows on a server, which no fork can reach.
-        if not suspect.compared.has_effects and suspect.send.function not in search.blocked_for:
+    for suspect in sorted(reads, key=_rank_of):
+        if suspect.send.function not in search.blocked_for:
             best_by_label.setdefault(suspect.send.label, suspect)
     # A statement without a condition may be what a loop goes through, but more often it is only one more query.
-    suspects = sorted(best_by_label.values(), key=lambda suspect: not _condition_of(suspect.send))
+    suspects = sorted(
+        best_by_label.values(), key=lambda suspect: (suspect.compared.has_effects, not _condition_of(suspect.send))
+    )
     for suspect in suspects[thresholds.MOST_SUSPECT_READS :]:
         search.account.take_back(suspect.compared.counted.changes, _TOO_MANY, metric)
     return suspects[: thresholds.MOST_SUSPECT_READS]
+
+
+def _rank_of(suspect: Suspect) -> tuple[bool, int]:
+    """A test with effects comes last, since it has its rows on a server, which no fork can reach."""
+    return suspect.compared.has_effects, -suspect.compared.patch.counts.total[suspect.send]
 
 
 def further_reads(compared: Compared) -> Iterator[Suspect]:
@@ -117,22 +124,32 @@ def _condition_of(read: Send) -> frozenset[str]:
 
 
 @contextlib.contextmanager
-def with_more_rows(search: Search, suspect: Suspect, ways: Sequence[Copies]) -> Iterator[Iterator[WithMoreRows]]:
-    """Yields the ways that work on both trees. Each is tried only when it is asked for, within this context."""
-    if search.cap.is_reached:
+def with_more_rows(
+    search: Search, suspect: Suspect, ways: Sequence[Copies], metric: str
+) -> Iterator[Iterator[WithMoreRows]]:
+    """Yields the ways that work on both trees. Each is tried only when it is asked for, within this context.
+
+    If none works, the suspect was not judged, and the account is told so.
+    """
+    has_worked = False
+
+    def those_that_work(test: KeptCall) -> Iterator[WithMoreRows]:
+        nonlocal has_worked
+        for copies in ways:
+            more_rows = _try(test, CountingWithCopies(suspect.send.statement, copies))
+            if more_rows:
+                has_worked = True
+                search.public.add(more_rows.evidence)  # It holds only the names of tables.
+                yield more_rows
+
+    if search.cap.is_reached or suspect.compared.has_effects:
         yield iter(())
-        return
-    with kept_whole(suspect.compared) as test:
-        trials = [CountingWithCopies(suspect.send.statement, copies) for copies in ways]
-        yield _those_that_work(search, test, trials) if test else iter(())
-
-
-def _those_that_work(search: Search, test: KeptCall, trials: Iterable[CountingWithCopies]) -> Iterator[WithMoreRows]:
-    for trial in trials:
-        more_rows = _try(test, trial)
-        if more_rows:
-            search.public.add(more_rows.evidence)  # It holds only the names of tables.
-            yield more_rows
+    else:
+        with kept_whole(suspect.compared) as test:
+            yield those_that_work(test) if test else iter(())
+    if not has_worked:
+        why = search.cap.reason if search.cap.is_reached else _NO_MORE_ROWS
+        search.account.take_back(suspect.compared.counted.changes, why, metric)
 
 
 def _try(test: KeptCall, trial: CountingWithCopies) -> WithMoreRows | None:

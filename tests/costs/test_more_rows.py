@@ -114,6 +114,16 @@ def test_reads_that_are_too_many_to_try_are_named(project, weigh):
     assert "since the patch adds more queries than are tried on more rows: lib.py::titles" in result.output
 
 
+def test_a_database_with_a_write_ahead_log_gets_no_rows_and_the_verdict_says_so(weigh):
+    tests = TESTS.replace("WHERE", 'tmp_path / "books.db"')
+    tests = tests.replace("db.executescript(", 'db.execute("pragma journal_mode = wal"); db.executescript(')
+    edits = [("lib.py", *A_LOOP), ("lib.py", *A_SEARCH_IN_PYTHON)]
+    result = weigh(["queries", "rows"], {"lib.py": LIBRARY, "test_a.py": tests}, edits)
+    assert costs_in(result) == [("on_a_shelf", "queries", "listed")]
+    reason = "since a query changed in a test that could not be given more rows"
+    assert f"Not weighed, {reason}: lib.py::by_name, lib.py::on_a_shelf" in result.output
+
+
 @pytest.fixture
 def db():
     with contextlib.closing(sqlite3.connect(":memory:")) as db:

@@ -93,11 +93,12 @@ class Rows(SearchedMetric):
         search.follow_each(self, leads)
         for suspect in more_rows.best_suspects(search, with_few_rows, self.name):
             _, lost = worst_by_label[suspect.send.label]
-            if not _replaces_a_loop(search, suspect, lost.old):
+            if not _replaces_a_loop(search, suspect, lost.old, self.name):
                 self._report_on_more_rows(search, suspect, limits)
 
     def _report_on_more_rows(self, search: Search, suspect: Suspect, limits: Limits) -> None:
-        with more_rows.with_more_rows(search, suspect, more_rows.copies_for_a_bound(suspect.send)) as ways:
+        copies = more_rows.copies_for_a_bound(suspect.send)
+        with more_rows.with_more_rows(search, suspect, copies, self.name) as ways:
             for way in ways:
                 for lost in lost_bounds(*way.counts):
                     if lost.new == suspect.send and limits.lowest.lies_between(lost.rows.parent, lost.rows.patch):
@@ -139,10 +140,10 @@ class Rows(SearchedMetric):
         return Lead(line, take, is_timed=False, may_block=limits.blocks_from is not None, suspects=suspects)
 
 
-def _replaces_a_loop(search: Search, suspect: Suspect, old: Send) -> bool:
+def _replaces_a_loop(search: Search, suspect: Suspect, old: Send, metric: str) -> bool:
     """With one row, the look-up of an N+1 that the patch mends seems a single statement that has lost its bound."""
     copies = more_rows.copies_for_a_loop(old, suspect.compared.parent.counts)
-    with more_rows.with_more_rows(search, suspect, copies) as ways:
+    with more_rows.with_more_rows(search, suspect, copies, metric) as ways:
         return any(way.counts.parent.in_one_call[old] > way.counts.patch.in_one_call[suspect.send] for way in ways)
 
 

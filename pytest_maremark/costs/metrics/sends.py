@@ -125,7 +125,7 @@ class Sends(SearchedMetric):
 
     def _report_a_loop_of(self, search: Search, suspect: Suspect, limits: Limits) -> list[Weighing]:
         copies = more_rows.copies_for_a_loop(suspect.send, suspect.compared.patch.counts)
-        with more_rows.with_more_rows(search, suspect, copies) as ways:
+        with more_rows.with_more_rows(search, suspect, copies, self.name) as ways:
             for way in ways:
                 its_loops = [loop for loop in way.counts.patch.loops if loops.follows_the_data(search, loop)]
                 leads = []
