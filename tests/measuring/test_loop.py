@@ -18,8 +18,12 @@ from pytest_maremark.record.protocol import PROTOCOLS, RARE_CALLS
 
 
 class Machine:
-    def __init__(self, load=1):
+    def __init__(self, load=1, setup_s=0, wait_s=1e-6):
         self.now, self.load = 0.0, load
+        self.setup_s = setup_s
+        """This comes before each call."""
+        self.wait_s = wait_s
+        """This passes before the runner's process begins a batch."""
         self.calls = Counter()
 
     def measure(self, seconds, protocol="default", **fields):
@@ -47,9 +51,10 @@ class FakeRunner:
         self.machine, self.name, self.seconds = machine, name, seconds
 
     def run(self, iterations):
-        self.machine.now += self.seconds * iterations * self.machine.load + 1e-6
+        with_setup_s = (self.machine.setup_s + self.seconds) * iterations * self.machine.load
+        self.machine.now += self.machine.wait_s + with_setup_s
         self.machine.calls[self.name] += iterations
-        return Batch(int(self.seconds * iterations * 1e9))
+        return Batch(int(self.seconds * iterations * 1e9), with_setup_ns=int(with_setup_s * 1e9))
 
 
 @given(st.integers(2, 9))
@@ -78,6 +83,14 @@ def test_rare_calls_that_fit_the_time_are_met_on_a_busy_machine_too(call_s, load
     machine = Machine(load)
     machine.measure({"a": call_s, "b": call_s}, decided=lambda: True)
     assert (machine.calls["a"] >= RARE_CALLS, machine.now < 1.2) == (meets_them, True)
+
+
+@pytest.mark.parametrize(
+    ("setup_s", "wait_s", "size"), [(0, 4e-3, 250), (99e-6, 4e-3, 20), (99e-6, 0, 20), (4e-3, 0, 1)]
+)
+def test_a_setup_limits_the_size_of_a_batch_and_a_wait_for_a_core_does_not(setup_s, wait_s, size):
+    lines = Machine(setup_s=setup_s, wait_s=wait_s).measure({"a": 1e-6})
+    assert lines[-1].iterations == pytest.approx(size, rel=0.05)
 
 
 def test_close_rivals_share_a_batch_size():

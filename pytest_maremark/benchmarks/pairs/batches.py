@@ -77,7 +77,7 @@ class BatchServer:
                 runner = self._runners[name]
                 batch = run_without_full_collections(runner, iterations) if shares_a_core else runner.run(iterations)
                 self.times_us.append((batch.elapsed_ns - batch.preempted_ns) / iterations / 1000)
-                return messages.Timed(batch.elapsed_ns, batch.preempted_ns)
+                return messages.Timed(batch.elapsed_ns, batch.preempted_ns, batch.with_setup_ns)
             case messages.RunAlone(name, iterations, checkpoint):
                 return messages.RanAlone(share_in_spikes(self._runners[name], iterations, checkpoint))
             case messages.Profile(name, seconds):

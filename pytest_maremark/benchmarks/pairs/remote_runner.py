@@ -40,5 +40,5 @@ class RemoteRunner:
         with contextlib.suppress(WorkerLost):  # It is raised again when the worker is released.
             reply = self.worker.receive()
             if isinstance(reply, messages.Timed):
-                return Batch(reply.elapsed_ns, reply.preempted_ns)
+                return Batch(reply.elapsed_ns, reply.preempted_ns, reply.with_setup_ns)
         raise RunnerFailed(self.name, FAILED_IN_ITS_WORKER)

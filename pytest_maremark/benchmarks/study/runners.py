@@ -185,6 +185,7 @@ class CallRunner:
         """Makes the calls in as few timed regions as their setup allows. `renews_state` applies to each call."""
         self._batch_elapsed_ns = 0
         self._batch_preempted_ns = 0
+        start_ns = system.Clocks.wall_ns()
         with self._set_up(self._per_batch_positions):
             if renews_state or self._has_steps_around_calls:
                 for _ in range(iterations):
@@ -199,7 +200,8 @@ class CallRunner:
                     self._time_calls(self._rows_of_clones(row_count))
             else:
                 self._time_calls(itertools.repeat(None, iterations))
-        return Batch(self._batch_elapsed_ns, self._batch_preempted_ns)
+        with_setup_ns = system.Clocks.wall_ns() - start_ns
+        return Batch(self._batch_elapsed_ns, self._batch_preempted_ns, with_setup_ns)
 
     def _current_row(self) -> list[Any]:
         return [self._values[position] for position in self._per_call_positions]

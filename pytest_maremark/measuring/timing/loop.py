@@ -56,6 +56,8 @@ class Batch(NamedTuple):
     elapsed_ns: int
     preempted_ns: int = 0
     """The part of that time in which another process had the core."""
+    with_setup_ns: int = 0
+    """The time with the untimed work around the calls, in the process that made them. It is 0 if that is not known."""
 
 
 class Runner(Protocol):
@@ -260,11 +262,15 @@ class _Loop:
 
         end = clock() + self._schedule.warmup_s * len(indexes)
         for rounds_done in range(1, _MOST_WARM_UP_ROUNDS + 1):
+            sizes_just_run = list(sizes)
             for index in indexes:
                 size = sizes[index]
                 started = clock()
                 batch = self._trial.runners[index].run(size)
-                wall_s_per_call = max(clock() - started, 1e-9) / size
+                # Our own clock also counts how long a runner in another process waits for a core. On a busy machine
+                # that would pass for a slow setup, and leave a quick call alone in its batch, where it is cold.
+                with_setup_s = batch.with_setup_ns / 1e9 or clock() - started
+                wall_s_per_call = max(with_setup_s - batch.preempted_ns / 1e9, 1e-9) / size
                 timed_s_per_call = max(batch.elapsed_ns / size, 1) / 1e9
 
                 self._call_s[index] = min(self._call_s[index], timed_s_per_call)
@@ -272,7 +278,8 @@ class _Loop:
                 affordable_sizes[index] = max(affordable_sizes[index], affordable_size)
                 sizes[index] = min(wanted_size(index), size * _MOST_GROWTH)
 
-            are_fully_grown = all(sizes[index] == wanted_size(index) for index in indexes)
+            # A size that has not yet been run may rest on one cold batch.
+            are_fully_grown = sizes == sizes_just_run
             if clock() >= end and (are_fully_grown or rounds_done >= _ROUNDS_TO_GROW):
                 return
 

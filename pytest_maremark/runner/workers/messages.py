@@ -266,10 +266,11 @@ class Probed(Message):
 
 
 class Timed(Message):
-    """The time of one batch, and how much of that was lost to other processes."""
+    """The times of one batch, as `Batch` has them."""
 
     elapsed_ns: int
     preempted_ns: int
+    with_setup_ns: int
 
 
 class RanAlone(Message):
