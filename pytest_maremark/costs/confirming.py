@@ -85,29 +85,33 @@ def _blocks(samples: Sequence[Sample], limits: Limits) -> bool:
     return any(has_risen(before, after, limit) for limit in limits.blocking)
 
 
-def _is_listed(samples: Sequence[Sample], limits: Limits) -> bool:
-    """Returns whether the time has risen or fallen enough to be listed."""
-    before = [sample.parent for sample in samples]
-    after = [sample.patch for sample in samples]
-    return has_risen(before, after, limits.listed_from) or has_risen(after, before, limits.listed_from)
-
-
 def _is_settled(samples: Sequence[Sample], limits: Limits) -> bool:
     """Returns whether no more pairs are needed. The first verdict has few pairs, so it must be a clear one."""
     if len(samples) < thresholds.LEAST_PAIRS_OF_TIMES:
         return False
     is_past_the_first_verdict = len(samples) > thresholds.LEAST_PAIRS_OF_TIMES
+    before = [sample.parent for sample in samples]
+    after = [sample.patch for sample in samples]
     if limits.blocks_from and _blocks(samples, limits):
-        return is_past_the_first_verdict or _blocks_clearly(samples, limits.blocks_from)
+        return is_past_the_first_verdict or _is_clear(before, after, limits.blocks_from)
     if _most_may_block(samples, limits):
         return False
-    return is_past_the_first_verdict or _is_listed(samples, limits)
+    return is_past_the_first_verdict or _is_clearly_listed(before, after, limits.listed_from)
 
 
-def _blocks_clearly(samples: Sequence[Sample], limit: Rise) -> bool:
-    least_ratio = min(ratio_of(sample.parent, sample.patch) for sample in samples)
+def _is_clearly_listed(before: list[float], after: list[float], limit: Rise | None) -> bool:
+    """Returns whether the time has risen or fallen past this limit, in a way that a few pairs can show."""
+    if limit is None:
+        return False
+    lower, higher = sorted((before, after), key=statistics.median)
+    return has_risen(lower, higher, limit) and _is_clear(lower, higher, limit)
+
+
+def _is_clear(lower: list[float], higher: list[float], limit: Rise) -> bool:
+    """Returns whether a few pairs that are past a limit are unlikely to be so by chance."""
+    least_ratio = min(ratio_of(low, high) for low, high in zip(lower, higher, strict=True))
     is_far_past = least_ratio >= thresholds.FAR_PAST_THE_LIMIT * limit.ratio
-    is_long = statistics.median(sample.patch for sample in samples) >= thresholds.LONG_SAMPLE
+    is_long = statistics.median(higher) >= thresholds.LONG_SAMPLE
     return is_far_past or is_long
 
 

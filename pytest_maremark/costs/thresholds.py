@@ -220,7 +220,7 @@ TIMED_PAIRS = (2, 3, 9, 21)
 LEAST_PAIRS_OF_TIMES = 3
 """With fewer pairs, their range says nothing."""
 FAR_PAST_THE_LIMIT = 1.5
-"""Three pairs are enough to block if all are past the limit by this factor."""
+"""Three pairs are enough for a verdict if all are past the limit by this factor."""
 LONG_SAMPLE = 200_000
 """Three pairs are also enough of calls so long, since short disturbances average out in each."""
 MOST_NEW_PROCESSES = 2

@@ -1,5 +1,6 @@
 """Choosing, confirming, blaming and the account, in this process and with seeded noise."""
 
+import itertools
 import random
 from collections import Counter
 from types import SimpleNamespace
@@ -98,6 +99,17 @@ def blocks(take, take_in_new_processes=None):
 @pytest.mark.parametrize(("parent", "patch"), [(5000, 5000), (5000, 6500), (20, 200)])
 def test_noise_never_blocks_what_is_below_the_limit(parent, patch):
     assert not any(blocks(noisy(parent, patch, seed)) for seed in SEEDS)
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["a rise", "a fall"])
+@pytest.mark.parametrize(("first_ratios", "is_listed"), [((1.15, 2, 2.1), False), ((2, 2, 2.1), True)])
+def test_three_pairs_list_a_time_only_if_all_are_far_past_the_limit(sign, first_ratios, is_listed):
+    ratios = itertools.chain(first_ratios, itertools.repeat(1))
+
+    def take(count):
+        return [Sample(100, 100 * next(ratios) ** sign) for _ in range(count)]
+
+    assert bool(confirm_times(take, thresholds.TIME)) == is_listed
 
 
 def test_a_slowdown_past_the_limit_is_confirmed_through_noise():
