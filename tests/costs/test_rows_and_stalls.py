@@ -30,6 +30,33 @@ def test_a_lost_bound_blocks_and_one_that_was_dropped_on_purpose_does_not(weigh)
     assert len(result.decision["statements"]) == 4
 
 
+def test_a_limit_that_a_renamed_function_drops_on_purpose_does_not_block(weigh):
+    library = """
+        def newest(db):
+            return db.execute("select id from books where id < 1 limit 1").fetchone()
+        def page(db):
+            return db.execute("select title from books where id < 1 limit 50").fetchall()
+        def banner(db):
+            return bool(newest(db))
+        def shelf(db):
+            return page(db)
+    """
+    tests = SHELVES + "    def test_banner(db): assert lib.banner(db)\n    def test_shelf(db): assert lib.shelf(db)\n"
+    test_of_two_rows = "def test_two(db): db.execute('insert into books values (-1, 0)'); assert lib.all_new(db)[1]"
+    edits = [
+        ("lib.py", "def newest(", "def all_new("),
+        ("lib.py", "bool(newest(", "bool(all_new("),
+        ("lib.py", 'db.execute("select id from', 'list(db.execute("select id from'),
+        ("lib.py", ' limit 1").fetchone()', '"))'),
+        ("test_a.py", "def test_shelf(", f"{test_of_two_rows}\ndef test_shelf("),
+        ("lib.py", "def page(", "def first_page("),
+        ("lib.py", "return page(", "return first_page("),
+        ("lib.py", ' limit 50").fetchall()', '").fetchall()[:50]'),
+    ]
+    result = weigh(["rows"], {"lib.py": library, "test_a.py": tests}, edits)
+    assert costs_in(result) == [("first_page", "rows", "blocks")]
+
+
 OLD_COROUTINES = """
     import asyncio, threading, time, trio
     def compute():

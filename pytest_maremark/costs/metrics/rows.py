@@ -26,6 +26,7 @@ from pytest_maremark.costs.inside.sends.records import Counts, Send
 from pytest_maremark.costs.inside.sends.sql import outside_brackets
 from pytest_maremark.costs.leads import Lead, Search, SearchedMetric, first_line
 from pytest_maremark.costs.more_rows import CountsOfBoth, Suspect
+from pytest_maremark.costs.sides import PARENT
 from pytest_maremark.costs.statements import most_alike, table_of
 from pytest_maremark.costs.thresholds import Limits
 from pytest_maremark.record.decision import CostFinding
@@ -228,7 +229,7 @@ def _is_done_in_python(search: Search, targets: Sequence[str], lost: _LostBound)
     """Whether only the bound is gone, and the changed lines show that the project cuts or counts the rows itself."""
     if _which_rows(lost.old.shape) != _which_rows(lost.new.shape):
         return False
-    removed, added = _removed_and_added_text(search, targets)
+    removed, added = _removed_and_added_text(search, targets, lost.old)
     if lost.what == _LOST_ITS_AGGREGATE:
         return _count(_COUNTS_A_LIST, added) > _count(_COUNTS_A_LIST, removed)
     if _CUTS_A_LIST.search(added):
@@ -239,18 +240,20 @@ def _is_done_in_python(search: Search, targets: Sequence[str], lost: _LostBound)
 
 def _may_want_more_rows(search: Search, targets: Sequence[str], lost: _LostBound) -> bool:
     """Whether the changed lines take a limit or a condition away, and do not put one of Python's in its place."""
-    removed, added = _removed_and_added_text(search, targets)
+    removed, added = _removed_and_added_text(search, targets, lost.old)
     if _which_rows(lost.old.shape) != _which_rows(lost.new.shape):
         return _count(_FILTERS_A_LIST, added) <= _count(_FILTERS_A_LIST, removed)
-    # Code that took a single row still needs no more, or its test would not pass.
-    return _drops_a_limit(removed, added) and not _TAKES_ONE_ROW.search(removed)
+    # Code that took a single row still needs no more, unless a new or edited test fetches several.
+    still_needs_one_row = _TAKES_ONE_ROW.search(removed) and not _has_a_new_test(search, lost.new)
+    return _drops_a_limit(removed, added) and not still_needs_one_row
 
 
 def _drops_a_limit(removed: str, added: str) -> bool:
     return bool(_CUTS_A_LIST.search(removed)) or _count(_ASKS_FOR_A_LIMIT, removed) > _count(_ASKS_FOR_A_LIMIT, added)
 
 
-def _removed_and_added_text(search: Search, targets: Sequence[str]) -> tuple[str, str]:
+def _removed_and_added_text(search: Search, targets: Sequence[str], old: Send) -> tuple[str, str]:
+    """Returns the changed lines of these targets. A new one may be a removed function under another name."""
     removed_lines = []
     added_lines = []
     for name in targets:
@@ -258,7 +261,20 @@ def _removed_and_added_text(search: Search, targets: Sequence[str]) -> tuple[str
         lines = search.changed_text.lines_of(path_in(name))
         removed_lines += [lines.removed.get(number, "") for number in sorted(parent_numbers or ())]
         added_lines += [lines.added.get(number, "") for number in sorted(patch_numbers or ())]
+    if not search.changed.on_both_trees.issuperset(targets):
+        for path in sorted({path_in(name) for name in (*targets, old.function)}):
+            removed_lines += _removed_outside_all_targets(search, path)
     return "\n".join(removed_lines), "\n".join(added_lines)
+
+
+def _removed_outside_all_targets(search: Search, path: str) -> list[str]:
+    """Returns the lines of a file's removed functions and statements."""
+    in_targets: set[int] = set()
+    for name, numbers in search.changed.lines_on(PARENT).items():
+        if path_in(name) == path:
+            in_targets |= numbers
+    removed = search.changed_text.lines_of(path).removed
+    return [line for number, line in removed.items() if number not in in_targets]
 
 
 def _count(pattern: re.Pattern[str], text: str) -> int:
