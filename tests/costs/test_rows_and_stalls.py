@@ -47,7 +47,7 @@ def test_a_limit_that_a_renamed_function_drops_on_purpose_does_not_block(weigh):
         ("lib.py", "def newest(", "def all_new("),
         ("lib.py", "bool(newest(", "bool(all_new("),
         ("lib.py", 'db.execute("select id from', 'list(db.execute("select id from'),
-        ("lib.py", ' limit 1").fetchone()', '"))'),
+        ("lib.py", ' limit 1").fetchone()', '").fetchall())'),
         ("test_a.py", "def test_shelf(", f"{test_of_two_rows}\ndef test_shelf("),
         ("lib.py", "def page(", "def first_page("),
         ("lib.py", "return page(", "return first_page("),
