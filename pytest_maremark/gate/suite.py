@@ -122,7 +122,7 @@ def _untested_dependency_pins(patch: RecordedSide) -> Iterator[SuiteFinding]:
         if line.is_condas:
             detail = f"both sides ran on the installed {packages or 'packages'}, since conda's are not fetched"
         else:
-            detail = f"both sides ran on what is installed, since the gate cannot follow the change to {packages}"
+            detail = f"the gate cannot follow the change to {packages}, so what is installed stood in for it"
         yield SuiteFinding(id=path, reason="pins_not_tested", decision="spec_review", detail=detail)
 
 

@@ -296,3 +296,13 @@ def test_a_line_that_runs_late_in_a_busy_test_is_not_called_unrun(project, compa
     project.write({"lib.py": library})
     (change,) = [change for change in project.against().decision["changes"] if change["id"] == "lib.py::size"]
     assert change["unrun_lines"] == [6, 7]
+
+
+def test_a_class_that_is_returned_is_shown_by_its_own_name(compare):
+    files = {
+        "lib.py": "def kind_of(text):\n    return int if text.isdigit() else str\n",
+        "test_a.py": "import lib\ndef test_kind(): assert lib.kind_of('a') is str and lib.kind_of('1') is int\n",
+    }
+    result = compare(files, [("lib.py", "text.isdigit()", "text.isdigit() or not text")])
+    difference = differences_in(result)["kind_of"]
+    assert (difference["parent"], difference["patch"]) == ("str", "int")

@@ -17,7 +17,7 @@ from pytest_maremark.record.text import show, show_error
 from pytest_maremark.session.codes import file_of
 
 from .direct_calls import script_of_a_call
-from .messages import ANSWER, CALL, Description, Parameter, Place, Seed, Shown
+from .messages import ANSWER, ARGUMENT, CALL, Description, Parameter, Place, Seed, Shown
 from .running import Interpreter, Text
 from .writing import Writer
 
@@ -113,7 +113,9 @@ class Showing(NamedTuple):
     def run(self, call: Call, instruments: Instruments) -> Shown:
         interpreter = Interpreter(call, instruments)
         outcome = interpreter.run(self.script)
-        writer = Writer(interpreter.namespace_for(self.script) | outcome.variables, instruments.places)
+        # A class or a function is shown by a name that holds it, and ours mean nothing to the user.
+        variables = {name: held for name, held in outcome.variables.items() if not name.startswith((ANSWER, ARGUMENT))}
+        writer = Writer(interpreter.namespace_for(self.script) | variables, instruments.places)
         if outcome.error:
             text = interpreter.reader.steady(show_error(outcome.error, thresholds.LONGEST_ANSWER))
             source = writer.source_of(type(outcome.error)) or ""
